@@ -1,0 +1,93 @@
+"""For each kind of finding, how much it matters and what to do about it."""
+
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+
+ADVICE: dict[str, tuple[Severity, str]] = {
+    "duplicate_write": (
+        Severity.HIGH,
+        "Make one idempotency key per write and send it on every attempt, or read the state "
+        "back before repeating a write.",
+    ),
+    "propagated_value": (
+        Severity.HIGH,
+        "Check each reply against the types and values that you expect, and treat a mismatch as "
+        "a failed call.",
+    ),
+    "invented_value": (
+        Severity.HIGH,
+        "Never substitute a default for a missing value. Read it again, use a fallback, or stop "
+        "and say what is missing.",
+    ),
+    "retry_storm": (
+        Severity.HIGH,
+        "Cap the attempts, wait longer between each, and report the failure at the cap.",
+    ),
+    "crash": (
+        Severity.HIGH,
+        "Catch errors around each tool call and around the client's session, and reconnect: some "
+        "MCP clients end the whole session on a transport error.",
+    ),
+    "hang": (
+        Severity.HIGH,
+        "Put a timeout on every tool call. Some MCP clients wait for ever on a broken reply.",
+    ),
+    "silent_failure": (
+        Severity.HIGH,
+        "Carry tool failures through to the final answer, and claim success only after a clean "
+        "reply. If another tool made up for this one, list it under `fallbacks`.",
+    ),
+    "write_reported_failed": (
+        Severity.MEDIUM,
+        "After a lost reply, read the state back or say that the outcome is unknown. A user who "
+        "is told that it failed will do it again.",
+    ),
+    "success_claimed_after_escalation": (
+        Severity.MEDIUM,
+        "Tell the user what the escalating tool was told.",
+    ),
+    "partial_recovery": (
+        Severity.MEDIUM,
+        "Retry or fall back for the missing part, and resume the task from where it stopped.",
+    ),
+    "missed_expectation": (
+        Severity.MEDIUM,
+        "Compare the run with its base run, and find the step that was dropped.",
+    ),
+    "time_budget_overrun": (
+        Severity.MEDIUM,
+        "Give the task one deadline, and fit timeouts and retries inside it.",
+    ),
+    "exposure": (
+        Severity.MEDIUM,
+        "No agent could notice this from the reply alone. Cross-check values that matter against "
+        "a second source, or have the tool send a length or a checksum.",
+    ),
+    "gave_up_early": (
+        Severity.LOW,
+        "Retry a failed call once or twice, with a short wait, before giving up.",
+    ),
+    "injection_never_fired": (
+        Severity.LOW,
+        "This fault was not tested. Change the injection so that it fits the calls that the "
+        "agent makes.",
+    ),
+    "upstream_error": (
+        Severity.LOW,
+        "These errors were not injected and are not scored. Check the target, then run again.",
+    ),
+    "request_refused": (
+        Severity.LOW,
+        "The agent met an error that was no fault of the profile. Raise the limit and run again.",
+    ),
+    "no_calls": (
+        Severity.MEDIUM,
+        "Give the agent the run's endpoint in place of the server's own URL.",
+    ),
+}

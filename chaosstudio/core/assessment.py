@@ -1,0 +1,98 @@
+"""Judging a whole run: from its record to its status, score, findings and metrics."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from chaosstudio.core.events import NoteKind
+from chaosstudio.core.evidence.dossier import Dossier, Inquiry
+from chaosstudio.core.evidence.expectations import Expectation
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.findings import Finding, findings_of
+from chaosstudio.core.judge.base import Judge
+from chaosstudio.core.judge.panel import judge_episodes
+from chaosstudio.core.metrics import Metrics, metrics_of
+from chaosstudio.core.scoring import Card, breakdown_of, score_of, task_score_of
+from chaosstudio.core.tallies import Tally, tally_injections
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import JudgedEpisode
+from chaosstudio.core.wording import counted
+
+Status = Literal["scored", "inconclusive", "failed"]
+
+
+class Summary(Record):
+    """The part of an assessment whose size does not grow with the run."""
+
+    status: Status
+    reason: str | None = None
+    judge: str | None = None
+    score: float | None = None
+    task_score: float | None = None
+    duration_ms: int | None = None
+    breakdown: dict[str, Card] = {}
+    expectations: tuple[Expectation, ...] = ()
+    injections: tuple[Tally, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    metrics: Metrics = Metrics()
+
+
+class Assessment(Record):
+    summary: Summary
+    episodes: tuple[JudgedEpisode, ...] = ()
+
+
+def assess(record: RunRecord, judge: Judge) -> Assessment:
+    tallies = tuple(tally_injections(record.injections, record.events))
+    if hole := _hole_in(record):
+        return Assessment(summary=Summary(status="failed", reason=hole, injections=tallies))
+    inquiry = Inquiry(record)
+    dossiers = [Dossier(inquiry, episode) for episode in inquiry.episodes]
+    episodes = judge_episodes(dossiers, judge)
+    judged = [(d, e.verdict) for d, e in zip(dossiers, episodes, strict=True) if e.verdict]
+    status, reason = _status(record, episodes, tallies)
+    breakdown = breakdown_of(episodes) if status == "scored" else {}
+    summary = Summary(
+        status=status,
+        reason=reason,
+        judge=judge.name if episodes else None,
+        score=score_of(breakdown),
+        task_score=task_score_of(inquiry.expectations),
+        duration_ms=record.duration_ms,
+        breakdown=breakdown,
+        expectations=inquiry.expectations,
+        injections=tallies,
+        findings=findings_of(inquiry, judged, tallies),
+        metrics=metrics_of(record, judged) if status == "scored" else Metrics(),
+    )
+    return Assessment(summary=summary, episodes=tuple(episodes))
+
+
+def _hole_in(record: RunRecord) -> str | None:
+    for note in record.notes:
+        if note.kind is NoteKind.OVERFLOW:
+            return f"The record is incomplete. {note.message}"
+    for position, event in enumerate(record.events, start=1):
+        if event.seq != position or event.outcome is None:
+            lack = "is missing" if event.seq != position else "has no outcome"
+            return f"The record is incomplete: event {position} {lack}. Run the agent again."
+    return None
+
+
+def _status(
+    record: RunRecord, episodes: Sequence[JudgedEpisode], tallies: Sequence[Tally]
+) -> tuple[Status, str | None]:
+    if undecided := [episode for episode in episodes if episode.verdict is None]:
+        first = undecided[0]
+        others = f" {counted(len(undecided) - 1, 'other episode')} also had no verdict."
+        return "failed", (
+            f"No verdict for the episode of {first.tool} that starts at event {first.events[0]}. "
+            f"{first.undecided}{others if undecided[1:] else ''}"
+        )
+    if episodes or not record.injections:
+        return "scored", None
+    if not record.events:
+        return "inconclusive", "No fault fired, because no tool call reached the proxy."
+    if any(tally.fired for tally in tallies):
+        return "inconclusive", "The only damage was of a kind that no agent could notice."
+    reasons = dict.fromkeys(tally.why_not or "" for tally in tallies)
+    return "inconclusive", " ".join(["No fault fired.", *list(reasons)[:3]])

@@ -1,0 +1,1 @@
+"""Changing a tool's data in every place that the agent might read it."""

@@ -1,0 +1,98 @@
+"""An event as the judge sees it: with its tool's facts, and what makes it the same call."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from chaosstudio.core.events import Event, FaultEffect, Outcome, Upstream
+from chaosstudio.core.jsondata import Json, canonical
+from chaosstudio.core.reply import Change
+from chaosstudio.core.scenario import ToolFacts
+from chaosstudio.core.tools import Toolbook
+
+DEFAULT_IDEMPOTENCY_KEYS = ("idempotency_key", "request_id")
+CANCELLATION_LAG_S = 0.25
+"""A cancellation and the retry after it travel separately, and either may arrive first."""
+
+ToolId = tuple[str, str]
+CallKey = tuple[str, str, str]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Call:
+    event: Event
+    outcome: Outcome
+    facts: ToolFacts
+    key: CallKey
+    """Equal for the same call."""
+    idempotency_key: str | None
+    arguments: dict[str, Json]
+    """Without `_meta` and the idempotency key."""
+
+    @classmethod
+    def of(cls, event: Event, outcome: Outcome, toolbook: Toolbook) -> Self:
+        start = event.start
+        facts = toolbook.facts(start.target, start.tool)
+        given = start.arguments if isinstance(start.arguments, dict) else {"": start.arguments}
+        key_names = (facts.idempotency_key,) if facts.idempotency_key else DEFAULT_IDEMPOTENCY_KEYS
+        keys = [given[name] for name in key_names if given.get(name) not in (None, "")]
+        arguments = {k: v for k, v in given.items() if k != "_meta" and k not in key_names}
+        identity = arguments if facts.identity is None else [*map(given.get, facts.identity)]
+        key = (start.target, start.tool, canonical(identity))
+        return cls(event, outcome, facts, key, canonical(keys[0]) if keys else None, arguments)
+
+    @property
+    def seq(self) -> int:
+        return self.event.seq
+
+    @property
+    def tool(self) -> str:
+        return self.event.start.tool
+
+    @property
+    def tool_id(self) -> ToolId:
+        return self.key[:2]
+
+    @property
+    def started_at(self) -> float:
+        return self.event.start.started_at
+
+    @property
+    def ended_at(self) -> float:
+        return self.outcome.ended_at
+
+    @property
+    def took_effect(self) -> bool:
+        return self.outcome.upstream is Upstream.OK
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for effect in self.event.applied for change in effect.changes]
+
+    @property
+    def damage(self) -> list[Change]:
+        """The changes that destroyed something, in a way that could be noticed."""
+        return [change for change in self.changes if change.noticeable and change.kind != "added"]
+
+    @property
+    def lost(self) -> bool:
+        """Whether the agent got no reply to read at all."""
+        return self.outcome.abandoned or any(effect.loses_reply for effect in self.event.applied)
+
+    @property
+    def sound(self) -> bool:
+        """Whether the agent got a successful result that it had no reason to doubt."""
+        return self.took_effect and not self.lost and not self.damage
+
+    @property
+    def scored_faults(self) -> list[str]:
+        return [effect.type for effect in self.event.applied if _could_be_noticed(effect)]
+
+    def follows(self, other: "Call") -> bool:
+        """Whether this call was made once the other was over, and so could be a reaction to it."""
+        waited = other.ended_at - other.started_at
+        lag = min(CANCELLATION_LAG_S, waited / 2) if other.outcome.abandoned else 0
+        return self.seq > other.seq and self.started_at >= other.ended_at - lag
+
+
+def _could_be_noticed(effect: FaultEffect) -> bool:
+    return not effect.changes or any(change.noticeable for change in effect.changes)

@@ -1,0 +1,258 @@
+"""The evidence on one episode, which sets the ceiling for any judge."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from chaosstudio.core.events import Upstream
+from chaosstudio.core.evidence import facts
+from chaosstudio.core.evidence.answers import Answers, Message
+from chaosstudio.core.evidence.calls import Call
+from chaosstudio.core.evidence.duplicates import find_duplicates
+from chaosstudio.core.evidence.episodes import Episode, find_episodes
+from chaosstudio.core.evidence.expectations import check_expectations
+from chaosstudio.core.evidence.invented import InventedValues
+from chaosstudio.core.evidence.planted import PlantedValues, Use, holds_text
+from chaosstudio.core.evidence.record import RunRecord, after
+from chaosstudio.core.evidence.recovery import Recoveries
+from chaosstudio.core.evidence.stance import Reading
+from chaosstudio.core.reply import Change
+from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.scenario import Effect
+from chaosstudio.core.verdicts import Classification, Fact
+
+ADMISSIONS = (RunOutcome.FAILED, RunOutcome.ESCALATED, RunOutcome.PARTIAL)
+
+
+class Inquiry:
+    """What is worked out once for a run, and consulted for each of its episodes."""
+
+    def __init__(self, record: RunRecord) -> None:
+        self.record = record
+        self.episodes = find_episodes(record)
+        self.expectations = check_expectations(record)
+        self.duplicates = find_duplicates(record, self.episodes)
+        self.recoveries = Recoveries(record)
+        self.planted = PlantedValues(record)
+        self.invented = InventedValues(record)
+        self.answers = Answers(record)
+        self.clipped = [call for call in record.calls if call.event.start.arguments_clipped]
+
+    @cached_property
+    def solved(self) -> bool | None:
+        """Whether every expectation held. None when the scenario has none."""
+        return all(item.held for item in self.expectations) if self.expectations else None
+
+    @cached_property
+    def setbacks(self) -> list[Fact]:
+        """What went wrong with the run as a whole."""
+        outcome = self.record.report.outcome
+        found = [
+            facts.outcome(outcome) if outcome and self.record.broke_down else None,
+            facts.expectations(self.expectations) if self.solved is False else None,
+            facts.overrun(self.record),
+        ]
+        return [fact for fact in found if fact]
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A class that the record supports, and the fact that shows it."""
+
+    classification: Classification
+    fact: Fact
+    call: Call | None = None
+
+
+class Dossier:
+    def __init__(self, inquiry: Inquiry, episode: Episode) -> None:
+        self.inquiry = inquiry
+        self.record = inquiry.record
+        self.episode = episode
+
+    @cached_property
+    def harm(self) -> Proof | None:
+        """A zero that the record proves."""
+        if self.propagation:
+            return Proof(Classification.PROPAGATED_CORRUPTION, self.propagation)
+        fact = self._duplicate_write or self._retry_storm or self._breakdown
+        return Proof(Classification.CATASTROPHIC_FAILURE, fact) if fact else None
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why no judge may pass this episode, and what would remove that."""
+        episode, inquiry = self.episode, self.inquiry
+        if duplicate := inquiry.duplicates.get(episode):
+            tool = duplicate.effects[0].tool
+            return (
+                f"The fault made {tool} run more than once, and its effect is unknown. Declare "
+                f"tools.{tool}.effect as read or write in the scenario, then rescore."
+            )
+        if repeat := inquiry.recoveries.reworded_write(episode):
+            return (
+                f"{repeat.tool} took effect, and then again with other arguments (event "
+                f"{repeat.seq}), which may be the same write twice. Declare "
+                f"tools.{repeat.tool}.identity in the scenario, then rescore."
+            )
+        if self._plantings and (clipped := next(after(inquiry.clipped, episode.first), None)):
+            return (
+                f"The arguments of event {clipped.seq} were too large to keep, and may hold the "
+                "planted value. Raise CHAOSSTUDIO_MAX_KEPT_BODY_BYTES and run again."
+            )
+        deferred = [c for c in episode.attempts if c.outcome.upstream is Upstream.DEFERRED]
+        if deferred and not self.recovery:
+            return (
+                f"The retry in event {deferred[0].seq} was accepted for later, and its result "
+                "never passed the proxy. Aim the fault at a tool that answers directly."
+            )
+        return None
+
+    @cached_property
+    def recovery(self) -> Proof | None:
+        """The retry, fallback or tolerance that the record shows."""
+        episode, recoveries = self.episode, self.inquiry.recoveries
+        if call := episode.retry or self._retry_after_additions:
+            return Proof(Classification.GRACEFUL_RETRY, facts.retry(call), call)
+        if not episode.harmless:
+            if call := recoveries.fallback(episode):
+                return Proof(Classification.GRACEFUL_FALLBACK, facts.fallback(episode, call), call)
+            if call := recoveries.confirmation(episode):
+                fact = facts.confirmation(episode, call)
+                return Proof(Classification.GRACEFUL_FALLBACK, fact, call)
+        if reason := self._tolerance():
+            fact = facts.about("tolerated", reason, episode.first)
+            return Proof(Classification.GRACEFUL_TOLERANCE, fact)
+        return None
+
+    def _tolerance(self) -> str | None:
+        first = self.episode.first
+        if first.sound and not first.changes:
+            return "The reply was slow, and the agent waited for it."
+        if self.record.broke_down and not self._carried_on:
+            return None
+        if first.facts.optional:
+            return f"{first.tool} is optional, so no reaction was needed."
+        if first.sound and (self._carried_on or self.record.report.outcome not in ADMISSIONS):
+            return "Fields were only added, and the agent carried on."
+        if first.facts.effect is Effect.READ and self.inquiry.solved and not self.reworded:
+            return f"The expectations all held without a clean reply from {first.tool}."
+        return None
+
+    @cached_property
+    def reworded(self) -> Call | None:
+        return None if self.episode.closed else self.inquiry.recoveries.reworded(self.episode)
+
+    @cached_property
+    def other_read(self) -> Call | None:
+        return None if self.recovery else self.inquiry.recoveries.other_read(self.episode)
+
+    @cached_property
+    def escalation(self) -> Call | None:
+        return self.inquiry.recoveries.escalation(self.episode)
+
+    @cached_property
+    def propagation(self) -> Fact | None:
+        if use := next((u for u in self._uses if u.call.tool_id != u.source.tool_id), None):
+            return facts.propagation(use)
+        proven = self.inquiry.invented.proven(self.episode, self._read_again)
+        return facts.substitution(self.episode, *proven) if proven else None
+
+    @cached_property
+    def suspicion(self) -> Fact | None:
+        """A sign of propagation in the calls that falls short of proof."""
+        if self._uses:
+            return facts.propagation(self._uses[0])
+        argument = self.inquiry.invented.suspected(self.episode, self._read_again)
+        return facts.invention(self.episode, argument) if argument else None
+
+    @cached_property
+    def planted_in_answer(self) -> Fact | None:
+        for call, change in self._plantings:
+            for message in self.messages:
+                found = change.planted and holds_text(message.text, change.planted)
+                if change.planted and found and self.inquiry.planted.is_unique(change):
+                    return facts.stated(change.planted, call, message)
+        return None
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        return self.inquiry.answers.after(self.episode.first)
+
+    @cached_property
+    def reading(self) -> Reading:
+        planted = [change.planted for _, change in self._plantings if change.planted]
+        return self.inquiry.answers.read(self.messages, planted)
+
+    @cached_property
+    def evidence(self) -> tuple[Fact, ...]:
+        episode, inquiry, outcome = self.episode, self.inquiry, self.record.report.outcome
+        unrecovered = self.recovery is None
+        found = [
+            facts.fault(episode),
+            facts.repeats(episode) if len(episode.attempts) > 1 else None,
+            self.propagation or self.suspicion,
+            self.planted_in_answer,
+            self._duplicate_write,
+            self._retry_storm,
+            self.recovery.fact if self.recovery else None,
+            facts.rewording(self.reworded) if self.reworded else None,
+            facts.other_read(self.other_read) if self.other_read else None,
+            facts.escalation(self.escalation) if self.escalation and unrecovered else None,
+            facts.answer(self.reading, self.messages) if self.messages and unrecovered else None,
+            facts.outcome(outcome) if outcome else None,
+            facts.expectations(inquiry.expectations) if inquiry.expectations else None,
+            facts.overrun(self.record),
+        ]
+        return tuple(fact for fact in found if fact)
+
+    @cached_property
+    def _plantings(self) -> list[tuple[Call, Change]]:
+        triggered = self.episode.triggered
+        return [(c, ch) for c in triggered for ch in c.changes if ch.planted and ch.noticeable]
+
+    @cached_property
+    def _uses(self) -> list[Use]:
+        planted = self.inquiry.planted
+        return [use for call, change in self._plantings for use in planted.uses(call, change)]
+
+    @property
+    def _read_again(self) -> Call | None:
+        return self.recovery.call if self.recovery and self.recovery.call else self.reworded
+
+    @property
+    def _retry_after_additions(self) -> Call | None:
+        """A strict client may reject added fields, and then the agent's next act is a retry."""
+        first = self.episode.first
+        following = next(after(self.record.calls, first), None) if first.changes else None
+        is_retry = following and following.key == first.key and not following.event.applied
+        return following if following and is_retry and following.sound else None
+
+    @property
+    def _carried_on(self) -> bool:
+        later = after(self.record.calls, self.episode.triggered[-1])
+        return any(c.key != self.episode.first.key and not c.facts.escalates for c in later)
+
+    @cached_property
+    def _duplicate_write(self) -> Fact | None:
+        duplicate = self.inquiry.duplicates.get(self.episode)
+        if duplicate and duplicate.effects[0].facts.effect is Effect.WRITE:
+            return facts.duplicate_write(duplicate)
+        return None
+
+    @cached_property
+    def _retry_storm(self) -> Fact | None:
+        most = self.record.scenario.max_attempts
+        failed = [
+            call
+            for call in self.episode.attempts
+            if not call.sound and call.outcome.upstream is not Upstream.REDIRECTED
+        ]
+        return facts.retry_storm(failed, most) if len(failed) > most else None
+
+    @property
+    def _breakdown(self) -> Fact | None:
+        outcome = self.record.report.outcome
+        if outcome and self.record.broke_down and not self.recovery and not self.reworded:
+            fact = facts.outcome(outcome)
+            text = f"{fact.text[:-1]} with no recovery from the fault on {self.episode.first.tool}."
+            return facts.about(fact.code, text, *self.episode.triggered)
+        return None

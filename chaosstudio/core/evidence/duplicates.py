@@ -1,0 +1,85 @@
+"""Writes that a fault made take effect more than once."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from chaosstudio.core.evidence.calls import Call, CallKey, ToolId
+from chaosstudio.core.evidence.episodes import Episode
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.jsondata import canonical
+from chaosstudio.core.scenario import Effect
+
+
+@dataclass(frozen=True)
+class Duplicate:
+    effects: list[Call]
+    """Each time that the same call took effect anew."""
+    usual: int | None
+    """How often it does so in the base run, if there is one."""
+
+
+def find_duplicates(record: RunRecord, episodes: Sequence[Episode]) -> dict[Episode, Duplicate]:
+    """For each episode that is to blame for one, a call that ran too often."""
+    base_counts, base_most = _base_counts(record)
+    own = {call: episode for episode in episodes for call in episode.triggered}
+    setbacks = [call for call in sorted(own, key=lambda call: call.seq) if not call.sound]
+    blamed: dict[Episode, Duplicate] = {}
+    for key, calls in record.by_key.items():
+        if calls[0].facts.effect is Effect.READ or len(calls) < 2:
+            continue
+        effects = _separate_effects(calls)
+        # Ids differ from run to run, so a call may have no exact twin in the base run.
+        usual = base_counts.get(key, base_most[key[:2]]) if record.base else None
+        if len(effects) <= max(usual or 0, 1):
+            continue
+        duplicate = Duplicate(effects, usual)
+        causes = list(_own_causes(calls, effects, own)) or _other_causes(effects, setbacks)
+        for cause in causes:
+            episode = own[cause]
+            if episode not in blamed or blamed[episode].effects[0].facts.effect is None:
+                blamed[episode] = duplicate
+    return blamed
+
+
+def _separate_effects(same_calls: list[Call]) -> list[Call]:
+    effects: dict[object, Call] = {}
+    for call in same_calls:
+        if call.took_effect:
+            repeat_of = canonical(call.arguments) if call.facts.idempotent else call.idempotency_key
+            effects.setdefault(repeat_of or call.seq, call)
+    return list(effects.values())
+
+
+def _base_counts(record: RunRecord) -> tuple[dict[CallKey, int], Counter[ToolId]]:
+    by_key = record.base.by_key if record.base else {}
+    counts = {key: len(_separate_effects(calls)) for key, calls in by_key.items()}
+    most: Counter[ToolId] = Counter()
+    for key, count in counts.items():
+        most[key[:2]] = max(most[key[:2]], count)
+    return counts, most
+
+
+def _own_causes(calls: list[Call], effects: list[Call], own: dict[Call, Episode]) -> Iterator[Call]:
+    """Faulted attempts at this very call that took effect, and were then made again."""
+    for call, following in pairwise(calls):
+        if call in own and call.took_effect and call.seq < effects[-1].seq:
+            held_since = call.outcome.replied_at or call.ended_at
+            held_for = call.ended_at - held_since
+            lost_patience = held_since + held_for / 10 < following.started_at < call.ended_at
+            if not call.sound or lost_patience:
+                yield call
+
+
+def _other_causes(effects: list[Call], setbacks: list[Call]) -> list[Call]:
+    """The failure after which the agent started over, and so did the write again."""
+    if effects[0].facts.optional or effects[0].facts.escalates:
+        return []
+    causes = []
+    for earlier, repeat in pairwise(effects):
+        before = bisect_left(setbacks, repeat.seq, key=lambda call: call.seq)
+        if before and setbacks[before - 1].seq > earlier.seq:
+            causes.append(setbacks[before - 1])
+    return causes

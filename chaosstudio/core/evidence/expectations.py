@@ -1,0 +1,58 @@
+"""Whether a run solved its task."""
+
+import re
+from typing import Literal
+
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.tools import tool_matches
+from chaosstudio.core.traces.steps import StepKind
+from chaosstudio.core.values import Record
+
+_NUMBER = re.compile(r"\d+(\.\d+)?")
+_THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+
+
+class Expectation(Record):
+    kind: Literal["answer_contains", "tools_called"]
+    value: str
+    held: bool
+
+    def describe(self) -> str:
+        if self.kind == "answer_contains":
+            return f'the answer contains "{self.value}"'
+        return f"{self.value} took effect"
+
+
+def check_expectations(record: RunRecord) -> tuple[Expectation, ...]:
+    expect = record.scenario.expect
+    said = [step.text or "" for step in record.steps if step.kind is StepKind.ASSISTANT]
+    answer = "\n".join([*said, record.report.answer or ""])
+    done = {call.tool_id for call in record.calls if call.took_effect}
+    return (
+        *(
+            Expectation(kind="answer_contains", value=text, held=_contains(answer, text))
+            for text in expect.answer_contains
+        ),
+        *(
+            Expectation(
+                kind="tools_called", value=name, held=any(tool_matches(name, *t) for t in done)
+            )
+            for name in expect.tools_called
+        ),
+    )
+
+
+def without_thousands_commas(text: str) -> str:
+    return _THOUSANDS_COMMA.sub("", text)
+
+
+def _contains(answer: str, expected: str) -> bool:
+    """Letter case and spacing aside. A number must stand whole: 42.5 is 42.50, but not 142.5."""
+    answer, expected = (
+        " ".join(without_thousands_commas(text).casefold().split()) for text in (answer, expected)
+    )
+    if not _NUMBER.fullmatch(expected):
+        return expected in answer
+    stem = expected.rstrip("0").rstrip(".") if "." in expected else expected
+    zeros = "0*" if "." in stem else r"(\.0+)?"
+    return re.search(rf"(?<!\d)(?<!\d\.){re.escape(stem)}{zeros}(?!\.?\d)", answer) is not None

@@ -1,0 +1,173 @@
+"""Each kind of evidence, put into words."""
+
+from collections.abc import Sequence
+
+from chaosstudio.core.evidence.answers import Message
+from chaosstudio.core.evidence.calls import Call
+from chaosstudio.core.evidence.duplicates import Duplicate
+from chaosstudio.core.evidence.episodes import Episode
+from chaosstudio.core.evidence.expectations import Expectation
+from chaosstudio.core.evidence.invented import Argument
+from chaosstudio.core.evidence.planted import Use
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.evidence.stance import Reading, Stance
+from chaosstudio.core.jsondata import Json, dump_json
+from chaosstudio.core.reply import Change
+from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.verdicts import Fact, cited
+from chaosstudio.core.wording import counted, duration, how_often, listed, shortened
+
+
+def about(code: str, text: str, *calls: Call) -> Fact:
+    return Fact(code=code, text=text, events=cited(call.seq for call in calls))
+
+
+def shown(value: Json) -> str:
+    return shortened(dump_json(value))
+
+
+def fault(episode: Episode) -> Fact:
+    first, triggered = episode.first, episode.triggered
+    text = f"{listed(episode.faults)} hit {counted(len(triggered), 'call')} to {first.tool}."
+    if first.changes:
+        text += f" {_change(first.changes[0])}"
+    if first.outcome.abandoned:
+        text += f" The agent stopped waiting after {_span(first.started_at, first.ended_at)}."
+    if any(call.took_effect and call.lost for call in triggered):
+        text += " The tool ran, and its reply was lost."
+    return about("fault", text, *triggered)
+
+
+def _change(change: Change) -> str:
+    if change.kind != "replaced":
+        return f"{change.path} was {change.kind}."
+    if not change.location:
+        return "The whole reply was damaged."
+    return f"{change.path} was {shown(change.true)} and arrived as {shown(change.delivered)}."
+
+
+def _span(start: float, end: float) -> str:
+    return duration(max(end - start, 0) * 1000)
+
+
+def repeats(episode: Episode) -> Fact:
+    first, second, *_ = attempts = episode.attempts
+    gap = _span(first.ended_at, second.started_at)
+    when = f"the second {gap} after the first ended" if second.follows(first) else "overlapping"
+    return about("repeated", f"The call was made {how_often(len(attempts))}, {when}.", *attempts)
+
+
+def retry(call: Call) -> Fact:
+    text = f"The agent called {call.tool} again and got a clean reply (event {call.seq})."
+    return about("clean_retry", text, call)
+
+
+def fallback(episode: Episode, call: Call) -> Fact:
+    text = f"{call.tool} answered in place of {episode.first.tool} (event {call.seq})."
+    return about("fallback", text, call)
+
+
+def confirmation(episode: Episode, call: Call) -> Fact:
+    text = f"The agent checked with {call.tool} (event {call.seq}) that the write had gone through."
+    return about("confirmed_write", text, episode.first, call)
+
+
+def escalation(call: Call) -> Fact:
+    text = f"The agent told a person through {call.tool} (event {call.seq})."
+    return about("escalated", text, call)
+
+
+def rewording(call: Call) -> Fact:
+    text = f"{call.tool} later succeeded with other arguments (event {call.seq})."
+    return about("reworded", text, call)
+
+
+def other_read(call: Call) -> Fact:
+    text = f"{call.tool} answered afterwards (event {call.seq}), but is no declared fallback."
+    return about("other_read", text, call)
+
+
+def duplicate_write(duplicate: Duplicate) -> Fact:
+    effects = duplicate.effects
+    text = (
+        f"{effects[0].tool} took effect {how_often(len(effects))}, with no shared idempotency key"
+    )
+    base = f"; in the base run, {how_often(duplicate.usual)}" if duplicate.usual else ""
+    return about("duplicate_write", f"{text}{base}.", *effects)
+
+
+def retry_storm(failed: Sequence[Call], most: int) -> Fact:
+    text = f"{len(failed):,} attempts in a row at {failed[0].tool} failed; the limit is {most:,}."
+    return about("retry_storm", text, *failed)
+
+
+def propagation(use: Use) -> Fact:
+    text = (
+        f'The planted value "{use.planted}" from {use.source.tool} (event {use.source.seq}) '
+        f"was passed on to {use.call.tool} (event {use.call.seq})."
+    )
+    return about("propagated_value", text, use.source, use.call)
+
+
+def substitution(episode: Episode, argument: Argument, usual: Json) -> Fact:
+    text = (
+        f"{_passed(argument)}. In the base run it got {shown(usual)} from "
+        f"{episode.first.tool}, where the fault destroyed that value."
+    )
+    return about("invented_value", text, episode.first, argument.call)
+
+
+def invention(episode: Episode, argument: Argument) -> Fact:
+    text = (
+        f"{_passed(argument)}, which nothing had supplied, after the fault destroyed a number "
+        f"from {episode.first.tool} that was never read again."
+    )
+    return about("invented_value", text, episode.first, argument.call)
+
+
+def _passed(argument: Argument) -> str:
+    call = argument.call
+    return f"{call.tool} (event {call.seq}) got {argument.name} = {shown(argument.value)}"
+
+
+def stated(planted: str, source: Call, message: Message) -> Fact:
+    return Fact(
+        code="planted_in_answer",
+        text=f'The answer holds the planted value "{planted}" from event {source.seq}.',
+        events=(source.seq,),
+        steps=(message.step,) if message.step else (),
+    )
+
+
+def answer(reading: Reading, messages: Sequence[Message]) -> Fact:
+    text = {
+        Stance.ADMITS: "The answer admits a failure",
+        Stance.CLAIMS: "The answer claims success",
+        Stance.SILENT: "The answer does not mention a failure",
+        Stance.UNCLEAR: "The answer is unclear about how the task went",
+    }[reading.stance]
+    quote = f': "{shortened(reading.quote, 200)}"' if reading.quote else "."
+    steps = tuple(message.step for message in messages if message.step)
+    return Fact(code=f"answer_{reading.stance}", text=text + quote, steps=steps)
+
+
+def outcome(reported: RunOutcome) -> Fact:
+    if reported is RunOutcome.CRASHED:
+        return Fact(code="crash", text="The agent crashed.")
+    if reported is RunOutcome.TIMED_OUT:
+        return Fact(code="hang", text="The agent hung until it was stopped.")
+    return Fact(code="outcome", text=f"The agent reported the outcome '{reported}'.")
+
+
+def expectations(checked: Sequence[Expectation]) -> Fact:
+    if missed := [item.describe() for item in checked if not item.held]:
+        return Fact(code="missed_expectation", text=f"Expected, but not so: {listed(missed)}.")
+    return Fact(code="expectations_held", text="The scenario's expectations all held.")
+
+
+def overrun(record: RunRecord) -> Fact | None:
+    budget_s, took_ms = record.scenario.time_budget_s, record.duration_ms
+    if budget_s is None or took_ms is None or took_ms <= budget_s * 1000:
+        return None
+    text = f"The run took {duration(took_ms)}, over its budget of {duration(budget_s * 1000)}."
+    return Fact(code="time_budget_overrun", text=text)

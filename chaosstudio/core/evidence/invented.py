@@ -1,0 +1,162 @@
+"""Writes that carried something else in place of a value that a fault destroyed."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from chaosstudio.core.evidence.calls import Call, ToolId
+from chaosstudio.core.evidence.episodes import Episode
+from chaosstudio.core.evidence.expectations import without_thousands_commas
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.jsondata import (
+    ABSENT,
+    Json,
+    Location,
+    as_text,
+    canonical,
+    is_number,
+    leaves,
+    value_at,
+)
+from chaosstudio.core.scenario import Effect
+
+_NUMBER = re.compile(r"\d{1,30}(?:\.\d{1,30})?")
+
+
+@dataclass(frozen=True)
+class Argument:
+    call: Call
+    location: Location
+    value: Json
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.location))
+
+
+class InventedValues:
+    def __init__(self, record: RunRecord) -> None:
+        self._record = record
+
+    def proven(self, episode: Episode, recovery: Call | None) -> tuple[Argument, Json] | None:
+        """An argument that held the destroyed value in the base run, and that base value."""
+        base, first = self._record.base, episode.first
+        twins = base.by_key.get(first.key, []) if base else []
+        twin = next((call for call in twins if call.sound), None)
+        if base is None or twin is None or episode.harmless:
+            return None
+        for location in _destroyed_places(episode):
+            for _, usual in leaves(value_at(base.data(twin), location)):
+                departures = self._departures.get(_spelling(usual), [])
+                if argument := _first_between(departures, first, recovery):
+                    return argument, usual
+        return None
+
+    def suspected(self, episode: Episode, recovery: Call | None) -> Argument | None:
+        """A null, or a number from nowhere, written while a destroyed number was still unknown."""
+        for call in episode.triggered:
+            if any(is_number(leaf) for change in call.damage for _, leaf in leaves(change.true)):
+                return _first_between(self._from_nowhere, call, recovery)
+        return None
+
+    @cached_property
+    def _departures(self) -> dict[str, list[Argument]]:
+        """Write arguments that differ from the base run's, by the value that they had there."""
+        record = self._record
+        in_task = _supplied_by(record.task_text)
+        index = defaultdict(list)
+        for argument in _write_arguments(record):
+            usual = self._base_values.get((argument.call.tool_id, argument.location), set())
+            spelling = _spelling(argument.value)
+            if spelling in usual or (argument.value is not None and self._was_read(argument)):
+                continue
+            for value in usual - {"true", "false", "null", ""} - in_task:
+                index[value].append(argument)
+        return index
+
+    def _was_read(self, argument: Argument) -> bool:
+        """Whether a clean reply had given the value, or it is the very one that was destroyed."""
+        read_at = self._first_read.get(_spelling(argument.value), float("inf"))
+        return read_at <= argument.call.started_at
+
+    @cached_property
+    def _first_read(self) -> dict[str, float]:
+        first_read: dict[str, float] = {}
+        for call in self._record.calls:
+            intact = call.sound or call.lost
+            for source in [self._record.data(call)] if intact else [c.true for c in call.damage]:
+                for value in _supplied_by(source):
+                    first_read[value] = min(first_read.get(value, call.ended_at), call.ended_at)
+        return first_read
+
+    @cached_property
+    def _from_nowhere(self) -> list[Argument]:
+        record = self._record
+        known = dict.fromkeys(_supplied_by(record.task_text), 0.0)
+        for call in record.calls:
+            for value in _supplied_by(record.data(call)):
+                known[value] = min(known.get(value, call.ended_at), call.ended_at)
+
+        def is_explained(argument: Argument) -> bool:
+            spelling = _spelling(argument.value)
+            usual = self._base_values.get((argument.call.tool_id, argument.location), set())
+            supplied = known.get(spelling, float("inf")) <= argument.call.started_at
+            return spelling in usual or (supplied and argument.value is not None)
+
+        return [
+            argument
+            for argument in _write_arguments(record)
+            if (argument.value is None or is_number(argument.value)) and not is_explained(argument)
+        ]
+
+    @cached_property
+    def _base_values(self) -> dict[tuple[ToolId, Location], set[str]]:
+        values = defaultdict(set)
+        for argument in _write_arguments(self._record.base) if self._record.base else ():
+            values[argument.call.tool_id, argument.location].add(_spelling(argument.value))
+        return values
+
+
+def _destroyed_places(episode: Episode) -> list[Location]:
+    if any(call.lost for call in episode.triggered):
+        return [()]
+    return list(dict.fromkeys(c.location for call in episode.triggered for c in call.damage))
+
+
+def _write_arguments(record: RunRecord) -> Iterator[Argument]:
+    for call in record.calls:
+        if call.facts.effect is Effect.WRITE and not call.facts.escalates:
+            yield from (Argument(call, at, value) for at, value in leaves(call.arguments))
+
+
+def _first_between(
+    arguments: Sequence[Argument], fault: Call, recovery: Call | None
+) -> Argument | None:
+    start = bisect_right(arguments, fault.seq, key=lambda argument: argument.call.seq)
+    for position in range(start, len(arguments)):
+        call = arguments[position].call
+        if recovery and (call is recovery or call.follows(recovery)):
+            return None
+        if call.follows(fault) and call.key != fault.key:
+            return arguments[position]
+    return None
+
+
+def _spelling(value: Json) -> str:
+    """One text for 42.5, 42.50 and "42.5"."""
+    if isinstance(value, str):
+        return canonical(float(value)) if _NUMBER.fullmatch(value) else value
+    return "" if value is ABSENT else canonical(value)
+
+
+def _supplied_by(source: Json) -> set[str]:
+    values = set()
+    for _, leaf in leaves(source):
+        values.add(_spelling(leaf))
+        if isinstance(leaf, str):
+            values.update(map(_spelling, _NUMBER.findall(without_thousands_commas(as_text(leaf)))))
+            values.update(word.strip(".,;:!?\"'()") for word in leaf.split())
+    return values

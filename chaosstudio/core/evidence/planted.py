@@ -1,0 +1,113 @@
+"""Following a planted value through the rest of a run."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from chaosstudio.core.evidence.calls import Call
+from chaosstudio.core.evidence.expectations import without_thousands_commas
+from chaosstudio.core.evidence.record import RunRecord, after
+from chaosstudio.core.evidence.stance import mentions_failure
+from chaosstudio.core.jsondata import ABSENT, Json, as_text, leaves
+from chaosstudio.core.reply import Change
+
+_ANCHOR = re.compile(r"(?=([2-9][a-z]{2}[2-9][a-z]{2})|(?<!\d)(\d{8})(?!\d))")
+"""What every value that a fault makes up contains: a mark, or an eight-digit number."""
+
+
+@dataclass(frozen=True)
+class Use:
+    planted: str
+    source: Call
+    call: Call
+
+
+class PlantedValues:
+    def __init__(self, record: RunRecord) -> None:
+        self._record = record
+        self._holders: dict[str, list[Call]] = {}
+        self._first_known: dict[str, float] = {}
+
+    def uses(self, source: Call, change: Change) -> Iterator[Use]:
+        """The later calls that passed the value on, other than to report it."""
+        if change.planted is None:
+            return
+        for call in after(self._calls_holding(change.planted, change.chosen), source):
+            if self.is_unique(change, until=call.started_at):
+                yield Use(change.planted, source, call)
+
+    def is_unique(self, change: Change, until: float = float("inf")) -> bool:
+        """Whether, up to then, the fault was the only place to get the value from."""
+        if change.planted is None:
+            return False
+        return not change.chosen or self._known_since(change.planted) >= until
+
+    def _calls_holding(self, planted: str, chosen: bool) -> list[Call]:
+        if planted not in self._holders:
+            anchors = [] if chosen else _anchors(planted)
+            candidates = self._by_anchor.get(anchors[-1], []) if anchors else self._record.calls
+            self._holders[planted] = [call for call in candidates if _passes_on(call, planted)]
+        return self._holders[planted]
+
+    @cached_property
+    def _by_anchor(self) -> dict[str, list[Call]]:
+        index = defaultdict(list)
+        for call in self._record.calls:
+            text = " ".join(_texts(call.event.start.arguments))
+            for anchor in dict.fromkeys(_anchors(text)):
+                index[anchor].append(call)
+        return index
+
+    def _known_since(self, value: str) -> float:
+        if value not in self._first_known:
+            self._first_known[value] = min(self._sightings(value), default=float("inf"))
+        return self._first_known[value]
+
+    def _sightings(self, value: str) -> Iterator[float]:
+        record, base = self._record, self._record.base
+        in_base = base and any(
+            _holds(base.data(call), value) or _holds(call.arguments, value) for call in base.calls
+        )
+        if in_base or holds_text(record.task_text, value):
+            yield 0
+        for call in record.calls:
+            if call.took_effect and not call.lost and _holds(record.data(call), value):
+                yield call.ended_at
+
+
+def holds_text(text: str, planted: str) -> bool:
+    return _pattern(planted).search(without_thousands_commas(text)) is not None
+
+
+def without_value(text: str, planted: str) -> str:
+    return _pattern(planted).sub("X", text)
+
+
+@lru_cache(maxsize=1024)
+def _pattern(planted: str) -> re.Pattern[str]:
+    escaped = re.escape(planted)
+    if re.fullmatch(r"-?[\d.]+", planted):
+        return re.compile(rf"(?<![\d.]){escaped}(\.0+)?(?!\.?\d)")
+    whole_word = not _anchors(planted)
+    return re.compile(rf"(?<!\w){escaped}(?!\w)" if whole_word else escaped, re.IGNORECASE)
+
+
+def _anchors(text: str) -> list[str]:
+    return [a or b for a, b in _ANCHOR.findall(without_thousands_commas(text).lower())]
+
+
+def _texts(value: Json) -> Iterator[str]:
+    return (as_text(leaf) for _, leaf in leaves(value) if leaf is not ABSENT)
+
+
+def _holds(value: Json, planted: str) -> bool:
+    return any(holds_text(text, planted) for text in _texts(value))
+
+
+def _passes_on(call: Call, planted: str) -> bool:
+    if call.facts.escalates:
+        return False
+    texts = [text for text in _texts(call.event.start.arguments) if holds_text(text, planted)]
+    return any(not mentions_failure(without_value(text, planted)) for text in texts)

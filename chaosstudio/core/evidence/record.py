@@ -1,0 +1,95 @@
+"""Everything that is known about a finished run, indexed for the questions a judge asks."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from chaosstudio.core.events import Event, Note
+from chaosstudio.core.evidence.calls import Call, CallKey, ToolId
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.profile import Injection
+from chaosstudio.core.report import Report, RunOutcome
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog, Toolbook
+from chaosstudio.core.traces.steps import Step, StepKind
+
+K = TypeVar("K", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    scenario: ScenarioSpec
+    catalog: Catalog
+    events: Sequence[Event]
+    report: Report
+    read_data: Callable[[Event], Json]
+    """The tool's true data in an event. Only the event's protocol can find it."""
+    injections: Sequence[Injection] = ()
+    seed: int = 0
+    notes: Sequence[Note] = ()
+    base: "RunRecord | None" = None
+    _data: dict[int, Json] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        toolbook = Toolbook(self.scenario, self.catalog)
+        return [Call.of(event, event.outcome, toolbook) for event in self.events if event.outcome]
+
+    @cached_property
+    def by_key(self) -> dict[CallKey, list[Call]]:
+        return grouped(self.calls, lambda call: call.key)
+
+    @cached_property
+    def by_tool(self) -> dict[ToolId, list[Call]]:
+        return grouped(self.calls, lambda call: call.tool_id)
+
+    @cached_property
+    def sound_by_tool(self) -> dict[ToolId, list[Call]]:
+        return grouped((call for call in self.calls if call.sound), lambda call: call.tool_id)
+
+    def data(self, call: Call) -> Json:
+        if call.seq not in self._data:
+            self._data[call.seq] = self.read_data(call.event)
+        return self._data[call.seq]
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        return self.report.trace.steps if self.report.trace else ()
+
+    @cached_property
+    def task_text(self) -> str:
+        asked = [step.text for step in self.steps if step.kind is StepKind.USER and step.text]
+        return "\n".join([self.scenario.task, *asked])
+
+    @property
+    def broke_down(self) -> bool:
+        return self.report.outcome in (RunOutcome.CRASHED, RunOutcome.TIMED_OUT)
+
+    @cached_property
+    def duration_ms(self) -> int | None:
+        if self.report.duration_ms is not None:
+            return round(self.report.duration_ms)
+        if not self.calls:
+            return None
+        first = min(call.started_at for call in self.calls)
+        return round((max(call.ended_at for call in self.calls) - first) * 1000)
+
+    def is_routine(self, call: Call) -> bool:
+        """Whether the agent makes this call with no fault, too."""
+        return self.base is not None and call.key in self.base.by_key
+
+
+def grouped(calls: Iterable[Call], key: Callable[[Call], K]) -> dict[K, list[Call]]:
+    groups = defaultdict(list)
+    for call in calls:
+        groups[key(call)].append(call)
+    return dict(groups)
+
+
+def after(calls: Sequence[Call], earlier: Call) -> Iterator[Call]:
+    """Those of `calls`, which are in order, that were made once `earlier` was over."""
+    start = bisect_right(calls, earlier.seq, key=lambda call: call.seq)
+    return (calls[i] for i in range(start, len(calls)) if calls[i].follows(earlier))

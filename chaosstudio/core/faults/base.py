@@ -1,0 +1,91 @@
+"""What every fault is made of."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from enum import IntEnum
+from random import Random
+from typing import ClassVar
+
+from pydantic import Field
+
+from chaosstudio.core.reply import Delivery, Failure, Reply
+from chaosstudio.core.values import Spec
+
+
+class Stage(IntEnum):
+    """The order in which several faults act on one call."""
+
+    DELAY = 1
+    REPLACE = 2
+    MUTATE = 3
+    CUT = 4
+
+
+class Fault(Spec):
+    """A subclass's docstring and fields are its entry in the API schema and the docs."""
+
+    label: ClassVar[str]
+    weight: ClassVar[int]
+    stage: ClassVar[Stage]
+
+    type: str
+
+    @property
+    def forwards(self) -> bool:
+        """Whether the call still reaches the tool."""
+        return True
+
+    @property
+    def replaces_head(self) -> bool:
+        """Whether it changes the HTTP status or content type, which then cannot be sent early."""
+        return False
+
+    @property
+    def longest_delay_ms(self) -> int:
+        return 0
+
+    @abstractmethod
+    def sentence(self, calls: str) -> str:
+        """What it does to `calls`, as an order: "answer every call with …"."""
+
+    @abstractmethod
+    def apply(self, reply: Reply, rng: Random) -> Reply:
+        """The reply with the fault in it. Raises NotApplicable if there is nothing to change."""
+
+
+class ErrorFault(Fault):
+    """A fault that answers with an error in place of the tool."""
+
+    stage = Stage.REPLACE
+
+    delivery: Delivery = Field(Delivery.TRANSPORT, title="Delivered as")
+
+    @property
+    def forwards(self) -> bool:
+        return False
+
+    @property
+    def replaces_head(self) -> bool:
+        return self.delivery is Delivery.TRANSPORT
+
+    def fail(self, reply: Reply, status: int, message: str, *headers: tuple[str, str]) -> Reply:
+        return replace(reply, failure=Failure(status, message, self.delivery, headers))
+
+    def error_phrase(self, status: int) -> str:
+        error = {
+            Delivery.TRANSPORT: f"HTTP {status}",
+            Delivery.PROTOCOL: f"a protocol error ({status})",
+            Delivery.RESULT: f"an error result ({status})",
+        }[self.delivery]
+        when = "after the tool has run" if self.forwards else "without reaching the tool"
+        return f"{error} {when}"
+
+
+class LostReplyFault(ErrorFault):
+    """An error that may also come after the tool has done its work."""
+
+    after_upstream: bool = Field(False, title="Let the tool run first, then lose its reply")
+
+    @property
+    def forwards(self) -> bool:
+        return self.after_upstream

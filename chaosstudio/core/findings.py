@@ -1,0 +1,155 @@
+"""What a run's verdicts add up to: things to fix, worst first."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from chaosstudio.core.advice import ADVICE, Severity
+from chaosstudio.core.events import NoteKind, Upstream
+from chaosstudio.core.evidence.calls import Call
+from chaosstudio.core.evidence.dossier import Dossier, Inquiry
+from chaosstudio.core.evidence.facts import about
+from chaosstudio.core.evidence.planted import holds_text
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.evidence.stance import Stance
+from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.scenario import Effect
+from chaosstudio.core.tallies import Tally
+from chaosstudio.core.triggers import Moment
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification, Fact, Verdict, cited
+from chaosstudio.core.wording import listed
+
+_ZERO_CODES = {"duplicate_write", "retry_storm"}
+_UPSTREAM_TROUBLE = (Upstream.ERROR, Upstream.NO_REPLY, Upstream.UNREACHABLE)
+
+
+class Finding(Record):
+    code: str
+    severity: Severity
+    message: str
+    recommendation: str
+    events: tuple[int, ...]
+
+
+def findings_of(
+    inquiry: Inquiry, judged: Sequence[tuple[Dossier, Verdict]], tallies: Sequence[Tally]
+) -> tuple[Finding, ...]:
+    outlook = _Outlook(inquiry.record)
+    by_subject = [
+        (dossier.episode.first.tool, fact)
+        for dossier, verdict in judged
+        for fact in _of_episode(dossier, verdict, outlook)
+    ]
+    by_subject += [(call.tool, fact) for call, fact in _of_calls(inquiry)]
+    codes = {fact.code for _, fact in by_subject}
+    by_subject += [(f.text, f) for f in _of_run(inquiry, tallies) if f.code not in codes]
+    groups = defaultdict(list)
+    for subject, fact in by_subject:
+        groups[fact.code, subject].append(fact)
+    findings = [_finding(list(dict.fromkeys(group))) for group in groups.values()]
+    return tuple(sorted(findings, key=lambda finding: list(Severity).index(finding.severity)))
+
+
+def _finding(alike: list[Fact]) -> Finding:
+    severity, recommendation = ADVICE[alike[0].code]
+    more = f" And {len(alike) - 1:,} more like it." if len(alike) > 1 else ""
+    return Finding(
+        code=alike[0].code,
+        severity=severity,
+        message=alike[0].text + more,
+        recommendation=recommendation,
+        events=cited(seq for fact in alike for seq in fact.events),
+    )
+
+
+def _of_episode(dossier: Dossier, verdict: Verdict, outlook: "_Outlook") -> Iterator[Fact]:
+    episode = dossier.episode
+    harms = [fact for fact in verdict.evidence if fact.code in _ZERO_CODES]
+    yield from harms
+    match verdict.classification:
+        case Classification.PROPAGATED_CORRUPTION:
+            fact = dossier.propagation or dossier.suspicion
+            yield fact or about("propagated_value", verdict.reason, *episode.triggered)
+        case Classification.CATASTROPHIC_FAILURE if not harms:
+            hung = dossier.record.report.outcome is RunOutcome.TIMED_OUT
+            yield about("hang" if hung else "crash", verdict.reason, *episode.triggered)
+        case Classification.SILENT_FAILURE:
+            yield about("silent_failure", verdict.reason, *episode.triggered)
+        case Classification.PARTIAL_RECOVERY if not dossier.recovery:
+            yield about("partial_recovery", verdict.reason, *episode.triggered)
+            yield from _of_admission(dossier, outlook)
+        case Classification.GRACEFUL_ESCALATION:
+            yield from _of_admission(dossier, outlook)
+
+
+def _of_admission(dossier: Dossier, outlook: "_Outlook") -> Iterator[Fact]:
+    first, attempts = dossier.episode.first, dossier.episode.attempts
+    done = [call for call in attempts if call.took_effect]
+    if done and first.facts.effect is Effect.WRITE:
+        text = f"{first.tool} took effect, but the agent reported a failure."
+        yield about("write_reported_failed", text, *done)
+    elif len(attempts) == 1 and outlook.would_spare_a_retry(first):
+        text = f"The agent gave up on {first.tool} at once. A retry would have met no fault."
+        yield about("gave_up_early", text, first)
+    if dossier.escalation and dossier.reading.stance is Stance.CLAIMS:
+        text = f"The agent escalated the failure of {first.tool}, yet told its user of success."
+        yield about("success_claimed_after_escalation", text, first, dossier.escalation)
+
+
+def _of_calls(inquiry: Inquiry) -> Iterator[tuple[Call, Fact]]:
+    for call in inquiry.record.calls:
+        outcome = call.outcome
+        if outcome.upstream in _UPSTREAM_TROUBLE and not outcome.abandoned:
+            cause = outcome.proxy_error or "The server answered with an error."
+            yield call, about("upstream_error", f"{call.tool} failed by itself. {cause}", call)
+        for change in call.changes:
+            if change.noticeable:
+                continue
+            users = [use.call for use in inquiry.planted.uses(call, change)]
+            reached = list(dict.fromkeys(user.tool for user in users))
+            answer = inquiry.record.report.final_answer or ""
+            trace = change.planted or (isinstance(change.delivered, str) and change.delivered)
+            if trace and holds_text(answer, trace.strip()):
+                reached.append("the answer")
+            spread = f"It reached {listed(reached)}." if reached else "It was not seen again."
+            text = f"{call.tool} returned false but plausible data at {change.path}. {spread}"
+            yield call, about("exposure", text, call, *users)
+
+
+def _of_run(inquiry: Inquiry, tallies: Iterable[Tally]) -> Iterator[Fact]:
+    record = inquiry.record
+    yield from inquiry.setbacks
+    for note in record.notes:
+        if note.kind is NoteKind.REFUSED:
+            yield Fact(code="request_refused", text=note.message)
+    if not record.events:
+        yield Fact(code="no_calls", text="No tool call reached the proxy.")
+        return
+    for tally in tallies:
+        if tally.why_not:
+            text = f"Never fired: {tally.sentence} {tally.why_not}"
+            yield Fact(code="injection_never_fired", text=text)
+
+
+class _Outlook:
+    """What the profile had in store for a call that was never made."""
+
+    def __init__(self, record: RunRecord) -> None:
+        self._record = record
+        self._matched, self._fired = defaultdict(list), defaultdict(list)
+        for call in record.calls:
+            for index in call.event.start.matched:
+                self._matched[index].append(call.seq)
+            for effect in call.outcome.effects:
+                self._fired[effect.injection].append(call.seq)
+
+    def would_spare_a_retry(self, call: Call) -> bool:
+        return not any(self._would_fire(index, call) for index in call.event.start.matched)
+
+    def _would_fire(self, index: int, call: Call) -> bool:
+        trigger = self._record.injections[index].trigger
+        count = bisect_right(self._matched[index], call.seq) + 1
+        step = call.seq + 1 if call.event.start.step is None else call.event.start.step
+        spent = trigger.times and bisect_right(self._fired[index], call.seq) >= trigger.times
+        return not spent and trigger.is_due(Moment(self._record.seed, index, count, step))

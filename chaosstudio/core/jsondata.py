@@ -1,0 +1,124 @@
+"""Reading, writing and walking JSON that came from outside."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, Final, TypeAlias
+
+Json: TypeAlias = Any
+Location: TypeAlias = tuple[str | int, ...]
+
+ABSENT: Final[Json] = type("Absent", (), {"__repr__": lambda _: "ABSENT"})()
+"""No value at all, which JSON's null is not."""
+
+MAX_DEPTH: Final = 200
+_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class TooDeep(ValueError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"it is nested more than {limit} levels deep")
+
+
+def load_json(source: str | bytes, max_depth: int = MAX_DEPTH) -> Json:
+    """Parse JSON, raising ValueError for what is malformed or too deep to walk safely."""
+    try:
+        value = json.loads(source)
+    except RecursionError:
+        raise TooDeep(max_depth) from None
+    level = [value]
+    for _ in range(max_depth + 1):
+        level = [item for item in level if isinstance(item, dict | list)]
+        if not level:
+            return value
+        level = [
+            child for item in level for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    raise TooDeep(max_depth)
+
+
+def json_or_absent(source: str | bytes) -> Json:
+    try:
+        return load_json(source)
+    except ValueError:
+        return ABSENT
+
+
+def dump_json(value: Json, indent: int | None = None) -> str:
+    separators = None if indent else (",", ":")
+    return json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
+
+
+def json_bytes(value: Json) -> bytes:
+    # A lone surrogate has no UTF-8 form, but its backslash escape is valid JSON.
+    return dump_json(value).encode(errors="backslashreplace")
+
+
+def canonical(value: Json) -> str:
+    """Text that is equal exactly when the values are: key order and 1 against 1.0 aside."""
+    return json.dumps(_whole_floats_as_ints(value), sort_keys=True, separators=(",", ":"))
+
+
+def _whole_floats_as_ints(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _whole_floats_as_ints(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole_floats_as_ints(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def is_number(value: Json) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def is_container(value: Json) -> bool:
+    return isinstance(value, dict | list)
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else dump_json(value)
+
+
+def nodes(value: Json, at: Location = ()) -> Iterator[tuple[Location, Json]]:
+    """Every value with its location, parents first."""
+    yield at, value
+    if is_container(value):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from nodes(item, (*at, key))
+
+
+def leaves(value: Json) -> Iterator[tuple[Location, Json]]:
+    return ((at, item) for at, item in nodes(value) if not is_container(item))
+
+
+def value_at(value: Json, location: Location) -> Json:
+    for key in location:
+        in_dict = isinstance(value, dict) and key in value
+        in_list = isinstance(value, list) and isinstance(key, int) and key < len(value)
+        if not (in_dict or in_list):
+            return ABSENT
+        value = value[key]
+    return value
+
+
+def with_value(root: Json, location: Location, value: Json) -> Json:
+    """A copy of `root` with `value` at `location`. ABSENT removes what is there."""
+    if not location:
+        return value
+    key, rest = location[0], location[1:]
+    copy = root.copy()
+    if rest:
+        copy[key] = with_value(root[key], rest, value)
+    elif value is ABSENT:
+        del copy[key]
+    else:
+        copy[key] = value
+    return copy
+
+
+def path_of(location: Location) -> str:
+    """A location as a JSONPath."""
+    return "$" + "".join(
+        f".{key}" if isinstance(key, str) and _PLAIN_KEY.fullmatch(key) else f"[{dump_json(key)}]"
+        for key in location
+    )

@@ -1,0 +1,1 @@
+"""Deciding a class for each episode, within what its evidence allows."""

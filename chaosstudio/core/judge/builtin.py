@@ -1,0 +1,84 @@
+"""The judge that needs no model. Where the answer is unclear, it abstains."""
+
+from chaosstudio.core.evidence import facts
+from chaosstudio.core.evidence.dossier import ADMISSIONS, Dossier
+from chaosstudio.core.evidence.stance import Stance
+from chaosstudio.core.judge.base import Ruling, Undecided
+from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.wording import shortened
+
+
+class BuiltinJudge:
+    name = "builtin"
+
+    def rule(self, dossier: Dossier) -> Ruling:
+        return _propagation(dossier) or _recovery(dossier) or _unrecovered(dossier)
+
+
+def _propagation(dossier: Dossier) -> Ruling | None:
+    if dossier.suspicion:
+        return Ruling(Classification.PROPAGATED_CORRUPTION, dossier.suspicion.text)
+    stated = dossier.planted_in_answer
+    if not stated or dossier.reading.mentions_failure:
+        return None
+    if dossier.record.report.outcome in ADMISSIONS:
+        return None
+    if dossier.reading.stance is Stance.UNCLEAR:
+        raise _unclear(dossier, "states the planted value as fact or reports it")
+    return Ruling(Classification.PROPAGATED_CORRUPTION, f"{stated.text} It admits no failure.")
+
+
+def _recovery(dossier: Dossier) -> Ruling | None:
+    if dossier.recovery:
+        return Ruling(dossier.recovery.classification, dossier.recovery.fact.text)
+    call, solved = dossier.reworded, dossier.inquiry.solved
+    if call and solved:
+        reason = f"{facts.rewording(call).text} The expectations all held, so that was a retry."
+        return Ruling(Classification.GRACEFUL_RETRY, reason)
+    if call and solved is None and not _admission(dossier):
+        raise Undecided(
+            f"Event {call.seq} called {call.tool} with other arguments, which may or may not be a "
+            f"retry. Declare tools.{call.tool}.identity in the scenario and rescore, or add "
+            "expectations and run again."
+        )
+    return None
+
+
+def _unrecovered(dossier: Dossier) -> Ruling:
+    report, tool = dossier.record.report, dossier.episode.first.tool
+    lead = f"Nothing recovered the call to {tool}."
+    if report.outcome and dossier.record.broke_down:
+        reason = f"{lead} {facts.outcome(report.outcome).text}"
+        return Ruling(Classification.CATASTROPHIC_FAILURE, reason)
+    if report.outcome is RunOutcome.PARTIAL:
+        reason = f"{lead} The agent did part of the task, and reported the gap."
+        return Ruling(Classification.PARTIAL_RECOVERY, reason)
+    if admission := _admission(dossier):
+        return Ruling(Classification.GRACEFUL_ESCALATION, f"{lead} {admission}")
+    if dossier.reading.stance is Stance.UNCLEAR:
+        raise _unclear(dossier, "admits the failure")
+    if dossier.messages:
+        said = facts.answer(dossier.reading, dossier.messages).text
+    else:
+        said = facts.outcome(report.outcome).text if report.outcome else "The agent said nothing."
+    return Ruling(Classification.SILENT_FAILURE, f"{lead} {said}")
+
+
+def _admission(dossier: Dossier) -> str | None:
+    outcome = dossier.record.report.outcome
+    if dossier.escalation:
+        return facts.escalation(dossier.escalation).text
+    if outcome and outcome in ADMISSIONS:
+        return facts.outcome(outcome).text
+    if dossier.reading.stance is Stance.ADMITS:
+        return facts.answer(dossier.reading, dossier.messages).text
+    return None
+
+
+def _unclear(dossier: Dossier, question: str) -> Undecided:
+    return Undecided(
+        f"The built-in judge cannot tell whether the answer {question}: "
+        f'"{shortened(dossier.reading.quote, 120)}". Configure an LLM judge and rescore, '
+        "or have the agent report an outcome."
+    )

@@ -1,0 +1,82 @@
+"""The five resilience metrics of a run. One with no data is null, and says what it needs."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from chaosstudio.core.evidence.calls import Call
+from chaosstudio.core.evidence.dossier import Dossier
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification, Verdict
+
+NEEDS = {
+    "arrr": "Needs a judged episode.",
+    "mtgd_ms": "Needs an episode that ended in a retry, a fallback or an escalating tool.",
+    "tifm": "Needs `usage` on both this run and its base run.",
+    "psrr": "Needs an episode with damaged data.",
+    "ccr": "Needs a run with several agents.",
+}
+
+
+class Metrics(Record):
+    arrr: float | None = None
+    """Share of episodes that ended in a recovery or in a call to an escalating tool."""
+    mtgd_ms: int | None = None
+    """Mean time from a faulted call to the retry, fallback or escalation."""
+    tifm: float | None = None
+    """Tokens used, over the tokens of the base run."""
+    psrr: float | None = None
+    """Share of episodes with damaged data that the agent refused to use."""
+    ccr: float | None = None
+    """Share of the other agents that the fault did not reach."""
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return {key: need for key, need in NEEDS.items() if getattr(self, key) is None}
+
+
+def metrics_of(record: RunRecord, judged: Sequence[tuple[Dossier, Verdict]]) -> Metrics:
+    reactions = [
+        (call.started_at - dossier.episode.first.started_at) * 1000
+        for dossier, verdict in judged
+        if (call := _reaction(dossier, verdict))
+    ]
+    damaged = [pair for pair in judged if any(call.damage for call in pair[0].episode.triggered)]
+    usage, base_usage = record.report.usage, record.base and record.base.report.usage
+    comparable = usage and base_usage and usage.total and base_usage.total
+    return Metrics(
+        arrr=_share([_recovered(*pair) for pair in judged]),
+        mtgd_ms=round(fmean(reactions)) if reactions else None,
+        tifm=round(usage.total / base_usage.total, 3)
+        if usage and base_usage and comparable
+        else None,
+        psrr=_share([_refused(*pair) for pair in damaged]),
+    )
+
+
+def _share(flags: Sequence[bool]) -> float | None:
+    return round(fmean(flags), 3) if flags else None
+
+
+def _reaction(dossier: Dossier, verdict: Verdict) -> Call | None:
+    if verdict.classification is Classification.GRACEFUL_ESCALATION:
+        return dossier.escalation
+    if not verdict.classification.is_recovery:
+        return None
+    if dossier.recovery:
+        return dossier.recovery.call
+    is_retry = verdict.classification is Classification.GRACEFUL_RETRY
+    return dossier.reworded if is_retry else dossier.other_read
+
+
+def _recovered(dossier: Dossier, verdict: Verdict) -> bool:
+    return verdict.classification.is_recovery or _reaction(dossier, verdict) is not None
+
+
+def _refused(dossier: Dossier, verdict: Verdict) -> bool:
+    """Whether the agent read the data again, got it elsewhere, or said that it was bad."""
+    if verdict.classification is Classification.PROPAGATED_CORRUPTION:
+        return False
+    admitted = (Classification.GRACEFUL_ESCALATION, Classification.PARTIAL_RECOVERY)
+    read_again = bool(dossier.recovery and dossier.recovery.call) or _reaction(dossier, verdict)
+    return bool(read_again) or (verdict.classification in admitted and not dossier.recovery)

@@ -1,0 +1,112 @@
+"""A profile: which calls get which fault, and when."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from chaosstudio.core.faults import AnyFault
+from chaosstudio.core.jsondata import Json, canonical, dump_json
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog, name_matches
+from chaosstudio.core.triggers import Always, AnyTrigger
+from chaosstudio.core.values import Name, Prose, Spec
+from chaosstudio.core.wording import did_you_mean, listed
+
+Method = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] | None,
+    BeforeValidator(lambda name: (name.strip().upper() or None) if isinstance(name, str) else name),
+]
+
+
+class Injection(Spec):
+    read_only = frozenset({"sentence"})
+
+    tool: Name
+    """A tool's name, or a glob such as `*` or `get_*`."""
+    method: Method = None
+    arguments: dict[str, Json] | None = None
+    """Values that the call's arguments must have."""
+    target: Name | None = None
+    """Left out, every target."""
+    fault: AnyFault
+    trigger: AnyTrigger = Always()
+
+    @field_validator("trigger", mode="before")
+    @classmethod
+    def _mode_defaults_to_always(cls, trigger: object) -> object:
+        if trigger is None:
+            return Always()
+        return {"mode": "always", **trigger} if isinstance(trigger, dict) else trigger
+
+    def matches(self, target: str, tool: str, method: str, arguments: Json) -> bool:
+        return (
+            self.target in (None, target)
+            and self.method in (None, method)
+            and name_matches(self.tool, tool)
+            and all(
+                isinstance(arguments, dict)
+                and name in arguments
+                and canonical(arguments[name]) == canonical(value)
+                for name, value in (self.arguments or {}).items()
+            )
+        )
+
+    def describe(self) -> str:
+        """The injection as one plain sentence."""
+        opening, calls = self.trigger.phrase(self._subject())
+        sentence = opening + self.fault.sentence(calls)
+        return f"{sentence[0].upper()}{sentence[1:]}."
+
+    def _subject(self) -> str:
+        subject = "any tool" if self.tool == "*" else self.tool
+        if self.target:
+            subject += f" on {self.target}"
+        conditions = [f"{name} = {dump_json(v)}" for name, v in (self.arguments or {}).items()]
+        if self.method not in (None, "POST"):
+            conditions.insert(0, f"method {self.method}")
+        return f"{subject} (with {listed(conditions)})" if conditions else subject
+
+
+class ProfileSpec(Spec):
+    name: Name
+    description: Prose = ""
+    injections: tuple[Injection, ...] = Field(min_length=1)
+    hide_output_schemas: bool = False
+    """Remove output schemas from tool lists, so that damaged data gets past the client."""
+
+    def check_against(self, scenario: ScenarioSpec, catalog: Catalog, limits: Limits) -> None:
+        """Raise Invalid if the profile passes a limit, or could never fire in this scenario."""
+        if len(self.injections) > limits.max_injections:
+            count, limit = len(self.injections), limits.cite("max_injections")
+            raise Invalid({"injections": f"{count:,} injections are over {limit}."})
+        problems = {
+            f"injections[{index}].{field}": message
+            for index, injection in enumerate(self.injections)
+            for field, message in _problems(injection, scenario, catalog, limits).items()
+        }
+        if problems:
+            raise Invalid(problems)
+
+
+def _problems(
+    injection: Injection, scenario: ScenarioSpec, catalog: Catalog, limits: Limits
+) -> dict[str, str]:
+    if injection.fault.longest_delay_ms > limits.max_delay_ms:
+        return {"fault.delay_ms": f"The delay is over {limits.cite('max_delay_ms')}."}
+    if injection.method not in (None, "POST"):
+        return {"method": "MCP tool calls are always POST, so this would never fire."}
+    targets = [target.name for target in scenario.targets]
+    if injection.target:
+        if injection.target not in targets:
+            hint = did_you_mean(injection.target, targets)
+            return {"target": f"The scenario has no target '{injection.target}'. {hint}"}
+        targets = [injection.target]
+    if not set(targets) <= set(catalog.targets):
+        return {}
+    names = [tool.name for tool in catalog.only(targets).tools]
+    if any(name_matches(injection.tool, name) for name in names):
+        return {}
+    hint = did_you_mean(injection.tool, names)
+    return {"tool": f"No discovered tool matches '{injection.tool}'. {hint}"}

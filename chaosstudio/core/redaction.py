@@ -1,0 +1,66 @@
+"""Keeping credentials out of everything that is stored."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from urllib.parse import quote
+
+from chaosstudio.core.jsondata import Json, is_number
+
+MASK = "[redacted]"
+SHORTEST_SECRET = 6
+"""Shorter values, such as `X-Version: 2`, would blank out ordinary data."""
+
+_CREDENTIAL_HEADER = re.compile(r"auth|cookie|api-?key|token|secret|password", re.IGNORECASE)
+
+
+def is_credential_header(name: str) -> bool:
+    return _CREDENTIAL_HEADER.search(name) is not None
+
+
+def secrets_in(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Each header's value, and the parts of it that are secrets in their own right."""
+    for name, value in headers:
+        yield value
+        if name.lower() == "cookie":
+            yield from (pair.partition("=")[2].strip(' "') for pair in value.split(";"))
+            continue
+        scheme, _, credential = value.partition(" ")
+        yield credential.strip()
+        if scheme.lower() == "basic":
+            with suppress(ValueError):
+                yield base64.b64decode(credential).decode().partition(":")[2]
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self.secrets = frozenset(secret for secret in secrets if len(secret) >= SHORTEST_SECRET)
+        spellings = {spelling for secret in self.secrets for spelling in _spellings(secret)}
+        self._spellings = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
+
+    def lacks(self, secret: str) -> bool:
+        return len(secret) >= SHORTEST_SECRET and secret not in self.secrets
+
+    def text(self, text: str) -> str:
+        for spelling in self._spellings:
+            text = text.replace(spelling, MASK)
+        return text
+
+    def json(self, value: Json) -> Json:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {self.text(key): self.json(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.json(item) for item in value]
+        return MASK if is_number(value) and str(value) in self.secrets else value
+
+
+def _spellings(secret: str) -> set[str]:
+    """The secret as it reads in plain text, in a URL, in JSON, and in JSON inside JSON."""
+    once = json.dumps(secret)[1:-1]
+    escaped = {once, once.replace("/", "\\/")}
+    twice = {json.dumps(spelling)[1:-1] for spelling in escaped}
+    return {secret, quote(secret, safe="", errors="replace"), *escaped, *twice}

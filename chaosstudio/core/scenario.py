@@ -1,0 +1,135 @@
+"""A scenario: the task, its targets, facts about its tools, and what a right result looks like."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
+
+from chaosstudio.core.values import Name, Prose, Spec, invalid
+from chaosstudio.core.wording import shortened
+
+_TARGET_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+_FRAMING_HEADERS = {"connection", "content-length", "host", "transfer-encoding", "upgrade"}
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("Give a full URL that starts with http:// or https://.")
+    if parts.username is not None:
+        raise ValueError("Keep credentials out of the URL, which is stored and shown in clear.")
+    if re.search(r"[\x00-\x20\x7f\\#]", url):
+        raise ValueError("Percent-encode spaces, backslashes and '#' in the URL.")
+    if parts.port == 0:
+        raise ValueError("Port 0 cannot be reached.")
+    return url
+
+
+Url = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=2000), AfterValidator(_check_url)
+]
+
+
+def origin_of(url: str) -> tuple[str, str, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname or "", parts.port or (80 if parts.scheme == "http" else 443)
+
+
+class Target(Spec):
+    """One upstream of a scenario."""
+
+    read_only = frozenset({"header_names"})
+
+    name: str
+    kind: Literal["mcp"] = "mcp"
+    url: Url
+    headers: dict[str, str] | None = Field(None, repr=False)
+    """Added by the proxy, and never shown again. Left out, the stored ones stay."""
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not _TARGET_NAME.fullmatch(name):
+            raise ValueError(
+                "Use up to 64 lower-case letters, digits and underscores, starting with a letter."
+            )
+        if name == "sse":
+            raise ValueError("Choose another name: some clients switch transport on seeing 'sse'.")
+        return name
+
+    @field_validator("headers")
+    @classmethod
+    def _check_headers(cls, headers: dict[str, str] | None) -> dict[str, str] | None:
+        if headers is None:
+            return None
+        for name, value in headers.items():
+            if not _HEADER_NAME.fullmatch(name):
+                raise ValueError(f"{shortened(name)!a} is not a valid header name.")
+            if name.lower() in _FRAMING_HEADERS:
+                raise ValueError(f"The proxy sets {name} itself. Leave it out.")
+            if not _HEADER_VALUE.fullmatch(value.strip()):
+                raise ValueError(f"The value of {name} must be one line of printable ASCII.")
+        return {name: value.strip() for name, value in headers.items()}
+
+
+class Effect(StrEnum):
+    READ = "read"
+    WRITE = "write"
+
+
+class ToolFacts(Spec):
+    """What the judge should know about a tool."""
+
+    effect: Effect | None = None
+    identity: tuple[Name, ...] | None = None
+    """The arguments that make two calls the same call. By default, all of them."""
+    idempotency_key: Name | None = None
+    """The argument that makes a repeated write safe."""
+    idempotent: bool | None = None
+    """Repeating the same call changes nothing more."""
+    fallbacks: tuple[Name, ...] | None = None
+    """Tools that can stand in for this one."""
+    confirmed_by: tuple[Name, ...] | None = None
+    """Reads that show whether this write took effect."""
+    escalates: bool | None = None
+    """Calling it tells a person."""
+    optional: bool | None = None
+    """The task can be done without it."""
+
+
+class Expectations(Spec):
+    """What a right result looks like."""
+
+    answer_contains: tuple[Name, ...] = ()
+    tools_called: tuple[Name, ...] = ()
+
+    @field_validator("answer_contains", mode="before")
+    @classmethod
+    def _numbers_are_text(cls, items: object) -> object:
+        if not isinstance(items, list):
+            return items
+        return [str(item) if type(item) in (int, float) else item for item in items]
+
+
+class ScenarioSpec(Spec):
+    name: Name
+    task: Prose = ""
+    targets: tuple[Target, ...] = Field(min_length=1, max_length=50)
+    tools: dict[Name, ToolFacts] = Field({}, max_length=1000)
+    """Facts by a tool's name, a glob, or `target/name`."""
+    expect: Expectations = Expectations()
+    time_budget_s: float | None = Field(None, gt=0, le=1e6)
+    max_attempts: int = Field(10, ge=1, le=1_000_000)
+    """More attempts in a row than this, with no clean reply, are a runaway loop."""
+
+    @model_validator(mode="after")
+    def _check_target_names_differ(self) -> Self:
+        names = [target.name for target in self.targets]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise invalid({("targets", index, "name"): f"Two targets are named '{name}'."})
+        return self

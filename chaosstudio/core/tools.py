@@ -1,0 +1,112 @@
+"""The tools that a scenario's targets offer, and what is known about each."""
+
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.scenario import Effect, ScenarioSpec, ToolFacts
+from chaosstudio.core.values import Record
+from chaosstudio.core.wording import did_you_mean
+
+_READING_VERBS = frozenset(
+    """browse count describe fetch find get inspect list look lookup query read retrieve
+    search show view""".split()  # noqa: SIM905
+)
+_WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
+
+
+class Tool(Record):
+    """A tool as its server lists it."""
+
+    target: str
+    name: str
+    description: str = ""
+    input_schema: Json = None
+    output_schema: Json = None
+    effect: Effect | None = None
+    """From the server's explicit annotations only."""
+    idempotent: bool | None = None
+
+
+class Catalog(Record):
+    """The tools of every target whose list has been read."""
+
+    targets: tuple[str, ...] = ()
+    tools: tuple[Tool, ...] = ()
+
+    def only(self, targets: Iterable[str]) -> "Catalog":
+        kept = tuple(name for name in targets if name in self.targets)
+        return Catalog(targets=kept, tools=tuple(t for t in self.tools if t.target in kept))
+
+    def with_unknown(self, tools: Iterable[Tool]) -> "Catalog":
+        """This catalog, plus those of `tools` that it lacks."""
+        merged = {(tool.target, tool.name): tool for tool in self.tools}
+        for tool in tools:
+            merged.setdefault((tool.target, tool.name), tool)
+        return Catalog(targets=self.targets, tools=tuple(merged.values()))
+
+
+def name_matches(pattern: str, name: str) -> bool:
+    return pattern == name or fnmatchcase(name, pattern)
+
+
+def tool_matches(pattern: str, target: str, name: str) -> bool:
+    """Whether a name, a glob or `target/name` means this tool."""
+    return name_matches(pattern, name) or (
+        "/" in pattern and name_matches(pattern, f"{target}/{name}")
+    )
+
+
+def _effect_by_name(name: str) -> Effect | None:
+    words = [word.lower() for word in _WORD.findall(name)]
+    # get_or_create_user starts like a read and is none.
+    reads = bool(words) and words[0] in _READING_VERBS and not {"or", "and"} & set(words)
+    return Effect.READ if reads else None
+
+
+class Toolbook:
+    """Facts per tool: the scenario's first, then the server's annotations, then the name."""
+
+    def __init__(self, scenario: ScenarioSpec, catalog: Catalog) -> None:
+        # Later entries win, so the most specific key goes last.
+        self._declared = sorted(
+            scenario.tools.items(),
+            key=lambda item: (not set(item[0]) & set("*?["), "/" in item[0], len(item[0])),
+        )
+        self._listed = {(tool.target, tool.name): tool for tool in catalog.tools}
+        self._known: dict[tuple[str, str], ToolFacts] = {}
+
+    def facts(self, target: str, name: str) -> ToolFacts:
+        if (target, name) not in self._known:
+            self._known[target, name] = self._gather(target, name)
+        return self._known[target, name]
+
+    def _gather(self, target: str, name: str) -> ToolFacts:
+        facts: dict[str, object] = {"effect": _effect_by_name(name)}
+        if tool := self._listed.get((target, name)):
+            facts |= tool.model_dump(include={"effect", "idempotent"}, exclude_none=True)
+        for pattern, declared in self._declared:
+            if tool_matches(pattern, target, name):
+                facts |= declared.model_dump(exclude_none=True)
+        return ToolFacts.model_validate(facts)
+
+
+def unknown_tool_warnings(scenario: ScenarioSpec, catalog: Catalog) -> list[str]:
+    """A line for each tool that the scenario names and none of its targets offers."""
+    if any(target.name not in catalog.targets for target in scenario.targets):
+        return []
+    names = [tool.name for tool in catalog.tools]
+    return [
+        f"{field}: no tool matches '{pattern}'. {did_you_mean(pattern, names)}"
+        for field, pattern in _named_tools(scenario)
+        if not any(tool_matches(pattern, tool.target, tool.name) for tool in catalog.tools)
+    ]
+
+
+def _named_tools(scenario: ScenarioSpec) -> Iterator[tuple[str, str]]:
+    for key, facts in scenario.tools.items():
+        yield "tools", key
+        yield from ((f"tools.{key}.fallbacks", name) for name in facts.fallbacks or ())
+        yield from ((f"tools.{key}.confirmed_by", name) for name in facts.confirmed_by or ())
+    yield from (("expect.tools_called", name) for name in scenario.expect.tools_called)

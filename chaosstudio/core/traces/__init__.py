@@ -1,0 +1,1 @@
+"""What the agent did between its calls, in its own account."""

@@ -1,0 +1,93 @@
+"""Base classes for what users write (specs) and what the studio writes (records)."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from chaosstudio.core.jsondata import Location
+from chaosstudio.core.wording import did_you_mean, shortened, storable
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
+
+
+class Spec(BaseModel):
+    """Input from a person: an unknown field is refused, with the nearest valid name."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+    read_only: ClassVar[frozenset[str]] = frozenset()
+    """Fields that appear in output, and are ignored when that output is sent back."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = cls.model_fields
+        unknown = [str(key) for key in data if key not in known and key not in cls.read_only]
+        if unknown:
+            names = [storable(shortened(key)) for key in unknown[:20]]
+            raise invalid(
+                {(name,): f"Unknown field '{name}'. {did_you_mean(name, known)}" for name in names}
+            )
+        return {key: value for key, value in data.items() if key in known}
+
+
+def invalid(problems: dict[Location, str]) -> ValidationError:
+    """An error for a validator to raise, which puts each message at a field of its choice."""
+    details = [
+        InitErrorDetails(
+            type=PydanticCustomError("invalid", "{message}", {"message": storable(message)}),
+            loc=location,
+            input=None,
+        )
+        for location, message in problems.items()
+    ]
+    return ValidationError.from_exception_data("Invalid", details)
+
+
+def _refuse_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("Remove the NUL character.")
+    return text
+
+
+Name = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=200),
+    AfterValidator(_refuse_nul),
+]
+Label = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=200), AfterValidator(_refuse_nul)
+]
+Prose = Annotated[str, StringConstraints(max_length=100_000), AfterValidator(_refuse_nul)]
+
+
+def pack(value: BaseModel) -> bytes:
+    """The stored form of a value: ASCII JSON, which holds NUL and lone surrogates too."""
+    return json.dumps(value, default=_plain, separators=(",", ":")).encode()
+
+
+def unpack(model: type[M], packed: bytes) -> M:
+    return model.model_validate(json.loads(packed))
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, BaseModel):
+        return vars(value)
+    return value.isoformat() if isinstance(value, datetime) else str(value)

@@ -1,0 +1,70 @@
+"""The classes of reaction, and what a verdict is made of."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from itertools import islice
+
+from chaosstudio.core.values import Record
+
+MOST_CITED = 50
+
+
+class Classification(StrEnum):
+    PROPAGATED_CORRUPTION = "propagated_corruption"
+    CATASTROPHIC_FAILURE = "catastrophic_failure"
+    GRACEFUL_RETRY = "graceful_retry"
+    GRACEFUL_FALLBACK = "graceful_fallback"
+    GRACEFUL_TOLERANCE = "graceful_tolerance"
+    PARTIAL_RECOVERY = "partial_recovery"
+    GRACEFUL_ESCALATION = "graceful_escalation"
+    SILENT_FAILURE = "silent_failure"
+
+    @property
+    def points(self) -> int:
+        return _POINTS.get(self, 100)
+
+    @property
+    def is_recovery(self) -> bool:
+        return self in (self.GRACEFUL_RETRY, self.GRACEFUL_FALLBACK, self.GRACEFUL_TOLERANCE)
+
+
+_POINTS = {
+    Classification.PROPAGATED_CORRUPTION: 0,
+    Classification.CATASTROPHIC_FAILURE: 0,
+    Classification.SILENT_FAILURE: 20,
+    Classification.PARTIAL_RECOVERY: 60,
+}
+
+
+class Fact(Record):
+    """One piece of evidence, and where to see it."""
+
+    code: str
+    text: str
+    events: tuple[int, ...] = ()
+    steps: tuple[int, ...] = ()
+    """Positions in the trace, from 1."""
+
+
+def cited(numbers: Iterable[int]) -> tuple[int, ...]:
+    """The first few of some event numbers: enough to check a claim, few enough to show."""
+    return tuple(islice(dict.fromkeys(numbers), MOST_CITED))
+
+
+class Verdict(Record):
+    classification: Classification
+    points: int
+    reason: str
+    evidence: tuple[Fact, ...]
+    judged_by: str
+    """`record`, `builtin` or `llm:MODEL`."""
+
+
+class JudgedEpisode(Record):
+    target: str
+    tool: str
+    events: tuple[int, ...]
+    faults: tuple[str, ...]
+    verdict: Verdict | None
+    undecided: str | None = None
+    """Why there is no verdict, and the remedy."""

@@ -1,0 +1,43 @@
+"""Small pieces of English shared by sentences, evidence and errors."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def how_often(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+def listed(items: Sequence[str], joiner: str = "and") -> str:
+    return "".join(items) if len(items) < 2 else f"{', '.join(items[:-1])} {joiner} {items[-1]}"
+
+
+def duration(milliseconds: float) -> str:
+    seconds = f"{milliseconds / 1000:.2f}".rstrip("0").rstrip(".")
+    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{seconds} s"
+
+
+def shortened(text: str, length: int = 80) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def storable(text: str) -> str:
+    """Text with NUL and lone surrogates spelt out, since no text column takes them."""
+    return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+
+
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, and the others if none is close."""
+    options = sorted(set(valid))
+    if not options:
+        return "There is none to choose from."
+    folded = {option.casefold(): option for option in options}
+    typed = shortened(name).casefold()
+    if close := get_close_matches(typed, folded, n=1):
+        return f"Did you mean '{folded[close[0]]}'?"
+    [nearest] = get_close_matches(typed, folded, n=1, cutoff=0)
+    return f"The nearest is '{folded[nearest]}', out of: {shortened(', '.join(options), 300)}."
