@@ -1,0 +1,151 @@
+"""The installation's settings, read from `CHAOSSTUDIO_…` variables. Every process shares them."""
+
+import json
+import os
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Annotated
+
+from filelock import FileLock
+from platformdirs import user_data_path
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.scenario import Url, origin_of
+from chaosstudio.core.values import M, Spec
+from chaosstudio.journal.interface import Journal
+from chaosstudio.journal.sqlite import SqliteJournal
+from chaosstudio.net.egress import EgressPolicy
+from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.net.secrets import Vault, new_encryption_key
+
+PREFIX = "CHAOSSTUDIO_"
+
+
+class BadSetting(Exception):
+    pass
+
+
+def _split(text: object) -> object:
+    return text.replace(",", " ").split() if isinstance(text, str) else text
+
+
+def _check_key(key: str) -> str:
+    try:
+        Vault([key])
+    except ValueError:
+        raise ValueError("Each key is 32 bytes in base64: `openssl rand -base64 32`.") from None
+    return key
+
+
+def _check_database(url: str) -> str:
+    if not url.startswith(("postgres://", "postgresql://")):
+        raise ValueError("Give a postgresql:// URL, or leave it unset to use SQLite.")
+    return url
+
+
+Origin = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
+Cidr = Annotated[str, AfterValidator(lambda cidr: str(ip_network(cidr, strict=False)))]
+Key = Annotated[str, AfterValidator(_check_key)]
+
+
+class Variables(Spec):
+    home: Path = Field(default_factory=lambda: user_data_path("chaosstudio"))
+    database_url: Annotated[str, AfterValidator(_check_database)] | None = None
+    public_url: Origin = "http://127.0.0.1:8000"
+    proxy_url: Origin = "http://127.0.0.1:8001"
+    own_ports: Annotated[tuple[int, ...], BeforeValidator(_split)] = ()
+    secret_key: str | None = None
+    encryption_keys: Annotated[tuple[Key, ...], BeforeValidator(_split)] = ()
+    egress_allow: Annotated[tuple[Cidr, ...], BeforeValidator(_split)] = ()
+
+
+@dataclass(frozen=True)
+class Config:
+    variables: Variables
+    limits: Limits
+    judge: JudgeSpec | None
+
+    @classmethod
+    def read(cls, environ: Mapping[str, str]) -> "Config":
+        """Raises BadSetting, which names the variable."""
+        has_judge = any(_values(environ, JudgeSpec, "JUDGE_").values())
+        return cls(
+            variables=_parse(environ, Variables),
+            limits=_parse(environ, Limits),
+            judge=_parse(environ, JudgeSpec, "JUDGE_") if has_judge else None,
+        )
+
+    @cached_property
+    def home(self) -> Path:
+        home = self.variables.home.expanduser().absolute()
+        try:
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise BadSetting(f"{PREFIX}HOME: cannot use {home}: {error.strerror}.") from None
+        return home
+
+    @property
+    def secret_key(self) -> str:
+        return self.variables.secret_key or self._generated["secret_key"]
+
+    @property
+    def encryption_keys(self) -> tuple[str, ...]:
+        return self.variables.encryption_keys or (self._generated["encryption_key"],)
+
+    @cached_property
+    def vault(self) -> Vault:
+        return Vault(self.encryption_keys)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return SqliteJournal(self.home / "journal.sqlite3", self.vault)
+
+    @cached_property
+    def egress(self) -> EgressPolicy:
+        given = self.variables
+        ports = {origin_of(given.public_url)[2], origin_of(given.proxy_url)[2], *given.own_ports}
+        return EgressPolicy([ip_network(cidr) for cidr in given.egress_allow], frozenset(ports))
+
+    @cached_property
+    def _generated(self) -> dict[str, str]:
+        """The secrets of an embedded studio, made on its first start."""
+        path = self.home / "secrets.json"
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                made = {
+                    "secret_key": secrets.token_urlsafe(48),
+                    "encryption_key": new_encryption_key(),
+                }
+                draft = path.with_suffix(".new")
+                draft.touch(mode=0o600)
+                draft.write_text(json.dumps(made))
+                draft.replace(path)
+        stored: dict[str, str] = json.loads(path.read_text())
+        return stored
+
+
+def _values(environ: Mapping[str, str], model: type[M], group: str) -> dict[str, str]:
+    given = {name: environ.get(f"{PREFIX}{group}{name.upper()}", "") for name in model.model_fields}
+    return {name: value.strip() for name, value in given.items() if value.strip()}
+
+
+def _parse(environ: Mapping[str, str], model: type[M], group: str = "") -> M:
+    try:
+        return parse(model, _values(environ, model, group))
+    except Invalid as invalid:
+        problems = (
+            f"{PREFIX}{group}{field.partition('[')[0].upper()}: {problem}"
+            for field, problem in invalid.fields.items()
+        )
+        raise BadSetting(" ".join(problems)) from None
+
+
+@cache
+def config() -> Config:
+    return Config.read(os.environ)

@@ -1,0 +1,106 @@
+"""What a journal does. Each method is one atomic step, so that it maps to one Redis script."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from chaosstudio.core.events import CallStart, Note, Outcome
+from chaosstudio.core.plan import Plan
+
+
+class JournalDown(Exception):
+    """The journal cannot be read or written just now."""
+
+
+class RunClosed(Exception):
+    """The run was sealed, or has expired."""
+
+
+class RunFull(Exception):
+    """The run has reached a limit. `limit` is its name in Limits."""
+
+    def __init__(self, limit: str) -> None:
+        super().__init__(limit)
+        self.limit = limit
+
+
+class EntryKind(StrEnum):
+    START = "start"
+    END = "end"
+    NOTE = "note"
+    SEAL = "seal"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """Entries of one run come out in the order that they went in."""
+
+    id: str
+    run_id: str
+    kind: EntryKind
+    seq: int
+    """The call's number. In a seal, the final count of calls."""
+    payload: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    seq: int
+    counts: Sequence[int]
+    """This call's number for each injection in `CallStart.matched`."""
+
+
+class Journal(ABC):
+    """The proxy's steps are coroutines. The studio's are plain calls, safe from any thread."""
+
+    @abstractmethod
+    def publish(self, plan: Plan, token: str) -> None:
+        """Open a run under its token. The plan is stored encrypted, and the token as a hash."""
+
+    @abstractmethod
+    def seal(self, run_id: str) -> bool:
+        """Close a run, forget its secrets, and append its count. False if it is unknown."""
+
+    @abstractmethod
+    def credentials(self, run_id: str) -> list[str]:
+        """The agent's own credentials, as seen by the proxy while the run is open."""
+
+    @abstractmethod
+    def read(self, limit: int) -> list[Entry]:
+        """The oldest entries. They stay until they are deleted."""
+
+    @abstractmethod
+    def delete(self, entries: Sequence[Entry]) -> None:
+        """Remove what `read` gave, once it is stored elsewhere."""
+
+    @abstractmethod
+    def prune(self, expired_before: float) -> None:
+        """Forget the runs whose plans expired before then."""
+
+    @abstractmethod
+    async def plan(self, token: str) -> Plan | None:
+        """None for an unknown token. Raises RunClosed for a run that has ended."""
+
+    @abstractmethod
+    async def is_open(self, run_id: str) -> bool: ...
+
+    @abstractmethod
+    async def begin(self, run_id: str, start: CallStart) -> Ticket:
+        """Check that the run is open, number and count the call, and append its start."""
+
+    @abstractmethod
+    async def count(self, run_id: str, counter: str) -> int:
+        """Add one to a counter of the run, and give its new value."""
+
+    @abstractmethod
+    async def end(self, run_id: str, seq: int, outcome: Outcome) -> None:
+        """Append a call's outcome, also after the seal."""
+
+    @abstractmethod
+    async def note(self, run_id: str, note: Note) -> None:
+        """Append a note to an open run. A full run takes only the note that says so."""
+
+    @abstractmethod
+    async def confide(self, run_id: str, credentials: Iterable[str]) -> None:
+        """Keep credentials, encrypted, so that they can be redacted from the run's report."""

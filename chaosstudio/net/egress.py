@@ -1,0 +1,109 @@
+"""Which addresses the studio may connect to."""
+
+import socket
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+
+Address = IPv4Address | IPv6Address
+Network = IPv4Network | IPv6Network
+
+
+def _networks(cidrs: str) -> tuple[Network, ...]:
+    return tuple(ip_network(cidr) for cidr in cidrs.split())
+
+
+PRIVATE = _networks(
+    "127.0.0.0/8 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 198.18.0.0/15 "
+    "::1/128 fc00::/7"
+)
+"""What a studio on one person's machine allows."""
+
+_NEVER = _networks(
+    # Link-local, the clouds' other metadata services, "this host", multicast and reserved.
+    "169.254.0.0/16 fe80::/10 100.100.100.200/32 168.63.129.16/32 192.0.0.0/24 fd00:ec2::/32 "
+    "0.0.0.0/8 ::/128 224.0.0.0/3 ff00::/8"
+)
+_NOT_PUBLIC = PRIVATE + _networks(
+    "192.0.2.0/24 192.88.99.0/24 198.51.100.0/24 203.0.113.0/24 2001::/23 2001:db8::/32 3fff::/20"
+)
+_PUBLIC_V6 = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+
+
+class EgressRefused(Exception):
+    """The policy forbids this address. The message says why, and what would allow it."""
+
+
+def system_resolver(host: str, port: int) -> list[str]:
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(address[0]) for *_, address in found))
+
+
+@dataclass(frozen=True)
+class EgressPolicy:
+    allowed: Sequence[Network] = ()
+    own_ports: frozenset[int] = frozenset()
+    resolver: Callable[[str, int], list[str]] = system_resolver
+
+    def resolve(self, host: str, port: int) -> list[str]:
+        """The addresses to connect to, each checked. Raises OSError for an unknown name."""
+        try:
+            addresses = [host] if _is_literal(host) else self.resolver(host, port)
+        except UnicodeError:
+            raise socket.gaierror(socket.EAI_NONAME, "Not a valid host name") from None
+        for address in addresses:
+            self._check(host, ip_address(address), port)
+        return addresses
+
+    def check_literal(self, host: str, port: int) -> None:
+        """Check a host that is an address already. A name passes until it is resolved."""
+        if _is_literal(host):
+            self._check(host, ip_address(host), port)
+
+    def _check(self, host: str, given: Address, port: int) -> None:
+        address = _unwrapped(given)
+        subject = host if host == str(address) else f"{host} ({address})"
+        if _within(address, _NEVER):
+            raise EgressRefused(f"{subject} is a link-local or reserved address, never allowed.")
+        is_public = not _within(address, _NOT_PUBLIC) and (
+            address.version == 4 or address in _PUBLIC_V6
+        )
+        if not is_public and not _within(address, self.allowed):
+            raise EgressRefused(
+                f"{subject} is not a public address. An operator can allow its range in "
+                "CHAOSSTUDIO_EGRESS_ALLOW."
+            )
+        if port in self.own_ports and _is_this_machine(address):
+            raise EgressRefused(f"Port {port} on {subject} is the studio's own.")
+
+
+def _is_literal(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _unwrapped(address: Address) -> Address:
+    """The IPv4 address that a mapped, 6to4 or NAT64 address leads to."""
+    if isinstance(address, IPv4Address):
+        return address
+    if address in _NAT64:
+        return IPv4Address(address.packed[-4:])
+    return address.ipv4_mapped or address.sixtofour or address
+
+
+def _within(address: Address, networks: Sequence[Network]) -> bool:
+    return any(address in network for network in networks)
+
+
+def _is_this_machine(address: Address) -> bool:
+    """Only a local address can be bound, and binding sends nothing."""
+    try:
+        with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
+            probe.bind((str(address), 0))
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,39 @@
+"""Encrypting what must be read back, and hashing what need only be recognised."""
+
+import hashlib
+from collections.abc import Sequence
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+
+
+class WrongKey(Exception):
+    def __init__(self) -> None:
+        super().__init__(
+            "A stored secret cannot be decrypted. Add the key that it was saved under to "
+            "CHAOSSTUDIO_ENCRYPTION_KEYS, or enter the secret again."
+        )
+
+
+class Vault:
+    """Encrypts with the first key, and decrypts with any."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._fernet = MultiFernet([Fernet(key) for key in keys])
+
+    def lock(self, secret: bytes) -> bytes:
+        return self._fernet.encrypt(secret)
+
+    def unlock(self, locked: bytes | memoryview) -> bytes:
+        try:
+            return self._fernet.decrypt(bytes(locked))
+        except InvalidToken:
+            raise WrongKey from None
+
+
+def new_encryption_key() -> str:
+    return Fernet.generate_key().decode()
+
+
+def digest(token: str) -> str:
+    """For random tokens, which are too long to guess and so need no salt."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

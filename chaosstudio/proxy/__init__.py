@@ -1,0 +1,1 @@
+"""The stateless worker between an agent and its targets."""

@@ -1,0 +1,104 @@
+"""Between a run's endpoint and its target's URL, in both directions."""
+
+import re
+from dataclasses import dataclass
+from ipaddress import ip_address
+from urllib.parse import unquote, urljoin, urlsplit
+
+from chaosstudio.core.scenario import origin_of
+
+NO_SLASH = "~"
+"""After a target's name, this means its URL without the trailing slash, as a redirect may ask."""
+
+_ENDPOINT = re.compile(rf"/r/([^/?]+)/([^/?{NO_SLASH}]+)({NO_SLASH}|/[^?]*|)(?:\?(.*))?", re.DOTALL)
+_DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.?(?:[/\\;]|$)")
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+
+
+def endpoint(proxy_url: str, token: str, target: str) -> str:
+    return f"{proxy_url}/r/{token}/{target}"
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """A request's path, taken apart. Nothing in it is decoded."""
+
+    token: str
+    target: str
+    rest: str
+    query: str
+
+    @classmethod
+    def parse(cls, raw_path: str) -> "Route | None":
+        found = _ENDPOINT.fullmatch(raw_path)
+        return cls(found[1], found[2], found[3], found[4] or "") if found else None
+
+    @property
+    def leaves_the_target(self) -> bool:
+        return bool(self.rest and _DOT_SEGMENT.search(unquote(unquote(self.rest))))
+
+    def upstream_url(self, target_url: str) -> str:
+        base, _, own_query = target_url.partition("?")
+        if self.rest:
+            base = base.removesuffix("/") + self.rest.removeprefix(NO_SLASH)
+        query = "&".join(filter(None, (own_query, self.query)))
+        return f"{base}?{query}" if query else base
+
+    def public_location(self, location: str, target_url: str, proxy_url: str) -> str:
+        """A redirect within the target, as an address on the proxy. Any other stays as it is."""
+        try:
+            absolute = urljoin(self.upstream_url(target_url), location)
+            is_ours = _same_server(absolute, target_url)
+        except ValueError:
+            return location
+        to, target = urlsplit(absolute), urlsplit(target_url)
+        root = target.path.removesuffix("/")
+        if not is_ours or not (to.path == root or to.path.startswith(f"{root}/")):
+            return absolute
+        rest = "" if to.path == target.path else to.path.removeprefix(root) or NO_SLASH
+        query = f"&{to.query}&".replace(f"&{target.query}&", "&", 1).strip("&")
+        return endpoint(proxy_url, self.token, self.target) + rest + (f"?{query}" if query else "")
+
+
+def _same_server(url: str, other: str) -> bool:
+    """The scheme aside, since a server behind a TLS terminator often has it wrong."""
+    (_, host, port), (_, other_host, other_port) = origin_of(url), origin_of(other)
+    return host == other_host and (port == other_port or {port, other_port} == {80, 443})
+
+
+class OwnAddress:
+    """The names under which the proxy answers. It rewrites Host, so it must do this check."""
+
+    def __init__(self, public_url: str) -> None:
+        self._public = urlsplit(public_url)
+        self._public_url = public_url
+        self._names = {*_LOOPBACK_NAMES, self._public.hostname}
+
+    def accepts_host(self, host: str) -> bool:
+        """Rebinding needs a name, so any bare address is safe."""
+        name = _hostname(f"//{host}")
+        return name in self._names or _is_address(name)
+
+    def accepts_origin(self, origin: str, host: str) -> bool:
+        name = _hostname(origin)
+        return bool(name) and (name in self._names or name == _hostname(f"//{host}"))
+
+    def as_dialled(self, host: str) -> str:
+        """The proxy's URL for this client, which follows a redirect only within one origin."""
+        is_public = _hostname(f"//{host}") == self._public.hostname
+        return self._public_url if is_public else f"http://{host}"
+
+
+def _hostname(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ip_address(name)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,221 @@
+"""One request on its way through the proxy. Whatever happens, each call in it gets an outcome."""
+
+import asyncio
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from aiohttp import ClientResponse, web
+from multidict import CIMultiDict
+
+from chaosstudio.core.events import Body, Outcome, Upstream, stopped_waiting
+from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent
+from chaosstudio.core.reply import Failure
+from chaosstudio.core.scenario import Target
+from chaosstudio.journal.interface import JournalDown
+from chaosstudio.proxy import headers
+from chaosstudio.proxy.addresses import OwnAddress, Route
+from chaosstudio.proxy.agent import AgentLink, json_headers
+from chaosstudio.proxy.decoding import Undecodable
+from chaosstudio.proxy.memory import Holding
+from chaosstudio.proxy.plans import OpenRun
+from chaosstudio.proxy.protocols.base import Dialogue
+from chaosstudio.proxy.reading import Piece, ReplyReader
+from chaosstudio.proxy.recorder import Begun, Recorder
+from chaosstudio.proxy.upstream import BrokeOff, Unreachable, UpstreamClient
+
+PATIENCE_S = 30
+"""How long an abandoned call's reply is still awaited, to learn whether it took effect."""
+
+_WHY_NO_FAULT = {
+    Upstream.TOOL_ERROR: "The tool reported an error by itself.",
+    Upstream.ERROR: "The server answered with an error by itself.",
+    Upstream.DEFERRED: "The server's result comes with a later request, which passes unchanged.",
+    Upstream.REDIRECTED: "The server redirected the call. Use the final URL for the target.",
+    Upstream.NO_REPLY: "The server gave no reply.",
+    Upstream.UNREACHABLE: "The server could not be reached.",
+    Upstream.NOT_CALLED: "The call was not forwarded.",
+    Upstream.OK: "The reply was too large to hold (CHAOSSTUDIO_MAX_REPLY_BYTES).",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """A request that was admitted, with all that is known about it."""
+
+    request: web.Request
+    body: bytes
+    size: int
+    """Of the body, once decoded."""
+    route: Route
+    run: OpenRun
+    target: Target
+    dialogue: Dialogue
+    recorder: Recorder
+    holding: Holding
+    own_address: OwnAddress
+
+
+class Exchange(ABC):
+    def __init__(self, arrival: Arrival, begun: list[Begun], client: UpstreamClient) -> None:
+        self.arrival = arrival
+        self.dialogue, self.recorder = arrival.dialogue, arrival.recorder
+        self.agent = AgentLink(arrival.request)
+        self.pending = begun
+        self._client = client
+        self._deadline: asyncio.Timeout | None = None
+        self._forwarded = False
+        self._resumable = False
+
+    @abstractmethod
+    async def answer(self, upstream: ClientResponse, reader: ReplyReader) -> None:
+        """Take the upstream's response to the agent."""
+
+    async def serve(self) -> None:
+        arrival = self.arrival
+        request, target = arrival.request, arrival.target
+        self._forwarded = True
+        upstream = await self._client.send(
+            request.method,
+            arrival.route.upstream_url(target.url),
+            headers.for_upstream(request.headers, target.headers or {}),
+            arrival.body,
+        )
+        async with upstream:
+            reader = ReplyReader(upstream.headers, arrival.run.plan.limits, arrival.holding)
+            await self.answer(upstream, reader)
+
+    async def run(self) -> None:
+        try:
+            await self._serve_and_settle()
+        except JournalDown:
+            # An answer that is not in the record must not reach the agent.
+            self.agent.hang_up()
+
+    async def _serve_and_settle(self) -> None:
+        try:
+            await self._serve_within_patience()
+        except TimeoutError:
+            await self.settle_rest(Upstream.NO_REPLY if self._forwarded else Upstream.NOT_CALLED)
+        except Unreachable as error:
+            await self._fail(Upstream.UNREACHABLE, str(error))
+        except BrokeOff as error:
+            await self._fail(self.unanswered, str(error))
+        except Undecodable as error:
+            await self._fail(Upstream.ERROR, f"The reply cannot be read. {error}")
+
+    async def _serve_within_patience(self) -> None:
+        try:
+            async with asyncio.timeout(None) as self._deadline:
+                if self.agent.gone_at:
+                    self.abandon()
+                await self.serve()
+        finally:
+            self._deadline = None
+
+    def _stop_within(self, seconds: float) -> None:
+        deadline, when = self._deadline, asyncio.get_running_loop().time() + seconds
+        if deadline and not deadline.expired() and when < (deadline.when() or math.inf):
+            deadline.reschedule(when)
+
+    def abandon(self) -> None:
+        """The agent has hung up, or its run has ended."""
+        self.agent.leave()
+        struck = any(begun.strike for begun in self.pending)
+        keeps_reading = self.pending and (struck or not self.dialogue.closing_cancels)
+        self._stop_within(PATIENCE_S if keeps_reading else 0)
+
+    @property
+    def unanswered(self) -> Upstream:
+        return Upstream.DEFERRED if self._resumable else Upstream.NO_REPLY
+
+    def head_of(self, upstream: ClientResponse) -> CIMultiDict[str]:
+        head, arrival = headers.for_agent(upstream.headers), self.arrival
+        if location := head.get("Location"):
+            proxy_url = arrival.own_address.as_dialled(arrival.request.host)
+            head["Location"] = arrival.route.public_location(
+                location, arrival.target.url, proxy_url
+            )
+        return head
+
+    def messages_in(self, piece: Piece) -> Iterator[tuple[Json, bytes]]:
+        """Each message in a piece, with its own bytes."""
+        if piece.raw.startswith(b"id:") or b"\nid:" in piece.raw[:200]:
+            self._resumable = True
+        data = json_or_absent(piece.data)
+        for message in self.dialogue.messages(data):
+            yield message, piece.data if message is data else json_bytes(message)
+
+    async def observe(self, status: int, message: Json, data: bytes) -> None:
+        """Record what a message that passes unchanged tells about the run."""
+        dialogue = self.dialogue
+        if dialogue.lists_tools:
+            await self.recorder.tools_listed(dialogue.listed_tools(message))
+        if dialogue.follows_up and (key := dialogue.followed_up(message)):
+            outcome = self.outcome(dialogue.result_of(message), self.recorder.body(status, data))
+            await self.recorder.followed_up(key, outcome)
+        if begun := next((b for b in self.pending if dialogue.answers(message, b.call)), None):
+            result = dialogue.result_of(message) if status < 300 else Upstream.ERROR
+            deferred = result is Upstream.DEFERRED
+            key = dialogue.follow_up_key(begun.call, message) if deferred else None
+            body = self.recorder.body(status, data)
+            await self._settle_unstruck(begun, self.outcome(result, body, follow_up_key=key))
+
+    async def conclude(self, status: int, reader: ReplyReader) -> None:
+        """The response is ending. Settle the calls that no message in it answered."""
+        if not self.pending:
+            return
+        spill = reader.spill
+        body = (
+            self.recorder.spilled(status, spill)
+            if spill
+            else self.recorder.body(status, reader.body)
+        )
+        if 300 <= status < 400:
+            await self.settle_rest(Upstream.REDIRECTED, body)
+        elif status < 300 and spill:
+            await self.settle_rest(Upstream.OK, body)
+        elif status < 300 and reader.is_stream:
+            await self.settle_rest(self.unanswered)
+        else:
+            await self.settle_rest(Upstream.ERROR, body)
+
+    def outcome(self, upstream: Upstream, response: Body | None = None, **more: Json) -> Outcome:
+        now = time.time()
+        fields = {"replied_at": now if response else None, **more}
+        return Outcome(ended_at=now, upstream=upstream, upstream_response=response, **fields)
+
+    async def settle(self, begun: Begun, outcome: Outcome) -> None:
+        if self.agent.gone_at:
+            outcome = stopped_waiting(outcome, self.agent.gone_at)
+        await self.recorder.end(begun, outcome)
+        self.pending.remove(begun)
+        if self.agent.gone_at and not self.pending:
+            self._stop_within(0)
+
+    async def settle_rest(self, result: Upstream, body: Body | None = None, **more: Json) -> None:
+        for begun in list(self.pending):
+            key = begun.call.request_key if result is Upstream.DEFERRED else None
+            await self._settle_unstruck(
+                begun, self.outcome(result, body, follow_up_key=key, **more)
+            )
+
+    async def _settle_unstruck(self, begun: Begun, outcome: Outcome) -> None:
+        if begun.strike:
+            reason = self.dialogue.unfaultable or _WHY_NO_FAULT[outcome.upstream]
+            outcome = outcome.model_copy(update={"effects": begun.strike.miss(reason)})
+        await self.settle(begun, outcome)
+
+    async def _fail(self, result: Upstream, cause: str) -> None:
+        if self.agent.response is not None:
+            await self.settle_rest(result, proxy_error=cause)
+            self.agent.hang_up()
+            return
+        text = f"Chaos Studio could not get a reply from the target '{self.arrival.target.name}'."
+        status, message = self.dialogue.word(Failure(502, f"{text} {cause}"))
+        data = json_bytes(message)
+        delivered = self.recorder.body(status, data)
+        await self.settle_rest(result, proxy_error=cause, altered_response=delivered)
+        await self.agent.send(status, json_headers(), data)

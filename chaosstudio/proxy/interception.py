@@ -1,0 +1,83 @@
+"""Responses in which one message is changed, while the rest pass as they come."""
+
+from abc import abstractmethod
+
+from aiohttp import ClientResponse
+
+from chaosstudio.core.jsondata import json_bytes, json_or_absent
+from chaosstudio.proxy.exchange import Exchange
+from chaosstudio.proxy.headers import forget_body
+from chaosstudio.proxy.reading import Piece, ReplyReader
+from chaosstudio.proxy.sse import SseEvent
+from chaosstudio.proxy.upstream import BrokeOff, chunks_of
+
+
+class Interception(Exchange):
+    withholds_head = False
+    """Keep the status and headers of a stream back, because they may yet be replaced."""
+
+    @abstractmethod
+    async def intercept(self, piece: Piece) -> bool:
+        """Send this piece on, changed or not. True if that ended the response."""
+
+    async def answer(self, upstream: ClientResponse, reader: ReplyReader) -> None:
+        self.upstream, self.is_stream = upstream, reader.is_stream
+        self.head = self.head_of(upstream)
+        self._backlog = bytearray()
+        if self.is_stream:
+            forget_body(self.head)
+            if not self.withholds_head:
+                await self.flush()
+        try:
+            async for chunk, last in chunks_of(upstream):
+                pieces = reader.feed(chunk, last)
+                if last and reader.spill:
+                    await self.conclude(upstream.status, reader)
+                for piece in pieces:
+                    if await self.intercept(piece):
+                        return
+                if reader.spill:
+                    await self.flush()
+        except BrokeOff:
+            await self.pass_on(reader.unfinished().raw)
+            await self.flush()
+            raise
+        await self.conclude(upstream.status, reader)
+        await self.flush()
+
+    async def pass_on(self, raw: bytes) -> None:
+        self._backlog += raw
+        has_room = len(self._backlog) <= self.arrival.run.plan.limits.max_kept_body_bytes
+        if self.agent.response is not None or (self.is_stream and not has_room):
+            await self.flush()
+
+    async def flush(self) -> None:
+        if self.agent.response is None:
+            await self.agent.start(self.upstream.status, self.head, self.upstream.reason)
+        backlog, self._backlog = bytes(self._backlog), bytearray()
+        await self.agent.write(backlog)
+
+    async def pass_changed(self, piece: Piece, data: bytes) -> None:
+        """Send other data in a piece's place, framed as it was."""
+        if self.is_stream:
+            await self.pass_on(SseEvent(piece.raw).with_data(data).raw)
+            await self.flush()
+        else:
+            forget_body(self.head)
+            await self.agent.send(self.upstream.status, self.head, data)
+
+
+class SchemaHiding(Interception):
+    """A tool list for a profile with `hide_output_schemas`."""
+
+    async def intercept(self, piece: Piece) -> bool:
+        messages = list(self.messages_in(piece))
+        for message, data in messages:
+            await self.observe(self.upstream.status, message, data)
+        hidden = [self.dialogue.without_output_schemas(message) for message, _ in messages]
+        if hidden == [message for message, _ in messages]:
+            await self.pass_on(piece.raw)
+        else:
+            is_batch = isinstance(json_or_absent(piece.data), list)
+            await self.pass_changed(piece, json_bytes(hidden if is_batch else hidden[0]))
+        return False

@@ -1,0 +1,80 @@
+"""The plans that a proxy has read lately. Losing them loses nothing."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Hashable
+
+from multidict import MultiMapping
+
+from chaosstudio.core.events import Note, NoteKind
+from chaosstudio.core.plan import Plan
+from chaosstudio.core.redaction import Redactor, is_credential_header, secrets_in
+from chaosstudio.journal.interface import Journal, RunFull
+
+MOST_CACHED_RUNS = 1000
+MOST_REMEMBERED = 10_000
+MOST_CREDENTIALS = 200
+
+
+class OpenRun:
+    def __init__(self, plan: Plan, token: str, journal: Journal) -> None:
+        self.plan = plan
+        self.journal = journal
+        self.targets = {target.name: target for target in plan.targets}
+        headers = [pair for target in plan.targets for pair in (target.headers or {}).items()]
+        self._redactor = Redactor([token, *secrets_in(headers)])
+        self._seen: set[Hashable] = set()
+
+    async def redactor_for(self, headers: MultiMapping[str]) -> Redactor:
+        """One that knows the run's secrets, and the credentials that the agent has sent."""
+        sent = [pair for pair in headers.items() if is_credential_header(pair[0])]
+        new = [secret for secret in secrets_in(sent) if self._redactor.lacks(secret)]
+        if not new:
+            return self._redactor
+        redactor = Redactor([*self._redactor.secrets, *new])
+        if len(redactor.secrets) <= MOST_CREDENTIALS:
+            await self.journal.confide(self.plan.run_id, new)
+            self._redactor = Redactor([*self._redactor.secrets, *new])
+        return redactor
+
+    def is_news(self, what: Hashable) -> bool:
+        """True the first time only, which spares the journal repeated notes."""
+        if what in self._seen or len(self._seen) > MOST_REMEMBERED:
+            return False
+        self._seen.add(what)
+        return True
+
+    async def note(self, note: Note) -> None:
+        try:
+            await self.journal.note(self.plan.run_id, note)
+        except RunFull as full:
+            await self.overflowed(full)
+
+    async def refused(self, message: str) -> None:
+        if self.is_news(message):
+            await self.note(Note(kind=NoteKind.REFUSED, key="", at=time.time(), message=message))
+
+    async def overflowed(self, full: RunFull) -> str:
+        message = f"The run reached {self.plan.limits.cite(full.limit)}."
+        if self.is_news(message):
+            await self.note(Note(kind=NoteKind.OVERFLOW, key="", at=time.time(), message=message))
+        return message
+
+
+class Plans:
+    """A plan never changes, so it can be kept. Whether its run is open is asked each time."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._runs: OrderedDict[str, OpenRun] = OrderedDict()
+
+    async def get(self, token: str) -> OpenRun | None:
+        if run := self._runs.get(token):
+            self._runs.move_to_end(token)
+            return run
+        if (plan := await self._journal.plan(token)) is None:
+            return None
+        run = self._runs.setdefault(token, OpenRun(plan, token, self._journal))
+        if len(self._runs) > MOST_CACHED_RUNS:
+            self._runs.popitem(last=False)
+        return run

@@ -1,0 +1,19 @@
+"""One module for each kind of target."""
+
+from chaosstudio.core.damage.document import Document
+from chaosstudio.core.events import Body
+from chaosstudio.core.jsondata import ABSENT, Json, json_or_absent
+from chaosstudio.proxy.protocols.base import Dialogue
+from chaosstudio.proxy.protocols.mcp import McpDialogue
+
+PROTOCOLS: dict[str, type[Dialogue]] = {"mcp": McpDialogue}
+
+
+def data_in(kind: str, body: Body | None) -> Json:
+    """The tool's data in a recorded response, or its bare text if that is no whole message."""
+    if body is None:
+        return None
+    message = json_or_absent(body.text)
+    if message is ABSENT:
+        return body.text
+    return Document(PROTOCOLS[kind].payload_of(message)).content

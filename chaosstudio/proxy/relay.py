@@ -1,0 +1,37 @@
+"""A request with no fault: the response's bytes go to the agent as they come."""
+
+from aiohttp import ClientResponse
+
+from chaosstudio.core.events import Upstream
+from chaosstudio.proxy.decoding import Undecodable
+from chaosstudio.proxy.exchange import Exchange
+from chaosstudio.proxy.reading import ReplyReader
+from chaosstudio.proxy.upstream import chunks_of
+
+
+class Relay(Exchange):
+    async def answer(self, upstream: ClientResponse, reader: ReplyReader) -> None:
+        self._overhears = self.dialogue.lists_tools or self.dialogue.follows_up
+        head = self.head_of(upstream)
+        # Headers alone are a whole response when there is no body, so those wait for the record.
+        if not upstream.content.is_eof():
+            await self.agent.start(upstream.status, head, upstream.reason)
+        async for chunk, last in chunks_of(upstream):
+            if self.pending or self._overhears:
+                await self._inspect(upstream.status, reader, chunk, last)
+            if self.agent.response is None:
+                await self.agent.start(upstream.status, head, upstream.reason)
+            await self.agent.write(chunk)
+
+    async def _inspect(self, status: int, reader: ReplyReader, chunk: bytes, last: bool) -> None:
+        try:
+            pieces = reader.feed(chunk, last)
+        except Undecodable as error:
+            self._overhears = False
+            await self.settle_rest(Upstream.ERROR, proxy_error=f"The reply cannot be read. {error}")
+            return
+        for piece in pieces:
+            for message, data in self.messages_in(piece):
+                await self.observe(status, message, data)
+        if last:
+            await self.conclude(status, reader)
