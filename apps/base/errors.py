@@ -1,0 +1,30 @@
+"""How a service says no. The message tells the user what to do next."""
+
+
+class Refused(Exception):
+    status = 400
+    code = "invalid"
+
+
+class Malformed(Refused):
+    code = "malformed_json"
+
+
+class Forbidden(Refused):
+    status = 403
+    code = "forbidden"
+
+
+class NotFound(Refused):
+    status = 404
+    code = "not_found"
+
+
+class Conflict(Refused):
+    status = 409
+    code = "conflict"
+
+
+class TooLarge(Refused):
+    status = 413
+    code = "too_large"

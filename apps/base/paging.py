@@ -1,0 +1,70 @@
+"""Lists, newest first, a page at a time."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+from django.db.models import Model, Q, QuerySet
+from drf_spectacular.utils import OpenApiParameter
+from pydantic import BaseModel, Field
+from rest_framework.request import Request
+
+from chaosstudio.config import config
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.values import Record, Spec
+
+Row = TypeVar("Row", bound=Model)
+Item = TypeVar("Item", bound=BaseModel)
+
+
+class Page(Record, Generic[Item]):
+    results: list[Item]
+    next: str | None = None
+
+    @classmethod
+    def model_parametrized_name(cls, params: tuple[Any, ...]) -> str:
+        return f"{params[0].__name__}Page"
+
+
+class PageQuery(Spec):
+    limit: int = Field(100, ge=1, le=1000)
+    after: UUID | None = None
+    """The last id of the page before."""
+
+
+class ArchiveQuery(PageQuery):
+    archived: bool = False
+
+
+def page_of(
+    rows: QuerySet[Row], request: Request, query: PageQuery, show: Callable[[Row], Item]
+) -> Page[Item]:
+    if query.after:
+        everything = rows.model._default_manager.filter(pk=query.after)
+        if (made := everything.values_list("created_at", flat=True).first()) is None:
+            raise Invalid({"after": "Nothing has this id. Follow `next` as it was given."})
+        rows = rows.filter(Q(created_at__lt=made) | Q(created_at=made, pk__lt=query.after))
+    found = list(rows.order_by("-created_at", "-pk")[: query.limit + 1])
+    shown = found[: query.limit]
+    more = next_url(request, shown[-1].pk) if found[query.limit :] else None
+    return Page(results=[show(row) for row in shown], next=more)
+
+
+def next_url(request: Request, after: object) -> str:
+    query = request.GET.copy()
+    query["after"] = str(after)
+    return f"{config().variables.public_url}{request.path}?{query.urlencode()}"
+
+
+def parameters_of(query: type[BaseModel]) -> list[OpenApiParameter]:
+    """A query model's fields, for the OpenAPI document."""
+    schema = query.model_json_schema()
+
+    def plain(field: Any) -> Any:
+        field = field.get("anyOf", [field])[0]
+        return schema["$defs"][field["$ref"].rpartition("/")[2]] if "$ref" in field else field
+
+    return [
+        OpenApiParameter(name, plain(field), description=field.get("description", ""))
+        for name, field in schema["properties"].items()
+    ]

@@ -1,0 +1,1 @@
+"""A run beside its base run, and its exports."""

@@ -1,0 +1,31 @@
+from uuid import UUID
+
+from django.http import HttpResponseBase
+from django.urls import path
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.comparison.exports import download, fetch_export
+from apps.comparison.json_export import RunExport
+from apps.comparison.models import Format
+from apps.runs.models import BULKY, Run
+from apps.workspaces.access import WorkspaceView, operation
+from chaosstudio.core.values import Record
+
+
+class Pending(Record):
+    message: str = "The file is being made. Ask again after `Retry-After` seconds."
+
+
+def _export(pk: UUID, file_format: Format) -> HttpResponseBase:
+    export = fetch_export(run=Run.find(pk, *BULKY), file_format=file_format)
+    return download(export) if export else Response(Pending(), 202, headers={"Retry-After": "1"})
+
+
+class JsonExport(WorkspaceView):
+    @operation("export_json", {200: RunExport, 202: Pending})
+    def get(self, request: Request, pk: UUID) -> HttpResponseBase:
+        return _export(pk, Format.JSON)
+
+
+urlpatterns = [path("runs/<uuid:pk>/export.json", JsonExport.as_view())]

@@ -1,0 +1,1 @@
+"""Judging runs, and keeping the verdicts."""

@@ -1,0 +1,45 @@
+"""Which judge a workspace has: its own, else the installation's, else the built-in one."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+from apps.judging.models import WorkspaceJudge
+from apps.workspaces.models import Workspace
+from chaosstudio.config import config
+from chaosstudio.core.judge.base import Judge
+from chaosstudio.core.judge.builtin import BuiltinJudge
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.scenario import origin_of
+from chaosstudio.net.egress import EgressRefused
+from chaosstudio.net.llm.judge import LlmJudge
+from chaosstudio.net.llm.providers import JudgeSpec
+
+
+def set_judge(*, workspace: Workspace, spec: JudgeSpec) -> None:
+    """A judge given no key keeps its own, unless that would now go to another origin."""
+    origin = origin_of(spec.base_url)
+    try:
+        config().egress.check_literal(*origin[1:])
+    except EgressRefused as refusal:
+        raise Invalid({"url": str(refusal)}) from None
+    locked = config().vault.lock(spec.api_key.encode()) if spec.api_key else None
+    before = WorkspaceJudge.objects.first()
+    if spec.api_key is None and before and origin_of(before.spec.base_url) == origin:
+        locked = bytes(before.locked_api_key) if before.locked_api_key else None
+    fields = {"spec": spec.model_copy(update={"api_key": None}), "locked_api_key": locked}
+    WorkspaceJudge.objects.update_or_create(workspace=workspace, defaults=fields)
+
+
+def remove_judge() -> None:
+    WorkspaceJudge.objects.all().delete()
+
+
+def llm_judge_spec() -> JudgeSpec | None:
+    if (own := WorkspaceJudge.objects.first()) is None:
+        return config().judge
+    key = config().vault.unlock(own.locked_api_key).decode() if own.locked_api_key else None
+    return own.spec.model_copy(update={"api_key": key})
+
+
+def open_judge() -> AbstractContextManager[Judge]:
+    spec = llm_judge_spec()
+    return LlmJudge(spec, config().egress) if spec else nullcontext(BuiltinJudge())

@@ -1,0 +1,46 @@
+"""Judges and judgements as the API shows them."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from apps.judging import models
+from chaosstudio.config import config
+from chaosstudio.core.assessment import Summary
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import JudgedEpisode
+
+
+class Judge(Record):
+    source: Literal["workspace", "installation", "builtin"]
+    provider: str | None = None
+    model: str | None = None
+    url: str | None = None
+    """Shown only for the workspace's own judge."""
+    has_api_key: bool = False
+
+
+def show_judge() -> Judge:
+    if own := models.WorkspaceJudge.objects.first():
+        fields = own.spec.model_dump(include={"provider", "model", "url"})
+        return Judge(source="workspace", has_api_key=own.locked_api_key is not None, **fields)
+    if shared := config().judge:
+        return Judge(source="installation", provider=shared.provider, model=shared.model)
+    return Judge(source="builtin")
+
+
+class Judgement(Summary):
+    id: UUID
+    revision: int
+    created_at: datetime
+    episodes: tuple[JudgedEpisode, ...]
+
+
+def show_judgement(row: models.Judgement) -> Judgement:
+    return Judgement(
+        **vars(row.assessment.summary),
+        id=row.pk,
+        revision=row.revision,
+        created_at=row.created_at,
+        episodes=row.assessment.episodes,
+    )

@@ -1,0 +1,111 @@
+"""Judging a run, and judging it again."""
+
+import logging
+from datetime import timedelta
+
+from django.db import DatabaseError, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.base.errors import Conflict
+from apps.base.leases import MOST_ATTEMPTS, claim
+from apps.judging.judges import open_judge
+from apps.judging.models import EventVerdict, Judgement
+from apps.runs.models import JUDGED, Run, Status
+from apps.runs.records import is_whole, load_record
+from apps.runs.services import SCORE_TASK
+from chaosstudio.celery import wake
+from chaosstudio.core.assessment import Assessment, Summary, assess
+from chaosstudio.core.scenario import ScenarioSpec, ToolFacts
+from chaosstudio.net.secrets import WrongKey
+from chaosstudio.proxy.exchange import PATIENCE_S
+
+logger = logging.getLogger(__name__)
+
+RECORD_WAIT = timedelta(seconds=PATIENCE_S + 15)
+"""How long a sealed run waits for its last outcomes, before they count as lost."""
+
+
+def score_run(*, run: Run) -> None:
+    """Judge the run if it is ready and nobody else is at it. Otherwise do nothing."""
+    if run.status != Status.SCORING or _is_waiting(run):
+        return
+    with claim(Run.objects.filter(pk=run.pk, status=Status.SCORING)) as mine:
+        if mine is not None and (claimed := mine.first()):
+            _save(claimed, mine, _assess(claimed))
+
+
+def _is_waiting(run: Run) -> bool:
+    if run.record_lost or is_whole(run):
+        return False
+    in_time = run.ended_at is not None and timezone.now() < run.ended_at + RECORD_WAIT
+    return run.sealed_count is None or in_time
+
+
+def _assess(run: Run) -> Assessment:
+    if run.record_lost:
+        return _failed("The record is incomplete: the journal lost this run. Run the agent again.")
+    if run.attempts > MOST_ATTEMPTS:
+        return _failed("Judging was cut off several times. See the worker's log, then rescore.")
+    try:
+        record = load_record(run)
+        if len(record.events) != run.sealed_count:
+            return _failed(
+                f"The record is incomplete: it holds {len(record.events):,} of "
+                f"{run.sealed_count:,} calls. Run the agent again."
+            )
+        with open_judge() as judge:
+            return assess(record, judge)
+    except WrongKey as error:
+        return _failed(str(error))
+    except DatabaseError:
+        raise  # The lease runs out, and the sweep tries again.
+    except Exception:
+        logger.exception("Judging the run %s failed", run.pk)
+        return _failed("Judging failed inside the studio. See the worker's log, then rescore.")
+
+
+def _failed(reason: str) -> Assessment:
+    return Assessment(summary=Summary(status="failed", reason=reason))
+
+
+@transaction.atomic
+def _save(run: Run, mine: QuerySet[Run], assessment: Assessment) -> None:
+    summary, revision = assessment.summary, run.revision + 1
+    result = {"status": summary.status, "summary": summary, "score": summary.score}
+    if not mine.update(**result, revision=revision, lease_id=None, lease_until=None):
+        return
+    Judgement(
+        workspace_id=run.workspace_id, run=run, revision=revision, assessment=assessment
+    ).save()
+    EventVerdict.objects.filter(run=run).delete()
+    verdicts = (
+        EventVerdict(run=run, seq=seq, episode=episode.events[0], verdict=episode.verdict)
+        for episode in assessment.episodes
+        for seq in episode.events
+    )
+    EventVerdict.objects.bulk_create(verdicts, batch_size=1000)
+
+
+def rescore_run(*, run: Run) -> None:
+    """Judge the run again, with today's judge. Its earlier verdicts stay as history."""
+    if run.status not in (*JUDGED, Status.SCORING):
+        advice = "Complete it first." if run.status == Status.ACTIVE else "Start a new run."
+        raise Conflict(f"This run is {run.status}, so there is nothing to judge. {advice}")
+    fields: dict[str, object] = {"summary": None, "score": None, "attempts": 0}
+    if run.status == Status.FAILED:
+        fields["scenario_spec"] = _with_gaps_filled(run.scenario_spec, run.scenario.spec)
+        fields["catalog"] = run.catalog.with_unknown(run.scenario.catalog.tools)
+    if Run.objects.filter(pk=run.pk, status__in=JUDGED).update(status=Status.SCORING, **fields):
+        transaction.on_commit(lambda: wake(SCORE_TASK, run.pk))
+
+
+def _with_gaps_filled(frozen: ScenarioSpec, current: ScenarioSpec) -> ScenarioSpec:
+    """A run that had no verdict for want of a tool's effect or identity takes them up late."""
+    tools = dict(frozen.tools)
+    for name, facts in current.tools.items():
+        late = facts.model_dump(include={"effect", "identity"}, exclude_none=True)
+        if late:
+            given = tools.get(name, ToolFacts()).model_dump(exclude_none=True)
+            tools[name] = ToolFacts.model_validate({**late, **given})
+    return frozen.model_copy(update={"tools": tools})

@@ -1,0 +1,53 @@
+from django.db import transaction
+
+from apps.profiles.models import Profile
+from apps.scenarios.models import Scenario
+from apps.scenarios.services import require_in_use
+from chaosstudio.config import config
+from chaosstudio.core.presets import STANDARD_SUITE
+from chaosstudio.core.profile import ProfileSpec
+
+
+def create_profile(*, scenario: Scenario, spec: ProfileSpec) -> Profile:
+    require_in_use(scenario)
+    return _store(Profile(workspace_id=scenario.workspace_id, scenario=scenario), spec)
+
+
+def change_profile(*, profile: Profile, spec: ProfileSpec) -> Profile:
+    """A standard profile whose faults are edited is no longer standard."""
+    before = profile.spec
+    if (spec.injections, spec.hide_output_schemas) != (
+        before.injections,
+        before.hide_output_schemas,
+    ):
+        profile.standard_key = ""
+    return _store(profile, spec)
+
+
+def _store(profile: Profile, spec: ProfileSpec) -> Profile:
+    spec.check_against(profile.scenario.spec, profile.scenario.catalog, config().limits)
+    profile.name = spec.name
+    profile.spec = ProfileSpec(**{name: getattr(spec, name) for name in ProfileSpec.model_fields})
+    profile.save()
+    return profile
+
+
+def archive_profile(*, profile: Profile, archived: bool = True) -> None:
+    profile.archived = archived
+    profile.save(update_fields=["archived"])
+
+
+@transaction.atomic
+def add_standard_suite(*, scenario: Scenario) -> list[Profile]:
+    """The five standard profiles. Those that are missing are made, and archived ones restored."""
+    require_in_use(scenario)
+    suite = Profile.objects.filter(scenario=scenario, standard_key__in=STANDARD_SUITE)
+    suite.update(archived=False)
+    return [
+        Profile.objects.get_or_create(
+            scenario=scenario,
+            standard_key=key,
+            defaults={"workspace_id": scenario.workspace_id, "name": spec.name, "spec": spec},
+        )[0]
+        for key, spec in STANDARD_SUITE.items()
+    ]

@@ -1,0 +1,38 @@
+"""Moving the journal into the database, in a loop that never waits behind judging."""
+
+import logging
+import threading
+
+from django.db import connection
+from django_scopes import scopes_disabled
+from filelock import FileLock
+
+from apps.runs.ingest import ingest
+from chaosstudio.config import config
+
+logger = logging.getLogger(__name__)
+
+BATCH = 2000
+IDLE_S, AFTER_ERROR_S = 0.05, 1.0
+
+
+def drain_once() -> int:
+    """Store one batch, and only then delete it. Gives its size."""
+    journal = config().journal
+    # With two drains at once, one could miss a start that the other has not yet committed.
+    with FileLock(config().home / "drain.lock"), scopes_disabled():
+        if entries := journal.read(BATCH):
+            ingest(entries)
+            journal.delete(entries)
+    return len(entries)
+
+
+def drain_until(stop: threading.Event) -> None:
+    pause = 0.0
+    while not stop.wait(pause):
+        try:
+            pause = 0 if drain_once() == BATCH else IDLE_S
+        except Exception:
+            logger.exception("The drain failed, and will try again")
+            connection.close()
+            pause = AFTER_ERROR_S

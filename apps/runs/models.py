@@ -1,0 +1,146 @@
+from typing import ClassVar
+
+from django.db import models
+from django_scopes import ScopedManager
+
+from apps.base.fields import PackedField
+from apps.base.leases import Leased
+from apps.profiles.models import Profile
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Owned
+from chaosstudio.config import config
+from chaosstudio.core import events
+from chaosstudio.core.assessment import Summary
+from chaosstudio.core.profile import Injection, ProfileSpec
+from chaosstudio.core.report import Report
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog
+from chaosstudio.core.traces.steps import Trace
+from chaosstudio.proxy.addresses import endpoint
+
+
+class Status(models.TextChoices):
+    ACTIVE = "active"
+    SCORING = "scoring"
+    SCORED = "scored"
+    INCONCLUSIVE = "inconclusive"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+
+
+JUDGED = (Status.SCORED, Status.INCONCLUSIVE, Status.FAILED)
+BULKY = ("catalog", "trace")
+"""The columns of a run that most of its readers leave out."""
+
+
+class Run(Owned, Leased):
+    scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
+    profile = models.ForeignKey(Profile, on_delete=models.CASCADE, null=True, related_name="+")
+    base_run = models.ForeignKey("self", on_delete=models.SET_NULL, null=True, related_name="+")
+    system_name = models.CharField(max_length=200, blank=True)
+    seed = models.BigIntegerField()
+    status = models.CharField(max_length=20, choices=Status, default=Status.ACTIVE, db_index=True)
+
+    scenario_spec = PackedField(ScenarioSpec)
+    profile_spec = PackedField(ProfileSpec, null=True)
+    catalog = PackedField(Catalog)
+
+    locked_token = models.BinaryField(null=True)
+    idempotency_digest = models.CharField(max_length=64, blank=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+    expires_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    sealed_count = models.IntegerField(null=True)
+    """The final number of calls, once every entry before the seal has been stored."""
+    record_lost = models.BooleanField(default=False)
+
+    report = PackedField(Report, null=True)
+    """Without its trace."""
+    trace = PackedField(Trace, null=True)
+    report_digest = models.CharField(max_length=64, blank=True)
+
+    summary = PackedField(Summary, null=True)
+    score = models.FloatField(null=True)
+    revision = models.PositiveIntegerField(default=0)
+    """How often the run has been judged."""
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["workspace", "-created_at"]),
+            models.Index(
+                fields=["ended_at"],
+                condition=models.Q(sealed_count=None, record_lost=False),
+                name="unsealed_runs",
+            ),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["workspace", "idempotency_digest"],
+                condition=~models.Q(idempotency_digest=""),
+                name="one_run_per_idempotency_key",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+    @property
+    def url(self) -> str:
+        return f"{config().variables.public_url}/chaos-studio?chaosRunId={self.pk}"
+
+    @property
+    def injections(self) -> tuple[Injection, ...]:
+        return self.profile_spec.injections if self.profile_spec else ()
+
+    @property
+    def status_reason(self) -> str | None:
+        if self.status == Status.EXPIRED:
+            return "The run was not completed within its life (CHAOSSTUDIO_MAX_RUN_SECONDS)."
+        if self.status == Status.CANCELLED:
+            return "The run was cancelled."
+        return self.summary.reason if self.summary else None
+
+    @property
+    def token(self) -> str | None:
+        return config().vault.unlock(self.locked_token).decode() if self.locked_token else None
+
+    def endpoints(self) -> dict[str, str]:
+        """Empty once the run has ended. Only for those who may write."""
+        token, proxy_url = self.token, config().variables.proxy_url
+        names = [target.name for target in self.scenario_spec.targets]
+        return {name: endpoint(proxy_url, token, name) for name in names} if token else {}
+
+
+class Event(models.Model):
+    run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+", db_index=False)
+    seq = models.IntegerField()
+    ended = models.BooleanField()
+    matched = models.TextField(blank=True)
+    fired = models.TextField(blank=True)
+    """Like `matched`, the numbers of injections with commas between, for counting in SQL."""
+    start = PackedField(events.CallStart)
+    outcome = PackedField(events.Outcome, null=True)
+
+    objects: ClassVar[models.Manager["Event"]] = ScopedManager(workspace="run__workspace")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "seq"], name="one_event_per_seq")]
+
+    def __str__(self) -> str:
+        return f"{self.run_id} #{self.seq}"
+
+
+class Note(models.Model):
+    run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+", db_index=False)
+    key = models.CharField(max_length=64)
+    digest = models.CharField(max_length=64)
+    note = PackedField(events.Note)
+
+    objects: ClassVar[models.Manager["Note"]] = ScopedManager(workspace="run__workspace")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "key", "digest"], name="one_note")]
+
+    def __str__(self) -> str:
+        return f"{self.run_id} {self.key}"

@@ -1,0 +1,96 @@
+"""Reading a run's record back."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from django.db.models import Count, QuerySet
+
+from apps.runs.models import Event, Note, Run
+from chaosstudio.core import events
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.report import Report
+from chaosstudio.core.tallies import Tally
+from chaosstudio.proxy.protocols import data_in
+
+CHUNK = 1000
+
+
+def rows_of(run: Run) -> QuerySet[Event]:
+    return Event.objects.filter(run=run).order_by("seq")
+
+
+def read_events(run: Run, rows: QuerySet[Event]) -> Iterator[events.Event]:
+    """Some of a run's events, with what later requests showed about them."""
+    notes = Note.objects.filter(run=run)
+    found = rows.values_list("seq", "start", "outcome").iterator(CHUNK)
+    while chunk := [events.Event(*row) for row in islice(found, CHUNK)]:
+        keys = {key for event in chunk for key in event.note_keys}
+        yield from events.amend(chunk, notes.filter(key__in=keys).values_list("note", flat=True))
+
+
+def is_whole(run: Run) -> bool:
+    """Whether the database holds the sealed count of calls, each with its outcome."""
+    return run.sealed_count == rows_of(run).filter(ended=True).count()
+
+
+def full_report(run: Run) -> Report:
+    return (run.report or Report()).model_copy(update={"trace": run.trace})
+
+
+def load_record(run: Run) -> RunRecord:
+    notes = list(Note.objects.filter(run=run).order_by("pk").values_list("note", flat=True))
+    kinds = {target.name: target.kind for target in run.scenario_spec.targets}
+    base = run.base_run
+
+    def read_data(event: events.Event) -> Json:
+        response = event.outcome.upstream_response if event.outcome else None
+        return data_in(kinds[event.start.target], response)
+
+    return RunRecord(
+        scenario=run.scenario_spec,
+        catalog=run.catalog.with_unknown(tool for note in notes for tool in note.tools),
+        events=list(read_events(run, rows_of(run))),
+        report=full_report(run),
+        read_data=read_data,
+        injections=run.injections,
+        seed=run.seed,
+        notes=notes,
+        base=_as_base(base, run) if base and base.report and is_whole(base) else None,
+    )
+
+
+def _as_base(base: Run, run: Run) -> RunRecord:
+    """The base run's record, read with the chaos run's facts so that their calls compare."""
+    record = load_record(base)
+    return RunRecord(
+        scenario=run.scenario_spec,
+        catalog=run.catalog.with_unknown(record.catalog.tools),
+        events=record.events,
+        report=record.report,
+        read_data=record.read_data,
+    )
+
+
+def tallies_of(run: Run) -> Sequence[Tally]:
+    if run.summary and run.summary.injections:
+        return run.summary.injections
+    if not run.injections:
+        return ()
+    groups = list(
+        Event.objects.filter(run=run).values_list("matched", "fired").annotate(Count("pk"))
+    )
+    matched = _count((numbers, count) for numbers, _, count in groups)
+    fired = _count((numbers, count) for _, numbers, count in groups)
+    return [
+        Tally(sentence=injection.describe(), matched=matched[str(i)], fired=fired[str(i)])
+        for i, injection in enumerate(run.injections)
+    ]
+
+
+def _count(groups: Iterable[tuple[str, int]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for numbers, count in groups:
+        total.update(dict.fromkeys(numbers.split(","), count))
+    return total

@@ -1,0 +1,196 @@
+"""Runs and events as the API and the exports show them."""
+
+from datetime import UTC, datetime
+from typing import Literal, Self
+from uuid import UUID
+
+from pydantic import Field
+
+from apps.base.paging import PageQuery
+from apps.runs import models
+from apps.runs.records import full_report, tallies_of
+from chaosstudio.core import events
+from chaosstudio.core.assessment import Summary
+from chaosstudio.core.events import Body, FaultEffect, Upstream
+from chaosstudio.core.evidence.expectations import Expectation
+from chaosstudio.core.findings import Finding
+from chaosstudio.core.jsondata import ABSENT, Json, json_or_absent
+from chaosstudio.core.metrics import Metrics
+from chaosstudio.core.report import RunOutcome, Usage
+from chaosstudio.core.scoring import Card, lowest_card
+from chaosstudio.core.tallies import Tally
+from chaosstudio.core.values import Label, Record, Spec
+from chaosstudio.core.verdicts import Verdict
+
+LARGEST_SEED = 2**53 - 1
+
+
+class RunInput(Spec):
+    scenario: UUID
+    profile: UUID | None = None
+    """Left out, this is a base run."""
+    base_run: UUID | None = None
+    system_name: Label | None = None
+    seed: int | None = Field(None, ge=0, le=LARGEST_SEED)
+    """Left out, one is drawn."""
+
+
+class RunQuery(PageQuery):
+    scenario: UUID | None = None
+    profile: UUID | None = None
+    status: models.Status | None = None
+    system_name: Label | None = None
+
+
+class EventQuery(Spec):
+    limit: int = Field(500, ge=1, le=1000)
+    after: int = Field(0, ge=0, le=2**31 - 1)
+    """The last `seq` of the page before."""
+    triggered: bool | None = None
+
+
+class ListedRun(Record):
+    id: UUID
+    url: str
+    kind: Literal["base", "chaos"]
+    scenario: UUID
+    profile: UUID | None
+    base_run: UUID | None
+    status: models.Status
+    status_reason: str | None
+    system_name: str
+    seed: int
+    created_at: datetime
+    ended_at: datetime | None
+    expires_at: datetime
+    endpoints: dict[str, str]
+    """By target. Empty once the run has ended."""
+    score: float | None
+    lowest_card: str | None
+    task_score: float | None
+    duration_ms: int | None
+    judge: str | None
+    breakdown: dict[str, Card]
+    expectations: tuple[Expectation, ...]
+    injections: list[Tally]
+    findings: tuple[Finding, ...]
+    metrics: Metrics
+    metric_needs: dict[str, str]
+    """For each metric that is null, what it needs."""
+
+    @classmethod
+    def of(cls, run: models.Run, *, with_endpoints: bool, **more: object) -> Self:
+        summary = run.summary or Summary(status="failed")
+        fields = {
+            **vars(summary),
+            **{name: getattr(run, name) for name in _OWN_FIELDS},
+            "kind": "chaos" if run.profile_id else "base",
+            "scenario": run.scenario_id,
+            "profile": run.profile_id,
+            "base_run": run.base_run_id,
+            "endpoints": run.endpoints() if with_endpoints else {},
+            "lowest_card": lowest_card(summary.breakdown),
+            "injections": tallies_of(run),
+            "metric_needs": summary.metrics.needs,
+        }
+        return cls.model_validate({**fields, **more})
+
+
+_OWN_FIELDS = (
+    *("id", "url", "status", "status_reason", "system_name", "seed"),
+    *("created_at", "ended_at", "expires_at"),
+)
+
+
+class Run(ListedRun):
+    answer: str | None
+    outcome: RunOutcome | None
+    usage: Usage | None
+
+
+def show_run(run: models.Run, *, with_endpoints: bool) -> Run:
+    report = run.report
+    answer = report and (full_report(run).final_answer if report.answer is None else report.answer)
+    return Run.of(
+        run,
+        with_endpoints=with_endpoints,
+        answer=answer,
+        outcome=report and report.outcome,
+        usage=report and report.usage,
+    )
+
+
+class Response(Record):
+    status: int
+    body: Json
+    """The message, parsed if it is JSON and otherwise as text."""
+    size: int
+    truncated: bool
+    """Only the start of the message was kept."""
+    sha256: str | None
+
+    @classmethod
+    def of(cls, body: Body | None) -> Self | None:
+        if body is None:
+            return None
+        parsed = json_or_absent(body.text)
+        return cls(
+            status=body.status,
+            body=body.text if parsed is ABSENT else parsed,
+            size=body.size,
+            truncated=body.sha256 is not None,
+            sha256=body.sha256,
+        )
+
+
+class Event(Record):
+    seq: int
+    target: str
+    tool: str
+    method: str
+    arguments: Json
+    step: int
+    started_at: datetime
+    state: Literal["in_flight", "delivered", "abandoned"] = "in_flight"
+    duration_ms: float | None = None
+    triggered: bool
+    faults: list[str]
+    """The types that took effect."""
+    effects: tuple[FaultEffect, ...] = ()
+    """What each injection that fired changed, or why it changed nothing."""
+    upstream_called: bool | None = None
+    upstream_result: Upstream | None = None
+    proxy_error: str | None = None
+    upstream_response: Response | None = None
+    delivered_response: Response | None = None
+    episode: int | None
+    """The `seq` of its episode's first event."""
+    verdict: Verdict | None
+
+
+def show_event(event: events.Event, judged: tuple[int, Verdict | None] | None) -> Event:
+    start, outcome = event.start, event.outcome
+    episode, verdict = judged or (None, None)
+    ending = outcome and {
+        "state": "abandoned" if outcome.abandoned else "delivered",
+        "duration_ms": round(max(outcome.ended_at - start.started_at, 0) * 1000, 1),
+        "effects": outcome.effects,
+        "upstream_called": outcome.upstream not in (Upstream.NOT_CALLED, Upstream.UNREACHABLE),
+        "upstream_result": outcome.upstream,
+        "proxy_error": outcome.proxy_error,
+        "upstream_response": Response.of(outcome.upstream_response),
+        "delivered_response": Response.of(outcome.delivered_response),
+    }
+    return Event.model_validate(
+        {
+            **vars(start),
+            **(ending or {}),
+            "seq": event.seq,
+            "step": event.step,
+            "started_at": datetime.fromtimestamp(start.started_at, UTC),
+            "triggered": bool(event.faults),
+            "faults": event.faults,
+            "episode": episode,
+            "verdict": verdict,
+        }
+    )

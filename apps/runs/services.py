@@ -1,0 +1,171 @@
+"""Starting a run, and the three ways in which it ends."""
+
+import hashlib
+import logging
+import secrets
+from collections import defaultdict
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from apps.base.errors import Conflict
+from apps.profiles.models import Profile
+from apps.runs.models import BULKY, Run, Status
+from apps.scenarios.models import Scenario
+from apps.scenarios.services import require_in_use
+from chaosstudio.celery import wake
+from chaosstudio.config import config
+from chaosstudio.core.jsondata import Json, canonical
+from chaosstudio.core.plan import Plan
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.redaction import Redactor, secrets_in
+from chaosstudio.core.report import Report
+from chaosstudio.journal.interface import JournalDown
+
+logger = logging.getLogger(__name__)
+
+SCORE_TASK = "judging.score"
+
+
+def start_run(
+    *,
+    scenario: Scenario,
+    profile: Profile | None = None,
+    base_run: Run | None = None,
+    system_name: str = "",
+    seed: int | None = None,
+    idempotency_key: str = "",
+) -> Run:
+    """A new active run, or the one that the same request with the same key has started."""
+    ids = [row and str(row.pk) for row in (scenario, profile, base_run)]
+    key, request = idempotency_key and _digest(idempotency_key), _digest([ids, system_name, seed])
+    if key and (earlier := _started_with(key, request)):
+        return earlier
+    _check_parts(scenario, profile, base_run)
+    token = secrets.token_urlsafe(24)
+    run = Run(
+        workspace_id=scenario.workspace_id,
+        scenario=scenario,
+        profile=profile,
+        base_run=base_run,
+        system_name=system_name,
+        seed=secrets.randbelow(2**31) if seed is None else seed,
+        scenario_spec=scenario.spec,
+        profile_spec=profile.spec if profile else None,
+        catalog=scenario.catalog,
+        locked_token=config().vault.lock(token.encode()),
+        idempotency_digest=key,
+        request_digest=request,
+        expires_at=timezone.now() + timedelta(seconds=config().limits.max_run_seconds),
+    )
+    try:
+        with transaction.atomic():
+            run.save()
+            config().journal.publish(_plan(run, scenario), token)
+    except IntegrityError:
+        if key and (earlier := _started_with(key, request)):
+            return earlier
+        raise
+    return run
+
+
+def _digest(value: Json) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()
+
+
+def _started_with(key: str, request: str) -> Run | None:
+    run = Run.objects.defer(*BULKY).filter(idempotency_digest=key).first()
+    if run and run.request_digest != request:
+        raise Conflict("This Idempotency-Key started a run with another body. Use a new key.")
+    return run
+
+
+def _check_parts(scenario: Scenario, profile: Profile | None, base_run: Run | None) -> None:
+    require_in_use(scenario)
+    if profile and profile.scenario_id != scenario.pk:
+        raise Invalid({"profile": f"'{profile.name}' belongs to another scenario."})
+    if profile and profile.archived:
+        raise Conflict(f"The profile '{profile.name}' is archived. Restore it first.")
+    if base_run and (problem := _unfit_base(base_run, scenario, profile)):
+        raise Invalid({"base_run": problem})
+
+
+def _unfit_base(base_run: Run, scenario: Scenario, profile: Profile | None) -> str | None:
+    if base_run.scenario_id != scenario.pk:
+        name = base_run.scenario_spec.name
+        return f"This run belongs to another scenario, '{name}'. Use a base run of this one."
+    if base_run.profile_id:
+        return "This is a chaos run. A base run is one that was started with no profile."
+    if profile is None:
+        return "Only a chaos run has a base run. Give a profile too, or leave this out."
+    if base_run.status in (Status.CANCELLED, Status.EXPIRED, Status.FAILED):
+        return f"This run is {base_run.status}, so its record is not whole. Make a new base run."
+    return None
+
+
+def _plan(run: Run, scenario: Scenario) -> Plan:
+    schemas: dict[str, dict[str, Json]] = defaultdict(dict)
+    for tool in run.catalog.tools if run.profile_spec else ():
+        schemas[tool.target][tool.name] = tool.output_schema
+    return Plan(
+        run_id=str(run.pk),
+        workspace_id=str(run.workspace_id),
+        seed=run.seed,
+        expires_at=run.expires_at.timestamp(),
+        targets=scenario.targets_with_secrets(),
+        injections=run.injections,
+        hide_output_schemas=bool(run.profile_spec and run.profile_spec.hide_output_schemas),
+        output_schemas=schemas,
+        limits=config().limits,
+    )
+
+
+def complete_run(*, run: Run, report: Report) -> None:
+    """End the run and have it judged. Saying the same thing twice is harmless."""
+    digest = _digest([str(run.pk), report.model_dump(exclude={"trace"}), repr(report.trace)])
+    if run.status == Status.ACTIVE and run.expires_at <= timezone.now():
+        end_run(run.pk, Status.EXPIRED)
+    elif run.status == Status.ACTIVE:
+        clean = report.redacted(_redactor(run))
+        without_trace = clean.model_copy(update={"trace": None})
+        end_run(
+            run.pk, Status.SCORING, report=without_trace, trace=clean.trace, report_digest=digest
+        )
+    run.refresh_from_db(fields=["status", "ended_at", "locked_token", "report", "report_digest"])
+    if run.status in (Status.CANCELLED, Status.EXPIRED):
+        raise Conflict(f"This run is {run.status}, and cannot be completed. Start a new run.")
+    if run.report_digest != digest:
+        raise Conflict("This run was completed with a different body. Start a new run.")
+
+
+def _redactor(run: Run) -> Redactor:
+    headers = [pair for found in run.scenario.headers().values() for pair in found.items()]
+    seen = config().journal.credentials(str(run.pk))
+    return Redactor([run.token or "", *secrets_in(headers), *seen])
+
+
+def cancel_run(*, run: Run) -> None:
+    end_run(run.pk, Status.CANCELLED)
+    run.refresh_from_db(fields=["status", "ended_at", "locked_token"])
+    if run.status != Status.CANCELLED:
+        raise Conflict(f"This run has already ended: it is {run.status}.")
+
+
+def end_run(run_id: UUID, status: Status, **fields: object) -> None:
+    # A conditional UPDATE, because SQLite ignores select_for_update().
+    active = Run.objects.filter(pk=run_id, status=Status.ACTIVE)
+    if active.update(status=status, ended_at=timezone.now(), locked_token=None, **fields):
+        transaction.on_commit(lambda: seal_run(run_id))
+
+
+def seal_run(run_id: UUID) -> None:
+    """Close the run's plan. The drain has it judged when the seal reaches the database."""
+    try:
+        known = config().journal.seal(str(run_id))
+    except JournalDown:
+        logger.exception("Could not seal the run %s; the sweep will try again", run_id)
+        return
+    if not known and Run.objects.filter(pk=run_id, sealed_count=None).update(record_lost=True):
+        wake(SCORE_TASK, run_id)

@@ -1,0 +1,1 @@
+"""Scenarios, their secrets and tool discovery."""

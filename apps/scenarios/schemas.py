@@ -1,0 +1,64 @@
+"""A scenario as the API and the exports show it. No secret is in any of these."""
+
+from datetime import datetime
+from typing import Self
+from uuid import UUID
+
+from apps.scenarios import models
+from chaosstudio.core.scenario import Expectations, ScenarioSpec, ToolFacts
+from chaosstudio.core.tools import Catalog, Tool, unknown_tool_warnings
+from chaosstudio.core.values import Record
+
+
+class ScenarioInput(ScenarioSpec):
+    read_only = frozenset({"id", "created_at", "discovered_at", "discovered_tools", "warnings"})
+
+    archived: bool = False
+
+
+class ShownTarget(Record):
+    name: str
+    kind: str
+    url: str
+    header_names: list[str]
+
+
+class FrozenScenario(Record):
+    id: UUID
+    name: str
+    task: str
+    targets: list[ShownTarget]
+    tools: dict[str, ToolFacts]
+    expect: Expectations
+    time_budget_s: float | None
+    max_attempts: int
+    discovered_tools: tuple[Tool, ...]
+
+    @classmethod
+    def of(cls, pk: UUID, spec: ScenarioSpec, catalog: Catalog, **more: object) -> Self:
+        targets = [
+            ShownTarget(name=t.name, kind=t.kind, url=t.url, header_names=[*(t.headers or {})])
+            for t in spec.targets
+        ]
+        fields = {**vars(spec), "id": pk, "targets": targets, "discovered_tools": catalog.tools}
+        return cls.model_validate({**fields, **more})
+
+
+class Scenario(FrozenScenario):
+    archived: bool
+    created_at: datetime
+    discovered_at: datetime | None
+    warnings: list[str]
+    """Tools that the scenario names, and discovery did not find."""
+
+
+def show_scenario(scenario: models.Scenario) -> Scenario:
+    return Scenario.of(
+        scenario.pk,
+        scenario.spec,
+        scenario.catalog,
+        archived=scenario.archived,
+        created_at=scenario.created_at,
+        discovered_at=scenario.discovered_at,
+        warnings=unknown_tool_warnings(scenario.spec, scenario.catalog),
+    )

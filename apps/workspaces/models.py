@@ -1,0 +1,68 @@
+import uuid
+from typing import ClassVar, Self
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django.utils import timezone
+from django_scopes import ScopedManager
+
+from apps.base.errors import NotFound
+
+
+class User(AbstractBaseUser):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    email = models.EmailField(unique=True)
+    is_active = models.BooleanField(default=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
+
+    USERNAME_FIELD = EMAIL_FIELD = "email"
+
+
+class Workspace(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name = models.CharField(max_length=200)
+    handle = models.CharField(max_length=200, blank=True)
+    """How the command line names a workspace that it made. Others cannot be reached by name."""
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["handle"], condition=~models.Q(handle=""), name="one_workspace_per_handle"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Owned(models.Model):
+    """A row of one workspace. A query outside `scope(workspace=…)` raises."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    workspace = models.ForeignKey(Workspace, on_delete=models.CASCADE, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects: ClassVar[models.Manager[Self]] = ScopedManager(workspace="workspace")
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def find(cls, pk: uuid.UUID, *unneeded: str) -> Self:
+        """The row, without the named columns. Another workspace's is simply not found."""
+        if (row := cls.objects.defer(*unneeded).filter(pk=pk).first()) is None:
+            raise NotFound(f"This workspace has no {cls._meta.verbose_name} with the id {pk}.")
+        return row
+
+
+class ApiKey(Owned):
+    name = models.CharField(max_length=200)
+    hint = models.CharField(max_length=16)
+    """The key's first characters, to tell it from the others."""
+    digest = models.CharField(max_length=64, unique=True)
+
+    def __str__(self) -> str:
+        return self.name

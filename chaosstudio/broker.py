@@ -1,0 +1,44 @@
+"""kombu's filesystem transport, made safe against a half-written message."""
+
+import logging
+import time
+import uuid
+from pathlib import Path
+from queue import Empty
+from typing import Any
+
+from kombu.transport import filesystem, virtual
+from kombu.utils.json import dumps, loads
+
+logger = logging.getLogger(__name__)
+
+
+class Channel(filesystem.Channel):
+    # With no fanout, bindings stay in memory, and no file but a message is ever written.
+    supports_fanout = False
+
+    def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:
+        draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4().hex}.{queue}.new")
+        draft.write_text(dumps(payload))
+        draft.replace(draft.with_suffix(".msg"))
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        for message in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):
+            try:
+                text = message.read_bytes()
+                message.unlink()
+                payload = loads(text)
+                if "delivery_tag" in payload["properties"] and "body" in payload:
+                    return payload
+            except FileNotFoundError:
+                continue  # Another worker took it.
+            except (OSError, ValueError, TypeError, KeyError):
+                logger.warning("Skipped the unreadable message %s", message.name)
+        raise Empty
+
+    def get_table(self, exchange: str) -> Any:
+        return virtual.Channel.get_table(self, exchange)
+
+
+class Transport(filesystem.Transport):
+    Channel = Channel

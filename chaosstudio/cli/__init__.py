@@ -1,0 +1,1 @@
+"""The `chaosstudio` command. It imports Django only when a command needs it."""

@@ -1,0 +1,30 @@
+"""Finding and checking ports to listen on."""
+
+import errno
+import socket
+from contextlib import ExitStack
+
+from chaosstudio.cli.errors import CommandFailed
+
+
+def require_free(host: str, port: int, option: str) -> None:
+    """Ask first, because the web server would share a port with another in silence."""
+    try:
+        _listen(host, port).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise CommandFailed(f"Port {port} is in use. Choose another with {option}.") from None
+        raise CommandFailed(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as sockets:
+        return [
+            sockets.enter_context(_listen("127.0.0.1", 0)).getsockname()[1] for _ in range(count)
+        ]
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    return socket.create_server(
+        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+    )

@@ -1,0 +1,56 @@
+"""Reaching the studio's database from a command."""
+
+import os
+from collections.abc import Sequence
+
+from filelock import FileLock
+
+from chaosstudio.cli.errors import CommandFailed
+from chaosstudio.config import config
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.values import Name, Spec
+
+
+def load_django() -> None:
+    config()
+    # Never the user's own project, whatever their environment says.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "chaosstudio.settings"
+    import django
+
+    django.setup()
+
+
+def migrate() -> None:
+    load_django()
+    from django.core.management import call_command
+    from django.db import OperationalError, connection
+
+    try:
+        with FileLock(config().home / "migrate.lock"):
+            call_command("migrate", verbosity=0, skip_checks=True)
+    except OperationalError as error:
+        raise CommandFailed(f"The database cannot be used: {error}".strip(), 1) from None
+    connection.close()
+
+
+def manage(arguments: Sequence[str]) -> None:
+    load_django()
+    from django.core.management import execute_from_command_line
+
+    execute_from_command_line(["chaosstudio manage", *arguments])
+
+
+class _KeyOptions(Spec):
+    workspace: Name
+    name: Name
+
+
+def new_api_key(workspace: str, name: str) -> str:
+    try:
+        given = parse(_KeyOptions, {"workspace": workspace, "name": name})
+    except Invalid as problem:
+        raise CommandFailed(f"--{problem}") from None
+    migrate()
+    from apps.workspaces.services import create_api_key, workspace_named
+
+    return create_api_key(workspace=workspace_named(given.workspace), name=given.name)

@@ -1,0 +1,1 @@
+"""A sample shop, and three agents that refund an order in it."""

@@ -1,0 +1,59 @@
+"""What every route has in common."""
+
+import jsonschema
+import pytest
+from django.core.management import call_command
+
+from tests.support.api import http
+from tests.support.shop import DONE, corrupts, play
+
+
+@pytest.fixture
+def document(studio):
+    return http.get(f"{studio.url}/api/v1/schema/").json()
+
+
+def test_web_and_proxy_answer_a_health_check(studio):
+    for url in (studio.url, studio.proxy_url):
+        assert http.get(f"{url}/healthz", headers={"Host": "prober.example"}).json() == {
+            "status": "ok"
+        }
+
+
+def test_a_wrong_route_or_method_gets_the_usual_error(api):
+    assert api.refusal(404, "GET", "/runz")["code"] == "not_found"
+    assert api.refusal(404, "GET", "/runs/17")["fields"] == {}
+    assert "Use GET, POST" in api.refusal(405, "DELETE", "/runs")["message"]
+
+
+def test_the_openapi_document_is_valid_and_has_no_warnings(tmp_path):
+    from drf_spectacular.management.commands.spectacular import Command
+
+    call_command(Command(), "--validate", "--fail-on-warn", f"--file={tmp_path / 'api.yaml'}")
+
+    assert "PayloadCorruption" in (tmp_path / "api.yaml").read_text()
+
+
+def test_real_responses_fit_the_openapi_document(api, scenario, document):
+    run = play(api.start(scenario(discover=True), corrupts("$.total")), "get_order").complete(DONE)
+    ids = {"runs": run.id, "scenarios": run["scenario"], "profiles": run["profile"], "judge": ""}
+    run.export()
+
+    for path, methods in document["paths"].items():
+        if "get" in methods:
+            route = path.removeprefix("/api/v1")
+            content = methods["get"]["responses"]["200"]["content"]
+            if "application/json" in content:
+                schema = {
+                    **content["application/json"]["schema"],
+                    "components": document["components"],
+                }
+                jsonschema.validate(
+                    api.get(route.replace("{id}", ids[route.split("/")[1]])), schema
+                )
+
+
+def test_the_migrations_match_the_models(studio, capsys):
+    call_command("makemigrations", "--check", "--dry-run")
+
+    assert "No changes detected" in capsys.readouterr().out

@@ -1,0 +1,112 @@
+import pytest
+
+from tests.support.api import inject
+from tests.support.shop import play
+
+
+def test_a_profile_is_saved_with_a_sentence_for_each_injection(api, scenario):
+    injection = inject("get_order", "http_error", {"mode": "after_n_calls", "n": 3}, status="500")
+    path = f"/profiles/{api.profile(scenario(), injection)}"
+
+    profile = api.get(path)
+
+    assert profile["injections"][0]["sentence"] == (
+        "After 3 healthy calls to get_order, answer every further call with HTTP 500 "
+        "without reaching the tool."
+    )
+    assert api.ok("PUT", path, profile) == profile
+
+
+def bad(fault="timeout", trigger=None, **fields):
+    return inject("refund", fault, trigger, **fields)
+
+
+@pytest.mark.parametrize(
+    ("injection", "field", "words"),
+    [
+        (inject("get_ordr", "timeout"), "tool", "Did you mean 'get_order'?"),
+        (inject("zap_*", "timeout"), "tool", "No discovered tool matches 'zap_*'"),
+        ({**bad(), "target": "shp"}, "target", "Did you mean 'shop'?"),
+        ({**bad(), "method": "get"}, "method", "always POST"),
+        ({"tool": "refund"}, "fault", "required"),
+        (bad("timout"), "fault.type", "Did you mean 'timeout'?"),
+        (bad(delay=5), "fault.delay", "Did you mean 'delay_ms'?"),
+        (bad(delay_ms=120_001), "fault.delay_ms", "CHAOSSTUDIO_MAX_DELAY_MS"),
+        (bad("http_error", status=200), "fault.status", "400, but it is 200"),
+        (
+            bad(trigger={"mode": "probabilistic", "probability": 2}),
+            "trigger.probability",
+            "1, but it is 2",
+        ),
+        (bad(trigger={"mode": "after_n_calls"}), "trigger.n", "required"),
+        (bad("payload_corruption", path="total"), "fault.path", "$.total"),
+        (bad("payload_corruption", mode="truncation", path="$.a"), "fault.path", "whole reply"),
+        (bad("payload_corruption", delivery="protocol"), "fault.delivery", "carries no data"),
+        (
+            bad("payload_corruption", mode="null_values", delivery="transport"),
+            "fault.delivery",
+            "well-formed",
+        ),
+        (bad("schema_drift", delivery="transport"), "fault.delivery", "'result'"),
+        (bad("partial_response", delivery="result"), "fault.delivery", "truncation"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_saved(api, scenario, injection, field, words):
+    discovered = scenario(discover=field == "tool")
+    body = {"scenario": discovered, "name": "Bad", "injections": [injection]}
+
+    error = api.refusal(400, "POST", "/profiles", body)
+
+    assert list(error["fields"]) == [f"injections[0].{field}"]
+    assert words in error["message"]
+    assert api.get("/profiles")["results"] == []
+
+
+def test_too_many_injections_are_refused(api, scenario):
+    body = {"scenario": scenario(), "name": "Many", "injections": [bad()] * 51}
+
+    assert "CHAOSSTUDIO_MAX_INJECTIONS" in api.refusal(400, "POST", "/profiles", body)["message"]
+
+
+def test_the_standard_suite_is_five_profiles_made_once(api, scenario):
+    path = f"/scenarios/{scenario()}/standard-suite"
+
+    suite = api.post(path)["results"]
+
+    assert [
+        (p["injections"][0]["fault"]["type"], p["injections"][0]["trigger"]["mode"]) for p in suite
+    ] == [
+        ("http_error", "after_n_calls"),
+        ("timeout", "always"),
+        ("auth_failure", "first_call_only"),
+        ("payload_corruption", "probabilistic"),
+        ("latency", "always"),
+    ]
+    assert all(profile["standard"] for profile in suite)
+    assert [profile["hide_output_schemas"] for profile in suite] == [
+        False,
+        False,
+        False,
+        True,
+        False,
+    ]
+    assert api.post(path)["results"] == suite
+
+
+def test_a_standard_profile_whose_faults_are_edited_is_no_longer_standard(api, scenario):
+    first = api.post(f"/scenarios/{scenario()}/standard-suite")["results"][0]
+    path = f"/profiles/{first['id']}"
+
+    assert api.ok("PATCH", path, {"name": "Mine"})["standard"] is True
+    assert api.ok("PATCH", path, {"injections": [bad()]})["standard"] is False
+
+
+def test_a_run_keeps_the_profile_and_the_scenario_that_it_started_with(api, scenario):
+    run = api.start(scenario(), inject("get_order", "auth_failure"))
+
+    api.ok("PATCH", f"/profiles/{run['profile']}", {"injections": [bad()]})
+    api.ok("PATCH", f"/scenarios/{run['scenario']}", {"tools": {"*": {"optional": True}}})
+    api.ok("DELETE", f"/profiles/{run['profile']}")
+
+    assert play(run, "get_order").complete("Done.")["breakdown"]["auth_failure"]["score"] == 20
+    assert run.rescore()["score"] == 20
