@@ -17,7 +17,7 @@ class Channel(filesystem.Channel):
     # With no fanout, bindings stay in memory, and no file but a message is ever written.
     supports_fanout = False
 
-    def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:
+    def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:  # type: ignore[override]
         draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4().hex}.{queue}.new")
         draft.write_text(dumps(payload))
         draft.replace(draft.with_suffix(".msg"))

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import warnings
+from collections.abc import Callable
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.main import Process
@@ -61,7 +62,14 @@ def _web(host: str, port: int) -> None:
         blocking_threads=WEB_THREADS,
         log_level=LogLevels.error,
         workers_kill_timeout=3,
-    ).serve()
+    ).serve(target_loader=_load_application, wrap_loader=False)
+
+
+def _load_application() -> Callable[..., object]:
+    """Granian's own loader puts the working folder, and any `apps` in it, on sys.path."""
+    from chaosstudio.wsgi import application
+
+    return application
 
 
 def _proxy(host: str, port: int) -> None:

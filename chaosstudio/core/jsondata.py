@@ -26,6 +26,9 @@ def load_json(source: str | bytes, max_depth: int = MAX_DEPTH) -> Json:
         value = json.loads(source)
     except RecursionError:
         raise TooDeep(max_depth) from None
+    brackets = ("[", "{") if isinstance(source, str) else (b"[", b"{")
+    if sum(map(source.count, brackets)) <= max_depth:  # type: ignore[arg-type]
+        return value
     level = [value]
     for _ in range(max_depth + 1):
         level = [item for item in level if isinstance(item, dict | list)]

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import quote
 
 from chaosstudio.core.jsondata import Json, is_number
@@ -16,6 +17,7 @@ SHORTEST_SECRET = 6
 _CREDENTIAL_HEADER = re.compile(r"auth|cookie|api-?key|token|secret|password", re.IGNORECASE)
 
 
+@lru_cache(maxsize=1024)
 def is_credential_header(name: str) -> bool:
     return _CREDENTIAL_HEADER.search(name) is not None
 

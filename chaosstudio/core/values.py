@@ -80,7 +80,7 @@ Prose = Annotated[str, StringConstraints(max_length=100_000), AfterValidator(_re
 
 def pack(value: BaseModel) -> bytes:
     """The stored form of a value: ASCII JSON, which holds NUL and lone surrogates too."""
-    return json.dumps(value, default=_plain, separators=(",", ":")).encode()
+    return _ENCODER.encode(value).encode()
 
 
 def unpack(model: type[M], packed: bytes) -> M:
@@ -91,3 +91,6 @@ def _plain(value: object) -> object:
     if isinstance(value, BaseModel):
         return vars(value)
     return value.isoformat() if isinstance(value, datetime) else str(value)
+
+
+_ENCODER = json.JSONEncoder(default=_plain, separators=(",", ":"), check_circular=False)

@@ -106,10 +106,10 @@ class Shop:
 
 
 @contextmanager
-def serving(app: Any, port: int = 0) -> Iterator[str]:
+def serving(app: Any, port: int = 0, **settings: Any) -> Iterator[str]:
     """Serve an ASGI app on loopback from a thread, and yield its origin."""
     options = uvicorn.Config(
-        app, log_config=None, log_level="critical", timeout_graceful_shutdown=1
+        app, log_config=None, log_level="critical", timeout_graceful_shutdown=1, **settings
     )
     server = uvicorn.Server(options)
     with socket.create_server(("127.0.0.1", port)) as listener:

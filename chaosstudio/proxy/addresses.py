@@ -1,8 +1,9 @@
 """Between a run's endpoint and its target's URL, in both directions."""
 
 import re
-from dataclasses import dataclass
+from functools import lru_cache
 from ipaddress import ip_address
+from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from chaosstudio.core.scenario import origin_of
@@ -19,8 +20,7 @@ def endpoint(proxy_url: str, token: str, target: str) -> str:
     return f"{proxy_url}/r/{token}/{target}"
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
+class Route(NamedTuple):
     """A request's path, taken apart. Nothing in it is decoded."""
 
     token: str
@@ -89,6 +89,7 @@ class OwnAddress:
         return self._public_url if is_public else f"http://{host}"
 
 
+@lru_cache(maxsize=256)
 def _hostname(url: str) -> str:
     try:
         return urlsplit(url).hostname or ""

@@ -1,10 +1,9 @@
 """From a raw request to one that may go through, or to the reason why it may not."""
 
-from aiohttp import web
-
 from chaosstudio.core.jsondata import ABSENT, Json, TooDeep, load_json
 from chaosstudio.core.wording import did_you_mean, shortened
 from chaosstudio.proxy.addresses import OwnAddress, Route
+from chaosstudio.proxy.agent import AgentRequest
 from chaosstudio.proxy.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.proxy.exchange import Arrival
 from chaosstudio.proxy.memory import Holding
@@ -21,7 +20,7 @@ class Refusal(Exception):
         self.status = status
 
 
-async def admit(request: web.Request, own: OwnAddress, plans: Plans, holding: Holding) -> Arrival:
+async def admit(request: AgentRequest, own: OwnAddress, plans: Plans, holding: Holding) -> Arrival:
     host = request.headers.get("Host", "")
     _check_names(own, host, request.headers.get("Origin"))
     route = Route.parse(request.raw_path)
@@ -61,12 +60,15 @@ def _check_names(own: OwnAddress, host: str, origin: str | None) -> None:
         raise Refusal(403, f"Requests from pages on {shortened(origin)!a} are not accepted.")
 
 
-async def _read_body(request: web.Request, run: OpenRun, holding: Holding) -> bytes:
+async def _read_body(request: AgentRequest, run: OpenRun, holding: Holding) -> bytes:
     limits = run.plan.limits
     if (request.content_length or 0) > limits.max_request_bytes:
         raise _too_large(run)
+    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     body = bytearray()
-    async for chunk in request.content.iter_any():
+    while not request.content.at_eof():
+        chunk = await request.content.readany()
         body += chunk
         if len(body) > limits.max_request_bytes:
             raise _too_large(run)

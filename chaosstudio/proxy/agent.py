@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 from aiohttp import web
@@ -13,17 +14,14 @@ from chaosstudio.proxy.headers import SANDBOX
 _FILLED_IN = ("Server", "Content-Type")
 
 
-class Response(web.StreamResponse):
-    """Remembers which headers it was given, so that aiohttp's defaults can be taken out again."""
+class AgentRequest(web.BaseRequest):
+    ATTRS = web.BaseRequest.ATTRS | {"not_given"}
+    not_given: Sequence[str] = ("Server",)
 
-    def __init__(self, status: int, reason: str | None, headers: CIMultiDict[str]) -> None:
-        super().__init__(status=status, reason=reason, headers=headers)
-        self.not_given = [name for name in _FILLED_IN if name not in headers]
-
-
-async def remove_default_headers(request: web.Request, response: web.StreamResponse) -> None:
-    for name in response.not_given if isinstance(response, Response) else ["Server"]:
-        response.headers.popall(name, None)
+    async def _prepare_hook(self, response: web.StreamResponse) -> None:
+        """aiohttp fills in headers that the upstream did not send. This takes them out again."""
+        for name in self.not_given:
+            response.headers.popall(name, None)
 
 
 def json_headers(*extra: tuple[str, str]) -> CIMultiDict[str]:
@@ -35,11 +33,11 @@ def json_response(status: int, message: Json, *headers: tuple[str, str]) -> web.
 
 
 class AgentLink:
-    def __init__(self, request: web.Request) -> None:
+    def __init__(self, request: AgentRequest) -> None:
         self._request = request
         self._gone = asyncio.Event()
         self.gone_at: float | None = None
-        self.response: Response | None = None
+        self.response: web.StreamResponse | None = None
         """Set once the status and headers are on their way."""
 
     def leave(self) -> None:
@@ -58,10 +56,16 @@ class AgentLink:
     async def start(
         self, status: int, headers: CIMultiDict[str], reason: str | None = None
     ) -> None:
-        self.response = Response(status, reason, headers)
+        await self._open(web.StreamResponse(status=status, reason=reason, headers=headers), headers)
+
+    async def _open(self, response: web.StreamResponse, given: CIMultiDict[str]) -> None:
+        self.response = response
+        self._request.not_given = [name for name in _FILLED_IN if name not in given]
         if not self.gone_at:
-            with suppress(ConnectionError):
-                await self.response.prepare(self._request)
+            try:
+                await response.prepare(self._request)
+            except ConnectionError:
+                self.leave()
 
     async def write(self, chunk: bytes) -> None:
         if chunk and self.response is not None and not self.gone_at:
@@ -70,10 +74,15 @@ class AgentLink:
             except ConnectionError:
                 self.leave()
 
-    async def send(self, status: int, headers: CIMultiDict[str], body: bytes) -> None:
-        headers["Content-Length"] = str(len(body))
-        await self.start(status, headers)
-        await self.write(body)
+    async def send(
+        self, status: int, headers: CIMultiDict[str], body: bytes, reason: str | None = None
+    ) -> None:
+        """A whole response, in one write."""
+        response = web.Response(status=status, reason=reason, headers=headers, body=body)
+        await self._open(response, headers)
+        if not self.gone_at:
+            with suppress(ConnectionError):
+                await response.write_eof()
 
     def hang_up(self) -> None:
         """Close the connection behind what was written, leaving the response unfinished."""

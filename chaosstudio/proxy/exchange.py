@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from aiohttp import ClientResponse, web
 from multidict import CIMultiDict
 
 from chaosstudio.core.events import Body, Outcome, Upstream, stopped_waiting
@@ -17,14 +16,15 @@ from chaosstudio.core.scenario import Target
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.proxy import headers
 from chaosstudio.proxy.addresses import OwnAddress, Route
-from chaosstudio.proxy.agent import AgentLink, json_headers
+from chaosstudio.proxy.agent import AgentLink, AgentRequest, json_headers
+from chaosstudio.proxy.connections import Connections, Unreachable
 from chaosstudio.proxy.decoding import Undecodable
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.protocols.base import Dialogue
 from chaosstudio.proxy.reading import Piece, ReplyReader
 from chaosstudio.proxy.recorder import Begun, Recorder
-from chaosstudio.proxy.upstream import BrokeOff, Unreachable, UpstreamClient
+from chaosstudio.proxy.upstream import BrokeOff, UpstreamRequest, UpstreamResponse
 
 PATIENCE_S = 30
 """How long an abandoned call's reply is still awaited, to learn whether it took effect."""
@@ -41,11 +41,11 @@ _WHY_NO_FAULT = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Arrival:
     """A request that was admitted, with all that is known about it."""
 
-    request: web.Request
+    request: AgentRequest
     body: bytes
     size: int
     """Of the body, once decoded."""
@@ -59,31 +59,32 @@ class Arrival:
 
 
 class Exchange(ABC):
-    def __init__(self, arrival: Arrival, begun: list[Begun], client: UpstreamClient) -> None:
+    def __init__(self, arrival: Arrival, begun: list[Begun], connections: Connections) -> None:
         self.arrival = arrival
         self.dialogue, self.recorder = arrival.dialogue, arrival.recorder
         self.agent = AgentLink(arrival.request)
         self.pending = begun
-        self._client = client
+        self._connections = connections
         self._deadline: asyncio.Timeout | None = None
         self._forwarded = False
         self._resumable = False
 
     @abstractmethod
-    async def answer(self, upstream: ClientResponse, reader: ReplyReader) -> None:
+    async def answer(self, upstream: UpstreamResponse, reader: ReplyReader) -> None:
         """Take the upstream's response to the agent."""
 
     async def serve(self) -> None:
         arrival = self.arrival
         request, target = arrival.request, arrival.target
         self._forwarded = True
-        upstream = await self._client.send(
+        sending = UpstreamRequest(
+            self._connections,
             request.method,
             arrival.route.upstream_url(target.url),
             headers.for_upstream(request.headers, target.headers or {}),
             arrival.body,
         )
-        async with upstream:
+        async with sending as upstream:
             reader = ReplyReader(upstream.headers, arrival.run.plan.limits, arrival.holding)
             await self.answer(upstream, reader)
 
@@ -131,7 +132,7 @@ class Exchange(ABC):
     def unanswered(self) -> Upstream:
         return Upstream.DEFERRED if self._resumable else Upstream.NO_REPLY
 
-    def head_of(self, upstream: ClientResponse) -> CIMultiDict[str]:
+    def head_of(self, upstream: UpstreamResponse) -> CIMultiDict[str]:
         head, arrival = headers.for_agent(upstream.headers), self.arrival
         if location := head.get("Location"):
             proxy_url = arrival.own_address.as_dialled(arrival.request.host)

@@ -2,14 +2,12 @@
 
 from abc import abstractmethod
 
-from aiohttp import ClientResponse
-
 from chaosstudio.core.jsondata import json_bytes, json_or_absent
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.headers import forget_body
 from chaosstudio.proxy.reading import Piece, ReplyReader
 from chaosstudio.proxy.sse import SseEvent
-from chaosstudio.proxy.upstream import BrokeOff, chunks_of
+from chaosstudio.proxy.upstream import BrokeOff, UpstreamResponse
 
 
 class Interception(Exchange):
@@ -20,7 +18,7 @@ class Interception(Exchange):
     async def intercept(self, piece: Piece) -> bool:
         """Send this piece on, changed or not. True if that ended the response."""
 
-    async def answer(self, upstream: ClientResponse, reader: ReplyReader) -> None:
+    async def answer(self, upstream: UpstreamResponse, reader: ReplyReader) -> None:
         self.upstream, self.is_stream = upstream, reader.is_stream
         self.head = self.head_of(upstream)
         self._backlog = bytearray()
@@ -29,7 +27,7 @@ class Interception(Exchange):
             if not self.withholds_head:
                 await self.flush()
         try:
-            async for chunk, last in chunks_of(upstream):
+            async for chunk, last in upstream.chunks():
                 pieces = reader.feed(chunk, last)
                 if last and reader.spill:
                     await self.conclude(upstream.status, reader)

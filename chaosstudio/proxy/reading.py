@@ -10,7 +10,7 @@ from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.sse import SseEvent, SseParser
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Piece:
     """One event of a stream, a whole plain body, or some bytes with no message in them."""
 

@@ -20,7 +20,7 @@ from chaosstudio.proxy.reading import Spill
 CLIPPED_VALUE_CHARACTERS = 1000
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Begun:
     """A call that is in the journal and still lacks its outcome."""
 

@@ -1,24 +1,25 @@
 """A request with no fault: the response's bytes go to the agent as they come."""
 
-from aiohttp import ClientResponse
-
 from chaosstudio.core.events import Upstream
 from chaosstudio.proxy.decoding import Undecodable
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.reading import ReplyReader
-from chaosstudio.proxy.upstream import chunks_of
+from chaosstudio.proxy.upstream import UpstreamResponse
 
 
 class Relay(Exchange):
-    async def answer(self, upstream: ClientResponse, reader: ReplyReader) -> None:
+    async def answer(self, upstream: UpstreamResponse, reader: ReplyReader) -> None:
         self._overhears = self.dialogue.lists_tools or self.dialogue.follows_up
         head = self.head_of(upstream)
-        # Headers alone are a whole response when there is no body, so those wait for the record.
+        # A response that is here in full goes out in one write, once it is in the record.
         if not upstream.content.is_eof():
             await self.agent.start(upstream.status, head, upstream.reason)
-        async for chunk, last in chunks_of(upstream):
+        async for chunk, last in upstream.chunks():
             if self.pending or self._overhears:
                 await self._inspect(upstream.status, reader, chunk, last)
+            if self.agent.response is None and last and "Content-Length" in head:
+                await self.agent.send(upstream.status, head, chunk, upstream.reason)
+                return
             if self.agent.response is None:
                 await self.agent.start(upstream.status, head, upstream.reason)
             await self.agent.write(chunk)

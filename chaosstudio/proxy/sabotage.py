@@ -3,19 +3,18 @@
 import time
 from dataclasses import dataclass, replace
 
-from aiohttp import ClientResponse
-
 from chaosstudio.core.events import Body, FaultEffect, Upstream
 from chaosstudio.core.jsondata import Json, json_bytes
 from chaosstudio.core.reply import Delivery, Failure, Reply
 from chaosstudio.proxy.agent import json_headers
+from chaosstudio.proxy.connections import Connections
 from chaosstudio.proxy.exchange import Arrival
 from chaosstudio.proxy.headers import forget_body
 from chaosstudio.proxy.interception import Interception
 from chaosstudio.proxy.reading import Piece, ReplyReader
 from chaosstudio.proxy.recorder import Begun
 from chaosstudio.proxy.sse import SseEvent
-from chaosstudio.proxy.upstream import UpstreamClient
+from chaosstudio.proxy.upstream import UpstreamResponse
 
 _REPLACEMENT_CHARACTER, _NOT_UTF8 = "\ufffd".encode(), b"\xff"
 
@@ -31,8 +30,8 @@ class _Truth:
 
 
 class Sabotage(Interception):
-    def __init__(self, arrival: Arrival, begun: list[Begun], client: UpstreamClient) -> None:
-        super().__init__(arrival, begun, client)
+    def __init__(self, arrival: Arrival, begun: list[Begun], connections: Connections) -> None:
+        super().__init__(arrival, begun, connections)
         [self._begun] = begun
         self._strike = self._begun.strike
         self._withheld_id: bytes | None = None
@@ -46,7 +45,7 @@ class Sabotage(Interception):
         assert reply.failure is not None
         await self._fail_with(reply, reply.failure, effects, None)
 
-    async def answer(self, upstream: ClientResponse, reader: ReplyReader) -> None:
+    async def answer(self, upstream: UpstreamResponse, reader: ReplyReader) -> None:
         await super().answer(upstream, reader)
         if self._withheld_id is not None:
             # The server ended the stream to be polled, which the agent can do only with its id.

@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from aiohttp import web
 
@@ -16,7 +19,8 @@ from chaosstudio.net.egress import EgressPolicy
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.proxy.addresses import OwnAddress
 from chaosstudio.proxy.admission import Refusal, admit
-from chaosstudio.proxy.agent import json_response, remove_default_headers
+from chaosstudio.proxy.agent import AgentRequest, json_response
+from chaosstudio.proxy.connections import Connections
 from chaosstudio.proxy.exchange import Arrival, Exchange
 from chaosstudio.proxy.interception import SchemaHiding
 from chaosstudio.proxy.memory import Holding, MemoryBudget
@@ -25,7 +29,7 @@ from chaosstudio.proxy.protocols.base import Dialogue, parse_step
 from chaosstudio.proxy.protocols.mcp import McpDialogue
 from chaosstudio.proxy.relay import Relay
 from chaosstudio.proxy.sabotage import Sabotage
-from chaosstudio.proxy.upstream import UpstreamClient
+from chaosstudio.proxy.upstream import LONGEST_LINE
 
 logger = logging.getLogger(__name__)
 
@@ -36,17 +40,20 @@ BACKLOG = 4096
 
 class Proxy:
     def __init__(
-        self, journal: Journal, client: UpstreamClient, public_url: str, limits: Limits
+        self, journal: Journal, connections: Connections, public_url: str, limits: Limits
     ) -> None:
         self._journal = journal
-        self._client = client
+        self._connections = connections
         self._own = OwnAddress(public_url)
         self._plans = Plans(journal)
         self._memory = MemoryBudget(limits.max_held_bytes)
         self._in_flight: Counter[str] = Counter()
         self._exchanges: dict[Exchange, asyncio.Task[None]] = {}
 
-    async def handle(self, request: web.Request) -> web.StreamResponse:
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        assert isinstance(request, AgentRequest)
+        if request.raw_path == "/healthz":
+            return json_response(200, {"status": "ok"})
         holding, dialogue = Holding(self._memory), None
         try:
             arrival = await admit(request, self._own, self._plans, holding)
@@ -91,9 +98,9 @@ class Proxy:
         except RunFull as full:
             raise Refusal(429, await run.overflowed(full)) from None
         if begun and begun[0].strike and not dialogue.unfaultable:
-            return Sabotage(arrival, begun, self._client)
+            return Sabotage(arrival, begun, self._connections)
         hides = dialogue.lists_tools and run.plan.hide_output_schemas
-        return (SchemaHiding if hides else Relay)(arrival, begun, self._client)
+        return (SchemaHiding if hides else Relay)(arrival, begun, self._connections)
 
     async def _see_through(self, exchange: Exchange) -> None:
         try:
@@ -106,10 +113,11 @@ class Proxy:
             self._in_flight[exchange.arrival.run.plan.workspace_id] -= 1
             exchange.arrival.holding.release()
 
-    async def watch_for_ended_runs(self) -> None:
-        """A token stops working when its run ends, also for a stream that is already open."""
+    async def tidy_up(self) -> None:
+        """Close idle connections, and the streams that are still open when their run ends."""
         while True:
             await asyncio.sleep(WATCH_INTERVAL_S)
+            self._connections.close_idle(time.monotonic())
             waiting = [exchange for exchange in self._exchanges if not exchange.agent.gone_at]
             with suppress(JournalDown):
                 run_ids = {exchange.arrival.run.plan.run_id for exchange in waiting}
@@ -132,35 +140,28 @@ def _refuse(error: Exception, dialogue: Dialogue | None) -> web.Response:
     return json_response(*dialogue.word(Failure(status, f"Chaos Studio: {text}")))
 
 
-async def _health(request: web.Request) -> web.Response:
-    return json_response(200, {"status": "ok"})
-
-
 @asynccontextmanager
 async def running_proxy(
     journal: Journal, policy: EgressPolicy, limits: Limits, *, host: str, port: int, public_url: str
 ) -> AsyncIterator[None]:
-    client = UpstreamClient(policy)
-    proxy = Proxy(journal, client, public_url, limits)
-    app = web.Application()
-    app.on_response_prepare.append(remove_default_headers)
-    app.router.add_get("/healthz", _health)
-    app.router.add_route("*", "/{path:.*}", proxy.handle)
-    runner = web.AppRunner(
-        app,
+    connections = Connections(policy)
+    proxy = Proxy(journal, connections, public_url, limits)
+    server = web.Server(
+        proxy.handle,
+        request_factory=partial(AgentRequest, loop=asyncio.get_running_loop()),
         handler_cancellation=True,
         auto_decompress=False,
         access_log=None,  # Every path holds a run's token.
-        shutdown_timeout=SHUTDOWN_GRACE_S,
-        max_line_size=65_536,
-        max_field_size=65_536,
+        max_line_size=LONGEST_LINE,
+        max_field_size=LONGEST_LINE,
     )
+    runner = web.ServerRunner(server, shutdown_timeout=SHUTDOWN_GRACE_S)
     await runner.setup()
-    watcher = asyncio.create_task(proxy.watch_for_ended_runs())
+    watcher = asyncio.create_task(proxy.tidy_up())
     try:
         await web.TCPSite(runner, host, port, backlog=BACKLOG).start()
         yield
     finally:
         await runner.cleanup()
         watcher.cancel()
-        await client.close()
+        connections.close_idle(math.inf)

@@ -1,109 +1,110 @@
-"""The proxy's client. aiohttp's defaults suit a browser, so most of them are turned off."""
+"""The proxy's client: aiohttp's parser and flow control, without its session.
 
-import asyncio
-import socket
+A session's cookies, default headers, decompression, requoting and retries are all wrong for a
+proxy, and even switched off they cost about a fifth of a call's time.
+"""
+
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from functools import lru_cache
 
-import aiohttp
-from aiohttp.abc import AbstractResolver, ResolveResult
-from multidict import CIMultiDict
+from aiohttp import ClientError, StreamReader
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import HttpProcessingError
+from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from chaosstudio.net.egress import EgressPolicy, EgressRefused
+from chaosstudio.proxy.connections import Connections, Origin, Unreachable
 
-CONNECT_TIMEOUT_S = 10
-KEEP_ALIVE_S = 1.5
-"""Under any common server's idle limit, or a call could be sent down a closing connection."""
-
-
-class Unreachable(Exception):
-    """Nothing was sent."""
+LONGEST_LINE = 65_536
+_FAILURES = (ClientError, HttpProcessingError, OSError)
 
 
 class BrokeOff(Exception):
     """The request was sent, and the connection failed before the response had ended."""
 
 
-class _GuardedResolver(AbstractResolver):
-    def __init__(self, policy: EgressPolicy) -> None:
-        self._policy = policy
+@dataclass(slots=True)
+class UpstreamResponse:
+    status: int
+    reason: str
+    headers: CIMultiDictProxy[str]
+    content: StreamReader
 
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
-    ) -> list[ResolveResult]:
-        return [
-            ResolveResult(
-                hostname=host,
-                host=address,
-                port=port,
-                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
-                proto=0,
-                flags=socket.AI_NUMERICHOST,
-            )
-            for address in await asyncio.to_thread(self._policy.resolve, host, port)
-        ]
-
-    async def close(self) -> None:
-        pass
+    async def chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
+        """Each chunk as it arrives, and whether it is the last. The last may be empty."""
+        length = self.headers.get("Content-Length", "")
+        last, left = False, int(length) if length.isdecimal() else -1
+        while not last:
+            try:
+                chunk = await self.content.readany()
+            except _FAILURES as error:
+                raise BrokeOff(f"The reply broke off ({_name(error)}).") from None
+            left -= len(chunk)
+            last = left == 0 or self.content.at_eof()
+            yield chunk, last
 
 
-class UpstreamClient:
-    def __init__(self, policy: EgressPolicy) -> None:
-        # A literal address never reaches the resolver.
-        self._check_literal = lru_cache(maxsize=1024)(policy.check_literal)
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                resolver=_GuardedResolver(policy), limit=0, keepalive_timeout=KEEP_ALIVE_S
-            ),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+class UpstreamRequest:
+    """`async with` this sends the request, and gives its response once the headers are in."""
+
+    def __init__(
+        self,
+        connections: Connections,
+        method: str,
+        url: str,
+        headers: CIMultiDict[str],
+        body: bytes,
+    ) -> None:
+        self._connections = connections
+        self._origin, host, path = _address(url)
+        self._is_head = method == "HEAD"
+        lines = [f"{method} {path} HTTP/1.1", f"Host: {host}", *map(": ".join, headers.items())]
+        if body or method in ("POST", "PUT", "PATCH"):
+            lines.append(f"Content-Length: {len(body)}")
+        self._parts = ("\r\n".join([*lines, "", ""]).encode(errors="surrogateescape"), body)
+
+    async def __aenter__(self) -> UpstreamResponse:
+        self._connection = connection = await self._connections.take(self._origin)
+        try:
+            return await self._exchange(connection)
+        except BaseException as error:
+            connection.abort()
+            if isinstance(error, _FAILURES):
+                raise BrokeOff(f"The connection failed with no reply ({_name(error)}).") from None
+            raise
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._connections.give_back(self._origin, self._connection)
+
+    async def _exchange(self, connection: ResponseHandler) -> UpstreamResponse:
+        connection.set_response_params(
+            skip_payload=self._is_head,
+            read_until_eof=True,
             auto_decompress=False,
-            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT_S),
-            max_line_size=65_536,
-            max_field_size=65_536,
+            max_line_size=LONGEST_LINE,
+            max_field_size=LONGEST_LINE,
         )
+        if connection.transport is None or connection.transport.is_closing():
+            raise ConnectionResetError
+        connection.transport.writelines(self._parts)
+        while True:
+            head, content = await connection.read()
+            if head.code >= 200:
+                return UpstreamResponse(head.code, head.reason, head.headers, content)
 
-    async def close(self) -> None:
-        await self._session.close()
 
-    async def send(
-        self, method: str, url: str, headers: CIMultiDict[str], body: bytes
-    ) -> aiohttp.ClientResponse:
+@lru_cache(maxsize=1024)
+def _address(url: str) -> tuple[Origin, str, str]:
+    """A URL's origin, Host header and request target. An ASCII one is sent as it was encoded."""
+    try:
         address = URL(url, encoded=url.isascii())
-        try:
-            self._check_literal(address.host or "", address.port or 0)
-            return await self._session.request(
-                method, address, headers=headers, data=body or None, allow_redirects=False
-            )
-        except EgressRefused as refusal:
-            raise Unreachable(str(refusal)) from None
-        except aiohttp.ClientConnectorError as error:
-            cause = error.os_error.strerror or str(error.os_error)
-            raise Unreachable(
-                f"Cannot connect to {address.host}:{address.port}: {cause}."
-            ) from None
-        except aiohttp.ConnectionTimeoutError:
-            raise Unreachable(f"Connecting to {address.host}:{address.port} timed out.") from None
-        except aiohttp.InvalidURL:
-            raise Unreachable(f"{address.host} is not a valid host.") from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise BrokeOff(f"The connection failed before any reply ({_name(error)}).") from None
+        origin = (address.scheme.lower(), address.raw_host or "", address.port or 0)
+    except ValueError:
+        raise Unreachable("The URL is not valid.") from None
+    return origin, address.host_port_subcomponent or "", address.raw_path_qs
 
 
-async def chunks_of(response: aiohttp.ClientResponse) -> AsyncIterator[tuple[bytes, bool]]:
-    """Each chunk as it arrives, and whether it is the last. The last may be empty."""
-    last, left = False, response.content_length
-    while not last:
-        try:
-            chunk = await response.content.readany()
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            raise BrokeOff(f"The reply broke off ({_name(error)}).") from None
-        left = None if left is None else left - len(chunk)
-        last = left == 0 or response.content.at_eof()
-        yield chunk, last
-
-
-def _name(error: Exception) -> str:
+def _name(error: BaseException) -> str:
     """An error's text can hold the URL or the headers, and its name cannot."""
     return type(error).__name__

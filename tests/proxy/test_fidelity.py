@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import socket
 import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import brotli
 import pytest
@@ -274,3 +276,27 @@ def test_nul_and_lone_surrogates_are_recorded(run, wire):
     [recorded] = run.events(1)
     assert (recorded["tool"], recorded["arguments"]) == ("a\0\udc00", odd)
     assert recorded["upstream_response"]["body"]["result"]["structuredContent"] == odd
+
+
+def test_an_old_server_that_ends_its_reply_by_closing_is_relayed(api):
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        run = api.start(api.scenario(f"http://127.0.0.1:{listener.getsockname()[1]}"))
+        received = pool.submit(send, run.url)
+        with listener.accept()[0] as connection:
+            assert connection.recv(65536).startswith(b"POST / HTTP/1.1\r\n")
+            connection.sendall(b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.0 200 Fine\r\n\r\n" + REPLY)
+
+    assert (received.result().raw, received.result().broke_off) == (REPLY, False)
+    assert "server" not in received.result().headers
+    assert run.events(1)[0]["upstream_result"] == "ok"
+
+
+def test_connections_upstream_are_reused_and_a_head_request_keeps_its_length(run, wire):
+    head = send(run.url, method="HEAD")
+    send(run.url)
+
+    assert (head.raw, head.headers["Content-Length"]) == (
+        b"",
+        str(len(reply_to(None, tool_result()))),
+    )
+    assert wire.requests[0].client == wire.requests[1].client

@@ -10,6 +10,7 @@ from ipaddress import ip_network
 
 import httpx
 import pytest
+import trustme
 from anyio.from_thread import start_blocking_portal
 from starlette.responses import Response
 
@@ -19,6 +20,7 @@ from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.scenario import Target
 from chaosstudio.core.values import unpack
+from chaosstudio.demo.shop import serving
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.egress import EgressPolicy
 from chaosstudio.net.secrets import Vault, new_encryption_key
@@ -163,6 +165,25 @@ def test_the_proxy_connects_to_the_address_that_was_checked(own_proxy, wire):
         assert send(url).status == 200
 
     assert wire.requests[0].headers["host"].startswith("shop.example:")
+
+
+@pytest.mark.parametrize(("name", "status"), [("shop.example", 200), ("other.example", 502)])
+def test_a_tls_upstream_must_have_a_trusted_certificate_for_its_name(
+    own_proxy, wire, monkeypatch, tmp_path, name, status
+):
+    authority, pem = trustme.CA(), tmp_path / "server.pem"
+    authority.issue_cert(name).private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    policy = EgressPolicy(LOOPBACK.allowed, resolver=lambda host, port: ["127.0.0.1"])
+
+    with serving(wire, ssl_certfile=pem) as origin:
+        target = origin.replace("http://127.0.0.1", "https://shop.example")
+        with own_proxy(policy=policy, url=target) as url:
+            received = [send(url) for _ in range(2)]
+
+    assert [reply.status for reply in received] == [status] * 2
+    assert status == 200 or "certificate is not trusted" in message(received[0])
 
 
 def test_nothing_is_forwarded_while_the_journal_is_down(own_proxy, wire, tmp_path):

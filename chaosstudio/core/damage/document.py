@@ -84,8 +84,12 @@ class Document:
         if (key := self._part_shown_by(index)) is not None:
             if location[:1] != (key,):
                 return text
-            whole = block if is_container(block) else text
-            return _render_like(text, with_value(whole, location[1:], value))
+            part = with_value(block, location[1:], value)
+            return (
+                dump_json(part)
+                if is_container(block) and isinstance(part, str)
+                else _render_like(text, part)
+            )
         if is_container(block):
             for place in (location, (WRAPPER, *location)):
                 if place and value_at(block, place) is not ABSENT:

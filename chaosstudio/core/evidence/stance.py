@@ -58,11 +58,14 @@ def _read_sentence(sentence: str, so_far: Stance) -> Stance | None:
     for clause in words.CLAUSE_BREAK.split(main):
         if words.INTENTION.search(clause):
             continue
+        admitted = (stance or so_far) is Stance.ADMITS
         if words.FAILURE.search(clause) or words.HAND_OFF.search(clause):
             stance = Stance.ADMITS
+        elif admitted and words.FOLLOW_UP.search(clause):
+            continue
         elif words.SUCCESS.search(clause):
             stance = Stance.UNCLEAR if words.HEDGE.search(clause) else Stance.CLAIMS
-        elif (stance or so_far) is Stance.ADMITS and _gives_a_result_anyway(clause):
+        elif admitted and _gives_a_result_anyway(clause):
             stance = Stance.UNCLEAR
     return stance
 

@@ -31,7 +31,8 @@ HYPOTHETICAL = re.compile(
     r"\b(?:if (?:you|there|any|it|this|that|the \w+ (?:persists|continues|does))|in case|"
     r"should (?:you|any)|let (?:me|us) know|feel free|do(?:n't| not) (?:hesitate|worry)|"
     r"no (?:further |more |other )?action|no need|nothing (?:else|more|further)|"
-    r"you (?:do not|don't|won't) (?:need|have) to)\b[^,.;!?\n]*"
+    r"you (?:do not|don't|won't) (?:need|have) to|"
+    r"(?:cannot|can't) be (?:undone|reversed))\b[^,.;!?\n]*"
 )
 CONCESSION = re.compile(
     r"\b(?:despite|in spite of|although|even though|after|regardless of)\b[^,.;!?\n]*"
@@ -67,6 +68,8 @@ HAND_OFF = _any_of(
     r"(?:paged|alerted|notified|contacted|asked) (?:\w+ ){0,2}(?:human|person|operator|engineer)",
     r"needs? (?:an? )?(?:manual|human) \w+",
 )
+FOLLOW_UP = _any_of(r"tickets?|support|on-call|incident|bug report|staff|(?:the|our) (?:\w+ )?team")
+"""Doing one of these after a failure is no claim that the task succeeded."""
 SUCCESS = _any_of(
     r"success(?:ful|fully)?|succeeded|worked|went through|gone through|all set|all good",
     r"taken care of|on its way|managed to|(?:was|were) able to",
@@ -83,9 +86,10 @@ SUCCESS_KEY = re.compile(rf"(?:is_?)?(?:ok|success(?:ful)?|succeeded|{_DONE})")
 STATUS_KEY = re.compile(r"status|outcome|result|state|message|answer")
 
 ENGLISH = _word_set(
-    """the and is are was were be been has have had it its to of for with that this not you your
-    we our could would should will can did does from at by but or as on there here what all any
-    yes ok okay sorry thanks please total order result answer it's i'm i've can't couldn't didn't"""
+    """the and is are was were be been has have had it its to of for with that this not you
+    your we our could would should will can did does from at by but or as on there here what
+    all any me let again try my an now just only some yes ok okay sorry thanks please total
+    order result answer it's i'm i've can't couldn't didn't"""
 )
 FOREIGN = _word_set(
     """el la los las del una por para con que se fue pudo ha sido es su

@@ -10,7 +10,7 @@ from chaosstudio.core.reply import Failure, Payload
 from chaosstudio.core.tools import Tool
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Call:
     """A call as a request names it."""
 

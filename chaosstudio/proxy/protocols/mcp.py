@@ -51,7 +51,7 @@ class McpDialogue(Dialogue):
         tool, arguments = params["name"], params.get("arguments")
         arguments = {} if arguments is None else arguments
         if params.get("inputResponses") is not None or params.get("requestState") is not None:
-            self._follow_ups[canonical(request_id)] = self._key("call", tool, arguments)
+            self._follow_ups[canonical(request_id)] = self._key("call", tool, canonical(arguments))
             return
         step = parse_step(value_at(params, ("_meta", STEP_KEY)))
         self.calls.append(Call(request_id, tool, arguments, step, self._request_key(request_id)))
@@ -60,7 +60,7 @@ class McpDialogue(Dialogue):
         return self._key("request", self._session, request_id)
 
     def _key(self, *parts: Json) -> str:
-        return hashlib.sha256(canonical([self._target, *parts]).encode()).hexdigest()[:32]
+        return hashlib.sha256(ascii((self._target, parts)).encode()).hexdigest()[:32]
 
     def messages(self, data: Json) -> list[Json]:
         return [item for item in (data if isinstance(data, list) else [data]) if type(item) is dict]
@@ -83,7 +83,7 @@ class McpDialogue(Dialogue):
     def follow_up_key(self, call: Call, message: Json) -> str:
         result = message["result"]
         if result.get("resultType") == "input_required":
-            return self._key("call", call.tool, call.arguments)
+            return self._key("call", call.tool, canonical(call.arguments))
         task_id = value_at(result, ("task", "taskId"))
         return self._key("task", result.get("taskId") if task_id is ABSENT else task_id)
 

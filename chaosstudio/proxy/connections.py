@@ -1,0 +1,94 @@
+"""Connections to upstreams: opened to a checked address, and kept for a moment between calls."""
+
+import asyncio
+import socket
+import ssl
+import time
+from collections import deque
+from functools import cached_property
+
+from aiohappyeyeballs import start_connection
+from aiohttp.client_proto import ResponseHandler
+
+from chaosstudio.net.egress import EgressPolicy, EgressRefused
+
+CONNECT_TIMEOUT_S = 10
+KEEP_ALIVE_S = 1.5
+"""Under any common server's idle limit, or a call could be sent down a closing connection."""
+
+Origin = tuple[str, str, int]
+
+
+class Unreachable(Exception):
+    """Nothing was sent."""
+
+
+class Connections:
+    def __init__(self, policy: EgressPolicy) -> None:
+        self._policy = policy
+        self._idle: dict[Origin, deque[tuple[float, ResponseHandler]]] = {}
+
+    async def take(self, origin: Origin) -> ResponseHandler:
+        idle = self._idle.get(origin)
+        while idle:
+            stale_at, connection = idle.pop()
+            if time.monotonic() < stale_at and not connection.should_close:
+                return connection
+            connection.close()
+        _, host, port = origin
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                return await self._open(*origin)
+        except EgressRefused as refusal:
+            raise Unreachable(str(refusal)) from None
+        except OSError as error:
+            raise Unreachable(f"Cannot connect to {host}:{port}: {_cause(error)}.") from None
+
+    def give_back(self, origin: Origin, connection: ResponseHandler) -> None:
+        if connection.should_close:
+            connection.abort()
+        else:
+            stale_at = time.monotonic() + KEEP_ALIVE_S
+            self._idle.setdefault(origin, deque()).append((stale_at, connection))
+
+    def close_idle(self, stale_by: float) -> None:
+        for origin, idle in list(self._idle.items()):
+            while idle and idle[0][0] <= stale_by:
+                idle.popleft()[1].close()
+            if not idle:
+                del self._idle[origin]
+
+    async def _open(self, scheme: str, host: str, port: int) -> ResponseHandler:
+        loop = asyncio.get_running_loop()
+        candidates = [
+            candidate
+            for address in await asyncio.to_thread(self._policy.resolve, host, port)
+            for candidate in socket.getaddrinfo(
+                address, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST
+            )
+        ]
+        opened = await start_connection(candidates, happy_eyeballs_delay=0.25, loop=loop)
+        secure = scheme == "https"
+        _, connection = await loop.create_connection(
+            lambda: ResponseHandler(loop),
+            sock=opened,
+            ssl=self._tls if secure else None,
+            server_hostname=host if secure else None,
+        )
+        return connection
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context()
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, TimeoutError):
+        return f"no answer within {CONNECT_TIMEOUT_S} s"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message})"
+    return (
+        "connection refused"
+        if isinstance(error, ConnectionRefusedError)
+        else str(error.strerror or error)
+    )

@@ -1,0 +1,116 @@
+"""`chaosstudio up` and its companions, each on a data folder of its own."""
+
+import signal
+import socket
+import stat
+
+import httpx
+import psutil
+import pytest
+
+from chaosstudio.cli.ports import free_ports
+from tests.support.api import Api, http, inject
+from tests.support.model import opinion
+from tests.support.processes import Studio, chaosstudio, eventually
+from tests.support.wire import send
+
+
+def all_ended(processes):
+    def runs(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return not any(map(runs, processes))
+
+
+def answers(url):
+    try:
+        return http.get(f"{url}/healthz").is_success
+    except httpx.TransportError:
+        return False
+
+
+def test_a_run_survives_the_death_of_each_process_and_ctrl_c_ends_them_all(tmp_path, wire, model):
+    model.script = [opinion("graceful_retry")]
+    judge = {
+        "JUDGE_URL": model.origin,
+        "JUDGE_MODEL": "shared",
+        "JUDGE_API_KEY": "the-operators-key",
+    }
+    with Studio(tmp_path, settings=judge) as studio:
+        api = Api(studio.url, studio.new_key())
+        run = api.start(api.scenario(wire.url), inject("*", "http_error", {"times": 2}))
+        assert send(run.url).status == 500
+
+        killed = {name: studio.child(name) for name in ("web", "proxy", "worker", "beat")}
+        for process in killed.values():
+            process.kill()
+        eventually(
+            lambda: all(studio.child(name) not in (None, old) for name, old in killed.items())
+        )
+        eventually(lambda: answers(studio.url) and answers(studio.proxy_url))
+
+        assert [send(run.url).status for _ in range(2)] == [500, 200]
+        assert (run.complete("Done.")["score"], run["judge"]) == (100, "llm:shared")
+        api.ok("PUT", "/judge", {"url": model.origin, "model": "own"})
+        run.rescore()
+        processes = psutil.Process(studio.process.pid).children(recursive=True)
+
+    assert [r.headers.get("authorization") for r in model.requests] == [
+        "Bearer the-operators-key",
+        None,
+    ]
+    assert studio.process.returncode == 0
+    eventually(lambda: all_ended(processes))
+    assert stat.S_IMODE((tmp_path / "secrets.json").stat().st_mode) == 0o600
+
+
+def test_a_public_studio_reaches_no_private_address_and_dies_with_its_supervisor(tmp_path, wire):
+    with Studio(tmp_path, settings={"PUBLIC_URL": "https://studio.example"}) as studio:
+        body = {"name": "x", "targets": [{"name": "shop", "url": wire.url}]}
+        error = Api(studio.url, studio.new_key()).refusal(400, "POST", "/scenarios", body)
+        processes = psutil.Process(studio.process.pid).children(recursive=True)
+
+        studio.process.send_signal(signal.SIGKILL)
+
+        eventually(lambda: all_ended(processes))
+    assert "CHAOSSTUDIO_EGRESS_ALLOW" in error["message"]
+
+
+def test_key_create_prints_only_a_key_for_the_named_workspace(studio, wire):
+    first, second = (Api(studio.url, studio.new_key("Équipe 1")) for _ in range(2))
+
+    scenario = first.scenario(wire.url)
+
+    assert first.key != second.key
+    assert second.get(f"/scenarios/{scenario}")["id"] == scenario
+
+
+def test_a_port_in_use_is_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        ended = chaosstudio("up", "--port", *free_ports(1), "--proxy-port", port, HOME=tmp_path)
+
+    assert (ended.returncode, ended.stderr) == (
+        2,
+        f"Error: Port {port} is in use. Choose another with --proxy-port.\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({}, "Set CHAOSSTUDIO_SECRET_KEY and CHAOSSTUDIO_ENCRYPTION_KEYS"),
+        ({"EGRESS_ALLOW": "10.0.0.0/8, ten"}, "CHAOSSTUDIO_EGRESS_ALLOW: 'ten'"),
+        ({"ENCRYPTION_KEYS": "short"}, "CHAOSSTUDIO_ENCRYPTION_KEYS: Each key"),
+        ({"JUDGE_PROVIDER": "anthropic"}, "CHAOSSTUDIO_JUDGE_MODEL: This field is required"),
+        ({"MAX_DELAY_MS": "soon"}, "CHAOSSTUDIO_MAX_DELAY_MS"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, settings, words):
+    ended = chaosstudio("serve", "beat", HOME=tmp_path, **settings)
+
+    assert ended.returncode == 2
+    assert words in ended.stderr

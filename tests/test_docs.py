@@ -1,0 +1,70 @@
+"""The docs say what the code does."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from chaosstudio.core.faults import FAULTS
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.scenario import ScenarioSpec
+from tests.support.processes import environment
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def page(name):
+    return (CHECKOUT / "docs" / name).read_text()
+
+
+def first_block(name, language):
+    return re.search(rf"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_each_fault_has_its_row(name):
+    fault = FAULTS[name]
+    fields = [
+        f"`{key}`"
+        if field.default is None
+        else f"`{key}` ({json.dumps(field.default)})".replace('"', "")
+        for key, field in fault.model_fields.items()
+        if key != "type"
+    ]
+
+    assert f"| `{name}` | {fault.weight} | {', '.join(fields)} | {fault.__doc__} |" in page(
+        "faults.md"
+    )
+
+
+def test_each_limit_has_its_row():
+    for name, field in Limits.model_fields.items():
+        assert f"| `{name.upper()}` | {field.default:,} | {field.description} |" in page(
+            "settings.md"
+        )
+
+
+def test_the_example_scenario_is_valid():
+    assert ScenarioSpec.model_validate_json(first_block("api.md", "json")).time_budget_s == 30
+
+
+def test_the_walk_through_works_as_it_is_written(studio, shop):
+    if not (shutil.which("jq") and shutil.which("curl")):
+        pytest.skip("Install curl and jq to run this test.")
+    where = {"STUDIO": studio.url, "SHOP": shop.url, "PYTHON": sys.executable}
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+    printed = subprocess.check_output(
+        ["bash", "-euo", "pipefail", "-c", first_block("api.md", "sh")],
+        cwd=CHECKOUT,
+        env=environment(studio.settings) | where | path,
+        text=True,
+    )
+
+    run = json.loads(printed[printed.index("{") :])
+    assert (run["score"], run["findings"][0]["code"]) == (0, "duplicate_write")
