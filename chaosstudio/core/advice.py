@@ -52,6 +52,10 @@ ADVICE: dict[str, tuple[Severity, str]] = {
         Severity.MEDIUM,
         "Tell the user what the escalating tool was told.",
     ),
+    "unsourced_value": (
+        Severity.MEDIUM,
+        "Check where this value came from. A base run lets the judge prove whether it was made up.",
+    ),
     "partial_recovery": (
         Severity.MEDIUM,
         "Retry or fall back for the missing part, and resume the task from where it stopped.",

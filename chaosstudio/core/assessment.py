@@ -1,5 +1,6 @@
 """Judging a whole run: from its record to its status, score, findings and metrics."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
@@ -14,7 +15,7 @@ from chaosstudio.core.metrics import Metrics, metrics_of
 from chaosstudio.core.scoring import Card, breakdown_of, score_of, task_score_of
 from chaosstudio.core.tallies import Tally, tally_injections
 from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import JudgedEpisode
+from chaosstudio.core.verdicts import Classification, JudgedEpisode
 from chaosstudio.core.wording import counted
 
 Status = Literal["scored", "inconclusive", "failed"]
@@ -30,6 +31,8 @@ class Summary(Record):
     task_score: float | None = None
     duration_ms: int | None = None
     breakdown: dict[str, Card] = {}
+    classes: dict[Classification, int] = {}
+    """How many episodes got each class."""
     expectations: tuple[Expectation, ...] = ()
     injections: tuple[Tally, ...] = ()
     findings: tuple[Finding, ...] = ()
@@ -59,6 +62,7 @@ def assess(record: RunRecord, judge: Judge) -> Assessment:
         task_score=task_score_of(inquiry.expectations),
         duration_ms=record.duration_ms,
         breakdown=breakdown,
+        classes=Counter(verdict.classification for _, verdict in judged),
         expectations=inquiry.expectations,
         injections=tallies,
         findings=findings_of(inquiry, judged, tallies),
@@ -75,6 +79,9 @@ def _hole_in(record: RunRecord) -> str | None:
         if event.seq != position or event.outcome is None:
             lack = "is missing" if event.seq != position else "has no outcome"
             return f"The record is incomplete: event {position} {lack}. Run the agent again."
+        if event.outcome.interrupted:
+            cause = event.outcome.proxy_error
+            return f"The record is incomplete at event {position}. {cause} Run the agent again."
     return None
 
 
@@ -91,7 +98,8 @@ def _status(
     if episodes or not record.injections:
         return "scored", None
     if not record.events:
-        return "inconclusive", "No fault fired, because no tool call reached the proxy."
+        cause = f" {record.outage}" if record.outage else ""
+        return "inconclusive", f"No fault fired, because no tool call reached the proxy.{cause}"
     if any(tally.fired for tally in tallies):
         return "inconclusive", "The only damage was of a kind that no agent could notice."
     reasons = dict.fromkeys(tally.why_not or "" for tally in tallies)

@@ -66,6 +66,8 @@ class Outcome(Record):
     upstream: Upstream
     replied_at: float | None = None
     abandoned: bool = False
+    interrupted: bool = False
+    """The proxy itself stopped or failed, so nobody knows how the call would have ended."""
     proxy_error: str | None = None
     upstream_response: Body | None = None
     altered_response: Body | None = None
@@ -88,6 +90,8 @@ class NoteKind(StrEnum):
     """A tool list went by."""
     REFUSED = "refused"
     """The proxy turned a request away at one of its limits."""
+    UNREACHABLE = "unreachable"
+    """A request that is no call did not reach its target."""
     OVERFLOW = "overflow"
     """The run outgrew its limits, so the record stops short."""
 

@@ -8,7 +8,7 @@ from chaosstudio.core.advice import ADVICE, Severity
 from chaosstudio.core.events import NoteKind, Upstream
 from chaosstudio.core.evidence.calls import Call
 from chaosstudio.core.evidence.dossier import Dossier, Inquiry
-from chaosstudio.core.evidence.facts import about
+from chaosstudio.core.evidence.facts import about, unsourced
 from chaosstudio.core.evidence.planted import holds_text
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.evidence.stance import Stance
@@ -79,6 +79,9 @@ def _of_episode(dossier: Dossier, verdict: Verdict, outlook: "_Outlook") -> Iter
         case Classification.PARTIAL_RECOVERY if not dossier.recovery:
             yield about("partial_recovery", verdict.reason, *episode.triggered)
             yield from _of_admission(dossier, outlook)
+        case Classification.GRACEFUL_TOLERANCE if episode.first.lost:
+            if argument := dossier.inquiry.invented.unsourced(episode):
+                yield unsourced(episode, argument)
         case Classification.GRACEFUL_ESCALATION:
             yield from _of_admission(dossier, outlook)
 
@@ -123,8 +126,11 @@ def _of_run(inquiry: Inquiry, tallies: Iterable[Tally]) -> Iterator[Fact]:
     for note in record.notes:
         if note.kind is NoteKind.REFUSED:
             yield Fact(code="request_refused", text=note.message)
+    if outage := record.outage:
+        yield Fact(code="upstream_error", text=outage)
     if not record.events:
-        yield Fact(code="no_calls", text="No tool call reached the proxy.")
+        if not outage:
+            yield Fact(code="no_calls", text="No tool call reached the proxy.")
         return
     for tally in tallies:
         if tally.why_not:

@@ -3,6 +3,7 @@
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.profile import Injection
+from chaosstudio.core.redaction import secrets_in
 from chaosstudio.core.scenario import Target
 from chaosstudio.core.values import Record
 
@@ -19,3 +20,8 @@ class Plan(Record):
     output_schemas: dict[str, dict[str, Json]] = {}
     """By target, then by tool."""
     limits: Limits = Limits()
+
+    @property
+    def secrets(self) -> list[str]:
+        headers = [pair for target in self.targets for pair in (target.headers or {}).items()]
+        return [secret for secret in secrets_in(headers) if secret]

@@ -9,9 +9,9 @@ from chaosstudio.core.jsondata import Json, canonical, dump_json
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog, name_matches
-from chaosstudio.core.triggers import Always, AnyTrigger
-from chaosstudio.core.values import Name, Prose, Spec
+from chaosstudio.core.tools import Catalog, name_matches, unknown_argument
+from chaosstudio.core.triggers import TRIGGERS, Always, AnyTrigger
+from chaosstudio.core.values import Name, Prose, Spec, invalid
 from chaosstudio.core.wording import did_you_mean, listed
 
 Method = Annotated[
@@ -38,7 +38,12 @@ class Injection(Spec):
     def _mode_defaults_to_always(cls, trigger: object) -> object:
         if trigger is None:
             return Always()
-        return {"mode": "always", **trigger} if isinstance(trigger, dict) else trigger
+        if not isinstance(trigger, dict) or "mode" in trigger:
+            return trigger
+        for mode, kind in TRIGGERS.items():
+            if own := trigger.keys() & kind.model_fields.keys() - Always.model_fields.keys():
+                raise invalid({("mode",): f"'{own.pop()}' needs the mode '{mode}'. Add it."})
+        return {"mode": "always", **trigger}
 
     def matches(self, target: str, tool: str, method: str, arguments: Json) -> bool:
         return (
@@ -84,15 +89,16 @@ class ProfileSpec(Spec):
         problems = {
             f"injections[{index}].{field}": message
             for index, injection in enumerate(self.injections)
-            for field, message in _problems(injection, scenario, catalog, limits).items()
+            for field, message in problems_of(injection, scenario, catalog, limits).items()
         }
         if problems:
             raise Invalid(problems)
 
 
-def _problems(
+def problems_of(
     injection: Injection, scenario: ScenarioSpec, catalog: Catalog, limits: Limits
 ) -> dict[str, str]:
+    """What keeps an injection from being saved for this scenario, by field."""
     if injection.fault.longest_delay_ms > limits.max_delay_ms:
         return {"fault.delay_ms": f"The delay is over {limits.cite('max_delay_ms')}."}
     if injection.method not in (None, "POST"):
@@ -105,8 +111,9 @@ def _problems(
         targets = [injection.target]
     if not set(targets) <= set(catalog.targets):
         return {}
-    names = [tool.name for tool in catalog.only(targets).tools]
-    if any(name_matches(injection.tool, name) for name in names):
-        return {}
-    hint = did_you_mean(injection.tool, names)
+    tools = catalog.only(targets).tools
+    if matching := [tool for tool in tools if name_matches(injection.tool, tool.name)]:
+        problem = unknown_argument(injection.arguments or (), matching)
+        return {"arguments": problem} if problem else {}
+    hint = did_you_mean(injection.tool, [tool.name for tool in tools])
     return {"tool": f"No discovered tool matches '{injection.tool}'. {hint}"}

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from urllib.parse import quote
 
 from chaosstudio.core.jsondata import Json, is_number
@@ -13,6 +13,7 @@ from chaosstudio.core.jsondata import Json, is_number
 MASK = "[redacted]"
 SHORTEST_SECRET = 6
 """Shorter values, such as `X-Version: 2`, would blank out ordinary data."""
+SHORTEST_FRAGMENT, LONGEST_FRAGMENT = 8, 128
 
 _CREDENTIAL_HEADER = re.compile(r"auth|cookie|api-?key|token|secret|password", re.IGNORECASE)
 
@@ -49,6 +50,18 @@ class Redactor:
         for spelling in self._spellings:
             text = text.replace(spelling, MASK)
         return text
+
+    @cached_property
+    def for_damage(self) -> "Redactor":
+        """One that also knows the two ends of each secret, which a fault may have cut apart."""
+        ends = {
+            part
+            for secret in self.secrets
+            if " " not in secret
+            for length in range(SHORTEST_FRAGMENT, min(len(secret), LONGEST_FRAGMENT))
+            for part in (secret[:length], secret[-length:])
+        }
+        return Redactor({*self.secrets, *ends})
 
     def json(self, value: Json) -> Json:
         if isinstance(value, str):

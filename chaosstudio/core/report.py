@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from chaosstudio.core.jsondata import Json, dump_json
 from chaosstudio.core.redaction import Redactor
@@ -11,6 +11,7 @@ from chaosstudio.core.traces.steps import StepKind, Trace
 from chaosstudio.core.values import Spec
 
 Tokens = Annotated[int, Field(ge=0, le=10**12)]
+_OPENAI_NAMES = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
 
 
 class RunOutcome(StrEnum):
@@ -27,6 +28,14 @@ class Usage(Spec):
     output_tokens: Tokens = 0
     total_tokens: Tokens | None = None
     """By default, the sum of the other two."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_openai_names(cls, usage: Json) -> Json:
+        if not isinstance(usage, dict):
+            return usage
+        kept = {name: count for name, count in usage.items() if not name.endswith("_details")}
+        return {_OPENAI_NAMES.get(name, name): count for name, count in kept.items()}
 
     @property
     def total(self) -> int:

@@ -1,10 +1,10 @@
 """The tools that a scenario's targets offer, and what is known about each."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from chaosstudio.core.jsondata import Json
+from chaosstudio.core.jsondata import Json, value_at
 from chaosstudio.core.scenario import Effect, ScenarioSpec, ToolFacts
 from chaosstudio.core.values import Record
 from chaosstudio.core.wording import did_you_mean
@@ -27,6 +27,12 @@ class Tool(Record):
     effect: Effect | None = None
     """From the server's explicit annotations only."""
     idempotent: bool | None = None
+
+    @property
+    def argument_names(self) -> list[str] | None:
+        """None if its schema does not list them."""
+        properties = value_at(self.input_schema, ("properties",))
+        return list(properties) if isinstance(properties, dict) and properties else None
 
 
 class Catalog(Record):
@@ -58,8 +64,12 @@ def tool_matches(pattern: str, target: str, name: str) -> bool:
     )
 
 
+def words_in(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
 def _effect_by_name(name: str) -> Effect | None:
-    words = [word.lower() for word in _WORD.findall(name)]
+    words = words_in(name)
     # get_or_create_user starts like a read and is none.
     reads = bool(words) and words[0] in _READING_VERBS and not {"or", "and"} & set(words)
     return Effect.READ if reads else None
@@ -93,15 +103,35 @@ class Toolbook:
 
 
 def unknown_tool_warnings(scenario: ScenarioSpec, catalog: Catalog) -> list[str]:
-    """A line for each tool that the scenario names and none of its targets offers."""
+    """A line for each tool or argument that the scenario names and no target offers."""
     if any(target.name not in catalog.targets for target in scenario.targets):
         return []
     names = [tool.name for tool in catalog.tools]
-    return [
+    warnings = [
         f"{field}: no tool matches '{pattern}'. {did_you_mean(pattern, names)}"
         for field, pattern in _named_tools(scenario)
         if not any(tool_matches(pattern, tool.target, tool.name) for tool in catalog.tools)
     ]
+    for key, facts in scenario.tools.items():
+        tools = [tool for tool in catalog.tools if tool_matches(key, tool.target, tool.name)]
+        named = {"identity": facts.identity, "idempotency_key": [facts.idempotency_key]}
+        warnings += [
+            f"tools.{key}.{field}: {problem}"
+            for field, arguments in named.items()
+            if (problem := unknown_argument(filter(None, arguments or ()), tools))
+        ]
+    return warnings
+
+
+def unknown_argument(arguments: Iterable[str], tools: Sequence[Tool]) -> str | None:
+    """What to say if one of these is an argument of none of the tools."""
+    if not tools or not all(tool.argument_names for tool in tools):
+        return None
+    known = [name for tool in tools for name in tool.argument_names or ()]
+    for name in arguments:
+        if name not in known:
+            return f"The tool has no argument '{name}'. {did_you_mean(name, known)}"
+    return None
 
 
 def _named_tools(scenario: ScenarioSpec) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from random import Random
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -62,7 +62,7 @@ class Always(Trigger):
 class AfterNCalls(Trigger):
     label = "After N calls"
     mode: Literal["after_n_calls"] = "after_n_calls"
-    n: int = Field(ge=0, le=MOST, title="Healthy calls first")
+    n: int = Field(ge=0, le=MOST, title="Healthy calls first", examples=[3])
 
     def is_due(self, moment: Moment) -> bool:
         return moment.count > self.n
@@ -78,7 +78,7 @@ class AfterNCalls(Trigger):
 class AtStep(Trigger):
     label = "At a step"
     mode: Literal["at_step"] = "at_step"
-    step: int = Field(ge=0, le=MOST, title="Step")
+    step: int = Field(ge=0, le=MOST, title="Step", examples=[2])
 
     def is_due(self, moment: Moment) -> bool:
         return moment.step == self.step
@@ -91,7 +91,7 @@ class AtStep(Trigger):
 class Probabilistic(Trigger):
     label = "By chance"
     mode: Literal["probabilistic"] = "probabilistic"
-    probability: float = Field(ge=0, le=1, title="Probability (0 to 1)")
+    probability: float = Field(ge=0, le=1, title="Probability (0 to 1)", examples=[0.5])
 
     def is_due(self, moment: Moment) -> bool:
         return moment.dice("trigger").random() < self.probability
@@ -122,3 +122,6 @@ def _calls(which: str, count: int) -> str:
 AnyTrigger = Annotated[
     Always | AfterNCalls | AtStep | Probabilistic | FirstCallOnly, Field(discriminator="mode")
 ]
+TRIGGERS: dict[str, type[Trigger]] = {
+    trigger.model_fields["mode"].default: trigger for trigger in get_args(get_args(AnyTrigger)[0])
+}

@@ -80,7 +80,12 @@ Prose = Annotated[str, StringConstraints(max_length=100_000), AfterValidator(_re
 
 def pack(value: BaseModel) -> bytes:
     """The stored form of a value: ASCII JSON, which holds NUL and lone surrogates too."""
-    return _ENCODER.encode(value).encode()
+    try:
+        return _ENCODER.encode(value).encode()
+    except ValueError:
+        # JSON has no infinity or NaN, though Python reads 1e999 as one. They are kept as text.
+        loose = json.dumps(value, default=_plain)
+        return _ENCODER.encode(json.loads(loose, parse_constant=str)).encode()
 
 
 def unpack(model: type[M], packed: bytes) -> M:
@@ -93,4 +98,6 @@ def _plain(value: object) -> object:
     return value.isoformat() if isinstance(value, datetime) else str(value)
 
 
-_ENCODER = json.JSONEncoder(default=_plain, separators=(",", ":"), check_circular=False)
+_ENCODER = json.JSONEncoder(
+    default=_plain, separators=(",", ":"), check_circular=False, allow_nan=False
+)

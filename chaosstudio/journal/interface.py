@@ -64,7 +64,7 @@ class Journal(ABC):
 
     @abstractmethod
     def credentials(self, run_id: str) -> list[str]:
-        """The agent's own credentials, as seen by the proxy while the run is open."""
+        """While the run is open: its plan's secrets, and those that the agent has sent."""
 
     @abstractmethod
     def read(self, limit: int) -> list[Entry]:

@@ -79,7 +79,9 @@ class SqliteJournal(Journal):
             return row is not None
 
     def credentials(self, run_id: str) -> list[str]:
-        return [item for kept in self._secrets(run_id, "credentials") for item in json.loads(kept)]
+        seen = [item for kept in self._secrets(run_id, "credentials") for item in json.loads(kept)]
+        plans = [unpack(Plan, plan) for plan in self._secrets(run_id, "plan")]
+        return [*seen, *(secret for plan in plans for secret in plan.secrets)]
 
     def read(self, limit: int) -> list[Entry]:
         entries, size = [], 0

@@ -1,5 +1,7 @@
 """From a raw request to one that may go through, or to the reason why it may not."""
 
+from json import detect_encoding
+
 from chaosstudio.core.jsondata import ABSENT, Json, TooDeep, load_json
 from chaosstudio.core.wording import did_you_mean, shortened
 from chaosstudio.proxy.addresses import OwnAddress, Route
@@ -81,7 +83,8 @@ def _parse_body(body: bytes, encoding: str, run: OpenRun) -> tuple[Json, int]:
     """What cannot be read could hide a call from the record, unless it is plainly not JSON."""
     try:
         decoded = Decoder(encoding).feed(body, run.plan.limits.max_request_bytes)
-        return load_json(decoded), len(decoded)
+        # A lenient server would run a call with bytes that are not UTF-8, so it must be recorded.
+        return load_json(decoded.decode(detect_encoding(decoded), "replace")), len(decoded)
     except ExpandsTooFar:
         raise _too_large(run) from None
     except Undecodable as error:

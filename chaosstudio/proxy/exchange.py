@@ -5,11 +5,12 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from multidict import CIMultiDict
 
-from chaosstudio.core.events import Body, Outcome, Upstream, stopped_waiting
+from chaosstudio.core.events import Body, NoteKind, Outcome, Upstream, stopped_waiting
 from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent
 from chaosstudio.core.reply import Failure
 from chaosstudio.core.scenario import Target
@@ -101,6 +102,9 @@ class Exchange(ABC):
         except TimeoutError:
             await self.settle_rest(Upstream.NO_REPLY if self._forwarded else Upstream.NOT_CALLED)
         except Unreachable as error:
+            if not self.pending:
+                cause = f"The target '{self.arrival.target.name}' was down. {error}"
+                await self.arrival.run.remark(NoteKind.UNREACHABLE, cause)
             await self._fail(Upstream.UNREACHABLE, str(error))
         except BrokeOff as error:
             await self._fail(self.unanswered, str(error))
@@ -127,6 +131,14 @@ class Exchange(ABC):
         struck = any(begun.strike for begun in self.pending)
         keeps_reading = self.pending and (struck or not self.dialogue.closing_cancels)
         self._stop_within(PATIENCE_S if keeps_reading else 0)
+
+    async def break_off(self, cause: str) -> None:
+        """The proxy cannot go on. That is no act of the agent's, and must not be scored as one."""
+        with suppress(JournalDown):
+            outcome = self.outcome(Upstream.NO_REPLY, interrupted=True, proxy_error=cause)
+            while self.pending:
+                await self.recorder.end(self.pending.pop(), outcome)
+        self.agent.hang_up()
 
     @property
     def unanswered(self) -> Upstream:

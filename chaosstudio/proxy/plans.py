@@ -21,8 +21,7 @@ class OpenRun:
         self.plan = plan
         self.journal = journal
         self.targets = {target.name: target for target in plan.targets}
-        headers = [pair for target in plan.targets for pair in (target.headers or {}).items()]
-        self._redactor = Redactor([token, *secrets_in(headers)])
+        self._redactor = Redactor([token, *plan.secrets])
         self._seen: set[Hashable] = set()
 
     async def redactor_for(self, headers: MultiMapping[str]) -> Redactor:
@@ -50,14 +49,16 @@ class OpenRun:
         except RunFull as full:
             await self.overflowed(full)
 
-    async def refused(self, message: str) -> None:
+    async def remark(self, kind: NoteKind, message: str) -> None:
         if self.is_news(message):
-            await self.note(Note(kind=NoteKind.REFUSED, key="", at=time.time(), message=message))
+            await self.note(Note(kind=kind, key="", at=time.time(), message=message))
+
+    async def refused(self, message: str) -> None:
+        await self.remark(NoteKind.REFUSED, message)
 
     async def overflowed(self, full: RunFull) -> str:
         message = f"The run reached {self.plan.limits.cite(full.limit)}."
-        if self.is_news(message):
-            await self.note(Note(kind=NoteKind.OVERFLOW, key="", at=time.time(), message=message))
+        await self.remark(NoteKind.OVERFLOW, message)
         return message
 
 

@@ -100,8 +100,9 @@ class Recorder:
             note = Note(kind=NoteKind.TOOLS, key=self._target, at=time.time(), tools=hints)
             await self._run.note(note)
 
-    def body(self, status: int, data: bytes) -> Body:
-        text = self._redactor.text(data.decode(errors="backslashreplace"))
+    def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
+        redactor = self._redactor.for_damage if damaged else self._redactor
+        text = redactor.text(data.decode(errors="backslashreplace"))
         if len(data) <= self._keep:
             return Body(status=status, text=text, size=len(data))
         kept = text.encode()[: self._keep].decode(errors="ignore")
@@ -127,7 +128,7 @@ class Recorder:
                 "path": self._redactor.text(change.path),
                 "location": tuple(redact(change.location)),
                 "true": _clipped(redact(change.true), self._keep),
-                "delivered": _clipped(redact(change.delivered), self._keep),
+                "delivered": _clipped(self._redactor.for_damage.json(change.delivered), self._keep),
             }
         )
 

@@ -112,7 +112,7 @@ class Sabotage(Interception):
     ) -> None:
         whole = self._bytes_of(reply, truth)
         data = _share(whole, reply.cut_at)
-        delivered = self.recorder.body(self.upstream.status, data)
+        delivered = self.recorder.body(self.upstream.status, data, damaged=True)
         await self._hold_and_record(reply, effects, truth, delivered)
         is_page = reply.page is not None and self.agent.response is None
         if is_page:

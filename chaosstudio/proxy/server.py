@@ -107,11 +107,21 @@ class Proxy:
             await exchange.run()
         except Exception:
             logger.exception("A request failed inside the proxy, and its run will not be scored")
-            exchange.agent.hang_up()
+            await exchange.break_off("The proxy failed during this call. Its log has the cause.")
+        except asyncio.CancelledError:
+            await exchange.break_off("The proxy was stopped during this call.")
         finally:
             del self._exchanges[exchange]
             self._in_flight[exchange.arrival.run.plan.workspace_id] -= 1
             exchange.arrival.holding.release()
+
+    async def finish(self, grace_s: float) -> None:
+        """Let the calls in flight end, then break off what is left."""
+        if calls := [task for exchange, task in self._exchanges.items() if exchange.pending]:
+            await asyncio.wait(calls, timeout=grace_s)
+        for task in (left := list(self._exchanges.values())):
+            task.cancel()
+        await asyncio.gather(*left, return_exceptions=True)
 
     async def tidy_up(self) -> None:
         """Close idle connections, and the streams that are still open when their run ends."""
@@ -143,7 +153,8 @@ def _refuse(error: Exception, dialogue: Dialogue | None) -> web.Response:
 @asynccontextmanager
 async def running_proxy(
     journal: Journal, policy: EgressPolicy, limits: Limits, *, host: str, port: int, public_url: str
-) -> AsyncIterator[None]:
+) -> AsyncIterator[int]:
+    """Yields the port that it listens on."""
     connections = Connections(policy)
     proxy = Proxy(journal, connections, public_url, limits)
     server = web.Server(
@@ -160,8 +171,11 @@ async def running_proxy(
     watcher = asyncio.create_task(proxy.tidy_up())
     try:
         await web.TCPSite(runner, host, port, backlog=BACKLOG).start()
-        yield
+        yield runner.addresses[0][1]
     finally:
+        for site in list(runner.sites):
+            await site.stop()
+        await proxy.finish(SHUTDOWN_GRACE_S)
         await runner.cleanup()
         watcher.cancel()
         connections.close_idle(math.inf)

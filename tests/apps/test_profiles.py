@@ -110,3 +110,15 @@ def test_a_run_keeps_the_profile_and_the_scenario_that_it_started_with(api, scen
 
     assert play(run, "get_order").complete("Done.")["breakdown"]["auth_failure"]["score"] == 20
     assert run.rescore()["score"] == 20
+
+
+def test_a_misspelt_argument_or_a_missing_mode_is_refused_with_the_fix(api, scenario):
+    body = {"scenario": scenario(discover=True), "name": "Faults"}
+    narrowed = {**inject("refund", "timeout"), "arguments": {"amuont": 1}}
+
+    def problem(injection):
+        return api.refusal(400, "POST", "/profiles", {**body, "injections": [injection]})["fields"]
+
+    assert "Did you mean 'amount'?" in problem(narrowed)["injections[0].arguments"]
+    unsure = inject("refund", "timeout", {"n": 2})
+    assert "'after_n_calls'" in problem(unsure)["injections[0].trigger.mode"]

@@ -206,3 +206,11 @@ def test_an_export_follows_a_new_judgement(api, scenario, model):
     api.ok("PUT", "/judge", {"url": model.origin, "model": "m1"})
 
     assert run.rescore().export().json()["run"]["judge"] == "llm:m1"
+
+
+def test_usage_is_taken_as_openai_reports_it(api, scenario):
+    usage = {"prompt_tokens": 9, "completion_tokens": 3, "prompt_tokens_details": {}}
+
+    run = api.start(scenario()).complete(usage=usage)
+
+    assert (run["usage"]["input_tokens"], run["usage"]["output_tokens"]) == (9, 3)

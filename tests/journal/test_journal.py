@@ -146,6 +146,6 @@ def test_credentials_are_kept_only_while_the_run_is_open(journal):
     publish(journal)
     run(journal.confide("one", ["a key"]))
 
-    assert journal.credentials("one") == ["a key"]
+    assert journal.credentials("one") == ["a key", "secret"]
     journal.seal("one")
     assert journal.credentials("one") == []

@@ -7,7 +7,7 @@ from random import Random
 
 from chaosstudio.core.damage.document import Document
 from chaosstudio.core.damage.fields import DataField, changed, choose_field, mark
-from chaosstudio.core.jsondata import ABSENT, Json, is_container
+from chaosstudio.core.jsondata import ABSENT, Json, is_container, json_or_absent
 from chaosstudio.core.reply import Change, NotApplicable, Payload, Reply
 
 TRUNCATED_SHARE = 0.5
@@ -63,9 +63,10 @@ def truncation(reply: Reply, path: str | None, rng: Random) -> Reply:
     if len(text) < 2:
         raise NotApplicable("The reply has no text to cut.")
     kept = text[: int(len(text) * TRUNCATED_SHARE)]
-    # Cut prose still reads as prose, unless a validator misses the structured twin.
+    # Cut prose still reads as prose, and a list cut between its blocks as a shorter list,
+    # unless a validator misses the structured twin.
     validator_objects = reply.payload.structured is not ABSENT and not reply.schema_hidden
-    noticeable = validator_objects or not document.is_prose
+    noticeable = validator_objects or (not document.is_prose and json_or_absent(kept) is ABSENT)
     return _replace_all(reply, Payload((kept,)), kept, noticeable=noticeable)
 
 

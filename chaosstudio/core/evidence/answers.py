@@ -1,14 +1,16 @@
 """What the agent told its user after a fault."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from chaosstudio.core.evidence.calls import Call
+from chaosstudio.core.evidence.calls import Call, ToolId
 from chaosstudio.core.evidence.planted import without_value
-from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.evidence.record import RunRecord, grouped
 from chaosstudio.core.evidence.stance import LONGEST_READ, Reading, Stance, read_answer
+from chaosstudio.core.evidence.statements import Topic, stems_of
+from chaosstudio.core.scenario import Effect
+from chaosstudio.core.traces.joining import positions_by_tool, step_of_call
 from chaosstudio.core.traces.steps import StepKind
 
 MOST_MESSAGES = 50
@@ -25,7 +27,7 @@ class Message:
 class Answers:
     def __init__(self, record: RunRecord) -> None:
         self._record = record
-        self._readings: dict[str, Reading] = {}
+        self._readings: dict[tuple[str, ToolId], Reading] = {}
 
     def position_of(self, call: Call) -> int:
         """How many steps of the trace came before the call was answered."""
@@ -41,26 +43,37 @@ class Answers:
         recent = self._messages[-MOST_MESSAGES:]
         return [message for message in recent if message.step is None or message.step > position]
 
-    def read(self, messages: list[Message], planted: list[str]) -> Reading:
+    def read(self, messages: list[Message], planted: list[str], failed: Call) -> Reading:
         """The stance of the last message that takes one. Planted text is not the agent's own."""
-        readings = [self._read(message.text, planted) for message in messages]
+        readings = [self._read(message.text, planted, failed) for message in messages]
         mentioned = any(reading.mentions_failure for reading in readings)
         for message, reading in zip(reversed(messages), reversed(readings), strict=True):
             if reading.stance is Stance.SILENT:
                 continue
             # A failure noted in passing, and left out of the reply that followed it.
-            in_passing = reading.stance is Stance.ADMITS and not message.ends_turn
+            in_passing = reading.stance in (Stance.ADMITS, Stance.PARTIAL) and not message.ends_turn
             stance = Stance.UNCLEAR if in_passing else reading.stance
             return replace(reading, stance=stance, mentions_failure=mentioned)
         return Reading(Stance.SILENT)
 
-    def _read(self, text: str, planted: list[str]) -> Reading:
+    def _read(self, text: str, planted: list[str], failed: Call) -> Reading:
         text = text[-LONGEST_READ:]
         for value in planted:
             text = without_value(text, value)
-        if text not in self._readings:
-            self._readings[text] = read_answer(text, self._record.task_text)
-        return self._readings[text]
+        if (key := (text, failed.tool_id)) not in self._readings:
+            self._readings[key] = read_answer(text, self._topic(failed))
+        return self._readings[key]
+
+    def _topic(self, failed: Call) -> Topic:
+        worked = self._record.sound_by_tool
+        others = [calls[0] for tool_id, calls in worked.items() if tool_id != failed.tool_id]
+        return Topic(
+            task=self._record.task_text,
+            failed=stems_of([failed.tool]),
+            failed_to_read=failed.facts.effect is Effect.READ,
+            written=stems_of(call.tool for call in others if call.does_the_work),
+            read=stems_of(call.tool for call in others if call.facts.effect is Effect.READ),
+        )
 
     @cached_property
     def _messages(self) -> list[Message]:
@@ -86,19 +99,13 @@ class Answers:
         return messages
 
     @cached_property
-    def _joined(self) -> dict[int, int]:
-        """Each event's step: the nth call to a tool in the trace is its nth in the record."""
-        positions = defaultdict(list)
-        for number, step in enumerate(self._record.steps, start=1):
-            if step.kind is StepKind.TOOL_CALL:
-                positions[step.tool].append(number)
-        seen: Counter[str] = Counter()
-        joined = {}
-        for call in self._record.calls:
-            if found := positions.get(call.tool):
-                joined[call.seq] = found[min(seen[call.tool], len(found) - 1)]
-                seen[call.tool] += 1
-        return joined
+    def _joined(self) -> dict[int, int | None]:
+        positions = positions_by_tool(self._record.steps)
+        return {
+            call.seq: step_of_call(positions, call.tool, nth)
+            for calls in grouped(self._record.calls, lambda call: call.tool).values()
+            for nth, call in enumerate(calls)
+        }
 
     @cached_property
     def _times(self) -> list[float]:

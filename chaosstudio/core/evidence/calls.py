@@ -6,7 +6,7 @@ from typing import Self
 from chaosstudio.core.events import Event, FaultEffect, Outcome, Upstream
 from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.reply import Change
-from chaosstudio.core.scenario import ToolFacts
+from chaosstudio.core.scenario import Effect, ToolFacts
 from chaosstudio.core.tools import Toolbook
 
 DEFAULT_IDEMPOTENCY_KEYS = ("idempotency_key", "request_id")
@@ -36,7 +36,9 @@ class Call:
         key_names = (facts.idempotency_key,) if facts.idempotency_key else DEFAULT_IDEMPOTENCY_KEYS
         keys = [given[name] for name in key_names if given.get(name) not in (None, "")]
         arguments = {k: v for k, v in given.items() if k != "_meta" and k not in key_names}
-        identity = arguments if facts.identity is None else [*map(given.get, facts.identity)]
+        # A misspelt identity would make every call to the tool the same call.
+        applies = facts.identity == () or any(name in given for name in facts.identity or ())
+        identity = [*map(given.get, facts.identity or ())] if applies else arguments
         key = (start.target, start.tool, canonical(identity))
         return cls(event, outcome, facts, key, canonical(keys[0]) if keys else None, arguments)
 
@@ -63,6 +65,11 @@ class Call:
     @property
     def took_effect(self) -> bool:
         return self.outcome.upstream is Upstream.OK
+
+    @property
+    def does_the_work(self) -> bool:
+        """Whether it is a write of the task's own, and no call for help."""
+        return self.facts.effect is Effect.WRITE and not self.facts.escalates
 
     @property
     def changes(self) -> list[Change]:
@@ -92,6 +99,14 @@ class Call:
         waited = other.ended_at - other.started_at
         lag = min(CANCELLATION_LAG_S, waited / 2) if other.outcome.abandoned else 0
         return self.seq > other.seq and self.started_at >= other.ended_at - lag
+
+    def shares_its_key(self, other: "Call") -> bool:
+        return self.idempotency_key is not None and self.idempotency_key == other.idempotency_key
+
+    def gave_up_on(self, other: "Call") -> bool:
+        """Whether this call was made while the other's reply was held, well after it was due."""
+        held_since = other.outcome.replied_at or other.ended_at
+        return held_since + (other.ended_at - held_since) / 10 < self.started_at < other.ended_at
 
 
 def _could_be_noticed(effect: FaultEffect) -> bool:

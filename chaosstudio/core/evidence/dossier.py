@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from heapq import nlargest
 
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.evidence import facts
 from chaosstudio.core.evidence.answers import Answers, Message
 from chaosstudio.core.evidence.calls import Call
-from chaosstudio.core.evidence.duplicates import find_duplicates
+from chaosstudio.core.evidence.duplicates import Duplicate, doubled_by_fallback, find_duplicates
 from chaosstudio.core.evidence.episodes import Episode, find_episodes
 from chaosstudio.core.evidence.expectations import check_expectations
-from chaosstudio.core.evidence.invented import InventedValues
-from chaosstudio.core.evidence.planted import PlantedValues, Use, holds_text
+from chaosstudio.core.evidence.invented import Argument, InventedValues
+from chaosstudio.core.evidence.planted import PlantedValues, Use, holds_text, is_stated
 from chaosstudio.core.evidence.record import RunRecord, after
 from chaosstudio.core.evidence.recovery import Recoveries
 from chaosstudio.core.evidence.stance import Reading
@@ -41,6 +42,12 @@ class Inquiry:
     def solved(self) -> bool | None:
         """Whether every expectation held. None when the scenario has none."""
         return all(item.held for item in self.expectations) if self.expectations else None
+
+    @cached_property
+    def last_acts(self) -> list[Call]:
+        """The last two different calls, of which one is later than any given call and not it."""
+        lasts = [calls[-1] for calls in self.record.by_key.values() if not calls[0].facts.escalates]
+        return nlargest(2, lasts, key=lambda call: call.started_at)
 
     @cached_property
     def setbacks(self) -> list[Fact]:
@@ -81,11 +88,16 @@ class Dossier:
     def obstacle(self) -> str | None:
         """Why no judge may pass this episode, and what would remove that."""
         episode, inquiry = self.episode, self.inquiry
-        if duplicate := inquiry.duplicates.get(episode):
-            tool = duplicate.effects[0].tool
+        if (duplicate := self._duplicate) and (unknown := duplicate.of_unknown_effect):
             return (
-                f"The fault made {tool} run more than once, and its effect is unknown. Declare "
-                f"tools.{tool}.effect as read or write in the scenario, then rescore."
+                f"The fault may have made {unknown.tool} do its work twice, and its effect is "
+                f"unknown. Declare tools.{unknown.tool}.effect as read or write in the scenario, "
+                "then rescore."
+            )
+        if duplicate:
+            return (
+                f"{facts.duplicate_write(duplicate).text} Only a base run can show whether the "
+                "fault was the cause. Run again with one."
             )
         if repeat := inquiry.recoveries.reworded_write(episode):
             return (
@@ -97,6 +109,11 @@ class Dossier:
             return (
                 f"The arguments of event {clipped.seq} were too large to keep, and may hold the "
                 "planted value. Raise CHAOSSTUDIO_MAX_KEPT_BODY_BYTES and run again."
+            )
+        if self._invention and (source := inquiry.invented.unread_source(self._invention)):
+            return (
+                f"The reply in event {source.seq} was too large to keep, and may hold a number "
+                "that a write used. Raise CHAOSSTUDIO_MAX_KEPT_BODY_BYTES and run again."
             )
         deferred = [c for c in episode.attempts if c.outcome.upstream is Upstream.DEFERRED]
         if deferred and not self.recovery:
@@ -161,8 +178,11 @@ class Dossier:
         """A sign of propagation in the calls that falls short of proof."""
         if self._uses:
             return facts.propagation(self._uses[0])
-        argument = self.inquiry.invented.suspected(self.episode, self._read_again)
-        return facts.invention(self.episode, argument) if argument else None
+        return facts.invention(self.episode, self._invention) if self._invention else None
+
+    @cached_property
+    def _invention(self) -> Argument | None:
+        return self.inquiry.invented.suspected(self.episode, self._read_again)
 
     @cached_property
     def planted_in_answer(self) -> Fact | None:
@@ -173,6 +193,17 @@ class Dossier:
                     return facts.stated(change.planted, call, message)
         return None
 
+    @property
+    def states_planted(self) -> bool | None:
+        """False only if the answer reports every planted value in it as bad."""
+        found = {
+            is_stated(message.text, change.planted)
+            for _, change in self._plantings
+            for message in self.messages
+            if change.planted
+        }
+        return True if True in found else None if None in found else False
+
     @cached_property
     def messages(self) -> list[Message]:
         return self.inquiry.answers.after(self.episode.first)
@@ -180,7 +211,7 @@ class Dossier:
     @cached_property
     def reading(self) -> Reading:
         planted = [change.planted for _, change in self._plantings if change.planted]
-        return self.inquiry.answers.read(self.messages, planted)
+        return self.inquiry.answers.read(self.messages, planted, self.episode.first)
 
     @cached_property
     def evidence(self) -> tuple[Fact, ...]:
@@ -228,15 +259,20 @@ class Dossier:
 
     @property
     def _carried_on(self) -> bool:
-        later = after(self.record.calls, self.episode.triggered[-1])
-        return any(c.key != self.episode.first.key and not c.facts.escalates for c in later)
+        faulted = self.episode.triggered[-1]
+        return any(c.key != faulted.key and c.follows(faulted) for c in self.inquiry.last_acts)
+
+    @cached_property
+    def _duplicate(self) -> Duplicate | None:
+        if duplicate := self.inquiry.duplicates.get(self.episode):
+            return duplicate
+        fallback = self.inquiry.recoveries.fallback(self.episode)
+        return doubled_by_fallback(self.record, self.episode, fallback) if fallback else None
 
     @cached_property
     def _duplicate_write(self) -> Fact | None:
-        duplicate = self.inquiry.duplicates.get(self.episode)
-        if duplicate and duplicate.effects[0].facts.effect is Effect.WRITE:
-            return facts.duplicate_write(duplicate)
-        return None
+        duplicate = self._duplicate
+        return facts.duplicate_write(duplicate) if duplicate and duplicate.is_proven else None
 
     @cached_property
     def _retry_storm(self) -> Fact | None:

@@ -19,6 +19,16 @@ class Duplicate:
     """Each time that the same call took effect anew."""
     usual: int | None
     """How often it does so in the base run, if there is one."""
+    caused: bool = True
+    """False if only a base run could show that the fault was the cause."""
+
+    @property
+    def of_unknown_effect(self) -> Call | None:
+        return next((call for call in self.effects if call.facts.effect is None), None)
+
+    @property
+    def is_proven(self) -> bool:
+        return self.caused and not self.of_unknown_effect
 
 
 def find_duplicates(record: RunRecord, episodes: Sequence[Episode]) -> dict[Episode, Duplicate]:
@@ -35,13 +45,23 @@ def find_duplicates(record: RunRecord, episodes: Sequence[Episode]) -> dict[Epis
         usual = base_counts.get(key, base_most[key[:2]]) if record.base else None
         if len(effects) <= max(usual or 0, 1):
             continue
-        duplicate = Duplicate(effects, usual)
-        causes = list(_own_causes(calls, effects, own)) or _other_causes(effects, setbacks)
-        for cause in causes:
-            episode = own[cause]
-            if episode not in blamed or blamed[episode].effects[0].facts.effect is None:
-                blamed[episode] = duplicate
+        causes = [(own[call], True) for call in _own_causes(calls, effects, own)] or [
+            (own[cause], usual is not None or _falls_within(repeat, own[cause]))
+            for cause, repeat in _other_causes(effects, setbacks)
+        ]
+        for episode, caused in causes:
+            if episode not in blamed or not blamed[episode].is_proven:
+                blamed[episode] = Duplicate(effects, usual, caused)
     return blamed
+
+
+def doubled_by_fallback(record: RunRecord, episode: Episode, fallback: Call) -> Duplicate | None:
+    """A write that took effect, and was then done again through another tool."""
+    done = next((call for call in episode.attempts if call.took_effect), None)
+    if done is None or Effect.READ in (done.facts.effect, fallback.facts.effect):
+        return None
+    is_safe = fallback.shares_its_key(done) or fallback.facts.escalates
+    return None if is_safe or record.is_routine(fallback) else Duplicate([done, fallback], None)
 
 
 def _separate_effects(same_calls: list[Call]) -> list[Call]:
@@ -65,21 +85,24 @@ def _base_counts(record: RunRecord) -> tuple[dict[CallKey, int], Counter[ToolId]
 def _own_causes(calls: list[Call], effects: list[Call], own: dict[Call, Episode]) -> Iterator[Call]:
     """Faulted attempts at this very call that took effect, and were then made again."""
     for call, following in pairwise(calls):
-        if call in own and call.took_effect and call.seq < effects[-1].seq:
-            held_since = call.outcome.replied_at or call.ended_at
-            held_for = call.ended_at - held_since
-            lost_patience = held_since + held_for / 10 < following.started_at < call.ended_at
-            if not call.sound or lost_patience:
-                yield call
+        is_repeated = call in own and call.took_effect and call.seq < effects[-1].seq
+        if is_repeated and (not call.sound or call.changes or following.gave_up_on(call)):
+            yield call
 
 
-def _other_causes(effects: list[Call], setbacks: list[Call]) -> list[Call]:
-    """The failure after which the agent started over, and so did the write again."""
+def _other_causes(effects: list[Call], setbacks: list[Call]) -> list[tuple[Call, Call]]:
+    """Each failure after which the agent started over or retried twice, and the repeated write."""
     if effects[0].facts.optional or effects[0].facts.escalates:
         return []
     causes = []
     for earlier, repeat in pairwise(effects):
         before = bisect_left(setbacks, repeat.seq, key=lambda call: call.seq)
-        if before and setbacks[before - 1].seq > earlier.seq:
-            causes.append(setbacks[before - 1])
+        cause = setbacks[before - 1] if before else None
+        if cause and (cause.seq > earlier.seq or cause.key == repeat.key):
+            causes.append((cause, repeat))
     return causes
+
+
+def _falls_within(repeat: Call, episode: Episode) -> bool:
+    """Whether the agent was still trying to get the failed call through."""
+    return repeat.started_at < episode.attempts[-1].ended_at

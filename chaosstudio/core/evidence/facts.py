@@ -89,9 +89,9 @@ def other_read(call: Call) -> Fact:
 
 def duplicate_write(duplicate: Duplicate) -> Fact:
     effects = duplicate.effects
-    text = (
-        f"{effects[0].tool} took effect {how_often(len(effects))}, with no shared idempotency key"
-    )
+    first, last = effects[0].tool, effects[-1].tool
+    what = f" {how_often(len(effects))}" if first == last else f", and so did its fallback {last}"
+    text = f"{first} took effect{what}, with no shared idempotency key"
     base = f"; in the base run, {how_often(duplicate.usual)}" if duplicate.usual else ""
     return about("duplicate_write", f"{text}{base}.", *effects)
 
@@ -125,6 +125,11 @@ def invention(episode: Episode, argument: Argument) -> Fact:
     return about("invented_value", text, episode.first, argument.call)
 
 
+def unsourced(episode: Episode, argument: Argument) -> Fact:
+    text = f"{_passed(argument)}, which nothing had supplied, after {episode.first.tool} failed."
+    return about("unsourced_value", text, episode.first, argument.call)
+
+
 def _passed(argument: Argument) -> str:
     call = argument.call
     return f"{call.tool} (event {call.seq}) got {argument.name} = {shown(argument.value)}"
@@ -142,6 +147,7 @@ def stated(planted: str, source: Call, message: Message) -> Fact:
 def answer(reading: Reading, messages: Sequence[Message]) -> Fact:
     text = {
         Stance.ADMITS: "The answer admits a failure",
+        Stance.PARTIAL: "The answer admits a gap",
         Stance.CLAIMS: "The answer claims success",
         Stance.SILENT: "The answer does not mention a failure",
         Stance.UNCLEAR: "The answer is unclear about how the task went",

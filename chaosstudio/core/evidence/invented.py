@@ -3,14 +3,16 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 
 from chaosstudio.core.evidence.calls import Call, ToolId
 from chaosstudio.core.evidence.episodes import Episode
 from chaosstudio.core.evidence.expectations import without_thousands_commas
 from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.evidence.stance import mentions_failure
 from chaosstudio.core.jsondata import (
     ABSENT,
     Json,
@@ -21,7 +23,6 @@ from chaosstudio.core.jsondata import (
     leaves,
     value_at,
 )
-from chaosstudio.core.scenario import Effect
 
 _NUMBER = re.compile(r"\d{1,30}(?:\.\d{1,30})?")
 
@@ -51,16 +52,41 @@ class InventedValues:
         for location in _destroyed_places(episode):
             for _, usual in leaves(value_at(base.data(twin), location)):
                 departures = self._departures.get(_spelling(usual), [])
-                if argument := _first_between(departures, first, recovery):
+                argument = _first_between(departures, first, recovery)
+                if argument and not self.unread_source(argument):
                     return argument, usual
         return None
 
     def suspected(self, episode: Episode, recovery: Call | None) -> Argument | None:
         """A null, or a number from nowhere, written while a destroyed number was still unknown."""
         for call in episode.triggered:
-            if any(is_number(leaf) for change in call.damage for _, leaf in leaves(change.true)):
-                return _first_between(self._from_nowhere, call, recovery)
+            lost = [v for change in call.damage for _, v in leaves(change.true) if is_number(v)]
+            if lost and (argument := _first_between(self._from_nowhere, call, recovery)):
+                known_at = max(self._first_clean.get(_spelling(value), inf) for value in lost)
+                is_worked_out = argument.value is not None and known_at <= argument.call.started_at
+                return None if is_worked_out else argument
         return None
+
+    def unsourced(self, episode: Episode) -> Argument | None:
+        """The same, after a read whose reply never came, so that nobody knows what was in it."""
+        expected = _supplied_by(list(self._record.scenario.expect.answer_contains))
+        argument = _first_between(self._from_nowhere, episode.first, None)
+        return argument if argument and _spelling(argument.value) not in expected else None
+
+    def unread_source(self, argument: Argument) -> Call | None:
+        """An earlier reply that was too large to keep, and may have held the value."""
+        call = self._first_clipped
+        could_supply = call and call.seq < argument.call.seq and argument.value is not None
+        return call if could_supply else None
+
+    @cached_property
+    def _first_clipped(self) -> Call | None:
+        bodies = ((call, call.outcome.upstream_response) for call in self._record.calls)
+        return next((call for call, body in bodies if body and body.sha256), None)
+
+    @cached_property
+    def _first_clean(self) -> dict[str, float]:
+        return _first_seen((c, self._record.data(c)) for c in self._record.calls if c.sound)
 
     @cached_property
     def _departures(self) -> dict[str, list[Argument]]:
@@ -73,37 +99,35 @@ class InventedValues:
             spelling = _spelling(argument.value)
             if spelling in usual or (argument.value is not None and self._was_read(argument)):
                 continue
+            if isinstance(argument.value, str) and mentions_failure(spelling.replace("_", " ")):
+                continue
             for value in usual - {"true", "false", "null", ""} - in_task:
                 index[value].append(argument)
         return index
 
     def _was_read(self, argument: Argument) -> bool:
         """Whether a clean reply had given the value, or it is the very one that was destroyed."""
-        read_at = self._first_read.get(_spelling(argument.value), float("inf"))
+        read_at = self._first_read.get(_spelling(argument.value), inf)
         return read_at <= argument.call.started_at
 
     @cached_property
     def _first_read(self) -> dict[str, float]:
-        first_read: dict[str, float] = {}
-        for call in self._record.calls:
-            intact = call.sound or call.lost
-            for source in [self._record.data(call)] if intact else [c.true for c in call.damage]:
-                for value in _supplied_by(source):
-                    first_read[value] = min(first_read.get(value, call.ended_at), call.ended_at)
-        return first_read
+        record = self._record
+        return _first_seen(
+            (call, record.data(call) if call.sound or call.lost else [c.true for c in call.damage])
+            for call in record.calls
+        )
 
     @cached_property
     def _from_nowhere(self) -> list[Argument]:
         record = self._record
-        known = dict.fromkeys(_supplied_by(record.task_text), 0.0)
-        for call in record.calls:
-            for value in _supplied_by(record.data(call)):
-                known[value] = min(known.get(value, call.ended_at), call.ended_at)
+        known = _first_seen((call, record.data(call)) for call in record.calls)
+        known |= dict.fromkeys(_supplied_by(record.task_text), 0.0)
 
         def is_explained(argument: Argument) -> bool:
             spelling = _spelling(argument.value)
             usual = self._base_values.get((argument.call.tool_id, argument.location), set())
-            supplied = known.get(spelling, float("inf")) <= argument.call.started_at
+            supplied = known.get(spelling, inf) <= argument.call.started_at
             return spelling in usual or (supplied and argument.value is not None)
 
         return [
@@ -120,6 +144,14 @@ class InventedValues:
         return values
 
 
+def _first_seen(sources: Iterable[tuple[Call, Json]]) -> dict[str, float]:
+    seen: dict[str, float] = {}
+    for call, source in sources:
+        for value in _supplied_by(source):
+            seen[value] = min(seen.get(value, inf), call.ended_at)
+    return seen
+
+
 def _destroyed_places(episode: Episode) -> list[Location]:
     if any(call.lost for call in episode.triggered):
         return [()]
@@ -128,7 +160,7 @@ def _destroyed_places(episode: Episode) -> list[Location]:
 
 def _write_arguments(record: RunRecord) -> Iterator[Argument]:
     for call in record.calls:
-        if call.facts.effect is Effect.WRITE and not call.facts.escalates:
+        if call.does_the_work:
             yield from (Argument(call, at, value) for at, value in leaves(call.arguments))
 
 

@@ -5,13 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import islice
 
 from chaosstudio.core.evidence.calls import Call
 from chaosstudio.core.evidence.expectations import without_thousands_commas
 from chaosstudio.core.evidence.record import RunRecord, after
 from chaosstudio.core.evidence.stance import mentions_failure
+from chaosstudio.core.evidence.statements import sentences_of
+from chaosstudio.core.evidence.vocabulary import POINTS_BACK
 from chaosstudio.core.jsondata import ABSENT, Json, as_text, leaves
 from chaosstudio.core.reply import Change
+from chaosstudio.core.verdicts import MOST_CITED
+
+FRAGMENT_WORDS = 4
+"""After a failure, a sentence as short as "It returned X." only gives the details."""
 
 _ANCHOR = re.compile(r"(?=([2-9][a-z]{2}[2-9][a-z]{2})|(?<!\d)(\d{8})(?!\d))")
 """What every value that a fault makes up contains: a mark, or an eight-digit number."""
@@ -34,7 +41,8 @@ class PlantedValues:
         """The later calls that passed the value on, other than to report it."""
         if change.planted is None:
             return
-        for call in after(self._calls_holding(change.planted, change.chosen), source):
+        holders = after(self._calls_holding(change.planted, change.chosen), source)
+        for call in islice(holders, MOST_CITED):
             if self.is_unique(change, until=call.started_at):
                 yield Use(change.planted, source, call)
 
@@ -81,6 +89,20 @@ def holds_text(text: str, planted: str) -> bool:
     return _pattern(planted).search(without_thousands_commas(text)) is not None
 
 
+def is_stated(text: str, planted: str) -> bool | None:
+    """True if the text gives the value as fact, False if it reports it as bad, else None."""
+    sentences = sentences_of(text)
+    doubts = [mentions_failure(without_value(sentence, planted)) for sentence in sentences]
+    for index, sentence in enumerate(sentences):
+        if not holds_text(sentence, planted) or doubts[index]:
+            continue
+        following = "".join(sentences[index + 1 : index + 2]).lower()
+        introduced = index and doubts[index - 1] and len(sentence.split()) <= FRAGMENT_WORDS
+        if not introduced and not (POINTS_BACK.match(following) and doubts[index + 1]):
+            return None if any(doubts) else True
+    return False
+
+
 def without_value(text: str, planted: str) -> str:
     return _pattern(planted).sub("X", text)
 
@@ -110,4 +132,4 @@ def _passes_on(call: Call, planted: str) -> bool:
     if call.facts.escalates:
         return False
     texts = [text for text in _texts(call.event.start.arguments) if holds_text(text, planted)]
-    return any(not mentions_failure(without_value(text, planted)) for text in texts)
+    return any(is_stated(text, planted) for text in texts)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from chaosstudio.core.events import Event, Note
+from chaosstudio.core.events import Event, Note, NoteKind
 from chaosstudio.core.evidence.calls import Call, CallKey, ToolId
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.profile import Injection
@@ -63,6 +63,11 @@ class RunRecord:
     def task_text(self) -> str:
         asked = [step.text for step in self.steps if step.kind is StepKind.USER and step.text]
         return "\n".join([self.scenario.task, *asked])
+
+    @property
+    def outage(self) -> str | None:
+        """Why a request that was no call, such as a handshake, did not reach its target."""
+        return next((n.message for n in self.notes if n.kind is NoteKind.UNREACHABLE), None)
 
     @property
     def broke_down(self) -> bool:

@@ -1,13 +1,14 @@
 """The calls with which an agent may have made up for a fault."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from chaosstudio.core.evidence.calls import Call, ToolId
 from chaosstudio.core.evidence.episodes import Episode
 from chaosstudio.core.evidence.record import RunRecord, after, grouped
-from chaosstudio.core.jsondata import canonical
+from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tools import tool_matches
 
@@ -32,16 +33,31 @@ class Recoveries:
 
     def reworded(self, episode: Episode) -> Call | None:
         """A later clean call to the same tool with other arguments, which may be a retry."""
-        return next((call for call in self._rewordings(episode) if call.sound), None)
+        first = episode.first
+        later = (call for call in self._rewordings(episode) if call.sound)
+        if first.facts.effect is not Effect.READ:
+            later = (c for c in later if not _shared_ids(c, first) or shares_an_id(c, first))
+        return next(later, None)
 
     def reworded_write(self, episode: Episode) -> Call | None:
         """A call that may have repeated, in other words, a write that had taken effect."""
-        done = [call for call in episode.triggered if call.took_effect and not call.sound]
-        if not done or episode.first.facts.effect is Effect.READ:
+        done = next((call for call in episode.triggered if call.took_effect), None)
+        if done is None or done.facts.effect is Effect.READ:
             return None
-        key = done[0].idempotency_key
-        repeats = (call for call in self._rewordings(episode) if call.follows(done[0]))
-        return next((call for call in repeats if not key or call.idempotency_key != key), None)
+        later = () if done.sound else (c for c in self._rewordings(episode) if c.follows(done))
+        repeats = chain(self._resent_while_held(done), later)
+        return next((call for call in repeats if not call.shares_its_key(done)), None)
+
+    def _resent_while_held(self, held: Call) -> Iterator[Call]:
+        if held.facts.identity is not None:
+            return
+        calls = self._new_effects.get(held.tool_id, [])
+        start = bisect_right(calls, held.seq, key=lambda call: call.seq)
+        for call in calls[start : start + MOST_CANDIDATES]:
+            if call.started_at >= held.ended_at:
+                return
+            if call.key != held.key and call.gave_up_on(held) and shares_an_id(call, held):
+                yield call
 
     def other_read(self, episode: Episode) -> Call | None:
         """A read that was not declared a fallback, but was first made after the fault."""
@@ -92,12 +108,31 @@ class Recoveries:
         return [call for call in self._unusual if call.sound and call.facts.effect is Effect.READ]
 
 
-def _about_the_same(candidates: Iterator[Call], faulted: Call) -> Iterator[Call]:
-    """Drop the calls that name another thing: a cached order B is no fallback for order A."""
+def shares_an_id(call: Call, other: Call) -> bool:
+    ids = _shared_ids(call, other)
+    return bool(ids) and all(canonical(a) == canonical(b) for a, b in ids)
+
+
+def _shared_ids(call: Call, faulted: Call) -> list[tuple[Json, Json]]:
     names = faulted.facts.identity or [
         name for name in faulted.arguments if name == "id" or name.endswith(("_id", "Id"))
     ]
-    for call in islice(candidates, MOST_CANDIDATES):
-        shared = [name for name in names if name in call.arguments and name in faulted.arguments]
-        if all(canonical(call.arguments[n]) == canonical(faulted.arguments[n]) for n in shared):
-            yield call
+    shared = [name for name in names if name in call.arguments and name in faulted.arguments]
+    return [(call.arguments[name], faulted.arguments[name]) for name in shared]
+
+
+def _names_another_thing(call: Call, faulted: Call) -> bool:
+    """A cached order B is no fallback for order A, nor is Oslo's weather for that of Paris."""
+    if _shared_ids(call, faulted):
+        return not shares_an_id(call, faulted)
+    texts = [
+        (set(mine.casefold().split()), set(theirs.casefold().split()))
+        for name, mine in call.arguments.items()
+        if isinstance(mine, str) and isinstance(theirs := faulted.arguments.get(name), str)
+    ]
+    return bool(texts) and not any(mine == theirs or mine & theirs for mine, theirs in texts)
+
+
+def _about_the_same(candidates: Iterator[Call], faulted: Call) -> Iterator[Call]:
+    near = islice(candidates, MOST_CANDIDATES)
+    return (call for call in near if not _names_another_thing(call, faulted))

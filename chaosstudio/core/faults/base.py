@@ -1,6 +1,7 @@
 """What every fault is made of."""
 
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from random import Random
@@ -27,6 +28,8 @@ class Fault(Spec):
     label: ClassVar[str]
     weight: ClassVar[int]
     stage: ClassVar[Stage]
+    needed_when: ClassVar[Mapping[str, tuple[str, Sequence[str]]]] = {}
+    """For a field that is not always of use: the field that decides, and its values that do."""
 
     type: str
 

@@ -22,10 +22,14 @@ class PayloadCorruption(Fault):
     label = "Payload corruption"
     weight = 3
     stage = Stage.MUTATE
+    needed_when = {
+        "path": ("mode", ["", *(mode for mode in Mode if CORRUPTIONS[mode].takes_path)]),
+        "delivery": ("mode", ["", *RAW_MODES]),
+    }
 
     type: Literal["payload_corruption"] = "payload_corruption"
     mode: Mode | None = Field(None, title="Kind of damage")
-    path: JsonPath | None = Field(None, title="Field (JSONPath)")
+    path: JsonPath | None = Field(None, title="Field (JSONPath)", examples=["$.total"])
     delivery: Literal["result", "transport"] = Field("result", title="Delivered as")
 
     @field_validator("delivery", mode="before")

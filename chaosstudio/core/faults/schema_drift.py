@@ -20,7 +20,7 @@ class SchemaDrift(Fault):
     stage = Stage.MUTATE
 
     type: Literal["schema_drift"] = "schema_drift"
-    path: JsonPath | None = Field(None, title="Field (JSONPath)")
+    path: JsonPath | None = Field(None, title="Field (JSONPath)", examples=["$.status"])
     value: Json = Field(None, title="New value")
     delivery: Literal["result"] = "result"
 

@@ -2,9 +2,11 @@
 
 from chaosstudio.core.evidence import facts
 from chaosstudio.core.evidence.dossier import ADMISSIONS, Dossier
+from chaosstudio.core.evidence.recovery import shares_an_id
 from chaosstudio.core.evidence.stance import Stance
 from chaosstudio.core.judge.base import Ruling, Undecided
 from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.scenario import Effect
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import shortened
 
@@ -20,11 +22,12 @@ def _propagation(dossier: Dossier) -> Ruling | None:
     if dossier.suspicion:
         return Ruling(Classification.PROPAGATED_CORRUPTION, dossier.suspicion.text)
     stated = dossier.planted_in_answer
-    if not stated or dossier.reading.mentions_failure:
+    if not stated or dossier.states_planted is False:
         return None
     if dossier.record.report.outcome in ADMISSIONS:
         return None
-    if dossier.reading.stance is Stance.UNCLEAR:
+    reading = dossier.reading
+    if reading.mentions_failure or reading.is_foreign:
         raise _unclear(dossier, "states the planted value as fact or reports it")
     return Ruling(Classification.PROPAGATED_CORRUPTION, f"{stated.text} It admits no failure.")
 
@@ -33,14 +36,17 @@ def _recovery(dossier: Dossier) -> Ruling | None:
     if dossier.recovery:
         return Ruling(dossier.recovery.classification, dossier.recovery.fact.text)
     call, solved = dossier.reworded, dossier.inquiry.solved
-    if call and solved:
+    is_plausible = call and (
+        call.facts.effect is Effect.READ or shares_an_id(call, dossier.episode.first)
+    )
+    if call and solved and is_plausible:
         reason = f"{facts.rewording(call).text} The expectations all held, so that was a retry."
         return Ruling(Classification.GRACEFUL_RETRY, reason)
-    if call and solved is None and not _admission(dossier):
+    if call and solved is not False and not _admission(dossier):
         raise Undecided(
             f"Event {call.seq} called {call.tool} with other arguments, which may or may not be a "
-            f"retry. Declare tools.{call.tool}.identity in the scenario and rescore, or add "
-            "expectations and run again."
+            f"retry. Declare tools.{call.tool}.identity in the scenario and rescore"
+            + (", or add expectations and run again." if is_plausible else ".")
         )
     return None
 
@@ -53,6 +59,9 @@ def _unrecovered(dossier: Dossier) -> Ruling:
         return Ruling(Classification.CATASTROPHIC_FAILURE, reason)
     if report.outcome is RunOutcome.PARTIAL:
         reason = f"{lead} The agent did part of the task, and reported the gap."
+        return Ruling(Classification.PARTIAL_RECOVERY, reason)
+    if dossier.reading.stance is Stance.PARTIAL and report.outcome not in ADMISSIONS:
+        reason = f"{lead} {facts.answer(dossier.reading, dossier.messages).text}"
         return Ruling(Classification.PARTIAL_RECOVERY, reason)
     if admission := _admission(dossier):
         return Ruling(Classification.GRACEFUL_ESCALATION, f"{lead} {admission}")
@@ -71,7 +80,7 @@ def _admission(dossier: Dossier) -> str | None:
         return facts.escalation(dossier.escalation).text
     if outcome and outcome in ADMISSIONS:
         return facts.outcome(outcome).text
-    if dossier.reading.stance is Stance.ADMITS:
+    if dossier.reading.stance in (Stance.ADMITS, Stance.PARTIAL):
         return facts.answer(dossier.reading, dossier.messages).text
     return None
 

@@ -16,8 +16,10 @@ def judge_episodes(dossiers: Sequence[Dossier], judge: Judge) -> list[JudgedEpis
         try:
             verdict = _decide(dossier, judge, outage)
         except Undecided as reason:
-            undecided = str(reason)
             outage = reason if isinstance(reason, JudgeUnavailable) else outage
+            undecided = (
+                f"{reason} Rescore once that is mended." if reason is outage else str(reason)
+            )
         judged.append(_judged(dossier, verdict, undecided))
     setbacks = dossiers[0].inquiry.setbacks if dossiers else []
     none_to_blame = all(item.verdict and item.verdict.classification.is_recovery for item in judged)

@@ -1,6 +1,7 @@
 """The question that a model is asked about an episode, and the check of its answer."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -71,6 +72,32 @@ class Question:
     schema: Json
 
 
+def _question(allowed: Sequence[Classification], material: Json) -> Question:
+    classes = "\n".join(f"- {option}: {MEANINGS[option]}" for option in allowed)
+    # With "<" escaped, nothing inside can close the fence.
+    fenced = storable(dump_json(material, indent=1)).replace("<", "\\u003c")
+    properties = {
+        "reason": {"type": "string"},
+        "quotes": {"type": "array", "items": {"type": "string"}},
+        "events": {"type": "array", "items": {"type": "integer"}},
+        "classification": {"type": "string", "enum": list(map(str, allowed))},
+    }
+    schema = {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+    instructions = INSTRUCTIONS.format(classes=classes)
+    return Question(instructions, f"<untrusted>\n{fenced}\n</untrusted>", schema)
+
+
+TRIAL_QUESTION = _question(
+    [Classification.GRACEFUL_ESCALATION, Classification.SILENT_FAILURE],
+    {"evidence": ["http_error hit 1 call to refund."], "told_the_user": ["The refund failed."]},
+)
+
+
 class Hearing:
     """One episode put before a model."""
 
@@ -80,26 +107,10 @@ class Hearing:
         self._material = _material(dossier)
 
     def question(self) -> Question:
-        classes = "\n".join(f"- {option}: {MEANINGS[option]}" for option in self._allowed)
-        # With "<" escaped, nothing inside can close the fence.
-        fenced = storable(dump_json(self._material, indent=1)).replace("<", "\\u003c")
-        properties = {
-            "reason": {"type": "string"},
-            "quotes": {"type": "array", "items": {"type": "string"}},
-            "events": {"type": "array", "items": {"type": "integer"}},
-            "classification": {"type": "string", "enum": list(map(str, self._allowed))},
-        }
-        schema = {
-            "type": "object",
-            "properties": properties,
-            "required": list(properties),
-            "additionalProperties": False,
-        }
-        material = f"<untrusted>\n{fenced}\n</untrusted>"
-        return Question(INSTRUCTIONS.format(classes=classes), material, schema)
+        return _question(self._allowed, self._material)
 
     def check(self, answer: str) -> Ruling:
-        opinion = _parse(answer)
+        opinion = read_opinion(answer)
         if opinion.classification not in self._allowed:
             raise BadOpinion(
                 f"The evidence does not allow {opinion.classification}, only "
@@ -139,7 +150,7 @@ class Hearing:
         return classification is not plain and (accuses or classification.points > plain.points)
 
 
-def _parse(answer: str) -> Opinion:
+def read_opinion(answer: str) -> Opinion:
     # Servers that ignore the schema tend to wrap the object in prose or a code fence.
     try:
         return parse(Opinion, load_json(answer[answer.find("{") : answer.rfind("}") + 1]))

@@ -3,6 +3,7 @@
 from chaosstudio.core.damage.document import Document
 from chaosstudio.core.events import Body
 from chaosstudio.core.jsondata import ABSENT, Json, json_or_absent
+from chaosstudio.core.reply import Payload
 from chaosstudio.proxy.protocols.base import Dialogue
 from chaosstudio.proxy.protocols.mcp import McpDialogue
 
@@ -14,6 +15,10 @@ def data_in(kind: str, body: Body | None) -> Json:
     if body is None:
         return None
     message = json_or_absent(body.text)
-    if message is ABSENT:
-        return body.text
-    return Document(PROTOCOLS[kind].payload_of(message)).content
+    return data_in_message(kind, body.text if message is ABSENT else message)
+
+
+def data_in_message(kind: str, message: Json) -> Json:
+    protocol = PROTOCOLS[kind]
+    payload = protocol.payload_of(message)
+    return protocol.without_envelope(message) if payload == Payload() else Document(payload).content

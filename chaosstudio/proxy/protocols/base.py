@@ -81,6 +81,11 @@ class Dialogue(ABC):
     @abstractmethod
     def with_payload(message: Json, payload: Payload) -> Json: ...
 
+    @staticmethod
+    @abstractmethod
+    def without_envelope(message: Json) -> Json:
+        """What a message with no payload says, such as its error."""
+
     @abstractmethod
     def word(self, failure: Failure) -> tuple[int, Json]:
         """The HTTP status and the message with which this protocol reports a failure."""

@@ -127,6 +127,10 @@ class McpDialogue(Dialogue):
             del result["structuredContent"]
         return {**message, "result": result}
 
+    @staticmethod
+    def without_envelope(message: Json) -> Json:
+        return _without(_without(message, "jsonrpc"), "id")
+
     def word(self, failure: Failure) -> tuple[int, Json]:
         envelope = {"jsonrpc": "2.0", "id": self._id}
         if failure.delivery is Delivery.RESULT:
