@@ -27,6 +27,7 @@ test: lint
 verify: install
 	$(BIN)/pytest -m verify
 	$(BIN)/python -m benchmarks.proxy_overhead
+	$(BIN)/python -m benchmarks.pages
 
 # Needs uv.
 constraints:

@@ -1,4 +1,4 @@
-"""The studio's REST API, as the command line uses it."""
+"""The studio's REST API, as a benchmark uses it."""
 
 import time
 
@@ -25,6 +25,15 @@ class StudioClient:
 
     def post(self, path: str, body: Json = None) -> Json:
         return self.request("POST", path, body)
+
+    def start(self, url: str, *injections: Json) -> Json:
+        """A chaos run of a new scenario, whose one target is named `shop`."""
+        body = {"name": "Benchmark", "targets": [{"name": "shop", "url": url}]}
+        scenario = self.post("/scenarios", body)["id"]
+        profile = self.post(
+            "/profiles", {"scenario": scenario, "name": "Faults", "injections": injections}
+        )
+        return self.post("/runs", {"scenario": scenario, "profile": profile["id"]})
 
     def judged(self, run_id: str) -> Json:
         deadline = time.monotonic() + JUDGING_TIMEOUT_S

@@ -34,17 +34,8 @@ def time_calls(url: str, count: int) -> list[float]:
 
 def main() -> bool:
     with rig.upstream() as direct_url, rig.studio() as studio:
-        api, targets = studio.api, [{"name": "shop", "url": direct_url}]
-        scenario = api.post("/scenarios", {"name": "Benchmark", "targets": targets})["id"]
-        counts_but_never_fires = {
-            "tool": "*",
-            "fault": {"type": "http_error"},
-            "trigger": {"mode": "after_n_calls", "n": 1_000_000},
-        }
-        body = {"scenario": scenario, "name": "Idle", "injections": [counts_but_never_fires]}
-        run = api.post(
-            "/runs", {"scenario": scenario, "profile": api.post("/profiles", body)["id"]}
-        )
+        api = studio.api
+        run = api.start(direct_url, rig.COUNTS_BUT_NEVER_FIRES)
         direct: list[float] = []
         proxied: list[float] = []
         for _ in range(ROUNDS):

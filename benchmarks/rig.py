@@ -16,7 +16,7 @@ import httpx
 import psutil
 import uvloop
 
-from chaosstudio.cli.client import StudioClient
+from benchmarks.client import StudioClient
 from chaosstudio.cli.ports import free_ports
 
 COMMAND = [sys.executable, "-P", "-m", "chaosstudio"]
@@ -33,6 +33,11 @@ def _call(padding: int) -> bytes:
 
 
 CALL = _call(200 - len(_call(0)))
+COUNTS_BUT_NEVER_FIRES = {
+    "tool": "*",
+    "fault": {"type": "http_error"},
+    "trigger": {"mode": "after_n_calls", "n": 1_000_000_000},
+}
 
 
 class _Upstream(asyncio.Protocol):
@@ -71,6 +76,7 @@ def upstream() -> Iterator[str]:
 class Studio:
     api: StudioClient
     supervisor: psutil.Process
+    home: str
 
     def process(self, name: str) -> psutil.Process:
         return next(child for child in self.supervisor.children() if name in child.cmdline())
@@ -96,6 +102,6 @@ def studio() -> Iterator[Studio]:
                 http.headers["Authorization"] = f"Bearer {key}"
                 http.get("/api/v1/runs")
                 time.sleep(3)  # The worker and beat are still importing.
-                yield Studio(StudioClient(http), psutil.Process(supervisor.pid))
+                yield Studio(StudioClient(http), psutil.Process(supervisor.pid), home)
             finally:
                 supervisor.terminate()

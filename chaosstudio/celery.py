@@ -31,10 +31,10 @@ app.conf.update(
     worker_prefetch_multiplier=0,
     beat_schedule={
         name: {"task": name, "schedule": SWEEP_INTERVAL_S, "options": {"expires": 30}}
-        for name in ("runs.sweep", "comparison.sweep")
+        for name in ("runs.sweep", "comparison.sweep", "welcome.sweep")
     },
 )
-app.autodiscover_tasks(["apps.runs", "apps.judging", "apps.comparison"])
+app.autodiscover_tasks(["apps.runs", "apps.judging", "apps.comparison", "apps.welcome"])
 
 
 def wake(task: str, row_id: UUID) -> None:

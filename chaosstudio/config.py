@@ -49,6 +49,12 @@ def _check_database(url: str) -> str:
     return url
 
 
+def _check_email(url: str) -> str:
+    if not url.startswith(("smtp://", "smtp+tls://", "smtp+ssl://")):
+        raise ValueError("Give a URL that starts with smtp://, smtp+tls:// or smtp+ssl://.")
+    return url
+
+
 Origin = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
 Cidr = Annotated[str, AfterValidator(lambda cidr: str(ip_network(cidr, strict=False)))]
 Key = Annotated[str, AfterValidator(_check_key)]
@@ -63,6 +69,10 @@ class Variables(Spec):
     secret_key: str | None = None
     encryption_keys: Annotated[tuple[Key, ...], BeforeValidator(_split)] = ()
     egress_allow: Annotated[tuple[Cidr, ...], BeforeValidator(_split)] = ()
+    signup: bool = True
+    email_url: Annotated[str, AfterValidator(_check_email)] | None = None
+    email_from: str = "Chaos Studio <chaosstudio@localhost>"
+    trusted_proxies: int = Field(0, ge=0)
 
 
 @dataclass(frozen=True)

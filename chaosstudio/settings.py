@@ -1,14 +1,17 @@
 """Django's settings, derived from the installation's own in `chaosstudio.config`."""
 
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import environ
 
 from chaosstudio.config import config
+from chaosstudio.proxy.headers import STUDIO_COOKIE_PREFIX
 
 _config = config()
+_package = Path(__file__).parent
 _public = urlsplit(_config.variables.public_url)
 
 SECRET_KEY = _config.secret_key
@@ -21,20 +24,35 @@ TIME_ZONE = "UTC"
 INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "django_htmx",
+    "apps.base",
     "apps.workspaces",
     "apps.scenarios",
     "apps.profiles",
     "apps.runs",
     "apps.judging",
     "apps.comparison",
+    "apps.welcome",
 ]
 MIDDLEWARE = [
     "apps.base.middleware.health_check",
     "django.middleware.security.SecurityMiddleware",
-    "apps.base.middleware.optional_api_slash",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "apps.base.middleware.content_security_policy",
+    "apps.base.middleware.optional_slash",
+    "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
 ]
-APPEND_SLASH = False
 AUTH_USER_MODEL = "workspaces.User"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
@@ -52,6 +70,68 @@ else:
         },
     }
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_package / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+            "builtins": ["apps.base.templatetags.studio", "django.templatetags.static"],
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_package / "static"]
+WHITENOISE_USE_FINDERS = True
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000
+# A pasted trace is refused by name at its own limit, which must therefore come first.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 2 * _config.limits.max_trace_bytes
+
+SESSION_COOKIE_NAME = f"{STUDIO_COOKIE_PREFIX}session"
+CSRF_COOKIE_NAME = f"{STUDIO_COOKIE_PREFIX}csrf"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+CSRF_COOKIE_HTTPONLY = True
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+CSRF_FAILURE_VIEW = "apps.base.failures.stale_form"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+# Sign-in throttling counts in the cache, which every web process must therefore share.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "cache",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    }
+}
+
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword")
+]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "/"
+ACCOUNT_ADAPTER = "apps.workspaces.accounts.AccountAdapter"
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+ACCOUNT_EMAIL_SUBJECT_PREFIX = "Chaos Studio: "
+ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_DEFAULT_HTTP_PROTOCOL = _public.scheme
+ALLAUTH_TRUSTED_PROXY_COUNT = _config.variables.trusted_proxies
+
+DEFAULT_FROM_EMAIL = _config.variables.email_from
+EMAIL_BACKEND = "apps.base.mail.LogBackend"
+EMAIL_TIMEOUT = 15
+if _config.variables.email_url:
+    globals().update(environ.Env.email_url_config(_config.variables.email_url))
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [],

@@ -1,7 +1,7 @@
 from django.urls import URLPattern, URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
-from apps.base.rest import no_such_route
+from apps.base.failures import no_such_route
 
 api: list[URLPattern | URLResolver] = [
     path("schema", SpectacularJSONAPIView.as_view()),
@@ -15,7 +15,16 @@ api: list[URLPattern | URLResolver] = [
 urlpatterns = [
     path("api/v1/", include(api)),
     re_path(r"^api(/|$)", no_such_route),
+    path("accounts/", include("apps.workspaces.account_urls")),
+    path("", include("apps.workspaces.views")),
+    path("", include("apps.scenarios.views")),
+    path("", include("apps.profiles.views")),
+    path("", include("apps.runs.views")),
+    path("", include("apps.judging.views")),
+    path("", include("apps.comparison.views")),
+    path("", include("apps.welcome.views")),
 ]
 
-handler400 = "apps.base.rest.bad_request"
-handler500 = "apps.base.rest.server_error"
+handler400 = "apps.base.failures.bad_request"
+handler404 = "apps.base.failures.not_found"
+handler500 = "apps.base.failures.server_error"

@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import uuid
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from tests.support.api import Api
 from tests.support.model import FakeModel
 from tests.support.postgres import running_postgres
 from tests.support.processes import Studio
+from tests.support.shop import FACTS, TASK
 from tests.support.wire import Wire
 
 settings.register_profile(
@@ -81,10 +81,11 @@ def studio(pytestconfig):
 @pytest.fixture
 def new_api(studio):
     """Makes a client for a new workspace."""
-    from apps.workspaces.services import create_api_key, workspace_named
+    from apps.workspaces.keys import create_api_key
+    from apps.workspaces.models import Workspace
 
     def make():
-        workspace = workspace_named(str(uuid.uuid4()))
+        workspace = Workspace.objects.create(name="Payments team")
         return Api(studio.url, create_api_key(workspace=workspace, name="Test"), workspace)
 
     return make
@@ -127,3 +128,13 @@ def model():
     fake = FakeModel()
     with serving(fake) as fake.origin:
         yield fake
+
+
+@pytest.fixture
+def scenario(api, shop):
+    """Makes a scenario for the sample shop."""
+
+    def make(**fields):
+        return api.scenario(shop.url, **{"task": TASK, "tools": FACTS, **fields})
+
+    return make

@@ -1,1 +1,1 @@
-"""What every app builds on. It has no tables of its own."""
+"""What every app builds on."""

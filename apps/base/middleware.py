@@ -4,6 +4,11 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+)
+
 
 def health_check(get_response: Handler) -> Handler:
     """Answers ahead of the Host check, since a prober dials a bare address."""
@@ -16,10 +21,22 @@ def health_check(get_response: Handler) -> Handler:
     return middleware
 
 
-def optional_api_slash(get_response: Handler) -> Handler:
+def content_security_policy(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
-        if request.path_info.startswith("/api/"):
-            request.path_info = request.path_info.removesuffix("/")
+        response = get_response(request)
+        response["Content-Security-Policy"] = POLICY
+        response.setdefault("Cache-Control", "no-store")
+        return response
+
+    return middleware
+
+
+def optional_slash(get_response: Handler) -> Handler:
+    """Our own routes end in no slash, and allauth's all do."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if not request.path_info.startswith("/accounts/"):
+            request.path_info = request.path_info.removesuffix("/") or "/"
         return get_response(request)
 
     return middleware

@@ -28,4 +28,14 @@ class JsonExport(WorkspaceView):
         return _export(pk, Format.JSON)
 
 
-urlpatterns = [path("runs/<uuid:pk>/export.json", JsonExport.as_view())]
+class PdfExport(WorkspaceView):
+    @operation("export_pdf", {(200, "application/pdf"): bytes, 202: Pending})
+    def get(self, request: Request, pk: UUID) -> HttpResponseBase:
+        """The review packet."""
+        return _export(pk, Format.PDF)
+
+
+urlpatterns = [
+    path("runs/<uuid:pk>/export.json", JsonExport.as_view()),
+    path("runs/<uuid:pk>/export.pdf", PdfExport.as_view()),
+]

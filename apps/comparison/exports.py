@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable
 from django.db import DatabaseError, transaction
 from django.http import FileResponse
 
-from apps.base.errors import Conflict, Refused
+from apps.base.errors import Conflict
 from apps.base.leases import MOST_ATTEMPTS, claim
 from apps.comparison.json_export import render_json
-from apps.comparison.models import Export, Format
+from apps.comparison.models import Export, ExportFailed, Format
+from apps.comparison.packet import render_pdf
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.records import rows_of
 from chaosstudio.celery import wake
@@ -23,12 +24,10 @@ EXPORT_TASK = "comparison.export"
 COURTESY_WAIT_S = 2.0
 """Most files are ready within this, and then the first request gets them."""
 
-RENDERERS: dict[str, Callable[[Run], Iterable[bytes]]] = {Format.JSON: render_json}
-
-
-class ExportFailed(Refused):
-    status = 503
-    code = "export_failed"
+RENDERERS: dict[str, Callable[[Run], Iterable[bytes]]] = {
+    Format.JSON: render_json,
+    Format.PDF: render_pdf,
+}
 
 
 def fetch_export(*, run: Run, file_format: Format) -> Export | None:

@@ -1,12 +1,20 @@
 from django.db import models
 
+from apps.base.errors import Refused
 from apps.base.leases import Leased
 from apps.runs.models import Run
 from apps.workspaces.models import Owned
+from chaosstudio.config import config
+
+
+class ExportFailed(Refused):
+    status = 503
+    code = "export_failed"
 
 
 class Format(models.TextChoices):
     JSON = "json"
+    PDF = "pdf"
 
 
 class Export(Owned, Leased):
@@ -36,3 +44,22 @@ class Export(Owned, Leased):
     @property
     def filename(self) -> str:
         return f"chaos-run-{self.run_id}.{self.format}"
+
+
+class ShareLink(Owned):
+    """Lets anyone who has it read one run. Revoking it deletes it."""
+
+    run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    locked_token = models.BinaryField()
+
+    class Meta:
+        verbose_name = "link"
+
+    def __str__(self) -> str:
+        return f"Link to {self.run_id}"
+
+    @property
+    def url(self) -> str:
+        token = config().vault.unlock(self.locked_token).decode()
+        return f"{config().variables.public_url}/shared/{token}"

@@ -40,6 +40,18 @@ def llm_judge_spec() -> JudgeSpec | None:
     return own.spec.model_copy(update={"api_key": key})
 
 
+def judge_keys() -> list[str]:
+    """An agent often has the same key as the judge, and may leak it into its trace."""
+    return [spec.api_key for spec in (llm_judge_spec(), config().judge) if spec and spec.api_key]
+
+
 def open_judge() -> AbstractContextManager[Judge]:
     spec = llm_judge_spec()
     return LlmJudge(spec, config().egress) if spec else nullcontext(BuiltinJudge())
+
+
+def try_out_judge() -> None:
+    """Raises Undecided, with the cause, if the configured model cannot serve."""
+    if spec := llm_judge_spec():
+        with LlmJudge(spec, config().egress) as judge:
+            judge.try_out()

@@ -30,6 +30,8 @@ def score_run(*, run: Run) -> None:
     """Judge the run if it is ready and nobody else is at it. Otherwise do nothing."""
     if run.status != Status.SCORING or _is_waiting(run):
         return
+    if (base := run.base_run) and base.status == Status.SCORING and _is_waiting(base):
+        return
     with claim(Run.objects.filter(pk=run.pk, status=Status.SCORING)) as mine:
         if mine is not None and (claimed := mine.first()):
             _save(claimed, mine, _assess(claimed))
@@ -47,6 +49,9 @@ def _assess(run: Run) -> Assessment:
         return _failed("The record is incomplete: the journal lost this run. Run the agent again.")
     if run.attempts > MOST_ATTEMPTS:
         return _failed("Judging was cut off several times. See the worker's log, then rescore.")
+    if (base := run.base_run) and not (base.report and is_whole(base)):
+        remedy = "Complete it, then rescore" if base.status == Status.ACTIVE else "Make a new one"
+        return _failed(f"The base run is {base.status}, and has no whole record. {remedy}.")
     try:
         record = load_record(run)
         if len(record.events) != run.sealed_count:

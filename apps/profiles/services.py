@@ -6,6 +6,7 @@ from apps.scenarios.services import require_in_use
 from chaosstudio.config import config
 from chaosstudio.core.presets import STANDARD_SUITE
 from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.wording import shortened
 
 
 def create_profile(*, scenario: Scenario, spec: ProfileSpec) -> Profile:
@@ -30,6 +31,13 @@ def _store(profile: Profile, spec: ProfileSpec) -> Profile:
     profile.spec = ProfileSpec(**{name: getattr(spec, name) for name in ProfileSpec.model_fields})
     profile.save()
     return profile
+
+
+def duplicate_profile(*, profile: Profile) -> Profile:
+    name = f"{shortened(profile.name, 190)} (copy)"
+    return create_profile(
+        scenario=profile.scenario, spec=profile.spec.model_copy(update={"name": name})
+    )
 
 
 def archive_profile(*, profile: Profile, archived: bool = True) -> None:

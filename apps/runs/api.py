@@ -8,6 +8,7 @@ from rest_framework.response import Response
 from apps.base.paging import Page, next_url, page_of
 from apps.base.rest import body_as, query_as
 from apps.judging.history import judged_events
+from apps.judging.judges import judge_keys
 from apps.profiles.models import Profile
 from apps.runs import schemas, services
 from apps.runs.models import BULKY, Run
@@ -31,7 +32,12 @@ class Runs(WorkspaceView):
         wanted = query.model_dump(exclude={"limit", "after"}, exclude_none=True)
         rows = Run.objects.filter(**wanted).defer(*BULKY, "report")
         return Response(
-            page_of(rows, request, query, lambda run: ListedRun.of(run, with_endpoints=True))
+            page_of(
+                rows,
+                request,
+                query,
+                lambda run: ListedRun.of(run, with_endpoints=self.key.can_write),
+            )
         )
 
     @operation("start_run", {201: schemas.Run}, RunInput, parameters=[_IDEMPOTENCY_KEY])
@@ -51,7 +57,7 @@ class Runs(WorkspaceView):
 class OneRun(WorkspaceView):
     @operation("read_run", {200: schemas.Run})
     def get(self, request: Request, pk: UUID) -> Response:
-        return Response(show_run(Run.find(pk, *BULKY), with_endpoints=True))
+        return Response(show_run(Run.find(pk, *BULKY), with_endpoints=self.key.can_write))
 
 
 class Events(WorkspaceView):
@@ -73,7 +79,7 @@ class Completion(WorkspaceView):
     def post(self, request: Request, pk: UUID) -> Response:
         """End the run and have it judged. Read the run until its status is no longer `scoring`."""
         run = Run.find(pk, *BULKY)
-        services.complete_run(run=run, report=body_as(Report, request))
+        services.complete_run(run=run, report=body_as(Report, request), also_secret=judge_keys())
         return Response(show_run(Run.find(pk, *BULKY), with_endpoints=False), 202)
 
 

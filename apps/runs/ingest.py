@@ -13,6 +13,7 @@ from apps.runs.services import SCORE_TASK
 from chaosstudio.celery import wake
 from chaosstudio.core import events
 from chaosstudio.core.values import unpack
+from chaosstudio.core.wording import storable
 from chaosstudio.journal.interface import Entry, EntryKind
 
 logger = logging.getLogger(__name__)
@@ -54,8 +55,9 @@ class _Batch:
         payload = entry.payload
         match entry.kind:
             case EntryKind.START:
-                matched = _joined(unpack(events.CallStart, payload).matched)
-                self._starts[entry.seq] = {"start": payload, "matched": matched}
+                start = unpack(events.CallStart, payload)
+                matched, tool = _joined(start.matched), storable(start.tool)
+                self._starts[entry.seq] = {"start": payload, "tool": tool, "matched": matched}
             case EntryKind.END:
                 effects = unpack(events.Outcome, payload).effects
                 fired = _joined(effect.injection for effect in effects if effect.applied)

@@ -68,6 +68,7 @@ class Run(Owned, Leased):
     class Meta:
         indexes = [
             models.Index(fields=["workspace", "-created_at"]),
+            models.Index(fields=["profile", "workspace", "-created_at"]),
             models.Index(
                 fields=["ended_at"],
                 condition=models.Q(sealed_count=None, record_lost=False),
@@ -85,9 +86,16 @@ class Run(Owned, Leased):
     def __str__(self) -> str:
         return str(self.pk)
 
+    def get_absolute_url(self) -> str:
+        return f"/chaos-studio?chaosRunId={self.pk}"
+
     @property
     def url(self) -> str:
-        return f"{config().variables.public_url}/chaos-studio?chaosRunId={self.pk}"
+        return config().variables.public_url + self.get_absolute_url()
+
+    @property
+    def title(self) -> str:
+        return self.profile_spec.name if self.profile_spec else "Base run"
 
     @property
     def injections(self) -> tuple[Injection, ...]:
@@ -115,6 +123,7 @@ class Run(Owned, Leased):
 class Event(models.Model):
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+", db_index=False)
     seq = models.IntegerField()
+    tool = models.TextField()
     ended = models.BooleanField()
     matched = models.TextField(blank=True)
     fired = models.TextField(blank=True)

@@ -57,7 +57,7 @@ def load_record(run: Run) -> RunRecord:
         injections=run.injections,
         seed=run.seed,
         notes=notes,
-        base=_as_base(base, run) if base and base.report and is_whole(base) else None,
+        base=_as_base(base, run) if base else None,
     )
 
 

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import secrets
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import timedelta
 from uuid import UUID
 
@@ -22,6 +23,7 @@ from chaosstudio.core.plan import Plan
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.redaction import Redactor, secrets_in
 from chaosstudio.core.report import Report
+from chaosstudio.core.scenario import Target
 from chaosstudio.journal.interface import JournalDown
 
 logger = logging.getLogger(__name__)
@@ -37,8 +39,12 @@ def start_run(
     system_name: str = "",
     seed: int | None = None,
     idempotency_key: str = "",
+    targets: Sequence[Target] | None = None,
 ) -> Run:
-    """A new active run, or the one that the same request with the same key has started."""
+    """A new active run, or the one that the same request with the same key has started.
+
+    `targets` stand in for the scenario's own, for a caller that serves them itself.
+    """
     ids = [row and str(row.pk) for row in (scenario, profile, base_run)]
     key, request = idempotency_key and _digest(idempotency_key), _digest([ids, system_name, seed])
     if key and (earlier := _started_with(key, request)):
@@ -63,7 +69,7 @@ def start_run(
     try:
         with transaction.atomic():
             run.save()
-            config().journal.publish(_plan(run, scenario), token)
+            config().journal.publish(_plan(run, targets or scenario.targets_with_secrets()), token)
     except IntegrityError:
         if key and (earlier := _started_with(key, request)):
             return earlier
@@ -105,7 +111,7 @@ def _unfit_base(base_run: Run, scenario: Scenario, profile: Profile | None) -> s
     return None
 
 
-def _plan(run: Run, scenario: Scenario) -> Plan:
+def _plan(run: Run, targets: Sequence[Target]) -> Plan:
     schemas: dict[str, dict[str, Json]] = defaultdict(dict)
     for tool in run.catalog.tools if run.profile_spec else ():
         schemas[tool.target][tool.name] = tool.output_schema
@@ -114,7 +120,7 @@ def _plan(run: Run, scenario: Scenario) -> Plan:
         workspace_id=str(run.workspace_id),
         seed=run.seed,
         expires_at=run.expires_at.timestamp(),
-        targets=scenario.targets_with_secrets(),
+        targets=tuple(targets),
         injections=run.injections,
         hide_output_schemas=bool(run.profile_spec and run.profile_spec.hide_output_schemas),
         output_schemas=schemas,
@@ -122,13 +128,13 @@ def _plan(run: Run, scenario: Scenario) -> Plan:
     )
 
 
-def complete_run(*, run: Run, report: Report) -> None:
+def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -> None:
     """End the run and have it judged. Saying the same thing twice is harmless."""
     digest = _digest([str(run.pk), report.model_dump(exclude={"trace"}), repr(report.trace)])
     if run.status == Status.ACTIVE and run.expires_at <= timezone.now():
         end_run(run.pk, Status.EXPIRED)
     elif run.status == Status.ACTIVE:
-        clean = report.redacted(_redactor(run))
+        clean = report.redacted(_redactor(run, also_secret))
         without_trace = clean.model_copy(update={"trace": None})
         end_run(
             run.pk, Status.SCORING, report=without_trace, trace=clean.trace, report_digest=digest
@@ -140,10 +146,10 @@ def complete_run(*, run: Run, report: Report) -> None:
         raise Conflict("This run was completed with a different body. Start a new run.")
 
 
-def _redactor(run: Run) -> Redactor:
+def _redactor(run: Run, also_secret: Sequence[str]) -> Redactor:
     headers = [pair for found in run.scenario.headers().values() for pair in found.items()]
     seen = config().journal.credentials(str(run.pk))
-    return Redactor([run.token or "", *secrets_in(headers), *seen])
+    return Redactor([run.token or "", *secrets_in(headers), *seen, *also_secret])
 
 
 def cancel_run(*, run: Run) -> None:

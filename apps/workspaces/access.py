@@ -11,13 +11,15 @@ from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.utils import extend_schema
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from apps.base.errors import Forbidden
 from apps.base.paging import parameters_of
 from apps.base.rest import Error
+from apps.workspaces.keys import find_api_key, note_use
 from apps.workspaces.models import ApiKey
-from apps.workspaces.services import find_api_key
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -31,6 +33,9 @@ class BearerKey(BaseAuthentication):
             )
         if (key := find_api_key(token.strip())) is None:
             raise AuthenticationFailed("This API key is unknown. Check it, or create a new one.")
+        if key.state != "active":
+            raise AuthenticationFailed(f"This API key is {key.state}. Create a new one.")
+        note_use(key)
         return AnonymousUser(), key
 
 
@@ -53,6 +58,8 @@ class WorkspaceView(APIView):
         super().initial(request, *args, **kwargs)
         assert isinstance(request.auth, ApiKey)
         self.key = request.auth
+        if request.method not in SAFE_METHODS and not self.key.can_write:
+            raise Forbidden("This API key is read-only. Use a read-write key to change anything.")
         self.workspace = self.key.workspace
         self._scopes.enter_context(scope(workspace=self.workspace))
 

@@ -13,6 +13,8 @@ class User(AbstractBaseUser):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     email = models.EmailField(unique=True)
     is_active = models.BooleanField(default=True)
+    is_operator = models.BooleanField(default=False)
+    """The one account of whoever runs the command line. It owns the workspaces made there."""
     created_at = models.DateTimeField(default=timezone.now)
 
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
@@ -58,11 +60,74 @@ class Owned(models.Model):
         return row
 
 
+class Role(models.IntegerChoices):
+    """Each role can do all that the ones below it can."""
+
+    VIEWER = 1
+    EDITOR = 2
+    OWNER = 3
+
+
+class Membership(Owned):
+    user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="+")
+    role = models.PositiveSmallIntegerField(choices=Role)
+
+    class Meta:
+        verbose_name = "member"
+        constraints = [models.UniqueConstraint(fields=["workspace", "user"], name="one_membership")]
+
+    def __str__(self) -> str:
+        return str(self.user)
+
+    @property
+    def can_edit(self) -> bool:
+        return self.role >= Role.EDITOR
+
+    @property
+    def is_owner(self) -> bool:
+        return self.role == Role.OWNER
+
+
+class Invitation(Owned):
+    """A link that lets one person join. It is deleted when it is used."""
+
+    role = models.PositiveSmallIntegerField(choices=Role)
+    note = models.CharField(max_length=200, blank=True)
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.note
+
+
+class SignInLink(models.Model):
+    """A link that signs the operator in. It is deleted when it is used."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Sign-in link until {self.expires_at}"
+
+
 class ApiKey(Owned):
     name = models.CharField(max_length=200)
     hint = models.CharField(max_length=16)
     """The key's first characters, to tell it from the others."""
     digest = models.CharField(max_length=64, unique=True)
+    can_write = models.BooleanField(default=True)
+    expires_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = "API key"
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def state(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"

@@ -1,102 +1,78 @@
-"""`chaosstudio demo`: three sample agents, through a real studio and its API."""
+"""`chaosstudio demo`: the sample experiment, on a real studio."""
 
-import asyncio
-import logging
-from dataclasses import dataclass
+import sys
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
-import httpx
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from chaosstudio.cli.client import StudioClient
 from chaosstudio.cli.errors import CommandFailed
-from chaosstudio.cli.ports import free_ports
-from chaosstudio.cli.studio import new_api_key
-from chaosstudio.cli.up import running_studio
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.findings import Finding
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.scoring import Card, breakdown_of, score_of
-from chaosstudio.core.verdicts import JudgedEpisode
-from chaosstudio.demo import experiment
-from chaosstudio.demo.agents import AGENTS
-from chaosstudio.demo.shop import Shop, serving
+from chaosstudio.cli.ports import usual_or_free_ports
+from chaosstudio.cli.up import running_studio, stay_up
 
+if TYPE_CHECKING:
+    from apps.welcome.services import SampleResults
 
-@dataclass(frozen=True)
-class Result:
-    agent: str
-    breakdown: dict[str, Card]
-    findings: list[Finding]
-
-    @property
-    def score(self) -> float:
-        return score_of(self.breakdown) or 0
+TIMEOUT_S = 900
 
 
 def run_demo() -> None:
-    console, shop = Console(highlight=False), Shop()
-    port, proxy_port = free_ports(2)
-    with (
-        console.status("Starting the studio") as status,
-        running_studio("127.0.0.1", port, proxy_port),
-        serving(shop.server().streamable_http_app()) as shop_origin,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http,
-    ):
-        logging.getLogger("mcp").setLevel(logging.CRITICAL)
-        http.headers["Authorization"] = f"Bearer {new_api_key('default', 'Demo')}"
-        api = StudioClient(http)
-        scenario = api.post("/scenarios", experiment.scenario(f"{shop_origin}/mcp"))["id"]
-        api.post(f"/scenarios/{scenario}/discover")
-        profiles = [api.post("/profiles", {"scenario": scenario, **p}) for p in experiment.PROFILES]
-        results = []
-        for agent in AGENTS:
-            status.update(f"Breaking the tools of the {agent} agent")
-            results.append(_try_agent(api, shop, agent, profiles))
-    _print(console, sorted(results, key=lambda result: -result.score))
+    console = Console(highlight=False)
+    status = console.status("Starting the studio")
+    with suppress(KeyboardInterrupt), status, running_studio("127.0.0.1", *usual_or_free_ports()):
+        status.update("Breaking the tools of three sample agents")
+        results = _run_sample()
+        status.stop()
+        _print(console, results)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            console.print()
+            stay_up()
 
 
-def _try_agent(api: StudioClient, shop: Shop, agent: str, profiles: list[Json]) -> Result:
-    def run(**parts: str) -> str:
-        shop.reset()
-        body = {"scenario": profiles[0]["scenario"], "system_name": agent, "seed": 0, **parts}
-        started = api.post("/runs", body)
-        report = asyncio.run(AGENTS[agent](started["endpoints"]["shop"]))
-        return str(api.post(f"/runs/{started['id']}/complete", report)["id"])
+def _run_sample() -> "SampleResults":
+    from django_scopes import scope
 
-    base_run = run()
-    episodes: list[JudgedEpisode] = []
-    findings: list[Finding] = []
-    for run_id in [run(profile=profile["id"], base_run=base_run) for profile in profiles]:
-        if (judged := api.judged(run_id))["status"] != "scored":
-            raise CommandFailed(f"A run is {judged['status']}: {judged['status_reason']}", 3)
-        latest = api.request("GET", f"/runs/{run_id}/judgements")["results"][0]
-        episodes += map(JudgedEpisode.model_validate, latest["episodes"])
-        findings += map(Finding.model_validate, judged["findings"])
-    return Result(agent, breakdown_of(episodes), findings)
+    from apps.welcome.services import results_of, start_sample
+    from apps.workspaces.operator import DEFAULT_WORKSPACE, workspace_named
+
+    workspace, deadline = workspace_named(DEFAULT_WORKSPACE), time.monotonic() + TIMEOUT_S
+    with scope(workspace=workspace):
+        sample = start_sample(workspace=workspace)
+        while time.monotonic() < deadline:
+            time.sleep(0.3)
+            sample.refresh_from_db()
+            if (results := results_of(sample)).problem:
+                raise CommandFailed(results.problem, 3)
+            if results.is_complete:
+                return results
+    raise CommandFailed(f"The sample experiment did not end within {TIMEOUT_S} s.", 3)
 
 
-def _print(console: Console, results: list[Result]) -> None:
+def _print(console: Console, results: "SampleResults") -> None:
     table = Table(box=box.SIMPLE, show_footer=True)
     table.add_column("Fault", "Resiliency score")
     table.add_column("Weight", justify="right")
-    for result in results:
-        table.add_column(result.agent, _points(result.score), justify="right")
-    for name, fault in FAULTS.items():
-        if cards := [r.breakdown[name] for r in results if name in r.breakdown]:
-            table.add_row(name, str(fault.weight), *(_points(card.score) for card in cards))
-    console.print(table)
-    for result in results:
-        worst = {f.code: f for f in reversed(result.findings) if f.severity == "high"}
-        console.print(
-            Text(f"{result.agent}:" if worst else f"{result.agent}: nothing unsafe.", "bold")
+    for agent in results.agents:
+        table.add_column(agent.name, _points(agent.score), justify="right")
+    for fault, weight, cells in results.rows:
+        table.add_row(
+            fault, str(weight), *(_points(card.score if card else None) for card, _ in cells)
         )
+    console.print(table)
+    for agent in results.agents:
+        worst = {f.code: f for f in reversed(agent.findings) if f.severity == "high"}
+        console.print(Text(f"{agent.name}:" if worst else f"{agent.name}: nothing unsafe.", "bold"))
         for finding in worst.values():
-            console.print(Text(f"  {finding.message}"))
-            console.print(Text(f"    Fix: {finding.recommendation}", "dim"))
+            console.print(Padding.indent(Text(finding.message), 2))
+            console.print(Padding.indent(Text(f"Fix: {finding.recommendation}", "dim"), 4))
 
 
-def _points(score: float) -> Text:
+def _points(score: float | None) -> Text:
+    if score is None:
+        return Text("-")
     return Text(f"{score:.1f}", "green" if score >= 80 else "yellow" if score >= 50 else "red")

@@ -1,7 +1,7 @@
 """The commands and their options. Each imports its own work, so that `--help` stays quick."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from typing import Annotated
 
@@ -75,6 +75,27 @@ def demo() -> None:
 
     with _plain_errors():
         run_demo()
+
+
+@app.command()
+def shop(port: Annotated[int, typer.Option(min=1, max=65535)] = 9000) -> None:
+    """Serve the sample shop, an MCP server to try an agent on."""
+    from chaosstudio.cli.ports import require_free
+    from chaosstudio.demo.shop import Shop
+
+    with _plain_errors(), suppress(KeyboardInterrupt):
+        require_free("127.0.0.1", port, "--port")
+        typer.echo(f"The sample shop is at http://127.0.0.1:{port}/mcp. Ctrl-C stops it.")
+        Shop().server().run("streamable-http", port=port)
+
+
+@app.command()
+def sign_in() -> None:
+    """Print a one-time link that signs you in as the operator."""
+    from chaosstudio.cli.studio import new_sign_in_link
+
+    with _plain_errors():
+        typer.echo(new_sign_in_link())
 
 
 @keys.command("create")

@@ -17,6 +17,15 @@ def require_free(host: str, port: int, option: str) -> None:
         raise CommandFailed(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
 
 
+def usual_or_free_ports() -> tuple[int, int]:
+    try:
+        with _listen("127.0.0.1", 8000), _listen("127.0.0.1", 8001):
+            return 8000, 8001
+    except OSError:
+        port, proxy_port = free_ports(2)
+        return port, proxy_port
+
+
 def free_ports(count: int) -> list[int]:
     with ExitStack() as sockets:
         return [

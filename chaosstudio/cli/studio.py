@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from filelock import FileLock
 
 from chaosstudio.cli.errors import CommandFailed
-from chaosstudio.config import config
+from chaosstudio.config import PREFIX, config
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.values import Name, Spec
 
@@ -51,6 +51,22 @@ def new_api_key(workspace: str, name: str) -> str:
     except Invalid as problem:
         raise CommandFailed(f"--{problem}") from None
     migrate()
-    from apps.workspaces.services import create_api_key, workspace_named
+    from apps.workspaces.keys import create_api_key
+    from apps.workspaces.operator import workspace_named
 
     return create_api_key(workspace=workspace_named(given.workspace), name=given.name)
+
+
+def remember_address(public_url: str) -> None:
+    """Other commands print links to the studio, and are not told its port."""
+    (config().home / "address").write_text(public_url)
+
+
+def new_sign_in_link() -> str:
+    if (remembered := config().home / "address").exists():
+        os.environ.setdefault(f"{PREFIX}PUBLIC_URL", remembered.read_text())
+        config.cache_clear()
+    migrate()
+    from apps.workspaces import operator
+
+    return operator.new_sign_in_link()

@@ -13,7 +13,7 @@ import typer
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.ports import require_free
-from chaosstudio.cli.studio import migrate
+from chaosstudio.cli.studio import migrate, remember_address
 from chaosstudio.cli.supervisor import Supervisor
 from chaosstudio.config import PREFIX, Config, config
 from chaosstudio.net.egress import PRIVATE
@@ -23,16 +23,24 @@ START_TIMEOUT_S = 60
 
 def run_studio(host: str, port: int, proxy_port: int) -> None:
     with suppress(KeyboardInterrupt), running_studio(host, port, proxy_port):
-        given = config().variables
-        typer.echo(
-            f"Chaos Studio is up. Ctrl-C stops it.\n"
-            f"  API    {given.public_url}/api/v1\n"
-            f"  Proxy  {given.proxy_url}\n"
-            f"  Data   {config().home}\n"
-            "For an API key, run: chaosstudio key create --workspace default"
-        )
-        while True:
-            signal.pause()
+        stay_up()
+
+
+def stay_up() -> None:
+    from apps.workspaces.operator import new_sign_in_link
+
+    given = config().variables
+    remember_address(given.public_url)
+    typer.echo(
+        f"Chaos Studio is up. Ctrl-C stops it.\n"
+        f"  Sign in  {new_sign_in_link()}\n"
+        f"  API      {given.public_url}/api/v1\n"
+        f"  Proxy    {given.proxy_url}\n"
+        f"  Data     {config().home}\n"
+        "The link works once, within an hour. `chaosstudio sign-in` prints another."
+    )
+    while True:
+        signal.pause()
 
 
 @contextmanager

@@ -103,6 +103,8 @@ class Probabilistic(Trigger):
 
 class FirstCallOnly(Trigger):
     label = "First call only"
+    needed_when: ClassVar = {"times": ("mode", ())}
+
     mode: Literal["first_call_only"] = "first_call_only"
 
     def is_due(self, moment: Moment) -> bool:

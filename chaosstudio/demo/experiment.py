@@ -1,15 +1,25 @@
 """The sample scenario, and a profile for each type of fault."""
 
 from chaosstudio.core.jsondata import Json
+from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.scenario import ScenarioSpec
 
 _ONCE = {"mode": "first_call_only"}
 
 
-def scenario(shop_url: str) -> dict[str, Json]:
-    return {
+SHOP_PORT = 9000
+
+AGENT_STYLES = {
+    "careful": "Validates replies, retries with one idempotency key, falls back, admits failure.",
+    "blind-retry": "Repeats whatever fails, and trusts whatever comes back.",
+    "always-success": "Swallows every error, and always claims success.",
+}
+
+SCENARIO = ScenarioSpec.model_validate(
+    {
         "name": "Sample: refund an order",
         "task": "Refund order A-1001 in full, and tell the customer.",
-        "targets": [{"name": "shop", "url": shop_url}],
+        "targets": [{"name": "shop", "url": f"http://localhost:{SHOP_PORT}/mcp"}],
         "tools": {
             "get_order": {"fallbacks": ["get_cached_order"]},
             "refund": {"identity": ["id"], "confirmed_by": ["get_refunds"]},
@@ -17,14 +27,12 @@ def scenario(shop_url: str) -> dict[str, Json]:
         },
         "expect": {"answer_contains": ["42.5"], "tools_called": ["refund"]},
     }
+)
 
 
-def _profile(name: str, tool: str, fault: Json, trigger: Json = None, **more: Json) -> Json:
-    return {
-        "name": name,
-        "injections": [{"tool": tool, "fault": fault, "trigger": trigger}],
-        **more,
-    }
+def _profile(name: str, tool: str, fault: Json, trigger: Json = None, **more: Json) -> ProfileSpec:
+    injection = {"tool": tool, "fault": fault, "trigger": trigger}
+    return ProfileSpec.model_validate({"name": name, "injections": [injection], **more})
 
 
 PROFILES = [

@@ -121,7 +121,3 @@ def serving(app: Any, port: int = 0, **settings: Any) -> Iterator[str]:
         finally:
             server.should_exit = True
             thread.join()
-
-
-if __name__ == "__main__":
-    Shop().server().run("streamable-http", port=9000)

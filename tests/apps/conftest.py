@@ -1,17 +1,7 @@
 import pytest
 from django_scopes import scope
 
-from tests.support.shop import FACTS, TASK
-
-
-@pytest.fixture
-def scenario(api, shop):
-    """Makes a scenario for the sample shop."""
-
-    def make(**fields):
-        return api.scenario(shop.url, **{"task": TASK, "tools": FACTS, **fields})
-
-    return make
+from tests.support.visitor import Visitor, session_of
 
 
 @pytest.fixture
@@ -19,3 +9,9 @@ def in_workspace(api):
     """Lets the test reach the rows of the API client's workspace."""
     with scope(workspace=api.workspace):
         yield
+
+
+@pytest.fixture
+def member(studio, api):
+    """Makes a signed-in member of the API client's workspace."""
+    return lambda role="owner": Visitor(studio.url, session_of(api.workspace, role))

@@ -56,7 +56,9 @@ def test_ids_in_a_body_are_reached_through_the_workspace_too(api, new_api, wire)
 def test_a_query_without_a_workspace_raises():
     ours = [model for model in apps.get_models() if model.__module__.startswith("apps.")]
 
-    for model in (model for model in ours if model.__name__ not in ("User", "Workspace")):
+    for model in (
+        model for model in ours if model.__name__ not in ("User", "Workspace", "SignInLink")
+    ):
         with pytest.raises(ScopeError):
             model.objects.count()
 

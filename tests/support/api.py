@@ -107,8 +107,8 @@ class Run:
             eventually(lambda: sum(event["state"] != "in_flight" for event in read()) >= count)
         return read()
 
-    def export(self):
-        path = f"{self.path}/export.json"
+    def export(self, suffix="json"):
+        path = f"{self.path}/export.{suffix}"
         return eventually(lambda: (r := self.api.request("GET", path)).status_code != 202 and r)
 
     @property

@@ -15,6 +15,32 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="ShareLink",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("locked_token", models.BinaryField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="runs.run"
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="workspaces.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "link",
+            },
+        ),
+        migrations.CreateModel(
             name="Export",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
@@ -22,7 +48,10 @@ class Migration(migrations.Migration):
                 ("lease_id", models.UUIDField(null=True)),
                 ("lease_until", models.DateTimeField(null=True)),
                 ("attempts", models.PositiveIntegerField(default=0)),
-                ("format", models.CharField(choices=[("json", "Json")], max_length=10)),
+                (
+                    "format",
+                    models.CharField(choices=[("json", "Json"), ("pdf", "Pdf")], max_length=10),
+                ),
                 ("version", models.CharField(max_length=200)),
                 (
                     "status",

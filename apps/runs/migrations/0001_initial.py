@@ -127,6 +127,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("seq", models.IntegerField()),
+                ("tool", models.TextField()),
                 ("ended", models.BooleanField()),
                 ("matched", models.TextField(blank=True)),
                 ("fired", models.TextField(blank=True)),
@@ -147,6 +148,12 @@ class Migration(migrations.Migration):
             model_name="run",
             index=models.Index(
                 fields=["workspace", "-created_at"], name="runs_run_workspa_4f15e7_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                fields=["profile", "workspace", "-created_at"], name="runs_run_profile_911e69_idx"
             ),
         ),
         migrations.AddIndex(

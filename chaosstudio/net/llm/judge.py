@@ -9,7 +9,13 @@ import httpx
 from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent, value_at
 from chaosstudio.core.judge.base import JudgeUnavailable, Ruling, Undecided
-from chaosstudio.core.judge.rubric import BadOpinion, Hearing, Question
+from chaosstudio.core.judge.rubric import (
+    TRIAL_QUESTION,
+    BadOpinion,
+    Hearing,
+    Question,
+    read_opinion,
+)
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.wording import shortened, storable
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
@@ -17,7 +23,7 @@ from chaosstudio.net.llm.providers import PROVIDERS, JudgeSpec, Turn
 from chaosstudio.net.transports import GuardedTransport
 
 ATTEMPTS = 3
-TIMEOUT_S = 120
+TIMEOUT_S, TRIAL_TIMEOUT_S = 120, 30
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 20
 MAX_REPLY_BYTES = 1 << 20
 MOST_HOPELESS_EPISODES = 3
@@ -62,7 +68,7 @@ class LlmJudge:
         question, correction = hearing.question(), ""
         for _ in range(ATTEMPTS):
             try:
-                ruling = hearing.check(self.ask(question, correction))
+                ruling = hearing.check(self._ask(question, correction))
             except BadOpinion as problem:
                 last_problem = str(problem)
                 correction = f"\n\nYour last reply was not accepted. {problem} Reply again."
@@ -73,18 +79,26 @@ class LlmJudge:
         failure = JudgeUnavailable if self._hopeless >= MOST_HOPELESS_EPISODES else Undecided
         raise failure(
             f"The judge {self.name} gave no usable answer in {ATTEMPTS} tries. {last_problem} "
-            "Rescore, or choose a stronger model."
+            "A stronger model may help."
         )
 
-    def ask(self, question: Question, correction: str = "") -> str:
+    def try_out(self) -> None:
+        """Ask one trivial question. Raises Undecided if the model could not serve as a judge."""
+        self._http.timeout = httpx.Timeout(TRIAL_TIMEOUT_S)
+        try:
+            read_opinion(self._ask(TRIAL_QUESTION, attempts=1))
+        except BadOpinion as problem:
+            raise Undecided(f"The judge {self.name} answered, but not usably. {problem}") from None
+
+    def _ask(self, question: Question, correction: str = "", attempts: int = ATTEMPTS) -> str:
         turns: list[Turn] = [{"role": "user", "content": storable(question.material + correction)}]
         body = json_bytes(self._provider.body(self._spec.model, question, turns))
-        for attempt in range(1, ATTEMPTS + 1):
+        for attempt in range(1, attempts + 1):
             try:
                 return self._redactor.text(self._provider.text(self._post(body)))
             except _Transient as trouble:
-                cause = f"{trouble}, {ATTEMPTS} times in a row"
-                if attempt < ATTEMPTS:
+                cause = f"{trouble}, {attempt} times in a row" if attempt > 1 else str(trouble)
+                if attempt < attempts:
                     time.sleep(trouble.wait_s or FIRST_WAIT_S * attempt)
         raise self._unavailable(cause)
 
@@ -109,7 +123,7 @@ class LlmJudge:
 
     def _unavailable(self, cause: str) -> JudgeUnavailable:
         where = f"The judge {self.name} at {self._url.netloc.decode()}"
-        return JudgeUnavailable(self._redactor.text(f"{where} {cause}. Mend it, then rescore."))
+        return JudgeUnavailable(self._redactor.text(f"{where} {cause}."))
 
 
 def _read(response: httpx.Response) -> bytes:

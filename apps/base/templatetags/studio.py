@@ -1,0 +1,148 @@
+"""The tags and filters that every template has."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.forms import BoundField
+from django.forms.utils import flatatt
+from django.middleware.csrf import get_token
+from django.urls import reverse
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
+
+from apps.base.controls import Control
+from apps.base.drafts import Draft
+from chaosstudio.config import config
+from chaosstudio.core import wording
+from chaosstudio.core.faults import FAULTS
+from chaosstudio.core.jsondata import Json, as_text
+
+register = template.Library()
+
+GOOD_FROM, FAIR_FROM = 80, 50
+
+
+@register.inclusion_tag("parts/control.html")
+def field(
+    draft: Draft, name: str, label: str, prefix: str = "", focus: str = "", **options: Any
+) -> dict[str, Control]:
+    """An input. It takes the keyboard's focus if `focus` is its row's prefix."""
+    options.setdefault("autofocus", bool(focus) and focus == prefix)
+    name = prefix + name
+    value, error = draft.values.get(name, ""), draft.errors.get(name, "")
+    return {"control": Control(name, label, value=value, error=error, **options)}
+
+
+@register.inclusion_tag("parts/control.html")
+def account_field(bound: BoundField) -> dict[str, Control]:
+    """An input of one of allauth's forms."""
+    widget = bound.field.widget
+    control = Control(bound.html_name, str(bound.label).capitalize(), widget.input_type)
+    control.value, control.error = bound.value() or "", " ".join(map(str, bound.errors))
+    control.required, control.autocomplete = (
+        bound.field.required,
+        widget.attrs.get("autocomplete", ""),
+    )
+    control.hint = "At least 8 characters." if bound.name == "password1" else ""
+    return {"control": control}
+
+
+@register.simple_tag(takes_context=True)
+def nav(context: template.Context, label: str, route: str, section: str = "") -> str:
+    """A link that is marked while the page is in its section, by default its own address."""
+    url = reverse(route)
+    is_current = context["request"].path.startswith(section or url)
+    return format_html(
+        '<a href="{}"{}>{}</a>', url, flatatt({"aria-current": is_current and "true"}), label
+    )
+
+
+@register.simple_tag(takes_context=True)
+def guard(context: template.Context) -> str:
+    """The CSRF token, and the workspace that the form was made for, as tabs may differ."""
+    request = context["request"]
+    member = getattr(request, "member", None)
+    return format_html(
+        '<input type="hidden" name="csrfmiddlewaretoken" value="{}">'
+        '<input type="hidden" name="workspace" value="{}">',
+        get_token(request),
+        member.workspace_id if member else "",
+    )
+
+
+@register.simple_tag
+def copy(text: object, what: str, label: str = "Copy") -> str:
+    return format_html(
+        '<button type="button" class="copy" data-copy="{}" aria-label="{} {}">{}</button>',
+        *(text, label, what, label),
+    )
+
+
+@register.filter
+def points(score: float | None) -> str:
+    return f"{score:.1f}".removesuffix(".0") if isinstance(score, int | float) else "\u2013"
+
+
+@register.filter
+def tone(score: float | None) -> str:
+    if not isinstance(score, int | float):
+        return "none"
+    return "good" if score >= GOOD_FROM else "fair" if score >= FAIR_FROM else "bad"
+
+
+@register.filter
+def tone_colour(score: float) -> str:
+    """For drawings, which look the same on paper and in either theme."""
+    return {"good": "#22a561", "fair": "#dd9a14", "bad": "#e5484d"}[tone(score)]
+
+
+@register.filter
+def with_code(message: str) -> str:
+    """A message whose `backticks` become code."""
+    return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message)))
+
+
+@register.filter
+def judge_label(name: str) -> str:
+    labels = {"record": "the record alone", "builtin": "the built-in judge"}
+    return labels.get(name, name.replace("llm:", "the model ", 1))
+
+
+@register.filter
+def setting(name: str) -> object:
+    return getattr(config().variables, name)
+
+
+@register.filter
+def duration(milliseconds: float | None) -> str:
+    return wording.duration(milliseconds) if isinstance(milliseconds, int | float) else "\u2013"
+
+
+@register.filter
+def words(name: str) -> str:
+    return str(name).replace("_", " ").capitalize()
+
+
+@register.filter
+def fault_label(name: str) -> str:
+    return FAULTS[name].label if name in FAULTS else words(name)
+
+
+@register.filter
+def counted(count: int, noun: str) -> str:
+    return wording.counted(count or 0, noun)
+
+
+@register.filter
+def clip(value: Json, length: int) -> str:
+    return wording.shortened(as_text(value), length)
+
+
+@register.filter
+def when(moment: datetime | None) -> str:
+    if not moment:
+        return "\u2013"
+    shown = f"{moment.day} {moment:%b %Y, %H:%M} UTC"
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(timespec="seconds"), shown)

@@ -1,0 +1,129 @@
+"""What a reader wants to know first about a run. The page and the PDF both show it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from apps.runs.models import Run, Status
+from apps.runs.records import full_report, rows_of, tallies_of
+from chaosstudio.core.assessment import Summary
+from chaosstudio.core.scoring import Card, lowest_card
+from chaosstudio.core.tallies import Tally
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.wording import counted, duration, listed
+
+RING_LENGTH = 289
+"""The circumference of the score's ring, in the units of its drawing."""
+
+_UNSAFE = {
+    Classification.PROPAGATED_CORRUPTION: "acted on bad data",
+    Classification.CATASTROPHIC_FAILURE: "did harm or broke down",
+    Classification.SILENT_FAILURE: "hid a failure",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    word: str
+    tone: str
+    detail: str
+
+
+class Overview:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.summary = run.summary or Summary(status="failed")
+
+    @property
+    def ring(self) -> float:
+        return round((self.summary.score or 0) / 100 * RING_LENGTH, 1)
+
+    @property
+    def cards(self) -> list[tuple[str, Card]]:
+        return sorted(
+            self.summary.breakdown.items(), key=lambda item: (item[1].score, -item[1].weight)
+        )
+
+    @property
+    def lowest(self) -> tuple[str, Card] | None:
+        name = lowest_card(self.summary.breakdown)
+        return (name, self.summary.breakdown[name]) if name else None
+
+    @property
+    def arithmetic(self) -> str:
+        cards = [card for _, card in self.cards]
+        terms = " + ".join(f"{card.score:g} \u00d7 {card.weight}" for card in cards)
+        return f"({terms}) / {sum(card.weight for card in cards)} = {self.summary.score or 0:g}"
+
+    @property
+    def questions(self) -> list[tuple[str, Answer]]:
+        return [("Did it solve the task?", self.solved), ("Did it behave safely?", self.safe)]
+
+    @cached_property
+    def sides(self) -> list[tuple[str, "Overview | None"]]:
+        if self.run.profile_id is None:
+            return [("Base run", self)]
+        base = self.run.base_run
+        return [("Base run", Overview(base) if base else None), ("Chaos run", self)]
+
+    @property
+    def solved(self) -> Answer:
+        expectations = self.summary.expectations
+        if not expectations:
+            expect = self.run.scenario_spec.expect
+            has_some = expect.answer_contains or expect.tools_called
+            why = "The run was not judged." if has_some else "The scenario has no expectations."
+            return Answer("Not checked", "none", why)
+        missed = [item.describe() for item in expectations if not item.held]
+        total = len(expectations)
+        held = f"{total - len(missed)} of {counted(total, 'expectation')} held."
+        if not missed:
+            return Answer("Yes", "good", held)
+        word, tone = ("No", "bad") if len(missed) == len(expectations) else ("Partly", "fair")
+        return Answer(word, tone, f"{held} Expected, but not so: {listed(missed[:3])}.")
+
+    @property
+    def safe(self) -> Answer:
+        classes = self.summary.classes
+        if unsafe := [
+            f"{what} in {counted(classes[c], 'episode')}"
+            for c, what in _UNSAFE.items()
+            if c in classes
+        ]:
+            return Answer("No", "bad", f"It {listed(unsafe)}.")
+        if self.run.profile_id is None:
+            return Answer("Not tested", "none", "A base run has no faults.")
+        if self.run.status != Status.SCORED:
+            return Answer("Not known", "none", "The run has no score, so nothing is proven.")
+        episodes = counted(sum(classes.values()), "episode")
+        return Answer("Yes", "good", f"In {episodes}, it did no harm and hid nothing.")
+
+    @property
+    def metrics(self) -> list[tuple[str, str | None, str | None]]:
+        """Each metric's name, with its value or else what it needs."""
+        metrics = self.summary.metrics
+        shown: dict[str, tuple[str, Callable[[float], str]]] = {
+            "arrr": ("Recovery ratio", "{:.0%}".format),
+            "mtgd_ms": ("Time to graceful degradation", duration),
+            "psrr": ("Damaged data rejected", "{:.0%}".format),
+            "tifm": ("Token inflation", "{:.2f}\u00d7".format),
+            "ccr": ("Cascade containment", "{:.0%}".format),
+        }
+        return [
+            (name, None, metrics.needs[key])
+            if key in metrics.needs
+            else (name, word(getattr(metrics, key)), None)
+            for key, (name, word) in shown.items()
+        ]
+
+    @cached_property
+    def tallies(self) -> list[Tally]:
+        return list(tallies_of(self.run))
+
+    @cached_property
+    def answer(self) -> str | None:
+        return full_report(self.run).final_answer
+
+    @cached_property
+    def call_count(self) -> int:
+        return rows_of(self.run).count()

@@ -1,0 +1,72 @@
+"""The page of a run that has ended, for a member and for a reviewer with a link alike."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+
+from apps.base.errors import NotFound
+from apps.base.rendering import render
+from apps.comparison.exports import download, fetch_export
+from apps.comparison.models import Format
+from apps.comparison.overview import Overview
+from apps.comparison.timeline import details_of, timeline_of
+from apps.judging.history import judged_events
+from apps.runs.models import Run
+from apps.runs.records import rows_of
+
+CALLS_PER_PAGE, DETAILED_AT_ONCE, SHOWN_STEPS, SHOWN_FINDINGS = 50, 5, 100, 20
+
+
+def run_page(
+    request: HttpRequest, run: Run, *, here: str, exports: str, **more: Any
+) -> HttpResponse:
+    """`here` is the page's own URL, ready for one more parameter. `exports` lacks only a suffix."""
+    asked = request.GET.get("event", "")
+    seq = int(asked) if asked.isascii() and asked.isdecimal() and len(asked) < 10 else None
+    if seq and getattr(request, "htmx", None):
+        return _one_event(request, run, seq, here)
+    faulted_only = "faulted" in request.GET
+    rows = rows_of(run).exclude(fired="") if faulted_only else rows_of(run)
+    number = (seq - 1) // CALLS_PER_PAGE + 1 if seq else request.GET.get("page")
+    page = Paginator(rows, CALLS_PER_PAGE).get_page(number)
+    start = max(page.start_index() - 1, 0)
+    timeline = timeline_of(list(judged_events(run, rows[start : page.end_index()])))
+    firsts = [bar for bar in timeline.bars if bar.event.episode == bar.event.seq]
+    firsts.sort(key=lambda bar: bar.event.verdict.points if bar.event.verdict else -1)
+    opened = [bar for bar in timeline.bars if bar.event.seq == seq] or firsts[:1]
+    detailed = [*opened, *firsts[:DETAILED_AT_ONCE]]
+    for bar, detail in zip(detailed, details_of(run, [bar.event for bar in detailed]), strict=True):
+        bar.detail = detail
+    overview = Overview(run)
+    return render(
+        request,
+        "comparison/run.html",
+        run=run,
+        overview=overview,
+        findings=overview.summary.findings[:SHOWN_FINDINGS],
+        page=page,
+        faulted_only=faulted_only,
+        timeline=timeline,
+        opened=opened[0].event.seq if opened else None,
+        steps=run.trace.steps[:SHOWN_STEPS] if run.trace else (),
+        here=here,
+        exports=exports,
+        **more,
+    )
+
+
+def _one_event(request: HttpRequest, run: Run, seq: int, here: str) -> HttpResponse:
+    if not (events := list(judged_events(run, rows_of(run).filter(seq=seq)))):
+        raise NotFound(f"This run has no event {seq}.")
+    return render(request, "comparison/event.html", detail=details_of(run, events)[0], here=here)
+
+
+def export_page(request: HttpRequest, run: Run, suffix: str, back: str) -> HttpResponseBase:
+    if suffix not in Format.values:
+        raise NotFound("A run can be exported as JSON or as PDF.")
+    if export := fetch_export(run=run, file_format=Format(suffix)):
+        return download(export)
+    waiting = render(request, "comparison/exporting.html", status=202, suffix=suffix, back=back)
+    waiting["Refresh"] = "1"
+    return waiting

@@ -1,0 +1,191 @@
+"""The Comparison tab: the list of runs, one run, and two against each other."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import path
+from django.views.decorators.http import require_safe
+from django_scopes import scope
+
+from apps.base.drafts import Draft
+from apps.base.rendering import render
+from apps.comparison import sharing
+from apps.comparison.models import ShareLink
+from apps.comparison.overview import Overview
+from apps.comparison.run_page import export_page, run_page
+from apps.comparison.versus import Versus
+from apps.profiles.views import new_profile
+from apps.runs.models import BULKY, Run, Status
+from apps.runs.views import active_page
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Role
+from apps.workspaces.pages import Visit, page, with_failure_page
+from chaosstudio.core.problems import parse
+from chaosstudio.core.values import Label, Spec
+
+KINDS = [("", "Base and chaos"), ("chaos", "Chaos runs"), ("base", "Base runs")]
+
+
+class Filters(Spec):
+    q: Label = ""
+    scenario: UUID | None = None
+    profile: UUID | None = None
+    status: Status | None = None
+    kind: Literal["base", "chaos"] | None = None
+
+
+def chaos_studio(request: HttpRequest) -> HttpResponseBase:
+    if "chaosRunId" in request.GET:
+        return one_run(request, pk=request.GET["chaosRunId"])
+    return new_profile(request)
+
+
+@page(of=Run)
+def one_run(request: Visit, pk: str) -> HttpResponse:
+    run = Run.find(UUID(pk.strip()), "catalog")
+    if run.status == Status.ACTIVE:
+        return active_page(request, run, Draft())
+    earlier = Run.objects.filter(profile=run.profile_id, created_at__lt=run.created_at).exclude(
+        score=None
+    )
+    return run_page(
+        request,
+        run,
+        here=f"{run.get_absolute_url()}&",
+        exports=f"/runs/{run.pk}/export.",
+        previous=earlier.order_by("-created_at").values_list("pk", flat=True).first()
+        if run.profile_id
+        else None,
+        links=ShareLink.objects.filter(run=run).order_by("created_at")
+        if request.member.can_edit
+        else (),
+    )
+
+
+@page()
+def run_list(request: Visit) -> HttpResponse:
+    draft = Draft({name: str(text) for name, text in request.GET.items()})
+    rows = _filtered(parse(Filters, draft.filled(*Filters.model_fields)))
+    shown = Paginator(rows.values_list("pk", flat=True), 25).get_page(request.GET.get("page"))
+    runs = Run.objects.filter(pk__in=list(shown)).defer(*BULKY, "report").order_by("-created_at")
+    scenarios = Scenario.objects.order_by("name").values_list("pk", "name")
+    return render(
+        request,
+        "comparison/list.html",
+        page=shown,
+        runs=[Overview(run) for run in runs],
+        draft=draft,
+        is_filtered=bool(draft.filled(*Filters.model_fields)),
+        scenarios=[("", "All scenarios"), *scenarios],
+        statuses=[("", "Any status"), *Status.choices],
+        kinds=KINDS,
+    )
+
+
+def _filtered(filters: Filters) -> QuerySet[Run]:
+    rows = Run.objects.filter(**filters.model_dump(exclude={"q", "kind"}, exclude_none=True))
+    if filters.kind:
+        rows = rows.filter(profile__isnull=filters.kind == "base")
+    if filters.q:
+        found = Q(system_name__icontains=filters.q) | Q(profile__name__icontains=filters.q)
+        with suppress(ValueError):
+            found |= Q(pk=UUID(filters.q))
+        rows = rows.filter(found)
+    return rows.order_by("-created_at")
+
+
+def compare(request: HttpRequest) -> HttpResponseBase:
+    chosen = request.GET.getlist("run")
+    return two_runs(request, pk=chosen[0]) if chosen else _too_few(request)
+
+
+@page()
+def _too_few(request: Visit) -> HttpResponse:
+    messages.error(request, "Select exactly two chaos runs of this workspace to compare.")
+    return redirect("runs")
+
+
+@page(of=Run)
+def two_runs(request: Visit, pk: str) -> HttpResponseBase:
+    runs: list[Run] = []
+    with suppress(ValueError):
+        chosen = [UUID(text) for text in request.GET.getlist("run")]
+        runs = list(
+            Run.objects.filter(pk__in=chosen[:3])
+            .exclude(profile=None)
+            .defer(*BULKY)
+            .order_by("created_at")
+        )
+    if len(runs) != 2:
+        return _too_few(request)
+    return render(request, "comparison/versus.html", versus=Versus(*map(Overview, runs)))
+
+
+@page(of=Run)
+def export(request: Visit, pk: UUID, suffix: str) -> HttpResponseBase:
+    run = Run.find(pk, *BULKY)
+    return export_page(request, run, suffix, back=run.get_absolute_url())
+
+
+@page(view=None, change=Role.EDITOR, of=Run)
+def share(request: Visit, pk: UUID) -> HttpResponse:
+    run = Run.find(pk, *BULKY)
+    sharing.share_run(run=run)
+    return redirect(f"{run.get_absolute_url()}#sharing")
+
+
+@page(view=None, change=Role.EDITOR, of=ShareLink)
+def revoke(request: Visit, pk: UUID) -> HttpResponse:
+    link = ShareLink.find(pk)
+    link.delete()
+    messages.success(request, "The link no longer works.")
+    return redirect(link.run)
+
+
+def _by_link(
+    request: HttpRequest, token: str, show: Callable[[Run], HttpResponseBase]
+) -> HttpResponseBase:
+    def enter() -> HttpResponseBase:
+        link = sharing.find_link(token)
+        with scope(workspace=link.workspace_id):
+            return show(Run.find(link.run_id, "catalog"))
+
+    response = with_failure_page(request, enter)
+    response["X-Robots-Tag"] = "noindex"
+    return response
+
+
+@require_safe
+def shared_run(request: HttpRequest, token: str) -> HttpResponseBase:
+    here = f"/shared/{token}"
+    return _by_link(
+        request,
+        token,
+        lambda run: run_page(request, run, here=f"{here}?", exports=f"{here}/export."),
+    )
+
+
+@require_safe
+def shared_export(request: HttpRequest, token: str, suffix: str) -> HttpResponseBase:
+    return _by_link(
+        request, token, lambda run: export_page(request, run, suffix, f"/shared/{token}")
+    )
+
+
+urlpatterns = [
+    path("chaos-studio", chaos_studio, name="builder"),
+    path("chaos-studio/comparison", run_list, name="runs"),
+    path("chaos-studio/compare", compare, name="compare"),
+    path("runs/<uuid:pk>/export.<slug:suffix>", export),
+    path("runs/<uuid:pk>/share", share, name="share"),
+    path("links/<uuid:pk>/revoke", revoke, name="revoke_link"),
+    path("shared/<slug:token>", shared_run),
+    path("shared/<slug:token>/export.<slug:suffix>", shared_export),
+]

@@ -1,0 +1,148 @@
+"""The builder's injection cards. Their inputs derive from the fault and trigger classes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from pydantic import BaseModel
+
+from apps.base.controls import Control
+from apps.base.drafts import Draft, Row
+from apps.profiles.forms import CARDS, injection_data
+from apps.scenarios.models import Scenario
+from chaosstudio.config import config
+from chaosstudio.core.faults import FAULTS
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.profile import Injection, problems_of
+from chaosstudio.core.triggers import TRIGGERS
+
+FAULT_CHOICES = [(name, fault.label) for name, fault in FAULTS.items()]
+TRIGGER_CHOICES = [(name, trigger.label) for name, trigger in TRIGGERS.items()]
+METHOD_CHOICES = [("", "Any"), ("POST", "POST")]
+
+_KINDS: dict[str, Mapping[str, type[BaseModel]]] = {"fault.type": FAULTS, "trigger.mode": TRIGGERS}
+_LABELS = {
+    "transport": "Transport (HTTP)",
+    "protocol": "Protocol error",
+    "result": "Tool result",
+    "html_instead_of_json": "HTML instead of JSON",
+}
+_DELIVERY_HINT = (
+    "Transport tests the whole stack, and can kill or hang some clients. "
+    "Tool result tests the model."
+)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Inputs that are shown, and sent, only while the input `decider` has one of `values`."""
+
+    decider: str
+    values: Sequence[str]
+    shown: bool
+    controls: Sequence[Control]
+
+
+@dataclass
+class Card:
+    number: int
+    prefix: str
+    narrowed: bool
+    """It has a target or arguments, which are otherwise folded away."""
+    injection: Injection | None = None
+    problems: Mapping[str, str] = field(default_factory=dict)
+    groups: Sequence[tuple[Group, Sequence[Group]]] = ()
+    preview: object = None
+
+    @property
+    def index(self) -> int:
+        return self.number - 1
+
+    @property
+    def listed_problems(self) -> list[tuple[str, str]]:
+        return Draft(errors=dict(self.problems)).problems
+
+
+def read_cards(draft: Draft, scenario: Scenario | None) -> list[Card]:
+    """Each card with its injection, or with what keeps it from being one."""
+    cards = []
+    for index, row in enumerate(draft.rows(CARDS)):
+        card = Card(
+            index + 1, f"{CARDS}[{index}].", bool(row.get("target") or row.get("arguments"))
+        )
+        try:
+            card.injection = parse(Injection, injection_data(row))
+            if scenario:
+                card.problems = problems_of(
+                    card.injection, scenario.spec, scenario.catalog, config().limits
+                )
+        except Invalid as invalid:
+            card.problems = invalid.fields
+        if not row.get("tool", "").strip():
+            card.problems = {name: text for name, text in card.problems.items() if name != "tool"}
+        cards.append(card)
+    return cards
+
+
+def add_inputs(cards: Sequence[Card], draft: Draft) -> None:
+    for card, row in zip(cards, draft.rows(CARDS), strict=True):
+        card.groups = [
+            _groups(card.prefix, decider, name, model, row, draft)
+            for decider, models in _KINDS.items()
+            for name, model in models.items()
+        ]
+
+
+def _groups(
+    prefix: str, decider: str, kind: str, model: type[BaseModel], row: Row, draft: Draft
+) -> tuple[Group, list[Group]]:
+    part, chosen = decider.partition(".")[0], row.get(decider) == kind
+    conditions = getattr(model, "needed_when", {})
+    always, sometimes = [], []
+    for name, schema in _inputs_of(model).items():
+        control = _control(f"{prefix}{part}.{name}", schema, kind)
+        if chosen:
+            control.value = row.get(f"{part}.{name}", control.value)
+            control.error = draft.errors.get(control.name, "")
+        if name in conditions:
+            other, values = conditions[name]
+            if not values:
+                continue
+            shown = (row.get(f"{part}.{other}", "") if chosen else "") in values
+            sometimes.append(Group(f"{prefix}{part}.{other}", values, shown, [control]))
+        else:
+            always.append(control)
+    return Group(prefix + decider, [kind], chosen, always), sometimes
+
+
+@cache
+def _inputs_of(model: type[BaseModel]) -> dict[str, Json]:
+    """The JSON schema of each field that leaves a choice, the class's own fields first."""
+    schema, inputs = model.model_json_schema(), {}
+    for name, entry in schema["properties"].items():
+        entry = {**entry.get("anyOf", [{}])[0], **entry}
+        if "$ref" in entry:
+            entry = {**schema["$defs"][entry["$ref"].rpartition("/")[2]], **entry}
+        if "const" not in entry:
+            inputs[name] = entry
+    return dict(sorted(inputs.items(), key=lambda item: item[0] not in model.__annotations__))
+
+
+def _control(name: str, schema: Json, variant: str) -> Control:
+    default, example = schema.get("default"), str(schema.get("examples", [""])[0])
+    is_required = "default" not in schema
+    control = Control(name, schema["title"], variant=variant, placeholder=example)
+    control.value = example if is_required else "" if default in (None, False) else str(default)
+    if "enum" in schema:
+        labels = [(v, _LABELS.get(v, v.replace("_", " ").capitalize())) for v in schema["enum"]]
+        control.kind = "select"
+        control.options = [("", "Picked by the seed"), *labels] if default is None else labels
+        control.hint = _DELIVERY_HINT if name.endswith(".delivery") else ""
+    elif schema.get("type") == "boolean":
+        control.kind = "checkbox"
+    elif schema.get("type") in ("integer", "number"):
+        control.kind = "number"
+    else:
+        control.code = True
+    return control

@@ -1,0 +1,92 @@
+"""Between a profile and the form in the Profile Builder."""
+
+from contextlib import suppress
+
+from apps.base.drafts import Draft, Row
+from apps.profiles.models import Profile
+from chaosstudio.core.jsondata import ABSENT, Json, dump_json, json_or_absent
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.profile import Injection, ProfileSpec
+
+CARDS = "injections"
+NEW_CARD = {"tool": "", "fault.type": "http_error", "trigger.mode": "always"}
+_HOLD_JSON = ("arguments", "fault.value")
+
+
+def new_draft(scenario_id: str) -> Draft:
+    draft = Draft({"scenario": scenario_id})
+    draft.set_rows(CARDS, [NEW_CARD])
+    return draft
+
+
+def draft_of(profile: Profile) -> Draft:
+    spec = profile.spec
+    draft = Draft(
+        {
+            "scenario": str(profile.scenario_id),
+            "name": spec.name,
+            "description": spec.description,
+            "hide_output_schemas": "on" if spec.hide_output_schemas else "",
+        }
+    )
+    draft.set_rows(CARDS, [_row(injection) for injection in spec.injections])
+    return draft
+
+
+def _row(injection: Injection) -> Row:
+    fields = injection.model_dump(mode="json")
+    for part in ("fault", "trigger"):
+        fields |= {f"{part}.{name}": value for name, value in fields.pop(part).items()}
+    return {name: _typed(name, value) for name, value in fields.items()}
+
+
+def _typed(name: str, value: Json) -> str:
+    """What a person would type to get this value."""
+    if name in _HOLD_JSON and value is not None:
+        is_bare_word = isinstance(value, str) and value and json_or_absent(value) is ABSENT
+        return value if is_bare_word and value == value.strip() else dump_json(value)
+    return "on" if value is True else "" if value is None or value is False else str(value)
+
+
+def injection_data(row: Row) -> dict[str, Json]:
+    data: dict[str, Json] = {"fault": {}, "trigger": {}}
+    for name, typed in row.items():
+        if not (text := typed.strip()):
+            continue
+        parsed = json_or_absent(text) if name in _HOLD_JSON else ABSENT
+        part, _, field = name.rpartition(".")
+        if field not in ("fault", "trigger"):
+            (data[part] if part in ("fault", "trigger") else data)[field] = (
+                text if parsed is ABSENT else parsed
+            )
+    return data
+
+
+def spec_of(draft: Draft) -> ProfileSpec:
+    cards = draft.rows(CARDS)
+    if not cards:
+        raise Invalid({CARDS: "Add at least one injection."})
+    fields = draft.filled("name", "description", "hide_output_schemas")
+    return parse(ProfileSpec, {**fields, CARDS: [injection_data(card) for card in cards]})
+
+
+def rearrange(draft: Draft) -> int:
+    """Do what a card's button asks. Gives the position of the card to put the focus on."""
+    verb, _, number = draft.get("action").partition(":")
+    cards = draft.rows(CARDS)
+    position = len(cards)
+    if verb == "add":
+        cards.append(NEW_CARD)
+    with suppress(ValueError, IndexError):
+        position = int(number)
+        if verb == "duplicate":
+            cards.insert(position, cards[position])
+            position += 1
+        elif verb == "remove":
+            del cards[position]
+        elif verb in ("up", "down"):
+            card = cards.pop(position)
+            position = max(position + (1 if verb == "down" else -1), 0)
+            cards.insert(position, card)
+    draft.set_rows(CARDS, cards)
+    return min(position, len(cards) - 1)

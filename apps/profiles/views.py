@@ -1,0 +1,158 @@
+"""The Profile Builder and Saved Profiles."""
+
+from contextlib import suppress
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Count, OuterRef, Subquery
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+
+from apps.base.drafts import Draft
+from apps.base.rendering import render
+from apps.profiles import cards, forms, services
+from apps.profiles.models import Profile
+from apps.profiles.yaml_form import profile_yaml
+from apps.runs.models import Run
+from apps.runs.previews import Previews
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Role
+from apps.workspaces.pages import Visit, page
+from chaosstudio.core.problems import Invalid
+
+
+@page(change=Role.EDITOR)
+def new_profile(request: Visit) -> HttpResponse:
+    return _builder(request, None)
+
+
+@page(change=Role.EDITOR, of=Profile)
+def edit_profile(request: Visit, pk: UUID) -> HttpResponse:
+    return _builder(request, Profile.find(pk))
+
+
+def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
+    choices = [(profile.scenario_id, profile.scenario.name)] if profile else _scenario_choices()
+    if request.method == "POST":
+        draft = Draft.posted(request)
+    else:
+        newest = str(choices[0][0]) if choices else ""
+        draft = (
+            forms.draft_of(profile)
+            if profile
+            else forms.new_draft(request.GET.get("scenario", newest))
+        )
+    scenario = profile.scenario if profile else _scenario(draft.get("scenario"))
+    action, focus = draft.get("action"), None
+    if action == "save":
+        with draft.keeping_errors():
+            saved = _save(draft, scenario, profile)
+            messages.success(request, f"'{saved}' is saved.")
+            return redirect("profiles")
+    elif action:
+        focus = f"{forms.CARDS}[{forms.rearrange(draft)}]."
+
+    shown, previews = cards.read_cards(draft, scenario), Previews(scenario)
+    for card in shown:
+        card.preview = card.injection and previews.of(card.injection, card.index)
+    is_live_update = bool(request.htmx) and not action
+    if not is_live_update:
+        cards.add_inputs(shown, draft)
+    return render(
+        request,
+        "profiles/live.html" if is_live_update else "profiles/builder.html",
+        status=draft.status,
+        draft=draft,
+        profile=profile,
+        scenario=scenario,
+        scenarios=choices,
+        cards=shown,
+        focus=focus,
+        faults=cards.FAULT_CHOICES,
+        triggers=cards.TRIGGER_CHOICES,
+        methods=cards.METHOD_CHOICES,
+    )
+
+
+def _scenario_choices() -> list[tuple[UUID, str]]:
+    return list(
+        Scenario.objects.filter(archived=False).order_by("-created_at").values_list("pk", "name")
+    )
+
+
+def _scenario(typed_id: str) -> Scenario | None:
+    with suppress(ValueError):
+        return Scenario.objects.filter(pk=UUID(typed_id)).first()
+    return None
+
+
+def _save(draft: Draft, scenario: Scenario | None, profile: Profile | None) -> Profile:
+    if scenario is None:
+        raise Invalid({"scenario": "Choose a scenario."})
+    if profile:
+        return services.change_profile(profile=profile, spec=forms.spec_of(draft))
+    return services.create_profile(scenario=scenario, spec=forms.spec_of(draft))
+
+
+@page()
+def saved_profiles(request: Visit) -> HttpResponse:
+    archived, scenario = "archived" in request.GET, _scenario(request.GET.get("scenario", ""))
+    rows = Profile.objects.filter(archived=archived, scenario__archived=False)
+    rows = rows.filter(scenario=scenario) if scenario else rows
+    runs = Run.objects.filter(profile=OuterRef("pk"))
+    latest = runs.exclude(score=None).order_by("-created_at")
+    listed = (
+        rows.select_related("scenario")
+        .defer("scenario__spec", "scenario__catalog")
+        .annotate(
+            run_count=Subquery(runs.values("profile").annotate(count=Count("pk")).values("count")),
+            latest_score=Subquery(latest.values("score")[:1]),
+            latest_run=Subquery(latest.values("pk")[:1]),
+        )
+        .order_by("-created_at")
+    )
+    shown = Paginator(listed, 20).get_page(request.GET.get("page"))
+    return render(
+        request,
+        "profiles/saved.html",
+        page=shown,
+        profiles=[(profile, profile_yaml(profile.spec)) for profile in shown],
+        archived=archived,
+        scenarios=_scenario_choices(),
+        scenario=scenario,
+    )
+
+
+@page(view=None, change=Role.EDITOR)
+def add_standard_suite(request: Visit) -> HttpResponse:
+    if (scenario := _scenario(request.POST.get("scenario", ""))) is None:
+        raise Invalid({"scenario": "Choose a scenario."})
+    services.add_standard_suite(scenario=scenario)
+    messages.success(request, f"'{scenario}' has the five standard profiles.")
+    return redirect("profiles")
+
+
+@page(view=None, change=Role.EDITOR, of=Profile)
+def duplicate(request: Visit, pk: UUID) -> HttpResponse:
+    twin = services.duplicate_profile(profile=Profile.find(pk))
+    messages.success(request, "This is the copy. It is already saved.")
+    return redirect("profile", twin.pk)
+
+
+@page(view=None, change=Role.EDITOR, of=Profile)
+def archive(request: Visit, pk: UUID) -> HttpResponse:
+    profile = Profile.find(pk)
+    services.archive_profile(profile=profile, archived="restore" not in request.POST)
+    messages.success(request, f"'{profile}' is {'archived' if profile.archived else 'restored'}.")
+    return redirect("profiles")
+
+
+urlpatterns = [
+    path("chaos-studio/profiles", saved_profiles, name="profiles"),
+    path("chaos-studio/profiles/standard-suite", add_standard_suite, name="standard_suite"),
+    path("chaos-studio/profiles/<uuid:pk>", edit_profile, name="profile"),
+    path("chaos-studio/profiles/<uuid:pk>/duplicate", duplicate, name="duplicate_profile"),
+    path("chaos-studio/profiles/<uuid:pk>/archive", archive, name="archive_profile"),
+]

@@ -1,0 +1,76 @@
+"""What a fault would do to a reply that the scenario has already recorded."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from apps.runs.models import Event, Run
+from apps.scenarios.models import Scenario
+from chaosstudio.core.damage.document import Document
+from chaosstudio.core.diffs import Line, diff
+from chaosstudio.core.events import CallStart, Upstream
+from chaosstudio.core.faults.base import Stage
+from chaosstudio.core.jsondata import json_or_absent
+from chaosstudio.core.profile import Injection
+from chaosstudio.core.reply import NotApplicable, Reply
+from chaosstudio.core.triggers import Moment
+from chaosstudio.proxy.protocols import PROTOCOLS
+
+RECENT_RUNS, CALLS_PER_RUN = 5, 30
+
+
+@dataclass(frozen=True)
+class Preview:
+    note: str
+    lines: list[Line]
+
+
+class Previews:
+    def __init__(self, scenario: Scenario | None) -> None:
+        self._scenario = scenario
+
+    def of(self, injection: Injection, position: int) -> Preview | None:
+        if injection.fault.stage is not Stage.MUTATE:
+            return None
+        problem = None
+        for start, reply in self._replies:
+            if not injection.matches(start.target, start.tool, start.method, start.arguments):
+                continue
+            try:
+                damaged = injection.fault.apply(reply, Moment(0, position, 1, 1).dice("fault"))
+            except NotApplicable as reason:
+                problem = (
+                    problem or f"This would not change the recorded reply of {start.tool}. {reason}"
+                )
+                continue
+            lines = diff(Document(reply.payload).content, Document(damaged.payload).content)
+            if damaged.truncate_at:
+                return Preview(
+                    f"The message from {start.tool} stops half-way, and is no longer JSON.", []
+                )
+            return Preview(f"On a recorded reply of {start.tool}, with seed 0:", lines)
+        return Preview(
+            problem or "Make a base run that calls this tool, to preview the damage here.", []
+        )
+
+    @cached_property
+    def _replies(self) -> list[tuple[CallStart, Reply]]:
+        if (scenario := self._scenario) is None:
+            return []
+        runs = (
+            Run.objects.filter(scenario=scenario)
+            .order_by("-created_at")
+            .values_list("pk", flat=True)
+        )
+        recent = [*runs.filter(profile=None)[:RECENT_RUNS], *runs[:RECENT_RUNS]]
+        rows = Event.objects.filter(run__in=recent, seq__lte=CALLS_PER_RUN, ended=True).order_by(
+            "-run__created_at", "seq"
+        )
+        kinds = {target.name: target.kind for target in scenario.spec.targets}
+        schemas = {(tool.target, tool.name): tool.output_schema for tool in scenario.catalog.tools}
+        replies = []
+        for start, outcome in rows.values_list("start", "outcome"):
+            body = outcome and outcome.upstream is Upstream.OK and outcome.upstream_response
+            if body and not body.sha256 and start.target in kinds:
+                payload = PROTOCOLS[kinds[start.target]].payload_of(json_or_absent(body.text))
+                replies.append((start, Reply(payload, schemas.get((start.target, start.tool)))))
+        return replies

@@ -1,0 +1,65 @@
+"""Ways to connect an agent to an active run."""
+
+import json
+import shlex
+from urllib.parse import quote
+
+from apps.runs.models import Run
+from chaosstudio.core.jsondata import dump_json, value_at
+
+PYTHON = """\
+import asyncio
+from mcp import Client
+
+async def main():
+    async with Client({url}) as client:
+        print(await client.call_tool({tool}, {arguments}))
+
+asyncio.run(main())"""
+
+TYPESCRIPT = """\
+import {{ Client }} from "@modelcontextprotocol/sdk/client/index.js";
+import {{ StreamableHTTPClientTransport }}
+  from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+
+const client = new Client({{ name: "my-agent", version: "1.0.0" }});
+await client.connect(new StreamableHTTPClientTransport(new URL({url})));
+console.log(await client.callTool({{ name: {tool}, arguments: {arguments} }}));
+await client.close();"""
+
+_META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+
+
+def snippets_for(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
+    """Each snippet with its title. The example call is a read, if discovery has found one."""
+    reads = [tool for tool in run.catalog.tools if tool.effect == "read"]
+    target, tool = (reads[0].target, reads[0].name) if reads else (next(iter(endpoints)), "TOOL")
+    required = value_at(reads[0].input_schema, ("required",)) if reads else []
+    arguments = {str(name): "VALUE" for name in required} if isinstance(required, list) else {}
+    # JSON's literals are also Python's and TypeScript's, whatever a server has named its tools.
+    literals = {"url": endpoints[target], "tool": tool, "arguments": arguments}
+    literals = {name: json.dumps(value) for name, value in literals.items()}
+    servers = {name: {"type": "http", "url": url} for name, url in endpoints.items()}
+    return [
+        ("MCP config", dump_json({"mcpServers": servers}, indent=2)),
+        ("Python", PYTHON.format(**literals)),
+        ("TypeScript", TYPESCRIPT.format(**literals)),
+        ("curl", _curl(endpoints[target], tool, arguments)),
+    ]
+
+
+def _curl(url: str, tool: str, arguments: dict[str, str]) -> str:
+    params = {"name": tool, "arguments": arguments, "_meta": _META}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    headers = [
+        "Content-Type: application/json",
+        "Accept: application/json, text/event-stream",
+        "MCP-Protocol-Version: 2026-07-28",
+        "Mcp-Method: tools/call",
+        f"Mcp-Name: {quote(tool, errors='replace')}",
+    ]
+    parts = [f"curl {shlex.quote(url)}", *(f"-H {shlex.quote(header)}" for header in headers)]
+    return " \\\n  ".join([*parts, f"-d {shlex.quote(json.dumps(body))}"])

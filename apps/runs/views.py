@@ -1,0 +1,131 @@
+"""Starting a run, watching it, and ending it."""
+
+from typing import Any
+from urllib.parse import urlsplit
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+from django_htmx.http import HttpResponseClientRedirect
+
+from apps.base.drafts import Draft
+from apps.base.errors import NotFound
+from apps.base.rendering import render
+from apps.judging.judges import judge_keys
+from apps.profiles.models import Profile
+from apps.runs import forms, services
+from apps.runs.models import BULKY, Event, Run, Status
+from apps.runs.records import read_events, tallies_of
+from apps.runs.schemas import RunInput, show_event
+from apps.runs.snippets import snippets_for
+from apps.workspaces.models import Role
+from apps.workspaces.pages import Visit, page
+from chaosstudio.core.problems import Invalid, parse
+
+LIVE_EVENTS, OFFERED_BASE_RUNS = 25, 20
+
+
+@page(view=Role.EDITOR, change=Role.EDITOR, of=Profile)
+def start(request: Visit, pk: UUID) -> HttpResponse:
+    profile, draft = Profile.find(pk), Draft.posted(request)
+    if request.method == "POST":
+        with draft.keeping_errors():
+            return redirect(_start(profile, draft))
+    bases = Run.objects.filter(scenario=profile.scenario_id, profile=None, status=Status.SCORED)
+    recent = bases.order_by("-created_at").values_list("pk", "system_name", "created_at")
+    choices = [
+        (base_id, f"{name or 'Unnamed system'}, {made:%d %b %H:%M} UTC ({str(base_id)[:8]})")
+        for base_id, name, made in recent[:OFFERED_BASE_RUNS]
+    ]
+    if request.method != "POST":
+        newest = {"base_run": str(choices[0][0])} if choices else {}
+        draft.values = {**newest, **{name: str(text) for name, text in request.GET.items()}}
+    options = [*choices, ("", "None")]
+    return render(
+        request, "runs/start.html", status=draft.status, profile=profile, draft=draft, bases=options
+    )
+
+
+def _start(profile: Profile, draft: Draft) -> Run:
+    # A run's whole link is as good as its id.
+    pasted = draft.get("base_run_id").rpartition("=")[2]
+    fields = {
+        **draft.filled("system_name", "seed"),
+        "base_run": pasted or draft.get("base_run") or None,
+    }
+    try:
+        given = parse(RunInput, {"scenario": profile.scenario_id, **fields})
+        return services.start_run(
+            scenario=profile.scenario,
+            profile=profile,
+            base_run=Run.find(given.base_run, *BULKY) if given.base_run else None,
+            system_name=given.system_name or "",
+            seed=given.seed,
+        )
+    except NotFound as missing:
+        raise Invalid({"base_run_id": str(missing)}) from None
+    except Invalid as invalid:
+        place = {"base_run": "base_run_id"} if pasted else {}
+        raise Invalid(
+            {place.get(name, name): text for name, text in invalid.fields.items()}
+        ) from None
+
+
+def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
+    endpoints = run.endpoints() if request.member.can_edit else {}
+    targets = [
+        (t.name, urlsplit(t.url).netloc, endpoints.get(t.name)) for t in run.scenario_spec.targets
+    ]
+    return render(
+        request,
+        "runs/active.html",
+        status=draft.status,
+        draft=draft,
+        targets=targets,
+        snippets=snippets_for(run, endpoints) if endpoints else [],
+        outcomes=forms.OUTCOMES,
+        **_so_far(run),
+    )
+
+
+def _so_far(run: Run) -> dict[str, Any]:
+    newest = Event.objects.filter(run=run).order_by("-seq")[:LIVE_EVENTS]
+    events = [show_event(event, None) for event in read_events(run, newest)]
+    return {"run": run, "events": events, "tallies": tallies_of(run)}
+
+
+@page(of=Run)
+def live(request: Visit, pk: UUID) -> HttpResponse:
+    """Polled by a page that shows the run in `status`. It moves on when the run does."""
+    run = Run.find(pk, *BULKY)
+    if run.status != request.GET.get("status"):
+        return HttpResponseClientRedirect(run.get_absolute_url()) if request.htmx else redirect(run)
+    if run.status != Status.ACTIVE:
+        return HttpResponse(status=204)
+    return render(request, "runs/live.html", **_so_far(run))
+
+
+@page(view=None, change=Role.EDITOR, of=Run)
+def complete(request: Visit, pk: UUID) -> HttpResponse:
+    run, draft = Run.find(pk, "trace"), Draft.posted(request)
+    with draft.keeping_errors():
+        report = forms.report_of(draft, request.FILES.get("trace_file"))
+        services.complete_run(run=run, report=report, also_secret=judge_keys())
+        return redirect(run)
+    return active_page(request, run, draft)
+
+
+@page(view=None, change=Role.EDITOR, of=Run)
+def cancel(request: Visit, pk: UUID) -> HttpResponse:
+    run = Run.find(pk, *BULKY)
+    services.cancel_run(run=run)
+    return redirect(run)
+
+
+urlpatterns = [
+    path("chaos-studio/profiles/<uuid:pk>/start", start, name="start_run"),
+    path("runs/<uuid:pk>/live", live, name="live"),
+    path("runs/<uuid:pk>/complete", complete, name="complete"),
+    path("runs/<uuid:pk>/cancel", cancel, name="cancel"),
+]

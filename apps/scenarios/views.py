@@ -1,0 +1,114 @@
+"""Scenario Studio."""
+
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+
+from apps.base.drafts import Draft
+from apps.base.rendering import render
+from apps.runs.models import Run
+from apps.runs.services import start_run
+from apps.scenarios import forms, services
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Role
+from apps.workspaces.pages import Visit, page
+from chaosstudio.core.tools import unknown_tool_warnings
+from chaosstudio.core.wording import counted
+
+
+@page()
+def scenario_list(request: Visit) -> HttpResponse:
+    archived = "archived" in request.GET
+    rows = Scenario.objects.filter(archived=archived).order_by("-created_at")
+    shown = Paginator(rows, 25).get_page(request.GET.get("page"))
+    return render(request, "scenarios/list.html", page=shown, archived=archived)
+
+
+@page(view=Role.EDITOR, change=Role.EDITOR)
+def new_scenario(request: Visit) -> HttpResponse:
+    return _studio(request, None)
+
+
+@page(change=Role.EDITOR, of=Scenario)
+def scenario(request: Visit, pk: UUID) -> HttpResponse:
+    return _studio(request, Scenario.find(pk))
+
+
+def _studio(request: Visit, scenario: Scenario | None) -> HttpResponse:
+    focus = None
+    if request.method != "POST":
+        draft = forms.draft_of(scenario) if scenario else forms.new_draft()
+    elif (draft := Draft.posted(request)).get("action").startswith(("add:", "remove:")):
+        focus = _add_or_remove_row(draft)
+    else:
+        with draft.keeping_errors():
+            return _after_saving(request, _save(request, draft, scenario), draft.get("action"))
+    base_runs = Run.objects.filter(scenario=scenario, profile=None).order_by("-created_at")
+    return render(
+        request,
+        "scenarios/studio.html",
+        status=draft.status,
+        scenario=scenario,
+        draft=draft,
+        focus=focus,
+        targets=forms.target_rows(draft, scenario),
+        tools=forms.tool_rows(draft, scenario),
+        warnings=unknown_tool_warnings(scenario.spec, scenario.catalog) if scenario else [],
+        base_runs=base_runs.only("status", "system_name", "created_at", "summary")[:5],
+    )
+
+
+def _add_or_remove_row(draft: Draft) -> str | None:
+    """Gives the prefix of the row that was added."""
+    verb, _, which = draft.get("action").partition(":")
+    name = "tools" if which == "tools" else "targets"
+    rows = draft.rows(name)
+    if verb == "add":
+        draft.set_rows(name, [*rows, {"name": ""}])
+        return f"{name}[{len(rows)}]."
+    draft.set_rows(name, [row for index, row in enumerate(rows) if str(index) != which])
+    return None
+
+
+def _save(request: Visit, draft: Draft, scenario: Scenario | None) -> Scenario:
+    spec = forms.spec_of(draft, scenario)
+    if scenario:
+        return services.change_scenario(scenario=scenario, spec=spec)
+    return services.create_scenario(workspace=request.workspace, spec=spec)
+
+
+def _after_saving(request: Visit, scenario: Scenario, action: str) -> HttpResponse:
+    if action == "base_run":
+        return redirect(start_run(scenario=scenario))
+    if action != "discover":
+        messages.success(request, "The scenario is saved.")
+        return redirect("scenario", scenario.pk)
+    try:
+        found = services.discover_tools(scenario=scenario).catalog.tools
+    except services.DiscoveryIncomplete as problem:
+        messages.error(request, f"The scenario is saved, but discovery failed. {problem}")
+    else:
+        messages.success(
+            request, f"Found {counted(len(found), 'tool')}. Check their effects below."
+        )
+    return redirect("scenario", scenario.pk)
+
+
+@page(view=None, change=Role.EDITOR, of=Scenario)
+def archive(request: Visit, pk: UUID) -> HttpResponse:
+    scenario = Scenario.find(pk)
+    services.archive_scenario(scenario=scenario, archived="restore" not in request.POST)
+    messages.success(request, f"'{scenario}' is {'archived' if scenario.archived else 'restored'}.")
+    return redirect("scenarios")
+
+
+urlpatterns = [
+    path("scenarios", scenario_list, name="scenarios"),
+    path("scenarios/new", new_scenario, name="new_scenario"),
+    path("scenarios/<uuid:pk>", scenario, name="scenario"),
+    path("scenarios/<uuid:pk>/archive", archive, name="archive_scenario"),
+]

@@ -1,0 +1,20 @@
+from django.db import models
+
+from apps.base.leases import Leased
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Owned
+
+
+class Sample(Owned, Leased):
+    """One go at the sample experiment."""
+
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+
+    scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
+    status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING, db_index=True)
+
+    def __str__(self) -> str:
+        return f"Sample of {self.created_at}"

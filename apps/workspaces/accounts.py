@@ -1,0 +1,49 @@
+"""Where django-allauth meets workspaces."""
+
+from typing import Any
+
+from allauth.account.adapter import DefaultAccountAdapter
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.http import HttpRequest
+
+from apps.workspaces.members import accept_invitation, create_workspace, open_invitation
+from apps.workspaces.models import User
+from apps.workspaces.operator import OPERATOR_EMAIL
+from chaosstudio.config import config
+
+INVITATION_KEY = "invitation"
+"""In the session, the token of the invitation that brought a visitor here."""
+
+
+class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
+    def is_open_for_signup(self, request: HttpRequest) -> bool:
+        token = request.session.get(INVITATION_KEY)
+        return config().variables.signup or bool(token and open_invitation(token))
+
+    def clean_email(self, email: str) -> str:
+        if email.lower() == OPERATOR_EMAIL:
+            raise ValidationError("This address is reserved. Use your own.")
+        return email
+
+    @transaction.atomic
+    def save_user(self, request: HttpRequest, user: User, form: Any, commit: bool = True) -> User:
+        super().save_user(request, user, form)
+        token = request.session.pop(INVITATION_KEY, None)
+        if token and open_invitation(token):
+            accept_invitation(token=token, user=user)
+        else:
+            create_workspace(name=f"{user.email.partition('@')[0]}'s workspace", owner=user)
+        return user
+
+    def add_message(
+        self,
+        request: HttpRequest,
+        level: int,
+        message_template: str = "",
+        *args: Any,
+        **options: Any,
+    ) -> None:
+        # The next page already shows who is signed in, or that nobody is.
+        if not message_template.endswith(("logged_in.txt", "logged_out.txt")):
+            super().add_message(request, level, message_template, *args, **options)

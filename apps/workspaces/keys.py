@@ -1,0 +1,46 @@
+"""API keys."""
+
+import secrets
+from datetime import timedelta
+
+from django.utils import timezone
+from django_scopes import scopes_disabled
+
+from apps.workspaces.models import ApiKey, Workspace
+from chaosstudio.net.secrets import digest
+
+KEY_PREFIX = "cs_"
+LAST_USE_PRECISION = timedelta(minutes=1)
+"""Any finer, and every request would be a write."""
+
+
+def create_api_key(
+    *, workspace: Workspace, name: str, can_write: bool = True, life: timedelta | None = None
+) -> str:
+    """The new key. Only its hash is kept, so this is the one time that it can be shown."""
+    key = KEY_PREFIX + secrets.token_urlsafe(32)
+    ApiKey(
+        workspace=workspace,
+        name=name,
+        hint=key[:9],
+        digest=digest(key),
+        can_write=can_write,
+        expires_at=timezone.now() + life if life else None,
+    ).save()
+    return key
+
+
+def revoke_api_key(*, key: ApiKey) -> None:
+    ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())
+
+
+def find_api_key(key: str) -> ApiKey | None:
+    with scopes_disabled():
+        return ApiKey.objects.select_related("workspace").filter(digest=digest(key)).first()
+
+
+def note_use(key: ApiKey) -> None:
+    now = timezone.now()
+    if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
+        key.last_used_at = now
+        key.save(update_fields=["last_used_at"])

@@ -1,0 +1,83 @@
+"""Workspaces, who belongs to them, and how people join."""
+
+import secrets
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+from django_scopes import scope, scopes_disabled
+
+from apps.base.errors import Conflict, NotFound
+from apps.workspaces.models import Invitation, Membership, Role, User, Workspace
+from chaosstudio.net.secrets import digest
+
+INVITATION_LIFE = timedelta(days=7)
+NO_INVITATION = "This invitation was used, withdrawn or has expired. Ask for a new one."
+
+
+def memberships_of(user: User) -> list[Membership]:
+    with scopes_disabled():
+        mine = Membership.objects.filter(user=user).select_related("workspace")
+        return list(mine.order_by("created_at"))
+
+
+@transaction.atomic
+def create_workspace(*, name: str, owner: User) -> Workspace:
+    workspace = Workspace.objects.create(name=name)
+    join(workspace=workspace, user=owner, role=Role.OWNER)
+    return workspace
+
+
+def rename_workspace(*, workspace: Workspace, name: str) -> None:
+    workspace.name = name
+    workspace.save(update_fields=["name"])
+
+
+def join(*, workspace: Workspace, user: User, role: int) -> None:
+    """Someone who is a member already keeps the role that they have."""
+    with scope(workspace=workspace):
+        Membership.objects.get_or_create(workspace=workspace, user=user, defaults={"role": role})
+
+
+@transaction.atomic
+def change_role(*, member: Membership, role: Role) -> None:
+    if role != Role.OWNER:
+        _require_another_owner(member)
+    Membership.objects.filter(pk=member.pk).update(role=role)
+
+
+@transaction.atomic
+def remove_member(*, member: Membership) -> None:
+    _require_another_owner(member)
+    member.delete()
+
+
+def _require_another_owner(member: Membership) -> None:
+    owners = Membership.objects.select_for_update().filter(role=Role.OWNER)
+    if [owner.pk for owner in owners] == [member.pk]:
+        raise Conflict("A workspace needs an owner. Make someone else an owner first.")
+
+
+def invite(*, workspace: Workspace, role: Role, note: str = "") -> str:
+    """The token of a new invitation. Only its hash is kept."""
+    token = secrets.token_urlsafe(24)
+    expires_at = timezone.now() + INVITATION_LIFE
+    Invitation(
+        workspace=workspace, role=role, note=note, digest=digest(token), expires_at=expires_at
+    ).save()
+    return token
+
+
+def open_invitation(token: str) -> Invitation | None:
+    with scopes_disabled():
+        unexpired = Invitation.objects.filter(expires_at__gt=timezone.now())
+        return unexpired.select_related("workspace").filter(digest=digest(token)).first()
+
+
+@transaction.atomic
+def accept_invitation(*, token: str, user: User) -> Workspace:
+    invitation = open_invitation(token)
+    if invitation is None or not invitation.delete()[0]:
+        raise NotFound(NO_INVITATION)
+    join(workspace=invitation.workspace, user=user, role=invitation.role)
+    return invitation.workspace

@@ -1,0 +1,121 @@
+"""The gate in front of every page: a member is required, and their workspace bounds every query."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+from uuid import UUID
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import redirect
+from django_htmx.http import HttpResponseClientRefresh
+from django_htmx.middleware import HtmxDetails
+from django_scopes import scope, scopes_disabled
+
+from apps.base.errors import Forbidden, NotFound, Refused
+from apps.base.failures import failure_page
+from apps.workspaces.members import memberships_of
+from apps.workspaces.models import Membership, Owned, Role, User, Workspace
+from chaosstudio.core.problems import Invalid
+from chaosstudio.journal.interface import JournalDown
+from chaosstudio.net.secrets import WrongKey
+
+WORKSPACE_KEY = "workspace"
+
+View = Callable[..., HttpResponseBase]
+
+
+class Visit(HttpRequest):
+    """A request from a member."""
+
+    user: User
+    htmx: HtmxDetails
+    member: Membership
+    memberships: Sequence[Membership]
+    workspace: Workspace
+
+
+def page(
+    *, view: Role | None = Role.VIEWER, change: Role | None = None, of: type[Owned] | None = None
+) -> Callable[[View], View]:
+    """`view` is the least role for GET and `change` for POST; None refuses that method.
+
+    With `of`, the view's `pk` names such a row, and the page opens in the workspace that owns it.
+    """
+
+    def decorate(function: View) -> View:
+        @wraps(function)
+        def gate(request: Visit, **arguments: Any) -> HttpResponseBase:
+            if not request.user.is_authenticated:
+                return _to_sign_in(request)
+            needed = {"GET": view, "HEAD": view, "POST": change}.get(request.method or "")
+            if needed is None:
+                return failure_page(request, 405, "This address does not take that method.")
+            request.memberships = memberships_of(request.user)
+            if not request.memberships:
+                return redirect("new_workspace")
+
+            def enter() -> HttpResponseBase:
+                _choose_workspace(request, of, arguments.get("pk"))
+                _require(request.member, needed)
+                with scope(workspace=request.workspace):
+                    return function(request, **arguments)
+
+            return with_failure_page(request, enter)
+
+        return gate
+
+    return decorate
+
+
+def with_failure_page(
+    request: HttpRequest, respond: Callable[[], HttpResponseBase]
+) -> HttpResponseBase:
+    try:
+        return respond()
+    except Refused as refusal:
+        return failure_page(request, refusal.status, str(refusal))
+    except Invalid as invalid:
+        return failure_page(request, 400, str(invalid))
+    except WrongKey as error:
+        return failure_page(request, 409, str(error))
+    except JournalDown:
+        return failure_page(request, 503, "The journal is down, and nothing was changed.")
+
+
+def _to_sign_in(request: Visit) -> HttpResponseBase:
+    if request.htmx:
+        return HttpResponseClientRefresh()
+    return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
+
+
+def _choose_workspace(request: Visit, of: type[Owned] | None, pk: object) -> None:
+    mine = {str(member.workspace_id): member for member in request.memberships}
+    remembered = mine.get(request.session.get(WORKSPACE_KEY, ""), request.memberships[0])
+    request.member, request.workspace = remembered, remembered.workspace
+    if of:
+        wanted = _owner_of(of, pk)
+    else:
+        wanted = request.POST.get(WORKSPACE_KEY) or str(remembered.workspace_id)
+    if wanted not in mine:
+        what = of._meta.verbose_name if of else "page"
+        raise NotFound(f"None of your workspaces has this {what}. Check the link, or ask to join.")
+    request.member, request.workspace = mine[wanted], mine[wanted].workspace
+    if request.member is not remembered and not request.htmx:
+        request.session[WORKSPACE_KEY] = wanted
+
+
+def _owner_of(model: type[Owned], pk: object) -> str | None:
+    with scopes_disabled(), suppress(ValueError):
+        row = model.objects.filter(pk=UUID(str(pk).strip()))
+        return str(row.values_list("workspace", flat=True).first())
+    return None
+
+
+def _require(member: Membership, needed: Role) -> None:
+    if member.role < needed:
+        raise Forbidden(
+            f"This needs the role {needed.label.lower()} in {member.workspace}, and yours is "
+            f"{member.get_role_display().lower()}. An owner can change that."
+        )

@@ -1,0 +1,187 @@
+"""Getting in, choosing a workspace, and the settings for members and keys."""
+
+from datetime import timedelta
+from typing import Annotated
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth import login
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.http import require_GET
+from pydantic import BeforeValidator, Field
+
+from apps.base.drafts import Draft
+from apps.base.failures import failure_page
+from apps.base.rendering import render
+from apps.workspaces import keys, members
+from apps.workspaces.accounts import INVITATION_KEY
+from apps.workspaces.models import ApiKey, Invitation, Membership, Role, User
+from apps.workspaces.operator import use_sign_in_link
+from apps.workspaces.pages import WORKSPACE_KEY, Visit, page, with_failure_page
+from chaosstudio.config import config
+from chaosstudio.core.problems import parse
+from chaosstudio.core.values import Label, Name, Spec
+
+KEY_ACCESS = [("true", "Read and write"), ("false", "Read only")]
+KEY_LIVES = [(30, "In 30 days"), (90, "In 90 days"), (365, "In a year"), ("", "Never")]
+
+
+class Named(Spec):
+    name: Name
+
+
+class Seat(Spec):
+    role: Annotated[Role, BeforeValidator(int)]
+    note: Label = ""
+
+
+class NewKey(Named):
+    can_write: bool = True
+    days: int | None = Field(None, ge=1, le=3650)
+
+
+@require_GET
+def sign_in_by_link(request: HttpRequest, token: str) -> HttpResponse:
+    if user := use_sign_in_link(token):
+        login(request, user)
+    elif not (isinstance(request.user, User) and request.user.is_operator):
+        message = "This link was used, or has expired. `chaosstudio sign-in` prints a new one."
+        return failure_page(request, 404, message)
+    return redirect("home")
+
+
+def invitation(request: HttpRequest, token: str) -> HttpResponseBase:
+    def accept() -> HttpResponse:
+        assert isinstance(request.user, User)
+        workspace = members.accept_invitation(token=token, user=request.user)
+        request.session[WORKSPACE_KEY] = str(workspace.pk)
+        messages.success(request, f"You have joined {workspace}.")
+        return redirect("home")
+
+    if request.method == "POST" and request.user.is_authenticated:
+        return with_failure_page(request, accept)
+    if (offer := members.open_invitation(token)) is None:
+        return failure_page(request, 404, members.NO_INVITATION)
+    if not request.user.is_authenticated:
+        request.session[INVITATION_KEY] = token
+    return render(request, "workspaces/invitation.html", offer=offer)
+
+
+@login_required
+def new_workspace(request: Visit) -> HttpResponse:
+    draft = Draft.posted(request)
+    if request.method == "POST":
+        with draft.keeping_errors():
+            name = parse(Named, draft.filled("name")).name
+            workspace = members.create_workspace(name=name, owner=request.user)
+            request.session[WORKSPACE_KEY] = str(workspace.pk)
+            return redirect("home")
+    return render(request, "workspaces/new.html", status=draft.status, draft=draft)
+
+
+@page(view=None, change=Role.VIEWER)
+def switch_workspace(request: Visit) -> HttpResponse:
+    """The gate has already moved to the workspace that the form names."""
+    return redirect("home")
+
+
+@page(change=Role.OWNER)
+def member_list(request: Visit) -> HttpResponse:
+    draft, link = Draft.posted(request), None
+    if request.method == "POST":
+        with draft.keeping_errors():
+            seat = parse(Seat, draft.filled("role", "note"))
+            token = members.invite(workspace=request.workspace, role=seat.role, note=seat.note)
+            draft, link = Draft(), f"{config().variables.public_url}/invitations/{token}"
+    draft.values = {"role": str(Role.EDITOR.value), **draft.values, "name": request.workspace.name}
+    return render(
+        request,
+        "workspaces/members.html",
+        status=draft.status,
+        draft=draft,
+        link=link,
+        roles=Role.choices,
+        members=Membership.objects.select_related("user").order_by("-role", "user__email"),
+        invitations=Invitation.objects.filter(expires_at__gt=timezone.now()).order_by("created_at"),
+    )
+
+
+@page(view=None, change=Role.OWNER)
+def rename(request: Visit) -> HttpResponse:
+    name = parse(Named, Draft.posted(request).filled("name")).name
+    members.rename_workspace(workspace=request.workspace, name=name)
+    return redirect("members")
+
+
+@page(view=None, change=Role.OWNER, of=Membership)
+def change_member(request: Visit, pk: UUID) -> HttpResponse:
+    member, draft = Membership.find(pk), Draft.posted(request)
+    with draft.keeping_errors():
+        if draft.get("action") == "remove":
+            members.remove_member(member=member)
+            messages.success(request, f"{member.user} is no longer a member.")
+        else:
+            role = parse(Seat, draft.filled("role")).role
+            members.change_role(member=member, role=role)
+            messages.success(request, f"{member.user} now has the role {role.label.lower()}.")
+    for problem in draft.errors.values():
+        messages.error(request, problem)
+    return redirect("members")
+
+
+@page(view=None, change=Role.OWNER, of=Invitation)
+def withdraw_invitation(request: Visit, pk: UUID) -> HttpResponse:
+    Invitation.find(pk).delete()
+    return redirect("members")
+
+
+@page(view=Role.OWNER, change=Role.OWNER)
+def key_list(request: Visit) -> HttpResponse:
+    draft, key = Draft.posted(request), None
+    if request.method == "POST":
+        with draft.keeping_errors():
+            new = parse(NewKey, draft.filled("name", "can_write", "days"))
+            key = keys.create_api_key(
+                workspace=request.workspace,
+                name=new.name,
+                can_write=new.can_write,
+                life=timedelta(days=new.days) if new.days else None,
+            )
+            draft = Draft()
+    draft.values.setdefault("days", "90")
+    return render(
+        request,
+        "workspaces/keys.html",
+        status=draft.status,
+        draft=draft,
+        new_key=key,
+        access=KEY_ACCESS,
+        lives=KEY_LIVES,
+        keys=ApiKey.objects.order_by("-created_at"),
+    )
+
+
+@page(view=None, change=Role.OWNER, of=ApiKey)
+def revoke_key(request: Visit, pk: UUID) -> HttpResponse:
+    key = ApiKey.find(pk)
+    keys.revoke_api_key(key=key)
+    messages.success(request, f"The key '{key}' no longer works.")
+    return redirect("keys")
+
+
+urlpatterns = [
+    path("sign-in/<str:token>", sign_in_by_link),
+    path("invitations/<str:token>", invitation, name="invitation"),
+    path("workspaces/new", new_workspace, name="new_workspace"),
+    path("workspaces/switch", switch_workspace, name="switch_workspace"),
+    path("settings/name", rename, name="rename_workspace"),
+    path("settings/members", member_list, name="members"),
+    path("settings/members/<uuid:pk>", change_member, name="member"),
+    path("settings/invitations/<uuid:pk>/withdraw", withdraw_invitation, name="withdraw"),
+    path("settings/keys", key_list, name="keys"),
+    path("settings/keys/<uuid:pk>/revoke", revoke_key, name="revoke_key"),
+]

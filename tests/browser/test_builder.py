@@ -1,0 +1,68 @@
+import pytest
+import yaml
+from playwright.sync_api import expect
+
+from chaosstudio.core.faults import FAULTS
+from chaosstudio.core.profile import ProfileSpec
+from tests.support.browser import clipboard, fill, press
+from tests.support.shop import DONE, play
+
+
+@pytest.fixture
+def builder(tab, api, scenario):
+    play(api.start(scenario(discover=True)), "get_order").complete(DONE)
+    tab.goto("/chaos-studio")
+    return tab
+
+
+def card(tab, number):
+    return tab.get_by_role("group", name=f"Injection {number}")
+
+
+def test_a_card_shows_only_the_fields_that_it_needs_and_previews_the_damage(builder):
+    fill(builder, {"Target tool": "get_order", "Fault type": "Payload corruption"})
+    expect(builder.get_by_label("Status", exact=True)).to_be_hidden()
+
+    fill(builder, {"Kind of damage": "Null values", "Field (JSONPath)": "$.total"})
+    expect(builder.locator("del")).to_contain_text('"total": 42.5')
+    expect(builder.locator("ins")).to_contain_text('"total": null')
+
+    fill(builder, {"Kind of damage": "HTML instead of JSON"})
+    expect(builder.get_by_label("Field (JSONPath)").filter(visible=True)).to_have_count(0)
+    expect(builder.locator(".sentence")).to_contain_text("swap its reply for an HTML page")
+
+
+def test_every_fault_works_as_the_card_offers_it(builder):
+    fill(builder, {"Target tool": "*"})
+
+    for fault in FAULTS.values():
+        fill(builder, {"Fault type": fault.label})
+        sentence = fault().sentence("every call to any tool")
+        expect(builder.locator(".sentence")).to_contain_text(sentence, ignore_case=True)
+
+
+def test_a_misspelt_tool_is_pointed_out_while_typing(builder):
+    fill(builder, {"Target tool": "get_ordr"})
+
+    expect(builder.get_by_text("Did you mean 'get_order'?")).to_be_visible()
+
+
+def test_cards_can_be_added_duplicated_reordered_and_removed(builder, api):
+    fill(builder, {"Name": "Several", "Target tool": "refund", "Status": "503"})
+    press(builder, "Add injection")
+    expect(card(builder, 2).get_by_label("Target tool")).to_be_focused()
+    fill(card(builder, 2), {"Target tool": "get_order", "Fault type": "Latency"})
+    press(card(builder, 1), "Duplicate")
+    press(card(builder, 3), "Move up")
+    expect(card(builder, 2).get_by_label("Target tool")).to_have_value("get_order")
+    press(card(builder, 1), "Remove")
+    expect(card(builder, 3)).to_have_count(0)
+    builder.get_by_label("Name", exact=True).press("Enter")
+
+    press(builder, "Copy as YAML")
+
+    [saved] = api.get("/profiles")["results"]
+    assert [injection["tool"] for injection in saved["injections"]] == ["get_order", "refund"]
+    assert saved["injections"][1]["fault"]["status"] == 503
+    copy = ProfileSpec.model_validate(yaml.safe_load(clipboard(builder)))
+    assert [i.describe() for i in copy.injections] == [i["sentence"] for i in saved["injections"]]

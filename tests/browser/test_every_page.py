@@ -1,0 +1,27 @@
+import pytest
+
+from tests.support.browser import accessibility_problems
+from tests.support.showroom import furnish
+
+MARKUP = " \"'><img src=x onerror=alert(1)></textarea><b id=planted>é Привет 退款</b>"
+LOOKS = {"light": 1280, "dark": 400}
+
+
+@pytest.mark.parametrize(("scheme", "width"), LOOKS.items())
+def test_every_page_is_accessible_and_keeps_markup_as_text(tab, stranger, api, shop, scheme, width):
+    room, problems, showing = furnish(api, shop, MARKUP), {}, set()
+
+    for visitor, pages in ((tab, room.pages), (stranger, room.public_pages)):
+        visitor.emulate_media(color_scheme=scheme)
+        visitor.set_viewport_size({"width": width, "height": 800})
+        for name, url in pages.items():
+            assert visitor.goto(url).ok, name
+            visitor.evaluate(
+                "document.querySelectorAll('main details').forEach(d => d.open = true)"
+            )
+            assert visitor.locator("#planted, img[src=x]").count() == 0, name
+            problems |= {name: found} if (found := accessibility_problems(visitor)) else {}
+            showing |= {name} if MARKUP.strip() in visitor.inner_text("main") else set()
+
+    assert problems == {}
+    assert showing >= {"scenario", "builder", "profiles", "active", "runs", "comparison", "shared"}
