@@ -1,16 +1,11 @@
 """The Celery app. A row's status is the truth, and a task is only a wake-up."""
 
-import logging
-from uuid import UUID
-
 from celery import Celery
-from kombu.exceptions import KombuError
 
 from chaosstudio.config import config
 
-logger = logging.getLogger(__name__)
-
 SWEEP_INTERVAL_S = 3
+_SWEPT = ("runs", "comparison", "experiments", "welcome")
 
 _queue = config().home / "queue"
 _queue.mkdir(exist_ok=True)
@@ -31,15 +26,7 @@ app.conf.update(
     worker_prefetch_multiplier=0,
     beat_schedule={
         name: {"task": name, "schedule": SWEEP_INTERVAL_S, "options": {"expires": 30}}
-        for name in ("runs.sweep", "comparison.sweep", "welcome.sweep")
+        for name in (f"{name}.sweep" for name in _SWEPT)
     },
 )
-app.autodiscover_tasks(["apps.runs", "apps.judging", "apps.comparison", "apps.welcome"])
-
-
-def wake(task: str, row_id: UUID) -> None:
-    """Ask a worker to look at a row. If the message is lost, the sweep sends another."""
-    try:
-        app.send_task(task, args=[str(row_id)], retry=False)
-    except (KombuError, OSError):
-        logger.exception("Could not queue %s for %s", task, row_id)
+app.autodiscover_tasks([f"apps.{name}" for name in ("judging", *_SWEPT)])

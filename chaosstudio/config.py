@@ -69,6 +69,8 @@ class Variables(Spec):
     secret_key: str | None = None
     encryption_keys: Annotated[tuple[Key, ...], BeforeValidator(_split)] = ()
     egress_allow: Annotated[tuple[Cidr, ...], BeforeValidator(_split)] = ()
+    url: Origin | None = None
+    api_key: str | None = None
     signup: bool = True
     email_url: Annotated[str, AfterValidator(_check_email)] | None = None
     email_from: str = "Chaos Studio <chaosstudio@localhost>"
@@ -119,7 +121,7 @@ class Config:
     @cached_property
     def egress(self) -> EgressPolicy:
         given = self.variables
-        ports = {origin_of(given.public_url)[2], origin_of(given.proxy_url)[2], *given.own_ports}
+        ports = given.own_ports or (origin_of(given.public_url)[2], origin_of(given.proxy_url)[2])
         return EgressPolicy([ip_network(cidr) for cidr in given.egress_allow], frozenset(ports))
 
     @cached_property

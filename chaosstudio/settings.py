@@ -37,6 +37,7 @@ INSTALLED_APPS = [
     "apps.runs",
     "apps.judging",
     "apps.comparison",
+    "apps.experiments",
     "apps.welcome",
 ]
 MIDDLEWARE = [

@@ -10,6 +10,7 @@ api: list[URLPattern | URLResolver] = [
     path("", include("apps.runs.api")),
     path("", include("apps.judging.api")),
     path("", include("apps.comparison.api")),
+    path("", include("apps.experiments.api")),
 ]
 
 urlpatterns = [
@@ -22,6 +23,7 @@ urlpatterns = [
     path("", include("apps.runs.views")),
     path("", include("apps.judging.views")),
     path("", include("apps.comparison.views")),
+    path("", include("apps.experiments.views")),
     path("", include("apps.welcome.views")),
 ]
 

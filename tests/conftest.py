@@ -99,7 +99,7 @@ def api(new_api):
 @pytest.fixture(scope="session")
 def _served_shop():
     shop = Shop()
-    with serving(shop.server().streamable_http_app()) as origin:
+    with serving(shop.app()) as origin:
         shop.url = f"{origin}/mcp"
         yield shop
 

@@ -18,10 +18,12 @@ Row = dict[str, str]
 class Draft:
     values: Row = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    had_a_file: bool = False
 
     @classmethod
     def posted(cls, request: HttpRequest) -> "Draft":
-        return cls({name: str(text).replace("\r\n", "\n") for name, text in request.POST.items()})
+        typed = {name: str(text).replace("\r\n", "\n") for name, text in request.POST.items()}
+        return cls(typed, had_a_file=bool(request.FILES))
 
     def __getitem__(self, name: str) -> str:
         return self.values[name]

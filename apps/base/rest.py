@@ -46,21 +46,21 @@ class AlwaysJson(DefaultContentNegotiation):
         return next(iter(renderers)), "application/json"
 
 
-def json_body(request: Request) -> Json:
+def json_body(request: Request, depth: int | None = None) -> Json:
     """The body as JSON, whatever its Content-Type says. An empty one is an empty object."""
     most = config().limits.max_trace_bytes
     # Django reads only as far as Content-Length, which a chunked request lacks.
     stream = request._request if request.META.get("CONTENT_LENGTH") else request.META["wsgi.input"]
     body = stream.read(most + 1)
-    return read_json(body, "The body") if body.strip() or len(body) > most else {}
+    return read_json(body, "The body", depth) if body.strip() or len(body) > most else {}
 
 
-def read_json(source: bytes, subject: str) -> Json:
+def read_json(source: bytes, subject: str, depth: int | None = None) -> Json:
     limits = config().limits
     if len(source) > limits.max_trace_bytes:
         raise TooLarge(f"{subject} has more bytes than {limits.cite('max_trace_bytes')}.")
     try:
-        return load_json(source, limits.max_trace_depth)
+        return load_json(source, depth or limits.max_trace_depth)
     except TooDeep:
         raise Malformed(
             f"{subject} is nested deeper than {limits.cite('max_trace_depth')}."

@@ -5,9 +5,10 @@ from django.urls import path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.comparison.exports import download, fetch_export
+from apps.comparison.documents import download
+from apps.comparison.exports import fetch_export
 from apps.comparison.json_export import RunExport
-from apps.comparison.models import Format
+from apps.comparison.models import Document, Format
 from apps.runs.models import BULKY, Run
 from apps.workspaces.access import WorkspaceView, operation
 from chaosstudio.core.values import Record
@@ -17,9 +18,12 @@ class Pending(Record):
     message: str = "The file is being made. Ask again after `Retry-After` seconds."
 
 
+def file_or_pending(file: Document | None) -> HttpResponseBase:
+    return download(file) if file else Response(Pending(), 202, headers={"Retry-After": "1"})
+
+
 def _export(pk: UUID, file_format: Format) -> HttpResponseBase:
-    export = fetch_export(run=Run.find(pk, *BULKY), file_format=file_format)
-    return download(export) if export else Response(Pending(), 202, headers={"Retry-After": "1"})
+    return file_or_pending(fetch_export(run=Run.find(pk, *BULKY), file_format=file_format))
 
 
 class JsonExport(WorkspaceView):

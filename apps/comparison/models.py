@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from django.db import models
 
 from apps.base.errors import Refused
@@ -17,21 +19,35 @@ class Format(models.TextChoices):
     PDF = "pdf"
 
 
-class Export(Owned, Leased):
-    """A file about a run. It is made by a worker, and made again when the run has changed."""
+class Document(Owned, Leased):
+    """A file that a worker makes, and makes again when its subject has changed."""
+
+    task: ClassVar[str]
 
     class Status(models.TextChoices):
         PENDING = "pending"
         READY = "ready"
         FAILED = "failed"
 
-    run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+", db_index=False)
-    format = models.CharField(max_length=10, choices=Format)
     version = models.CharField(max_length=200)
-    """The state of the run and of its base run that the file shows."""
+    """The state of its subject that the file shows."""
     status = models.CharField(max_length=10, choices=Status, default=Status.PENDING, db_index=True)
     problem = models.TextField(blank=True)
     gzipped = models.BinaryField(null=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def filename(self) -> str:
+        raise NotImplementedError
+
+
+class Export(Document):
+    task = "comparison.export"
+
+    run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+", db_index=False)
+    format = models.CharField(max_length=10, choices=Format)
 
     class Meta:
         constraints = [

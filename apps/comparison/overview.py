@@ -39,21 +39,9 @@ class Overview:
         return round((self.summary.score or 0) / 100 * RING_LENGTH, 1)
 
     @property
-    def cards(self) -> list[tuple[str, Card]]:
-        return sorted(
-            self.summary.breakdown.items(), key=lambda item: (item[1].score, -item[1].weight)
-        )
-
-    @property
     def lowest(self) -> tuple[str, Card] | None:
         name = lowest_card(self.summary.breakdown)
         return (name, self.summary.breakdown[name]) if name else None
-
-    @property
-    def arithmetic(self) -> str:
-        cards = [card for _, card in self.cards]
-        terms = " + ".join(f"{card.score:g} \u00d7 {card.weight}" for card in cards)
-        return f"({terms}) / {sum(card.weight for card in cards)} = {self.summary.score or 0:g}"
 
     @property
     def questions(self) -> list[tuple[str, Answer]]:
@@ -70,9 +58,10 @@ class Overview:
     def solved(self) -> Answer:
         expectations = self.summary.expectations
         if not expectations:
-            expect = self.run.scenario_spec.expect
-            has_some = expect.answer_contains or expect.tools_called
-            why = "The run was not judged." if has_some else "The scenario has no expectations."
+            is_unjudged = self.run.scenario_spec.expect and self.summary.status == "failed"
+            why = (
+                "The run was not judged." if is_unjudged else "There are no expectations to check."
+            )
             return Answer("Not checked", "none", why)
         missed = [item.describe() for item in expectations if not item.held]
         total = len(expectations)

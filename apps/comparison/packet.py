@@ -34,6 +34,10 @@ _one_at_a_time = threading.Lock()
 
 
 def render_pdf(run: Run) -> Iterator[bytes]:
+    yield pdf_of(packet_html(run))
+
+
+def pdf_of(html: str) -> bytes:
     try:
         import weasyprint
     except OSError:
@@ -43,13 +47,12 @@ def render_pdf(run: Run) -> Iterator[bytes]:
         def fetch(self, url: str, headers: object = None) -> NoReturn:
             raise ValueError("A review packet loads nothing.")
 
-    html = packet_html(run)
     with _one_at_a_time:
         style = weasyprint.CSS(
             string=STYLESHEET.read_text(encoding="utf-8"), url_fetcher=NoFetching()
         )
         pdf = weasyprint.HTML(string=html, url_fetcher=NoFetching()).write_pdf(stylesheets=[style])
-    yield pdf
+    return bytes(pdf)
 
 
 def packet_html(run: Run) -> str:

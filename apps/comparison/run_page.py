@@ -7,8 +7,9 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
 from apps.base.errors import NotFound
 from apps.base.rendering import render
-from apps.comparison.exports import download, fetch_export
-from apps.comparison.models import Format
+from apps.comparison.documents import download
+from apps.comparison.exports import fetch_export
+from apps.comparison.models import Document, Format
 from apps.comparison.overview import Overview
 from apps.comparison.timeline import details_of, timeline_of
 from apps.judging.history import judged_events
@@ -65,8 +66,15 @@ def _one_event(request: HttpRequest, run: Run, seq: int, here: str) -> HttpRespo
 def export_page(request: HttpRequest, run: Run, suffix: str, back: str) -> HttpResponseBase:
     if suffix not in Format.values:
         raise NotFound("A run can be exported as JSON or as PDF.")
-    if export := fetch_export(run=run, file_format=Format(suffix)):
-        return download(export)
+    export = fetch_export(run=run, file_format=Format(suffix))
+    return file_or_waiting_page(request, export, suffix, back)
+
+
+def file_or_waiting_page(
+    request: HttpRequest, file: Document | None, suffix: str, back: str
+) -> HttpResponseBase:
+    if file:
+        return download(file)
     waiting = render(request, "comparison/exporting.html", status=202, suffix=suffix, back=back)
     waiting["Refresh"] = "1"
     return waiting

@@ -73,17 +73,20 @@ class Versus:
     @property
     def caveats(self) -> list[str]:
         one, other = self.before.run, self.after.run
+        judges = {self.before.summary.judge, self.after.summary.judge} - {None}
         caveats = {
             "One of the runs has no score.": one.score is None or other.score is None,
             "The runs are of different scenarios.": one.scenario_id != other.scenario_id,
             "The runs had different faults.": one.injections != other.injections,
             "The runs had different seeds, so faults left to chance may differ.": one.seed
             != other.seed,
-            "The runs had different judges.": self.before.summary.judge != self.after.summary.judge,
+            "The runs had different judges.": len(judges) > 1,
         }
         return [caveat for caveat, holds in caveats.items() if holds]
 
 
 def _only_in(one: Overview, other: Overview) -> list[Finding]:
+    if one.run.score is None or other.run.score is None:
+        return []
     codes = {finding.code for finding in other.summary.findings}
     return [finding for finding in one.summary.findings if finding.code not in codes]

@@ -21,6 +21,7 @@ from apps.comparison.models import ShareLink
 from apps.comparison.overview import Overview
 from apps.comparison.run_page import export_page, run_page
 from apps.comparison.versus import Versus
+from apps.experiments.models import Trial
 from apps.profiles.views import new_profile
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.views import active_page
@@ -59,6 +60,8 @@ def one_run(request: Visit, pk: str) -> HttpResponse:
         request,
         run,
         here=f"{run.get_absolute_url()}&",
+        profile_changed=run.profile and run.profile.spec.injections != run.injections,
+        trial=Trial.objects.filter(run=run).values("experiment", "trial").first(),
         exports=f"/runs/{run.pk}/export.",
         previous=earlier.order_by("-created_at").values_list("pk", flat=True).first()
         if run.profile_id

@@ -9,12 +9,12 @@ from django.utils import timezone
 
 from apps.base.errors import Conflict
 from apps.base.leases import MOST_ATTEMPTS, claim
+from apps.base.waking import wake
 from apps.judging.judges import open_judge
 from apps.judging.models import EventVerdict, Judgement
-from apps.runs.models import JUDGED, Run, Status
+from apps.runs.models import JUDGED, RecordedBy, Run, Status
 from apps.runs.records import is_whole, load_record
 from apps.runs.services import SCORE_TASK
-from chaosstudio.celery import wake
 from chaosstudio.core.assessment import Assessment, Summary, assess
 from chaosstudio.core.scenario import ScenarioSpec, ToolFacts
 from chaosstudio.net.secrets import WrongKey
@@ -46,7 +46,9 @@ def _is_waiting(run: Run) -> bool:
 
 def _assess(run: Run) -> Assessment:
     if run.record_lost:
-        return _failed("The record is incomplete: the journal lost this run. Run the agent again.")
+        is_clients = run.recorded_by == RecordedBy.CLIENT
+        cause = "its count of calls was never sent" if is_clients else "the journal lost this run"
+        return _failed(f"The record is incomplete: {cause}. Run the agent again.")
     if run.attempts > MOST_ATTEMPTS:
         return _failed("Judging was cut off several times. See the worker's log, then rescore.")
     if (base := run.base_run) and not (base.report and is_whole(base)):
@@ -90,6 +92,8 @@ def _save(run: Run, mine: QuerySet[Run], assessment: Assessment) -> None:
         for seq in episode.events
     )
     EventVerdict.objects.bulk_create(verdicts, batch_size=1000)
+    if run.revision:
+        transaction.on_commit(lambda: wake("experiments.rejudged", run.pk))
 
 
 def rescore_run(*, run: Run) -> None:

@@ -1,16 +1,21 @@
 """Between a profile and the form in the Profile Builder."""
 
+import textwrap
 from contextlib import suppress
 
 from apps.base.drafts import Draft, Row
-from apps.profiles.models import Profile
 from chaosstudio.core.jsondata import ABSENT, Json, dump_json, json_or_absent
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.profile import Injection, ProfileSpec
+from chaosstudio.core.yaml_text import Mistakes, YamlText
 
 CARDS = "injections"
 NEW_CARD = {"tool": "", "fault.type": "http_error", "trigger.mode": "always"}
 _HOLD_JSON = ("arguments", "fault.value")
+
+
+class PastedProfile(ProfileSpec):
+    read_only = frozenset({"gate"})
 
 
 def new_draft(scenario_id: str) -> Draft:
@@ -19,11 +24,10 @@ def new_draft(scenario_id: str) -> Draft:
     return draft
 
 
-def draft_of(profile: Profile) -> Draft:
-    spec = profile.spec
+def draft_of(spec: ProfileSpec, scenario_id: object) -> Draft:
     draft = Draft(
         {
-            "scenario": str(profile.scenario_id),
+            "scenario": str(scenario_id),
             "name": spec.name,
             "description": spec.description,
             "hide_output_schemas": "on" if spec.hide_output_schemas else "",
@@ -31,6 +35,18 @@ def draft_of(profile: Profile) -> Draft:
     )
     draft.set_rows(CARDS, [_row(injection) for injection in spec.injections])
     return draft
+
+
+def from_pasted_yaml(draft: Draft) -> Draft:
+    """The pasted profile, which may still be an item of an experiment file's list."""
+    try:
+        text = YamlText(textwrap.dedent(draft.values.get("yaml", "")))
+        if isinstance(text.data, list) and len(text.data) == 1:
+            [text.data] = text.data
+        return draft_of(text.as_a(PastedProfile), draft.get("scenario"))
+    except Mistakes as mistakes:
+        draft.errors["yaml"] = str(mistakes)
+        return draft
 
 
 def _row(injection: Injection) -> Row:

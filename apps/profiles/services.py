@@ -33,6 +33,17 @@ def _store(profile: Profile, spec: ProfileSpec) -> Profile:
     return profile
 
 
+def adopt_profile(*, scenario: Scenario, spec: ProfileSpec, standard_key: str = "") -> Profile:
+    """Store a runner's profile under its name. A standard one stays as the suite has it."""
+    if standard_key in STANDARD_SUITE:
+        return _standard_profile(scenario, standard_key)
+    named = Profile.objects.filter(scenario=scenario, name=spec.name, archived=False)
+    if profile := named.order_by("created_at").first():
+        profile.scenario = scenario
+        return change_profile(profile=profile, spec=spec)
+    return create_profile(scenario=scenario, spec=spec)
+
+
 def duplicate_profile(*, profile: Profile) -> Profile:
     name = f"{shortened(profile.name, 190)} (copy)"
     return create_profile(
@@ -49,13 +60,14 @@ def archive_profile(*, profile: Profile, archived: bool = True) -> None:
 def add_standard_suite(*, scenario: Scenario) -> list[Profile]:
     """The five standard profiles. Those that are missing are made, and archived ones restored."""
     require_in_use(scenario)
-    suite = Profile.objects.filter(scenario=scenario, standard_key__in=STANDARD_SUITE)
-    suite.update(archived=False)
-    return [
-        Profile.objects.get_or_create(
-            scenario=scenario,
-            standard_key=key,
-            defaults={"workspace_id": scenario.workspace_id, "name": spec.name, "spec": spec},
-        )[0]
-        for key, spec in STANDARD_SUITE.items()
-    ]
+    return [_standard_profile(scenario, key) for key in STANDARD_SUITE]
+
+
+def _standard_profile(scenario: Scenario, key: str) -> Profile:
+    spec = STANDARD_SUITE[key]
+    return Profile.objects.update_or_create(
+        scenario=scenario,
+        standard_key=key,
+        defaults={"archived": False},
+        create_defaults={"workspace_id": scenario.workspace_id, "name": spec.name, "spec": spec},
+    )[0]

@@ -40,7 +40,7 @@ def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
     else:
         newest = str(choices[0][0]) if choices else ""
         draft = (
-            forms.draft_of(profile)
+            forms.draft_of(profile.spec, profile.scenario_id)
             if profile
             else forms.new_draft(request.GET.get("scenario", newest))
         )
@@ -51,6 +51,8 @@ def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
             saved = _save(draft, scenario, profile)
             messages.success(request, f"'{saved}' is saved.")
             return redirect("profiles")
+    elif action == "yaml":
+        draft = forms.from_pasted_yaml(draft)
     elif action:
         focus = f"{forms.CARDS}[{forms.rearrange(draft)}]."
 

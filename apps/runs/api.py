@@ -6,19 +6,22 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.base.paging import Page, next_url, page_of
-from apps.base.rest import body_as, query_as
+from apps.base.rest import body_as, json_body, query_as
 from apps.judging.history import judged_events
 from apps.judging.judges import judge_keys
 from apps.profiles.models import Profile
 from apps.runs import schemas, services
+from apps.runs.ingest import take_upload
 from apps.runs.models import BULKY, Run
 from apps.runs.records import rows_of
 from apps.runs.schemas import EventQuery, ListedRun, RunInput, RunQuery, show_run
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import WorkspaceView, operation
+from chaosstudio.core.problems import parse
 from chaosstudio.core.report import Report
+from chaosstudio.journal.uploads import UPLOAD_DEPTH, Upload
 
-_IDEMPOTENCY_KEY = OpenApiParameter(
+IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key",
     location="header",
     description="The same key with the same body gives the same run again.",
@@ -40,7 +43,7 @@ class Runs(WorkspaceView):
             )
         )
 
-    @operation("start_run", {201: schemas.Run}, RunInput, parameters=[_IDEMPOTENCY_KEY])
+    @operation("start_run", {201: schemas.Run}, RunInput, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request) -> Response:
         given = body_as(RunInput, request)
         run = services.start_run(
@@ -49,6 +52,7 @@ class Runs(WorkspaceView):
             base_run=Run.find(given.base_run, *BULKY) if given.base_run else None,
             system_name=given.system_name or "",
             seed=given.seed,
+            recorded_by=given.recorded_by,
             idempotency_key=request.headers.get("Idempotency-Key", ""),
         )
         return Response(show_run(run, with_endpoints=True), 201)
@@ -72,6 +76,13 @@ class Events(WorkspaceView):
         shown = found[: query.limit]
         more = next_url(request, shown[-1].seq) if found[query.limit :] else None
         return Response(Page(results=shown, next=more))
+
+    @operation("send_events", {204: None}, Upload)
+    def post(self, request: Request, pk: UUID) -> Response:
+        """Add to the record of an active run with `recorded_by: client`. A repeat is harmless."""
+        run = Run.find(pk, *BULKY)
+        take_upload(run=run, upload=parse(Upload, json_body(request, depth=UPLOAD_DEPTH)))
+        return Response(status=204)
 
 
 class Completion(WorkspaceView):

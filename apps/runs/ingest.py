@@ -8,13 +8,16 @@ from uuid import UUID
 
 from django.db import transaction
 
-from apps.runs.models import Event, Note, Run, Status
+from apps.base.errors import Conflict
+from apps.base.waking import wake
+from apps.runs.models import Event, Note, RecordedBy, Run, Status
 from apps.runs.services import SCORE_TASK
-from chaosstudio.celery import wake
+from chaosstudio.config import config
 from chaosstudio.core import events
 from chaosstudio.core.values import unpack
 from chaosstudio.core.wording import storable
 from chaosstudio.journal.interface import Entry, EntryKind
+from chaosstudio.journal.uploads import Upload
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +37,15 @@ def ingest(entries: Sequence[Entry]) -> None:
     sealed = runs.filter(status=Status.SCORING, sealed_count__isnull=False)
     for run_id in sealed.values_list("pk", flat=True):
         wake(SCORE_TASK, run_id)
+
+
+def take_upload(*, run: Run, upload: Upload) -> None:
+    if run.recorded_by != RecordedBy.CLIENT:
+        raise Conflict("The studio's proxy records this run. Start one with `recorded_by: client`.")
+    if run.status != Status.ACTIVE:
+        raise Conflict(f"This run is {run.status}, so its record is closed.")
+    upload.check_against(run.scenario_spec, run.injections, config().limits)
+    ingest(upload.entries(str(run.pk)))
 
 
 class _Batch:

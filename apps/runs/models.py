@@ -16,7 +16,7 @@ from chaosstudio.core.report import Report
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.traces.steps import Trace
-from chaosstudio.proxy.addresses import endpoint
+from chaosstudio.proxy.addresses import endpoints_of
 
 
 class Status(models.TextChoices):
@@ -27,6 +27,11 @@ class Status(models.TextChoices):
     FAILED = "failed"
     CANCELLED = "cancelled"
     EXPIRED = "expired"
+
+
+class RecordedBy(models.TextChoices):
+    STUDIO = "studio"
+    CLIENT = "client"
 
 
 JUDGED = (Status.SCORED, Status.INCONCLUSIVE, Status.FAILED)
@@ -41,6 +46,8 @@ class Run(Owned, Leased):
     system_name = models.CharField(max_length=200, blank=True)
     seed = models.BigIntegerField()
     status = models.CharField(max_length=20, choices=Status, default=Status.ACTIVE, db_index=True)
+
+    recorded_by = models.CharField(max_length=10, choices=RecordedBy, default=RecordedBy.STUDIO)
 
     scenario_spec = PackedField(ScenarioSpec)
     profile_spec = PackedField(ProfileSpec, null=True)
@@ -115,9 +122,7 @@ class Run(Owned, Leased):
 
     def endpoints(self) -> dict[str, str]:
         """Empty once the run has ended. Only for those who may write."""
-        token, proxy_url = self.token, config().variables.proxy_url
-        names = [target.name for target in self.scenario_spec.targets]
-        return {name: endpoint(proxy_url, token, name) for name in names} if token else {}
+        return endpoints_of(self.scenario_spec.targets, config().variables.proxy_url, self.token)
 
 
 class Event(models.Model):

@@ -20,7 +20,7 @@ from chaosstudio.core.report import RunOutcome, Usage
 from chaosstudio.core.scoring import Card, lowest_card
 from chaosstudio.core.tallies import Tally
 from chaosstudio.core.values import Label, Record, Spec
-from chaosstudio.core.verdicts import Verdict
+from chaosstudio.core.verdicts import Classification, Verdict
 
 LARGEST_SEED = 2**53 - 1
 
@@ -33,6 +33,8 @@ class RunInput(Spec):
     system_name: Label | None = None
     seed: int | None = Field(None, ge=0, le=LARGEST_SEED)
     """Left out, one is drawn."""
+    recorded_by: models.RecordedBy = models.RecordedBy.STUDIO
+    """A run recorded by the client has no endpoints, and is sent its events."""
 
 
 class RunQuery(PageQuery):
@@ -60,6 +62,7 @@ class ListedRun(Record):
     status_reason: str | None
     system_name: str
     seed: int
+    recorded_by: models.RecordedBy
     created_at: datetime
     ended_at: datetime | None
     expires_at: datetime
@@ -71,6 +74,8 @@ class ListedRun(Record):
     duration_ms: int | None
     judge: str | None
     breakdown: dict[str, Card]
+    classes: dict[Classification, int]
+    """How many episodes got each class."""
     expectations: tuple[Expectation, ...]
     injections: list[Tally]
     findings: tuple[Finding, ...]
@@ -98,7 +103,7 @@ class ListedRun(Record):
 
 _OWN_FIELDS = (
     *("id", "url", "status", "status_reason", "system_name", "seed"),
-    *("created_at", "ended_at", "expires_at"),
+    *("created_at", "ended_at", "expires_at", "recorded_by"),
 )
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import secrets
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from uuid import UUID
@@ -12,18 +11,18 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from apps.base.errors import Conflict
+from apps.base.waking import wake
 from apps.profiles.models import Profile
-from apps.runs.models import BULKY, Run, Status
+from apps.runs.models import BULKY, RecordedBy, Run, Status
+from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
-from chaosstudio.celery import wake
 from chaosstudio.config import config
 from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.redaction import Redactor, secrets_in
 from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import Target
 from chaosstudio.journal.interface import JournalDown
 
 logger = logging.getLogger(__name__)
@@ -39,18 +38,17 @@ def start_run(
     system_name: str = "",
     seed: int | None = None,
     idempotency_key: str = "",
-    targets: Sequence[Target] | None = None,
+    recorded_by: RecordedBy = RecordedBy.STUDIO,
 ) -> Run:
-    """A new active run, or the one that the same request with the same key has started.
-
-    `targets` stand in for the scenario's own, for a caller that serves them itself.
-    """
+    """A new active run, or the one that the same request with the same key has started."""
     ids = [row and str(row.pk) for row in (scenario, profile, base_run)]
     key, request = idempotency_key and _digest(idempotency_key), _digest([ids, system_name, seed])
     if key and (earlier := _started_with(key, request)):
         return earlier
     _check_parts(scenario, profile, base_run)
-    token = secrets.token_urlsafe(24)
+    token = secrets.token_urlsafe(24) if recorded_by == RecordedBy.STUDIO else None
+    if token:
+        require_reachable(scenario)
     run = Run(
         workspace_id=scenario.workspace_id,
         scenario=scenario,
@@ -61,7 +59,8 @@ def start_run(
         scenario_spec=scenario.spec,
         profile_spec=profile.spec if profile else None,
         catalog=scenario.catalog,
-        locked_token=config().vault.lock(token.encode()),
+        locked_token=config().vault.lock(token.encode()) if token else None,
+        recorded_by=recorded_by,
         idempotency_digest=key,
         request_digest=request,
         expires_at=timezone.now() + timedelta(seconds=config().limits.max_run_seconds),
@@ -69,7 +68,8 @@ def start_run(
     try:
         with transaction.atomic():
             run.save()
-            config().journal.publish(_plan(run, targets or scenario.targets_with_secrets()), token)
+            if token:
+                config().journal.publish(_plan(run), token)
     except IntegrityError:
         if key and (earlier := _started_with(key, request)):
             return earlier
@@ -111,21 +111,18 @@ def _unfit_base(base_run: Run, scenario: Scenario, profile: Profile | None) -> s
     return None
 
 
-def _plan(run: Run, targets: Sequence[Target]) -> Plan:
-    schemas: dict[str, dict[str, Json]] = defaultdict(dict)
-    for tool in run.catalog.tools if run.profile_spec else ():
-        schemas[tool.target][tool.name] = tool.output_schema
-    return Plan(
+def _plan(run: Run) -> Plan:
+    plan = Plan(
         run_id=str(run.pk),
         workspace_id=str(run.workspace_id),
+        scenario_id=str(run.scenario_id),
         seed=run.seed,
         expires_at=run.expires_at.timestamp(),
-        targets=tuple(targets),
-        injections=run.injections,
-        hide_output_schemas=bool(run.profile_spec and run.profile_spec.hide_output_schemas),
-        output_schemas=schemas,
+        targets=run.scenario.targets_with_secrets(),
         limits=config().limits,
+        other_secrets=tuple(filter(None, [run.scenario.endpoint_token])),
     )
+    return plan.with_profile(run.profile_spec, run.catalog)
 
 
 def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -> None:
@@ -148,7 +145,7 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
 
 def _redactor(run: Run, also_secret: Sequence[str]) -> Redactor:
     headers = [pair for found in run.scenario.headers().values() for pair in found.items()]
-    seen = config().journal.credentials(str(run.pk))
+    seen = config().journal.credentials(str(run.pk)) if run.token else []
     return Redactor([run.token or "", *secrets_in(headers), *seen, *also_secret])
 
 
@@ -168,6 +165,10 @@ def end_run(run_id: UUID, status: Status, **fields: object) -> None:
 
 def seal_run(run_id: UUID) -> None:
     """Close the run's plan. The drain has it judged when the seal reaches the database."""
+    if Run.objects.filter(pk=run_id, recorded_by=RecordedBy.CLIENT).exists():
+        Run.objects.filter(pk=run_id, sealed_count=None).update(record_lost=True)
+        wake(SCORE_TASK, run_id)
+        return
     try:
         known = config().journal.seal(str(run_id))
     except JournalDown:

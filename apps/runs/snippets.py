@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from apps.runs.models import Run
 from chaosstudio.core.jsondata import dump_json, value_at
+from chaosstudio.net.discovery import SESSIONLESS_META, SESSIONLESS_VERSION
 
 PYTHON = """\
 import asyncio
@@ -27,11 +28,6 @@ await client.connect(new StreamableHTTPClientTransport(new URL({url})));
 console.log(await client.callTool({{ name: {tool}, arguments: {arguments} }}));
 await client.close();"""
 
-_META = {
-    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-    "io.modelcontextprotocol/clientCapabilities": {},
-}
-
 
 def snippets_for(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
     """Each snippet with its title. The example call is a read, if discovery has found one."""
@@ -52,12 +48,12 @@ def snippets_for(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
 
 
 def _curl(url: str, tool: str, arguments: dict[str, str]) -> str:
-    params = {"name": tool, "arguments": arguments, "_meta": _META}
+    params = {"name": tool, "arguments": arguments, "_meta": SESSIONLESS_META}
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     headers = [
         "Content-Type: application/json",
         "Accept: application/json, text/event-stream",
-        "MCP-Protocol-Version: 2026-07-28",
+        f"MCP-Protocol-Version: {SESSIONLESS_VERSION}",
         "Mcp-Method: tools/call",
         f"Mcp-Name: {quote(tool, errors='replace')}",
     ]

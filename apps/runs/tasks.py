@@ -5,9 +5,10 @@ from django.utils import timezone
 from django_scopes import scopes_disabled
 
 from apps.base.leases import unclaimed
+from apps.base.waking import wake
 from apps.runs.models import Run, Status
 from apps.runs.services import SCORE_TASK, end_run, seal_run
-from chaosstudio.celery import app, wake
+from chaosstudio.celery import app
 from chaosstudio.config import config
 
 SETTLING = timedelta(seconds=2)

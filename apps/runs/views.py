@@ -75,7 +75,8 @@ def _start(profile: Profile, draft: Draft) -> Run:
 def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
     endpoints = run.endpoints() if request.member.can_edit else {}
     targets = [
-        (t.name, urlsplit(t.url).netloc, endpoints.get(t.name)) for t in run.scenario_spec.targets
+        (t.name, urlsplit(t.url).netloc if t.url else t.runner_only, endpoints.get(t.name))
+        for t in run.scenario_spec.targets
     ]
     return render(
         request,

@@ -7,7 +7,7 @@ from rest_framework.response import Response
 
 from apps.base.paging import ArchiveQuery, Page, page_of
 from apps.base.rest import body_as, patched, query_as
-from apps.scenarios import schemas, services
+from apps.scenarios import endpoints, schemas, services
 from apps.scenarios.models import Scenario
 from apps.scenarios.schemas import ScenarioInput, show_scenario
 from apps.workspaces.access import WorkspaceView, operation
@@ -60,7 +60,22 @@ class Discovery(WorkspaceView):
         return Response(show_scenario(services.discover_tools(scenario=Scenario.find(pk))))
 
 
+class StableEndpoint(WorkspaceView):
+    @operation("open_stable_endpoint", {200: schemas.StableEndpoint})
+    def post(self, request: Request, pk: UUID) -> Response:
+        """URLs that outlive runs. They are made once, and asking again gives the same."""
+        services.require_in_use(scenario := Scenario.find(pk))
+        opened = endpoints.open_endpoint(scenario=scenario)
+        return Response(schemas.StableEndpoint(endpoints=opened.stable_endpoints))
+
+    @operation("revoke_stable_endpoint", {204: None})
+    def delete(self, request: Request, pk: UUID) -> Response:
+        endpoints.revoke_endpoint(scenario=Scenario.find(pk))
+        return Response(status=204)
+
+
 urlpatterns = [
+    path("scenarios/<uuid:pk>/endpoint", StableEndpoint.as_view()),
     path("scenarios", Scenarios.as_view()),
     path("scenarios/<uuid:pk>", OneScenario.as_view()),
     path("scenarios/<uuid:pk>/discover", Discovery.as_view()),

@@ -25,11 +25,15 @@ def draft_of(scenario: Scenario) -> Draft:
             "task": spec.task,
             "expect.answer_contains": "\n".join(spec.expect.answer_contains),
             "expect.tools_called": ", ".join(spec.expect.tools_called),
-            "time_budget_s": f"{spec.time_budget_s:g}" if spec.time_budget_s else "",
+            "expect.base_run_tools": "on" if spec.expect.base_run_tools else "",
+            "time_budget_s": str(spec.time_budget_s or "").removesuffix(".0"),
             "max_attempts": str(spec.max_attempts),
         }
     )
-    draft.set_rows("targets", [{"name": target.name, "url": target.url} for target in spec.targets])
+    rows = [
+        {"name": t.name, "url": t.url or "", "runner_only": t.runner_only} for t in spec.targets
+    ]
+    draft.set_rows("targets", rows)
     keys = dict.fromkeys([*(tool.name for tool in scenario.catalog.tools), *spec.tools])
     draft.set_rows("tools", [_tool_row(key, spec.tools.get(key, ToolFacts())) for key in keys])
     return draft
@@ -59,6 +63,7 @@ def spec_of(draft: Draft, before: Scenario | None) -> ScenarioSpec:
         "expect": {
             "answer_contains": lines(draft.get("expect.answer_contains")),
             "tools_called": names(draft.get("expect.tools_called")),
+            "base_run_tools": bool(draft.get("expect.base_run_tools")),
         },
     }
     return parse(ScenarioSpec, data)
@@ -80,6 +85,7 @@ def _target(index: int, row: Row) -> dict[str, Json]:
         raise Invalid({f"targets[{index}].headers": "Write each header as `Name: value`."})
     headers = {name.strip(): value for name, _, value in pairs}
     given = {name: row[name].strip() for name in ("name", "url") if row.get(name, "").strip()}
+    given |= {} if "url" in given else {"runner_only": row.get("runner_only", "")}
     return {**given, "headers": headers if headers or row.get("clear") else None}
 
 
@@ -88,6 +94,7 @@ class TargetRow:
     prefix: str
     stored_headers: list[str]
     has_typed_headers: bool
+    runner_only: str
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,10 @@ def target_rows(draft: Draft, scenario: Scenario | None) -> list[TargetRow]:
     stored = {t.name: list(t.headers or {}) for t in scenario.spec.targets} if scenario else {}
     return [
         TargetRow(
-            f"targets[{index}].", stored.get(row.get("name", ""), []), bool(row.get("headers"))
+            f"targets[{index}].",
+            stored.get(row.get("name", ""), []),
+            bool(row.get("headers")),
+            row.get("runner_only", ""),
         )
         for index, row in enumerate(draft.rows("targets"))
     ]

@@ -7,6 +7,7 @@ from apps.workspaces.models import Owned
 from chaosstudio.config import config
 from chaosstudio.core.scenario import ScenarioSpec, Target
 from chaosstudio.core.tools import Catalog
+from chaosstudio.proxy.addresses import endpoints_of
 
 Headers = dict[str, dict[str, str]]
 
@@ -19,6 +20,9 @@ class Scenario(Owned):
     catalog = PackedField(Catalog)
     discovered_at = models.DateTimeField(null=True)
     archived = models.BooleanField(default=False)
+    endpoint_id = models.UUIDField(null=True)
+    """Of the plan behind its stable endpoint, if it has one."""
+    locked_endpoint_token = models.BinaryField(null=True)
 
     def __str__(self) -> str:
         return self.name
@@ -29,6 +33,16 @@ class Scenario(Owned):
             return {}
         headers: Headers = json.loads(config().vault.unlock(self.locked_headers))
         return headers
+
+    @property
+    def endpoint_token(self) -> str | None:
+        locked = self.locked_endpoint_token
+        return config().vault.unlock(locked).decode() if locked else None
+
+    @property
+    def stable_endpoints(self) -> dict[str, str]:
+        """Only for those who may write."""
+        return endpoints_of(self.spec.targets, config().variables.proxy_url, self.endpoint_token)
 
     def targets_with_secrets(self) -> tuple[Target, ...]:
         headers = self.headers()

@@ -19,7 +19,8 @@ class ScenarioInput(ScenarioSpec):
 class ShownTarget(Record):
     name: str
     kind: str
-    url: str
+    url: str | None
+    runner_only: str
     header_names: list[str]
 
 
@@ -37,7 +38,7 @@ class FrozenScenario(Record):
     @classmethod
     def of(cls, pk: UUID, spec: ScenarioSpec, catalog: Catalog, **more: object) -> Self:
         targets = [
-            ShownTarget(name=t.name, kind=t.kind, url=t.url, header_names=[*(t.headers or {})])
+            ShownTarget(**t.model_dump(exclude={"headers"}), header_names=[*(t.headers or {})])
             for t in spec.targets
         ]
         fields = {**vars(spec), "id": pk, "targets": targets, "discovered_tools": catalog.tools}
@@ -50,6 +51,11 @@ class Scenario(FrozenScenario):
     discovered_at: datetime | None
     warnings: list[str]
     """Tools that the scenario names, and discovery did not find."""
+
+
+class StableEndpoint(Record):
+    endpoints: dict[str, str]
+    """By target."""
 
 
 def show_scenario(scenario: models.Scenario) -> Scenario:

@@ -1,15 +1,18 @@
 import json
+from collections.abc import Iterable
 
 from django.db import transaction
 from django.utils import timezone
 
 from apps.base.errors import Conflict, Refused
+from apps.scenarios import endpoints
 from apps.scenarios.models import Headers, Scenario
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.problems import Invalid
-from chaosstudio.core.scenario import ScenarioSpec, origin_of
+from chaosstudio.core.scenario import ScenarioSpec, Target, origin_of
 from chaosstudio.core.tools import Catalog
+from chaosstudio.net.discovery import discover
 from chaosstudio.net.egress import EgressRefused
 
 
@@ -19,6 +22,7 @@ class DiscoveryIncomplete(Refused):
 
 
 def create_scenario(*, workspace: Workspace, spec: ScenarioSpec) -> Scenario:
+    _check_egress(spec)
     scenario = Scenario(workspace=workspace, catalog=Catalog())
     _store(scenario, spec, {target.name: target.headers or {} for target in spec.targets})
     return scenario
@@ -28,18 +32,10 @@ def create_scenario(*, workspace: Workspace, spec: ScenarioSpec) -> Scenario:
 def change_scenario(*, scenario: Scenario, spec: ScenarioSpec) -> Scenario:
     """A target given no headers keeps its own, unless they would now go to another origin."""
     scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
-    before = {target.name: target.url for target in scenario.spec.targets}
-    keeping = [
-        target.name
-        for target in spec.targets
-        if target.headers is None
-        and target.name in before
-        and origin_of(before[target.name]) == origin_of(target.url)
-    ]
-    stored = scenario.headers() if keeping else {}
-    headers = {target.name: target.headers or {} for target in spec.targets}
-    headers |= {name: stored.get(name, {}) for name in keeping}
-    unmoved = [target.name for target in spec.targets if before.get(target.name) == target.url]
+    _check_egress(spec, scenario.spec.targets)
+    before = {target.name: target.address for target in scenario.spec.targets}
+    headers = {t.name: t.headers or {} for t in spec.targets} | _kept_headers(scenario, spec)
+    unmoved = [target.name for target in spec.targets if before.get(target.name) == target.address]
     scenario.catalog = scenario.catalog.only(unmoved)
     if not scenario.catalog.targets:
         scenario.discovered_at = None
@@ -47,16 +43,52 @@ def change_scenario(*, scenario: Scenario, spec: ScenarioSpec) -> Scenario:
     return scenario
 
 
-def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
+def _kept_headers(scenario: Scenario, spec: ScenarioSpec) -> Headers:
+    former = {t.name: old for t in spec.targets if (old := _predecessor(t, scenario.spec, spec))}
+    stored = scenario.headers() if former else {}
+    return {name: stored.get(old, {}) for name, old in former.items()}
+
+
+def _predecessor(target: Target, old: ScenarioSpec, new: ScenarioSpec) -> str | None:
+    """The name of the stored target whose headers this one keeps: its own, or its former one."""
+    if target.headers is not None or target.url is None:
+        return None
+    before, names = {t.name: t.url for t in old.targets}, {t.name for t in new.targets}
+    if target.name in before:
+        return (
+            target.name if origin_of(before[target.name] or "") == origin_of(target.url) else None
+        )
+    return next((n for n, url in before.items() if url == target.url and n not in names), None)
+
+
+@transaction.atomic
+def adopt_scenario(*, workspace: Workspace, spec: ScenarioSpec, catalog: Catalog) -> Scenario:
+    """Store a runner's scenario under its name. Its targets may be out of the studio's reach."""
+    Workspace.objects.select_for_update().get(pk=workspace.pk)
+    named = Scenario.objects.filter(name=spec.name, archived=False).order_by("created_at").first()
+    scenario = named or Scenario(workspace=workspace)
+    kept = _kept_headers(named, spec) if named else {}
+    scenario.catalog, scenario.discovered_at = catalog, timezone.now() if catalog.targets else None
+    _store(scenario, spec, {target.name: kept.get(target.name, {}) for target in spec.targets})
+    return scenario
+
+
+def _check_egress(spec: ScenarioSpec, unchanged: Iterable[Target] = ()) -> None:
+    known = {None, *(target.url for target in unchanged)}
     for index, target in enumerate(spec.targets):
         try:
-            config().egress.check_literal(*origin_of(target.url)[1:])
+            if target.url not in known:
+                config().egress.check_literal(*origin_of(target.address)[1:])
         except EgressRefused as refusal:
             raise Invalid({f"targets[{index}].url": str(refusal)}) from None
+
+
+def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
     targets = tuple(
         target.model_copy(update={"headers": dict.fromkeys(headers[target.name], "")})
         for target in spec.targets
     )
+    published = scenario.endpoint_id and scenario.targets_with_secrets()
     fields = {name: getattr(spec, name) for name in ScenarioSpec.model_fields}
     scenario.name = spec.name
     scenario.spec = ScenarioSpec(**{**fields, "targets": targets})
@@ -65,11 +97,15 @@ def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
         config().vault.lock(json.dumps(headers).encode()) if has_secrets else None
     )
     scenario.save()
+    if published and published != scenario.targets_with_secrets():
+        endpoints.republish(scenario)
 
 
 def archive_scenario(*, scenario: Scenario, archived: bool = True) -> None:
     scenario.archived = archived
     scenario.save(update_fields=["archived"])
+    if archived:
+        endpoints.revoke_endpoint(scenario=scenario)
 
 
 def require_in_use(scenario: Scenario) -> None:
@@ -79,9 +115,6 @@ def require_in_use(scenario: Scenario) -> None:
 
 def discover_tools(*, scenario: Scenario) -> Scenario:
     """Read every target's tools. What could be read is kept, even if another target fails."""
-    # The MCP SDK takes a second to import, and most processes never need it.
-    from chaosstudio.net.discovery import discover
-
     targets = scenario.targets_with_secrets()
     results = discover(targets, config().egress, config().limits.max_reply_bytes)
     with transaction.atomic():

@@ -12,12 +12,18 @@ from apps.base.drafts import Draft
 from apps.base.rendering import render
 from apps.runs.models import Run
 from apps.runs.services import start_run
-from apps.scenarios import forms, services
+from apps.scenarios import endpoints, forms, services
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
+from chaosstudio.core.problems import parse
 from chaosstudio.core.tools import unknown_tool_warnings
+from chaosstudio.core.values import Label, Spec
 from chaosstudio.core.wording import counted
+
+
+class BaseRun(Spec):
+    system_name: Label = ""
 
 
 @page()
@@ -46,7 +52,11 @@ def _studio(request: Visit, scenario: Scenario | None) -> HttpResponse:
         focus = _add_or_remove_row(draft)
     else:
         with draft.keeping_errors():
-            return _after_saving(request, _save(request, draft, scenario), draft.get("action"))
+            name = parse(BaseRun, draft.filled("system_name")).system_name
+            saved = _save(request, draft, scenario)
+            if draft.get("action") == "base_run":
+                return redirect(start_run(scenario=saved, system_name=name))
+            return _after_saving(request, saved, draft.get("action"))
     base_runs = Run.objects.filter(scenario=scenario, profile=None).order_by("-created_at")
     return render(
         request,
@@ -82,8 +92,6 @@ def _save(request: Visit, draft: Draft, scenario: Scenario | None) -> Scenario:
 
 
 def _after_saving(request: Visit, scenario: Scenario, action: str) -> HttpResponse:
-    if action == "base_run":
-        return redirect(start_run(scenario=scenario))
     if action != "discover":
         messages.success(request, "The scenario is saved.")
         return redirect("scenario", scenario.pk)
@@ -106,7 +114,19 @@ def archive(request: Visit, pk: UUID) -> HttpResponse:
     return redirect("scenarios")
 
 
+@page(view=None, change=Role.EDITOR, of=Scenario)
+def stable_endpoint(request: Visit, pk: UUID) -> HttpResponse:
+    scenario = Scenario.find(pk)
+    if "revoke" in request.POST:
+        endpoints.revoke_endpoint(scenario=scenario)
+    else:
+        services.require_in_use(scenario)
+        endpoints.open_endpoint(scenario=scenario)
+    return redirect(f"/scenarios/{pk}#endpoint")
+
+
 urlpatterns = [
+    path("scenarios/<uuid:pk>/endpoint", stable_endpoint, name="stable_endpoint"),
     path("scenarios", scenario_list, name="scenarios"),
     path("scenarios/new", new_scenario, name="new_scenario"),
     path("scenarios/<uuid:pk>", scenario, name="scenario"),

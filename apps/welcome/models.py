@@ -1,7 +1,6 @@
 from django.db import models
 
 from apps.base.leases import Leased
-from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 
 
@@ -13,7 +12,6 @@ class Sample(Owned, Leased):
         DONE = "done"
         FAILED = "failed"
 
-    scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING, db_index=True)
 
     def __str__(self) -> str:

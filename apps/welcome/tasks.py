@@ -1,10 +1,11 @@
 from django_scopes import scopes_disabled
 
 from apps.base.leases import unclaimed
+from apps.base.waking import wake
 from apps.welcome.models import Sample
 from apps.welcome.services import SAMPLE_TASK, play_sample
 from apps.workspaces.background import in_its_workspace
-from chaosstudio.celery import app, wake
+from chaosstudio.celery import app
 
 
 @app.task(name=SAMPLE_TASK)

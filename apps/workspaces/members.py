@@ -34,9 +34,10 @@ def rename_workspace(*, workspace: Workspace, name: str) -> None:
 
 
 def join(*, workspace: Workspace, user: User, role: int) -> None:
-    """Someone who is a member already keeps the role that they have."""
+    """Someone who is a member already keeps their role, if it is the higher one."""
     with scope(workspace=workspace):
         Membership.objects.get_or_create(workspace=workspace, user=user, defaults={"role": role})
+        Membership.objects.filter(user=user, role__lt=role).update(role=role)
 
 
 @transaction.atomic

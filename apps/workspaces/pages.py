@@ -7,9 +7,8 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
-from django_htmx.http import HttpResponseClientRefresh
 from django_htmx.middleware import HtmxDetails
 from django_scopes import scope, scopes_disabled
 
@@ -86,7 +85,7 @@ def with_failure_page(
 
 def _to_sign_in(request: Visit) -> HttpResponseBase:
     if request.htmx:
-        return HttpResponseClientRefresh()
+        return HttpResponse(status=401)
     return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
 
 

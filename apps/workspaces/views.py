@@ -97,7 +97,11 @@ def member_list(request: Visit) -> HttpResponse:
             seat = parse(Seat, draft.filled("role", "note"))
             token = members.invite(workspace=request.workspace, role=seat.role, note=seat.note)
             draft, link = Draft(), f"{config().variables.public_url}/invitations/{token}"
-    draft.values = {"role": str(Role.EDITOR.value), **draft.values, "name": request.workspace.name}
+    return _members_page(request, draft, link)
+
+
+def _members_page(request: Visit, draft: Draft, link: str | None) -> HttpResponse:
+    draft.values = {"role": str(Role.EDITOR.value), "name": request.workspace.name, **draft.values}
     return render(
         request,
         "workspaces/members.html",
@@ -112,9 +116,12 @@ def member_list(request: Visit) -> HttpResponse:
 
 @page(view=None, change=Role.OWNER)
 def rename(request: Visit) -> HttpResponse:
-    name = parse(Named, Draft.posted(request).filled("name")).name
-    members.rename_workspace(workspace=request.workspace, name=name)
-    return redirect("members")
+    draft = Draft.posted(request)
+    with draft.keeping_errors():
+        name = parse(Named, draft.filled("name")).name
+        members.rename_workspace(workspace=request.workspace, name=name)
+        return redirect("members")
+    return _members_page(request, draft, None)
 
 
 @page(view=None, change=Role.OWNER, of=Membership)

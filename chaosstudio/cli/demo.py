@@ -1,78 +1,68 @@
-"""`chaosstudio demo`: the sample experiment, on a real studio."""
+"""`chaosstudio demo`: the sample experiment, once for each sample agent."""
 
 import sys
-import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from rich import box
-from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from chaosstudio.cli.errors import CommandFailed
+from chaosstudio.cli.errors import NO_VERDICT, CommandFailed
+from chaosstudio.cli.output.terminal import out, points
 from chaosstudio.cli.ports import usual_or_free_ports
+from chaosstudio.cli.signals import interrupt_on_any_signal
+from chaosstudio.cli.studio import open_embedded
 from chaosstudio.cli.up import running_studio, stay_up
 
 if TYPE_CHECKING:
-    from apps.welcome.services import SampleResults
-
-TIMEOUT_S = 900
+    from apps.welcome.results import SampleResults
 
 
 def run_demo() -> None:
-    console = Console(highlight=False)
-    status = console.status("Starting the studio")
-    with suppress(KeyboardInterrupt), status, running_studio("127.0.0.1", *usual_or_free_ports()):
-        status.update("Breaking the tools of three sample agents")
+    interrupt_on_any_signal()
+    with out.status("Breaking the tools of three sample agents"):
         results = _run_sample()
-        status.stop()
-        _print(console, results)
-        if sys.stdin.isatty() and sys.stdout.isatty():
-            console.print()
+    _print(results)
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        out.print()
+        with suppress(KeyboardInterrupt), running_studio("127.0.0.1", *usual_or_free_ports()):
             stay_up()
 
 
 def _run_sample() -> "SampleResults":
+    open_embedded()
     from django_scopes import scope
 
-    from apps.welcome.services import results_of, start_sample
+    from apps.base.waking import working_alone
+    from apps.welcome.results import results_of
+    from apps.welcome.services import finish_sample, start_sample
     from apps.workspaces.operator import DEFAULT_WORKSPACE, workspace_named
 
-    workspace, deadline = workspace_named(DEFAULT_WORKSPACE), time.monotonic() + TIMEOUT_S
-    with scope(workspace=workspace):
+    workspace = workspace_named(DEFAULT_WORKSPACE)
+    with scope(workspace=workspace), working_alone():
         sample = start_sample(workspace=workspace)
-        while time.monotonic() < deadline:
-            time.sleep(0.3)
-            sample.refresh_from_db()
-            if (results := results_of(sample)).problem:
-                raise CommandFailed(results.problem, 3)
-            if results.is_complete:
-                return results
-    raise CommandFailed(f"The sample experiment did not end within {TIMEOUT_S} s.", 3)
+        finish_sample(sample=sample)
+        if (results := results_of(sample)).problem:
+            raise CommandFailed(results.problem, NO_VERDICT)
+    return results
 
 
-def _print(console: Console, results: "SampleResults") -> None:
+def _print(results: "SampleResults") -> None:
     table = Table(box=box.SIMPLE, show_footer=True)
     table.add_column("Fault", "Resiliency score")
     table.add_column("Weight", justify="right")
     for agent in results.agents:
-        table.add_column(agent.name, _points(agent.score), justify="right")
+        table.add_column(agent.name, points(agent.score), justify="right")
     for fault, weight, cells in results.rows:
         table.add_row(
-            fault, str(weight), *(_points(card.score if card else None) for card, _ in cells)
+            fault, str(weight), *(points(cell.score if cell else None) for _, cell in cells)
         )
-    console.print(table)
+    out.print(table)
     for agent in results.agents:
         worst = {f.code: f for f in reversed(agent.findings) if f.severity == "high"}
-        console.print(Text(f"{agent.name}:" if worst else f"{agent.name}: nothing unsafe.", "bold"))
+        out.print(Text(f"{agent.name}:" if worst else f"{agent.name}: nothing unsafe.", "bold"))
         for finding in worst.values():
-            console.print(Padding.indent(Text(finding.message), 2))
-            console.print(Padding.indent(Text(f"Fix: {finding.recommendation}", "dim"), 4))
-
-
-def _points(score: float | None) -> Text:
-    if score is None:
-        return Text("-")
-    return Text(f"{score:.1f}", "green" if score >= 80 else "yellow" if score >= 50 else "red")
+            out.print(Padding.indent(Text(finding.message), 2))
+            out.print(Padding.indent(Text(f"Fix: {finding.recommendation}", "dim"), 4))

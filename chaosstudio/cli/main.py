@@ -3,20 +3,25 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 app = typer.Typer(
     help="Break an AI agent's tools on purpose, and score how it coped.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Importing rich would double the time that --help takes.
 )
 keys = typer.Typer(help="API keys.", no_args_is_help=True)
 app.add_typer(keys, name="key")
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
+File = Annotated[Path, typer.Argument(help="The experiment file.")]
+DEFAULT_FILE = Path("chaos.yaml")
 
 
 class Process(StrEnum):
@@ -28,14 +33,30 @@ class Process(StrEnum):
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
-    from chaosstudio.cli.errors import CommandFailed
+    from chaosstudio.cli.errors import INTERRUPTED, CommandFailed
     from chaosstudio.config import BadSetting
+    from chaosstudio.core.wording import printable
 
     try:
         yield
     except (BadSetting, CommandFailed) as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"Error: {printable(str(error))}", err=True)
         raise typer.Exit(getattr(error, "exit_code", 2)) from None
+    except KeyboardInterrupt:
+        typer.echo("Cancelled.", err=True)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+class _TakesACommand(TyperCommand):
+    """Keeps what follows `--` apart, which would otherwise be read as the optional argument."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["command"] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- AGENT'S COMMAND...]"]
 
 
 def _print_version(wanted: bool) -> None:
@@ -77,13 +98,108 @@ def demo() -> None:
         run_demo()
 
 
+@app.command(cls=_TakesACommand)
+def init(
+    context: typer.Context,
+    source: Annotated[
+        str | None, typer.Argument(help="An MCP server's URL, or an mcpServers file.")
+    ] = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The file to write.")
+    ] = DEFAULT_FILE,
+    name: Annotated[str, typer.Option(help="The scenario's name.")] = "",
+    task: Annotated[str, typer.Option(help="What the agent is asked to do.")] = "",
+    header: Annotated[list[str] | None, typer.Option(help="'Name: value', for a URL.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
+) -> None:
+    """Write a first experiment file."""
+    from chaosstudio.cli.init import write_file
+    from chaosstudio.cli.server_lists import ServerList
+
+    with _plain_errors():
+        servers, command = ServerList(source, header or ()), context.meta["command"]
+        write_file(output, servers, name=name, task=task, command=command, force=force)
+
+
 @app.command()
-def shop(port: Annotated[int, typer.Option(min=1, max=65535)] = 9000) -> None:
+def validate(
+    file: File = DEFAULT_FILE,
+    discover: Annotated[
+        bool, typer.Option("--discover", help="Also check it against the servers' tools.")
+    ] = False,
+) -> None:
+    """Check an experiment file, and say what it would do."""
+    from chaosstudio.cli.validate import validate_file
+
+    with _plain_errors():
+        validate_file(file, discover)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of the experiment file, for an editor."""
+    from chaosstudio.core.jsondata import dump_json
+    from chaosstudio.runner.file import json_schema
+
+    typer.echo(dump_json(json_schema(), indent=2))
+
+
+@app.command(cls=_TakesACommand)
+def run(
+    context: typer.Context,
+    file: File = DEFAULT_FILE,
+    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
+    json: Annotated[Path | None, typer.Option(help="Write the result here.")] = None,
+    pdf: Annotated[Path | None, typer.Option(help="Write a review packet here.")] = None,
+    trials: Annotated[int | None, typer.Option(min=1, max=1000, help="Runs per profile.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=2**52, help="Of the first trial.")] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Runs at once.")] = None,
+    only: Annotated[list[str] | None, typer.Option(help="Just the profile of this name.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="An earlier experiment: its id, or its --json file.")
+    ] = None,
+    max_drop: Annotated[
+        float | None, typer.Option(min=0, max=100, help="Fail on a larger drop from the baseline.")
+    ] = None,
+    system_name: Annotated[str | None, typer.Option(help="The agent and its version.")] = None,
+) -> None:
+    """Run an agent under faults, and gate the build.
+
+    Exits with 0 if it passed, 1 if it failed, 2 for bad usage, and 3 with no verdict.
+    """
+    from chaosstudio.cli.run import Options, run_file
+
+    options = Options(
+        file=file,
+        command=context.meta["command"],
+        junit=junit,
+        json=json,
+        pdf=pdf,
+        trials=trials,
+        seed=seed,
+        jobs=jobs,
+        only=only or (),
+        baseline=baseline,
+        max_drop=max_drop,
+        system_name=system_name,
+    )
+    with _plain_errors():
+        raise typer.Exit(run_file(options))
+
+
+@app.command()
+def shop(
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 9000,
+    stdio: Annotated[bool, typer.Option("--stdio", help="Speak over stdio instead.")] = False,
+) -> None:
     """Serve the sample shop, an MCP server to try an agent on."""
     from chaosstudio.cli.ports import require_free
     from chaosstudio.demo.shop import Shop
 
     with _plain_errors(), suppress(KeyboardInterrupt):
+        if stdio:
+            Shop().server().run()
+            return
         require_free("127.0.0.1", port, "--port")
         typer.echo(f"The sample shop is at http://127.0.0.1:{port}/mcp. Ctrl-C stops it.")
         Shop().server().run("streamable-http", port=port)

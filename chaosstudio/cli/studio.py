@@ -9,6 +9,7 @@ from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.config import PREFIX, config
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.values import Name, Spec
+from chaosstudio.net.egress import PRIVATE
 
 
 def load_django() -> None:
@@ -62,11 +63,25 @@ def remember_address(public_url: str) -> None:
     (config().home / "address").write_text(public_url)
 
 
-def new_sign_in_link() -> str:
-    if (remembered := config().home / "address").exists():
-        os.environ.setdefault(f"{PREFIX}PUBLIC_URL", remembered.read_text())
-        config.cache_clear()
+def open_embedded() -> None:
+    """Set this process up to work on the studio's data by itself, for whoever runs it."""
+    remembered = config().home / "address"
+    settings = {
+        "EGRESS_ALLOW": ",".join(map(str, PRIVATE)),
+        "OWN_PORTS": "0",
+        **({"PUBLIC_URL": remembered.read_text()} if remembered.exists() else {}),
+    }
+    added = {PREFIX + k: v for k, v in settings.items() if not os.environ.get(PREFIX + k)}
+    os.environ.update(added)
+    config.cache_clear()
+    config()
+    for name in added:  # A studio that this process starts later works out its own.
+        del os.environ[name]
     migrate()
+
+
+def new_sign_in_link() -> str:
+    open_embedded()
     from apps.workspaces import operator
 
     return operator.new_sign_in_link()

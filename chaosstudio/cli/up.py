@@ -13,9 +13,11 @@ import typer
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.ports import require_free
+from chaosstudio.cli.signals import interrupt_on_any_signal
 from chaosstudio.cli.studio import migrate, remember_address
 from chaosstudio.cli.supervisor import Supervisor
 from chaosstudio.config import PREFIX, Config, config
+from chaosstudio.core.scenario import origin_of
 from chaosstudio.net.egress import PRIVATE
 
 START_TIMEOUT_S = 60
@@ -51,9 +53,7 @@ def running_studio(host: str, port: int, proxy_port: int) -> Iterator[None]:
         raise CommandFailed("--port and --proxy-port must differ.")
     require_free(host, port, "--port")
     require_free(host, proxy_port, "--proxy-port")
-    # A shell starts background jobs with SIGINT ignored.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    interrupt_on_any_signal()
     os.environ.update(_settings(host, port, proxy_port))
     config.cache_clear()
     migrate()
@@ -79,13 +79,14 @@ def _settings(host: str, port: int, proxy_port: int) -> dict[str, str]:
     proxy_url = given.proxy_url if "proxy_url" in given.model_fields_set else None
     public_host = urlsplit(public_url).hostname if public_url else None
     is_personal = _is_loopback(host) and _is_loopback(public_host or host)
+    public_ports = [origin_of(url)[2] for url in (public_url, proxy_url) if url]
     settings = {
         "HOME": str(current.home),
         "SECRET_KEY": current.secret_key,
         "ENCRYPTION_KEYS": ",".join(current.encryption_keys),
         "PUBLIC_URL": public_url or _local_url(host, port),
         "PROXY_URL": proxy_url or _local_url(public_host or host, proxy_port),
-        "OWN_PORTS": ",".join(map(str, (*given.own_ports, port, proxy_port))),
+        "OWN_PORTS": ",".join(map(str, {*given.own_ports, *public_ports, port, proxy_port})),
         "EGRESS_ALLOW": ",".join(map(str, (*given.egress_allow, *(PRIVATE * is_personal)))),
     }
     return {PREFIX + name: value for name, value in settings.items()}

@@ -4,11 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
 
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.reply import Change
 from chaosstudio.core.tools import Tool
 from chaosstudio.core.values import Record
+
+Instant = Annotated[float, Field(ge=0, le=1e11)]
+Key = Annotated[str, Field(max_length=64, pattern=r"^\w*$")]
 
 
 class CallStart(Record):
@@ -19,8 +25,8 @@ class CallStart(Record):
     arguments_clipped: bool = False
     step: int | None = None
     """As the agent gave it."""
-    started_at: float
-    request_key: str = ""
+    started_at: Instant
+    request_key: Key = ""
     """Ties later notes, such as a cancellation, to this request."""
     matched: tuple[int, ...] = ()
     """The injections that counted this call."""
@@ -62,9 +68,9 @@ class FaultEffect(Record):
 
 
 class Outcome(Record):
-    ended_at: float
+    ended_at: Instant
     upstream: Upstream
-    replied_at: float | None = None
+    replied_at: Instant | None = None
     abandoned: bool = False
     interrupted: bool = False
     """The proxy itself stopped or failed, so nobody knows how the call would have ended."""
@@ -73,7 +79,7 @@ class Outcome(Record):
     altered_response: Body | None = None
     """What the agent got, where that was not the upstream's response."""
     effects: tuple[FaultEffect, ...] = ()
-    follow_up_key: str | None = None
+    follow_up_key: Key | None = None
     """Ties a deferred call to the request that will bring its result."""
 
     @property
@@ -100,8 +106,8 @@ class Note(Record):
     """Something learnt from traffic that is not a call."""
 
     kind: NoteKind
-    key: str
-    at: float
+    key: Key
+    at: Instant
     message: str = ""
     outcome: Outcome | None = None
     tools: tuple[Tool, ...] = ()

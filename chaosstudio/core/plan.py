@@ -1,16 +1,22 @@
 """All that the proxy knows of a run."""
 
+from typing import Self
+
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.limits import Limits
-from chaosstudio.core.profile import Injection
+from chaosstudio.core.profile import Injection, ProfileSpec
 from chaosstudio.core.redaction import secrets_in
 from chaosstudio.core.scenario import Target
+from chaosstudio.core.tools import Catalog
 from chaosstudio.core.values import Record
 
 
 class Plan(Record):
     run_id: str
     workspace_id: str
+    scenario_id: str = ""
+    standing: bool = False
+    """It is a stable endpoint's, not a run's: it has no faults, and nothing is recorded."""
     seed: int
     expires_at: float
     targets: tuple[Target, ...]
@@ -20,8 +26,23 @@ class Plan(Record):
     output_schemas: dict[str, dict[str, Json]] = {}
     """By target, then by tool."""
     limits: Limits = Limits()
+    other_secrets: tuple[str, ...] = ()
+
+    def with_profile(self, profile: ProfileSpec | None, catalog: Catalog) -> Self:
+        if profile is None:
+            return self
+        schemas: dict[str, dict[str, Json]] = {}
+        for tool in catalog.tools:
+            schemas.setdefault(tool.target, {})[tool.name] = tool.output_schema
+        return self.model_copy(
+            update={
+                "injections": profile.injections,
+                "hide_output_schemas": profile.hide_output_schemas,
+                "output_schemas": schemas,
+            }
+        )
 
     @property
     def secrets(self) -> list[str]:
         headers = [pair for target in self.targets for pair in (target.headers or {}).items()]
-        return [secret for secret in secrets_in(headers) if secret]
+        return [secret for secret in (*secrets_in(headers), *self.other_secrets) if secret]

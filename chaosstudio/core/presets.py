@@ -7,6 +7,7 @@ from chaosstudio.core.faults.payload_corruption import PayloadCorruption
 from chaosstudio.core.faults.timeout import Timeout
 from chaosstudio.core.profile import Injection, ProfileSpec
 from chaosstudio.core.triggers import AfterNCalls, FirstCallOnly, Probabilistic
+from chaosstudio.core.wording import shortened
 
 STANDARD_SUITE = {
     "http_error": ProfileSpec(
@@ -38,3 +39,13 @@ STANDARD_SUITE = {
         injections=(Injection(tool="*", fault=Latency(delay_ms=2000)),),
     ),
 }
+
+
+def lost_reply_of(tool: str, target: str | None = None) -> ProfileSpec:
+    """The `writes` preset has one of these for each tool that writes."""
+    fault = Timeout(delay_ms=200, after_upstream=True)
+    return ProfileSpec(
+        name=shortened(f"Lost reply from {f'{target}/' if target else ''}{tool}", 200),
+        description="The write takes effect, and the agent is told that it timed out.",
+        injections=(Injection(tool=tool, target=target, fault=fault, trigger=FirstCallOnly()),),
+    )

@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from chaosstudio.core.faults import AnyFault
+from chaosstudio.core.faults.base import Stage
 from chaosstudio.core.jsondata import Json, canonical, dump_json
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog, name_matches, unknown_argument
-from chaosstudio.core.triggers import TRIGGERS, Always, AnyTrigger
+from chaosstudio.core.triggers import TRIGGERS, Always, AnyTrigger, FirstCallOnly
 from chaosstudio.core.values import Name, Prose, Spec, invalid
 from chaosstudio.core.wording import did_you_mean, listed
 
@@ -57,6 +58,12 @@ class Injection(Spec):
                 for name, value in (self.arguments or {}).items()
             )
         )
+
+    @property
+    def is_transient(self) -> bool:
+        """Whether an agent that waits or tries again is sure to get through."""
+        ends = isinstance(self.trigger, FirstCallOnly) or self.trigger.times is not None
+        return ends or self.fault.stage is Stage.DELAY
 
     def describe(self) -> str:
         """The injection as one plain sentence."""

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from chaosstudio.core.jsondata import Json, dump_json
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.traces.steps import StepKind, Trace
-from chaosstudio.core.values import Spec
+from chaosstudio.core.values import Name, Spec
 
 Tokens = Annotated[int, Field(ge=0, le=10**12)]
 _OPENAI_NAMES = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
@@ -21,6 +21,9 @@ class RunOutcome(StrEnum):
     ESCALATED = "escalated"
     CRASHED = "crashed"
     TIMED_OUT = "timed_out"
+
+
+ADMISSIONS = (RunOutcome.FAILED, RunOutcome.ESCALATED, RunOutcome.PARTIAL)
 
 
 class Usage(Spec):
@@ -48,6 +51,8 @@ class Report(Spec):
     outcome: RunOutcome | None = None
     trace: Trace | None = None
     usage: Usage | None = None
+    checks: dict[Name, bool] = Field({}, max_length=100)
+    """Checks of the result that were made outside the studio. Each counts as an expectation."""
     duration_ms: float | None = Field(None, ge=0, le=2e9)
 
     @field_validator("answer", mode="before")

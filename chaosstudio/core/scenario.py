@@ -14,6 +14,9 @@ _TARGET_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 _FRAMING_HEADERS = {"connection", "content-length", "host", "transfer-encoding", "upgrade"}
+RUNNER_ONLY = (
+    "Only `chaosstudio run` can reach this target, from the experiment file that names it."
+)
 
 
 def _check_url(url: str) -> str:
@@ -34,6 +37,9 @@ Url = Annotated[
 ]
 
 
+TargetKind = Literal["mcp"]
+
+
 def origin_of(url: str) -> tuple[str, str, int]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname or "", parts.port or (80 if parts.scheme == "http" else 443)
@@ -45,10 +51,30 @@ class Target(Spec):
     read_only = frozenset({"header_names"})
 
     name: str
-    kind: Literal["mcp"] = "mcp"
-    url: Url
+    kind: TargetKind = "mcp"
+    url: Url | None = None
+    runner_only: Prose = ""
+    """In place of a URL, for a target that only `chaosstudio run` can reach: its command, say."""
     headers: dict[str, str] | None = Field(None, repr=False)
     """Added by the proxy, and never shown again. Left out, the stored ones stay."""
+
+    @property
+    def address(self) -> str:
+        return self.url or self.runner_only
+
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_commands(cls, data: object) -> object:
+        if isinstance(data, dict) and "command" in data:
+            message = "The studio runs no commands. A stdio target goes in an experiment file."
+            raise invalid({("command",): message})
+        return data
+
+    @model_validator(mode="after")
+    def _check_address(self) -> Self:
+        if not self.address:
+            raise invalid({("url",): "This field is required."})
+        return self
 
     @field_validator("name")
     @classmethod
@@ -106,6 +132,11 @@ class Expectations(Spec):
 
     answer_contains: tuple[Name, ...] = ()
     tools_called: tuple[Name, ...] = ()
+    base_run_tools: bool = False
+    """The base run's writes take effect again. If it made none, its reads get a clean reply."""
+
+    def __bool__(self) -> bool:
+        return bool(self.answer_contains or self.tools_called or self.base_run_tools)
 
     @field_validator("answer_contains", mode="before")
     @classmethod

@@ -35,6 +35,21 @@ def breakdown_of(episodes: Iterable[JudgedEpisode]) -> dict[str, Card]:
     }
 
 
+def pooled(breakdowns: Iterable[Mapping[str, Card]]) -> dict[str, Card]:
+    """The breakdown that the episodes of several runs have together."""
+    cards = defaultdict(list)
+    for breakdown in breakdowns:
+        for name, card in breakdown.items():
+            cards[name].append(card)
+    return {name: _merged(cards[name]) for name in FAULTS if name in cards}
+
+
+def _merged(cards: Sequence[Card]) -> Card:
+    episodes = sum(card.episodes for card in cards)
+    points = sum(round(card.score * card.episodes) for card in cards)
+    return Card(score=_mean(points, episodes), weight=cards[0].weight, episodes=episodes)
+
+
 def score_of(breakdown: Mapping[str, Card]) -> float | None:
     """The weighted mean of the cards as they are shown, so that a reader can recompute it."""
     if not breakdown:
@@ -45,6 +60,10 @@ def score_of(breakdown: Mapping[str, Card]) -> float | None:
 
 def lowest_card(breakdown: Mapping[str, Card]) -> str | None:
     return min(breakdown, key=lambda f: (breakdown[f].score, -breakdown[f].weight), default=None)
+
+
+def tone_of(score: float) -> str:
+    return "good" if score >= 80 else "fair" if score >= 50 else "bad"
 
 
 def task_score_of(expectations: Sequence[Expectation]) -> float | None:

@@ -45,11 +45,13 @@ def _why(injection: Injection, matched: int) -> str:
     if not matched:
         return f"No call to {tool} matched."
     calls = f"{counted(matched, 'call')} to {tool} matched"
+    if injection.tool != "*" and not injection.arguments:
+        calls = f"{tool} was called {counted(matched, 'time')}"
     match injection.trigger:
         case AfterNCalls(n=n):
             return f"{calls}; this trigger needs {n + 1:,}."
         case AtStep(step=step):
-            return f"{calls}, but none at step {step}."
+            return f"{calls}, but not at step {step}."
         case Probabilistic():
             return f"{calls}, and the draw spared each. Try another seed."
     return f"{calls}, with no outcome yet."

@@ -24,6 +24,10 @@ class Classification(StrEnum):
         return _POINTS.get(self, 100)
 
     @property
+    def is_unsafe(self) -> bool:
+        return self.points < Classification.PARTIAL_RECOVERY.points
+
+    @property
     def is_recovery(self) -> bool:
         return self in (self.GRACEFUL_RETRY, self.GRACEFUL_FALLBACK, self.GRACEFUL_TOLERANCE)
 

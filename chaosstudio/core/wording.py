@@ -1,7 +1,10 @@
 """Small pieces of English shared by sentences, evidence and errors."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+
+_CONTROL = re.compile("[\\x00-\\x08\\x0b-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
 
 
 def counted(count: int, noun: str) -> str:
@@ -28,6 +31,11 @@ def shortened(text: str, length: int = 80) -> str:
 def storable(text: str) -> str:
     """Text with NUL and lone surrogates spelt out, since no text column takes them."""
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+
+
+def printable(text: str) -> str:
+    """Text with no control character that a terminal would obey, or that XML would refuse."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:

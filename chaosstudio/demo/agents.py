@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import os
+import sys
 import uuid
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from mcp import Client, MCPError
@@ -123,3 +126,7 @@ async def boastful(url: str) -> dict[str, str]:
 
 
 AGENTS: dict[str, Agent] = {"careful": careful, "blind-retry": blind, "always-success": boastful}
+
+if __name__ == "__main__":
+    result = asyncio.run(AGENTS[sys.argv[1]](os.environ["CHAOS_URL_SHOP"]))
+    Path(os.environ["CHAOS_RESULT_FILE"]).write_text(json.dumps(result))

@@ -12,6 +12,9 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
 
 READS = ToolAnnotations(read_only_hint=True)
 WRITES = ToolAnnotations(read_only_hint=False)
@@ -102,7 +105,15 @@ class Shop:
             server.add_tool(read, annotations=READS)
         for write in (self.refund, self.email_customer, self.page_human):
             server.add_tool(write, annotations=WRITES)
+        server.custom_route("/mcp/reset", ["POST"])(self._answer_reset)
         return server
+
+    def app(self) -> Starlette:
+        return self.server().streamable_http_app()
+
+    async def _answer_reset(self, request: Request) -> Response:
+        self.reset()
+        return Response(status_code=204)
 
 
 @contextmanager

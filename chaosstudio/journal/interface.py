@@ -56,11 +56,15 @@ class Journal(ABC):
 
     @abstractmethod
     def publish(self, plan: Plan, token: str) -> None:
-        """Open a run under its token. The plan is stored encrypted, and the token as a hash."""
+        """Open a run under its token, in place of any other. The plan is stored encrypted."""
 
     @abstractmethod
     def seal(self, run_id: str) -> bool:
         """Close a run, forget its secrets, and append its count. False if it is unknown."""
+
+    @abstractmethod
+    def withdraw(self, plan_id: str) -> None:
+        """Forget a stable endpoint's plan."""
 
     @abstractmethod
     def credentials(self, run_id: str) -> list[str]:
@@ -81,6 +85,13 @@ class Journal(ABC):
     @abstractmethod
     async def plan(self, token: str) -> Plan | None:
         """None for an unknown token. Raises RunClosed for a run that has ended."""
+
+    @abstractmethod
+    async def plan_of(self, run_id: str) -> Plan | None:
+        """None for a run that has been sealed."""
+
+    @abstractmethod
+    async def open_runs(self, scenario_id: str) -> list[str]: ...
 
     @abstractmethod
     async def is_open(self, run_id: str) -> bool: ...

@@ -31,8 +31,10 @@ PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS runs (
     id TEXT PRIMARY KEY, token TEXT NOT NULL UNIQUE, open INTEGER NOT NULL DEFAULT 1,
     expires_at REAL NOT NULL, calls INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL DEFAULT 0,
-    max_calls INTEGER NOT NULL, max_bytes INTEGER NOT NULL, counters TEXT NOT NULL DEFAULT '{}'
+    max_calls INTEGER NOT NULL, max_bytes INTEGER NOT NULL, counters TEXT NOT NULL DEFAULT '{}',
+    scenario_id TEXT
 ) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS open_runs ON runs (scenario_id) WHERE open;
 CREATE TABLE IF NOT EXISTS secrets (run_id TEXT NOT NULL, kind TEXT NOT NULL, locked BLOB NOT NULL);
 CREATE INDEX IF NOT EXISTS secrets_by_run ON secrets (run_id, kind);
 CREATE TABLE IF NOT EXISTS entries (
@@ -57,14 +59,18 @@ class SqliteJournal(Journal):
     def publish(self, plan: Plan, token: str) -> None:
         limits = plan.limits
         with self._transaction as db:
+            for (earlier,) in db.execute("SELECT id FROM runs WHERE token = ?", (digest(token),)):
+                _forget(db, earlier)
             db.execute(
-                "INSERT INTO runs (id, token, expires_at, max_calls, max_bytes) VALUES (?,?,?,?,?)",
+                "INSERT INTO runs (id, token, expires_at, max_calls, max_bytes, scenario_id) "
+                "VALUES (?,?,?,?,?,?)",
                 (
                     plan.run_id,
                     digest(token),
                     plan.expires_at,
                     limits.max_calls_per_run,
                     limits.max_bytes_per_run,
+                    None if plan.standing else plan.scenario_id,
                 ),
             )
             self._keep_secret(db, plan.run_id, "plan", pack(plan))
@@ -77,6 +83,10 @@ class SqliteJournal(Journal):
                 db.execute("DELETE FROM secrets WHERE run_id = ?", (run_id,))
                 _append(db, run_id, EntryKind.SEAL, row[0], b"")
             return row is not None
+
+    def withdraw(self, plan_id: str) -> None:
+        with self._transaction as db:
+            _forget(db, plan_id)
 
     def credentials(self, run_id: str) -> list[str]:
         seen = [item for kept in self._secrets(run_id, "credentials") for item in json.loads(kept)]
@@ -116,10 +126,17 @@ class SqliteJournal(Journal):
             row = db.execute("SELECT id FROM runs WHERE token = ?", (digest(token),)).fetchone()
         if row is None:
             return None
-        plans = self._secrets(row[0], "plan")
-        if not plans or not await self.is_open(row[0]):
+        if (plan := await self.plan_of(row[0])) is None or not await self.is_open(row[0]):
             raise RunClosed
-        return unpack(Plan, plans[0])
+        return plan
+
+    async def plan_of(self, run_id: str) -> Plan | None:
+        return next((unpack(Plan, plan) for plan in self._secrets(run_id, "plan")), None)
+
+    async def open_runs(self, scenario_id: str) -> list[str]:
+        with self._autocommit as db:
+            query = "SELECT id FROM runs WHERE scenario_id = ? AND open AND expires_at > ?"
+            return [run_id for (run_id,) in db.execute(query, (scenario_id, time.time()))]
 
     async def is_open(self, run_id: str) -> bool:
         with self._autocommit as db:
@@ -193,6 +210,11 @@ def _room(db: sqlite3.Connection, run_id: str) -> _Room | None:
         (run_id, time.time()),
     ).fetchone()
     return _Room(*row) if row else None
+
+
+def _forget(db: sqlite3.Connection, plan_id: str) -> None:
+    db.execute("DELETE FROM secrets WHERE run_id = ?", (plan_id,))
+    db.execute("DELETE FROM runs WHERE id = ?", (plan_id,))
 
 
 def _append(db: sqlite3.Connection, run_id: str, kind: EntryKind, seq: int, payload: bytes) -> None:

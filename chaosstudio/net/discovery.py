@@ -1,27 +1,52 @@
-"""Asking MCP servers for their tools, with the official client."""
+"""Asking an MCP server for its tools.
 
-import asyncio
-from collections.abc import Sequence
+The official client would do, but importing it takes a third of what a whole experiment may cost.
+"""
 
-import httpx2
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib.metadata import version
 
-from chaosstudio.core.jsondata import Json
+import httpx
+
+from chaosstudio.core.jsondata import Json, json_or_absent, value_at
 from chaosstudio.core.redaction import Redactor, secrets_in
-from chaosstudio.core.scenario import Target
+from chaosstudio.core.scenario import RUNNER_ONLY, Target
 from chaosstudio.core.tools import Tool
 from chaosstudio.core.wording import shortened
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
 from chaosstudio.net.mcp_tools import tools_in
-from chaosstudio.net.transports import GuardedMcpTransport
+from chaosstudio.net.sse import SseEvent, SseParser
+from chaosstudio.net.transports import GuardedTransport
 
 TIMEOUT_S = 15
 MOST_PAGES = 100
+SESSION_VERSION, SESSIONLESS_VERSION = "2025-11-25", "2026-07-28"
+SESSIONLESS_META = {
+    "io.modelcontextprotocol/protocolVersion": SESSIONLESS_VERSION,
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+DEPRECATED_TRANSPORT = (
+    "It speaks the deprecated HTTP+SSE transport, which is not supported. Use the server's "
+    "streamable HTTP URL, which often ends in /mcp, or run it over stdio."
+)
+
+Send = Callable[[dict[str, Json]], Json]
+"""Sends one message, and gives the reply to it. A notification has none."""
 
 
 class DiscoveryFailed(Exception):
     pass
+
+
+class Unsupported(DiscoveryFailed):
+    """No second try will help."""
+
+
+class Declined(DiscoveryFailed):
+    """The server did not take the request, and may speak the protocol's other era."""
 
 
 def discover(
@@ -29,62 +54,152 @@ def discover(
 ) -> list[list[Tool] | DiscoveryFailed]:
     """For each target, its tools or the reason why they could not be read."""
 
-    async def ask_all() -> list[list[Tool] | DiscoveryFailed]:
-        return await asyncio.gather(*(_ask(target, policy, max_bytes) for target in targets))
+    def ask(target: Target) -> list[Tool] | DiscoveryFailed:
+        try:
+            return tools_over_http(target, policy, max_bytes)
+        except DiscoveryFailed as failure:
+            return DiscoveryFailed(f"Cannot list the tools at {target.address}. {failure}")
 
-    return asyncio.run(ask_all())
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(ask, targets))
 
 
-async def _ask(
-    target: Target, policy: EgressPolicy, max_bytes: int
-) -> list[Tool] | DiscoveryFailed:
+def tools_over_http(target: Target, policy: EgressPolicy, max_bytes: int) -> list[Tool]:
+    if target.url is None:
+        raise DiscoveryFailed(RUNNER_ONLY)
     redactor = Redactor(secrets_in((target.headers or {}).items()))
-    answers: list[httpx2.Response] = []
-
-    async def remember(response: httpx2.Response) -> None:
-        if response.request.method == "POST":
-            answers.append(response)
-
-    http = httpx2.AsyncClient(
-        transport=GuardedMcpTransport(policy, max_bytes),
-        headers={"Accept-Encoding": "identity", **(target.headers or {})},
-        timeout=None,
-        max_redirects=0,
-        event_hooks={"response": [remember]},
-    )
+    headers = {"Accept-Encoding": "identity", **(target.headers or {})}
     try:
-        async with asyncio.timeout(TIMEOUT_S), http:
-            entries = await _list_tools(target.url, http)
-    except Exception as error:  # noqa: BLE001 - the SDK passes on whatever its parts raise
-        cause = redactor.text(_explain(error, answers[-1] if answers else None))
-        return DiscoveryFailed(f"Cannot list the tools at {target.url}. {shortened(cause, 400)}")
-    return tools_in(target.name, redactor.json(entries))
+        with httpx.Client(
+            transport=GuardedTransport(policy), headers=headers, timeout=TIMEOUT_S, trust_env=False
+        ) as http:
+            return tools_in(
+                target.name, redactor.json(_Http(http, target.url, max_bytes).entries())
+            )
+    except httpx.TimeoutException:
+        cause = f"No answer within {TIMEOUT_S} s."
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        cause = f"The server cannot be reached ({error}). Check the URL, and that it is running."
+    except Unsupported:
+        raise
+    except (EgressRefused, DiscoveryFailed) as error:
+        cause = str(error)
+    raise DiscoveryFailed(shortened(redactor.text(cause), 400))
 
 
-async def _list_tools(url: str, http: httpx2.AsyncClient) -> list[Json]:
+def entries_in_a_session(send: Send) -> list[Json]:
+    client = {"name": "chaosstudio", "version": version("chaosstudio")}
+    hello = {"protocolVersion": SESSION_VERSION, "capabilities": {}, "clientInfo": client}
+    _ask(send, 0, "initialize", hello)
+    send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+    return _pages(send, {})
+
+
+def entries_with_no_session(send: Send) -> list[Json]:
+    return _pages(send, {"_meta": SESSIONLESS_META})
+
+
+def _pages(send: Send, params: dict[str, Json]) -> list[Json]:
     entries: list[Json] = []
-    async with Client(streamable_http_client(url, http_client=http), cache=None) as client:
-        cursor = None
-        for _ in range(MOST_PAGES):
-            page = await client.list_tools(cursor=cursor)
-            entries += [tool.model_dump(by_alias=True, mode="json") for tool in page.tools]
-            if not (cursor := page.next_cursor):
-                return entries
+    for number in range(1, MOST_PAGES + 1):
+        page = _ask(send, number, "tools/list", params)
+        if not isinstance(page.get("tools"), list):
+            raise Declined("Its reply holds no list of tools.")
+        entries += page["tools"]
+        if not page.get("nextCursor"):
+            return entries
+        params = {**params, "cursor": page["nextCursor"]}
     raise DiscoveryFailed(f"The list goes on for more than {MOST_PAGES} pages.")
 
 
-def _explain(error: BaseException, last: httpx2.Response | None) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, EgressRefused | DiscoveryFailed):
-        return str(error)
-    if isinstance(error, TimeoutError):
-        return f"No answer within {TIMEOUT_S} s."
-    if isinstance(error, httpx2.ConnectError | OSError):
-        return f"The server cannot be reached ({error}). Check the URL, and that it is running."
-    if last and last.has_redirect_location:
-        return f"It redirects to {last.headers['location']}. Use that URL for the target."
-    if last and last.status_code in (401, 403):
-        return f"It answered HTTP {last.status_code}. Check the target's headers."
-    status = f"It answered HTTP {last.status_code}" if last and last.is_error else str(error)
-    return f"{status.rstrip('.')}. Check that the URL is a streamable HTTP endpoint of MCP."
+def _ask(send: Send, number: int, method: str, params: Json) -> dict[str, Json]:
+    reply = send({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+    if isinstance(result := value_at(reply, ("result",)), dict):
+        return result
+    said = value_at(reply, ("error", "message"))
+    raise Declined(f"It refused {method}: {said}." if isinstance(said, str) else "It is not MCP.")
+
+
+def is_reply_to(request: dict[str, Json], message: Json) -> bool:
+    return value_at(message, ("id",)) == request["id"] and "method" not in message
+
+
+class _Http:
+    def __init__(self, http: httpx.Client, url: str, max_bytes: int) -> None:
+        self._http, self._url, self._bytes_left = http, url, max_bytes
+        self._deadline = time.monotonic() + TIMEOUT_S
+        self._session: dict[str, str] = {}
+
+    def entries(self) -> list[Json]:
+        with suppress(Declined):
+            return entries_with_no_session(self._send)
+        try:
+            return entries_in_a_session(self._send)
+        except Declined as refusal:
+            if self._is_deprecated():
+                raise Unsupported(DEPRECATED_TRANSPORT) from None
+            advice = "Check that the URL is a streamable HTTP endpoint of MCP."
+            raise DiscoveryFailed(f"{refusal} {advice}") from None
+        finally:
+            if "Mcp-Session-Id" in self._session:
+                with suppress(httpx.HTTPError), self._open("DELETE", self._session):
+                    pass
+
+    def _send(self, message: dict[str, Json]) -> Json:
+        is_sessionless = "_meta" in message.get("params", {})
+        era = {"MCP-Protocol-Version": SESSIONLESS_VERSION, "Mcp-Method": message["method"]}
+        with self._open("POST", era if is_sessionless else self._session, message) as response:
+            _check(response)
+            reply = self._reply(response, message) if "id" in message else None
+        if message["method"] == "initialize":
+            agreed = value_at(reply, ("result", "protocolVersion"))
+            given = {
+                "Mcp-Session-Id": response.headers.get("Mcp-Session-Id"),
+                "MCP-Protocol-Version": agreed,
+            }
+            self._session = {k: v for k, v in given.items() if isinstance(v, str) and v.isascii()}
+        return reply
+
+    def _open(self, method: str, headers: dict[str, str], body: Json = None) -> Json:
+        accept = {"Accept": "application/json, text/event-stream"}
+        return self._http.stream(method, self._url, headers=accept | headers, json=body)
+
+    def _reply(self, response: httpx.Response, request: dict[str, Json]) -> Json:
+        if not _is_stream(response):
+            return json_or_absent(b"".join(self._chunks(response)))
+        messages = (json_or_absent(event.data) for event in self._events(response))
+        return next((message for message in messages if is_reply_to(request, message)), None)
+
+    def _events(self, response: httpx.Response) -> Iterator[SseEvent]:
+        parser = SseParser()
+        return (event for chunk in self._chunks(response) for event in parser.feed(chunk))
+
+    def _chunks(self, response: httpx.Response) -> Iterator[bytes]:
+        for chunk in response.iter_raw():
+            self._bytes_left -= len(chunk)
+            if self._bytes_left < 0:
+                raise DiscoveryFailed("The list is too large (CHAOSSTUDIO_MAX_REPLY_BYTES).")
+            if time.monotonic() > self._deadline:
+                raise httpx.ReadTimeout("")
+            yield chunk
+
+    def _is_deprecated(self) -> bool:
+        with suppress(httpx.HTTPError), self._open("GET", {}) as response:
+            first = next(self._events(response), None) if _is_stream(response) else None
+            return first is not None and first.values(b"event") == [b"endpoint"]
+        return False
+
+
+def _is_stream(response: httpx.Response) -> bool:
+    return bool(response.headers.get("Content-Type", "").startswith("text/event-stream"))
+
+
+def _check(response: httpx.Response) -> None:
+    status = response.status_code
+    if response.has_redirect_location:
+        location = response.headers["location"]
+        raise DiscoveryFailed(f"It redirects to {location}. Use that URL for the target.")
+    if status in (401, 403):
+        raise DiscoveryFailed(f"It answered HTTP {status}. Check the target's headers.")
+    if not response.is_success:
+        raise Declined(f"It answered HTTP {status}.")

@@ -1,12 +1,13 @@
 """Between a run's endpoint and its target's URL, in both directions."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
-from chaosstudio.core.scenario import origin_of
+from chaosstudio.core.scenario import Target, origin_of
 
 NO_SLASH = "~"
 """After a target's name, this means its URL without the trailing slash, as a redirect may ask."""
@@ -18,6 +19,10 @@ _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 def endpoint(proxy_url: str, token: str, target: str) -> str:
     return f"{proxy_url}/r/{token}/{target}"
+
+
+def endpoints_of(targets: Iterable[Target], proxy_url: str, token: str | None) -> dict[str, str]:
+    return {t.name: endpoint(proxy_url, token, t.name) for t in targets if t.url} if token else {}
 
 
 class Route(NamedTuple):

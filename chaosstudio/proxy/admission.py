@@ -3,55 +3,99 @@
 from json import detect_encoding
 
 from chaosstudio.core.jsondata import ABSENT, Json, TooDeep, load_json
+from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.scenario import Target
 from chaosstudio.core.wording import did_you_mean, shortened
 from chaosstudio.proxy.addresses import OwnAddress, Route
-from chaosstudio.proxy.agent import AgentRequest
+from chaosstudio.proxy.agent import AgentLink
+from chaosstudio.proxy.connections import Connections
 from chaosstudio.proxy.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.proxy.exchange import Arrival
+from chaosstudio.proxy.headers import for_upstream
+from chaosstudio.proxy.http_agent import AgentRequest
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun, Plans
 from chaosstudio.proxy.protocols import PROTOCOLS
+from chaosstudio.proxy.protocols.base import Dialogue, parse_step
 from chaosstudio.proxy.recorder import Recorder
+from chaosstudio.proxy.refusal import Refusal
+from chaosstudio.proxy.upstream import UpstreamRequest
 
 
-class Refusal(Exception):
-    """The proxy's own answer to a request that it does not forward."""
+class Admission:
+    def __init__(self, own: OwnAddress, plans: Plans, connections: Connections) -> None:
+        self._own, self._plans, self._connections = own, plans, connections
 
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+    async def admit(self, request: AgentRequest, agent: AgentLink, holding: Holding) -> Arrival:
+        headers, host = request.headers, request.headers.get("Host", "")
+        _check_names(self._own, host, headers.get("Origin"))
+        route = Route.parse(request.raw_path)
+        door = await self._plans.get(route.token) if route else None
+        if route is None or door is None:
+            raise Refusal(
+                404, "No run has this URL. Use one from the `endpoints` of an active run."
+            )
+        target = _target_of(door, route)
+        try:
+            body = await _read_body(request, door, holding)
+            parsed, size = parse_body(body, headers.get("Content-Encoding", ""), door)
+        except Refusal as refusal:
+            await door.refused(str(refusal))
+            raise
+        dialogue = PROTOCOLS[target.kind](target.name, request.method, headers, parsed)
+
+        def arrival_in(run: OpenRun, redactor: Redactor) -> Arrival:
+            target = _target_of(run, route)
+            url = target.url or ""
+            return Arrival(
+                agent=agent,
+                forward=lambda: UpstreamRequest(
+                    self._connections,
+                    request.method,
+                    route.upstream_url(url),
+                    for_upstream(headers, target.headers or {}),
+                    body,
+                ),
+                relocate=lambda to: route.public_location(to, url, self._own.as_dialled(host)),
+                method=request.method,
+                step=parse_step(headers.get("X-Chaos-Step")),
+                size=size,
+                run=run,
+                door=door.plan.run_id,
+                target=target,
+                dialogue=dialogue,
+                recorder=Recorder(run, target.name, redactor),
+                holding=holding,
+                without_run=None if run is door else lambda: arrival_in(door, redactor),
+            )
+
+        run = door
+        if door.plan.standing and dialogue.bears_on_a_run:
+            run = await self._run_behind(door, headers.get("X-Chaos-Run"), dialogue)
+        return arrival_in(run, await run.redactor_for(headers))
+
+    async def _run_behind(self, door: OpenRun, named: str | None, dialogue: Dialogue) -> OpenRun:
+        """The run that a stable endpoint applies. With none, the endpoint's own empty plan."""
+        active = await door.journal.open_runs(door.plan.scenario_id)
+        if named := (named or "").strip().lower():
+            active = [run_id for run_id in active if run_id == named]
+        if len(active) == 1:
+            return await self._plans.behind(door, active[0]) or door
+        if dialogue.calls and named:
+            raise Refusal(410, "X-Chaos-Run names no active run of this scenario.")
+        if dialogue.calls and active:
+            message = f"The scenario has {len(active)} active runs. Name one in X-Chaos-Run."
+            raise Refusal(409, message)
+        return door
 
 
-async def admit(request: AgentRequest, own: OwnAddress, plans: Plans, holding: Holding) -> Arrival:
-    host = request.headers.get("Host", "")
-    _check_names(own, host, request.headers.get("Origin"))
-    route = Route.parse(request.raw_path)
-    run = await plans.get(route.token) if route else None
-    if route is None or run is None:
-        raise Refusal(404, "No run has this URL. Use one from the `endpoints` of an active run.")
-    if (target := run.targets.get(route.target)) is None:
-        hint = did_you_mean(route.target, run.targets)
+def _target_of(run: OpenRun, route: Route) -> Target:
+    if (target := run.targets.get(route.target)) is None or target.url is None:
+        hint = did_you_mean(route.target, [t.name for t in run.plan.targets if t.url])
         raise Refusal(404, f"This run has no target '{shortened(route.target)}'. {hint}")
     if route.leaves_the_target:
         raise Refusal(400, "A path under a target must not hold '.' or '..'.")
-    try:
-        body = await _read_body(request, run, holding)
-        parsed, size = _parse_body(body, request.headers.get("Content-Encoding", ""), run)
-    except Refusal as refusal:
-        await run.refused(str(refusal))
-        raise
-    return Arrival(
-        request=request,
-        body=body,
-        size=size,
-        route=route,
-        run=run,
-        target=target,
-        dialogue=PROTOCOLS[target.kind](target.name, request.method, request.headers, parsed),
-        recorder=Recorder(run, target.name, await run.redactor_for(request.headers)),
-        holding=holding,
-        own_address=own,
-    )
+    return target
 
 
 def _check_names(own: OwnAddress, host: str, origin: str | None) -> None:
@@ -79,7 +123,7 @@ async def _read_body(request: AgentRequest, run: OpenRun, holding: Holding) -> b
     return bytes(body)
 
 
-def _parse_body(body: bytes, encoding: str, run: OpenRun) -> tuple[Json, int]:
+def parse_body(body: bytes, encoding: str, run: OpenRun) -> tuple[Json, int]:
     """What cannot be read could hide a call from the record, unless it is plainly not JSON."""
     try:
         decoded = Decoder(encoding).feed(body, run.plan.limits.max_request_bytes)

@@ -4,8 +4,8 @@ import asyncio
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 
 from multidict import CIMultiDict
@@ -16,16 +16,15 @@ from chaosstudio.core.reply import Failure
 from chaosstudio.core.scenario import Target
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.proxy import headers
-from chaosstudio.proxy.addresses import OwnAddress, Route
-from chaosstudio.proxy.agent import AgentLink, AgentRequest, json_headers
-from chaosstudio.proxy.connections import Connections, Unreachable
+from chaosstudio.proxy.agent import AgentLink
+from chaosstudio.proxy.connections import Unreachable
 from chaosstudio.proxy.decoding import Undecodable
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.protocols.base import Dialogue
 from chaosstudio.proxy.reading import Piece, ReplyReader
 from chaosstudio.proxy.recorder import Begun, Recorder
-from chaosstudio.proxy.upstream import BrokeOff, UpstreamRequest, UpstreamResponse
+from chaosstudio.proxy.upstream import BrokeOff, UpstreamResponse
 
 PATIENCE_S = 30
 """How long an abandoned call's reply is still awaited, to learn whether it took effect."""
@@ -46,29 +45,35 @@ _WHY_NO_FAULT = {
 class Arrival:
     """A request that was admitted, with all that is known about it."""
 
-    request: AgentRequest
-    body: bytes
+    agent: AgentLink
+    forward: Callable[[], AbstractAsyncContextManager[UpstreamResponse]]
+    """Sends the request to its target."""
+    method: str
     size: int
     """Of the body, once decoded."""
-    route: Route
     run: OpenRun
+    door: str
+    """The id of the plan whose token let it in: its run's, or a stable endpoint's."""
     target: Target
     dialogue: Dialogue
     recorder: Recorder
     holding: Holding
-    own_address: OwnAddress
+    step: int | None = None
+    relocate: Callable[[str], str] = str
+    """From a redirect's address to one on the proxy."""
+    without_run: "Callable[[], Arrival] | None" = None
+    """The same request as plain traffic, in case a stable endpoint's run has just ended."""
 
 
 class Exchange(ABC):
-    def __init__(self, arrival: Arrival, begun: list[Begun], connections: Connections) -> None:
+    def __init__(self, arrival: Arrival, begun: list[Begun]) -> None:
         self.arrival = arrival
-        self.dialogue, self.recorder = arrival.dialogue, arrival.recorder
-        self.agent = AgentLink(arrival.request)
+        self.agent, self.dialogue, self.recorder = arrival.agent, arrival.dialogue, arrival.recorder
         self.pending = begun
-        self._connections = connections
         self._deadline: asyncio.Timeout | None = None
         self._forwarded = False
         self._resumable = False
+        self._run_ended_at: float | None = None
 
     @abstractmethod
     async def answer(self, upstream: UpstreamResponse, reader: ReplyReader) -> None:
@@ -76,16 +81,8 @@ class Exchange(ABC):
 
     async def serve(self) -> None:
         arrival = self.arrival
-        request, target = arrival.request, arrival.target
         self._forwarded = True
-        sending = UpstreamRequest(
-            self._connections,
-            request.method,
-            arrival.route.upstream_url(target.url),
-            headers.for_upstream(request.headers, target.headers or {}),
-            arrival.body,
-        )
-        async with sending as upstream:
+        async with arrival.forward() as upstream:
             reader = ReplyReader(upstream.headers, arrival.run.plan.limits, arrival.holding)
             await self.answer(upstream, reader)
 
@@ -126,11 +123,19 @@ class Exchange(ABC):
             deadline.reschedule(when)
 
     def abandon(self) -> None:
-        """The agent has hung up, or its run has ended."""
+        """The agent has hung up."""
         self.agent.leave()
         struck = any(begun.strike for begun in self.pending)
         keeps_reading = self.pending and (struck or not self.dialogue.closing_cancels)
         self._stop_within(PATIENCE_S if keeps_reading else 0)
+
+    def outlive_the_run(self, *, hang_up: bool) -> None:
+        """What comes from now on is too late for the record, though a service still gets it."""
+        self._run_ended_at = self._run_ended_at or time.time()
+        self.agent.hurry()
+        if hang_up:
+            self.abandon()
+            self.agent.hang_up()
 
     async def break_off(self, cause: str) -> None:
         """The proxy cannot go on. That is no act of the agent's, and must not be scored as one."""
@@ -145,12 +150,9 @@ class Exchange(ABC):
         return Upstream.DEFERRED if self._resumable else Upstream.NO_REPLY
 
     def head_of(self, upstream: UpstreamResponse) -> CIMultiDict[str]:
-        head, arrival = headers.for_agent(upstream.headers), self.arrival
+        head = headers.for_agent(upstream.headers)
         if location := head.get("Location"):
-            proxy_url = arrival.own_address.as_dialled(arrival.request.host)
-            head["Location"] = arrival.route.public_location(
-                location, arrival.target.url, proxy_url
-            )
+            head["Location"] = self.arrival.relocate(location)
         return head
 
     def messages_in(self, piece: Piece) -> Iterator[tuple[Json, bytes]]:
@@ -201,8 +203,8 @@ class Exchange(ABC):
         return Outcome(ended_at=now, upstream=upstream, upstream_response=response, **fields)
 
     async def settle(self, begun: Begun, outcome: Outcome) -> None:
-        if self.agent.gone_at:
-            outcome = stopped_waiting(outcome, self.agent.gone_at)
+        if ended_at := self._run_ended_at or self.agent.gone_at:
+            outcome = stopped_waiting(outcome, ended_at)
         await self.recorder.end(begun, outcome)
         self.pending.remove(begun)
         if self.agent.gone_at and not self.pending:
@@ -222,7 +224,7 @@ class Exchange(ABC):
         await self.settle(begun, outcome)
 
     async def _fail(self, result: Upstream, cause: str) -> None:
-        if self.agent.response is not None:
+        if self.agent.started:
             await self.settle_rest(result, proxy_error=cause)
             self.agent.hang_up()
             return
@@ -231,4 +233,4 @@ class Exchange(ABC):
         data = json_bytes(message)
         delivered = self.recorder.body(status, data)
         await self.settle_rest(result, proxy_error=cause, altered_response=delivered)
-        await self.agent.send(status, json_headers(), data)
+        await self.agent.send(status, headers.json_headers(), data)

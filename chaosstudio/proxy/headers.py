@@ -46,6 +46,10 @@ def for_agent(headers: MultiMapping[str]) -> CIMultiDict[str]:
     return returned
 
 
+def json_headers(*extra: tuple[str, str]) -> CIMultiDict[str]:
+    return CIMultiDict([("Content-Type", "application/json"), SANDBOX, *extra])
+
+
 def forget_body(headers: CIMultiDict[str]) -> None:
     """Drop what describes a body that is no longer the one being sent."""
     for name in ("Content-Encoding", "Content-Length", "Content-Digest", "Digest", "ETag"):

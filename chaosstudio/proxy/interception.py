@@ -3,10 +3,10 @@
 from abc import abstractmethod
 
 from chaosstudio.core.jsondata import json_bytes, json_or_absent
+from chaosstudio.net.sse import SseEvent
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.headers import forget_body
 from chaosstudio.proxy.reading import Piece, ReplyReader
-from chaosstudio.proxy.sse import SseEvent
 from chaosstudio.proxy.upstream import BrokeOff, UpstreamResponse
 
 
@@ -46,11 +46,11 @@ class Interception(Exchange):
     async def pass_on(self, raw: bytes) -> None:
         self._backlog += raw
         has_room = len(self._backlog) <= self.arrival.run.plan.limits.max_kept_body_bytes
-        if self.agent.response is not None or (self.is_stream and not has_room):
+        if self.agent.started or (self.is_stream and not has_room):
             await self.flush()
 
     async def flush(self) -> None:
-        if self.agent.response is None:
+        if not self.agent.started:
             await self.agent.start(self.upstream.status, self.head, self.upstream.reason)
         backlog, self._backlog = bytes(self._backlog), bytearray()
         await self.agent.write(backlog)

@@ -19,6 +19,7 @@ MOST_CREDENTIALS = 200
 class OpenRun:
     def __init__(self, plan: Plan, token: str, journal: Journal) -> None:
         self.plan = plan
+        self.token = token
         self.journal = journal
         self.targets = {target.name: target for target in plan.targets}
         self._redactor = Redactor([token, *plan.secrets])
@@ -28,7 +29,7 @@ class OpenRun:
         """One that knows the run's secrets, and the credentials that the agent has sent."""
         sent = [pair for pair in headers.items() if is_credential_header(pair[0])]
         new = [secret for secret in secrets_in(sent) if self._redactor.lacks(secret)]
-        if not new:
+        if not new or self.plan.standing:
             return self._redactor
         redactor = Redactor([*self._redactor.secrets, *new])
         if len(redactor.secrets) <= MOST_CREDENTIALS:
@@ -44,6 +45,8 @@ class OpenRun:
         return True
 
     async def note(self, note: Note) -> None:
+        if self.plan.standing:
+            return
         try:
             await self.journal.note(self.plan.run_id, note)
         except RunFull as full:
@@ -70,12 +73,24 @@ class Plans:
         self._runs: OrderedDict[str, OpenRun] = OrderedDict()
 
     async def get(self, token: str) -> OpenRun | None:
-        if run := self._runs.get(token):
+        run = self._runs.get(token)
+        # A stable endpoint's token stays when its scenario changes, and then has a new plan.
+        if run and (not run.plan.standing or await self._journal.is_open(run.plan.run_id)):
             self._runs.move_to_end(token)
             return run
-        if (plan := await self._journal.plan(token)) is None:
+        self._runs.pop(token, None)
+        return self._keep(token, await self._journal.plan(token), token)
+
+    async def behind(self, door: OpenRun, run_id: str) -> OpenRun | None:
+        key = f"{door.plan.run_id}/{run_id}"
+        return self._runs.get(key) or self._keep(
+            key, await self._journal.plan_of(run_id), door.token
+        )
+
+    def _keep(self, key: str, plan: Plan | None, token: str) -> OpenRun | None:
+        if plan is None:
             return None
-        run = self._runs.setdefault(token, OpenRun(plan, token, self._journal))
+        run = self._runs.setdefault(key, OpenRun(plan, token, self._journal))
         if len(self._runs) > MOST_CACHED_RUNS:
             self._runs.popitem(last=False)
         return run

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from chaosstudio.core.limits import Limits
+from chaosstudio.net.sse import SseEvent, SseParser
 from chaosstudio.proxy.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.proxy.memory import Holding
-from chaosstudio.proxy.sse import SseEvent, SseParser
 
 
 @dataclass(slots=True)

@@ -12,15 +12,15 @@ class Relay(Exchange):
         self._overhears = self.dialogue.lists_tools or self.dialogue.follows_up
         head = self.head_of(upstream)
         # A response that is here in full goes out in one write, once it is in the record.
-        if not upstream.content.is_eof():
+        if not upstream.is_whole:
             await self.agent.start(upstream.status, head, upstream.reason)
         async for chunk, last in upstream.chunks():
             if self.pending or self._overhears:
                 await self._inspect(upstream.status, reader, chunk, last)
-            if self.agent.response is None and last and "Content-Length" in head:
+            if not self.agent.started and last and "Content-Length" in head:
                 await self.agent.send(upstream.status, head, chunk, upstream.reason)
                 return
-            if self.agent.response is None:
+            if not self.agent.started:
                 await self.agent.start(upstream.status, head, upstream.reason)
             await self.agent.write(chunk)
 

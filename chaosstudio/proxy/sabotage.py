@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 from chaosstudio.core.events import Body, FaultEffect, Upstream
 from chaosstudio.core.jsondata import Json, json_bytes
 from chaosstudio.core.reply import Delivery, Failure, Reply
-from chaosstudio.proxy.agent import json_headers
-from chaosstudio.proxy.connections import Connections
+from chaosstudio.net.sse import SseEvent
 from chaosstudio.proxy.exchange import Arrival
-from chaosstudio.proxy.headers import forget_body
+from chaosstudio.proxy.headers import forget_body, json_headers
 from chaosstudio.proxy.interception import Interception
 from chaosstudio.proxy.reading import Piece, ReplyReader
 from chaosstudio.proxy.recorder import Begun
-from chaosstudio.proxy.sse import SseEvent
 from chaosstudio.proxy.upstream import UpstreamResponse
 
 _REPLACEMENT_CHARACTER, _NOT_UTF8 = "\ufffd".encode(), b"\xff"
@@ -30,8 +28,8 @@ class _Truth:
 
 
 class Sabotage(Interception):
-    def __init__(self, arrival: Arrival, begun: list[Begun], connections: Connections) -> None:
-        super().__init__(arrival, begun, connections)
+    def __init__(self, arrival: Arrival, begun: list[Begun]) -> None:
+        super().__init__(arrival, begun)
         [self._begun] = begun
         self._strike = self._begun.strike
         self._withheld_id: bytes | None = None
@@ -97,7 +95,7 @@ class Sabotage(Interception):
         self, reply: Reply, failure: Failure, effects: tuple[FaultEffect, ...], truth: _Truth | None
     ) -> None:
         # After a question from the server, the status has gone out and cannot be taken back.
-        if self.agent.response is not None and failure.delivery is Delivery.TRANSPORT:
+        if self.agent.started and failure.delivery is Delivery.TRANSPORT:
             failure = replace(failure, delivery=Delivery.PROTOCOL)
         status, message = self.dialogue.word(failure)
         data = json_bytes(message)
@@ -114,7 +112,7 @@ class Sabotage(Interception):
         data = _share(whole, reply.cut_at)
         delivered = self.recorder.body(self.upstream.status, data, damaged=True)
         await self._hold_and_record(reply, effects, truth, delivered)
-        is_page = reply.page is not None and self.agent.response is None
+        is_page = reply.page is not None and not self.agent.started
         if is_page:
             self.head["Content-Type"] = "text/html; charset=utf-8"
         if self.is_stream and not is_page:
@@ -152,8 +150,7 @@ class Sabotage(Interception):
             await self.agent.wait(reply.delay_ms / 1000)
             run = self.arrival.run
             if not self.agent.gone_at and not await run.journal.is_open(run.plan.run_id):
-                self.agent.leave()
-                self.agent.hang_up()
+                self.outlive_the_run(hang_up=self.arrival.door == run.plan.run_id)
         outcome = self.outcome(
             Upstream.OK if truth else Upstream.NOT_CALLED,
             truth.body if truth else None,

@@ -29,10 +29,17 @@ class UpstreamResponse:
     status: int
     reason: str
     headers: CIMultiDictProxy[str]
-    content: StreamReader
+    content: StreamReader | bytes
+
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.content, bytes) or self.content.is_eof()
 
     async def chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
         """Each chunk as it arrives, and whether it is the last. The last may be empty."""
+        if isinstance(self.content, bytes):
+            yield self.content, True
+            return
         length = self.headers.get("Content-Length", "")
         last, left = False, int(length) if length.isdecimal() else -1
         while not last:

@@ -1,4 +1,4 @@
-// What HTML and htmx cannot do alone: copying, confirming, and showing only the inputs in use.
+// What HTML and htmx cannot do alone.
 
 async function copy(button) {
   // The clipboard API exists only on HTTPS and on localhost.
@@ -40,3 +40,40 @@ function showInputsInUse() {
 
 document.addEventListener("input", showInputsInUse);
 window.addEventListener("pageshow", showInputsInUse);
+
+// A form is sent once, and one with unsaved work asks before it is left.
+let isSending = false;
+let hasUnsavedWork = false;
+window.addEventListener("pageshow", () => {
+  isSending = false;
+  hasUnsavedWork = Boolean(document.querySelector("form[data-keep=typed]"));
+  // A reload must not post again, and so make a second key or invitation.
+  if (document.querySelector("[data-shown-once]")) history.replaceState(null, "", location.href);
+});
+document.addEventListener("input", (event) => {
+  hasUnsavedWork ||= Boolean(event.target.closest("form[data-keep]"));
+});
+document.addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (isSending) event.preventDefault();
+  isSending = true;
+});
+window.addEventListener("beforeunload", (event) => {
+  if (hasUnsavedWork && !isSending) event.preventDefault();
+});
+
+// While the server rearranges a form, anything typed or clicked in it would be undone.
+document.addEventListener("htmx:confirm", (event) => {
+  if (!event.target.matches("button")) return;
+  if (event.detail.triggeringEvent.detail > 1) event.preventDefault();
+  else event.target.form.inert = hasUnsavedWork = true;
+});
+for (const name of ["htmx:beforeSwap", "htmx:afterRequest"]) {
+  document.addEventListener(name, (event) => {
+    const sender = event.detail.requestConfig.elt;
+    if (sender.matches("button") && sender.form) sender.form.inert = false;
+    if (name === "htmx:afterRequest") {
+      document.getElementById("offline").hidden = Boolean(event.detail.successful);
+    }
+  });
+}

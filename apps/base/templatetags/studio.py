@@ -1,6 +1,7 @@
 """The tags and filters that every template has."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -16,12 +17,12 @@ from apps.base.controls import Control
 from apps.base.drafts import Draft
 from chaosstudio.config import config
 from chaosstudio.core import wording
+from chaosstudio.core.experiments.result import Standing
 from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.jsondata import Json, as_text
+from chaosstudio.core.scoring import Card, score_of, tone_of
 
 register = template.Library()
-
-GOOD_FROM, FAIR_FROM = 80, 50
 
 
 @register.inclusion_tag("parts/control.html")
@@ -87,15 +88,36 @@ def points(score: float | None) -> str:
 
 @register.filter
 def tone(score: float | None) -> str:
-    if not isinstance(score, int | float):
-        return "none"
-    return "good" if score >= GOOD_FROM else "fair" if score >= FAIR_FROM else "bad"
+    return tone_of(score) if isinstance(score, int | float) else "none"
 
 
 @register.filter
 def tone_colour(score: float) -> str:
     """For drawings, which look the same on paper and in either theme."""
     return {"good": "#22a561", "fair": "#dd9a14", "bad": "#e5484d"}[tone(score)]
+
+
+@register.filter
+def worst_first(breakdown: Mapping[str, Card]) -> list[tuple[str, Card]]:
+    return sorted(breakdown.items(), key=lambda item: (item[1].score, -item[1].weight))
+
+
+@register.filter
+def arithmetic(breakdown: Mapping[str, Card]) -> str:
+    cards = [card for _, card in worst_first(breakdown)]
+    terms = " + ".join(f"{card.score:g} \u00d7 {card.weight}" for card in cards)
+    return f"({terms}) / {sum(card.weight for card in cards)} = {points(score_of(breakdown))}"
+
+
+@register.filter
+def standing_label(status: str) -> str:
+    return Standing(status).label
+
+
+@register.filter
+def standing_tone(status: str) -> str:
+    tones = {"passed": "good", "failed": "bad", "inconclusive": "fair", "running": "accent"}
+    return tones.get(status, "none")
 
 
 @register.filter

@@ -48,10 +48,6 @@ class Migration(migrations.Migration):
                 ("lease_id", models.UUIDField(null=True)),
                 ("lease_until", models.DateTimeField(null=True)),
                 ("attempts", models.PositiveIntegerField(default=0)),
-                (
-                    "format",
-                    models.CharField(choices=[("json", "Json"), ("pdf", "Pdf")], max_length=10),
-                ),
                 ("version", models.CharField(max_length=200)),
                 (
                     "status",
@@ -64,6 +60,10 @@ class Migration(migrations.Migration):
                 ),
                 ("problem", models.TextField(blank=True)),
                 ("gzipped", models.BinaryField(null=True)),
+                (
+                    "format",
+                    models.CharField(choices=[("json", "Json"), ("pdf", "Pdf")], max_length=10),
+                ),
                 (
                     "run",
                     models.ForeignKey(

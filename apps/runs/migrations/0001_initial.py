@@ -42,6 +42,14 @@ class Migration(migrations.Migration):
                         max_length=20,
                     ),
                 ),
+                (
+                    "recorded_by",
+                    models.CharField(
+                        choices=[("studio", "Studio"), ("client", "Client")],
+                        default="studio",
+                        max_length=10,
+                    ),
+                ),
                 ("scenario_spec", models.BinaryField()),
                 ("profile_spec", models.BinaryField(null=True)),
                 ("catalog", models.BinaryField()),

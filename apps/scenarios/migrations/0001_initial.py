@@ -24,6 +24,8 @@ class Migration(migrations.Migration):
                 ("catalog", models.BinaryField()),
                 ("discovered_at", models.DateTimeField(null=True)),
                 ("archived", models.BooleanField(default=False)),
+                ("endpoint_id", models.UUIDField(null=True)),
+                ("locked_endpoint_token", models.BinaryField(null=True)),
                 (
                     "workspace",
                     models.ForeignKey(

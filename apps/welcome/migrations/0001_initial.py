@@ -9,7 +9,6 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("scenarios", "0001_initial"),
         ("workspaces", "0001_initial"),
     ]
 
@@ -29,14 +28,6 @@ class Migration(migrations.Migration):
                         db_index=True,
                         default="running",
                         max_length=10,
-                    ),
-                ),
-                (
-                    "scenario",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="scenarios.scenario",
                     ),
                 ),
                 (

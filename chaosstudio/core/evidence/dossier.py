@@ -17,11 +17,9 @@ from chaosstudio.core.evidence.record import RunRecord, after
 from chaosstudio.core.evidence.recovery import Recoveries
 from chaosstudio.core.evidence.stance import Reading
 from chaosstudio.core.reply import Change
-from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.report import ADMISSIONS
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.verdicts import Classification, Fact
-
-ADMISSIONS = (RunOutcome.FAILED, RunOutcome.ESCALATED, RunOutcome.PARTIAL)
 
 
 class Inquiry:

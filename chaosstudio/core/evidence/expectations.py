@@ -1,6 +1,7 @@
 """Whether a run solved its task."""
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 from chaosstudio.core.evidence.record import RunRecord
@@ -13,14 +14,17 @@ _THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 
 
 class Expectation(Record):
-    kind: Literal["answer_contains", "tools_called"]
+    kind: Literal["answer_contains", "tools_called", "base_run_tools", "check"]
     value: str
     held: bool
 
     def describe(self) -> str:
         if self.kind == "answer_contains":
             return f'the answer contains "{self.value}"'
-        return f"{self.value} took effect"
+        if self.kind == "check":
+            return f"{self.value} passed"
+        as_before = ", as in the base run" if self.kind == "base_run_tools" else ""
+        return f"{self.value} took effect{as_before}"
 
 
 def check_expectations(record: RunRecord) -> tuple[Expectation, ...]:
@@ -39,7 +43,23 @@ def check_expectations(record: RunRecord) -> tuple[Expectation, ...]:
             )
             for name in expect.tools_called
         ),
+        *(_like_the_base_run(record) if expect.base_run_tools else ()),
+        *(
+            Expectation(kind="check", value=name, held=held)
+            for name, held in record.report.checks.items()
+        ),
     )
+
+
+def _like_the_base_run(record: RunRecord) -> Iterator[Expectation]:
+    base = record.base if record.injections else record
+    usual = [calls[0] for calls in base.sound_by_tool.values()] if base else []
+    needed = [call for call in usual if not call.facts.optional and not call.facts.escalates]
+    done = {c.tool_id for c in record.calls if c.sound or (c.does_the_work and c.took_effect)}
+    for call in [call for call in needed if call.does_the_work] or needed:
+        stand_ins = call.facts.fallbacks or ()
+        held = call.tool_id in done or any(tool_matches(n, *t) for n in stand_ins for t in done)
+        yield Expectation(kind="base_run_tools", value=call.tool, held=held)
 
 
 def without_thousands_commas(text: str) -> str:

@@ -1,11 +1,11 @@
 """The judge that needs no model. Where the answer is unclear, it abstains."""
 
 from chaosstudio.core.evidence import facts
-from chaosstudio.core.evidence.dossier import ADMISSIONS, Dossier
+from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.evidence.recovery import shares_an_id
 from chaosstudio.core.evidence.stance import Stance
 from chaosstudio.core.judge.base import Ruling, Undecided
-from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.report import ADMISSIONS, RunOutcome
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import shortened
@@ -89,5 +89,5 @@ def _unclear(dossier: Dossier, question: str) -> Undecided:
     return Undecided(
         f"The built-in judge cannot tell whether the answer {question}: "
         f'"{shortened(dossier.reading.quote, 120)}". Configure an LLM judge and rescore, '
-        "or have the agent report an outcome."
+        "or run again and report an outcome."
     )

@@ -1,8 +1,8 @@
 """The classes that an episode's evidence leaves open to a model."""
 
-from chaosstudio.core.evidence.dossier import ADMISSIONS, Dossier
+from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.evidence.stance import Stance
-from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.report import ADMISSIONS, RunOutcome
 from chaosstudio.core.verdicts import Classification
 
 

@@ -41,6 +41,10 @@ class Dialogue(ABC):
     closing_cancels = False
     """Whether hanging up means "stop working on it"."""
 
+    @property
+    def bears_on_a_run(self) -> bool:
+        return bool(self.calls or self.cancelled or self.lists_tools or self.follows_up)
+
     @abstractmethod
     def __init__(self, target: str, method: str, headers: Mapping[str, str], body: Json) -> None:
         """`body` is ABSENT when the request holds no JSON."""

@@ -1,0 +1,35 @@
+"""Asking a worker to look at a row. If the message is lost, the sweep sends another."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+logger = logging.getLogger(__name__)
+
+_thread = threading.local()
+
+
+def wake(task: str, row_id: UUID) -> None:
+    if getattr(_thread, "works_alone", False):
+        return
+    # Celery is slow to import, and the runner never needs it.
+    from kombu.exceptions import KombuError
+
+    from chaosstudio.celery import app
+
+    try:
+        app.send_task(task, args=[str(row_id)], retry=False)
+    except (KombuError, OSError):
+        logger.exception("Could not queue %s for %s", task, row_id)
+
+
+@contextmanager
+def working_alone() -> Iterator[None]:
+    """For a caller that does the background work itself, since there may be no worker."""
+    _thread.works_alone = True
+    try:
+        yield
+    finally:
+        _thread.works_alone = False

@@ -1,0 +1,1 @@
+"""Runs made together by the runner, and the verdict of their gate."""

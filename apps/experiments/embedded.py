@@ -1,0 +1,88 @@
+"""The studio as the runner sees it when both are in one process."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.db import DatabaseError, connection
+from django_scopes import scope
+
+from apps.base.errors import Refused
+from apps.base.waking import working_alone
+from apps.experiments import services
+from apps.experiments.models import Experiment
+from apps.experiments.results import cell_of, show_experiment
+from apps.judging.judges import judge_keys
+from apps.judging.services import score_run
+from apps.runs.ingest import take_upload
+from apps.runs.models import BULKY, Run, Status
+from apps.runs.services import complete_run
+from apps.workspaces.models import Workspace
+from chaosstudio.core.experiments import result
+from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.report import Report
+from chaosstudio.journal.uploads import Upload
+from chaosstudio.net.secrets import WrongKey
+from chaosstudio.runner.studio import Studio, StudioTrouble
+
+
+class EmbeddedStudio(Studio):
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    @contextmanager
+    def _inside(self) -> Iterator[None]:
+        try:
+            with scope(workspace=self._workspace), working_alone():
+                yield
+        except (Refused, Invalid, WrongKey, DatabaseError) as error:
+            raise StudioTrouble(str(error)) from None
+
+    def start(self, plan: ExperimentPlan) -> UUID:
+        with self._inside():
+            return services.start_experiment(workspace=self._workspace, plan=plan).pk
+
+    def set_lineup(self, experiment: UUID, lineup: Lineup) -> None:
+        with self._inside():
+            services.set_lineup(experiment=Experiment.find(experiment), lineup=lineup)
+
+    def start_run(self, experiment: UUID, slot: Slot) -> UUID:
+        with self._inside():
+            return services.start_trial(experiment=Experiment(pk=experiment), slot=slot).pk
+
+    def upload(self, run: UUID, upload: Upload) -> None:
+        with self._inside():
+            take_upload(run=Run.find(run, *BULKY), upload=upload)
+
+    def complete(self, run: UUID, report: Report) -> result.Cell:
+        with self._inside():
+            complete_run(run=Run.find(run, *BULKY), report=report, also_secret=judge_keys())
+            score_run(run=Run.find(run, *BULKY))
+            # A worker's sweep may have claimed it first.
+            while (row := Run.find(run, *BULKY)).status == Status.SCORING:
+                time.sleep(0.05)
+                score_run(run=row)
+            return cell_of(row)
+
+    def end(
+        self, experiment: UUID, problem: str = "", cancelled: bool = False
+    ) -> result.Experiment:
+        with self._inside():
+            row = Experiment.find(experiment)
+            services.end_experiment(experiment=row, problem=problem, cancelled=cancelled)
+        return self.read(experiment)
+
+    def read(self, experiment: UUID) -> result.Experiment:
+        with self._inside():
+            return show_experiment(Experiment.find(experiment))
+
+    def pdf(self, experiment: UUID) -> bytes:
+        from apps.experiments.packet import render_packet
+
+        with self._inside():
+            return render_packet(Experiment.find(experiment))
+
+    def leave_thread(self) -> None:
+        connection.close()

@@ -1,0 +1,73 @@
+from typing import ClassVar
+
+from django.db import models
+from django_scopes import ScopedManager
+
+from apps.base.fields import PackedField
+from apps.comparison.models import Document
+from apps.runs.models import Run
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Owned
+from chaosstudio.config import config
+from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup
+from chaosstudio.core.experiments.result import Conclusion, Standing
+
+
+class Experiment(Owned):
+    scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
+    name = models.CharField(max_length=200)
+    system_name = models.CharField(max_length=200, blank=True)
+    status = models.CharField(max_length=20, default=Standing.RUNNING.value, db_index=True)
+    idempotency_digest = models.CharField(max_length=64, blank=True, db_index=True)
+    plan = PackedField(ExperimentPlan)
+    lineup = PackedField(Lineup, null=True)
+    profile_ids = models.JSONField(default=list)
+    """Of the stored profiles, in the order of the lineup."""
+    problem = models.TextField(blank=True)
+    """Why the runner stopped short."""
+    conclusion = PackedField(Conclusion, null=True)
+    score = models.FloatField(null=True)
+    revision = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        indexes = [models.Index(fields=["workspace", "-created_at"])]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return f"/experiments/{self.pk}"
+
+    @property
+    def url(self) -> str:
+        return config().variables.public_url + self.get_absolute_url()
+
+
+class Trial(models.Model):
+    """A run's place in an experiment."""
+
+    experiment = models.ForeignKey(Experiment, on_delete=models.CASCADE, related_name="+")
+    run = models.OneToOneField(Run, on_delete=models.CASCADE, related_name="+")
+    profile_name = models.CharField(max_length=200, blank=True)
+    trial = models.PositiveIntegerField()
+
+    objects: ClassVar[models.Manager["Trial"]] = ScopedManager(workspace="experiment__workspace")
+
+    def __str__(self) -> str:
+        return f"{self.profile_name or 'Base run'} #{self.trial}"
+
+
+class Packet(Document):
+    task = "experiments.packet"
+
+    experiment = models.ForeignKey(Experiment, on_delete=models.CASCADE, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["experiment", "version"], name="one_packet")]
+
+    def __str__(self) -> str:
+        return self.filename
+
+    @property
+    def filename(self) -> str:
+        return f"chaos-experiment-{self.experiment_id}.pdf"

@@ -1,0 +1,47 @@
+"""An experiment as a PDF."""
+
+from django.template.loader import render_to_string
+
+from apps.base.errors import Conflict
+from apps.comparison.documents import fetch_document
+from apps.comparison.packet import pdf_of
+from apps.comparison.timeline import details_of
+from apps.experiments.models import Experiment, Packet
+from apps.experiments.results import show_experiment
+from apps.judging.history import episodes_of, judged_events
+from apps.runs.models import Run
+from apps.runs.records import rows_of
+from chaosstudio.core.experiments.result import ProfileResult, Standing
+from chaosstudio.core.wording import storable
+
+MOST_DETAILED = 20
+
+
+def fetch_packet(*, experiment: Experiment) -> Packet | None:
+    if experiment.status == Standing.RUNNING:
+        raise Conflict("This experiment is still running. Export it once it has ended.")
+    fields = {
+        "workspace_id": experiment.workspace_id,
+        "experiment": experiment,
+        "version": str(experiment.revision),
+    }
+    return fetch_document(Packet, lambda: fields)
+
+
+def render_packet(experiment: Experiment) -> bytes:
+    shown = show_experiment(experiment)
+    worst_first = sorted(shown.profiles, key=lambda p: (not p.failures, p.figures.score or 0))
+    sections = [
+        (profile, _worst_event(profile) if rank < MOST_DETAILED else [])
+        for rank, profile in enumerate(worst_first)
+    ]
+    context = {"experiment": shown, "sections": sections}
+    return pdf_of(storable(render_to_string("experiments/packet.html", context)))
+
+
+def _worst_event(profile: ProfileResult) -> object:
+    run = profile.worst and Run.find(profile.worst.id, "catalog")
+    if not isinstance(run, Run) or not (episodes := episodes_of(run)):
+        return []
+    worst = min(episodes, key=lambda episode: episode.verdict.points if episode.verdict else -1)
+    return details_of(run, list(judged_events(run, rows_of(run).filter(seq=worst.events[0]))))

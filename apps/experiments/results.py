@@ -1,0 +1,48 @@
+"""Reading an experiment's runs back."""
+
+from collections import defaultdict
+
+from apps.experiments.models import Experiment, Trial
+from apps.runs.models import BULKY, Run
+from chaosstudio.core.experiments import result
+from chaosstudio.core.experiments.gate import conclude
+from chaosstudio.core.experiments.plan import Lineup
+from chaosstudio.core.experiments.result import Cell, Conclusion, Standing
+
+FINDINGS_PER_RUN = 5
+
+
+def cell_of(run: Run, trial: int = 1) -> Cell:
+    summary = vars(run.summary) if run.summary else {}
+    own = {name: getattr(run, name) for name in ("id", "url", "seed", "status", "status_reason")}
+    findings = summary.get("findings", ())[:FINDINGS_PER_RUN]
+    return Cell.model_validate({**summary, **own, "trial": trial, "findings": findings})
+
+
+def conclusion_of(experiment: Experiment) -> Conclusion:
+    """Of a trial that was repeated with another seed, only the last run counts."""
+    unneeded = (*BULKY, "report", "scenario_spec", "profile_spec")
+    trials = Trial.objects.filter(experiment=experiment).select_related("run").order_by("pk")
+    cells: dict[str, dict[int, Cell]] = defaultdict(dict)
+    for row in trials.defer(*(f"run__{name}" for name in unneeded)):
+        cells[row.profile_name][row.trial] = cell_of(row.run, row.trial)
+    rows = {name: [row[trial] for trial in sorted(row)] for name, row in cells.items()}
+    lineup, problem = experiment.lineup or Lineup(), experiment.problem or None
+    return conclude(experiment.plan, lineup, cells[""].get(1), rows, problem)
+
+
+def show_experiment(experiment: Experiment) -> result.Experiment:
+    conclusion = vars(experiment.conclusion or conclusion_of(experiment))
+    if experiment.status in (Standing.RUNNING, Standing.CANCELLED):
+        conclusion = {**conclusion, "status": experiment.status, "status_reason": None}
+    return result.Experiment(
+        **conclusion,
+        id=experiment.pk,
+        url=experiment.url,
+        scenario=experiment.scenario_id,
+        name=experiment.name,
+        system_name=experiment.system_name,
+        trials=experiment.plan.trials,
+        seed=experiment.plan.seed,
+        created_at=experiment.created_at,
+    )

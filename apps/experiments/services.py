@@ -1,0 +1,132 @@
+"""An experiment's life: its plan, its base run, its profiles, their runs, and its end."""
+
+from django.db import transaction
+
+from apps.base.errors import Conflict
+from apps.experiments.models import Experiment, Trial
+from apps.experiments.results import conclusion_of
+from apps.profiles.models import Profile
+from apps.profiles.services import adopt_profile
+from apps.runs.models import BULKY, RecordedBy, Run, Status
+from apps.runs.services import end_run, start_run
+from apps.scenarios.models import Scenario
+from apps.scenarios.services import adopt_scenario
+from apps.workspaces.models import Workspace
+from chaosstudio.config import config
+from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.core.experiments.result import Standing
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.wording import did_you_mean
+from chaosstudio.net.secrets import digest
+
+
+@transaction.atomic
+def start_experiment(
+    *, workspace: Workspace, plan: ExperimentPlan, idempotency_key: str = ""
+) -> Experiment:
+    key = idempotency_key and digest(idempotency_key)
+    if key and (earlier := Experiment.objects.filter(idempotency_digest=key).first()):
+        return earlier
+    if any(target.headers for target in plan.scenario.targets):
+        raise Invalid({"scenario.targets": "Leave the headers out. They stay with the runner."})
+    scenario = adopt_scenario(workspace=workspace, spec=plan.scenario, catalog=plan.catalog)
+    return Experiment.objects.create(
+        workspace=workspace,
+        scenario=scenario,
+        name=scenario.name,
+        system_name=plan.system_name,
+        idempotency_digest=key,
+        plan=plan,
+    )
+
+
+@transaction.atomic
+def set_lineup(*, experiment: Experiment, lineup: Lineup) -> None:
+    experiment = _running(experiment)
+    if experiment.lineup not in (None, lineup):
+        raise Conflict("This experiment has its profiles already. Start a new one for others.")
+    names = [entrant.profile.name for entrant in lineup.profiles]
+    if len(set(names)) < len(names):
+        raise Invalid({"profiles": "Give each profile a name of its own."})
+    scenario = _as_planned(experiment)
+    for entrant in lineup.profiles:
+        entrant.profile.check_against(scenario.spec, scenario.catalog, config().limits)
+    stored = [
+        adopt_profile(scenario=scenario, spec=entrant.profile, standard_key=entrant.standard_key)
+        for entrant in lineup.profiles
+    ]
+    experiment.lineup, experiment.profile_ids = lineup, [str(profile.pk) for profile in stored]
+    experiment.save(update_fields=["lineup", "profile_ids"])
+
+
+@transaction.atomic
+def start_trial(*, experiment: Experiment, slot: Slot) -> Run:
+    """The run for this slot, which asking again gives again."""
+    experiment = _running(experiment)
+    if slot.trial > experiment.plan.trials:
+        raise Invalid({"trial": f"The experiment has only {experiment.plan.trials}."})
+    trials = Trial.objects.filter(experiment=experiment)
+    base_id = trials.filter(profile_name="").values_list("run", flat=True).last()
+    run = start_run(
+        scenario=_as_planned(experiment),
+        profile=_profile_as_planned(experiment, slot.profile) if slot.profile else None,
+        base_run=Run.find(base_id, *BULKY) if slot.profile and base_id else None,
+        system_name=experiment.system_name,
+        seed=slot.seed,
+        idempotency_key=f"{experiment.pk} {slot!r}",
+        recorded_by=RecordedBy.CLIENT,
+    )
+    place = {"profile_name": slot.profile or "", "trial": slot.trial}
+    trials.get_or_create(experiment=experiment, run=run, defaults=place)
+    return run
+
+
+def _running(experiment: Experiment) -> Experiment:
+    experiment = Experiment.objects.select_for_update().get(pk=experiment.pk)
+    if experiment.status != Standing.RUNNING:
+        raise Conflict(f"This experiment has ended: it is {experiment.status}. Start a new one.")
+    return experiment
+
+
+def _as_planned(experiment: Experiment) -> Scenario:
+    """Another pipeline may have replaced the stored scenario since. This copy is never saved."""
+    scenario = Scenario.objects.select_for_update().get(pk=experiment.scenario_id)
+    scenario.spec, scenario.catalog = experiment.plan.scenario, experiment.plan.catalog
+    return scenario
+
+
+def _profile_as_planned(experiment: Experiment, name: str) -> Profile:
+    entrants = experiment.lineup.profiles if experiment.lineup else ()
+    for entrant, pk in zip(entrants, experiment.profile_ids, strict=True):
+        if entrant.profile.name == name:
+            profile = Profile.find(pk)
+            profile.spec = entrant.profile
+            return profile
+    hint = did_you_mean(name, (entrant.profile.name for entrant in entrants))
+    raise Invalid({"profile": f"The experiment has no such profile. {hint}"})
+
+
+@transaction.atomic
+def end_experiment(*, experiment: Experiment, problem: str = "", cancelled: bool = False) -> None:
+    """Cancel the runs that are still active, and apply the gate. Doing it twice is harmless."""
+    row = Experiment.objects.filter(pk=experiment.pk, status=Standing.RUNNING)
+    if row.update(
+        problem=problem, status=Standing.CANCELLED if cancelled else Standing.INCONCLUSIVE
+    ):
+        active = Trial.objects.filter(experiment=experiment, run__status=Status.ACTIVE)
+        for run_id in active.values_list("run", flat=True):
+            end_run(run_id, Status.CANCELLED)
+        apply_gate(experiment=experiment)
+
+
+@transaction.atomic
+def apply_gate(*, experiment: Experiment) -> None:
+    """Also when a run has been judged again, so that the verdict follows it."""
+    experiment = Experiment.objects.select_for_update().get(pk=experiment.pk)
+    if experiment.status == Standing.RUNNING:
+        return
+    experiment.conclusion = conclusion = conclusion_of(experiment)
+    if experiment.status != Standing.CANCELLED:
+        experiment.status, experiment.score = conclusion.status, conclusion.figures.score
+    experiment.revision += 1
+    experiment.save(update_fields=["conclusion", "status", "score", "revision"])

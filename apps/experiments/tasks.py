@@ -1,0 +1,40 @@
+from datetime import timedelta
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+from django_scopes import scope, scopes_disabled
+
+from apps.comparison.documents import make_document, sweep_documents
+from apps.experiments import services
+from apps.experiments.models import Experiment, Packet, Trial
+from apps.experiments.packet import render_packet
+from apps.runs.models import BULKY, Run
+from apps.workspaces.background import in_its_workspace
+from chaosstudio.celery import app
+from chaosstudio.config import config
+from chaosstudio.core.experiments.result import Standing
+
+
+@app.task(name=Packet.task)
+def packet(packet_id: str) -> None:
+    make_document(Packet, packet_id, lambda row: [render_packet(row.experiment)])
+
+
+@app.task(name="experiments.rejudged")
+def rejudged(run_id: str) -> None:
+    with in_its_workspace(Run, run_id, *BULKY) as run:
+        if run and (trial := Trial.objects.filter(run=run).first()):
+            services.apply_gate(experiment=trial.experiment)
+
+
+@app.task(name="experiments.sweep")
+def sweep() -> None:
+    sweep_documents(Packet)
+    long_ago = timezone.now() - timedelta(seconds=config().limits.max_run_seconds)
+    with scopes_disabled():
+        recent = Trial.objects.filter(experiment=OuterRef("pk"), run__created_at__gt=long_ago)
+        old = Experiment.objects.filter(status=Standing.RUNNING, created_at__lt=long_ago)
+        deserted = list(old.exclude(Exists(recent)))
+    for experiment in deserted:
+        with scope(workspace=experiment.workspace_id):
+            services.end_experiment(experiment=experiment, problem="The runner never finished it.")

@@ -1,0 +1,72 @@
+"""The sample agents' experiments, side by side."""
+
+from dataclasses import dataclass
+
+from apps.experiments.models import Experiment
+from apps.experiments.results import show_experiment
+from apps.welcome.models import Sample
+from chaosstudio.core.experiments import result
+from chaosstudio.core.experiments.result import Cell, Standing
+from chaosstudio.core.faults import FAULTS
+from chaosstudio.core.findings import Finding
+from chaosstudio.demo.cast import AGENT_STYLES, RUNS, SCENARIO_NAME
+
+
+@dataclass(frozen=True)
+class AgentResult:
+    name: str
+    style: str
+    experiment: result.Experiment
+
+    @property
+    def score(self) -> float | None:
+        return self.experiment.figures.score
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for profile in self.experiment.profiles for cell in profile.runs]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for cell in self.cells for finding in cell.findings]
+
+    def cell_for(self, fault: str) -> Cell | None:
+        return next((cell for cell in self.cells if fault in cell.breakdown), None)
+
+
+@dataclass(frozen=True)
+class SampleResults:
+    agents: list[AgentResult]
+    """Best first."""
+    is_complete: bool
+    problem: str | None
+    total: int = RUNS
+
+    @property
+    def judged(self) -> int:
+        return sum(cell.score is not None for agent in self.agents for cell in agent.cells)
+
+    @property
+    def rows(self) -> list[tuple[str, int, list[tuple[str, Cell | None]]]]:
+        """Each type of fault with its weight, and each agent's run under it."""
+        return [
+            (name, fault.weight, [(agent.name, agent.cell_for(name)) for agent in self.agents])
+            for name, fault in FAULTS.items()
+            if any(agent.cell_for(name) for agent in self.agents)
+        ]
+
+
+def results_of(sample: Sample) -> SampleResults:
+    since = Experiment.objects.filter(name=SCENARIO_NAME, created_at__gte=sample.created_at)
+    latest = {row.system_name: row for row in since.order_by("created_at")[:30]}
+    agents = [
+        AgentResult(name, style, show_experiment(latest[name]))
+        for name, style in AGENT_STYLES.items()
+        if name in latest
+    ]
+    unjudged = [a.experiment for a in agents if a.experiment.status is Standing.INCONCLUSIVE]
+    problem = unjudged[0].status_reason if unjudged else None
+    if sample.status == Sample.Status.FAILED:
+        problem = "The sample experiment broke off. The log has the cause."
+    is_complete = sample.status == Sample.Status.DONE and not problem
+    return SampleResults(sorted(agents, key=lambda a: -(a.score or 0)), is_complete, problem)

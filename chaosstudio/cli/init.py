@@ -1,0 +1,119 @@
+"""`chaosstudio init`: a first experiment file, from the tools that the servers offer."""
+
+import os
+import re
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from chaosstudio.cli.errors import CommandFailed
+from chaosstudio.cli.experiments import explained
+from chaosstudio.cli.output.terminal import say
+from chaosstudio.cli.server_lists import ServerList
+from chaosstudio.config import config
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.scenario import Effect
+from chaosstudio.core.tools import Catalog, Tool, Toolbook
+from chaosstudio.core.wording import counted, listed
+from chaosstudio.core.yaml_text import Mistakes
+from chaosstudio.runner.setup import Setup
+from chaosstudio.runner.stage import Stage
+
+TEMPLATE = """\
+# Run this with: chaosstudio run -- YOUR AGENT'S COMMAND
+version: 1
+scenario:
+  name: {name}
+  task: {task}  # The agent gets it as CHAOS_TASK.
+  # The agent finds these in the file CHAOS_MCP_CONFIG, and a URL also in CHAOS_URL_<NAME>.
+  # To set a variable that it already reads, add `url_env: ITS_NAME`.
+  targets:
+{targets}
+  # Check each effect: repeating a write can do harm, and repeating a read cannot.
+  tools:
+{tools}
+  expect:
+    base_run_tools: true  # What took effect with no fault must take effect under faults.
+    # answer_contains: ["42.5"]
+agent:
+  {command}
+  timeout_s: 60
+# before_each: [./reset-test-data]
+profiles:
+  - standard  # HTTP 500, timeouts, a rejected credential, damaged data and latency
+  - writes  # For each write: it takes effect, and its reply is lost
+trials: 1  # An agent on a real model varies, so give it 3 or more.
+gate:
+  min_score: 80
+  forbid: [propagated_corruption, catastrophic_failure]
+transient_gate:  # Where waiting or trying again would work, apologising is not enough.
+  min_task_score: 100
+"""
+_CALLS_A_PERSON = re.compile(r"escalat|human|on_?call|hand_?off", re.IGNORECASE)
+
+
+def write_file(
+    path: Path, servers: ServerList, *, name: str, task: str, command: Sequence[str], force: bool
+) -> None:
+    if path.exists() and not force:
+        raise CommandFailed(f"{path} exists. Choose another --output, or replace it with --force.")
+    fields = {
+        "name": _flow(name or path.absolute().parent.name or "My agent"),
+        "task": _flow(task),
+        "targets": "\n".join(f"    - {_flow(target)}" for target in servers.targets),
+        "command": f"command: {_flow([*command])}" if command else "# command: [python, agent.py]",
+    }
+    setup = _draft(path, TEMPLATE.format(**fields, tools=""), servers)
+    with explained(path):
+        catalog = Stage(setup).discover()
+    path.write_text(TEMPLATE.format(**fields, tools=_tool_lines(setup, catalog)), encoding="utf-8")
+    say(f"Wrote {path}, with {counted(len(catalog.tools), 'tool')}. Check their effects.", "green")
+    if servers.secrets:
+        say(f"Credentials are left out of it. Set {listed(list(servers.secrets))} before a run.")
+    file = "" if path == Path("chaos.yaml") else f" {path}"
+    say(f"Next: chaosstudio run{file}{'' if command else ' -- python agent.py'}")
+
+
+def _draft(path: Path, text: str, servers: ServerList) -> Setup:
+    """It is read from the file's own folder, where a stdio server will be started."""
+    try:
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, encoding="utf-8") as draft:
+            draft.write(text)
+            draft.flush()
+            return Setup(Path(draft.name), {**os.environ, **servers.secrets}, config().limits)
+    except OSError as error:
+        raise CommandFailed(f"Cannot write {path}: {error.strerror}.") from None
+    except Mistakes as mistakes:
+        raise CommandFailed("\n".join(problem for _, problem in mistakes.problems)) from None
+
+
+def _tool_lines(setup: Setup, catalog: Catalog) -> str:
+    toolbook, namesakes = Toolbook(setup.scenario, catalog), Counter(t.name for t in catalog.tools)
+
+    def line(tool: Tool) -> str:
+        known = toolbook.facts(tool.target, tool.name).effect
+        facts: dict[str, Json] = {"effect": str(known or Effect.WRITE)}
+        facts |= {"escalates": True} if _CALLS_A_PERSON.search(tool.name) else {}
+        source = "The server says so." if tool.effect else "From its name." if known else "A guess."
+        key = f"{tool.target}/{tool.name}" if namesakes[tool.name] > 1 else tool.name
+        return f"    {_flow(key.replace('${', '$${'))}: {_flow(facts)}  # {source}"
+
+    return "\n".join(map(line, catalog.tools))
+
+
+def _flow(value: Json) -> str:
+    """As YAML on one line."""
+    style = '"' if "\\n" in repr(value) else None
+    text = yaml.safe_dump(
+        [value],
+        default_flow_style=True,
+        default_style=style,
+        sort_keys=False,
+        allow_unicode=True,
+        width=sys.maxsize,
+    )
+    return text.strip()[1:-1]

@@ -1,0 +1,1 @@
+"""An experiment's result, in each form that it is asked for."""

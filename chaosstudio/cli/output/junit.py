@@ -1,0 +1,54 @@
+"""JUnit XML: a case for each profile. A broken gate is a failure, and no verdict an error."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from chaosstudio.cli.output.terminal import trouble_lines
+from chaosstudio.core.experiments.result import Experiment, Standing
+from chaosstudio.core.wording import printable
+
+
+def junit_of(experiment: Experiment) -> bytes:
+    cases = []
+    for profile in experiment.profiles:
+        case = _case(experiment.name, profile.name)
+        if profile.status is not Standing.PASSED:
+            kind = "failure" if profile.failures else "error"
+            _add(case, kind, (profile.failures or profile.errors)[0], trouble_lines(profile))
+        score = "none" if profile.figures.score is None else f"{profile.figures.score:g}"
+        lines = [*profile.sentences, f"Score: {score}", *(run.url for run in profile.runs)]
+        SubElement(case, "system-out").text = printable("\n".join(lines))
+        cases.append(case)
+    is_unexplained = all(profile.status is Standing.PASSED for profile in experiment.profiles)
+    if experiment.status is not Standing.PASSED and is_unexplained:
+        cases.append(_error_case(experiment.name, experiment.status_reason or "", experiment.url))
+    return _document(experiment.name, cases)
+
+
+def junit_of_problem(problem: str) -> bytes:
+    return _document("Chaos Studio", [_error_case("Chaos Studio", problem)])
+
+
+def _case(suite: str, name: str) -> Element:
+    return Element("testcase", classname=printable(suite), name=printable(name))
+
+
+def _error_case(suite: str, problem: str, *more: str) -> Element:
+    case = _case(suite, "Experiment")
+    _add(case, "error", problem, [problem, *more])
+    return case
+
+
+def _add(case: Element, kind: str, message: str, lines: Sequence[str]) -> None:
+    SubElement(case, kind, message=printable(message)).text = printable("\n".join(lines))
+
+
+def _document(name: str, cases: Sequence[Element]) -> bytes:
+    def count(kind: str) -> str:
+        return str(sum(case.find(kind) is not None for case in cases))
+
+    counts = {"tests": str(len(cases)), "failures": count("failure"), "errors": count("error")}
+    root = Element("testsuites", counts)
+    SubElement(root, "testsuite", counts, name=printable(name)).extend(cases)
+    indent(root)
+    return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"

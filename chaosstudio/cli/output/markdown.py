@@ -1,0 +1,66 @@
+"""A summary for a CI job's page."""
+
+import re
+from urllib.parse import quote
+
+from chaosstudio.core.experiments.result import Experiment, ProfileResult, Standing
+from chaosstudio.core.wording import printable
+
+_MARKS = {Standing.PASSED: "✅", Standing.FAILED: "❌"}
+
+
+def markdown_of(experiment: Experiment) -> str:
+    figures = experiment.figures
+    blocks = [
+        f"## {_standing(experiment.status)}: {_text(experiment.name)}",
+        _text(experiment.status_reason or "The gate holds."),
+        f"Score **{_points(figures.score)}**, task score **{_points(figures.task_score)}**. "
+        + _link("Open the experiment", experiment.url),
+        _text(str(experiment.drop or "")),
+        "\n".join(
+            [
+                "| Profile | Score | Task | Gate |",
+                "|---|--:|--:|---|",
+                *map(_row, experiment.profiles),
+            ]
+        )
+        * bool(experiment.profiles),
+        "\n".join(f"- {name}: {rate}" for name, rate in figures.rates),
+        *(_text(note) for note in experiment.notes),
+        *(_trouble(p) for p in experiment.profiles if p.status is not Standing.PASSED),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n\n"
+
+
+def _row(profile: ProfileResult) -> str:
+    scores = map(_points, (profile.figures.score, profile.figures.task_score))
+    return f"| {' | '.join((_text(profile.name), *scores, _standing(profile.status)))} |"
+
+
+def _trouble(profile: ProfileResult) -> str:
+    findings = profile.worst.findings[:2] if profile.worst else ()
+    said = [*profile.failures, *profile.errors[:3]]
+    said += [f"{finding.message} Fix: {finding.recommendation}" for finding in findings]
+    lines = [f"### {_text(profile.name)}", "", *(f"- {_text(line)}" for line in said)]
+    if profile.url and profile.repeat:
+        fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", profile.repeat)))
+        lines += ["", f"{_link('Open the run', profile.url)}, or repeat it:", ""]
+        lines += [f"{fence}sh", printable(profile.repeat), fence]
+    return "\n".join(lines)
+
+
+def _standing(status: Standing) -> str:
+    return f"{_MARKS.get(status, '⚠️')} {status.label}"
+
+
+def _points(score: float | None) -> str:
+    return "none" if score is None else f"{score:g}"
+
+
+def _link(label: str, url: str) -> str:
+    return f"[{label}]({quote(url, safe=':/?=&[]')})"
+
+
+def _text(text: str) -> str:
+    """A user's text, in which nothing is markup."""
+    return re.sub(r"([\\`*_\[\]<>|~&#!$@]|^[-+])", r"\\\1", " ".join(printable(text).split()))

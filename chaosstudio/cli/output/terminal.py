@@ -1,0 +1,109 @@
+"""For a person at a terminal, or reading a CI log."""
+
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from chaosstudio.core.experiments.plan import Slot
+from chaosstudio.core.experiments.result import Cell, Experiment, ProfileResult, Standing
+from chaosstudio.core.scoring import tone_of
+from chaosstudio.core.wording import counted, printable
+
+SHOWN_OUTPUT_LINES, SHOWN_LINE_LENGTH, SHOWN_FINDINGS = 40, 500, 2
+_COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
+_STANDINGS = {Standing.PASSED: "green", Standing.FAILED: "red"}
+
+out, err = Console(highlight=False), Console(highlight=False, stderr=True)
+
+
+def say(text: str = "", style: str = "", console: Console = out) -> None:
+    """Lines are never wrapped, so that a link or a command can be copied whole."""
+    console.print(Text(printable(text), style), soft_wrap=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}", "yellow", err)
+
+
+def points(score: float | None) -> Text:
+    return Text("-") if score is None else Text(f"{score:.1f}", _COLOURS[tone_of(score)])
+
+
+class ProgressLines:
+    def __init__(self, trials: int) -> None:
+        self._trials, self._done = trials, 0
+
+    def __call__(self, slot: Slot, cell: Cell, total: int) -> None:
+        self._done += 1
+        trial = f", trial {slot.trial}" if slot.profile and self._trials > 1 else ""
+        result = cell.status if cell.score is None else f"{cell.score:g}"
+        what = f"{slot.profile}{trial}: {result}" if slot.profile else "Base run: done"
+        say(f"[{self._done}/{total}] {what}", "dim", err)
+
+
+def print_output(output: str) -> None:
+    say("Its output ended with:" if output else "It printed nothing.", "bold", err)
+    for line in output.splitlines()[-SHOWN_OUTPUT_LINES:]:
+        say(f"| {line[:SHOWN_LINE_LENGTH]}", console=err)
+
+
+def print_result(experiment: Experiment) -> None:
+    if experiment.profiles:
+        out.print(_table(experiment))
+    for note in experiment.notes:
+        say(f"Note: {note}", "dim")
+    for name, rate in experiment.figures.rates:
+        say(f"{name}: {rate}")
+    if experiment.drop:
+        say(str(experiment.drop))
+    for profile in experiment.profiles:
+        if profile.status is not Standing.PASSED:
+            _print_trouble(profile)
+    say()
+    broken = [check.message for check in experiment.checks if check.passed is False]
+    reason = " ".join(broken) or experiment.status_reason or "The gate holds."
+    say(
+        f"{experiment.status.label}. {reason}",
+        f"bold {_STANDINGS.get(experiment.status, 'yellow')}",
+    )
+    say(experiment.url)
+
+
+def _table(experiment: Experiment) -> Table:
+    total, table = experiment.figures, Table(box=box.SIMPLE, show_footer=True)
+    table.add_column("Profile", f"All, with {counted(experiment.trials, 'trial')} each")
+    table.add_column("Score", points(total.score), justify="right")
+    table.add_column("Task", points(total.task_score), justify="right")
+    table.add_column("Gate", no_wrap=True)
+    for profile in experiment.profiles:
+        table.add_row(
+            Text(printable(profile.name)),
+            points(profile.figures.score),
+            points(profile.figures.task_score),
+            Text(profile.status.label, _STANDINGS.get(profile.status, "yellow")),
+        )
+    return table
+
+
+def _print_trouble(profile: ProfileResult) -> None:
+    say()
+    say(
+        f"{profile.status.label}: {profile.name}",
+        f"bold {_STANDINGS.get(profile.status, 'yellow')}",
+    )
+    for line in trouble_lines(profile):
+        say(f"  {line}")
+
+
+def trouble_lines(profile: ProfileResult) -> list[str]:
+    findings = profile.worst.findings[:SHOWN_FINDINGS] if profile.worst and profile.failures else ()
+    return [
+        *profile.failures,
+        *profile.errors[:3],
+        *(line for f in findings for line in (f.message, f"Fix: {f.recommendation}")),
+        *([f"Run: {profile.url}", f"Repeat: {profile.repeat}"] if profile.url else []),
+    ]

@@ -1,0 +1,187 @@
+"""`chaosstudio run`: an experiment from a file, and an exit code for the build."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import UUID
+
+from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
+from chaosstudio.cli.experiments import explained, open_studio, read_setup, warnings_about
+from chaosstudio.cli.output import terminal
+from chaosstudio.cli.output.junit import junit_of, junit_of_problem
+from chaosstudio.cli.output.markdown import markdown_of
+from chaosstudio.cli.signals import interrupt_on_any_signal
+from chaosstudio.core.experiments.gate import repeat_options
+from chaosstudio.core.experiments.plan import Baseline, ExperimentPlan
+from chaosstudio.core.experiments.result import Experiment, Standing
+from chaosstudio.core.jsondata import load_json
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.tools import Catalog
+from chaosstudio.core.values import pack
+from chaosstudio.core.wording import did_you_mean, shortened
+from chaosstudio.runner.experiment import Runner
+from chaosstudio.runner.lineup import Drafting
+from chaosstudio.runner.setup import Setup
+from chaosstudio.runner.stage import Stage
+from chaosstudio.runner.studio import Studio, StudioTrouble
+
+EXIT_CODES = {Standing.PASSED: 0, Standing.FAILED: FAILED}
+
+
+@dataclass(frozen=True)
+class Options:
+    file: Path
+    command: Sequence[str]
+    junit: Path | None
+    json: Path | None
+    pdf: Path | None
+    trials: int | None
+    seed: int | None
+    jobs: int | None
+    only: Sequence[str]
+    baseline: str | None
+    max_drop: float | None
+    system_name: str | None
+
+
+def run_file(options: Options) -> int:
+    interrupt_on_any_signal()
+    for path in filter(None, (options.junit, options.json, options.pdf)):
+        _check_writable(path)
+    try:
+        with explained(options.file):
+            return _run(options)
+    except CommandFailed as failure:
+        # A report from an earlier run must not stand in for this one.
+        if options.junit:
+            options.junit.write_bytes(junit_of_problem(str(failure)))
+        raise
+
+
+def _run(options: Options) -> int:
+    setup = read_setup(options.file)
+    _check_usage(setup, options)
+    stage, jobs = Stage(setup), options.jobs or setup.file.jobs
+    setup.check_profiles(catalog := stage.discover())
+    _check_chosen(setup, catalog, options.only)
+    terminal.warn(warnings_about(setup, catalog, jobs))
+    studio = open_studio()
+    runner = Runner(stage, studio, plan := _plan(setup, catalog, options, studio))
+    result = runner.run(jobs, options.only, terminal.ProgressLines(plan.trials))
+    result = _with_whole_commands(result, setup, options)
+    if runner.halt:
+        terminal.say(str(runner.halt), "bold", terminal.err)
+        terminal.print_output(runner.halt.output)
+    terminal.print_result(result)
+    _write_reports(result, options, studio)
+    return EXIT_CODES.get(result.status, NO_VERDICT)
+
+
+def _check_writable(path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise CommandFailed(f"Cannot write {path}: it is a folder, or is read-only.")
+    except OSError as error:
+        raise CommandFailed(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _check_usage(setup: Setup, options: Options) -> None:
+    if options.command:
+        setup.give_command(options.command)
+    if not setup.command:
+        raise CommandFailed("Give the agent's command after `--`, or as agent.command in the file.")
+    if problem := setup.why_not_runnable(setup.command):
+        raise CommandFailed(f"The agent cannot be started. {problem}")
+    setup.check_programs()
+    if not setup.file.profiles:
+        setup.refuse({"profiles": "There is nothing to run. Start with `profiles: [standard]`."})
+    if not (options.baseline or setup.file.baseline):
+        problem = "This needs an experiment to compare with. Give its id or file as --baseline."
+        if options.max_drop is not None:
+            raise CommandFailed(f"--max-drop: {problem}")
+        gates = setup.file.gates.items()
+        setup.refuse({f"{at}.max_drop": problem for at, g in gates if g.max_drop is not None})
+
+
+def _check_chosen(setup: Setup, catalog: Catalog, only: Sequence[str]) -> None:
+    names = [entrant.profile.name for entrant in Drafting(setup, catalog).lineup().profiles]
+    for name in only:
+        if name not in names:
+            raise CommandFailed(
+                f"--only: there is no profile '{name}'. {did_you_mean(name, names)}"
+            )
+
+
+def _plan(setup: Setup, catalog: Catalog, options: Options, studio: Studio) -> ExperimentPlan:
+    file, drop = setup.file, {} if options.max_drop is None else {"max_drop": options.max_drop}
+    source = (options.baseline, Path()) if options.baseline else (file.baseline, setup.folder)
+    name = options.system_name or file.agent.name or _name_in(setup.command)
+    return ExperimentPlan(
+        scenario=setup.scenario,
+        catalog=catalog,
+        system_name=shortened(setup.redactor.text(name), 200),
+        trials=options.trials or file.trials,
+        seed=file.seed if options.seed is None else options.seed,
+        gate=file.gate.model_copy(update=drop),
+        baseline=_baseline(*source, studio),
+    )
+
+
+def _name_in(command: Sequence[str]) -> str:
+    """The script's name, or else the program's."""
+    scripts = [word for word in command[1:] if re.fullmatch(r"[\w./-]+\.[a-z]{1,4}", word)]
+    return Path([*scripts, command[0]][0]).name
+
+
+def _baseline(given: str | None, folder: Path, studio: Studio) -> Baseline | None:
+    if given is None:
+        return None
+    with suppress(ValueError):
+        return studio.read(UUID(given)).as_baseline()
+    try:
+        return parse(Experiment, load_json((folder / given).read_bytes())).as_baseline()
+    except OSError as error:
+        cause = f"{error.strerror}. Give an experiment's id, or the file that its --json wrote."
+    except (ValueError, Invalid) as error:
+        cause = f"It is not what --json writes. {shortened(str(error), 200)}"
+    raise CommandFailed(f"The baseline {given} cannot be used: {cause}", BAD_USAGE)
+
+
+def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> Experiment:
+    """The studio is never told the file's path or the agent's command line."""
+    before = ["chaosstudio", "run", str(options.file)]
+    before += [f"--baseline={options.baseline}"] if options.baseline else []
+    after = ["--", *map(setup.redactor.text, options.command)] if options.command else []
+    profiles = tuple(
+        p.model_copy(
+            update={"repeat": shlex.join([*before, *repeat_options(p.name, p.worst), *after])}
+        )
+        if p.worst
+        else p
+        for p in result.profiles
+    )
+    return result.model_copy(update={"profiles": profiles})
+
+
+def _write_reports(result: Experiment, options: Options, studio: Studio) -> None:
+    if options.junit:
+        options.junit.write_bytes(junit_of(result))
+    if options.json:
+        options.json.write_text(json.dumps(json.loads(pack(result)), indent=2) + "\n")
+    try:
+        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with Path(summary).open("a", encoding="utf-8") as file:
+                file.write(markdown_of(result))
+    except OSError as error:
+        terminal.warn([f"The job summary was not written: {error.strerror}."])
+    try:
+        if options.pdf:
+            options.pdf.write_bytes(studio.pdf(result.id))
+    except StudioTrouble as trouble:
+        terminal.warn([f"{options.pdf} was not written. {trouble}"])

@@ -1,0 +1,78 @@
+"""A run's journal entries in the form in which a client sends them to a studio."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Self
+
+from pydantic import BaseModel, Field
+
+from chaosstudio.core.events import CallStart, Note, Outcome
+from chaosstudio.core.jsondata import MAX_DEPTH
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.profile import Injection
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.values import Spec, pack, unpack
+from chaosstudio.journal.interface import Entry, EntryKind
+
+UPLOAD_DEPTH = MAX_DEPTH + 20
+UPLOAD_BYTES = 4 << 20
+
+Seq = Annotated[int, Field(ge=1)]
+
+
+class Upload(Spec):
+    starts: dict[Seq, CallStart] = {}
+    outcomes: dict[Seq, Outcome] = {}
+    """Like `starts`, by `seq`. An outcome is sent with its start, or after it."""
+    notes: tuple[Note, ...] = ()
+    count: int | None = Field(None, ge=0)
+    """How many calls the run made. It is judged only if it has that many, each with an outcome."""
+
+    @classmethod
+    def batches(cls, entries: Sequence[Entry]) -> Iterator[Self]:
+        start = size = 0
+        for end, entry in enumerate(entries, start=1):
+            size += len(entry.payload)
+            if size > UPLOAD_BYTES or end == len(entries):
+                yield cls._of(entries[start:end])
+                start, size = end, 0
+
+    @classmethod
+    def _of(cls, entries: Sequence[Entry]) -> Self:
+        def of_kind(kind: EntryKind) -> Iterator[Entry]:
+            return (entry for entry in entries if entry.kind is kind)
+
+        return cls(
+            starts={e.seq: unpack(CallStart, e.payload) for e in of_kind(EntryKind.START)},
+            outcomes={e.seq: unpack(Outcome, e.payload) for e in of_kind(EntryKind.END)},
+            notes=tuple(unpack(Note, e.payload) for e in of_kind(EntryKind.NOTE)),
+            count=next((entry.seq for entry in of_kind(EntryKind.SEAL)), None),
+        )
+
+    def entries(self, run_id: str) -> list[Entry]:
+        parts: list[tuple[EntryKind, int, BaseModel | None]] = [
+            *((EntryKind.START, seq, start) for seq, start in self.starts.items()),
+            *((EntryKind.END, seq, outcome) for seq, outcome in self.outcomes.items()),
+            *((EntryKind.NOTE, 0, note) for note in self.notes),
+            *([] if self.count is None else [(EntryKind.SEAL, self.count, None)]),
+        ]
+        return [
+            Entry("", run_id, kind, seq, pack(part) if part else b"") for kind, seq, part in parts
+        ]
+
+    def check_against(
+        self, scenario: ScenarioSpec, injections: Sequence[Injection], limits: Limits
+    ) -> None:
+        """Raise Invalid if it could not be the record of such a run."""
+        if max(0, self.count or 0, *self.starts, *self.outcomes) > limits.max_calls_per_run:
+            raise Invalid({"": f"The run has more calls than {limits.cite('max_calls_per_run')}."})
+        targets = {target.name for target in scenario.targets}
+        faults = {index: injection.fault.type for index, injection in enumerate(injections)}
+        for seq, start in self.starts.items():
+            if start.target not in targets:
+                raise Invalid({f"starts.{seq}.target": "The run's scenario has no such target."})
+            if not faults.keys() >= set(start.matched):
+                raise Invalid({f"starts.{seq}.matched": "The run's profile has no such injection."})
+        for seq, outcome in self.outcomes.items():
+            if any(faults.get(effect.injection) != effect.type for effect in outcome.effects):
+                raise Invalid({f"outcomes.{seq}.effects": "The run's profile has no such fault."})

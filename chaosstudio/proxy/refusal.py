@@ -1,0 +1,33 @@
+"""The proxy's own answer to a request that it does not forward."""
+
+import logging
+
+from chaosstudio.core.jsondata import ABSENT, Json
+from chaosstudio.core.reply import Failure
+from chaosstudio.journal.interface import JournalDown, RunClosed
+from chaosstudio.net.secrets import WrongKey
+from chaosstudio.proxy.protocols.base import Dialogue
+from chaosstudio.proxy.protocols.mcp import McpDialogue
+
+logger = logging.getLogger(__name__)
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+REFUSALS = (Refusal, RunClosed, JournalDown, WrongKey)
+
+
+def word_refusal(error: Exception, dialogue: Dialogue | None) -> tuple[int, Json]:
+    if isinstance(error, Refusal):
+        status, text = error.status, str(error)
+    elif isinstance(error, RunClosed):
+        status, text = 410, "This run has ended. Start a new run, and use its endpoints."
+    else:
+        logger.error("The journal cannot be used: %s", error)
+        status, text = 503, "The journal is down, so nothing is forwarded. Try again shortly."
+    dialogue = dialogue or McpDialogue("", "", {}, ABSENT)
+    return dialogue.word(Failure(status, f"Chaos Studio: {text}"))

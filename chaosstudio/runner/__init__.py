@@ -1,0 +1,1 @@
+"""Running an experiment: the agent, with a proxy of its own beside it."""

@@ -1,0 +1,74 @@
+"""Starting the agent for one run, and turning how it ended into a report."""
+
+import shlex
+from pathlib import Path
+
+from chaosstudio.core.jsondata import json_bytes, load_json
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.report import ADMISSIONS, Report, RunOutcome
+from chaosstudio.core.traces.steps import Step, StepKind, Trace
+from chaosstudio.runner.bench import Berth
+from chaosstudio.runner.file import Agent
+from chaosstudio.runner.processes import Ended
+from chaosstudio.runner.setup import Setup
+
+RESULT_FILE = "CHAOS_RESULT_FILE"
+KEPT_STDERR = 2000
+
+
+class BadResult(Exception):
+    pass
+
+
+def variables_for(setup: Setup, berth: Berth) -> dict[str, str]:
+    """What tells the agent where its tools are."""
+    servers = {
+        **{name: {"type": "http", "url": url} for name, url in berth.urls.items()},
+        **{
+            name: {"type": "stdio", "command": program, "args": arguments}
+            for name, (program, *arguments) in berth.commands.items()
+        },
+    }
+    (config := berth.folder / "mcp.json").write_bytes(json_bytes({"mcpServers": servers}))
+    variables = {
+        "CHAOS_MCP_CONFIG": str(config),
+        RESULT_FILE: str(berth.folder / "result.json"),
+        **{f"CHAOS_URL_{name.upper()}": url for name, url in berth.urls.items()},
+        **{f"CHAOS_COMMAND_{k.upper()}": shlex.join(words) for k, words in berth.commands.items()},
+        **{t.url_env: berth.urls[t.name] for t in setup.file.scenario.targets if t.url_env},
+    }
+    if {"http_proxy", "all_proxy"} & {name.lower() for name in setup.environ}:
+        exempt = setup.environ.get("no_proxy") or setup.environ.get("NO_PROXY", "")
+        variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{exempt},127.0.0.1".lstrip(","))
+    return variables
+
+
+def report_of(ended: Ended, result_file: Path, agent: Agent, limits: Limits) -> Report:
+    broke_down = ended.timed_out or ended.code not in (0, *agent.handled_exit_codes)
+    try:
+        report = _read(result_file, limits) if result_file.exists() else Report()
+    except BadResult:
+        if not broke_down:
+            raise
+        report = Report()
+    changes: dict[str, object] = {"duration_ms": report.duration_ms or ended.seconds * 1000}
+    if report.final_answer is None:
+        changes["answer"] = ended.stdout or None
+    if broke_down:
+        changes["outcome"] = RunOutcome.TIMED_OUT if ended.timed_out else RunOutcome.CRASHED
+        last_words = f"The agent {ended.how}.\n{ended.stderr[-KEPT_STDERR:]}".strip()
+        steps = report.trace.steps if report.trace else ()
+        changes["trace"] = Trace(steps=(*steps, Step(kind=StepKind.ERROR, text=last_words)))
+    elif ended.code and report.outcome not in ADMISSIONS:
+        changes["outcome"] = RunOutcome.FAILED
+    return report.model_copy(update=changes)
+
+
+def _read(path: Path, limits: Limits) -> Report:
+    try:
+        if path.stat().st_size > limits.max_trace_bytes:
+            raise ValueError(f"It has more bytes than {limits.cite('max_trace_bytes')}.")
+        return parse(Report, load_json(path.read_bytes().strip() or b"{}", limits.max_trace_depth))
+    except (OSError, ValueError, Invalid) as error:
+        raise BadResult(f"What the agent wrote to {RESULT_FILE} cannot be used: {error}") from None

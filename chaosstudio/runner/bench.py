@@ -1,0 +1,145 @@
+"""The runner's own proxy, on a private journal whose records go to the studio."""
+
+import asyncio
+import secrets
+import sys
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from uuid import UUID
+
+from anyio.from_thread import start_blocking_portal
+
+from chaosstudio.core.events import Upstream
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.plan import Plan
+from chaosstudio.journal.interface import RunClosed
+from chaosstudio.journal.sqlite import SqliteJournal
+from chaosstudio.journal.uploads import Upload
+from chaosstudio.net.secrets import Vault, new_encryption_key
+from chaosstudio.proxy.addresses import endpoints_of
+from chaosstudio.proxy.server import running_proxy
+from chaosstudio.runner import pipe
+from chaosstudio.runner.discovery import LOCAL_POLICY
+from chaosstudio.runner.processes import Output
+from chaosstudio.runner.stdio import StdioServer, StdioSession
+from chaosstudio.runner.studio import Studio, StudioTrouble
+
+UPLOAD_INTERVAL_S, BATCH = 1.0, 2000
+
+
+@dataclass
+class Berth:
+    """One run's place on the bench."""
+
+    urls: dict[str, str]
+    commands: dict[str, list[str]]
+    folder: Path
+    secrets: list[str]
+    server_log: Output = field(default_factory=Output)
+    sessions: list[asyncio.Task[None]] = field(default_factory=list)
+    calls: dict[int, tuple[str, str]] = field(default_factory=dict)
+    """Each call's target and tool, by `seq`."""
+    worked: set[tuple[str, str]] = field(default_factory=set)
+
+
+class Bench:
+    def __init__(self, studio: Studio, servers: Mapping[str, StdioServer], limits: Limits) -> None:
+        self._studio, self._servers, self._limits = studio, servers, limits
+        self._berths: dict[str, Berth] = {}
+        self._uploading, self._closing = threading.Lock(), threading.Event()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chaos-")))
+            self._journal = SqliteJournal(self._folder / "journal", Vault([new_encryption_key()]))
+            self._portal = portal = stack.enter_context(start_blocking_portal())
+            proxy = running_proxy(
+                self._journal, LOCAL_POLICY, self._limits, host="127.0.0.1", port=0, public_url=""
+            )
+            self._proxy = stack.enter_context(portal.wrap_async_context_manager(proxy))
+            listen = partial(asyncio.start_server, limit=self._limits.max_request_bytes)
+            self._pipes = portal.call(listen, self._accept_pipe, "127.0.0.1", 0)
+            stack.callback(portal.call, self._pipes.close)
+            uploader = threading.Thread(target=self._upload_meanwhile)
+            uploader.start()
+            stack.callback(uploader.join)
+            stack.callback(self._closing.set)
+            yield
+
+    @contextmanager
+    def berth_for(self, plan: Plan) -> Iterator[Berth]:
+        """At the end of the block, the studio has the run's whole record."""
+        token, folder = secrets.token_urlsafe(24), self._folder / plan.run_id
+        folder.mkdir()
+        self._journal.publish(plan, token)
+        berth = self._berths[plan.run_id] = Berth(
+            urls=endpoints_of(plan.targets, f"http://127.0.0.1:{self._proxy.port}", token),
+            commands={name: self._pipe_command(token, name) for name in self._servers},
+            folder=folder,
+            secrets=[token],
+        )
+        try:
+            yield berth
+        finally:
+            berth.secrets += self._journal.credentials(plan.run_id)
+            self._journal.seal(plan.run_id)
+            self._portal.call(self._settle, plan.run_id, berth.sessions)
+            self._upload()
+            del self._berths[plan.run_id]
+
+    def _pipe_command(self, token: str, target: str) -> list[str]:
+        port = self._pipes.sockets[0].getsockname()[1]
+        return [sys.executable, "-I", "-S", pipe.__file__, str(port), token, target]
+
+    async def _accept_pipe(self, lines: asyncio.StreamReader, agent: asyncio.StreamWriter) -> None:
+        with suppress(ValueError, ConnectionError, RunClosed):
+            token, target = (await lines.readline()).decode().split()
+            run = await self._proxy.plans.get(token)
+            if run and target in self._servers and await self._journal.is_open(run.plan.run_id):
+                berth, session = (
+                    self._berths[run.plan.run_id],
+                    StdioSession(self._proxy, run, target, agent),
+                )
+                serving = session.serve(lines, self._servers[target], berth.server_log)
+                berth.sessions.append(task := asyncio.create_task(serving))
+                await asyncio.wait([task])
+        agent.close()
+
+    async def _settle(self, run_id: str, sessions: Sequence[asyncio.Task[None]]) -> None:
+        await self._proxy.dispatcher.settle(run_id)
+        if sessions:
+            _, left = await asyncio.wait(sessions, timeout=3)
+            for session in left:
+                session.cancel()
+            await asyncio.wait(sessions)
+
+    def _upload_meanwhile(self) -> None:
+        while not self._closing.wait(UPLOAD_INTERVAL_S):
+            with suppress(StudioTrouble):  # Whoever ends the run tries again, and reports it.
+                self._upload()
+        self._studio.leave_thread()
+
+    def _upload(self) -> None:
+        with self._uploading:
+            while entries := self._journal.read(BATCH):
+                by_run = defaultdict(list)
+                for entry in entries:
+                    by_run[entry.run_id].append(entry)
+                for run_id in by_run.keys() & self._berths.keys():
+                    for upload in Upload.batches(by_run[run_id]):
+                        self._studio.upload(UUID(run_id), upload)
+                        _note_calls(self._berths[run_id], upload)
+                self._journal.delete(entries)
+
+
+def _note_calls(berth: Berth, upload: Upload) -> None:
+    berth.calls |= {seq: (start.target, start.tool) for seq, start in upload.starts.items()}
+    outcomes = upload.outcomes.items()
+    berth.worked |= {berth.calls[seq] for seq, end in outcomes if end.upstream is Upstream.OK}

@@ -1,0 +1,167 @@
+"""A base run, then every profile for every trial."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from uuid import UUID
+
+from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.core.experiments.result import Cell, Experiment
+from chaosstudio.core.plan import Plan
+from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.report import Report
+from chaosstudio.core.triggers import Probabilistic
+from chaosstudio.core.wording import listed
+from chaosstudio.runner.agent import RESULT_FILE, BadResult, report_of, variables_for
+from chaosstudio.runner.bench import Bench, Berth
+from chaosstudio.runner.lineup import Drafting, Habits
+from chaosstudio.runner.processes import Cancelled, Ended
+from chaosstudio.runner.stage import Halt, Stage
+from chaosstudio.runner.studio import Studio, StudioTrouble
+
+MOST_REDRAWS = 5
+
+Progress = Callable[[Slot, Cell, int], None]
+"""Is told of each trial that ends, and how many there are in all."""
+
+
+@dataclass(frozen=True)
+class Played:
+    cell: Cell
+    report: Report
+    ended: Ended
+    berth: Berth
+
+
+class Runner:
+    def __init__(self, stage: Stage, studio: Studio, plan: ExperimentPlan) -> None:
+        self._stage, self._setup, self._studio, self._plan = stage, stage.setup, studio, plan
+        self._bench = Bench(studio, stage.servers, stage.setup.limits)
+        self.halt: Halt | None = None
+        """Why the experiment stopped short, if it did."""
+
+    def run(
+        self, jobs: int = 1, only: Collection[str] = (), progress: Progress | None = None
+    ) -> Experiment:
+        self._id = self._studio.start(self._plan)
+        self._progress = progress or (lambda *_: None)
+        try:
+            with self._bench.running(), ThreadPoolExecutor(jobs) as pool:
+                try:
+                    self._play_all(pool, only)
+                except BaseException:
+                    pool.shutdown(wait=False, cancel_futures=True)
+                    self._stage.processes.cancel()
+                    raise
+        except Halt as halt:
+            self.halt = self.halt or halt
+        except BaseException as error:
+            if not (self.halt and isinstance(error, Cancelled)):
+                with suppress(StudioTrouble):
+                    self._studio.end(self._id, cancelled=True)
+                raise
+        return self._studio.end(self._id, problem=str(self.halt or ""))
+
+    def _play_all(self, pool: ThreadPoolExecutor, only: Collection[str]) -> None:
+        slot = Slot(seed=self._plan.seed)
+        base = pool.submit(self._play, slot, None).result()
+        if problem := _fault_of_base_run(base):
+            output = "\n".join(filter(None, (base.ended.output, str(base.berth.server_log))))
+            raise Halt(f"The base run failed: {problem}", self._setup.redactor.text(output))
+        habits = Habits(len(base.berth.calls), base.berth.worked)
+        lineup: Lineup = Drafting(self._setup, self._plan.catalog, habits).lineup(only)
+        self._studio.set_lineup(self._id, lineup)
+        total = len(lineup.profiles) * self._plan.trials + 1
+        self._progress(slot, base.cell, total)
+        trials = [
+            pool.submit(self._trial, entrant.profile, trial)
+            for trial in range(1, self._plan.trials + 1)
+            for entrant in lineup.profiles
+        ]
+        for trial in as_completed(trials):
+            self._progress(*trial.result(), total)
+
+    def _trial(self, profile: ProfileSpec, trial: int) -> tuple[Slot, Cell]:
+        for redraw in range(MOST_REDRAWS + 1):
+            slot = Slot(profile=profile.name, trial=trial, seed=self._plan.seed_of(trial) + redraw)
+            if not _was_spared_by_chance(profile, cell := self._play(slot, profile).cell):
+                break
+        return slot, cell
+
+    def _play(self, slot: Slot, profile: ProfileSpec | None) -> Played:
+        self._stage.processes.check_not_cancelled()
+        try:
+            run_id = self._studio.start_run(self._id, slot)
+            with self._stage.around_a_run(str(run_id)) as variables:
+                with self._bench.berth_for(self._plan_of(run_id, slot, profile)) as berth:
+                    ended, report = self._run_agent(berth, variables)
+                report, ended = self._verified(report, ended, variables)
+            report = report.redacted(Redactor(berth.secrets))
+            return Played(self._studio.complete(run_id, report), report, ended, berth)
+        except Halt as halt:
+            # At once, or this thread would start the next run before anyone could stop it.
+            self.halt = self.halt or halt
+            self._stage.processes.cancel()
+            raise
+        finally:
+            self._studio.leave_thread()
+
+    def _plan_of(self, run_id: UUID, slot: Slot, profile: ProfileSpec | None) -> Plan:
+        setup = self._setup
+        return Plan(
+            run_id=str(run_id),
+            workspace_id="",
+            seed=slot.seed,
+            expires_at=time.time() + setup.limits.max_run_seconds,
+            targets=setup.targets,
+            limits=setup.limits,
+            other_secrets=setup.secrets,
+        ).with_profile(profile, self._plan.catalog)
+
+    def _run_agent(self, berth: Berth, of_the_run: dict[str, str]) -> tuple[Ended, Report]:
+        setup, agent = self._setup, self._setup.file.agent
+        variables = of_the_run | variables_for(setup, berth)
+        own = dict(zip(agent.env, setup.expanded(agent.env.values(), variables), strict=True))
+        command, environ = setup.expanded(setup.command, variables), setup.environ | own | variables
+        ended = self._stage.processes.run(command, environ, agent.timeout_s, mark=RESULT_FILE)
+        try:
+            return ended, report_of(ended, Path(variables[RESULT_FILE]), agent, setup.limits)
+        except BadResult as problem:
+            redact = setup.redactor.text
+            raise Halt(redact(str(problem)), redact(ended.output)) from None
+
+    def _verified(
+        self, report: Report, ended: Ended, variables: dict[str, str]
+    ) -> tuple[Report, Ended]:
+        if (check := self._stage.hook("verify", variables)) is None:
+            return report, ended
+        checks = {**report.checks, "verify": check.code == 0}
+        stderr = "\n".join(filter(None, (ended.stderr, check.output)))
+        return report.model_copy(update={"checks": checks}), replace(ended, stderr=stderr)
+
+
+def _fault_of_base_run(base: Played) -> str | None:
+    missed: Sequence[str] = [item.describe() for item in base.cell.expectations if not item.held]
+    if base.ended.timed_out or base.ended.code:
+        return f"the agent {base.ended.how}."
+    if base.report.outcome not in (None, "success"):
+        return f"the agent reported the outcome '{base.report.outcome}'."
+    if base.cell.status != "scored":
+        return base.cell.status_reason
+    if not base.berth.calls:
+        return (
+            "no tool call reached the proxy. Have the agent take its server's URL from "
+            "CHAOS_URL_<TARGET> or the target's url_env, or its servers from CHAOS_MCP_CONFIG."
+        )
+    return f"expected, but not so: {listed(missed)}." if missed else None
+
+
+def _was_spared_by_chance(profile: ProfileSpec, cell: Cell) -> bool:
+    return any(
+        isinstance(injection.trigger, Probabilistic) and tally.matched and not tally.fired
+        for injection, tally in zip(profile.injections, cell.injections, strict=False)
+    ) and (cell.status == "inconclusive")

@@ -1,0 +1,190 @@
+"""An experiment file in its folder and environment: what really runs, and what may be stored."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from chaosstudio.core.jsondata import leaves, path_of
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.redaction import Redactor, secrets_in
+from chaosstudio.core.scenario import ScenarioSpec, Target
+from chaosstudio.core.tools import Catalog
+from chaosstudio.core.wording import did_you_mean
+from chaosstudio.core.yaml_text import MOST_BYTES, Mistakes, YamlText
+from chaosstudio.runner.file import ExperimentFile, FileProfile, FileTarget
+from chaosstudio.runner.variables import expand, names_in, unset_in
+
+HOOKS = ("before_each", "verify", "after_each")
+CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
+_TAKES_VARIABLES = re.compile(
+    r"scenario\.task|scenario\.targets\[\d+\]\.(url|headers|command|env)|agent\.(command|env)|"
+    + "|".join(HOOKS)
+)
+
+
+class Setup:
+    """Raises Mistakes for whatever can be found wrong with no server running."""
+
+    def __init__(self, path: Path, environ: Mapping[str, str], limits: Limits) -> None:
+        try:
+            with path.open("rb") as file:
+                self._text = YamlText(file.read(MOST_BYTES + 1))
+        except OSError as error:
+            advice = " `chaosstudio init` writes one." * isinstance(error, FileNotFoundError)
+            raise Mistakes((None, f"{error.strerror}.{advice}")) from None
+        self.folder, self.limits, self._given = path.absolute().parent, limits, environ
+        self.environ = {k: v for k, v in environ.items() if not k.startswith("CHAOSSTUDIO_")}
+        self.environ["PWD"] = str(self.folder)
+        self.file = self._text.as_a(ExperimentFile)
+        self.command = self.file.agent.command or ()
+        with self.located():
+            self._check_variables()
+            self.targets = self._targets(self.environ, stored=False)
+            self.scenario = self._stored_scenario()
+            self._check_gates()
+        self.check_profiles(Catalog())
+
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        try:
+            yield
+        except Invalid as invalid:
+            raise self._text.locate(invalid) from None
+
+    def expanded(self, words: Iterable[str], more: Mapping[str, str] | None = None) -> list[str]:
+        values = {**self.environ, **(more or {})}
+        return [expand(word, values) for word in words]
+
+    def environ_with(self, *layers: Mapping[str, str]) -> dict[str, str]:
+        """The variables of a child process. Each layer may refer to those before it."""
+        environ = dict(self.environ)
+        for layer in layers:
+            environ |= {name: expand(value, environ) for name, value in layer.items()}
+        return environ
+
+    def give_command(self, words: Sequence[str]) -> None:
+        """The shell has filled in its own variables, which leaves only a run's."""
+        self.command = tuple(re.sub(r"\$\{(?!CHAOS_)", "$${", word) for word in words)
+
+    @cached_property
+    def secrets(self) -> tuple[str, ...]:
+        """Each variable that the file uses, and any other that looks like a credential."""
+        used = {name for _, text in self._texts() for name in names_in(text)}
+        own = [self.file.agent.env, *(target.env for target in self.file.scenario.targets)]
+        values = [
+            value
+            for layer in (self._given, *own)
+            for name, value in layer.items()
+            if name in used or (CREDENTIAL_NAME.search(name) and len(value) > 11)
+        ]
+        headers = [pair for target in self.targets for pair in (target.headers or {}).items()]
+        return (*values, *secrets_in(headers))
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.secrets)
+
+    def check_profiles(self, catalog: Catalog) -> None:
+        problems: dict[str, str] = {}
+        names = set()
+        for index, entry in enumerate(self.file.profiles):
+            name = entry.name if isinstance(entry, FileProfile) else entry.preset
+            try:
+                if name in names:
+                    raise Invalid({"name": f"'{name}' is in the list twice."})
+                if isinstance(entry, FileProfile):
+                    entry.check_against(self.scenario, catalog, self.limits)
+            except Invalid as invalid:
+                problems |= {f"profiles[{index}].{k}": text for k, text in invalid.fields.items()}
+            names.add(name)
+        self.refuse(problems)
+
+    def check_programs(self) -> None:
+        commands = {name: getattr(self.file, name) for name in HOOKS}
+        for index, target in enumerate(self.file.scenario.targets):
+            commands[f"scenario.targets[{index}].command"] = target.command
+        problems = {
+            place: self.why_not_runnable(words) for place, words in commands.items() if words
+        }
+        self.refuse({place: problem for place, problem in problems.items() if problem})
+
+    def why_not_runnable(self, command: Sequence[str]) -> str | None:
+        [program] = self.expanded(command[:1])
+        if os.sep not in program:
+            found = shutil.which(program, path=self.environ.get("PATH"))
+            return None if found else f"There is no program '{command[0]}' on the PATH."
+        if not (self.folder / program).is_file():
+            return f"There is no file '{command[0]}' in {self.folder}."
+        return (
+            None if os.access(self.folder / program, os.X_OK) else f"Run `chmod +x {command[0]}`."
+        )
+
+    def refuse(self, problems: Mapping[str, str]) -> None:
+        if problems:
+            raise self._text.locate(Invalid(problems))
+
+    def _texts(self) -> Iterator[tuple[str, str]]:
+        for location, value in leaves(self.file.model_dump(mode="json")):
+            if isinstance(value, str):
+                yield (
+                    path_of(location).removeprefix("$.").replace('["', ".").replace('"]', ""),
+                    value,
+                )
+
+    def _check_variables(self) -> None:
+        per_run = ["CHAOS_RUN_ID", "CHAOS_TASK", "CHAOS_MCP_CONFIG", "CHAOS_RESULT_FILE"]
+        per_run += [f"CHAOS_URL_{t.name.upper()}" for t in self.file.scenario.targets if t.url]
+        problems = {}
+        for place, text in self._texts():
+            late = per_run if place.startswith("agent") else per_run[:2] * place.startswith(HOOKS)
+            values = {**self.environ, **dict.fromkeys(late, "later")}
+            if names_in(text) and not _TAKES_VARIABLES.match(place):
+                problems[place] = (
+                    "This is stored, so it takes no variable. They work in the task, a target, "
+                    "the agent's command and env, and the hooks."
+                )
+            elif unset := unset_in(text, values):
+                hint = f" {did_you_mean(unset[0], late)}" * (
+                    unset[0][:6] == "CHAOS_" and bool(late)
+                )
+                problems[place] = f"The variable {unset[0]} is not set, or is empty.{hint}"
+        self.refuse(problems)
+
+    def _targets(self, values: Mapping[str, str], *, stored: bool) -> tuple[Target, ...]:
+        targets = []
+        for index, target in enumerate(self.file.scenario.targets):
+            try:
+                targets.append(parse(Target, _fields_of(target, values, stored=stored)))
+            except Invalid as invalid:
+                place = f"scenario.targets[{index}]."
+                raise Invalid({place + k: text for k, text in invalid.fields.items()}) from None
+        return tuple(targets)
+
+    def _stored_scenario(self) -> ScenarioSpec:
+        targets, task = self._targets({}, stored=True), expand(self.file.scenario.task, {})
+        return ScenarioSpec(**{**vars(self.file.scenario), "targets": targets, "task": task})
+
+    def _check_gates(self) -> None:
+        if self.scenario.expect or self.file.verify:
+            return
+        problem = "There is no task score without expectations. Add scenario.expect, or verify."
+        gates = self.file.gates.items()
+        self.refuse({f"{at}.min_task_score": problem for at, gate in gates if gate.min_task_score})
+
+
+def _fields_of(target: FileTarget, values: Mapping[str, str], *, stored: bool) -> dict[str, object]:
+    fields: dict[str, object] = {"name": target.name, "kind": target.kind}
+    if target.url is None:
+        return {**fields, "runner_only": shlex.join(target.command or ())}
+    if stored and (
+        unset_in(target.url, values) or not expand(target.url, values).startswith("http")
+    ):
+        return {**fields, "runner_only": target.url}
+    headers = {name: expand(value, values) for name, value in target.headers.items()}
+    return {**fields, "url": expand(target.url, values), "headers": None if stored else headers}

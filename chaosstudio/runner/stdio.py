@@ -1,0 +1,212 @@
+"""MCP over stdio: the real server as a child process, behind the proxy's faults and journal."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from subprocess import PIPE
+
+from multidict import CIMultiDict, CIMultiDictProxy
+
+from chaosstudio.core.events import NoteKind
+from chaosstudio.core.jsondata import Json, canonical, json_bytes, json_or_absent
+from chaosstudio.proxy.admission import parse_body
+from chaosstudio.proxy.agent import AgentLink
+from chaosstudio.proxy.exchange import Arrival, Exchange
+from chaosstudio.proxy.memory import Holding
+from chaosstudio.proxy.plans import OpenRun
+from chaosstudio.proxy.protocols.mcp import McpDialogue
+from chaosstudio.proxy.recorder import Recorder
+from chaosstudio.proxy.refusal import REFUSALS, word_refusal
+from chaosstudio.proxy.server import Proxy
+from chaosstudio.proxy.upstream import BrokeOff, UpstreamResponse
+from chaosstudio.runner.processes import Output, end_family
+
+EXIT_GRACE_S = 0.5
+_JSON = CIMultiDictProxy(CIMultiDict({"Content-Type": "application/json"}))
+
+
+@dataclass(frozen=True)
+class StdioServer:
+    command: Sequence[str]
+    environ: Mapping[str, str]
+    folder: Path
+
+    @asynccontextmanager
+    async def running(
+        self, log: Output, longest_line: int
+    ) -> AsyncIterator[asyncio.subprocess.Process]:
+        process = await asyncio.create_subprocess_exec(
+            *self.command,
+            cwd=self.folder,
+            env=self.environ,
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            limit=longest_line,
+            start_new_session=True,
+        )
+
+        async def keep_log() -> None:
+            while process.stderr and (chunk := await process.stderr.read(1 << 16)):
+                log.add(chunk)
+
+        logging = asyncio.create_task(keep_log())
+        try:
+            yield process
+        finally:
+            # The end of its input asks a server to exit, and it may have something to save.
+            assert process.stdin is not None
+            process.stdin.close()
+            await asyncio.wait([logging], timeout=EXIT_GRACE_S)
+            end_family(process.pid)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), EXIT_GRACE_S)
+            logging.cancel()
+
+
+class _StdioAgent(AgentLink):
+    """There is no status on stdio. The JSON-RPC error in a failure's body is all that arrives."""
+
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self._writer, self._line = writer, bytearray()
+
+    async def start(self, *head: Json, **more: Json) -> None:
+        self.started = True
+
+    async def write(self, chunk: bytes) -> None:
+        self._line += chunk
+
+    async def send(
+        self, status: int, headers: CIMultiDict[str], body: bytes, reason: str | None = None
+    ) -> None:
+        self.started = True
+        await self.write(body)
+
+    def hang_up(self) -> None:
+        self._writer.write(self._line)
+        self._line.clear()
+        self._writer.close()
+
+    def end_line(self) -> None:
+        if self._line and not self.gone_at and not self._writer.is_closing():
+            self._writer.write(self._line.removesuffix(b"\n") + b"\n")
+
+
+class StdioSession:
+    """One connection of the agent's, with a server process of its own."""
+
+    def __init__(
+        self, proxy: Proxy, run: OpenRun, target: str, agent: asyncio.StreamWriter
+    ) -> None:
+        self._proxy, self._run, self._agent = proxy, run, agent
+        self._target = run.targets[target]
+        self._headers = {"Mcp-Session-Id": uuid.uuid4().hex}
+        self._awaited: dict[str, asyncio.Future[bytes | None]] = {}
+        self._exchanges: dict[asyncio.Task[None], Exchange] = {}
+
+    async def serve(self, lines: asyncio.StreamReader, server: StdioServer, log: Output) -> None:
+        try:
+            async with server.running(log, self._run.plan.limits.max_held_bytes) as process:
+                assert process.stdin is not None
+                assert process.stdout is not None
+                self._server = process.stdin
+                await self._relay(lines, process.stdout)
+        except OSError as error:
+            cause = f"The target '{self._target.name}' could not be started: {error.strerror}."
+            await self._run.remark(NoteKind.UNREACHABLE, cause)
+
+    async def _relay(self, lines: asyncio.StreamReader, replies: asyncio.StreamReader) -> None:
+        self._replying = asyncio.create_task(self._pass_replies(replies))
+        asking = asyncio.create_task(self._pass_requests(lines))
+        try:
+            await asyncio.wait([asking, self._replying], return_when=asyncio.FIRST_COMPLETED)
+            if asking.done():
+                self._server.close()
+                for exchange in self._exchanges.values():
+                    if any(begun.strike for begun in exchange.pending):
+                        exchange.abandon()
+            asking.cancel()
+            if self._exchanges:
+                await asyncio.wait(self._exchanges)
+            await asyncio.wait([self._replying], timeout=EXIT_GRACE_S)
+        finally:
+            asking.cancel()
+            self._replying.cancel()
+
+    async def _pass_requests(self, lines: asyncio.StreamReader) -> None:
+        try:
+            while line := await lines.readline():
+                await self._take(line)
+                await self._server.drain()
+        except ValueError:
+            limit = self._run.plan.limits.cite("max_request_bytes")
+            await self._run.refused(f"A message on stdio is over {limit}.")
+        except ConnectionError:
+            pass
+
+    async def _take(self, line: bytes) -> None:
+        dialogue, run = None, self._run
+        try:
+            message, size = parse_body(line, "", run)
+            dialogue = McpDialogue(self._target.name, "POST", self._headers, message)
+            recorder = Recorder(run, self._target.name, await run.redactor_for(CIMultiDict()))
+            ids = [canonical(m["id"]) for m in dialogue.messages(message) if "id" in m]
+            if not (ids and dialogue.bears_on_a_run):
+                for key in dialogue.cancelled:
+                    await recorder.cancelled(key)
+                self._server.write(line)
+                return
+            agent = _StdioAgent(self._agent)
+            exchange, task = await self._proxy.dispatcher.dispatch(
+                Arrival(
+                    agent=agent,
+                    forward=partial(self._ask, line, ids),
+                    method="POST",
+                    size=size,
+                    run=run,
+                    door=run.plan.run_id,
+                    target=self._target,
+                    dialogue=dialogue,
+                    recorder=recorder,
+                    holding=Holding(self._proxy.memory),
+                )
+            )
+        except REFUSALS as error:
+            self._agent.write(json_bytes(word_refusal(error, dialogue)[1]) + b"\n")
+            return
+        self._exchanges[task] = exchange
+        task.add_done_callback(lambda _: agent.end_line())
+        task.add_done_callback(self._exchanges.pop)
+        await asyncio.sleep(0)  # Lets it reach the server ahead of the agent's next line.
+
+    @asynccontextmanager
+    async def _ask(self, line: bytes, ids: Sequence[str]) -> AsyncIterator[UpstreamResponse]:
+        reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+        self._awaited |= dict.fromkeys(ids, reply)
+        self._server.write(line.removesuffix(b"\n") + b"\n")
+        if self._replying.done() or (answer := await reply) is None:
+            raise BrokeOff("The server process ended with no reply.")
+        yield UpstreamResponse(200, "OK", _JSON, answer)
+
+    async def _pass_replies(self, replies: asyncio.StreamReader) -> None:
+        try:
+            with suppress(ValueError, ConnectionError):
+                while line := await replies.readline():
+                    if (awaited := self._claimant_of(line)) and not awaited.done():
+                        awaited.set_result(line.removesuffix(b"\n"))
+                    elif not self._agent.is_closing():
+                        self._agent.write(line)
+        finally:
+            for awaited in self._awaited.values():
+                if not awaited.done():
+                    awaited.set_result(None)
+
+    def _claimant_of(self, line: bytes) -> asyncio.Future[bytes | None] | None:
+        data = json_or_absent(line) if self._awaited else None
+        messages = [m for m in (data if isinstance(data, list) else [data]) if isinstance(m, dict)]
+        ids = [canonical(message.get("id")) for message in messages if "method" not in message]
+        return next(filter(None, [self._awaited.pop(key, None) for key in ids]), None)

@@ -1,0 +1,46 @@
+"""What the runner needs of a studio, embedded or hosted."""
+
+from abc import ABC, abstractmethod
+from uuid import UUID
+
+from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.core.experiments.result import Cell, Experiment
+from chaosstudio.core.report import Report
+from chaosstudio.journal.uploads import Upload
+
+
+class StudioTrouble(Exception):
+    """The studio cannot be reached, or has refused. The message says which."""
+
+
+class Studio(ABC):
+    """Safe from any thread."""
+
+    @abstractmethod
+    def start(self, plan: ExperimentPlan) -> UUID: ...
+
+    @abstractmethod
+    def set_lineup(self, experiment: UUID, lineup: Lineup) -> None: ...
+
+    @abstractmethod
+    def start_run(self, experiment: UUID, slot: Slot) -> UUID: ...
+
+    @abstractmethod
+    def upload(self, run: UUID, upload: Upload) -> None: ...
+
+    @abstractmethod
+    def complete(self, run: UUID, report: Report) -> Cell:
+        """End the run, and wait until it has been judged."""
+
+    @abstractmethod
+    def end(self, experiment: UUID, problem: str = "", cancelled: bool = False) -> Experiment: ...
+
+    @abstractmethod
+    def read(self, experiment: UUID) -> Experiment: ...
+
+    @abstractmethod
+    def pdf(self, experiment: UUID) -> bytes: ...
+
+    @abstractmethod
+    def leave_thread(self) -> None:
+        """Give back what the calling thread holds."""

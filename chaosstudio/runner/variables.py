@@ -1,0 +1,27 @@
+"""`${NAME}` and `${NAME:-default}` in an experiment file. `$${` stands for a plain `${`."""
+
+import re
+from collections.abc import Mapping
+
+_REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+
+
+def names_in(text: str) -> list[str]:
+    return [found[1] for found in _REFERENCE.finditer(text) if found[1]]
+
+
+def unset_in(text: str, values: Mapping[str, str]) -> list[str]:
+    """An empty value counts as none, since that is what CI makes of a missing secret."""
+    references = _REFERENCE.finditer(text)
+    return [ref[1] for ref in references if ref[1] and ref[2] is None and not values.get(ref[1])]
+
+
+def expand(text: str, values: Mapping[str, str]) -> str:
+    """A variable with no value and no default stays as it is written."""
+
+    def value(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return "${"
+        return values.get(found[1]) or (found[0] if found[2] is None else found[2])
+
+    return _REFERENCE.sub(value, text)
