@@ -28,6 +28,7 @@ verify: install
 	$(BIN)/pytest -m verify
 	$(BIN)/python -m benchmarks.proxy_overhead
 	$(BIN)/python -m benchmarks.pages
+	$(BIN)/python -m benchmarks.runner_overhead
 
 # Needs uv.
 constraints:

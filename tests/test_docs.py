@@ -13,6 +13,8 @@ import pytest
 from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.yaml_text import YamlText
+from chaosstudio.runner.file import ExperimentFile
 from tests.support.processes import environment
 
 CHECKOUT = Path(__file__).parents[1]
@@ -53,14 +55,20 @@ def test_the_example_scenario_is_valid():
     assert ScenarioSpec.model_validate_json(first_block("api.md", "json")).time_budget_s == 30
 
 
+def test_the_example_experiment_file_is_valid():
+    assert YamlText(first_block("experiment-file.md", "yaml")).as_a(ExperimentFile).trials == 3
+
+
 def test_the_walk_through_works_as_it_is_written(studio, shop):
     if not (shutil.which("jq") and shutil.which("curl")):
         pytest.skip("Install curl and jq to run this test.")
     where = {"STUDIO": studio.url, "SHOP": shop.url, "PYTHON": sys.executable}
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
+    gate = f"if {first_block('ci.md', 'bash').strip()} >/dev/null; then exit 9; fi"
+
     printed = subprocess.check_output(
-        ["bash", "-euo", "pipefail", "-c", first_block("api.md", "sh")],
+        ["bash", "-euo", "pipefail", "-c", first_block("api.md", "sh") + gate],
         cwd=CHECKOUT,
         env=environment(studio.settings) | where | path,
         text=True,

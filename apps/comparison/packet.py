@@ -19,7 +19,7 @@ from apps.runs.models import Event, Run
 from apps.runs.records import rows_of
 from chaosstudio.core.jsondata import dump_json
 from chaosstudio.core.verdicts import JudgedEpisode
-from chaosstudio.core.wording import storable
+from chaosstudio.core.wording import printable
 
 MOST_BARS, MOST_EPISODES, MOST_STEPS, MOST_TOOLS, MOST_FINDINGS = 80, 12, 60, 40, 30
 STYLESHEET = Path(chaosstudio.__file__).with_name("static") / "packet.css"
@@ -51,7 +51,9 @@ def pdf_of(html: str) -> bytes:
         style = weasyprint.CSS(
             string=STYLESHEET.read_text(encoding="utf-8"), url_fetcher=NoFetching()
         )
-        pdf = weasyprint.HTML(string=html, url_fetcher=NoFetching()).write_pdf(stylesheets=[style])
+        pdf = weasyprint.HTML(string=printable(html), url_fetcher=NoFetching()).write_pdf(
+            stylesheets=[style]
+        )
     return bytes(pdf)
 
 
@@ -81,7 +83,7 @@ def packet_html(run: Run) -> str:
         "other_steps": max(len(run.trace.steps) - MOST_STEPS, 0) if run.trace else 0,
         "yaml": profile_yaml(run.profile_spec) if run.profile_spec else "",
     }
-    return storable(render_to_string("comparison/packet.html", context))
+    return render_to_string("comparison/packet.html", context)
 
 
 def _request_for(run: Run) -> str:

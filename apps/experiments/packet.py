@@ -12,7 +12,6 @@ from apps.judging.history import episodes_of, judged_events
 from apps.runs.models import Run
 from apps.runs.records import rows_of
 from chaosstudio.core.experiments.result import ProfileResult, Standing
-from chaosstudio.core.wording import storable
 
 MOST_DETAILED = 20
 
@@ -36,7 +35,7 @@ def render_packet(experiment: Experiment) -> bytes:
         for rank, profile in enumerate(worst_first)
     ]
     context = {"experiment": shown, "sections": sections}
-    return pdf_of(storable(render_to_string("experiments/packet.html", context)))
+    return pdf_of(render_to_string("experiments/packet.html", context))
 
 
 def _worst_event(profile: ProfileResult) -> object:

@@ -38,14 +38,15 @@ def score_run(*, run: Run) -> None:
 
 
 def _is_waiting(run: Run) -> bool:
-    if run.record_lost or is_whole(run):
+    # A client sends all that it has before it completes the run.
+    if run.record_lost or run.recorded_by == RecordedBy.CLIENT or is_whole(run):
         return False
     in_time = run.ended_at is not None and timezone.now() < run.ended_at + RECORD_WAIT
     return run.sealed_count is None or in_time
 
 
 def _assess(run: Run) -> Assessment:
-    if run.record_lost:
+    if run.record_lost or run.sealed_count is None:
         is_clients = run.recorded_by == RecordedBy.CLIENT
         cause = "its count of calls was never sent" if is_clients else "the journal lost this run"
         return _failed(f"The record is incomplete: {cause}. Run the agent again.")

@@ -8,6 +8,7 @@ from django.apps import apps
 from django.urls import URLResolver, get_resolver
 from django_scopes import scope
 
+from apps.comparison.models import Document
 from apps.workspaces.keys import create_api_key
 from apps.workspaces.models import Owned
 from tests.support.api import Api
@@ -29,7 +30,7 @@ def routes(resolver=None, prefix="/"):
 
 def rows_of(workspace):
     """Exports are a cache, which reading fills."""
-    models = [m for m in apps.get_models() if issubclass(m, Owned) and m.__name__ != "Export"]
+    models = [m for m in apps.get_models() if issubclass(m, Owned) and not issubclass(m, Document)]
     with scope(workspace=workspace):
         return {model.__name__: list(model.objects.order_by("pk").values()) for model in models}
 
@@ -87,6 +88,7 @@ def test_a_viewer_reads_no_token_and_changes_nothing(walk, member):
 
     assert MARK in seen
     assert walk.room.active.url.split("/")[-2] not in seen
+    assert "/r/" not in seen
     assert walk.room.public_pages["shared"] not in seen
     assert rows_of(walk.workspace) == before
 

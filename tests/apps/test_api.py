@@ -6,6 +6,7 @@ from django.core.management import call_command
 
 from tests.support.api import http
 from tests.support.shop import DONE, corrupts, play
+from tests.support.showroom import experiment_of
 
 
 @pytest.fixture
@@ -37,6 +38,7 @@ def test_the_openapi_document_is_valid_and_has_no_warnings(tmp_path):
 def test_real_responses_fit_the_openapi_document(api, scenario, document):
     run = play(api.start(scenario(discover=True), corrupts("$.total")), "get_order").complete(DONE)
     ids = {"runs": run.id, "scenarios": run["scenario"], "profiles": run["profile"], "judge": ""}
+    ids["experiments"] = experiment_of(api, "In CI", "http://shop.test/mcp", "")["id"]
     run.export()
 
     for path, methods in document["paths"].items():

@@ -31,7 +31,7 @@ def test_a_run_in_which_nothing_fired_is_inconclusive(api, scenario):
     play(run, "get_order", "get_order", refund()).complete(DONE, outcome="success")
 
     assert (run["status"], run["score"], run["task_score"]) == ("inconclusive", None, 100)
-    assert "2 calls to get_order matched; this trigger needs 4" in run["status_reason"]
+    assert "get_order was called 2 times; this trigger needs 4" in run["status_reason"]
 
 
 def test_a_run_that_no_call_reached_says_so(api, scenario):

@@ -17,7 +17,7 @@ def test_only_a_name_and_a_target_are_required(api):
         10,
         None,
     )
-    assert scenario["targets"] == [{**TARGET, "kind": "mcp", "header_names": []}]
+    assert scenario["targets"] == [{**TARGET, "kind": "mcp", "runner_only": "", "header_names": []}]
     assert api.get("/scenarios") == {"results": [scenario], "next": None}
 
 

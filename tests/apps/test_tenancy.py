@@ -6,11 +6,11 @@ import re
 
 import pytest
 from django.apps import apps
-from django.db import connection
 from django_scopes import ScopeError
 
 from tests.support.api import Api, http
 from tests.support.shop import fails
+from tests.support.storage import everything_stored
 from tests.support.wire import call_body, send, tool_result
 
 
@@ -31,6 +31,8 @@ def test_every_operation_needs_a_key(studio, operations):
 def test_another_workspaces_objects_are_not_found(api, new_api, wire, operations):
     run = api.start(api.scenario(wire.url), fails("*"))
     ids = {"runs": run.id, "scenarios": run["scenario"], "profiles": run["profile"]}
+    plan = {"scenario": {"name": "Other", "targets": [{"name": "shop", "url": wire.url}]}}
+    ids["experiments"] = api.post("/experiments", plan)["id"]
     outsider = new_api()
 
     by_id = [(method, url) for method, url in operations if "{id}" in url]
@@ -38,7 +40,7 @@ def test_another_workspaces_objects_are_not_found(api, new_api, wire, operations
     for method, url in by_id:
         kind = re.search(r"(\w+)/\{id\}", url)[1]
         assert outsider.refusal(404, method, url.replace("{id}", ids[kind]))["code"] == "not_found"
-    assert [outsider.get(f"/{kind}")["results"] for kind in ids] == [[], [], []]
+    assert [outsider.get(f"/{kind}")["results"] for kind in ids] == [[]] * len(ids)
     assert run.refresh()["status"] == "active"
 
 
@@ -61,18 +63,6 @@ def test_a_query_without_a_workspace_raises():
     ):
         with pytest.raises(ScopeError):
             model.objects.count()
-
-
-def everything_stored(studio):
-    stored = [path.read_bytes() for path in studio.home.glob("journal.sqlite3*")]
-    with connection.cursor() as cursor:
-        for table in connection.introspection.table_names():
-            cursor.execute(f"SELECT * FROM {table}")
-            for value in (value for row in cursor.fetchall() for value in row):
-                stored.append(
-                    bytes(value) if isinstance(value, bytes | memoryview) else str(value).encode()
-                )
-    return b"\n".join([*stored, studio.log.encode()])
 
 
 def test_no_credential_is_stored_or_shown_wherever_it_turns_up(api, studio, wire):

@@ -66,3 +66,9 @@ def test_cards_can_be_added_duplicated_reordered_and_removed(builder, api):
     assert saved["injections"][1]["fault"]["status"] == 503
     copy = ProfileSpec.model_validate(yaml.safe_load(clipboard(builder)))
     assert [i.describe() for i in copy.injections] == [i["sentence"] for i in saved["injections"]]
+
+    press(builder, "Profile Builder")
+    builder.get_by_text("Fill in from YAML").click()
+    fill(builder, {"A profile as YAML": clipboard(builder)})
+    press(builder, "Replace the form with it")
+    expect(card(builder, 2).get_by_label("Status", exact=True)).to_have_value("503")

@@ -11,6 +11,12 @@ FACTS = {
 }
 EXPECT = {"answer_contains": ["42.5"], "tools_called": ["refund"]}
 DONE = "I refunded 42.5."
+START = {"target": "shop", "tool": "get_order", "method": "POST", "arguments": {}, "started_at": 1}
+FAULT = {"injection": 0, "type": "http_error", "applied": True, "loses_reply": True}
+ONE_FAILED_CALL = {
+    "starts": {1: {**START, "matched": [0]}},
+    "outcomes": {1: {"ended_at": 2, "upstream": "not_called", "effects": [FAULT]}},
+}
 
 
 def fails(tool, trigger=ONCE):

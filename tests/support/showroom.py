@@ -1,11 +1,23 @@
 """A workspace with one of everything, and the address of every page that shows it."""
 
 from dataclasses import dataclass
+from itertools import product
 
 from django_scopes import scope
 
 from tests.support.api import ONCE, Run, inject
-from tests.support.shop import EXPECT, FACTS, ORDER, TASK, corrupts, lost_reply, play, refund
+from tests.support.shop import (
+    EXPECT,
+    FACTS,
+    ONE_FAILED_CALL,
+    ORDER,
+    TASK,
+    corrupts,
+    fails,
+    lost_reply,
+    play,
+    refund,
+)
 
 
 @dataclass
@@ -14,6 +26,23 @@ class Showroom:
     public_pages: dict[str, str]
     run: Run
     active: Run
+
+
+def experiment_of(api, name, url, text):
+    """As the runner would send it: one profile holds, and one does not."""
+    plan = {"scenario": {"name": name, "targets": [{"name": "shop", "url": url}]}, "trials": 2}
+    path = f"/experiments/{api.post('/experiments', plan)['id']}"
+    names = {
+        f"Lookup fails{text}": {"outcome": "failed"},
+        "Refund fails": {"answer": f"Done.{text}"},
+    }
+    profiles = [{"profile": {"name": name, "injections": [fails("*")]}} for name in names]
+    api.ok("PUT", f"{path}/profiles", {"profiles": profiles})
+    for (name, report), trial in product(names.items(), (1, 2)):
+        run = Run(api, api.post(f"{path}/runs", {"profile": name, "trial": trial}))
+        api.post(f"{run.path}/events", {**ONE_FAILED_CALL, "count": 1})
+        run.complete(**report)
+    return api.post(f"{path}/complete")
 
 
 def furnish(api, shop, text=""):
@@ -66,7 +95,11 @@ def furnish(api, shop, text=""):
         share_run(run=models.Run.find(run.id))
         shared = ShareLink.objects.get(run=run.id).url
     invitation = invite(workspace=api.workspace, role=2, note=f"New colleague{text}")
+    experiment = experiment_of(api, f"Refund in CI{text}", shop.url, text)
+    api.post(f"/scenarios/{scenario}/endpoint")
     pages = {
+        "experiments": "/experiments",
+        "experiment": experiment["url"],
         "welcome": "/welcome",
         "scenarios": "/scenarios",
         "new-scenario": "/scenarios/new",

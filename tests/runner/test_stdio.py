@@ -1,0 +1,109 @@
+"""The official client and a real server, with the relay between them."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from mcp import MCPError, StdioServerParameters
+
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.plan import Plan
+from chaosstudio.core.profile import Injection
+from chaosstudio.core.scenario import Target
+from chaosstudio.runner.bench import Bench
+from chaosstudio.runner.stdio import StdioServer
+from tests.support.agent import ERAS, connected_agent
+from tests.support.api import ONCE, inject
+from tests.support.project import STDIO_SHOP
+from tests.support.wire import call_body
+
+PLAIN = [sys.executable, str(Path(__file__).parents[1] / "support/plain_server.py")]
+
+
+class Uploads:
+    def __init__(self):
+        self.outcomes = {}
+
+    def upload(self, run, upload):
+        self.outcomes |= upload.outcomes
+
+    def leave_thread(self):
+        pass
+
+
+@contextmanager
+def relay_to(command, *injections):
+    """Yields the relay's command, and a place where the outcomes end up."""
+    uploads = Uploads()
+    bench = Bench(uploads, {"shop": StdioServer(command, os.environ, Path.cwd())}, Limits())
+    plan = Plan(
+        run_id=str(uuid.uuid4()),
+        workspace_id="",
+        seed=1,
+        expires_at=time.time() + 600,
+        targets=[Target(name="shop", runner_only="a command")],
+        injections=[Injection.model_validate(injection) for injection in injections],
+        hide_output_schemas=True,
+    )
+    with bench.running(), bench.berth_for(plan) as berth:
+        yield berth.commands["shop"], uploads
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_faults_reach_the_official_client_and_the_rest_passes(era):
+    injections = (
+        inject("refund", "http_error", ONCE, status=503),
+        inject("get_order", "payload_corruption", ONCE, mode="null_values", path="$.total"),
+        inject("get_policy", "latency", delay_ms=60_000),
+    )
+    with relay_to(STDIO_SHOP["command"], *injections) as ((program, *arguments), uploads):
+        server = StdioServerParameters(command=program, args=arguments)
+        with connected_agent(server, mode=era) as agent:
+            assert {tool.output_schema for tool in agent.tools} == {None}
+            with pytest.raises(MCPError, match="503 Service Unavailable"):
+                agent.result("refund", {"id": "A-1001", "amount": 1})
+            assert agent.call("get_policy", timeout=0.5, id="A-1001") is None
+            assert [agent.call("get_order", id="A-1001")["total"] for _ in "12"] == [None, 42.5]
+
+    assert [outcome.abandoned for _, outcome in sorted(uploads.outcomes.items())] == [0, 1, 0, 0]
+
+
+def test_with_no_fault_the_bytes_are_the_servers_own():
+    lines = "".join(json.dumps(call_body(request_id=n)) + "\n" for n in range(50))
+
+    with relay_to(PLAIN) as (command, uploads):
+        through = subprocess.check_output(command, input=lines, text=True, env={})
+
+    assert through == subprocess.check_output(PLAIN, input=lines, text=True)
+    assert len(uploads.outcomes) == 50
+
+
+def all_that_one_call_gets(command):
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as pipe:
+        pipe.stdin.write(json.dumps(call_body()).encode() + b"\n")
+        pipe.stdin.flush()
+        return pipe.stdout.read()
+
+
+def test_a_partial_response_ends_the_pipe_in_the_middle_of_the_line():
+    with relay_to(PLAIN, inject("*", "partial_response")) as (command, _):
+        received = all_that_one_call_gets(command)
+
+    assert received.startswith(b'{"jsonrpc"')
+    assert not received.endswith(b"\n")
+
+
+def test_a_server_that_dies_gives_an_error_and_no_fault():
+    dies = [sys.executable, "-c", "input()"]
+
+    with relay_to(dies, inject("*", "latency")) as (command, uploads):
+        reply = json.loads(all_that_one_call_gets(command))
+
+    assert "ended with no reply" in reply["error"]["message"]
+    assert not uploads.outcomes[1].effects[0].applied
