@@ -135,7 +135,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, studio: Studio) -> E
 
 def _name_in(command: Sequence[str]) -> str:
     """The script's name, or else the program's."""
-    scripts = [word for word in command[1:] if re.fullmatch(r"[\w./-]+\.[a-z]{1,4}", word)]
+    scripts = [word for word in command[1:] if re.fullmatch(r"[\w./-]+\.[a-z_]+", word)]
     return Path([*scripts, command[0]][0]).name
 
 
