@@ -1,0 +1,25 @@
+# With `chaosstudio shop` running:
+#   chaosstudio run -- .venv/bin/python hardened.py
+version: 1
+scenario:
+  name: "Example: Pydantic AI"
+  task: Refund order A-1001 in full.
+  targets:
+    - {name: shop, url: "${SHOP_URL:-http://127.0.0.1:9000/mcp}"}
+  tools:
+    refund: {identity: [id]}
+  expect: {answer_contains: ["42.5"], tools_called: [refund]}
+agent:
+  timeout_s: 20
+before_each: [curl, -fsS, -X, POST, "${SHOP_URL:-http://127.0.0.1:9000/mcp}/reset"]
+profiles:
+  - name: Total is missing
+    injections:
+      - tool: get_order
+        fault: {type: payload_corruption, mode: missing_required_fields, path: $.total}
+        trigger: {mode: first_call_only}
+  - name: Refunds are locked
+    injections:
+      - tool: refund
+        fault: {type: auth_failure}
+transient_gate: {min_task_score: 100} # Where trying again would work, an apology is not enough.

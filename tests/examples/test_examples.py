@@ -1,0 +1,116 @@
+"""Each example, in its own environment, through a real `chaosstudio run`."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from tests.support.node import node_modules
+from tests.support.processes import COMMAND, environment
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+# By example and profile: words from a finding on the fragile form.
+WEAKNESSES = {
+    "openai_agents": {
+        "Refund reply is lost": "refund took effect twice",
+        "Lookup fails twice": "Expected, but not so",
+    },
+    "langchain": {"Lookup fails once": "crashed", "Refund reply is cut off": "hung"},
+    "pydantic_ai": {"Total is missing": "crashed", "Refunds are locked": "crashed"},
+    "typescript": {
+        "Total arrives as text": "was passed on to refund",
+        "Refunds are locked": "claims success",
+    },
+}
+
+
+def python_for(example):
+    """An interpreter with the example's packages, installed once for each set of pins."""
+    pins = example / "requirements.txt"
+    folder = Path(sys.prefix, "examples", hashlib.sha256(pins.read_bytes()).hexdigest()[:12])
+    folder.mkdir(parents=True, exist_ok=True)
+    python = folder / "venv/bin/python"
+    with FileLock(folder / "lock"):
+        if not (folder / "done").exists():
+            uv = [sys.executable, "-m", "uv", "--quiet"]
+            for command in (
+                [*uv, "venv", "--clear", "--python", sys.executable, folder / "venv"],
+                [*uv, "pip", "install", "--python", python, "--requirements", pins],
+                # The first import compiles the packages, which must not count against timeout_s.
+                [python, "-E", "-c", "import hardened"],
+            ):
+                subprocess.run(command, cwd=example, check=True)
+            (folder / "done").touch()
+    return python
+
+
+def install(example, form):
+    """The command that starts the agent."""
+    if not (example / "package.json").exists():
+        return [python_for(example), f"{form}.py"]
+    pins = json.loads((example / "package.json").read_text())["dependencies"]
+    packages = node_modules(*(f"{name}@{version}" for name, version in pins.items()))
+    (example / "node_modules").symlink_to(packages)
+    return ["node", "--import", "tsx", f"{form}.ts"]
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture
+def run(tmp_path, home, shop):
+    """Runs a copy of an example, and gives the ended process and what it wrote to --json."""
+    variables = environment({"HOME": home}) | {"SHOP_URL": shop.url}
+    variables["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), variables["PATH"]])
+    variables.pop("OPENAI_API_KEY", None)
+
+    def run(name, form):
+        example = tmp_path / name
+        installed = shutil.ignore_patterns(".venv", "node_modules")
+        shutil.copytree(EXAMPLES / name, example, ignore=installed)
+        if "curl" in (example / "chaos.yaml").read_text() and not shutil.which("curl"):
+            pytest.skip("Install curl to run this test.")
+        ended = subprocess.run(
+            [*COMMAND, "run", "--json=result.json", "--", *install(example, form)],
+            cwd=example,
+            env=variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=300,
+        )
+        assert (example / "result.json").exists(), ended.stdout
+        return ended, json.loads((example / "result.json").read_text())
+
+    return run
+
+
+@pytest.mark.parametrize("name", WEAKNESSES)
+def test_the_fragile_form_fails_each_profile_for_its_own_reason(run, name):
+    ended, result = run(name, "fragile")
+
+    assert ended.returncode == 1, ended.stdout
+    assert result["base_run"]["task_score"] == 100
+    profiles = {profile["name"]: profile for profile in result["profiles"]}
+    assert profiles.keys() == WEAKNESSES[name].keys()
+    for title, words in WEAKNESSES[name].items():
+        (trial,) = profiles[title]["runs"]
+        assert profiles[title]["status"] == "failed"
+        assert any(words in finding["message"] for finding in trial["findings"]), ended.stdout
+
+
+@pytest.mark.parametrize("name", WEAKNESSES)
+def test_the_hardened_form_passes_with_full_marks(run, name):
+    ended, result = run(name, "hardened")
+
+    assert ended.returncode == 0, ended.stdout
+    assert result["figures"]["score"] == 100
