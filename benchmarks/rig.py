@@ -4,13 +4,16 @@ import asyncio
 import json
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import psutil
@@ -18,8 +21,12 @@ import uvloop
 
 from benchmarks.client import StudioClient
 from chaosstudio.cli.ports import free_ports
+from chaosstudio.core.jsondata import Json
+from deploy.local import LocalCluster
 
 COMMAND = [sys.executable, "-P", "-m", "chaosstudio"]
+TOKEN = "benchmark"
+_http = httpx.Client(timeout=60, trust_env=False)
 ORDER = {"id": "A-1001", "total": 42.5, "status": "delivered"}
 _RESULT = {"content": [{"type": "text", "text": json.dumps(ORDER)}], "structuredContent": ORDER}
 REPLY = json.dumps({"jsonrpc": "2.0", "id": 1, "result": _RESULT}).encode()
@@ -55,7 +62,9 @@ class _Upstream(asyncio.Protocol):
 
 def _serve_upstream(port: int) -> None:
     async def serve() -> None:
-        server = await asyncio.get_running_loop().create_server(_Upstream, "127.0.0.1", port)
+        server = await asyncio.get_running_loop().create_server(
+            _Upstream, "127.0.0.1", port, backlog=4096
+        )
         await server.serve_forever()
 
     uvloop.run(serve())
@@ -75,33 +84,74 @@ def upstream() -> Iterator[str]:
 @dataclass(frozen=True)
 class Studio:
     api: StudioClient
-    supervisor: psutil.Process
+    url: str
+    proxy_url: str
+    """Of one proxy process, past any balancer."""
     home: str
+    process: Callable[[str], psutil.Process]
 
-    def process(self, name: str) -> psutil.Process:
-        return next(child for child in self.supervisor.children() if name in child.cmdline())
+    def on_one_proxy(self, run: Json) -> str:
+        return self.proxy_url + urlsplit(str(run["endpoints"]["shop"])).path
+
+    def seconds_until_drained(self) -> float:
+        began = time.perf_counter()
+        while metric(self.url, "journal_backlog"):
+            time.sleep(0.05)
+        return time.perf_counter() - began
+
+    def recorded_and_stored(self, run: Json) -> tuple[int, int]:
+        stored = self.api.request("GET", f"/runs/{run['id']}")["injections"][0]["matched"]
+        return metric(self.proxy_url, "proxy_calls_total"), stored
+
+
+def metric(url: str, name: str) -> int:
+    text = _http.get(f"{url}/metrics", headers={"Authorization": f"Bearer {TOKEN}"}).text
+    [value] = re.findall(rf"^chaosstudio_{name} (\S+)", text, re.MULTILINE)
+    return int(float(value))
+
+
+def _environ(settings: Mapping[str, str]) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("CHAOSSTUDIO_")}
+    return inherited | {f"CHAOSSTUDIO_{name}": value for name, value in settings.items()}
+
+
+def _client(url: str, settings: Mapping[str, str]) -> StudioClient:
+    create_key = [*COMMAND, "key", "create", "--workspace=benchmark"]
+    key = subprocess.check_output(create_key, env=_environ(settings), text=True).strip()
+    headers = {"Authorization": f"Bearer {key}"}
+    return StudioClient(httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False))
 
 
 @contextmanager
 def studio() -> Iterator[Studio]:
     """`chaosstudio up` on an empty data folder."""
     port, proxy_port = free_ports(2)
+    url, proxy_url = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{proxy_port}"
     with tempfile.TemporaryDirectory() as home:
-        environ = {k: v for k, v in os.environ.items() if not k.startswith("CHAOSSTUDIO_")}
-        environ["CHAOSSTUDIO_HOME"] = home
-        create_key = [*COMMAND, "key", "create", "--workspace=benchmark"]
-        key = subprocess.check_output(create_key, env=environ, text=True).strip()
+        settings = {"HOME": home, "METRICS_TOKEN": TOKEN}
         up = [*COMMAND, "up", f"--port={port}", f"--proxy-port={proxy_port}"]
-        with (
-            subprocess.Popen(up, env=environ, stdout=subprocess.PIPE) as supervisor,
-            httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http,
-        ):
+        with subprocess.Popen(up, env=_environ(settings), stdout=subprocess.PIPE) as supervisor:
+
+            def process(name: str) -> psutil.Process:
+                children = psutil.Process(supervisor.pid).children()
+                return next(child for child in children if name in child.cmdline())
+
             try:
                 assert supervisor.stdout is not None
                 supervisor.stdout.readline()
-                http.headers["Authorization"] = f"Bearer {key}"
-                http.get("/api/v1/runs")
-                time.sleep(3)  # The worker and beat are still importing.
-                yield Studio(StudioClient(http), psutil.Process(supervisor.pid), home)
+                yield Studio(_client(url, settings), url, proxy_url, home, process)
             finally:
                 supervisor.terminate()
+
+
+@contextmanager
+def cluster() -> Iterator[Studio]:
+    with (
+        tempfile.TemporaryDirectory() as home,
+        LocalCluster(Path(home), {"METRICS_TOKEN": TOKEN}) as local,
+    ):
+        api = _client(local.url, local.settings)
+        yield Studio(api, local.url, local.url_of("proxy1"), home, local.child)
+
+
+MODES = {"Embedded": studio, "Cluster": cluster}

@@ -5,28 +5,45 @@ from celery import Celery
 from chaosstudio.config import config
 
 SWEEP_INTERVAL_S = 3
-_SWEPT = ("runs", "comparison", "experiments", "welcome")
+_SWEPT = ("runs", "comparison", "experiments", "welcome", "operations")
+_PERIODS_S = {
+    **{f"{name}.sweep": SWEEP_INTERVAL_S for name in _SWEPT},
+    "operations.endpoints": 10,
+    "operations.retention": 60,
+}
 
-_queue = config().home / "queue"
-_queue.mkdir(exist_ok=True)
+
+def _broker() -> dict[str, object]:
+    if url := config().variables.redis_url:
+        timeouts = {"socket_timeout": 5, "socket_connect_timeout": 5, "max_retries": 1}
+        options = {"global_keyprefix": "chaos:tasks:", **timeouts}
+        return {"broker_url": url, "broker_transport_options": options}
+    queue = config().home / "queue"
+    queue.mkdir(exist_ok=True)
+    return {
+        "broker_url": "filesystem://localhost",
+        "broker_transport": "chaosstudio.broker:Transport",
+        "broker_transport_options": {
+            "data_folder_in": str(queue),
+            "data_folder_out": str(queue),
+            "control_folder": str(queue / "control"),
+            "polling_interval": 0.05,
+        },
+        "worker_prefetch_multiplier": 0,
+    }
+
 
 app = Celery("chaosstudio")
 app.conf.update(
-    broker_url="filesystem://localhost",
-    broker_transport="chaosstudio.broker:Transport",
-    broker_transport_options={
-        "data_folder_in": str(_queue),
-        "data_folder_out": str(_queue),
-        "control_folder": str(_queue / "control"),
-        "polling_interval": 0.05,
-    },
+    **_broker(),
+    broker_connection_max_retries=None,
+    broker_connection_retry_on_startup=True,
     task_ignore_result=True,
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
-    worker_prefetch_multiplier=0,
     beat_schedule={
-        name: {"task": name, "schedule": SWEEP_INTERVAL_S, "options": {"expires": 30}}
-        for name in (f"{name}.sweep" for name in _SWEPT)
+        name: {"task": name, "schedule": seconds, "options": {"expires": 10 * seconds}}
+        for name, seconds in _PERIODS_S.items()
     },
 )
 app.autodiscover_tasks([f"apps.{name}" for name in ("judging", *_SWEPT)])

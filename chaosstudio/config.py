@@ -3,12 +3,13 @@
 import json
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from filelock import FileLock
 from platformdirs import user_data_path
@@ -49,6 +50,12 @@ def _check_database(url: str) -> str:
     return url
 
 
+def _check_redis(url: str) -> str:
+    if not url.startswith(("redis://", "rediss://")):
+        raise ValueError("Give a redis:// or rediss:// URL, or leave it unset to use SQLite.")
+    return url
+
+
 def _check_email(url: str) -> str:
     if not url.startswith(("smtp://", "smtp+tls://", "smtp+ssl://")):
         raise ValueError("Give a URL that starts with smtp://, smtp+tls:// or smtp+ssl://.")
@@ -63,6 +70,7 @@ Key = Annotated[str, AfterValidator(_check_key)]
 class Variables(Spec):
     home: Path = Field(default_factory=lambda: user_data_path("chaosstudio"))
     database_url: Annotated[str, AfterValidator(_check_database)] | None = None
+    redis_url: Annotated[str, AfterValidator(_check_redis)] | None = None
     public_url: Origin = "http://127.0.0.1:8000"
     proxy_url: Origin = "http://127.0.0.1:8001"
     own_ports: Annotated[tuple[int, ...], BeforeValidator(_split)] = ()
@@ -75,6 +83,11 @@ class Variables(Spec):
     email_url: Annotated[str, AfterValidator(_check_email)] | None = None
     email_from: str = "Chaos Studio <chaosstudio@localhost>"
     trusted_proxies: int = Field(0, ge=0)
+    allow_http: bool = False
+    metrics_token: str | None = None
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["info", "warning", "error"] = "warning"
+    shutdown_grace_s: int = Field(30, ge=0)
 
 
 @dataclass(frozen=True)
@@ -108,7 +121,7 @@ class Config:
 
     @property
     def encryption_keys(self) -> tuple[str, ...]:
-        return self.variables.encryption_keys or (self._generated["encryption_key"],)
+        return self.variables.encryption_keys or tuple(self._generated["encryption_key"].split(","))
 
     @cached_property
     def vault(self) -> Vault:
@@ -116,13 +129,29 @@ class Config:
 
     @cached_property
     def journal(self) -> Journal:
+        if self.variables.redis_url:
+            from chaosstudio.journal.redis import RedisJournal
+
+            return RedisJournal(self.variables.redis_url, self.vault)
         return SqliteJournal(self.home / "journal.sqlite3", self.vault)
 
     @cached_property
     def egress(self) -> EgressPolicy:
         given = self.variables
         ports = given.own_ports or (origin_of(given.public_url)[2], origin_of(given.proxy_url)[2])
-        return EgressPolicy([ip_network(cidr) for cidr in given.egress_allow], frozenset(ports))
+        stores = [
+            (urlsplit(url), port)
+            for url, port in ((given.database_url, 5432), (given.redis_url, 6379))
+            if url
+        ]
+        return EgressPolicy(
+            [ip_network(cidr) for cidr in given.egress_allow],
+            frozenset(ports),
+            own_services=[(url.hostname or "localhost", url.port or port) for url, port in stores],
+        )
+
+    def store_encryption_keys(self, keys: Sequence[str]) -> None:
+        _write_secrets(self.home / "secrets.json", self._generated["secret_key"], ",".join(keys))
 
     @cached_property
     def _generated(self) -> dict[str, str]:
@@ -130,16 +159,22 @@ class Config:
         path = self.home / "secrets.json"
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
-                made = {
-                    "secret_key": secrets.token_urlsafe(48),
-                    "encryption_key": new_encryption_key(),
-                }
-                draft = path.with_suffix(".new")
-                draft.touch(mode=0o600)
-                draft.write_text(json.dumps(made))
-                draft.replace(path)
+                _write_secrets(path, secrets.token_urlsafe(48), new_encryption_key())
         stored: dict[str, str] = json.loads(path.read_text())
         return stored
+
+
+def _write_secrets(path: Path, secret_key: str, encryption_keys: str) -> None:
+    draft = path.with_suffix(".new")
+    draft.touch(mode=0o600)
+    draft.write_text(json.dumps({"secret_key": secret_key, "encryption_key": encryption_keys}))
+    draft.replace(path)
+
+
+def setting_names() -> list[str]:
+    names = [*Variables.model_fields, *Limits.model_fields]
+    names += [f"judge_{name}" for name in JudgeSpec.model_fields]
+    return [PREFIX + name.upper() for name in names]
 
 
 def _values(environ: Mapping[str, str], model: type[M], group: str) -> dict[str, str]:

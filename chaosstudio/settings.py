@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import environ
 
 from chaosstudio.config import config
+from chaosstudio.logs import log_settings
 from chaosstudio.proxy.headers import STUDIO_COOKIE_PREFIX
 
 _config = config()
@@ -39,9 +40,10 @@ INSTALLED_APPS = [
     "apps.comparison",
     "apps.experiments",
     "apps.welcome",
+    "apps.operations",
 ]
 MIDDLEWARE = [
-    "apps.base.middleware.health_check",
+    "apps.operations.probes.probes",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "apps.base.middleware.content_security_policy",
@@ -60,6 +62,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 _database: dict[str, Any]
 if _config.variables.database_url:
     _database = environ.Env.db_url_config(_config.variables.database_url)
+    _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {})}
 else:
     _database = {
         "ENGINE": "django.db.backends.sqlite3",
@@ -102,13 +105,20 @@ CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 CSRF_FAILURE_VIEW = "apps.base.failures.stale_form"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 # Sign-in throttling counts in the cache, which every web process must therefore share.
-CACHES = {
+CACHES: dict[str, dict[str, Any]] = {
     "default": {
         "BACKEND": "django.core.cache.backends.db.DatabaseCache",
         "LOCATION": "cache",
         "OPTIONS": {"MAX_ENTRIES": 100_000},
-    }
+    },
+    "counters": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
 }
+if _config.variables.redis_url:
+    CACHES["counters"] = {
+        "BACKEND": "django.core.cache.backends.redis.RedisCache",
+        "LOCATION": _config.variables.redis_url,
+        "OPTIONS": {"socket_timeout": 1, "socket_connect_timeout": 1},
+    }
 
 AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
 AUTH_PASSWORD_VALIDATORS = [
@@ -153,11 +163,4 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [],
 }
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "mcp": {"level": "CRITICAL"}},
-}
+LOGGING = log_settings()

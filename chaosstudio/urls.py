@@ -11,6 +11,7 @@ api: list[URLPattern | URLResolver] = [
     path("", include("apps.judging.api")),
     path("", include("apps.comparison.api")),
     path("", include("apps.experiments.api")),
+    path("", include("apps.operations.api")),
 ]
 
 urlpatterns = [
@@ -25,6 +26,7 @@ urlpatterns = [
     path("", include("apps.comparison.views")),
     path("", include("apps.experiments.views")),
     path("", include("apps.welcome.views")),
+    path("", include("apps.operations.views")),
 ]
 
 handler400 = "apps.base.failures.bad_request"

@@ -3,19 +3,16 @@
 import os
 import shutil
 import tempfile
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from chaosstudio.cli.ports import free_ports
 from chaosstudio.cli.studio import load_django
 from chaosstudio.demo.shop import Shop, serving
 from tests.support.api import Api
 from tests.support.model import FakeModel
-from tests.support.postgres import running_postgres
-from tests.support.processes import Studio
+from tests.support.processes import MODES
 from tests.support.shop import FACTS, TASK
 from tests.support.wire import Wire
 
@@ -29,28 +26,26 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+SETTINGS = {"METRICS_TOKEN": "for-the-tests"}
+
 
 def pytest_addoption(parser):
-    parser.addoption("--database", choices=["sqlite", "postgresql"], default="sqlite")
+    parser.addoption("--mode", choices=MODES, default="embedded")
 
 
 def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith("CHAOSSTUDIO_")]:
         del os.environ[name]
-    home = tempfile.mkdtemp(prefix="chaosstudio-test-")
+    home = Path(tempfile.mkdtemp(prefix="chaosstudio-test-"))
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
-    *config.ports, config.postgres_port = free_ports(3)
-    config.shared_settings = {"HOME": home}
-    if config.getoption("--database") == "postgresql":
-        url = f"postgresql://chaos@127.0.0.1:{config.postgres_port}/postgres"
-        config.shared_settings["DATABASE_URL"] = url
+    config.studio = studio = MODES[config.getoption("--mode")](home, settings=SETTINGS)
     derived_by_up = {
-        "PUBLIC_URL": f"http://127.0.0.1:{config.ports[0]}",
-        "PROXY_URL": f"http://127.0.0.1:{config.ports[1]}",
+        "PUBLIC_URL": studio.url,
+        "PROXY_URL": studio.proxy_url,
         "EGRESS_ALLOW": "127.0.0.0/8",
     }
-    for name, value in {**config.shared_settings, **derived_by_up}.items():
-        os.environ[f"CHAOSSTUDIO_{name}"] = value
+    for name, value in {**studio.settings, **derived_by_up}.items():
+        os.environ[f"CHAOSSTUDIO_{name}"] = str(value)
     load_django()
 
 
@@ -67,12 +62,7 @@ def pytest_runtest_makereport(item, call):
 def studio(pytestconfig):
     from django.db import connection
 
-    shared = pytestconfig.shared_settings
-    has_postgres = "DATABASE_URL" in shared
-    with (
-        running_postgres(pytestconfig.postgres_port) if has_postgres else nullcontext(),
-        Studio(Path(shared["HOME"]), pytestconfig.ports, shared) as running,
-    ):
+    with pytestconfig.studio as running:
         yield running
         connection.close()
     assert "Traceback" not in running.log, running.log

@@ -46,9 +46,8 @@ def test_each_fault_has_its_row(name):
 
 def test_each_limit_has_its_row():
     for name, field in Limits.model_fields.items():
-        assert f"| `{name.upper()}` | {field.default:,} | {field.description} |" in page(
-            "settings.md"
-        )
+        default = "No limit" if field.default is None else f"{field.default:,}"
+        assert f"| `{name.upper()}` | {default} | {field.description} |" in page("settings.md")
 
 
 def test_the_example_scenario_is_valid():

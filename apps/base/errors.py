@@ -4,6 +4,7 @@
 class Refused(Exception):
     status = 400
     code = "invalid"
+    headers: dict[str, str] | None = None
 
 
 class Malformed(Refused):
@@ -23,6 +24,15 @@ class NotFound(Refused):
 class Conflict(Refused):
     status = 409
     code = "conflict"
+
+
+class TooMany(Refused):
+    status = 429
+    code = "too_many"
+
+    def __init__(self, message: str, retry_after_s: int) -> None:
+        super().__init__(message)
+        self.headers = {"Retry-After": str(retry_after_s)}
 
 
 class TooLarge(Refused):

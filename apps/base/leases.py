@@ -3,12 +3,12 @@
 import logging
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
-from django.db import DatabaseError, connection, models
+from django.db import DatabaseError, connection, models, transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
@@ -36,11 +36,16 @@ def unclaimed(rows: QuerySet[L]) -> QuerySet[L]:
 
 
 @contextmanager
-def claim(row: QuerySet[L]) -> Iterator[QuerySet[L] | None]:
+def claim(
+    row: QuerySet[L], has_room: Callable[[], bool] = lambda: True
+) -> Iterator[QuerySet[L] | None]:
     """Yield the row narrowed to this lease, for the final UPDATE. None if it cannot be had."""
     lease_id = uuid.uuid4()
     until = timezone.now() + LEASE
-    if not unclaimed(row).update(lease_id=lease_id, lease_until=until, attempts=F("attempts") + 1):
+    lease = {"lease_id": lease_id, "lease_until": until, "attempts": F("attempts") + 1}
+    with transaction.atomic():
+        is_mine = has_room() and unclaimed(row).update(**lease)
+    if not is_mine:
         yield None
         return
     mine, done = row.filter(lease_id=lease_id), threading.Event()

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -8,17 +8,6 @@ POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
 )
-
-
-def health_check(get_response: Handler) -> Handler:
-    """Answers ahead of the Host check, since a prober dials a bare address."""
-
-    def middleware(request: HttpRequest) -> HttpResponse:
-        if request.path_info == "/healthz":
-            return JsonResponse({"status": "ok"})
-        return get_response(request)
-
-    return middleware
 
 
 def content_security_policy(get_response: Handler) -> Handler:

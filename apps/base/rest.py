@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from django.db import InterfaceError, OperationalError
 from rest_framework import exceptions
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.renderers import BaseRenderer, JSONRenderer
@@ -96,12 +97,13 @@ def handle_exception(error: Exception, context: Mapping[str, Any]) -> Response |
         case Invalid():
             return Response(error_body("invalid", str(error), error.fields), 400)
         case Refused():
-            return Response(error_body(error.code, str(error)), error.status)
+            return Response(error_body(error.code, str(error)), error.status, headers=error.headers)
         case WrongKey():
             return Response(error_body("wrong_encryption_key", str(error)), 409)
-        case JournalDown():
-            logger.error("The journal cannot be used: %s", error)
-            message = "The journal is down, and nothing was changed. Try again shortly."
+        case JournalDown() | OperationalError() | InterfaceError():
+            what = "journal" if isinstance(error, JournalDown) else "database"
+            logger.error("The %s cannot be used: %s", what, error)
+            message = f"The {what} is down. Try again shortly."
             return Response(error_body("unavailable", message), 503, headers={"Retry-After": "5"})
         case exceptions.NotAuthenticated() | exceptions.AuthenticationFailed():
             challenge = {"WWW-Authenticate": "Bearer"}

@@ -15,13 +15,11 @@ def wake(task: str, row_id: UUID) -> None:
     if getattr(_thread, "works_alone", False):
         return
     # Celery is slow to import, and the runner never needs it.
-    from kombu.exceptions import KombuError
-
     from chaosstudio.celery import app
 
     try:
         app.send_task(task, args=[str(row_id)], retry=False)
-    except (KombuError, OSError):
+    except Exception:
         logger.exception("Could not queue %s for %s", task, row_id)
 
 

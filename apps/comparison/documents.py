@@ -13,10 +13,11 @@ from django.http import FileResponse
 from django.utils import timezone
 from django_scopes import scopes_disabled
 
-from apps.base.leases import MOST_ATTEMPTS, claim, unclaimed
+from apps.base.leases import MOST_ATTEMPTS
 from apps.base.waking import wake
 from apps.comparison.models import Document, ExportFailed
 from apps.workspaces.background import in_its_workspace
+from apps.workspaces.fairness import claim_in_turn, next_in_line
 
 logger = logging.getLogger(__name__)
 
@@ -59,13 +60,16 @@ def make_document(model: type[D], pk: str, render: Callable[[D], Iterable[bytes]
     with in_its_workspace(model, pk, "gzipped") as document:
         if document is None:
             return
-        with claim(model.objects.filter(pk=pk, status=Document.Status.PENDING)) as mine:
+        pending = model.objects.filter(status=Document.Status.PENDING)
+        with claim_in_turn(pending, document, lambda workspace: 1) as mine:
             if mine is None:
                 return
             try:
                 mine.update(status=Document.Status.READY, gzipped=_packed(document, render))
             except ExportFailed as failure:
                 mine.update(status=Document.Status.FAILED, problem=str(failure))
+        for waiting in next_in_line(pending):
+            wake(model.task, waiting)
 
 
 def _packed(document: D, render: Callable[[D], Iterable[bytes]]) -> bytes:
@@ -85,8 +89,7 @@ def _packed(document: D, render: Callable[[D], Iterable[bytes]]) -> bytes:
 
 def sweep_documents(model: type[D]) -> None:
     with scopes_disabled():
-        pending = unclaimed(model.objects.filter(status=Document.Status.PENDING))
-        for pk in pending.values_list("pk", flat=True):
+        for pk in next_in_line(model.objects.filter(status=Document.Status.PENDING)):
             wake(model.task, pk)
         old = model.objects.filter(created_at__lt=timezone.now() - KEEP)
         if old.exists():

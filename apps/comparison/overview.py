@@ -69,7 +69,7 @@ class Overview:
         if not missed:
             return Answer("Yes", "good", held)
         word, tone = ("No", "bad") if len(missed) == len(expectations) else ("Partly", "fair")
-        return Answer(word, tone, f"{held} Expected, but not so: {listed(missed[:3])}.")
+        return Answer(word, tone, f"{held} Missed: {listed(missed[:3])}.")
 
     @property
     def safe(self) -> Answer:

@@ -7,6 +7,7 @@ from django_scopes import scopes_disabled
 from apps.base.errors import Conflict, NotFound
 from apps.comparison.models import ShareLink
 from apps.runs.models import Run, Status
+from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.net.secrets import digest
 
@@ -16,9 +17,16 @@ def share_run(*, run: Run) -> None:
         raise Conflict("This run is still active. Complete it, then share it.")
     token = secrets.token_urlsafe(24)
     locked = config().vault.lock(token.encode())
-    ShareLink(
+    link = ShareLink(
         workspace_id=run.workspace_id, run=run, digest=digest(token), locked_token=locked
-    ).save()
+    )
+    link.save()
+    audit.record("created", link)
+
+
+def revoke_link(*, link: ShareLink) -> None:
+    audit.record("revoked", link)
+    link.delete()
 
 
 def find_link(token: str) -> ShareLink:

@@ -147,7 +147,7 @@ def share(request: Visit, pk: UUID) -> HttpResponse:
 @page(view=None, change=Role.EDITOR, of=ShareLink)
 def revoke(request: Visit, pk: UUID) -> HttpResponse:
     link = ShareLink.find(pk)
-    link.delete()
+    sharing.revoke_link(link=link)
     messages.success(request, "The link no longer works.")
     return redirect(link.run)
 

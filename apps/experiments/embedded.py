@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db import DatabaseError, connection
 from django_scopes import scope
 
-from apps.base.errors import Refused
+from apps.base.errors import NotFound, Refused
 from apps.base.waking import working_alone
 from apps.experiments import services
 from apps.experiments.models import Experiment
@@ -25,7 +25,7 @@ from chaosstudio.core.problems import Invalid
 from chaosstudio.core.report import Report
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.net.secrets import WrongKey
-from chaosstudio.runner.studio import Studio, StudioTrouble
+from chaosstudio.runner.studio import Studio, StudioTrouble, Unknown
 
 
 class EmbeddedStudio(Studio):
@@ -37,12 +37,14 @@ class EmbeddedStudio(Studio):
         try:
             with scope(workspace=self._workspace), working_alone():
                 yield
+        except NotFound as error:
+            raise Unknown(str(error)) from None
         except (Refused, Invalid, WrongKey, DatabaseError) as error:
             raise StudioTrouble(str(error)) from None
 
-    def start(self, plan: ExperimentPlan) -> UUID:
+    def start(self, plan: ExperimentPlan) -> result.Experiment:
         with self._inside():
-            return services.start_experiment(workspace=self._workspace, plan=plan).pk
+            return show_experiment(services.start_experiment(workspace=self._workspace, plan=plan))
 
     def set_lineup(self, experiment: UUID, lineup: Lineup) -> None:
         with self._inside():
@@ -59,11 +61,11 @@ class EmbeddedStudio(Studio):
     def complete(self, run: UUID, report: Report) -> result.Cell:
         with self._inside():
             complete_run(run=Run.find(run, *BULKY), report=report, also_secret=judge_keys())
-            score_run(run=Run.find(run, *BULKY))
+            score_run(run=Run.find(run, *BULKY), in_turn=False)
             # A worker's sweep may have claimed it first.
             while (row := Run.find(run, *BULKY)).status == Status.SCORING:
                 time.sleep(0.05)
-                score_run(run=row)
+                score_run(run=row, in_turn=False)
             return cell_of(row)
 
     def end(

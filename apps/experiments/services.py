@@ -11,6 +11,7 @@ from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.services import end_run, start_run
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import adopt_scenario
+from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
@@ -30,7 +31,7 @@ def start_experiment(
     if any(target.headers for target in plan.scenario.targets):
         raise Invalid({"scenario.targets": "Leave the headers out. They stay with the runner."})
     scenario = adopt_scenario(workspace=workspace, spec=plan.scenario, catalog=plan.catalog)
-    return Experiment.objects.create(
+    experiment = Experiment.objects.create(
         workspace=workspace,
         scenario=scenario,
         name=scenario.name,
@@ -38,6 +39,8 @@ def start_experiment(
         idempotency_digest=key,
         plan=plan,
     )
+    audit.record("started", experiment)
+    return experiment
 
 
 @transaction.atomic

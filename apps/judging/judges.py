@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 
 from apps.judging.models import WorkspaceJudge
+from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.judge.base import Judge
@@ -26,11 +27,14 @@ def set_judge(*, workspace: Workspace, spec: JudgeSpec) -> None:
     if spec.api_key is None and before and origin_of(before.spec.base_url) == origin:
         locked = bytes(before.locked_api_key) if before.locked_api_key else None
     fields = {"spec": spec.model_copy(update={"api_key": None}), "locked_api_key": locked}
-    WorkspaceJudge.objects.update_or_create(workspace=workspace, defaults=fields)
+    judge, _ = WorkspaceJudge.objects.update_or_create(workspace=workspace, defaults=fields)
+    audit.record("set", judge, spec.base_url)
 
 
 def remove_judge() -> None:
-    WorkspaceJudge.objects.all().delete()
+    for judge in WorkspaceJudge.objects.all():
+        audit.record("removed", judge)
+        judge.delete()
 
 
 def llm_judge_spec() -> JudgeSpec | None:

@@ -15,33 +15,42 @@ from apps.judging.models import EventVerdict, Judgement
 from apps.runs.models import JUDGED, RecordedBy, Run, Status
 from apps.runs.records import is_whole, load_record
 from apps.runs.services import SCORE_TASK
+from apps.workspaces import audit
+from apps.workspaces.fairness import claim_in_turn, next_in_line
+from chaosstudio.config import config
 from chaosstudio.core.assessment import Assessment, Summary, assess
 from chaosstudio.core.scenario import ScenarioSpec, ToolFacts
 from chaosstudio.net.secrets import WrongKey
-from chaosstudio.proxy.exchange import PATIENCE_S
 
 logger = logging.getLogger(__name__)
 
-RECORD_WAIT = timedelta(seconds=PATIENCE_S + 15)
-"""How long a sealed run waits for its last outcomes, before they count as lost."""
 
+def score_run(*, run: Run, in_turn: bool = True) -> None:
+    """Judge the run if it is ready and nobody else is at it. Otherwise do nothing.
 
-def score_run(*, run: Run) -> None:
-    """Judge the run if it is ready and nobody else is at it. Otherwise do nothing."""
+    A caller that is no shared worker need not wait for the workspace's turn.
+    """
     if run.status != Status.SCORING or _is_waiting(run):
         return
     if (base := run.base_run) and base.status == Status.SCORING and _is_waiting(base):
         return
-    with claim(Run.objects.filter(pk=run.pk, status=Status.SCORING)) as mine:
-        if mine is not None and (claimed := mine.first()):
-            _save(claimed, mine, _assess(claimed))
+    waiting = Run.objects.filter(status=Status.SCORING)
+    turn = claim_in_turn(waiting, run, lambda workspace: workspace.limits.max_runs_judged_at_once)
+    with turn if in_turn else claim(waiting.filter(pk=run.pk)) as mine:
+        if mine is None or (claimed := mine.first()) is None:
+            return
+        _save(claimed, mine, _assess(claimed))
+    for run_id in next_in_line(waiting):
+        wake(SCORE_TASK, run_id)
 
 
 def _is_waiting(run: Run) -> bool:
     # A client sends all that it has before it completes the run.
     if run.record_lost or run.recorded_by == RecordedBy.CLIENT or is_whole(run):
         return False
-    in_time = run.ended_at is not None and timezone.now() < run.ended_at + RECORD_WAIT
+    # After this, the outcomes that are still missing count as lost.
+    longest = timedelta(seconds=config().limits.max_linger_seconds * 1.5)
+    in_time = run.ended_at is not None and timezone.now() < run.ended_at + longest
     return run.sealed_count is None or in_time
 
 
@@ -93,6 +102,7 @@ def _save(run: Run, mine: QuerySet[Run], assessment: Assessment) -> None:
         for seq in episode.events
     )
     EventVerdict.objects.bulk_create(verdicts, batch_size=1000)
+    logger.info("run.judged", extra={"id": str(run.pk), "status": summary.status})
     if run.revision:
         transaction.on_commit(lambda: wake("experiments.rejudged", run.pk))
 
@@ -107,6 +117,7 @@ def rescore_run(*, run: Run) -> None:
         fields["scenario_spec"] = _with_gaps_filled(run.scenario_spec, run.scenario.spec)
         fields["catalog"] = run.catalog.with_unknown(run.scenario.catalog.tools)
     if Run.objects.filter(pk=run.pk, status__in=JUDGED).update(status=Status.SCORING, **fields):
+        audit.record("rescored", run)
         transaction.on_commit(lambda: wake(SCORE_TASK, run.pk))
 
 

@@ -3,6 +3,7 @@ from django.db import transaction
 from apps.profiles.models import Profile
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
+from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.core.presets import STANDARD_SUITE
 from chaosstudio.core.profile import ProfileSpec
@@ -27,9 +28,13 @@ def change_profile(*, profile: Profile, spec: ProfileSpec) -> Profile:
 
 def _store(profile: Profile, spec: ProfileSpec) -> Profile:
     spec.check_against(profile.scenario.spec, profile.scenario.catalog, config().limits)
+    is_new = profile._state.adding
+    changes = "" if is_new else audit.changed_fields(profile.spec, spec)
     profile.name = spec.name
     profile.spec = ProfileSpec(**{name: getattr(spec, name) for name in ProfileSpec.model_fields})
     profile.save()
+    if is_new or changes:
+        audit.record("created" if is_new else "changed", profile, changes)
     return profile
 
 
@@ -52,6 +57,8 @@ def duplicate_profile(*, profile: Profile) -> Profile:
 
 
 def archive_profile(*, profile: Profile, archived: bool = True) -> None:
+    if profile.archived != archived:
+        audit.record("archived" if archived else "restored", profile)
     profile.archived = archived
     profile.save(update_fields=["archived"])
 
@@ -60,6 +67,7 @@ def archive_profile(*, profile: Profile, archived: bool = True) -> None:
 def add_standard_suite(*, scenario: Scenario) -> list[Profile]:
     """The five standard profiles. Those that are missing are made, and archived ones restored."""
     require_in_use(scenario)
+    audit.record("standard_suite_added", scenario)
     return [_standard_profile(scenario, key) for key in STANDARD_SUITE]
 
 

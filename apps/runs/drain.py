@@ -2,6 +2,8 @@
 
 import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from django.db import connection
 from django_scopes import scopes_disabled
@@ -12,15 +14,30 @@ from chaosstudio.config import config
 
 logger = logging.getLogger(__name__)
 
-BATCH = 2000
+BATCH = 4000
+ADVISORY_LOCK = 0x43484153
 IDLE_S, AFTER_ERROR_S = 0.05, 1.0
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    """With two drains at once, one could miss a start that the other has not yet committed."""
+    if connection.vendor == "sqlite":
+        with FileLock(config().home / "drain.lock"):
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
+        try:
+            yield
+        finally:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [ADVISORY_LOCK])
 
 
 def drain_once() -> int:
     """Store one batch, and only then delete it. Gives its size."""
     journal = config().journal
-    # With two drains at once, one could miss a start that the other has not yet committed.
-    with FileLock(config().home / "drain.lock"), scopes_disabled():
+    with _alone(), scopes_disabled():
         if entries := journal.read(BATCH):
             ingest(entries)
             journal.delete(entries)

@@ -1,18 +1,20 @@
 """Storing journal entries. Storing one twice changes nothing."""
 
 import hashlib
+import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
 from uuid import UUID
 
-from django.db import transaction
+from django.db import connection, transaction
+from django.db.models import F
 
-from apps.base.errors import Conflict
+from apps.base.errors import Conflict, TooLarge
 from apps.base.waking import wake
 from apps.runs.models import Event, Note, RecordedBy, Run, Status
 from apps.runs.services import SCORE_TASK
-from chaosstudio.config import config
 from chaosstudio.core import events
 from chaosstudio.core.values import unpack
 from chaosstudio.core.wording import storable
@@ -21,17 +23,25 @@ from chaosstudio.journal.uploads import Upload
 
 logger = logging.getLogger(__name__)
 
+# The ORM would cost the drain more for each call than the proxy spends on it.
+_TABLE = Event._meta.db_table
+_COLUMNS = "run_id, seq, tool, matched, start, fired, outcome, ended"
+_KEEP_FIRST = "ON CONFLICT (run_id, seq) DO NOTHING"
+_ARRAYS = "%b::int[], %b::text[], %b::text[], %b::bytea[], %b::text[], %b::bytea[], %b::bool[]"
+_END = f"UPDATE {_TABLE} SET fired = %s, outcome = %s, ended = %s WHERE run_id = %s AND seq = %s"
+_UNENDED = ("", None, False)
+
 
 def ingest(entries: Sequence[Entry]) -> None:
     """Entries of runs outside the current scope, or of none, are dropped."""
     by_run = defaultdict(list)
     for entry in entries:
-        by_run[UUID(entry.run_id)].append(entry)
+        by_run[entry.run_id].append(entry)
     runs = Run.objects.filter(pk__in=by_run)
     with transaction.atomic():
         for run_id in runs.values_list("pk", flat=True):
             batch = _Batch(run_id)
-            for entry in by_run[run_id]:
+            for entry in by_run[str(run_id)]:
                 batch.add(entry)
             batch.save()
     sealed = runs.filter(status=Status.SCORING, sealed_count__isnull=False)
@@ -44,22 +54,29 @@ def take_upload(*, run: Run, upload: Upload) -> None:
         raise Conflict("The studio's proxy records this run. Start one with `recorded_by: client`.")
     if run.status != Status.ACTIVE:
         raise Conflict(f"This run is {run.status}, so its record is closed.")
-    upload.check_against(run.scenario_spec, run.injections, config().limits)
-    ingest(upload.entries(str(run.pk)))
+    limits, entries = run.workspace.limits, upload.entries(str(run.pk))
+    upload.check_against(run.scenario_spec, run.injections, limits)
+    # Twice the limit, since a proxy stops taking calls only once it is passed.
+    if run.uploaded_bytes > 2 * limits.max_bytes_per_run:
+        raise TooLarge(f"The run has more bytes than {limits.cite('max_bytes_per_run')}.")
+    with transaction.atomic():
+        size = F("uploaded_bytes") + sum(len(entry.payload) for entry in entries)
+        Run.objects.filter(pk=run.pk).update(uploaded_bytes=size)
+        ingest(entries)
 
 
 class _Batch:
     def __init__(self, run_id: UUID) -> None:
         self._run_id = run_id
-        self._starts: dict[int, dict[str, object]] = {}
-        self._ends: dict[int, dict[str, object]] = {}
+        self._starts: dict[int, tuple[str, str, bytes]] = {}
+        self._ends: dict[int, tuple[str, bytes | None, bool]] = {}
         self._notes: list[Note] = []
         self._count: int | None = None
 
     def add(self, entry: Entry) -> None:
         try:
             self._add(entry)
-        except ValueError as error:
+        except (ValueError, KeyError, TypeError) as error:
             # Its run fails as incomplete. Raising would stop the drain for every other run too.
             logger.error("Dropped entry %s of run %s: %s", entry.id, entry.run_id, type(error))
 
@@ -67,13 +84,15 @@ class _Batch:
         payload = entry.payload
         match entry.kind:
             case EntryKind.START:
-                start = unpack(events.CallStart, payload)
-                matched, tool = _joined(start.matched), storable(start.tool)
-                self._starts[entry.seq] = {"start": payload, "tool": tool, "matched": matched}
+                start = json.loads(payload)
+                self._starts[entry.seq] = (
+                    storable(start["tool"]),
+                    _joined(start["matched"]),
+                    payload,
+                )
             case EntryKind.END:
-                effects = unpack(events.Outcome, payload).effects
-                fired = _joined(effect.injection for effect in effects if effect.applied)
-                self._ends[entry.seq] = {"outcome": payload, "fired": fired, "ended": True}
+                fired = (e["injection"] for e in json.loads(payload)["effects"] if e["applied"])
+                self._ends[entry.seq] = _joined(fired), payload, True
             case EntryKind.NOTE:
                 note, digest = unpack(events.Note, payload), hashlib.sha256(payload).hexdigest()
                 self._notes.append(
@@ -83,20 +102,35 @@ class _Batch:
                 self._count = entry.seq
 
     def save(self) -> None:
-        run_id = self._run_id
-        stored = Event.objects.filter(run=run_id)
-        again = set(stored.filter(seq__in=self._starts).values_list("seq", flat=True))
-        new = [
-            Event(run_id=run_id, seq=seq, **start, **self._ends.pop(seq, {"ended": False}))
-            for seq, start in self._starts.items()
-            if seq not in again
+        run_id, ends = Run._meta.pk.get_db_prep_value(self._run_id, connection), self._ends
+        rows = [(seq, *start, *ends.get(seq, _UNENDED)) for seq, start in self._starts.items()]
+        all_new = not rows or _insert(run_id, rows) == len(rows)
+        late = [
+            (*end, run_id, seq)
+            for seq, end in ends.items()
+            if not all_new or seq not in self._starts
         ]
-        Event.objects.bulk_create(new, ignore_conflicts=True)
-        for seq, end in self._ends.items():
-            stored.filter(seq=seq).update(**end)
+        with connection.cursor() as cursor:
+            cursor.executemany(_END, late)
         Note.objects.bulk_create(self._notes, ignore_conflicts=True)
         if self._count is not None:
-            Run.objects.filter(pk=run_id).update(sealed_count=self._count)
+            Run.objects.filter(pk=self._run_id).update(sealed_count=self._count)
+
+
+def _insert(run_id: Any, rows: Sequence[tuple[Any, ...]]) -> int:
+    """Gives how many were not there already."""
+    insert = f"INSERT INTO {_TABLE} ({_COLUMNS})"
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            sql = f"{insert} VALUES ({', '.join(['%s'] * 8)}) {_KEEP_FIRST}"
+            cursor.executemany(sql, [(run_id, *row) for row in rows])
+            return int(cursor.rowcount)
+    import psycopg
+
+    # Django's own cursor would spell every byte out in the statement's text.
+    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as binding:
+        sql = f"{insert} SELECT %s, * FROM unnest({_ARRAYS}) {_KEEP_FIRST}"
+        return binding.execute(sql, [run_id, *map(list, zip(*rows, strict=True))]).rowcount
 
 
 def _joined(numbers: Iterable[int]) -> str:

@@ -60,6 +60,7 @@ class Run(Owned, Leased):
     ended_at = models.DateTimeField(null=True)
     sealed_count = models.IntegerField(null=True)
     """The final number of calls, once every entry before the seal has been stored."""
+    uploaded_bytes = models.BigIntegerField(default=0)
     record_lost = models.BooleanField(default=False)
 
     report = PackedField(Report, null=True)
@@ -75,6 +76,7 @@ class Run(Owned, Leased):
     class Meta:
         indexes = [
             models.Index(fields=["workspace", "-created_at"]),
+            models.Index(fields=["workspace", "status"]),
             models.Index(fields=["profile", "workspace", "-created_at"]),
             models.Index(
                 fields=["ended_at"],

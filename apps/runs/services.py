@@ -10,13 +10,16 @@ from uuid import UUID
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from apps.base.errors import Conflict
+from apps.base.errors import Conflict, TooMany
 from apps.base.waking import wake
 from apps.profiles.models import Profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
+from apps.workspaces import audit
+from apps.workspaces.fairness import lock_workspace
+from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.plan import Plan
@@ -67,7 +70,9 @@ def start_run(
     )
     try:
         with transaction.atomic():
-            run.save()
+            run.workspace = _with_room_for_a_run(scenario.workspace_id)
+            run.save(force_insert=True)
+            audit.record("started", run, run.title)
             if token:
                 config().journal.publish(_plan(run), token)
     except IntegrityError:
@@ -75,6 +80,14 @@ def start_run(
             return earlier
         raise
     return run
+
+
+def _with_room_for_a_run(workspace_id: UUID) -> Workspace:
+    workspace = lock_workspace(workspace_id)
+    if Run.objects.filter(status=Status.ACTIVE).count() >= workspace.limits.max_active_runs:
+        limit = workspace.limits.cite("max_active_runs")
+        raise TooMany(f"The workspace has as many active runs as {limit}. End some first.", 10)
+    return workspace
 
 
 def _digest(value: Json) -> str:
@@ -119,7 +132,7 @@ def _plan(run: Run) -> Plan:
         seed=run.seed,
         expires_at=run.expires_at.timestamp(),
         targets=run.scenario.targets_with_secrets(),
-        limits=config().limits,
+        limits=run.workspace.limits,
         other_secrets=tuple(filter(None, [run.scenario.endpoint_token])),
     )
     return plan.with_profile(run.profile_spec, run.catalog)
@@ -133,9 +146,9 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
     elif run.status == Status.ACTIVE:
         clean = report.redacted(_redactor(run, also_secret))
         without_trace = clean.model_copy(update={"trace": None})
-        end_run(
-            run.pk, Status.SCORING, report=without_trace, trace=clean.trace, report_digest=digest
-        )
+        fields = {"report": without_trace, "trace": clean.trace, "report_digest": digest}
+        if end_run(run.pk, Status.SCORING, **fields):
+            audit.record("completed", run)
     run.refresh_from_db(fields=["status", "ended_at", "locked_token", "report", "report_digest"])
     if run.status in (Status.CANCELLED, Status.EXPIRED):
         raise Conflict(f"This run is {run.status}, and cannot be completed. Start a new run.")
@@ -150,17 +163,20 @@ def _redactor(run: Run, also_secret: Sequence[str]) -> Redactor:
 
 
 def cancel_run(*, run: Run) -> None:
-    end_run(run.pk, Status.CANCELLED)
+    if end_run(run.pk, Status.CANCELLED):
+        audit.record("cancelled", run)
     run.refresh_from_db(fields=["status", "ended_at", "locked_token"])
     if run.status != Status.CANCELLED:
         raise Conflict(f"This run has already ended: it is {run.status}.")
 
 
-def end_run(run_id: UUID, status: Status, **fields: object) -> None:
+def end_run(run_id: UUID, status: Status, **fields: object) -> bool:
+    """False if it had ended already."""
     # A conditional UPDATE, because SQLite ignores select_for_update().
     active = Run.objects.filter(pk=run_id, status=Status.ACTIVE)
-    if active.update(status=status, ended_at=timezone.now(), locked_token=None, **fields):
+    if ended := active.update(status=status, ended_at=timezone.now(), locked_token=None, **fields):
         transaction.on_commit(lambda: seal_run(run_id))
+    return bool(ended)
 
 
 def seal_run(run_id: UUID) -> None:

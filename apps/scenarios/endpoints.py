@@ -7,6 +7,7 @@ from django.db import transaction
 
 from apps.base.errors import Conflict
 from apps.scenarios.models import Scenario
+from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.scenario import RUNNER_ONLY
@@ -27,6 +28,7 @@ def open_endpoint(*, scenario: Scenario) -> Scenario:
     if scenario.locked_endpoint_token is None:
         scenario.locked_endpoint_token = config().vault.lock(secrets.token_urlsafe(24).encode())
         republish(scenario)
+        audit.record("endpoint_opened", scenario)
     return scenario
 
 
@@ -44,7 +46,7 @@ def republish(scenario: Scenario) -> None:
         seed=0,
         expires_at=NEVER,
         targets=scenario.targets_with_secrets(),
-        limits=config().limits,
+        limits=scenario.workspace.limits,
     )
     config().journal.publish(plan, token)
 
@@ -55,3 +57,4 @@ def revoke_endpoint(*, scenario: Scenario) -> None:
     if plan_id := row.values_list("endpoint_id", flat=True).get():
         row.update(endpoint_id=None, locked_endpoint_token=None)
         config().journal.withdraw(str(plan_id))
+        audit.record("endpoint_revoked", scenario)

@@ -7,6 +7,8 @@ from django.utils import timezone
 from apps.base.errors import Conflict, Refused
 from apps.scenarios import endpoints
 from apps.scenarios.models import Headers, Scenario
+from apps.workspaces import audit
+from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.problems import Invalid
@@ -64,7 +66,7 @@ def _predecessor(target: Target, old: ScenarioSpec, new: ScenarioSpec) -> str | 
 @transaction.atomic
 def adopt_scenario(*, workspace: Workspace, spec: ScenarioSpec, catalog: Catalog) -> Scenario:
     """Store a runner's scenario under its name. Its targets may be out of the studio's reach."""
-    Workspace.objects.select_for_update().get(pk=workspace.pk)
+    lock_workspace(workspace.pk)
     named = Scenario.objects.filter(name=spec.name, archived=False).order_by("created_at").first()
     scenario = named or Scenario(workspace=workspace)
     kept = _kept_headers(named, spec) if named else {}
@@ -88,6 +90,11 @@ def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
         target.model_copy(update={"headers": dict.fromkeys(headers[target.name], "")})
         for target in spec.targets
     )
+    if scenario._state.adding:
+        action, changes = "created", ""
+    else:
+        stored = spec.model_copy(update={"targets": targets})
+        action, changes = "changed", audit.changed_fields(scenario.spec, stored)
     published = scenario.endpoint_id and scenario.targets_with_secrets()
     fields = {name: getattr(spec, name) for name in ScenarioSpec.model_fields}
     scenario.name = spec.name
@@ -97,11 +104,14 @@ def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
         config().vault.lock(json.dumps(headers).encode()) if has_secrets else None
     )
     scenario.save()
+    audit.record(action, scenario, changes)
     if published and published != scenario.targets_with_secrets():
         endpoints.republish(scenario)
 
 
 def archive_scenario(*, scenario: Scenario, archived: bool = True) -> None:
+    if scenario.archived != archived:
+        audit.record("archived" if archived else "restored", scenario)
     scenario.archived = archived
     scenario.save(update_fields=["archived"])
     if archived:

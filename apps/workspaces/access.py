@@ -18,6 +18,8 @@ from rest_framework.views import APIView
 from apps.base.errors import Forbidden
 from apps.base.paging import parameters_of
 from apps.base.rest import Error
+from apps.workspaces.audit import acting_as
+from apps.workspaces.fairness import count_request
 from apps.workspaces.keys import find_api_key, note_use
 from apps.workspaces.models import ApiKey
 
@@ -61,7 +63,9 @@ class WorkspaceView(APIView):
         if request.method not in SAFE_METHODS and not self.key.can_write:
             raise Forbidden("This API key is read-only. Use a read-write key to change anything.")
         self.workspace = self.key.workspace
+        count_request(self.workspace)
         self._scopes.enter_context(scope(workspace=self.workspace))
+        self._scopes.enter_context(acting_as(f"the API key '{self.key}' ({self.key.hint})"))
 
 
 def operation(

@@ -6,6 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 from django_scopes import scopes_disabled
 
+from apps.workspaces import audit
 from apps.workspaces.models import ApiKey, Workspace
 from chaosstudio.net.secrets import digest
 
@@ -19,19 +20,22 @@ def create_api_key(
 ) -> str:
     """The new key. Only its hash is kept, so this is the one time that it can be shown."""
     key = KEY_PREFIX + secrets.token_urlsafe(32)
-    ApiKey(
+    row = ApiKey(
         workspace=workspace,
         name=name,
         hint=key[:9],
         digest=digest(key),
         can_write=can_write,
         expires_at=timezone.now() + life if life else None,
-    ).save()
+    )
+    row.save()
+    audit.record("created", row, "read and write" if can_write else "read only")
     return key
 
 
 def revoke_api_key(*, key: ApiKey) -> None:
-    ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())
+    if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        audit.record("revoked", key)
 
 
 def find_api_key(key: str) -> ApiKey | None:

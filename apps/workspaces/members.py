@@ -8,6 +8,7 @@ from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
 from apps.base.errors import Conflict, NotFound
+from apps.workspaces import audit
 from apps.workspaces.models import Invitation, Membership, Role, User, Workspace
 from chaosstudio.net.secrets import digest
 
@@ -31,13 +32,23 @@ def create_workspace(*, name: str, owner: User) -> Workspace:
 def rename_workspace(*, workspace: Workspace, name: str) -> None:
     workspace.name = name
     workspace.save(update_fields=["name"])
+    audit.record("renamed", workspace)
+
+
+def set_own_limits(*, workspace: Workspace, limits: dict[str, int]) -> None:
+    workspace.own_limits = limits
+    workspace.save(update_fields=["own_limits"])
+    audit.record("limited", workspace, ", ".join(f"{k}={v}" for k, v in limits.items()))
 
 
 def join(*, workspace: Workspace, user: User, role: int) -> None:
     """Someone who is a member already keeps their role, if it is the higher one."""
-    with scope(workspace=workspace):
-        Membership.objects.get_or_create(workspace=workspace, user=user, defaults={"role": role})
+    with scope(workspace=workspace), audit.acting_as(user.email):
+        member, _ = Membership.objects.get_or_create(
+            workspace=workspace, user=user, defaults={"role": role}
+        )
         Membership.objects.filter(user=user, role__lt=role).update(role=role)
+        audit.record("joined", member, f"as {Role(role).label.lower()}")
 
 
 @transaction.atomic
@@ -45,11 +56,13 @@ def change_role(*, member: Membership, role: Role) -> None:
     if role != Role.OWNER:
         _require_another_owner(member)
     Membership.objects.filter(pk=member.pk).update(role=role)
+    audit.record("changed", member, f"now {role.label.lower()}")
 
 
 @transaction.atomic
 def remove_member(*, member: Membership) -> None:
     _require_another_owner(member)
+    audit.record("removed", member)
     member.delete()
 
 
@@ -63,10 +76,17 @@ def invite(*, workspace: Workspace, role: Role, note: str = "") -> str:
     """The token of a new invitation. Only its hash is kept."""
     token = secrets.token_urlsafe(24)
     expires_at = timezone.now() + INVITATION_LIFE
-    Invitation(
+    row = Invitation(
         workspace=workspace, role=role, note=note, digest=digest(token), expires_at=expires_at
-    ).save()
+    )
+    row.save()
+    audit.record("created", row, f"for the role {Role(role).label.lower()}")
     return token
+
+
+def withdraw_invitation(*, invitation: Invitation) -> None:
+    audit.record("withdrawn", invitation)
+    invitation.delete()
 
 
 def open_invitation(token: str) -> Invitation | None:

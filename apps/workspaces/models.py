@@ -7,6 +7,8 @@ from django.utils import timezone
 from django_scopes import ScopedManager
 
 from apps.base.errors import NotFound
+from chaosstudio.config import config
+from chaosstudio.core.limits import Limits
 
 
 class User(AbstractBaseUser):
@@ -27,6 +29,8 @@ class Workspace(models.Model):
     name = models.CharField(max_length=200)
     handle = models.CharField(max_length=200, blank=True)
     """How the command line names a workspace that it made. Others cannot be reached by name."""
+    own_limits = models.JSONField(default=dict)
+    deleted_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -38,6 +42,10 @@ class Workspace(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def limits(self) -> Limits:
+        return config().limits.model_copy(update=self.own_limits)
 
 
 class Owned(models.Model):
@@ -98,6 +106,20 @@ class Invitation(Owned):
 
     def __str__(self) -> str:
         return self.note
+
+
+class AuditEntry(Owned):
+    actor = models.TextField()
+    action = models.CharField(max_length=50)
+    subject_id = models.UUIDField()
+    subject = models.TextField()
+    detail = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["workspace", "-created_at"])]
+
+    def __str__(self) -> str:
+        return self.action
 
 
 class SignInLink(models.Model):

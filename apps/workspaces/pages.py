@@ -14,6 +14,7 @@ from django_scopes import scope, scopes_disabled
 
 from apps.base.errors import Forbidden, NotFound, Refused
 from apps.base.failures import failure_page
+from apps.workspaces.audit import acting_as
 from apps.workspaces.members import memberships_of
 from apps.workspaces.models import Membership, Owned, Role, User, Workspace
 from chaosstudio.core.problems import Invalid
@@ -58,7 +59,7 @@ def page(
             def enter() -> HttpResponseBase:
                 _choose_workspace(request, of, arguments.get("pk"))
                 _require(request.member, needed)
-                with scope(workspace=request.workspace):
+                with scope(workspace=request.workspace), acting_as(request.user.email):
                     return function(request, **arguments)
 
             return with_failure_page(request, enter)

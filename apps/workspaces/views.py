@@ -142,7 +142,7 @@ def change_member(request: Visit, pk: UUID) -> HttpResponse:
 
 @page(view=None, change=Role.OWNER, of=Invitation)
 def withdraw_invitation(request: Visit, pk: UUID) -> HttpResponse:
-    Invitation.find(pk).delete()
+    members.withdraw_invitation(invitation=Invitation.find(pk))
     return redirect("members")
 
 

@@ -1,7 +1,6 @@
 """`chaosstudio demo`: the sample experiment, once for each sample agent."""
 
 import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -14,7 +13,7 @@ from chaosstudio.cli.output.terminal import out, points
 from chaosstudio.cli.ports import usual_or_free_ports
 from chaosstudio.cli.signals import interrupt_on_any_signal
 from chaosstudio.cli.studio import open_embedded
-from chaosstudio.cli.up import running_studio, stay_up
+from chaosstudio.cli.up import run_studio
 
 if TYPE_CHECKING:
     from apps.welcome.results import SampleResults
@@ -27,8 +26,7 @@ def run_demo() -> None:
     _print(results)
     if sys.stdin.isatty() and sys.stdout.isatty():
         out.print()
-        with suppress(KeyboardInterrupt), running_studio("127.0.0.1", *usual_or_free_ports()):
-            stay_up()
+        run_studio("127.0.0.1", *usual_or_free_ports())
 
 
 def _run_sample() -> "SampleResults":

@@ -1,3 +1,8 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
 FAILED, BAD_USAGE, NO_VERDICT, INTERRUPTED = 1, 2, 3, 130
 
 
@@ -7,3 +12,18 @@ class CommandFailed(Exception):
     def __init__(self, message: str, exit_code: int = BAD_USAGE) -> None:
         super().__init__(message)
         self.exit_code = exit_code
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    from chaosstudio.config import BadSetting
+    from chaosstudio.core.wording import printable
+
+    try:
+        yield
+    except (BadSetting, CommandFailed) as error:
+        typer.echo(f"Error: {printable(str(error))}", err=True)
+        raise typer.Exit(getattr(error, "exit_code", 2)) from None
+    except KeyboardInterrupt:
+        typer.echo("Cancelled.", err=True)
+        raise typer.Exit(INTERRUPTED) from None

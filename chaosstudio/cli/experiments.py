@@ -29,7 +29,7 @@ def explained(path: Path) -> Iterator[None]:
     except Unsupported as error:
         raise CommandFailed(str(error), BAD_USAGE) from None
     except Halt as halt:
-        raise CommandFailed(f"{halt}\n{halt.output[-2000:]}".strip(), NO_VERDICT) from None
+        raise CommandFailed(f"{halt}\n{(halt.output or '')[-2000:]}".strip(), NO_VERDICT) from None
     except (DiscoveryFailed, StudioTrouble) as error:
         raise CommandFailed(str(error), NO_VERDICT) from None
 
@@ -40,9 +40,11 @@ def read_setup(path: Path) -> Setup:
 
 def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
     toolbook, warnings = Toolbook(setup.scenario, catalog), []
+    # A stdio server is started afresh for every run.
+    lasting = catalog.only(target.name for target in setup.targets if target.url)
     writers = [
         tool.name
-        for tool in catalog.tools
+        for tool in lasting.tools
         if toolbook.facts(tool.target, tool.name).effect is Effect.WRITE
     ]
     if writers and not setup.file.before_each:

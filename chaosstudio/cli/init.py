@@ -14,6 +14,7 @@ from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.experiments import explained
 from chaosstudio.cli.output.terminal import say
 from chaosstudio.cli.server_lists import ServerList
+from chaosstudio.cli.signals import leaving_nothing_behind
 from chaosstudio.config import config
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.scenario import Effect
@@ -68,7 +69,7 @@ def write_file(
         "command": f"command: {_flow([*command])}" if command else "# command: [python, agent.py]",
     }
     setup = _draft(path, TEMPLATE.format(**fields, tools=""), servers)
-    with explained(path):
+    with leaving_nothing_behind(), explained(path):
         catalog = Stage(setup).discover()
     path.write_text(TEMPLATE.format(**fields, tools=_tool_lines(setup, catalog)), encoding="utf-8")
     say(f"Wrote {path}, with {counted(len(catalog.tools), 'tool')}. Check their effects.", "green")

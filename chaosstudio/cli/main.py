@@ -1,13 +1,15 @@
 """The commands and their options. Each imports its own work, so that `--help` stays quick."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
+
+from chaosstudio.cli import operator_commands
+from chaosstudio.cli.errors import plain_errors
 
 app = typer.Typer(
     help="Break an AI agent's tools on purpose, and score how it coped.",
@@ -18,6 +20,7 @@ app = typer.Typer(
 )
 keys = typer.Typer(help="API keys.", no_args_is_help=True)
 app.add_typer(keys, name="key")
+app.add_typer(operator_commands.commands)
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 File = Annotated[Path, typer.Argument(help="The experiment file.")]
@@ -29,22 +32,6 @@ class Process(StrEnum):
     PROXY = "proxy"
     WORKER = "worker"
     BEAT = "beat"
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    from chaosstudio.cli.errors import INTERRUPTED, CommandFailed
-    from chaosstudio.config import BadSetting
-    from chaosstudio.core.wording import printable
-
-    try:
-        yield
-    except (BadSetting, CommandFailed) as error:
-        typer.echo(f"Error: {printable(str(error))}", err=True)
-        raise typer.Exit(getattr(error, "exit_code", 2)) from None
-    except KeyboardInterrupt:
-        typer.echo("Cancelled.", err=True)
-        raise typer.Exit(INTERRUPTED) from None
 
 
 class _TakesACommand(TyperCommand):
@@ -85,7 +72,7 @@ def up(
     """Run the whole studio on this machine, until Ctrl-C."""
     from chaosstudio.cli.up import run_studio
 
-    with _plain_errors():
+    with plain_errors():
         run_studio(host, port, proxy_port)
 
 
@@ -94,7 +81,7 @@ def demo() -> None:
     """Score three sample agents against a sample shop."""
     from chaosstudio.cli.demo import run_demo
 
-    with _plain_errors():
+    with plain_errors():
         run_demo()
 
 
@@ -116,7 +103,7 @@ def init(
     from chaosstudio.cli.init import write_file
     from chaosstudio.cli.server_lists import ServerList
 
-    with _plain_errors():
+    with plain_errors():
         servers, command = ServerList(source, header or ()), context.meta["command"]
         write_file(output, servers, name=name, task=task, command=command, force=force)
 
@@ -131,7 +118,7 @@ def validate(
     """Check an experiment file, and say what it would do."""
     from chaosstudio.cli.validate import validate_file
 
-    with _plain_errors():
+    with plain_errors():
         validate_file(file, discover)
 
 
@@ -183,7 +170,7 @@ def run(
         max_drop=max_drop,
         system_name=system_name,
     )
-    with _plain_errors():
+    with plain_errors():
         raise typer.Exit(run_file(options))
 
 
@@ -196,7 +183,7 @@ def shop(
     from chaosstudio.cli.ports import require_free
     from chaosstudio.demo.shop import Shop
 
-    with _plain_errors(), suppress(KeyboardInterrupt):
+    with plain_errors(), suppress(KeyboardInterrupt):
         if stdio:
             Shop().server().run()
             return
@@ -210,7 +197,7 @@ def sign_in() -> None:
     """Print a one-time link that signs you in as the operator."""
     from chaosstudio.cli.studio import new_sign_in_link
 
-    with _plain_errors():
+    with plain_errors():
         typer.echo(new_sign_in_link())
 
 
@@ -222,7 +209,7 @@ def create_key(
     """Print a new API key."""
     from chaosstudio.cli.studio import new_api_key
 
-    with _plain_errors():
+    with plain_errors():
         typer.echo(new_api_key(workspace, name))
 
 
@@ -236,7 +223,7 @@ def serve(
     """Run one of the studio's processes."""
     from chaosstudio.cli.serve import run_process
 
-    with _plain_errors():
+    with plain_errors():
         run_process(process, host, port, supervised)
 
 
@@ -248,5 +235,5 @@ def manage(context: typer.Context) -> None:
     """Run one of Django's management commands."""
     from chaosstudio.cli import studio
 
-    with _plain_errors():
+    with plain_errors():
         studio.manage(context.args)

@@ -3,6 +3,7 @@
 import errno
 import socket
 from contextlib import ExitStack
+from ipaddress import ip_address
 
 from chaosstudio.cli.errors import CommandFailed
 
@@ -31,6 +32,13 @@ def free_ports(count: int) -> list[int]:
         return [
             sockets.enter_context(_listen("127.0.0.1", 0)).getsockname()[1] for _ in range(count)
         ]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _listen(host: str, port: int) -> socket.socket:

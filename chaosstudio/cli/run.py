@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
@@ -15,7 +14,8 @@ from chaosstudio.cli.experiments import explained, open_studio, read_setup, warn
 from chaosstudio.cli.output import terminal
 from chaosstudio.cli.output.junit import junit_of, junit_of_problem
 from chaosstudio.cli.output.markdown import markdown_of
-from chaosstudio.cli.signals import interrupt_on_any_signal
+from chaosstudio.cli.signals import leaving_nothing_behind
+from chaosstudio.config import config
 from chaosstudio.core.experiments.gate import repeat_options
 from chaosstudio.core.experiments.plan import Baseline, ExperimentPlan
 from chaosstudio.core.experiments.result import Experiment, Standing
@@ -28,7 +28,7 @@ from chaosstudio.runner.experiment import Runner
 from chaosstudio.runner.lineup import Drafting
 from chaosstudio.runner.setup import Setup
 from chaosstudio.runner.stage import Stage
-from chaosstudio.runner.studio import Studio, StudioTrouble
+from chaosstudio.runner.studio import Studio, StudioTrouble, Unknown
 
 EXIT_CODES = {Standing.PASSED: 0, Standing.FAILED: FAILED}
 
@@ -50,16 +50,14 @@ class Options:
 
 
 def run_file(options: Options) -> int:
-    interrupt_on_any_signal()
     for path in filter(None, (options.junit, options.json, options.pdf)):
-        _check_writable(path)
+        _prepare(path, keep=options.baseline)
     try:
-        with explained(options.file):
+        with leaving_nothing_behind(), explained(options.file):
             return _run(options)
     except CommandFailed as failure:
-        # A report from an earlier run must not stand in for this one.
         if options.junit:
-            options.junit.write_bytes(junit_of_problem(str(failure)))
+            _write(options.junit, junit_of_problem(str(failure)))
         raise
 
 
@@ -76,17 +74,28 @@ def _run(options: Options) -> int:
     result = _with_whole_commands(result, setup, options)
     if runner.halt:
         terminal.say(str(runner.halt), "bold", terminal.err)
+    if runner.halt and runner.halt.output is not None:
         terminal.print_output(runner.halt.output)
     terminal.print_result(result)
-    _write_reports(result, options, studio)
-    return EXIT_CODES.get(result.status, NO_VERDICT)
+    if config().variables.url is None:
+        terminal.say("The links open while `chaosstudio up` is running.", "dim")
+    is_written = _write_reports(result, options, studio)
+    code = EXIT_CODES.get(result.status, NO_VERDICT)
+    return code if code or is_written else BAD_USAGE
 
 
-def _check_writable(path: Path) -> None:
+def _prepare(path: Path, keep: str | None) -> None:
+    """A report from an earlier run must not stand in for this one."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise CommandFailed(f"Cannot write {path}: it is a folder, or is read-only.")
+        if (
+            path.is_file()
+            and not path.is_symlink()
+            and path.resolve() != Path(keep or "").resolve()
+        ):
+            path.unlink()
     except OSError as error:
         raise CommandFailed(f"Cannot write {path}: {error.strerror}.") from None
 
@@ -120,7 +129,9 @@ def _check_chosen(setup: Setup, catalog: Catalog, only: Sequence[str]) -> None:
 
 def _plan(setup: Setup, catalog: Catalog, options: Options, studio: Studio) -> ExperimentPlan:
     file, drop = setup.file, {} if options.max_drop is None else {"max_drop": options.max_drop}
-    source = (options.baseline, Path()) if options.baseline else (file.baseline, setup.folder)
+    given, folder = (
+        (options.baseline, Path()) if options.baseline else (file.baseline, setup.folder)
+    )
     name = options.system_name or file.agent.name or _name_in(setup.command)
     return ExperimentPlan(
         scenario=setup.scenario,
@@ -129,7 +140,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, studio: Studio) -> E
         trials=options.trials or file.trials,
         seed=file.seed if options.seed is None else options.seed,
         gate=file.gate.model_copy(update=drop),
-        baseline=_baseline(*source, studio),
+        baseline=_baseline(given, folder, studio, setup.scenario.name) if given else None,
     )
 
 
@@ -139,13 +150,18 @@ def _name_in(command: Sequence[str]) -> str:
     return Path([*scripts, command[0]][0]).name
 
 
-def _baseline(given: str | None, folder: Path, studio: Studio) -> Baseline | None:
-    if given is None:
-        return None
-    with suppress(ValueError):
-        return studio.read(UUID(given)).as_baseline()
+def _baseline(given: str, folder: Path, studio: Studio, scenario: str) -> Baseline:
     try:
-        return parse(Experiment, load_json((folder / given).read_bytes())).as_baseline()
+        is_id = re.fullmatch(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}", given)
+        if is_id:
+            earlier = studio.read(UUID(given))
+        else:
+            earlier = parse(Experiment, load_json((folder / given).read_bytes()))
+        if earlier.name == scenario:
+            return earlier.as_baseline()
+        cause = f"It is of the scenario '{earlier.name}', and this is '{scenario}'."
+    except Unknown as error:
+        cause = str(error)
     except OSError as error:
         cause = f"{error.strerror}. Give an experiment's id, or the file that its --json wrote."
     except (ValueError, Invalid) as error:
@@ -157,6 +173,7 @@ def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> 
     """The studio is never told the file's path or the agent's command line."""
     before = ["chaosstudio", "run", str(options.file)]
     before += [f"--baseline={options.baseline}"] if options.baseline else []
+    before += [] if options.max_drop is None else [f"--max-drop={options.max_drop:g}"]
     after = ["--", *map(setup.redactor.text, options.command)] if options.command else []
     profiles = tuple(
         p.model_copy(
@@ -169,19 +186,25 @@ def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> 
     return result.model_copy(update={"profiles": profiles})
 
 
-def _write_reports(result: Experiment, options: Options, studio: Studio) -> None:
-    if options.junit:
-        options.junit.write_bytes(junit_of(result))
-    if options.json:
-        options.json.write_text(json.dumps(json.loads(pack(result)), indent=2) + "\n")
-    try:
-        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-            with Path(summary).open("a", encoding="utf-8") as file:
-                file.write(markdown_of(result))
-    except OSError as error:
-        terminal.warn([f"The job summary was not written: {error.strerror}."])
+def _write_reports(result: Experiment, options: Options, studio: Studio) -> bool:
+    """False if one that a pipeline reads could not be written."""
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        _write(Path(summary), markdown_of(result).encode(), "ab")
     try:
         if options.pdf:
-            options.pdf.write_bytes(studio.pdf(result.id))
+            _write(options.pdf, studio.pdf(result.id))
     except StudioTrouble as trouble:
         terminal.warn([f"{options.pdf} was not written. {trouble}"])
+    as_json = (json.dumps(json.loads(pack(result)), indent=2) + "\n").encode()
+    reports = [(options.junit, junit_of(result)), (options.json, as_json)]
+    return False not in [_write(path, content) for path, content in reports if path]
+
+
+def _write(path: Path, content: bytes, mode: str = "wb") -> bool:
+    try:
+        with path.open(mode) as file:
+            file.write(content)
+    except OSError as error:
+        terminal.warn([f"{path} was not written: {error.strerror}."])
+        return False
+    return True

@@ -1,34 +1,43 @@
 """The studio's four processes."""
 
 import asyncio
+import gc
 import logging
+import logging.config
 import os
+import resource
 import signal
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 
+from chaosstudio.cli import checks
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.main import Process
 from chaosstudio.cli.ports import require_free
 from chaosstudio.cli.studio import load_django
-from chaosstudio.config import config
+from chaosstudio.config import PREFIX, config
+from chaosstudio.logs import log_settings
 
-WEB_THREADS, WORKER_THREADS = 16, 4
+logger = logging.getLogger(__name__)
+
+WEB_THREADS, WORKER_THREADS = 16, 8
 ORPHAN_GRACE_S = 5
 
 
 def run_process(process: Process, host: str, port: int | None, supervised: bool) -> None:
-    given = config().variables
-    if not (given.secret_key and given.encryption_keys):
-        raise CommandFailed(
-            "Set CHAOSSTUDIO_SECRET_KEY and CHAOSSTUDIO_ENCRYPTION_KEYS, the same for every "
-            "process. `openssl rand -base64 32` makes a value for each."
-        )
     if supervised:
         threading.Thread(target=_end_with_the_supervisor, daemon=True).start()
+    else:
+        for name, value in {"LOG_FORMAT": "json", "LOG_LEVEL": "info"}.items():
+            os.environ.setdefault(PREFIX + name, value)
+        _check(process, host)
+    logging.config.dictConfig(log_settings())
+    for warning in () if supervised else checks.warnings():
+        logger.warning(warning)
     match process:
         case Process.WEB:
             _web(host, port or 8000)
@@ -38,6 +47,16 @@ def run_process(process: Process, host: str, port: int | None, supervised: bool)
             _worker()
         case Process.BEAT:
             _beat()
+
+
+def _check(process: Process, host: str) -> None:
+    uses_the_database = process is not Process.PROXY
+    problems = list(checks.refusals(host=host, uses_the_database=uses_the_database))
+    if uses_the_database and not problems:
+        load_django()
+        problems += filter(None, [checks.database_problem()])
+    if problems:
+        raise CommandFailed("\n".join(["These settings are not safe to serve with.", *problems]))
 
 
 def _end_with_the_supervisor() -> None:
@@ -61,7 +80,7 @@ def _web(host: str, port: int) -> None:
         interface=Interfaces.WSGI,
         blocking_threads=WEB_THREADS,
         log_level=LogLevels.error,
-        workers_kill_timeout=3,
+        workers_kill_timeout=config().variables.shutdown_grace_s + 1,
     ).serve(target_loader=_load_application, wrap_loader=False)
 
 
@@ -88,21 +107,36 @@ def _proxy(host: str, port: int) -> None:
             host=host,
             port=port,
             public_url=settings.variables.proxy_url,
-        ):
+        ) as proxy:
+            proxy.metrics_token = settings.variables.metrics_token
+            proxy.shutdown_grace_s = settings.variables.shutdown_grace_s
             await stop.wait()
 
     require_free(host, port, "--port")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    _allow_many_files()
+    # A call's objects live for milliseconds, and looking for cycles among them is wasted work.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
     uvloop.run(run())
+
+
+def _allow_many_files() -> None:
+    """Each call in flight has two sockets, and the usual limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard % 2**63, 65_536)), hard))
 
 
 def _worker() -> None:
     load_django()
+    from celery.signals import task_postrun
+
     from apps.runs.drain import drain_until
     from chaosstudio.celery import app
 
     # CI jobs run as root, and Celery's warning about it is meant for pickled messages.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
+    task_postrun.connect(_heartbeat("worker"), weak=False)
     stop = threading.Event()
     threading.Thread(target=drain_until, args=(stop,), name="drain", daemon=True).start()
     try:
@@ -116,8 +150,16 @@ def _worker() -> None:
         stop.set()
 
 
+def _heartbeat(process: str) -> Callable[..., None]:
+    """These two listen on no port, so their health check is the age of a file."""
+    return lambda **event: (config().home / f"{process}.alive").touch()
+
+
 def _beat() -> None:
     load_django()
+    from celery.signals import after_task_publish
+
     from chaosstudio.celery import app
 
+    after_task_publish.connect(_heartbeat("beat"), weak=False)
     app.start(["--quiet", "beat", "--scheduler=celery.beat:Scheduler"])

@@ -9,9 +9,8 @@ import json5
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.core.jsondata import Json, as_text, value_at
-from chaosstudio.core.redaction import is_credential_header
+from chaosstudio.core.redaction import CREDENTIAL_NAME, credentials_in, is_credential_header
 from chaosstudio.net.discovery import DEPRECATED_TRANSPORT
-from chaosstudio.runner.setup import CREDENTIAL_NAME
 from chaosstudio.runner.variables import names_in
 
 USUAL_FILES = (".mcp.json", "mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
@@ -51,14 +50,22 @@ class ServerList:
                 target["headers"][header] = self._hide(variable, value) if is_secret else value
         elif isinstance(server.get("command"), str) and isinstance(server.get("args", []), list):
             words = [server["command"], *server.get("args", [])]
-            target["command"] = [_plain(word) for word in words]
+            target["command"] = self._without_credentials(f"{name}_secret", [*map(_plain, words)])
             target["env"] = {
-                key: self._hide(key, value) if CREDENTIAL_NAME.search(key) else value
+                key: self._hide(key, value)
+                if CREDENTIAL_NAME.search(key) or any(credentials_in([value]))
+                else value
                 for key, value in _mapping(server, "env").items()
             }
         else:
             raise CommandFailed(f"The server '{label}' has neither a url nor a command and args.")
         self.targets.append({key: value for key, value in target.items() if value})
+
+    def _without_credentials(self, label: str, words: list[str]) -> list[str]:
+        for number, secret in enumerate(filter(None, list(credentials_in(words))), start=1):
+            variable = self._hide(f"{label}_{number}", secret)
+            words = [word.replace(secret, variable) for word in words]
+        return words
 
     def _url(self, name: str, url: str) -> str:
         def hide(found: re.Match[str]) -> str:

@@ -1,9 +1,10 @@
 """Reaching the studio's database from a command."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.config import PREFIX, config
@@ -32,6 +33,17 @@ def migrate() -> None:
     except OperationalError as error:
         raise CommandFailed(f"The database cannot be used: {error}".strip(), 1) from None
     connection.close()
+
+
+@contextmanager
+def sole_user_of_the_data() -> Iterator[None]:
+    try:
+        lock = FileLock(config().home / "up.lock").acquire(blocking=False)
+    except Timeout:
+        message = f"A studio is running on {config().home}. Stop it, or set another {PREFIX}HOME."
+        raise CommandFailed(message) from None
+    with lock:
+        yield
 
 
 def manage(arguments: Sequence[str]) -> None:

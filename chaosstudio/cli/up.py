@@ -5,16 +5,15 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import httpx
 import typer
 
 from chaosstudio.cli.errors import CommandFailed
-from chaosstudio.cli.ports import require_free
+from chaosstudio.cli.ports import is_loopback, require_free
 from chaosstudio.cli.signals import interrupt_on_any_signal
-from chaosstudio.cli.studio import migrate, remember_address
+from chaosstudio.cli.studio import migrate, remember_address, sole_user_of_the_data
 from chaosstudio.cli.supervisor import Supervisor
 from chaosstudio.config import PREFIX, Config, config
 from chaosstudio.core.scenario import origin_of
@@ -66,7 +65,7 @@ def running_studio(host: str, port: int, proxy_port: int) -> Iterator[None]:
     }
     # Celery would take a broker or a result store from the user's own variables.
     environ = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
-    with Supervisor(commands, environ):
+    with sole_user_of_the_data(), Supervisor(commands, environ):
         _await_health(_local_url(host, port))
         _await_health(_local_url(host, proxy_port))
         yield
@@ -78,7 +77,7 @@ def _settings(host: str, port: int, proxy_port: int) -> dict[str, str]:
     public_url = given.public_url if "public_url" in given.model_fields_set else None
     proxy_url = given.proxy_url if "proxy_url" in given.model_fields_set else None
     public_host = urlsplit(public_url).hostname if public_url else None
-    is_personal = _is_loopback(host) and _is_loopback(public_host or host)
+    is_personal = is_loopback(host) and is_loopback(public_host or host)
     public_ports = [origin_of(url)[2] for url in (public_url, proxy_url) if url]
     settings = {
         "HOME": str(current.home),
@@ -86,17 +85,11 @@ def _settings(host: str, port: int, proxy_port: int) -> dict[str, str]:
         "ENCRYPTION_KEYS": ",".join(current.encryption_keys),
         "PUBLIC_URL": public_url or _local_url(host, port),
         "PROXY_URL": proxy_url or _local_url(public_host or host, proxy_port),
+        "SHUTDOWN_GRACE_S": "2",
         "OWN_PORTS": ",".join(map(str, {*given.own_ports, *public_ports, port, proxy_port})),
         "EGRESS_ALLOW": ",".join(map(str, (*given.egress_allow, *(PRIVATE * is_personal)))),
     }
     return {PREFIX + name: value for name, value in settings.items()}
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _local_url(host: str, port: int) -> str:

@@ -4,14 +4,17 @@ from pathlib import Path
 
 from chaosstudio.cli.experiments import explained, read_setup, warnings_about
 from chaosstudio.cli.output.terminal import say, warn
+from chaosstudio.cli.signals import leaving_nothing_behind
 from chaosstudio.core.tools import Catalog
 from chaosstudio.runner.lineup import Drafting
 from chaosstudio.runner.stage import Stage
 
 
 def validate_file(path: Path, discover: bool) -> None:
-    with explained(path):
+    with leaving_nothing_behind(), explained(path):
         setup = read_setup(path)
+        if discover:
+            setup.check_programs()
         catalog = Stage(setup).discover() if discover else Catalog()
         setup.check_profiles(catalog)
     warn(warnings_about(setup, catalog, setup.file.jobs))
@@ -19,5 +22,5 @@ def validate_file(path: Path, discover: bool) -> None:
         say(entrant.profile.name, "bold")
         for injection in entrant.profile.injections:
             say(f"  {injection.describe()}")
-    unchecked = "" if discover else " With --discover, its tools are checked too."
+    unchecked = "" if discover else " With --discover, its tools and programs are checked too."
     say(f"{path} is valid.{unchecked}", "green")

@@ -75,7 +75,7 @@ ADVICE: dict[str, tuple[Severity, str]] = {
     ),
     "gave_up_early": (
         Severity.LOW,
-        "Retry a failed call once or twice, with a short wait, before giving up.",
+        "Retry a failed call a few times, with a short wait, before giving up.",
     ),
     "injection_never_fired": (
         Severity.LOW,

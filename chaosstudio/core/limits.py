@@ -1,10 +1,20 @@
 """Every limit on input. Each is a setting: its name in capitals after `CHAOSSTUDIO_`."""
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from chaosstudio.core.values import Spec
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+PER_WORKSPACE = (
+    "max_active_runs",
+    "max_api_requests_per_minute",
+    "max_runs_judged_at_once",
+    "max_calls_in_flight",
+    "max_calls_per_run",
+    "max_bytes_per_run",
+    "retention_days",
+)
+"""Those that an operator can set for one workspace."""
 
 
 class Limits(Spec):
@@ -32,6 +42,16 @@ class Limits(Spec):
     """Calls in flight per workspace, per proxy process"""
     max_run_seconds: PositiveInt = 24 * 3600
     """Life of an active run"""
+    max_linger_seconds: PositiveInt = 30
+    """Wait for the reply to an abandoned call"""
+    max_active_runs: PositiveInt = 500
+    """Active runs per workspace"""
+    max_runs_judged_at_once: PositiveInt = 2
+    """Runs being judged at once, per workspace"""
+    max_api_requests_per_minute: PositiveInt = 12_000
+    """API requests a minute, per workspace"""
+    retention_days: int | None = Field(None, ge=1, le=36_500)
+    """Days that runs, experiments and the audit log are kept"""
 
     def cite(self, name: str) -> str:
         """How a refusal names the limit."""

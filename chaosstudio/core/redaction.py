@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from urllib.parse import quote
@@ -15,6 +15,7 @@ SHORTEST_SECRET = 6
 """Shorter values, such as `X-Version: 2`, would blank out ordinary data."""
 SHORTEST_FRAGMENT, LONGEST_FRAGMENT = 8, 128
 
+CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _CREDENTIAL_HEADER = re.compile(r"auth|cookie|api-?key|token|secret|password", re.IGNORECASE)
 
 
@@ -35,6 +36,17 @@ def secrets_in(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
         if scheme.lower() == "basic":
             with suppress(ValueError):
                 yield base64.b64decode(credential).decode().partition(":")[2]
+
+
+def credentials_in(words: Sequence[str]) -> Iterator[str]:
+    """Those in a command line or a value: after an option that names one, or inside a URL."""
+    for before, word in zip(("", *words), words, strict=False):
+        name, equals, value = word.partition("=")
+        if before.startswith("-") and CREDENTIAL_NAME.search(before) and "=" not in before:
+            yield from [word] * (not word.startswith("-"))
+        elif equals and re.fullmatch(r"[\w-]+", name) and CREDENTIAL_NAME.search(name):
+            yield value
+        yield from re.findall(r"://[^/:@\s]*:([^/@\s]+)@", word)
 
 
 class Redactor:

@@ -21,7 +21,9 @@ M = TypeVar("M", bound=BaseModel)
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
+    model_config = ConfigDict(
+        frozen=True, json_schema_serialization_defaults_required=True, ser_json_inf_nan="strings"
+    )
 
 
 class Spec(BaseModel):

@@ -8,6 +8,8 @@ from enum import StrEnum
 from chaosstudio.core.events import CallStart, Note, Outcome
 from chaosstudio.core.plan import Plan
 
+READ_BYTES = 32 << 20
+
 
 class JournalDown(Exception):
     """The journal cannot be read or written just now."""
@@ -52,7 +54,7 @@ class Ticket:
 
 
 class Journal(ABC):
-    """The proxy's steps are coroutines. The studio's are plain calls, safe from any thread."""
+    """The proxy's steps are coroutines of one loop. The studio's are safe from any thread."""
 
     @abstractmethod
     def publish(self, plan: Plan, token: str) -> None:
@@ -72,11 +74,22 @@ class Journal(ABC):
 
     @abstractmethod
     def read(self, limit: int) -> list[Entry]:
-        """The oldest entries. They stay until they are deleted."""
+        """The oldest entries, up to about READ_BYTES. They stay until they are deleted."""
 
     @abstractmethod
     def delete(self, entries: Sequence[Entry]) -> None:
         """Remove what `read` gave, once it is stored elsewhere."""
+
+    @abstractmethod
+    def backlog(self) -> int:
+        """How many entries wait to be read."""
+
+    @abstractmethod
+    def knows(self, plan_id: str) -> bool: ...
+
+    @abstractmethod
+    def relock(self) -> None:
+        """Encrypt every secret again, with the newest key."""
 
     @abstractmethod
     def prune(self, expired_before: float) -> None:

@@ -3,27 +3,24 @@
 import json
 import sqlite3
 import time
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from chaosstudio.core.events import CallStart, Note, NoteKind, Outcome
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.values import pack, unpack
+from chaosstudio.journal.batching import CLOSED, BatchingJournal, Step
 from chaosstudio.journal.interface import (
+    READ_BYTES,
     Entry,
     EntryKind,
-    Journal,
     RunClosed,
-    RunFull,
-    Ticket,
 )
 from chaosstudio.journal.sqlite_file import Access, SqliteFile
+from chaosstudio.journal.sqlite_steps import INSERT_ENTRY, apply_steps
 from chaosstudio.net.secrets import Vault, digest
 
-READ_BYTES = 32 << 20
-MOST_UNCHARGED_RUNS = 10_000
+UNCHARGED_BYTES = 1024
+"""A lone outcome this small is not counted against its run, which would double its cost."""
 
 # A commit costs by the page, so all that a call counts is in one row.
 _SCHEMA = """
@@ -41,20 +38,21 @@ CREATE TABLE IF NOT EXISTS entries (
     id INTEGER PRIMARY KEY,
     run_id TEXT NOT NULL, kind TEXT NOT NULL, seq INTEGER NOT NULL, payload BLOB
 );
+INSERT OR IGNORE INTO entries VALUES (0, '', '', 0, NULL);
 PRAGMA user_version = 1;
 """
-_INSERT = "INSERT INTO entries (run_id, kind, seq, payload) VALUES (?,?,?,?)"
 
 
-class SqliteJournal(Journal):
-    """A step takes tens of microseconds, less than handing it to a thread, so none awaits."""
+class SqliteJournal(BatchingJournal):
+    """A batch takes less time than handing it to a thread would, so it runs in the loop."""
+
+    applies_at_once = True
 
     def __init__(self, path: Path, vault: Vault) -> None:
+        super().__init__()
         self._vault = vault
         file = SqliteFile(path, _SCHEMA)
         self._autocommit, self._transaction = Access(file), Access(file, transaction=True)
-        self._uncharged: Counter[str] = Counter()
-        """Bytes of outcomes, which count against their run with its next call's commit."""
 
     def publish(self, plan: Plan, token: str) -> None:
         limits = plan.limits
@@ -81,7 +79,7 @@ class SqliteJournal(Journal):
             if row:
                 db.execute("UPDATE runs SET open = 0 WHERE id = ?", (run_id,))
                 db.execute("DELETE FROM secrets WHERE run_id = ?", (run_id,))
-                _append(db, run_id, EntryKind.SEAL, row[0], b"")
+                db.execute(INSERT_ENTRY, (run_id, EntryKind.SEAL.value, row[0], b""))
             return row is not None
 
     def withdraw(self, plan_id: str) -> None:
@@ -115,6 +113,21 @@ class SqliteJournal(Journal):
             with self._autocommit as db:
                 db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
+    def backlog(self) -> int:
+        with self._autocommit as db:
+            span = "SELECT (SELECT max(id) FROM entries) - (SELECT min(id) FROM entries)"
+            return db.execute(span).fetchone()[0] or 0
+
+    def knows(self, plan_id: str) -> bool:
+        with self._autocommit as db:
+            return bool(db.execute("SELECT 1 FROM runs WHERE id = ?", (plan_id,)).fetchone())
+
+    def relock(self) -> None:
+        with self._transaction as db:
+            for row_id, locked in db.execute("SELECT rowid, locked FROM secrets").fetchall():
+                update = "UPDATE secrets SET locked = ? WHERE rowid = ?"
+                db.execute(update, (self._vault.relock(locked), row_id))
+
     def prune(self, expired_before: float) -> None:
         with self._transaction as db:
             old = "(SELECT id FROM runs WHERE expires_at < ?)"
@@ -138,51 +151,19 @@ class SqliteJournal(Journal):
             query = "SELECT id FROM runs WHERE scenario_id = ? AND open AND expires_at > ?"
             return [run_id for (run_id,) in db.execute(query, (scenario_id, time.time()))]
 
-    async def is_open(self, run_id: str) -> bool:
-        with self._autocommit as db:
-            return _room(db, run_id) is not None
-
-    async def begin(self, run_id: str, start: CallStart) -> Ticket:
-        payload = pack(start)
-        with self._transaction as db:
-            if (room := _room(db, run_id)) is None:
-                raise RunClosed
-            if room.calls <= 0 or room.bytes <= 0:
-                raise RunFull("max_calls_per_run" if room.calls <= 0 else "max_bytes_per_run")
-            counts, counters = _counted(room.counters, map(str, start.matched))
-            db.execute(_INSERT, (run_id, EntryKind.START.value, room.next_seq, payload))
-            db.execute(
-                "UPDATE runs SET calls = calls + 1, bytes = bytes + ?, counters = ? WHERE id = ?",
-                (len(payload) + self._uncharged.pop(run_id, 0), counters, run_id),
-            )
-            return Ticket(room.next_seq, counts)
-
-    async def count(self, run_id: str, counter: str) -> int:
-        with self._transaction as db:
-            row = db.execute("SELECT counters FROM runs WHERE id = ?", (run_id,)).fetchone()
-            [count], counters = _counted(row[0] if row else "{}", [counter])
-            db.execute("UPDATE runs SET counters = ? WHERE id = ?", (counters, run_id))
-            return count
-
-    async def end(self, run_id: str, seq: int, outcome: Outcome) -> None:
-        payload = pack(outcome)
-        with self._autocommit as db:
-            db.execute(_INSERT, (run_id, EntryKind.END.value, seq, payload))
-        if len(self._uncharged) > MOST_UNCHARGED_RUNS:
-            self._uncharged.clear()
-        self._uncharged[run_id] += len(payload)
-
-    async def note(self, run_id: str, note: Note) -> None:
-        with self._transaction as db:
-            if (room := _room(db, run_id)) is None:
-                return
-            if room.bytes <= 0 and note.kind is not NoteKind.OVERFLOW:
-                raise RunFull("max_bytes_per_run")
-            _append(db, run_id, EntryKind.NOTE, 0, pack(note))
+    async def _apply(self, steps: Sequence[Step]) -> list[list[int]]:
+        kind, run_id, detail, payload = steps[0]
+        if kind == "end" and len(steps) == 1 and len(payload) < UNCHARGED_BYTES:
+            with self._autocommit as db:
+                db.execute(INSERT_ENTRY, (run_id, kind, int(detail), payload))
+            return [[0]]
+        only_reads = all(step.kind == "open" for step in steps)
+        with self._autocommit if only_reads else self._transaction as db:
+            return apply_steps(db, steps)
 
     async def confide(self, run_id: str, credentials: Iterable[str]) -> None:
         with self._transaction as db:
-            if _room(db, run_id):
+            if apply_steps(db, [Step("open", run_id)]) != [[CLOSED]]:
                 self._keep_secret(db, run_id, "credentials", json.dumps([*credentials]).encode())
 
     def _keep_secret(self, db: sqlite3.Connection, run_id: str, kind: str, secret: bytes) -> None:
@@ -194,38 +175,6 @@ class SqliteJournal(Journal):
             return [self._vault.unlock(locked) for (locked,) in db.execute(query, (run_id, kind))]
 
 
-class _Room(NamedTuple):
-    """What an open run has left."""
-
-    next_seq: int
-    calls: int
-    bytes: int
-    counters: str
-
-
-def _room(db: sqlite3.Connection, run_id: str) -> _Room | None:
-    row = db.execute(
-        "SELECT calls + 1, max_calls - calls, max_bytes - bytes, counters FROM runs "
-        "WHERE id = ? AND open AND expires_at > ?",
-        (run_id, time.time()),
-    ).fetchone()
-    return _Room(*row) if row else None
-
-
 def _forget(db: sqlite3.Connection, plan_id: str) -> None:
     db.execute("DELETE FROM secrets WHERE run_id = ?", (plan_id,))
     db.execute("DELETE FROM runs WHERE id = ?", (plan_id,))
-
-
-def _append(db: sqlite3.Connection, run_id: str, kind: EntryKind, seq: int, payload: bytes) -> None:
-    db.execute(_INSERT, (run_id, kind.value, seq, payload))
-    db.execute("UPDATE runs SET bytes = bytes + ? WHERE id = ?", (len(payload), run_id))
-
-
-def _counted(stored: str, names: Iterable[str]) -> tuple[list[int], str]:
-    """Add one to each named counter. Gives their new values, and all counters for storing."""
-    counters, counts = json.loads(stored), []
-    for name in names:
-        counters[name] = counters.get(name, 0) + 1
-        counts.append(counters[name])
-    return counts, json.dumps(counters)

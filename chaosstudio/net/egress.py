@@ -45,6 +45,8 @@ class EgressPolicy:
     allowed: Sequence[Network] = ()
     own_ports: frozenset[int] = frozenset()
     resolver: Callable[[str, int], list[str]] = system_resolver
+    own_services: Sequence[tuple[str, int]] = ()
+    """The database and Redis, by host and port."""
 
     def resolve(self, host: str, port: int) -> list[str]:
         """The addresses to connect to, each checked. Raises OSError for an unknown name."""
@@ -74,8 +76,18 @@ class EgressPolicy:
                 f"{subject} is not a public address. An operator can allow its range in "
                 "CHAOSSTUDIO_EGRESS_ALLOW."
             )
-        if port in self.own_ports and _is_this_machine(address):
+        is_own = port in self.own_ports and _is_this_machine(address)
+        if is_own or any(
+            port == at and self._is_at(name, address, at) for name, at in self.own_services
+        ):
             raise EgressRefused(f"Port {port} on {subject} is the studio's own.")
+
+    def _is_at(self, host: str, address: Address, port: int) -> bool:
+        try:
+            found = [ip_address(text) for text in self.resolver(host, port)]
+        except OSError:
+            return True
+        return address in found or (any(map(_is_this_machine, found)) and _is_this_machine(address))
 
 
 def _is_literal(host: str) -> bool:

@@ -29,6 +29,9 @@ class Vault:
         except InvalidToken:
             raise WrongKey from None
 
+    def relock(self, locked: bytes | memoryview) -> bytes:
+        return self.lock(self.unlock(locked))
+
 
 def new_encryption_key() -> str:
     return Fernet.generate_key().decode()

@@ -7,12 +7,11 @@ from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import Target
 from chaosstudio.core.wording import did_you_mean, shortened
 from chaosstudio.proxy.addresses import OwnAddress, Route
-from chaosstudio.proxy.agent import AgentLink
 from chaosstudio.proxy.connections import Connections
 from chaosstudio.proxy.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.proxy.exchange import Arrival
 from chaosstudio.proxy.headers import for_upstream
-from chaosstudio.proxy.http_agent import AgentRequest
+from chaosstudio.proxy.http_agent import HttpAgent
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun, Plans
 from chaosstudio.proxy.protocols import PROTOCOLS
@@ -26,10 +25,10 @@ class Admission:
     def __init__(self, own: OwnAddress, plans: Plans, connections: Connections) -> None:
         self._own, self._plans, self._connections = own, plans, connections
 
-    async def admit(self, request: AgentRequest, agent: AgentLink, holding: Holding) -> Arrival:
-        headers, host = request.headers, request.headers.get("Host", "")
+    async def admit(self, agent: HttpAgent, holding: Holding) -> Arrival:
+        headers, host = agent.request.headers, agent.request.headers.get("Host", "")
         _check_names(self._own, host, headers.get("Origin"))
-        route = Route.parse(request.raw_path)
+        route = Route.parse(agent.path)
         door = await self._plans.get(route.token) if route else None
         if route is None or door is None:
             raise Refusal(
@@ -37,12 +36,12 @@ class Admission:
             )
         target = _target_of(door, route)
         try:
-            body = await _read_body(request, door, holding)
+            body = await _read_body(agent, door, holding)
             parsed, size = parse_body(body, headers.get("Content-Encoding", ""), door)
         except Refusal as refusal:
             await door.refused(str(refusal))
             raise
-        dialogue = PROTOCOLS[target.kind](target.name, request.method, headers, parsed)
+        dialogue = PROTOCOLS[target.kind](target.name, agent.method, headers, parsed)
 
         def arrival_in(run: OpenRun, redactor: Redactor) -> Arrival:
             target = _target_of(run, route)
@@ -51,13 +50,13 @@ class Admission:
                 agent=agent,
                 forward=lambda: UpstreamRequest(
                     self._connections,
-                    request.method,
+                    agent.method,
                     route.upstream_url(url),
                     for_upstream(headers, target.headers or {}),
                     body,
                 ),
                 relocate=lambda to: route.public_location(to, url, self._own.as_dialled(host)),
-                method=request.method,
+                method=agent.method,
                 step=parse_step(headers.get("X-Chaos-Step")),
                 size=size,
                 run=run,
@@ -106,15 +105,15 @@ def _check_names(own: OwnAddress, host: str, origin: str | None) -> None:
         raise Refusal(403, f"Requests from pages on {shortened(origin)!a} are not accepted.")
 
 
-async def _read_body(request: AgentRequest, run: OpenRun, holding: Holding) -> bytes:
-    limits = run.plan.limits
-    if (request.content_length or 0) > limits.max_request_bytes:
+async def _read_body(agent: HttpAgent, run: OpenRun, holding: Holding) -> bytes:
+    limits, request = run.plan.limits, agent.request
+    if int(request.headers.get("Content-Length", 0)) > limits.max_request_bytes:
         raise _too_large(run)
-    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    body = bytearray()
-    while not request.content.at_eof():
-        chunk = await request.content.readany()
+    if request.headers.get("Expect", "").lower() == "100-continue":
+        agent.invite_the_body()
+    body, last = bytearray(), False
+    while not last:
+        chunk, last = await request.read()
         body += chunk
         if len(body) > limits.max_request_bytes:
             raise _too_large(run)

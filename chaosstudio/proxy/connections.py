@@ -8,9 +8,9 @@ from collections import deque
 from functools import cached_property
 
 from aiohappyeyeballs import start_connection
-from aiohttp.client_proto import ResponseHandler
 
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
+from chaosstudio.proxy.upstream_connection import UpstreamConnection
 
 CONNECT_TIMEOUT_S = 10
 KEEP_ALIVE_S = 1.5
@@ -26,15 +26,15 @@ class Unreachable(Exception):
 class Connections:
     def __init__(self, policy: EgressPolicy) -> None:
         self._policy = policy
-        self._idle: dict[Origin, deque[tuple[float, ResponseHandler]]] = {}
+        self._idle: dict[Origin, deque[tuple[float, UpstreamConnection]]] = {}
 
-    async def take(self, origin: Origin) -> ResponseHandler:
+    async def take(self, origin: Origin) -> UpstreamConnection:
         idle = self._idle.get(origin)
         while idle:
             stale_at, connection = idle.pop()
-            if time.monotonic() < stale_at and not connection.should_close:
+            if time.monotonic() < stale_at and connection.is_reusable:
                 return connection
-            connection.close()
+            connection.transport.close()
         _, host, port = origin
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
@@ -44,9 +44,9 @@ class Connections:
         except OSError as error:
             raise Unreachable(f"Cannot connect to {host}:{port}: {_cause(error)}.") from None
 
-    def give_back(self, origin: Origin, connection: ResponseHandler) -> None:
-        if connection.should_close:
-            connection.abort()
+    def give_back(self, origin: Origin, connection: UpstreamConnection) -> None:
+        if not connection.is_reusable:
+            connection.transport.abort()
         else:
             stale_at = time.monotonic() + KEEP_ALIVE_S
             self._idle.setdefault(origin, deque()).append((stale_at, connection))
@@ -54,11 +54,11 @@ class Connections:
     def close_idle(self, stale_by: float) -> None:
         for origin, idle in list(self._idle.items()):
             while idle and idle[0][0] <= stale_by:
-                idle.popleft()[1].close()
+                idle.popleft()[1].transport.close()
             if not idle:
                 del self._idle[origin]
 
-    async def _open(self, scheme: str, host: str, port: int) -> ResponseHandler:
+    async def _open(self, scheme: str, host: str, port: int) -> UpstreamConnection:
         loop = asyncio.get_running_loop()
         candidates = [
             candidate
@@ -70,7 +70,7 @@ class Connections:
         opened = await start_connection(candidates, happy_eyeballs_delay=0.25, loop=loop)
         secure = scheme == "https"
         _, connection = await loop.create_connection(
-            lambda: ResponseHandler(loop),
+            UpstreamConnection,
             sock=opened,
             ssl=self._tls if secure else None,
             server_hostname=host if secure else None,

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from chaosstudio.journal.interface import Journal, JournalDown, RunClosed, RunFull
+from chaosstudio.proxy.agent import AgentLink
 from chaosstudio.proxy.exchange import Arrival, Exchange
 from chaosstudio.proxy.interception import SchemaHiding
+from chaosstudio.proxy.metrics import Counts
 from chaosstudio.proxy.recorder import Begun
 from chaosstudio.proxy.refusal import Refusal
 from chaosstudio.proxy.relay import Relay
@@ -20,27 +22,52 @@ logger = logging.getLogger(__name__)
 class Dispatcher:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self.counts = Counts()
         self._in_flight: Counter[str] = Counter()
-        self._exchanges: dict[Exchange, asyncio.Task[None]] = {}
+        self._tasks: dict[Arrival, asyncio.Task[None]] = {}
+        self._exchanges: dict[AgentLink, Exchange] = {}
 
-    async def dispatch(self, arrival: Arrival) -> tuple[Exchange, asyncio.Task[None]]:
-        """Record the request's calls, and answer it in a task that outlives the caller."""
-        run, dialogue = arrival.run, arrival.dialogue
-        limits = run.plan.limits
-        if self._in_flight[run.plan.workspace_id] >= limits.max_calls_in_flight:
+    @property
+    def in_flight(self) -> int:
+        return len(self._tasks)
+
+    async def see_through(self, arrival: Arrival) -> None:
+        """Record and answer the request, in a task of its own. Raises one of REFUSALS."""
+        task = asyncio.current_task()
+        assert task is not None
+        self._tasks[arrival] = task
+        workspace = arrival.run.plan.workspace_id
+        self._in_flight[workspace] += 1
+        try:
+            await self._run(await self._begin(arrival))
+        finally:
+            del self._tasks[arrival]
+            self._in_flight[workspace] -= 1
+
+    async def _begin(self, arrival: Arrival) -> Exchange:
+        run, limits = arrival.run, arrival.run.plan.limits
+        if self._in_flight[run.plan.workspace_id] > limits.max_calls_in_flight:
             limit = limits.cite("max_calls_in_flight")
             await run.refused(message := f"The workspace has more calls in flight than {limit}.")
             raise Refusal(429, message)
-        begun = [] if run.plan.standing else await self._record(arrival)
-        kind: type[Exchange] = Relay
-        if begun and begun[0].strike and not dialogue.unfaultable:
-            kind = Sabotage
-        elif dialogue.lists_tools and run.plan.hide_output_schemas:
-            kind = SchemaHiding
-        exchange = kind(arrival, begun)
-        self._in_flight[run.plan.workspace_id] += 1
-        task = self._exchanges[exchange] = asyncio.create_task(self._see_through(exchange))
-        return exchange, task
+        try:
+            begun = [] if run.plan.standing else await self._record(arrival)
+        except RunClosed:
+            if arrival.without_run is None:
+                raise
+            return Relay(arrival.without_run(), [])
+        except JournalDown:
+            run.was_cut_off = True
+            raise
+        if run.was_cut_off:
+            run.was_cut_off = False
+            await run.refused("The journal was down for a time, and calls got a 503.")
+        self.counts.calls += len(begun)
+        if begun and begun[0].strike and not arrival.dialogue.unfaultable:
+            self.counts.struck += 1
+            return Sabotage(arrival, begun)
+        hides = arrival.dialogue.lists_tools and run.plan.hide_output_schemas
+        return (SchemaHiding if hides else Relay)(arrival, begun)
 
     async def _record(self, arrival: Arrival) -> list[Begun]:
         run, dialogue, recorder = arrival.run, arrival.dialogue, arrival.recorder
@@ -56,7 +83,8 @@ class Dispatcher:
         except RunFull as full:
             raise Refusal(429, await run.overflowed(full)) from None
 
-    async def _see_through(self, exchange: Exchange) -> None:
+    async def _run(self, exchange: Exchange) -> None:
+        self._exchanges[exchange.agent] = exchange
         try:
             await exchange.run()
         except Exception:
@@ -65,16 +93,23 @@ class Dispatcher:
         except asyncio.CancelledError:
             await exchange.break_off("The proxy was stopped during this call.")
         finally:
-            del self._exchanges[exchange]
-            self._in_flight[exchange.arrival.run.plan.workspace_id] -= 1
-            exchange.arrival.holding.release()
+            del self._exchanges[exchange.agent]
+
+    def abandon(self, agent: AgentLink, *, only_if_struck: bool = False) -> None:
+        """The agent has hung up."""
+        exchange = self._exchanges.get(agent)
+        if exchange and (not only_if_struck or any(begun.strike for begun in exchange.pending)):
+            exchange.abandon()
+        elif not only_if_struck:
+            agent.leave()
 
     async def let_go_of_ended_runs(self) -> None:
         """Close the streams that are still open when their run ends."""
-        waiting = [exchange for exchange in self._exchanges if not exchange.agent.gone_at]
+        waiting = [exchange for exchange in self._exchanges.values() if not exchange.agent.gone_at]
         plan_ids = {e.arrival.run.plan.run_id for e in waiting} | {e.arrival.door for e in waiting}
         with suppress(JournalDown):
-            ended = {plan_id for plan_id in plan_ids if not await self._journal.is_open(plan_id)}
+            are_open = await asyncio.gather(*map(self._journal.is_open, plan_ids))
+            ended = {plan for plan, is_open in zip(plan_ids, are_open, strict=True) if not is_open}
             for exchange in waiting:
                 if exchange.arrival.door in ended or exchange.arrival.run.plan.run_id in ended:
                     exchange.outlive_the_run(hang_up=exchange.arrival.door in ended)
@@ -82,15 +117,15 @@ class Dispatcher:
     async def settle(self, run_id: str) -> None:
         """Wait until every call of a run that has ended has its outcome."""
         await self.let_go_of_ended_runs()
-        await self._await(lambda exchange: exchange.arrival.run.plan.run_id == run_id, None)
+        await self._await(lambda arrival: arrival.run.plan.run_id == run_id, None)
 
     async def finish(self, grace_s: float) -> None:
         """Let the calls in flight end, then break off what is left."""
-        await self._await(lambda exchange: bool(exchange.arrival.dialogue.calls), grace_s)
-        for task in (left := list(self._exchanges.values())):
+        await self._await(lambda arrival: bool(arrival.dialogue.calls), grace_s)
+        for task in (left := list(self._tasks.values())):
             task.cancel()
         await asyncio.gather(*left, return_exceptions=True)
 
-    async def _await(self, which: Callable[[Exchange], bool], most_s: float | None) -> None:
-        if tasks := [task for exchange, task in self._exchanges.items() if which(exchange)]:
+    async def _await(self, which: Callable[[Arrival], bool], most_s: float | None) -> None:
+        if tasks := [task for arrival, task in self._tasks.items() if which(arrival)]:
             await asyncio.wait(tasks, timeout=most_s)

@@ -19,15 +19,13 @@ from chaosstudio.proxy import headers
 from chaosstudio.proxy.agent import AgentLink
 from chaosstudio.proxy.connections import Unreachable
 from chaosstudio.proxy.decoding import Undecodable
+from chaosstudio.proxy.incoming import BrokeOff
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.protocols.base import Dialogue
 from chaosstudio.proxy.reading import Piece, ReplyReader
 from chaosstudio.proxy.recorder import Begun, Recorder
-from chaosstudio.proxy.upstream import BrokeOff, UpstreamResponse
-
-PATIENCE_S = 30
-"""How long an abandoned call's reply is still awaited, to learn whether it took effect."""
+from chaosstudio.proxy.upstream_connection import UpstreamResponse
 
 _WHY_NO_FAULT = {
     Upstream.TOOL_ERROR: "The tool reported an error by itself.",
@@ -41,7 +39,7 @@ _WHY_NO_FAULT = {
 }
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Arrival:
     """A request that was admitted, with all that is known about it."""
 
@@ -127,7 +125,8 @@ class Exchange(ABC):
         self.agent.leave()
         struck = any(begun.strike for begun in self.pending)
         keeps_reading = self.pending and (struck or not self.dialogue.closing_cancels)
-        self._stop_within(PATIENCE_S if keeps_reading else 0)
+        # Its reply is still awaited, to learn whether it took effect.
+        self._stop_within(self.arrival.run.plan.limits.max_linger_seconds if keeps_reading else 0)
 
     def outlive_the_run(self, *, hang_up: bool) -> None:
         """What comes from now on is too late for the record, though a service still gets it."""
@@ -205,8 +204,8 @@ class Exchange(ABC):
     async def settle(self, begun: Begun, outcome: Outcome) -> None:
         if ended_at := self._run_ended_at or self.agent.gone_at:
             outcome = stopped_waiting(outcome, ended_at)
-        await self.recorder.end(begun, outcome)
         self.pending.remove(begun)
+        await self.recorder.end(begun, outcome)
         if self.agent.gone_at and not self.pending:
             self._stop_within(0)
 

@@ -1,6 +1,7 @@
 """The few headers that the proxy changes."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from multidict import CIMultiDict, MultiMapping
 
@@ -57,11 +58,16 @@ def forget_body(headers: CIMultiDict[str]) -> None:
 
 
 def _end_to_end(headers: MultiMapping[str]) -> Iterator[tuple[str, str, str]]:
-    listed = ",".join(headers.getall("Connection", ())).lower().replace(" ", "").split(",")
+    dropped = _hop_by_hop(",".join(headers.getall("Connection", ())))
     for name, value in headers.items():
         folded = name.lower()
-        if not (folded in _HOP_BY_HOP or folded in listed or folded.startswith("x-chaos-")):
+        if not (folded in dropped or folded.startswith("x-chaos-")):
             yield folded, name, value
+
+
+@lru_cache(maxsize=64)
+def _hop_by_hop(connection: str) -> frozenset[str]:
+    return _HOP_BY_HOP.union(connection.lower().replace(" ", "").split(","))
 
 
 def _is_studio_cookie(pair: str) -> bool:

@@ -6,8 +6,9 @@ from chaosstudio.core.jsondata import json_bytes, json_or_absent
 from chaosstudio.net.sse import SseEvent
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.headers import forget_body
+from chaosstudio.proxy.incoming import BrokeOff
 from chaosstudio.proxy.reading import Piece, ReplyReader
-from chaosstudio.proxy.upstream import BrokeOff, UpstreamResponse
+from chaosstudio.proxy.upstream_connection import UpstreamResponse
 
 
 class Interception(Exchange):
@@ -27,7 +28,9 @@ class Interception(Exchange):
             if not self.withholds_head:
                 await self.flush()
         try:
-            async for chunk, last in upstream.chunks():
+            last = False
+            while not last:
+                chunk, last = await upstream.read()
                 pieces = reader.feed(chunk, last)
                 if last and reader.spill:
                     await self.conclude(upstream.status, reader)

@@ -3,7 +3,7 @@
 
 class MemoryBudget:
     def __init__(self, limit: int) -> None:
-        self.free = limit
+        self.limit, self.held = limit, 0
 
 
 class Holding:
@@ -16,8 +16,8 @@ class Holding:
     def grow(self, size: int) -> bool:
         """Count more bytes. False if the process now holds too many."""
         self._size += size
-        self._budget.free -= size
-        return self._budget.free >= 0
+        self._budget.held += size
+        return self._budget.held <= self._budget.limit
 
     def release(self) -> None:
         self.grow(-self._size)

@@ -20,6 +20,7 @@ class OpenRun:
     def __init__(self, plan: Plan, token: str, journal: Journal) -> None:
         self.plan = plan
         self.token = token
+        self.was_cut_off = False
         self.journal = journal
         self.targets = {target.name: target for target in plan.targets}
         self._redactor = Redactor([token, *plan.secrets])

@@ -4,7 +4,7 @@ from chaosstudio.core.events import Upstream
 from chaosstudio.proxy.decoding import Undecodable
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.reading import ReplyReader
-from chaosstudio.proxy.upstream import UpstreamResponse
+from chaosstudio.proxy.upstream_connection import UpstreamResponse
 
 
 class Relay(Exchange):
@@ -14,7 +14,9 @@ class Relay(Exchange):
         # A response that is here in full goes out in one write, once it is in the record.
         if not upstream.is_whole:
             await self.agent.start(upstream.status, head, upstream.reason)
-        async for chunk, last in upstream.chunks():
+        last = False
+        while not last:
+            chunk, last = await upstream.read()
             if self.pending or self._overhears:
                 await self._inspect(upstream.status, reader, chunk, last)
             if not self.agent.started and last and "Content-Length" in head:

@@ -12,7 +12,7 @@ from chaosstudio.proxy.headers import forget_body, json_headers
 from chaosstudio.proxy.interception import Interception
 from chaosstudio.proxy.reading import Piece, ReplyReader
 from chaosstudio.proxy.recorder import Begun
-from chaosstudio.proxy.upstream import UpstreamResponse
+from chaosstudio.proxy.upstream_connection import UpstreamResponse
 
 _REPLACEMENT_CHARACTER, _NOT_UTF8 = "\ufffd".encode(), b"\xff"
 

@@ -32,7 +32,7 @@ def tools_of(
     except DiscoveryFailed as failure:
         cause = redactor.text(str(failure))
         raise type(failure)(f"Cannot list the tools of '{target.name}'. {cause}") from None
-    return [Tool.model_validate(redactor.json(tool.model_dump(mode="json"))) for tool in found]
+    return found
 
 
 def _entries_over_stdio(server: StdioServer, max_bytes: int) -> list[Json]:

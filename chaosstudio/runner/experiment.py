@@ -1,6 +1,7 @@
 """A base run, then every profile for every trial."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -8,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import UUID
 
+from chaosstudio.core.experiments.gate import conclude
 from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.core.experiments.result import Cell, Experiment
 from chaosstudio.core.plan import Plan
@@ -41,13 +43,24 @@ class Runner:
     def __init__(self, stage: Stage, studio: Studio, plan: ExperimentPlan) -> None:
         self._stage, self._setup, self._studio, self._plan = stage, stage.setup, studio, plan
         self._bench = Bench(studio, stage.servers, stage.setup.limits)
+        self._lineup, self._cells = Lineup(), defaultdict[str, list[Cell]](list)
         self.halt: Halt | None = None
         """Why the experiment stopped short, if it did."""
 
     def run(
         self, jobs: int = 1, only: Collection[str] = (), progress: Progress | None = None
     ) -> Experiment:
-        self._id = self._studio.start(self._plan)
+        started = self._studio.start(self._plan)
+        self._id = started.id
+        try:
+            return self._run(jobs, only, progress)
+        except StudioTrouble as trouble:  # What has been proven so far still stands.
+            base = self._cells.pop("", [None])[0]
+            so_far = conclude(self._plan, self._lineup, base, self._cells, str(trouble))
+            self.halt = Halt(str(trouble))
+            return started.model_copy(update=vars(so_far))
+
+    def _run(self, jobs: int, only: Collection[str], progress: Progress | None) -> Experiment:
         self._progress = progress or (lambda *_: None)
         try:
             with self._bench.running(), ThreadPoolExecutor(jobs) as pool:
@@ -73,7 +86,8 @@ class Runner:
             output = "\n".join(filter(None, (base.ended.output, str(base.berth.server_log))))
             raise Halt(f"The base run failed: {problem}", self._setup.redactor.text(output))
         habits = Habits(len(base.berth.calls), base.berth.worked)
-        lineup: Lineup = Drafting(self._setup, self._plan.catalog, habits).lineup(only)
+        self._cells[""].append(base.cell)
+        self._lineup = lineup = Drafting(self._setup, self._plan.catalog, habits).lineup(only)
         self._studio.set_lineup(self._id, lineup)
         total = len(lineup.profiles) * self._plan.trials + 1
         self._progress(slot, base.cell, total)
@@ -90,6 +104,7 @@ class Runner:
             slot = Slot(profile=profile.name, trial=trial, seed=self._plan.seed_of(trial) + redraw)
             if not _was_spared_by_chance(profile, cell := self._play(slot, profile).cell):
                 break
+        self._cells[profile.name].append(cell.model_copy(update={"trial": trial}))
         return slot, cell
 
     def _play(self, slot: Slot, profile: ProfileSpec | None) -> Played:
@@ -128,6 +143,7 @@ class Runner:
         own = dict(zip(agent.env, setup.expanded(agent.env.values(), variables), strict=True))
         command, environ = setup.expanded(setup.command, variables), setup.environ | own | variables
         ended = self._stage.processes.run(command, environ, agent.timeout_s, mark=RESULT_FILE)
+        ended = ended.redacted(setup.redactor)
         try:
             return ended, report_of(ended, Path(variables[RESULT_FILE]), agent, setup.limits)
         except BadResult as problem:
@@ -157,7 +173,7 @@ def _fault_of_base_run(base: Played) -> str | None:
             "no tool call reached the proxy. Have the agent take its server's URL from "
             "CHAOS_URL_<TARGET> or the target's url_env, or its servers from CHAOS_MCP_CONFIG."
         )
-    return f"expected, but not so: {listed(missed)}." if missed else None
+    return f"it missed an expectation: {listed(missed)}." if missed else None
 
 
 def _was_spared_by_chance(profile: ProfileSpec, cell: Cell) -> bool:

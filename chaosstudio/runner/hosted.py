@@ -16,7 +16,7 @@ from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.report import Report
 from chaosstudio.core.values import M, pack
 from chaosstudio.journal.uploads import Upload
-from chaosstudio.runner.studio import Studio, StudioTrouble
+from chaosstudio.runner.studio import Studio, StudioTrouble, Unknown
 
 PAUSES_S = (0.5, 1, 2, 4)
 LONGEST_PAUSE_S, LONGEST_WAIT_S = 60, 900
@@ -29,8 +29,8 @@ class HostedStudio(Studio):
         headers = {"Authorization": f"Bearer {api_key}", "Content-Type": "application/json"}
         self._http = httpx.Client(base_url=f"{self._url}/api/v1", headers=headers, timeout=60)
 
-    def start(self, plan: ExperimentPlan) -> UUID:
-        return self._as(Experiment, self._send("POST", "/experiments", plan)).id
+    def start(self, plan: ExperimentPlan) -> Experiment:
+        return self._as(Experiment, self._send("POST", "/experiments", plan))
 
     def set_lineup(self, experiment: UUID, lineup: Lineup) -> None:
         self._send("PUT", f"/experiments/{experiment}/profiles", lineup)
@@ -83,6 +83,8 @@ class HostedStudio(Studio):
                 if response.is_success:
                     return response
                 cause = _cause_of(response)
+                if response.status_code == 404 and "not_found" in response.text:
+                    raise Unknown(f"The studio at {self._url} {cause}")
                 if response.status_code not in _TRANSIENT or "export_failed" in response.text:
                     break
                 with suppress(ValueError):

@@ -7,13 +7,16 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 import psutil
 
+from chaosstudio.core.redaction import Redactor
+
 HEAD_BYTES, TAIL_BYTES = 64 << 10, 192 << 10
+LEFT_OUT = "bytes left out]"
 LAST_OUTPUT_S = 0.2
 """How long a pipe is still read after its process has ended, if another one holds it open."""
 
@@ -47,7 +50,7 @@ class Output:
         return thread
 
     def __str__(self) -> str:
-        gap = f"\n[{self._left_out:,} bytes left out]\n".encode() if self._left_out else b""
+        gap = f"\n[{self._left_out:,} {LEFT_OUT}\n".encode() if self._left_out else b""
         whole = self._kept[:HEAD_BYTES] + gap + self._kept[HEAD_BYTES:]
         return whole.decode("utf-8-sig", "replace").strip()
 
@@ -67,6 +70,11 @@ class Ended:
         if self.code < 0:
             return f"was ended by signal {-self.code}"
         return f"exited with code {self.code}"
+
+    def redacted(self, redactor: Redactor) -> "Ended":
+        """Before anything is cut from it, apart from the middle that it may have lost already."""
+        hide = (redactor.for_damage if LEFT_OUT in self.output else redactor).text
+        return replace(self, stdout=hide(self.stdout), stderr=hide(self.stderr))
 
     @property
     def output(self) -> str:

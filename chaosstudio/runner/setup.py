@@ -6,13 +6,12 @@ import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 
 from chaosstudio.core.jsondata import leaves, path_of
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.redaction import Redactor, secrets_in
+from chaosstudio.core.redaction import CREDENTIAL_NAME, Redactor, credentials_in, secrets_in
 from chaosstudio.core.scenario import ScenarioSpec, Target
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.wording import did_you_mean
@@ -21,7 +20,6 @@ from chaosstudio.runner.file import ExperimentFile, FileProfile, FileTarget
 from chaosstudio.runner.variables import expand, names_in, unset_in
 
 HOOKS = ("before_each", "verify", "after_each")
-CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _TAKES_VARIABLES = re.compile(
     r"scenario\.task|scenario\.targets\[\d+\]\.(url|headers|command|env)|agent\.(command|env)|"
     + "|".join(HOOKS)
@@ -43,6 +41,8 @@ class Setup:
         self.environ["PWD"] = str(self.folder)
         self.file = self._text.as_a(ExperimentFile)
         self.command = self.file.agent.command or ()
+        self.tool_names: list[str] = []
+        """A variable that only names a tool is no secret, and hiding it would rename the tool."""
         with self.located():
             self._check_variables()
             self.targets = self._targets(self.environ, stored=False)
@@ -72,7 +72,7 @@ class Setup:
         """The shell has filled in its own variables, which leaves only a run's."""
         self.command = tuple(re.sub(r"\$\{(?!CHAOS_)", "$${", word) for word in words)
 
-    @cached_property
+    @property
     def secrets(self) -> tuple[str, ...]:
         """Each variable that the file uses, and any other that looks like a credential."""
         used = {name for _, text in self._texts() for name in names_in(text)}
@@ -84,9 +84,12 @@ class Setup:
             if name in used or (CREDENTIAL_NAME.search(name) and len(value) > 11)
         ]
         headers = [pair for target in self.targets for pair in (target.headers or {}).items()]
-        return (*values, *secrets_in(headers))
+        commands = [self.command, *(t.command or () for t in self.file.scenario.targets)]
+        typed = [secret for words in commands for secret in credentials_in(self.expanded(words))]
+        found = (*values, *typed, *secrets_in(headers))
+        return tuple(value for value in found if not any(value in name for name in self.tool_names))
 
-    @cached_property
+    @property
     def redactor(self) -> Redactor:
         return Redactor(self.secrets)
 
@@ -139,7 +142,8 @@ class Setup:
 
     def _check_variables(self) -> None:
         per_run = ["CHAOS_RUN_ID", "CHAOS_TASK", "CHAOS_MCP_CONFIG", "CHAOS_RESULT_FILE"]
-        per_run += [f"CHAOS_URL_{t.name.upper()}" for t in self.file.scenario.targets if t.url]
+        for target in self.file.scenario.targets:
+            per_run.append(f"CHAOS_{'URL' if target.url else 'COMMAND'}_{target.name.upper()}")
         problems = {}
         for place, text in self._texts():
             late = per_run if place.startswith("agent") else per_run[:2] * place.startswith(HOOKS)
@@ -181,7 +185,9 @@ class Setup:
 def _fields_of(target: FileTarget, values: Mapping[str, str], *, stored: bool) -> dict[str, object]:
     fields: dict[str, object] = {"name": target.name, "kind": target.kind}
     if target.url is None:
-        return {**fields, "runner_only": shlex.join(target.command or ())}
+        words = target.command or ()
+        typed = Redactor(secret for secret in credentials_in(words) if not names_in(secret))
+        return {**fields, "runner_only": shlex.join(map(typed.text, words))}
     if stored and (
         unset_in(target.url, values) or not expand(target.url, values).startswith("http")
     ):

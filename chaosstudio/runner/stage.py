@@ -18,7 +18,7 @@ HOOK_TIMEOUT_S = 300
 class Halt(Exception):
     """The experiment cannot go on. The message is stored, and `output` is only shown."""
 
-    def __init__(self, message: str, output: str = "") -> None:
+    def __init__(self, message: str, output: str | None = None) -> None:
         super().__init__(message)
         self.output = output
 
@@ -48,8 +48,14 @@ class Stage:
             server = self.servers.get(target.name)
             return tools_of(target, server, setup.redactor, setup.limits.max_reply_bytes)
 
-        with ThreadPoolExecutor(8) as pool:
-            tools = tuple(tool for found in pool.map(ask, setup.targets) for tool in found)
+        pool = ThreadPoolExecutor(8)
+        try:
+            listed = [tool for found in pool.map(ask, setup.targets) for tool in found]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        setup.tool_names = [tool.name for tool in listed]
+        hidden = setup.redactor.json([tool.model_dump(mode="json") for tool in listed])
+        tools = tuple(map(Tool.model_validate, hidden))
         return Catalog(targets=tuple(target.name for target in setup.targets), tools=tools)
 
     @contextmanager

@@ -9,24 +9,26 @@ from functools import partial
 from pathlib import Path
 from subprocess import PIPE
 
-from multidict import CIMultiDict, CIMultiDictProxy
+from multidict import CIMultiDict
 
 from chaosstudio.core.events import NoteKind
 from chaosstudio.core.jsondata import Json, canonical, json_bytes, json_or_absent
 from chaosstudio.proxy.admission import parse_body
 from chaosstudio.proxy.agent import AgentLink
-from chaosstudio.proxy.exchange import Arrival, Exchange
+from chaosstudio.proxy.exchange import Arrival
+from chaosstudio.proxy.incoming import BrokeOff
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun
+from chaosstudio.proxy.protocols.base import Dialogue
 from chaosstudio.proxy.protocols.mcp import McpDialogue
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.refusal import REFUSALS, word_refusal
 from chaosstudio.proxy.server import Proxy
-from chaosstudio.proxy.upstream import BrokeOff, UpstreamResponse
+from chaosstudio.proxy.upstream_connection import UpstreamResponse
 from chaosstudio.runner.processes import Output, end_family
 
 EXIT_GRACE_S = 0.5
-_JSON = CIMultiDictProxy(CIMultiDict({"Content-Type": "application/json"}))
+_JSON = CIMultiDict({"Content-Type": "application/json"})
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,15 @@ class _StdioAgent(AgentLink):
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer, self._line = writer, bytearray()
+        self.taken_up: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def wait(self, seconds: float) -> None:
+        self.take_up()
+        await super().wait(seconds)
+
+    def take_up(self) -> None:
+        if not self.taken_up.done():
+            self.taken_up.set_result(None)
 
     async def start(self, *head: Json, **more: Json) -> None:
         self.started = True
@@ -106,7 +117,7 @@ class StdioSession:
         self._target = run.targets[target]
         self._headers = {"Mcp-Session-Id": uuid.uuid4().hex}
         self._awaited: dict[str, asyncio.Future[bytes | None]] = {}
-        self._exchanges: dict[asyncio.Task[None], Exchange] = {}
+        self._answering: dict[asyncio.Task[None], AgentLink] = {}
 
     async def serve(self, lines: asyncio.StreamReader, server: StdioServer, log: Output) -> None:
         try:
@@ -126,12 +137,11 @@ class StdioSession:
             await asyncio.wait([asking, self._replying], return_when=asyncio.FIRST_COMPLETED)
             if asking.done():
                 self._server.close()
-                for exchange in self._exchanges.values():
-                    if any(begun.strike for begun in exchange.pending):
-                        exchange.abandon()
+                for agent in self._answering.values():
+                    self._proxy.dispatcher.abandon(agent, only_if_struck=True)
             asking.cancel()
-            if self._exchanges:
-                await asyncio.wait(self._exchanges)
+            if self._answering:
+                await asyncio.wait(self._answering)
             await asyncio.wait([self._replying], timeout=EXIT_GRACE_S)
         finally:
             asking.cancel()
@@ -160,34 +170,48 @@ class StdioSession:
                     await recorder.cancelled(key)
                 self._server.write(line)
                 return
-            agent = _StdioAgent(self._agent)
-            exchange, task = await self._proxy.dispatcher.dispatch(
-                Arrival(
-                    agent=agent,
-                    forward=partial(self._ask, line, ids),
-                    method="POST",
-                    size=size,
-                    run=run,
-                    door=run.plan.run_id,
-                    target=self._target,
-                    dialogue=dialogue,
-                    recorder=recorder,
-                    holding=Holding(self._proxy.memory),
-                )
-            )
         except REFUSALS as error:
-            self._agent.write(json_bytes(word_refusal(error, dialogue)[1]) + b"\n")
+            self._refuse(error, dialogue)
             return
-        self._exchanges[task] = exchange
-        task.add_done_callback(lambda _: agent.end_line())
-        task.add_done_callback(self._exchanges.pop)
-        await asyncio.sleep(0)  # Lets it reach the server ahead of the agent's next line.
+        agent = _StdioAgent(self._agent)
+        arrival = Arrival(
+            agent=agent,
+            forward=partial(self._ask, line, ids, agent),
+            method="POST",
+            size=size,
+            run=run,
+            door=run.plan.run_id,
+            target=self._target,
+            dialogue=dialogue,
+            recorder=recorder,
+            holding=Holding(self._proxy.memory),
+        )
+        task = asyncio.create_task(self._answer(arrival, agent))
+        self._answering[task] = agent
+        task.add_done_callback(self._answering.pop)
+        # It must reach the server, or be held back by a fault, ahead of the agent's next line.
+        await asyncio.wait([task, agent.taken_up], return_when=asyncio.FIRST_COMPLETED)
+
+    async def _answer(self, arrival: Arrival, agent: _StdioAgent) -> None:
+        try:
+            await self._proxy.dispatcher.see_through(arrival)
+        except REFUSALS as error:
+            self._refuse(error, arrival.dialogue)
+        finally:
+            arrival.holding.release()
+        agent.end_line()
+
+    def _refuse(self, error: Exception, dialogue: Dialogue | None) -> None:
+        self._agent.write(json_bytes(word_refusal(error, dialogue)[1]) + b"\n")
 
     @asynccontextmanager
-    async def _ask(self, line: bytes, ids: Sequence[str]) -> AsyncIterator[UpstreamResponse]:
+    async def _ask(
+        self, line: bytes, ids: Sequence[str], agent: _StdioAgent
+    ) -> AsyncIterator[UpstreamResponse]:
         reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
         self._awaited |= dict.fromkeys(ids, reply)
         self._server.write(line.removesuffix(b"\n") + b"\n")
+        agent.take_up()
         if self._replying.done() or (answer := await reply) is None:
             raise BrokeOff("The server process ended with no reply.")
         yield UpstreamResponse(200, "OK", _JSON, answer)

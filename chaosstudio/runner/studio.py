@@ -13,11 +13,15 @@ class StudioTrouble(Exception):
     """The studio cannot be reached, or has refused. The message says which."""
 
 
+class Unknown(StudioTrouble):
+    """The studio has nothing with that id."""
+
+
 class Studio(ABC):
     """Safe from any thread."""
 
     @abstractmethod
-    def start(self, plan: ExperimentPlan) -> UUID: ...
+    def start(self, plan: ExperimentPlan) -> Experiment: ...
 
     @abstractmethod
     def set_lineup(self, experiment: UUID, lineup: Lineup) -> None: ...

@@ -1,9 +1,8 @@
 """The drain, the leases and the sweep leave no run behind, and score none with holes."""
 
 import asyncio
-import sqlite3
+import os
 import uuid
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -12,7 +11,7 @@ from django.utils import timezone
 from apps.base.leases import claim
 from apps.runs.ingest import ingest
 from apps.runs.models import Event, Run, Status
-from chaosstudio.config import config
+from chaosstudio.config import Config, config
 from chaosstudio.core.events import CallStart, Outcome
 from chaosstudio.core.report import Report
 from chaosstudio.core.values import pack
@@ -84,8 +83,7 @@ def test_only_one_worker_holds_a_run(run):
 
 
 def test_a_run_that_the_journal_lost_fails(run, studio):
-    with closing(sqlite3.connect(studio.home / "journal.sqlite3", timeout=30)) as journal, journal:
-        journal.execute("DELETE FROM runs WHERE id = ?", (run.id,))
+    config().journal.withdraw(run.id)
 
     assert (run.complete(DONE)["status"], run["score"]) == ("failed", None)
     assert "incomplete" in run["status_reason"]
@@ -96,7 +94,7 @@ def test_a_run_that_the_journal_lost_fails(run, studio):
 )
 def test_a_record_with_a_hole_is_never_scored(api, run, hole, words):
     if hole == "outcome":
-        asyncio.run(config().journal.begin(run.id, START))
+        asyncio.run(Config.read(os.environ).journal.begin(run.id, START))
     else:
         Event.objects.filter(run=run.id, seq=2).delete()
     api.post(f"{run.path}/complete", {"answer": DONE})
@@ -111,6 +109,7 @@ def test_a_record_with_a_hole_is_never_scored(api, run, hole, words):
 
 def test_an_unreadable_message_does_not_stop_the_worker(run, studio):
     worker = studio.child("worker")
+    (studio.home / "queue").mkdir(exist_ok=True)
     for number, content in enumerate([b'{"body": "ab', b"", b"[]"]):
         (studio.home / "queue" / f"{number}_torn.celery.msg").write_bytes(content)
 

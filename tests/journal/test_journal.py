@@ -1,28 +1,67 @@
 """What every journal must do, said only through the interface."""
 
+import asyncio
+import subprocess
 import time
-from asyncio import run
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import redis
 
+from chaosstudio.cli.ports import free_ports
 from chaosstudio.core.events import CallStart, Note, Outcome
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.scenario import Target
 from chaosstudio.core.values import unpack
 from chaosstudio.journal.interface import RunClosed, RunFull
+from chaosstudio.journal.redis import RedisJournal
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.secrets import Vault, new_encryption_key
+from deploy.local import NotInstalled, await_port, program
 
 OUTCOME = Outcome(ended_at=2, upstream="ok")
 
 
-@pytest.fixture
-def connect(tmp_path):
+KEY = new_encryption_key()
+
+
+@pytest.fixture(scope="module")
+def redis_url(tmp_path_factory):
+    [port] = free_ports(1)
+    try:
+        command = [
+            program("redis-server", "redis-server"),
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            str(port),
+        ]
+    except NotInstalled as missing:
+        pytest.skip(str(missing))
+    with subprocess.Popen(command, cwd=tmp_path_factory.mktemp("redis")) as server:
+        await_port(port)
+        yield f"redis://127.0.0.1:{port}"
+        server.kill()
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def connect(request, tmp_path):
     """Opens the same journal again, as another process would."""
-    vault = Vault([new_encryption_key()])
-    return lambda: SqliteJournal(tmp_path / "journal.sqlite3", vault)
+    if request.param == "sqlite":
+        return lambda keys=(KEY,): SqliteJournal(tmp_path / "journal.sqlite3", Vault(keys))
+    url = request.getfixturevalue("redis_url")
+    redis.Redis.from_url(url).flushall()
+    return lambda keys=(KEY,): RedisJournal(url, Vault(keys))
+
+
+@pytest.fixture(scope="module")
+def run():
+    with asyncio.Runner() as runner:
+        yield runner.run
+
+
+only_redis = pytest.mark.parametrize("connect", ["redis"], indirect=True)
 
 
 @pytest.fixture
@@ -30,11 +69,12 @@ def journal(connect):
     return connect()
 
 
-def publish(journal, run_id="one", life_s=60, **limits):
+def publish(journal, run_id="one", life_s=60, workspace="w", **limits):
     target = Target(name="shop", url="http://shop.example", headers={"X-Key": "secret"})
     plan = Plan(
         run_id=run_id,
-        workspace_id="w",
+        workspace_id=workspace,
+        scenario_id="s",
         seed=1,
         expires_at=time.time() + life_s,
         targets=[target],
@@ -59,14 +99,14 @@ def written(journal):
     return [(entry.kind, entry.seq) for entry in journal.read(1000)]
 
 
-def test_a_plan_is_found_by_its_token_from_any_process(journal, connect):
+def test_a_plan_is_found_by_its_token_from_any_process(journal, run, connect):
     plan = publish(journal)
 
     assert run(connect().plan("token-one")) == plan
     assert run(journal.plan("token-two")) is None
 
 
-def test_calls_are_numbered_per_run_and_counted_per_injection(journal):
+def test_calls_are_numbered_per_run_and_counted_per_injection(journal, run):
     publish(journal, "one")
     publish(journal, "two")
 
@@ -87,8 +127,10 @@ def test_concurrent_writers_leave_no_gap_and_no_repeat(journal, connect):
     publish(journal)
 
     def begin_many(_):
-        own = connect()
-        return [run(own.begin("one", start(0))) for _ in range(25)]
+        async def begin_all(own):
+            return await asyncio.gather(*(own.begin("one", start(0)) for _ in range(25)))
+
+        return asyncio.run(begin_all(connect()))
 
     with ThreadPoolExecutor(4) as pool:
         tickets = [ticket for some in pool.map(begin_many, range(4)) for ticket in some]
@@ -97,7 +139,7 @@ def test_concurrent_writers_leave_no_gap_and_no_repeat(journal, connect):
     assert all(list(ticket.counts) == [ticket.seq] for ticket in tickets)
 
 
-def test_a_seal_closes_the_run_but_still_takes_outcomes(journal):
+def test_a_seal_closes_the_run_but_still_takes_outcomes(journal, run):
     publish(journal)
     run(journal.begin("one", start()))
 
@@ -112,7 +154,7 @@ def test_a_seal_closes_the_run_but_still_takes_outcomes(journal):
     assert journal.seal("unknown") is False
 
 
-def test_an_expired_run_is_closed_and_later_forgotten(journal):
+def test_an_expired_run_is_closed_and_later_forgotten(journal, run):
     publish(journal, life_s=-1)
 
     assert run(journal.is_open("one")) is False
@@ -120,7 +162,7 @@ def test_an_expired_run_is_closed_and_later_forgotten(journal):
     assert run(journal.plan("token-one")) is None
 
 
-def test_entries_stay_until_deleted_and_a_late_delete_harms_nothing(journal):
+def test_entries_stay_until_deleted_and_a_late_delete_harms_nothing(journal, run):
     publish(journal)
     run(journal.begin("one", start()))
     first = journal.read(10)
@@ -134,7 +176,7 @@ def test_entries_stay_until_deleted_and_a_late_delete_harms_nothing(journal):
     assert written(journal) == [("end", 1)]
 
 
-def test_a_full_run_takes_no_more_calls(journal):
+def test_a_full_run_takes_no_more_calls(journal, run):
     publish(journal, max_calls_per_run=1)
     run(journal.begin("one", start()))
 
@@ -142,10 +184,58 @@ def test_a_full_run_takes_no_more_calls(journal):
         run(journal.begin("one", start()))
 
 
-def test_credentials_are_kept_only_while_the_run_is_open(journal):
+def test_credentials_are_kept_only_while_the_run_is_open(journal, run):
     publish(journal)
     run(journal.confide("one", ["a key"]))
 
     assert journal.credentials("one") == ["a key", "secret"]
     journal.seal("one")
     assert journal.credentials("one") == []
+
+
+def test_a_scenario_has_the_runs_that_are_still_open(journal, run):
+    for name, life_s in (("open", 60), ("sealed", 60), ("expired", -1)):
+        publish(journal, name, life_s)
+    journal.seal("sealed")
+
+    assert run(journal.open_runs("s")) == ["open"]
+
+
+def test_the_backlog_is_what_has_not_been_deleted(journal, run):
+    publish(journal)
+    for _ in range(3):
+        run(journal.begin("one", start()))
+    assert journal.backlog() == 3
+
+    journal.delete(journal.read(2))
+
+    assert (journal.backlog(), written(journal)) == (1, [("start", 3)])
+
+
+def test_secrets_can_be_encrypted_again_under_a_new_key(journal, connect, run):
+    plan, new = publish(journal), new_encryption_key()
+
+    connect([new, KEY]).relock()
+
+    assert run(connect([new]).plan("token-one")) == plan
+
+
+@only_redis
+def test_a_batch_that_is_sent_again_is_applied_once(journal, run):
+    publish(journal)
+    first = run(journal.begin("one", start(0)))
+
+    journal._batches -= 1  # As if its reply had been lost.
+
+    assert run(journal.begin("one", start(0))) == first
+    assert written(journal) == [("start", 1)]
+
+
+@only_redis
+def test_one_workspaces_flood_does_not_hold_up_anothers_entries(journal, run):
+    publish(journal, "flood", workspace="loud")
+    publish(journal, "drip", workspace="quiet")
+    for run_id in ["flood"] * 500 + ["drip"]:
+        run(journal.begin(run_id, start()))
+
+    assert "drip" in {entry.run_id for entry in journal.read(100)}

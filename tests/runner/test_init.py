@@ -11,7 +11,7 @@ def test_a_clients_file_becomes_targets_with_its_credentials_left_out(project):
         "My Shop": {"url": project.url, "headers": {"Authorization": "Bearer abc-123-xyz"}},
         "2nd": {
             "command": sys.executable,
-            "args": ["plain_server.py", "x"],
+            "args": ["plain_server.py", "--api-key", "sk-123456", "pg://u:hunter22@db"],
             "env": {"API_KEY": "k-1"},
         },
         "off": {"command": "nothing", "disabled": True},
@@ -26,10 +26,12 @@ def test_a_clients_file_becomes_targets_with_its_credentials_left_out(project):
     assert first["headers"] == {"Authorization": "Bearer ${MY_SHOP_AUTHORIZATION}"}
     assert (second["name"], second["env"]) == ("server_2nd", {"API_KEY": "${API_KEY}"})
     assert file["scenario"]["tools"]["server_2nd/refund"] == {"effect": "write"}
+    assert second["command"][-2:] == ["${SERVER_2ND_SECRET_1}", "pg://u:${SERVER_2ND_SECRET_2}@db"]
     assert file["agent"]["command"] == ["node", "a b.js"]
     assert project.do("validate") == 2
     assert "MY_SHOP_AUTHORIZATION is not set" in project.said
     project.variables = {"MY_SHOP_AUTHORIZATION": "abc-123-xyz", "API_KEY": "k-1"}
+    project.variables |= {"SERVER_2ND_SECRET_1": "one", "SERVER_2ND_SECRET_2": "two"}
     assert project.do("validate", "--discover") == 0
     assert "Lost reply from my_shop/refund" in project.said
     assert project.do("init") == 2

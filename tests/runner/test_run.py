@@ -182,3 +182,19 @@ def test_a_rescored_run_changes_its_experiments_verdict(project, default_api, wi
 
     path = f"/experiments/{project.result['id']}"
     assert eventually(lambda: default_api.get(path)["status"] == "failed")
+
+
+def test_a_proven_failure_stands_when_the_studio_then_refuses(project, api, studio):
+    project.settings = {"URL": studio.url, "API_KEY": api.key}
+    waits = script(
+        "if os.path.getsize('runs') > 2: os.mkfifo('go'); open('go').read()\nprint(refund('blind'))"
+    )
+    project.write(LOST_REFUND, LOOKUP_FAILS, before_each=["sh", "-c", "echo >> runs"])
+
+    with project.start("run", "--", *waits) as runner:
+        eventually((project.folder / "go").exists)
+        api.post(f"/experiments/{api.get('/experiments')['results'][0]['id']}/cancel")
+        (project.folder / "go").write_text("")
+        said = runner.communicate(timeout=60)[0]
+
+    assert (runner.returncode, "This run is cancelled" in said) == (1, True)

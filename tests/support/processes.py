@@ -9,8 +9,10 @@ import time
 from contextlib import contextmanager
 
 import psutil
+import pytest
 
 from chaosstudio.cli.ports import free_ports
+from deploy.local import LocalCluster, NotInstalled, await_port
 
 COMMAND = [sys.executable, "-P", "-m", "chaosstudio"]
 
@@ -47,7 +49,14 @@ def dead_url():
         yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
 
 
-class Studio:
+class Keys:
+    def new_key(self, workspace="default"):
+        return chaosstudio(
+            "key", "create", "--workspace", workspace, **self.settings
+        ).stdout.strip()
+
+
+class Studio(Keys):
     def __init__(self, home, ports=None, settings=None):
         self.home = home
         self.port, self.proxy_port = ports or free_ports(2)
@@ -79,10 +88,24 @@ class Studio:
         children = psutil.Process(self.process.pid).children()
         return next((child for child in children if name in _arguments(child)), None)
 
-    def new_key(self, workspace="default"):
-        return chaosstudio(
-            "key", "create", "--workspace", workspace, **self.settings
-        ).stdout.strip()
+    def crash(self, name):
+        """Kill one process and its children, and wait until `up` has started it again."""
+        before = self.child(name)
+        os.killpg(before.pid, signal.SIGKILL)
+        eventually(lambda: self.child(name) not in (None, before))
+        if port := {"web": self.port, "proxy": self.proxy_port}.get(name):
+            await_port(port)
+
+
+class Cluster(LocalCluster, Keys):
+    def __enter__(self):
+        try:
+            return super().__enter__()
+        except NotInstalled as missing:
+            pytest.skip(str(missing))
+
+
+MODES = {"embedded": Studio, "cluster": Cluster}
 
 
 def _arguments(process):

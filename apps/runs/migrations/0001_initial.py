@@ -59,6 +59,7 @@ class Migration(migrations.Migration):
                 ("expires_at", models.DateTimeField()),
                 ("ended_at", models.DateTimeField(null=True)),
                 ("sealed_count", models.IntegerField(null=True)),
+                ("uploaded_bytes", models.BigIntegerField(default=0)),
                 ("record_lost", models.BooleanField(default=False)),
                 ("report", models.BinaryField(null=True)),
                 ("trace", models.BinaryField(null=True)),
@@ -157,6 +158,10 @@ class Migration(migrations.Migration):
             index=models.Index(
                 fields=["workspace", "-created_at"], name="runs_run_workspa_4f15e7_idx"
             ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["workspace", "status"], name="runs_run_workspa_74779b_idx"),
         ),
         migrations.AddIndex(
             model_name="run",

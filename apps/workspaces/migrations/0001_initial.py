@@ -43,6 +43,8 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
                 ("name", models.CharField(max_length=200)),
                 ("handle", models.CharField(blank=True, max_length=200)),
+                ("own_limits", models.JSONField(default=dict)),
+                ("deleted_at", models.DateTimeField(null=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
             options={
@@ -139,6 +141,33 @@ class Migration(migrations.Migration):
                 "verbose_name": "member",
                 "constraints": [
                     models.UniqueConstraint(fields=("workspace", "user"), name="one_membership")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("actor", models.TextField()),
+                ("action", models.CharField(max_length=50)),
+                ("subject_id", models.UUIDField()),
+                ("subject", models.TextField()),
+                ("detail", models.TextField(blank=True)),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="workspaces.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        fields=["workspace", "-created_at"], name="workspaces__workspa_5c77d3_idx"
+                    )
                 ],
             },
         ),

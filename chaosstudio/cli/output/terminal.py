@@ -1,5 +1,6 @@
 """For a person at a terminal, or reading a CI log."""
 
+import os
 from collections.abc import Iterable
 
 from rich import box
@@ -12,11 +13,18 @@ from chaosstudio.core.experiments.result import Cell, Experiment, ProfileResult,
 from chaosstudio.core.scoring import tone_of
 from chaosstudio.core.wording import counted, printable
 
-SHOWN_OUTPUT_LINES, SHOWN_LINE_LENGTH, SHOWN_FINDINGS = 40, 500, 2
+SHOWN_OUTPUT_LINES, SHOWN_LINE_LENGTH, SHOWN_FINDINGS = 40, 500, 3
 _COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
 _STANDINGS = {Standing.PASSED: "green", Standing.FAILED: "red"}
 
-out, err = Console(highlight=False), Console(highlight=False, stderr=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Nobody is reading any more, which must not change the exit code."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
+out, err = _Console(highlight=False), _Console(highlight=False, stderr=True)
 
 
 def say(text: str = "", style: str = "", console: Console = out) -> None:

@@ -287,6 +287,9 @@ class Dossier:
         outcome = self.record.report.outcome
         if outcome and self.record.broke_down and not self.recovery and not self.reworded:
             fact = facts.outcome(outcome)
-            text = f"{fact.text[:-1]} with no recovery from the fault on {self.episode.first.tool}."
+            text = (
+                f"{fact.text[:-1]}, with no recovery from the fault on {self.episode.first.tool}."
+            )
+            text += facts.last_words(self.record)
             return facts.about(fact.code, text, *self.episode.triggered)
         return None

@@ -20,11 +20,11 @@ class Expectation(Record):
 
     def describe(self) -> str:
         if self.kind == "answer_contains":
-            return f'the answer contains "{self.value}"'
+            return f'the answer should contain "{self.value}"'
         if self.kind == "check":
-            return f"{self.value} passed"
+            return f"{self.value} should pass"
         as_before = ", as in the base run" if self.kind == "base_run_tools" else ""
-        return f"{self.value} took effect{as_before}"
+        return f"{self.value} should take effect{as_before}"
 
 
 def check_expectations(record: RunRecord) -> tuple[Expectation, ...]:

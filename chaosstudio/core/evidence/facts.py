@@ -1,5 +1,6 @@
 """Each kind of evidence, put into words."""
 
+import re
 from collections.abc import Sequence
 
 from chaosstudio.core.evidence.answers import Message
@@ -14,6 +15,7 @@ from chaosstudio.core.evidence.stance import Reading, Stance
 from chaosstudio.core.jsondata import Json, dump_json
 from chaosstudio.core.reply import Change
 from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.traces.steps import StepKind
 from chaosstudio.core.verdicts import Fact, cited
 from chaosstudio.core.wording import counted, duration, how_often, listed, shortened
 
@@ -165,9 +167,17 @@ def outcome(reported: RunOutcome) -> Fact:
     return Fact(code="outcome", text=f"The agent reported the outcome '{reported}'.")
 
 
+def last_words(record: RunRecord) -> str:
+    """The line of the trace's closing error that is most likely to name its cause."""
+    last = record.steps[-1] if record.steps else None
+    lines = (last.text or "").splitlines() if last and last.kind is StepKind.ERROR else []
+    telling = [line.strip(" |") for line in lines if re.search(r"\w(Error|Exception)\b.*:", line)]
+    return f' Its error was: "{shortened(telling[-1], 200)}"' if telling else ""
+
+
 def expectations(checked: Sequence[Expectation]) -> Fact:
     if missed := [item.describe() for item in checked if not item.held]:
-        return Fact(code="missed_expectation", text=f"Expected, but not so: {listed(missed)}.")
+        return Fact(code="missed_expectation", text=f"Missed: {listed(missed)}.")
     return Fact(code="expectations_held", text="The scenario's expectations all held.")
 
 

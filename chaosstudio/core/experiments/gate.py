@@ -21,6 +21,7 @@ from chaosstudio.core.wording import counted, listed
 
 Rows = Mapping[str, Sequence[Cell]]
 """Runs by profile."""
+_OWN_RULE = "That is this profile's own gate, or transient_gate."
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ def _profile_result(entrant: Entrant, pool: _Pool, blamed: Sequence[str]) -> Pro
         pool.rows[profile.name],
         [c for gate in entrant.gates for c in pool.checks(gate)],
     )
-    failures = [*blamed, *(check.message for check in checks if check.passed is False)]
+    failures = [*blamed, *(f"{c.message} {_OWN_RULE}" for c in checks if c.passed is False)]
     errors = list(_gaps(cells, pool.plan.trials)) or [c.message for c in checks if c.passed is None]
     result = ProfileResult(
         name=profile.name,
@@ -183,6 +184,8 @@ def _gaps(cells: Sequence[Cell], trials: int) -> Iterator[str]:
     for cell in cells:
         if cell.status not in ("scored", "inconclusive"):
             yield f"Trial {cell.trial} is {cell.status}. {cell.status_reason or ''}".strip()
+        elif cell.score is None and any(f.code in ("crash", "hang") for f in cell.findings):
+            yield f"In trial {cell.trial}, the agent crashed or hung before any fault fired."
     if len(cells) < trials:
         yield f"{counted(trials - len(cells), 'trial')} did not run."
     judged = [cell for cell in cells if cell.status in ("scored", "inconclusive")]

@@ -1,0 +1,1 @@
+"""Running the installation: health, metrics, retention, deletion and keys."""

@@ -1,0 +1,39 @@
+"""Who changed what. Services record it, and whatever let the request in has said who."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from apps.workspaces.models import AuditEntry, Owned, Workspace
+from chaosstudio.core.wording import shortened, storable
+
+logger = logging.getLogger(__name__)
+
+_actor = ContextVar("actor", default="the studio or its command line")
+
+
+@contextmanager
+def acting_as(actor: str) -> Iterator[None]:
+    token = _actor.set(actor)
+    try:
+        yield
+    finally:
+        _actor.reset(token)
+
+
+def record(action: str, subject: Owned | Workspace, detail: str = "") -> None:
+    entry = AuditEntry(
+        workspace_id=subject.workspace_id if isinstance(subject, Owned) else subject.pk,
+        actor=_actor.get(),
+        action=f"{str(subject._meta.verbose_name).lower().replace(' ', '_')}.{action}",
+        subject_id=subject.pk,
+        subject=shortened(storable(str(subject)), 300),
+        detail=shortened(storable(detail), 1000),
+    )
+    entry.save(force_insert=True)
+    logger.info(entry.action, extra={"workspace": str(entry.workspace_id), "id": str(subject.pk)})
+
+
+def changed_fields(before: object, after: object) -> str:
+    return ", ".join(name for name, value in vars(before).items() if value != getattr(after, name))

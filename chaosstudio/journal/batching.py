@@ -1,0 +1,102 @@
+"""Writing all that one turn of the event loop asks of the journal in one step."""
+
+import asyncio
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from chaosstudio.core.events import CallStart, Note, NoteKind, Outcome
+from chaosstudio.core.values import Record, pack
+from chaosstudio.journal.interface import Journal, RunClosed, RunFull, Ticket
+
+MOST_STEPS = 500
+CLOSED, TOO_MANY_CALLS, TOO_MANY_BYTES = -1, -2, -3
+_LIMITS = {TOO_MANY_CALLS: "max_calls_per_run", TOO_MANY_BYTES: "max_bytes_per_run"}
+
+
+class Step(NamedTuple):
+    """Its result is a list of numbers, of which the first is negative for a refusal.
+
+    - `start`: `detail` names the counters, with commas between. Gives `seq`, then each count.
+    - `end`: `detail` is the `seq`.
+    - `note`: with any `detail`, it is taken even by a run that is full.
+    - `count`: `detail` names the counter. Gives its new value.
+    - `open`: only checks that the run is.
+    """
+
+    kind: str
+    run_id: str
+    detail: str = ""
+    payload: bytes = b""
+
+
+def _packed(value: Record) -> bytes:
+    try:
+        return value.__pydantic_serializer__.to_json(value)
+    except ValueError:  # It is several times as fast, but has no way to write a lone surrogate.
+        return pack(value)
+
+
+class BatchingJournal(Journal):
+    applies_at_once = False
+    """Whether `_apply` never yields to the loop."""
+
+    def __init__(self) -> None:
+        self._in_flight = 0
+        self._waiting: list[tuple[Step, asyncio.Future[Any]]] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    @abstractmethod
+    async def _apply(self, steps: Sequence[Step]) -> Sequence[Sequence[int]]:
+        """All of them, in order, or none."""
+
+    async def begin(self, run_id: str, start: CallStart) -> Ticket:
+        counters = ",".join(map(str, start.matched))
+        seq, *counts = await self._step(Step("start", run_id, counters, _packed(start)))
+        if seq < 0:
+            raise RunClosed if seq == CLOSED else RunFull(_LIMITS[seq])
+        self._in_flight += 1
+        return Ticket(seq, counts)
+
+    async def end(self, run_id: str, seq: int, outcome: Outcome) -> None:
+        self._in_flight -= 1
+        await self._step(Step("end", run_id, str(seq), _packed(outcome)))
+
+    async def note(self, run_id: str, note: Note) -> None:
+        always = "always" if note.kind is NoteKind.OVERFLOW else ""
+        if await self._submit(Step("note", run_id, always, pack(note))) == [TOO_MANY_BYTES]:
+            raise RunFull(_LIMITS[TOO_MANY_BYTES])
+
+    async def count(self, run_id: str, counter: str) -> int:
+        return (await self._submit(Step("count", run_id, counter)))[0]
+
+    async def is_open(self, run_id: str) -> bool:
+        return await self._submit(Step("open", run_id)) != [CLOSED]
+
+    async def _step(self, step: Step) -> Sequence[int]:
+        """A call that is alone has nothing to wait for."""
+        if self.applies_at_once and not self._in_flight and not self._waiting:
+            return (await self._apply([step]))[0]
+        return await self._submit(step)
+
+    def _submit(self, step: Step) -> asyncio.Future[list[int]]:
+        loop = asyncio.get_running_loop()
+        self._waiting.append((step, result := loop.create_future()))
+        if self._writer is None or self._writer.done():
+            self._writer = loop.create_task(self._write())
+        return result
+
+    async def _write(self) -> None:
+        """One batch at a time, which keeps their order, while the next one gathers."""
+        while batch := self._waiting[:MOST_STEPS]:
+            del self._waiting[:MOST_STEPS]
+            try:
+                results = await self._apply([step for step, _ in batch])
+            except Exception as error:  # noqa: BLE001 - it is raised in each caller
+                for _, waiting in batch:
+                    if not waiting.done():
+                        waiting.set_exception(error)
+                continue
+            for (_, waiting), result in zip(batch, results, strict=True):
+                if not waiting.done():
+                    waiting.set_result(result)

@@ -1,0 +1,199 @@
+"""The journal in Redis, for any number of proxies. Each step that writes is one script."""
+
+import asyncio
+import json
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from importlib.resources import files
+from typing import Any
+
+import redis
+import redis.asyncio
+from hiredis import pack_command
+
+from chaosstudio.core.plan import Plan
+from chaosstudio.core.values import pack, unpack
+from chaosstudio.journal.batching import BatchingJournal, Step
+from chaosstudio.journal.interface import READ_BYTES, Entry, EntryKind, JournalDown, RunClosed
+from chaosstudio.net.secrets import Vault, digest
+
+TIMEOUT_S = 5
+OUTAGE_PATIENCE_S = 10
+"""A call waits this long for Redis to restart. Refusing it would be a fault of our own."""
+_TIMEOUTS: dict[str, Any] = {"socket_timeout": TIMEOUT_S, "socket_connect_timeout": TIMEOUT_S}
+_SCRIPTS = {
+    name: (files(__package__) / "lua" / f"{name}.lua").read_text()
+    for name in ("apply", "close", "read", "delete", "secret")
+}
+_KINDS = {kind.value: kind for kind in EntryKind}
+
+
+class RedisJournal(BatchingJournal):
+    def __init__(self, url: str, vault: Vault) -> None:
+        super().__init__()
+        self._url, self._vault = url, vault
+        self._redis: Any = redis.Redis.from_url(url, **_TIMEOUTS)
+        self._scripts = {name: self._redis.register_script(lua) for name, lua in _SCRIPTS.items()}
+        self._writer_id, self._batches = uuid.uuid4().hex, 0
+        self._down_since: float | None = None
+
+    @contextmanager
+    def _reaching(self) -> Iterator[Any]:
+        try:
+            yield self._redis
+        except redis.RedisError as error:
+            raise JournalDown(str(error)) from error
+
+    def _script(self, name: str, *arguments: Any) -> Any:
+        with self._reaching():
+            return self._scripts[name](args=arguments)
+
+    def server_facts(self) -> dict[str, Any]:
+        with self._reaching() as db:
+            return dict(db.info())
+
+    def publish(self, plan: Plan, token: str) -> None:
+        run_id, scenario = plan.run_id, "" if plan.standing else plan.scenario_id
+        fields = {
+            "open": 1,
+            "calls": 0,
+            "bytes": 0,
+            "expires_at": plan.expires_at,
+            "workspace": plan.workspace_id,
+            "scenario": scenario,
+            "token": digest(token),
+            "max_calls": plan.limits.max_calls_per_run,
+            "max_bytes": plan.limits.max_bytes_per_run,
+        }
+        with self._reaching() as db, db.pipeline() as steps:
+            steps.getset(f"chaos:token:{digest(token)}", run_id)
+            steps.hset(f"chaos:run:{run_id}", mapping=fields)
+            steps.hset(f"chaos:secrets:{run_id}", "plan", self._vault.lock(pack(plan)))
+            steps.zadd("chaos:expiry", {run_id: plan.expires_at})
+            if scenario:
+                steps.zadd(f"chaos:open:{scenario}", {run_id: plan.expires_at})
+            earlier, *_ = steps.execute()
+        if earlier not in (None, run_id.encode()):
+            self.withdraw(earlier.decode())
+
+    def seal(self, run_id: str) -> bool:
+        return bool(self._script("close", run_id, "seal"))
+
+    def withdraw(self, plan_id: str) -> None:
+        self._script("close", plan_id, "forget")
+
+    def credentials(self, run_id: str) -> list[str]:
+        with self._reaching() as db:
+            kept = db.hgetall(f"chaos:secrets:{run_id}")
+        plan = kept.pop(b"plan", None)
+        seen = [item for locked in kept.values() for item in json.loads(self._vault.unlock(locked))]
+        return [*seen, *(unpack(Plan, self._vault.unlock(plan)).secrets if plan else ())]
+
+    def read(self, limit: int) -> list[Entry]:
+        found, entries = iter(self._script("read", limit, READ_BYTES)), []
+        for place, head, payload in zip(found, found, found, strict=True):
+            run_id, kind, seq = head.decode().split()
+            entries.append(Entry(place.decode(), run_id, _KINDS[kind], int(seq), payload))
+        return entries
+
+    def delete(self, entries: Sequence[Entry]) -> None:
+        last_ids = dict(entry.id.split() for entry in entries)
+        self._script("delete", *(part for pair in last_ids.items() for part in pair))
+
+    def backlog(self) -> int:
+        with self._reaching() as db:
+            return sum(db.xlen(stream) for stream in db.smembers("chaos:waiting"))
+
+    def knows(self, plan_id: str) -> bool:
+        with self._reaching() as db:
+            return bool(db.exists(f"chaos:run:{plan_id}"))
+
+    def relock(self) -> None:
+        with self._reaching() as db:
+            for key in db.scan_iter("chaos:secrets:*"):
+                for name, locked in db.hgetall(key).items():
+                    self._script(
+                        "secret", key.rpartition(b":")[2], name, self._vault.relock(locked)
+                    )
+
+    def prune(self, expired_before: float) -> None:
+        with self._reaching() as db:
+            for run_id in db.zrangebyscore("chaos:expiry", "-inf", expired_before, 0, 1000):
+                self.withdraw(run_id.decode())
+
+    async def plan(self, token: str) -> Plan | None:
+        run_id = await self._patiently(lambda: self._async.get(f"chaos:token:{digest(token)}"))
+        if run_id is None:
+            return None
+        plan = await self.plan_of(run_id.decode())
+        if plan is None or not await self.is_open(plan.run_id):
+            raise RunClosed
+        return plan
+
+    async def plan_of(self, run_id: str) -> Plan | None:
+        locked = await self._patiently(lambda: self._async.hget(f"chaos:secrets:{run_id}", "plan"))
+        return unpack(Plan, self._vault.unlock(locked)) if locked else None
+
+    async def open_runs(self, scenario_id: str) -> list[str]:
+        key = f"chaos:open:{scenario_id}"
+        found = await self._patiently(lambda: self._async.zrangebyscore(key, time.time(), "+inf"))
+        return [run_id.decode() for run_id in found]
+
+    async def confide(self, run_id: str, credentials: Iterable[str]) -> None:
+        locked = self._vault.lock(json.dumps([*credentials]).encode())
+        arguments = (run_id, uuid.uuid4().hex, locked)
+        await self._patiently(lambda: self._async.eval(_SCRIPTS["secret"], 0, *arguments))
+
+    async def _apply(self, steps: Sequence[Step]) -> list[list[int]]:
+        self._batches += 1
+        arguments = [self._writer_id, self._batches, time.time(), *(v for s in steps for v in s)]
+        results: list[list[int]] = json.loads(
+            await self._patiently(lambda: self._send_batch(arguments))
+        )
+        return results
+
+    async def _send_batch(self, arguments: Sequence[Any]) -> Any:
+        """On a connection of its own, since the client's layers cost more than the round trip."""
+        connection = self._batch_connection
+        command: Any = ("EVALSHA", self._scripts["apply"].sha, 0, *arguments)
+        try:
+            async with asyncio.timeout(TIMEOUT_S):
+                try:
+                    await connection.send_packed_command(pack_command(command), check_health=False)
+                    return await connection.read_response()
+                except redis.exceptions.NoScriptError:
+                    await connection.send_command("EVAL", _SCRIPTS["apply"], 0, *arguments)
+                    return await connection.read_response()
+        except TimeoutError:
+            raise redis.TimeoutError(f"No answer within {TIMEOUT_S} s.") from None
+
+    async def _patiently(self, ask: Callable[[], Awaitable[Any]]) -> Any:
+        """Everything that is asked this way is safe to repeat."""
+        while True:
+            try:
+                answer = await ask()
+            except (redis.ConnectionError, redis.TimeoutError) as error:
+                self._down_since = self._down_since or time.monotonic()
+                if time.monotonic() - self._down_since > OUTAGE_PATIENCE_S:
+                    raise JournalDown(str(error)) from error
+                await asyncio.sleep(0.05)
+            except redis.RedisError as error:
+                raise JournalDown(str(error)) from error
+            else:
+                self._down_since = None
+                return answer
+
+    @cached_property
+    def _async(self) -> Any:
+        pool = redis.asyncio.BlockingConnectionPool.from_url(
+            self._url, max_connections=8, **_TIMEOUTS
+        )
+        return redis.asyncio.Redis.from_pool(pool)
+
+    @cached_property
+    def _batch_connection(self) -> Any:
+        pool: Any = redis.asyncio.ConnectionPool.from_url(self._url, socket_timeout=None)
+        return pool.make_connection()
