@@ -24,7 +24,9 @@ import yaml
 from chaosstudio.cli.ports import free_ports
 from chaosstudio.net.secrets import new_encryption_key
 
-SERVICES = yaml.safe_load((Path(__file__).parents[1] / "docker-compose.yml").read_text())["services"]
+SERVICES = yaml.safe_load((Path(__file__).parents[1] / "docker-compose.yml").read_text())[
+    "services"
+]
 LISTENERS = ("postgres", "redis", "web", "proxy1", "proxy2", "balancer")
 STREAM_MODULE = Path("/usr/lib/nginx/modules/ngx_stream_module.so")
 
@@ -69,7 +71,12 @@ class LocalCluster:
         try:
             self._make_database()
             self.start("postgres", "redis")
-            subprocess.run(self._command("migrate"), env=self._environ("migrate"), check=True, capture_output=True)
+            subprocess.run(
+                self._command("migrate"),
+                env=self._environ("migrate"),
+                check=True,
+                capture_output=True,
+            )
             self.start("worker", "beat", "web", "proxy1", "proxy2")
             self.start("balancer")
         except BaseException:
@@ -142,12 +149,21 @@ class LocalCluster:
         words = [self._fill(word) for word in SERVICES[service].get("command", [])]
         if service == "postgres":
             data = str(self.home / "postgres")
-            return [program("postgres", "postgresql"), "-D", data, "-h127.0.0.1", f"-p{port}", f"-k{data}"]
+            return [
+                program("postgres", "postgresql"),
+                "-D",
+                data,
+                "-h127.0.0.1",
+                f"-p{port}",
+                f"-k{data}",
+            ]
         if service == "redis":
             return [*words, "--bind", "127.0.0.1", "--port", port]
         if service == "balancer":
             config = self._fill(Path(__file__).with_name("balancer.conf").read_text())
-            return nginx_command(self.home, config.replace("listen 8001", f"listen 127.0.0.1:{port}"))
+            return nginx_command(
+                self.home, config.replace("listen 8001", f"listen 127.0.0.1:{port}")
+            )
         local = {"0.0.0.0": "127.0.0.1", "8000": port, "8001": port}
         return [sys.executable, "-P", "-m", *(local.get(word, word) for word in words)]
 
@@ -157,12 +173,24 @@ class LocalCluster:
         if user := _unprivileged():
             self.home.chmod(0o755)
             shutil.chown(data, user)
-        command = [initdb, "-D", str(data), "-Uchaos", "--auth=trust", "--encoding=UTF8", "--no-sync"]
+        command = [
+            initdb,
+            "-D",
+            str(data),
+            "-Uchaos",
+            "--auth=trust",
+            "--encoding=UTF8",
+            "--no-sync",
+        ]
         subprocess.run(command, user=user, cwd=data, check=True, capture_output=True)
 
     def _await(self, service: str) -> None:
         if service == "postgres":
-            ready = [program("pg_isready", "postgresql"), "-qh127.0.0.1", f"-p{self.ports[service]}"]
+            ready = [
+                program("pg_isready", "postgresql"),
+                "-qh127.0.0.1",
+                f"-p{self.ports[service]}",
+            ]
             while subprocess.call(ready) and self._processes[service].poll() is None:
                 time.sleep(0.05)
         elif service in self.ports:

@@ -16,7 +16,9 @@ logger = logging.getLogger(__name__)
 
 BATCH = 4000
 ADVISORY_LOCK = 0x43484153
-IDLE_S, AFTER_ERROR_S = 0.05, 1.0
+IDLE_S, BUSY_S, AFTER_ERROR_S = 0.05, 0.3, 1.0
+BUSY_FROM = 40
+"""Under load, fewer and larger batches cost less."""
 
 
 @contextmanager
@@ -48,7 +50,8 @@ def drain_until(stop: threading.Event) -> None:
     pause = 0.0
     while not stop.wait(pause):
         try:
-            pause = 0 if drain_once() == BATCH else IDLE_S
+            stored = drain_once()
+            pause = 0 if stored == BATCH else BUSY_S if stored > BUSY_FROM else IDLE_S
         except Exception:
             logger.exception("The drain failed, and will try again")
             connection.close()

@@ -1,7 +1,6 @@
 """Storing journal entries. Storing one twice changes nothing."""
 
 import hashlib
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,10 +15,11 @@ from apps.base.waking import wake
 from apps.runs.models import Event, Note, RecordedBy, Run, Status
 from apps.runs.services import SCORE_TASK
 from chaosstudio.core import events
+from chaosstudio.core.jsondata import load_json
 from chaosstudio.core.values import unpack
 from chaosstudio.core.wording import storable
 from chaosstudio.journal.interface import Entry, EntryKind
-from chaosstudio.journal.uploads import Upload
+from chaosstudio.journal.uploads import UPLOAD_DEPTH, Upload
 
 logger = logging.getLogger(__name__)
 
@@ -84,14 +84,18 @@ class _Batch:
         payload = entry.payload
         match entry.kind:
             case EntryKind.START:
-                start = json.loads(payload)
+                start = load_json(payload, UPLOAD_DEPTH)
                 self._starts[entry.seq] = (
                     storable(start["tool"]),
                     _joined(start["matched"]),
                     payload,
                 )
             case EntryKind.END:
-                fired = (e["injection"] for e in json.loads(payload)["effects"] if e["applied"])
+                fired = (
+                    e["injection"]
+                    for e in load_json(payload, UPLOAD_DEPTH)["effects"]
+                    if e["applied"]
+                )
                 self._ends[entry.seq] = _joined(fired), payload, True
             case EntryKind.NOTE:
                 note, digest = unpack(events.Note, payload), hashlib.sha256(payload).hexdigest()

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final, TypeAlias
 
+from pydantic_core import from_json
+
 Json: TypeAlias = Any
 Location: TypeAlias = tuple[str | int, ...]
 
@@ -22,6 +24,11 @@ class TooDeep(ValueError):
 
 def load_json(source: str | bytes, max_depth: int = MAX_DEPTH) -> Json:
     """Parse JSON, raising ValueError for what is malformed or too deep to walk safely."""
+    if max_depth >= MAX_DEPTH:
+        try:  # It is several times as fast, and refuses whatever the rest of this has to explain.
+            return from_json(source)
+        except (ValueError, TypeError):
+            pass
     try:
         value = json.loads(source)
     except RecursionError:

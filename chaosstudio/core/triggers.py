@@ -13,7 +13,7 @@ from chaosstudio.core.wording import counted, how_often
 MOST = 1_000_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Moment:
     """One matching call of one injection. All chance derives from it."""
 

@@ -38,11 +38,8 @@ def _packed(value: Record) -> bytes:
 
 
 class BatchingJournal(Journal):
-    applies_at_once = False
-    """Whether `_apply` never yields to the loop."""
-
     def __init__(self) -> None:
-        self._in_flight = 0
+        self._in_flight, self._is_writing = 0, False
         self._waiting: list[tuple[Step, asyncio.Future[Any]]] = []
         self._writer: asyncio.Task[None] | None = None
 
@@ -75,15 +72,23 @@ class BatchingJournal(Journal):
 
     async def _step(self, step: Step) -> Sequence[int]:
         """A call that is alone has nothing to wait for."""
-        if self.applies_at_once and not self._in_flight and not self._waiting:
+        if self._in_flight or self._waiting or self._is_writing:
+            return await self._submit(step)
+        self._is_writing = True
+        try:
             return (await self._apply([step]))[0]
-        return await self._submit(step)
+        finally:
+            self._write_the_rest()
+
+    def _write_the_rest(self) -> None:
+        self._is_writing = bool(self._waiting)
+        if self._is_writing:
+            self._writer = asyncio.create_task(self._write())
 
     def _submit(self, step: Step) -> asyncio.Future[list[int]]:
-        loop = asyncio.get_running_loop()
-        self._waiting.append((step, result := loop.create_future()))
-        if self._writer is None or self._writer.done():
-            self._writer = loop.create_task(self._write())
+        self._waiting.append((step, result := asyncio.get_running_loop().create_future()))
+        if not self._is_writing:
+            self._write_the_rest()
         return result
 
     async def _write(self) -> None:
@@ -100,3 +105,4 @@ class BatchingJournal(Journal):
             for (_, waiting), result in zip(batch, results, strict=True):
                 if not waiting.done():
                     waiting.set_result(result)
+        self._is_writing = False

@@ -34,7 +34,7 @@ class EntryKind(StrEnum):
     SEAL = "seal"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
     """Entries of one run come out in the order that they went in."""
 
@@ -46,7 +46,7 @@ class Entry:
     payload: bytes
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Ticket:
     seq: int
     counts: Sequence[int]

@@ -12,12 +12,14 @@ from typing import Any
 
 import redis
 import redis.asyncio
-from hiredis import pack_command
+from hiredis import ReplyError
 
+from chaosstudio.core.jsondata import load_json
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.values import pack, unpack
 from chaosstudio.journal.batching import BatchingJournal, Step
 from chaosstudio.journal.interface import READ_BYTES, Entry, EntryKind, JournalDown, RunClosed
+from chaosstudio.journal.redis_line import RedisLine
 from chaosstudio.net.secrets import Vault, digest
 
 TIMEOUT_S = 5
@@ -38,6 +40,7 @@ class RedisJournal(BatchingJournal):
         self._redis: Any = redis.Redis.from_url(url, **_TIMEOUTS)
         self._scripts = {name: self._redis.register_script(lua) for name, lua in _SCRIPTS.items()}
         self._writer_id, self._batches = uuid.uuid4().hex, 0
+        self._line: RedisLine | None = None
         self._down_since: float | None = None
 
     @contextmanager
@@ -150,25 +153,24 @@ class RedisJournal(BatchingJournal):
     async def _apply(self, steps: Sequence[Step]) -> list[list[int]]:
         self._batches += 1
         arguments = [self._writer_id, self._batches, time.time(), *(v for s in steps for v in s)]
-        results: list[list[int]] = json.loads(
+        results: list[list[int]] = load_json(
             await self._patiently(lambda: self._send_batch(arguments))
         )
         return results
 
     async def _send_batch(self, arguments: Sequence[Any]) -> Any:
-        """On a connection of its own, since the client's layers cost more than the round trip."""
-        connection = self._batch_connection
-        command: Any = ("EVALSHA", self._scripts["apply"].sha, 0, *arguments)
         try:
-            async with asyncio.timeout(TIMEOUT_S):
-                try:
-                    await connection.send_packed_command(pack_command(command), check_health=False)
-                    return await connection.read_response()
-                except redis.exceptions.NoScriptError:
-                    await connection.send_command("EVAL", _SCRIPTS["apply"], 0, *arguments)
-                    return await connection.read_response()
-        except TimeoutError:
-            raise redis.TimeoutError(f"No answer within {TIMEOUT_S} s.") from None
+            if self._line is None or not self._line.is_open:
+                self._line = await RedisLine.open(self._url, TIMEOUT_S)
+            try:
+                return await self._line.ask("EVALSHA", self._scripts["apply"].sha, 0, *arguments)
+            except ReplyError as error:
+                if not str(error).startswith("NOSCRIPT"):
+                    raise
+            return await self._line.ask("EVAL", _SCRIPTS["apply"], 0, *arguments)
+        except (OSError, ReplyError) as error:
+            may_pass = isinstance(error, OSError) or str(error).startswith("LOADING")
+            raise (redis.ConnectionError if may_pass else redis.RedisError)(str(error)) from error
 
     async def _patiently(self, ask: Callable[[], Awaitable[Any]]) -> Any:
         """Everything that is asked this way is safe to repeat."""
@@ -192,8 +194,3 @@ class RedisJournal(BatchingJournal):
             self._url, max_connections=8, **_TIMEOUTS
         )
         return redis.asyncio.Redis.from_pool(pool)
-
-    @cached_property
-    def _batch_connection(self) -> Any:
-        pool: Any = redis.asyncio.ConnectionPool.from_url(self._url, socket_timeout=None)
-        return pool.make_connection()

@@ -46,8 +46,6 @@ PRAGMA user_version = 1;
 class SqliteJournal(BatchingJournal):
     """A batch takes less time than handing it to a thread would, so it runs in the loop."""
 
-    applies_at_once = True
-
     def __init__(self, path: Path, vault: Vault) -> None:
         super().__init__()
         self._vault = vault

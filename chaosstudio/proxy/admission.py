@@ -1,7 +1,5 @@
 """From a raw request to one that may go through, or to the reason why it may not."""
 
-from json import detect_encoding
-
 from chaosstudio.core.jsondata import ABSENT, Json, TooDeep, load_json
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import Target
@@ -125,9 +123,13 @@ async def _read_body(agent: HttpAgent, run: OpenRun, holding: Holding) -> bytes:
 def parse_body(body: bytes, encoding: str, run: OpenRun) -> tuple[Json, int]:
     """What cannot be read could hide a call from the record, unless it is plainly not JSON."""
     try:
-        decoded = Decoder(encoding).feed(body, run.plan.limits.max_request_bytes)
-        # A lenient server would run a call with bytes that are not UTF-8, so it must be recorded.
-        return load_json(decoded.decode(detect_encoding(decoded), "replace")), len(decoded)
+        decoded = (
+            Decoder(encoding).feed(body, run.plan.limits.max_request_bytes) if encoding else body
+        )
+        try:
+            return load_json(decoded), len(decoded)
+        except UnicodeDecodeError:  # A lenient server would run it, so it must be recorded.
+            return load_json(decoded.decode(errors="replace")), len(decoded)
     except ExpandsTooFar:
         raise _too_large(run) from None
     except Undecodable as error:

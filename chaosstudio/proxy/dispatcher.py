@@ -87,6 +87,8 @@ class Dispatcher:
         self._exchanges[exchange.agent] = exchange
         try:
             await exchange.run()
+        except JournalDown:
+            exchange.agent.hang_up()
         except Exception:
             logger.exception("A request failed inside the proxy, and its run will not be scored")
             await exchange.break_off("The proxy failed during this call. Its log has the cause.")

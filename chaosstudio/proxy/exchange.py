@@ -64,14 +64,16 @@ class Arrival:
 
 
 class Exchange(ABC):
+    _task: "asyncio.Task[object] | None" = None
+    _deadline: asyncio.TimerHandle | None = None
+    _due_at = math.inf
+    _run_ended_at: float | None = None
+    _is_overdue = _forwarded = _resumable = _settling = False
+
     def __init__(self, arrival: Arrival, begun: list[Begun]) -> None:
         self.arrival = arrival
         self.agent, self.dialogue, self.recorder = arrival.agent, arrival.dialogue, arrival.recorder
         self.pending = begun
-        self._deadline: asyncio.Timeout | None = None
-        self._forwarded = False
-        self._resumable = False
-        self._run_ended_at: float | None = None
 
     @abstractmethod
     async def answer(self, upstream: UpstreamResponse, reader: ReplyReader) -> None:
@@ -85,16 +87,20 @@ class Exchange(ABC):
             await self.answer(upstream, reader)
 
     async def run(self) -> None:
+        """Raises JournalDown, and then the agent must not get the answer."""
+        self._task = asyncio.current_task()
         try:
-            await self._serve_and_settle()
-        except JournalDown:
-            # An answer that is not in the record must not reach the agent.
-            self.agent.hang_up()
-
-    async def _serve_and_settle(self) -> None:
-        try:
-            await self._serve_within_patience()
-        except TimeoutError:
+            try:
+                if self.agent.gone_at:
+                    self.abandon()
+                await self.serve()
+            finally:
+                self._task = None
+                if self._deadline:
+                    self._deadline.cancel()
+        except asyncio.CancelledError:
+            if not self._is_overdue or (task := asyncio.current_task()) is None or task.uncancel():
+                raise
             await self.settle_rest(Upstream.NO_REPLY if self._forwarded else Upstream.NOT_CALLED)
         except Unreachable as error:
             if not self.pending:
@@ -106,19 +112,21 @@ class Exchange(ABC):
         except Undecodable as error:
             await self._fail(Upstream.ERROR, f"The reply cannot be read. {error}")
 
-    async def _serve_within_patience(self) -> None:
-        try:
-            async with asyncio.timeout(None) as self._deadline:
-                if self.agent.gone_at:
-                    self.abandon()
-                await self.serve()
-        finally:
-            self._deadline = None
-
     def _stop_within(self, seconds: float) -> None:
-        deadline, when = self._deadline, asyncio.get_running_loop().time() + seconds
-        if deadline and not deadline.expired() and when < (deadline.when() or math.inf):
-            deadline.reschedule(when)
+        """Few calls ever get a deadline, so none pays for `asyncio.timeout` in advance."""
+        loop = asyncio.get_running_loop()
+        if self._task and not self._is_overdue and loop.time() + seconds < self._due_at:
+            if self._deadline:
+                self._deadline.cancel()
+            self._due_at = loop.time() + seconds
+            self._deadline = loop.call_later(seconds, self._stop)
+
+    def _stop(self) -> None:
+        if self._task and self._settling:  # An outcome is on its way into the journal.
+            self._deadline = asyncio.get_running_loop().call_later(0.01, self._stop)
+        elif self._task:
+            self._is_overdue = True
+            self._task.cancel()
 
     def abandon(self) -> None:
         """The agent has hung up."""
@@ -205,7 +213,9 @@ class Exchange(ABC):
         if ended_at := self._run_ended_at or self.agent.gone_at:
             outcome = stopped_waiting(outcome, ended_at)
         self.pending.remove(begun)
+        self._settling = True
         await self.recorder.end(begun, outcome)
+        self._settling = False
         if self.agent.gone_at and not self.pending:
             self._stop_within(0)
 

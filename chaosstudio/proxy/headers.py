@@ -1,9 +1,9 @@
 """The few headers that the proxy changes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
-from multidict import CIMultiDict, MultiMapping
+from multidict import CIMultiDict
 
 STUDIO_COOKIE_PREFIX = "chaosstudio_"
 """Browsers send the studio's cookies to every port of its host, and take them from any."""
@@ -25,24 +25,22 @@ _NOT_FORWARDED = frozenset({"content-length", "expect", "host", "origin"})
 SANDBOX = ("Content-Security-Policy", "sandbox")
 
 
-def for_upstream(headers: MultiMapping[str], added: Mapping[str, str]) -> CIMultiDict[str]:
-    forwarded: CIMultiDict[str] = CIMultiDict()
-    for folded, name, value in _end_to_end(headers):
-        if folded == "cookie" and STUDIO_COOKIE_PREFIX in value:
-            if kept := [pair for pair in value.split(";") if not _is_studio_cookie(pair)]:
-                forwarded.add(name, ";".join(kept).strip())
-        elif folded not in _NOT_FORWARDED:
-            forwarded.add(name, value)
-    forwarded.update(added)
+def for_upstream(headers: CIMultiDict[str], added: Mapping[str, str]) -> CIMultiDict[str]:
+    forwarded = _without(headers, _NOT_FORWARDED)
+    if "Cookie" in headers and STUDIO_COOKIE_PREFIX in "".join(forwarded.getall("Cookie", ())):
+        pairs = ";".join(forwarded.popall("Cookie")).split(";")
+        if kept := [pair for pair in pairs if not _is_studio_cookie(pair)]:
+            forwarded["Cookie"] = ";".join(kept).strip()
+    if added:
+        forwarded.update(added)
     return forwarded
 
 
-def for_agent(headers: MultiMapping[str]) -> CIMultiDict[str]:
-    returned = CIMultiDict(
-        (name, value)
-        for folded, name, value in _end_to_end(headers)
-        if not (folded == "set-cookie" and _is_studio_cookie(value))
-    )
+def for_agent(headers: CIMultiDict[str]) -> CIMultiDict[str]:
+    returned = _without(headers, frozenset())
+    for cookie in returned.popall("Set-Cookie", ()):
+        if not _is_studio_cookie(cookie):
+            returned.add("Set-Cookie", cookie)
     returned.add(*SANDBOX)
     return returned
 
@@ -57,17 +55,18 @@ def forget_body(headers: CIMultiDict[str]) -> None:
         headers.popall(name, None)
 
 
-def _end_to_end(headers: MultiMapping[str]) -> Iterator[tuple[str, str, str]]:
-    dropped = _hop_by_hop(",".join(headers.getall("Connection", ())))
-    for name, value in headers.items():
-        folded = name.lower()
-        if not (folded in dropped or folded.startswith("x-chaos-")):
-            yield folded, name, value
+def _without(headers: CIMultiDict[str], unwanted: frozenset[str]) -> CIMultiDict[str]:
+    kept = headers.copy()
+    for name in _dropped(tuple(headers), ",".join(headers.getall("Connection", ())), unwanted):
+        kept.popall(name, None)
+    return kept
 
 
-@lru_cache(maxsize=64)
-def _hop_by_hop(connection: str) -> frozenset[str]:
-    return _HOP_BY_HOP.union(connection.lower().replace(" ", "").split(","))
+@lru_cache(maxsize=256)
+def _dropped(names: tuple[str, ...], connection: str, unwanted: frozenset[str]) -> list[str]:
+    """A client sends the same names with every call."""
+    unwanted = unwanted.union(_HOP_BY_HOP, connection.lower().replace(" ", "").split(","))
+    return [n for n in names if n.lower() in unwanted or n.lower().startswith("x-chaos-")]
 
 
 def _is_studio_cookie(pair: str) -> bool:

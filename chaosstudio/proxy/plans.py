@@ -7,11 +7,12 @@ from collections.abc import Hashable
 from multidict import MultiMapping
 
 from chaosstudio.core.events import Note, NoteKind
+from chaosstudio.core.jsondata import Json
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.redaction import Redactor, is_credential_header, secrets_in
 from chaosstudio.journal.interface import Journal, RunFull
 
-MOST_CACHED_RUNS = 1000
+MOST_CACHED_RUNS, MOST_CACHED_TOOLS = 1000, 200
 MOST_REMEMBERED = 10_000
 MOST_CREDENTIALS = 200
 
@@ -21,6 +22,8 @@ class OpenRun:
         self.plan = plan
         self.token = token
         self.was_cut_off = False
+        self._matching: dict[tuple[str, str, str], tuple[int, ...]] = {}
+        self._last_sent: list[tuple[str, str]] = []
         self.journal = journal
         self.targets = {target.name: target for target in plan.targets}
         self._redactor = Redactor([token, *plan.secrets])
@@ -29,7 +32,10 @@ class OpenRun:
     async def redactor_for(self, headers: MultiMapping[str]) -> Redactor:
         """One that knows the run's secrets, and the credentials that the agent has sent."""
         sent = [pair for pair in headers.items() if is_credential_header(pair[0])]
+        if sent == self._last_sent:
+            return self._redactor
         new = [secret for secret in secrets_in(sent) if self._redactor.lacks(secret)]
+        self._last_sent = self._last_sent if new else sent
         if not new or self.plan.standing:
             return self._redactor
         redactor = Redactor([*self._redactor.secrets, *new])
@@ -37,6 +43,18 @@ class OpenRun:
             await self.journal.confide(self.plan.run_id, new)
             self._redactor = Redactor([*self._redactor.secrets, *new])
         return redactor
+
+    def matching(self, target: str, tool: str, method: str, arguments: Json) -> tuple[int, ...]:
+        """The injections that count this call."""
+        if (found := self._matching.get((target, tool, method))) is None:
+            injections = enumerate(self.plan.injections)
+            found = tuple(
+                n for n, one in injections if one.matches(target, tool, method, arguments)
+            )
+            is_small = len(self._matching) < MOST_CACHED_TOOLS and len(tool) < 200
+            if is_small and not any(one.arguments for one in self.plan.injections):
+                self._matching[target, tool, method] = found
+        return found
 
     def is_news(self, what: Hashable) -> bool:
         """True the first time only, which spares the journal repeated notes."""

@@ -18,6 +18,7 @@ from chaosstudio.proxy.protocols.base import Call
 from chaosstudio.proxy.reading import Spill
 
 CLIPPED_VALUE_CHARACTERS = 1000
+NO_STRIKE = Strike(())
 
 
 @dataclass(eq=False, slots=True)
@@ -38,11 +39,7 @@ class Recorder:
 
     async def begin(self, call: Call, method: str, step: int | None, request_size: int) -> Begun:
         plan = self._plan
-        matched = tuple(
-            index
-            for index, injection in enumerate(plan.injections)
-            if injection.matches(self._target, call.tool, method, call.arguments)
-        )
+        matched = self._run.matching(self._target, call.tool, method, call.arguments)
         arguments = self._redactor.json(call.arguments)
         kept = _clipped(arguments, self._keep) if request_size > self._keep else arguments
         start = CallStart(
@@ -58,20 +55,15 @@ class Recorder:
         )
         ticket = await self._journal.begin(plan.run_id, start)
         step = ticket.seq if start.step is None else start.step
-        moments = [
-            Moment(plan.seed, *pair, step) for pair in zip(matched, ticket.counts, strict=True)
-        ]
-        firings = [
-            Firing(plan.injections[moment.injection].fault, moment)
-            for moment in moments
-            if await self._fires(moment)
-        ]
-        return Begun(call, ticket.seq, Strike(firings))
+        firings = []
+        for index, count in zip(matched, ticket.counts, strict=True):
+            injection, moment = plan.injections[index], Moment(plan.seed, index, count, step)
+            if injection.trigger.is_due(moment) and await self._has_times_left(moment):
+                firings.append(Firing(injection.fault, moment))
+        return Begun(call, ticket.seq, Strike(firings) if firings else NO_STRIKE)
 
-    async def _fires(self, moment: Moment) -> bool:
+    async def _has_times_left(self, moment: Moment) -> bool:
         trigger = self._plan.injections[moment.injection].trigger
-        if not trigger.is_due(moment):
-            return False
         if trigger.times is None:
             return True
         number = trigger.firing_number(moment.count) or await self._journal.count(

@@ -22,8 +22,10 @@ class McpDialogue(Dialogue):
         self._session = headers.get("Mcp-Session-Id")
         self._follow_ups: dict[str, str] = {}
         self._id = body.get("id") if isinstance(body, dict) else None
-        version = value_at(body, ("params", "_meta", VERSION_KEY))
-        version = version if isinstance(version, str) else headers.get("MCP-Protocol-Version", "")
+        version = headers.get("MCP-Protocol-Version") or value_at(
+            body, ("params", "_meta", VERSION_KEY)
+        )
+        version = version if isinstance(version, str) else ""
         self._is_sessionless = self.closing_cancels = version >= FIRST_SESSIONLESS_VERSION
         self._resumes = method == "GET" and "Last-Event-ID" in headers
         self.calls: list[Call] = []
@@ -53,7 +55,7 @@ class McpDialogue(Dialogue):
         if params.get("inputResponses") is not None or params.get("requestState") is not None:
             self._follow_ups[canonical(request_id)] = self._key("call", tool, canonical(arguments))
             return
-        step = parse_step(value_at(params, ("_meta", STEP_KEY)))
+        step = parse_step(value_at(params, ("_meta", STEP_KEY))) if "_meta" in params else None
         self.calls.append(Call(request_id, tool, arguments, step, self._request_key(request_id)))
 
     def _request_key(self, request_id: Json) -> str:
@@ -63,7 +65,9 @@ class McpDialogue(Dialogue):
         return hashlib.sha256(ascii((self._target, parts)).encode()).hexdigest()[:32]
 
     def messages(self, data: Json) -> list[Json]:
-        return [item for item in (data if isinstance(data, list) else [data]) if type(item) is dict]
+        if type(data) is list:
+            return [item for item in data if type(item) is dict]
+        return [data] if type(data) is dict else []
 
     def answers(self, message: Json, call: Call) -> bool:
         return _is_reply(message) and message.get("id") == call.id
