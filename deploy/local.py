@@ -57,20 +57,30 @@ class LocalCluster:
         self.url, self.proxy_url = self.url_of("web"), self.url_of("balancer")
         self._variables = {
             **{name: secrets.token_hex(24) for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD")},
-            **{"SECRET_KEY": secrets.token_hex(24), "ENCRYPTION_KEYS": new_encryption_key()},
-            **{"PUBLIC_URL": self.url, "PROXY_URL": self.proxy_url},
+            "SECRET_KEY": secrets.token_hex(24),
+            "ENCRYPTION_KEYS": new_encryption_key(),
+            "PUBLIC_URL": self.url,
+            "PROXY_URL": self.proxy_url,
         }
         self._more = {"HOME": str(folder), "EGRESS_ALLOW": "127.0.0.0/8", **(settings or {})}
         self.settings = self._settings_of("web")
 
     def url_of(self, service: str) -> str:
-        return f"http://127.0.0.1:{self.ports[service]}"
+        return f"http://127.0.0.1:{self.ports[self.one_of(service)]}"
+
+    @staticmethod
+    def one_of(service: str) -> str:
+        return "proxy1" if service == "proxy" else service
+
+    def before_migrating(self) -> None:
+        """The place to restore a backup."""
 
     def __enter__(self) -> Self:
         program("redis-server", "redis-server"), program("nginx", "nginx-light libnginx-mod-stream")
         try:
             self._make_database()
             self.start("postgres", "redis")
+            self.before_migrating()
             subprocess.run(
                 self._command("migrate"),
                 env=self._environ("migrate"),
@@ -124,7 +134,7 @@ class LocalCluster:
         self.start(*services)
 
     def child(self, service: str) -> psutil.Process:
-        return psutil.Process(self._processes["proxy1" if service == "proxy" else service].pid)
+        return psutil.Process(self._processes[self.one_of(service)].pid)
 
     @property
     def log(self) -> str:

@@ -31,6 +31,7 @@ SETTINGS = {"METRICS_TOKEN": "for-the-tests"}
 
 def pytest_addoption(parser):
     parser.addoption("--mode", choices=MODES, default="embedded")
+    parser.addoption("--examples", type=int, default=25, help="made-up requests per operation")
 
 
 def pytest_configure(config):
@@ -47,6 +48,17 @@ def pytest_configure(config):
     for name, value in {**studio.settings, **derived_by_up}.items():
         os.environ[f"CHAOSSTUDIO_{name}"] = str(value)
     load_django()
+
+
+def pytest_collection_modifyitems(config, items):
+    def runs_in_this_mode(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        if config.getoption("--mode") == "embedded":
+            return "cluster_only" not in marks
+        return bool(marks & {"both_modes", "cluster_only"})
+
+    config.hook.pytest_deselected(items=[item for item in items if not runs_in_this_mode(item)])
+    items[:] = filter(runs_in_this_mode, items)
 
 
 @pytest.hookimpl(wrapper=True)

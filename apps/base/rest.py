@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest
 from rest_framework import exceptions
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.renderers import BaseRenderer, JSONRenderer
@@ -19,6 +20,7 @@ from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.values import M, Record, pack
 from chaosstudio.core.wording import shortened
 from chaosstudio.journal.interface import JournalDown
+from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.net.secrets import WrongKey
 
 logger = logging.getLogger(__name__)
@@ -49,17 +51,33 @@ class AlwaysJson(DefaultContentNegotiation):
 
 def json_body(request: Request, depth: int | None = None) -> Json:
     """The body as JSON, whatever its Content-Type says. An empty one is an empty object."""
+    body = raw_body(request._request)
+    return read_json(body, "The body", depth) if body.strip() else {}
+
+
+def raw_body(request: HttpRequest) -> bytes:
+    """With any Content-Encoding undone."""
     most = config().limits.max_trace_bytes
     # Django reads only as far as Content-Length, which a chunked request lacks.
-    stream = request._request if request.META.get("CONTENT_LENGTH") else request.META["wsgi.input"]
-    body = stream.read(most + 1)
-    return read_json(body, "The body", depth) if body.strip() or len(body) > most else {}
+    stream = request if request.META.get("CONTENT_LENGTH") else request.META["wsgi.input"]
+    if len(body := stream.read(most + 1)) > most:
+        raise _too_large("The body")
+    try:
+        return Decoder(request.headers.get("Content-Encoding", "")).feed(body, most)
+    except ExpandsTooFar:
+        raise _too_large("The body") from None
+    except Undecodable as error:
+        raise Malformed(f"The body cannot be read. {error}") from None
+
+
+def _too_large(subject: str) -> TooLarge:
+    return TooLarge(f"{subject} has more bytes than {config().limits.cite('max_trace_bytes')}.")
 
 
 def read_json(source: bytes, subject: str, depth: int | None = None) -> Json:
     limits = config().limits
     if len(source) > limits.max_trace_bytes:
-        raise TooLarge(f"{subject} has more bytes than {limits.cite('max_trace_bytes')}.")
+        raise _too_large(subject)
     try:
         return load_json(source, depth or limits.max_trace_depth)
     except TooDeep:

@@ -29,6 +29,7 @@ _COLUMNS = "run_id, seq, tool, matched, start, fired, outcome, ended"
 _KEEP_FIRST = "ON CONFLICT (run_id, seq) DO NOTHING"
 _ARRAYS = "%b::int[], %b::text[], %b::text[], %b::bytea[], %b::text[], %b::bytea[], %b::bool[]"
 _END = f"UPDATE {_TABLE} SET fired = %s, outcome = %s, ended = %s WHERE run_id = %s AND seq = %s"
+_STARTS = f"SELECT seq, start FROM {_TABLE} WHERE run_id = %s AND seq BETWEEN %s AND %s"
 _UNENDED = ("", None, False)
 
 
@@ -109,6 +110,8 @@ class _Batch:
         run_id, ends = Run._meta.pk.get_db_prep_value(self._run_id, connection), self._ends
         rows = [(seq, *start, *ends.get(seq, _UNENDED)) for seq, start in self._starts.items()]
         all_new = not rows or _insert(run_id, rows) == len(rows)
+        if not all_new and self._reuses_a_number():
+            Run.objects.filter(pk=self._run_id).update(record_lost=True)
         late = [
             (*end, run_id, seq)
             for seq, end in ends.items()
@@ -119,6 +122,14 @@ class _Batch:
         Note.objects.bulk_create(self._notes, ignore_conflicts=True)
         if self._count is not None:
             Run.objects.filter(pk=self._run_id).update(sealed_count=self._count)
+
+    def _reuses_a_number(self) -> bool:
+        """A journal that lost its last writes gives their numbers to other calls."""
+        with connection.cursor() as cursor:
+            run_id = Run._meta.pk.get_db_prep_value(self._run_id, connection)
+            cursor.execute(_STARTS, [run_id, min(self._starts), max(self._starts)])
+            stored = {seq: bytes(start) for seq, start in cursor.fetchall()}
+        return any(stored[seq] != start for seq, (*_, start) in self._starts.items())
 
 
 def _insert(run_id: Any, rows: Sequence[tuple[Any, ...]]) -> int:

@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveInt
 
-from chaosstudio.core.values import Spec
+from chaosstudio.core.values import MOST_ITEMS, Spec
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 PER_WORKSPACE = (
@@ -28,7 +28,7 @@ class Limits(Spec):
     """Body of an API request, trace included"""
     max_trace_depth: PositiveInt = 100
     """Nesting in an API request"""
-    max_injections: PositiveInt = 50
+    max_injections: int = Field(50, ge=1, le=MOST_ITEMS)
     """Injections per profile"""
     max_delay_ms: PositiveInt = 120_000
     """Delay of one fault"""

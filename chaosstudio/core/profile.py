@@ -82,6 +82,8 @@ class Injection(Spec):
 
 
 class ProfileSpec(Spec):
+    limited_by = {"injections": "MAX_INJECTIONS"}
+
     name: Name
     description: Prose = ""
     injections: tuple[Injection, ...] = Field(min_length=1)

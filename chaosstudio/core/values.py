@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    FailFast,
     StringConstraints,
     ValidationError,
     model_validator,
@@ -18,6 +19,7 @@ from chaosstudio.core.jsondata import Location
 from chaosstudio.core.wording import did_you_mean, shortened, storable
 
 M = TypeVar("M", bound=BaseModel)
+MOST_ITEMS = 1000
 
 
 class Record(BaseModel):
@@ -34,6 +36,8 @@ class Spec(BaseModel):
     )
     read_only: ClassVar[frozenset[str]] = frozenset()
     """Fields that appear in output, and are ignored when that output is sent back."""
+    limited_by: ClassVar[dict[str, str]] = {}
+    """The setting that limits a list, by field."""
 
     @model_validator(mode="before")
     @classmethod
@@ -47,7 +51,23 @@ class Spec(BaseModel):
             raise invalid(
                 {(name,): f"Unknown field '{name}'. {did_you_mean(name, known)}" for name in names}
             )
-        return {key: value for key, value in data.items() if key in known}
+        given = {key: value for key, value in data.items() if key in known}
+        for name, value in given.items():
+            if isinstance(value, list | dict) and len(value) > MOST_ITEMS:
+                cls._check_length(name, len(value))
+        return given
+
+    @classmethod
+    def _check_length(cls, name: str, length: int) -> None:
+        """Pydantic keeps an error for every bad item, so a long list must stop at its first."""
+        field = cls.model_fields[name]
+        if field.annotation is not Any and FailFast() not in field.metadata:
+            limit = (
+                f"CHAOSSTUDIO_{cls.limited_by[name]} allows"
+                if name in cls.limited_by
+                else f"the {MOST_ITEMS:,} that are allowed"
+            )
+            raise invalid({(name,): f"{length:,} items are more than {limit}."})
 
 
 def invalid(problems: dict[Location, str]) -> ValidationError:

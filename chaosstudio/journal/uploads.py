@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, FailFast, Field
 
 from chaosstudio.core.events import CallStart, Note, Outcome
 from chaosstudio.core.jsondata import MAX_DEPTH
@@ -21,10 +21,10 @@ Seq = Annotated[int, Field(ge=1)]
 
 
 class Upload(Spec):
-    starts: dict[Seq, CallStart] = {}
-    outcomes: dict[Seq, Outcome] = {}
+    starts: Annotated[dict[Seq, CallStart], FailFast()] = {}
+    outcomes: Annotated[dict[Seq, Outcome], FailFast()] = {}
     """Like `starts`, by `seq`. An outcome is sent with its start, or after it."""
-    notes: tuple[Note, ...] = ()
+    notes: Annotated[tuple[Note, ...], FailFast()] = ()
     count: int | None = Field(None, ge=0)
     """How many calls the run made. It is judged only if it has that many, each with an outcome."""
 

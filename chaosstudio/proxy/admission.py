@@ -4,9 +4,9 @@ from chaosstudio.core.jsondata import ABSENT, Json, TooDeep, load_json
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import Target
 from chaosstudio.core.wording import did_you_mean, shortened
+from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.proxy.addresses import OwnAddress, Route
 from chaosstudio.proxy.connections import Connections
-from chaosstudio.proxy.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.proxy.exchange import Arrival
 from chaosstudio.proxy.headers import for_upstream
 from chaosstudio.proxy.http_agent import HttpAgent

@@ -15,10 +15,10 @@ from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent
 from chaosstudio.core.reply import Failure
 from chaosstudio.core.scenario import Target
 from chaosstudio.journal.interface import JournalDown
+from chaosstudio.net.decoding import Undecodable
 from chaosstudio.proxy import headers
 from chaosstudio.proxy.agent import AgentLink
 from chaosstudio.proxy.connections import Unreachable
-from chaosstudio.proxy.decoding import Undecodable
 from chaosstudio.proxy.incoming import BrokeOff
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun

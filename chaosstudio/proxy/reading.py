@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from chaosstudio.core.limits import Limits
+from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.net.sse import SseEvent, SseParser
-from chaosstudio.proxy.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.proxy.memory import Holding
 
 

@@ -1,7 +1,7 @@
 """A request with no fault: the response's bytes go to the agent as they come."""
 
 from chaosstudio.core.events import Upstream
-from chaosstudio.proxy.decoding import Undecodable
+from chaosstudio.net.decoding import Undecodable
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.reading import ReplyReader
 from chaosstudio.proxy.upstream_connection import UpstreamResponse

@@ -37,7 +37,7 @@ def test_the_openapi_document_is_valid_and_has_no_warnings(tmp_path):
 
 def test_real_responses_fit_the_openapi_document(api, scenario, document):
     run = play(api.start(scenario(discover=True), corrupts("$.total")), "get_order").complete(DONE)
-    ids = {"runs": run.id, "scenarios": run["scenario"], "profiles": run["profile"], "judge": ""}
+    ids = {"runs": run.id, "scenarios": run["scenario"], "profiles": run["profile"]}
     ids["experiments"] = experiment_of(api, "In CI", "http://shop.test/mcp", "")["id"]
     run.export()
 
@@ -51,7 +51,7 @@ def test_real_responses_fit_the_openapi_document(api, scenario, document):
                     "components": document["components"],
                 }
                 jsonschema.validate(
-                    api.get(route.replace("{id}", ids[route.split("/")[1]])), schema
+                    api.get(route.replace("{id}", ids.get(route.split("/")[1], ""))), schema
                 )
 
 

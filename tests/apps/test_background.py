@@ -20,7 +20,7 @@ from tests.support.processes import eventually
 from tests.support.shop import DONE, fails
 from tests.support.wire import send
 
-pytestmark = pytest.mark.usefixtures("in_workspace")
+pytestmark = [pytest.mark.both_modes, pytest.mark.usefixtures("in_workspace")]
 
 START = CallStart(target="shop", tool="get_order", method="POST", arguments={}, started_at=1)
 LONG_AGO = timezone.now() - timedelta(hours=1)
@@ -51,6 +51,12 @@ def test_storing_entries_twice_changes_nothing(api, wire):
         ingest(batch)
 
     assert [(event["seq"], event["duration_ms"]) for event in run.events()] == [(1, 1000)]
+
+
+def test_a_journal_that_gives_one_number_to_two_calls_fails_the_run(run):
+    ingest([Entry("1", run.id, EntryKind.START, 2, pack(START))])
+
+    assert (run.complete(DONE)["status"], run["score"]) == ("failed", None)
 
 
 def test_a_run_that_is_never_completed_expires(api, run):

@@ -102,7 +102,6 @@ def test_a_port_in_use_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({}, "Set CHAOSSTUDIO_SECRET_KEY and CHAOSSTUDIO_ENCRYPTION_KEYS"),
         ({"EGRESS_ALLOW": "10.0.0.0/8, ten"}, "CHAOSSTUDIO_EGRESS_ALLOW: 'ten'"),
         ({"ENCRYPTION_KEYS": "short"}, "CHAOSSTUDIO_ENCRYPTION_KEYS: Each key"),
         ({"JUDGE_PROVIDER": "anthropic"}, "CHAOSSTUDIO_JUDGE_MODEL: This field is required"),

@@ -11,7 +11,7 @@ import brotli
 import pytest
 from starlette.responses import Response, StreamingResponse
 
-from chaosstudio.proxy.decoding import zstd
+from chaosstudio.net.decoding import zstd
 from tests.support.api import http, inject
 from tests.support.processes import dead_url
 from tests.support.wire import (

@@ -1,5 +1,6 @@
 """A stand-in for a model's API, which says what a test tells it to."""
 
+import asyncio
 import json
 
 from starlette.requests import Request
@@ -16,6 +17,8 @@ class FakeModel:
         self.requests = []
         self.script = []
         """Texts or whole responses, in order. The last is repeated."""
+        self.gate = None
+        """A threading.Event that every reply waits for."""
 
     async def __call__(self, scope, receive, send):
         if scope["type"] != "http":
@@ -23,6 +26,8 @@ class FakeModel:
         request = Request(scope, receive)
         request.sent = await request.json()
         self.requests.append(request)
+        if self.gate:
+            await asyncio.to_thread(self.gate.wait, 60)
         reply = self.script.pop(0) if self.script[1:] else self.script[0]
         if not isinstance(reply, Response):
             reply = JSONResponse(_envelope(request.url.path, reply))

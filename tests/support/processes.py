@@ -64,7 +64,14 @@ class Studio(Keys):
         self.proxy_url = f"http://127.0.0.1:{self.proxy_port}"
         self.settings = {"HOME": home, **(settings or {})}
 
+    def url_of(self, name):
+        return {"web": self.url, "proxy": self.proxy_url}[name]
+
+    def before_migrating(self):
+        pass
+
     def __enter__(self):
+        self.before_migrating()
         with (self.home / "up.log").open("w") as log:
             self.process = subprocess.Popen(
                 [*COMMAND, "up", f"--port={self.port}", f"--proxy-port={self.proxy_port}"],
@@ -92,6 +99,9 @@ class Studio(Keys):
         """Kill one process and its children, and wait until `up` has started it again."""
         before = self.child(name)
         os.killpg(before.pid, signal.SIGKILL)
+        self.await_restart(name, before)
+
+    def await_restart(self, name, before):
         eventually(lambda: self.child(name) not in (None, before))
         if port := {"web": self.port, "proxy": self.proxy_port}.get(name):
             await_port(port)
@@ -103,6 +113,10 @@ class Cluster(LocalCluster, Keys):
             return super().__enter__()
         except NotInstalled as missing:
             pytest.skip(str(missing))
+
+    def await_restart(self, name, before):
+        assert before.wait(30) == 0
+        self.start(self.one_of(name))
 
 
 MODES = {"embedded": Studio, "cluster": Cluster}

@@ -2,8 +2,9 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import Annotated
 
-from pydantic import field_validator, model_validator
+from pydantic import FailFast, field_validator, model_validator
 
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.values import Spec
@@ -33,7 +34,7 @@ class Step(Spec):
 
 
 class Trace(Spec):
-    steps: tuple[Step, ...]
+    steps: Annotated[tuple[Step, ...], FailFast()]
 
     @model_validator(mode="wrap")
     @classmethod

@@ -1,0 +1,140 @@
+"""Whatever dies in mid-run, an answered call is in the record once, and the run ends."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from tests.support.api import Api, http, inject
+from tests.support.crowd import calling
+from tests.support.model import opinion
+from tests.support.processes import eventually
+from tests.support.shop import DONE, fails
+from tests.support.storage import lose_the_journal
+from tests.support.wire import send
+
+pytestmark = pytest.mark.both_modes
+
+SETTINGS = {"MAX_LINGER_SECONDS": "1"}
+STORES = [pytest.param(name, marks=pytest.mark.cluster_only) for name in ("redis", "postgres")]
+
+
+@pytest.fixture(scope="module")
+def api(own_studio):
+    return Api(own_studio.url, own_studio.new_key())
+
+
+def await_more_answers(statuses):
+    def served():
+        return list(statuses.values()).count(200)
+
+    before = served()
+    eventually(lambda: served() > before + 20)
+
+
+def await_ready(studio):
+    eventually(lambda: http.get(f"{studio.url}/readyz").is_success)
+
+
+@pytest.mark.parametrize("victim", ["proxy", "worker", "web", *STORES])
+def test_no_answered_call_is_lost_or_doubled(own_studio, api, wire, victim):
+    now_and_then = {"mode": "probabilistic", "probability": 0.1}
+    run = api.start(api.scenario(wire.url), inject("*", "http_error", now_and_then, status=500))
+
+    with calling(run.url) as statuses:
+        await_more_answers(statuses)
+        own_studio.crash(victim)
+        await_more_answers(statuses)
+    await_ready(own_studio)
+    run.complete(outcome="failed")
+
+    events = run.events()
+    recorded = {event["arguments"]["number"]: event for event in events}
+    assert [event["seq"] for event in events] == list(range(1, len(recorded) + 1))
+    for number, status in statuses.items():
+        if status != 503:  # The proxy's own refusal, with nothing forwarded.
+            assert recorded[number]["delivered_response"]["status"] == status
+    assert len(wire.requests) <= len(events)
+    was_cut_short = any(event["state"] == "in_flight" for event in events)
+    assert run["status"] == ("failed" if was_cut_short else "scored"), run["status_reason"]
+    assert victim in ("proxy", "redis") or not was_cut_short
+
+
+def test_a_run_whose_worker_died_while_judging_it_is_judged_by_the_next(own_studio, wire, model):
+    api = Api(own_studio.url, own_studio.new_key("with a judge"))
+    api.ok("PUT", "/judge", {"url": model.origin, "model": "m1"})
+    model.script, model.gate = [opinion("graceful_retry")], threading.Event()
+    run = api.start(api.scenario(wire.url), fails("*"))
+    send(run.url), send(run.url)
+    api.post(f"{run.path}/complete", {"answer": DONE})
+    eventually(lambda: model.requests)
+
+    own_studio.crash("worker")
+    model.gate.set()
+
+    assert (run.judged()["score"], len(model.requests)) == (100, 2)
+
+
+def test_a_proxy_that_is_told_to_stop_lets_its_calls_finish(own_studio, api, wire):
+    release = threading.Event()
+
+    async def slowly(request):
+        await asyncio.to_thread(release.wait, 20)
+        return wire.usual_response(request)
+
+    def refuses_connections():
+        try:
+            return not httpx.get(f"{origin}/healthz", trust_env=False)
+        except httpx.TransportError:
+            return True
+
+    wire.respond, origin = slowly, own_studio.url_of("proxy")
+    run, proxy = api.start(api.scenario(wire.url)), own_studio.child("proxy")
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(send, run.url.replace(own_studio.proxy_url, origin))
+        eventually(lambda: wire.requests)
+        proxy.terminate()
+        eventually(refuses_connections)
+        release.set()
+
+        assert (call.result().status, call.result().broke_off) == (200, False)
+    own_studio.await_restart("proxy", proxy)
+    assert run.complete(DONE)["status"] == "scored"
+
+
+@pytest.mark.cluster_only
+@pytest.mark.parametrize(("store", "name"), [("redis", "journal"), ("postgres", "database")])
+def test_a_store_that_is_down_is_named_by_the_probe_and_the_api(own_studio, api, wire, store, name):
+    scenario = api.scenario(wire.url)
+    own_studio.kill(store)
+    try:
+        probe = http.get(f"{own_studio.url}/readyz")
+        error = api.refusal(503, "POST", "/runs", {"scenario": scenario})
+        assert http.get(f"{own_studio.url}/healthz").is_success
+        assert http.get(f"{own_studio.proxy_url}/readyz").is_success == (store == "postgres")
+    finally:
+        own_studio.start(store)
+        await_ready(own_studio)
+
+    assert (probe.status_code, probe.json()["down"]) == (503, [name])
+    assert f"The {name} is down" in error["message"]
+
+
+@pytest.mark.cluster_only
+def test_a_flushed_redis_fails_the_run_and_the_next_run_is_scored(own_studio, api, wire):
+    def retried():
+        run = api.start(api.scenario(wire.url), fails("*"))
+        send(run.url), send(run.url)
+        run.events(2)
+        return run
+
+    lost = retried()
+    lose_the_journal(own_studio)
+
+    assert send(lost.url).status in (404, 410)
+    assert (lost.complete(DONE)["status"], lost["score"]) == ("failed", None)
+    assert "incomplete" in lost["status_reason"]
+    assert lost.rescore()["score"] is None
+    assert retried().complete(DONE)["score"] == 100
