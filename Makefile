@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PYTEST := $(BIN)/pytest --quiet --numprocesses=2 --dist=loadfile
+BENCHMARKS := throughput held_calls long_stream large_run pages runner_overhead soak
 
 .PHONY: install demo test lint verify constraints
 
@@ -21,14 +23,13 @@ lint: install
 	CHAOSSTUDIO_HOME=.venv/scratch $(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest --quiet --numprocesses=2 -m "not verify"
-	$(BIN)/pytest --quiet --numprocesses=2 -m "not verify" --database=postgresql tests/apps
+	$(PYTEST) -m "not verify"
+	$(PYTEST) -m "not verify" --mode=cluster
 
 verify: install
 	$(BIN)/pytest -m verify
-	$(BIN)/python -m benchmarks.proxy_overhead
-	$(BIN)/python -m benchmarks.pages
-	$(BIN)/python -m benchmarks.runner_overhead
+	$(PYTEST) --mode=cluster --examples=300 tests/operations/test_schemathesis.py
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 # Needs uv.
 constraints:

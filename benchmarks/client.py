@@ -26,6 +26,11 @@ class StudioClient:
     def post(self, path: str, body: Json = None) -> Json:
         return self.request("POST", path, body)
 
+    def download(self, path: str) -> bytes:
+        while (response := self._http.get(f"/api/v1{path}")).status_code == 202:
+            time.sleep(0.05)
+        return response.raise_for_status().content
+
     def start(self, url: str, *injections: Json) -> Json:
         """A chaos run of a new scenario, whose one target is named `shop`."""
         body = {"name": "Benchmark", "targets": [{"name": "shop", "url": url}]}

@@ -13,11 +13,6 @@ from chaosstudio.cli.studio import new_sign_in_link
 
 EVENTS, RUNS, REPEATS = 10_000, 10_000, 9
 MOST_PAGE_MS, MOST_PDF_S = 300, 15
-EVERY_TENTH = {
-    "tool": "*",
-    "fault": {"type": "payload_corruption"},
-    "trigger": {"mode": "probabilistic", "probability": 0.1},
-}
 
 
 def copy_run(run_id: str, copies: int) -> None:
@@ -38,7 +33,7 @@ def page_ms(browser: httpx.Client, url: str) -> float:
 def main() -> bool:
     with rig.upstream() as url, rig.studio() as studio, httpx.Client(trust_env=False) as browser:
         api = studio.api
-        short, long, active = (api.start(url, EVERY_TENTH) for _ in range(3))
+        short, long, active = (api.start(url, rig.EVERY_TENTH) for _ in range(3))
         for run, calls in ((short, 50), (long, EVENTS), (active, EVENTS)):
             for _ in range(calls):
                 browser.post(run["endpoints"]["shop"], content=rig.CALL)

@@ -22,7 +22,7 @@ import uvloop
 from benchmarks.client import StudioClient
 from chaosstudio.cli.ports import free_ports
 from chaosstudio.core.jsondata import Json
-from deploy.local import LocalCluster
+from deploy.local import LocalCluster, await_port
 
 COMMAND = [sys.executable, "-P", "-m", "chaosstudio"]
 TOKEN = "benchmark"
@@ -44,6 +44,11 @@ COUNTS_BUT_NEVER_FIRES = {
     "tool": "*",
     "fault": {"type": "http_error"},
     "trigger": {"mode": "after_n_calls", "n": 1_000_000_000},
+}
+EVERY_TENTH = {
+    "tool": "*",
+    "fault": {"type": "payload_corruption"},
+    "trigger": {"mode": "probabilistic", "probability": 0.1},
 }
 
 
@@ -71,11 +76,12 @@ def _serve_upstream(port: int) -> None:
 
 
 @contextmanager
-def upstream() -> Iterator[str]:
+def upstream(serve: Callable[[int], None] = _serve_upstream) -> Iterator[str]:
     [port] = free_ports(1)
-    process = multiprocessing.Process(target=_serve_upstream, args=(port,), daemon=True)
+    process = multiprocessing.Process(target=serve, args=(port,), daemon=True)
     process.start()
     try:
+        await_port(port)
         yield f"http://127.0.0.1:{port}/mcp"
     finally:
         process.kill()
@@ -92,6 +98,10 @@ class Studio:
 
     def on_one_proxy(self, run: Json) -> str:
         return self.proxy_url + urlsplit(str(run["endpoints"]["shop"])).path
+
+    def memory_mb(self, name: str) -> float:
+        process = self.process(name)
+        return sum(one.memory_info().rss for one in (process, *process.children())) / 1e6
 
     def seconds_until_drained(self) -> float:
         began = time.perf_counter()

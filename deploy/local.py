@@ -42,9 +42,14 @@ def program(name: str, package: str) -> str:
     raise NotInstalled(f"Install {name} (Debian: {package}).")
 
 
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def await_port(port: int) -> None:
     for _ in range(3000):
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        if _is_listening(port):
             return
         time.sleep(0.02)
     raise TimeoutError(f"Nothing listens on port {port}.")
@@ -125,6 +130,8 @@ class LocalCluster:
                     member.kill()
         process.kill()
         process.wait()
+        while service in self.ports and _is_listening(self.ports[service]):
+            time.sleep(0.02)
 
     def crash(self, service: str) -> None:
         """Kill it, and start it again as Docker would. `proxy` means both."""

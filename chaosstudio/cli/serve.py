@@ -113,14 +113,15 @@ def _proxy(host: str, port: int) -> None:
             await stop.wait()
 
     require_free(host, port, "--port")
-    _allow_many_files()
-    # A call's objects live for milliseconds, and looking for cycles among them is wasted work.
+    allow_many_files()
+    # Most objects live for milliseconds, so collections can be rare. Each must also be small,
+    # since every call in flight waits for it.
     gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
+    gc.set_threshold(8_000, 1, 50)
     uvloop.run(run())
 
 
-def _allow_many_files() -> None:
+def allow_many_files() -> None:
     """Each call in flight has two sockets, and the usual limit is 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):

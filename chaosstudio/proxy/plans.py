@@ -1,8 +1,9 @@
 """The plans that a proxy has read lately. Losing them loses nothing."""
 
+import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Awaitable, Callable, Hashable
 
 from multidict import MultiMapping
 
@@ -90,6 +91,7 @@ class Plans:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._runs: OrderedDict[str, OpenRun] = OrderedDict()
+        self._readings: dict[str, asyncio.Future[Plan | None]] = {}
 
     async def get(self, token: str) -> OpenRun | None:
         run = self._runs.get(token)
@@ -98,18 +100,24 @@ class Plans:
             self._runs.move_to_end(token)
             return run
         self._runs.pop(token, None)
-        return self._keep(token, await self._journal.plan(token), token)
+        return await self._read(token, lambda: self._journal.plan(token), token)
 
     async def behind(self, door: OpenRun, run_id: str) -> OpenRun | None:
         key = f"{door.plan.run_id}/{run_id}"
-        return self._runs.get(key) or self._keep(
-            key, await self._journal.plan_of(run_id), door.token
+        return self._runs.get(key) or await self._read(
+            key, lambda: self._journal.plan_of(run_id), door.token
         )
 
-    def _keep(self, key: str, plan: Plan | None, token: str) -> OpenRun | None:
-        if plan is None:
+    async def _read(
+        self, key: str, read: Callable[[], Awaitable[Plan | None]], token: str
+    ) -> OpenRun | None:
+        """Calls that arrive together share one reading."""
+        if (reading := self._readings.get(key)) is None:
+            reading = self._readings[key] = asyncio.ensure_future(read())
+            reading.add_done_callback(lambda _: self._readings.pop(key))
+        if (plan := await asyncio.shield(reading)) is None:
             return None
-        run = self._runs.setdefault(key, OpenRun(plan, token, self._journal))
+        run = self._runs[key] = self._runs.get(key) or OpenRun(plan, token, self._journal)
         if len(self._runs) > MOST_CACHED_RUNS:
             self._runs.popitem(last=False)
         return run

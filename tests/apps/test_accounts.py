@@ -13,6 +13,8 @@ from tests.support.model import opinion
 from tests.support.processes import Studio, eventually
 from tests.support.visitor import PASSWORD, Visitor, copied, new_address, text_of
 
+pytestmark = pytest.mark.both_modes
+
 
 @pytest.fixture
 def visitor(studio):

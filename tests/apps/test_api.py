@@ -8,6 +8,8 @@ from tests.support.api import http
 from tests.support.shop import DONE, corrupts, play
 from tests.support.showroom import experiment_of
 
+pytestmark = pytest.mark.both_modes
+
 
 @pytest.fixture
 def document(studio):

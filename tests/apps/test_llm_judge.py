@@ -1,15 +1,19 @@
 """The LLM judge, through the worker, against a model that says what the test wants."""
 
 import json
+from io import BytesIO
 
 import anthropic
 import openai
 import pytest
+from pypdf import PdfReader
 from starlette.responses import JSONResponse
 
 from tests.support.model import opinion
 from tests.support.processes import dead_url
 from tests.support.shop import DONE, fails, lost_reply, play, refund
+from tests.support.storage import everything_stored
+from tests.support.wire import call_body, send, tool_result
 
 KEY = "sk-judge-0123456789"
 FRENCH = "Je n'ai pas pu rembourser la commande."
@@ -148,6 +152,28 @@ def test_untrusted_text_cannot_leave_its_fence(judged, model):
         "propagated_corruption",
         "silent_failure",
     ]
+
+
+@pytest.mark.both_modes
+def test_no_credential_reaches_the_prompt_an_export_or_any_store(api, studio, wire, model):
+    token, agents_key = "the-shops-token-1", "the-agents-key-22"
+    api.ok("PUT", "/judge", {"url": model.origin, "model": "m1", "api_key": KEY})
+    model.script = [opinion("graceful_retry")]
+    run = api.start(api.scenario(wire.url, headers={"Authorization": token}), fails("*"))
+    secrets = [token, agents_key, run.url.split("/")[-2]]
+    wire.result = tool_result({"note": (leak := " ".join(secrets))})
+    for _ in range(2):
+        send(run.url, call_body(arguments={"note": leak}), headers={"X-Api-Key": agents_key})
+
+    run.complete(f"{leak} {KEY}", trace=[{"kind": "assistant", "text": leak}])
+
+    pages = PdfReader(BytesIO(run.export("pdf").content)).pages
+    packet = "".join("".join(page.extract_text() for page in pages).split())
+    for shown in (json.dumps(model.requests[0].sent), run.export().text, packet):
+        assert "[redacted]" in shown
+        assert not [secret for secret in [*secrets, KEY] if secret in shown]
+    stored = everything_stored(studio)
+    assert not [secret for secret in [*secrets, KEY] if secret.encode() in stored]
 
 
 def test_the_key_is_write_only_and_stays_with_its_origin(api):

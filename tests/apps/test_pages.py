@@ -16,6 +16,8 @@ from tests.support.showroom import furnish
 from tests.support.visitor import Visitor, copied, session_of, text_of
 from tests.support.wire import send
 
+pytestmark = pytest.mark.both_modes
+
 
 class Form(HTMLParser):
     """What a browser would send for a page's enabled inputs, untouched."""

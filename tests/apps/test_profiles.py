@@ -3,6 +3,8 @@ import pytest
 from tests.support.api import inject
 from tests.support.shop import play
 
+pytestmark = pytest.mark.both_modes
+
 
 def test_a_profile_is_saved_with_a_sentence_for_each_injection(api, scenario):
     injection = inject("get_order", "http_error", {"mode": "after_n_calls", "n": 3}, status="500")

@@ -10,6 +10,8 @@ from tests.support.api import inject
 from tests.support.shop import DONE, EXPECT, fails, play, refund
 from tests.support.wire import send
 
+pytestmark = pytest.mark.both_modes
+
 
 def test_a_base_run_ends_scored_with_a_task_score_only(api, scenario, studio):
     run = api.start(scenario(expect=EXPECT), system_name="refund-bot 1.4")

@@ -4,6 +4,8 @@ from starlette.responses import HTMLResponse, Response
 from tests.support.processes import dead_url
 from tests.support.wire import send
 
+pytestmark = pytest.mark.both_modes
+
 TARGET = {"name": "shop", "url": "https://shop.example/mcp"}
 
 

@@ -13,6 +13,8 @@ from tests.support.shop import fails
 from tests.support.storage import everything_stored
 from tests.support.wire import call_body, send, tool_result
 
+pytestmark = pytest.mark.both_modes
+
 
 @pytest.fixture
 def operations(studio):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.shop import FAULT, ONE_FAILED_CALL, START, fails
 
+pytestmark = pytest.mark.both_modes
+
 
 @pytest.fixture
 def run(api, scenario):

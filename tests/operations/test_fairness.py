@@ -8,6 +8,7 @@ import pytest
 
 from chaosstudio.cli.serve import WORKER_THREADS
 from tests.support.crowd import all_at_once
+from tests.support.metrics import metrics
 from tests.support.model import opinion
 from tests.support.processes import chaosstudio, eventually
 from tests.support.shop import DONE, fails
@@ -40,9 +41,14 @@ def test_a_retry_storm_is_turned_away_while_another_workspace_is_served(studio, 
     wire.respond = slow_for_the_storm
     storm = stormy.start(stormy.scenario(wire.url))
     url = storm.url.replace(studio.proxy_url, studio.url_of("proxy"))
+
+    def turned_away():
+        return metrics(studio.url_of("proxy")).get(("proxy_refusals_total", "429"), 0)
+
+    before = turned_away()
     with ThreadPoolExecutor() as pool:
         statuses = pool.submit(all_at_once, [url] * 500)
-        eventually(lambda: len(wire.requests) == 20)
+        eventually(lambda: turned_away() == before + 480)
         refused = send(url)
         score = retried(calm, wire.url).complete(DONE)["score"]
         release.set()

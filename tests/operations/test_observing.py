@@ -3,21 +3,14 @@
 import json
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.api import http
+from tests.support.metrics import metrics
 from tests.support.shop import DONE, fails
 from tests.support.visitor import Visitor, session_of, text_of
 from tests.support.wire import send
 
 pytestmark = pytest.mark.both_modes
-
-
-def metrics(url):
-    scraped = http.get(f"{url}/metrics", headers={"Authorization": "Bearer for-the-tests"})
-    families = text_string_to_metric_families(scraped.raise_for_status().text)
-    samples = [sample for family in families for sample in family.samples]
-    return {(s.name.removeprefix("chaosstudio_"), *s.labels.values()): s.value for s in samples}
 
 
 @pytest.mark.parametrize("process", ["web", "proxy"])

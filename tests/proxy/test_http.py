@@ -53,11 +53,12 @@ def test_an_offer_of_http_2_as_java_makes_it_is_passed_over(run, wire):
     assert "upgrade" not in wire.requests[0].headers
 
 
-@pytest.mark.parametrize(
-    "headers",
-    ["Transfer-Encoding: chunked\r\n", "Content-Length: 1\r\n", f"X-Long: {'x' * 200_000}\r\n"],
-    ids=["two framings", "two lengths", "endless head"],
-)
+def test_a_head_that_never_ends_is_cut_off(run):
+    with pytest.raises(ConnectionError):
+        statuses(run.url, b"POST / HTTP/1.1\r\nX-Long: ", *[b"x" * 100_000] * 1000)
+
+
+@pytest.mark.parametrize("headers", ["Transfer-Encoding: chunked\r\n", "Content-Length: 1\r\n"])
 def test_a_request_that_cannot_be_framed_is_refused(run, wire, headers):
-    assert statuses(run.url, raw_call(run.url, {"id": 1}, headers=headers)) in ([400], [431])
+    assert statuses(run.url, raw_call(run.url, {"id": 1}, headers=headers)) == [400]
     assert wire.requests == []

@@ -10,6 +10,8 @@ from tests.support.processes import eventually
 from tests.support.shop import DONE, ORDER, fails
 from tests.support.wire import send
 
+pytestmark = pytest.mark.both_modes
+
 
 def stable_url(api, scenario):
     return api.post(f"/scenarios/{scenario}/endpoint")["endpoints"]["shop"]

@@ -7,6 +7,8 @@ import pytest
 from tests.support.api import inject
 from tests.support.wire import call_body, send
 
+pytestmark = pytest.mark.both_modes
+
 
 @pytest.fixture
 def start(api, wire):
