@@ -117,6 +117,8 @@ def furnish(api, shop, text=""):
         "members": "/settings/members",
         "keys": "/settings/keys",
         "judge": "/settings/judge",
+        "audit": "/settings/audit",
+        "data": "/settings/data",
         "new-workspace": "/workspaces/new",
     }
     public_pages = {
