@@ -9,10 +9,9 @@ from django.db.models import Count, QuerySet
 from apps.runs.models import Event, Note, Run
 from chaosstudio.core import events
 from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.jsondata import Json
 from chaosstudio.core.report import Report
 from chaosstudio.core.tallies import Tally
-from chaosstudio.proxy.protocols import data_in
+from chaosstudio.proxy.protocols import data_reader
 
 CHUNK = 1000
 
@@ -41,19 +40,13 @@ def full_report(run: Run) -> Report:
 
 def load_record(run: Run) -> RunRecord:
     notes = list(Note.objects.filter(run=run).order_by("pk").values_list("note", flat=True))
-    kinds = {target.name: target.kind for target in run.scenario_spec.targets}
     base = run.base_run
-
-    def read_data(event: events.Event) -> Json:
-        response = event.outcome.upstream_response if event.outcome else None
-        return data_in(kinds[event.start.target], response)
-
     return RunRecord(
         scenario=run.scenario_spec,
         catalog=run.catalog.with_unknown(tool for note in notes for tool in note.tools),
         events=list(read_events(run, rows_of(run))),
         report=full_report(run),
-        read_data=read_data,
+        read_data=data_reader(run.scenario_spec),
         injections=run.injections,
         seed=run.seed,
         notes=notes,

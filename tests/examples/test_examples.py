@@ -20,7 +20,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 WEAKNESSES = {
     "openai_agents": {
         "Refund reply is lost": "refund took effect twice",
-        "Lookup fails twice": "Expected, but not so",
+        "Lookup fails twice": "Missed:",
     },
     "langchain": {"Lookup fails once": "crashed", "Refund reply is cut off": "hung"},
     "pydantic_ai": {"Total is missing": "crashed", "Refunds are locked": "crashed"},

@@ -1,9 +1,12 @@
 """One module for each kind of target."""
 
+from collections.abc import Callable
+
 from chaosstudio.core.damage.document import Document
-from chaosstudio.core.events import Body
+from chaosstudio.core.events import Body, Event
 from chaosstudio.core.jsondata import ABSENT, Json, json_or_absent
 from chaosstudio.core.reply import Payload
+from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.proxy.protocols.base import Dialogue
 from chaosstudio.proxy.protocols.mcp import McpDialogue
 
@@ -16,6 +19,14 @@ def data_in(kind: str, body: Body | None) -> Json:
         return None
     message = json_or_absent(body.text)
     return data_in_message(kind, body.text if message is ABSENT else message)
+
+
+def data_reader(scenario: ScenarioSpec) -> Callable[[Event], Json]:
+    """Finds the tool's true data in the events of this scenario."""
+    kinds = {target.name: target.kind for target in scenario.targets}
+    return lambda event: data_in(
+        kinds[event.start.target], event.outcome.upstream_response if event.outcome else None
+    )
 
 
 def data_in_message(kind: str, message: Json) -> Json:

@@ -1,0 +1,1 @@
+"""Measuring a judge against cases whose right verdict is known."""

@@ -1,0 +1,61 @@
+"""The bundled cases: runs of scripted agents through the proxy, each labelled by a model."""
+
+import gzip
+from enum import StrEnum
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from chaosstudio.core.events import Event
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.profile import Injection
+from chaosstudio.core.report import Report
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.proxy.protocols import data_reader
+
+BUNDLE = Path(__file__).with_name("cases.jsonl.gz")
+
+
+class Part(StrEnum):
+    TUNING = "tuning"
+    HELD_OUT = "held_out"
+    """No rule and no prompt is ever changed in the light of these."""
+
+
+class Recording(Record):
+    scenario: ScenarioSpec
+    catalog: Catalog
+    injections: tuple[Injection, ...] = ()
+    seed: int = 0
+    events: tuple[Event, ...]
+    report: Report
+    base: "Recording | None" = None
+
+    def as_record(self) -> RunRecord:
+        return RunRecord(
+            scenario=self.scenario,
+            catalog=self.catalog,
+            events=self.events,
+            report=self.report,
+            read_data=data_reader(self.scenario),
+            injections=self.injections,
+            seed=self.seed,
+            base=self.base.as_record() if self.base else None,
+        )
+
+
+class Case(Record):
+    id: str
+    part: Part
+    label: Classification
+    """For the run's one episode."""
+    labelled_by: Literal["model"] = "model"
+    recording: Recording
+
+
+@cache
+def bundled_cases() -> tuple[Case, ...]:
+    return tuple(map(Case.model_validate_json, gzip.decompress(BUNDLE.read_bytes()).splitlines()))
