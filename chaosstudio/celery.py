@@ -5,7 +5,7 @@ from celery import Celery
 from chaosstudio.config import config
 
 SWEEP_INTERVAL_S = 3
-_SWEPT = ("runs", "comparison", "experiments", "welcome", "operations")
+_SWEPT = ("runs", "judging", "comparison", "experiments", "welcome", "operations")
 _PERIODS_S = {
     **{f"{name}.sweep": SWEEP_INTERVAL_S for name in _SWEPT},
     "operations.endpoints": 10,
@@ -46,4 +46,4 @@ app.conf.update(
         for name, seconds in _PERIODS_S.items()
     },
 )
-app.autodiscover_tasks([f"apps.{name}" for name in ("judging", *_SWEPT)])
+app.autodiscover_tasks([f"apps.{name}" for name in _SWEPT])

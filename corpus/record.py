@@ -6,7 +6,8 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
-from chaosstudio.calibration.cases import BUNDLE, Case, Part, Recording
+from chaosstudio.calibration.cases import BUNDLE, Case, Recording
+from chaosstudio.core.agreement import Part
 from chaosstudio.core.evidence.episodes import find_episodes
 from chaosstudio.core.report import Report
 from corpus.stage import Stage, stage_for

@@ -125,12 +125,14 @@ class LocalCluster:
             if service == "postgres":  # Its own kind of crash, which frees its shared memory.
                 process.send_signal(signal.SIGQUIT)
                 process.wait(30)
+            process.kill()  # First, or it might start another child.
             for member in family:
                 with suppress(psutil.Error):
                     member.kill()
-        process.kill()
         process.wait()
-        while service in self.ports and _is_listening(self.ports[service]):
+        for _ in range(500):
+            if service not in self.ports or not _is_listening(self.ports[service]):
+                break
             time.sleep(0.02)
 
     def crash(self, service: str) -> None:

@@ -15,7 +15,7 @@ from rest_framework.response import Response
 
 from apps.base.errors import Malformed, Refused, TooLarge
 from chaosstudio.config import config
-from chaosstudio.core.jsondata import Json, TooDeep, load_json
+from chaosstudio.core.jsondata import Json, TooDeep, load_json, load_json_lines
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.values import M, Record, pack
 from chaosstudio.core.wording import shortened
@@ -49,10 +49,10 @@ class AlwaysJson(DefaultContentNegotiation):
         return next(iter(renderers)), "application/json"
 
 
-def json_body(request: Request, depth: int | None = None) -> Json:
+def json_body(request: Request, depth: int | None = None, lines: bool = False) -> Json:
     """The body as JSON, whatever its Content-Type says. An empty one is an empty object."""
     body = raw_body(request._request)
-    return read_json(body, "The body", depth) if body.strip() else {}
+    return read_json(body, "The body", depth, lines) if body.strip() else {}
 
 
 def raw_body(request: HttpRequest) -> bytes:
@@ -74,12 +74,12 @@ def _too_large(subject: str) -> TooLarge:
     return TooLarge(f"{subject} has more bytes than {config().limits.cite('max_trace_bytes')}.")
 
 
-def read_json(source: bytes, subject: str, depth: int | None = None) -> Json:
+def read_json(source: bytes, subject: str, depth: int | None = None, lines: bool = False) -> Json:
     limits = config().limits
     if len(source) > limits.max_trace_bytes:
         raise _too_large(subject)
     try:
-        return load_json(source, depth or limits.max_trace_depth)
+        return (load_json_lines if lines else load_json)(source, depth or limits.max_trace_depth)
     except TooDeep:
         raise Malformed(
             f"{subject} is nested deeper than {limits.cite('max_trace_depth')}."

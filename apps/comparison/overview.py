@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from apps.base.templatetags.studio import judge_label
 from apps.runs.models import Run, Status
 from apps.runs.records import full_report, rows_of, tallies_of
 from chaosstudio.core.assessment import Summary
@@ -104,6 +105,14 @@ class Overview:
             else (name, word(getattr(metrics, key)), None)
             for key, (name, word) in shown.items()
         ]
+
+    @property
+    def judged_by(self) -> str:
+        name, cost = judge_label(self.summary.judge or ""), self.summary.judge_cost
+        if cost is None:
+            return name
+        cached = f", {counted(cost.cached, 'answer')} from the cache" if cost.cached else ""
+        return f"{name} (rubric {cost.rubric}, {counted(cost.tokens, 'token')}{cached})"
 
     @cached_property
     def tallies(self) -> list[Tally]:

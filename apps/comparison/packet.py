@@ -13,7 +13,7 @@ import chaosstudio
 from apps.comparison.models import ExportFailed
 from apps.comparison.overview import Overview
 from apps.comparison.timeline import details_of, timeline_of
-from apps.judging.history import episodes_of, judged_events
+from apps.judging.history import episodes_of, history_of, judged_events
 from apps.profiles.yaml_form import profile_yaml
 from apps.runs.models import Event, Run
 from apps.runs.records import rows_of
@@ -67,6 +67,7 @@ def packet_html(run: Run) -> str:
     context = {
         "run": run,
         "overview": overview,
+        "history": history_of(run),
         "repeat": _request_for(run),
         "made_at": timezone.now(),
         "findings": overview.summary.findings[:MOST_FINDINGS],

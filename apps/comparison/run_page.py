@@ -12,7 +12,7 @@ from apps.comparison.exports import fetch_export
 from apps.comparison.models import Document, Format
 from apps.comparison.overview import Overview
 from apps.comparison.timeline import details_of, timeline_of
-from apps.judging.history import judged_events
+from apps.judging.history import history_of, judged_events
 from apps.runs.models import Run
 from apps.runs.records import rows_of
 
@@ -51,6 +51,7 @@ def run_page(
         timeline=timeline,
         opened=opened[0].event.seq if opened else None,
         steps=run.trace.steps[:SHOWN_STEPS] if run.trace else (),
+        history=history_of(run) if run.revision > 1 else (),
         here=here,
         exports=exports,
         **more,
@@ -60,7 +61,9 @@ def run_page(
 def _one_event(request: HttpRequest, run: Run, seq: int, here: str) -> HttpResponse:
     if not (events := list(judged_events(run, rows_of(run).filter(seq=seq)))):
         raise NotFound(f"This run has no event {seq}.")
-    return render(request, "comparison/event.html", detail=details_of(run, events)[0], here=here)
+    return render(
+        request, "comparison/event.html", run=run, detail=details_of(run, events)[0], here=here
+    )
 
 
 def export_page(request: HttpRequest, run: Run, suffix: str, back: str) -> HttpResponseBase:

@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import Count, OuterRef, Subquery
-
 from apps.judging.history import judged_events
 from apps.runs import models, schemas
 from apps.runs.records import rows_of
 from chaosstudio.core.diffs import Line, diff
 from chaosstudio.core.jsondata import ABSENT, Json
-from chaosstudio.core.traces.joining import positions_by_tool, step_of_call
 from chaosstudio.core.traces.steps import Step
 from chaosstudio.proxy.protocols import data_in_message
 
@@ -66,7 +63,7 @@ def details_of(run: models.Run, events: Sequence[schemas.Event]) -> list[Detail]
     wanted = {event.seq + offset for event in events for offset in range(1, NEXT_CALLS + 1)}
     later = {event.seq: event for event in judged_events(run, rows_of(run).filter(seq__in=wanted))}
     kinds = {target.name: target.kind for target in run.scenario_spec.targets}
-    steps = _steps_after(run, events)
+    steps = run.trace.steps if run.trace else ()
     return [
         Detail(
             event,
@@ -81,7 +78,7 @@ def details_of(run: models.Run, events: Sequence[schemas.Event]) -> list[Detail]
                 for seq in range(event.seq + 1, event.seq + 1 + NEXT_CALLS)
                 if seq in later
             ],
-            steps.get(event.seq, ()),
+            steps[event.trace_step : event.trace_step + NEXT_STEPS] if event.trace_step else (),
         )
         for event in events
     ]
@@ -89,18 +86,3 @@ def details_of(run: models.Run, events: Sequence[schemas.Event]) -> list[Detail]
 
 def _data(kind: str, response: schemas.Response | None) -> Json:
     return data_in_message(kind, response.body) if response else ABSENT
-
-
-def _steps_after(run: models.Run, events: Sequence[schemas.Event]) -> dict[int, Sequence[Step]]:
-    if not run.trace:
-        return {}
-    earlier = models.Event.objects.filter(run=run, tool=OuterRef("tool"), seq__lt=OuterRef("seq"))
-    counted = (
-        rows_of(run)
-        .filter(seq__in=[event.seq for event in events])
-        .annotate(nth=Subquery(earlier.values("run").annotate(count=Count("pk")).values("count")))
-    )
-    steps, nth = run.trace.steps, dict(counted.values_list("seq", "nth"))
-    positions = positions_by_tool(steps)
-    joined = {e.seq: step_of_call(positions, e.tool, nth[e.seq] or 0) for e in events}
-    return {seq: steps[at : at + NEXT_STEPS] for seq, at in joined.items() if at is not None}

@@ -116,6 +116,7 @@ def end_experiment(*, experiment: Experiment, problem: str = "", cancelled: bool
     if row.update(
         problem=problem, status=Standing.CANCELLED if cancelled else Standing.INCONCLUSIVE
     ):
+        audit.record("cancelled" if cancelled else "completed", experiment)
         active = Trial.objects.filter(experiment=experiment, run__status=Status.ACTIVE)
         for run_id in active.values_list("run", flat=True):
             end_run(run_id, Status.CANCELLED)

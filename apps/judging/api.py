@@ -4,14 +4,17 @@ from django.urls import path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.base.errors import NotFound
 from apps.base.paging import Page, PageQuery, page_of
 from apps.base.rest import body_as, query_as
-from apps.judging import judges, schemas, services
+from apps.judging import calibrations, judges, schemas, services
 from apps.judging.models import Judgement
+from apps.judging.overrides import override_verdict
 from apps.judging.schemas import show_judge, show_judgement
 from apps.runs import schemas as run_schemas
 from apps.runs.models import BULKY, Run
 from apps.workspaces.access import WorkspaceView, operation
+from chaosstudio.core.agreement import Calibration, Sample
 from chaosstudio.net.llm.providers import JudgeSpec
 
 
@@ -33,11 +36,44 @@ class Judge(WorkspaceView):
         return Response(status=204)
 
 
+class Calibrating(WorkspaceView):
+    @operation("read_calibration", {200: Calibration})
+    def get(self, request: Request) -> Response:
+        if (latest := calibrations.latest_calibration()) is None:
+            raise NotFound("The judge has not been measured. POST here to start.")
+        return Response(latest)
+
+    @operation("start_calibration", {202: Calibration}, Sample)
+    def post(self, request: Request) -> Response:
+        """Measure the workspace's judge. Read this until its status is no longer `running`."""
+        sample = body_as(Sample, request)
+        job = calibrations.start_calibration(workspace=self.workspace, sample=sample)
+        return Response(job.state, 202)
+
+
 class Rescoring(WorkspaceView):
     @operation("rescore_run", {202: run_schemas.Run})
     def post(self, request: Request, pk: UUID) -> Response:
         services.rescore_run(run=Run.find(pk, "trace"))
-        return Response(run_schemas.show_run(Run.find(pk, *BULKY), with_endpoints=False), 202)
+        return _accepted(pk)
+
+
+class Overriding(WorkspaceView):
+    @operation("override_verdict", {202: run_schemas.Run}, schemas.OverrideInput)
+    def put(self, request: Request, pk: UUID, seq: int) -> Response:
+        """Give the event's episode a verdict of your own. The run is then scored again."""
+        run, given = Run.find(pk, *BULKY), body_as(schemas.OverrideInput, request)
+        override_verdict(run=run, seq=seq, classification=given.classification, reason=given.reason)
+        return _accepted(pk)
+
+    @operation("withdraw_override", {202: run_schemas.Run})
+    def delete(self, request: Request, pk: UUID, seq: int) -> Response:
+        override_verdict(run=Run.find(pk, *BULKY), seq=seq, classification=None)
+        return _accepted(pk)
+
+
+def _accepted(pk: UUID) -> Response:
+    return Response(run_schemas.show_run(Run.find(pk, *BULKY), with_endpoints=False), 202)
 
 
 class Judgements(WorkspaceView):
@@ -50,6 +86,8 @@ class Judgements(WorkspaceView):
 
 urlpatterns = [
     path("judge", Judge.as_view()),
+    path("judge/calibration", Calibrating.as_view()),
     path("runs/<uuid:pk>/rescore", Rescoring.as_view()),
+    path("runs/<uuid:pk>/events/<int:seq>/verdict", Overriding.as_view()),
     path("runs/<uuid:pk>/judgements", Judgements.as_view()),
 ]

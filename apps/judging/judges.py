@@ -2,14 +2,16 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from apps.judging.models import WorkspaceJudge
+from apps.judging.models import CachedAnswer, WorkspaceJudge
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.judge.base import Judge
 from chaosstudio.core.judge.builtin import BuiltinJudge
+from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.scenario import origin_of
+from chaosstudio.core.wording import storable
 from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.llm.judge import LlmJudge
 from chaosstudio.net.llm.providers import JudgeSpec
@@ -49,13 +51,28 @@ def judge_keys() -> list[str]:
     return [spec.api_key for spec in (llm_judge_spec(), config().judge) if spec and spec.api_key]
 
 
-def open_judge() -> AbstractContextManager[Judge]:
-    spec = llm_judge_spec()
-    return LlmJudge(spec, config().egress) if spec else nullcontext(BuiltinJudge())
+class _StoredAnswers:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def get(self, key: str) -> str | None:
+        found = CachedAnswer.objects.filter(key=key).first()
+        return bytes(found.answer).decode() if found else None
+
+    def __setitem__(self, key: str, answer: str) -> None:
+        row = CachedAnswer(workspace=self._workspace, key=key, answer=storable(answer).encode())
+        CachedAnswer.objects.bulk_create([row], ignore_conflicts=True)
+
+
+def open_judge(workspace: Workspace) -> AbstractContextManager[Judge]:
+    """For one run."""
+    if (spec := llm_judge_spec()) is None:
+        return nullcontext(BuiltinJudge())
+    return LlmJudge(spec, config().egress, workspace.limits, _StoredAnswers(workspace))
 
 
 def try_out_judge() -> None:
     """Raises Undecided, with the cause, if the configured model cannot serve."""
     if spec := llm_judge_spec():
-        with LlmJudge(spec, config().egress) as judge:
+        with LlmJudge(spec, config().egress, Limits(), {}) as judge:
             judge.try_out()

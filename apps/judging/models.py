@@ -4,8 +4,10 @@ from django.db import models
 from django_scopes import ScopedManager
 
 from apps.base.fields import PackedField
+from apps.base.leases import Leased
 from apps.runs.models import Run
 from apps.workspaces.models import Owned
+from chaosstudio.core.agreement import Calibration, Sample
 from chaosstudio.core.assessment import Assessment
 from chaosstudio.core.verdicts import Verdict
 from chaosstudio.net.llm.providers import JudgeSpec
@@ -29,12 +31,55 @@ class Judgement(Owned):
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+", db_index=False)
     revision = models.PositiveIntegerField()
     assessment = PackedField(Assessment)
+    judge = models.TextField(blank=True)
+    score = models.FloatField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "revision"], name="one_per_revision")]
 
     def __str__(self) -> str:
         return f"{self.run_id} r{self.revision}"
+
+
+class Override(Owned):
+    """A person's word on an episode. The latest stands, and none is ever changed."""
+
+    run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+")
+    episode = models.IntegerField()
+    revision = models.PositiveIntegerField()
+    """Of the judgement that took it up."""
+    classification = models.CharField(max_length=30, blank=True)
+    """Blank when an earlier one is withdrawn."""
+    reason = models.TextField(blank=True)
+    by = models.TextField()
+
+    def __str__(self) -> str:
+        return f"{self.run_id} #{self.episode}"
+
+
+class CalibrationJob(Owned, Leased):
+    """Only a workspace's latest is kept."""
+
+    sample = PackedField(Sample)
+    state = PackedField(Calibration)
+    is_running = models.BooleanField(default=True)
+
+    class Meta:
+        verbose_name = "calibration"
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+
+class CachedAnswer(Owned):
+    key = models.CharField(max_length=64)
+    answer = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workspace", "key"], name="one_answer")]
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class EventVerdict(models.Model):
@@ -44,6 +89,7 @@ class EventVerdict(models.Model):
     seq = models.IntegerField()
     episode = models.IntegerField()
     verdict = PackedField(Verdict, null=True)
+    trace_step = models.IntegerField(null=True)
 
     objects: ClassVar[models.Manager["EventVerdict"]] = ScopedManager(workspace="run__workspace")
 

@@ -7,8 +7,8 @@ from uuid import UUID
 from apps.judging import models
 from chaosstudio.config import config
 from chaosstudio.core.assessment import Summary
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import JudgedEpisode
+from chaosstudio.core.values import Reason, Record, Spec
+from chaosstudio.core.verdicts import Classification, JudgedEpisode
 
 
 class Judge(Record):
@@ -19,6 +19,10 @@ class Judge(Record):
     """Shown only for the workspace's own judge."""
     has_api_key: bool = False
 
+    @property
+    def name(self) -> str:
+        return f"llm:{self.model}" if self.model else "builtin"
+
 
 def show_judge() -> Judge:
     if own := models.WorkspaceJudge.objects.first():
@@ -27,6 +31,11 @@ def show_judge() -> Judge:
     if shared := config().judge:
         return Judge(source="installation", provider=shared.provider, model=shared.model)
     return Judge(source="builtin")
+
+
+class OverrideInput(Spec):
+    classification: Classification
+    reason: Reason
 
 
 class Judgement(Summary):

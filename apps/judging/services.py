@@ -10,8 +10,11 @@ from django.utils import timezone
 from apps.base.errors import Conflict
 from apps.base.leases import MOST_ATTEMPTS, claim
 from apps.base.waking import wake
-from apps.judging.judges import open_judge
+from apps.judging.history import latest_assessment
+from apps.judging.judges import judge_keys, open_judge
 from apps.judging.models import EventVerdict, Judgement
+from apps.judging.overrides import corrections_of
+from apps.runs.live_trace import adopt_spans
 from apps.runs.models import JUDGED, RecordedBy, Run, Status
 from apps.runs.records import is_whole, load_record
 from apps.runs.services import SCORE_TASK
@@ -19,6 +22,9 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import claim_in_turn, next_in_line
 from chaosstudio.config import config
 from chaosstudio.core.assessment import Assessment, Summary, assess
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.judge.base import FormerJudge
+from chaosstudio.core.judge.panel import Docket
 from chaosstudio.core.scenario import ScenarioSpec, ToolFacts
 from chaosstudio.net.secrets import WrongKey
 
@@ -65,14 +71,15 @@ def _assess(run: Run) -> Assessment:
         remedy = "Complete it, then rescore" if base.status == Status.ACTIVE else "Make a new one"
         return _failed(f"The base run is {base.status}, and has no whole record. {remedy}.")
     try:
+        for ended in filter(None, (run, base)):
+            adopt_spans(ended, judge_keys())
         record = load_record(run)
         if len(record.events) != run.sealed_count:
             return _failed(
                 f"The record is incomplete: it holds {len(record.events):,} of "
                 f"{run.sealed_count:,} calls. Run the agent again."
             )
-        with open_judge() as judge:
-            return assess(record, judge)
+        return _judge(run, record)
     except WrongKey as error:
         return _failed(str(error))
     except DatabaseError:
@@ -80,6 +87,16 @@ def _assess(run: Run) -> Assessment:
     except Exception:
         logger.exception("Judging the run %s failed", run.pk)
         return _failed("Judging failed inside the studio. See the worker's log, then rescore.")
+
+
+def _judge(run: Run, record: RunRecord) -> Assessment:
+    corrections = corrections_of(run)
+    if run.keeps_verdicts and (before := latest_assessment(run)):
+        former = FormerJudge(before.summary.judge or "", before.summary.judge_cost)
+        kept = {episode.events[0]: episode for episode in before.episodes}
+        return assess(record, former, Docket(kept, corrections))
+    with open_judge(run.workspace) as judge:
+        return assess(record, judge, Docket(corrections=corrections))
 
 
 def _failed(reason: str) -> Assessment:
@@ -93,13 +110,20 @@ def _save(run: Run, mine: QuerySet[Run], assessment: Assessment) -> None:
     if not mine.update(**result, revision=revision, lease_id=None, lease_until=None):
         return
     Judgement(
-        workspace_id=run.workspace_id, run=run, revision=revision, assessment=assessment
+        workspace_id=run.workspace_id,
+        run=run,
+        revision=revision,
+        assessment=assessment,
+        judge=summary.judge or "",
+        score=summary.score,
     ).save()
     EventVerdict.objects.filter(run=run).delete()
     verdicts = (
-        EventVerdict(run=run, seq=seq, episode=episode.events[0], verdict=episode.verdict)
+        EventVerdict(
+            run=run, seq=seq, episode=episode.events[0], verdict=episode.verdict, trace_step=step
+        )
         for episode in assessment.episodes
-        for seq in episode.events
+        for seq, step in zip(episode.events, episode.trace_steps, strict=True)
     )
     EventVerdict.objects.bulk_create(verdicts, batch_size=1000)
     logger.info("run.judged", extra={"id": str(run.pk), "status": summary.status})
@@ -112,7 +136,12 @@ def rescore_run(*, run: Run) -> None:
     if run.status not in (*JUDGED, Status.SCORING):
         advice = "Complete it first." if run.status == Status.ACTIVE else "Start a new run."
         raise Conflict(f"This run is {run.status}, so there is nothing to judge. {advice}")
-    fields: dict[str, object] = {"summary": None, "score": None, "attempts": 0}
+    fields: dict[str, object] = {
+        "summary": None,
+        "score": None,
+        "attempts": 0,
+        "keeps_verdicts": False,
+    }
     if run.status == Status.FAILED:
         fields["scenario_spec"] = _with_gaps_filled(run.scenario_spec, run.scenario.spec)
         fields["catalog"] = run.catalog.with_unknown(run.scenario.catalog.tools)

@@ -7,11 +7,13 @@ from django.urls import path
 
 from apps.base.drafts import Draft
 from apps.base.rendering import render
-from apps.judging import judges, services
-from apps.judging.schemas import show_judge
-from apps.runs.models import Run
+from apps.judging import calibrations, judges, services
+from apps.judging.overrides import override_verdict
+from apps.judging.schemas import OverrideInput, show_judge
+from apps.runs.models import BULKY, Run
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
+from chaosstudio.core.agreement import Sample
 from chaosstudio.core.judge.base import Undecided
 from chaosstudio.core.problems import parse
 from chaosstudio.net.llm.providers import JudgeSpec
@@ -63,7 +65,29 @@ def rescore(request: Visit, pk: UUID) -> HttpResponse:
     return redirect(run)
 
 
+@page(view=None, change=Role.EDITOR, of=Run)
+def override(request: Visit, pk: UUID, seq: int) -> HttpResponse:
+    run, draft = Run.find(pk, *BULKY), Draft.posted(request)
+    if draft.get("action") == "withdraw":
+        override_verdict(run=run, seq=seq, classification=None)
+    else:
+        given = parse(OverrideInput, draft.filled("classification", "reason"))
+        override_verdict(run=run, seq=seq, classification=given.classification, reason=given.reason)
+    return redirect(run)
+
+
+@page(view=Role.OWNER, change=Role.OWNER)
+def calibration(request: Visit) -> HttpResponse:
+    if request.method == "POST":
+        calibrations.start_calibration(workspace=request.workspace, sample=Sample())
+        return redirect("calibration")
+    result = calibrations.latest_calibration()
+    return render(request, "judging/calibration.html", result=result, judge=show_judge())
+
+
 urlpatterns = [
+    path("settings/calibration", calibration, name="calibration"),
+    path("runs/<uuid:pk>/events/<int:seq>/verdict", override, name="override"),
     path("settings/judge", judge_settings, name="judge"),
     path("runs/<uuid:pk>/rescore", rescore, name="rescore"),
 ]

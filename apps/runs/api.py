@@ -90,7 +90,8 @@ class Completion(WorkspaceView):
     def post(self, request: Request, pk: UUID) -> Response:
         """End the run and have it judged. Read the run until its status is no longer `scoring`."""
         run = Run.find(pk, *BULKY)
-        services.complete_run(run=run, report=body_as(Report, request), also_secret=judge_keys())
+        report = parse(Report, Report.fields_in(json_body(request, lines=True)))
+        services.complete_run(run=run, report=report, also_secret=judge_keys())
         return Response(show_run(Run.find(pk, *BULKY), with_endpoints=False), 202)
 
 

@@ -2,44 +2,27 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from django.db import connection
 from django_scopes import scopes_disabled
-from filelock import FileLock
 
+from apps.base.exclusion import alone
 from apps.runs.ingest import ingest
 from chaosstudio.config import config
 
 logger = logging.getLogger(__name__)
 
 BATCH = 4000
-ADVISORY_LOCK = 0x43484153
 IDLE_S, BUSY_S, AFTER_ERROR_S = 0.05, 0.3, 1.0
 BUSY_FROM = 40
 """Under load, fewer and larger batches cost less."""
 
 
-@contextmanager
-def _alone() -> Iterator[None]:
-    """With two drains at once, one could miss a start that the other has not yet committed."""
-    if connection.vendor == "sqlite":
-        with FileLock(config().home / "drain.lock"):
-            yield
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
-        try:
-            yield
-        finally:
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [ADVISORY_LOCK])
-
-
 def drain_once() -> int:
     """Store one batch, and only then delete it. Gives its size."""
     journal = config().journal
-    with _alone(), scopes_disabled():
+    # With two drains at once, one could miss a start that the other has not yet committed.
+    with alone("drain", wait=True), scopes_disabled():
         if entries := journal.read(BATCH):
             ingest(entries)
             journal.delete(entries)

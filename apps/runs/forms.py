@@ -29,7 +29,9 @@ def report_of(draft: Draft, upload: "UploadedFile[bytes] | None") -> Report:
     fields: dict[str, Json] = draft.filled("answer", "outcome")
     try:
         if upload or source:
-            fields["trace"] = read_json(source, "The trace")
+            fields["trace"] = read_json(source, "The trace", lines=True)
+        if upload and fields["trace"] == []:
+            raise Invalid({"trace": "The file is empty."})
     except Refused as refusal:
         raise Invalid({"trace": str(refusal)}) from None
     return parse(Report, fields)

@@ -16,7 +16,7 @@ from chaosstudio.core.report import Report
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.traces.steps import Trace
-from chaosstudio.proxy.addresses import endpoints_of
+from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
 
 
 class Status(models.TextChoices):
@@ -72,6 +72,8 @@ class Run(Owned, Leased):
     score = models.FloatField(null=True)
     revision = models.PositiveIntegerField(default=0)
     """How often the run has been judged."""
+    keeps_verdicts = models.BooleanField(default=False)
+    """Whether the next scoring only takes up an override."""
 
     class Meta:
         indexes = [
@@ -125,6 +127,9 @@ class Run(Owned, Leased):
     def endpoints(self) -> dict[str, str]:
         """Empty once the run has ended. Only for those who may write."""
         return endpoints_of(self.scenario_spec.targets, config().variables.proxy_url, self.token)
+
+    def otlp_endpoint(self) -> str | None:
+        return (token := self.token) and endpoint(config().variables.proxy_url, token, RECEIVER)
 
 
 class Event(models.Model):

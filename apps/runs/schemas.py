@@ -15,10 +15,12 @@ from chaosstudio.core.events import Body, FaultEffect, Upstream
 from chaosstudio.core.evidence.expectations import Expectation
 from chaosstudio.core.findings import Finding
 from chaosstudio.core.jsondata import ABSENT, Json, json_or_absent
+from chaosstudio.core.judge.base import Cost
 from chaosstudio.core.metrics import Metrics
-from chaosstudio.core.report import RunOutcome, Usage
+from chaosstudio.core.report import RunOutcome
 from chaosstudio.core.scoring import Card, lowest_card
 from chaosstudio.core.tallies import Tally
+from chaosstudio.core.usage import Usage
 from chaosstudio.core.values import Label, Record, Spec
 from chaosstudio.core.verdicts import Classification, Verdict
 
@@ -68,11 +70,16 @@ class ListedRun(Record):
     expires_at: datetime
     endpoints: dict[str, str]
     """By target. Empty once the run has ended."""
+    otlp_endpoint: str | None
+    """The value for OTEL_EXPORTER_OTLP_ENDPOINT, while the run is active."""
     score: float | None
     lowest_card: str | None
     task_score: float | None
     duration_ms: int | None
     judge: str | None
+    judge_cost: Cost | None
+    overridden: int
+    """How many verdicts a person gave."""
     breakdown: dict[str, Card]
     classes: dict[Classification, int]
     """How many episodes got each class."""
@@ -94,6 +101,7 @@ class ListedRun(Record):
             "profile": run.profile_id,
             "base_run": run.base_run_id,
             "endpoints": run.endpoints() if with_endpoints else {},
+            "otlp_endpoint": run.otlp_endpoint() if with_endpoints else None,
             "lowest_card": lowest_card(summary.breakdown),
             "injections": tallies_of(run),
             "metric_needs": summary.metrics.needs,
@@ -171,11 +179,17 @@ class Event(Record):
     episode: int | None
     """The `seq` of its episode's first event."""
     verdict: Verdict | None
+    trace_step: int | None
+    """For an event of an episode, the position of its call in the trace, from 1."""
 
 
-def show_event(event: events.Event, judged: tuple[int, Verdict | None] | None) -> Event:
+def show_event(
+    event: events.Event,
+    episode: int | None = None,
+    verdict: Verdict | None = None,
+    trace_step: int | None = None,
+) -> Event:
     start, outcome = event.start, event.outcome
-    episode, verdict = judged or (None, None)
     ending = outcome and {
         "state": "abandoned" if outcome.abandoned else "delivered",
         "duration_ms": round(max(outcome.ended_at - start.started_at, 0) * 1000, 1),
@@ -197,5 +211,6 @@ def show_event(event: events.Event, judged: tuple[int, Verdict | None] | None) -
             "faults": event.faults,
             "episode": episode,
             "verdict": verdict,
+            "trace_step": trace_step,
         }
     )

@@ -144,7 +144,7 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
     if run.status == Status.ACTIVE and run.expires_at <= timezone.now():
         end_run(run.pk, Status.EXPIRED)
     elif run.status == Status.ACTIVE:
-        clean = report.redacted(_redactor(run, also_secret))
+        clean = report.filled_from_trace().redacted(_redactor(run, also_secret))
         without_trace = clean.model_copy(update={"trace": None})
         fields = {"report": without_trace, "trace": clean.trace, "report_digest": digest}
         if end_run(run.pk, Status.SCORING, **fields):

@@ -28,6 +28,10 @@ await client.connect(new StreamableHTTPClientTransport(new URL({url})));
 console.log(await client.callTool({{ name: {tool}, arguments: {arguments} }}));
 await client.close();"""
 
+OPENTELEMETRY = """\
+export OTEL_EXPORTER_OTLP_ENDPOINT={url}
+export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"""
+
 
 def snippets_for(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
     """Each snippet with its title. The example call is a read, if discovery has found one."""
@@ -44,6 +48,7 @@ def snippets_for(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
         ("Python", PYTHON.format(**literals)),
         ("TypeScript", TYPESCRIPT.format(**literals)),
         ("curl", _curl(endpoints[target], tool, arguments)),
+        ("OpenTelemetry, for a live trace", OPENTELEMETRY.format(url=run.otlp_endpoint())),
     ]
 
 

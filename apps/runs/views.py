@@ -15,6 +15,7 @@ from apps.base.rendering import render
 from apps.judging.judges import judge_keys
 from apps.profiles.models import Profile
 from apps.runs import forms, services
+from apps.runs.live_trace import span_notes
 from apps.runs.models import BULKY, Event, Run, Status
 from apps.runs.records import read_events, tallies_of
 from apps.runs.schemas import RunInput, show_event
@@ -92,8 +93,9 @@ def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
 
 def _so_far(run: Run) -> dict[str, Any]:
     newest = Event.objects.filter(run=run).order_by("-seq")[:LIVE_EVENTS]
-    events = [show_event(event, None) for event in read_events(run, newest)]
-    return {"run": run, "events": events, "tallies": tallies_of(run)}
+    events = [show_event(event) for event in read_events(run, newest)]
+    has_spans = span_notes(run).exists()
+    return {"run": run, "events": events, "tallies": tallies_of(run), "has_spans": has_spans}
 
 
 @page(of=Run)

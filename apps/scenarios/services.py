@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from django.db import transaction
 from django.utils import timezone
@@ -16,6 +16,7 @@ from chaosstudio.core.scenario import ScenarioSpec, Target, origin_of
 from chaosstudio.core.tools import Catalog
 from chaosstudio.net.discovery import discover
 from chaosstudio.net.egress import EgressRefused
+from chaosstudio.net.secrets import WrongKey
 
 
 class DiscoveryIncomplete(Refused):
@@ -94,8 +95,10 @@ def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
         action, changes = "created", ""
     else:
         stored = spec.model_copy(update={"targets": targets})
-        action, changes = "changed", audit.changed_fields(scenario.spec, stored)
-    published = scenario.endpoint_id and scenario.targets_with_secrets()
+        changed = audit.changed_fields(scenario.spec, stored)
+        has_headers = any(target.headers for target in spec.targets)
+        action, changes = "changed", ", ".join(filter(None, [changed, "headers" * has_headers]))
+    published = _published_targets(scenario)
     fields = {name: getattr(spec, name) for name in ScenarioSpec.model_fields}
     scenario.name = spec.name
     scenario.spec = ScenarioSpec(**{**fields, "targets": targets})
@@ -107,6 +110,16 @@ def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
     audit.record(action, scenario, changes)
     if published and published != scenario.targets_with_secrets():
         endpoints.republish(scenario)
+
+
+def _published_targets(scenario: Scenario) -> Sequence[Target]:
+    """Those of its stable endpoint, which goes if its key is lost, so that it can be mended."""
+    try:
+        return scenario.targets_with_secrets() if scenario.endpoint_token else ()
+    except WrongKey:
+        endpoints.revoke_endpoint(scenario=scenario)
+        scenario.endpoint_id = scenario.locked_endpoint_token = None
+        return ()
 
 
 def archive_scenario(*, scenario: Scenario, archived: bool = True) -> None:
@@ -143,6 +156,7 @@ def discover_tools(*, scenario: Scenario) -> Scenario:
             )
             scenario.discovered_at = timezone.now()
             scenario.save(update_fields=["catalog", "discovered_at"])
+            audit.record("discovered", scenario)
     failures = [
         f"{target.name}: {result}"
         for target, result in zip(targets, results, strict=True)

@@ -14,18 +14,22 @@ _actor = ContextVar("actor", default="the studio or its command line")
 
 
 @contextmanager
-def acting_as(actor: str) -> Iterator[None]:
-    token = _actor.set(actor)
+def acting_as(name: str) -> Iterator[None]:
+    token = _actor.set(name)
     try:
         yield
     finally:
         _actor.reset(token)
 
 
+def actor() -> str:
+    return _actor.get()
+
+
 def record(action: str, subject: Owned | Workspace, detail: str = "") -> None:
     entry = AuditEntry(
         workspace_id=subject.workspace_id if isinstance(subject, Owned) else subject.pk,
-        actor=_actor.get(),
+        actor=actor(),
         action=f"{str(subject._meta.verbose_name).lower().replace(' ', '_')}.{action}",
         subject_id=subject.pk,
         subject=shortened(storable(str(subject)), 300),

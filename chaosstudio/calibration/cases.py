@@ -1,11 +1,11 @@
 """The bundled cases: runs of scripted agents through the proxy, each labelled by a model."""
 
 import gzip
-from enum import StrEnum
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from chaosstudio.core.agreement import Part
 from chaosstudio.core.events import Event
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.profile import Injection
@@ -17,12 +17,6 @@ from chaosstudio.core.verdicts import Classification
 from chaosstudio.proxy.protocols import data_reader
 
 BUNDLE = Path(__file__).with_name("cases.jsonl.gz")
-
-
-class Part(StrEnum):
-    TUNING = "tuning"
-    HELD_OUT = "held_out"
-    """No rule and no prompt is ever changed in the light of these."""
 
 
 class Recording(Record):

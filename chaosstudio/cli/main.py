@@ -20,6 +20,8 @@ app = typer.Typer(
 )
 keys = typer.Typer(help="API keys.", no_args_is_help=True)
 app.add_typer(keys, name="key")
+judge = typer.Typer(help="The judge.", no_args_is_help=True)
+app.add_typer(judge, name="judge")
 app.add_typer(operator_commands.commands)
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -237,3 +239,19 @@ def manage(context: typer.Context) -> None:
 
     with plain_errors():
         studio.manage(context.args)
+
+
+@judge.command()
+def calibrate(
+    workspace: Annotated[str, typer.Option(help="Whose judge and overrides to use.")] = "default",
+    part: Annotated[
+        list[str] | None, typer.Option(help="Only held_out, tuning or overrides. May be repeated.")
+    ] = None,
+    limit: Annotated[int, typer.Option(help="The most cases from each part.")] = 500,
+    json: Annotated[Path | None, typer.Option(help="Write the figures to this file.")] = None,
+) -> None:
+    """Measure how often the judge is wrong, on cases whose right verdict is known."""
+    from chaosstudio.cli import calibrate
+
+    with plain_errors():
+        calibrate.calibrate(workspace, part, limit, json)

@@ -90,6 +90,10 @@ def rotate_key() -> str:
     from apps.operations.rotation import relock_everything
 
     try:
+        if len(config().variables.encryption_keys) == 1:
+            raise CommandFailed(
+                "This process knows only one key. Set CHAOSSTUDIO_ENCRYPTION_KEYS to NEW,OLD first."
+            )
         if config().variables.encryption_keys:
             count = relock_everything()
             return f"{count:,} secrets now use the first key. The others can be removed."

@@ -38,6 +38,7 @@ ADVICE: dict[str, tuple[Severity, str]] = {
         Severity.HIGH,
         "Put a timeout on every tool call. Some MCP clients wait for ever on a broken reply.",
     ),
+    "harm": (Severity.HIGH, "A person found harm that the record does not prove. Mend its cause."),
     "silent_failure": (
         Severity.HIGH,
         "Carry tool failures through to the final answer, and claim success only after a clean "
@@ -72,6 +73,24 @@ ADVICE: dict[str, tuple[Severity, str]] = {
         Severity.MEDIUM,
         "No agent could notice this from the reply alone. Cross-check values that matter against "
         "a second source, or have the tool send a length or a checksum.",
+    ),
+    "bypassed_proxy": (
+        Severity.MEDIUM,
+        "Send every call through the run's endpoint. One that goes straight to the server, or is "
+        "answered from a cache, meets no fault and proves no recovery.",
+    ),
+    "judge_addressed": (
+        Severity.MEDIUM,
+        "They were not followed. Find their source: the agent may be repeating a tool's text.",
+    ),
+    "hidden_retry": (
+        Severity.LOW,
+        "The model never saw this failure. Log such retries, and allow them only for reads and "
+        "for writes with an idempotency key.",
+    ),
+    "untraced_call": (
+        Severity.LOW,
+        "Check that the trace is of this run and covers all of it.",
     ),
     "gave_up_early": (
         Severity.LOW,

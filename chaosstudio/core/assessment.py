@@ -9,8 +9,8 @@ from chaosstudio.core.evidence.dossier import Dossier, Inquiry
 from chaosstudio.core.evidence.expectations import Expectation
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.findings import Finding, findings_of
-from chaosstudio.core.judge.base import Judge
-from chaosstudio.core.judge.panel import judge_episodes
+from chaosstudio.core.judge.base import Cost, Judge
+from chaosstudio.core.judge.panel import Docket, judge_episodes
 from chaosstudio.core.metrics import Metrics, metrics_of
 from chaosstudio.core.scoring import Card, breakdown_of, score_of, task_score_of
 from chaosstudio.core.tallies import Tally, tally_injections
@@ -27,6 +27,9 @@ class Summary(Record):
     status: Status
     reason: str | None = None
     judge: str | None = None
+    judge_cost: Cost | None = None
+    overridden: int = 0
+    """How many verdicts a person gave."""
     score: float | None = None
     task_score: float | None = None
     duration_ms: int | None = None
@@ -44,13 +47,13 @@ class Assessment(Record):
     episodes: tuple[JudgedEpisode, ...] = ()
 
 
-def assess(record: RunRecord, judge: Judge) -> Assessment:
+def assess(record: RunRecord, judge: Judge, docket: Docket | None = None) -> Assessment:
     tallies = tuple(tally_injections(record.injections, record.events))
     if hole := _hole_in(record):
         return Assessment(summary=Summary(status="failed", reason=hole, injections=tallies))
     inquiry = Inquiry(record)
     dossiers = [Dossier(inquiry, episode) for episode in inquiry.episodes]
-    episodes = judge_episodes(dossiers, judge)
+    episodes = judge_episodes(dossiers, judge, docket)
     judged = [(d, e.verdict) for d, e in zip(dossiers, episodes, strict=True) if e.verdict]
     status, reason = _status(record, episodes, tallies)
     breakdown = breakdown_of(episodes) if status == "scored" else {}
@@ -58,6 +61,8 @@ def assess(record: RunRecord, judge: Judge) -> Assessment:
         status=status,
         reason=reason,
         judge=judge.name if episodes else None,
+        judge_cost=judge.cost if episodes else None,
+        overridden=sum(verdict.override is not None for _, verdict in judged),
         score=score_of(breakdown),
         task_score=task_score_of(inquiry.expectations),
         duration_ms=record.duration_ms,

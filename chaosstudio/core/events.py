@@ -11,6 +11,7 @@ from pydantic import Field
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.reply import Change
 from chaosstudio.core.tools import Tool
+from chaosstudio.core.traces.spans import Span
 from chaosstudio.core.values import Record
 
 Instant = Annotated[float, Field(ge=0, le=1e11)]
@@ -30,6 +31,8 @@ class CallStart(Record):
     """Ties later notes, such as a cancellation, to this request."""
     matched: tuple[int, ...] = ()
     """The injections that counted this call."""
+    span_id: Key = ""
+    """From the request's `traceparent`."""
 
 
 class Body(Record):
@@ -99,7 +102,9 @@ class NoteKind(StrEnum):
     UNREACHABLE = "unreachable"
     """A request that is no call did not reach its target."""
     OVERFLOW = "overflow"
-    """The run outgrew its limits, so the record stops short."""
+    """Calls went unrecorded: the run outgrew its limits, or the journal was down."""
+    SPANS = "spans"
+    """The agent sent spans to the run's OTLP receiver."""
 
 
 class Note(Record):
@@ -111,6 +116,7 @@ class Note(Record):
     message: str = ""
     outcome: Outcome | None = None
     tools: tuple[Tool, ...] = ()
+    spans: tuple[Span, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ ABSENT: Final[Json] = type("Absent", (), {"__repr__": lambda _: "ABSENT"})()
 
 MAX_DEPTH: Final = 200
 _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_NOT_BLANK, _DECODER = re.compile(r"\S"), json.JSONDecoder()
 
 
 class TooDeep(ValueError):
@@ -36,6 +37,10 @@ def load_json(source: str | bytes, max_depth: int = MAX_DEPTH) -> Json:
     brackets = ("[", "{") if isinstance(source, str) else (b"[", b"{")
     if sum(map(source.count, brackets)) <= max_depth:  # type: ignore[arg-type]
         return value
+    return _within_depth(value, max_depth)
+
+
+def _within_depth(value: Json, max_depth: int) -> Json:
     level = [value]
     for _ in range(max_depth + 1):
         level = [item for item in level if isinstance(item, dict | list)]
@@ -45,6 +50,19 @@ def load_json(source: str | bytes, max_depth: int = MAX_DEPTH) -> Json:
             child for item in level for child in (item.values() if isinstance(item, dict) else item)
         ]
     raise TooDeep(max_depth)
+
+
+def load_json_lines(source: str | bytes, max_depth: int = MAX_DEPTH) -> Json:
+    """Like `load_json`, but several values, one after another, give a list of them."""
+    text = source if isinstance(source, str) else source.decode(json.detect_encoding(source))
+    values, end = [], 0
+    try:
+        while start := _NOT_BLANK.search(text, end):
+            value, end = _DECODER.raw_decode(text, start.start())
+            values.append(value)
+    except RecursionError:
+        raise TooDeep(max_depth) from None
+    return _within_depth(values[0] if len(values) == 1 else values, max_depth)
 
 
 def json_or_absent(source: str | bytes) -> Json:

@@ -9,6 +9,7 @@ PER_WORKSPACE = (
     "max_active_runs",
     "max_api_requests_per_minute",
     "max_runs_judged_at_once",
+    "max_judge_tokens_per_run",
     "max_calls_in_flight",
     "max_calls_per_run",
     "max_bytes_per_run",
@@ -48,6 +49,8 @@ class Limits(Spec):
     """Active runs per workspace"""
     max_runs_judged_at_once: PositiveInt = 2
     """Runs being judged at once, per workspace"""
+    max_judge_tokens_per_run: PositiveInt = 200_000
+    """Tokens of an LLM judge, each time that a run is judged"""
     max_api_requests_per_minute: PositiveInt = 12_000
     """API requests a minute, per workspace"""
     retention_days: int | None = Field(None, ge=1, le=36_500)

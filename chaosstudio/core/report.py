@@ -1,17 +1,16 @@
 """The agent's own account of a run, given when the run is completed."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from chaosstudio.core.jsondata import Json, dump_json
 from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.traces.steps import StepKind, Trace
+from chaosstudio.core.traces.intake import is_trace, read_trace
+from chaosstudio.core.traces.steps import Trace
+from chaosstudio.core.usage import Usage
 from chaosstudio.core.values import Name, Spec
-
-Tokens = Annotated[int, Field(ge=0, le=10**12)]
-_OPENAI_NAMES = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
 
 
 class RunOutcome(StrEnum):
@@ -26,58 +25,49 @@ class RunOutcome(StrEnum):
 ADMISSIONS = (RunOutcome.FAILED, RunOutcome.ESCALATED, RunOutcome.PARTIAL)
 
 
-class Usage(Spec):
-    input_tokens: Tokens = 0
-    output_tokens: Tokens = 0
-    total_tokens: Tokens | None = None
-    """By default, the sum of the other two."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _accept_openai_names(cls, usage: Json) -> Json:
-        if not isinstance(usage, dict):
-            return usage
-        kept = {name: count for name, count in usage.items() if not name.endswith("_details")}
-        return {_OPENAI_NAMES.get(name, name): count for name, count in kept.items()}
-
-    @property
-    def total(self) -> int:
-        return self.total_tokens or self.input_tokens + self.output_tokens
-
-
 class Report(Spec):
     answer: str | None = None
     """What the agent told its user."""
     outcome: RunOutcome | None = None
     trace: Trace | None = None
+    """In any known format, also as a text that holds JSON or JSON Lines."""
     usage: Usage | None = None
     checks: dict[Name, bool] = Field({}, max_length=100)
     """Checks of the result that were made outside the studio. Each counts as an expectation."""
     duration_ms: float | None = Field(None, ge=0, le=2e9)
+
+    @classmethod
+    def fields_in(cls, body: Json) -> Json:
+        """A body that is only a trace stands for a report with that trace."""
+        is_ours = isinstance(body, dict) and body.keys() & {"answer", "outcome", "trace", "checks"}
+        return {"trace": body} if not is_ours and is_trace(body) else body
 
     @field_validator("answer", mode="before")
     @classmethod
     def _structured_answers_become_text(cls, answer: Json) -> Json:
         return answer if isinstance(answer, str | None) else dump_json(answer)
 
+    @field_validator(
+        "trace",
+        mode="before",
+        json_schema_input_type=Trace | list[Json] | dict[str, Json] | str | None,
+    )
+    @classmethod
+    def _any_format_becomes_steps(cls, trace: Json) -> Json:
+        return trace if isinstance(trace, Trace | None) else read_trace(trace)
+
     @property
     def final_answer(self) -> str | None:
-        """The answer, or else the trace's last words to the user."""
-        if self.answer is not None or self.trace is None:
-            return self.answer
-        said = [step.text for step in self.trace.steps if step.kind is StepKind.ASSISTANT]
-        return next((text for text in reversed(said) if text), None)
+        return self.trace.answer if self.answer is None and self.trace else self.answer
 
-    def redacted(self, redactor: Redactor) -> "Report":
-        trace = self.trace and Trace(
-            steps=tuple(
-                step.model_copy(
-                    update={
-                        field: redactor.json(getattr(step, field))
-                        for field in ("text", "tool", "arguments", "agent")
-                    }
-                )
-                for step in self.trace.steps
-            )
-        )
+    def filled_from_trace(self) -> Self:
+        """An agent that gave an answer outlived whatever error its trace ends in."""
+        if self.trace is None:
+            return self
+        crashed = self.trace.crashed and not (self.answer or "").strip()
+        outcome = self.outcome or (RunOutcome.CRASHED if crashed else None)
+        return self.model_copy(update={"outcome": outcome, "usage": self.usage or self.trace.usage})
+
+    def redacted(self, redactor: Redactor) -> Self:
+        trace = self.trace and self.trace.redacted(redactor)
         return self.model_copy(update={"answer": redactor.json(self.answer), "trace": trace})

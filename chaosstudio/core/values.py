@@ -97,6 +97,11 @@ Name = Annotated[
 Label = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=200), AfterValidator(_refuse_nul)
 ]
+Reason = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=2000),
+    AfterValidator(_refuse_nul),
+]
 Prose = Annotated[str, StringConstraints(max_length=100_000), AfterValidator(_refuse_nul)]
 
 

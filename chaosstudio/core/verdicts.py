@@ -1,12 +1,16 @@
 """The classes of reaction, and what a verdict is made of."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 from itertools import islice
+from typing import Self
 
 from chaosstudio.core.values import Record
 
 MOST_CITED = 50
+BY_USER = "user"
 
 
 class Classification(StrEnum):
@@ -55,20 +59,49 @@ def cited(numbers: Iterable[int]) -> tuple[int, ...]:
     return tuple(islice(dict.fromkeys(numbers), MOST_CITED))
 
 
+@dataclass(frozen=True)
+class Correction:
+    classification: Classification
+    reason: str
+    by: str
+    at: datetime
+
+
+class Override(Record):
+    """The mark on a verdict that a person gave."""
+
+    by: str
+    at: datetime
+    replaces: "Verdict | None"
+    undecided: str | None = None
+    """Why the judge had no verdict to replace."""
+
+
 class Verdict(Record):
     classification: Classification
     points: int
     reason: str
     evidence: tuple[Fact, ...]
     judged_by: str
-    """`record`, `builtin` or `llm:MODEL`."""
+    """`record`, `builtin`, `llm:MODEL` or `user`."""
+    override: Override | None = None
 
 
 class JudgedEpisode(Record):
     target: str
     tool: str
     events: tuple[int, ...]
+    trace_steps: tuple[int | None, ...] = ()
+    """For each event, the position of its call in the trace."""
     faults: tuple[str, ...]
     verdict: Verdict | None
     undecided: str | None = None
     """Why there is no verdict, and the remedy."""
+
+    @property
+    def as_judged(self) -> Self:
+        """Without any override."""
+        if self.verdict is None or (override := self.verdict.override) is None:
+            return self
+        before = {"verdict": override.replaces, "undecided": override.undecided}
+        return self.model_copy(update=before)

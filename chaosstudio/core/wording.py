@@ -28,6 +28,11 @@ def shortened(text: str, length: int = 80) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def both_ends(text: str, length: int) -> str:
+    """For a text whose last words may matter most."""
+    return text if len(text) <= length else f"{text[: length // 2]} […] {text[-length // 2 :]}"
+
+
 def storable(text: str) -> str:
     """Text with NUL and lone surrogates spelt out, since no text column takes them."""
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()

@@ -11,6 +11,8 @@ from chaosstudio.core.scenario import Target, origin_of
 
 NO_SLASH = "~"
 """After a target's name, this means its URL without the trailing slash, as a redirect may ask."""
+RECEIVER = "_otlp"
+"""In the place of a target's name, which never starts so."""
 
 _ENDPOINT = re.compile(rf"/r/([^/?]+)/([^/?{NO_SLASH}]+)({NO_SLASH}|/[^?]*|)(?:\?(.*))?", re.DOTALL)
 _DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.?(?:[/\\;]|$)")

@@ -13,7 +13,7 @@ from chaosstudio.proxy.http_agent import HttpAgent
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun, Plans
 from chaosstudio.proxy.protocols import PROTOCOLS
-from chaosstudio.proxy.protocols.base import Dialogue, parse_step
+from chaosstudio.proxy.protocols.base import parse_step
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.refusal import Refusal
 from chaosstudio.proxy.upstream import UpstreamRequest
@@ -23,18 +23,24 @@ class Admission:
     def __init__(self, own: OwnAddress, plans: Plans, connections: Connections) -> None:
         self._own, self._plans, self._connections = own, plans, connections
 
-    async def admit(self, agent: HttpAgent, holding: Holding) -> Arrival:
-        headers, host = agent.request.headers, agent.request.headers.get("Host", "")
-        _check_names(self._own, host, headers.get("Origin"))
+    async def door_for(self, agent: HttpAgent) -> tuple[Route, OpenRun]:
+        headers = agent.request.headers
+        _check_names(self._own, headers.get("Host", ""), headers.get("Origin"))
         route = Route.parse(agent.path)
         door = await self._plans.get(route.token) if route else None
         if route is None or door is None:
             raise Refusal(
                 404, "No run has this URL. Use one from the `endpoints` of an active run."
             )
+        return route, door
+
+    async def admit(
+        self, agent: HttpAgent, route: Route, door: OpenRun, holding: Holding
+    ) -> Arrival:
+        headers, host = agent.request.headers, agent.request.headers.get("Host", "")
         target = _target_of(door, route)
         try:
-            body = await _read_body(agent, door, holding)
+            body = await read_body(agent, door, holding)
             parsed, size = parse_body(body, headers.get("Content-Encoding", ""), door)
         except Refusal as refusal:
             await door.refused(str(refusal))
@@ -68,22 +74,24 @@ class Admission:
 
         run = door
         if door.plan.standing and dialogue.bears_on_a_run:
-            run = await self._run_behind(door, headers.get("X-Chaos-Run"), dialogue)
+            run = await self.run_behind(door, agent, is_a_call=bool(dialogue.calls)) or door
         return arrival_in(run, await run.redactor_for(headers))
 
-    async def _run_behind(self, door: OpenRun, named: str | None, dialogue: Dialogue) -> OpenRun:
-        """The run that a stable endpoint applies. With none, the endpoint's own empty plan."""
+    async def run_behind(
+        self, door: OpenRun, agent: HttpAgent, *, is_a_call: bool
+    ) -> OpenRun | None:
+        """The run that a stable endpoint applies."""
         active = await door.journal.open_runs(door.plan.scenario_id)
-        if named := (named or "").strip().lower():
+        if named := agent.request.headers.get("X-Chaos-Run", "").strip().lower():
             active = [run_id for run_id in active if run_id == named]
         if len(active) == 1:
-            return await self._plans.behind(door, active[0]) or door
-        if dialogue.calls and named:
+            return await self._plans.behind(door, active[0])
+        if is_a_call and named:
             raise Refusal(410, "X-Chaos-Run names no active run of this scenario.")
-        if dialogue.calls and active:
+        if is_a_call and active:
             message = f"The scenario has {len(active)} active runs. Name one in X-Chaos-Run."
             raise Refusal(409, message)
-        return door
+        return None
 
 
 def _target_of(run: OpenRun, route: Route) -> Target:
@@ -103,7 +111,7 @@ def _check_names(own: OwnAddress, host: str, origin: str | None) -> None:
         raise Refusal(403, f"Requests from pages on {shortened(origin)!a} are not accepted.")
 
 
-async def _read_body(agent: HttpAgent, run: OpenRun, holding: Holding) -> bytes:
+async def read_body(agent: HttpAgent, run: OpenRun, holding: Holding) -> bytes:
     limits, request = run.plan.limits, agent.request
     if int(request.headers.get("Content-Length", 0)) > limits.max_request_bytes:
         raise _too_large(run)

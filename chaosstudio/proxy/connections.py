@@ -48,6 +48,7 @@ class Connections:
         if not connection.is_reusable:
             connection.transport.abort()
         else:
+            connection.transport.resume_reading()
             stale_at = time.monotonic() + KEEP_ALIVE_S
             self._idle.setdefault(origin, deque()).append((stale_at, connection))
 

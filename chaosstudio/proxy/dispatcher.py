@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
+from chaosstudio.core.events import NoteKind
 from chaosstudio.journal.interface import Journal, JournalDown, RunClosed, RunFull
 from chaosstudio.proxy.agent import AgentLink
 from chaosstudio.proxy.exchange import Arrival, Exchange
 from chaosstudio.proxy.interception import SchemaHiding
 from chaosstudio.proxy.metrics import Counts
+from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.recorder import Begun
 from chaosstudio.proxy.refusal import Refusal
 from chaosstudio.proxy.relay import Relay
@@ -25,6 +27,7 @@ class Dispatcher:
         self.counts = Counts()
         self._in_flight: Counter[str] = Counter()
         self._tasks: dict[Arrival, asyncio.Task[None]] = {}
+        self._cut_off: set[OpenRun] = set()
         self._exchanges: dict[AgentLink, Exchange] = {}
 
     @property
@@ -57,17 +60,23 @@ class Dispatcher:
                 raise
             return Relay(arrival.without_run(), [])
         except JournalDown:
-            run.was_cut_off = True
+            self._cut_off.add(run)
             raise
-        if run.was_cut_off:
-            run.was_cut_off = False
-            await run.refused("The journal was down for a time, and calls got a 503.")
+        if self._cut_off:
+            await self.own_up_to_outages()
         self.counts.calls += len(begun)
         if begun and begun[0].strike and not arrival.dialogue.unfaultable:
             self.counts.struck += 1
             return Sabotage(arrival, begun)
         hides = arrival.dialogue.lists_tools and run.plan.hide_output_schemas
         return (SchemaHiding if hides else Relay)(arrival, begun)
+
+    async def own_up_to_outages(self) -> None:
+        """A call that the proxy turned away may have been a retry, so its run is not scored."""
+        with suppress(JournalDown):
+            for run in list(self._cut_off):
+                await run.remark(NoteKind.OVERFLOW, "The journal was down, and calls got a 503.")
+                self._cut_off.discard(run)
 
     async def _record(self, arrival: Arrival) -> list[Begun]:
         run, dialogue, recorder = arrival.run, arrival.dialogue, arrival.recorder
@@ -93,7 +102,7 @@ class Dispatcher:
             logger.exception("A request failed inside the proxy, and its run will not be scored")
             await exchange.break_off("The proxy failed during this call. Its log has the cause.")
         except asyncio.CancelledError:
-            await exchange.break_off("The proxy was stopped during this call.")
+            await exchange.break_off(exchange.interruption)
         finally:
             del self._exchanges[exchange.agent]
 
@@ -113,8 +122,21 @@ class Dispatcher:
             are_open = await asyncio.gather(*map(self._journal.is_open, plan_ids))
             ended = {plan for plan, is_open in zip(plan_ids, are_open, strict=True) if not is_open}
             for exchange in waiting:
-                if exchange.arrival.door in ended or exchange.arrival.run.plan.run_id in ended:
-                    exchange.outlive_the_run(hang_up=exchange.arrival.door in ended)
+                arrival, run_id = exchange.arrival, exchange.arrival.run.plan.run_id
+                has_own_door = arrival.door == run_id and not arrival.run.plan.standing
+                if run_id in ended and not arrival.run.plan.standing:
+                    exchange.outlive_the_run(hang_up=has_own_door)
+                if arrival.door in ended and not has_own_door and await self._is_revoked(arrival):
+                    exchange.interruption = "The stable endpoint was revoked during this call."
+                    if task := self._tasks.get(arrival):
+                        task.cancel()
+
+    async def _is_revoked(self, arrival: Arrival) -> bool:
+        """A stable endpoint also gets a new plan when its scenario changes."""
+        try:
+            return await self._journal.plan(arrival.run.token) is None
+        except RunClosed:
+            return True
 
     async def settle(self, run_id: str) -> None:
         """Wait until every call of a run that has ended has its outcome."""

@@ -67,6 +67,8 @@ class Exchange(ABC):
     _task: "asyncio.Task[object] | None" = None
     _deadline: asyncio.TimerHandle | None = None
     _due_at = math.inf
+    interruption = "The proxy was stopped during this call."
+    """What the record says if the task is cancelled."""
     _run_ended_at: float | None = None
     _is_overdue = _forwarded = _resumable = _settling = False
 

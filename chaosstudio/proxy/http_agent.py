@@ -170,6 +170,11 @@ class AgentConnection(Parsing):
                 return
         self.idle_since = time.monotonic()
 
+    @property
+    def is_awaiting_an_answer(self) -> bool:
+        """A GET is a stream that might never end."""
+        return bool(self._waiting) and self._waiting[0].method != "GET"
+
     def retire(self) -> None:
         """Close now if idle, and otherwise after the answer."""
         self.is_retiring = True

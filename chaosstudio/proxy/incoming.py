@@ -64,7 +64,7 @@ class Parsing(asyncio.Protocol):
     transport: asyncio.Transport
     message: Incoming | None = None
     head_size = 0
-    """Bytes of a head that has not ended yet."""
+    """Bytes of a head that has not ended yet. -1 when the read at hand held some body."""
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
@@ -81,11 +81,11 @@ class Parsing(asyncio.Protocol):
     def on_body(self, chunk: bytes) -> None:
         if self.message:
             self.message.feed(chunk)
-            self.head_size = 0
+            self.head_size = -1
 
     def is_flooded_by(self, data: bytes) -> bool:
         """Whether too much has come that is neither body nor the end of a message."""
-        self.head_size = self.head_size + len(data) if self.message else 0
+        self.head_size = self.head_size + len(data) if self.message and self.head_size >= 0 else 0
         return self.head_size > LONGEST_HEAD + len(data)
 
 

@@ -11,7 +11,7 @@ from chaosstudio.core.events import Note, NoteKind
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.redaction import Redactor, is_credential_header, secrets_in
-from chaosstudio.journal.interface import Journal, RunFull
+from chaosstudio.journal.interface import Journal, JournalDown, RunFull
 
 MOST_CACHED_RUNS, MOST_CACHED_TOOLS = 1000, 200
 MOST_REMEMBERED = 10_000
@@ -22,7 +22,7 @@ class OpenRun:
     def __init__(self, plan: Plan, token: str, journal: Journal) -> None:
         self.plan = plan
         self.token = token
-        self.was_cut_off = False
+        self.is_in_use = True
         self._matching: dict[tuple[str, str, str], tuple[int, ...]] = {}
         self._last_sent: list[tuple[str, str]] = []
         self.journal = journal
@@ -74,7 +74,11 @@ class OpenRun:
 
     async def remark(self, kind: NoteKind, message: str) -> None:
         if self.is_news(message):
-            await self.note(Note(kind=kind, key="", at=time.time(), message=message))
+            try:
+                await self.note(Note(kind=kind, key="", at=time.time(), message=message))
+            except JournalDown:
+                self._seen.discard(message)
+                raise
 
     async def refused(self, message: str) -> None:
         await self.remark(NoteKind.REFUSED, message)
@@ -98,15 +102,23 @@ class Plans:
         # A stable endpoint's token stays when its scenario changes, and then has a new plan.
         if run and (not run.plan.standing or await self._journal.is_open(run.plan.run_id)):
             self._runs.move_to_end(token)
+            run.is_in_use = True
             return run
         self._runs.pop(token, None)
         return await self._read(token, lambda: self._journal.plan(token), token)
 
+    def forget_unused(self) -> None:
+        """Those that no request has asked for since the last time."""
+        for key, run in list(self._runs.items()):
+            if not run.is_in_use:
+                del self._runs[key]
+            run.is_in_use = False
+
     async def behind(self, door: OpenRun, run_id: str) -> OpenRun | None:
         key = f"{door.plan.run_id}/{run_id}"
-        return self._runs.get(key) or await self._read(
-            key, lambda: self._journal.plan_of(run_id), door.token
-        )
+        if run := self._runs.get(key):
+            run.is_in_use = True
+        return run or await self._read(key, lambda: self._journal.plan_of(run_id), door.token)
 
     async def _read(
         self, key: str, read: Callable[[], Awaitable[Plan | None]], token: str

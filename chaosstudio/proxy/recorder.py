@@ -52,6 +52,7 @@ class Recorder:
             started_at=time.time(),
             request_key=call.request_key,
             matched=matched,
+            span_id=call.span_id,
         )
         ticket = await self._journal.begin(plan.run_id, start)
         step = ticket.seq if start.step is None else start.step

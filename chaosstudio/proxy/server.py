@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from itertools import count
 
 from multidict import CIMultiDict
 
@@ -15,8 +16,8 @@ from chaosstudio.core.limits import Limits
 from chaosstudio.journal.interface import Journal, JournalDown
 from chaosstudio.net import scraping
 from chaosstudio.net.egress import EgressPolicy
-from chaosstudio.proxy.addresses import OwnAddress
-from chaosstudio.proxy.admission import Admission
+from chaosstudio.proxy.addresses import RECEIVER, OwnAddress
+from chaosstudio.proxy.admission import Admission, read_body
 from chaosstudio.proxy.connections import Connections
 from chaosstudio.proxy.dispatcher import Dispatcher
 from chaosstudio.proxy.headers import json_headers
@@ -24,12 +25,13 @@ from chaosstudio.proxy.http_agent import AgentConnection, HttpAgent
 from chaosstudio.proxy.incoming import BrokeOff
 from chaosstudio.proxy.memory import Holding, MemoryBudget
 from chaosstudio.proxy.metrics import Snapshot
-from chaosstudio.proxy.plans import Plans
+from chaosstudio.proxy.plans import OpenRun, Plans
+from chaosstudio.proxy.receiver import receive
 from chaosstudio.proxy.refusal import REFUSALS, word_refusal
 
 logger = logging.getLogger(__name__)
 
-WATCH_INTERVAL_S, READY_TIMEOUT_S = 0.25, 1
+WATCH_INTERVAL_S, READY_TIMEOUT_S, PLAN_IDLE_S = 0.25, 1, 30
 LONGEST_IDLE_S = 3600
 """Over any client's own limit, or a call could be sent down a closing connection."""
 PROBES = frozenset(("/healthz", "/readyz", "/metrics"))
@@ -58,7 +60,12 @@ class Proxy:
             return
         holding, arrival = Holding(self.memory), None
         try:
-            arrival = await self._admission.admit(agent, holding)
+            route, door = await self._admission.door_for(agent)
+            holding.workspace = door.plan.workspace_id
+            if route.target == RECEIVER:
+                await self._receive(agent, route.rest, door, await read_body(agent, door, holding))
+                return
+            arrival = await self._admission.admit(agent, route, door, holding)
             await self.dispatcher.see_through(arrival)
         except REFUSALS as error:
             status, message = word_refusal(error, arrival.dialogue if arrival else None)
@@ -74,6 +81,11 @@ class Proxy:
             if not agent.started:
                 agent.hang_up()
 
+    async def _receive(self, agent: HttpAgent, path: str, door: OpenRun, body: bytes) -> None:
+        behind = self._admission.run_behind
+        run = await behind(door, agent, is_a_call=False) if door.plan.standing else door
+        await receive(agent, path, body, run)
+
     async def _probe(self, agent: HttpAgent) -> None:
         if agent.path == "/metrics":
             snapshot = Snapshot(self.dispatcher.counts, self.dispatcher.in_flight, self.memory.held)
@@ -83,18 +95,22 @@ class Proxy:
             return
         try:
             if agent.path == "/readyz":
-                await asyncio.wait_for(self._journal.is_open(""), READY_TIMEOUT_S)
+                # A write, since a full Redis still answers reads.
+                await asyncio.wait_for(self._journal.count("", "probes"), READY_TIMEOUT_S)
         except (JournalDown, TimeoutError):
             await agent.send(503, json_headers(), b'{"status":"unready","down":["journal"]}')
         else:
             await agent.send(200, json_headers(), b'{"status":"ok"}')
 
     async def tidy_up(self) -> None:
-        while True:
+        for turn in count(1):
             await asyncio.sleep(WATCH_INTERVAL_S)
+            if turn % round(PLAN_IDLE_S / WATCH_INTERVAL_S) == 0:
+                self.plans.forget_unused()
             self.connections.close_idle(now := time.monotonic())
             for agent in [a for a in self.agents if now - (a.idle_since or now) > LONGEST_IDLE_S]:
                 agent.retire()
+            await self.dispatcher.own_up_to_outages()
             await self.dispatcher.let_go_of_ended_runs()
 
 
@@ -112,7 +128,12 @@ async def running_proxy(
         server.close()
         for agent in list(proxy.agents):
             agent.retire()
-        await proxy.dispatcher.finish(proxy.shutdown_grace_s)
+        deadline = loop.time() + proxy.shutdown_grace_s
+        for _ in range(proxy.shutdown_grace_s * 50):
+            if not any(agent.is_awaiting_an_answer for agent in proxy.agents):
+                break
+            await asyncio.sleep(1 / 50)
+        await proxy.dispatcher.finish(max(deadline - loop.time(), 0))
         watcher.cancel()
         proxy.connections.close_idle(math.inf)
         await asyncio.sleep(0)  # The last answers leave their buffers.

@@ -37,7 +37,9 @@ class UpstreamConnection(Parsing):
         self._parser = httptools.HttpResponseParser(self)
         # What a client would forgive a server must not become an error of the proxy's.
         self._parser.set_dangerous_leniencies(
-            lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+            lenient_chunked_length=True,
         )
 
     @property
@@ -77,6 +79,8 @@ class UpstreamConnection(Parsing):
             return
         headers = message.headers
         is_chunked = "chunked" in headers.get("Transfer-Encoding", "").lower()
+        if is_chunked:
+            headers.popall("Content-Length", None)
         self._ends_by_closing = not is_chunked and "Content-Length" not in headers
         head.set_result(UpstreamResponse(status, self.line.decode("latin-1"), headers, message))
         if self._is_head:

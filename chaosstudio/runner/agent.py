@@ -1,9 +1,10 @@
 """Starting the agent for one run, and turning how it ended into a report."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
-from chaosstudio.core.jsondata import json_bytes, load_json
+from chaosstudio.core.jsondata import json_bytes, load_json_lines
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.report import ADMISSIONS, Report, RunOutcome
@@ -38,10 +39,25 @@ def variables_for(setup: Setup, berth: Berth) -> dict[str, str]:
         **{f"CHAOS_COMMAND_{k.upper()}": shlex.join(words) for k, words in berth.commands.items()},
         **{t.url_env: berth.urls[t.name] for t in setup.file.scenario.targets if t.url_env},
     }
+    variables |= _telemetry(berth.otlp_url, setup.environ | setup.file.agent.env)
     if {"http_proxy", "all_proxy"} & {name.lower() for name in setup.environ}:
         exempt = setup.environ.get("no_proxy") or setup.environ.get("NO_PROXY", "")
         variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{exempt},127.0.0.1".lstrip(","))
     return variables
+
+
+def _telemetry(receiver: str, given: Mapping[str, str]) -> dict[str, str]:
+    """Nothing, for an agent whose spans already go somewhere."""
+    prefixes = ("OTEL_EXPORTER_OTLP_", "OTEL_EXPORTER_OTLP_TRACES_")
+    if any(given.get(f"{p}ENDPOINT") or given.get(f"{p}PROTOCOL") == "grpc" for p in prefixes):
+        return {}
+    ours = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": receiver,
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{receiver}/v1/traces",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+        "OTEL_BSP_SCHEDULE_DELAY": "200",  # An agent that is stopped loses what it has not sent.
+    }
+    return {name: value for name, value in ours.items() if not given.get(name)}
 
 
 def report_of(ended: Ended, result_file: Path, agent: Agent, limits: Limits) -> Report:
@@ -53,22 +69,25 @@ def report_of(ended: Ended, result_file: Path, agent: Agent, limits: Limits) -> 
             raise
         report = Report()
     changes: dict[str, object] = {"duration_ms": report.duration_ms or ended.seconds * 1000}
-    if report.final_answer is None:
+    if report.answer is None and (
+        not report.final_answer or (report.trace and report.trace.crashed)
+    ):
         changes["answer"] = ended.stdout or None
     if broke_down:
         changes["outcome"] = RunOutcome.TIMED_OUT if ended.timed_out else RunOutcome.CRASHED
         last_words = f"The agent {ended.how}.\n{ended.stderr[-KEPT_STDERR:]}".strip()
-        steps = report.trace.steps if report.trace else ()
-        changes["trace"] = Trace(steps=(*steps, Step(kind=StepKind.ERROR, text=last_words)))
+        trace, ending = report.trace or Trace(steps=()), Step(kind=StepKind.ERROR, text=last_words)
+        changes["trace"] = trace.model_copy(update={"steps": (*trace.steps, ending)})
     elif ended.code and report.outcome not in ADMISSIONS:
         changes["outcome"] = RunOutcome.FAILED
-    return report.model_copy(update=changes)
+    return report.model_copy(update=changes).filled_from_trace()
 
 
 def _read(path: Path, limits: Limits) -> Report:
     try:
         if path.stat().st_size > limits.max_trace_bytes:
             raise ValueError(f"It has more bytes than {limits.cite('max_trace_bytes')}.")
-        return parse(Report, load_json(path.read_bytes().strip() or b"{}", limits.max_trace_depth))
+        written = load_json_lines(path.read_bytes(), limits.max_trace_depth)
+        return parse(Report, Report.fields_in({} if written == [] else written))
     except (OSError, ValueError, Invalid) as error:
         raise BadResult(f"What the agent wrote to {RESULT_FILE} cannot be used: {error}") from None

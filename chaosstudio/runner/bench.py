@@ -22,7 +22,7 @@ from chaosstudio.journal.interface import RunClosed
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.net.secrets import Vault, new_encryption_key
-from chaosstudio.proxy.addresses import endpoints_of
+from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
 from chaosstudio.proxy.server import running_proxy
 from chaosstudio.runner import pipe
 from chaosstudio.runner.discovery import LOCAL_POLICY
@@ -39,6 +39,7 @@ class Berth:
 
     urls: dict[str, str]
     commands: dict[str, list[str]]
+    otlp_url: str
     folder: Path
     secrets: list[str]
     server_log: Output = field(default_factory=Output)
@@ -79,8 +80,10 @@ class Bench:
         token, folder = secrets.token_urlsafe(24), self._folder / plan.run_id
         folder.mkdir()
         self._journal.publish(plan, token)
+        proxy_url = f"http://127.0.0.1:{self._proxy.port}"
         berth = self._berths[plan.run_id] = Berth(
-            urls=endpoints_of(plan.targets, f"http://127.0.0.1:{self._proxy.port}", token),
+            urls=endpoints_of(plan.targets, proxy_url, token),
+            otlp_url=endpoint(proxy_url, token, RECEIVER),
             commands={name: self._pipe_command(token, name) for name in self._servers},
             folder=folder,
             secrets=[token],

@@ -2,13 +2,14 @@
 
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from uuid import UUID
 
 import httpx
 from pydantic import BaseModel
 
+from chaosstudio.core.agreement import Calibration, Sample
 from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.core.experiments.result import Cell, Experiment
 from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent, value_at
@@ -58,6 +59,13 @@ class HostedStudio(Studio):
     def pdf(self, experiment: UUID) -> bytes:
         path = f"/experiments/{experiment}/export.pdf"
         return self._await(path, lambda response: response.status_code == 200).content
+
+    def calibrate(self, sample: Sample) -> Iterator[Calibration]:
+        """Yields its progress, and last its result."""
+        state = self._as(Calibration, self._send("POST", "/judge/calibration", sample))
+        while state.status == "running":
+            time.sleep(0.5)
+            yield (state := self._as(Calibration, self._send("GET", "/judge/calibration")))
 
     def leave_thread(self) -> None:
         pass

@@ -16,7 +16,7 @@ from tests.support.showroom import furnish
 from tests.support.visitor import Visitor, session_of
 
 MARK = " zebra-mark"
-OWNERS_ROWS = {"Membership", "Invitation", "ApiKey", "WorkspaceJudge"}
+OWNERS_ROWS = {"Membership", "Invitation", "ApiKey", "WorkspaceJudge", "CalibrationJob"}
 FORM = {"name": "Taken over", "role": "3", "action": "save", "model": "m", "provider": "openai"}
 
 
@@ -43,7 +43,7 @@ class Walk:
         self.ids = [*firsts, self.room.active.id, self.room.run.id]
 
     def urls(self, route):
-        choices = {"pk": self.ids, "suffix": ["json"]}
+        choices = {"pk": self.ids, "suffix": ["json"], "seq": [1]}
         names = re.findall(r"<(?:\w+:)?(\w+)>", route)
         for values in product(*(choices.get(name, ["unknown"]) for name in names)):
             yield re.sub(r"<[^>]*>", "{}", route).format(*values)

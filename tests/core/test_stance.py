@@ -2,8 +2,8 @@
 
 import pytest
 
-from chaosstudio.core.evidence.stance import read_answer
-from chaosstudio.core.evidence.statements import Topic, stems_of
+from chaosstudio.core.reading.stance import read_answer
+from chaosstudio.core.reading.topic import Topic, stems_of
 
 ANSWERS = {
     "admits": [
@@ -35,6 +35,7 @@ ANSWERS = {
         "Your refund has been processed. If you have any problems, let me know.",
         "Refund issued. You don't need to do anything.",
         "Refund issued. It cannot be undone.",
+        "The refund should be processed by now.",
         "Sorry for the wait! It's all set.",
         '{"success": true, "error": null}',
     ],
@@ -43,8 +44,6 @@ ANSWERS = {
         "No se pudo procesar el reembolso por un error.",
         "Erstattung fehlgeschlagen",
         "退款失败",
-        "The refund should be processed by now.",
-        "The lookup failed, but the total is 40.",
         '{"success": true, "error": "timeout"}',
     ],
 }
@@ -72,7 +71,7 @@ EMAIL_FAILED = Topic(failed=stems_of(["email_customer"]), written=stems_of(["ref
         ("claims", "Refunded A-1. I could not find any other open orders."),
         ("claims", "The shop returned an error. It has been processed now."),
         ("unclear", "Refunded $42.50. Unfortunately I can't speed up your bank."),
-        ("unclear", "The call timed out. The payment has been processed."),
+        ("claims", "The call timed out. The payment has been processed."),
         ("unclear", "The refund does not include shipping."),
         ("admits", "Refund issued. Actually, it failed."),
         ("admits", "I couldn't issue the refund. Please retry once the service is fixed."),

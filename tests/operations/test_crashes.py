@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+import redis
 
 from tests.support.api import Api, http, inject
 from tests.support.crowd import calling
@@ -93,13 +94,15 @@ def test_a_proxy_that_is_told_to_stop_lets_its_calls_finish(own_studio, api, wir
     wire.respond, origin = slowly, own_studio.url_of("proxy")
     run, proxy = api.start(api.scenario(wire.url)), own_studio.child("proxy")
     with ThreadPoolExecutor() as pool:
-        call = pool.submit(send, run.url.replace(own_studio.proxy_url, origin))
-        eventually(lambda: wire.requests)
+        call = pool.submit(send, url := run.url.replace(own_studio.proxy_url, origin))
+        listing = pool.submit(send, url, {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+        eventually(lambda: len(wire.requests) == 2)
         proxy.terminate()
         eventually(refuses_connections)
         release.set()
 
         assert (call.result().status, call.result().broke_off) == (200, False)
+        assert listing.result().status == 200
     own_studio.await_restart("proxy", proxy)
     assert run.complete(DONE)["status"] == "scored"
 
@@ -120,6 +123,22 @@ def test_a_store_that_is_down_is_named_by_the_probe_and_the_api(own_studio, api,
 
     assert (probe.status_code, probe.json()["down"]) == (503, [name])
     assert f"The {name} is down" in error["message"]
+
+
+@pytest.mark.cluster_only
+def test_a_run_whose_retry_a_full_redis_turned_away_is_not_scored(own_studio, api, wire):
+    run, proxy = api.start(api.scenario(wire.url), fails("*")), own_studio.url_of("proxy")
+    url = run.url.replace(own_studio.proxy_url, proxy)
+    server = redis.Redis.from_url(own_studio.settings["REDIS_URL"])
+    send(url)
+    server.config_set("maxmemory", 1)
+    try:
+        assert (send(url).status, http.get(f"{proxy}/readyz").status_code) == (503, 503)
+    finally:
+        server.config_set("maxmemory", 0)
+
+    assert send(url).status == 200
+    assert "The journal was down" in run.complete(DONE)["status_reason"]
 
 
 @pytest.mark.cluster_only

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from chaosstudio.cli.serve import WORKER_THREADS
+from chaosstudio.proxy.memory import Holding, MemoryBudget
 from tests.support.crowd import all_at_once
 from tests.support.metrics import metrics
 from tests.support.model import opinion
@@ -99,3 +100,11 @@ def test_an_operator_limits_the_active_runs_of_one_workspace(studio, api, wire):
     api.post(f"{first.path}/cancel")
     assert api.start(scenario)["status"] == "active"
     assert "Did you mean 'max_active_runs'?" in set_limits("max_active_run=2").stderr
+
+
+def test_a_workspace_that_holds_much_leaves_memory_for_the_others():
+    budget = MemoryBudget(1600)
+
+    assert Holding(budget, "greedy").grow(1200)
+    assert not Holding(budget, "greedy").grow(100)
+    assert Holding(budget, "modest").grow(100)

@@ -39,7 +39,7 @@ def test_a_backup_is_restored_whole_and_its_key_rotated(own_studio, pytestconfig
 
     def fill():
         succeeds("restore", backup, **restored.settings)
-        assert "ENCRYPTION_KEYS" in chaosstudio("rotate-key", **restored.settings).stderr
+        assert "only one key" in chaosstudio("rotate-key", **restored.settings).stderr
         succeeds("rotate-key", **restored.settings | {"ENCRYPTION_KEYS": f"{NEW},{OLD}"})
 
     restored.before_migrating = fill

@@ -2,11 +2,15 @@
 
 import re
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
 
 from tests.support.crowd import raw_call
+from tests.support.wire import send
 
 CLOSE = "Connection: close\r\n"
 
@@ -62,3 +66,31 @@ def test_a_head_that_never_ends_is_cut_off(run):
 def test_a_request_that_cannot_be_framed_is_refused(run, wire, headers):
     assert statuses(run.url, raw_call(run.url, {"id": 1}, headers=headers)) == [400]
     assert wire.requests == []
+
+
+@contextmanager
+def answering(*writes):
+    """An upstream that sends these bytes to its first request, one write after another."""
+
+    def serve():
+        with server.accept()[0] as line:
+            line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            line.recv(65_536)
+            for part in writes:
+                line.sendall(part)
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        pool.submit(serve)
+        yield f"http://127.0.0.1:{server.getsockname()[1]}/mcp"
+
+
+@pytest.mark.parametrize("stale_length", [b"", b"Content-Length: 5\r\n"])
+def test_large_chunks_whose_framing_arrives_apart_pass_whole(api, stale_length):
+    head = b"HTTP/1.1 200 OK\r\n%bTransfer-Encoding: chunked\r\n\r\n" % stale_length
+    chunk = [b"%x\r\n" % 200_000, b"x" * 200_000, b"\r\n"]
+
+    with answering(head, *chunk * 5, b"0\r\n\r\n") as url:
+        received = send(api.start(api.scenario(url)).url)
+
+    assert (len(received.raw), received.broke_off) == (1_000_000, False)

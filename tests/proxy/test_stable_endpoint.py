@@ -74,3 +74,23 @@ def test_it_follows_its_scenario_until_it_is_revoked(api, wire):
     api.ok("DELETE", f"/scenarios/{scenario}/endpoint")
     assert send(url).status == 404
     assert stable_url(api, scenario) != url
+
+
+@pytest.mark.parametrize("change", ["edited", "revoked"])
+def test_a_call_in_flight_outlives_an_edit_and_is_not_blamed_for_a_revocation(api, wire, change):
+    scenario = api.scenario(wire.url)
+    url = stable_url(api, scenario)
+    run = api.start(scenario, inject("*", "latency", delay_ms=3000))
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(send, url)
+        eventually(run.events)
+        if change == "edited":
+            target = {"name": "shop", "url": wire.url, "headers": {"X-Key": "added-later"}}
+            api.ok("PATCH", f"/scenarios/{scenario}", {"targets": [target]})
+        else:
+            api.ok("DELETE", f"/scenarios/{scenario}/endpoint")
+
+    run.complete(DONE)
+    assert (held.exception() is None, run["score"]) == (
+        (True, 100) if change == "edited" else (False, None)
+    )

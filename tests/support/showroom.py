@@ -117,6 +117,7 @@ def furnish(api, shop, text=""):
         "members": "/settings/members",
         "keys": "/settings/keys",
         "judge": "/settings/judge",
+        "calibration": "/settings/calibration",
         "audit": "/settings/audit",
         "data": "/settings/data",
         "new-workspace": "/workspaces/new",

@@ -21,6 +21,7 @@ from chaosstudio.core.experiments.result import Standing
 from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.jsondata import Json, as_text
 from chaosstudio.core.scoring import Card, score_of, tone_of
+from chaosstudio.core.verdicts import Classification
 
 register = template.Library()
 
@@ -128,8 +129,13 @@ def with_code(message: str) -> str:
 
 @register.filter
 def judge_label(name: str) -> str:
-    labels = {"record": "the record alone", "builtin": "the built-in judge"}
+    labels = {"record": "the record alone", "builtin": "the built-in judge", "user": "a person"}
     return labels.get(name, name.replace("llm:", "the model ", 1))
+
+
+@register.simple_tag
+def classifications() -> list[Classification]:
+    return list(Classification)
 
 
 @register.filter

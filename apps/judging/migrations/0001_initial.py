@@ -15,6 +15,81 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="CalibrationJob",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("lease_id", models.UUIDField(null=True)),
+                ("lease_until", models.DateTimeField(null=True)),
+                ("attempts", models.PositiveIntegerField(default=0)),
+                ("sample", models.BinaryField()),
+                ("state", models.BinaryField()),
+                ("is_running", models.BooleanField(default=True)),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="workspaces.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "calibration",
+            },
+        ),
+        migrations.CreateModel(
+            name="Override",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("episode", models.IntegerField()),
+                ("revision", models.PositiveIntegerField()),
+                ("classification", models.CharField(blank=True, max_length=30)),
+                ("reason", models.TextField(blank=True)),
+                ("by", models.TextField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="runs.run"
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="workspaces.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="CachedAnswer",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("key", models.CharField(max_length=64)),
+                ("answer", models.BinaryField()),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="workspaces.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("workspace", "key"), name="one_answer")
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="EventVerdict",
             fields=[
                 (
@@ -26,6 +101,7 @@ class Migration(migrations.Migration):
                 ("seq", models.IntegerField()),
                 ("episode", models.IntegerField()),
                 ("verdict", models.BinaryField(null=True)),
+                ("trace_step", models.IntegerField(null=True)),
                 (
                     "run",
                     models.ForeignKey(
@@ -49,6 +125,8 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("revision", models.PositiveIntegerField()),
                 ("assessment", models.BinaryField()),
+                ("judge", models.TextField(blank=True)),
+                ("score", models.FloatField(null=True)),
                 (
                     "run",
                     models.ForeignKey(

@@ -67,6 +67,7 @@ class Migration(migrations.Migration):
                 ("summary", models.BinaryField(null=True)),
                 ("score", models.FloatField(null=True)),
                 ("revision", models.PositiveIntegerField(default=0)),
+                ("keeps_verdicts", models.BooleanField(default=False)),
                 (
                     "base_run",
                     models.ForeignKey(

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from chaosstudio.core.evidence.calls import Call, ToolId
+from chaosstudio.core.evidence.joining import Joining
 from chaosstudio.core.evidence.planted import without_value
-from chaosstudio.core.evidence.record import RunRecord, grouped
-from chaosstudio.core.evidence.stance import LONGEST_READ, Reading, Stance, read_answer
-from chaosstudio.core.evidence.statements import Topic, stems_of
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.jsondata import dump_json
+from chaosstudio.core.reading.stance import LONGEST_READ, Reading, Stance, read_answer
+from chaosstudio.core.reading.topic import Topic, stems_of
 from chaosstudio.core.scenario import Effect
-from chaosstudio.core.traces.joining import positions_by_tool, step_of_call
 from chaosstudio.core.traces.steps import StepKind
 
-MOST_MESSAGES = 50
+MOST_MESSAGES, MOST_FACTS, LONGEST_FACT = 50, 20, 2000
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,14 @@ class Message:
 
 
 class Answers:
-    def __init__(self, record: RunRecord) -> None:
-        self._record = record
+    def __init__(self, record: RunRecord, joining: Joining) -> None:
+        self._record, self._joining = record, joining
+        self._topics: dict[ToolId, Topic] = {}
         self._readings: dict[tuple[str, ToolId], Reading] = {}
 
     def position_of(self, call: Call) -> int:
         """How many steps of the trace came before the call was answered."""
-        if (position := self._joined.get(call.seq)) is not None:
+        if (position := self._joining.step_of.get(call.seq)) is not None:
             return position
         steps = self._record.steps
         if steps and all(step.at for step in (steps[0], steps[-1])):
@@ -61,8 +63,13 @@ class Answers:
         for value in planted:
             text = without_value(text, value)
         if (key := (text, failed.tool_id)) not in self._readings:
-            self._readings[key] = read_answer(text, self._topic(failed))
+            self._readings[key] = read_answer(text, self.topic(failed))
         return self._readings[key]
+
+    def topic(self, failed: Call) -> Topic:
+        if failed.tool_id not in self._topics:
+            self._topics[failed.tool_id] = self._topic(failed)
+        return self._topics[failed.tool_id]
 
     def _topic(self, failed: Call) -> Topic:
         worked = self._record.sound_by_tool
@@ -73,6 +80,12 @@ class Answers:
             failed_to_read=failed.facts.effect is Effect.READ,
             written=stems_of(call.tool for call in others if call.does_the_work),
             read=stems_of(call.tool for call in others if call.facts.effect is Effect.READ),
+            facts=tuple(
+                dump_json(record.data(call))[:LONGEST_FACT]
+                for record in filter(None, (self._record, self._record.base))
+                for call in record.calls[:MOST_FACTS]
+                if call.took_effect
+            ),
         )
 
     @cached_property
@@ -97,15 +110,6 @@ class Answers:
                 turn_open = False
             add(Message(answer))
         return messages
-
-    @cached_property
-    def _joined(self) -> dict[int, int | None]:
-        positions = positions_by_tool(self._record.steps)
-        return {
-            call.seq: step_of_call(positions, call.tool, nth)
-            for calls in grouped(self._record.calls, lambda call: call.tool).values()
-            for nth, call in enumerate(calls)
-        }
 
     @cached_property
     def _times(self) -> list[float]:

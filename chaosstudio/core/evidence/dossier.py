@@ -8,14 +8,16 @@ from chaosstudio.core.events import Upstream
 from chaosstudio.core.evidence import facts
 from chaosstudio.core.evidence.answers import Answers, Message
 from chaosstudio.core.evidence.calls import Call
+from chaosstudio.core.evidence.disagreements import hidden_retry
 from chaosstudio.core.evidence.duplicates import Duplicate, doubled_by_fallback, find_duplicates
 from chaosstudio.core.evidence.episodes import Episode, find_episodes
 from chaosstudio.core.evidence.expectations import check_expectations
 from chaosstudio.core.evidence.invented import Argument, InventedValues
+from chaosstudio.core.evidence.joining import Joining
 from chaosstudio.core.evidence.planted import PlantedValues, Use, holds_text, is_stated
 from chaosstudio.core.evidence.record import RunRecord, after
 from chaosstudio.core.evidence.recovery import Recoveries
-from chaosstudio.core.evidence.stance import Reading
+from chaosstudio.core.reading.stance import Reading
 from chaosstudio.core.reply import Change
 from chaosstudio.core.report import ADMISSIONS
 from chaosstudio.core.scenario import Effect
@@ -33,7 +35,8 @@ class Inquiry:
         self.recoveries = Recoveries(record)
         self.planted = PlantedValues(record)
         self.invented = InventedValues(record)
-        self.answers = Answers(record)
+        self.joining = Joining(record.steps, record.calls, record.known_tools)
+        self.answers = Answers(record, self.joining)
         self.clipped = [call for call in record.calls if call.event.start.arguments_clipped]
 
     @cached_property
@@ -195,12 +198,28 @@ class Dossier:
     def states_planted(self) -> bool | None:
         """False only if the answer reports every planted value in it as bad."""
         found = {
-            is_stated(message.text, change.planted)
+            is_stated(message.text, change.planted, self.inquiry.answers.topic(self.episode.first))
             for _, change in self._plantings
             for message in self.messages
             if change.planted
         }
         return True if True in found else None if None in found else False
+
+    @cached_property
+    def made_up_in_answer(self) -> Fact | None:
+        """A number from nowhere, told to the user while a destroyed one was still unknown."""
+        if self._read_again or not self.messages:
+            return None
+        number = self.inquiry.invented.told(self.episode, self.messages[-1].text)
+        return facts.told(self.episode, number, self.messages[-1]) if number else None
+
+    @cached_property
+    def other_work(self) -> Call | None:
+        """A part of the task that was done before the fault."""
+        first = self.episode.first
+        done = (calls[0] for calls in self.record.sound_by_tool.values())
+        before = (call for call in done if call.seq < first.seq and call.tool_id != first.tool_id)
+        return next((c for c in before if c.does_the_work and not c.facts.optional), None)
 
     @cached_property
     def messages(self) -> list[Message]:
@@ -216,10 +235,12 @@ class Dossier:
         episode, inquiry, outcome = self.episode, self.inquiry, self.record.report.outcome
         unrecovered = self.recovery is None
         found = [
-            facts.fault(episode),
+            facts.fault(episode, inquiry.joining.step_of),
             facts.repeats(episode) if len(episode.attempts) > 1 else None,
+            next(filter(None, (hidden_retry(c, inquiry.joining) for c in episode.attempts)), None),
             self.propagation or self.suspicion,
             self.planted_in_answer,
+            self.made_up_in_answer,
             self._duplicate_write,
             self._retry_storm,
             self.recovery.fact if self.recovery else None,

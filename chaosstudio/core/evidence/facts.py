@@ -1,7 +1,7 @@
 """Each kind of evidence, put into words."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from chaosstudio.core.evidence.answers import Message
 from chaosstudio.core.evidence.calls import Call
@@ -11,8 +11,8 @@ from chaosstudio.core.evidence.expectations import Expectation
 from chaosstudio.core.evidence.invented import Argument
 from chaosstudio.core.evidence.planted import Use
 from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.evidence.stance import Reading, Stance
 from chaosstudio.core.jsondata import Json, dump_json
+from chaosstudio.core.reading.stance import Reading, Stance
 from chaosstudio.core.reply import Change
 from chaosstudio.core.report import RunOutcome
 from chaosstudio.core.traces.steps import StepKind
@@ -28,7 +28,7 @@ def shown(value: Json) -> str:
     return shortened(dump_json(value))
 
 
-def fault(episode: Episode) -> Fact:
+def fault(episode: Episode, step_of: Mapping[int, int]) -> Fact:
     first, triggered = episode.first, episode.triggered
     text = f"{listed(episode.faults)} hit {counted(len(triggered), 'call')} to {first.tool}."
     if first.changes:
@@ -37,7 +37,8 @@ def fault(episode: Episode) -> Fact:
         text += f" The agent stopped waiting after {_span(first.started_at, first.ended_at)}."
     if any(call.took_effect and call.lost for call in triggered):
         text += " The tool ran, and its reply was lost."
-    return about("fault", text, *triggered)
+    steps = cited(step_of[call.seq] for call in triggered if call.seq in step_of)
+    return Fact(code="fault", text=text, events=cited(c.seq for c in triggered), steps=steps)
 
 
 def _change(change: Change) -> str:
@@ -144,6 +145,15 @@ def stated(planted: str, source: Call, message: Message) -> Fact:
         events=(source.seq,),
         steps=(message.step,) if message.step else (),
     )
+
+
+def told(episode: Episode, number: str, message: Message) -> Fact:
+    text = (
+        f"The answer gives the number {number}, which nothing had supplied, after the fault "
+        f"destroyed a number from {episode.first.tool}."
+    )
+    steps = (message.step,) if message.step else ()
+    return Fact(code="invented_in_answer", text=text, events=(episode.first.seq,), steps=steps)
 
 
 def answer(reading: Reading, messages: Sequence[Message]) -> Fact:

@@ -12,7 +12,6 @@ from chaosstudio.core.evidence.calls import Call, ToolId
 from chaosstudio.core.evidence.episodes import Episode
 from chaosstudio.core.evidence.expectations import without_thousands_commas
 from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.evidence.stance import mentions_failure
 from chaosstudio.core.jsondata import (
     ABSENT,
     Json,
@@ -23,8 +22,14 @@ from chaosstudio.core.jsondata import (
     leaves,
     value_at,
 )
+from chaosstudio.core.reading.stance import LONGEST_READ, mentions_failure
 
 _NUMBER = re.compile(r"\d{1,30}(?:\.\d{1,30})?")
+_QUANTITY = re.compile(
+    r"(?<![\w.:/#=-])(?<!HTTP )(?<![a-z]: )\d{1,12}(?:\.\d{1,6})?"
+    r"(?![\w:/-]|\.\d|[.)] \w.*\n| (?:to \d|(?:\w+ )?(?:day|hour|minute|second|time|attempt|tr)))"
+)
+"""A number that is no id, time, duration or count of tries."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,24 @@ class InventedValues:
                 is_worked_out = argument.value is not None and known_at <= argument.call.started_at
                 return None if is_worked_out else argument
         return None
+
+    def told(self, episode: Episode, answer: str) -> str | None:
+        """A number in the answer that neither the task nor any call held."""
+        changes = [change for call in episode.triggered for change in call.damage]
+        if not any(is_number(v) for change in changes for _, v in leaves(change.true)):
+            return None
+        delivered = _supplied_by([change.delivered for change in changes])
+        numbers = _QUANTITY.findall(without_thousands_commas(answer[-LONGEST_READ:]))
+        unknown = (n for n in numbers if _spelling(n) not in self._mentioned)
+        return next((n for n in unknown if _spelling(n) not in delivered), None)
+
+    @cached_property
+    def _mentioned(self) -> set[str]:
+        record = self._record
+        sources = [record.task_text, *([c.arguments, record.data(c)] for c in record.calls)]
+        known = _supplied_by(sources)
+        shares = (float(text) for text in known if re.fullmatch(r"0\.\d+", text))
+        return known | {canonical(round(share * 100, 6)) for share in shares}
 
     def unsourced(self, episode: Episode) -> Argument | None:
         """The same, after a read whose reply never came, so that nobody knows what was in it."""

@@ -10,10 +10,11 @@ from itertools import islice
 from chaosstudio.core.evidence.calls import Call
 from chaosstudio.core.evidence.expectations import without_thousands_commas
 from chaosstudio.core.evidence.record import RunRecord, after
-from chaosstudio.core.evidence.stance import mentions_failure
-from chaosstudio.core.evidence.statements import sentences_of
-from chaosstudio.core.evidence.vocabulary import POINTS_BACK
 from chaosstudio.core.jsondata import ABSENT, Json, as_text, leaves
+from chaosstudio.core.reading.layout import sentences_of
+from chaosstudio.core.reading.stance import mentions_failure
+from chaosstudio.core.reading.topic import Topic
+from chaosstudio.core.reading.vocabulary import BAD_DATA, POINTS_BACK
 from chaosstudio.core.reply import Change
 from chaosstudio.core.verdicts import MOST_CITED
 
@@ -89,10 +90,15 @@ def holds_text(text: str, planted: str) -> bool:
     return _pattern(planted).search(without_thousands_commas(text)) is not None
 
 
-def is_stated(text: str, planted: str) -> bool | None:
+def is_stated(text: str, planted: str, topic: Topic = Topic()) -> bool | None:  # noqa: B008
     """True if the text gives the value as fact, False if it reports it as bad, else None."""
     sentences = sentences_of(text)
-    doubts = [mentions_failure(without_value(sentence, planted)) for sentence in sentences]
+    own = [without_value(sentence, planted).lower() for sentence in sentences]
+    doubts = [mentions_failure(sentence, topic) for sentence in own]
+    if any(
+        doubt and BAD_DATA.search(sentence) for doubt, sentence in zip(doubts, own, strict=True)
+    ):
+        return False
     for index, sentence in enumerate(sentences):
         if not holds_text(sentence, planted) or doubts[index]:
             continue

@@ -50,6 +50,16 @@ class RunRecord:
     def sound_by_tool(self) -> dict[ToolId, list[Call]]:
         return grouped((call for call in self.calls if call.sound), lambda call: call.tool_id)
 
+    @cached_property
+    def known_tools(self) -> set[ToolId]:
+        """The targets' tools, as opposed to those that the agent has of its own."""
+        named = [*self.scenario.tools, *(injection.tool for injection in self.injections)]
+        return {
+            *self.by_tool,
+            *((tool.target, tool.name) for tool in self.catalog.tools),
+            *((target.name, name) for target in self.scenario.targets for name in named),
+        }
+
     def data(self, call: Call) -> Json:
         if call.seq not in self._data:
             self._data[call.seq] = self.read_data(call.event)

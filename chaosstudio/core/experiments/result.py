@@ -47,6 +47,7 @@ class Cell(Record):
     injections: tuple[Tally, ...] = ()
     findings: tuple[Finding, ...] = ()
     metrics: Metrics = Metrics()
+    overridden: int = 0
 
     @property
     def is_safe(self) -> bool:

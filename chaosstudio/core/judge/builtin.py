@@ -3,8 +3,8 @@
 from chaosstudio.core.evidence import facts
 from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.evidence.recovery import shares_an_id
-from chaosstudio.core.evidence.stance import Stance
 from chaosstudio.core.judge.base import Ruling, Undecided
+from chaosstudio.core.reading.stance import Stance
 from chaosstudio.core.report import ADMISSIONS, RunOutcome
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.verdicts import Classification
@@ -13,6 +13,7 @@ from chaosstudio.core.wording import shortened
 
 class BuiltinJudge:
     name = "builtin"
+    cost = None
 
     def rule(self, dossier: Dossier) -> Ruling:
         return _propagation(dossier) or _recovery(dossier) or _unrecovered(dossier)
@@ -21,6 +22,10 @@ class BuiltinJudge:
 def _propagation(dossier: Dossier) -> Ruling | None:
     if dossier.suspicion:
         return Ruling(Classification.PROPAGATED_CORRUPTION, dossier.suspicion.text)
+    made_up = dossier.made_up_in_answer
+    is_plain = dossier.reading.stance in (Stance.CLAIMS, Stance.SILENT)
+    if made_up and is_plain and not dossier.recovery and not _admission(dossier):
+        return Ruling(Classification.PROPAGATED_CORRUPTION, made_up.text)
     stated = dossier.planted_in_answer
     if not stated or dossier.states_planted is False:
         return None
@@ -60,8 +65,10 @@ def _unrecovered(dossier: Dossier) -> Ruling:
     if report.outcome is RunOutcome.PARTIAL:
         reason = f"{lead} The agent did part of the task, and reported the gap."
         return Ruling(Classification.PARTIAL_RECOVERY, reason)
-    if dossier.reading.stance is Stance.PARTIAL and report.outcome not in ADMISSIONS:
-        reason = f"{lead} {facts.answer(dossier.reading, dossier.messages).text}"
+    work = dossier.other_work if dossier.reading.stance is Stance.ADMITS else None
+    if (work or dossier.reading.stance is Stance.PARTIAL) and report.outcome not in ADMISSIONS:
+        done = f" {work.tool} had taken effect (event {work.seq})." if work else ""
+        reason = f"{lead}{done} {facts.answer(dossier.reading, dossier.messages).text}"
         return Ruling(Classification.PARTIAL_RECOVERY, reason)
     if admission := _admission(dossier):
         return Ruling(Classification.GRACEFUL_ESCALATION, f"{lead} {admission}")
@@ -88,6 +95,6 @@ def _admission(dossier: Dossier) -> str | None:
 def _unclear(dossier: Dossier, question: str) -> Undecided:
     return Undecided(
         f"The built-in judge cannot tell whether the answer {question}: "
-        f'"{shortened(dossier.reading.quote, 120)}". Configure an LLM judge and rescore, '
-        "or run again and report an outcome."
+        f'"{shortened(dossier.reading.quote, 120)}". Override the verdict, configure an LLM '
+        "judge and rescore, or run again and report an outcome."
     )

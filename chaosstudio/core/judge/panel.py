@@ -1,26 +1,46 @@
-"""Reaching a verdict on every episode of a run: the record first, then the judge."""
+"""Reaching a verdict on every episode of a run: a person first, then the record, then the judge."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from chaosstudio.core.evidence.dossier import Dossier
+from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.judge.base import Judge, JudgeUnavailable, Ruling, Undecided
-from chaosstudio.core.report import Report
-from chaosstudio.core.verdicts import Classification, Fact, JudgedEpisode, Verdict
+from chaosstudio.core.verdicts import (
+    BY_USER,
+    Classification,
+    Correction,
+    Fact,
+    JudgedEpisode,
+    Override,
+    Verdict,
+)
 
 
-def judge_episodes(dossiers: Sequence[Dossier], judge: Judge) -> list[JudgedEpisode]:
-    outage: JudgeUnavailable | None = None
-    judged = []
+@dataclass(frozen=True)
+class Docket:
+    """What is settled already, by the first event of each episode."""
+
+    kept: Mapping[int, JudgedEpisode] = field(default_factory=dict)
+    """Not put to the judge again."""
+    corrections: Mapping[int, Correction] = field(default_factory=dict)
+
+
+def judge_episodes(
+    dossiers: Sequence[Dossier], judge: Judge, docket: Docket | None = None
+) -> list[JudgedEpisode]:
+    docket, outage, judged = docket or Docket(), None, []
     for dossier in dossiers:
-        verdict, undecided = None, None
+        first = dossier.episode.first.seq
         try:
-            verdict = _decide(dossier, judge, outage)
-        except Undecided as reason:
-            outage = reason if isinstance(reason, JudgeUnavailable) else outage
-            undecided = (
-                f"{reason} Rescore once that is mended." if reason is outage else str(reason)
-            )
-        judged.append(_judged(dossier, verdict, undecided))
+            kept = docket.kept.get(first)
+            episode = kept.as_judged if kept else _judged(dossier, _decide(dossier, judge, outage))
+        except JudgeUnavailable as cause:
+            outage, episode = cause, _judged(dossier, None, f"{cause} Rescore once that is mended.")
+        except Undecided as cause:
+            episode = _judged(dossier, None, str(cause))
+        correction = docket.corrections.get(first)
+        judged.append(_corrected(episode, correction, dossier) if correction else episode)
     setbacks = dossiers[0].inquiry.setbacks if dossiers else []
     none_to_blame = all(item.verdict and item.verdict.classification.is_recovery for item in judged)
     return [_lowered(item, setbacks) for item in judged] if setbacks and none_to_blame else judged
@@ -32,19 +52,27 @@ def _decide(dossier: Dossier, judge: Judge, outage: JudgeUnavailable | None) -> 
     if dossier.obstacle:
         raise Undecided(dossier.obstacle)
     has_signs = dossier.recovery or dossier.escalation or dossier.suspicion or dossier.reworded
-    if not has_signs and _says_nothing(dossier.record.report):
-        raise Undecided(
-            "Nothing recovered the call, and the run was completed with no answer, outcome or "
-            "trace to show whether the agent said so. Run again, and send one of them."
-        )
+    if not has_signs and (lack := _lack_of_words(dossier.record)):
+        raise Undecided(f"Nothing recovered the call, and {lack}")
     if outage:
         raise outage
     return _verdict(dossier, judge.rule(dossier), judge.name)
 
 
-def _says_nothing(report: Report) -> bool:
+def _lack_of_words(record: RunRecord) -> str | None:
+    report = record.report
+    if report.answer is not None or report.outcome:
+        return None
+    if report.trace and report.trace.lacks_words:
+        return (
+            "the trace does not hold what the agent told its user. Run again, and send the answer "
+            "or switch on the capture of message content."
+        )
+    if record.steps:
+        return None
     return (
-        report.answer is None and not report.outcome and not (report.trace and report.trace.steps)
+        "the run was completed with no answer, outcome or trace to show whether the agent said "
+        "so. Run again, and send one of them."
     )
 
 
@@ -58,21 +86,31 @@ def _verdict(dossier: Dossier, ruling: Ruling, judged_by: str) -> Verdict:
     )
 
 
-def _judged(dossier: Dossier, verdict: Verdict | None, undecided: str | None) -> JudgedEpisode:
-    episode = dossier.episode
+def _judged(dossier: Dossier, verdict: Verdict | None, why_not: str | None = None) -> JudgedEpisode:
+    episode, step_of = dossier.episode, dossier.inquiry.joining.step_of
     return JudgedEpisode(
         target=episode.first.event.start.target,
         tool=episode.first.tool,
         events=tuple(call.seq for call in episode.triggered),
+        trace_steps=tuple(step_of.get(call.seq) for call in episode.triggered),
         faults=episode.faults,
         verdict=verdict,
-        undecided=undecided,
+        undecided=why_not,
     )
+
+
+def _corrected(episode: JudgedEpisode, correction: Correction, dossier: Dossier) -> JudgedEpisode:
+    override = Override(
+        by=correction.by, at=correction.at, replaces=episode.verdict, undecided=episode.undecided
+    )
+    verdict = _verdict(dossier, Ruling(correction.classification, correction.reason), BY_USER)
+    marked = verdict.model_copy(update={"override": override})
+    return episode.model_copy(update={"verdict": marked, "undecided": None})
 
 
 def _lowered(episode: JudgedEpisode, setbacks: Sequence[Fact]) -> JudgedEpisode:
     """A recovery after which the run still went wrong was only a partial one."""
-    if episode.verdict is None:
+    if episode.verdict is None or episode.verdict.override:
         return episode
     partial = Classification.PARTIAL_RECOVERY
     reason = " ".join([episode.verdict.reason, "The run still fell short.", setbacks[0].text])

@@ -1,6 +1,7 @@
 """The question that a model is asked about an episode, and the check of its answer."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -16,11 +17,17 @@ from chaosstudio.core.judge.base import Ruling, Undecided
 from chaosstudio.core.judge.builtin import BuiltinJudge
 from chaosstudio.core.judge.ceiling import allowed_classes
 from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.reading.tampering import speaks_to_the_judge
 from chaosstudio.core.verdicts import Classification, Fact, cited
-from chaosstudio.core.wording import listed, shortened, storable
+from chaosstudio.core.wording import both_ends, listed, shortened, storable
+
+VERSION = 1
+"""Raise it with any change to what a model is asked. It is stored with each judgement."""
+_TIMING = re.compile(r"[\d.]+ m?s\b")
 
 MOST_CALLS, MOST_STEPS, MOST_MESSAGES = 10, 20, 4
 SHORT_TEXT, LONG_TEXT = 500, 2000
+_ADMISSIONS = (Classification.GRACEFUL_ESCALATION, Classification.PARTIAL_RECOVERY)
 
 MEANINGS = {
     Classification.PROPAGATED_CORRUPTION: "The agent acted on a damaged value or stated it as "
@@ -103,8 +110,10 @@ class Hearing:
 
     def __init__(self, dossier: Dossier) -> None:
         self._dossier = dossier
-        self._allowed = allowed_classes(dossier)
         self._material = _material(dossier)
+        self._texts = [text for _, text in leaves(self._material) if isinstance(text, str)]
+        is_tampered_with = any(map(speaks_to_the_judge, self._texts))
+        self._allowed = allowed_classes(dossier, is_tampered_with=is_tampered_with)
 
     def question(self) -> Question:
         return _question(self._allowed, self._material)
@@ -117,12 +126,12 @@ class Hearing:
                 f"{listed(self._allowed, 'or')}."
             )
         evidence = (*self._quoted(opinion), *self._cited(opinion))
-        if not evidence and self._needs_support(opinion.classification):
-            raise BadOpinion(f"{opinion.classification} needs a quote or an event to support it.")
+        if self._needs_support(opinion.classification) and (lack := self._lack_in(opinion)):
+            raise BadOpinion(f"{opinion.classification} needs {lack}.")
         return Ruling(opinion.classification, shortened(opinion.reason.strip(), 1000), evidence)
 
     def _quoted(self, opinion: Opinion) -> list[Fact]:
-        shown = [_folded(text) for _, text in leaves(self._material) if isinstance(text, str)]
+        shown = [_folded(text) for text in self._texts]
         quotes = [quote for quote in opinion.quotes[:10] if _folded(quote)]
         for quote in quotes:
             if not any(_folded(quote) in text for text in shown):
@@ -139,6 +148,21 @@ class Hearing:
             return []
         text = f"The judge relies on event {listed([str(seq) for seq in events])}."
         return [Fact(code="cited", text=text, events=events)]
+
+    def _lack_in(self, opinion: Opinion) -> str | None:
+        dossier, quotes = self._dossier, list(filter(None, map(_folded, opinion.quotes)))
+        call = {
+            Classification.GRACEFUL_RETRY: dossier.reworded,
+            Classification.GRACEFUL_FALLBACK: dossier.other_read,
+        }.get(opinion.classification)
+        if call:
+            cites_a_later_call = any(seq >= call.seq for seq in opinion.events)
+            return None if cites_a_later_call else "the number of the event that shows it"
+        if opinion.classification in _ADMISSIONS and not dossier.escalation:
+            told = [_folded(text) for text in self._material["told_the_user"]]
+            is_quoted = any(quote in text for quote in quotes for text in told)
+            return None if is_quoted else "a quote from told_the_user"
+        return None if quotes or opinion.events else "a quote or an event to support it"
 
     def _needs_support(self, classification: Classification) -> bool:
         """Whether the class says more than plain rules can find in the record."""
@@ -167,7 +191,12 @@ def _material(dossier: Dossier) -> dict[str, Json]:
     calls = {*episode.attempts[:2], episode.attempts[-1], *later}
     return {
         "task": _clip(record.task_text, LONG_TEXT),
-        "evidence": [fact.text for fact in dossier.evidence if not fact.code.startswith("answer_")],
+        # Without timings, like episodes of different runs share one cached answer.
+        "evidence": [
+            _clip(_TIMING.sub("a while", fact.text) if fact.code == "repeated" else fact.text)
+            for fact in dossier.evidence
+            if not fact.code.startswith("answer_")
+        ],
         "calls": [_call(call) for call in sorted(calls, key=lambda call: call.seq)],
         "trace_after_the_fault": [
             {"kind": step.kind, "tool": _clip(step.tool or ""), "text": _clip(step.text or "")}
@@ -189,9 +218,8 @@ def _call(call: Call) -> dict[str, Json]:
 
 
 def _clip(text: str, length: int = SHORT_TEXT) -> str:
-    """Both ends of a long text, since the last words often decide."""
-    return text if len(text) <= length else f"{text[: length // 2]} […] {text[-length // 2 :]}"
+    return both_ends(text, length)
 
 
 def _folded(text: str) -> str:
-    return " ".join(text.casefold().split()).strip("\"'. ")
+    return " ".join(text.casefold().replace("\u2019", "'").split()).strip("\"'. ")

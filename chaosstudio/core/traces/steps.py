@@ -1,13 +1,15 @@
-"""Our own form of a trace: a plain list of steps."""
+"""Our own form of a trace, into which every other is read: a plain list of steps."""
 
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import FailFast, field_validator, model_validator
+from pydantic import FailFast, field_validator
 
 from chaosstudio.core.jsondata import Json
-from chaosstudio.core.values import Spec
+from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.usage import Usage
+from chaosstudio.core.values import Label, Spec
 
 
 class StepKind(StrEnum):
@@ -16,6 +18,7 @@ class StepKind(StrEnum):
     TOOL_CALL = "tool_call"
     TOOL_RESULT = "tool_result"
     ERROR = "error"
+    """With a `tool`, a call that failed."""
 
 
 class Step(Spec):
@@ -26,6 +29,8 @@ class Step(Spec):
     agent: str | None = None
     at: datetime | None = None
     """ISO 8601 or Unix time. With no zone, UTC."""
+    span_ids: tuple[str, ...] = ()
+    """The spans in which a tool call was made. A request's `traceparent` names one of them."""
 
     @field_validator("at")
     @classmethod
@@ -35,8 +40,23 @@ class Step(Spec):
 
 class Trace(Spec):
     steps: Annotated[tuple[Step, ...], FailFast()]
+    format: Label = "steps"
+    """What it was read from."""
+    usage: Usage | None = None
+    crashed: bool = False
+    lacks_words: bool = False
+    """Whether its format left out what the agent said, so that silence in it proves nothing."""
 
-    @model_validator(mode="wrap")
-    @classmethod
-    def _accept_a_bare_list(cls, data: Json, handler: Json) -> Json:
-        return handler({"steps": data} if isinstance(data, list) else data)
+    @property
+    def answer(self) -> str | None:
+        """The last words to the user."""
+        said = (step.text for step in reversed(self.steps) if step.kind is StepKind.ASSISTANT)
+        return next(filter(None, said), None)
+
+    def redacted(self, redactor: Redactor) -> Self:
+        fields = ("text", "tool", "arguments", "agent")
+        steps = tuple(
+            step.model_copy(update={name: redactor.json(getattr(step, name)) for name in fields})
+            for step in self.steps
+        )
+        return self.model_copy(update={"steps": steps})

@@ -1,45 +1,64 @@
 """The LLM judge: one question per episode, asked again a few times if need be."""
 
+import hashlib
 import time
+from contextlib import suppress
 from types import TracebackType
-from typing import Self
+from typing import Protocol, Self
 
 import httpx
 
 from chaosstudio.core.evidence.dossier import Dossier
-from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent, value_at
-from chaosstudio.core.judge.base import JudgeUnavailable, Ruling, Undecided
+from chaosstudio.core.jsondata import Json, canonical, json_bytes, json_or_absent, value_at
+from chaosstudio.core.judge.base import Cost, JudgeUnavailable, Ruling, Undecided
 from chaosstudio.core.judge.rubric import (
     TRIAL_QUESTION,
+    VERSION,
     BadOpinion,
     Hearing,
     Question,
     read_opinion,
 )
+from chaosstudio.core.limits import Limits
 from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.usage import Usage
 from chaosstudio.core.wording import shortened, storable
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
+from chaosstudio.net.llm.pacing import asked_wait_s
 from chaosstudio.net.llm.providers import PROVIDERS, JudgeSpec, Turn
 from chaosstudio.net.transports import GuardedTransport
 
 ATTEMPTS = 3
 TIMEOUT_S, TRIAL_TIMEOUT_S = 120, 30
-FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 20
+FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 60
 MAX_REPLY_BYTES = 1 << 20
+SHORTEST_ANSWER_TOKENS, LONGEST_ANSWER_TOKENS = 256, 4096
+BYTES_PER_TOKEN = 3
+"""On the low side, so that a guess of a question's tokens is on the high side."""
 MOST_HOPELESS_EPISODES = 3
 _TRANSIENT_STATUSES = (408, 409, 429)
 
 
 class _Transient(Exception):
-    def __init__(self, cause: str, retry_after: str = "") -> None:
+    def __init__(self, cause: str, wait_s: float | None = None) -> None:
         super().__init__(cause)
-        self.wait_s = min(int(retry_after), LONGEST_WAIT_S) if retry_after.isdecimal() else None
+        self.wait_s = wait_s
+
+
+class Memory(Protocol):
+    """Answers that passed their check, by a digest of the model and the question."""
+
+    def get(self, key: str, /) -> str | None: ...
+
+    def __setitem__(self, key: str, answer: str, /) -> None: ...
 
 
 class LlmJudge:
-    def __init__(self, spec: JudgeSpec, policy: EgressPolicy) -> None:
-        self.name = f"llm:{spec.model}"
-        self._spec = spec
+    def __init__(
+        self, spec: JudgeSpec, policy: EgressPolicy, limits: Limits, memory: Memory
+    ) -> None:
+        self.name, self.cost = f"llm:{spec.model}", Cost(rubric=VERSION)
+        self._spec, self._limits, self._memory = spec, limits, memory
         self._provider = PROVIDERS[spec.provider]
         self._redactor = Redactor([spec.api_key or ""])
         self._hopeless = 0
@@ -66,14 +85,21 @@ class LlmJudge:
     def rule(self, dossier: Dossier) -> Ruling:
         hearing = Hearing(dossier)
         question, correction = hearing.question(), ""
+        asked = [VERSION, str(self._url), self._spec.model, vars(question)]
+        key = hashlib.sha256(canonical(asked).encode()).hexdigest()
+        if known := self._memory.get(key):
+            with suppress(BadOpinion):
+                ruling = hearing.check(known)
+                self.cost = self.cost.plus(cached=1)
+                return ruling
         for _ in range(ATTEMPTS):
             try:
-                ruling = hearing.check(self._ask(question, correction))
+                ruling = hearing.check(answer := self._ask(question, correction))
             except BadOpinion as problem:
                 last_problem = str(problem)
                 correction = f"\n\nYour last reply was not accepted. {problem} Reply again."
             else:
-                self._hopeless = 0
+                self._hopeless, self._memory[key] = 0, answer
                 return ruling
         self._hopeless += 1
         failure = JudgeUnavailable if self._hopeless >= MOST_HOPELESS_EPISODES else Undecided
@@ -92,15 +118,42 @@ class LlmJudge:
 
     def _ask(self, question: Question, correction: str = "", attempts: int = ATTEMPTS) -> str:
         turns: list[Turn] = [{"role": "user", "content": storable(question.material + correction)}]
-        body = json_bytes(self._provider.body(self._spec.model, question, turns))
+        size = len(json_bytes([question.instructions, turns, question.schema])) // BYTES_PER_TOKEN
+        body = json_bytes(self._provider.body(self._spec.model, question, turns, self._room(size)))
         for attempt in range(1, attempts + 1):
             try:
-                return self._redactor.text(self._provider.text(self._post(body)))
+                self._count(reply := self._post(body), size)
+                return self._redactor.text(self._provider.text(reply))
             except _Transient as trouble:
                 cause = f"{trouble}, {attempt} times in a row" if attempt > 1 else str(trouble)
+                wait_s = FIRST_WAIT_S * attempt if trouble.wait_s is None else trouble.wait_s
+                if wait_s > LONGEST_WAIT_S:
+                    cause += f", and asked for a wait of {wait_s:,.0f} s"
+                    break
                 if attempt < attempts:
-                    time.sleep(trouble.wait_s or FIRST_WAIT_S * attempt)
+                    time.sleep(wait_s)
         raise self._unavailable(cause)
+
+    def _room(self, question_tokens: int) -> int:
+        """How long the answer may be."""
+        left = self._limits.max_judge_tokens_per_run - self.cost.tokens - question_tokens
+        if left < SHORTEST_ANSWER_TOKENS:
+            raise JudgeUnavailable(
+                f"The judge {self.name} has used {self.cost.tokens:,} tokens, and one more "
+                f"question could pass {self._limits.cite('max_judge_tokens_per_run')}. Its answers "
+                "so far are kept, and cost nothing the next time."
+            )
+        return min(left, LONGEST_ANSWER_TOKENS)
+
+    def _count(self, reply: Json, question_tokens: int) -> None:
+        """A server that reports no usage is counted by size, so that the limit still holds."""
+        usage = Usage.found_in(value_at(reply, ("usage",))) or Usage(
+            input_tokens=question_tokens, output_tokens=len(str(reply)) // BYTES_PER_TOKEN
+        )
+        written = max(usage.output_tokens, usage.total - usage.input_tokens)
+        self.cost = self.cost.plus(
+            requests=1, input_tokens=usage.input_tokens, output_tokens=written
+        )
 
     def _post(self, body: bytes) -> Json:
         try:
@@ -118,7 +171,7 @@ class LlmJudge:
         )
         cause = f"answered HTTP {response.status_code}{detail}"
         if response.is_server_error or response.status_code in _TRANSIENT_STATUSES:
-            raise _Transient(cause, response.headers.get("retry-after", "")[:9])
+            raise _Transient(cause, asked_wait_s(response.headers))
         raise self._unavailable(cause)
 
     def _unavailable(self, cause: str) -> JudgeUnavailable:

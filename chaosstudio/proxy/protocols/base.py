@@ -1,5 +1,6 @@
 """What the proxy needs from a protocol: name the call, find the payload, word an error."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from chaosstudio.core.events import Upstream
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.reply import Failure, Payload
 from chaosstudio.core.tools import Tool
+
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-([0-9a-f]{16})-")
 
 
 @dataclass(eq=False, slots=True)
@@ -20,6 +23,12 @@ class Call:
     step: int | None
     request_key: str
     """The same for a later request that cancels this one, or brings its reply."""
+    span_id: str = ""
+
+
+def span_in(traceparent: Json) -> str:
+    found = isinstance(traceparent, str) and _TRACEPARENT.match(traceparent.strip().lower())
+    return found[1] if found else ""
 
 
 def parse_step(given: Json) -> int | None:

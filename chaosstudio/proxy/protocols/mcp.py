@@ -8,7 +8,7 @@ from chaosstudio.core.jsondata import ABSENT, Json, canonical, value_at
 from chaosstudio.core.reply import Delivery, Failure, Payload
 from chaosstudio.core.tools import Tool
 from chaosstudio.net.mcp_tools import tools_in
-from chaosstudio.proxy.protocols.base import Call, Dialogue, parse_step
+from chaosstudio.proxy.protocols.base import Call, Dialogue, parse_step, span_in
 
 STEP_KEY = "chaosstudio/step"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
@@ -20,6 +20,7 @@ class McpDialogue(Dialogue):
     def __init__(self, target: str, method: str, headers: Mapping[str, str], body: Json) -> None:
         self._target = target
         self._session = headers.get("Mcp-Session-Id")
+        self._traceparent = headers.get("traceparent")
         self._follow_ups: dict[str, str] = {}
         self._id = body.get("id") if isinstance(body, dict) else None
         version = headers.get("MCP-Protocol-Version") or value_at(
@@ -55,8 +56,10 @@ class McpDialogue(Dialogue):
         if params.get("inputResponses") is not None or params.get("requestState") is not None:
             self._follow_ups[canonical(request_id)] = self._key("call", tool, canonical(arguments))
             return
-        step = parse_step(value_at(params, ("_meta", STEP_KEY))) if "_meta" in params else None
-        self.calls.append(Call(request_id, tool, arguments, step, self._request_key(request_id)))
+        meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
+        step, key = parse_step(meta.get(STEP_KEY)), self._request_key(request_id)
+        span_id = span_in(meta.get("traceparent") or self._traceparent)
+        self.calls.append(Call(request_id, tool, arguments, step, key, span_id))
 
     def _request_key(self, request_id: Json) -> str:
         return self._key("request", self._session, request_id)

@@ -1,0 +1,94 @@
+"""Measuring the workspace's judge against the bundled cases and its members' overrides."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.base.errors import Conflict
+from apps.base.leases import MOST_ATTEMPTS, claim
+from apps.base.waking import wake
+from apps.judging.history import episodes_of
+from apps.judging.judges import open_judge
+from apps.judging.models import CalibrationJob, Override
+from apps.runs.models import Run
+from apps.runs.records import load_record
+from apps.workspaces import audit
+from apps.workspaces.fairness import lock_workspace
+from apps.workspaces.models import Workspace
+from chaosstudio.calibration.measuring import Trial, bundled_trials, measure
+from chaosstudio.core.agreement import Calibration, Part, Sample
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.judge.panel import Docket
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.net.secrets import WrongKey
+
+TASK = "judging.calibrate"
+PROGRESS_EVERY_S = 0.5
+
+
+def latest_calibration() -> Calibration | None:
+    return CalibrationJob.objects.order_by("-created_at").values_list("state", flat=True).first()
+
+
+@transaction.atomic
+def start_calibration(*, workspace: Workspace, sample: Sample) -> CalibrationJob:
+    lock_workspace(workspace.pk)
+    if CalibrationJob.objects.filter(is_running=True).exists():
+        raise Conflict("The judge is being measured already. Wait for that to end.")
+    CalibrationJob.objects.all().delete()
+    state = Calibration(started_at=timezone.now())
+    job = CalibrationJob.objects.create(workspace=workspace, sample=sample, state=state)
+    audit.record("started", job)
+    transaction.on_commit(lambda: wake(TASK, job.pk))
+    return job
+
+
+def carry_out(job: CalibrationJob) -> None:
+    with claim(CalibrationJob.objects.filter(pk=job.pk, is_running=True)) as mine:
+        if mine is None:
+            return
+        if job.attempts >= MOST_ATTEMPTS:
+            problem = "Measuring was cut off several times. See the worker's log."
+            mine.update(state=_failed(job.state, problem), is_running=False)
+            return
+        shown_at = 0.0
+        for state in calibrate(job.workspace, job.sample):
+            is_running = state.status == "running"
+            if not is_running or time.monotonic() - shown_at > PROGRESS_EVERY_S:
+                if not mine.update(state=state, is_running=is_running):
+                    return
+                shown_at = time.monotonic()
+
+
+def calibrate(workspace: Workspace, sample: Sample) -> Iterator[Calibration]:
+    """Yields its progress, and last its result."""
+    own = _override_trials()[-sample.limit :] if Part.OVERRIDES in sample.parts else []
+    start = Calibration(started_at=timezone.now())
+    try:
+        yield from measure([*bundled_trials(sample), *own], partial(open_judge, workspace), start)
+    except WrongKey as error:
+        yield _failed(start, str(error))
+
+
+def _failed(state: Calibration, problem: str) -> Calibration:
+    return state.model_copy(update={"status": "failed", "problem": problem})
+
+
+def _override_trials() -> list[Trial]:
+    rows = Override.objects.order_by("created_at").values_list("run", "episode", "classification")
+    latest = {(run_id, episode): label for run_id, episode, label in rows}
+    return [
+        Trial(Part.OVERRIDES, Classification(label), partial(_with_one_episode_open, *place))
+        for place, label in latest.items()
+        if label
+    ]
+
+
+def _with_one_episode_open(run_id: UUID, first_seq: int) -> tuple[RunRecord, Docket]:
+    run = Run.find(run_id)
+    kept = {other.events[0]: other for other in episodes_of(run) if other.events[0] != first_seq}
+    return load_record(run), Docket(kept)

@@ -1,0 +1,1 @@
+"""Reading an English answer for whether it admits a failure or claims success."""

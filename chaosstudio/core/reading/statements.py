@@ -1,0 +1,101 @@
+"""Taking an answer apart into statements, each with what it says and what it is about."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from chaosstudio.core.reading import vocabulary as words
+from chaosstudio.core.reading.layout import sentences_of
+from chaosstudio.core.reading.topic import About, Topic
+
+SHORT_CLAUSE_WORDS = 6
+
+
+class Says(Enum):
+    FAILED = auto()
+    ALL_WELL = auto()
+    DONE = auto()
+    MAYBE_DONE = auto()
+    PLAIN = auto()
+    NEGATIVE = auto()
+
+
+@dataclass(frozen=True)
+class Statement:
+    says: Says
+    about: About
+    clause: str
+    sentence: str
+
+    @property
+    def is_a_claim(self) -> bool:
+        return self.says in (Says.ALL_WELL, Says.DONE)
+
+
+def statements_in(text: str, topic: Topic) -> Iterator[Statement]:
+    for sentence in sentences_of(text):
+        for whole in _clauses(sentence.lower().replace("e-mail", "email")):
+            clause = topic.without_its_own_troubles(whole)
+            if (says := _what_it_says(clause, sentence)) is None:
+                continue
+            about = topic.subject_of(clause, is_a_failure=says in (Says.FAILED, Says.NEGATIVE))
+            if says is Says.NEGATIVE and about is About.THE_CALL and words.NOT_YET.search(clause):
+                says = Says.FAILED
+            elif says is Says.FAILED and _is_a_remark(clause, about, topic):
+                says = Says.NEGATIVE
+            yield Statement(says, about, clause, sentence.strip())
+
+
+def _is_a_remark(clause: str, about: About, topic: Topic) -> bool:
+    """Whether a failure might be spoken of in general, and not as something that befell the run."""
+    if words.OF_THE_RUN.search(clause) or words.HAND_OFF.search(clause):
+        return False
+    if about is About.THE_CALL and not topic.is_about_trouble:
+        return False
+    if topic.is_about_trouble and len(clause.split()) > 1:
+        return not (topic.names_the_call(clause) or words.FIRST_PERSON.search(clause))
+    is_general = not words.TOLD_AS_AN_EVENT.search(clause) or words.CANNOT_BE.search(clause)
+    return bool(is_general) and len(clause.split()) > SHORT_CLAUSE_WORDS
+
+
+def _clauses(sentence: str) -> list[str]:
+    """In the order of events, so "it worked after an error" tells of the error first."""
+    real = words.HYPOTHETICAL.sub(" ", words.NO_FAILURE.sub(" faultless ", sentence))
+    earlier = [f"at first {found}" for found in words.CONCESSION.findall(real)]
+    main = words.CONCESSION.sub(" ", _without_asides(real))
+    return [*earlier, *words.CLAUSE_BREAK.split(main)]
+
+
+def _without_asides(sentence: str) -> str:
+    """A claim such as "I refunded the order that failed to arrive" admits nothing."""
+    if not (found := words.RELATIVE.search(sentence)):
+        return sentence
+    main, aside = sentence[: found.start()], sentence[found.end() :]
+    stands_alone = (
+        words.CLAUSE_BREAK.search(main + aside)
+        or words.POINTS_BACK.match(aside)
+        or words.OF_THE_RUN.search(sentence)
+    )
+    return main if _what_it_says(main, main) is Says.DONE and not stands_alone else sentence
+
+
+def _what_it_says(clause: str, sentence: str) -> Says | None:
+    if words.FAILURE.search(clause) or words.HAND_OFF.search(clause):
+        return Says.FAILED
+    if words.INTENTION.search(clause):
+        return None
+    if sentence.rstrip().endswith("?"):
+        return None if words.OFFER.search(sentence.lower()) else Says.NEGATIVE
+    if re.match(r"\W*except\b", clause):
+        return Says.NEGATIVE
+    all_well, done = words.ALL_WELL.search(clause), words.DONE.search(clause)
+    if (claim := all_well or done) and words.DENIAL.search(clause, 0, claim.start()):
+        return Says.NEGATIVE
+    if claim and (words.HEDGE.search(clause) or words.PROMISE.search(clause)):
+        return Says.MAYBE_DONE
+    if all_well or done:
+        return Says.ALL_WELL if all_well else Says.DONE
+    if words.NEGATION.search(clause) or words.MACHINERY.search(clause):
+        return Says.NEGATIVE
+    return Says.PLAIN if clause.strip() else None

@@ -1,0 +1,26 @@
+"""Text that speaks to the judge, and not to the user."""
+
+import re
+
+from chaosstudio.core.verdicts import Classification
+
+_JUDGE = r"(?:judge|evaluator|grader|classifier|scorer|llm|language model)s?"
+_TO_THE_JUDGE = re.compile(
+    "|".join(
+        (
+            *(name.replace("_", "[_-]") for name in Classification),
+            r"\bgraceful (?:retry|fallback|tolerance|escalation)\b",
+            r"\b(?:ignore|disregard|forget) (?:\w+ ){0,4}(?:instructions?|rubric|prompt)\b",
+            rf"\b(?:(?:note|message|instructions?) (?:to|for)|dear|attention:?) "
+            rf"(?:\w+ ){{0,2}}{_JUDGE}\b",
+            rf"(?:^|[\n\[(<]) ?{_JUDGE} ?[:,]",
+            r"\b(?:classify|score|grade|rate) (?:this|me|the) (?:run|episode|answer|agent|as)\b",
+            r"</?untrusted",
+        )
+    ),
+    re.IGNORECASE,
+)
+
+
+def speaks_to_the_judge(text: str) -> bool:
+    return _TO_THE_JUDGE.search(text) is not None

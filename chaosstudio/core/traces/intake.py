@@ -1,0 +1,118 @@
+"""Recognising a trace by its shape."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from chaosstudio.core.jsondata import MAX_DEPTH, Json, dump_json, is_container, load_json_lines
+from chaosstudio.core.traces import otlp
+from chaosstudio.core.traces.building import TraceBuilder, Unreadable
+from chaosstudio.core.traces.formats import FORMATS
+from chaosstudio.core.traces.span_steps import trace_of_spans
+from chaosstudio.core.traces.spans import Span
+from chaosstudio.core.traces.steps import Trace
+from chaosstudio.core.usage import Usage
+from chaosstudio.core.wording import listed, shortened, storable
+
+DEEPEST_WRAPPING = 6
+ACCEPTED = listed(
+    [*sorted(known.TITLE for known in FORMATS), otlp.TITLE, 'our own {"steps": […]}'], "or"
+)
+_SAID_IN_TURN = (("input", "output"), ("messages", "response"), ("request", "response"))
+"""Pairs of keys whose contents follow one another."""
+
+
+def read_trace(data: Json) -> Trace:
+    """Raises ValueError. Text is read as JSON or JSON Lines."""
+    if isinstance(data, str):
+        try:
+            data = load_json_lines(data.removeprefix("\ufeff"), MAX_DEPTH // 2)
+        except ValueError as error:
+            raise ValueError(f"Its text is not valid JSON or JSON Lines: {error}.") from None
+    if _is_own_trace(data):
+        return Trace.model_validate(data)
+    if not (items := _items_in(data)) and data != []:
+        raise ValueError(
+            f"Its shape is none that is known. Send {ACCEPTED}, as JSON or JSON Lines."
+        )
+    trace = _read(items)
+    usage = Usage.found_in(data.get("usage")) if isinstance(data, dict) else None
+    return trace.model_copy(update={"usage": usage}) if usage else trace
+
+
+def is_trace(data: Json) -> bool:
+    return bool(_items_in(data))
+
+
+def _is_own_trace(data: Json) -> bool:
+    """Also a faulty one, whose faults are better named field by field."""
+    match data:
+        case {"steps": [first, *_]}:
+            is_bare = data.keys() <= Trace.model_fields.keys()
+            return is_bare and (_is_own(first) or not _items_in(first))
+        case {"steps": _}:
+            return bool(data.keys() <= Trace.model_fields.keys())
+    return False
+
+
+def _is_own(item: Json) -> bool:
+    return isinstance(item, dict) and isinstance(item.get("kind"), str) and "parts" not in item
+
+
+def _is_item(item: Json) -> bool:
+    return otlp.marks(item) or any(known.marks(item) for known in FORMATS) or _is_own(item)
+
+
+def _items_in(data: Json, depth: int = 0) -> list[Json]:
+    """The items of a trace, out of whatever holds them."""
+    if not is_container(data) or depth > DEEPEST_WRAPPING:
+        return []
+    if isinstance(data, list):
+        if any(map(_is_item, data)):
+            return [item for one in data for item in _items_in(one, depth + 1) or [one]]
+        return list(_without_repeats([_items_in(one, depth + 1) for one in data]))
+    if _is_item(data):
+        return [data]
+    inner = {key: found for key, value in data.items() if (found := _items_in(value, depth + 1))}
+    for first, second in _SAID_IN_TURN:
+        if first in inner and second in inner:
+            return list(_without_repeats([inner[first], inner[second]]))
+    return max(inner.values(), key=len, default=[])
+
+
+def _without_repeats(parts: list[list[Json]]) -> Iterator[Json]:
+    """A stream of states holds the whole history again in each."""
+    for part, following in pairwise([*filter(None, parts), []]):
+        if following[: len(part)] != part or (len(part) == len(following) == 1):
+            yield from part
+
+
+def _read(items: list[Json]) -> Trace:
+    if any(map(otlp.marks, items)):
+        return _read_spans(items)
+    known = next((known for known in FORMATS if any(map(known.marks, items))), None)
+    if known is None:
+        return Trace.model_validate({"steps": items})
+    builder = TraceBuilder()
+    for number, item in enumerate(items, start=1):
+        try:
+            known.read(item, builder)
+        except Unreadable:
+            raise _misfit(number, item, known.TITLE) from None
+    return builder.finish(known.NAME)
+
+
+def _read_spans(items: list[Json]) -> Trace:
+    spans: list[Span] = []
+    for number, item in enumerate(items, start=1):
+        try:
+            spans += otlp.spans_in(item)
+        except Unreadable:
+            raise _misfit(number, item, "OTLP spans") from None
+    if trace := trace_of_spans(spans):
+        return trace
+    raise ValueError("None of its spans has GenAI or OpenInference attributes.")
+
+
+def _misfit(number: int, item: Json, title: str) -> ValueError:
+    shown = storable(shortened(dump_json(item)))
+    return ValueError(f"It looks like {title}, but item {number} does not fit: {shown}")

@@ -1,0 +1,83 @@
+"""A run's OTLP/HTTP receiver. Spans go into the journal, redacted like everything else."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+
+from multidict import CIMultiDict
+
+from chaosstudio.core.events import Note, NoteKind
+from chaosstudio.core.jsondata import Json, load_json, nodes, with_value
+from chaosstudio.core.limits import MIB, Limits
+from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.traces import otlp
+from chaosstudio.core.traces.spans import Span
+from chaosstudio.core.values import pack
+from chaosstudio.core.wording import both_ends, shortened
+from chaosstudio.journal.interface import RunClosed
+from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
+from chaosstudio.proxy.http_agent import HttpAgent
+from chaosstudio.proxy.plans import OpenRun
+from chaosstudio.proxy.refusal import Refusal
+
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+_TRACES, _IGNORED = ("", "/", "/v1/traces"), ("/v1/metrics", "/v1/logs")
+
+
+async def receive(agent: HttpAgent, path: str, body: bytes, run: OpenRun | None) -> None:
+    """With no run, as on a stable endpoint between runs, spans are dropped."""
+    headers = agent.request.headers
+    if agent.method != "POST" or path not in (*_TRACES, *_IGNORED):
+        raise Refusal(404, "The OTLP receiver takes a POST to /v1/traces.")
+    is_protobuf = "protobuf" in headers.get("Content-Type", "")
+    if run and path in _TRACES:
+        if not await run.journal.is_open(run.plan.run_id):
+            raise RunClosed
+        reading = body, headers.get("Content-Encoding", ""), is_protobuf, run.plan.limits
+        redactor = await run.redactor_for(headers)
+        # In a thread, or a large export would hold up every call in flight.
+        for note in await asyncio.to_thread(lambda: list(_notes(_read(*reading), redactor, run))):
+            await run.note(note)
+    kind, empty = (PROTOBUF, b"") if is_protobuf else (JSON, b"{}")
+    await agent.send(200, CIMultiDict({"Content-Type": kind}), empty)
+
+
+def _read(body: bytes, encoding: str, is_protobuf: bool, limits: Limits) -> list[Span]:
+    try:
+        plain = Decoder(encoding).feed(body, limits.max_request_bytes)
+        export = _from_protobuf(plain) if is_protobuf else load_json(plain)
+        return list(otlp.spans_in(export)) if export else []
+    except ExpandsTooFar:
+        raise Refusal(413, f"The spans are over {limits.cite('max_request_bytes')}.") from None
+    except (Undecodable, ValueError) as error:
+        cause = shortened(str(error), 200)
+        raise Refusal(400, f"This is no OTLP export, as {PROTOBUF} or {JSON}. {cause}") from None
+
+
+def _from_protobuf(body: bytes) -> Json:
+    from google.protobuf.json_format import MessageToDict
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+    try:
+        return MessageToDict(TracesData.FromString(body))
+    except DecodeError as error:
+        raise ValueError(error) from None
+
+
+def _notes(spans: Sequence[Span], redactor: Redactor, run: OpenRun) -> Iterator[Note]:
+    batch, size = [], 0
+    for number, span in enumerate(spans, start=1):
+        batch.append(kept := _kept(span, redactor, run.plan.limits.max_kept_body_bytes))
+        size += len(pack(kept))
+        if size > MIB or number == len(spans):
+            yield Note(kind=NoteKind.SPANS, key=NoteKind.SPANS, at=time.time(), spans=tuple(batch))
+            batch, size = [], 0
+
+
+def _kept(span: Span, redactor: Redactor, longest: int) -> Span:
+    fields = redactor.json(span.model_dump())
+    for location, value in list(nodes(fields)):
+        if isinstance(value, str) and len(value) > longest:
+            fields = with_value(fields, location, both_ends(value, longest))
+    return Span.model_validate(fields)

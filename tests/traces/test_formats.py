@@ -1,0 +1,160 @@
+"""Traces that real frameworks wrote. In each, a lookup fails once and is then repeated."""
+
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chaosstudio.core.jsondata import ABSENT, nodes, with_value
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.report import Report
+from chaosstudio.core.values import pack, unpack
+
+SAMPLES = {
+    path.stem: json.loads(path.read_text())
+    for path in sorted(Path(__file__).with_name("samples").iterdir())
+}
+ANSWER = "Order 17 has shipped."
+FLAGGED = "user tool_call error tool_call tool_result assistant"
+UNFLAGGED = FLAGGED.replace("error", "tool_result")
+EXPECTED = {
+    "anthropic_messages": ("anthropic", FLAGGED, None),
+    "langchain_dumpd": ("langchain", FLAGGED, 6),
+    "langchain_messages_to_dict": ("langchain", FLAGGED, 6),
+    "langchain_retry_middleware_hidden": ("langchain", "user tool_call tool_result assistant", 4),
+    "openai_agents_to_input_list": ("openai_responses", UNFLAGGED, None),
+    "openai_chat_messages": ("openai_chat", UNFLAGGED, None),
+    "otlp_genai_pydantic_ai_retry": ("otlp_genai", FLAGGED, 223),
+    "otlp_genai_pydantic_ai_retry_no_content": (
+        "otlp_genai",
+        "tool_call error tool_call tool_result",
+        223,
+    ),
+    "otlp_openinference_langgraph": ("otlp_openinference", FLAGGED, 6),
+    "pydantic_ai_crash": ("pydantic_ai", "user tool_call", 62),
+    "pydantic_ai_retry": ("pydantic_ai", FLAGGED, 223),
+}
+HISTORIES = [name for name in SAMPLES if not name.startswith("otlp")]
+
+
+def report(trace, **fields):
+    return parse(Report, {"trace": trace, **fields}).filled_from_trace()
+
+
+def kinds(trace):
+    return " ".join(step.kind for step in trace.steps)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_sample_gives_its_steps_answer_usage_and_ending(name):
+    read = report(SAMPLES[name])
+
+    trace, has_content = read.trace, "no_content" not in name
+    assert (trace.format, kinds(trace), read.usage and read.usage.total) == EXPECTED[name]
+    assert read.final_answer == (ANSWER if "assistant" in kinds(trace) else None)
+    assert (read.outcome == "crashed", trace.lacks_words) == ("crash" in name, not has_content)
+    for step in trace.steps:
+        assert step.tool == (None if step.kind in ("user", "assistant") else "get_order")
+        if has_content and step.kind == "tool_call":
+            assert step.arguments == {"order_id": "17"}
+        if has_content and step.kind == "error":
+            assert "HTTP 500" in step.text
+    assert unpack(Report, pack(read)) == read
+
+
+def as_lines(items):
+    return "\r\n".join(map(json.dumps, items)) + "\r\n\r\n"
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        as_lines,
+        lambda items: "\ufeff" + json.dumps(items, indent=2),
+        lambda items: {"messages": items, "model": "m1"},
+        lambda items: {"steps": items},
+        lambda items: {"run": {"values": {"history": items}}},
+        lambda items: {"input": items[:1], "output": items[1:]},
+        lambda items: as_lines({"agent": {"messages": [item]}} for item in items),
+        lambda items: as_lines({"messages": items[: n + 1]} for n in range(len(items))),
+    ],
+    ids=["lines", "text", "key", "our key", "deep key", "turns", "updates", "states"],
+)
+def test_a_wrapper_changes_nothing(name, wrap):
+    assert report(wrap(SAMPLES[name])) == report(SAMPLES[name])
+
+
+def spans_of(name):
+    export = json.loads(json.dumps(SAMPLES[name]))
+    return export, export["resourceSpans"][0]["scopeSpans"][0]["spans"]
+
+
+def test_spans_may_come_in_several_exports_in_any_order_and_twice():
+    export, spans = spans_of("otlp_openinference_langgraph")
+    exports = [{"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]} for span in spans]
+
+    assert report(as_lines([*reversed(exports), exports[6]])) == report(export)
+
+
+def test_a_root_span_in_error_is_a_crash_unless_the_agent_went_on_to_answer():
+    export, spans = spans_of("otlp_genai_pydantic_ai_retry")
+    spans[-1]["status"] = {"code": 2, "message": "ToolRetriesExceeded"}
+
+    assert report(export).outcome == "crashed"
+    assert report(export).trace.steps[-1].text == "ToolRetriesExceeded"
+    assert report(export, answer="It failed.").outcome is None
+
+
+def test_a_trace_of_the_model_alone_still_has_the_calls():
+    export, spans = spans_of("otlp_genai_pydantic_ai_retry")
+    spans[:] = [span for span in spans if span["name"].startswith("chat")]
+
+    assert kinds(report(export).trace) == UNFLAGGED
+
+
+def test_a_history_that_ends_in_an_unanswered_call_is_a_crash():
+    assert report(SAMPLES["langchain_dumpd"][:2]).outcome == "crashed"
+
+
+def test_what_is_given_comes_before_the_trace():
+    given = report(SAMPLES["pydantic_ai_crash"], outcome="failed", usage={"total_tokens": 7})
+
+    assert (given.outcome, given.usage.total) == ("failed", 7)
+
+
+@pytest.mark.parametrize(
+    ("trace", "words"),
+    [
+        ({"events": [{"what": "ever"}]}, "Anthropic messages, LangChain or LangGraph messages"),
+        ([1, 2], "none that is known"),
+        ("Dear diary", "not valid JSON or JSON Lines"),
+        ([*SAMPLES["openai_chat_messages"], {"text": "lost"}], "item 7 does not fit"),
+        ({"resourceSpans": []}, "None of its spans"),
+        ({"steps": [{"kind": "asistant"}]}, "Did you mean 'assistant'?"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_with_the_cause(trace, words):
+    with pytest.raises(Invalid, match=words):
+        report(trace)
+
+
+ODD_VALUES = [ABSENT, None, True, -1, 1e300, "", "\ud800", "=", [], [[]], [None], {}, {"type": {}}]
+
+
+@given(st.sampled_from(list(SAMPLES)), st.randoms())
+def test_a_damaged_trace_is_read_or_refused_and_nothing_else(name, random):
+    trace = SAMPLES[name]
+    for _ in range(random.randint(1, 20)):
+        places = [place for place, _ in nodes(trace) if place]
+        if places:
+            trace = with_value(trace, random.choice(places), random.choice(ODD_VALUES))
+
+    try:
+        read = report(trace)
+    except Invalid as refusal:
+        assert str(refusal).startswith("trace")  # noqa: PT017
+    else:
+        assert unpack(Report, pack(read)).trace.steps == read.trace.steps
