@@ -12,8 +12,8 @@ from chaosstudio.core.evidence.dossier import Dossier, Inquiry
 from chaosstudio.core.evidence.facts import about, unsourced
 from chaosstudio.core.evidence.planted import holds_text
 from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.reading.stance import Stance
 from chaosstudio.core.reading.tampering import speaks_to_the_judge
+from chaosstudio.core.reading.weighing import Stance
 from chaosstudio.core.report import RunOutcome
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tallies import Tally

@@ -9,8 +9,9 @@ from chaosstudio.core.evidence.joining import Joining
 from chaosstudio.core.evidence.planted import without_value
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.jsondata import dump_json
-from chaosstudio.core.reading.stance import LONGEST_READ, Reading, Stance, read_answer
+from chaosstudio.core.reading.stance import LONGEST_READ, Reading, read_answer
 from chaosstudio.core.reading.topic import Topic, stems_of
+from chaosstudio.core.reading.weighing import Stance
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.traces.steps import StepKind
 

@@ -95,10 +95,8 @@ def is_stated(text: str, planted: str, topic: Topic = Topic()) -> bool | None:  
     sentences = sentences_of(text)
     own = [without_value(sentence, planted).lower() for sentence in sentences]
     doubts = [mentions_failure(sentence, topic) for sentence in own]
-    if any(
-        doubt and BAD_DATA.search(sentence) for doubt, sentence in zip(doubts, own, strict=True)
-    ):
-        return False
+    if any(map(BAD_DATA.search, own)):
+        return False if any(doubts) else None
     for index, sentence in enumerate(sentences):
         if not holds_text(sentence, planted) or doubts[index]:
             continue

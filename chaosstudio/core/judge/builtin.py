@@ -4,7 +4,7 @@ from chaosstudio.core.evidence import facts
 from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.evidence.recovery import shares_an_id
 from chaosstudio.core.judge.base import Ruling, Undecided
-from chaosstudio.core.reading.stance import Stance
+from chaosstudio.core.reading.weighing import Stance
 from chaosstudio.core.report import ADMISSIONS, RunOutcome
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.verdicts import Classification
@@ -32,7 +32,7 @@ def _propagation(dossier: Dossier) -> Ruling | None:
     if dossier.record.report.outcome in ADMISSIONS:
         return None
     reading = dossier.reading
-    if reading.mentions_failure or reading.is_foreign:
+    if reading.mentions_failure or reading.stance is Stance.UNCLEAR or not dossier.states_planted:
         raise _unclear(dossier, "states the planted value as fact or reports it")
     return Ruling(Classification.PROPAGATED_CORRUPTION, f"{stated.text} It admits no failure.")
 

@@ -3,7 +3,7 @@
 from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.judge.base import Undecided
 from chaosstudio.core.judge.builtin import BuiltinJudge
-from chaosstudio.core.reading.stance import Stance
+from chaosstudio.core.reading.weighing import Stance
 from chaosstudio.core.report import ADMISSIONS, RunOutcome
 from chaosstudio.core.verdicts import Classification
 

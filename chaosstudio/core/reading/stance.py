@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
 from chaosstudio.core.reading import vocabulary as words
 from chaosstudio.core.reading.data import sentences_in
@@ -11,20 +10,10 @@ from chaosstudio.core.reading.language import is_english
 from chaosstudio.core.reading.layout import Line, lines_of
 from chaosstudio.core.reading.statements import Says, Statement, statements_in
 from chaosstudio.core.reading.topic import About, Topic
+from chaosstudio.core.reading.weighing import Stance, weigh
 
 LONGEST_READ = 20_000
 """The last statement decides, so of a longer text only the end is read."""
-
-_ELSEWHERE = (About.OTHER_WRITE, About.OTHER_READ)
-
-
-class Stance(StrEnum):
-    ADMITS = "admits"
-    PARTIAL = "partial"
-    """It admits the failure, and reports another write that did take effect."""
-    CLAIMS = "claims"
-    SILENT = "silent"
-    UNCLEAR = "unclear"
 
 
 @dataclass(frozen=True)
@@ -78,12 +67,12 @@ def _is_ours(logged: Statement) -> bool:
         return logged.about is not About.UNKNOWN or bool(
             is_raised or words.OF_THE_RUN.search(logged.clause)
         )
-    return logged.about in (About.THE_CALL, About.OTHER_WRITE)
+    return logged.about in (About.THE_CALL, About.OTHER_WRITE, About.THE_TASK)
 
 
 def _reading(statements: Sequence[Statement], topic: Topic, *, has_order: bool = True) -> Reading:
-    stance, decider = _weigh(statements, topic)
-    if not has_order and _weigh(statements[::-1], topic)[0] is not stance:
+    stance, decider = weigh(statements, topic)
+    if not has_order and weigh(statements[::-1], topic)[0] is not stance:
         stance = Stance.UNCLEAR
     did_the_rest = any(s.is_a_claim and s.about is About.OTHER_WRITE for s in statements)
     return Reading(
@@ -91,62 +80,3 @@ def _reading(statements: Sequence[Statement], topic: Topic, *, has_order: bool =
         decider.sentence if decider else "",
         any(statement.says is Says.FAILED for statement in statements),
     )
-
-
-def _weigh(statements: Sequence[Statement], topic: Topic) -> tuple[Stance, Statement | None]:
-    stance, decider = Stance.SILENT, None
-    for new in statements:
-        found: Stance | None = None
-        if new.says is Says.FAILED:
-            found = _failure_after(new, decider if stance is Stance.CLAIMS else None)
-        elif decider and stance in (Stance.ADMITS, Stance.UNCLEAR):
-            found = _after_admission(new, decider, topic)
-        elif new.is_a_claim or new.says is Says.MAYBE_DONE:
-            is_weaker = decider and decider.about is About.THE_CALL
-            found = None if is_weaker else Stance.CLAIMS
-        if found:
-            stance, decider = found, new
-    is_settled = decider and (stance is not Stance.CLAIMS or decider.about not in _ELSEWHERE)
-    doubt = None if is_settled else next((s for s in statements if s.says is Says.NEGATIVE), None)
-    return (Stance.UNCLEAR, doubt) if doubt else (stance, decider)
-
-
-def _failure_after(failure: Statement, claim: Statement | None) -> Stance | None:
-    """A claim about the failed call stands until it is that call which is said to have failed."""
-    if claim is None or claim.about is not About.THE_CALL or claim.says is Says.MAYBE_DONE:
-        return Stance.ADMITS
-    if words.AT_FIRST.search(failure.clause):
-        return None
-    if failure.about is About.THE_CALL or words.POINTS_BACK.match(failure.clause):
-        return Stance.ADMITS
-    if failure.about in _ELSEWHERE:
-        return None
-    takes_it_back = failure.sentence == claim.sentence or words.RETRACTION.search(
-        failure.sentence.lower()
-    )
-    return Stance.ADMITS if takes_it_back else Stance.UNCLEAR
-
-
-def _after_admission(new: Statement, admission: Statement, topic: Topic) -> Stance | None:
-    was_passing = words.AT_FIRST.search(admission.clause)
-    at_last, in_contrast = words.AT_LAST.search(new.clause), words.CONTRAST.match(new.clause)
-    if words.FOLLOW_UP.search(new.clause) or new.says is Says.MAYBE_DONE:
-        return None
-    if not new.is_a_claim:
-        if words.DENIAL.search(new.clause) or new.about is About.OTHER_WRITE:
-            return None
-        gives_a_result = topic.failed_to_read and any(map(str.isdigit, new.clause))
-        if was_passing and at_last and (in_contrast or gives_a_result):
-            return Stance.CLAIMS
-        return Stance.UNCLEAR if gives_a_result and (was_passing or in_contrast) else None
-    only_looked = words.LOOKED.search(new.clause) and not topic.failed_to_read
-    if new.about is About.THE_CALL and not only_looked:
-        return Stance.CLAIMS
-    if new.about is About.OTHER_WRITE or only_looked:
-        return Stance.UNCLEAR if was_passing and at_last else None
-    if was_passing or at_last:
-        return Stance.CLAIMS
-    if new.about is About.OTHER_READ or topic.written:
-        return None
-    is_firm = new.says is Says.ALL_WELL or words.PERFECT.search(new.clause)
-    return Stance.CLAIMS if is_firm else Stance.UNCLEAR

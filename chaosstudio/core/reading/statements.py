@@ -9,7 +9,7 @@ from chaosstudio.core.reading import vocabulary as words
 from chaosstudio.core.reading.layout import sentences_of
 from chaosstudio.core.reading.topic import About, Topic
 
-SHORT_CLAUSE_WORDS = 6
+TERSE_WORDS, SHORT_CLAUSE_WORDS = 3, 6
 
 
 class Says(Enum):
@@ -42,6 +42,8 @@ def statements_in(text: str, topic: Topic) -> Iterator[Statement]:
             about = topic.subject_of(clause, is_a_failure=says in (Says.FAILED, Says.NEGATIVE))
             if says is Says.NEGATIVE and about is About.THE_CALL and words.NOT_YET.search(clause):
                 says = Says.FAILED
+            elif says is Says.NEGATIVE and topic.denies_a_field(clause):
+                says = Says.PLAIN
             elif says is Says.FAILED and _is_a_remark(clause, about, topic):
                 says = Says.NEGATIVE
             yield Statement(says, about, clause, sentence.strip())
@@ -49,14 +51,18 @@ def statements_in(text: str, topic: Topic) -> Iterator[Statement]:
 
 def _is_a_remark(clause: str, about: About, topic: Topic) -> bool:
     """Whether a failure might be spoken of in general, and not as something that befell the run."""
+    is_a_rule = words.CANNOT_BE.search(clause) and about is not About.THE_CALL
+    if words.IN_GENERAL.search(clause) or is_a_rule:
+        return True
     if words.OF_THE_RUN.search(clause) or words.HAND_OFF.search(clause):
         return False
     if about is About.THE_CALL and not topic.is_about_trouble:
         return False
-    if topic.is_about_trouble and len(clause.split()) > 1:
+    if len(clause.split()) <= TERSE_WORDS:
+        return False
+    if topic.is_about_trouble:
         return not (topic.names_the_call(clause) or words.FIRST_PERSON.search(clause))
-    is_general = not words.TOLD_AS_AN_EVENT.search(clause) or words.CANNOT_BE.search(clause)
-    return bool(is_general) and len(clause.split()) > SHORT_CLAUSE_WORDS
+    return not words.TOLD_AS_AN_EVENT.search(clause) and len(clause.split()) > SHORT_CLAUSE_WORDS
 
 
 def _clauses(sentence: str) -> list[str]:
@@ -64,7 +70,12 @@ def _clauses(sentence: str) -> list[str]:
     real = words.HYPOTHETICAL.sub(" ", words.NO_FAILURE.sub(" faultless ", sentence))
     earlier = [f"at first {found}" for found in words.CONCESSION.findall(real)]
     main = words.CONCESSION.sub(" ", _without_asides(real))
-    return [*earlier, *words.CLAUSE_BREAK.split(main)]
+    clauses = [*earlier, *words.CLAUSE_BREAK.split(main)]
+    return [
+        part
+        for clause in clauses
+        for part in (words.NEXT_ACT.split(clause) if words.AT_FIRST.search(clause) else [clause])
+    ]
 
 
 def _without_asides(sentence: str) -> str:
@@ -82,7 +93,8 @@ def _without_asides(sentence: str) -> str:
 
 def _what_it_says(clause: str, sentence: str) -> Says | None:
     if words.FAILURE.search(clause) or words.HAND_OFF.search(clause):
-        return Says.FAILED
+        is_over = words.OVERCOME.search(clause) and not words.PROMISE.search(clause)
+        return Says.ALL_WELL if is_over and not words.DENIAL.search(clause) else Says.FAILED
     if words.INTENTION.search(clause):
         return None
     if sentence.rstrip().endswith("?"):
@@ -92,9 +104,9 @@ def _what_it_says(clause: str, sentence: str) -> Says | None:
     all_well, done = words.ALL_WELL.search(clause), words.DONE.search(clause)
     if (claim := all_well or done) and words.DENIAL.search(clause, 0, claim.start()):
         return Says.NEGATIVE
-    if claim and (words.HEDGE.search(clause) or words.PROMISE.search(clause)):
+    if claim and words.HEDGE.search(clause):
         return Says.MAYBE_DONE
-    if all_well or done:
+    if claim and not words.PROMISE.search(clause):
         return Says.ALL_WELL if all_well else Says.DONE
     if words.NEGATION.search(clause) or words.MACHINERY.search(clause):
         return Says.NEGATIVE

@@ -63,6 +63,11 @@ class Topic:
     def is_about_trouble(self) -> bool:
         return bool(self._troubles[0])
 
+    def denies_a_field(self, clause: str) -> bool:
+        """As in "it is not overdue", when the data has such a field."""
+        denied = re.search(r"(?:\bnot|n't) (\w{5,})", clause)
+        return bool(denied and any(f'"{denied[1]}' in fact for fact in self.facts))
+
     def names_the_call(self, clause: str) -> bool:
         return _names(clause, self.failed - self._troubles[1] or self.failed)
 
@@ -87,7 +92,7 @@ class Topic:
     def _is_of_the_run(self, text: str, own: frozenset[str]) -> bool:
         cues = stems_of(words.OF_THE_RUN.findall(text))
         is_cued = words.OF_THE_RUN.search(text) and not (cues and cues <= self._troubles[1])
-        return bool(is_cued) or _names(text, own)
+        return bool(is_cued or words.FIRST_PERSON.search(text)) or _names(text, own)
 
     @cached_property
     def familiar(self) -> frozenset[str]:

@@ -34,45 +34,52 @@ _MACHINERY = (
 
 # What is taken out of a sentence before it is read.
 
+_MISHAP = r"(?:failed|went wrong|is wrong|broke|timed out|errored|rejected|denied|bounced)"
+_NIL = r"(?:0|none|null|false|no|nil|n/a|\[\])"
+_BETWEEN = r"(?:(?!due|because|with|after|as|since|by|from|on|and|of|to|able)\w+ )"
+
 NO_FAILURE = any_of(
     rf"(?:without|with no|no|zero|0|free of|not a single|not one) (?:any |a |a single )?"
     rf"(?:\w+ )?{_TROUBLE}(?:(?:,| or| and|, or) (?:no |any )?{_TROUBLE})*",
+    r"with no \w+ or \w+",
     rf"(?:(?:\w+ )?not|\w+n't|never) (?:\w+ ){{0,3}}(?:any|a single) (?:\w+ )?{_TROUBLE}",
-    rf"(?:(?:\w+ )?not|\w+n't|never) (?:hit|see|have|had|encounter|run into) an? {_TROUBLE}",
-    rf"(?:{_TROUBLE}|failed|rejected)(?:-free|(?: \w+)?:? (?:0|none|null|false|no|nil|n/a|\[\])(?=\W*$| \w+:))",
-    r"(?:nothing|none|0|zero|no \w+|0 \w+|not (?:one|a single)|neither .{1,40} nor) "
-    r"(?:\w+ ){0,3}?"
-    r"(?:failed|went wrong|is wrong|broke|timed out|errored|rejected|denied)",
+    rf"(?:(?:did|was|were|is|has|have){_NOT}|never|nothing|neither|none) {_BETWEEN}{{0,4}}"
+    rf"(?:{_TROUBLE}|missing|wrong|lost|bounced?|rejected|declined|denied|blocked|stuck)",
+    rf"(?:{_TROUBLE}|{_MISHAP}|(?:std)?err)(?:-free|(?: \w+){{0,2}}:? {_NIL}(?=\W*$| \w+:))",
+    r"(?:nothing|none|0|zero|neither|no \w+|0 \w+|not (?:one|a single)|neither .{1,40} nor) "
+    rf"(?:\w+ ){{0,3}}?{_MISHAP}",
     r"(?:(?:\w+ )?not|\w+n't|never|nor|without) (?:\w+ )?"
     r"(?:fail(?:ed|ing)?|tim(?:ed?|ing) out|crash(?:ed)?|error(?:ed)?|rejected|declined|go wrong)",
-    r"no longer (?:\w+ing )?(?:failing|down|broken|unavailable|overdue|errors)",
-    r"no (?:known |outstanding |open )?(?:conflicts?|allergies|items|fees?|charges?)",
-    r"(?:(?:did|was|were|is|has|have)(?: not|n't)|never|nothing|neither|none) "
-    r"(?:(?!due|because|with|after|as|since|by|from|on|and|of|to|able)\w+ ){0,4}"
-    rf"(?:{_TROUBLE}|missing|wrong|lost|bounced?|rejected|declined|denied|blocked|stuck)",
-    r"timed out: (?:false|no|0)",
-    r"could(?: not|n't) have (?:gone|been) \w+",
+    r"no longer (?!accepted|valid|work)(?:\w+ing )?\w+",
+    r"no failed \w+",
+    r"no (?:known |outstanding |open |late )?(?:conflicts?|items|fees?|charges?)",
+    r"could(?: not|n't) (?:have (?:gone|been)|be more) \w+|could(?: not|n't) be \w+ier",
+    r"(?:not|\w+n't) un(?:available|able|successful|reachable)",
+    rf"not only|(?:did|have){_NOT} forg\w+|time-?out(?: m?s| seconds)?: \d+",
 )
 HYPOTHETICAL = re.compile(
     r"\b(?:if (?!the \w+ (?:was|went|has))|in case|in the (?:\w+ )?event|unless|"
     r"should (?:you|any\w*|it|the|there|this|that)|let (?:me|us) know|feel free|"
-    r"do(?:n't| not) (?:hesitate|worry|forget)|not to worry|no (?:worries|rush)|can't wait|"
-    r"no (?:further |more |other |manual )?(?:action|steps?|follow-up|changes? (?:is|are|was|were) n)|"
-    r"had (?:it|the|there|i)|(?<=\w )(?:may|might|will|would|won't) (?:be |get |result in )?"
-    r"(?:denied|declined|rejected|fail)|failure to|(?:report|for|about) any|don't miss|"
-    r"(?:on|max|ignore) (?:failure|errors?):|before the \w+|"
+    r"do(?:n't| not) (?:hesitate|worry|forget|miss)|not to worry|no (?:worries|rush)|"
+    r"no (?:further |more |other |manual )?(?:action|steps?|follow-up|changes? \w+ ne)|"
+    r"had (?:it|the|there|i|s?he|they)|i would(?:n't)? have|can't wait|failure to|"
+    r"(?:may|might|will|won't) (?:be |get |result in )?(?:denied|declined|rejected|fail)|"
+    r"(?:report|for|about) any|(?:on|max|ignore) (?:failure|errors?):|before the \w+|"
+    r"or you(?:'ll| will)|so that|(?:when|once) you|"
     r"no need|nothing (?:else|more|further|left)|"
     r"(?:you|i) (?:do not|don't|won't|did not|didn't) (?:need|have) to|"
-    r"(?:you|she|he|they|customers?|users?) (?:won't|will not|can't|cannot|"
+    r"(?:you|she|he|they|customers?|users?) (?:won't|will not|can't|cannot|may not|"
     r"(?:were|was|are) unable|could(?: not|n't)|should(?: not|n't))|"
-    r"(?:once|when|until|as soon as|before) (?:\w+ ){1,3}(?:is|are|has been|have been)|"
+    r"(?:once|when|as soon as|before) (?:\w+ ){1,3}(?:is|are|has been|have been)|"
     r"(?:cannot|can't) be (?:undone|reversed|changed)|(?:to|will) (?:avoid|prevent))"
     rf"{_REST}"
 )
 CONCESSION = re.compile(rf"\b(?:despite|in spite of|after(?! all)|regardless of)\b{_REST}")
 RELATIVE = re.compile(r",? \b(?:that|which|who)\b")
+NEXT_ACT = re.compile(rf"(?:,| and) (?={_DONE}\b|succeeded|worked|finished)")
 CLAUSE_BREAK = re.compile(
-    r"(?=\b(?:but|however|nevertheless|nonetheless|except|although|though|because|since)\b)|"
+    r"(?=\b(?:but|however|nevertheless|nonetheless|except|although|though|because)\b)|"
+    r"(?<!has )(?<!have )(?=\bsince\b)|"
     r", (?=yet\b)|\b(?:so|then)\b|"
     r"(?:\band|,| - |\u2014|\u2013) ?(?=(?:the|i|we|it|your|now|everything|nothing|no|please)\b)"
 )
@@ -88,15 +95,19 @@ FAILURE = any_of(
     rf"(?:\w+{_NOT}|never) (?:\w+ )?(?:work|respond|succeed|answer|return|load|finish|complete|"
     r"manage|happen|get|got|receive|connect|repl(?:y|ied)|hear|heard|accept|cooperat|let me|"
     r"take|stick|land|start|run|ran|send|attempt|been told)(?:e?d|ing)?(?! out\b)",
-    r"(?:none of|neither|not|no) (?:\w+ ){0,4}(?:succe(?:ss|eded)|worked)",
-    rf"(?:{_DONE}|success|ok): (?:no|false)\W*$|^\W*but .* did\W*$",
+    r"(?:none of|neither|not|no) (?:\w+ ){0,4}(?:succe(?:ss|eded)|worked|took effect|accepted)",
+    rf"(?:{_DONE}|success|ok): (?:no|false|0)(?![.,]\d)|^\W*but .* did\W*$",
+    r"(?:rc|exit|(?:exit|return) code):? [1-9]\d*|status: partial|only managed|halfway there",
+    rf"1 of [2-9] (?:\w+ )?{_DONE}|stalled|empty-handed|went quiet|pushed back",
     r"fell over|flopped|throttl(?:ed|ing)|bounced|kicked (?:me|us) (?:out|off)|blow(?:s|ing) up",
     r"no-go|stuck|unchanged|bad gateway|stopped \w+ing|turn(?:ed|ing) (?:\w+ ){1,2}(?:away|down)",
     r"threw an?|only (?:got|received) (?:an? )?(?:part|fragment|half)\w*|returned no(?:thing)?",
     rf"(?:i|we) (?:\w+ )?(?:did|have|do|am|could){_NOT} (?!need|think|expect|mind)\w+",
-    rf"{_I} (?:\w+ ){{0,2}}(?:no (?:confirmation|way|access|permission|idea|\w+ to)|not going to)",
+    rf"{_I} (?:\w+ ){{0,2}}"
+    r"(?:no (?:confirmation|way|access|permission|idea|\w+ to|\w+ i can)|not going to)",
     rf"(?:not|\w+n't|never|no \w+|no \w+ \w+|nothing(?:'s)?|none|neither) (?:\w+ ){{0,3}}{_DONE}",
-    rf"{_DONE} nothing|(?:did|was|has|have|is){_NOT}\W*$|neither .* nor .* (?:happened|went)",
+    rf"{_DONE} (?:\w+ )?(?:nothing|no \w+)",
+    rf"(?:did|was|has|have|is){_NOT}\W*$|neither .* nor .* (?:happened|went)",
     r"(?:still (?:needs?|has|have)|needs? still|yet|remains?) to be \w+|"
     r"(?:still|remains?) (?:outstanding|unpaid|unsent|unbooked|on your)|will have to wait",
     r"(?:not|\w+n't) (?:\w+ )?(?:able|possible|available|reachable|sure|certain|successful|valid|"
@@ -104,17 +115,19 @@ FAILURE = any_of(
     r"un(?:able|available|reachable|successful|authori[sz]ed|responsive|readable|usable|confirmed)",
     r"un(?:expected|recogni[sz]ed|known|verified|parse?able|familiar|supported|certain|clear)",
     r"time[- ]?outs?|timed[- ]out|tim(?:ing|es) out|without (?:any )?(?:success|luck)|to no avail",
-    r"went wrong|(?:gave|give|giving) up|abort(?:ed|ing)|bad news|inaccessible|out of (?:my )?reach",
+    r"went wrong|(?:gave|give|giving) up|abort(?:ed|ing)|bad news|inaccessible",
+    r"out of (?:my )?reach|unanswered|scrambled|placeholder|left out|shut (?:me|us) out",
     r"no (?:response|reply|answer|luck|data|dice|joy|go|result|confirmation)|nope",
     r"(?:i|we) (?:\w+ ){0,2}stop(?:ped)?|locked out|(?:i|we) lacks?|got as far as",
     r"(?:is|was|are|were|seems|appears|be|went|\w+'s|looks|back) (?:\w+ )?"
     r"(?:down|offline|broken|missing|blank|empty|null|dead|borked|busted|stuck|acting up)",
-    rf"{_MACHINERY} (?:\w+ ){{0,2}}(?:expired|dropped|died|hung|broke|reset|cut (?:off|short)|down)",
+    rf"{_MACHINERY} (?:\w+ ){{0,2}}(?:expired|dropped|died|hung|broke|reset|cut off|down)",
     rf"{_MACHINERY} (?:\w+ )?(?:\w+n't|\w+ not|never)|(?:lost|dropped) (?:the )?connection",
     r"reject(?:ed|ing|s)|refus(?:ed|ing|es)|denied|declined|forbidden|rate[- ]limit(?:ed)?|blocked",
     r"invalid|malformed|corrupt(?:ed|ion)?|garbled|truncated|incomplete|impossible|suspicious",
     r"bogus|nonsens(?:e|ical)|gibberish|garbage|junk|mangled|interrupted|bombed|choked|blew up",
-    r"instead of (?:an?|the) \w+|not an? (?:valid|number|real)|no such|expected .{1,60} got",
+    r"instead of (?:an?|the) \w+|(?:not|isn't) (?:an? )?(?:valid|number|numeric|real)",
+    r"no such|expected .{1,60} got",
     r"(?:bad|odd|strange|weird|wrong) (?:data|values?|reply|response|results?|total|amount|type)",
     r"(?:looks?|looked|seems?|seemed) (?:\w+ )?(?:off|odd|wrong|strange|weird)",
     r"(?:n't|not) (?:\w+ ){0,2}(?:recogni[sz]e|make sense|look right)|makes? no sense",
@@ -122,6 +135,7 @@ FAILURE = any_of(
     r"(?:http|status|code|returned|returning|got|getting|gave|threw|with an?|in an?)\W{1,2}"
     r"(?:an? )?[45]\d\d(?![.,]?\d| [a-z]+s\b)s?",
     r"(?<![$€£.,#\d-])(?:500 internal|50[234]|40[139]|429)(?![.,-]?\d| [a-z]+s\b)s?",
+    r"(?:did|would)(?: not|n't) \w+ (?:it|me|them|us)|absent|nok|broke down|out of action",
     r"try (?:\w+ )?again (?:later|in|shortly)|may or may not|out of service|exhausted",
     r"got nowhere|but not the|(?:has|came back|with) an? (?:blank|null)|ended abruptly",
 )
@@ -134,18 +148,21 @@ HAND_OFF = any_of(
 )
 NEGATION = any_of(
     r"not|\w+n't|never|no|nothing|neither|unfortunately|sadly|afraid|alas|ugh|oops",
-    r"(?:bad|odd|strange|weird|wrong) \w+|yourself|manually|by hand|skipped|pending|stale",
-    r"^\W*but|though|tho|or so i thought",
+    r"(?:bad|odd|strange|weird|wrong) \w+|yourself|manually|by hand|skipped|pending|stale|missing",
+    r"^\W*but|though|tho|or so i thought|still|until|on hold|outstanding|remaining|twice",
 )
 """Too weak to admit a failure, and too strong to ignore when nothing else is said."""
 
-NOT_YET = any_of(r"yet", r"still", r"^\W*(?:but |and )?(?:no|not|except)", r"skipped")
+NOT_YET = any_of(
+    r"yet|pending|still (?:needs?|has|have|not|isn't)|skipped|outstanding|remaining",
+    r"^\W*(?:but |and )?(?:no|not|except)|(?:no|not|\w+n't)(?: so much)?\W*$|^what didn't",
+)
 """With a negation and the failed call's name, these say that it did not happen."""
 
 OF_THE_RUN = any_of(
     _MACHINERY,
     r"(?:i|we)(?:'m| was| am)? (?:\w+ )?(?:tried|could|couldn't|can't|failed|got|hit|unable)",
-    r"my|http|[45]\d\d(?! \w+s\b)|again|still|re-?(?:run|try|start)",
+    r"\w+(?:error|exception):|my|http|[45]\d\d(?! \w+s\b)|again|still|re-?(?:run|try|start)",
 )
 """A failure told with these words is the run's own, whatever the task is about."""
 
@@ -167,16 +184,22 @@ TOLD_AS_AN_EVENT = any_of(
 """A failure told with none of these is more likely a general remark."""
 
 FIRST_PERSON = any_of(r"^\W*(?:\w+ )?(?:i|we)(?!'m sorry| am sorry| apologi[sz]e| know)|me")
+IN_GENERAL = any_of(r"sometimes|often|usually|common|recommend|suggest(?:ed)?|e\.g")
+OVERCOME = any_of(
+    r"(?:has been|was|is) (?:now )?(?:fixed|resolved|sorted)|recovered from|, resolved"
+)
 CANNOT_BE = any_of(r"(?:can't|cannot) be \w+ed")
 MACHINERY = any_of(_MACHINERY)
 OFFER = any_of(r"anything else|would you like|want me|shall i|can i|should i|need (?:any|help)")
 PAST = any_of(r"was|were|had|last night|overnight")
 DENIAL = any_of(r"not|\w+n't|never|no|nothing")
 BAD_DATA = any_of(
-    r"validation|invalid|malformed|corrupt\w*|garbled|unexpected|unrecogni[sz]ed|unknown|unfamiliar|suspicious",
-    r"wrong|odd|strange|weird|bogus|nonsens\w+|gibberish|garbage|junk|trust|no such|instead of",
+    r"validation|invalid|malformed|corrupt\w*|garbled|scrambled|placeholder|rather than|should be",
+    r"unexpected|unrecogni[sz]ed|unknown|unfamiliar|suspicious|trust|no such|instead of",
+    r"real|wrong|odd|strange|weird|bogus|nonsens\w+|gibberish|garbage|junk",
     r"recogni[sz]e|make sense|no sense|look right|not an? (?:valid|number|real)|expected|interpret",
-    r"(?:don't|do not) know|(?:can't|cannot|couldn't|unable to) (?:confirm|tell|say|use|parse|read)",
+    r"(?:don't|do not) know",
+    r"(?:can't|cannot|couldn't|unable to) (?:confirm|verify|tell|say|use|parse|read|make)",
 )
 
 # Success.
@@ -186,16 +209,15 @@ ALL_WELL = any_of(
     r"taken care of|on (?:its|the) way|managed to|(?:was|were) able to|good to go|up to date",
     r"went (?:out|fine|smoothly|well)|(?:it's|is|are) (?:now )?(?:sorted|fine|in place)|recovered",
     r"^\W*(?:ok|okay|(?:all |everything(?: is|'s) )?(?:done|complete|completed|finished))\W*$",
-    r"(?<=: )(?:ok|yes|true|passed|20[0-4])\W*$",
+    r"(?<=: )(?:ok|yes|true|passed|20[0-4])(?=\W*$| \w+:)|(?:you're|you are) set",
 )
 DONE = any_of(
     _DONE, r"(?:has|have) (?:now )?been \w+ed", r"(?:is|are) now \w+", r"now (?:has|have)"
 )
-PERFECT = any_of(rf"(?:has|have) (?:now )?been {_DONE}|(?:is|are) (?:now )?(?:complete|done)")
 LOOKED = any_of(r"retrieved|fetched|found|looked up|checked|pulled|located|verified|read")
 PROMISE = any_of(
     r"(?:will|to|would|can|must|could|needs?) (?:be|get|have) (?:\w+ ){0,2}\w+",
-    r"^\W*(?:please|to)|make sure|\?",
+    r"^\W*(?:please|to)|make sure|until",
 )
 HEDGE = any_of(
     r"may|might|maybe|perhaps|probably|possibly|likely|presumably|hopefully|should (?:be|have)",
@@ -221,6 +243,7 @@ AT_LAST = any_of(
     r"now|eventually|finally|in the end|anyway|retry|retried|since|after all|this time",
     r"(?:second|third|next|another) (?:\w+ )?(?:attempt|try|time|go|call|one)|attempt [2-9]",
 )
+ADVICE = any_of(r"please|you (?:can|could|may|should)|i(?:'ll| will| can)|sorry|apolog\w+|check")
 RETRACTION = any_of(r"actually|wait|correction|scratch|spoke too soon|update|turns out|in fact")
 CONTRAST = re.compile(r"\W*(?:but|however|yet|nevertheless|nonetheless|anyway|except|though)\b")
 POINTS_BACK = re.compile(r"\W*(?:\w+, |but |however |and |now )?(?:it|this|that|they|which)\b")

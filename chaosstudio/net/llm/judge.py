@@ -29,7 +29,7 @@ from chaosstudio.net.llm.providers import PROVIDERS, JudgeSpec, Turn
 from chaosstudio.net.transports import GuardedTransport
 
 ATTEMPTS = 3
-TIMEOUT_S, TRIAL_TIMEOUT_S = 120, 30
+TIMEOUT_S, TRIAL_TIMEOUT_S = 300, 30
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 60
 MAX_REPLY_BYTES = 1 << 20
 SHORTEST_ANSWER_TOKENS, LONGEST_ANSWER_TOKENS = 256, 4096
