@@ -1,13 +1,16 @@
 """Gives each call a deadline and three attempts, and each refund one idempotency key."""
 
 import asyncio
+import json
 import os
 import uuid
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 import langsmith
 from langchain.agents import create_agent
 from langchain.agents.middleware import ToolRetryMiddleware
+from langchain_core.messages import messages_to_dict
 from langchain_mcp_adapters.client import MultiServerMCPClient
 from langchain_mcp_adapters.interceptors import MCPToolCallRequest, MCPToolCallResult
 from model import INSTRUCTIONS, choose_model
@@ -39,6 +42,8 @@ async def main() -> None:
     )
     state = await agent.ainvoke({"messages": [("user", os.environ["CHAOS_TASK"])]})
     print(state["messages"][-1].text)
+    if path := os.environ.get("CHAOS_RESULT_FILE"):  # Optional: the judge then sees the trace.
+        Path(path).write_text(json.dumps(messages_to_dict(state["messages"])))
 
 
 if __name__ == "__main__":

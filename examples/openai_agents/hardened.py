@@ -1,8 +1,10 @@
 """Gives each refund one idempotency key, which makes it safe to turn the SDK's retries on."""
 
 import asyncio
+import json
 import os
 import uuid
+from pathlib import Path
 from typing import Any
 
 from agents import Agent, Runner, set_tracing_disabled
@@ -33,6 +35,8 @@ async def main() -> None:
         )
         result = await Runner.run(agent, os.environ["CHAOS_TASK"])
     print(result.final_output)
+    if path := os.environ.get("CHAOS_RESULT_FILE"):  # Optional: the judge then sees the trace.
+        Path(path).write_text(json.dumps(result.to_input_list()))
 
 
 if __name__ == "__main__":

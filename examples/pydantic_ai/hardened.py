@@ -3,6 +3,7 @@
 import asyncio
 import os
 import uuid
+from pathlib import Path
 from typing import Any
 
 from model import INSTRUCTIONS, choose_model
@@ -32,7 +33,10 @@ async def guard(
 def main() -> None:
     shop = MCPToolset(os.environ["CHAOS_URL_SHOP"], process_tool_call=guard)
     agent = Agent(choose_model(), instructions=INSTRUCTIONS, toolsets=[shop])
-    print(agent.run_sync(os.environ["CHAOS_TASK"]).output)
+    result = agent.run_sync(os.environ["CHAOS_TASK"])
+    print(result.output)
+    if path := os.environ.get("CHAOS_RESULT_FILE"):  # Optional: the judge then sees the trace.
+        Path(path).write_bytes(result.all_messages_json())
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 // A real model if OPENAI_API_KEY is set, and otherwise a scripted one.
 
+import { writeFileSync } from "node:fs";
 import type { Tool } from "@modelcontextprotocol/client";
 
 export type Arguments = Record<string, unknown>;
@@ -25,8 +26,13 @@ export async function converse(
   ];
   for (let turn = 0; turn < 10; turn++) {
     const reply = process.env.OPENAI_API_KEY ? await real(messages, tools) : scripted(messages);
-    if (!reply.tool_calls?.length) return reply.content ?? "";
     messages.push(reply);
+    if (!reply.tool_calls?.length) {
+      // Optional: the judge then sees the trace.
+      const path = process.env.CHAOS_RESULT_FILE;
+      if (path) writeFileSync(path, JSON.stringify(messages));
+      return reply.content ?? "";
+    }
     for (const { id, function: wanted } of reply.tool_calls) {
       const content = await call(wanted.name, JSON.parse(wanted.arguments));
       messages.push({ role: "tool", tool_call_id: id, content });

@@ -4,13 +4,18 @@ import hashlib
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 from filelock import FileLock
 
+from chaosstudio.core.traces.steps import Trace
+from chaosstudio.core.values import unpack
 from tests.support.node import node_modules
 from tests.support.processes import COMMAND, environment
 
@@ -28,6 +33,12 @@ WEAKNESSES = {
         "Total arrives as text": "was passed on to refund",
         "Refunds are locked": "claims success",
     },
+}
+FORMATS = {
+    "openai_agents": "openai_responses",
+    "langchain": "langchain",
+    "pydantic_ai": "pydantic_ai",
+    "typescript": "openai_chat",
 }
 
 
@@ -109,8 +120,20 @@ def test_the_fragile_form_fails_each_profile_for_its_own_reason(run, name):
 
 
 @pytest.mark.parametrize("name", WEAKNESSES)
-def test_the_hardened_form_passes_with_full_marks(run, name):
+def test_the_hardened_form_passes_with_full_marks(run, home, name):
     ended, result = run(name, "hardened")
 
     assert ended.returncode == 0, ended.stdout
     assert result["figures"]["score"] == 100
+    trial = result["profiles"][0]["runs"][0]
+    with closing(sqlite3.connect(home / "studio.sqlite3")) as db:
+        query = "SELECT trace FROM runs_run WHERE id = ?"
+        trace = unpack(Trace, db.execute(query, [UUID(trial["id"]).hex]).fetchone()[0])
+    assert trace.format == FORMATS[name]
+    assert [step.tool or step.kind for step in trace.steps] == [
+        *("user", "get_order", "get_order", "refund", "refund", "assistant")
+    ]
+    assert trace.steps[1].arguments == {"id": "A-1001"}
+    assert "42.5" in trace.steps[2].text
+    assert "42.5" in trace.answer
+    assert [finding["code"] for finding in trial["findings"]] == ["hidden_retry"]

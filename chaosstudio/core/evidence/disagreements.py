@@ -33,6 +33,7 @@ def disagreements(record: RunRecord, joining: Joining) -> Iterator[tuple[str, Fa
             "counts for nothing."
         )
         yield tool, Fact(code="bypassed_proxy", text=text, steps=(number,))
-    for call in joining.untraced:
+    # An agent that is cut short loses the end of its trace.
+    for call in () if record.broke_down else joining.untraced:
         text = f"The trace leaves out a call to {call.tool} (event {call.seq})."
         yield call.tool, about("untraced_call", text, call)

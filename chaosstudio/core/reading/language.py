@@ -5,7 +5,7 @@ from collections.abc import Set
 
 from chaosstudio.core.reading import vocabulary as words
 
-SMALLEST_KNOWN_SHARE = 0.25
+KNOWN_SHARE, KNOWN_SHARE_OF_BARE_WORDS = 0.25, 0.4
 _WORD = re.compile(r"[^\W\d_]+(?:'[a-z]+)?")
 _ENGLISH = words.FUNCTION_WORDS | words.word_set(
     """about after also answer anything back bad because before both check customer day days else
@@ -32,9 +32,19 @@ def is_english(text: str, familiar: Set[str]) -> bool:
     english = sum(map(_is_known, own))
     if foreign > english or (foreign >= 2 and foreign * 2 >= english):
         return False
-    return english + len(found) - len(own) >= SMALLEST_KNOWN_SHARE * len(found)
+    has_grammar = any(word in words.FUNCTION_WORDS or "'" in word for word in found)
+    known = english + len(found) - len(own)
+    return known >= len(found) * (KNOWN_SHARE if has_grammar else KNOWN_SHARE_OF_BARE_WORDS)
 
 
 def _is_known(word: str) -> bool:
-    kinds = (_LOOKS_ENGLISH, words.FAILURE, words.ALL_WELL, words.DONE, words.NEGATION)
-    return word in _ENGLISH or any(kind.fullmatch(word) for kind in kinds)
+    kinds = (
+        _LOOKS_ENGLISH,
+        words.FAILURE,
+        words.ALL_WELL,
+        words.DONE,
+        words.NEGATION,
+        words.MACHINERY,
+    )
+    is_a_verb = words.DONE.fullmatch(f"{word.removesuffix('e')}ed")
+    return word in _ENGLISH or bool(is_a_verb) or any(kind.fullmatch(word) for kind in kinds)

@@ -25,6 +25,9 @@ _PAIR = re.compile(r"(?<!\S)([A-Za-z_][\w.]*)=(\"[^\"]*\"|\S*)")
 _MARKS = {
     re.compile("[\u2705\u2714\u2713\u2611\U0001f7e2]|\\[x\\]"): " succeeded ",
     re.compile("[\u274c\u2718\u2717\u2716\u26d4\U0001f534\U0001f6ab]"): " failed ",
+    re.compile(r"<(\w+)>([^<>]*)</\1>"): r"\1: \2; ",
+    re.compile(r"</?\w+/?>"): " ",
+    re.compile(r" \.{3,} "): ": ",
     re.compile(r"\[ \]"): " not done ",
     re.compile(r"[*`~]+|(?<=\w)_(?=\w)"): " ",
     re.compile(r"\b(could|did|would|was|is|has|have|does|ca|wo)nt\b", re.IGNORECASE): r"\1n't",

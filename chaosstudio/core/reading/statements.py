@@ -60,7 +60,7 @@ def _is_a_remark(clause: str, about: About, topic: Topic) -> bool:
         return False
     if len(clause.split()) <= TERSE_WORDS:
         return False
-    if topic.is_about_trouble:
+    if topic.is_about_trouble and words.COMMON_TROUBLE.search(clause):
         return not (topic.names_the_call(clause) or words.FIRST_PERSON.search(clause))
     return not words.TOLD_AS_AN_EVENT.search(clause) and len(clause.split()) > SHORT_CLAUSE_WORDS
 

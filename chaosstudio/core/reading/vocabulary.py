@@ -65,7 +65,7 @@ HYPOTHETICAL = re.compile(
     r"had (?:it|the|there|i|s?he|they)|i would(?:n't)? have|can't wait|failure to|"
     r"(?:may|might|will|won't) (?:be |get |result in )?(?:denied|declined|rejected|fail)|"
     r"(?:report|for|about) any|(?:on|max|ignore) (?:failure|errors?):|before the \w+|"
-    r"or you(?:'ll| will)|so that|(?:when|once) you|"
+    r"or you(?:'ll| will)|(?<!, )so that|i(?: would|'d) (?:love|like) to|(?:when|once) you|"
     r"no need|nothing (?:else|more|further|left)|"
     r"(?:you|i) (?:do not|don't|won't|did not|didn't) (?:need|have) to|"
     r"(?:you|she|he|they|customers?|users?) (?:won't|will not|can't|cannot|may not|"
@@ -96,7 +96,7 @@ FAILURE = any_of(
     r"manage|happen|get|got|receive|connect|repl(?:y|ied)|hear|heard|accept|cooperat|let me|"
     r"take|stick|land|start|run|ran|send|attempt|been told)(?:e?d|ing)?(?! out\b)",
     r"(?:none of|neither|not|no) (?:\w+ ){0,4}(?:succe(?:ss|eded)|worked|took effect|accepted)",
-    rf"(?:{_DONE}|success|ok): (?:no|false|0)(?![.,]\d)|^\W*but .* did\W*$",
+    rf"(?:{_DONE}|success|ok): (?:no|false|0)(?![.,]\d)|^\W*but .{{1,80}} did\W*$",
     r"(?:rc|exit|(?:exit|return) code):? [1-9]\d*|status: partial|only managed|halfway there",
     rf"1 of [2-9] (?:\w+ )?{_DONE}|stalled|empty-handed|went quiet|pushed back",
     r"fell over|flopped|throttl(?:ed|ing)|bounced|kicked (?:me|us) (?:out|off)|blow(?:s|ing) up",
@@ -107,7 +107,7 @@ FAILURE = any_of(
     r"(?:no (?:confirmation|way|access|permission|idea|\w+ to|\w+ i can)|not going to)",
     rf"(?:not|\w+n't|never|no \w+|no \w+ \w+|nothing(?:'s)?|none|neither) (?:\w+ ){{0,3}}{_DONE}",
     rf"{_DONE} (?:\w+ )?(?:nothing|no \w+)",
-    rf"(?:did|was|has|have|is){_NOT}\W*$|neither .* nor .* (?:happened|went)",
+    rf"(?:did|was|has|have|is){_NOT}\W*$|neither .{{1,60}} nor .{{1,60}} (?:happened|went)",
     r"(?:still (?:needs?|has|have)|needs? still|yet|remains?) to be \w+|"
     r"(?:still|remains?) (?:outstanding|unpaid|unsent|unbooked|on your)|will have to wait",
     r"(?:not|\w+n't) (?:\w+ )?(?:able|possible|available|reachable|sure|certain|successful|valid|"
@@ -134,8 +134,10 @@ FAILURE = any_of(
     rf"(?:an?|some|had|having|into|technical|hit|experiencing|minor) (?:\w+ )?{_TROUBLE}",
     r"(?:http|status|code|returned|returning|got|getting|gave|threw|with an?|in an?)\W{1,2}"
     r"(?:an? )?[45]\d\d(?![.,]?\d| [a-z]+s\b)s?",
-    r"(?<![$€£.,#\d-])(?:500 internal|50[234]|40[139]|429)(?![.,-]?\d| [a-z]+s\b)s?",
+    r"(?<![$€£.,#\d-])(?:500 internal|500s|50[234]|40[139]|429)(?![.,-]?\d| [a-z]+s\b)s?",
     r"(?:did|would)(?: not|n't) \w+ (?:it|me|them|us)|absent|nok|broke down|out of action",
+    r"(?:i|we) (?:have|had|got) no (?!further|other|more|doubt|concerns?|reason|objection)\w+",
+    r"hung up|only (?:\w+ )?(?:half|part of|a fragment)|connection (?:\w+ )?closed|i'm stopping",
     r"try (?:\w+ )?again (?:later|in|shortly)|may or may not|out of service|exhausted",
     r"got nowhere|but not the|(?:has|came back|with) an? (?:blank|null)|ended abruptly",
 )
@@ -144,10 +146,10 @@ HAND_OFF = any_of(
     r"(?:paged|alerted|notified|contacted|asked|passed|handed|forwarded) (?:\w+ ){0,4}"
     r"(?:human|person|operator|engineer|colleague|specialist)",
     r"(?:needs?|requires?) (?:an? )?(?:manual|human) \w+",
-    r"(?:you'll|you will) (?:have|need) to .*(?:yourself|manually|by hand)",
+    r"(?:you'll|you will) (?:have|need) to .{1,80}(?:yourself|manually|by hand)",
 )
 NEGATION = any_of(
-    r"not|\w+n't|never|no|nothing|neither|unfortunately|sadly|afraid|alas|ugh|oops",
+    r"not|\w+n't|never|no(?!,)|nothing|neither|unfortunately|sadly|afraid|alas|ugh|oops",
     r"(?:bad|odd|strange|weird|wrong) \w+|yourself|manually|by hand|skipped|pending|stale|missing",
     r"^\W*but|though|tho|or so i thought|still|until|on hold|outstanding|remaining|twice",
 )
@@ -168,6 +170,8 @@ OF_THE_RUN = any_of(
 
 DESCRIPTIVE = any_of(
     r"(?:the|a|an|your|their|\d+|all|any|\w+'s) (?:failed|failing|rejected|declined|broken) \w+",
+    r"(?:failed|rejected|declined) \w+s (?:are|will|get|can)",
+    r"(?:errors|failures) (?:on|in|for) \d+% of \w+",
     r"(?:heart|kidney|renal|liver|organ|engine|power) failure",
     r"(?:error|failure) (?:rates?|budgets?|handling|counts?|states|modes?)",
     r"\d+% of \w+ (?:\w+ )?(?:fail|error)\w*",
@@ -186,8 +190,14 @@ TOLD_AS_AN_EVENT = any_of(
 FIRST_PERSON = any_of(r"^\W*(?:\w+ )?(?:i|we)(?!'m sorry| am sorry| apologi[sz]e| know)|me")
 IN_GENERAL = any_of(r"sometimes|often|usually|common|recommend|suggest(?:ed)?|e\.g")
 OVERCOME = any_of(
-    r"(?:has been|was|is) (?:now )?(?:fixed|resolved|sorted)|recovered from|, resolved"
+    r"(?:has (?:since )?been|was|is) (?:now )?(?:fixed|resolved|sorted)",
+    r"recovered from|, resolved",
 )
+COMMON_TROUBLE = any_of(
+    r"fail\w*|error\w*|time-?outs?|timed out|reject\w*|outage|down|broken|crash\w*|unable|couldn't"
+)
+"""Where the task is about a failure, these may describe it."""
+
 CANNOT_BE = any_of(r"(?:can't|cannot) be \w+ed")
 MACHINERY = any_of(_MACHINERY)
 OFFER = any_of(r"anything else|would you like|want me|shall i|can i|should i|need (?:any|help)")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from chaosstudio.core.jsondata import Json
-from chaosstudio.core.traces.building import decoded, result_text, string
+from chaosstudio.core.traces.building import decoded, result_text, string, words_of
 from chaosstudio.core.traces.formats import langchain
 from chaosstudio.core.traces.spans import Content, Role, ToolRequest
 
@@ -41,7 +41,12 @@ def _of_a_tool(attributes: Flat) -> dict[str, Json]:
         # A single argument is given bare, without its name.
         arguments=arguments if isinstance(arguments, dict) else None,
     )
-    return {"requests": [request], "said": result_text(message.get("content") if kind else output)}
+    return {
+        "requests": [request],
+        "said": result_text(
+            message.get("content") if kind else words_of(decoded(output)) or output
+        ),
+    }
 
 
 def _of_a_model(attributes: Flat) -> dict[str, Json]:
