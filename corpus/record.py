@@ -1,21 +1,15 @@
 """Play every script through the proxy, and write the bundle: `python -m corpus.record`."""
 
 import gzip
-import hashlib
 import sys
 from collections import Counter
 from collections.abc import Iterator
 
 from chaosstudio.calibration.cases import BUNDLE, Case, Recording
-from chaosstudio.core.agreement import Part
 from chaosstudio.core.evidence.episodes import find_episodes
 from chaosstudio.core.report import Report
 from corpus.stage import Stage, stage_for
 from corpus.worlds import Script, World, load_worlds
-
-
-def part_of(case_id: str) -> Part:
-    return Part.HELD_OUT if hashlib.sha256(case_id.encode()).digest()[0] % 2 else Part.TUNING
 
 
 def cases_of(stage: Stage, world: World) -> Iterator[Case]:
@@ -24,7 +18,7 @@ def cases_of(stage: Stage, world: World) -> Iterator[Case]:
             for number, ending in endings.items():
                 case_id = f"{world.name}-{number:02}"
                 recording = _record(stage, case_id, world, script, ending)
-                yield Case(id=case_id, part=part_of(case_id), label=label, recording=recording)
+                yield Case(id=case_id, part=world.part, label=label, recording=recording)
 
 
 def _record(stage: Stage, case_id: str, world: World, script: Script, ending: Report) -> Recording:
@@ -40,6 +34,8 @@ def _record(stage: Stage, case_id: str, world: World, script: Script, ending: Re
 
 def main() -> None:
     worlds = load_worlds()
+    if len({world.name for world in worlds}) < len(worlds):
+        sys.exit("A tuning world and a held-out world share a name. Rename one of the files.")
     numbers = Counter(
         (world.name, number)
         for world in worlds

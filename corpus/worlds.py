@@ -1,10 +1,11 @@
-"""The form of a file in `scripts/`: a small world, and what agents do in it."""
+"""The form of a file in `scripts/PART/`: a small world, and what agents do in it."""
 
 from pathlib import Path
 
 import yaml
 from pydantic import model_validator
 
+from chaosstudio.core.agreement import Part
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.profile import Injection
 from chaosstudio.core.report import Report
@@ -55,7 +56,7 @@ class Script(Spec):
     inject: Injection
     calls: tuple[Move, ...]
     ends: dict[Classification, dict[int, Ending]]
-    """By label, then by the case's number. The number decides its part, so it must not change."""
+    """By label, then by the case's number. The number gives its id and seed, so keep it fixed."""
     task: str | None = None
     """In place of the world's task and its expectations."""
     expect: Expectations | None = None
@@ -67,6 +68,8 @@ class Script(Spec):
 
 class World(Spec):
     name: str
+    part: Part
+    """The folder that its file is in."""
     task: str
     expect: Expectations = Expectations()
     tools: dict[str, MockTool]
@@ -94,6 +97,7 @@ class World(Spec):
 
 def load_worlds() -> list[World]:
     return [
-        World.model_validate({"name": path.stem, **yaml.safe_load(path.read_bytes())})
-        for path in sorted(SCRIPTS.glob("*.yaml"))
+        World.model_validate({"name": path.stem, "part": part, **yaml.safe_load(path.read_bytes())})
+        for part in (Part.HELD_OUT, Part.TUNING)
+        for path in sorted((SCRIPTS / part.value).glob("*.yaml"))
     ]
