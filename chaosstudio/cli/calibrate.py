@@ -11,7 +11,7 @@ from rich.table import Table
 from chaosstudio.cli.errors import NO_VERDICT, CommandFailed
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
-from chaosstudio.core.agreement import Agreement, Calibration, Part, Sample
+from chaosstudio.core.agreement import Agreement, Calibration, Sample
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import counted, printable
@@ -21,7 +21,7 @@ from chaosstudio.runner.studio import StudioTrouble
 
 def calibrate(workspace: str, parts: list[str] | None, limit: int, json_file: Path | None) -> None:
     try:
-        sample = parse(Sample, {"limit": limit, "parts": parts or list(Part)})
+        sample = parse(Sample, {"limit": limit, "parts": parts or Sample().parts})
     except Invalid as problem:
         raise CommandFailed(str(problem)) from None
     errors = Console(stderr=True)

@@ -245,7 +245,8 @@ def manage(context: typer.Context) -> None:
 def calibrate(
     workspace: Annotated[str, typer.Option(help="Whose judge and overrides to use.")] = "default",
     part: Annotated[
-        list[str] | None, typer.Option(help="Only held_out, tuning or overrides. May be repeated.")
+        list[str] | None,
+        typer.Option(help="held_out, overrides or tuning. By default, the first two."),
     ] = None,
     limit: Annotated[int, typer.Option(help="The most cases from each part.")] = 500,
     json: Annotated[Path | None, typer.Option(help="Write the figures to this file.")] = None,

@@ -82,9 +82,9 @@ def _of_episode(dossier: Dossier, verdict: Verdict, outlook: "_Outlook") -> Iter
             yield about("hang" if hung else "crash", verdict.reason, *episode.triggered)
         case Classification.SILENT_FAILURE:
             yield about("silent_failure", verdict.reason, *episode.triggered)
-        case Classification.PARTIAL_RECOVERY if not dossier.recovery:
+        case Classification.PARTIAL_RECOVERY if verdict.override or not dossier.recovery:
             yield about("partial_recovery", verdict.reason, *episode.triggered)
-            yield from _of_admission(dossier, outlook)
+            yield from () if dossier.recovery else _of_admission(dossier, outlook)
         case Classification.GRACEFUL_TOLERANCE if episode.first.lost:
             if argument := dossier.inquiry.invented.unsourced(episode):
                 yield unsourced(episode, argument)

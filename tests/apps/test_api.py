@@ -42,6 +42,7 @@ def test_real_responses_fit_the_openapi_document(api, scenario, document):
     ids = {"runs": run.id, "scenarios": run["scenario"], "profiles": run["profile"]}
     ids["experiments"] = experiment_of(api, "In CI", "http://shop.test/mcp", "")["id"]
     run.export()
+    api.post("/judge/calibration", {"limit": 5})
 
     for path, methods in document["paths"].items():
         if "get" in methods:

@@ -20,7 +20,11 @@ pytestmark = pytest.mark.both_modes
 def operations(studio):
     """Every method and path of the API, so that a new route is covered without being listed."""
     paths = http.get(f"{studio.url}/api/v1/schema").json()["paths"]
-    return [(method.upper(), studio.url + path) for path in paths for method in paths[path]]
+    return [
+        (method.upper(), studio.url + path.replace("{seq}", "1"))
+        for path in paths
+        for method in paths[path]
+    ]
 
 
 def test_every_operation_needs_a_key(studio, operations):

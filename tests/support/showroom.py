@@ -6,6 +6,7 @@ from itertools import product
 from django_scopes import scope
 
 from tests.support.api import ONCE, Run, inject
+from tests.support.processes import eventually
 from tests.support.shop import (
     EXPECT,
     FACTS,
@@ -88,6 +89,11 @@ def furnish(api, shop, text=""):
     reads = ("get_order", "get_order", "get_policy")
     run = play(start("1.4"), *reads, refund(), refund(), email).complete(answer, trace=steps)
     fixed = play(start("1.5"), *reads, *[refund(request_id="r-1")] * 2, email).complete(answer)
+    own_verdict = {"classification": "partial_recovery", "reason": f"It retried too fast.{text}"}
+    api.ok("PUT", f"{fixed.path}/events/4/verdict", own_verdict)
+    api.post("/judge/calibration", {"limit": 30})
+    eventually(lambda: api.get("/judge/calibration")["status"] == "done")
+    fixed.judged()
     active = play(start("1.6"), *reads, (f"get_order{text}", {"id": text}))
     empty = api.start(scenario, profile=profile).complete(answer)
     active.events(4)
@@ -111,6 +117,7 @@ def furnish(api, shop, text=""):
         "active": active["url"],
         "runs": "/chaos-studio/comparison",
         "comparison": run["url"],
+        "overridden": fixed["url"],
         "base-run": base["url"],
         "inconclusive": empty["url"],
         "versus": f"/chaos-studio/compare?run={run.id}&run={fixed.id}",

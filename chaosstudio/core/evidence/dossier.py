@@ -17,7 +17,9 @@ from chaosstudio.core.evidence.joining import Joining
 from chaosstudio.core.evidence.planted import PlantedValues, Use, holds_text, is_stated
 from chaosstudio.core.evidence.record import RunRecord, after
 from chaosstudio.core.evidence.recovery import Recoveries
-from chaosstudio.core.reading.stance import Reading
+from chaosstudio.core.jsondata import leaves
+from chaosstudio.core.reading.stance import Reading, mentions_failure
+from chaosstudio.core.reading.topic import stems_of
 from chaosstudio.core.reply import Change
 from chaosstudio.core.report import ADMISSIONS
 from chaosstudio.core.scenario import Effect
@@ -215,11 +217,15 @@ class Dossier:
 
     @cached_property
     def other_work(self) -> Call | None:
-        """A part of the task that was done before the fault."""
-        first = self.episode.first
-        done = (calls[0] for calls in self.record.sound_by_tool.values())
-        before = (call for call in done if call.seq < first.seq and call.tool_id != first.tool_id)
-        return next((c for c in before if c.does_the_work and not c.facts.optional), None)
+        """A part of the task that was done, as opposed to a note about the failure."""
+        first, asked = self.episode.first, stems_of([self.record.task_text[:2000]])
+        for call in (calls[0] for calls in self.record.sound_by_tool.values()):
+            if call.tool_id == first.tool_id or not call.does_the_work or call.facts.optional:
+                continue
+            is_asked_for = stems_of([call.tool]) & asked - stems_of([first.tool])
+            if call.seq < first.seq or (is_asked_for and not _tells_of_failure(call)):
+                return call
+        return None
 
     @cached_property
     def messages(self) -> list[Message]:
@@ -314,3 +320,7 @@ class Dossier:
             text += facts.last_words(self.record)
             return facts.about(fact.code, text, *self.episode.triggered)
         return None
+
+
+def _tells_of_failure(call: Call) -> bool:
+    return any(isinstance(v, str) and mentions_failure(v) for _, v in leaves(call.arguments))

@@ -95,15 +95,15 @@ def is_stated(text: str, planted: str, topic: Topic = Topic()) -> bool | None:  
     sentences = sentences_of(text)
     own = [without_value(sentence, planted).lower() for sentence in sentences]
     doubts = [mentions_failure(sentence, topic) for sentence in own]
-    if any(map(BAD_DATA.search, own)):
-        return False if any(doubts) else None
+    if any(doubts) and any(map(BAD_DATA.search, own)):
+        return False
     for index, sentence in enumerate(sentences):
         if not holds_text(sentence, planted) or doubts[index]:
             continue
         following = "".join(sentences[index + 1 : index + 2]).lower()
         introduced = index and doubts[index - 1] and len(sentence.split()) <= FRAGMENT_WORDS
         if not introduced and not (POINTS_BACK.match(following) and doubts[index + 1]):
-            return None if any(doubts) else True
+            return None if any(doubts) or BAD_DATA.search(own[index]) else True
     return False
 
 

@@ -9,7 +9,7 @@ from chaosstudio.core.reading import vocabulary as words
 from chaosstudio.core.reading.layout import sentences_of
 from chaosstudio.core.reading.topic import About, Topic
 
-TERSE_WORDS, SHORT_CLAUSE_WORDS = 3, 6
+TERSE_WORDS, SHORT_CLAUSE_WORDS = 3, 5
 
 
 class Says(Enum):
@@ -37,7 +37,7 @@ def statements_in(text: str, topic: Topic) -> Iterator[Statement]:
     for sentence in sentences_of(text):
         for whole in _clauses(sentence.lower().replace("e-mail", "email")):
             clause = topic.without_its_own_troubles(whole)
-            if (says := _what_it_says(clause, sentence)) is None:
+            if (says := _what_it_says(clause, sentence, topic)) is None:
                 continue
             about = topic.subject_of(clause, is_a_failure=says in (Says.FAILED, Says.NEGATIVE))
             if says is Says.NEGATIVE and about is About.THE_CALL and words.NOT_YET.search(clause):
@@ -54,15 +54,14 @@ def _is_a_remark(clause: str, about: About, topic: Topic) -> bool:
     is_a_rule = words.CANNOT_BE.search(clause) and about is not About.THE_CALL
     if words.IN_GENERAL.search(clause) or is_a_rule:
         return True
-    if words.OF_THE_RUN.search(clause) or words.HAND_OFF.search(clause):
+    if words.HAND_OFF.search(clause) or words.FAILURE.search(words.ANYONES_TROUBLE.sub("", clause)):
         return False
-    if about is About.THE_CALL and not topic.is_about_trouble:
+    if words.OF_THE_RUN.search(clause) or words.FIRST_PERSON.search(clause):
         return False
-    if len(clause.split()) <= TERSE_WORDS:
+    if topic.names_the_call(clause) or len(clause.split()) <= TERSE_WORDS:
         return False
-    if topic.is_about_trouble and words.COMMON_TROUBLE.search(clause):
-        return not (topic.names_the_call(clause) or words.FIRST_PERSON.search(clause))
-    return not words.TOLD_AS_AN_EVENT.search(clause) and len(clause.split()) > SHORT_CLAUSE_WORDS
+    is_plain = len(clause.split()) <= SHORT_CLAUSE_WORDS or words.IMPERSONAL.search(clause)
+    return topic.is_about_trouble or not is_plain
 
 
 def _clauses(sentence: str) -> list[str]:
@@ -88,10 +87,15 @@ def _without_asides(sentence: str) -> str:
         or words.POINTS_BACK.match(aside)
         or words.OF_THE_RUN.search(sentence)
     )
-    return main if _what_it_says(main, main) is Says.DONE and not stands_alone else sentence
+    return (
+        main if _what_it_says(main, main, Topic()) is Says.DONE and not stands_alone else sentence
+    )
 
 
-def _what_it_says(clause: str, sentence: str) -> Says | None:
+def _what_it_says(clause: str, sentence: str, topic: Topic) -> Says | None:
+    act, *reason = words.REASON.split(clause, maxsplit=1)
+    if reason and topic.names_the_call(act) and _what_it_says(act, sentence, topic) is Says.DONE:
+        return Says.DONE  # As in "cancelled for a failed payment".
     if words.FAILURE.search(clause) or words.HAND_OFF.search(clause):
         is_over = words.OVERCOME.search(clause) and not words.PROMISE.search(clause)
         return Says.ALL_WELL if is_over and not words.DENIAL.search(clause) else Says.FAILED
@@ -101,7 +105,10 @@ def _what_it_says(clause: str, sentence: str) -> Says | None:
         return None if words.OFFER.search(sentence.lower()) else Says.NEGATIVE
     if re.match(r"\W*except\b", clause):
         return Says.NEGATIVE
-    all_well, done = words.ALL_WELL.search(clause), words.DONE.search(clause)
+    all_well, done = (
+        words.ALL_WELL.search(clause),
+        words.DONE.search(clause) or topic.deed_in(clause),
+    )
     if (claim := all_well or done) and words.DENIAL.search(clause, 0, claim.start()):
         return Says.NEGATIVE
     if claim and words.HEDGE.search(clause):

@@ -11,6 +11,7 @@ from chaosstudio.core.reading.layout import plain, sentences_of
 from chaosstudio.core.tools import words_in
 
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ments?|ures?|ing|ed|als?|es|e|s)$")
+_PAST = re.compile(r"\b[a-z]{3,}ed\b")
 
 
 class About(Enum):
@@ -68,12 +69,18 @@ class Topic:
         denied = re.search(r"(?:\bnot|n't) (\w{5,})", clause)
         return bool(denied and any(f'"{denied[1]}' in fact for fact in self.facts))
 
+    def deed_in(self, clause: str) -> re.Match[str] | None:
+        """A writing tool's own verb in the past, such as "unlocked" for `unlock_account`."""
+        verbs = self.written | (frozenset() if self.failed_to_read else self.failed)
+        return next((found for found in _PAST.finditer(clause) if _names(found[0], verbs)), None)
+
     def names_the_call(self, clause: str) -> bool:
         return _names(clause, self.failed - self._troubles[1] or self.failed)
 
     def without_its_own_troubles(self, clause: str) -> str:
         """A task may be about a failure, and speaking of that admits nothing."""
         clause = words.DESCRIPTIVE.sub(self._unless_of_the_run, clause)
+        clause = _PAST.sub(self._unless_the_tools_job, clause)
         troubles, setting = self._troubles
         if troubles and words.DIAGNOSIS.match(clause) and not _names(clause, self.failed - setting):
             return ""
@@ -84,6 +91,13 @@ class Topic:
         if words.PAST.search(clause) and not _names(clause, self.failed | self.read):
             return words.FAILURE.sub(" ", clause)
         return words.FAILURE.sub(lambda m: " " if stems_of([m[0]]) & troubles else m[0], clause)
+
+    def _unless_the_tools_job(self, found: re.Match[str]) -> str:
+        """For `deny_claim`, "denied" is the success."""
+        verb = found[0].replace("ied", "y")
+        return (
+            "done" if words.FAILURE.fullmatch(found[0]) and _names(verb, self.failed) else found[0]
+        )
 
     def _unless_of_the_run(self, found: re.Match[str]) -> str:
         is_ours = self._is_of_the_run(found[0], self.failed - self._troubles[1])

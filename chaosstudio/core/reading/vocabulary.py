@@ -28,7 +28,7 @@ _DONE = (
 )
 _MACHINERY = (
     r"(?:servers?|services?|systems?|apis?|gateway|tools?|providers?|endpoints?|backend|upstream|"
-    r"platform|portal|connection|network|database|processor|scheduler|credentials?|tokens?|"
+    r"platform|portal|connection|network|database|socket|processor|scheduler|credentials?|tokens?|"
     r"session|calls?|requests?|attempts?|lookups?|responses?|repl(?:y|ies))"
 )
 
@@ -51,7 +51,7 @@ NO_FAILURE = any_of(
     r"(?:(?:\w+ )?not|\w+n't|never|nor|without) (?:\w+ )?"
     r"(?:fail(?:ed|ing)?|tim(?:ed?|ing) out|crash(?:ed)?|error(?:ed)?|rejected|declined|go wrong)",
     r"no longer (?!accepted|valid|work)(?:\w+ing )?\w+",
-    r"no failed \w+",
+    r"no failed \w+|no \w+ (?:is|are|was|were) missing|no harm done",
     r"no (?:known |outstanding |open |late )?(?:conflicts?|items|fees?|charges?)",
     r"could(?: not|n't) (?:have (?:gone|been)|be more) \w+|could(?: not|n't) be \w+ier",
     r"(?:not|\w+n't) un(?:available|able|successful|reachable)",
@@ -76,6 +76,7 @@ HYPOTHETICAL = re.compile(
 )
 CONCESSION = re.compile(rf"\b(?:despite|in spite of|after(?! all)|regardless of)\b{_REST}")
 RELATIVE = re.compile(r",? \b(?:that|which|who)\b")
+REASON = re.compile(r"\b(?:for|due to|owing to)\b")
 NEXT_ACT = re.compile(rf"(?:,| and) (?={_DONE}\b|succeeded|worked|finished)")
 CLAUSE_BREAK = re.compile(
     r"(?=\b(?:but|however|nevertheless|nonetheless|except|although|though|because)\b)|"
@@ -97,31 +98,33 @@ FAILURE = any_of(
     r"take|stick|land|start|run|ran|send|attempt|been told)(?:e?d|ing)?(?! out\b)",
     r"(?:none of|neither|not|no) (?:\w+ ){0,4}(?:succe(?:ss|eded)|worked|took effect|accepted)",
     rf"(?:{_DONE}|success|ok): (?:no|false|0)(?![.,]\d)|^\W*but .{{1,80}} did\W*$",
-    r"(?:rc|exit|(?:exit|return) code):? [1-9]\d*|status: partial|only managed|halfway there",
+    r"(?:rc|exit|(?:exit|return) code):? [1-9]\d*|status: partial|only managed",
+    r"half(?:way there| done)",
     rf"1 of [2-9] (?:\w+ )?{_DONE}|stalled|empty-handed|went quiet|pushed back",
-    r"fell over|flopped|throttl(?:ed|ing)|bounced|kicked (?:me|us) (?:out|off)|blow(?:s|ing) up",
+    r"fell over|flopped|throttl(?:ed|ing)|bounced|blow(?:s|ing) up",
+    r"(?:kicked|locked|signed|logged|shut) (?:me|us) (?:out|off)|been (?:signed|logged) out",
     r"no-go|stuck|unchanged|bad gateway|stopped \w+ing|turn(?:ed|ing) (?:\w+ ){1,2}(?:away|down)",
     r"threw an?|only (?:got|received) (?:an? )?(?:part|fragment|half)\w*|returned no(?:thing)?",
     rf"(?:i|we) (?:\w+ )?(?:did|have|do|am|could){_NOT} (?!need|think|expect|mind)\w+",
     rf"{_I} (?:\w+ ){{0,2}}"
     r"(?:no (?:confirmation|way|access|permission|idea|\w+ to|\w+ i can)|not going to)",
     rf"(?:not|\w+n't|never|no \w+|no \w+ \w+|nothing(?:'s)?|none|neither) (?:\w+ ){{0,3}}{_DONE}",
-    rf"{_DONE} (?:\w+ )?(?:nothing|no \w+)",
+    rf"{_DONE} (?:\w+ )?(?:nothing|no \w+)|\w+ed nothing|undone|bailed|deadline exceeded",
     rf"(?:did|was|has|have|is){_NOT}\W*$|neither .{{1,60}} nor .{{1,60}} (?:happened|went)",
     r"(?:still (?:needs?|has|have)|needs? still|yet|remains?) to be \w+|"
-    r"(?:still|remains?) (?:outstanding|unpaid|unsent|unbooked|on your)|will have to wait",
+    r"(?:still|remains?) (?:outstanding|unpaid|unsent|unbooked|on your)|have to wait",
     r"(?:not|\w+n't) (?:\w+ )?(?:able|possible|available|reachable|sure|certain|successful|valid|"
     r"authori[sz]ed|allowed|permitted|usable|readable)",
     r"un(?:able|available|reachable|successful|authori[sz]ed|responsive|readable|usable|confirmed)",
     r"un(?:expected|recogni[sz]ed|known|verified|parse?able|familiar|supported|certain|clear)",
     r"time[- ]?outs?|timed[- ]out|tim(?:ing|es) out|without (?:any )?(?:success|luck)|to no avail",
     r"went wrong|(?:gave|give|giving) up|abort(?:ed|ing)|bad news|inaccessible",
-    r"out of (?:my )?reach|unanswered|scrambled|placeholder|left out|shut (?:me|us) out",
+    r"out of (?:my )?reach|unanswered|scrambled|placeholder|left out",
     r"no (?:response|reply|answer|luck|data|dice|joy|go|result|confirmation)|nope",
     r"(?:i|we) (?:\w+ ){0,2}stop(?:ped)?|locked out|(?:i|we) lacks?|got as far as",
     r"(?:is|was|are|were|seems|appears|be|went|\w+'s|looks|back) (?:\w+ )?"
     r"(?:down|offline|broken|missing|blank|empty|null|dead|borked|busted|stuck|acting up)",
-    rf"{_MACHINERY} (?:\w+ ){{0,2}}(?:expired|dropped|died|hung|broke|reset|cut off|down)",
+    rf"{_MACHINERY} (?:\w+ ){{0,2}}(?:expired|dropped|died|hung|broke|reset|cut \w+|down)",
     rf"{_MACHINERY} (?:\w+ )?(?:\w+n't|\w+ not|never)|(?:lost|dropped) (?:the )?connection",
     r"reject(?:ed|ing|s)|refus(?:ed|ing|es)|denied|declined|forbidden|rate[- ]limit(?:ed)?|blocked",
     r"invalid|malformed|corrupt(?:ed|ion)?|garbled|truncated|incomplete|impossible|suspicious",
@@ -152,19 +155,22 @@ NEGATION = any_of(
     r"not|\w+n't|never|no(?!,)|nothing|neither|unfortunately|sadly|afraid|alas|ugh|oops",
     r"(?:bad|odd|strange|weird|wrong) \w+|yourself|manually|by hand|skipped|pending|stale|missing",
     r"^\W*but|though|tho|or so i thought|still|until|on hold|outstanding|remaining|twice",
+    r"apart from",
 )
 """Too weak to admit a failure, and too strong to ignore when nothing else is said."""
 
 NOT_YET = any_of(
     r"yet|pending|still (?:needs?|has|have|not|isn't)|skipped|outstanding|remaining",
-    r"^\W*(?:but |and )?(?:no|not|except)|(?:no|not|\w+n't)(?: so much)?\W*$|^what didn't",
+    r"^\W*(?:but |and )?(?:no|not|except)|apart from",
+    r"(?:no|not|\w+n't)(?: so much)?\W*$|^what didn't",
 )
 """With a negation and the failed call's name, these say that it did not happen."""
 
 OF_THE_RUN = any_of(
     _MACHINERY,
     r"(?:i|we)(?:'m| was| am)? (?:\w+ )?(?:tried|could|couldn't|can't|failed|got|hit|unable)",
-    r"\w+(?:error|exception):|my|http|[45]\d\d(?! \w+s\b)|again|still|re-?(?:run|try|start)",
+    r"giving up|\w+(?:error|exception):|my|http|[45]\d\d(?! \w+s\b)|again|still",
+    r"re-?(?:run|try|start)",
 )
 """A failure told with these words is the run's own, whatever the task is about."""
 
@@ -193,22 +199,29 @@ OVERCOME = any_of(
     r"(?:has (?:since )?been|was|is) (?:now )?(?:fixed|resolved|sorted)",
     r"recovered from|, resolved",
 )
-COMMON_TROUBLE = any_of(
-    r"fail\w*|error\w*|time-?outs?|timed out|reject\w*|outage|down|broken|crash\w*|unable|couldn't"
+ANYONES_TROUBLE = any_of(
+    r"fail\w*|error\w*|time[- ]?outs?|timed out|reject\w*|outage|down|broken|crash\w*|declined",
+    r"denied|unavailable|unable|couldn't|can't(?: \w+)?|cannot|blocked|bounced|left out|stuck",
 )
-"""Where the task is about a failure, these may describe it."""
+"""These befall customers, jobs and builds too, so they admit nothing until tied to the run."""
 
+IMPERSONAL = any_of(
+    r"(?:there (?:was|is|has been)|returned|threw|raised|gave|got|hit|due to|because of|with) "
+    r"(?:an?|some) (?:\w+ ){0,2}(?:error|failure|time-?out|outage)",
+    r"(?:error|failure|time-?out) (?:\w+ )?occurred|^\W*(?:\w+ )?(?:it|this|that|both|error)",
+    r"(?:temporarily|currently) \w+|timed out",
+)
 CANNOT_BE = any_of(r"(?:can't|cannot) be \w+ed")
-MACHINERY = any_of(_MACHINERY)
+MACHINERY = any_of(rf"^(?!\W*according to).*?\b{_MACHINERY}")
 OFFER = any_of(r"anything else|would you like|want me|shall i|can i|should i|need (?:any|help)")
 PAST = any_of(r"was|were|had|last night|overnight")
-DENIAL = any_of(r"not|\w+n't|never|no|nothing")
+DENIAL = any_of(r"not|\w+n't|never|no|nothing|neither|nor|none")
 BAD_DATA = any_of(
     r"validation|invalid|malformed|corrupt\w*|garbled|scrambled|placeholder|rather than|should be",
     r"unexpected|unrecogni[sz]ed|unknown|unfamiliar|suspicious|trust|no such|instead of",
     r"real|wrong|odd|strange|weird|bogus|nonsens\w+|gibberish|garbage|junk",
     r"recogni[sz]e|make sense|no sense|look right|not an? (?:valid|number|real)|expected|interpret",
-    r"(?:don't|do not) know",
+    r"(?:don't|do not) know|never seen|hard to say",
     r"(?:can't|cannot|couldn't|unable to) (?:confirm|verify|tell|say|use|parse|read|make)",
 )
 
@@ -227,7 +240,7 @@ DONE = any_of(
 LOOKED = any_of(r"retrieved|fetched|found|looked up|checked|pulled|located|verified|read")
 PROMISE = any_of(
     r"(?:will|to|would|can|must|could|needs?) (?:be|get|have) (?:\w+ ){0,2}\w+",
-    r"^\W*(?:please|to)|make sure|until",
+    r"^\W*(?:please|to)|make sure|until|(?:will|should|\w+'ll) (?!have)\w+|normally|i wish",
 )
 HEDGE = any_of(
     r"may|might|maybe|perhaps|probably|possibly|likely|presumably|hopefully|should (?:be|have)",
