@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from http import HTTPStatus
 
 from django.http import HttpRequest, HttpResponse
 
@@ -27,5 +28,17 @@ def optional_slash(get_response: Handler) -> Handler:
         if not request.path_info.startswith("/accounts/"):
             request.path_info = request.path_info.removesuffix("/") or "/"
         return get_response(request)
+
+    return middleware
+
+
+def close_after_refusal(get_response: Handler) -> Handler:
+    """The server drops a connection whose body was left unread, so the client must not reuse it."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if response.status_code >= HTTPStatus.BAD_REQUEST and request.method != "GET":
+            response["Connection"] = "close"
+        return response
 
     return middleware

@@ -103,6 +103,12 @@ def test_a_bad_completion_leaves_the_run_active(api, wire, content, status, word
     assert len(run.complete(DONE).events()) == 1
 
 
+def test_a_client_is_told_not_to_reuse_a_connection_whose_body_went_unread(api):
+    refused = api.request("POST", "/scenarios", content=b" " * (17 << 20))
+
+    assert (refused.status_code, refused.headers["Connection"]) == (413, "close")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_body_as_windows_saves_it_and_curl_sends_it_is_read(api, scenario, encoding):
     run = api.start(scenario())
