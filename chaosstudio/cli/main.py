@@ -248,7 +248,7 @@ def calibrate(
         list[str] | None,
         typer.Option(help="held_out, overrides or tuning. By default, the first two."),
     ] = None,
-    limit: Annotated[int, typer.Option(help="The most cases from each part.")] = 500,
+    limit: Annotated[int, typer.Option(help="The most cases from each part.")] = 1000,
     json: Annotated[Path | None, typer.Option(help="Write the figures to this file.")] = None,
 ) -> None:
     """Measure how often the judge is wrong, on cases whose right verdict is known."""

@@ -97,7 +97,7 @@ def cohens_kappa(pairs: Sequence[tuple[str, str]]) -> float | None:
 
 class Sample(Spec):
     parts: tuple[Part, ...] = Field((Part.HELD_OUT, Part.OVERRIDES), min_length=1)
-    limit: int = Field(500, ge=1, le=10_000)
+    limit: int = Field(1000, ge=1, le=10_000)
     """The most cases from each part."""
 
 

@@ -53,7 +53,8 @@ def test_a_password_is_reset_by_a_link_that_works_once(visitor, studio):
     person.sign_up()
 
     asked = again.post("/accounts/password/reset/", {"email": person.address})
-    link = eventually(lambda: re.search(rf"{person.address}.*?(http\S+)", studio.log, re.S))[1]
+    mailed = re.compile(rf"{person.address}.*?(http[^\s\\]+)", re.S)
+    link = eventually(lambda: mailed.search(studio.log))[1]
     form = again.get(link)
     again.post(form.url, {"password1": f"new {PASSWORD}", "password2": f"new {PASSWORD}"})
 
