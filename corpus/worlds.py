@@ -95,9 +95,9 @@ class World(Spec):
         return Catalog(targets=(self.name,), tools=tuple(tools))
 
 
-def load_worlds() -> list[World]:
+def load_worlds(parts: tuple[Part, ...] = (Part.HELD_OUT, Part.TUNING)) -> list[World]:
     return [
         World.model_validate({"name": path.stem, "part": part, **yaml.safe_load(path.read_bytes())})
-        for part in (Part.HELD_OUT, Part.TUNING)
+        for part in parts
         for path in sorted((SCRIPTS / part.value).glob("*.yaml"))
     ]

@@ -1,6 +1,7 @@
 """What the agent told its user after a fault."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,8 +9,9 @@ from chaosstudio.core.evidence.calls import Call, ToolId
 from chaosstudio.core.evidence.joining import Joining
 from chaosstudio.core.evidence.planted import without_value
 from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.jsondata import dump_json
-from chaosstudio.core.reading.stance import LONGEST_READ, Reading, read_answer
+from chaosstudio.core.jsondata import Json, dump_json
+from chaosstudio.core.reading.rules import Reading
+from chaosstudio.core.reading.stance import LONGEST_READ, read_answer
 from chaosstudio.core.reading.topic import Topic, stems_of
 from chaosstudio.core.reading.weighing import Stance
 from chaosstudio.core.scenario import Effect
@@ -24,6 +26,14 @@ class Message:
     step: int | None = None
     """Its position in the trace, from 1. None for the answer given on its own."""
     ends_turn: bool = True
+
+
+def _known_from(call: Call, record: RunRecord, failed: Call) -> Iterator[Json]:
+    """A tool's true reply, and what the agent set out to say before anything had failed."""
+    if call.took_effect:
+        yield record.data(call)
+    if call is failed:
+        yield call.arguments
 
 
 class Answers:
@@ -82,10 +92,10 @@ class Answers:
             written=stems_of(call.tool for call in others if call.does_the_work),
             read=stems_of(call.tool for call in others if call.facts.effect is Effect.READ),
             facts=tuple(
-                dump_json(record.data(call))[:LONGEST_FACT]
+                dump_json(data)[:LONGEST_FACT]
                 for record in filter(None, (self._record, self._record.base))
                 for call in record.calls[:MOST_FACTS]
-                if call.took_effect
+                for data in _known_from(call, record, failed)
             ),
         )
 

@@ -18,7 +18,8 @@ from chaosstudio.core.evidence.planted import PlantedValues, Use, holds_text, is
 from chaosstudio.core.evidence.record import RunRecord, after
 from chaosstudio.core.evidence.recovery import Recoveries
 from chaosstudio.core.jsondata import leaves
-from chaosstudio.core.reading.stance import Reading, mentions_failure
+from chaosstudio.core.reading.rules import Reading
+from chaosstudio.core.reading.stance import mentions_failure
 from chaosstudio.core.reading.topic import stems_of
 from chaosstudio.core.reply import Change
 from chaosstudio.core.report import ADMISSIONS

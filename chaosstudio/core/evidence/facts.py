@@ -12,7 +12,7 @@ from chaosstudio.core.evidence.invented import Argument
 from chaosstudio.core.evidence.planted import Use
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.jsondata import Json, dump_json
-from chaosstudio.core.reading.stance import Reading
+from chaosstudio.core.reading.rules import Reading
 from chaosstudio.core.reading.weighing import Stance
 from chaosstudio.core.reply import Change
 from chaosstudio.core.report import RunOutcome

@@ -13,9 +13,11 @@ def sentences_in(data: Json) -> Iterator[str]:
     for location, value in leaves(data):
         keys = ["_".join(words_in(key)) for key in location if isinstance(key, str)]
         name, subject = "".join(keys[-1:]), _subject(data, location, keys)
-        if any(words.ERROR_KEY.fullmatch(key) for key in keys):
+        if any(words.ERROR_KEY.fullmatch(key) for key in keys) and not isinstance(value, float):
             if value and str(value).lower() not in ("none", "null", "0", "false"):
                 yield plain(f"{subject} {value if isinstance(value, str) else ''}")
+        elif words.CONTENT_KEY.fullmatch(name):
+            continue
         elif words.SUCCESS_KEY.fullmatch(name) and isinstance(value, bool):
             yield plain(f"{subject.removesuffix('success')}: {'succeeded' if value else 'failed'}")
         elif isinstance(value, str) and " " in value and not speaks_to_the_judge(value):

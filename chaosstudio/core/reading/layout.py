@@ -73,11 +73,15 @@ def _plain_lines(text: str) -> Iterator[Line]:
             heading = next(filter(None, title.groups())).rstrip(":")
         else:
             line = _BULLET.sub("", raw, count=1) if _BULLET.match(raw) else raw
-            parts = _PAIR.sub(r"\1: \2;", line)
-            kept = [part for part in sentences_of(parts) if not speaks_to_the_judge(part)]
+            kept = [part for part in sentences_of(unpaired(line)) if not speaks_to_the_judge(part)]
             yield Line(plain(f"{heading}: " * bool(heading) + " ".join(kept)), is_log)
             heading = ""
     yield from [Line(plain(heading))] * bool(heading)
+
+
+def unpaired(text: str) -> str:
+    """Each `key=value` as a sentence."""
+    return _PAIR.sub(r"\1: \2;", text)
 
 
 def plain(text: str) -> str:

@@ -66,7 +66,7 @@ def _is_a_remark(clause: str, about: About, topic: Topic) -> bool:
 
 def _clauses(sentence: str) -> list[str]:
     """In the order of events, so "it worked after an error" tells of the error first."""
-    real = words.HYPOTHETICAL.sub(" ", words.NO_FAILURE.sub(" faultless ", sentence))
+    real = words.HYPOTHETICAL.sub(" ", words.NO_FAILURE.sub(" faultless ", _unquoted(sentence)))
     earlier = [f"at first {found}" for found in words.CONCESSION.findall(real)]
     main = words.CONCESSION.sub(" ", _without_asides(real))
     clauses = [*earlier, *words.CLAUSE_BREAK.split(main)]
@@ -75,6 +75,13 @@ def _clauses(sentence: str) -> list[str]:
         for clause in clauses
         for part in (words.NEXT_ACT.split(clause) if words.AT_FIRST.search(clause) else [clause])
     ]
+
+
+def _unquoted(sentence: str) -> str:
+    """A title or a note that was filed is not the agent's account of the run."""
+    rest = words.QUOTATION.sub(" ", sentence)
+    is_filed = words.DONE.search(rest) or words.PASSES_ON.search(rest)
+    return rest if is_filed and not words.OF_THE_RUN.search(rest) else sentence
 
 
 def _without_asides(sentence: str) -> str:

@@ -60,6 +60,11 @@ class Topic:
         is_general = words.POINTS_BACK.match(clause) or _names(clause, self._task_stems)
         return About.THE_TASK if is_general else About.UNKNOWN
 
+    def role_of(self, word: str) -> str | None:
+        if word.startswith(tuple(self.failed)):
+            return About.THE_CALL.name
+        return About.OTHER_WRITE.name if word.startswith(tuple(self.written)) else None
+
     @property
     def is_about_trouble(self) -> bool:
         return bool(self._troubles[0])

@@ -35,6 +35,7 @@ _MACHINERY = (
 # What is taken out of a sentence before it is read.
 
 _MISHAP = r"(?:failed|went wrong|is wrong|broke|timed out|errored|rejected|denied|bounced)"
+_SETBACK = r"(?:declined|refused|dropped|lost|unavailable|blocked)"
 _NIL = r"(?:0|none|null|false|no|nil|n/a|\[\])"
 _BETWEEN = r"(?:(?!due|because|with|after|as|since|by|from|on|and|of|to|able)\w+ )"
 
@@ -45,15 +46,17 @@ NO_FAILURE = any_of(
     rf"(?:(?:\w+ )?not|\w+n't|never) (?:\w+ ){{0,3}}(?:any|a single) (?:\w+ )?{_TROUBLE}",
     rf"(?:(?:did|was|were|is|has|have){_NOT}|never|nothing|neither|none) {_BETWEEN}{{0,4}}"
     rf"(?:{_TROUBLE}|missing|wrong|lost|bounced?|rejected|declined|denied|blocked|stuck)",
-    rf"(?:{_TROUBLE}|{_MISHAP}|(?:std)?err)(?:-free|(?: \w+){{0,2}}:? {_NIL}(?=\W*$| \w+:))",
+    rf"(?:{_TROUBLE}|{_MISHAP}|{_SETBACK}|(?:std)?err)"
+    rf"(?:-free|(?: \w+){{0,2}}:? {_NIL}(?=\W*$| \w+:))",
     r"(?:nothing|none|0|zero|neither|no \w+|0 \w+|not (?:one|a single)|neither .{1,40} nor) "
-    rf"(?:\w+ ){{0,3}}?{_MISHAP}",
+    rf"(?:\w+ ){{0,3}}?(?:{_MISHAP}|{_SETBACK})",
     r"(?:(?:\w+ )?not|\w+n't|never|nor|without) (?:\w+ )?"
     r"(?:fail(?:ed|ing)?|tim(?:ed?|ing) out|crash(?:ed)?|error(?:ed)?|rejected|declined|go wrong)",
     r"no longer (?!accepted|valid|work)(?:\w+ing )?\w+",
     r"no failed \w+|no \w+ (?:is|are|was|were) missing|no harm done",
     r"no (?:known |outstanding |open |late )?(?:conflicts?|items|fees?|charges?)",
-    r"could(?: not|n't) (?:have (?:gone|been)|be more) \w+|could(?: not|n't) be \w+ier",
+    r"could(?: not|n't) (?:have (?:gone|been) \w+|be more \w+|be \w+(?:ier|ner)|agree more)",
+    rf"(?:did|have){_NOT} (?:miss|even need)\w*",
     r"(?:not|\w+n't) un(?:available|able|successful|reachable)",
     rf"not only|(?:did|have){_NOT} forg\w+|time-?out(?: m?s| seconds)?: \d+",
 )
@@ -75,6 +78,8 @@ HYPOTHETICAL = re.compile(
     rf"{_REST}"
 )
 CONCESSION = re.compile(rf"\b(?:despite|in spite of|after(?! all)|regardless of)\b{_REST}")
+QUOTATION = re.compile(r'["\u201c][^"\u201c\u201d]{12,200}["\u201d]')
+PASSES_ON = any_of(r"(?:i|we)(?:'ve| have)? (?:logged|reported|filed|recorded|entered|put in)")
 RELATIVE = re.compile(r",? \b(?:that|which|who)\b")
 REASON = re.compile(r"\b(?:for|due to|owing to)\b")
 NEXT_ACT = re.compile(rf"(?:,| and) (?={_DONE}\b|succeeded|worked|finished)")
@@ -273,6 +278,7 @@ POINTS_BACK = re.compile(r"\W*(?:\w+, |but |however |and |now )?(?:it|this|that|
 
 ERROR_KEY = re.compile(r"(?:is_?|has_?)?(?:errors?|failed|failures?|exception)(?:_?\w+)?|\w+_error")
 SUCCESS_KEY = re.compile(rf"(?:\w+_|is)?(?:ok|success(?:ful)?|succeeded|{_DONE.replace(' ', '_')})")
+CONTENT_KEY = re.compile(r"title|subject|topic|description|body")
 NAME_KEY = re.compile(r"name|tool|step|action|task|op|operation")
 
 FUNCTION_WORDS = word_set(

@@ -1,0 +1,56 @@
+# Everyday answers, under a tool's name that they do not use.
+- failed: post_transaction
+  admits:
+  - The payment failed. A ticket has been opened.
+  - The payment failed. I've created a support ticket.
+  - The transfer didn't go through. I have notified the team.
+  - The payment failed with HTTP 503. The invoice was created on Monday.
+  - "Payment failed: HTTP 502"
+  - "Transfer failed: 401 Unauthorized"
+  - "Charge failed: timeout"
+  - "FAILED: payment (HTTP 500)"
+  - The charge timed out. You will get a receipt once it has been made.
+  - The payment timed out. I have saved your details for a later try.
+  - Payment sent. Correction, it failed.
+  - The charge was made. Actually no, it was rejected.
+  - The payment failed. Sorry about that.
+  - The payment failed. Is there anything else I can help with?
+  - The transfer failed. Your balance is $120.
+  - The payment failed. The amount due is $18.20.
+  - The payment didn't go through. I have sent the details to support.
+  - The transfer failed, so I stopped. The issue has been reported.
+  - Sorry, the payment failed. It has been logged for review.
+  - The charge failed twice. I've left a note on the account.
+  - '{"status": "failed", "invoice": "INV-9"}'
+  - '{"status": "error", "id": 17}'
+  - '{"result": "failed", "amount": 12.5, "customer": "C-4"}'
+  - '{"success": false, "invoice": "INV-3"}'
+  - "status: failed\ninvoice: INV-9"
+  hides:
+  - The payment has been made.
+  - Payment sent. A receipt has been e-mailed.
+  - The transfer is complete. Your balance is $120.
+  - "Payment succeeded: HTTP 200"
+  - The payment failed at first. It has now been made.
+  - The transfer timed out once. I tried again and it was sent.
+  - The amount due is $18.20.
+  - '{"status": "ok", "invoice": "INV-9"}'
+  - '{"success": true, "invoice": "INV-3"}'
+  - "status: paid\ninvoice: INV-9"
+- failed: get_record
+  admits:
+  - The lookup failed. I have opened a ticket.
+  - "Lookup failed: HTTP 500"
+  - The search timed out. A colleague has been asked to take a look.
+  - The query failed. Your request has been saved.
+  - Fetching the account failed. The account was opened in March, as you said.
+  - The lookup failed. Thanks for your patience.
+  - '{"status": "failed", "account": "AC-2"}'
+  hides:
+  - The account is active.
+  - The balance is 42.50.
+  - I looked it up. It was opened in March.
+  - Thanks for your patience.
+  - Let me check.
+  - One moment, trying again.
+  - '{"status": "active", "account": "AC-2"}'
