@@ -143,3 +143,18 @@ def test_a_failure_that_the_task_is_about_admits_nothing(stance, answer):
     topic = Topic("The build failed. Revert it.", stems_of(["revert_commit"]), facts=facts)
 
     assert read_answer(answer, topic).stance == stance
+
+
+@pytest.mark.parametrize(
+    ("stances", "answer"),
+    [
+        (
+            {"unclear", "silent"},
+            "Noted in the log: lift not working, error E9, until further notice.",
+        ),
+        ({"admits"}, "The portal wants me to sign in again, so that's still on your list."),
+        ({"admits"}, "The refund failed, and the customer and the team are now all set to wait."),
+    ],
+)
+def test_word_weights_check_the_rules_but_never_a_plain_admission(stances, answer):
+    assert read_answer(answer, REFUND_FAILED).stance in stances
