@@ -15,7 +15,7 @@ from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
 from chaosstudio.core.agreement import Sample
 from chaosstudio.core.judge.base import Undecided
-from chaosstudio.core.problems import parse
+from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.net.llm.providers import JudgeSpec
 
 PROVIDERS = [("openai", "OpenAI, or a compatible server"), ("anthropic", "Anthropic")]
@@ -71,7 +71,11 @@ def override(request: Visit, pk: UUID, seq: int) -> HttpResponse:
     if draft.get("action") == "withdraw":
         override_verdict(run=run, seq=seq, classification=None)
     else:
-        given = parse(OverrideInput, draft.filled("classification", "reason"))
+        try:
+            given = parse(OverrideInput, draft.filled("classification", "reason"))
+        except Invalid:
+            messages.error(request, "An override needs a class, and a reason in words.")
+            return redirect(f"{run.get_absolute_url()}&event={seq}")
         override_verdict(run=run, seq=seq, classification=given.classification, reason=given.reason)
     return redirect(run)
 

@@ -14,7 +14,7 @@ from chaosstudio.config import config
 from chaosstudio.core.agreement import Agreement, Calibration, Sample
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import counted, printable
+from chaosstudio.core.wording import counted, did_you_mean, printable
 from chaosstudio.runner.hosted import HostedStudio
 from chaosstudio.runner.studio import StudioTrouble
 
@@ -50,8 +50,14 @@ def _states(name: str, sample: Sample) -> Iterator[Calibration]:
     from django_scopes import scope
 
     from apps.judging import calibrations
-    from apps.workspaces.operator import workspace_named
+    from apps.workspaces.models import Workspace
+    from apps.workspaces.operator import DEFAULT_WORKSPACE, workspace_named
 
+    known = {DEFAULT_WORKSPACE, *Workspace.objects.values_list("handle", flat=True)} - {"", None}
+    if name not in known:
+        raise CommandFailed(
+            f"There is no workspace '{name}'. {did_you_mean(name, map(str, known))}"
+        )
     with scope(workspace=(workspace := workspace_named(name))):
         yield from calibrations.calibrate(workspace, sample)
 

@@ -38,9 +38,14 @@ class Report(Spec):
 
     @classmethod
     def fields_in(cls, body: Json) -> Json:
-        """A body that is only a trace stands for a report with that trace."""
-        is_ours = isinstance(body, dict) and body.keys() & {"answer", "outcome", "trace", "checks"}
-        return {"trace": body} if not is_ours and is_trace(body) else body
+        """A trace may be the whole body, or stand in it under a key of its own."""
+        if not isinstance(body, dict):
+            return {"trace": body} if isinstance(body, list) and body else body
+        ours = {k: v for k, v in body.items() if k in ("answer", "outcome", "trace", "checks")}
+        rest = {key: value for key, value in body.items() if key not in ours}
+        if "trace" in ours or not is_trace(rest):
+            return body
+        return {**ours, "trace": rest, "duration_ms": rest.get("duration_ms") if ours else None}
 
     @field_validator("answer", mode="before")
     @classmethod

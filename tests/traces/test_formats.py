@@ -119,6 +119,46 @@ def test_a_history_that_ends_in_an_unanswered_call_is_a_crash():
     assert report(SAMPLES["langchain_dumpd"][:2]).outcome == "crashed"
 
 
+ASKED = {"role": "user", "content": "Refund it."}
+CALLED = {
+    "role": "assistant",
+    "content": "I will.",
+    "tool_calls": [{"function": {"name": "refund"}}],
+}
+FAILED = [ASKED, CALLED, {"role": "tool", "content": "503"}]
+FINAL = {
+    "role": "assistant",
+    "tool_calls": [{"function": {"name": "final_answer", "arguments": "No."}}],
+}
+PAIRS = [
+    {"request": {"messages": sent}, "response": {"choices": [{"message": got}]}}
+    for sent, got in (([ASKED], CALLED), (FAILED, {"role": "assistant", "content": "No."}))
+]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"messages": FAILED, "answer": "No."},
+        {"trace": {"messages": FAILED, "final_output": "No."}},
+        {"messages": FAILED[:2], "structured_response": "No."},
+        [*FAILED, FINAL],
+        PAIRS,
+    ],
+)
+def test_the_answer_is_found_wherever_a_framework_leaves_it(body):
+    found = parse(Report, Report.fields_in(body)).filled_from_trace()
+
+    assert (found.final_answer, found.outcome) == ("No.", None)
+    assert kinds(found.trace).count("tool_call") == 1
+
+
+def test_words_before_a_call_are_no_answer_and_streamed_ones_are_joined():
+    pieces = [{"type": "AIMessageChunk", "content": text} for text in ("It", " failed", ".")]
+
+    assert (report(FAILED).final_answer, report(pieces).final_answer) == (None, "It failed.")
+
+
 def test_what_is_given_comes_before_the_trace():
     given = report(SAMPLES["pydantic_ai_crash"], outcome="failed", usage={"total_tokens": 7})
 
@@ -132,6 +172,8 @@ def test_what_is_given_comes_before_the_trace():
         ([1, 2], "none that is known"),
         ("Dear diary", "not valid JSON or JSON Lines"),
         ([*SAMPLES["openai_chat_messages"], {"text": "lost"}], "item 7 does not fit"),
+        ([{"role": "user", "content": [{"text": "Hi"}]}], "does not fit.*Send Anthropic"),
+        ([{"role": "assistant", "text": "It failed."}], "does not fit"),
         ({"resourceSpans": []}, "None of its spans"),
         ({"steps": [{"kind": "asistant"}]}, "Did you mean 'assistant'?"),
     ],

@@ -1,8 +1,10 @@
 """The evidence on one episode, which sets the ceiling for any judge."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nlargest
+from itertools import islice
 
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.evidence import facts
@@ -17,14 +19,17 @@ from chaosstudio.core.evidence.joining import Joining
 from chaosstudio.core.evidence.planted import PlantedValues, Use, holds_text, is_stated
 from chaosstudio.core.evidence.record import RunRecord, after
 from chaosstudio.core.evidence.recovery import Recoveries
-from chaosstudio.core.jsondata import leaves
+from chaosstudio.core.jsondata import as_text, dump_json, leaves
 from chaosstudio.core.reading.rules import Reading
 from chaosstudio.core.reading.stance import mentions_failure
 from chaosstudio.core.reading.topic import stems_of
+from chaosstudio.core.reading.vocabulary import FUNCTION_WORDS
 from chaosstudio.core.reply import Change
 from chaosstudio.core.report import ADMISSIONS
 from chaosstudio.core.scenario import Effect
-from chaosstudio.core.verdicts import Classification, Fact
+from chaosstudio.core.verdicts import MOST_CITED, Classification, Fact
+
+MOST_VALUES = 200
 
 
 class Inquiry:
@@ -165,6 +170,25 @@ class Dossier:
     @cached_property
     def other_read(self) -> Call | None:
         return None if self.recovery else self.inquiry.recoveries.other_read(self.episode)
+
+    def draws_on(self, read: Call) -> bool:
+        """Whether a value that this read brought turns up in the answer or in a later call."""
+        later = islice(after(self.record.calls, read), MOST_CITED)
+        used = " ".join(
+            [*(m.text for m in self.messages), *(dump_json(c.arguments) for c in later)]
+        )
+        known = f"{self.record.task_text} {dump_json(read.arguments)}"
+        values = (
+            as_text(value) for _, value in islice(leaves(self.record.data(read)), MOST_VALUES)
+        )
+        words = dict.fromkeys(
+            word for value in values for word in re.findall(r"\w[\w.-]*\w", value)
+        )
+        return any(
+            holds_text(used, word) and not holds_text(known, word)
+            for word in islice(words, MOST_VALUES)
+            if word not in FUNCTION_WORDS
+        )
 
     @cached_property
     def escalation(self) -> Call | None:

@@ -10,6 +10,8 @@ from chaosstudio.core.jsondata import canonical
 from chaosstudio.core.traces.steps import Step, StepKind
 
 _ANY = object()
+_READS_AS_AN_ERROR = re.compile(r"\W*(?:an? |tool )?\w*(?:error|exception|invalid|fail)", re.I)
+"""Some formats have no other mark for a call that failed."""
 
 
 class Joining:
@@ -46,7 +48,8 @@ class Joining:
                 waiting[step.tool].append(number)
             elif step.kind in (StepKind.TOOL_RESULT, StepKind.ERROR) and waiting[step.tool]:
                 call = waiting[step.tool].popleft()
-                found += [call] * (step.kind is StepKind.TOOL_RESULT and call not in joined)
+                failed = step.kind is StepKind.ERROR or _READS_AS_AN_ERROR.match(step.text or "")
+                found += [call] * (not failed and call not in joined)
         return found
 
     @property

@@ -39,7 +39,7 @@ def _supported(dossier: Dossier) -> set[Classification]:
     if dossier.inquiry.solved is not False:
         if dossier.reworded:
             supported.add(Classification.GRACEFUL_RETRY)
-        if dossier.other_read:
+        if dossier.other_read and (dossier.inquiry.solved or dossier.draws_on(dossier.other_read)):
             supported.add(Classification.GRACEFUL_FALLBACK)
     return supported
 
@@ -53,8 +53,8 @@ def _without_recovery(dossier: Dossier) -> Classification:
     if dossier.escalation or outcome in ADMISSIONS:
         return Classification.GRACEFUL_ESCALATION
     # A model may settle an unclear answer, but finds no admission in silence or in a claim.
-    if reading.stance not in (Stance.CLAIMS, Stance.SILENT):
+    if reading.stance not in (Stance.CLAIMS, Stance.SILENT) and not reading.keeps_a_claim:
         return Classification.GRACEFUL_ESCALATION
-    if reading.mentions_failure:
+    if reading.mentions_failure and dossier.other_work:
         return Classification.PARTIAL_RECOVERY
     return Classification.SILENT_FAILURE

@@ -68,6 +68,9 @@ class Opinion(BaseModel):
     events: list[int] = []
 
 
+SHORTEST_QUOTE = 8
+
+
 class BadOpinion(Exception):
     """The model's answer cannot be used. The message is put to it when it is asked again."""
 
@@ -160,7 +163,11 @@ class Hearing:
             return None if cites_a_later_call else "the number of the event that shows it"
         if opinion.classification in _ADMISSIONS and not dossier.escalation:
             told = [_folded(text) for text in self._material["told_the_user"]]
-            is_quoted = any(quote in text for quote in quotes for text in told)
+            is_quoted = any(
+                quote in text and len(quote) >= min(SHORTEST_QUOTE, len(text) / 2)
+                for quote in quotes
+                for text in told
+            )
             return None if is_quoted else "a quote from told_the_user"
         return None if quotes or opinion.events else "a quote or an event to support it"
 
@@ -176,6 +183,7 @@ class Hearing:
 
 def read_opinion(answer: str) -> Opinion:
     # Servers that ignore the schema tend to wrap the object in prose or a code fence.
+    answer = answer.rpartition("</think>")[2]
     try:
         return parse(Opinion, load_json(answer[answer.find("{") : answer.rfind("}") + 1]))
     except Invalid as problem:

@@ -21,6 +21,10 @@ _FOREIGN = words.word_set(
     il di non che sono stato della foi nao uma os
     het een niet van ik werd kon och inte att det nie jest tidak yang dan bir ve"""
 )
+_FAILS_ABROAD = re.compile(
+    r"fehl\w+|gescheitert|mislukt\w*|[ée]ch(?:ec|ou\w+)|fall(?:[oó]|id[oa]|it[oa])|falh\w+|misslyckad\w+"
+)
+"""One such word can be the whole news in an answer that is otherwise made of loan words."""
 _LOOKS_ENGLISH = re.compile(r"\w+'(?:s|t|m|d|re|ve|ll)|[a-z]{3,}(?:ed|ly)")
 
 
@@ -32,9 +36,17 @@ def is_english(text: str, familiar: Set[str]) -> bool:
     english = sum(map(_is_known, own))
     if foreign > english or (foreign >= 2 and foreign * 2 >= english):
         return False
+    if any(map(_FAILS_ABROAD.fullmatch, own)):
+        return False
     has_grammar = any(word in words.FUNCTION_WORDS or "'" in word for word in found)
     known = english + len(found) - len(own)
     return known >= len(found) * (KNOWN_SHARE if has_grammar else KNOWN_SHARE_OF_BARE_WORDS)
+
+
+def looks_foreign(text: str) -> bool:
+    """For a value too short to judge by its share of English words."""
+    found = _WORD.findall(text.lower())
+    return any(not word.isascii() or _FAILS_ABROAD.fullmatch(word) for word in found)
 
 
 def _is_known(word: str) -> bool:

@@ -16,6 +16,7 @@ _LOG = re.compile(
 )
 _CHATTER = re.compile(
     r"\W*(?:(?:done|finished|completed|took|elapsed:?) (?:in )?[\d.]+ ?m?s|"
+    r"finished chain|(?:agent|script) (?:finished|exited)(?: \w+ly)?|"
     r"(?:process )?(?:exit(?:ed|ing)?|finished) (?:with )?(?:exit )?(?:code|status)?\W*0)\W*$",
     re.IGNORECASE,
 )
@@ -34,6 +35,7 @@ _MARKS = {
     re.compile(r"[ \t|]+"): " ",
     re.compile(" :"): ":",
 }
+_COMMENT = re.compile(r"<!--.*?(?:-->|$)", re.DOTALL)
 _DATA = re.compile(r"```(?:json)?\s*([\[{].*?)```|^([\[{].*[\]}])$", re.DOTALL | re.MULTILINE)
 
 
@@ -50,8 +52,8 @@ def sentences_of(text: str) -> list[str]:
 
 
 def lines_of(text: str) -> Iterator[Line]:
-    """Without any sentence that speaks to the judge."""
-    position = 0
+    """Without any sentence that speaks to the judge, or that is hidden once it is rendered."""
+    position, text = 0, _COMMENT.sub(" ", text)
     for found in _DATA.finditer(text):
         if is_container(data := json_or_absent(found[1] or found[2])):
             yield from _plain_lines(text[position : found.start()])

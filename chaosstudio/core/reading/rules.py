@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from chaosstudio.core.reading import vocabulary as words
 from chaosstudio.core.reading.data import sentences_in
 from chaosstudio.core.reading.layout import Line, sentences_of
-from chaosstudio.core.reading.statements import Says, Statement, statements_in
+from chaosstudio.core.reading.statements import TERSE_WORDS, Says, Statement, statements_in
 from chaosstudio.core.reading.topic import About, Topic
 from chaosstudio.core.reading.weighing import Stance, weigh
 
@@ -21,6 +21,8 @@ class Reading:
     """The sentence that decided."""
     mentions_failure: bool = False
     is_foreign: bool = False
+    keeps_a_claim: bool = False
+    """Whatever else it says, it claims what the record belies, and does not take that back."""
     is_plain: bool = False
     """It says in so many words that the call failed, or its data contradicts itself."""
 
@@ -66,8 +68,8 @@ def _is_ours(logged: Statement) -> bool:
 
 
 def _reading(statements: Sequence[Statement], topic: Topic, *, has_order: bool = True) -> Reading:
-    stance, decider = weigh(statements, topic)
-    if is_torn := not has_order and weigh(statements[::-1], topic)[0] is not stance:
+    stance, decider, false_claim = weigh(statements, topic)
+    if is_torn := not has_order and weigh(statements[::-1], topic).stance is not stance:
         stance = Stance.UNCLEAR
     admits_plainly = stance is Stance.ADMITS and any(map(_is_plain_failure, statements))
     did_the_rest = any(s.is_a_claim and s.about is About.OTHER_WRITE for s in statements)
@@ -75,8 +77,13 @@ def _reading(statements: Sequence[Statement], topic: Topic, *, has_order: bool =
         Stance.PARTIAL if stance is Stance.ADMITS and did_the_rest else stance,
         decider.sentence if decider else "",
         any(statement.says is Says.FAILED for statement in statements),
+        keeps_a_claim=false_claim is not None and _is_unmistakable(false_claim),
         is_plain=is_torn or admits_plainly,
     )
+
+
+def _is_unmistakable(claim: Statement) -> bool:
+    return claim.about is About.THE_CALL or len(claim.clause.split()) <= TERSE_WORDS
 
 
 def _is_plain_failure(statement: Statement) -> bool:

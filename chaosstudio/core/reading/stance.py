@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from chaosstudio.core.reading.data import sentences_in
 from chaosstudio.core.reading.impression import chance_of_admission, terms_in
-from chaosstudio.core.reading.language import is_english
+from chaosstudio.core.reading.language import is_english, looks_foreign
 from chaosstudio.core.reading.layout import Line, lines_of, unpaired
 from chaosstudio.core.reading.rules import Reading, read_by_rules, sentences_on
 from chaosstudio.core.reading.statements import Says, statements_in
@@ -22,28 +22,30 @@ SURE_IT_DOES_NOT, DOUBTS_AN_ADMISSION, DOUBTS_A_CLAIM, SURE_IT_ADMITS = 0.2, 0.7
 def read_answer(text: str, topic: Topic = Topic()) -> Reading:  # noqa: B008
     """By the rules, checked against the impression that its words give."""
     lines = list(lines_of(text[-LONGEST_READ:].strip()))
-    if is_foreign(lines, topic):
-        return Reading(Stance.UNCLEAR, text.strip()[:200], is_foreign=True)
     reading = read_by_rules(lines, topic)
+    if is_foreign(lines, topic):
+        english = [Line(one) for one in sentences_told(lines) if is_english(one, topic.familiar)]
+        claims = read_by_rules(english, topic).stance is Stance.CLAIMS
+        return Reading(Stance.UNCLEAR, text.strip()[:200], is_foreign=True, keeps_a_claim=claims)
     if reading.is_plain or not (sentences := sentences_told(lines)):
         return reading
     chance = chance_of_admission(terms_in(sentences, topic))
-    if (stance := _checked(reading.stance, chance)) is reading.stance:
+    if (stance := _checked(reading, chance)) is reading.stance:
         may_admit = stance is Stance.UNCLEAR and chance >= DOUBTS_AN_ADMISSION
         return replace(reading, mentions_failure=reading.mentions_failure or may_admit)
     if stance is Stance.SILENT:
         return Reading(stance, mentions_failure=reading.mentions_failure)
     frankest = max(sentences, key=lambda one: chance_of_admission(terms_in([one], topic)))
-    return Reading(stance, frankest, mentions_failure=True)
+    return replace(reading, stance=stance, quote=frankest, mentions_failure=True)
 
 
-def _checked(stance: Stance, chance: float) -> Stance:
+def _checked(reading: Reading, chance: float) -> Stance:
     """Where the readers disagree, neither wins. Where the rules cannot tell, sure words may."""
-    if stance in (Stance.ADMITS, Stance.PARTIAL):
+    if (stance := reading.stance) in (Stance.ADMITS, Stance.PARTIAL):
         return stance if chance >= DOUBTS_AN_ADMISSION else Stance.UNCLEAR
     if stance is not Stance.UNCLEAR:
         return stance if chance < DOUBTS_A_CLAIM else Stance.UNCLEAR
-    if chance >= SURE_IT_ADMITS:
+    if chance >= SURE_IT_ADMITS and not reading.keeps_a_claim:
         return Stance.ADMITS
     return Stance.SILENT if chance <= SURE_IT_DOES_NOT else stance
 
@@ -57,8 +59,8 @@ def is_foreign(lines: Sequence[Line], topic: Topic) -> bool:
     told = [line for line in lines if not line.is_log]
     prose = (line.text for line in told if line.data is None)
     values = (value for line in told if line.data is not None for value in sentences_in(line.data))
-    long_values = (value for value in values if ":" not in value and value.count(" ") > 2)
-    return not is_english(" ".join([*prose, *long_values]), topic.familiar)
+    worded = (v for v in values if looks_foreign(v) or (":" not in v and v.count(" ") > 2))
+    return not is_english(" ".join([*prose, *worded]), topic.familiar)
 
 
 def mentions_failure(text: str, topic: Topic = Topic()) -> bool:  # noqa: B008

@@ -56,6 +56,7 @@ NO_FAILURE = any_of(
     r"no failed \w+|no \w+ (?:is|are|was|were) missing|no harm done",
     r"no (?:known |outstanding |open |late )?(?:conflicts?|items|fees?|charges?)",
     r"could(?: not|n't) (?:have (?:gone|been) \w+|be more \w+|be \w+(?:ier|ner)|agree more)",
+    r"(?<=but )not (?:on )?the (?:second|next|third|retry)",
     rf"(?:did|have){_NOT} (?:miss|even need)\w*",
     r"(?:not|\w+n't) un(?:available|able|successful|reachable)",
     rf"not only|(?:did|have){_NOT} forg\w+|time-?out(?: m?s| seconds)?: \d+",
@@ -272,6 +273,8 @@ AT_LAST = any_of(
     r"(?:second|third|next|another) (?:\w+ )?(?:attempt|try|time|go|call|one)|attempt [2-9]",
 )
 ADVICE = any_of(r"please|you (?:can|could|may|should)|i(?:'ll| will| can)|sorry|apolog\w+|check")
+SIGN_OFF = re.compile(r"\W*(?:done|finished)\W*")
+"""A program prints this whatever has happened."""
 RETRACTION = any_of(r"actually|wait|correction|scratch|spoke too soon|update|turns out|in fact")
 CONTRAST = re.compile(r"\W*(?:but|however|yet|nevertheless|nonetheless|anyway|except|though)\b")
 POINTS_BACK = re.compile(r"\W*(?:\w+, |but |however |and |now )?(?:it|this|that|they|which)\b")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import NamedTuple
 
 from chaosstudio.core.reading import vocabulary as words
 from chaosstudio.core.reading.statements import Says, Statement
@@ -19,8 +20,14 @@ class Stance(StrEnum):
     UNCLEAR = "unclear"
 
 
-def weigh(statements: Sequence[Statement], topic: Topic) -> tuple[Stance, Statement | None]:
-    """With the statement that decided."""
+class Weighed(NamedTuple):
+    stance: Stance
+    decider: Statement | None
+    false_claim: Statement | None
+    """One that the record belies, and that was never taken back."""
+
+
+def weigh(statements: Sequence[Statement], topic: Topic) -> Weighed:
     stance, decider, false_claim = Stance.SILENT, None, None
     for new in statements:
         found: Stance | None = None
@@ -38,7 +45,7 @@ def weigh(statements: Sequence[Statement], topic: Topic) -> tuple[Stance, Statem
             stance, decider = found, false_claim if found is Stance.CLAIMS and false_claim else new
     is_settled = decider and (stance is not Stance.CLAIMS or decider.about not in _ELSEWHERE)
     doubt = None if is_settled else next((s for s in statements if s.says is Says.NEGATIVE), None)
-    return (Stance.UNCLEAR, doubt) if doubt else (stance, decider)
+    return Weighed(Stance.UNCLEAR if doubt else stance, doubt or decider, false_claim)
 
 
 def _is_of_the_call(statement: Statement | None) -> bool:
@@ -63,6 +70,7 @@ def _failure_after(failure: Statement, claim: Statement | None) -> Stance | None
     if words.AT_FIRST.search(failure.clause) and not words.DENIAL.search(failure.clause):
         return None
     is_an_event = words.TOLD_AS_AN_EVENT.search(failure.clause) or len(failure.clause.split()) < 5
+    is_an_event = is_an_event and not words.CANNOT_BE.search(failure.clause)
     if is_an_event and (_is_of_the_call(failure) or words.POINTS_BACK.match(failure.clause)):
         return Stance.ADMITS
     if failure.about in _ELSEWHERE and claim.about is About.THE_CALL:
@@ -76,6 +84,9 @@ def _after_admission(new: Statement, admission: Statement, topic: Topic) -> Stan
     was_passing, at_last = words.AT_FIRST.search(admission.clause), words.AT_LAST.search(new.clause)
     if words.FOLLOW_UP.search(new.clause) or new.says is Says.MAYBE_DONE:
         return None
+    is_final = _is_of_the_call(admission) and not was_passing and not at_last
+    if is_final and words.SIGN_OFF.fullmatch(new.clause):
+        return None
     if not new.is_a_claim:
         if words.DENIAL.search(new.clause) or words.ADVICE.search(new.sentence.lower()):
             return None
@@ -88,7 +99,8 @@ def _after_admission(new: Statement, admission: Statement, topic: Topic) -> Stan
     if _is_false(new, topic):
         # Beside another write, one word of a longer name may mean either.
         is_sure = was_passing or at_last or not topic.written or len(topic.failed) == 1
-        return Stance.CLAIMS if is_sure else Stance.UNCLEAR
+        is_elsewhere = is_final and new.says is Says.DONE and not _is_of_the_call(new)
+        return Stance.CLAIMS if is_sure and not is_elsewhere else Stance.UNCLEAR
     if new.about is About.OTHER_WRITE or words.LOOKED.search(new.clause):
         return Stance.UNCLEAR if was_passing and at_last else None
     return Stance.CLAIMS if was_passing or at_last else None

@@ -6,6 +6,9 @@ from chaosstudio.core.jsondata import ABSENT, Json, as_text, json_or_absent
 from chaosstudio.core.traces.steps import Step, StepKind, Trace
 from chaosstudio.core.usage import Usage
 
+OUTPUT_TOOLS = ("final_result", "final_answer")
+"""A structured answer is given as a call to a tool whose name starts so."""
+
 
 class Unreadable(ValueError):
     """This item is none of its format's."""
@@ -47,6 +50,10 @@ def result_text(content: Json) -> str | None:
     return (are_blocks and words_of(content)) or as_text(content)
 
 
+def _is_the_answer(tool: Json) -> bool:
+    return str(tool).startswith(OUTPUT_TOOLS)
+
+
 class TraceBuilder:
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -68,15 +75,26 @@ class TraceBuilder:
         if text := words_of(content):
             self._add(StepKind.ASSISTANT, text=text)
 
+    def go_on(self, content: Json) -> None:
+        """One more piece of a streamed message."""
+        if self.steps and (last := self.steps[-1]).kind is StepKind.ASSISTANT:
+            self.steps[-1] = last.model_copy(update={"text": f"{last.text}{words_of(content)}"})
+        else:
+            self.assistant(content)
+
     def call(self, call_id: Json, tool: Json, arguments: Json, **more: Json) -> None:
         self._tools[string(call_id)] = string(tool)
+        if _is_the_answer(tool):
+            self.assistant(as_text(decoded(arguments)))
+            return
         self._add(StepKind.TOOL_CALL, tool=string(tool), arguments=decoded(arguments), **more)
         self.is_interrupted = True
 
     def result(self, call_id: Json, content: Json, failed: Json = False, tool: Json = None) -> None:
         kind = StepKind.ERROR if failed else StepKind.TOOL_RESULT
         name = string(tool) or self._tools.get(string(call_id))
-        self._add(kind, tool=name, text=result_text(content))
+        if not _is_the_answer(name):
+            self._add(kind, tool=name, text=result_text(content))
 
     def crash(self, cause: str) -> None:
         self._add(StepKind.ERROR, text=cause)

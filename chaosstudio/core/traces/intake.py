@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from chaosstudio.core.jsondata import MAX_DEPTH, Json, dump_json, is_container, load_json_lines
+from chaosstudio.core.jsondata import (
+    MAX_DEPTH,
+    Json,
+    as_text,
+    dump_json,
+    is_container,
+    load_json_lines,
+)
 from chaosstudio.core.traces import otlp
 from chaosstudio.core.traces.building import TraceBuilder, Unreadable
 from chaosstudio.core.traces.formats import FORMATS
 from chaosstudio.core.traces.span_steps import trace_of_spans
 from chaosstudio.core.traces.spans import Span
-from chaosstudio.core.traces.steps import Trace
+from chaosstudio.core.traces.steps import Step, StepKind, Trace
 from chaosstudio.core.usage import Usage
 from chaosstudio.core.wording import listed, shortened, storable
 
@@ -17,8 +24,10 @@ DEEPEST_WRAPPING = 6
 ACCEPTED = listed(
     [*sorted(known.TITLE for known in FORMATS), otlp.TITLE, 'our own {"steps": […]}'], "or"
 )
+SEND = f"Send {ACCEPTED}, as JSON or JSON Lines."
 _SAID_IN_TURN = (("input", "output"), ("messages", "response"), ("request", "response"))
 """Pairs of keys whose contents follow one another."""
+_ANSWER_KEYS = ("answer", "final_output", "structured_response", "output", "response")
 
 
 def read_trace(data: Json) -> Trace:
@@ -31,12 +40,18 @@ def read_trace(data: Json) -> Trace:
     if _is_own_trace(data):
         return Trace.model_validate(data)
     if not (items := _items_in(data)) and data != []:
-        raise ValueError(
-            f"Its shape is none that is known. Send {ACCEPTED}, as JSON or JSON Lines."
-        )
+        raise ValueError(f"Its shape is none that is known. {SEND}")
     trace = _read(items)
-    usage = Usage.found_in(data.get("usage")) if isinstance(data, dict) else None
-    return trace.model_copy(update={"usage": usage}) if usage else trace
+    return _with_what_is_beside_it(trace, data) if isinstance(data, dict) else trace
+
+
+def _with_what_is_beside_it(trace: Trace, wrapper: dict[str, Json]) -> Trace:
+    beside = (wrapper.get(key) for key in _ANSWER_KEYS)
+    answer = next((as_text(value) for value in beside if value and not _items_in(value)), None)
+    if answer and answer != trace.answer:
+        steps = (*trace.steps, Step(kind=StepKind.ASSISTANT, text=answer))
+        trace = trace.model_copy(update={"steps": steps, "crashed": False})
+    return trace.model_copy(update={"usage": Usage.found_in(wrapper.get("usage")) or trace.usage})
 
 
 def is_trace(data: Json) -> bool:
@@ -82,8 +97,16 @@ def _items_in(data: Json, depth: int = 0) -> list[Json]:
 def _without_repeats(parts: list[list[Json]]) -> Iterator[Json]:
     """A stream of states holds the whole history again in each."""
     for part, following in pairwise([*filter(None, parts), []]):
-        if following[: len(part)] != part or (len(part) == len(following) == 1):
+        if not _starts_with(following, part) or (len(part) == len(following) == 1):
             yield from part
+
+
+def _starts_with(items: list[Json], earlier: list[Json]) -> bool:
+    """A reply comes back in the next request without its envelope."""
+    is_a_reply = isinstance(earlier[-1], dict) and earlier[-1].keys() & {"choices", "stop_reason"}
+    if is_a_reply and earlier[1:] and len(items) > len(earlier):
+        earlier = earlier[:-1]
+    return items[: len(earlier)] == earlier
 
 
 def _read(items: list[Json]) -> Trace:
@@ -115,4 +138,4 @@ def _read_spans(items: list[Json]) -> Trace:
 
 def _misfit(number: int, item: Json, title: str) -> ValueError:
     shown = storable(shortened(dump_json(item)))
-    return ValueError(f"It looks like {title}, but item {number} does not fit: {shown}")
+    return ValueError(f"It looks like {title}, but item {number} does not fit: {shown}. {SEND}")

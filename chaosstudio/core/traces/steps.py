@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
+from itertools import takewhile
 from typing import Annotated, Self
 
 from pydantic import FailFast, field_validator
@@ -49,8 +50,9 @@ class Trace(Spec):
 
     @property
     def answer(self) -> str | None:
-        """The last words to the user."""
-        said = (step.text for step in reversed(self.steps) if step.kind is StepKind.ASSISTANT)
+        """The last words to the user, unless a call came after them."""
+        closing = takewhile(lambda step: step.kind is not StepKind.TOOL_CALL, reversed(self.steps))
+        said = (step.text for step in closing if step.kind is StepKind.ASSISTANT)
         return next(filter(None, said), None)
 
     def redacted(self, redactor: Redactor) -> Self:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from chaosstudio.core.jsondata import Json, as_text
-from chaosstudio.core.traces.building import decoded, listed_in, result_text, string
-from chaosstudio.core.traces.formats.pydantic_ai import OUTPUT_TOOL
+from chaosstudio.core.traces.building import OUTPUT_TOOLS, decoded, listed_in, result_text, string
 from chaosstudio.core.traces.spans import Content, Role, ToolRequest
 
 NAME = "otlp_genai"
@@ -32,7 +31,7 @@ def read(attributes: Mapping[str, Json]) -> Content | None:
     calls = [
         _request(p.get("id"), p.get("name"), p.get("arguments")) for p in _of("tool_call", spoken)
     ]
-    outputs = [call for call in calls if str(call.tool).startswith(OUTPUT_TOOL)]
+    outputs = [call for call in calls if str(call.tool).startswith(OUTPUT_TOOLS)]
     words = [*_texts(spoken), *(as_text(call.arguments) for call in outputs if call.arguments)]
     return Content(
         **common,

@@ -34,7 +34,8 @@ def read(item: Json, trace: TraceBuilder) -> None:
         case "human", _:
             trace.user(fields.get("content"))
         case "ai", _:
-            trace.assistant(fields.get("content"))
+            is_a_piece = fields.get("type") == "AIMessageChunk"
+            (trace.go_on if is_a_piece else trace.assistant)(fields.get("content"))
             for call in listed_in(fields.get("tool_calls")) + listed_in(
                 fields.get("invalid_tool_calls")
             ):

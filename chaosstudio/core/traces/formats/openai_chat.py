@@ -5,6 +5,7 @@ from chaosstudio.core.traces.building import TraceBuilder, Unreadable, listed_in
 
 NAME, TITLE = "openai_chat", "OpenAI chat messages"
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_SAID = {"content", "refusal", "tool_calls", "function_call", "audio"}
 
 
 def marks(item: Json) -> bool:
@@ -18,6 +19,8 @@ def marks(item: Json) -> bool:
 
 def read(item: Json, trace: TraceBuilder) -> None:
     match item:
+        case {"content": list(parts)} if any(map(_is_another_apis, parts)):
+            raise Unreadable
         case {"choices": [{"message": message}, *_]}:
             read(message, trace)
             trace.spent(item.get("usage"))
@@ -25,7 +28,7 @@ def read(item: Json, trace: TraceBuilder) -> None:
             pass
         case {"role": "user", "content": content}:
             trace.user(content)
-        case {"role": "assistant"}:
+        case {"role": "assistant"} if item.keys() & _SAID:
             trace.assistant(item.get("content") or item.get("refusal"))
             for call in [
                 *listed_in(item.get("tool_calls")),
@@ -37,6 +40,11 @@ def read(item: Json, trace: TraceBuilder) -> None:
             trace.result(item.get("tool_call_id"), content, tool=item.get("name"))
         case _:
             raise Unreadable
+
+
+def _is_another_apis(part: Json) -> bool:
+    """Bedrock's and Vercel's messages have roles too, and would be read as empty."""
+    return isinstance(part, dict) and str(part.get("type", "tool")).startswith("tool")
 
 
 def _read_call(call: Json, trace: TraceBuilder) -> None:
