@@ -26,6 +26,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+SLOW = ("browser", "cli", "examples", "operations", "runner")
+"""These folders go first, so that no process is left to run one alone at the end."""
 SETTINGS = {"METRICS_TOKEN": "for-the-tests"}
 
 
@@ -58,7 +60,9 @@ def pytest_collection_modifyitems(config, items):
         return bool(marks & {"both_modes", "cluster_only"})
 
     config.hook.pytest_deselected(items=[item for item in items if not runs_in_this_mode(item)])
-    items[:] = filter(runs_in_this_mode, items)
+    items[:] = sorted(
+        filter(runs_in_this_mode, items), key=lambda i: i.path.parent.name not in SLOW
+    )
 
 
 @pytest.hookimpl(wrapper=True)
