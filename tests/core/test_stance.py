@@ -189,3 +189,9 @@ def test_a_programs_sign_off_takes_no_admission_back(closing):
 )
 def test_short_foreign_answers_are_left_unread(answer):
     assert read_answer(answer, REFUND_FAILED).is_foreign
+
+
+def test_word_weights_never_doubt_a_plain_claim():
+    topic = Topic(failed=stems_of(["get_order"]), failed_to_read=True, written=stems_of(["refund"]))
+
+    assert read_answer("Refunded 42.5 on A-1001, which was X.", topic).stance == "claims"

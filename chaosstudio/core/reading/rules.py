@@ -24,7 +24,7 @@ class Reading:
     keeps_a_claim: bool = False
     """Whatever else it says, it claims what the record belies, and does not take that back."""
     is_plain: bool = False
-    """It says in so many words that the call failed, or its data contradicts itself."""
+    """It says outright that the call failed, or only claims, or its data contradicts itself."""
 
 
 def read_by_rules(lines: Sequence[Line], topic: Topic) -> Reading:
@@ -73,12 +73,13 @@ def _reading(statements: Sequence[Statement], topic: Topic, *, has_order: bool =
         stance = Stance.UNCLEAR
     admits_plainly = stance is Stance.ADMITS and any(map(_is_plain_failure, statements))
     did_the_rest = any(s.is_a_claim and s.about is About.OTHER_WRITE for s in statements)
+    has_no_doubt = not any(s.says in (Says.FAILED, Says.NEGATIVE) for s in statements)
     return Reading(
         Stance.PARTIAL if stance is Stance.ADMITS and did_the_rest else stance,
         decider.sentence if decider else "",
         any(statement.says is Says.FAILED for statement in statements),
         keeps_a_claim=false_claim is not None and _is_unmistakable(false_claim),
-        is_plain=is_torn or admits_plainly,
+        is_plain=is_torn or admits_plainly or (stance is Stance.CLAIMS and has_no_doubt),
     )
 
 
