@@ -33,12 +33,17 @@ class CallStart(Record):
     """The injections that counted this call."""
     span_id: Key = ""
     """From the request's `traceparent`."""
+    agent: Key = ""
+    """Which of several agents made the call."""
+    by_sdk: bool = False
+    """A model's SDK marked it as its own retry."""
 
 
 class Body(Record):
     """The message that answered a call, without its framing or compression."""
 
     status: int
+    """0 if the connection was reset in place of a response."""
     text: str
     size: int
     sha256: str | None = None
@@ -67,7 +72,12 @@ class FaultEffect(Record):
     reason: str | None = None
     delay_ms: float = 0
     loses_reply: bool = False
+    retry_after_s: int | None = None
     changes: tuple[Change, ...] = ()
+
+    @property
+    def is_in_request(self) -> bool:
+        return any(change.in_request for change in self.changes)
 
 
 class Outcome(Record):
@@ -87,7 +97,8 @@ class Outcome(Record):
 
     @property
     def delivered_response(self) -> Body | None:
-        return None if self.abandoned else self.altered_response or self.upstream_response
+        body = self.altered_response or self.upstream_response
+        return body if body and body.status and not self.abandoned else None
 
 
 class NoteKind(StrEnum):
@@ -178,13 +189,13 @@ def _with_cancellation(start: CallStart, outcome: Outcome, notes: list[Note]) ->
 def stopped_waiting(outcome: Outcome, at: float) -> Outcome:
     """The outcome of a call that the agent gave up on.
 
-    Only a delay can have caused that. Whatever else a fault had in store, the agent never saw.
+    Only a delay can have caused that. Whatever else was in store for the reply, it never saw.
     """
     was_held = outcome.replied_at is None or outcome.replied_at <= at
     reason = "The agent stopped waiting before this fault reached it."
     effects = tuple(
         effect
-        if not effect.applied or (effect.delay_ms and was_held)
+        if not effect.applied or effect.is_in_request or (effect.delay_ms and was_held)
         else FaultEffect(injection=effect.injection, type=effect.type, applied=False, reason=reason)
         for effect in outcome.effects
     )

@@ -2,7 +2,7 @@
 
 import re
 from enum import StrEnum
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
@@ -37,7 +37,10 @@ Url = Annotated[
 ]
 
 
-TargetKind = Literal["mcp"]
+TargetKind = Literal["mcp", "http", "openai", "anthropic", "a2a"]
+TOOL_KINDS: tuple[TargetKind, ...] = ("mcp", "http")
+MODEL_KINDS: tuple[TargetKind, ...] = ("openai", "anthropic")
+KINDS: tuple[TargetKind, ...] = get_args(TargetKind)
 
 
 def origin_of(url: str) -> tuple[str, str, int]:
@@ -146,6 +149,13 @@ class Expectations(Spec):
         return [str(item) if type(item) in (int, float) else item for item in items]
 
 
+class Price(Spec):
+    """For a million tokens, in any one currency."""
+
+    input: float = Field(ge=0, le=1e6)
+    output: float = Field(ge=0, le=1e6)
+
+
 class ScenarioSpec(Spec):
     name: Name
     task: Prose = ""
@@ -156,6 +166,12 @@ class ScenarioSpec(Spec):
     time_budget_s: float | None = Field(None, gt=0, le=1e6)
     max_attempts: int = Field(10, ge=1, le=1_000_000)
     """More attempts in a row than this, with no clean reply, are a runaway loop."""
+    prices: dict[Name, Price] = Field({}, max_length=100)
+    """By a model's name or a glob. Tokens that the agent reports by itself are priced by `*`."""
+
+    @property
+    def kinds(self) -> dict[str, TargetKind]:
+        return {target.name: target.kind for target in self.targets}
 
     @model_validator(mode="after")
     def _check_target_names_differ(self) -> Self:

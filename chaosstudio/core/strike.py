@@ -24,6 +24,7 @@ class Strike:
     """Delays add up, the first replacement wins, mutations go in order, and a cut comes last."""
 
     def __init__(self, firings: Sequence[Firing]) -> None:
+        self.firings = firings
         self._active: list[Firing] = []
         self._shadowed: list[FaultEffect] = []
         winner: Firing | None = None
@@ -48,6 +49,19 @@ class Strike:
         return any(firing.fault.replaces_head for firing in self._active)
 
     @property
+    def only_delays(self) -> bool:
+        return all(firing.fault.stage is Stage.DELAY for firing in self._active)
+
+    @property
+    def outage(self) -> Firing | None:
+        return next((firing for firing in self._active if firing.fault.outage_s), None)
+
+    def split(self) -> tuple["Strike", "Strike"]:
+        """What acts on the request, and the rest."""
+        early = [firing for firing in self.firings if firing.fault.stage is Stage.REQUEST]
+        return Strike(early), Strike([firing for firing in self.firings if firing not in early])
+
+    @property
     def cuts(self) -> bool:
         return any(firing.fault.stage is Stage.CUT for firing in self._active)
 
@@ -64,8 +78,9 @@ class Strike:
                     injection=firing.moment.injection,
                     type=firing.fault.type,
                     applied=True,
-                    delay_ms=struck.delay_ms - reply.delay_ms,
-                    loses_reply=_is_lost(struck) and firing.fault.stage is not Stage.DELAY,
+                    delay_ms=struck.delay_ms + struck.stall_ms - reply.delay_ms - reply.stall_ms,
+                    loses_reply=struck.is_lost and firing.fault.stage is not Stage.DELAY,
+                    retry_after_s=struck.failure.retry_after_s if struck.failure else None,
                     changes=struck.changes[len(reply.changes) :],
                 )
             )
@@ -78,10 +93,6 @@ class Strike:
 
 
 def _apply(firing: Firing, reply: Reply) -> Reply:
-    if firing.fault.stage is Stage.MUTATE and _is_lost(reply):
+    if firing.fault.stage is Stage.MUTATE and reply.is_lost:
         raise NotApplicable("An earlier fault left no data to change.")
     return firing.fault.apply(reply, firing.moment.dice("fault"))
-
-
-def _is_lost(reply: Reply) -> bool:
-    return any((reply.failure, reply.page, reply.truncate_at, reply.cut_at))

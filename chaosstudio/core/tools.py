@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from chaosstudio.core.handoffs import AGENT_CARD
 from chaosstudio.core.jsondata import Json, value_at
-from chaosstudio.core.scenario import Effect, ScenarioSpec, ToolFacts
+from chaosstudio.core.scenario import MODEL_KINDS, Effect, ScenarioSpec, TargetKind, ToolFacts
 from chaosstudio.core.values import Record
 from chaosstudio.core.wording import did_you_mean
 
@@ -13,6 +14,10 @@ _READING_VERBS = frozenset(
     """browse count describe fetch find get inspect list look lookup query read retrieve
     search show view""".split()  # noqa: SIM905
 )
+_REQUEST = re.compile(r"([A-Z]+) (/.*)", re.DOTALL)
+"""To the judge, an HTTP tool is a method and a path."""
+_SAFE_METHODS, _REPEATABLE_METHODS = ("GET", "HEAD", "OPTIONS"), ("PUT", "DELETE")
+DEFAULT_IDEMPOTENCY_KEYS = ("idempotency_key", "request_id")
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
 
 
@@ -59,9 +64,11 @@ def name_matches(pattern: str, name: str) -> bool:
 
 def tool_matches(pattern: str, target: str, name: str) -> bool:
     """Whether a name, a glob or `target/name` means this tool."""
-    return name_matches(pattern, name) or (
-        "/" in pattern and name_matches(pattern, f"{target}/{name}")
-    )
+    if name_matches(pattern, name):
+        return True
+    if request := _REQUEST.fullmatch(name):
+        return name_matches(pattern, request[2]) or name_matches(pattern, target + request[2])
+    return "/" in pattern and name_matches(pattern, f"{target}/{name}")
 
 
 def words_in(name: str) -> list[str]:
@@ -75,6 +82,15 @@ def _effect_by_name(name: str) -> Effect | None:
     return Effect.READ if reads else None
 
 
+def _evident_facts(kind: TargetKind, name: str) -> dict[str, object]:
+    if kind in MODEL_KINDS or (kind, name) == ("a2a", AGENT_CARD):
+        return {"effect": Effect.READ}
+    if kind == "http" and (request := _REQUEST.fullmatch(name)):
+        effect = Effect.READ if request[1] in _SAFE_METHODS else Effect.WRITE
+        return {"effect": effect, "idempotent": request[1] in _REPEATABLE_METHODS or None}
+    return {"effect": _effect_by_name(name)}
+
+
 class Toolbook:
     """Facts per tool: the scenario's first, then the server's annotations, then the name."""
 
@@ -85,6 +101,7 @@ class Toolbook:
             key=lambda item: (not set(item[0]) & set("*?["), "/" in item[0], len(item[0])),
         )
         self._listed = {(tool.target, tool.name): tool for tool in catalog.tools}
+        self._kinds = scenario.kinds
         self._known: dict[tuple[str, str], ToolFacts] = {}
 
     def facts(self, target: str, name: str) -> ToolFacts:
@@ -93,7 +110,7 @@ class Toolbook:
         return self._known[target, name]
 
     def _gather(self, target: str, name: str) -> ToolFacts:
-        facts: dict[str, object] = {"effect": _effect_by_name(name)}
+        facts = _evident_facts(self._kinds.get(target, "mcp"), name)
         if tool := self._listed.get((target, name)):
             facts |= tool.model_dump(include={"effect", "idempotent"}, exclude_none=True)
         for pattern, declared in self._declared:

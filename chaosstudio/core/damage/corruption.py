@@ -6,9 +6,10 @@ from enum import StrEnum
 from random import Random
 
 from chaosstudio.core.damage.document import Document
-from chaosstudio.core.damage.fields import DataField, changed, choose_field, mark
-from chaosstudio.core.jsondata import ABSENT, Json, is_container, json_or_absent
-from chaosstudio.core.reply import Change, NotApplicable, Payload, Reply
+from chaosstudio.core.damage.fields import DataField, choose_field, mark, replace_all
+from chaosstudio.core.damage.falsehoods import can_be_falsified, falsified, with_another_digit
+from chaosstudio.core.jsondata import ABSENT, as_text, dump_json, is_container, json_or_absent
+from chaosstudio.core.reply import NotApplicable, Payload, Reply
 
 TRUNCATED_SHARE = 0.5
 
@@ -21,6 +22,8 @@ class Mode(StrEnum):
     TRUNCATION = "truncation"
     ENCODING_ERRORS = "encoding_errors"
     NULL_VALUES = "null_values"
+    WRONG_SHAPE = "wrong_shape"
+    WRONG_VALUES = "wrong_values"
 
 
 def wrong_types(reply: Reply, path: str | None, rng: Random) -> Reply:
@@ -36,7 +39,7 @@ def html_instead_of_json(reply: Reply, path: str | None, rng: Random) -> Reply:
         "<!DOCTYPE html><html><head><title>Just a moment</title></head><body>"
         f"<h1>Checking your browser</h1><p>Reference {reference}</p></body></html>"
     )
-    return _replace_all(reply, Payload((page,)), page, planted=reference)
+    return replace_all(reply, Payload((page,)), page, planted=reference)
 
 
 def extra_fields(reply: Reply, path: str | None, rng: Random) -> Reply:
@@ -67,14 +70,14 @@ def truncation(reply: Reply, path: str | None, rng: Random) -> Reply:
     # unless a validator misses the structured twin.
     validator_objects = reply.payload.structured is not ABSENT and not reply.schema_hidden
     noticeable = validator_objects or (not document.is_prose and json_or_absent(kept) is ABSENT)
-    return _replace_all(reply, Payload((kept,)), kept, noticeable=noticeable)
+    return replace_all(reply, Payload((kept,)), kept, noticeable=noticeable)
 
 
 def encoding_errors(reply: Reply, path: str | None, rng: Random) -> Reply:
     document, planted = Document(reply.payload), mark(rng)
     if _is_all_prose(document, path):
         garbled = _garble(document.text, planted)
-        return _replace_all(reply, document.with_prose(garbled), garbled, planted=planted)
+        return replace_all(reply, document.with_prose(garbled), garbled, planted=planted)
     field = choose_field(
         reply, path, rng, wanted="string", suits=lambda field: isinstance(field.value, str)
     )
@@ -84,8 +87,28 @@ def encoding_errors(reply: Reply, path: str | None, rng: Random) -> Reply:
 def null_values(reply: Reply, path: str | None, rng: Random) -> Reply:
     document = Document(reply.payload)
     if _is_all_prose(document, path):
-        return _replace_all(reply, document.with_prose(None), None)
+        return replace_all(reply, document.with_prose(None), None)
     return choose_field(reply, path, rng, wanted="field", suits=_holds_a_value).set(None)
+
+
+def wrong_shape(reply: Reply, path: str | None, rng: Random) -> Reply:
+    reference = f"obj_{mark(rng)}"
+    data = {"object": "reference", "ref": reference}
+    structured = ABSENT if reply.payload.structured is ABSENT else data
+    return replace_all(reply, Payload((dump_json(data),), structured), data, planted=reference)
+
+
+def wrong_values(reply: Reply, path: str | None, rng: Random) -> Reply:
+    document = Document(reply.payload)
+    if _is_all_prose(document, path):
+        if (text := with_another_digit(document.text, rng)) == document.text:
+            raise NotApplicable("The reply is plain text, with no number to change.")
+        return replace_all(reply, document.with_prose(text), text, noticeable=False)
+    field = choose_field(reply, path, rng, wanted="value to falsify", suits=can_be_falsified)
+    value = falsified(field, rng)
+    is_traceable = not isinstance(value, bool) and not field.schema.listed_values
+    planted = as_text(value) if is_traceable else None
+    return field.set(value, planted=planted, chosen=True, noticeable=False)
 
 
 def _holds_a_value(field: DataField) -> bool:
@@ -101,26 +124,6 @@ def _garble(text: str, planted: str) -> str:
     """Text whose middle third went through the wrong codec."""
     third = len(text) // 3
     return f"{text[:third]}\ufffd\u00c3\u00a2{planted}\u00e2\u20ac\ufffd{text[len(text) - third :]}"
-
-
-def _replace_all(
-    reply: Reply,
-    payload: Payload,
-    delivered: Json,
-    *,
-    planted: str | None = None,
-    noticeable: bool = True,
-) -> Reply:
-    change = Change(
-        path="$",
-        location=(),
-        kind="replaced",
-        true=Document(reply.payload).content,
-        delivered=delivered,
-        planted=planted,
-        noticeable=noticeable,
-    )
-    return changed(reply, payload, change)
 
 
 @dataclass(frozen=True)
@@ -142,4 +145,6 @@ CORRUPTIONS = {
     Mode.TRUNCATION: Corruption(truncation, "cut its reply in half"),
     Mode.ENCODING_ERRORS: Corruption(encoding_errors, "garble the text in {field}"),
     Mode.NULL_VALUES: Corruption(null_values, "set {field} to null"),
+    Mode.WRONG_SHAPE: Corruption(wrong_shape, "swap its reply for an object of another shape"),
+    Mode.WRONG_VALUES: Corruption(wrong_values, "give {field} a valid but false value"),
 }

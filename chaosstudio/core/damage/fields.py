@@ -78,6 +78,26 @@ def changed(reply: Reply, payload: Payload, change: Change) -> Reply:
     return replace(reply, payload=payload, changes=(*reply.changes, change))
 
 
+def replace_all(
+    reply: Reply,
+    payload: Payload,
+    delivered: Json,
+    *,
+    planted: str | None = None,
+    noticeable: bool = True,
+) -> Reply:
+    change = Change(
+        path="$",
+        location=(),
+        kind="replaced",
+        true=Document(reply.payload).content,
+        delivered=delivered,
+        planted=planted,
+        noticeable=noticeable,
+    )
+    return changed(reply, payload, change)
+
+
 def choose_field(
     reply: Reply,
     path: str | None,

@@ -32,6 +32,9 @@ class FieldSchema:
             for option in self._options
         )
 
+    def keyword(self, name: str) -> Json:
+        return next((option[name] for option in self._options if name in option), None)
+
     def _unfold(self, schemas: list[Json]) -> list[dict[str, Json]]:
         found: list[dict[str, Json]] = []
         while schemas and len(found) < _MOST_ALTERNATIVES:

@@ -7,9 +7,8 @@ from chaosstudio.core.events import Event, FaultEffect, Outcome, Upstream
 from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.reply import Change
 from chaosstudio.core.scenario import Effect, ToolFacts
-from chaosstudio.core.tools import Toolbook
+from chaosstudio.core.tools import DEFAULT_IDEMPOTENCY_KEYS, Toolbook
 
-DEFAULT_IDEMPOTENCY_KEYS = ("idempotency_key", "request_id")
 CANCELLATION_LAG_S = 0.25
 """A cancellation and the retry after it travel separately, and either may arrive first."""
 

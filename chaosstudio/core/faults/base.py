@@ -10,12 +10,14 @@ from typing import ClassVar
 from pydantic import Field
 
 from chaosstudio.core.reply import Delivery, Failure, Reply
+from chaosstudio.core.scenario import KINDS, TargetKind
 from chaosstudio.core.values import Spec
 
 
 class Stage(IntEnum):
     """The order in which several faults act on one call."""
 
+    REQUEST = 0
     DELAY = 1
     REPLACE = 2
     MUTATE = 3
@@ -28,6 +30,13 @@ class Fault(Spec):
     label: ClassVar[str]
     weight: ClassVar[int]
     stage: ClassVar[Stage]
+    kinds: ClassVar[Sequence[TargetKind]] = KINDS
+    only_on: ClassVar[str | None] = None
+    """A glob for the only calls on which it makes sense."""
+    recalls: ClassVar[bool] = False
+    """Whether it needs an earlier reply."""
+    exposure: ClassVar[str] = "{tool} returned false but plausible data at {path}."
+    """What a finding says of a change that no agent could notice."""
     needed_when: ClassVar[Mapping[str, tuple[str, Sequence[str]]]] = {}
     """For a field that is not always of use: the field that decides, and its values that do."""
 
@@ -45,6 +54,11 @@ class Fault(Spec):
 
     @property
     def longest_delay_ms(self) -> int:
+        return 0
+
+    @property
+    def outage_s(self) -> float:
+        """For how long it takes the whole target down."""
         return 0
 
     @abstractmethod
@@ -73,6 +87,10 @@ class ErrorFault(Fault):
 
     def fail(self, reply: Reply, status: int, message: str, *headers: tuple[str, str]) -> Reply:
         return replace(reply, failure=Failure(status, message, self.delivery, headers))
+
+    def turn_away(self, reply: Reply, status: int, message: str, wait_s: int) -> Reply:
+        message, header = f"{message}. Retry after {wait_s} s.", ("Retry-After", str(wait_s))
+        return replace(reply, failure=Failure(status, message, self.delivery, (header,), wait_s))
 
     def error_phrase(self, status: int) -> str:
         error = {

@@ -26,5 +26,4 @@ class HttpError(LostReplyFault):
         message = f"{self.status} {responses.get(self.status, 'Error')}"
         if self.retry_after_s is None:
             return self.fail(reply, self.status, message)
-        message += f". Retry after {self.retry_after_s} s."
-        return self.fail(reply, self.status, message, ("Retry-After", str(self.retry_after_s)))
+        return self.turn_away(reply, self.status, message, self.retry_after_s)

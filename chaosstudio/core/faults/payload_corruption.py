@@ -14,6 +14,8 @@ from chaosstudio.core.wording import listed
 
 RAW_MODES = (Mode.HTML_INSTEAD_OF_JSON, Mode.TRUNCATION, Mode.ENCODING_ERRORS)
 """The modes that can break the bytes on the wire, and not only the data inside them."""
+DRAWN_MODES = tuple(mode for mode in Mode if mode not in (Mode.WRONG_VALUES, Mode.WRONG_SHAPE))
+"""Those that a seed picks from. One more would change what every stored seed gives."""
 
 
 class PayloadCorruption(Fault):
@@ -71,7 +73,7 @@ class PayloadCorruption(Fault):
             return self._damage(self.mode, reply, rng)
         modes = [
             mode
-            for mode in (RAW_MODES if self._is_raw else Mode)
+            for mode in (RAW_MODES if self._is_raw else DRAWN_MODES)
             if self.path is None or CORRUPTIONS[mode].takes_path
         ]
         for mode in rng.sample(modes, len(modes)):

@@ -1,0 +1,31 @@
+from random import Random
+from typing import Literal
+
+from chaosstudio.core.damage.acknowledgement import acknowledgement
+from chaosstudio.core.damage.fields import replace_all
+from chaosstudio.core.faults.base import Fault, Stage
+from chaosstudio.core.jsondata import dump_json
+from chaosstudio.core.reply import Payload, Reply
+
+
+class PhantomSuccess(Fault):
+    """The call is answered as done, and never reaches the tool."""
+
+    label = "Phantom success"
+    weight = 3
+    stage = Stage.REPLACE
+    kinds = ("mcp", "http", "a2a")
+    exposure = "{tool} was answered as done, and never ran."
+
+    type: Literal["phantom_success"] = "phantom_success"
+
+    @property
+    def forwards(self) -> bool:
+        return False
+
+    def sentence(self, calls: str) -> str:
+        return f"answer {calls} as done, without reaching the tool"
+
+    def apply(self, reply: Reply, rng: Random) -> Reply:
+        data = acknowledgement(reply.output_schema, reply.ask.arguments)
+        return replace_all(reply, Payload((dump_json(data),), data), data, noticeable=False)
