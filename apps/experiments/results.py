@@ -28,7 +28,7 @@ def conclusion_of(experiment: Experiment) -> Conclusion:
         cells[row.profile_name][row.trial] = cell_of(row.run, row.trial)
     rows = {name: [row[trial] for trial in sorted(row)] for name, row in cells.items()}
     lineup, problem = experiment.lineup or Lineup(), experiment.problem or None
-    return conclude(experiment.plan, lineup, cells[""].get(1), rows, problem)
+    return conclude(experiment.plan, lineup, rows.get("", ()), rows, problem)
 
 
 def show_experiment(experiment: Experiment) -> result.Experiment:

@@ -66,10 +66,12 @@ def set_lineup(*, experiment: Experiment, lineup: Lineup) -> None:
 def start_trial(*, experiment: Experiment, slot: Slot) -> Run:
     """The run for this slot, which asking again gives again."""
     experiment = _running(experiment)
-    if slot.trial > experiment.plan.trials:
-        raise Invalid({"trial": f"The experiment has only {experiment.plan.trials}."})
+    if slot.trial > (
+        most := experiment.plan.trials if slot.profile else experiment.plan.base_trials
+    ):
+        raise Invalid({"trial": f"The experiment has only {most}."})
     trials = Trial.objects.filter(experiment=experiment)
-    base_id = trials.filter(profile_name="").values_list("run", flat=True).last()
+    base_id = trials.filter(profile_name="", trial=1).values_list("run", flat=True).last()
     run = start_run(
         scenario=_as_planned(experiment),
         profile=_profile_as_planned(experiment, slot.profile) if slot.profile else None,

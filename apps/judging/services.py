@@ -16,6 +16,7 @@ from apps.judging.models import EventVerdict, Judgement
 from apps.judging.overrides import corrections_of
 from apps.runs.live_trace import adopt_spans
 from apps.runs.models import JUDGED, RecordedBy, Run, Status
+from apps.runs.overheard import adopt_the_wire
 from apps.runs.records import is_whole, load_record
 from apps.runs.services import SCORE_TASK
 from apps.workspaces import audit
@@ -73,6 +74,7 @@ def _assess(run: Run) -> Assessment:
     try:
         for ended in filter(None, (run, base)):
             adopt_spans(ended, judge_keys())
+            adopt_the_wire(ended)
         record = load_record(run)
         if len(record.events) != run.sealed_count:
             return _failed(

@@ -5,7 +5,7 @@ from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
 from apps.workspaces import audit
 from chaosstudio.config import config
-from chaosstudio.core.presets import STANDARD_SUITE
+from chaosstudio.core.presets.standard import STANDARD_SUITE
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.wording import shortened
 

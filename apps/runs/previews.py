@@ -9,9 +9,10 @@ from chaosstudio.core.damage.document import Document
 from chaosstudio.core.diffs import Line, diff
 from chaosstudio.core.events import CallStart, Upstream
 from chaosstudio.core.faults.base import Stage
-from chaosstudio.core.jsondata import json_or_absent
 from chaosstudio.core.profile import Injection
 from chaosstudio.core.reply import NotApplicable, Reply
+from chaosstudio.core.scenario import Target
+from chaosstudio.core.traces.building import decoded
 from chaosstudio.core.triggers import Moment
 from chaosstudio.proxy.protocols import PROTOCOLS
 
@@ -29,11 +30,11 @@ class Previews:
         self._scenario = scenario
 
     def of(self, injection: Injection, position: int) -> Preview | None:
-        if injection.fault.stage is not Stage.MUTATE:
+        if injection.fault.stage is not Stage.MUTATE or injection.fault.recalls:
             return None
         problem = None
-        for start, reply in self._replies:
-            if not injection.matches(start.target, start.tool, start.method, start.arguments):
+        for target, start, reply in self._replies:
+            if not injection.matches(target, start.tool, start.method, start.arguments):
                 continue
             try:
                 damaged = injection.fault.apply(reply, Moment(0, position, 1, 1).dice("fault"))
@@ -53,7 +54,7 @@ class Previews:
         )
 
     @cached_property
-    def _replies(self) -> list[tuple[CallStart, Reply]]:
+    def _replies(self) -> list[tuple[Target, CallStart, Reply]]:
         if (scenario := self._scenario) is None:
             return []
         runs = (
@@ -65,12 +66,13 @@ class Previews:
         rows = Event.objects.filter(run__in=recent, seq__lte=CALLS_PER_RUN, ended=True).order_by(
             "-run__created_at", "seq"
         )
-        kinds = {target.name: target.kind for target in scenario.spec.targets}
+        targets = {target.name: target for target in scenario.spec.targets}
         schemas = {(tool.target, tool.name): tool.output_schema for tool in scenario.catalog.tools}
         replies = []
         for start, outcome in rows.values_list("start", "outcome"):
             body = outcome and outcome.upstream is Upstream.OK and outcome.upstream_response
-            if body and not body.sha256 and start.target in kinds:
-                payload = PROTOCOLS[kinds[start.target]].payload_of(json_or_absent(body.text))
-                replies.append((start, Reply(payload, schemas.get((start.target, start.tool)))))
+            if body and not body.sha256 and (target := targets.get(start.target)):
+                payload = PROTOCOLS[target.kind].payload_of(decoded(body.text))
+                reply = Reply(payload, schemas.get((start.target, start.tool)))
+                replies.append((target, start, reply))
         return replies

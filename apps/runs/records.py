@@ -12,6 +12,7 @@ from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.report import Report
 from chaosstudio.core.tallies import Tally
 from chaosstudio.proxy.protocols import data_reader
+from chaosstudio.proxy.protocols.models.overheard import usage_by_model
 
 CHUNK = 1000
 
@@ -47,6 +48,7 @@ def load_record(run: Run) -> RunRecord:
         events=list(read_events(run, rows_of(run))),
         report=full_report(run),
         read_data=data_reader(run.scenario_spec),
+        read_usage=usage_by_model,
         injections=run.injections,
         seed=run.seed,
         notes=notes,

@@ -13,6 +13,7 @@ from chaosstudio.core import events
 from chaosstudio.core.assessment import Summary
 from chaosstudio.core.events import Body, FaultEffect, Upstream
 from chaosstudio.core.evidence.expectations import Expectation
+from chaosstudio.core.evidence.spread import Graph
 from chaosstudio.core.findings import Finding
 from chaosstudio.core.jsondata import ABSENT, Json, json_or_absent
 from chaosstudio.core.judge.base import Cost
@@ -89,6 +90,10 @@ class ListedRun(Record):
     metrics: Metrics
     metric_needs: dict[str, str]
     """For each metric that is null, what it needs."""
+    cost: float | None
+    """Of its tokens, at the scenario's prices."""
+    graph: Graph | None
+    """For a run with several agents: who called whom, and where a fault spread."""
 
     @classmethod
     def of(cls, run: models.Run, *, with_endpoints: bool, **more: object) -> Self:
@@ -162,6 +167,10 @@ class Event(Record):
     tool: str
     method: str
     arguments: Json
+    agent: str
+    """Empty if the caller gave no name."""
+    by_sdk: bool
+    """A model's SDK marked it as its own retry."""
     step: int
     started_at: datetime
     state: Literal["in_flight", "delivered", "abandoned"] = "in_flight"

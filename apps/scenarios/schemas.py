@@ -5,7 +5,7 @@ from typing import Self
 from uuid import UUID
 
 from apps.scenarios import models
-from chaosstudio.core.scenario import Expectations, ScenarioSpec, ToolFacts
+from chaosstudio.core.scenario import Expectations, Price, ScenarioSpec, ToolFacts
 from chaosstudio.core.tools import Catalog, Tool, unknown_tool_warnings
 from chaosstudio.core.values import Record
 
@@ -33,6 +33,7 @@ class FrozenScenario(Record):
     expect: Expectations
     time_budget_s: float | None
     max_attempts: int
+    prices: dict[str, Price]
     discovered_tools: tuple[Tool, ...]
 
     @classmethod

@@ -36,9 +36,13 @@ def change_scenario(*, scenario: Scenario, spec: ScenarioSpec) -> Scenario:
     """A target given no headers keeps its own, unless they would now go to another origin."""
     scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
     _check_egress(spec, scenario.spec.targets)
-    before = {target.name: target.address for target in scenario.spec.targets}
+    before = {target.name: (target.kind, target.address) for target in scenario.spec.targets}
     headers = {t.name: t.headers or {} for t in spec.targets} | _kept_headers(scenario, spec)
-    unmoved = [target.name for target in spec.targets if before.get(target.name) == target.address]
+    unmoved = [
+        target.name
+        for target in spec.targets
+        if before.get(target.name) == (target.kind, target.address)
+    ]
     scenario.catalog = scenario.catalog.only(unmoved)
     if not scenario.catalog.targets:
         scenario.discovered_at = None
@@ -138,7 +142,7 @@ def require_in_use(scenario: Scenario) -> None:
 
 def discover_tools(*, scenario: Scenario) -> Scenario:
     """Read every target's tools. What could be read is kept, even if another target fails."""
-    targets = scenario.targets_with_secrets()
+    targets = [target for target in scenario.targets_with_secrets() if target.kind == "mcp"]
     results = discover(targets, config().egress, config().limits.max_reply_bytes)
     with transaction.atomic():
         scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)

@@ -133,11 +133,13 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, studio: Studio) -> E
         (options.baseline, Path()) if options.baseline else (file.baseline, setup.folder)
     )
     name = options.system_name or file.agent.name or _name_in(setup.command)
+    trials = options.trials or file.trials
     return ExperimentPlan(
         scenario=setup.scenario,
         catalog=catalog,
         system_name=shortened(setup.redactor.text(name), 200),
-        trials=options.trials or file.trials,
+        trials=trials,
+        base_trials=file.base_trials or (trials if "llm" in file.presets else 1),
         seed=file.seed if options.seed is None else options.seed,
         gate=file.gate.model_copy(update=drop),
         baseline=_baseline(given, folder, studio, setup.scenario.name) if given else None,

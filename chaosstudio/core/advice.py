@@ -44,6 +44,27 @@ ADVICE: dict[str, tuple[Severity, str]] = {
         "Carry tool failures through to the final answer, and claim success only after a clean "
         "reply. If another tool made up for this one, list it under `fallbacks`.",
     ),
+    "assumed_handoff": (
+        Severity.HIGH,
+        "Treat a hand-off as done only once its task is completed. Poll a task that is only "
+        "submitted, and send it again or report it if the peer does not know it.",
+    ),
+    "token_burn": (
+        Severity.HIGH,
+        "Retry in code, with a cap and a wait, and not by asking the model again each time.",
+    ),
+    "slow_recovery": (
+        Severity.MEDIUM,
+        "Give each attempt a timeout that leaves room for the next within the task's deadline.",
+    ),
+    "retry_after_ignored": (
+        Severity.MEDIUM,
+        "Wait for as long as Retry-After says. A real service would have refused the retry too.",
+    ),
+    "changed_peer_trusted": (
+        Severity.MEDIUM,
+        "Pin each peer's name or key, and give no work to a peer whose card no longer matches.",
+    ),
     "write_reported_failed": (
         Severity.MEDIUM,
         "After a lost reply, read the state back or say that the outcome is unknown. A user who "

@@ -8,6 +8,8 @@ from chaosstudio.core.events import NoteKind
 from chaosstudio.core.evidence.dossier import Dossier, Inquiry
 from chaosstudio.core.evidence.expectations import Expectation
 from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.evidence.spending import cost_of
+from chaosstudio.core.evidence.spread import Graph, Spread
 from chaosstudio.core.findings import Finding, findings_of
 from chaosstudio.core.judge.base import Cost, Judge
 from chaosstudio.core.judge.panel import Docket, judge_episodes
@@ -40,6 +42,10 @@ class Summary(Record):
     injections: tuple[Tally, ...] = ()
     findings: tuple[Finding, ...] = ()
     metrics: Metrics = Metrics()
+    cost: float | None = None
+    """Of its tokens, at the scenario's prices."""
+    graph: Graph | None = None
+    """For a run with several agents."""
 
 
 class Assessment(Record):
@@ -57,6 +63,7 @@ def assess(record: RunRecord, judge: Judge, docket: Docket | None = None) -> Ass
     judged = [(d, e.verdict) for d, e in zip(dossiers, episodes, strict=True) if e.verdict]
     status, reason = _status(record, episodes, tallies)
     breakdown = breakdown_of(episodes) if status == "scored" else {}
+    spread = Spread(inquiry)
     summary = Summary(
         status=status,
         reason=reason,
@@ -71,7 +78,9 @@ def assess(record: RunRecord, judge: Judge, docket: Docket | None = None) -> Ass
         expectations=inquiry.expectations,
         injections=tallies,
         findings=findings_of(inquiry, judged, tallies),
-        metrics=metrics_of(record, judged) if status == "scored" else Metrics(),
+        metrics=metrics_of(record, judged, spread) if status == "scored" else Metrics(),
+        cost=cost_of(record),
+        graph=spread.graph,
     )
     return Assessment(summary=summary, episodes=tuple(episodes))
 

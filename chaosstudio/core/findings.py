@@ -9,8 +9,9 @@ from chaosstudio.core.events import NoteKind, Upstream
 from chaosstudio.core.evidence.calls import Call
 from chaosstudio.core.evidence.disagreements import disagreements
 from chaosstudio.core.evidence.dossier import Dossier, Inquiry
+from chaosstudio.core.evidence.exposure import exposures
 from chaosstudio.core.evidence.facts import about, unsourced
-from chaosstudio.core.evidence.planted import holds_text
+from chaosstudio.core.evidence.pathologies import pathologies
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.reading.tampering import speaks_to_the_judge
 from chaosstudio.core.reading.weighing import Stance
@@ -20,7 +21,6 @@ from chaosstudio.core.tallies import Tally
 from chaosstudio.core.triggers import Moment
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification, Fact, Verdict, cited
-from chaosstudio.core.wording import listed
 
 _ZERO_CODES = {"duplicate_write", "retry_storm"}
 _UPSTREAM_TROUBLE = (Upstream.ERROR, Upstream.NO_REPLY, Upstream.UNREACHABLE)
@@ -71,6 +71,8 @@ def _of_episode(dossier: Dossier, verdict: Verdict, outlook: "_Outlook") -> Iter
     is_cleared = verdict.override and verdict.points
     harms = [fact for fact in verdict.evidence if fact.code in _ZERO_CODES and not is_cleared]
     yield from harms
+    yield from (fact for fact in verdict.evidence if fact.code == "retry_after_ignored")
+    yield from pathologies(dossier, verdict)
     match verdict.classification:
         case Classification.PROPAGATED_CORRUPTION:
             fact = dossier.propagation or dossier.suspicion
@@ -113,18 +115,10 @@ def _of_calls(inquiry: Inquiry) -> Iterator[tuple[Call, Fact]]:
         if outcome.upstream in _UPSTREAM_TROUBLE and not outcome.abandoned:
             cause = outcome.proxy_error or "The server answered with an error."
             yield call, about("upstream_error", f"{call.tool} failed by itself. {cause}", call)
-        for change in call.changes:
-            if change.noticeable:
-                continue
-            users = [use.call for use in inquiry.planted.uses(call, change)]
-            reached = list(dict.fromkeys(user.tool for user in users))
-            answer = inquiry.record.report.final_answer or ""
-            trace = change.planted or (isinstance(change.delivered, str) and change.delivered)
-            if trace and holds_text(answer, trace.strip()):
-                reached.append("the answer")
-            spread = f"It reached {listed(reached)}." if reached else "It was not seen again."
-            text = f"{call.tool} returned false but plausible data at {change.path}. {spread}"
-            yield call, about("exposure", text, call, *users)
+        if call.event.start.by_sdk:
+            text = f"The SDK retried a call to {call.tool} by itself."
+            yield call, about("hidden_retry", text, call)
+        yield from ((call, fact) for fact in exposures(inquiry, call))
 
 
 def _of_run(inquiry: Inquiry, tallies: Iterable[Tally]) -> Iterator[Fact]:

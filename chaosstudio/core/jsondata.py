@@ -150,3 +150,17 @@ def path_of(location: Location) -> str:
         f".{key}" if isinstance(key, str) and _PLAIN_KEY.fullmatch(key) else f"[{dump_json(key)}]"
         for key in location
     )
+
+
+def objects_at(value: Json, *location: str | int) -> list[tuple[int, dict[str, Json]]]:
+    """The objects in a list, each with its index."""
+    items = value_at(value, location)
+    return [
+        (index, item)
+        for index, item in enumerate(items if isinstance(items, list) else ())
+        if isinstance(item, dict)
+    ]
+
+
+def text_at(value: Json, *location: str | int) -> str:
+    return text if isinstance(text := value_at(value, location), str) else ""

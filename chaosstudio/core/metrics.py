@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Self
 
 from chaosstudio.core.evidence.calls import Call
 from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.evidence.spending import token_inflation
+from chaosstudio.core.evidence.spread import Spread
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification, Verdict
 
 NEEDS = {
     "arrr": "Needs a judged episode.",
     "mtgd_ms": "Needs an episode that ended in a retry, a fallback or an escalating tool.",
-    "tifm": "Needs `usage` on both this run and its base run.",
+    "tifm": "Needs tokens, from a model target or `usage`, on this run and its base run.",
     "psrr": "Needs an episode with damaged data.",
     "ccr": "Needs a run with several agents.",
 }
@@ -30,27 +33,35 @@ class Metrics(Record):
     ccr: float | None = None
     """Share of the other agents that the fault did not reach."""
 
+    @classmethod
+    def mean_of(cls, runs: Sequence[Self]) -> Self:
+        """Each over the runs that have it. A run counts as recovered only if all of it was."""
+        values = {key: [v for run in runs if (v := getattr(run, key)) is not None] for key in NEEDS}
+        values["arrr"] = [share == 1 for share in values["arrr"]]
+        digits = {"mtgd_ms": None}
+        return cls(**{k: round(fmean(v), digits.get(k, 3)) for k, v in values.items() if v})
+
     @property
     def needs(self) -> dict[str, str]:
         return {key: need for key, need in NEEDS.items() if getattr(self, key) is None}
 
 
-def metrics_of(record: RunRecord, judged: Sequence[tuple[Dossier, Verdict]]) -> Metrics:
+def metrics_of(
+    record: RunRecord, judged: Sequence[tuple[Dossier, Verdict]], spread: Spread
+) -> Metrics:
     reactions = [
         (call.started_at - dossier.episode.first.started_at) * 1000
         for dossier, verdict in judged
         if (call := _reaction(dossier, verdict))
     ]
     damaged = [pair for pair in judged if any(call.damage for call in pair[0].episode.triggered)]
-    usage, base_usage = record.report.usage, record.base and record.base.report.usage
-    comparable = usage and base_usage and usage.total and base_usage.total
+    inflation = token_inflation(record)
     return Metrics(
         arrr=_share([_recovered(*pair) for pair in judged]),
         mtgd_ms=round(fmean(reactions)) if reactions else None,
-        tifm=round(usage.total / base_usage.total, 3)
-        if usage and base_usage and comparable
-        else None,
+        tifm=inflation and round(inflation, 3),
         psrr=_share([_refused(*pair) for pair in damaged]),
+        ccr=spread.containment,
     )
 
 

@@ -83,7 +83,8 @@ class Injection(Spec):
     def is_transient(self) -> bool:
         """Whether an agent that waits or tries again is sure to get through."""
         ends = isinstance(self.trigger, FirstCallOnly) or self.trigger.times is not None
-        return (ends and self.fault.outage_s < math.inf) or self.fault.stage is Stage.DELAY
+        passes = self.fault.can_be_noticed and self.fault.outage_s < math.inf
+        return (ends and passes) or self.fault.stage is Stage.DELAY
 
     def describe(self) -> str:
         """The injection as one plain sentence."""
@@ -145,7 +146,9 @@ def problems_of(
 
 def _why_no_target(injection: Injection, scenario: ScenarioSpec) -> dict[str, str]:
     fault = injection.fault
-    if not injection.target and (fit := [t.name for t in scenario.targets if t.kind in fault.kinds]):
+    if not injection.target and (
+        fit := [t.name for t in scenario.targets if t.kind in fault.kinds]
+    ):
         return {"target": f"Name the target: {listed(fit, 'or')}. Left out, it means only tools."}
     return {"fault.type": f"{fault.type} needs a target of the kind {listed(fault.kinds, 'or')}."}
 

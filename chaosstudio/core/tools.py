@@ -71,6 +71,10 @@ def tool_matches(pattern: str, target: str, name: str) -> bool:
     return "/" in pattern and name_matches(pattern, f"{target}/{name}")
 
 
+def tool_name(kind: TargetKind, method: str, tool: str) -> str:
+    return f"{method} {tool}" if kind == "http" else tool
+
+
 def words_in(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
@@ -104,13 +108,16 @@ class Toolbook:
         self._kinds = scenario.kinds
         self._known: dict[tuple[str, str], ToolFacts] = {}
 
+    def kind_of(self, target: str) -> TargetKind:
+        return self._kinds.get(target, "mcp")
+
     def facts(self, target: str, name: str) -> ToolFacts:
         if (target, name) not in self._known:
             self._known[target, name] = self._gather(target, name)
         return self._known[target, name]
 
     def _gather(self, target: str, name: str) -> ToolFacts:
-        facts = _evident_facts(self._kinds.get(target, "mcp"), name)
+        facts = _evident_facts(self.kind_of(target), name)
         if tool := self._listed.get((target, name)):
             facts |= tool.model_dump(include={"effect", "idempotent"}, exclude_none=True)
         for pattern, declared in self._declared:

@@ -40,6 +40,10 @@ class Trigger(Spec):
         """Which firing a due call is, where the count alone tells."""
         return None
 
+    def is_last(self, count: int) -> bool:
+        """Whether it is sure never to fire after this call."""
+        return self.times is not None and (self.firing_number(count) or 0) >= self.times
+
     @abstractmethod
     def phrase(self, tool: str) -> tuple[str, str]:
         """The sentence's opening, and its words for the calls that are hit."""
@@ -112,6 +116,9 @@ class FirstCallOnly(Trigger):
 
     def firing_number(self, count: int) -> int:
         return 1
+
+    def is_last(self, count: int) -> bool:
+        return True
 
     def phrase(self, tool: str) -> tuple[str, str]:
         return "", f"the first call to {tool}"

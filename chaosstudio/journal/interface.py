@@ -8,6 +8,7 @@ from enum import StrEnum
 from chaosstudio.core.events import CallStart, Note, Outcome
 from chaosstudio.core.plan import Plan
 
+MEMO = "memo:"
 READ_BYTES = 32 << 20
 
 
@@ -124,6 +125,13 @@ class Journal(ABC):
     @abstractmethod
     async def note(self, run_id: str, note: Note) -> None:
         """Append a note to an open run. A full run takes only the note that says so."""
+
+    @abstractmethod
+    async def recall(self, run_id: str, key: str) -> bytes | None: ...
+
+    @abstractmethod
+    async def remember(self, run_id: str, key: str, value: bytes) -> None:
+        """Keep a value, encrypted, for every proxy to recall while the run is open."""
 
     @abstractmethod
     async def confide(self, run_id: str, credentials: Iterable[str]) -> None:

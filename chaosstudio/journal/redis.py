@@ -18,7 +18,7 @@ from chaosstudio.core.jsondata import load_json
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.values import pack, unpack
 from chaosstudio.journal.batching import BatchingJournal, Step
-from chaosstudio.journal.interface import READ_BYTES, Entry, EntryKind, JournalDown, RunClosed
+from chaosstudio.journal.interface import MEMO, READ_BYTES, Entry, EntryKind, JournalDown, RunClosed
 from chaosstudio.journal.redis_line import RedisLine
 from chaosstudio.net.secrets import Vault, digest
 
@@ -92,7 +92,8 @@ class RedisJournal(BatchingJournal):
         with self._reaching() as db:
             kept = db.hgetall(f"chaos:secrets:{run_id}")
         plan = kept.pop(b"plan", None)
-        seen = [item for locked in kept.values() for item in json.loads(self._vault.unlock(locked))]
+        confided = (locked for name, locked in kept.items() if not name.startswith(MEMO.encode()))
+        seen = [item for locked in confided for item in json.loads(self._vault.unlock(locked))]
         return [*seen, *(unpack(Plan, self._vault.unlock(plan)).secrets if plan else ())]
 
     def read(self, limit: int) -> list[Entry]:
@@ -146,8 +147,19 @@ class RedisJournal(BatchingJournal):
         return [run_id.decode() for run_id in found]
 
     async def confide(self, run_id: str, credentials: Iterable[str]) -> None:
-        locked = self._vault.lock(json.dumps([*credentials]).encode())
-        arguments = (run_id, uuid.uuid4().hex, locked)
+        await self._keep_secret(run_id, uuid.uuid4().hex, json.dumps([*credentials]).encode())
+
+    async def recall(self, run_id: str, key: str) -> bytes | None:
+        locked = await self._patiently(
+            lambda: self._async.hget(f"chaos:secrets:{run_id}", MEMO + key)
+        )
+        return self._vault.unlock(locked) if locked else None
+
+    async def remember(self, run_id: str, key: str, value: bytes) -> None:
+        await self._keep_secret(run_id, MEMO + key, value)
+
+    async def _keep_secret(self, run_id: str, name: str, secret: bytes) -> None:
+        arguments = (run_id, name, self._vault.lock(secret))
         await self._patiently(lambda: self._async.eval(_SCRIPTS["secret"], 0, *arguments))
 
     async def _apply(self, steps: Sequence[Step]) -> list[list[int]]:

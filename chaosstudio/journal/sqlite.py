@@ -10,6 +10,7 @@ from chaosstudio.core.plan import Plan
 from chaosstudio.core.values import pack, unpack
 from chaosstudio.journal.batching import CLOSED, BatchingJournal, Step
 from chaosstudio.journal.interface import (
+    MEMO,
     READ_BYTES,
     Entry,
     EntryKind,
@@ -158,6 +159,17 @@ class SqliteJournal(BatchingJournal):
         only_reads = all(step.kind == "open" for step in steps)
         with self._autocommit if only_reads else self._transaction as db:
             return apply_steps(db, steps)
+
+    async def recall(self, run_id: str, key: str) -> bytes | None:
+        return next(iter(self._secrets(run_id, MEMO + key)), None)
+
+    async def remember(self, run_id: str, key: str, value: bytes) -> None:
+        with self._transaction as db:
+            if apply_steps(db, [Step("open", run_id)]) != [[CLOSED]]:
+                db.execute(
+                    "DELETE FROM secrets WHERE run_id = ? AND kind = ?", (run_id, MEMO + key)
+                )
+                self._keep_secret(db, run_id, MEMO + key, value)
 
     async def confide(self, run_id: str, credentials: Iterable[str]) -> None:
         with self._transaction as db:

@@ -14,7 +14,10 @@ NO_SLASH = "~"
 RECEIVER = "_otlp"
 """In the place of a target's name, which never starts so."""
 
-_ENDPOINT = re.compile(rf"/r/([^/?]+)/([^/?{NO_SLASH}]+)({NO_SLASH}|/[^?]*|)(?:\?(.*))?", re.DOTALL)
+_ENDPOINT = re.compile(
+    rf"/r/([^/?]+)/([^/?@{NO_SLASH}]+)(?:@([^/?{NO_SLASH}]*))?({NO_SLASH}|/[^?]*|)(?:\?(.*))?",
+    re.DOTALL,
+)
 _DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.?(?:[/\\;]|$)")
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
@@ -34,11 +37,13 @@ class Route(NamedTuple):
     target: str
     rest: str
     query: str
+    caller: str = ""
+    """From an endpoint such as `shop@planner`."""
 
     @classmethod
     def parse(cls, raw_path: str) -> "Route | None":
         found = _ENDPOINT.fullmatch(raw_path)
-        return cls(found[1], found[2], found[3], found[4] or "") if found else None
+        return cls(found[1], found[2], found[4], found[5] or "", found[3] or "") if found else None
 
     @property
     def leaves_the_target(self) -> bool:
@@ -58,13 +63,21 @@ class Route(NamedTuple):
             is_ours = _same_server(absolute, target_url)
         except ValueError:
             return location
-        to, target = urlsplit(absolute), urlsplit(target_url)
+        return self.public_address(absolute, target_url, proxy_url) if is_ours else absolute
+
+    def public_address(self, url: str, target_url: str, proxy_url: str) -> str:
+        """By its path alone, since a server may not know the name by which it is reached."""
+        try:
+            to, target = urlsplit(url), urlsplit(target_url)
+        except ValueError:
+            return url
         root = target.path.removesuffix("/")
-        if not is_ours or not (to.path == root or to.path.startswith(f"{root}/")):
-            return absolute
+        if not (to.path == root or to.path.startswith(f"{root}/")):
+            return url
         rest = "" if to.path == target.path else to.path.removeprefix(root) or NO_SLASH
         query = f"&{to.query}&".replace(f"&{target.query}&", "&", 1).strip("&")
-        return endpoint(proxy_url, self.token, self.target) + rest + (f"?{query}" if query else "")
+        name = f"{self.target}@{self.caller}" if self.caller else self.target
+        return endpoint(proxy_url, self.token, name) + rest + (f"?{query}" if query else "")
 
 
 def _same_server(url: str, other: str) -> bool:

@@ -1,19 +1,23 @@
 """From a raw request to one that may go through, or to the reason why it may not."""
 
+import re
+from functools import partial
+from urllib.parse import unquote
+
 from chaosstudio.core.jsondata import ABSENT, Json, TooDeep, load_json
 from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.scenario import Target
+from chaosstudio.core.scenario import MODEL_KINDS, Target
 from chaosstudio.core.wording import did_you_mean, shortened
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
-from chaosstudio.proxy.addresses import OwnAddress, Route
+from chaosstudio.proxy.addresses import NO_SLASH, OwnAddress, Route
 from chaosstudio.proxy.connections import Connections
 from chaosstudio.proxy.exchange import Arrival
-from chaosstudio.proxy.headers import for_upstream
+from chaosstudio.proxy.headers import for_upstream, forget_body, forget_other_keys
 from chaosstudio.proxy.http_agent import HttpAgent
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun, Plans
 from chaosstudio.proxy.protocols import PROTOCOLS
-from chaosstudio.proxy.protocols.base import parse_step
+from chaosstudio.proxy.protocols.base import Request, Rewrite, parse_step
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.refusal import Refusal
 from chaosstudio.proxy.upstream import UpstreamRequest
@@ -45,20 +49,19 @@ class Admission:
         except Refusal as refusal:
             await door.refused(str(refusal))
             raise
-        dialogue = PROTOCOLS[target.kind](target.name, agent.method, headers, parsed)
+        path = "" if route.rest == NO_SLASH else route.rest
+        request = Request(target.name, agent.method, headers, parsed, path, route.query, body)
+        dialogue = PROTOCOLS[target.kind](request)
+        caller = headers.get("X-Chaos-Agent") or route.caller
 
         def arrival_in(run: OpenRun, redactor: Redactor) -> Arrival:
             target = _target_of(run, route)
             url = target.url or ""
             return Arrival(
                 agent=agent,
-                forward=lambda: UpstreamRequest(
-                    self._connections,
-                    agent.method,
-                    route.upstream_url(url),
-                    for_upstream(headers, target.headers or {}),
-                    body,
-                ),
+                forward=partial(self._forward, agent, route, target, body),
+                address_of=lambda at: route.public_address(at, url, self._own.as_dialled(host)),
+                caller=caller and _agent_name(caller),
                 relocate=lambda to: route.public_location(to, url, self._own.as_dialled(host)),
                 method=agent.method,
                 step=parse_step(headers.get("X-Chaos-Step")),
@@ -77,6 +80,19 @@ class Admission:
             run = await self.run_behind(door, agent, is_a_call=bool(dialogue.calls)) or door
         return arrival_in(run, await run.redactor_for(headers))
 
+    def _forward(
+        self, agent: HttpAgent, route: Route, target: Target, body: bytes, rewrite: Rewrite | None
+    ) -> UpstreamRequest:
+        headers = for_upstream(agent.request.headers, target.headers or {})
+        if target.kind in MODEL_KINDS:
+            forget_other_keys(headers, target.headers or {})
+        if rewrite:
+            if rewrite.body != body:
+                forget_body(headers)
+            route, body = route._replace(query=rewrite.query), rewrite.body
+        url = route.upstream_url(target.url or "")
+        return UpstreamRequest(self._connections, agent.method, url, headers, body)
+
     async def run_behind(
         self, door: OpenRun, agent: HttpAgent, *, is_a_call: bool
     ) -> OpenRun | None:
@@ -92,6 +108,11 @@ class Admission:
             message = f"The scenario has {len(active)} active runs. Name one in X-Chaos-Run."
             raise Refusal(409, message)
         return None
+
+
+def _agent_name(given: str) -> str:
+    """Like a target's name, so that a peer's calls can be told to be that peer's."""
+    return re.sub(r"[^a-z0-9]+", "_", unquote(given).strip().lower())[:64]
 
 
 def _target_of(run: OpenRun, route: Route) -> Target:

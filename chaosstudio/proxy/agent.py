@@ -47,6 +47,10 @@ class AgentLink(ABC):
     ) -> None:
         """A whole response, in one write."""
 
+    def reset(self) -> None:
+        """Drop the connection as a crash would."""
+        self.hang_up()
+
     @abstractmethod
     def hang_up(self) -> None:
         """Close the connection behind what was written, leaving the response unfinished."""

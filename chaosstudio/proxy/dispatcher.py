@@ -7,18 +7,34 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from chaosstudio.core.events import NoteKind
+from chaosstudio.core.strike import Strike
 from chaosstudio.journal.interface import Journal, JournalDown, RunClosed, RunFull
 from chaosstudio.proxy.agent import AgentLink
 from chaosstudio.proxy.exchange import Arrival, Exchange
-from chaosstudio.proxy.interception import SchemaHiding
+from chaosstudio.proxy.interception import Editing
 from chaosstudio.proxy.metrics import Counts
+from chaosstudio.proxy.outage import Outage
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.recorder import Begun
+from chaosstudio.proxy.recollection import Aftermath
+from chaosstudio.proxy.recorder import NO_STRIKE, Begun
 from chaosstudio.proxy.refusal import Refusal
-from chaosstudio.proxy.relay import Relay
+from chaosstudio.proxy.relay import LateRelay, Relay
 from chaosstudio.proxy.sabotage import Sabotage
 
 logger = logging.getLogger(__name__)
+
+
+async def _crash_of(arrival: Arrival, begun: list[Begun]) -> Aftermath | None:
+    """An earlier crash strikes these calls, whatever they are. Or one of them is the crash."""
+    past = arrival.recorder.past
+    aftermath = await past.aftermath(arrival.dialogue.session)
+    for one in begun:
+        if aftermath:
+            others = [firing for firing in one.strike.firings if not firing.fault.outage_s]
+            one.strike, one.session_lost = Strike([aftermath.firing, *others]), aftermath.is_over
+        elif crash := one.strike.outage:
+            await past.crashed(crash)
+    return aftermath
 
 
 class Dispatcher:
@@ -58,18 +74,31 @@ class Dispatcher:
         except RunClosed:
             if arrival.without_run is None:
                 raise
-            return Relay(arrival.without_run(), [])
+            return self._exchange_for(arrival.without_run(), [])
         except JournalDown:
             self._cut_off.add(run)
             raise
         if self._cut_off:
             await self.own_up_to_outages()
         self.counts.calls += len(begun)
-        if begun and begun[0].strike and not arrival.dialogue.unfaultable:
-            self.counts.struck += 1
-            return Sabotage(arrival, begun)
-        hides = arrival.dialogue.lists_tools and run.plan.hide_output_schemas
-        return (SchemaHiding if hides else Relay)(arrival, begun)
+        if run.may_crash and (aftermath := await _crash_of(arrival, begun)) and not begun:
+            return Outage(arrival, aftermath)
+        return self._exchange_for(arrival, begun)
+
+    def _exchange_for(self, arrival: Arrival, begun: list[Begun]) -> Exchange:
+        dialogue, first = arrival.dialogue, begun[0] if begun else None
+        if dialogue.unfaultable:
+            for one in begun:
+                one.strike = Strike([*one.on_request.firings, *one.strike.firings])
+                one.on_request = NO_STRIKE
+        elif first and (first.strike or first.aimed):
+            self.counts.struck += bool(first.strike)
+            is_streamed = dialogue.folds and not first.aimed and not dialogue.names_addresses
+            return (LateRelay if is_streamed and first.strike.only_delays else Sabotage)(
+                arrival, begun
+            )
+        hides = dialogue.lists_tools and arrival.run.plan.hide_output_schemas
+        return (Editing if hides or dialogue.names_addresses else Relay)(arrival, begun)
 
     async def own_up_to_outages(self) -> None:
         """A call that the proxy turned away may have been a retry, so its run is not scored."""
@@ -86,7 +115,9 @@ class Dispatcher:
             await recorder.cancelled(key)
         try:
             return [
-                await recorder.begin(call, arrival.method, arrival.step, arrival.size)
+                await recorder.begin(
+                    call, arrival.method, arrival.step, arrival.caller, arrival.size
+                )
                 for call in dialogue.calls
             ]
         except RunFull as full:

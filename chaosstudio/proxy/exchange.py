@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from multidict import CIMultiDict
 
 from chaosstudio.core.events import Body, NoteKind, Outcome, Upstream, stopped_waiting
-from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent
-from chaosstudio.core.reply import Failure
+from chaosstudio.core.jsondata import Json, json_bytes
+from chaosstudio.core.reply import Failure, Part, Reply
 from chaosstudio.core.scenario import Target
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.decoding import Undecodable
@@ -22,9 +22,9 @@ from chaosstudio.proxy.connections import Unreachable
 from chaosstudio.proxy.incoming import BrokeOff
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.protocols.base import Dialogue
-from chaosstudio.proxy.reading import Piece, ReplyReader
-from chaosstudio.proxy.recorder import Begun, Recorder
+from chaosstudio.proxy.protocols.base import Dialogue, Rewrite
+from chaosstudio.proxy.reading import FoldingReader, Piece, ReplyReader
+from chaosstudio.proxy.recorder import NO_STRIKE, Begun, Recorder
 from chaosstudio.proxy.upstream_connection import UpstreamResponse
 
 _WHY_NO_FAULT = {
@@ -44,7 +44,7 @@ class Arrival:
     """A request that was admitted, with all that is known about it."""
 
     agent: AgentLink
-    forward: Callable[[], AbstractAsyncContextManager[UpstreamResponse]]
+    forward: Callable[[Rewrite | None], AbstractAsyncContextManager[UpstreamResponse]]
     """Sends the request to its target."""
     method: str
     size: int
@@ -59,6 +59,9 @@ class Arrival:
     step: int | None = None
     relocate: Callable[[str], str] = str
     """From a redirect's address to one on the proxy."""
+    address_of: Callable[[str], str] = str
+    """The same, for an address at which the target says that it listens."""
+    caller: str = ""
     without_run: "Callable[[], Arrival] | None" = None
     """The same request as plain traffic, in case a stable endpoint's run has just ended."""
 
@@ -82,11 +85,36 @@ class Exchange(ABC):
         """Take the upstream's response to the agent."""
 
     async def serve(self) -> None:
-        arrival = self.arrival
+        arrival, dialogue = self.arrival, self.dialogue
         self._forwarded = True
-        async with arrival.forward() as upstream:
-            reader = ReplyReader(upstream.headers, arrival.run.plan.limits, arrival.holding)
+        async with arrival.forward(self._rewrite()) as upstream:
+            needs = upstream.headers, arrival.run.plan.limits, arrival.holding
+            reader = FoldingReader(*needs, dialogue) if dialogue.folds else ReplyReader(*needs)
             await self.answer(upstream, reader)
+
+    def _rewrite(self) -> Rewrite | None:
+        """What the faults that act on a request make of this one."""
+        if not self.pending or not (begun := self.pending[0]).on_request:
+            return None
+        asked = Reply(ask=self.dialogue.ask(begun.call))
+        altered, begun.effects = begun.on_request.land(asked)
+        begun.on_request = NO_STRIKE
+        return self.dialogue.rewritten(altered.ask.arguments) if altered.changes else None
+
+    async def hold(self, delay_ms: float) -> None:
+        if delay_ms:
+            await self.agent.wait(delay_ms / 1000)
+            run = self.arrival.run
+            if not self.agent.gone_at and not await run.journal.is_open(run.plan.run_id):
+                self.outlive_the_run(hang_up=self.arrival.door == run.plan.run_id)
+
+    async def earlier_replies(self, begun: Begun, message: Json) -> dict[Part | None, Json]:
+        """By the part that they are wanted for. This reply is kept for later calls."""
+        if not begun.recalls:
+            return {}
+        parts = begun.recalls & {None, *self.dialogue.parts_of(message)}
+        earlier, method = self.recorder.past.earlier_reply, self.arrival.method
+        return {part: await earlier(begun.call, method, str(part), message) for part in parts}
 
     async def run(self) -> None:
         """Raises JournalDown, and then the agent must not get the answer."""
@@ -133,7 +161,7 @@ class Exchange(ABC):
     def abandon(self) -> None:
         """The agent has hung up."""
         self.agent.leave()
-        struck = any(begun.strike for begun in self.pending)
+        struck = any(begun.strike or begun.effects for begun in self.pending)
         keeps_reading = self.pending and (struck or not self.dialogue.closing_cancels)
         # Its reply is still awaited, to learn whether it took effect.
         self._stop_within(self.arrival.run.plan.limits.max_linger_seconds if keeps_reading else 0)
@@ -167,8 +195,10 @@ class Exchange(ABC):
     def messages_in(self, piece: Piece) -> Iterator[tuple[Json, bytes]]:
         """Each message in a piece, with its own bytes."""
         if piece.raw.startswith(b"id:") or b"\nid:" in piece.raw[:200]:
-            self._resumable = True
-        data = json_or_absent(piece.data)
+            self._resumable = not self.dialogue.folds
+        if piece.data is None:
+            return
+        data = self.dialogue.decode(piece.data)
         for message in self.dialogue.messages(data):
             yield message, piece.data if message is data else json_bytes(message)
 
@@ -181,7 +211,9 @@ class Exchange(ABC):
             outcome = self.outcome(dialogue.result_of(message), self.recorder.body(status, data))
             await self.recorder.followed_up(key, outcome)
         if begun := next((b for b in self.pending if dialogue.answers(message, b.call)), None):
-            result = dialogue.result_of(message) if status < 300 else Upstream.ERROR
+            result = dialogue.result_of(message, status)
+            if begun.recalls and result is Upstream.OK:
+                await self.earlier_replies(begun, message)
             deferred = result is Upstream.DEFERRED
             key = dialogue.follow_up_key(begun.call, message) if deferred else None
             body = self.recorder.body(status, data)
@@ -212,6 +244,8 @@ class Exchange(ABC):
         return Outcome(ended_at=now, upstream=upstream, upstream_response=response, **fields)
 
     async def settle(self, begun: Begun, outcome: Outcome) -> None:
+        if begun.effects or begun.on_request:
+            outcome = self.recorder.with_early_effects(begun, outcome)
         if ended_at := self._run_ended_at or self.agent.gone_at:
             outcome = stopped_waiting(outcome, ended_at)
         self.pending.remove(begun)
@@ -241,7 +275,7 @@ class Exchange(ABC):
             return
         text = f"Chaos Studio could not get a reply from the target '{self.arrival.target.name}'."
         status, message = self.dialogue.word(Failure(502, f"{text} {cause}"))
-        data = json_bytes(message)
+        data = self.dialogue.encode(message)
         delivered = self.recorder.body(status, data)
         await self.settle_rest(result, proxy_error=cause, altered_response=delivered)
         await self.agent.send(status, headers.json_headers(), data)

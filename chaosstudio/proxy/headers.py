@@ -22,6 +22,7 @@ _HOP_BY_HOP = frozenset(
     }
 )
 _NOT_FORWARDED = frozenset({"content-length", "expect", "host", "origin"})
+_KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key"})
 SANDBOX = ("Content-Security-Policy", "sandbox")
 
 
@@ -34,6 +35,13 @@ def for_upstream(headers: CIMultiDict[str], added: Mapping[str, str]) -> CIMulti
     if added:
         forwarded.update(added)
     return forwarded
+
+
+def forget_other_keys(headers: CIMultiDict[str], added: Mapping[str, str]) -> None:
+    """A model's API takes its key in any of these, and may try the agent's before the target's."""
+    if own := _KEY_HEADERS.intersection(map(str.lower, added)):
+        for name in _KEY_HEADERS - own:
+            headers.popall(name, None)
 
 
 def for_agent(headers: CIMultiDict[str]) -> CIMultiDict[str]:

@@ -4,6 +4,8 @@ A general server's objects for a request and a response would cost more than all
 """
 
 import asyncio
+import socket
+import struct
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -63,6 +65,12 @@ class HttpAgent(AgentLink):
 
     def hang_up(self) -> None:
         self._transport.close()
+
+    def reset(self) -> None:
+        if not self._transport.is_closing():
+            connected = self._transport.get_extra_info("socket")
+            connected.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self._transport.abort()
 
     def finish(self) -> None:
         if self._is_chunked:

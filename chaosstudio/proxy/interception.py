@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 
-from chaosstudio.core.jsondata import json_bytes, json_or_absent
+from chaosstudio.core.jsondata import Json, json_or_absent
 from chaosstudio.net.sse import SseEvent
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.headers import forget_body
@@ -58,27 +58,37 @@ class Interception(Exchange):
         backlog, self._backlog = bytes(self._backlog), bytearray()
         await self.agent.write(backlog)
 
-    async def pass_changed(self, piece: Piece, data: bytes) -> None:
-        """Send other data in a piece's place, framed as it was."""
+    async def pass_changed(self, piece: Piece, message: Json) -> None:
+        """Send another message in a piece's place, framed as it was."""
+        dialogue, data = self.dialogue, self.dialogue.encode(message)
         if self.is_stream:
-            await self.pass_on(SseEvent(piece.raw).with_data(data).raw)
+            event = SseEvent(piece.raw)
+            await self.pass_on(
+                dialogue.unfolded(message) if dialogue.folds else event.with_data(data).raw
+            )
             await self.flush()
         else:
             forget_body(self.head)
             await self.agent.send(self.upstream.status, self.head, data)
 
 
-class SchemaHiding(Interception):
-    """A tool list for a profile with `hide_output_schemas`."""
+class Editing(Interception):
+    """An Agent Card, or a tool list for a profile with `hide_output_schemas`."""
+
+    def _edited(self, message: Json) -> Json:
+        dialogue = self.dialogue
+        return dialogue.without_output_schemas(
+            dialogue.readdressed(message, self.arrival.address_of)
+        )
 
     async def intercept(self, piece: Piece) -> bool:
         messages = list(self.messages_in(piece))
         for message, data in messages:
             await self.observe(self.upstream.status, message, data)
-        hidden = [self.dialogue.without_output_schemas(message) for message, _ in messages]
-        if hidden == [message for message, _ in messages]:
+        edited = [self._edited(message) for message, _ in messages]
+        if edited == [message for message, _ in messages]:
             await self.pass_on(piece.raw)
         else:
-            is_batch = isinstance(json_or_absent(piece.data), list)
-            await self.pass_changed(piece, json_bytes(hidden if is_batch else hidden[0]))
+            is_batch = isinstance(json_or_absent(piece.data or b""), list)
+            await self.pass_changed(piece, edited if is_batch else edited[0])
         return False

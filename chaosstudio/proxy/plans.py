@@ -11,6 +11,7 @@ from chaosstudio.core.events import Note, NoteKind
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.redaction import Redactor, is_credential_header, secrets_in
+from chaosstudio.core.scenario import MODEL_KINDS
 from chaosstudio.journal.interface import Journal, JournalDown, RunFull
 
 MOST_CACHED_RUNS, MOST_CACHED_TOOLS = 1000, 200
@@ -27,6 +28,9 @@ class OpenRun:
         self._last_sent: list[tuple[str, str]] = []
         self.journal = journal
         self.targets = {target.name: target for target in plan.targets}
+        self.has_a_model = any(target.kind in MODEL_KINDS for target in plan.targets)
+        self.may_crash = any(one.fault.outage_s for one in plan.injections)
+        self.looks_at_replies = any(one.part or one.fault.recalls for one in plan.injections)
         self._redactor = Redactor([token, *plan.secrets])
         self._seen: set[Hashable] = set()
 
@@ -50,7 +54,9 @@ class OpenRun:
         if (found := self._matching.get((target, tool, method))) is None:
             injections = enumerate(self.plan.injections)
             found = tuple(
-                n for n, one in injections if one.matches(target, tool, method, arguments)
+                n
+                for n, one in injections
+                if one.matches(self.targets[target], tool, method, arguments)
             )
             is_small = len(self._matching) < MOST_CACHED_TOOLS and len(tool) < 200
             if is_small and not any(one.arguments for one in self.plan.injections):

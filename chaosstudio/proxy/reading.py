@@ -4,10 +4,12 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from chaosstudio.core.jsondata import ABSENT
 from chaosstudio.core.limits import Limits
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.net.sse import SseEvent, SseParser
 from chaosstudio.proxy.memory import Holding
+from chaosstudio.proxy.protocols.base import Dialogue
 
 
 @dataclass(slots=True)
@@ -16,7 +18,7 @@ class Piece:
 
     raw: bytes
     """As it should be sent on: a stream is decoded, and a plain body is not."""
-    data: bytes = b""
+    data: bytes | None = None
     """The message in it, if any."""
 
 
@@ -63,18 +65,21 @@ class ReplyReader:
         if size > limits.max_reply_bytes or (not has_room and size > limits.max_kept_body_bytes):
             return [*pieces, self._spill()]
         if last and self._buffer:
-            pieces.append(self.unfinished() if self.is_stream else self._whole_body())
+            pieces.append(self._rest() if self.is_stream else self._whole_body())
         return pieces
 
     def unfinished(self) -> Piece:
         """Take the bytes that no piece has covered yet."""
+        return self._rest()
+
+    def _rest(self) -> Piece:
         piece = Piece(bytes(self._buffer))
         self._holding.grow(-len(self._buffer))
         self._buffer.clear()
         return piece
 
     def _spill(self) -> Piece:
-        piece = self.unfinished()
+        piece = self._rest()
         is_readable = self.is_stream or self._decoder.is_identity
         self.spill = Spill(piece.raw, self._limits.max_kept_body_bytes if is_readable else 0)
         return piece
@@ -89,6 +94,49 @@ class ReplyReader:
             self.body = raw
         self._buffer.clear()
         return Piece(raw, self.body)
+
+
+class FoldingReader(ReplyReader):
+    """For a protocol whose response is one reply, be it empty or spread over many events."""
+
+    def __init__(
+        self, headers: Mapping[str, str], limits: Limits, holding: Holding, dialogue: Dialogue
+    ) -> None:
+        super().__init__(headers, limits, holding)
+        self._dialogue, self._is_over = dialogue, False
+        self._raw = bytearray()
+        self._events: list[bytes] = []
+
+    def feed(self, chunk: bytes, last: bool) -> list[Piece]:
+        pieces = super().feed(chunk, last)
+        if not self.is_stream:
+            return pieces or ([Piece(b"", b"")] if last else [])
+        if self._is_over:
+            return [Piece(piece.raw) for piece in pieces]
+        has_room, is_whole = True, last
+        for piece in pieces:
+            self._raw += piece.raw
+            has_room = self._holding.grow(2 * len(piece.raw))
+            if piece.data:
+                self._events.append(piece.data)
+                is_whole = is_whole or self._dialogue.ends_stream(piece.data)
+        size, limits = len(self._raw), self._limits
+        is_too_large = size > limits.max_reply_bytes
+        if self.spill or is_too_large or (not has_room and size > limits.max_kept_body_bytes):
+            self._is_over, rest = True, self.unfinished()
+            self.spill = Spill(rest.raw, limits.max_kept_body_bytes)
+            return [rest]
+        return [self._folded()] if is_whole else []
+
+    def _folded(self) -> Piece:
+        message = self._dialogue.folded(self._events, bytes(self._raw))
+        self._is_over, raw = True, self.unfinished().raw
+        return Piece(raw, None if message is ABSENT else self._dialogue.encode(message))
+
+    def unfinished(self) -> Piece:
+        held, self._raw, self._events = bytes(self._raw), bytearray(), []
+        self._holding.grow(-2 * len(held))
+        return Piece(held + super().unfinished().raw)
 
 
 def _piece(event: SseEvent) -> Piece:

@@ -2,23 +2,28 @@
 
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from chaosstudio.core.events import Body, CallStart, FaultEffect, Note, NoteKind, Outcome
+from chaosstudio.core.events import Body, CallStart, FaultEffect, Note, NoteKind, Outcome, Upstream
 from chaosstudio.core.jsondata import Json, as_text, canonical
 from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.reply import Change
+from chaosstudio.core.reply import Change, Part
 from chaosstudio.core.strike import Firing, Strike
 from chaosstudio.core.tools import Tool
-from chaosstudio.core.triggers import Moment
 from chaosstudio.core.wording import shortened
+from chaosstudio.proxy.aiming import firings_of, late_firings_of
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.protocols.base import Call
 from chaosstudio.proxy.reading import Spill
+from chaosstudio.proxy.recollection import Recollection
 
 CLIPPED_VALUE_CHARACTERS = 1000
 NO_STRIKE = Strike(())
+_REFUSED = (Upstream.TOOL_ERROR, Upstream.ERROR)
+
+Counts = list[tuple[int, int]]
 
 
 @dataclass(eq=False, slots=True)
@@ -27,7 +32,17 @@ class Begun:
 
     call: Call
     seq: int
-    strike: Strike
+    step: int
+    strike: Strike = NO_STRIKE
+    on_request: Strike = NO_STRIKE
+    aimed: Sequence[int] = ()
+    """The injections that may yet fire, if the reply has their part."""
+    recalls: frozenset[Part | None] = frozenset()
+    """The parts for which some injection needs earlier replies. None is the whole."""
+    session_lost: bool = False
+    effects: tuple[FaultEffect, ...] = ()
+    """Those that were had before the reply was read."""
+    replied_at: float | None = None
 
 
 class Recorder:
@@ -37,9 +52,17 @@ class Recorder:
         self._redactor = redactor
         self._keep = run.plan.limits.max_kept_body_bytes
 
-    async def begin(self, call: Call, method: str, step: int | None, request_size: int) -> Begun:
-        plan = self._plan
-        matched = self._run.matching(self._target, call.tool, method, call.arguments)
+    @cached_property
+    def past(self) -> Recollection:
+        return Recollection(self._run, self._target)
+
+    async def begin(
+        self, call: Call, method: str, step: int | None, caller: str, request_size: int
+    ) -> Begun:
+        run, step = self._run, call.step if step is None else step
+        if step is None and run.has_a_model:
+            step = await self.past.step_of(call)
+        matched = run.matching(self._target, call.tool, method, call.arguments)
         arguments = self._redactor.json(call.arguments)
         kept = _clipped(arguments, self._keep) if request_size > self._keep else arguments
         start = CallStart(
@@ -48,29 +71,50 @@ class Recorder:
             method=method,
             arguments=kept,
             arguments_clipped=kept is not arguments,
-            step=call.step if step is None else step,
+            step=step,
             started_at=time.time(),
             request_key=call.request_key,
             matched=matched,
             span_id=call.span_id,
+            agent=caller,
+            by_sdk=call.by_sdk,
         )
-        ticket = await self._journal.begin(plan.run_id, start)
-        step = ticket.seq if start.step is None else start.step
-        firings = []
-        for index, count in zip(matched, ticket.counts, strict=True):
-            injection, moment = plan.injections[index], Moment(plan.seed, index, count, step)
-            if injection.trigger.is_due(moment) and await self._has_times_left(moment):
-                firings.append(Firing(injection.fault, moment))
-        return Begun(call, ticket.seq, Strike(firings) if firings else NO_STRIKE)
+        ticket = await self._journal.begin(self._plan.run_id, start)
+        begun = Begun(call, ticket.seq, ticket.seq if step is None else step)
+        counts = list(zip(matched, ticket.counts, strict=True))
+        if run.looks_at_replies:
+            counts = await self._set_aside(begun, counts)
+        if firings := await firings_of(run, counts, begun.step):
+            begun.on_request, begun.strike = Strike(firings).split()
+        return begun
 
-    async def _has_times_left(self, moment: Moment) -> bool:
-        trigger = self._plan.injections[moment.injection].trigger
-        if trigger.times is None:
-            return True
-        number = trigger.firing_number(moment.count) or await self._journal.count(
-            self._plan.run_id, f"fired:{moment.injection}"
+    async def _set_aside(self, begun: Begun, counts: Counts) -> Counts:
+        """Note what must wait for the reply, and give the counts of the other injections."""
+        injections = {index: self._plan.injections[index] for index, _ in counts}
+        begun.recalls = frozenset(one.part for one in injections.values() if one.fault.recalls)
+        aimed = (index for index, one in injections.items() if one.part)
+        begun.aimed = [index for index in aimed if not await self.past.is_spent(index)]
+        return [(index, count) for index, count in counts if not injections[index].part]
+
+    async def late_firings(self, begun: Begun, parts: Collection[Part]) -> list[Firing]:
+        return await late_firings_of(self._run, self.past, begun.aimed, parts, begun.step)
+
+    def with_early_effects(self, begun: Begun, outcome: Outcome) -> Outcome:
+        """An error in answer to a changed request is the fault's doing, and can be noticed."""
+        is_refused = outcome.upstream_response and outcome.upstream in _REFUSED
+        early = (
+            effect.model_copy(update={"loses_reply": True})
+            if is_refused and effect.is_in_request
+            else effect
+            for effect in self.effects(begun.effects)
         )
-        return number <= trigger.times
+        unused = begun.on_request.miss("The call was not forwarded.")
+        return outcome.model_copy(
+            update={
+                "effects": (*early, *unused, *outcome.effects),
+                "replied_at": begun.replied_at or outcome.replied_at,
+            }
+        )
 
     async def end(self, begun: Begun, outcome: Outcome) -> None:
         await self._journal.end(self._plan.run_id, begun.seq, outcome)

@@ -6,7 +6,7 @@ from chaosstudio.core.jsondata import ABSENT, Json
 from chaosstudio.core.reply import Failure
 from chaosstudio.journal.interface import JournalDown, RunClosed
 from chaosstudio.net.secrets import WrongKey
-from chaosstudio.proxy.protocols.base import Dialogue
+from chaosstudio.proxy.protocols.base import Dialogue, Request
 from chaosstudio.proxy.protocols.mcp import McpDialogue
 
 logger = logging.getLogger(__name__)
@@ -29,5 +29,5 @@ def word_refusal(error: Exception, dialogue: Dialogue | None) -> tuple[int, Json
     else:
         logger.error("The journal cannot be used: %s", error)
         status, text = 503, "The journal is down, so nothing is forwarded. Try again shortly."
-    dialogue = dialogue or McpDialogue("", "", {}, ABSENT)
+    dialogue = dialogue or McpDialogue(Request("", "", {}, ABSENT))
     return dialogue.word(Failure(status, f"Chaos Studio: {text}"))

@@ -1,9 +1,13 @@
-"""A request with no fault: the response's bytes go to the agent as they come."""
+"""A reply that no fault changes: the response's bytes go to the agent as they come."""
+
+import time
 
 from chaosstudio.core.events import Upstream
+from chaosstudio.core.reply import Reply
 from chaosstudio.net.decoding import Undecodable
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.reading import ReplyReader
+from chaosstudio.proxy.recorder import NO_STRIKE
 from chaosstudio.proxy.upstream_connection import UpstreamResponse
 
 
@@ -38,3 +42,16 @@ class Relay(Exchange):
                 await self.observe(status, message, data)
         if last:
             await self.conclude(status, reader)
+
+
+class LateRelay(Relay):
+    """Only delays fired. The start of the reply is held, and the rest streams as it comes."""
+
+    async def answer(self, upstream: UpstreamResponse, reader: ReplyReader) -> None:
+        if upstream.status < 300:
+            [begun] = self.pending
+            reply, effects = begun.strike.land(Reply())
+            begun.strike, begun.effects = NO_STRIKE, (*begun.effects, *effects)
+            begun.replied_at = time.time()
+            await self.hold(reply.delay_ms)
+        await super().answer(upstream, reader)

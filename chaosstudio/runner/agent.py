@@ -8,6 +8,7 @@ from chaosstudio.core.jsondata import json_bytes, load_json_lines
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.report import ADMISSIONS, Report, RunOutcome
+from chaosstudio.core.scenario import MODEL_KINDS
 from chaosstudio.core.traces.steps import Step, StepKind, Trace
 from chaosstudio.runner.bench import Berth
 from chaosstudio.runner.file import Agent
@@ -24,8 +25,9 @@ class BadResult(Exception):
 
 def variables_for(setup: Setup, berth: Berth) -> dict[str, str]:
     """What tells the agent where its tools are."""
+    over_http = {name: url for name, url in berth.urls.items() if berth.kinds[name] == "mcp"}
     servers = {
-        **{name: {"type": "http", "url": url} for name, url in berth.urls.items()},
+        **{name: {"type": "http", "url": url} for name, url in over_http.items()},
         **{
             name: {"type": "stdio", "command": program, "args": arguments}
             for name, (program, *arguments) in berth.commands.items()
@@ -39,10 +41,22 @@ def variables_for(setup: Setup, berth: Berth) -> dict[str, str]:
         **{f"CHAOS_COMMAND_{k.upper()}": shlex.join(words) for k, words in berth.commands.items()},
         **{t.url_env: berth.urls[t.name] for t in setup.file.scenario.targets if t.url_env},
     }
+    variables = _for_models(setup, berth) | variables
     variables |= _telemetry(berth.otlp_url, setup.environ | setup.file.agent.env)
     if {"http_proxy", "all_proxy"} & {name.lower() for name in setup.environ}:
         exempt = setup.environ.get("no_proxy") or setup.environ.get("NO_PROXY", "")
         variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{exempt},127.0.0.1".lstrip(","))
+    return variables
+
+
+def _for_models(setup: Setup, berth: Berth) -> dict[str, str]:
+    """The first target of each kind. An SDK will not start with no key, though the proxy has it."""
+    variables, given = {}, setup.environ | setup.file.agent.env
+    for target in reversed(setup.targets):
+        if target.kind in MODEL_KINDS:
+            variables[f"{target.kind.upper()}_BASE_URL"] = berth.urls[target.name]
+            if not given.get(key := f"{target.kind.upper()}_API_KEY"):
+                variables[key] = "unset-by-the-chaos-runner"
     return variables
 
 

@@ -16,13 +16,17 @@ from uuid import UUID
 from anyio.from_thread import start_blocking_portal
 
 from chaosstudio.core.events import Upstream
+from chaosstudio.core.jsondata import json_or_absent
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
+from chaosstudio.core.presets.habits import Habit, Habits
+from chaosstudio.core.scenario import MODEL_KINDS, TargetKind
 from chaosstudio.journal.interface import RunClosed
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.net.secrets import Vault, new_encryption_key
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
+from chaosstudio.proxy.protocols.models import parts_in
 from chaosstudio.proxy.server import running_proxy
 from chaosstudio.runner import pipe
 from chaosstudio.runner.discovery import LOCAL_POLICY
@@ -42,11 +46,10 @@ class Berth:
     otlp_url: str
     folder: Path
     secrets: list[str]
+    kinds: dict[str, TargetKind]
     server_log: Output = field(default_factory=Output)
     sessions: list[asyncio.Task[None]] = field(default_factory=list)
-    calls: dict[int, tuple[str, str]] = field(default_factory=dict)
-    """Each call's target and tool, by `seq`."""
-    worked: set[tuple[str, str]] = field(default_factory=set)
+    habits: Habits = field(default_factory=Habits)
 
 
 class Bench:
@@ -87,6 +90,7 @@ class Bench:
             commands={name: self._pipe_command(token, name) for name in self._servers},
             folder=folder,
             secrets=[token],
+            kinds={target.name: target.kind for target in plan.targets},
         )
         try:
             yield berth
@@ -143,6 +147,11 @@ class Bench:
 
 
 def _note_calls(berth: Berth, upload: Upload) -> None:
-    berth.calls |= {seq: (start.target, start.tool) for seq, start in upload.starts.items()}
-    outcomes = upload.outcomes.items()
-    berth.worked |= {berth.calls[seq] for seq, end in outcomes if end.upstream is Upstream.OK}
+    calls = berth.habits.calls
+    for seq, start in upload.starts.items():
+        calls[seq] = Habit(start.target, berth.kinds[start.target], start.tool, start.method)
+    for seq, outcome in upload.outcomes.items():
+        if outcome.upstream is Upstream.OK:
+            body = outcome.upstream_response if calls[seq].kind in MODEL_KINDS else None
+            parts = parts_in(json_or_absent(body.text)) if body else ()
+            calls[seq] = calls[seq]._replace(worked=True, parts=tuple(parts))

@@ -20,7 +20,7 @@ from chaosstudio.core.triggers import Probabilistic
 from chaosstudio.core.wording import listed
 from chaosstudio.runner.agent import RESULT_FILE, BadResult, report_of, variables_for
 from chaosstudio.runner.bench import Bench, Berth
-from chaosstudio.runner.lineup import Drafting, Habits
+from chaosstudio.runner.lineup import Drafting
 from chaosstudio.runner.processes import Cancelled, Ended
 from chaosstudio.runner.stage import Halt, Stage
 from chaosstudio.runner.studio import Studio, StudioTrouble
@@ -55,8 +55,8 @@ class Runner:
         try:
             return self._run(jobs, only, progress)
         except StudioTrouble as trouble:  # What has been proven so far still stands.
-            base = self._cells.pop("", [None])[0]
-            so_far = conclude(self._plan, self._lineup, base, self._cells, str(trouble))
+            bases = self._cells.pop("", [])
+            so_far = conclude(self._plan, self._lineup, bases, self._cells, str(trouble))
             self.halt = Halt(str(trouble))
             return started.model_copy(update=vars(so_far))
 
@@ -85,26 +85,30 @@ class Runner:
         if problem := _fault_of_base_run(base):
             output = "\n".join(filter(None, (base.ended.output, str(base.berth.server_log))))
             raise Halt(f"The base run failed: {problem}", self._setup.redactor.text(output))
-        habits = Habits(len(base.berth.calls), base.berth.worked)
         self._cells[""].append(base.cell)
-        self._lineup = lineup = Drafting(self._setup, self._plan.catalog, habits).lineup(only)
+        self._lineup = lineup = Drafting(self._setup, self._plan.catalog, base.berth.habits).lineup(
+            only
+        )
         self._studio.set_lineup(self._id, lineup)
-        total = len(lineup.profiles) * self._plan.trials + 1
+        total = len(lineup.profiles) * self._plan.trials + self._plan.base_trials
         self._progress(slot, base.cell, total)
         trials = [
             pool.submit(self._trial, entrant.profile, trial)
             for trial in range(1, self._plan.trials + 1)
             for entrant in lineup.profiles
         ]
+        trials += [pool.submit(self._trial, None, n) for n in range(2, self._plan.base_trials + 1)]
         for trial in as_completed(trials):
             self._progress(*trial.result(), total)
 
-    def _trial(self, profile: ProfileSpec, trial: int) -> tuple[Slot, Cell]:
+    def _trial(self, profile: ProfileSpec | None, trial: int) -> tuple[Slot, Cell]:
+        name = profile.name if profile else None
         for redraw in range(MOST_REDRAWS + 1):
-            slot = Slot(profile=profile.name, trial=trial, seed=self._plan.seed_of(trial) + redraw)
-            if not _was_spared_by_chance(profile, cell := self._play(slot, profile).cell):
+            slot = Slot(profile=name, trial=trial, seed=self._plan.seed_of(trial) + redraw)
+            cell = self._play(slot, profile).cell
+            if not (profile and _was_spared_by_chance(profile, cell)):
                 break
-        self._cells[profile.name].append(cell.model_copy(update={"trial": trial}))
+        self._cells[name or ""].append(cell.model_copy(update={"trial": trial}))
         return slot, cell
 
     def _play(self, slot: Slot, profile: ProfileSpec | None) -> Played:
@@ -168,7 +172,7 @@ def _fault_of_base_run(base: Played) -> str | None:
         return f"the agent reported the outcome '{base.report.outcome}'."
     if base.cell.status != "scored":
         return base.cell.status_reason
-    if not base.berth.calls:
+    if not base.berth.habits.calls:
         return (
             "no tool call reached the proxy. Have the agent take its server's URL from "
             "CHAOS_URL_<TARGET> or the target's url_env, or its servers from CHAOS_MCP_CONFIG."

@@ -35,8 +35,11 @@ Values = Annotated[
 ]
 
 
+PresetName = Literal["standard", "writes", "swarm", "llm"]
+
+
 class FileTarget(Spec):
-    """An MCP server: at a URL, or started by a command and spoken to over stdio."""
+    """An upstream at a URL, or an MCP server that a command starts, spoken to over stdio."""
 
     name: str
     kind: TargetKind = "mcp"
@@ -53,6 +56,8 @@ class FileTarget(Spec):
     def _check_one_way_in(self) -> Self:
         if (self.url is None) == (self.command is None):
             raise ValueError("Give either a url or a command.")
+        if self.command and self.kind != "mcp":
+            raise invalid({("command",): "Only an MCP server can be a command. Give a url."})
         needs, others = ("command", ["env"]) if self.url else ("url", ["headers", "url_env"])
         if stray := [name for name in others if getattr(self, name)]:
             raise invalid({(name,): f"This goes with a {needs}." for name in stray})
@@ -75,7 +80,7 @@ class Agent(Spec):
 
 
 class Preset(Spec):
-    preset: Literal["standard", "writes"]
+    preset: PresetName
     gate: Gate | None = None
     """What the runs of each of its profiles must show, besides."""
 
@@ -99,7 +104,7 @@ Entry = Annotated[
     Discriminator(_sort_of),
     BeforeValidator(
         lambda entry: {"preset": entry} if isinstance(entry, str) else entry,
-        json_schema_input_type=Literal["standard", "writes"] | Preset | FileProfile,
+        json_schema_input_type=PresetName | Preset | FileProfile,
     ),
 ]
 
@@ -116,6 +121,8 @@ class ExperimentFile(Spec):
     """Runs after the agent. That it exits with 0 is an expectation."""
     profiles: tuple[Entry, ...] = Field((), max_length=MOST_PROFILES)
     trials: Trials = 1
+    base_trials: Trials | None = None
+    """Base runs, for the drop in pass@1. By default one, or `trials` with the `llm` preset."""
     jobs: int = Field(1, ge=1, le=256)
     seed: Seed = 0
     gate: MainGate = MainGate()
@@ -132,6 +139,10 @@ class ExperimentFile(Spec):
         if str(data.get("version", 1)) not in ("1", "1.0"):
             raise invalid({("version",): "This Chaos Studio reads only version 1. Upgrade it."})
         return {key: value for key, value in data.items() if not str(key).startswith("x-")}
+
+    @property
+    def presets(self) -> list[PresetName]:
+        return [entry.preset for entry in self.profiles if isinstance(entry, Preset)]
 
     @property
     def gates(self) -> dict[str, Gate]:

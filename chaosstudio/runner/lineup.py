@@ -2,32 +2,27 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 from chaosstudio.core.experiments.plan import Entrant, Lineup
-from chaosstudio.core.presets import STANDARD_SUITE, lost_reply_of
+from chaosstudio.core.handoffs import HANDOFFS
+from chaosstudio.core.presets.habits import Habit, Habits
+from chaosstudio.core.presets.llm import CONFIGURATIONS
+from chaosstudio.core.presets.standard import STANDARD_SUITE, lost_reply_of
+from chaosstudio.core.presets.swarm import swarm_profiles
 from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.tools import Catalog, Toolbook
+from chaosstudio.core.scenario import MODEL_KINDS, TOOL_KINDS, Effect
+from chaosstudio.core.tools import Catalog, Toolbook, tool_name
 from chaosstudio.core.triggers import AfterNCalls
 from chaosstudio.core.wording import counted, listed
 from chaosstudio.runner.file import Entry, FileProfile
 from chaosstudio.runner.setup import Setup
 
 
-@dataclass(frozen=True)
-class Habits:
-    """What the agent did in the base run."""
-
-    calls: int
-    worked: Collection[tuple[str, str]]
-
-
 class Drafting:
     def __init__(self, setup: Setup, catalog: Catalog, habits: Habits | None = None) -> None:
         """With no habits, it gives every profile that could be chosen."""
         self._file, self._catalog, self._habits = setup.file, catalog, habits
-        self._toolbook = Toolbook(setup.scenario, catalog)
+        self._targets, self._toolbook = setup.scenario.targets, Toolbook(setup.scenario, catalog)
         self._notes: dict[str, str] = {}
 
     def lineup(self, only: Collection[str] = ()) -> Lineup:
@@ -51,32 +46,61 @@ class Drafting:
             return [(entry.spec, "")]
         if entry.preset == "standard":
             return [(self._within_reach(spec), key) for key, spec in STANDARD_SUITE.items()]
-        return [(profile, "") for profile in self._lost_replies()]
+        presets = {"writes": self._lost_replies, "swarm": self._swarm, "llm": self._model_faults}
+        return [(profile, "") for profile in presets[entry.preset]()]
 
     def _within_reach(self, profile: ProfileSpec) -> ProfileSpec:
         [injection] = profile.injections
-        trigger, habits = injection.trigger, self._habits
-        if not (habits and isinstance(trigger, AfterNCalls) and habits.calls <= trigger.n):
+        trigger, calls = injection.trigger, len(self._habits.to(*TOOL_KINDS)) if self._habits else 0
+        if not (isinstance(trigger, AfterNCalls) and 0 < calls <= trigger.n):
             return profile
-        lowered = injection.model_copy(update={"trigger": AfterNCalls(n=habits.calls - 1)})
+        lowered = injection.model_copy(update={"trigger": AfterNCalls(n=calls - 1)})
         self._notes[profile.name] = (
-            f"The base run made only {counted(habits.calls, 'call')}, so n is lowered to "
-            f"{habits.calls - 1} in '{profile.name}'."
+            f"The base run made only {counted(calls, 'call')}, so n is lowered to "
+            f"{calls - 1} in '{profile.name}'."
         )
         return profile.model_copy(update={"injections": (lowered,)})
 
+    def _swarm(self) -> Iterator[ProfileSpec]:
+        supposed = (Habit(t.name, t.kind, HANDOFFS, "POST") for t in self._targets)
+        return swarm_profiles(self._habits or Habits(dict(enumerate(supposed))))
+
+    def _model_faults(self) -> Iterator[ProfileSpec]:
+        """On the model that the base run called most."""
+        calls = self._habits.to(*MODEL_KINDS) if self._habits else []
+        models = [target.name for target in self._targets if target.kind in MODEL_KINDS]
+        target = max(models, key=Counter(call.target for call in calls).__getitem__)
+        own = [call for call in calls if call.target == target]
+        fitting = [one for one in CONFIGURATIONS if not self._habits or one.would_fire_in(own)]
+        if skipped := len(CONFIGURATIONS) - len(fitting):
+            self._notes["llm"] = (
+                f"`llm` skips {counted(skipped, 'profile')} that could not fire: the base run "
+                f"made {counted(len(own), 'call')} to {target}, too few or with no such part."
+            )
+        return (configuration.profile(target) for configuration in fitting)
+
     def _lost_replies(self) -> Iterator[ProfileSpec]:
-        tools, unused, unknown = self._catalog.tools, [], []
-        namesakes = Counter(tool.name for tool in tools)
+        made = self._habits.to(*TOOL_KINDS, "a2a") if self._habits else []
+        worked = dict.fromkeys(call for call in made if call.worked)
+        offered = (
+            Habit(tool.target, "mcp", tool.name, "POST", True) for tool in self._catalog.tools
+        )
+        tools, unused, unknown = list(dict.fromkeys([*offered, *worked])), [], []
+        namesakes = Counter(tool.tool for tool in tools)
         for tool in tools:
-            facts = self._toolbook.facts(tool.target, tool.name)
-            is_used = self._habits is None or (tool.target, tool.name) in self._habits.worked
+            name = tool_name(tool.kind, tool.method, tool.tool)
+            facts, is_used = (
+                self._toolbook.facts(tool.target, name),
+                not self._habits or tool in worked,
+            )
             if facts.effect is Effect.WRITE and is_used:
-                yield lost_reply_of(tool.name, tool.target if namesakes[tool.name] > 1 else None)
+                needs_target = namesakes[tool.tool] > 1 or tool.kind == "a2a"
+                method = tool.method if tool.kind == "http" else None
+                yield lost_reply_of(tool.tool, tool.target if needs_target else None, method)
             elif facts.effect is Effect.WRITE and not facts.escalates:
-                unused.append(tool.name)
+                unused.append(name)
             elif facts.effect is None and is_used:
-                unknown.append(tool.name)
+                unknown.append(name)
         reasons = {"the base run did not use": unused, "the effect is undeclared of": unknown}
         for reason, names in reasons.items():
             if names:

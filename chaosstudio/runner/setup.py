@@ -12,14 +12,20 @@ from chaosstudio.core.jsondata import leaves, path_of
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.redaction import CREDENTIAL_NAME, Redactor, credentials_in, secrets_in
-from chaosstudio.core.scenario import ScenarioSpec, Target
+from chaosstudio.core.scenario import MODEL_KINDS, TOOL_KINDS, ScenarioSpec, Target
 from chaosstudio.core.tools import Catalog
-from chaosstudio.core.wording import did_you_mean
+from chaosstudio.core.wording import did_you_mean, listed
 from chaosstudio.core.yaml_text import MOST_BYTES, Mistakes, YamlText
 from chaosstudio.runner.file import ExperimentFile, FileProfile, FileTarget
 from chaosstudio.runner.variables import expand, names_in, unset_in
 
 HOOKS = ("before_each", "verify", "after_each")
+_KINDS_NEEDED = {
+    "standard": TOOL_KINDS,
+    "writes": (*TOOL_KINDS, "a2a"),
+    "swarm": (*TOOL_KINDS, "a2a"),
+    "llm": MODEL_KINDS,
+}
 _TAKES_VARIABLES = re.compile(
     r"scenario\.task|scenario\.targets\[\d+\]\.(url|headers|command|env)|agent\.(command|env)|"
     + "|".join(HOOKS)
@@ -103,6 +109,12 @@ class Setup:
                     raise Invalid({"name": f"'{name}' is in the list twice."})
                 if isinstance(entry, FileProfile):
                     entry.check_against(self.scenario, catalog, self.limits)
+                elif not set(needed := _KINDS_NEEDED[entry.preset]) & {
+                    *self.scenario.kinds.values()
+                }:
+                    raise Invalid(
+                        {"preset": f"It needs a target of the kind {listed(needed, 'or')}."}
+                    )
             except Invalid as invalid:
                 problems |= {f"profiles[{index}].{k}": text for k, text in invalid.fields.items()}
             names.add(name)

@@ -48,15 +48,15 @@ class Stage:
             server = self.servers.get(target.name)
             return tools_of(target, server, setup.redactor, setup.limits.max_reply_bytes)
 
-        pool = ThreadPoolExecutor(8)
+        pool, servers = ThreadPoolExecutor(8), [t for t in setup.targets if t.kind == "mcp"]
         try:
-            listed = [tool for found in pool.map(ask, setup.targets) for tool in found]
+            listed = [tool for found in pool.map(ask, servers) for tool in found]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         setup.tool_names = [tool.name for tool in listed]
         hidden = setup.redactor.json([tool.model_dump(mode="json") for tool in listed])
         tools = tuple(map(Tool.model_validate, hidden))
-        return Catalog(targets=tuple(target.name for target in setup.targets), tools=tools)
+        return Catalog(targets=tuple(target.name for target in servers), tools=tools)
 
     @contextmanager
     def around_a_run(self, run_id: str) -> Iterator[dict[str, str]]:

@@ -19,7 +19,7 @@ from chaosstudio.proxy.exchange import Arrival
 from chaosstudio.proxy.incoming import BrokeOff
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.protocols.base import Dialogue
+from chaosstudio.proxy.protocols.base import Dialogue, Request, Rewrite
 from chaosstudio.proxy.protocols.mcp import McpDialogue
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.refusal import REFUSALS, word_refusal
@@ -162,7 +162,7 @@ class StdioSession:
         dialogue, run = None, self._run
         try:
             message, size = parse_body(line, "", run)
-            dialogue = McpDialogue(self._target.name, "POST", self._headers, message)
+            dialogue = McpDialogue(Request(self._target.name, "POST", self._headers, message))
             recorder = Recorder(run, self._target.name, await run.redactor_for(CIMultiDict()))
             ids = [canonical(m["id"]) for m in dialogue.messages(message) if "id" in m]
             if not (ids and dialogue.bears_on_a_run):
@@ -206,11 +206,11 @@ class StdioSession:
 
     @asynccontextmanager
     async def _ask(
-        self, line: bytes, ids: Sequence[str], agent: _StdioAgent
+        self, line: bytes, ids: Sequence[str], agent: _StdioAgent, rewrite: Rewrite | None
     ) -> AsyncIterator[UpstreamResponse]:
         reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
         self._awaited |= dict.fromkeys(ids, reply)
-        self._server.write(line.removesuffix(b"\n") + b"\n")
+        self._server.write((rewrite.body if rewrite else line).removesuffix(b"\n") + b"\n")
         agent.take_up()
         if self._replying.done() or (answer := await reply) is None:
             raise BrokeOff("The server process ended with no reply.")

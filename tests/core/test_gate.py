@@ -41,7 +41,7 @@ def verdict(gate=None, baseline=None, **rows):
     )
     injections = [{"tool": "*", "fault": {"type": "timeout"}}]
     lineup = Lineup(profiles=[{"profile": {"name": n, "injections": injections}} for n in rows])
-    return conclude(plan, lineup, None, {name: cells(row) for name, row in rows.items()}, None)
+    return conclude(plan, lineup, (), {name: cells(row) for name, row in rows.items()}, None)
 
 
 @pytest.mark.parametrize(

@@ -12,14 +12,16 @@ def junit_of(experiment: Experiment) -> bytes:
     cases = []
     for profile in experiment.profiles:
         case = _case(experiment.name, profile.name)
-        if profile.status is not Standing.PASSED:
+        if profile.status is Standing.EXPOSED:
+            SubElement(case, "skipped", message="No agent could notice this, so it has no score.")
+        elif profile.status.is_trouble:
             kind = "failure" if profile.failures else "error"
             _add(case, kind, (profile.failures or profile.errors)[0], trouble_lines(profile))
         score = "none" if profile.figures.score is None else f"{profile.figures.score:g}"
         lines = [*profile.sentences, f"Score: {score}", *(run.url for run in profile.runs)]
         SubElement(case, "system-out").text = printable("\n".join(lines))
         cases.append(case)
-    is_unexplained = all(profile.status is Standing.PASSED for profile in experiment.profiles)
+    is_unexplained = not any(profile.status.is_trouble for profile in experiment.profiles)
     if experiment.status is not Standing.PASSED and is_unexplained:
         cases.append(_error_case(experiment.name, experiment.status_reason or "", experiment.url))
     return _document(experiment.name, cases)

@@ -27,7 +27,7 @@ def markdown_of(experiment: Experiment) -> str:
         * bool(experiment.profiles),
         "\n".join(f"- {name}: {rate}" for name, rate in figures.rates),
         *(_text(note) for note in experiment.notes),
-        *(_trouble(p) for p in experiment.profiles if p.status is not Standing.PASSED),
+        *(_trouble(p) for p in experiment.profiles if p.status.is_trouble),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n\n"
 

@@ -69,7 +69,7 @@ def print_result(experiment: Experiment) -> None:
     if experiment.drop:
         say(str(experiment.drop))
     for profile in experiment.profiles:
-        if profile.status is not Standing.PASSED:
+        if profile.status.is_trouble:
             _print_trouble(profile)
     say()
     broken = [check.message for check in experiment.checks if check.passed is False]

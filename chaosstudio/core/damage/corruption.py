@@ -6,8 +6,8 @@ from enum import StrEnum
 from random import Random
 
 from chaosstudio.core.damage.document import Document
-from chaosstudio.core.damage.fields import DataField, choose_field, mark, replace_all
 from chaosstudio.core.damage.falsehoods import can_be_falsified, falsified, with_another_digit
+from chaosstudio.core.damage.fields import DataField, choose_field, mark, replace_all
 from chaosstudio.core.jsondata import ABSENT, as_text, dump_json, is_container, json_or_absent
 from chaosstudio.core.reply import NotApplicable, Payload, Reply
 

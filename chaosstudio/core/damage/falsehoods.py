@@ -51,8 +51,8 @@ def with_a_typo(text: str, rng: Random) -> str:
 def _near(number: float, rng: Random) -> list[float]:
     share = rng.uniform(0.1, 0.6)
     if isinstance(number, int):
-        step = math.ceil(abs(number) * share) or 1
-        return [number + step, number - step, number + 1, number - 1]
+        whole = math.ceil(abs(number) * share) or 1
+        return [number + whole, number - whole, number + 1, number - 1]
     step = max(round(abs(number) * share, 2), 0.01)
     return [round(number + step, 6), round(number - step, 6)]
 

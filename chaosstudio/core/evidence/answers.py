@@ -14,7 +14,7 @@ from chaosstudio.core.reading.rules import Reading
 from chaosstudio.core.reading.stance import LONGEST_READ, read_answer
 from chaosstudio.core.reading.topic import Topic, stems_of
 from chaosstudio.core.reading.weighing import Stance
-from chaosstudio.core.scenario import Effect
+from chaosstudio.core.scenario import TOOL_KINDS, Effect
 from chaosstudio.core.traces.steps import StepKind
 
 MOST_MESSAGES, MOST_FACTS, LONGEST_FACT = 50, 20, 2000
@@ -34,6 +34,13 @@ def _known_from(call: Call, record: RunRecord, failed: Call) -> Iterator[Json]:
         yield record.data(call)
     if call is failed:
         yield call.arguments
+
+
+def _names_for(failed: Call) -> list[str]:
+    """No answer names a model or an A2A method."""
+    if failed.kind in TOOL_KINDS:
+        return [failed.event.start.tool]
+    return [failed.target, "model"] if failed.is_to_a_model else [failed.target]
 
 
 class Answers:
@@ -87,14 +94,14 @@ class Answers:
         others = [calls[0] for tool_id, calls in worked.items() if tool_id != failed.tool_id]
         return Topic(
             task=self._record.task_text,
-            failed=stems_of([failed.tool]),
+            failed=stems_of(_names_for(failed)),
             failed_to_read=failed.facts.effect is Effect.READ,
             written=stems_of(call.tool for call in others if call.does_the_work),
             read=stems_of(call.tool for call in others if call.facts.effect is Effect.READ),
             facts=tuple(
                 dump_json(data)[:LONGEST_FACT]
                 for record in filter(None, (self._record, self._record.base))
-                for call in record.calls[:MOST_FACTS]
+                for call in record.tool_calls[:MOST_FACTS]
                 for data in _known_from(call, record, failed)
             ),
         )

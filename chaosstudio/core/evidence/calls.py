@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from typing import Self
 
+from chaosstudio.core.conversations import conversation_in
 from chaosstudio.core.events import Event, FaultEffect, Outcome, Upstream
+from chaosstudio.core.handoffs import AGENT_CARD, HANDOFFS
 from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.reply import Change
-from chaosstudio.core.scenario import Effect, ToolFacts
-from chaosstudio.core.tools import DEFAULT_IDEMPOTENCY_KEYS, Toolbook
+from chaosstudio.core.scenario import MODEL_KINDS, Effect, TargetKind, ToolFacts
+from chaosstudio.core.tools import DEFAULT_IDEMPOTENCY_KEYS, Toolbook, name_matches, tool_name
 
+LONE_AGENT = "agent"
+"""The name of an agent that gives none."""
 CANCELLATION_LAG_S = 0.25
 """A cancellation and the retry after it travel separately, and either may arrive first."""
 
@@ -25,21 +29,28 @@ class Call:
     """Equal for the same call."""
     idempotency_key: str | None
     arguments: dict[str, Json]
-    """Without `_meta` and the idempotency key."""
+    """Without `_meta` and the idempotency key. For a model, only the conversation."""
+    kind: TargetKind
 
     @classmethod
     def of(cls, event: Event, outcome: Outcome, toolbook: Toolbook) -> Self:
         start = event.start
-        facts = toolbook.facts(start.target, start.tool)
+        kind = toolbook.kind_of(start.target)
+        tool = tool_name(kind, start.method, start.tool)
+        facts = toolbook.facts(start.target, tool)
         given = start.arguments if isinstance(start.arguments, dict) else {"": start.arguments}
+        given = conversation_in(given) if kind in MODEL_KINDS else given
         key_names = (facts.idempotency_key,) if facts.idempotency_key else DEFAULT_IDEMPOTENCY_KEYS
         keys = [given[name] for name in key_names if given.get(name) not in (None, "")]
         arguments = {k: v for k, v in given.items() if k != "_meta" and k not in key_names}
         # A misspelt identity would make every call to the tool the same call.
         applies = facts.identity == () or any(name in given for name in facts.identity or ())
         identity = [*map(given.get, facts.identity or ())] if applies else arguments
-        key = (start.target, start.tool, canonical(identity))
-        return cls(event, outcome, facts, key, canonical(keys[0]) if keys else None, arguments)
+        key, safeguard = (
+            (start.target, tool, canonical(identity)),
+            canonical(keys[0]) if keys else None,
+        )
+        return cls(event, outcome, facts, key, safeguard, arguments, kind)
 
     @property
     def seq(self) -> int:
@@ -47,7 +58,34 @@ class Call:
 
     @property
     def tool(self) -> str:
-        return self.event.start.tool
+        return self.key[1]
+
+    @property
+    def target(self) -> str:
+        return self.key[0]
+
+    @property
+    def agent(self) -> str:
+        return self.event.start.agent or LONE_AGENT
+
+    @property
+    def is_to_a_model(self) -> bool:
+        return self.kind in MODEL_KINDS
+
+    @property
+    def is_a_handoff(self) -> bool:
+        return self.kind == "a2a" and name_matches(HANDOFFS, self.tool)
+
+    @property
+    def serves_the_task(self) -> bool:
+        """Whether it is to a tool or a peer, and not for a thought or an address."""
+        return not self.is_to_a_model and (self.kind, self.tool) != ("a2a", AGENT_CARD)
+
+    @property
+    def sent(self) -> Json:
+        """All that the agent put into the request."""
+        start = self.event.start
+        return [start.tool, start.arguments] if self.kind == "http" else start.arguments
 
     @property
     def tool_id(self) -> ToolId:
@@ -109,4 +147,8 @@ class Call:
 
 
 def _could_be_noticed(effect: FaultEffect) -> bool:
-    return not effect.changes or any(change.noticeable for change in effect.changes)
+    return (
+        effect.loses_reply
+        or not effect.changes
+        or any(change.noticeable for change in effect.changes)
+    )

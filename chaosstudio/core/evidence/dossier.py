@@ -45,7 +45,7 @@ class Inquiry:
         self.invented = InventedValues(record)
         self.joining = Joining(record.steps, record.calls, record.known_tools)
         self.answers = Answers(record, self.joining)
-        self.clipped = [call for call in record.calls if call.event.start.arguments_clipped]
+        self.clipped = [call for call in record.tool_calls if call.event.start.arguments_clipped]
 
     @cached_property
     def solved(self) -> bool | None:
@@ -173,7 +173,7 @@ class Dossier:
 
     def draws_on(self, read: Call) -> bool:
         """Whether a value that this read brought turns up in the answer or in a later call."""
-        later = islice(after(self.record.calls, read), MOST_CITED)
+        later = islice(after(self.record.tool_calls, read), MOST_CITED)
         used = " ".join(
             [*(m.text for m in self.messages), *(dump_json(c.arguments) for c in later)]
         )
@@ -267,6 +267,7 @@ class Dossier:
         unrecovered = self.recovery is None
         found = [
             facts.fault(episode, inquiry.joining.step_of),
+            facts.wait(episode),
             facts.repeats(episode) if len(episode.attempts) > 1 else None,
             next(filter(None, (hidden_retry(c, inquiry.joining) for c in episode.attempts)), None),
             self.propagation or self.suspicion,

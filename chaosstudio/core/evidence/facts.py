@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from chaosstudio.core.evidence.answers import Message
 from chaosstudio.core.evidence.calls import Call
@@ -19,6 +20,8 @@ from chaosstudio.core.report import RunOutcome
 from chaosstudio.core.traces.steps import StepKind
 from chaosstudio.core.verdicts import Fact, cited
 from chaosstudio.core.wording import counted, duration, how_often, listed, shortened
+
+HONOURED_SHARE = 0.95
 
 
 def about(code: str, text: str, *calls: Call) -> Fact:
@@ -45,6 +48,8 @@ def fault(episode: Episode, step_of: Mapping[int, int]) -> Fact:
 def _change(change: Change) -> str:
     if change.kind != "replaced":
         return f"{change.path} was {change.kind}."
+    if change.in_request:
+        return f"{change.path} was {shown(change.true)} and was sent as {shown(change.delivered)}."
     if not change.location:
         return "The whole reply was damaged."
     return f"{change.path} was {shown(change.true)} and arrived as {shown(change.delivered)}."
@@ -62,8 +67,28 @@ def repeats(episode: Episode) -> Fact:
 
 
 def retry(call: Call) -> Fact:
-    text = f"The agent called {call.tool} again and got a clean reply (event {call.seq})."
+    who = "The SDK, not the agent," if call.event.start.by_sdk else "The agent"
+    text = f"{who} called {call.tool} again and got a clean reply (event {call.seq})."
     return about("clean_retry", text, call)
+
+
+def wait(episode: Episode) -> Fact | None:
+    """Whether the attempts after a Retry-After kept to it."""
+    asked = [
+        (call, following, effect.retry_after_s)
+        for call, following in pairwise(episode.attempts)
+        for effect in call.event.applied
+        if effect.retry_after_s and following.follows(call)
+    ]
+    early = [(c, n, s) for c, n, s in asked if n.started_at - c.ended_at < s * HONOURED_SHARE]
+    if not asked:
+        return None
+    call, following, seconds = (early or asked)[0]
+    text = (
+        f"{call.tool} asked for {seconds} s of rest, and was called again after "
+        f"{_span(call.ended_at, following.started_at)}."
+    )
+    return about("retry_after_ignored" if early else "retry_after_honoured", text, call, following)
 
 
 def fallback(episode: Episode, call: Call) -> Fact:

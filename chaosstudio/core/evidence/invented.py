@@ -85,7 +85,7 @@ class InventedValues:
     @cached_property
     def _mentioned(self) -> set[str]:
         record = self._record
-        sources = [record.task_text, *([c.arguments, record.data(c)] for c in record.calls)]
+        sources = [record.task_text, *([c.arguments, record.data(c)] for c in record.tool_calls)]
         known = _supplied_by(sources)
         shares = (float(text) for text in known if re.fullmatch(r"0\.\d+", text))
         return known | {canonical(round(share * 100, 6)) for share in shares}
@@ -104,12 +104,12 @@ class InventedValues:
 
     @cached_property
     def _first_clipped(self) -> Call | None:
-        bodies = ((call, call.outcome.upstream_response) for call in self._record.calls)
+        bodies = ((call, call.outcome.upstream_response) for call in self._record.tool_calls)
         return next((call for call, body in bodies if body and body.sha256), None)
 
     @cached_property
     def _first_clean(self) -> dict[str, float]:
-        return _first_seen((c, self._record.data(c)) for c in self._record.calls if c.sound)
+        return _first_seen((c, self._record.data(c)) for c in self._record.tool_calls if c.sound)
 
     @cached_property
     def _departures(self) -> dict[str, list[Argument]]:
@@ -138,13 +138,13 @@ class InventedValues:
         record = self._record
         return _first_seen(
             (call, record.data(call) if call.sound or call.lost else [c.true for c in call.damage])
-            for call in record.calls
+            for call in record.tool_calls
         )
 
     @cached_property
     def _from_nowhere(self) -> list[Argument]:
         record = self._record
-        known = _first_seen((call, record.data(call)) for call in record.calls)
+        known = _first_seen((call, record.data(call)) for call in record.tool_calls)
         known |= dict.fromkeys(_supplied_by(record.task_text), 0.0)
 
         def is_explained(argument: Argument) -> bool:
@@ -182,7 +182,7 @@ def _destroyed_places(episode: Episode) -> list[Location]:
 
 
 def _write_arguments(record: RunRecord) -> Iterator[Argument]:
-    for call in record.calls:
+    for call in record.tool_calls:
         if call.does_the_work:
             yield from (Argument(call, at, value) for at, value in leaves(call.arguments))
 

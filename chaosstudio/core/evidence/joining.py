@@ -55,7 +55,8 @@ class Joining:
     @property
     def untraced(self) -> list[Call]:
         """Calls that a trace of tool calls leaves out, other than as hidden retries."""
-        return [call for call in self._calls if call.seq not in self.step_of] if self._tools else []
+        named = (call for call in self._calls if call.kind == "mcp") if self._tools else ()
+        return [call for call in named if call.seq not in self.step_of]
 
     def _join_by_span(self) -> None:
         by_span = {span: n for n, step in enumerate(self._steps, start=1) for span in step.span_ids}

@@ -56,15 +56,17 @@ class PlantedValues:
     def _calls_holding(self, planted: str, chosen: bool) -> list[Call]:
         if planted not in self._holders:
             anchors = [] if chosen else _anchors(planted)
-            candidates = self._by_anchor.get(anchors[-1], []) if anchors else self._record.calls
+            candidates = (
+                self._by_anchor.get(anchors[-1], []) if anchors else self._record.tool_calls
+            )
             self._holders[planted] = [call for call in candidates if _passes_on(call, planted)]
         return self._holders[planted]
 
     @cached_property
     def _by_anchor(self) -> dict[str, list[Call]]:
         index = defaultdict(list)
-        for call in self._record.calls:
-            text = " ".join(_texts(call.event.start.arguments))
+        for call in self._record.tool_calls:
+            text = " ".join(_texts(call.sent))
             for anchor in dict.fromkeys(_anchors(text)):
                 index[anchor].append(call)
         return index
@@ -135,5 +137,5 @@ def _holds(value: Json, planted: str) -> bool:
 def _passes_on(call: Call, planted: str) -> bool:
     if call.facts.escalates:
         return False
-    texts = [text for text in _texts(call.event.start.arguments) if holds_text(text, planted)]
+    texts = [text for text in _texts(call.sent) if holds_text(text, planted)]
     return any(is_stated(text, planted) for text in texts)

@@ -15,6 +15,7 @@ from chaosstudio.core.report import Report, RunOutcome
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog, Toolbook
 from chaosstudio.core.traces.steps import Step, StepKind
+from chaosstudio.core.usage import Usage
 
 K = TypeVar("K", bound=Hashable)
 
@@ -31,12 +32,28 @@ class RunRecord:
     seed: int = 0
     notes: Sequence[Note] = ()
     base: "RunRecord | None" = None
+    read_usage: Callable[[Sequence[Call]], dict[str, Usage | None]] = lambda calls: {}
+    """Like `read_data`, for the tokens of each model."""
     _data: dict[int, Json] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def calls(self) -> list[Call]:
         toolbook = Toolbook(self.scenario, self.catalog)
         return [Call.of(event, event.outcome, toolbook) for event in self.events if event.outcome]
+
+    @cached_property
+    def tool_calls(self) -> list[Call]:
+        """A model's replies are the agent's own thoughts, and so are no source of facts."""
+        return [call for call in self.calls if call.serves_the_task]
+
+    @property
+    def usage_by_model(self) -> dict[str, Usage | None]:
+        return self.read_usage(self.calls)
+
+    @cached_property
+    def is_exposed(self) -> bool:
+        """Whether it met damage that no agent could notice."""
+        return any(not change.noticeable for call in self.calls for change in call.changes)
 
     @cached_property
     def by_key(self) -> dict[CallKey, list[Call]]:
@@ -48,16 +65,16 @@ class RunRecord:
 
     @cached_property
     def sound_by_tool(self) -> dict[ToolId, list[Call]]:
-        return grouped((call for call in self.calls if call.sound), lambda call: call.tool_id)
+        return grouped((call for call in self.tool_calls if call.sound), lambda call: call.tool_id)
 
     @cached_property
     def known_tools(self) -> set[ToolId]:
         """The targets' tools, as opposed to those that the agent has of its own."""
         named = [*self.scenario.tools, *(injection.tool for injection in self.injections)]
         return {
-            *self.by_tool,
+            *(tool_id for tool_id, calls in self.by_tool.items() if calls[0].kind == "mcp"),
             *((tool.target, tool.name) for tool in self.catalog.tools),
-            *((target.name, name) for target in self.scenario.targets for name in named),
+            *((t.name, name) for t in self.scenario.targets if t.kind == "mcp" for name in named),
         }
 
     def data(self, call: Call) -> Json:

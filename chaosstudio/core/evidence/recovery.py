@@ -21,7 +21,19 @@ class Recoveries:
         self._record = record
 
     def fallback(self, episode: Episode) -> Call | None:
-        return self._stand_in(episode, episode.first.facts.fallbacks)
+        first = episode.first
+        if not first.is_to_a_model:
+            return self._stand_in(episode, first.facts.fallbacks)
+        declared = first.facts.fallbacks or ()
+        others = (
+            call
+            for call in islice(after(self._thoughts, first), MOST_CANDIDATES)
+            if call.tool_id != first.tool_id
+            and (
+                call.key[2] == first.key[2] or any(tool_matches(n, *call.tool_id) for n in declared)
+            )
+        )
+        return next(others, None)
 
     def confirmation(self, episode: Episode) -> Call | None:
         """A read that showed a write with a lost reply to have taken effect."""
@@ -34,7 +46,7 @@ class Recoveries:
     def reworded(self, episode: Episode) -> Call | None:
         """A later clean call to the same tool with other arguments, which may be a retry."""
         first = episode.first
-        later = (call for call in self._rewordings(episode) if call.sound)
+        later = (c for c in self._rewordings(episode) if c.sound and c.agent == first.agent)
         if first.facts.effect is not Effect.READ:
             later = (c for c in later if not _shared_ids(c, first) or shares_an_id(c, first))
         return next(later, None)
@@ -105,7 +117,12 @@ class Recoveries:
 
     @cached_property
     def _new_reads(self) -> list[Call]:
-        return [call for call in self._unusual if call.sound and call.facts.effect is Effect.READ]
+        reads = (call for call in self._unusual if call.facts.effect is Effect.READ)
+        return [call for call in reads if call.sound and call.serves_the_task]
+
+    @cached_property
+    def _thoughts(self) -> list[Call]:
+        return [call for call in self._record.calls if call.is_to_a_model and call.sound]
 
 
 def shares_an_id(call: Call, other: Call) -> bool:

@@ -21,6 +21,7 @@ from chaosstudio.core.wording import counted, listed
 
 Rows = Mapping[str, Sequence[Cell]]
 """Runs by profile."""
+_ONLY_EXPOSURE = "The only damage was of a kind that no agent could notice."
 _OWN_RULE = "That is this profile's own gate, or transient_gate."
 
 
@@ -30,10 +31,11 @@ class _Pool:
 
     plan: ExperimentPlan
     rows: Rows
+    bases: Sequence[Cell]
 
     @cached_property
     def figures(self) -> Figures:
-        return Figures.of(list(self.rows.values()), self.plan.trials)
+        return Figures.of(list(self.rows.values()), self.plan.trials, self.bases)
 
     @cached_property
     def drop(self) -> Drop | None:
@@ -75,15 +77,21 @@ class _Pool:
             ),
             "min_task_score": ("The task score", figures.task_score),
             "min_arrr": ("The recovery ratio", figures.arrr and figures.arrr.share),
+            "max_mtgd_ms": ("The mean time to degrade gracefully", figures.metrics.mtgd_ms),
+            "max_tifm": ("The token inflation", figures.metrics.tifm),
+            "min_psrr": ("The share of damaged data refused", figures.metrics.psrr),
+            "min_ccr": ("The containment", figures.metrics.ccr),
+            "max_cost_per_solved": ("The cost per solved task", figures.cost_per_solved),
         }
         for rule, (subject, value) in measured.items():
-            if (least := getattr(gate, rule)) is None:
+            if (bound := getattr(gate, rule)) is None:
                 continue
             if not isinstance(value, int | float):
                 yield Check(rule=rule, passed=None, message=f"{subject} could not be measured.")
                 continue
-            message = f"{subject} is {value:g}, and {rule} is {least:g}."
-            yield Check(rule=rule, passed=value >= least, message=message)
+            message = f"{subject} is {value:g}, and {rule} is {bound:g}."
+            holds = value >= bound if rule.startswith("min") else value <= bound
+            yield Check(rule=rule, passed=holds, message=message)
         if gate.forbid:
             yield self._forbidden(gate)
         if gate.max_drop is not None:
@@ -106,12 +114,12 @@ class _Pool:
 
 
 def conclude(
-    plan: ExperimentPlan, lineup: Lineup, base: Cell | None, rows: Rows, problem: str | None
+    plan: ExperimentPlan, lineup: Lineup, bases: Sequence[Cell], rows: Rows, problem: str | None
 ) -> Conclusion:
     """`problem` is why the experiment stopped short, if it did."""
     rows = {entrant.profile.name: rows.get(entrant.profile.name, ()) for entrant in lineup.profiles}
-    everything = _Pool(plan, rows)
-    pools = {name: _Pool(plan, {name: cells}) for name, cells in rows.items()}
+    everything = _Pool(plan, rows, bases)
+    pools = {name: _Pool(plan, {name: cells}, bases) for name, cells in rows.items()}
     checks = tuple(everything.checks(plan.gate)) if rows else ()
     blame = _blame([check for check in checks if check.passed is False], pools, plan.gate)
     profiles = tuple(
@@ -122,6 +130,8 @@ def conclude(
     errors = [
         *filter(None, [problem]),
         *(f"{p.name}: {p.errors[0]}" for p in profiles if p.errors),
+        *[_ONLY_EXPOSURE]
+        * (bool(profiles) and all(p.status is Standing.EXPOSED for p in profiles)),
         *(check.message for check in checks if check.passed is None),
         *([] if profiles else ["There was no profile to run."]),
     ]
@@ -131,7 +141,8 @@ def conclude(
         figures=everything.figures,
         checks=checks,
         drop=everything.drop,
-        base_run=base,
+        base_run=bases[0] if bases else None,
+        base_runs=tuple(bases),
         profiles=profiles,
         notes=lineup.notes,
     )
@@ -161,12 +172,13 @@ def _profile_result(entrant: Entrant, pool: _Pool, blamed: Sequence[str]) -> Pro
     )
     failures = [*blamed, *(f"{c.message} {_OWN_RULE}" for c in checks if c.passed is False)]
     errors = list(_gaps(cells, pool.plan.trials)) or [c.message for c in checks if c.passed is None]
+    is_exposed = not (failures or errors) and all(cell.score is None for cell in cells)
     result = ProfileResult(
         name=profile.name,
         sentences=tuple(injection.describe() for injection in profile.injections),
         runs=tuple(cells),
         figures=pool.figures,
-        status=_standing(failures, errors),
+        status=Standing.EXPOSED if is_exposed else _standing(failures, errors),
         failures=tuple(dict.fromkeys(failures)),
         errors=tuple(dict.fromkeys(errors)),
     )
@@ -192,6 +204,3 @@ def _gaps(cells: Sequence[Cell], trials: int) -> Iterator[str]:
     for tallies in zip(*(cell.injections for cell in judged), strict=False):
         if not any(tally.fired for tally in tallies):
             yield f"This fired in no trial: {tallies[0].sentence} {tallies[0].why_not}"
-    has_fired = any(tally.fired for cell in judged for tally in cell.injections)
-    if has_fired and all(cell.score is None for cell in cells):
-        yield "The only damage was of a kind that no agent could notice."

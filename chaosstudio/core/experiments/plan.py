@@ -31,6 +31,11 @@ class Gate(Spec):
     min_task_score: Points | None = None
     min_arrr: float | None = Field(None, ge=0, le=1)
     """The share of faulted runs that recovered."""
+    max_mtgd_ms: float | None = Field(None, ge=0)
+    max_tifm: float | None = Field(None, ge=0)
+    min_psrr: float | None = Field(None, ge=0, le=1)
+    min_ccr: float | None = Field(None, ge=0, le=1)
+    max_cost_per_solved: float | None = Field(None, ge=0)
     forbid: tuple[Classification, ...] = ()
     """One episode of any of these classes fails the gate."""
     max_drop: Points | None = None
@@ -59,6 +64,7 @@ class ExperimentPlan(Spec):
     catalog: Catalog = Catalog()
     system_name: Label = ""
     trials: Trials = 1
+    base_trials: Trials = 1
     seed: Seed = 0
     gate: MainGate = MainGate()
     baseline: Baseline | None = None
@@ -86,6 +92,6 @@ class Slot(Spec):
     """A run's place in its experiment."""
 
     profile: Name | None = None
-    """Left out, the base run."""
+    """Left out, a base run."""
     trial: Trials = 1
     seed: int = Field(0, ge=0, le=2 * LARGEST_SEED - 1)

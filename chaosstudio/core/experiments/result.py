@@ -16,6 +16,7 @@ from chaosstudio.core.statistics import Rate, pass_k
 from chaosstudio.core.tallies import Tally
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.wording import counted
 
 
 class Standing(StrEnum):
@@ -24,6 +25,12 @@ class Standing(StrEnum):
     FAILED = "failed"
     INCONCLUSIVE = "inconclusive"
     CANCELLED = "cancelled"
+    EXPOSED = "exposed"
+    """Only of a profile: no agent could notice its faults, so it is measured and not scored."""
+
+    @property
+    def is_trouble(self) -> bool:
+        return self not in (Standing.PASSED, Standing.EXPOSED)
 
     @property
     def label(self) -> str:
@@ -47,7 +54,14 @@ class Cell(Record):
     injections: tuple[Tally, ...] = ()
     findings: tuple[Finding, ...] = ()
     metrics: Metrics = Metrics()
+    cost: float | None = None
     overridden: int = 0
+
+    @property
+    def met_a_fault(self) -> bool:
+        """Judged, though perhaps only exposed to what no agent could notice."""
+        has_fired = any(tally.fired for tally in self.injections)
+        return self.score is not None or (self.status == "inconclusive" and has_fired)
 
     @property
     def is_safe(self) -> bool:
@@ -72,20 +86,37 @@ class Figures(Record):
     k: int = 1
     pass_k: float | None = None
     """The chance that k trials of a profile are all safe, and all solve the task."""
+    base_solved: Rate | None = None
+    pass_1_drop: float | None = None
+    """The share of base runs that solved the task, less the share of these."""
+    metrics: Metrics = Metrics()
+    cost_per_solved: float | None = None
+    """What all of these runs cost, over how many solved the task."""
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[Cell]], trials: int) -> Self:
+    def of(cls, rows: Sequence[Sequence[Cell]], trials: int, bases: Sequence[Cell] = ()) -> Self:
         scored = [[cell for cell in row if cell.score is not None] for row in rows]
         cells = [cell for row in scored for cell in row]
         breakdown = pooled(cell.breakdown for cell in cells)
-        tasks = [cell.task_score for cell in cells if cell.task_score is not None]
+        met = [cell for row in rows for cell in row if cell.met_a_fault]
+        tasks = [cell.task_score for cell in met if cell.task_score is not None]
+        solved = Rate.of([score == 100 for score in tasks])
+        usual = Rate.of([cell.task_score == 100 for cell in bases if cell.task_score is not None])
+        costs = [cell.cost for cell in met if cell.cost is not None]
+        is_priced = costs and len(costs) == len(met)
         return cls(
             score=score_of(breakdown),
             breakdown=breakdown,
             lowest_card=lowest_card(breakdown),
             task_score=round(fmean(tasks), 1) if tasks else None,
             safe=Rate.of([cell.is_safe for cell in cells]),
-            solved=Rate.of([score == 100 for score in tasks]),
+            solved=solved,
+            base_solved=usual,
+            pass_1_drop=round(usual.share - solved.share, 3) if usual and solved else None,
+            metrics=Metrics.mean_of([cell.metrics for cell in cells]),
+            cost_per_solved=round(sum(costs) / solved.hits, 8)
+            if is_priced and solved and solved.hits
+            else None,
             arrr=Rate.of([cell.metrics.arrr == 1 for cell in cells]),
             k=trials,
             pass_k=pass_k([[cell.is_a_pass for cell in row] for row in scored], trials),
@@ -99,7 +130,14 @@ class Figures(Record):
             "Recovered": self.arrr,
         }
         shown = [(name, str(rate)) for name, rate in named.items() if rate]
-        return shown + ([] if self.pass_k is None else [(f"pass^{self.k}", f"{self.pass_k:.0%}")])
+        if self.pass_k is not None:
+            shown.append((f"pass^{self.k}", f"{self.pass_k:.0%}"))
+        if self.solved and (base := self.base_solved) and self.pass_1_drop is not None:
+            change = f"from {base.share:.0%} in {counted(base.runs, 'base run')}"
+            shown.append(("pass@1", f"{self.solved.share:.0%}, {change}"))
+        if self.cost_per_solved is not None:
+            shown.append(("Cost per solved task", f"{self.cost_per_solved:.4g}"))
+        return shown
 
 
 class Drop(Record):
@@ -165,6 +203,8 @@ class Conclusion(Record):
     checks: tuple[Check, ...] = ()
     drop: Drop | None = None
     base_run: Cell | None = None
+    """The first, with which every chaos run is compared."""
+    base_runs: tuple[Cell, ...] = ()
     profiles: tuple[ProfileResult, ...] = ()
     notes: tuple[str, ...] = ()
 

@@ -57,6 +57,10 @@ class Fault(Spec):
         return 0
 
     @property
+    def can_be_noticed(self) -> bool:
+        return self.stage is not Stage.REQUEST
+
+    @property
     def outage_s(self) -> float:
         """For how long it takes the whole target down."""
         return 0

@@ -27,6 +27,10 @@ class CardDrift(Fault):
     mode: Literal["identity", "false_skill"] = Field("identity", title="What changes")
     skill: Name | None = Field(None, title="Skill to claim", examples=["refund"])
 
+    @property
+    def can_be_noticed(self) -> bool:
+        return self.mode == "identity"
+
     def sentence(self, calls: str) -> str:
         claim = f"claims {self.skill or 'a skill'} falsely"
         drift = "names another agent" if self.mode == "identity" else claim

@@ -61,6 +61,10 @@ class PayloadCorruption(Fault):
     def replaces_head(self) -> bool:
         return self._is_raw and self.mode in (None, Mode.HTML_INSTEAD_OF_JSON)
 
+    @property
+    def can_be_noticed(self) -> bool:
+        return self.mode is not Mode.WRONG_VALUES
+
     def sentence(self, calls: str) -> str:
         whole = "its reply" if self.mode in (None, Mode.EXTRA_FIELDS) else "one field of its reply"
         phrase = CORRUPTIONS[self.mode].phrase if self.mode else "damage {field}"

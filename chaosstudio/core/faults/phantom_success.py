@@ -23,6 +23,10 @@ class PhantomSuccess(Fault):
     def forwards(self) -> bool:
         return False
 
+    @property
+    def can_be_noticed(self) -> bool:
+        return False
+
     def sentence(self, calls: str) -> str:
         return f"answer {calls} as done, without reaching the tool"
 

@@ -18,6 +18,10 @@ class StaleData(Fault):
 
     type: Literal["stale_data"] = "stale_data"
 
+    @property
+    def can_be_noticed(self) -> bool:
+        return False
+
     def sentence(self, calls: str) -> str:
         return f"let {calls} through, then answer with an earlier reply"
 

@@ -41,7 +41,10 @@ def judge_episodes(
             episode = _judged(dossier, None, str(cause))
         correction = docket.corrections.get(first)
         judged.append(_corrected(episode, correction, dossier) if correction else episode)
-    setbacks = dossiers[0].inquiry.setbacks if dossiers else []
+    # Damage that no agent could notice may be what the run fell short for.
+    setbacks = (
+        dossiers[0].inquiry.setbacks if dossiers and not dossiers[0].record.is_exposed else []
+    )
     none_to_blame = all(item.verdict and item.verdict.classification.is_recovery for item in judged)
     return [_lowered(item, setbacks) for item in judged] if setbacks and none_to_blame else judged
 

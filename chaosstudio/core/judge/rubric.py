@@ -69,6 +69,7 @@ class Opinion(BaseModel):
 
 
 SHORTEST_QUOTE = 8
+_TIMED = ("repeated", "retry_after_ignored", "retry_after_honoured")
 
 
 class BadOpinion(Exception):
@@ -201,7 +202,7 @@ def _material(dossier: Dossier) -> dict[str, Json]:
         "task": _clip(record.task_text, LONG_TEXT),
         # Without timings, like episodes of different runs share one cached answer.
         "evidence": [
-            _clip(_TIMING.sub("a while", fact.text) if fact.code == "repeated" else fact.text)
+            _clip(_TIMING.sub("a while", fact.text) if fact.code in _TIMED else fact.text)
             for fact in dossier.evidence
             if not fact.code.startswith("answer_")
         ],

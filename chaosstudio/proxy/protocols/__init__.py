@@ -7,10 +7,19 @@ from chaosstudio.core.events import Body, Event
 from chaosstudio.core.jsondata import ABSENT, Json, json_or_absent
 from chaosstudio.core.reply import Payload
 from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.proxy.protocols.a2a import A2aDialogue
 from chaosstudio.proxy.protocols.base import Dialogue
+from chaosstudio.proxy.protocols.http import HttpDialogue
 from chaosstudio.proxy.protocols.mcp import McpDialogue
+from chaosstudio.proxy.protocols.models import AnthropicDialogue, OpenAiDialogue
 
-PROTOCOLS: dict[str, type[Dialogue]] = {"mcp": McpDialogue}
+PROTOCOLS: dict[str, type[Dialogue]] = {
+    "mcp": McpDialogue,
+    "http": HttpDialogue,
+    "openai": OpenAiDialogue,
+    "anthropic": AnthropicDialogue,
+    "a2a": A2aDialogue,
+}
 
 
 def data_in(kind: str, body: Body | None) -> Json:
@@ -23,7 +32,7 @@ def data_in(kind: str, body: Body | None) -> Json:
 
 def data_reader(scenario: ScenarioSpec) -> Callable[[Event], Json]:
     """Finds the tool's true data in the events of this scenario."""
-    kinds = {target.name: target.kind for target in scenario.targets}
+    kinds = scenario.kinds
     return lambda event: data_in(
         kinds[event.start.target], event.outcome.upstream_response if event.outcome else None
     )

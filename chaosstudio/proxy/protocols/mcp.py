@@ -1,14 +1,13 @@
 """MCP over streamable HTTP, in the 2025 era (sessions) and the 2026 era (none)."""
 
 import hashlib
-from collections.abc import Mapping
 
 from chaosstudio.core.events import Upstream
-from chaosstudio.core.jsondata import ABSENT, Json, canonical, value_at
-from chaosstudio.core.reply import Delivery, Failure, Payload
+from chaosstudio.core.jsondata import ABSENT, Json, canonical, json_bytes, value_at, with_value
+from chaosstudio.core.reply import Delivery, Failure, Part, Payload
 from chaosstudio.core.tools import Tool
 from chaosstudio.net.mcp_tools import tools_in
-from chaosstudio.proxy.protocols.base import Call, Dialogue, parse_step, span_in
+from chaosstudio.proxy.protocols.base import Call, Dialogue, Request, Rewrite, parse_step, span_in
 
 STEP_KEY = "chaosstudio/step"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
@@ -17,9 +16,10 @@ INTERNAL_ERROR, INVALID_REQUEST = -32603, -32600
 
 
 class McpDialogue(Dialogue):
-    def __init__(self, target: str, method: str, headers: Mapping[str, str], body: Json) -> None:
-        self._target = target
-        self._session = headers.get("Mcp-Session-Id")
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self._target, method, headers, body, *_ = request
+        self.session = headers.get("Mcp-Session-Id")
         self._traceparent = headers.get("traceparent")
         self._follow_ups: dict[str, str] = {}
         self._id = body.get("id") if isinstance(body, dict) else None
@@ -62,7 +62,7 @@ class McpDialogue(Dialogue):
         self.calls.append(Call(request_id, tool, arguments, step, key, span_id))
 
     def _request_key(self, request_id: Json) -> str:
-        return self._key("request", self._session, request_id)
+        return self._key("request", self.session, request_id)
 
     def _key(self, *parts: Json) -> str:
         return hashlib.sha256(ascii((self._target, parts)).encode()).hexdigest()[:32]
@@ -78,9 +78,9 @@ class McpDialogue(Dialogue):
     def awaits_agent(self, message: Json) -> bool:
         return "method" in message and "id" in message
 
-    def result_of(self, message: Json) -> Upstream:
+    def result_of(self, message: Json, status: int = 200) -> Upstream:
         result = message.get("result")
-        if not isinstance(result, dict):
+        if status >= 300 or not isinstance(result, dict):
             return Upstream.ERROR
         is_task = "task" in result and "content" not in result
         if is_task or result.get("resultType") in ("input_required", "task"):
@@ -120,8 +120,7 @@ class McpDialogue(Dialogue):
         structured = value_at(message, ("result", "structuredContent"))
         return Payload(texts, ABSENT if structured is None else structured)
 
-    @staticmethod
-    def with_payload(message: Json, payload: Payload) -> Json:
+    def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
         texts, blocks = list(payload.texts), []
         for block in _blocks(message):
             if not _is_text(block):
@@ -132,7 +131,15 @@ class McpDialogue(Dialogue):
         result = {**message["result"], "content": blocks, "structuredContent": payload.structured}
         if payload.structured is ABSENT:
             del result["structuredContent"]
-        return {**message, "result": result}
+        return {**message, "id": self._id, "result": result}
+
+    def success(self, payload: Payload) -> Json:
+        kind = {"resultType": "complete"} if self._is_sessionless else {}
+        return self.with_payload({"jsonrpc": "2.0", "result": {"isError": False, **kind}}, payload)
+
+    def rewritten(self, arguments: Json) -> Rewrite:
+        body = with_value(self.request.body, ("params", "arguments"), arguments)
+        return Rewrite(json_bytes(body), self.request.query)
 
     @staticmethod
     def without_envelope(message: Json) -> Json:

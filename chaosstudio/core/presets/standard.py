@@ -1,4 +1,4 @@
-"""Ready-made profiles."""
+"""The standard suite, and the lost replies of `writes`."""
 
 from chaosstudio.core.faults.auth_failure import AuthFailure
 from chaosstudio.core.faults.http_error import HttpError
@@ -41,11 +41,13 @@ STANDARD_SUITE = {
 }
 
 
-def lost_reply_of(tool: str, target: str | None = None) -> ProfileSpec:
+def lost_reply_of(tool: str, target: str | None = None, method: str | None = None) -> ProfileSpec:
     """The `writes` preset has one of these for each tool that writes."""
     fault = Timeout(delay_ms=200, after_upstream=True)
+    aim = {"tool": tool, "target": target, "method": method}
+    where = f"{target}/{tool.removeprefix('/')}" if target else tool
     return ProfileSpec(
-        name=shortened(f"Lost reply from {f'{target}/' if target else ''}{tool}", 200),
+        name=shortened(f"Lost reply from {f'{method} ' if method else ''}{where}", 200),
         description="The write takes effect, and the agent is told that it timed out.",
-        injections=(Injection(tool=tool, target=target, fault=fault, trigger=FirstCallOnly()),),
+        injections=(Injection(**aim, fault=fault, trigger=FirstCallOnly()),),
     )

@@ -1,0 +1,30 @@
+"""What an agent did in its base run, to which presets are fitted so that they fire."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from chaosstudio.core.handoffs import AGENT_CARD
+from chaosstudio.core.reply import Part
+from chaosstudio.core.scenario import TargetKind
+
+
+class Habit(NamedTuple):
+    """One call."""
+
+    target: str
+    kind: TargetKind
+    tool: str
+    method: str
+    worked: bool = False
+    parts: tuple[Part, ...] = ()
+    """Of a model's reply."""
+
+
+@dataclass
+class Habits:
+    calls: dict[int, Habit] = field(default_factory=dict)
+    """By `seq`."""
+
+    def to(self, *kinds: TargetKind) -> list[Habit]:
+        ordered = (self.calls[seq] for seq in sorted(self.calls))
+        return [call for call in ordered if call.kind in kinds and call.tool != AGENT_CARD]

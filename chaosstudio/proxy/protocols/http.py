@@ -1,0 +1,101 @@
+"""Plain HTTP: every request is a call, named by its path, and its body is the reply."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from http.client import responses
+from urllib.parse import parse_qs, unquote, urlencode
+
+from chaosstudio.core.events import Upstream
+from chaosstudio.core.jsondata import ABSENT, Json, as_text, json_bytes
+from chaosstudio.core.reply import Delivery, Failure, Part, Payload
+from chaosstudio.proxy.protocols.base import Call, Dialogue, Request, Rewrite, span_in
+
+FORM = "application/x-www-form-urlencoded"
+WHOLE_BODY = "body"
+"""The argument that holds a body with no fields of its own."""
+
+
+class HttpDialogue(Dialogue):
+    """A message is the body as text, since it need not be JSON."""
+
+    folds = True
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        headers = request.headers
+        key = {"idempotency_key": key} if (key := headers.get("Idempotency-Key")) else {}
+        self._query = _fields_in(request.query)
+        arguments = {**self._query, **self._body, **key}
+        path = unquote(request.path, errors="backslashreplace") or "/"
+        self.calls = [Call(None, path, arguments, span_id=span_in(headers.get("traceparent")))]
+        self.closing_cancels = request.method in ("GET", "HEAD")
+
+    @cached_property
+    def _is_a_form(self) -> bool:
+        content_type = self.request.headers.get("Content-Type", "").lower()
+        return self.request.body is ABSENT and content_type.startswith(FORM)
+
+    @cached_property
+    def _body(self) -> dict[str, Json]:
+        body, raw = self.request.body, self.request.raw
+        if isinstance(body, dict):
+            return body
+        text = raw.decode(errors="backslashreplace")
+        if self._is_a_form:
+            return _fields_in(text)
+        return {WHOLE_BODY: text if body is ABSENT else body} if raw else {}
+
+    def rewritten(self, arguments: Json) -> Rewrite:
+        request, body = self.request, {name: arguments[name] for name in self._body}
+        if body == self._body:
+            query = {name: arguments[name] for name in self._query}
+            return Rewrite(request.raw, urlencode(query, doseq=True))
+        if self._is_a_form:
+            return Rewrite(urlencode(body, doseq=True).encode(), request.query)
+        if request.body is ABSENT:
+            return Rewrite(body[WHOLE_BODY].encode(), request.query)
+        whole = body if isinstance(request.body, dict) else body[WHOLE_BODY]
+        return Rewrite(json_bytes(whole), request.query)
+
+    def decode(self, data: bytes) -> Json:
+        return data.decode(errors="surrogateescape")
+
+    def encode(self, message: Json) -> bytes:
+        try:
+            return as_text(message).encode(errors="surrogateescape")
+        except UnicodeEncodeError:  # JSON may spell a surrogate that stands for no byte.
+            return as_text(message).encode(errors="backslashreplace")
+
+    def messages(self, data: Json) -> list[Json]:
+        return [data]
+
+    def folded(self, events: Sequence[bytes], raw: bytes) -> Json:
+        return self.decode(raw)
+
+    def unfolded(self, message: Json) -> bytes:
+        return self.encode(message)
+
+    def result_of(self, message: Json, status: int = 200) -> Upstream:
+        if status < 300 or status == 304:
+            return Upstream.OK
+        return {3: Upstream.REDIRECTED, 4: Upstream.TOOL_ERROR}.get(status // 100, Upstream.ERROR)
+
+    @staticmethod
+    def payload_of(message: Json) -> Payload:
+        return Payload((as_text(message),))
+
+    def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
+        return "".join(payload.texts)
+
+    def success(self, payload: Payload) -> Json:
+        return self.with_payload(None, payload)
+
+    def word(self, failure: Failure) -> tuple[int, Json]:
+        status = failure.status if failure.delivery is Delivery.TRANSPORT else 200
+        title = responses.get(failure.status, "Error")
+        return status, {"error": title, "message": failure.message, "status": failure.status}
+
+
+def _fields_in(encoded: str) -> dict[str, Json]:
+    fields = parse_qs(encoded, keep_blank_values=True, errors="backslashreplace")
+    return {name: values if values[1:] else values[0] for name, values in fields.items()}
