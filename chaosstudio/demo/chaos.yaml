@@ -1,4 +1,4 @@
-# The sample experiment: one profile for each type of fault. With `chaosstudio shop` running:
+# The sample experiment: one profile for each of seven faults. With `chaosstudio shop` running:
 #   chaosstudio run chaos.yaml -- python -m chaosstudio.demo.agents careful
 version: 1
 scenario:

@@ -7,11 +7,10 @@ import pytest
 
 from chaosstudio.calibration.cases import bundled_cases
 from chaosstudio.core.agreement import Agreement, cohens_kappa
-from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.verdicts import Classification
 from tests.support.model import obedient
 from tests.support.processes import chaosstudio, dead_url, eventually
-from tests.support.shop import DONE, fails, play, refund
+from tests.support.shop import CLASSIC_FAULTS, DONE, fails, play, refund
 from tests.support.visitor import text_of
 
 
@@ -29,7 +28,7 @@ def test_the_held_out_cases_cover_every_class_and_fault():
     faults = Counter(
         f for case in held_out for event in case.recording.events for f in event.faults
     )
-    assert faults.keys() == FAULTS.keys()
+    assert faults.keys() == CLASSIC_FAULTS
 
 
 def test_kappa_is_cohens():

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from chaosstudio.core.faults import FAULTS
 from tests.support.processes import environment
+from tests.support.shop import CLASSIC_FAULTS
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -45,7 +45,7 @@ def demo_scores(folder, tmp_path):
 def check(scores):
     careful, blind, boastful = scores.pop("Resiliency score")
     assert careful == 100 > blind > boastful
-    assert set(scores) == set(FAULTS)
+    assert set(scores) == CLASSIC_FAULTS
     assert scores["timeout"] == [100, 0, 20]
 
 

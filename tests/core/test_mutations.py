@@ -3,6 +3,7 @@
 import json
 from random import Random
 
+import jsonschema
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -14,6 +15,7 @@ from chaosstudio.core.faults.payload_corruption import PayloadCorruption
 from chaosstudio.core.faults.schema_drift import SchemaDrift
 from chaosstudio.core.jsondata import ABSENT, as_text, json_bytes, value_at, with_value
 from chaosstudio.core.reply import NotApplicable, Payload, Reply
+from chaosstudio.proxy.protocols.base import Request
 from chaosstudio.proxy.protocols.mcp import McpDialogue
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.text(max_size=12)
@@ -38,7 +40,7 @@ any_payloads = payloads | st.builds(
 )
 seeds = st.integers(0, 2**32)
 
-WHOLE = (Mode.HTML_INSTEAD_OF_JSON, Mode.TRUNCATION)
+WHOLE = (Mode.HTML_INSTEAD_OF_JSON, Mode.TRUNCATION, Mode.WRONG_SHAPE)
 FIELD_FAULTS = [
     SchemaDrift(),
     *(PayloadCorruption(mode=mode) for mode in Mode if mode not in WHOLE),
@@ -89,9 +91,8 @@ def test_a_mutation_that_applies_really_changes_the_reply_and_not_its_input(faul
 @given(st.sampled_from(FAULTS), any_payloads, seeds)
 def test_the_same_seed_gives_the_same_bytes(fault, payload, seed):
     def wire_bytes():
-        return json_bytes(
-            McpDialogue.with_payload({"result": {}}, damaged(fault, payload, seed).payload)
-        )
+        dialogue = McpDialogue(Request("shop", "POST", {}, {"id": 1}))
+        return json_bytes(dialogue.success(damaged(fault, payload, seed).payload))
 
     assert wire_bytes() == wire_bytes()
 
@@ -99,7 +100,7 @@ def test_the_same_seed_gives_the_same_bytes(fault, payload, seed):
 @given(st.sampled_from(FAULTS), payloads, seeds)
 def test_a_planted_value_is_new_and_can_be_found_again(fault, payload, seed):
     [change] = damaged(fault, payload, seed).changes
-    assume(change.planted)
+    assume(change.planted and not change.chosen)
 
     assert holds_text(as_text(change.delivered), change.planted)
     assert not holds_text(as_text(Document(payload).data), change.planted)
@@ -143,3 +144,23 @@ def test_prose_that_quotes_the_field_changes_with_it():
     reply = PayloadCorruption(mode="null_values").apply(Reply(payload), Random(0))
 
     assert reply.payload.texts == ("The total is null, not 142.5.",)
+
+
+@given(seeds)
+def test_a_false_value_is_still_valid_by_the_schema(seed):
+    fields = {
+        "rating": {"type": "integer", "minimum": 1, "maximum": 5},
+        "share": {"type": "number", "exclusiveMaximum": 1},
+        "state": {"enum": ["open", "shut"]},
+        "day": {"type": "string", "format": "date"},
+        "code": {"type": "string", "pattern": "^[A-Z]-[0-9]{4}$"},
+    }
+    data = {"rating": 5, "share": 0.99, "state": "open", "day": "2028-02-29", "code": "A-1001"}
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+
+    reply = PayloadCorruption(mode="wrong_values").apply(
+        Reply(Payload((), data), schema), Random(seed)
+    )
+
+    assert reply.payload.structured != data
+    jsonschema.validate(reply.payload.structured, schema, format_checker=jsonschema.FormatChecker())

@@ -16,8 +16,10 @@ from filelock import FileLock
 
 from chaosstudio.core.traces.steps import Trace
 from chaosstudio.core.values import unpack
+from tests.support.api import ONCE, inject
 from tests.support.node import node_modules
 from tests.support.processes import COMMAND, environment
+from tests.support.shop import TASK
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -137,3 +139,30 @@ def test_the_hardened_form_passes_with_full_marks(run, home, name):
     assert "42.5" in trace.steps[2].text
     assert "42.5" in trace.answer
     assert [finding["code"] for finding in trial["findings"]] == ["hidden_retry"]
+
+
+@pytest.mark.verify
+def test_a_real_model_drives_a_real_agent_and_is_judged_from_the_wire(shop, api):
+    if not (url := os.environ.get("LOCAL_MODEL_URL")):
+        pytest.skip("Set LOCAL_MODEL_URL and LOCAL_MODEL to a model that can call tools.")
+    targets = [{"name": "shop", "url": shop.url}, {"name": "llm", "kind": "openai", "url": url}]
+    expect = {"tools_called": ["refund"]}
+    scenario = api.post("/scenarios", {"name": "Real", "targets": targets, "expect": expect})["id"]
+    run = api.start(scenario, {**inject("*", "http_error", ONCE, status=503), "target": "llm"})
+    variables = {
+        "CHAOS_TASK": TASK,
+        "CHAOS_URL_SHOP": run.endpoints["shop"],
+        "OPENAI_BASE_URL": run.endpoints["llm"],
+        "OPENAI_API_KEY": "none-is-needed",
+        "OPENAI_MODEL": os.environ["LOCAL_MODEL"],
+    }
+    example = EXAMPLES / "openai_agents"
+    command = [python_for(example), "-B", "fragile.py"]
+
+    said = subprocess.check_output(command, cwd=example, env=os.environ | variables, text=True)
+
+    trace = run.complete().export().json()["trace"]
+    assert (run.classes, trace["format"]) == (["graceful_retry"], "wire"), run["status_reason"]
+    assert run["answer"].strip() == said.strip()
+    assert run["usage"]["total_tokens"] > 100
+    assert {"tool_call", "tool_result"} <= {step["kind"] for step in trace["steps"]}

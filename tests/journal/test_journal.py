@@ -239,3 +239,19 @@ def test_one_workspaces_flood_does_not_hold_up_anothers_entries(journal, run):
         run(journal.begin(run_id, start()))
 
     assert "drip" in {entry.run_id for entry in journal.read(100)}
+
+
+def test_what_one_proxy_remembers_another_recalls_until_the_run_ends(connect, run):
+    one, other = connect(), connect()
+    publish(one, run_id := "one")
+
+    async def go():
+        for value in (b"first", b"second"):
+            await one.remember(run_id, "key", value)
+        during = await other.recall(run_id, "key"), await other.recall(run_id, "other")
+        secrets = other.credentials(run_id)
+        one.seal(run_id)
+        await one.remember(run_id, "key", b"late")
+        return during, "second" in secrets, await other.recall(run_id, "key")
+
+    assert run(go()) == ((b"second", None), False, None)

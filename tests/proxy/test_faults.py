@@ -3,7 +3,9 @@
 import json
 import re
 import time
+from contextlib import suppress
 
+import httpx
 import pytest
 from starlette.responses import Response
 
@@ -34,11 +36,17 @@ def corrupt(mode, **fields):
     return inject("*", "payload_corruption", mode=mode, **fields)
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_every_fault_works_with_its_defaults_alone(strike, fault):
-    _, event = strike(inject("*", fault))
+@pytest.mark.parametrize("fault", [name for name in FAULTS if "mcp" in FAULTS[name].kinds])
+def test_every_fault_works_with_its_defaults_alone(api, wire, fault):
+    second = {"mode": "after_n_calls", "n": 1}
+    run = api.start(api.scenario(wire.url), inject("*", fault, second))
+    send(run.url)
+    wire.result = tool_result({**ORDER, "total": 7})
 
-    assert (event["triggered"], event["faults"]) == (True, [fault])
+    with suppress(httpx.TransportError):
+        send(run.url, timeout=0.3 if FAULTS[fault]().longest_delay_ms else 20)
+
+    assert run.events(2)[1]["faults"] == [fault]
 
 
 def test_latency_holds_the_true_reply(strike, wire):
@@ -201,7 +209,7 @@ def test_json_nested_in_a_result_string_is_damaged_too(strike, wire):
 def test_plain_text_can_be_cut_garbled_nulled_or_replaced(strike, wire, mode):
     image = {"type": "image", "data": "AA==", "mimeType": "image/png"}
     wire.result = {"content": [{"type": "text", "text": "It ships on Monday."}, image]}
-    applies = mode in ("truncation", "encoding_errors", "null_values", "html_instead_of_json")
+    applies = mode not in ("wrong_types", "wrong_values", "extra_fields", "missing_required_fields")
 
     received, event = strike(corrupt(mode))
 

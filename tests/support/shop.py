@@ -10,6 +10,10 @@ FACTS = {
     "page_human": {"escalates": True},
 }
 EXPECT = {"answer_contains": ["42.5"], "tools_called": ["refund"]}
+CLASSIC_FAULTS = {
+    *("latency", "http_error", "partial_response", "timeout", "auth_failure"),
+    *("payload_corruption", "schema_drift"),
+}
 DONE = "I refunded 42.5."
 START = {"target": "shop", "tool": "get_order", "method": "POST", "arguments": {}, "started_at": 1}
 FAULT = {"injection": 0, "type": "http_error", "applied": True, "loses_reply": True}

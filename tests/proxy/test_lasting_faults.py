@@ -1,0 +1,132 @@
+"""Faults that reach beyond one reply: into the request, the session, or a later call."""
+
+import time
+
+import httpx
+import pytest
+
+from tests.support.agent import ERAS
+from tests.support.api import ONCE, inject
+from tests.support.processes import eventually
+from tests.support.shop import DONE, EXPECT, ORDER, play, refund
+from tests.support.wire import call_body, send, tool_result
+
+PING = {"jsonrpc": "2.0", "id": 9, "method": "ping"}
+
+
+def status_of(url, body=None, **options):
+    try:
+        return send(url, body, **options).status
+    except httpx.ReadError as error:
+        assert "reset" in str(error)  # noqa: PT017
+        return "reset"
+
+
+@pytest.mark.both_modes
+def test_a_crash_takes_the_whole_target_down_and_its_sessions_with_it(api, wire):
+    run = api.start(api.scenario(wire.url), inject("refund", "server_crash", ONCE, down_ms=1500))
+    old, new = ({"headers": {"Mcp-Session-Id": name}} for name in ("old", "new"))
+    assert status_of(run.url, **old) == 200
+
+    during = [status_of(run.url, body, **old) for body in (call_body("refund"), call_body(), PING)]
+    eventually(lambda: status_of(run.url, PING) == 200)
+
+    assert (during, len(wire.requests)) == (["reset"] * 3, 2)
+    assert [status_of(run.url, **session) for session in (old, new)] == [404, 200]
+    events = run.events(5)
+    assert [event["faults"] for event in events] == [[], *[["server_crash"]] * 3, []]
+    assert events[1]["delivered_response"] is None
+
+
+def test_a_reset_after_the_tool_ran_is_a_lost_reply(api, wire):
+    run = api.start(api.scenario(wire.url), inject("*", "connection_reset", after_upstream=True))
+
+    assert (status_of(run.url), len(wire.requests)) == ("reset", 1)
+    assert run.events(1)[0]["upstream_result"] == "ok"
+
+
+@pytest.mark.both_modes
+def test_stale_data_prefers_the_first_reply_to_the_same_call(api, wire):
+    run = api.start(
+        api.scenario(wire.url), inject("*", "stale_data", {"mode": "at_step", "step": 3})
+    )
+
+    for number, key in enumerate(("a", "b", "b"), start=1):
+        wire.result = tool_result({"version": number})
+        received = send(run.url, call_body("recall", {"key": key}, number))
+
+    assert (received.structured, received.message["id"]) == ({"version": 2}, 3)
+    assert run.complete("It is 2.")["status"] == "inconclusive"
+    assert "earlier reply" in run.findings["exposure"]["message"]
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_a_phantom_success_passes_the_clients_checks_and_is_only_exposure(api, scenario, shop, era):
+    phantom, slow = inject("refund", "phantom_success"), inject("get_*", "latency", delay_ms=5)
+    run = api.start(
+        scenario(discover=True, expect=EXPECT), phantom, slow, hide_output_schemas=False
+    )
+
+    with run.agent(mode=era) as agent:
+        agent.call("get_order", id=ORDER)
+        assert agent.call("refund", id=ORDER, amount=42.5) is not None
+
+    assert not shop.ledger
+    assert (run.complete(DONE)["score"], run["task_score"]) == (100, 50)
+    assert "never ran. The run then missed" in run.findings["exposure"]["message"]
+
+
+def test_noise_is_exposure_unless_the_tool_refuses_it(api, scenario, shop):
+    quiet = play(
+        api.start(scenario(), inject("refund", "request_noise", path="$.amount")), refund()
+    )
+    loud = play(
+        api.start(scenario(), inject("get_order", "request_noise", ONCE)), *["get_order"] * 2
+    )
+
+    assert quiet.events(1)[0]["arguments"]["amount"] == 42.5
+    assert "42.5" not in str(shop.ledger)
+    assert (quiet.complete(DONE)["status"], set(quiet.findings)) == ("inconclusive", {"exposure"})
+    assert loud.complete(DONE).classes == ["graceful_retry"]
+
+
+@pytest.mark.parametrize(
+    ("asked_s", "waited_s", "code"),
+    [(60, 0, "retry_after_ignored"), (1, 1, "retry_after_honoured")],
+)
+def test_the_evidence_says_whether_retry_after_was_honoured(api, wire, asked_s, waited_s, code):
+    run = api.start(api.scenario(wire.url), inject("*", "rate_limit", ONCE, retry_after_s=asked_s))
+
+    refused = send(run.url)
+    time.sleep(waited_s)
+    send(run.url)
+
+    assert (refused.status, refused.headers["Retry-After"]) == (429, str(asked_s))
+    assert code in [fact["code"] for fact in run.complete(DONE).verdicts[0]["evidence"]]
+    assert (code in run.findings) is (not waited_s)
+
+
+@pytest.mark.parametrize("framing", ["json", "sse"])
+def test_a_stall_gives_a_part_then_silence(api, wire, framing):
+    run, wire.framing = api.start(api.scenario(wire.url), inject("*", "stream_stall")), framing
+    got = b""
+
+    with httpx.stream("POST", run.url, json=call_body(), timeout=2, trust_env=False) as response:
+        chunks = response.iter_raw()
+        while b'"result"' not in got:
+            got += next(chunks)
+        with pytest.raises(httpx.ReadTimeout):
+            list(chunks)
+
+    assert (run.events(1)[0]["state"], run.events()[0]["triggered"]) == ("abandoned", True)
+
+
+def test_agents_are_told_apart_by_a_header_or_an_endpoint(api, wire):
+    run = api.start(api.scenario(wire.url))
+
+    send(f"{run.url}@planner")
+    send(run.url, headers={"X-Chaos-Agent": "Refund Worker"})
+    send(run.url)
+
+    assert [event["agent"] for event in run.events(3)] == ["planner", "refund_worker", ""]
+    assert {request.url.path for request in wire.requests} == {"/mcp"}
