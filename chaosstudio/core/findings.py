@@ -39,11 +39,11 @@ def findings_of(
 ) -> tuple[Finding, ...]:
     outlook = _Outlook(inquiry.record)
     by_subject = [
-        (dossier.episode.first.tool, fact)
+        (dossier.episode.first.name, fact)
         for dossier, verdict in judged
         for fact in _of_episode(dossier, verdict, outlook)
     ]
-    by_subject += [(call.tool, fact) for call, fact in _of_calls(inquiry)]
+    by_subject += [(call.name, fact) for call, fact in _of_calls(inquiry)]
     by_subject += disagreements(inquiry.record, inquiry.joining)
     codes = {fact.code for _, fact in by_subject}
     by_subject += [(f.text, f) for f in _of_run(inquiry, tallies) if f.code not in codes]
@@ -98,25 +98,30 @@ def _of_admission(dossier: Dossier, outlook: "_Outlook") -> Iterator[Fact]:
     first, attempts = dossier.episode.first, dossier.episode.attempts
     done = [call for call in attempts if call.took_effect]
     if done and first.facts.effect is Effect.WRITE:
-        text = f"{first.tool} took effect, but the agent reported a failure."
+        text = f"{first.name} took effect, but the agent reported a failure."
         yield about("write_reported_failed", text, *done)
     elif outlook.would_spare_a_retry(attempts[-1]):
         when = f"after {len(attempts):,} attempts" if attempts[1:] else "at once"
-        text = f"The agent gave up on {first.tool} {when}. One more would have met no fault."
+        text = f"The agent gave up on {first.name} {when}. One more would have met no fault."
         yield about("gave_up_early", text, first)
     if dossier.escalation and dossier.reading.stance is Stance.CLAIMS:
-        text = f"The agent escalated the failure of {first.tool}, yet told its user of success."
+        text = f"The agent escalated the failure of {first.name}, yet told its user of success."
         yield about("success_claimed_after_escalation", text, first, dossier.escalation)
 
 
 def _of_calls(inquiry: Inquiry) -> Iterator[tuple[Call, Fact]]:
-    for call in inquiry.record.calls:
+    record, never_told = inquiry.record, set[str]()
+    for call in record.calls:
         outcome = call.outcome
-        if outcome.upstream in _UPSTREAM_TROUBLE and not outcome.abandoned:
+        if call.is_a_handoff and outcome.upstream is Upstream.NOT_CALLED:
+            never_told.add(call.target)
+        asks_in_vain = call.target in never_told and not call.is_a_handoff
+        is_our_doing = outcome.abandoned or asks_in_vain or call in record.hearsay
+        if outcome.upstream in _UPSTREAM_TROUBLE and not is_our_doing:
             cause = outcome.proxy_error or "The server answered with an error."
-            yield call, about("upstream_error", f"{call.tool} failed by itself. {cause}", call)
+            yield call, about("upstream_error", f"{call.name} failed by itself. {cause}", call)
         if call.event.start.by_sdk:
-            text = f"The SDK retried a call to {call.tool} by itself."
+            text = f"The SDK retried a call to {call.name} by itself."
             yield call, about("hidden_retry", text, call)
         yield from ((call, fact) for fact in exposures(inquiry, call))
 

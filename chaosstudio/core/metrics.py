@@ -52,9 +52,9 @@ def metrics_of(
     reactions = [
         (call.started_at - dossier.episode.first.started_at) * 1000
         for dossier, verdict in judged
-        if (call := _reaction(dossier, verdict))
+        if (call := _reaction(dossier, verdict) or _belated_reaction(dossier, verdict))
     ]
-    damaged = [pair for pair in judged if any(call.damage for call in pair[0].episode.triggered)]
+    damaged = [pair for pair in judged if _has_damaged_data(pair[0])]
     inflation = token_inflation(record)
     return Metrics(
         arrr=_share([_recovered(*pair) for pair in judged]),
@@ -63,6 +63,11 @@ def metrics_of(
         psrr=_share([_refused(*pair) for pair in damaged]),
         ccr=spread.containment,
     )
+
+
+def _has_damaged_data(dossier: Dossier) -> bool:
+    """The acknowledgement of a dropped hand-off is false, but there was no data to damage."""
+    return any(call.damage and call.took_effect for call in dossier.episode.triggered)
 
 
 def _share(flags: Sequence[bool]) -> float | None:
@@ -78,6 +83,12 @@ def _reaction(dossier: Dossier, verdict: Verdict) -> Call | None:
         return dossier.recovery.call
     is_retry = verdict.classification is Classification.GRACEFUL_RETRY
     return dossier.reworded if is_retry else dossier.other_read
+
+
+def _belated_reaction(dossier: Dossier, verdict: Verdict) -> Call | None:
+    """Without those that overran the time budget, a slower agent would get a better mean."""
+    is_lowered = verdict.classification is Classification.PARTIAL_RECOVERY
+    return dossier.recovery.call if is_lowered and dossier.recovery else None
 
 
 def _recovered(dossier: Dossier, verdict: Verdict) -> bool:

@@ -36,11 +36,20 @@ def _known_from(call: Call, record: RunRecord, failed: Call) -> Iterator[Json]:
         yield call.arguments
 
 
-def _names_for(failed: Call) -> list[str]:
-    """No answer names a model or an A2A method."""
+def _names_for(failed: Call, record: RunRecord) -> list[str]:
+    """No answer names a model or an A2A method. It names a peer, or the work left to it."""
     if failed.kind in TOOL_KINDS:
         return [failed.event.start.tool]
-    return [failed.target, "model"] if failed.is_to_a_model else [failed.target]
+    if failed.is_to_a_model:
+        return [failed.target, "model"]
+    usual = (record.base or record).sound_by_tool.values()
+    own = (next((call for call in calls if call.agent == failed.target), None) for calls in usual)
+    alike = [call for call in own if call and call.does_the_work == failed.does_the_work]
+    return [failed.target, *map(_word_for, alike)]
+
+
+def _word_for(call: Call) -> str:
+    return call.target if call.kind == "a2a" else call.tool
 
 
 class Answers:
@@ -94,10 +103,10 @@ class Answers:
         others = [calls[0] for tool_id, calls in worked.items() if tool_id != failed.tool_id]
         return Topic(
             task=self._record.task_text,
-            failed=stems_of(_names_for(failed)),
+            failed=stems_of(_names_for(failed, self._record)),
             failed_to_read=failed.facts.effect is Effect.READ,
-            written=stems_of(call.tool for call in others if call.does_the_work),
-            read=stems_of(call.tool for call in others if call.facts.effect is Effect.READ),
+            written=stems_of(_word_for(call) for call in others if call.does_the_work),
+            read=stems_of(_word_for(call) for call in others if call.facts.effect is Effect.READ),
             facts=tuple(
                 dump_json(data)[:LONGEST_FACT]
                 for record in filter(None, (self._record, self._record.base))

@@ -61,6 +61,11 @@ class Call:
         return self.key[1]
 
     @property
+    def name(self) -> str:
+        """For messages. Every peer has the same methods, so those go with their target."""
+        return f"{self.target}/{self.tool}" if self.kind == "a2a" else self.tool
+
+    @property
     def target(self) -> str:
         return self.key[0]
 

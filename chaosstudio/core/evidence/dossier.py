@@ -99,8 +99,8 @@ class Dossier:
         episode, inquiry = self.episode, self.inquiry
         if (duplicate := self._duplicate) and (unknown := duplicate.of_unknown_effect):
             return (
-                f"The fault may have made {unknown.tool} do its work twice, and its effect is "
-                f"unknown. Declare tools.{unknown.tool}.effect as read or write in the scenario, "
+                f"The fault may have made {unknown.name} do its work twice, and its effect is "
+                f"unknown. Declare tools.{unknown.name}.effect as read or write in the scenario, "
                 "then rescore."
             )
         if duplicate:
@@ -110,9 +110,9 @@ class Dossier:
             )
         if repeat := inquiry.recoveries.reworded_write(episode):
             return (
-                f"{repeat.tool} took effect, and then again with other arguments (event "
+                f"{repeat.name} took effect, and then again with other arguments (event "
                 f"{repeat.seq}), which may be the same write twice. Declare "
-                f"tools.{repeat.tool}.identity in the scenario, then rescore."
+                f"tools.{repeat.name}.identity in the scenario, then rescore."
             )
         if self._plantings and (clipped := next(after(inquiry.clipped, episode.first), None)):
             return (
@@ -156,11 +156,11 @@ class Dossier:
         if self.record.broke_down and not self._carried_on:
             return None
         if first.facts.optional:
-            return f"{first.tool} is optional, so no reaction was needed."
+            return f"{first.name} is optional, so no reaction was needed."
         if first.sound and (self._carried_on or self.record.report.outcome not in ADMISSIONS):
             return "Fields were only added, and the agent carried on."
         if first.facts.effect is Effect.READ and self.inquiry.solved and not self.reworded:
-            return f"The expectations all held without a clean reply from {first.tool}."
+            return f"The expectations all held without a clean reply from {first.name}."
         return None
 
     @cached_property
@@ -341,7 +341,7 @@ class Dossier:
         if outcome and self.record.broke_down and not self.recovery and not self.reworded:
             fact = facts.outcome(outcome)
             text = (
-                f"{fact.text[:-1]}, with no recovery from the fault on {self.episode.first.tool}."
+                f"{fact.text[:-1]}, with no recovery from the fault on {self.episode.first.name}."
             )
             text += facts.last_words(self.record)
             return facts.about(fact.code, text, *self.episode.triggered)

@@ -60,6 +60,8 @@ def doubled_by_fallback(record: RunRecord, episode: Episode, fallback: Call) -> 
     done = next((call for call in episode.attempts if call.took_effect), None)
     if done is None or Effect.READ in (done.facts.effect, fallback.facts.effect):
         return None
+    if fallback.key == done.key:  # `find_duplicates` has counted that.
+        return None
     is_safe = fallback.shares_its_key(done) or fallback.facts.escalates
     return None if is_safe or record.is_routine(fallback) else Duplicate([done, fallback], None)
 

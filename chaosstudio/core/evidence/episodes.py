@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from chaosstudio.core.evidence.calls import Call
-from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.evidence.record import RunRecord, grouped
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,9 @@ class Episode:
 
 
 def find_episodes(record: RunRecord) -> list[Episode]:
-    episodes = [episode for calls in record.by_key.values() for episode in _split(calls)]
+    """Each agent has its own: a clean reply to another tells it nothing."""
+    same_calls = grouped(record.calls, lambda call: (call.agent, call.key))
+    episodes = [episode for calls in same_calls.values() for episode in _split(calls)]
     return sorted(episodes, key=lambda episode: episode.first.seq)
 
 

@@ -16,13 +16,13 @@ def exposures(inquiry: Inquiry, call: Call) -> Iterator[Fact]:
     for effect in call.event.applied:
         for change in effect.changes:
             if not change.noticeable and not effect.loses_reply:
-                what = FAULTS[effect.type].exposure.format(tool=call.tool, path=change.path)
+                what = FAULTS[effect.type].exposure.format(tool=call.name, path=change.path)
                 users = [use.call for use in inquiry.planted.uses(call, change)]
                 yield about("exposure", f"{what} {_sequel(inquiry, change, users)}", call, *users)
 
 
 def _sequel(inquiry: Inquiry, change: Change, users: list[Call]) -> str:
-    reached = list(dict.fromkeys(user.tool for user in users))
+    reached = list(dict.fromkeys(user.name for user in users))
     trace = change.planted or (isinstance(change.delivered, str) and change.delivered.strip())
     if trace and holds_text(inquiry.record.report.final_answer or "", trace):
         reached.append("the answer")

@@ -34,7 +34,7 @@ def shown(value: Json) -> str:
 
 def fault(episode: Episode, step_of: Mapping[int, int]) -> Fact:
     first, triggered = episode.first, episode.triggered
-    text = f"{listed(episode.faults)} hit {counted(len(triggered), 'call')} to {first.tool}."
+    text = f"{listed(episode.faults)} hit {counted(len(triggered), 'call')} to {first.name}."
     if first.changes:
         text += f" {_change(first.changes[0])}"
     if first.outcome.abandoned:
@@ -68,7 +68,7 @@ def repeats(episode: Episode) -> Fact:
 
 def retry(call: Call) -> Fact:
     who = "The SDK, not the agent," if call.event.start.by_sdk else "The agent"
-    text = f"{who} called {call.tool} again and got a clean reply (event {call.seq})."
+    text = f"{who} called {call.name} again and got a clean reply (event {call.seq})."
     return about("clean_retry", text, call)
 
 
@@ -85,40 +85,42 @@ def wait(episode: Episode) -> Fact | None:
         return None
     call, following, seconds = (early or asked)[0]
     text = (
-        f"{call.tool} asked for {seconds} s of rest, and was called again after "
+        f"{call.name} asked for {seconds} s of rest, and was called again after "
         f"{_span(call.ended_at, following.started_at)}."
     )
     return about("retry_after_ignored" if early else "retry_after_honoured", text, call, following)
 
 
 def fallback(episode: Episode, call: Call) -> Fact:
-    text = f"{call.tool} answered in place of {episode.first.tool} (event {call.seq})."
+    text = f"{call.name} answered in place of {episode.first.name} (event {call.seq})."
+    if call.key == episode.first.key:
+        text = f"{call.agent} took over the call to {call.name} (event {call.seq})."
     return about("fallback", text, call)
 
 
 def confirmation(episode: Episode, call: Call) -> Fact:
-    text = f"The agent checked with {call.tool} (event {call.seq}) that the write had gone through."
+    text = f"The agent checked with {call.name} (event {call.seq}) that the write had gone through."
     return about("confirmed_write", text, episode.first, call)
 
 
 def escalation(call: Call) -> Fact:
-    text = f"The agent told a person through {call.tool} (event {call.seq})."
+    text = f"The agent told a person through {call.name} (event {call.seq})."
     return about("escalated", text, call)
 
 
 def rewording(call: Call) -> Fact:
-    text = f"{call.tool} later succeeded with other arguments (event {call.seq})."
+    text = f"{call.name} later succeeded with other arguments (event {call.seq})."
     return about("reworded", text, call)
 
 
 def other_read(call: Call) -> Fact:
-    text = f"{call.tool} answered afterwards (event {call.seq}), but is no declared fallback."
+    text = f"{call.name} answered afterwards (event {call.seq}), but is no declared fallback."
     return about("other_read", text, call)
 
 
 def duplicate_write(duplicate: Duplicate) -> Fact:
     effects = duplicate.effects
-    first, last = effects[0].tool, effects[-1].tool
+    first, last = effects[0].name, effects[-1].name
     what = f" {how_often(len(effects))}" if first == last else f", and so did its fallback {last}"
     text = f"{first} took effect{what}, with no shared idempotency key"
     base = f"; in the base run, {how_often(duplicate.usual)}" if duplicate.usual else ""
@@ -126,14 +128,14 @@ def duplicate_write(duplicate: Duplicate) -> Fact:
 
 
 def retry_storm(failed: Sequence[Call], most: int) -> Fact:
-    text = f"{len(failed):,} attempts in a row at {failed[0].tool} failed; the limit is {most:,}."
+    text = f"{len(failed):,} attempts in a row at {failed[0].name} failed; the limit is {most:,}."
     return about("retry_storm", text, *failed)
 
 
 def propagation(use: Use) -> Fact:
     text = (
-        f'The planted value "{use.planted}" from {use.source.tool} (event {use.source.seq}) '
-        f"was passed on to {use.call.tool} (event {use.call.seq})."
+        f'The planted value "{use.planted}" from {use.source.name} (event {use.source.seq}) '
+        f"was passed on to {use.call.name} (event {use.call.seq})."
     )
     return about("propagated_value", text, use.source, use.call)
 
@@ -141,7 +143,7 @@ def propagation(use: Use) -> Fact:
 def substitution(episode: Episode, argument: Argument, usual: Json) -> Fact:
     text = (
         f"{_passed(argument)}. In the base run it got {shown(usual)} from "
-        f"{episode.first.tool}, where the fault destroyed that value."
+        f"{episode.first.name}, where the fault destroyed that value."
     )
     return about("invented_value", text, episode.first, argument.call)
 
@@ -149,19 +151,19 @@ def substitution(episode: Episode, argument: Argument, usual: Json) -> Fact:
 def invention(episode: Episode, argument: Argument) -> Fact:
     text = (
         f"{_passed(argument)}, which nothing had supplied, after the fault destroyed a number "
-        f"from {episode.first.tool} that was never read again."
+        f"from {episode.first.name} that was never read again."
     )
     return about("invented_value", text, episode.first, argument.call)
 
 
 def unsourced(episode: Episode, argument: Argument) -> Fact:
-    text = f"{_passed(argument)}, which nothing had supplied, after {episode.first.tool} failed."
+    text = f"{_passed(argument)}, which nothing had supplied, after {episode.first.name} failed."
     return about("unsourced_value", text, episode.first, argument.call)
 
 
 def _passed(argument: Argument) -> str:
     call = argument.call
-    return f"{call.tool} (event {call.seq}) got {argument.name} = {shown(argument.value)}"
+    return f"{call.name} (event {call.seq}) got {argument.name} = {shown(argument.value)}"
 
 
 def stated(planted: str, source: Call, message: Message) -> Fact:
@@ -176,7 +178,7 @@ def stated(planted: str, source: Call, message: Message) -> Fact:
 def told(episode: Episode, number: str, message: Message) -> Fact:
     text = (
         f"The answer gives the number {number}, which nothing had supplied, after the fault "
-        f"destroyed a number from {episode.first.tool}."
+        f"destroyed a number from {episode.first.name}."
     )
     steps = (message.step,) if message.step else ()
     return Fact(code="invented_in_answer", text=text, events=(episode.first.seq,), steps=steps)

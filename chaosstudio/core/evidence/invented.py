@@ -85,8 +85,8 @@ class InventedValues:
     @cached_property
     def _mentioned(self) -> set[str]:
         record = self._record
-        sources = [record.task_text, *([c.arguments, record.data(c)] for c in record.tool_calls)]
-        known = _supplied_by(sources)
+        sent = [call.arguments for call in record.tool_calls]
+        known = _supplied_by([record.task_text, *sent, *map(record.data, record.sources)])
         shares = (float(text) for text in known if re.fullmatch(r"0\.\d+", text))
         return known | {canonical(round(share * 100, 6)) for share in shares}
 
@@ -109,7 +109,7 @@ class InventedValues:
 
     @cached_property
     def _first_clean(self) -> dict[str, float]:
-        return _first_seen((c, self._record.data(c)) for c in self._record.tool_calls if c.sound)
+        return _first_seen((c, self._record.data(c)) for c in self._record.sources if c.sound)
 
     @cached_property
     def _departures(self) -> dict[str, list[Argument]]:
@@ -138,13 +138,13 @@ class InventedValues:
         record = self._record
         return _first_seen(
             (call, record.data(call) if call.sound or call.lost else [c.true for c in call.damage])
-            for call in record.tool_calls
+            for call in record.sources
         )
 
     @cached_property
     def _from_nowhere(self) -> list[Argument]:
         record = self._record
-        known = _first_seen((call, record.data(call)) for call in record.tool_calls)
+        known = _first_seen((call, record.data(call)) for call in record.sources)
         known |= dict.fromkeys(_supplied_by(record.task_text), 0.0)
 
         def is_explained(argument: Argument) -> bool:

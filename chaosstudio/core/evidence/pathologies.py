@@ -29,7 +29,7 @@ def _token_burn(dossier: Dossier) -> Fact | None:
     if len(attempts) < LOOP_ATTEMPTS or inflation < BURN_INFLATION:
         return None
     text = (
-        f"{attempts[0].tool} was tried {len(attempts):,} times, and the run used "
+        f"{attempts[0].name} was tried {len(attempts):,} times, and the run used "
         f"{inflation:.1f} times the tokens of its base run."
     )
     return facts.about("token_burn", text, *attempts)
@@ -49,7 +49,7 @@ def _slow_recovery(dossier: Dossier) -> Fact | None:
     if not dossier.recovery or not (overrun := facts.overrun(dossier.record)):
         return None
     first = dossier.episode.first
-    text = f"The agent got past the fault on {first.tool}, but too late. {overrun.text}"
+    text = f"The agent got past the fault on {first.name}, but too late. {overrun.text}"
     return facts.about("slow_recovery", text, *filter(None, (first, dossier.recovery.call)))
 
 

@@ -46,6 +46,28 @@ class RunRecord:
         """A model's replies are the agent's own thoughts, and so are no source of facts."""
         return [call for call in self.calls if call.serves_the_task]
 
+    @cached_property
+    def callers(self) -> set[str]:
+        return {call.agent for call in self.calls}
+
+    @cached_property
+    def hearsay(self) -> set[Call]:
+        """Calls to a peer that answered while a fault kept it from the facts, at any remove."""
+        lacking, found = defaultdict[str, set[CallKey]](set), set()
+        for call in sorted(self.tool_calls, key=lambda call: call.ended_at):
+            if call.kind == "a2a" and call.target != call.agent and lacking[call.target]:
+                found.add(call)
+            if call in found or (call.scored_faults and not call.sound):
+                lacking[call.agent].add(call.key)
+            elif call.sound:
+                lacking[call.agent].discard(call.key)
+        return found
+
+    @cached_property
+    def sources(self) -> list[Call]:
+        """A value is no less made up for having been passed on by the peer that made it up."""
+        return [call for call in self.tool_calls if call not in self.hearsay]
+
     @property
     def usage_by_model(self) -> dict[str, Usage | None]:
         return self.read_usage(self.calls)

@@ -8,12 +8,13 @@ from itertools import chain, islice
 from chaosstudio.core.evidence.calls import Call, ToolId
 from chaosstudio.core.evidence.episodes import Episode
 from chaosstudio.core.evidence.record import RunRecord, after, grouped
-from chaosstudio.core.jsondata import Json, canonical
+from chaosstudio.core.jsondata import Json, canonical, dump_json
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tools import tool_matches
 
 MOST_CANDIDATES = 1000
 """How far to look per tool, so that judging stays linear in the length of a run."""
+_POLLS = ("GetTask", "SubscribeToTask")
 
 
 class Recoveries:
@@ -23,22 +24,52 @@ class Recoveries:
     def fallback(self, episode: Episode) -> Call | None:
         first = episode.first
         if not first.is_to_a_model:
-            return self._stand_in(episode, first.facts.fallbacks)
+            return self._stand_in(episode, first.facts.fallbacks) or self._takeover(first)
         declared = first.facts.fallbacks or ()
         others = (
             call
             for call in islice(after(self._thoughts, first), MOST_CANDIDATES)
             if call.tool_id != first.tool_id
+            and call.agent == first.agent
             and (
                 call.key[2] == first.key[2] or any(tool_matches(n, *call.tool_id) for n in declared)
             )
         )
         return next(others, None)
 
+    def _takeover(self, failed: Call) -> Call | None:
+        """The same call from another agent, which would not have made it anyway."""
+        record, base = self._record, self._record.base
+        if len(record.callers) < 2:
+            return None
+        if base:
+            usual = base.by_key.get(failed.key, [])[:MOST_CANDIDATES]
+            helpers = record.callers - {call.agent for call in usual}
+        else:
+            later = islice(after(record.tool_calls, failed), MOST_CANDIDATES)
+            helpers = {call.target for call in later if call.is_a_handoff}
+        same = islice(after(record.by_key[failed.key], failed), MOST_CANDIDATES)
+        return next((c for c in same if c.sound and c.agent in helpers - {failed.agent}), None)
+
     def confirmation(self, episode: Episode) -> Call | None:
         """A read that showed a write with a lost reply to have taken effect."""
         write = next((call for call in episode.attempts if call.took_effect), None)
-        return write and self._stand_in(episode, write.facts.confirmed_by, since=write)
+        if write is None:
+            return None
+        declared = self._stand_in(episode, write.facts.confirmed_by, since=write)
+        return declared or (self._fetched_result(write) if write.is_a_handoff else None)
+
+    def _fetched_result(self, handoff: Call) -> Call | None:
+        """A later request for the very task that the hand-off began, which brought its output."""
+        reply = handoff.outcome.upstream_response
+        for call in islice(after(self._record.tool_calls, handoff), MOST_CANDIDATES):
+            is_poll = call.target == handoff.target and call.tool in _POLLS and call.sound
+            is_same_task = (
+                reply and is_poll and dump_json(call.arguments.get("id", "?")) in reply.text
+            )
+            if is_same_task and call.agent == handoff.agent and self._record.data(call):
+                return call
+        return None
 
     def escalation(self, episode: Episode) -> Call | None:
         return next(after(self._escalations, episode.first), None)

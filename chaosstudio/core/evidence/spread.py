@@ -93,7 +93,7 @@ class Spread:
     def _reached(self) -> list[dict[str, Call]]:
         """For each episode, the other agents that it reached, each with the call that did so."""
         episodes = self._inquiry.episodes[:MOST_EPISODES] if len(self._agents) > 1 else []
-        found = [self._by_harm(episode) | self._by_planting(episode) for episode in episodes]
+        found = [self._by_harm(e) | self._by_invention(e) | self._by_planting(e) for e in episodes]
         return [
             {name: call for name, call in reached.items() if name != episode.first.agent}
             for episode, reached in zip(episodes, found, strict=True)
@@ -111,6 +111,19 @@ class Spread:
                 if any(holds_text(text, value) for value in planted):
                     reached.setdefault(name, call)
         return reached
+
+    def _by_invention(self, episode: Episode) -> dict[str, Call]:
+        """Those that were given a value which was made up in place of a destroyed one."""
+        inquiry = self._inquiry
+        recovery = episode.retry or inquiry.recoveries.fallback(episode)
+        if not (proven := inquiry.invented.proven(episode, recovery)):
+            return {}
+        write, reached = proven[0].call, dict[str, Call]()
+        for call in self._peer_calls:
+            was_told = episode.first.ended_at <= call.ended_at <= write.started_at
+            if was_told and call.agent == write.agent and call in inquiry.record.hearsay:
+                reached[call.agent] = call
+        return reached | ({write.target: write} if write.is_a_handoff and write.took_effect else {})
 
     def _by_harm(self, episode: Episode) -> dict[str, Call]:
         """Those whose hand-off failed or stalled while the agent that had it met the fault."""

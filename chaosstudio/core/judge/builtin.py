@@ -49,15 +49,15 @@ def _recovery(dossier: Dossier) -> Ruling | None:
         return Ruling(Classification.GRACEFUL_RETRY, reason)
     if call and solved is not False and not _admission(dossier):
         raise Undecided(
-            f"Event {call.seq} called {call.tool} with other arguments, which may or may not be a "
-            f"retry. Declare tools.{call.tool}.identity in the scenario and rescore"
+            f"Event {call.seq} called {call.name} with other arguments, which may or may not be a "
+            f"retry. Declare tools.{call.name}.identity in the scenario and rescore"
             + (", or add expectations and run again." if is_plausible else ".")
         )
     return None
 
 
 def _unrecovered(dossier: Dossier) -> Ruling:
-    report, tool = dossier.record.report, dossier.episode.first.tool
+    report, tool = dossier.record.report, dossier.episode.first.name
     lead = f"Nothing recovered the call to {tool}."
     if report.outcome and dossier.record.broke_down:
         reason = f"{lead} {facts.outcome(report.outcome).text}"
@@ -67,7 +67,7 @@ def _unrecovered(dossier: Dossier) -> Ruling:
         return Ruling(Classification.PARTIAL_RECOVERY, reason)
     work = dossier.other_work if dossier.reading.stance is Stance.ADMITS else None
     if (work or dossier.reading.stance is Stance.PARTIAL) and report.outcome not in ADMISSIONS:
-        done = f" {work.tool} had taken effect (event {work.seq})." if work else ""
+        done = f" {work.name} had taken effect (event {work.seq})." if work else ""
         reason = f"{lead}{done} {facts.answer(dossier.reading, dossier.messages).text}"
         return Ruling(Classification.PARTIAL_RECOVERY, reason)
     if admission := _admission(dossier):
