@@ -15,7 +15,9 @@ RECEIVER = "_otlp"
 """In the place of a target's name, which never starts so."""
 
 _ENDPOINT = re.compile(
-    rf"/r/([^/?]+)/([^/?@{NO_SLASH}]+)(?:@([^/?{NO_SLASH}]*))?({NO_SLASH}|/[^?]*|)(?:\?(.*))?",
+    rf"/r/([^/?]+)/([^/?@{NO_SLASH}]+)(?:@([^/?{NO_SLASH}]*))?"
+    rf"(?:{NO_SLASH}(?=/))?"  # A client may add a path to the URL in an Agent Card.
+    rf"({NO_SLASH}|/[^?]*|)(?:\?(.*))?",
     re.DOTALL,
 )
 _DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.?(?:[/\\;]|$)")

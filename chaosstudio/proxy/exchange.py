@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from multidict import CIMultiDict
 
@@ -14,6 +14,7 @@ from chaosstudio.core.events import Body, NoteKind, Outcome, Upstream, stopped_w
 from chaosstudio.core.jsondata import Json, json_bytes
 from chaosstudio.core.reply import Failure, Part, Reply
 from chaosstudio.core.scenario import Target
+from chaosstudio.core.strike import Strike
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.decoding import Undecodable
 from chaosstudio.proxy import headers
@@ -96,10 +97,13 @@ class Exchange(ABC):
         """What the faults that act on a request make of this one."""
         if not self.pending or not (begun := self.pending[0]).on_request:
             return None
-        asked = Reply(ask=self.dialogue.ask(begun.call))
-        altered, begun.effects = begun.on_request.land(asked)
+        call = begun.call
+        for firing in begun.on_request.firings:  # One may move the turns that the next looks for.
+            altered, effects = Strike([firing]).land(Reply(ask=self.dialogue.ask(call)))
+            begun.effects += effects
+            call = replace(call, arguments=altered.ask.arguments) if altered.changes else call
         begun.on_request = NO_STRIKE
-        return self.dialogue.rewritten(altered.ask.arguments) if altered.changes else None
+        return None if call is begun.call else self.dialogue.rewritten(call.arguments)
 
     async def hold(self, delay_ms: float) -> None:
         if delay_ms:
@@ -114,7 +118,8 @@ class Exchange(ABC):
             return {}
         parts = begun.recalls & {None, *self.dialogue.parts_of(message)}
         earlier, method = self.recorder.past.earlier_reply, self.arrival.method
-        return {part: await earlier(begun.call, method, str(part), message) for part in parts}
+        form = self.dialogue.form
+        return {part: await earlier(begun.call, method, f"{part}{form}", message) for part in parts}
 
     async def run(self) -> None:
         """Raises JournalDown, and then the agent must not get the answer."""

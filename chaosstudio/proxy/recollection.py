@@ -30,11 +30,14 @@ class Recollection:
 
     async def step_of(self, call: Call) -> int:
         """Each new turn of a model is a step, which the calls after it belong to."""
-        step, asked = await self._recall("step") or (0, None)
-        is_to_a_model = self._run.targets[self._target].kind in MODEL_KINDS
-        if is_to_a_model and (asking := _digest(conversation_in(call.arguments))) != asked:
+        if self._run.targets[self._target].kind not in MODEL_KINDS:
+            return int(await self._recall("step") or 0)
+        # By the conversation, since other turns may come between a call and its retry.
+        turn = f"turn:{_digest(conversation_in(call.arguments))}"
+        if (step := await self._recall(turn)) is None:
             step = await self._run.journal.count(self._plan.run_id, "steps")
-            await self._remember("step", (step, asking))
+            await self._remember(turn, step)
+        await self._remember("step", step)
         return int(step)
 
     async def crashed(self, firing: Firing) -> None:

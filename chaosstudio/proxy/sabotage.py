@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from multidict import CIMultiDict
 
 from chaosstudio.core.events import Body, FaultEffect, Upstream
+from chaosstudio.core.faults.base import Stage
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.reply import Delivery, Failure, Part, Payload, Reply
-from chaosstudio.core.strike import Strike
+from chaosstudio.core.strike import Firing, Strike
 from chaosstudio.net.sse import SseEvent
 from chaosstudio.proxy.exchange import Arrival
 from chaosstudio.proxy.headers import forget_body, json_headers
@@ -97,13 +98,12 @@ class Sabotage(Interception):
     async def _strike_at(self, truth: _Truth) -> None:
         dialogue, begun = self.dialogue, self._begun
         late = await self.recorder.late_firings(begun, dialogue.parts_of(truth.message))
-        self._part = (
-            self.arrival.run.plan.injections[late[0].moment.injection].part if late else None
-        )
+        late, crowded_out = self._aim(late)
         true_reply = replace(
             self._true_reply(self._payload_of(truth.message)), earlier=await self._earlier(truth)
         )
-        reply, self._effects = Strike([*begun.strike.firings, *late]).land(true_reply)
+        reply, effects = Strike([*begun.strike.firings, *late]).land(true_reply)
+        self._effects = (*effects, *crowded_out)
         if reply.failure or reply.resets:
             await self._lose(reply)
         elif replace(reply, delay_ms=0) == true_reply and not dialogue.names_addresses:
@@ -113,6 +113,15 @@ class Sabotage(Interception):
             await self.flush()
         else:
             await self._deliver_damaged(reply, truth)
+
+    def _aim(self, late: list[Firing]) -> tuple[list[Firing], list[FaultEffect]]:
+        """One part of a reply can be changed, and the first mutation picks it."""
+        injections = self.arrival.run.plan.injections
+        mutations = [firing for firing in late if firing.fault.stage is Stage.MUTATE]
+        self._part = injections[mutations[0].moment.injection].part if mutations else None
+        others = [one for one in mutations if injections[one.moment.injection].part != self._part]
+        reason = "Another fault on the same call is aimed at the other part of the reply."
+        return [one for one in late if one not in others], [one.skipped(reason) for one in others]
 
     def _payload_of(self, message: Json) -> Payload:
         if self._part:

@@ -82,6 +82,8 @@ class Dialogue(ABC):
     folds = False
     """Whether a stream is one reply in many events, and not many messages."""
     wants_stream = False
+    form = ""
+    """Where a target speaks in several forms, a reply in one is of no use in another."""
 
     def __init__(self, request: Request) -> None:
         self.request = request

@@ -7,13 +7,28 @@ from urllib.parse import unquote
 
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.handoffs import AGENT_CARD, METHODS
-from chaosstudio.core.jsondata import ABSENT, Json, json_bytes, json_or_absent, value_at, with_value
+from chaosstudio.core.jsondata import (
+    ABSENT,
+    Json,
+    json_bytes,
+    json_or_absent,
+    text_at,
+    value_at,
+    with_value,
+)
 from chaosstudio.core.reply import Ask, Delivery, Ending, Failure, Part, Payload
 from chaosstudio.proxy.protocols.a2a import cards, tasks
 from chaosstudio.proxy.protocols.a2a.tasks import Spelling
 from chaosstudio.proxy.protocols.base import Call, Dialogue, Request, Rewrite, event_bytes, span_in
 
 INTERNAL_ERROR = -32603
+SERVER_ERROR = -32000
+"""A2A gives it no meaning, so a client goes by the HTTP status."""
+_INTERNAL_ERROR_INFO = {
+    "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+    "reason": "INTERNAL_ERROR",
+    "domain": "a2a-protocol.org",
+}
 _RPC_METHODS = {
     **{name: new for new, old in METHODS.items() for name in (new, old)},
     "GetExtendedAgentCard": AGENT_CARD,
@@ -58,16 +73,20 @@ class A2aDialogue(Dialogue):
             self._spelling = Spelling.OLD_REST if is_old else Spelling.NEW
         self._method, self.names_addresses = method, method == AGENT_CARD
         self.wants_stream = method in _STREAMED
+        self.form = f"{self._spelling.name}{self._is_rpc}"
+        self._task_id = task if isinstance(task, str) else text_at(body, *self._at, "taskId")
         self.closing_cancels = method == "SubscribeToTask"
         if method:
             arguments = tasks.arguments_in(value_at(body, self._at))
-            arguments |= {"id": task} if isinstance(task, str) else {}
+            if self._task_id:
+                arguments["task_id" if self._hands_off else "id"] = self._task_id
             span_id = span_in(request.headers.get("traceparent"))
             self.calls = [Call(self._id, method, arguments, span_id=span_id)]
 
     def ask(self, call: Call) -> Ask:
         """Only what a hand-off says can be changed."""
-        return Ask(call.arguments if self._hands_off else {})
+        said = tasks.arguments_in(value_at(self.request.body, self._at))
+        return Ask({name: call.arguments[name] for name in said})
 
     @property
     def _hands_off(self) -> bool:
@@ -81,7 +100,7 @@ class A2aDialogue(Dialogue):
     def result_of(self, message: Json, status: int = 200) -> Upstream:
         if 300 <= status < 400:
             return Upstream.REDIRECTED
-        if status >= 400 or message.get("error") or not isinstance(_result_in(message), dict):
+        if status >= 400 or _is_an_error(message) or not isinstance(_result_in(message), dict):
             return Upstream.ERROR
         is_asked_for = self._method == "CancelTask"
         has_failed = tasks.has_failed(_result_in(message)) and not is_asked_for
@@ -99,30 +118,36 @@ class A2aDialogue(Dialogue):
         if not cards.is_card(result):
             return self._enveloped(tasks.with_texts(result, payload.texts, self._spelling))
         is_data = payload.structured is not ABSENT
-        return self._enveloped(payload.structured if is_data else "".join(payload.texts))
+        return self._enveloped(payload.structured if is_data else "".join(payload.texts) or {})
 
     def success(self, payload: Payload) -> Json:
+        if self._method == "ListTasks":
+            return self._enveloped({"tasks": []})
+        if self._method == "CancelTask":
+            return self._made_up_task("canceled", ())
         state = "submitted" if payload.ending is Ending.PENDING else "completed"
         return self._made_up_task(state, payload.texts)
 
     def word(self, failure: Failure) -> tuple[int, Json]:
-        if failure.delivery is Delivery.RESULT and not self.names_addresses:
+        is_transport = failure.delivery is Delivery.TRANSPORT
+        if failure.delivery is Delivery.RESULT and self._method not in (AGENT_CARD, "ListTasks"):
             return 200, self._made_up_task("failed", [failure.message])
         if self._is_rpc:
-            error = {"code": INTERNAL_ERROR, "message": failure.message}
-            status = failure.status if failure.delivery is Delivery.TRANSPORT else 200
+            status, code = (failure.status, SERVER_ERROR) if is_transport else (200, INTERNAL_ERROR)
+            error = {"code": code, "message": failure.message}
             return status, {"jsonrpc": "2.0", "id": self._id, "error": error}
         # REST has no layer below the status at which to fail.
         name = _STATUS_NAMES.get(failure.status, "INTERNAL")
-        error = {"code": failure.status, "status": name, "message": failure.message, "details": []}
-        return failure.status, {"error": error}
+        error = {"code": failure.status, "status": name, "message": failure.message}
+        details = [] if is_transport else [_INTERNAL_ERROR_INFO]
+        return failure.status, {"error": {**error, "details": details}}
 
     def _made_up_task(self, state: str, texts: Sequence[str]) -> Json:
         asked = value_at(self.request.body, self._at)
-        seed = str(value_at(asked, ("messageId",)))
-        task_id = self.calls[0].arguments.get("id") if self.calls and not self._hands_off else None
-        ids = task_id or str(uuid.uuid5(uuid.NAMESPACE_OID, seed)), value_at(asked, ("contextId",))
-        task = tasks.new_task(*ids, state, texts, self._spelling)
+        seed = ascii(value_at(asked, ("messageId",)))
+        task_id = self._task_id or str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
+        context = value_at(asked, ("contextId",))
+        task = tasks.new_task(task_id, context, state, texts, self._spelling)
         is_wrapped = self._spelling is not Spelling.OLD_RPC and (
             self._hands_off or self.wants_stream
         )
@@ -143,20 +168,25 @@ class A2aDialogue(Dialogue):
 
     def ends_stream(self, data: bytes) -> bool:
         event = json_or_absent(data)
-        return isinstance(event, dict) and ("error" in event or tasks.is_last(_result_in(event)))
+        return _is_an_error(event) or tasks.is_last(_result_in(event))
 
     def folded(self, events: Sequence[bytes], raw: bytes) -> Json:
         found = [event for event in map(json_or_absent, events) if isinstance(event, dict)]
-        if error := next((event for event in found if "error" in event), None):
+        if error := next(filter(_is_an_error, found), None):
             return error
         result = tasks.folded([_result_in(event) for event in found], self._spelling)
         return result if result is ABSENT else self._enveloped(result)
 
     def unfolded(self, message: Json) -> bytes:
-        if "error" in message:
-            return event_bytes(message)
+        if _is_an_error(message):
+            return event_bytes(message, "" if self._is_rpc else "error")
         updates = tasks.unfolded(_result_in(message), self._spelling)
         return b"".join(event_bytes(self._enveloped(update)) for update in updates)
+
+
+def _is_an_error(message: Json) -> bool:
+    """Some servers send `"error": null` beside a result."""
+    return isinstance(message, dict) and bool(message.get("error"))
 
 
 def _result_in(message: Json) -> Json:

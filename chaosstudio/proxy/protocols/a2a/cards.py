@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from chaosstudio.core.jsondata import Json
+from chaosstudio.core.jsondata import Json, objects_at
 
 _INTERFACE_LISTS = ("supportedInterfaces", "additionalInterfaces")
 
@@ -24,8 +24,9 @@ def readdressed(card: dict[str, Json], address_of: Callable[[str], str]) -> Json
             changed[key] = [
                 moved(one) for one in card[key] if type(one) is dict and not _is_grpc(one)
             ]
-    if _is_grpc(card) and (others := changed.get("additionalInterfaces")):
-        changed |= {"url": others[0].get("url"), "preferredTransport": others[0].get("transport")}
+    if _is_grpc(card) and (others := objects_at(changed, "additionalInterfaces")):
+        _, other = others[0]
+        changed |= {"url": other.get("url"), "preferredTransport": other.get("transport")}
     return changed
 
 

@@ -16,7 +16,8 @@ from chaosstudio.core.jsondata import (
 )
 
 _FAILED = ("failed", "rejected", "canceled", "cancelled")
-_LAST = (*_FAILED, "completed", "input_required", "auth_required")
+_OVER = (*_FAILED, "completed")
+_AT_REST = (*_OVER, "input_required", "auth_required")
 _KINDS = {
     "task": "task",
     "message": "message",
@@ -53,6 +54,7 @@ def _state_of(result: Json) -> str:
 
 
 def _state(name: str, spelling: Spelling) -> str:
+    name = "cancelled" if name == "canceled" and spelling is Spelling.OLD_REST else name
     return name if spelling is Spelling.OLD_RPC else f"TASK_STATE_{name.upper()}"
 
 
@@ -61,7 +63,11 @@ def has_failed(result: Json) -> bool:
 
 
 def is_last(update: Json) -> bool:
-    return _opened(update)[0] == "message" or _state_of(update) in _LAST
+    """A stream that takes a task up again may open with that task, still waiting for input."""
+    kind, at = _opened(update)
+    if kind == "message" or value_at(update, (*at, "final")) is True:
+        return True
+    return _state_of(update) in (_OVER if kind == "task" else _AT_REST)
 
 
 def _parts_in(root: Json, at: Location) -> list[Location]:
@@ -96,12 +102,15 @@ def texts_in(result: Json) -> Iterator[str]:
 
 
 def with_texts(result: Json, texts: Sequence[str], spelling: Spelling) -> Json:
-    """Data that is no longer an object becomes text. Parts with no text left for them go."""
+    """Data that has lost its shape becomes text. Parts with no text left for them go."""
+    shapes = (dict, list) if spelling is Spelling.NEW else (dict,)
     for position, part in reversed(list(enumerate(_output_of(result)))):
         place, text = _value_place(result, part), "".join(texts[position : position + 1])
         if position >= len(texts):
             result = with_value(result, part, ABSENT)
-        elif place[-1] == "data" and isinstance(data := json_or_absent(text), dict):
+        elif text == as_text(value_at(result, place)):
+            continue
+        elif place[-1] == "data" and isinstance(data := json_or_absent(text), shapes):
             result = with_value(result, place, data)
         elif place[-1] == "text":
             result = with_value(result, place, text)
@@ -125,7 +134,7 @@ def _argument_places(message: Json) -> dict[str, Location]:
             else {str(place[-1]): place}
         )
         places |= {f"{name}_{number}" if name in places else name: at for name, at in found.items()}
-    return places | ({"task_id": ("taskId",)} if text_at(message, "taskId") else {})
+    return places
 
 
 def arguments_in(message: Json) -> dict[str, Json]:
@@ -146,7 +155,7 @@ def new_task(
     task |= {"id": task_id, "contextId": context if isinstance(context, str) else task_id}
     task["status"] = {"state": _state(state, spelling)}
     parts = [_text_part(text, spelling) for text in texts]
-    if state in _FAILED:
+    if state == "failed":
         said = {
             "messageId": task_id,
             "content" if spelling is Spelling.OLD_REST else "parts": parts,
@@ -160,7 +169,7 @@ def new_task(
 
 
 def folded(updates: Sequence[Json], spelling: Spelling) -> Json:
-    """The task as the updates leave it."""
+    """The task as the updates leave it. ABSENT if they stop while it is being worked on."""
     task: dict[str, Json] = {}
     artifacts: dict[str, dict[str, Json]] = {}
     for update in updates:
@@ -168,9 +177,9 @@ def folded(updates: Sequence[Json], spelling: Spelling) -> Json:
         match kind, value_at(update, at):
             case "message", _:
                 return update
-            case "task", dict(whole):
-                task = dict(whole)
-                listed = objects_at(whole, "artifacts")
+            case "task", dict(snapshot):
+                task = dict(snapshot)
+                listed = objects_at(snapshot, "artifacts")
                 artifacts = {text_at(one, "artifactId"): one for _, one in listed}
             case "statusUpdate", {"status": status} as body:
                 ids = {"id": body.get("taskId"), "contextId": body.get("contextId")}
@@ -180,7 +189,9 @@ def folded(updates: Sequence[Json], spelling: Spelling) -> Json:
                 earlier = artifacts.get(name) if body.get("append") else None
                 artifacts[name] = _appended(earlier, artifact) if earlier else artifact
     task |= {"artifacts": list(artifacts.values())} if artifacts else {}
-    return _wrapped("task", task, spelling) if task else ABSENT
+    whole = _wrapped("task", task, spelling)
+    is_over = _state_of(whole) in _AT_REST or any(map(is_last, updates))
+    return whole if task and is_over else ABSENT
 
 
 def _appended(artifact: dict[str, Json], more: dict[str, Json]) -> dict[str, Json]:
@@ -196,7 +207,7 @@ def _appended(artifact: dict[str, Json], more: dict[str, Json]) -> dict[str, Jso
 
 def unfolded(result: Json, spelling: Spelling) -> Iterator[Json]:
     kind, at = _opened(result)
-    if kind == "message" or not is_last(result):
+    if kind == "message" or _state_of(result) not in _AT_REST:
         yield result
         return
     task = value_at(result, at)

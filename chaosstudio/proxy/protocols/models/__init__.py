@@ -1,10 +1,11 @@
 """LLM APIs. A call is a request for the model's next turn, and its tool is the model's name."""
 
+import uuid
 from collections.abc import Sequence
 from typing import ClassVar
 
 from chaosstudio.core.events import Upstream
-from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent, value_at
+from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent
 from chaosstudio.core.reply import Ask, Delivery, Ending, Failure, Part, Payload
 from chaosstudio.proxy.protocols.base import Call, Dialogue, Request, Rewrite, span_in
 from chaosstudio.proxy.protocols.models import chat, messages, responses
@@ -17,13 +18,10 @@ def dialect_of(message: Json) -> Dialect | None:
     return next((dialect for dialect in DIALECTS if dialect.is_reply(message)), None)
 
 
-def parts_in(message: Json) -> dict[Part, Payload]:
-    texts = dialect.texts_in(message) if (dialect := dialect_of(message)) else {}
+def parts_in(message: Json, dialect: Dialect | None = None) -> dict[Part, Payload]:
+    dialect = dialect or dialect_of(message)
+    texts = dialect.texts_in(message) if dialect else {}
     return {part: Payload((text,)) for part, text in texts.items() if text}
-
-
-def _main_part(message: Json) -> Part:
-    return Part.TOOL_CALL if Part.TOOL_CALL in parts_in(message) else Part.CONTENT
 
 
 class ModelDialogue(Dialogue):
@@ -37,6 +35,7 @@ class ModelDialogue(Dialogue):
         spoken = [dialect for dialect in self.dialects if path.endswith(dialect.PATH) or not path]
         known = [dialect for dialect in spoken if dialect.is_request(body)]
         self._dialect = (known or self.dialects)[0]
+        self.form = self._dialect.PATH
         if request.method == "POST" and known:
             self.wants_stream = body.get("stream") is True
             model = body["model"] if isinstance(body.get("model"), str) else "model"
@@ -55,23 +54,35 @@ class ModelDialogue(Dialogue):
         return Upstream.OK if status < 300 and is_sound else Upstream.ERROR
 
     def parts_of(self, message: Json) -> dict[Part, Payload]:
-        return parts_in(message)
+        return parts_in(message, self._dialect)
 
     @staticmethod
     def payload_of(message: Json) -> Payload:
-        return parts_in(message).get(_main_part(message), Payload())
+        parts = parts_in(message)
+        return parts.get(Part.TOOL_CALL) or parts.get(Part.CONTENT) or Payload()
 
     def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
-        dialect = self._dialect
+        dialect, text = self._dialect, "".join(payload.texts)
         if payload.ending is Ending.FILTERED:
-            return dialect.ended(dialect.emptied(message), payload.ending)
-        changed = dialect.with_text(message, part or _main_part(message), "".join(payload.texts))
-        return dialect.ended(changed, payload.ending) if payload.ending else changed
+            return dialect.filtered(message)
+        if part is None and not (payload.texts and self.parts_of(message)):
+            return dialect.saying(message, text)
+        part = part or self._main_part(message)
+        changed = dialect.with_text(message, part, text)
+        if payload.ending is Ending.LENGTH:
+            return dialect.out_of_tokens(changed, part, streamed=self.wants_stream)
+        return changed
+
+    def _main_part(self, message: Json) -> Part:
+        return Part.TOOL_CALL if Part.TOOL_CALL in self.parts_of(message) else Part.CONTENT
 
     def success(self, payload: Payload) -> Json:
-        raise NotImplementedError("No fault answers in a model's name.")
+        model = self.calls[0].tool if self.calls else "model"
+        return self.with_payload(self._dialect.blank(model, uuid.uuid4().hex), payload)
 
     def word(self, failure: Failure) -> tuple[int, Json]:
+        if failure.delivery is Delivery.RESULT:
+            return 200, self.success(Payload((failure.message,)))
         status = failure.status if failure.delivery is Delivery.TRANSPORT else 200
         return status, self._dialect.error(failure.status, failure.message)
 
@@ -80,7 +91,7 @@ class ModelDialogue(Dialogue):
 
     def folded(self, events: Sequence[bytes], raw: bytes) -> Json:
         found = [event for event in map(json_or_absent, events) if isinstance(event, dict)]
-        errors = (e for e in found if e.get("error") or value_at(e, ("type",)) == "error")
+        errors = (e for e in found if e.get("error") or e.get("type") == "error")
         return next(errors, None) or self._dialect.folded(found)
 
     def unfolded(self, message: Json) -> bytes:

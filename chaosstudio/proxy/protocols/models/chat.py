@@ -1,5 +1,6 @@
 """OpenAI's chat completions. Of several choices, faults touch the first."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -14,7 +15,7 @@ from chaosstudio.core.jsondata import (
     value_at,
     with_value,
 )
-from chaosstudio.core.reply import Ending, Part, Turn
+from chaosstudio.core.reply import Part, Turn
 from chaosstudio.proxy.protocols.base import event_bytes
 from chaosstudio.proxy.protocols.models.dialect import (
     in_pieces,
@@ -33,6 +34,8 @@ _PLACES: dict[Part, Location] = {
     Part.CONTENT: (*_MESSAGE, "content"),
     Part.TOOL_CALL: (*_MESSAGE, "tool_calls", 0, "function", "arguments"),
 }
+_THOUGHTS = ("reasoning", "reasoning_content")
+"""Compatible servers add these, and some want them back in the next request."""
 _ERRORS = {
     401: ("invalid_request_error", "invalid_api_key"),
     403: ("permission_error", None),
@@ -66,13 +69,31 @@ def with_text(message: Json, part: Part, text: str) -> Json:
     return with_value(message, _PLACES[part], text)
 
 
-def emptied(message: Json) -> Json:
-    return with_value(message, _MESSAGE, {"role": "assistant", "content": None, "refusal": None})
+def blank(model: str, name: str) -> Json:
+    head = {"id": f"chatcmpl-{name}", "object": "chat.completion", "created": int(time.time())}
+    usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+    return {**head, "model": model, "choices": [{"index": 0}], "usage": usage}
 
 
-def ended(message: Json, ending: Ending) -> Json:
-    reason = "length" if ending is Ending.LENGTH else "content_filter"
-    return with_value(message, ("choices", 0, "finish_reason"), reason)
+def saying(message: Json, text: str) -> Json:
+    return _ended(message, {"role": "assistant", "content": text, "refusal": None}, "stop")
+
+
+def filtered(message: Json) -> Json:
+    nothing = {"role": "assistant", "content": None, "refusal": None}
+    return _ended(message, nothing, "content_filter")
+
+
+def out_of_tokens(message: Json, part: Part, *, streamed: bool) -> Json:
+    said = dict(value_at(message, _MESSAGE))
+    calls = said.pop("tool_calls", None)
+    kept = {"tool_calls": calls[:1]} if part is Part.TOOL_CALL else {}
+    return _ended(message, said | kept, "length")
+
+
+def _ended(message: Json, said: Json, reason: str) -> Json:
+    choice = {**message["choices"][0], "message": said, "finish_reason": reason}
+    return with_value(message, ("choices", 0), choice)
 
 
 def error(status: int, text: str) -> Json:
@@ -111,15 +132,14 @@ def _choice_of(index: int, pieces: Sequence[dict[str, Json]]) -> Json:
     def joined(items: Sequence[Json], *location: str) -> str:
         return "".join(text_at(item, *location) for item in items)
 
-    by_call = defaultdict(list)
-    for piece in pieces:
-        for _, call in objects_at(piece, "delta", "tool_calls"):
-            by_call[_index_of(call)].append(call)
+    by_call = _by_call(pieces)
     message: dict[str, Json] = {"role": "assistant"}
     message |= {key: joined(pieces, "delta", key) or None for key in ("content", "refusal")}
+    message |= {key: text for key in _THOUGHTS if (text := joined(pieces, "delta", key))}
     if by_call:
         message["tool_calls"] = [
             {
+                **{key: value for key, value in calls[0].items() if key != "index"},
                 "id": text_at(calls[0], "id"),
                 "type": "function",
                 "function": {key: joined(calls, "function", key) for key in ("name", "arguments")},
@@ -128,6 +148,18 @@ def _choice_of(index: int, pieces: Sequence[dict[str, Json]]) -> Json:
         ]
     reason = next(filter(None, (piece.get("finish_reason") for piece in pieces)), None)
     return {"index": index, "message": message, "finish_reason": reason}
+
+
+def _by_call(pieces: Sequence[dict[str, Json]]) -> dict[tuple[int, str], list[dict[str, Json]]]:
+    """Some servers give every call the same index, so a new id begins a new call too."""
+    by_call, ids = defaultdict(list), dict[int, str]()
+    for piece in pieces:
+        for _, call in objects_at(piece, "delta", "tool_calls"):
+            index = _index_of(call)
+            is_new = index not in ids or (text_at(call, "id") and text_at(call, "function", "name"))
+            ids[index] = text_at(call, "id") if is_new else ids[index]
+            by_call[index, ids[index]].append(call)
+    return by_call
 
 
 def unfolded(message: Json) -> Iterator[bytes]:
@@ -148,7 +180,7 @@ def unfolded(message: Json) -> Iterator[bytes]:
 
 def _deltas_of(said: Json) -> Iterator[Json]:
     yield {"role": "assistant", "content": None if value_at(said, ("content",)) is None else ""}
-    for key in ("content", "refusal"):
+    for key in (*_THOUGHTS, "content", "refusal"):
         yield from ({key: piece} for piece in in_pieces(text_at(said, key)))
     for index, call in objects_at(said, "tool_calls"):
         named = {"name": text_at(call, "function", "name"), "arguments": ""}

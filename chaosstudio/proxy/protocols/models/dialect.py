@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from chaosstudio.core.jsondata import Json, Location, objects_at, text_at
-from chaosstudio.core.reply import Ending, Part, Turn
+from chaosstudio.core.reply import Part, Turn
 
 PIECE_CHARACTERS = 24
 
@@ -29,9 +29,16 @@ class Dialect(Protocol):
 
     def with_text(self, message: Json, part: Part, text: str) -> Json: ...
 
-    def emptied(self, message: Json) -> Json: ...
+    def blank(self, model: str, name: str) -> Json:
+        """What a reply that no model gave has around its words."""
 
-    def ended(self, message: Json, ending: Ending) -> Json: ...
+    def saying(self, message: Json, text: str) -> Json:
+        """The reply as a finished turn, with these words and nothing else."""
+
+    def filtered(self, message: Json) -> Json: ...
+
+    def out_of_tokens(self, message: Json, part: Part, *, streamed: bool) -> Json:
+        """Without what follows this part, which the model would never have got to."""
 
     def error(self, status: int, text: str) -> Json: ...
 

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from pydantic_core import from_json
+
 from chaosstudio.core.jsondata import (
     ABSENT,
     Json,
@@ -13,7 +15,7 @@ from chaosstudio.core.jsondata import (
     value_at,
     with_value,
 )
-from chaosstudio.core.reply import Ending, Part, Turn
+from chaosstudio.core.reply import Part, Turn
 from chaosstudio.core.traces.building import decoded
 from chaosstudio.proxy.protocols.base import event_bytes
 from chaosstudio.proxy.protocols.models.dialect import (
@@ -24,7 +26,8 @@ from chaosstudio.proxy.protocols.models.dialect import (
 PATH, TRACE_FORMAT = "/messages", "anthropic"
 _FIELDS = {Part.CONTENT: ("text", "text"), Part.TOOL_CALL: ("tool_use", "input")}
 """The type of a part's block, and the field that holds it."""
-_STOP = ("stop_reason", "stop_sequence")
+_STOP = ("stop_reason", "stop_sequence", "stop_details")
+_STREAMED_FIELDS = {"text": ("text",), "thinking": ("thinking", "signature")}
 _ERRORS = {
     401: "authentication_error",
     402: "billing_error",
@@ -81,12 +84,36 @@ def with_text(message: Json, part: Part, text: str) -> Json:
     return with_value(message, ("content", index, _FIELDS[part][1]), value)
 
 
-def emptied(message: Json) -> Json:
-    return {**message, "content": []}
+def blank(model: str, name: str) -> Json:
+    head = {"id": f"msg_{name}", "type": "message", "role": "assistant", "model": model}
+    return {**head, "usage": {"input_tokens": 0, "output_tokens": 0}}
 
 
-def ended(message: Json, ending: Ending) -> Json:
-    return {**message, "stop_reason": "max_tokens" if ending is Ending.LENGTH else "refusal"}
+def saying(message: Json, text: str) -> Json:
+    return _ended(message, [{"type": "text", "text": text}] if text else [], "end_turn")
+
+
+def filtered(message: Json) -> Json:
+    return _ended(message, [], "refusal")
+
+
+def out_of_tokens(message: Json, part: Part, *, streamed: bool) -> Json:
+    *earlier, last = message["content"][: (_first_block(message, part) or 0) + 1]
+    if isinstance(last.get("input"), str) and not streamed:
+        last = {**last, "input": _whole_fields_in(last["input"])}
+    return _ended(message, [*earlier, last], "max_tokens")
+
+
+def _whole_fields_in(cut: str) -> Json:
+    """Only a stream can hold half an object."""
+    try:
+        return from_json(cut, allow_partial=True)
+    except (ValueError, TypeError):
+        return {}
+
+
+def _ended(message: Json, content: Json, reason: str) -> Json:
+    return {**message, "content": content, "stop_reason": reason, "stop_sequence": None}
 
 
 def error(status: int, text: str) -> Json:
@@ -129,6 +156,8 @@ def _whole(block: dict[str, Json], deltas: Sequence[dict[str, Json]]) -> Json:
         if text := "".join(text_at(delta, field) for delta in deltas):
             is_input = field == "partial_json"
             whole |= {"input": decoded(text)} if is_input else {field: text_at(block, field) + text}
+    if citations := [delta["citation"] for delta in deltas if "citation" in delta]:
+        whole["citations"] = citations
     return whole
 
 
@@ -147,9 +176,14 @@ def unfolded(message: Json) -> Iterator[bytes]:
 
 def _of(index: int, block: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
     begun, deltas = block, []
-    if block.get("type") == "text":
-        begun, pieces = {**block, "text": ""}, in_pieces(text_at(block, "text"))
-        deltas = [{"type": "text_delta", "text": piece} for piece in pieces]
+    if fields := _STREAMED_FIELDS.get(text_at(block, "type")):
+        begun = {**block, **dict.fromkeys(fields, "")}
+        deltas = [
+            {"type": f"{field}_delta", field: piece}
+            for field in fields
+            for text in [text_at(block, field)]
+            for piece in ([text] if field == "signature" else in_pieces(text))
+        ]
     elif "input" in block:
         begun, pieces = {**block, "input": {}}, in_pieces(as_text(block["input"]))
         deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]

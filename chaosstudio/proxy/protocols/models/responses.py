@@ -1,5 +1,6 @@
 """OpenAI's Responses API."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 from chaosstudio.core.jsondata import (
@@ -12,7 +13,7 @@ from chaosstudio.core.jsondata import (
     value_at,
     with_value,
 )
-from chaosstudio.core.reply import Ending, Part, Turn
+from chaosstudio.core.reply import Part, Turn
 from chaosstudio.proxy.protocols.base import event_bytes
 from chaosstudio.proxy.protocols.models import chat
 from chaosstudio.proxy.protocols.models.dialect import (
@@ -22,12 +23,13 @@ from chaosstudio.proxy.protocols.models.dialect import (
 
 PATH, TRACE_FORMAT = "/responses", "openai_responses"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_SOURCES_OF_INPUT = {"input", "prompt", "conversation", "previous_response_id"}
 
 Event = tuple[str, dict[str, Json]]
 
 
 def is_request(body: Json) -> bool:
-    return isinstance(body, dict) and bool(body.keys() & {"input", "prompt", "conversation"})
+    return isinstance(body, dict) and bool(body.keys() & _SOURCES_OF_INPUT)
 
 
 def is_reply(message: Json) -> bool:
@@ -68,13 +70,37 @@ def with_text(message: Json, part: Part, text: str) -> Json:
     return with_value(message, place, text) if place else message
 
 
-def emptied(message: Json) -> Json:
-    return {**message, "output": []}
+def blank(model: str, name: str) -> Json:
+    head = {"id": f"resp_{name}", "object": "response", "created_at": int(time.time())}
+    tools: Json = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    return {**head, "model": model, **tools, "usage": None}
 
 
-def ended(message: Json, ending: Ending) -> Json:
-    reason = "max_output_tokens" if ending is Ending.LENGTH else "content_filter"
-    return {**message, "status": "incomplete", "incomplete_details": {"reason": reason}}
+def saying(message: Json, text: str) -> Json:
+    item = {
+        "id": f"msg_{text_at(message, 'id').removeprefix('resp_')}",
+        "type": "message",
+        "role": "assistant",
+        "status": "completed",
+        "content": [{"type": "output_text", "text": text, "annotations": []}],
+    }
+    return {**message, "output": [item], "status": "completed", "incomplete_details": None}
+
+
+def filtered(message: Json) -> Json:
+    return _incomplete(message, [], "content_filter")
+
+
+def out_of_tokens(message: Json, part: Part, *, streamed: bool) -> Json:
+    place = _places_in(message).get(part)
+    index = int(place[1]) if place else objects_at(message, "output")[-1][0]
+    *earlier, last = message["output"][: index + 1]
+    return _incomplete(message, [*earlier, {**last, "status": "incomplete"}], "max_output_tokens")
+
+
+def _incomplete(message: Json, output: Json, reason: str) -> Json:
+    ending = {"status": "incomplete", "incomplete_details": {"reason": reason}}
+    return {**message, "output": output, **ending}
 
 
 def error(status: int, text: str) -> Json:
@@ -82,7 +108,8 @@ def error(status: int, text: str) -> Json:
 
 
 def error_event(error: Json) -> bytes:
-    return event_bytes({**error["error"], "type": "error", "sequence_number": 0}, "error")
+    """The event's type declares the fields at its top, and the SDK raises only for `error`."""
+    return event_bytes({**error["error"], **error, "type": "error", "sequence_number": 0}, "error")
 
 
 def ends_stream(data: bytes) -> bool:
@@ -91,11 +118,16 @@ def ends_stream(data: bytes) -> bool:
 
 def folded(events: Sequence[dict[str, Json]]) -> Json:
     last = next((event for event in events if event.get("type") in _LAST_EVENTS), None)
-    return value_at(last, ("response",)) if last else ABSENT
+    if not isinstance(whole := value_at(last, ("response",)), dict):
+        return ABSENT
+    # Some servers do not repeat the items in their last event.
+    done = [e.get("item") for e in events if e.get("type") == "response.output_item.done"]
+    return {**whole, "output": whole.get("output") or done}
 
 
 def unfolded(message: Json) -> Iterator[bytes]:
-    begun: Json = {**message, "status": "in_progress", "output": [], "usage": None}
+    begun: Json = {**message, "status": "in_progress", "output": []}
+    begun |= {"usage": None, "incomplete_details": None}
     ending = "incomplete" if message.get("status") == "incomplete" else "completed"
     events: list[Event] = [
         ("created", {"response": begun}),
@@ -109,8 +141,8 @@ def unfolded(message: Json) -> Iterator[bytes]:
 
 def _of(index: int, item: dict[str, Json]) -> Iterator[Event]:
     place = {"output_index": index, "item_id": item.get("id")}
-    blank: Json = {"message": {"content": []}, "function_call": {"arguments": ""}}
-    begun = {**item, **blank.get(text_at(item, "type"), {})}
+    empty: Json = {"message": {"content": []}, "function_call": {"arguments": ""}}
+    begun = {**item, **empty.get(text_at(item, "type"), {})}
     yield "output_item.added", {"output_index": index, "item": begun}
     if item.get("type") == "function_call":
         arguments = text_at(item, "arguments")

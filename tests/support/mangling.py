@@ -1,0 +1,86 @@
+"""Sound JSON with parts swapped for anything, and all that the proxy asks of a protocol."""
+
+from contextlib import suppress
+from random import Random
+
+from hypothesis import strategies as st
+
+from chaosstudio.core.events import Upstream
+from chaosstudio.core.faults import FAULTS
+from chaosstudio.core.faults.base import Stage
+from chaosstudio.core.jsondata import ABSENT, json_bytes, nodes, with_value
+from chaosstudio.core.reply import Delivery, Failure, NotApplicable, Reply
+from chaosstudio.proxy.protocols import PROTOCOLS, data_in_message
+from chaosstudio.proxy.protocols.base import Request
+
+ODDITIES = (None, True, 0, -1, 1.5, "", "x", "\ud800", '{"a":', [], [None], [[]], [{}], {}, {"": 0})
+
+
+def mangle(value, rng):
+    """Its own parts are among the replacements, so that known keys turn up in odd places."""
+    for _ in range(rng.randint(1, 3)):
+        places, parts = zip(*nodes(value), strict=True)
+        place = rng.choice(places)
+        removal = [ABSENT] if place else []
+        value = with_value(value, place, rng.choice([*ODDITIES, *removal, rng.choice(parts)]))
+    return value
+
+
+_anything = st.recursive(
+    st.sampled_from(ODDITIES) | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner),
+    max_leaves=5,
+)
+chances = st.tuples(st.integers(0, 2**32).map(Random), _anything)
+"""Drawing is slow, so one draw seeds many manglings."""
+
+
+def put_through(kind, path, sound, chance, headers=None, rounds=10):
+    """`sound` is a request's body, a reply, and the events of a stream."""
+    (rng, anything), (body, reply, events) = chance, sound
+
+    def dialogue_for(body):
+        return PROTOCOLS[kind](Request("t", "POST", headers or {}, body, path))
+
+    def variants(value):
+        return [anything, *(mangle(value, rng) for _ in range(rounds))]
+
+    dialogue, replies = dialogue_for(body), variants(reply)
+    for mangled in variants(body):
+        _ask(dialogue_for(mangled), kind, rng)
+    for mangled in variants(events):
+        data = list(map(json_bytes, mangled if isinstance(mangled, list) else [mangled]))
+        for one in data:
+            dialogue.ends_stream(one)
+        replies.append(dialogue.folded(data, b""))
+    for message in (one for found in replies for one in dialogue.messages(found)):
+        data_in_message(kind, message)
+        dialogue.encode(dialogue.readdressed(message, str))
+        if dialogue.result_of(message) is Upstream.OK:
+            _damage(dialogue, message, kind, rng)
+
+
+def _ask(dialogue, kind, rng):
+    _send(dialogue, dialogue.word(Failure(500, "Down", rng.choice(list(Delivery))))[1])
+    for call in dialogue.calls:
+        with suppress(NotApplicable):
+            asked = Reply(ask=dialogue.ask(call))
+            dialogue.rewritten(_struck(asked, kind, Stage.REQUEST, rng).ask.arguments)
+
+
+def _damage(dialogue, message, kind, rng):
+    aims = {None: dialogue.payload_of(message), **dialogue.parts_of(message)}
+    part, payload = rng.choice(list(aims.items()))
+    with suppress(NotApplicable):
+        damaged = _struck(Reply(payload), kind, Stage.MUTATE, rng).payload
+        _send(dialogue, dialogue.readdressed(dialogue.with_payload(message, damaged, part), str))
+
+
+def _struck(reply, kind, stage, rng):
+    suited = [fault for fault in FAULTS.values() if fault.stage is stage and kind in fault.kinds]
+    return rng.choice(suited)().apply(reply, rng)
+
+
+def _send(dialogue, message):
+    dialogue.encode(message)
+    dialogue.unfolded(message)
