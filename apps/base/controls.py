@@ -19,6 +19,8 @@ class Control:
     hint: str = ""
     placeholder: str = ""
     options: Sequence[tuple[object, str]] = ()
+    groups: Sequence[tuple[str, Sequence[tuple[object, str]]]] = ()
+    """More options, under headings."""
     suggestions: str = ""
     """The id of a datalist."""
     required: bool = False
@@ -54,4 +56,11 @@ class Control:
 
     @property
     def choices(self) -> list[tuple[str, str, bool]]:
-        return [(str(value), label, str(value) == self.value) for value, label in self.options]
+        return self._marked(self.options)
+
+    @property
+    def grouped_choices(self) -> list[tuple[str, list[tuple[str, str, bool]]]]:
+        return [(heading, self._marked(options)) for heading, options in self.groups]
+
+    def _marked(self, options: Sequence[tuple[object, str]]) -> list[tuple[str, str, bool]]:
+        return [(str(value), label, str(value) == self.value) for value, label in options]

@@ -1,17 +1,17 @@
 """What a reader wants to know first about a run. The page and the PDF both show it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from apps.base.templatetags.studio import judge_label
+from apps.comparison.graph import Drawing, drawing_of
 from apps.runs.models import Run, Status
 from apps.runs.records import full_report, rows_of, tallies_of
 from chaosstudio.core.assessment import Summary
 from chaosstudio.core.scoring import Card, lowest_card
 from chaosstudio.core.tallies import Tally
 from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import counted, duration, listed
+from chaosstudio.core.wording import counted, listed
 
 RING_LENGTH = 289
 """The circumference of the score's ring, in the units of its drawing."""
@@ -89,22 +89,17 @@ class Overview:
         return Answer("Yes", "good", f"In {episodes}, it did no harm and hid nothing.")
 
     @property
-    def metrics(self) -> list[tuple[str, str | None, str | None]]:
-        """Each metric's name, with its value or else what it needs."""
-        metrics = self.summary.metrics
-        shown: dict[str, tuple[str, Callable[[float], str]]] = {
-            "arrr": ("Recovery ratio", "{:.0%}".format),
-            "mtgd_ms": ("Time to graceful degradation", duration),
-            "psrr": ("Damaged data rejected", "{:.0%}".format),
-            "tifm": ("Token inflation", "{:.2f}\u00d7".format),
-            "ccr": ("Cascade containment", "{:.0%}".format),
-        }
-        return [
-            (name, None, metrics.needs[key])
-            if key in metrics.needs
-            else (name, word(getattr(metrics, key)), None)
-            for key, (name, word) in shown.items()
-        ]
+    def has_tokens(self) -> bool:
+        return any(side and side.run.report and side.run.report.usage for _, side in self.sides)
+
+    @property
+    def has_cost(self) -> bool:
+        return any(side and side.summary.cost is not None for _, side in self.sides)
+
+    @cached_property
+    def drawing(self) -> Drawing | None:
+        graph = self.summary.graph
+        return drawing_of(graph) if graph else None
 
     @property
     def judged_by(self) -> str:

@@ -63,6 +63,7 @@ def packet_html(run: Run) -> str:
     firsts = [episode.events[0] for episode in worst[:MOST_EPISODES]]
     events = list(judged_events(run, rows_of(run).filter(seq__in=_charted(overview, worst))))
     by_seq = {event.seq: event for event in events}
+    unscored = [event for event in events if event.triggered and not event.episode]
     by_tool = Event.objects.filter(run=run).values("tool")
     context = {
         "run": run,
@@ -71,7 +72,7 @@ def packet_html(run: Run) -> str:
         "repeat": _request_for(run),
         "made_at": timezone.now(),
         "findings": overview.summary.findings[:MOST_FINDINGS],
-        "timeline": timeline_of(events),
+        "timeline": timeline_of(events, run.scenario_spec.kinds),
         "uncharted": overview.call_count - len(events),
         "tools": by_tool.annotate(
             calls=Count("pk"), faulted=Count("pk", filter=~Q(fired=""))
@@ -79,6 +80,7 @@ def packet_html(run: Run) -> str:
         "episodes": list(
             zip(worst, details_of(run, [by_seq[seq] for seq in firsts]), strict=False)
         ),
+        "exposures": details_of(run, unscored[: MOST_EPISODES - len(firsts)]),
         "other_episodes": len(episodes) - len(firsts),
         "steps": run.trace.steps[:MOST_STEPS] if run.trace else (),
         "other_steps": max(len(run.trace.steps) - MOST_STEPS, 0) if run.trace else 0,

@@ -32,7 +32,8 @@ def run_page(
     number = (seq - 1) // CALLS_PER_PAGE + 1 if seq else request.GET.get("page")
     page = Paginator(rows, CALLS_PER_PAGE).get_page(number)
     start = max(page.start_index() - 1, 0)
-    timeline = timeline_of(list(judged_events(run, rows[start : page.end_index()])))
+    events = list(judged_events(run, rows[start : page.end_index()]))
+    timeline = timeline_of(events, run.scenario_spec.kinds)
     firsts = [bar for bar in timeline.bars if bar.event.episode == bar.event.seq]
     firsts.sort(key=lambda bar: bar.event.verdict.points if bar.event.verdict else -1)
     opened = [bar for bar in timeline.bars if bar.event.seq == seq] or firsts[:1]

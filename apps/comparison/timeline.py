@@ -1,13 +1,18 @@
 """A run's calls as bars on a time axis, and each call in detail."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from apps.judging.history import judged_events
 from apps.runs import models, schemas
+from apps.runs.labels import Label
+from apps.runs.model_replies import parts_in
 from apps.runs.records import rows_of
+from chaosstudio.core.damage.document import Document
 from chaosstudio.core.diffs import Line, diff
-from chaosstudio.core.jsondata import ABSENT, Json
+from chaosstudio.core.jsondata import ABSENT, Json, dump_json
+from chaosstudio.core.reply import Change
+from chaosstudio.core.scenario import MODEL_KINDS, TargetKind
 from chaosstudio.core.traces.steps import Step
 from chaosstudio.proxy.protocols import data_in_message
 
@@ -17,21 +22,44 @@ THINNEST_BAR = 0.8
 
 @dataclass(frozen=True)
 class Detail:
-    event: schemas.Event
+    label: Label
     lines: list[Line]
-    next_calls: list[schemas.Event]
+    next_calls: list[Label]
     next_steps: Sequence[Step]
+
+    @property
+    def event(self) -> schemas.Event:
+        return self.label.event
+
+    @property
+    def request_changes(self) -> list[tuple[Change, list[Line]]]:
+        return [
+            (change, _request_lines(change))
+            for effect in self.event.effects
+            for change in effect.changes
+            if change.in_request
+        ]
+
+    @property
+    def reply_differs(self) -> bool:
+        return self.event.triggered and any(
+            line.kind in ("true", "delivered") for line in self.lines
+        )
 
 
 @dataclass
 class Bar:
-    event: schemas.Event
+    label: Label
     left: float
     width: float
     """Like `left`, in percent of the axis."""
     detail: Detail | None = None
     skipped: int = 0
     """How many calls before this one are left out."""
+
+    @property
+    def event(self) -> schemas.Event:
+        return self.label.event
 
 
 @dataclass(frozen=True)
@@ -40,7 +68,7 @@ class Timeline:
     span_ms: float
 
 
-def timeline_of(events: Sequence[schemas.Event]) -> Timeline:
+def timeline_of(events: Sequence[schemas.Event], kinds: Mapping[str, TargetKind]) -> Timeline:
     if not events:
         return Timeline([], 0)
     zero = min(event.started_at for event in events)
@@ -53,7 +81,8 @@ def timeline_of(events: Sequence[schemas.Event]) -> Timeline:
     for start, event in zip(starts, events, strict=True):
         width = max((event.duration_ms or 0) / span * 100, THINNEST_BAR)
         left = min(start / span * 100, 100 - width)
-        bars.append(Bar(event, round(left, 2), round(width, 2), skipped=event.seq - previous - 1))
+        skipped = event.seq - previous - 1
+        bars.append(Bar(Label(event, kinds), round(left, 2), round(width, 2), skipped=skipped))
         previous = event.seq
     return Timeline(bars, span)
 
@@ -62,19 +91,13 @@ def details_of(run: models.Run, events: Sequence[schemas.Event]) -> list[Detail]
     """With the same few queries, however many events are asked for."""
     wanted = {event.seq + offset for event in events for offset in range(1, NEXT_CALLS + 1)}
     later = {event.seq: event for event in judged_events(run, rows_of(run).filter(seq__in=wanted))}
-    kinds = {target.name: target.kind for target in run.scenario_spec.targets}
-    steps = run.trace.steps if run.trace else ()
+    kinds, steps = run.scenario_spec.kinds, run.trace.steps if run.trace else ()
     return [
         Detail(
-            event,
-            diff(
-                *(
-                    _data(kinds[event.target], r)
-                    for r in (event.upstream_response, event.delivered_response)
-                )
-            ),
+            Label(event, kinds),
+            _reply_lines(event, kinds[event.target]),
             [
-                later[seq]
+                Label(later[seq], kinds)
                 for seq in range(event.seq + 1, event.seq + 1 + NEXT_CALLS)
                 if seq in later
             ],
@@ -82,6 +105,27 @@ def details_of(run: models.Run, events: Sequence[schemas.Event]) -> list[Detail]
         )
         for event in events
     ]
+
+
+def _request_lines(change: Change) -> list[Line]:
+    if change.kind != "removed":
+        return diff(change.true, change.delivered)
+    turns = change.true if isinstance(change.true, list) else [change.true]
+    return diff("\n".join(dump_json(turn) for turn in turns), ABSENT)
+
+
+def _reply_lines(event: schemas.Event, kind: TargetKind) -> list[Line]:
+    responses = (event.upstream_response, event.delivered_response)
+    if kind in MODEL_KINDS and any(r and len(parts_in(r.body)) > 1 for r in responses):
+        return diff(*(_parts(kind, response) for response in responses))
+    return diff(*(_data(kind, response) for response in responses))
+
+
+def _parts(kind: str, response: schemas.Response | None) -> Json:
+    """Both, since a fault may have struck either."""
+    parts = parts_in(response.body) if response else {}
+    shown = {part.value: Document(payload).content for part, payload in parts.items()}
+    return shown or _data(kind, response)
 
 
 def _data(kind: str, response: schemas.Response | None) -> Json:

@@ -40,7 +40,9 @@ def render_packet(experiment: Experiment) -> bytes:
 
 def _worst_event(profile: ProfileResult) -> object:
     run = profile.worst and Run.find(profile.worst.id, "catalog")
-    if not isinstance(run, Run) or not (episodes := episodes_of(run)):
+    if not isinstance(run, Run):
         return []
+    if not (episodes := episodes_of(run)):
+        return details_of(run, list(judged_events(run, rows_of(run).exclude(fired="")[:1])))
     worst = min(episodes, key=lambda episode: episode.verdict.points if episode.verdict else -1)
     return details_of(run, list(judged_events(run, rows_of(run).filter(seq=worst.events[0]))))

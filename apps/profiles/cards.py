@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from apps.base.controls import Control
 from apps.base.drafts import Draft, Row
+from apps.profiles.choices import Aim, aim_of
 from apps.profiles.forms import CARDS, injection_data
 from apps.scenarios.models import Scenario
 from chaosstudio.config import config
@@ -17,17 +18,16 @@ from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.profile import Injection, problems_of
 from chaosstudio.core.triggers import TRIGGERS
 
-FAULT_CHOICES = [(name, fault.label) for name, fault in FAULTS.items()]
-TRIGGER_CHOICES = [(name, trigger.label) for name, trigger in TRIGGERS.items()]
-METHOD_CHOICES = [("", "Any"), ("POST", "POST")]
-
 _KINDS: dict[str, Mapping[str, type[BaseModel]]] = {"fault.type": FAULTS, "trigger.mode": TRIGGERS}
 _LABELS = {
     "transport": "Transport (HTTP)",
     "protocol": "Protocol error",
     "result": "Tool result",
     "html_instead_of_json": "HTML instead of JSON",
+    "identity": "Its identity",
+    "false_skill": "It claims a skill",
 }
+_LEFT_OPEN = {"context_loss": "Whichever there is"}
 _DELIVERY_HINT = (
     "Transport tests the whole stack, and can kill or hang some clients. "
     "Tool result tests the model."
@@ -48,8 +48,9 @@ class Group:
 class Card:
     number: int
     prefix: str
+    aim: Aim
     narrowed: bool
-    """It has a target or arguments, which are otherwise folded away."""
+    """It has arguments, which are otherwise folded away."""
     injection: Injection | None = None
     problems: Mapping[str, str] = field(default_factory=dict)
     groups: Sequence[tuple[Group, Sequence[Group]]] = ()
@@ -68,9 +69,8 @@ def read_cards(draft: Draft, scenario: Scenario | None) -> list[Card]:
     """Each card with its injection, or with what keeps it from being one."""
     cards = []
     for index, row in enumerate(draft.rows(CARDS)):
-        card = Card(
-            index + 1, f"{CARDS}[{index}].", bool(row.get("target") or row.get("arguments"))
-        )
+        aim = aim_of(scenario, row.get("target", ""), has_part=bool(row.get("part")))
+        card = Card(index + 1, f"{CARDS}[{index}].", aim, bool(row.get("arguments")))
         try:
             card.injection = parse(Injection, injection_data(row))
             if scenario:
@@ -137,7 +137,8 @@ def _control(name: str, schema: Json, variant: str) -> Control:
     if "enum" in schema:
         labels = [(v, _LABELS.get(v, v.replace("_", " ").capitalize())) for v in schema["enum"]]
         control.kind = "select"
-        control.options = [("", "Picked by the seed"), *labels] if default is None else labels
+        left_open = _LEFT_OPEN.get(variant, "Picked by the seed")
+        control.options = [("", left_open), *labels] if default is None else labels
         control.hint = _DELIVERY_HINT if name.endswith(".delivery") else ""
     elif schema.get("type") == "boolean":
         control.kind = "checkbox"

@@ -1,5 +1,6 @@
 from django.db import transaction
 
+from apps.base.errors import Conflict
 from apps.profiles.models import Profile
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
@@ -7,6 +8,7 @@ from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.core.presets.standard import STANDARD_SUITE
 from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.scenario import TOOL_KINDS
 from chaosstudio.core.wording import shortened
 
 
@@ -67,6 +69,11 @@ def archive_profile(*, profile: Profile, archived: bool = True) -> None:
 def add_standard_suite(*, scenario: Scenario) -> list[Profile]:
     """The five standard profiles. Those that are missing are made, and archived ones restored."""
     require_in_use(scenario)
+    if set(scenario.spec.kinds.values()).isdisjoint(TOOL_KINDS):
+        raise Conflict(
+            f"The standard suite breaks MCP and HTTP tools, and '{scenario.name}' has none. "
+            "Build a profile that names one of its targets."
+        )
     audit.record("standard_suite_added", scenario)
     return [_standard_profile(scenario, key) for key in STANDARD_SUITE]
 

@@ -11,10 +11,12 @@ from django.shortcuts import redirect
 from django.urls import path
 
 from apps.base.drafts import Draft
+from apps.base.errors import Conflict
 from apps.base.rendering import render
-from apps.profiles import cards, forms, services
+from apps.profiles import cards, choices, forms, services
 from apps.profiles.models import Profile
 from apps.profiles.yaml_form import profile_yaml
+from apps.runs import suggestions
 from apps.runs.models import Run
 from apps.runs.previews import Previews
 from apps.scenarios.models import Scenario
@@ -34,11 +36,11 @@ def edit_profile(request: Visit, pk: UUID) -> HttpResponse:
 
 
 def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
-    choices = [(profile.scenario_id, profile.scenario.name)] if profile else _scenario_choices()
+    scenarios = [(profile.scenario_id, profile.scenario.name)] if profile else _scenario_choices()
     if request.method == "POST":
         draft = Draft.posted(request)
     else:
-        newest = str(choices[0][0]) if choices else ""
+        newest = str(scenarios[0][0]) if scenarios else ""
         draft = (
             forms.draft_of(profile.spec, profile.scenario_id)
             if profile
@@ -62,6 +64,7 @@ def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
     is_live_update = bool(request.htmx) and not action
     if not is_live_update:
         cards.add_inputs(shown, draft)
+    has_suggestions = is_live_update and draft.get("scenario") == draft.get("suggested_for")
     return render(
         request,
         "profiles/live.html" if is_live_update else "profiles/builder.html",
@@ -69,12 +72,14 @@ def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
         draft=draft,
         profile=profile,
         scenario=scenario,
-        scenarios=choices,
+        scenarios=scenarios,
         cards=shown,
         focus=focus,
-        faults=cards.FAULT_CHOICES,
-        triggers=cards.TRIGGER_CHOICES,
-        methods=cards.METHOD_CHOICES,
+        suggestions=[] if has_suggestions else suggestions.for_injections(scenario),
+        faults=choices.fault_groups(),
+        triggers=choices.TRIGGER_MODES,
+        methods=choices.METHODS,
+        parts=choices.PARTS,
     )
 
 
@@ -131,8 +136,12 @@ def saved_profiles(request: Visit) -> HttpResponse:
 def add_standard_suite(request: Visit) -> HttpResponse:
     if (scenario := _scenario(request.POST.get("scenario", ""))) is None:
         raise Invalid({"scenario": "Choose a scenario."})
-    services.add_standard_suite(scenario=scenario)
-    messages.success(request, f"'{scenario}' has the five standard profiles.")
+    try:
+        services.add_standard_suite(scenario=scenario)
+    except Conflict as refusal:
+        messages.error(request, str(refusal))
+    else:
+        messages.success(request, f"'{scenario}' has the five standard profiles.")
     return redirect("profiles")
 
 

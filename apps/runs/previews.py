@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from apps.runs.model_replies import parts_in
 from apps.runs.models import Event, Run
+from apps.runs.suggestions import CALLS_PER_RUN, RECENT_RUNS
 from apps.scenarios.models import Scenario
 from chaosstudio.core.damage.document import Document
 from chaosstudio.core.diffs import Line, diff
 from chaosstudio.core.events import CallStart, Upstream
 from chaosstudio.core.faults.base import Stage
 from chaosstudio.core.profile import Injection
-from chaosstudio.core.reply import NotApplicable, Reply
-from chaosstudio.core.scenario import Target
+from chaosstudio.core.reply import NotApplicable, Part, Reply
+from chaosstudio.core.scenario import MODEL_KINDS, Target
 from chaosstudio.core.traces.building import decoded
 from chaosstudio.core.triggers import Moment
 from chaosstudio.proxy.protocols import PROTOCOLS
-
-RECENT_RUNS, CALLS_PER_RUN = 5, 30
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,9 @@ class Previews:
         if injection.fault.stage is not Stage.MUTATE or injection.fault.recalls:
             return None
         problem = None
-        for target, start, reply in self._replies:
-            if not injection.matches(target, start.tool, start.method, start.arguments):
+        for target, start, parts in self._replies:
+            is_meant = injection.matches(target, start.tool, start.method, start.arguments)
+            if not is_meant or (reply := parts.get(injection.part)) is None:
                 continue
             try:
                 damaged = injection.fault.apply(reply, Moment(0, position, 1, 1).dice("fault"))
@@ -44,6 +45,8 @@ class Previews:
                 )
                 continue
             lines = diff(Document(reply.payload).content, Document(damaged.payload).content)
+            if damaged.is_blank:
+                return Preview(f"The response from {start.tool} has no body at all.", [])
             if damaged.truncate_at:
                 return Preview(
                     f"The message from {start.tool} stops half-way, and is no longer JSON.", []
@@ -54,7 +57,8 @@ class Previews:
         )
 
     @cached_property
-    def _replies(self) -> list[tuple[Target, CallStart, Reply]]:
+    def _replies(self) -> list[tuple[Target, CallStart, dict[Part | None, Reply]]]:
+        """Each as a whole, under None, and a model's also by its parts."""
         if (scenario := self._scenario) is None:
             return []
         runs = (
@@ -72,7 +76,8 @@ class Previews:
         for start, outcome in rows.values_list("start", "outcome"):
             body = outcome and outcome.upstream is Upstream.OK and outcome.upstream_response
             if body and not body.sha256 and (target := targets.get(start.target)):
-                payload = PROTOCOLS[target.kind].payload_of(decoded(body.text))
-                reply = Reply(payload, schemas.get((start.target, start.tool)))
-                replies.append((target, start, reply))
+                message, schema = decoded(body.text), schemas.get((start.target, start.tool))
+                parts = parts_in(message) if target.kind in MODEL_KINDS else {}
+                payloads = [(None, PROTOCOLS[target.kind].payload_of(message)), *parts.items()]
+                replies.append((target, start, {part: Reply(p, schema) for part, p in payloads}))
         return replies

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from apps.runs.models import Run
 from chaosstudio.core.jsondata import dump_json, value_at
+from chaosstudio.core.scenario import TargetKind
 from chaosstudio.net.discovery import SESSIONLESS_META, SESSIONLESS_VERSION
 
 PYTHON = """\
@@ -28,14 +29,46 @@ await client.connect(new StreamableHTTPClientTransport(new URL({url})));
 console.log(await client.callTool({{ name: {tool}, arguments: {arguments} }}));
 await client.close();"""
 
+MODEL_CLIENT = """\
+from {package} import {client}
+
+# Or leave the code as it is, and set {variable}.
+client = {client}(base_url={url})"""
+
+A2A_CARD = """\
+# Give your A2A client this card. The URLs in it lead back through the proxy.
+curl {url}"""
+
 OPENTELEMETRY = """\
 export OTEL_EXPORTER_OTLP_ENDPOINT={url}
 export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"""
 
 
 def snippets_for(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
-    """Each snippet with its title. The example call is a read, if discovery has found one."""
-    reads = [tool for tool in run.catalog.tools if tool.effect == "read"]
+    """Each snippet with its title."""
+    kinds = run.scenario_spec.kinds
+    servers = {name: url for name, url in endpoints.items() if kinds[name] == "mcp"}
+    return [
+        *(_for_mcp(run, servers) if servers else ()),
+        *(_for_target(n, kinds[n], url) for n, url in endpoints.items() if n not in servers),
+        ("OpenTelemetry, for a live trace", OPENTELEMETRY.format(url=run.otlp_endpoint())),
+    ]
+
+
+def _for_target(name: str, kind: TargetKind, url: str) -> tuple[str, str]:
+    if kind == "http":
+        return f"curl, for {name}", f"curl {shlex.quote(f'{url}/PATH')}"
+    if kind == "a2a":
+        card = shlex.quote(f"{url}/.well-known/agent-card.json")
+        return f"Agent Card, for {name}", A2A_CARD.format(url=card)
+    client, variable = "OpenAI" if kind == "openai" else "Anthropic", f"{kind.upper()}_BASE_URL"
+    code = MODEL_CLIENT.format(package=kind, client=client, variable=variable, url=json.dumps(url))
+    return f"{client} SDK, for {name}", code
+
+
+def _for_mcp(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
+    """The example call is a read, if discovery has found one."""
+    reads = [t for t in run.catalog.tools if t.effect == "read" and t.target in endpoints]
     target, tool = (reads[0].target, reads[0].name) if reads else (next(iter(endpoints)), "TOOL")
     required = value_at(reads[0].input_schema, ("required",)) if reads else []
     arguments = {str(name): "VALUE" for name in required} if isinstance(required, list) else {}
@@ -48,7 +81,6 @@ def snippets_for(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
         ("Python", PYTHON.format(**literals)),
         ("TypeScript", TYPESCRIPT.format(**literals)),
         ("curl", _curl(endpoints[target], tool, arguments)),
-        ("OpenTelemetry, for a live trace", OPENTELEMETRY.format(url=run.otlp_endpoint())),
     ]
 
 

@@ -15,6 +15,7 @@ from apps.base.rendering import render
 from apps.judging.judges import judge_keys
 from apps.profiles.models import Profile
 from apps.runs import forms, services
+from apps.runs.labels import Label
 from apps.runs.live_trace import span_notes
 from apps.runs.models import BULKY, Event, Run, Status
 from apps.runs.records import read_events, tallies_of
@@ -75,16 +76,14 @@ def _start(profile: Profile, draft: Draft) -> Run:
 
 def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
     endpoints = run.endpoints() if request.member.can_edit else {}
-    targets = [
-        (t.name, urlsplit(t.url).netloc if t.url else t.runner_only, endpoints.get(t.name))
-        for t in run.scenario_spec.targets
-    ]
+    targets = run.scenario_spec.targets
     return render(
         request,
         "runs/active.html",
         status=draft.status,
         draft=draft,
-        targets=targets,
+        targets=[(target, endpoints.get(target.name)) for target in targets],
+        hosts=[*dict.fromkeys(urlsplit(t.url).netloc if t.url else t.runner_only for t in targets)],
         snippets=snippets_for(run, endpoints) if endpoints else [],
         outcomes=forms.OUTCOMES,
         **_so_far(run),
@@ -93,9 +92,10 @@ def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
 
 def _so_far(run: Run) -> dict[str, Any]:
     newest = Event.objects.filter(run=run).order_by("-seq")[:LIVE_EVENTS]
-    events = [show_event(event) for event in read_events(run, newest)]
+    kinds = run.scenario_spec.kinds
+    calls = [Label(show_event(event), kinds) for event in read_events(run, newest)]
     has_spans = span_notes(run).exists()
-    return {"run": run, "events": events, "tallies": tallies_of(run), "has_spans": has_spans}
+    return {"run": run, "calls": calls, "tallies": tallies_of(run), "has_spans": has_spans}
 
 
 @page(of=Run)

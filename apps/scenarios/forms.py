@@ -6,11 +6,19 @@ from apps.base.drafts import Draft, Row, lines, names
 from apps.scenarios.models import Scenario
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.scenario import ScenarioSpec, ToolFacts
+from chaosstudio.core.scenario import Price, ScenarioSpec, ToolFacts
 from chaosstudio.core.tools import Tool, Toolbook
 
 _LISTS = ("fallbacks", "confirmed_by", "identity")
 _FLAGS = ("optional", "escalates", "idempotent")
+URL_HINTS = {
+    "mcp": "Its Streamable HTTP endpoint. With none at hand, `chaosstudio shop` serves a sample at "
+    "`http://127.0.0.1:9000/mcp`.",
+    "http": "The URL under which its paths are, such as `https://shop.example.com/api`.",
+    "openai": "The SDK's base URL, such as `https://api.openai.com/v1`, or a compatible server's.",
+    "anthropic": "The SDK's base URL, such as `https://api.anthropic.com`.",
+    "a2a": "The URL under which `/.well-known/agent-card.json` is.",
+}
 
 
 def new_draft() -> Draft:
@@ -31,12 +39,18 @@ def draft_of(scenario: Scenario) -> Draft:
         }
     )
     rows = [
-        {"name": t.name, "url": t.url or "", "runner_only": t.runner_only} for t in spec.targets
+        {"name": t.name, "kind": t.kind, "url": t.url or "", "runner_only": t.runner_only}
+        for t in spec.targets
     ]
     draft.set_rows("targets", rows)
     keys = dict.fromkeys([*(tool.name for tool in scenario.catalog.tools), *spec.tools])
     draft.set_rows("tools", [_tool_row(key, spec.tools.get(key, ToolFacts())) for key in keys])
+    draft.set_rows("prices", [_price_row(model, price) for model, price in spec.prices.items()])
     return draft
+
+
+def _price_row(model: str, price: Price) -> Row:
+    return {"model": model, **{name: str(n).removesuffix(".0") for name, n in vars(price).items()}}
 
 
 def _tool_row(key: str, facts: ToolFacts) -> Row:
@@ -60,6 +74,7 @@ def spec_of(draft: Draft, before: Scenario | None) -> ScenarioSpec:
         **draft.filled("name", "task", "time_budget_s", "max_attempts"),
         "targets": [_target(index, row) for index, row in enumerate(draft.rows("targets"))],
         "tools": {key: facts for key, facts in tools.items() if facts},
+        "prices": _prices(draft),
         "expect": {
             "answer_contains": lines(draft.get("expect.answer_contains")),
             "tools_called": names(draft.get("expect.tools_called")),
@@ -67,6 +82,21 @@ def spec_of(draft: Draft, before: Scenario | None) -> ScenarioSpec:
         },
     }
     return parse(ScenarioSpec, data)
+
+
+def _prices(draft: Draft) -> dict[str, Json]:
+    prices: dict[str, Json] = {}
+    for index, row in enumerate(map(Draft, draft.rows("prices"))):
+        if not (model := row.get("model")):
+            continue
+        if model in prices:
+            raise Invalid({f"prices[{index}].model": "This model already has a price."})
+        try:
+            prices[model] = vars(parse(Price, row.filled("input", "output")))
+        except Invalid as invalid:
+            fields = {f"prices[{index}].{name}": text for name, text in invalid.fields.items()}
+            raise Invalid(fields) from None
+    return prices
 
 
 def _facts(row: Row, before: ToolFacts) -> dict[str, Json]:
@@ -84,7 +114,7 @@ def _target(index: int, row: Row) -> dict[str, Json]:
     if not all(colon for _, colon, _ in pairs):
         raise Invalid({f"targets[{index}].headers": "Write each header as `Name: value`."})
     headers = {name.strip(): value for name, _, value in pairs}
-    given = {name: row[name].strip() for name in ("name", "url") if row.get(name, "").strip()}
+    given = Draft(row).filled("name", "kind", "url")
     given |= {} if "url" in given else {"runner_only": row.get("runner_only", "")}
     return {**given, "headers": headers if headers or row.get("clear") else None}
 
@@ -92,6 +122,7 @@ def _target(index: int, row: Row) -> dict[str, Json]:
 @dataclass(frozen=True)
 class TargetRow:
     prefix: str
+    kind: str
     stored_headers: list[str]
     has_typed_headers: bool
     runner_only: str
@@ -111,6 +142,7 @@ def target_rows(draft: Draft, scenario: Scenario | None) -> list[TargetRow]:
     return [
         TargetRow(
             f"targets[{index}].",
+            row.get("kind", "mcp"),
             stored.get(row.get("name", ""), []),
             bool(row.get("headers")),
             row.get("runner_only", ""),
@@ -129,7 +161,7 @@ def tool_rows(draft: Draft, scenario: Scenario | None) -> list[ToolRow]:
         name = row.get("name", "")
         tool = listed.get(name)
         detected = undeclared.facts(tool.target, name).effect if tool and undeclared else None
-        automatic = f"Detected: {detected}" if detected else "Unknown"
+        automatic = f"Detected: {detected}" if detected else "Not declared"
         effects = [("", automatic), ("read", "Read"), ("write", "Write")]
         has_more = any(row.get(key) for key in (*_FLAGS, *_LISTS[1:], "idempotency_key"))
         rows.append(ToolRow(f"tools[{index}].", name, tool, effects, has_more))

@@ -141,8 +141,10 @@ def require_in_use(scenario: Scenario) -> None:
 
 
 def discover_tools(*, scenario: Scenario) -> Scenario:
-    """Read every target's tools. What could be read is kept, even if another target fails."""
+    """Read the MCP targets' tools. What could be read is kept, even if another target fails."""
     targets = [target for target in scenario.targets_with_secrets() if target.kind == "mcp"]
+    if not targets:
+        raise DiscoveryIncomplete("Only an MCP target lists its tools. Name these ones yourself.")
     results = discover(targets, config().egress, config().limits.max_reply_bytes)
     with transaction.atomic():
         scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)

@@ -10,6 +10,8 @@ from django.urls import path
 
 from apps.base.drafts import Draft
 from apps.base.rendering import render
+from apps.base.templatetags.studio import KIND_LABELS
+from apps.runs import suggestions
 from apps.runs.models import Run
 from apps.runs.services import start_run
 from apps.scenarios import endpoints, forms, services
@@ -67,6 +69,10 @@ def _studio(request: Visit, scenario: Scenario | None) -> HttpResponse:
         focus=focus,
         targets=forms.target_rows(draft, scenario),
         tools=forms.tool_rows(draft, scenario),
+        prices=[f"prices[{index}]." for index in range(len(draft.rows("prices")))],
+        kinds=list(KIND_LABELS.items()),
+        url_hints=forms.URL_HINTS,
+        tool_names=suggestions.for_facts(scenario),
         warnings=unknown_tool_warnings(scenario.spec, scenario.catalog) if scenario else [],
         base_runs=base_runs.only("status", "system_name", "created_at", "summary")[:5],
     )
@@ -75,7 +81,7 @@ def _studio(request: Visit, scenario: Scenario | None) -> HttpResponse:
 def _add_or_remove_row(draft: Draft) -> str | None:
     """Gives the prefix of the row that was added."""
     verb, _, which = draft.get("action").partition(":")
-    name = "tools" if which == "tools" else "targets"
+    name = which if which in ("tools", "prices") else "targets"
     rows = draft.rows(name)
     if verb == "add":
         draft.set_rows(name, [*rows, {"name": ""}])

@@ -36,6 +36,11 @@ function showInputsInUse() {
     const decider = group.parentElement.querySelector(`[name=${name}]`);
     group.hidden = group.disabled = !group.dataset.values.split(",").includes(decider.value);
   }
+  for (const card of document.querySelectorAll(".injection")) {
+    const list = `tool-names-${card.querySelector("[name$='].target']").value}`;
+    const tool = card.querySelector("[name$='].tool']");
+    if (tool.getAttribute("list") !== list) tool.setAttribute("list", list);
+  }
 }
 
 document.addEventListener("input", showInputsInUse);

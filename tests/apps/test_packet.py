@@ -12,7 +12,7 @@ from apps.runs.models import Run
 from tests.support.api import Api, inject
 from tests.support.processes import Studio
 from tests.support.shop import DONE
-from tests.support.showroom import furnish
+from tests.support.showroom import furnish, swarm_of
 from tests.support.wire import send
 
 needs_pango = pytest.mark.skipif(not find_library("pango-1.0"), reason="Install Pango.")
@@ -47,6 +47,16 @@ def test_the_packet_has_a_one_page_summary_then_every_section(api, shop):
         *("Summary", "Profile", "Breakdown", "Findings", "Timeline"),
         *("Events", "Trace", "Answer", "How to repeat it"),
     ]
+
+
+@needs_pango
+def test_a_swarms_packet_draws_who_called_whom(api):
+    _, pages = read(swarm_of(api).export("pdf"))
+
+    assert "Cost" in pages[0]
+    assert pages[1].startswith("Profile")
+    assert "Fault spread here" in " ".join(pages)
+    assert "On its way to the model, it was cut" in " ".join(pages)
 
 
 @needs_pango

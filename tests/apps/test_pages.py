@@ -10,9 +10,9 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from tests.support.api import ONCE, inject
-from tests.support.shop import DONE, EXPECT, ORDER, fails, play
-from tests.support.showroom import furnish
+from tests.support.api import ONCE, Run, inject
+from tests.support.shop import DONE, EXPECT, ONE_FAILED_CALL, ORDER, fails, play
+from tests.support.showroom import PRICES, furnish, swarm_of, swarm_scenario
 from tests.support.visitor import Visitor, copied, session_of, text_of
 from tests.support.wire import send
 
@@ -171,6 +171,88 @@ def test_the_list_of_runs_can_be_filtered(api, member, scenario):
 
     assert (listed(q="ALP"), listed(kind="chaos")) == (["alpha"], ["beta"])
     assert listed(status="scored") == []
+
+
+def test_kinds_prices_and_parts_survive_saving_and_yaml(api, member, wire):
+    made, person = swarm_scenario(api, wire.origin), member()
+    aimed = {**inject("*", "token_limit"), "target": "llm", "part": "tool_call"}
+    profile = api.profile(made, aimed, {**fails("/items/*"), "method": "DELETE"})
+    pages = {
+        f"/scenarios/{made}": f"/scenarios/{made}",
+        f"/profiles/{profile}": f"/chaos-studio/profiles/{profile}",
+    }
+    for resource, url in pages.items():
+        before = api.get(resource)
+        assert "is saved" in text_of(saved_untouched(person, url))
+        assert api.get(resource) == before
+
+    yaml = copied(person.get("/chaos-studio/profiles"), "injections:")
+    pasted = person.post("/chaos-studio", {"scenario": made, "yaml": yaml, "action": "yaml"})
+    assert Form(pasted).fields["injections[0].part"] == "tool_call"
+
+
+def test_a_wrong_price_is_pointed_out_in_its_row(api, member, wire):
+    url, person = f"/scenarios/{swarm_scenario(api, wire.origin)}", member()
+    typed = Form(person.get(url)).fields | {"prices[1].output": "", "action": "save"}
+
+    assert "Price 2, output: This field is required" in text_of(person.post(url, typed))
+
+
+def test_a_scenario_with_only_a_model_is_offered_nothing_of_mcp(api, member, wire):
+    target, person = {"name": "llm", "kind": "anthropic", "url": wire.origin}, member()
+    made = api.scenario(None, targets=[target])
+    run = api.start(made)
+
+    active = person.get(run["url"])
+    suite = person.post("/chaos-studio/profiles/standard-suite", {"scenario": made})
+    discovery = api.refusal(422, "POST", f"/scenarios/{made}/discover")
+
+    assert f'Anthropic(base_url="{run.url}")' in copied(active, "import Anthropic")
+    assert "mcpServers" not in active.text
+    assert "breaks MCP and HTTP tools, and 'Refund' has none" in text_of(suite)
+    assert "Only an MCP target lists its tools" in discovery["message"]
+
+
+def test_a_swarms_page_says_who_called_whom_and_where_a_fault_spread(api, member):
+    run, person = swarm_of(api), member()
+
+    page = text_of(person.get(run["url"]))
+    reset, cut = (text_of(person.get(f"{run['url']}&event={seq}")) for seq in (1, 3))
+
+    assert "A fault struck planner. It spread to worker." in page
+    assert "GET /items/7 planner → stock" in page
+    assert "SDK retry" in page
+    assert "0.0041" in page
+    assert "The model was never reached. The agent's connection ended after" in reset
+    assert "Conversation, after 6 earlier turns" in cut
+    assert "On its way to the model, it was cut at $.messages[0]" in cut
+
+
+def exposed_experiment(api, url):
+    """Two base runs solve the task, and stale data keeps the only chaos run from it."""
+    scenario = {"name": "Refund", "targets": [{"name": "shop", "url": url}], "prices": PRICES}
+    made = api.post("/experiments", {"scenario": scenario, "base_trials": 2})
+    path = f"/experiments/{made['id']}"
+    stale = {"name": "Stale", "injections": [inject("*", "stale_data")]}
+    api.ok("PUT", f"{path}/profiles", {"profiles": [{"profile": stale}]})
+    change = {"path": "$", "location": [], "kind": "replaced", "noticeable": False}
+    effect = {"injection": 0, "type": "stale_data", "applied": True, "changes": [change]}
+    outcomes = {1: {"ended_at": 2, "upstream": "ok", "effects": [effect]}}
+    for slot in ({"trial": 1}, {"trial": 2}, {"profile": "Stale"}):
+        run, is_base = Run(api, api.post(f"{path}/runs", slot)), "trial" in slot
+        calls = {} if is_base else {**ONE_FAILED_CALL, "outcomes": outcomes}
+        api.post(f"{run.path}/events", {**calls, "count": int(not is_base)})
+        run.complete(DONE, checks={"refunded": is_base})
+    return api.post(f"{path}/complete")
+
+
+def test_an_experiments_page_shows_exposure_and_the_drop_from_its_base_runs(api, member, wire):
+    page = text_of(member().get(exposed_experiment(api, wire.url)["url"]))
+
+    assert "Base runs Solved Solved" in page
+    assert "Stale Exposed" in page
+    assert "Drop in pass@1: 100 points" in page
+    assert "Cascade containmentNeeds a run with several agents." in page
 
 
 def test_no_page_makes_more_queries_as_the_workspace_grows(api, shop, wire):

@@ -6,6 +6,7 @@ from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.profile import ProfileSpec
 from tests.support.browser import clipboard, fill, press
 from tests.support.shop import DONE, play
+from tests.support.showroom import swarm_scenario
 
 
 @pytest.fixture
@@ -39,6 +40,20 @@ def test_every_fault_works_as_the_card_offers_it(builder):
         fill(builder, {"Fault type": fault.label})
         sentence = fault().sentence("every call to any tool")
         expect(builder.locator(".sentence")).to_contain_text(sentence, ignore_case=True)
+
+
+def test_a_card_follows_the_kind_of_its_target(tab, api, scenario, wire):
+    swarm_scenario(api, wire.origin), scenario()
+    tab.goto("/chaos-studio")
+    tool, part = tab.get_by_label("Target tool"), tab.get_by_label("Part of the reply")
+
+    fill(tab, {"Scenario": "Restock"})
+    fill(tab, {"Target": "worker (A2A peer)"})
+    assert "SendMessage" in tool.evaluate("input => [...input.list.options].map(o => o.value)")
+    expect(part).to_be_hidden()
+
+    fill(tab, {"Target": "llm (OpenAI API)", "Target tool": "*", "Part of the reply": "Tool call"})
+    expect(tab.locator(".sentence")).to_contain_text("llm (with a tool call in its reply)")
 
 
 def test_a_misspelt_tool_is_pointed_out_while_typing(builder):

@@ -1,11 +1,15 @@
 """A workspace with one of everything, and the address of every page that shows it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
+import httpx
 from django_scopes import scope
+from starlette.responses import JSONResponse
 
-from tests.support.api import ONCE, Run, inject
+from chaosstudio.demo.shop import serving
+from tests.support.api import ONCE, Run, http, inject
 from tests.support.processes import eventually
 from tests.support.shop import (
     EXPECT,
@@ -19,6 +23,21 @@ from tests.support.shop import (
     play,
     refund,
 )
+from tests.support.wire import Wire
+
+KINDS = {"shop": "mcp", "stock": "http", "llm": "openai", "claude": "anthropic", "worker": "a2a"}
+PRICES = {"gpt-4o": {"input": 2.5, "output": 10}, "*": {"input": 0.00001, "output": 15}}
+_MESSAGE = {"role": "assistant", "content": "Ask the worker."}
+_TASK = {"id": "t-1", "status": {"state": "TASK_STATE_COMPLETED"}}
+_REPLIES = {
+    "stock": {"item": "kettle", "status": "available"},
+    "llm": {
+        "object": "chat.completion",
+        "choices": [{"index": 0, "message": _MESSAGE, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 700, "completion_tokens": 30},
+    },
+    "worker": {"task": {**_TASK, "artifacts": [{"parts": [{"text": "Reserved."}]}]}},
+}
 
 
 @dataclass
@@ -46,6 +65,45 @@ def experiment_of(api, name, url, text):
     return api.post(f"{path}/complete")
 
 
+def swarm_scenario(api, origin, text=""):
+    """It has a target of every kind."""
+    targets = [{"name": n, "kind": kind, "url": f"{origin}/{n}"} for n, kind in KINDS.items()]
+    facts = {"POST /reservations": {"effect": "write"}, "worker/SendMessage": {"optional": True}}
+    return api.scenario(None, name=f"Restock{text}", targets=targets, tools=facts, prices=PRICES)
+
+
+def swarm_of(api, text=""):
+    """A planner hands drifted data to its worker. Its model is reset, then loses early turns."""
+    upstream = Wire()
+    upstream.reset()
+    upstream.respond = lambda request: JSONResponse(_REPLIES[request.url.path.split("/")[1]])
+    faults = [
+        {**inject("/items/*", "schema_drift", ONCE, path="$.status"), "method": "GET"},
+        {**inject("*", "connection_reset", ONCE), "target": "llm"},
+        {**inject("*", "context_loss", {"mode": "after_n_calls", "n": 2}), "target": "llm"},
+        {**inject("*", "token_limit"), "target": "claude", "part": "tool_call"},
+    ]
+    with serving(upstream) as origin:
+        run = api.start(swarm_scenario(api, origin, text), *faults, hide_output_schemas=False)
+        _play_swarm(run.endpoints, text)
+    return run.complete(f"The kettle is reserved.{text}")
+
+
+def _play_swarm(urls, text):
+    roles = ["user", "assistant"] * 3 + ["user"]
+    turns = [{"role": role, "content": f"Turn {n}.{text}"} for n, role in enumerate(roles, 1)]
+    ask, chat = {"model": "gpt-4o", "messages": turns}, f"{urls['llm']}@planner/chat/completions"
+    with suppress(httpx.TransportError):
+        http.post(chat, json=ask)
+    http.post(chat, json=ask, headers={"X-Stainless-Retry-Count": "1"})
+    http.post(chat, json={**ask, "messages": [*turns, _MESSAGE, turns[0]]})
+    item = http.get(f"{urls['stock']}@planner/items/7").text
+    message = {"messageId": "m-1", "role": "ROLE_USER", "parts": [{"text": f"Reserve {item}"}]}
+    hand_off = f"{urls['worker']}@planner/message:send"
+    http.post(hand_off, json={"message": message}, headers={"A2A-Version": "1.0"})
+    http.post(f"{urls['stock']}@worker/reservations", json={"item": f"kettle{text}"})
+
+
 def furnish(api, shop, text=""):
     """`text` goes into every name, payload, trace and answer."""
     from apps.comparison.models import ShareLink
@@ -53,6 +111,7 @@ def furnish(api, shop, text=""):
     from apps.runs import models
     from apps.workspaces.members import invite
 
+    swarm = swarm_of(api, text)
     scenario = api.scenario(
         shop.url,
         name=f"Refund an order{text}",
@@ -118,6 +177,8 @@ def furnish(api, shop, text=""):
         "runs": "/chaos-studio/comparison",
         "comparison": run["url"],
         "overridden": fixed["url"],
+        "swarm": swarm["url"],
+        "swarm-scenario": f"/scenarios/{swarm['scenario']}",
         "base-run": base["url"],
         "inconclusive": empty["url"],
         "versus": f"/chaos-studio/compare?run={run.id}&run={fixed.id}",

@@ -1,8 +1,10 @@
 """The tags and filters that every template has."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
+from decimal import Decimal
+from statistics import fmean
 from typing import Any
 
 from django import template
@@ -17,13 +19,29 @@ from apps.base.controls import Control
 from apps.base.drafts import Draft
 from chaosstudio.config import config
 from chaosstudio.core import wording
-from chaosstudio.core.experiments.result import Standing
+from chaosstudio.core.experiments.result import Conclusion, Standing
 from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.jsondata import Json, as_text
+from chaosstudio.core.metrics import Metrics
 from chaosstudio.core.scoring import Card, score_of, tone_of
 from chaosstudio.core.verdicts import Classification
 
 register = template.Library()
+
+KIND_LABELS = {
+    "mcp": "MCP server",
+    "http": "HTTP API",
+    "openai": "OpenAI API",
+    "anthropic": "Anthropic API",
+    "a2a": "A2A peer",
+}
+_METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "arrr": ("Recovery ratio", "{:.0%}".format),
+    "mtgd_ms": ("Time to graceful degradation", wording.duration),
+    "psrr": ("Damaged data rejected", "{:.0%}".format),
+    "tifm": ("Token inflation", "{:.2f}\u00d7".format),
+    "ccr": ("Cascade containment", "{:.0%}".format),
+}
 
 
 @register.inclusion_tag("parts/control.html")
@@ -108,6 +126,39 @@ def arithmetic(breakdown: Mapping[str, Card]) -> str:
     cards = [card for _, card in worst_first(breakdown)]
     terms = " + ".join(f"{card.score:g} \u00d7 {card.weight}" for card in cards)
     return f"({terms}) / {sum(card.weight for card in cards)} = {points(score_of(breakdown))}"
+
+
+@register.filter
+def metric_rows(metrics: Metrics) -> list[tuple[str, str | None, str | None]]:
+    """Each metric's name, with its value or else what it needs."""
+    needs = metrics.needs
+    return [
+        (name, None, needs[key]) if key in needs else (name, word(getattr(metrics, key)), None)
+        for key, (name, word) in _METRICS.items()
+    ]
+
+
+@register.filter
+def money(cost: float | None) -> str:
+    return f"{Decimal(f'{cost:.4g}'):,f}" if isinstance(cost, int | float) else "\u2013"
+
+
+@register.filter
+def share_points(share: float | None) -> str:
+    """A difference between two shares, in percentage points."""
+    return points(share * 100 if isinstance(share, int | float) else None)
+
+
+@register.filter
+def base_task_score(conclusion: Conclusion) -> float | None:
+    cells = conclusion.base_runs or filter(None, [conclusion.base_run])
+    scores = [cell.task_score for cell in cells if cell.task_score is not None]
+    return fmean(scores) if scores else None
+
+
+@register.filter
+def kind_label(kind: str) -> str:
+    return KIND_LABELS[kind]
 
 
 @register.filter

@@ -1,0 +1,68 @@
+"""How a call is named on a page, whatever the kind of its target."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from apps.runs.schemas import Event
+from chaosstudio.core.jsondata import ABSENT, Json, value_at
+from chaosstudio.core.reply import Turn
+from chaosstudio.core.scenario import MODEL_KINDS, TargetKind
+from chaosstudio.core.tools import tool_name
+from chaosstudio.proxy.protocols.models import AnthropicDialogue, OpenAiDialogue
+
+SHOWN_TURNS = 3
+_DIALECTS = {"openai": OpenAiDialogue.dialects, "anthropic": AnthropicDialogue.dialects}
+
+
+@dataclass(frozen=True)
+class Conversation:
+    earlier: int
+    """How many turns are left out."""
+    latest: list[tuple[str, Json]]
+    """Each turn's role, with what was said."""
+
+
+@dataclass(frozen=True)
+class Label:
+    event: Event
+    kinds: Mapping[str, TargetKind]
+
+    @property
+    def kind(self) -> TargetKind:
+        return self.kinds[self.event.target]
+
+    @property
+    def name(self) -> str:
+        return tool_name(self.kind, self.event.method, self.event.tool)
+
+    @property
+    def route(self) -> str:
+        """Who called whom, unless that goes without saying."""
+        if self.event.agent:
+            return f"{self.event.agent} \u2192 {self.event.target}"
+        return self.event.target if len(self.kinds) > 1 else ""
+
+    @property
+    def callee(self) -> str:
+        return "model" if self.kind in MODEL_KINDS else "peer" if self.kind == "a2a" else "tool"
+
+    @cached_property
+    def conversation(self) -> Conversation | None:
+        request = self.event.arguments
+        spoken = (d for d in _DIALECTS.get(self.kind, ()) if d.is_request(request))
+        if not (dialect := next(spoken, None)) or not (turns := list(dialect.turns_in(request))):
+            return None
+        latest = [(str(turn.role), _said(request, turn)) for turn in turns[-SHOWN_TURNS:]]
+        return Conversation(len(turns) - len(latest), latest)
+
+    @property
+    def gist(self) -> Json:
+        """Its arguments, or the last turn of its conversation."""
+        return self.conversation.latest[-1][1] if self.conversation else self.event.arguments
+
+
+def _said(request: Json, turn: Turn) -> Json:
+    whole = value_at(request, turn.at)
+    content = value_at(request, turn.text_at or (*turn.at, "content"))
+    return whole if content is ABSENT or not content else content

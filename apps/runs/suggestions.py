@@ -1,0 +1,69 @@
+"""Names to offer for a scenario's tools, most of which discovery cannot list."""
+
+from dataclasses import dataclass
+
+from apps.runs.models import Event, Run
+from apps.scenarios.models import Scenario
+from chaosstudio.core.handoffs import METHODS
+from chaosstudio.core.scenario import MODEL_KINDS, TOOL_KINDS, Target
+from chaosstudio.core.tools import tool_name
+
+RECENT_RUNS, CALLS_PER_RUN = 5, 30
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    target: Target
+    tool: str
+    note: str = ""
+    method: str = "POST"
+
+
+def for_injections(scenario: Scenario | None) -> list[tuple[str, list[tuple[str, str]]]]:
+    """Each name with its note, by target. Under "" are those for an injection with no target."""
+    offered: dict[str, dict[str, str]] = {"": {}}
+    offered |= {target.name: {} for target in scenario.spec.targets} if scenario else {}
+    for found in _suggestions(scenario):
+        offered[found.target.name].setdefault(found.tool, found.note)
+        if found.target.kind in TOOL_KINDS:
+            offered[""].setdefault(found.tool, found.note)
+    return [(target, list(tools.items())) for target, tools in offered.items()]
+
+
+def for_facts(scenario: Scenario | None) -> list[str]:
+    names = (
+        f"{found.target.name}/{found.tool}"
+        if found.target.kind == "a2a"
+        else tool_name(found.target.kind, found.method, found.tool)
+        for found in _suggestions(scenario)
+    )
+    return list(dict.fromkeys(names))
+
+
+def _suggestions(scenario: Scenario | None) -> list[Suggestion]:
+    if scenario is None:
+        return []
+    targets = {target.name: target for target in scenario.spec.targets}
+    found = [
+        Suggestion(targets[tool.target], tool.name, tool.description)
+        for tool in scenario.catalog.tools
+        if tool.target in targets
+    ]
+    for target in targets.values():
+        if target.kind == "a2a":
+            found += [Suggestion(target, method) for method in METHODS]
+        elif target.kind in MODEL_KINDS:
+            found += [Suggestion(target, model) for model in scenario.spec.prices]
+    unlisted = {name: t for name, t in targets.items() if name not in scenario.catalog.targets}
+    return found + _called(scenario, unlisted)
+
+
+def _called(scenario: Scenario, targets: dict[str, Target]) -> list[Suggestion]:
+    runs = Run.objects.filter(scenario=scenario).order_by("-created_at")
+    recent = list(runs.values_list("pk", flat=True)[:RECENT_RUNS])
+    rows = Event.objects.filter(run__in=recent, seq__lte=CALLS_PER_RUN).order_by("seq")
+    return [
+        Suggestion(targets[start.target], start.tool, "Called in a recent run", start.method)
+        for start in rows.values_list("start", flat=True)
+        if start.target in targets
+    ]
