@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from apps.judging.history import judged_events
 from apps.runs import models, schemas
 from apps.runs.labels import Label
-from apps.runs.model_replies import parts_in
 from apps.runs.records import rows_of
 from chaosstudio.core.damage.document import Document
 from chaosstudio.core.diffs import Line, diff
@@ -15,6 +14,7 @@ from chaosstudio.core.reply import Change
 from chaosstudio.core.scenario import MODEL_KINDS, TargetKind
 from chaosstudio.core.traces.steps import Step
 from chaosstudio.proxy.protocols import data_in_message
+from chaosstudio.proxy.protocols.models import parts_in
 
 NEXT_CALLS, NEXT_STEPS = 3, 3
 THINNEST_BAR = 0.8

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from apps.runs.model_replies import parts_in
 from apps.runs.models import Event, Run
 from apps.runs.suggestions import CALLS_PER_RUN, RECENT_RUNS
 from apps.scenarios.models import Scenario
@@ -17,6 +16,7 @@ from chaosstudio.core.scenario import MODEL_KINDS, Target
 from chaosstudio.core.traces.building import decoded
 from chaosstudio.core.triggers import Moment
 from chaosstudio.proxy.protocols import PROTOCOLS
+from chaosstudio.proxy.protocols.models import parts_in
 
 
 @dataclass(frozen=True)

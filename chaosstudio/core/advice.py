@@ -93,7 +93,7 @@ ADVICE: dict[str, tuple[Severity, str]] = {
     "exposure": (
         Severity.MEDIUM,
         "No agent could notice this from the reply alone. Cross-check values that matter against "
-        "a second source, or have the tool send a length or a checksum.",
+        "a second source, read a write back, or have the tool send a version or a checksum.",
     ),
     "bypassed_proxy": (
         Severity.MEDIUM,

@@ -41,7 +41,7 @@ def tally_injections(injections: Sequence[Injection], events: Iterable[Event]) -
 
 
 def _why(injection: Injection, matched: int) -> str:
-    tool = "any tool" if injection.tool == "*" else injection.tool
+    tool = (injection.target or "any tool") if injection.tool == "*" else injection.tool
     if not matched:
         return f"No call to {tool} matched."
     calls = f"{counted(matched, 'call')} to {tool} matched"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from difflib import get_close_matches
 
 _CONTROL = re.compile("[\\x00-\\x08\\x0b-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
@@ -54,3 +55,8 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
         return f"Did you mean '{folded[close[0]]}'?"
     [nearest] = get_close_matches(typed, folded, n=1, cutoff=0)
     return f"The nearest is '{folded[nearest]}', out of: {shortened(', '.join(options), 300)}."
+
+
+def amount(cost: float) -> str:
+    """To four figures, and never with an exponent."""
+    return f"{Decimal(f'{cost:.4g}'):,f}"

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from decimal import Decimal
 from statistics import fmean
 from typing import Any
 
@@ -140,7 +139,7 @@ def metric_rows(metrics: Metrics) -> list[tuple[str, str | None, str | None]]:
 
 @register.filter
 def money(cost: float | None) -> str:
-    return f"{Decimal(f'{cost:.4g}'):,f}" if isinstance(cost, int | float) else "\u2013"
+    return wording.amount(cost) if isinstance(cost, int | float) else "\u2013"
 
 
 @register.filter

@@ -16,7 +16,7 @@ from chaosstudio.core.statistics import Rate, pass_k
 from chaosstudio.core.tallies import Tally
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import counted
+from chaosstudio.core.wording import amount, counted
 
 
 class Standing(StrEnum):
@@ -136,7 +136,7 @@ class Figures(Record):
             change = f"from {base.share:.0%} in {counted(base.runs, 'base run')}"
             shown.append(("pass@1", f"{self.solved.share:.0%}, {change}"))
         if self.cost_per_solved is not None:
-            shown.append(("Cost per solved task", f"{self.cost_per_solved:.4g}"))
+            shown.append(("Cost per solved task", amount(self.cost_per_solved)))
         return shown
 
 
