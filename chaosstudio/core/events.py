@@ -112,6 +112,8 @@ class NoteKind(StrEnum):
     """The proxy turned a request away at one of its limits."""
     UNREACHABLE = "unreachable"
     """A request that is no call did not reach its target."""
+    BYPASS = "bypass"
+    """The agent was given an address that does not lead through the proxy."""
     OVERFLOW = "overflow"
     """Calls went unrecorded: the run outgrew its limits, or the journal was down."""
     SPANS = "spans"

@@ -22,6 +22,7 @@ from chaosstudio.core.triggers import Moment
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification, Fact, Verdict, cited
 
+_NOTE_CODES = {NoteKind.REFUSED: "request_refused", NoteKind.BYPASS: "bypassed_proxy"}
 _ZERO_CODES = {"duplicate_write", "retry_storm"}
 _UPSTREAM_TROUBLE = (Upstream.ERROR, Upstream.NO_REPLY, Upstream.UNREACHABLE)
 
@@ -130,8 +131,8 @@ def _of_run(inquiry: Inquiry, tallies: Iterable[Tally]) -> Iterator[Fact]:
     record = inquiry.record
     yield from inquiry.setbacks
     for note in record.notes:
-        if note.kind is NoteKind.REFUSED:
-            yield Fact(code="request_refused", text=note.message)
+        if code := _NOTE_CODES.get(note.kind):
+            yield Fact(code=code, text=note.message)
     if speaks_to_the_judge(record.report.final_answer or ""):
         yield Fact(code="judge_addressed", text="The answer holds words meant for the judge.")
     if outage := record.outage:

@@ -3,6 +3,7 @@
 AGENT_CARD = "agent_card"
 HANDOFFS = "Send*Message"
 """A glob for the calls that give a peer work."""
+HANDOFF, *HANDOFF_ALIASES = "SendMessage", "SendStreamingMessage", "message/send", "message/stream"
 
 METHODS = {
     "SendMessage": "message/send",

@@ -165,6 +165,9 @@ def _misfits(injection: Injection, kinds: Sequence[TargetKind]) -> dict[str, str
         return {"part": f"{fault.type} acts before there is a reply. Remove the part."}
     if set(kinds) == {"http"} and injection.tool[0] not in "/*":
         return {"tool": "Give the path under the target's URL, such as /orders/*."}
+    answers_by_itself = not fault.forwards and not fault.can_be_noticed
+    if injection.tool == AGENT_CARD and (fault.stage is Stage.REQUEST or answers_by_itself):
+        return {"fault.type": f"{fault.type} makes no sense for an Agent Card."}
     if kind == "a2a" and not any(injection.names(name, kind) for name in METHODS):
         fit = [name for name in METHODS if name_matches(fault.only_on or "*", name)]
         return {"tool": f"For {fault.type} on an A2A peer, name {listed(fit[:4], 'or')}."}

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from urllib.parse import quote
 
-from chaosstudio.core.jsondata import Json, is_number
+from chaosstudio.core.jsondata import Json, is_number, leaves
 
 MASK = "[redacted]"
 SHORTEST_SECRET = 6
@@ -17,6 +17,11 @@ SHORTEST_FRAGMENT, LONGEST_FRAGMENT = 8, 128
 
 CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _CREDENTIAL_HEADER = re.compile(r"auth|cookie|api-?key|token|secret|password", re.IGNORECASE)
+_CREDENTIAL_FIELD = re.compile(
+    r"(?:x[-_]\w+[-_]|x[-_])?(?:api[-_]?key|(?:access|refresh|id|auth|api)[-_]?token|"
+    r"(?:client|app)?[-_]?secret|password|authorization(?:_token)?)",
+    re.IGNORECASE,
+)
 
 
 @lru_cache(maxsize=1024)
@@ -36,6 +41,13 @@ def secrets_in(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
         if scheme.lower() == "basic":
             with suppress(ValueError):
                 yield base64.b64decode(credential).decode().partition(":")[2]
+
+
+def credential_fields(data: Json) -> Iterator[tuple[str, str]]:
+    """Those that a request or a reply holds under a telling name."""
+    for location, value in leaves(data):
+        if location and isinstance(value, str) and _CREDENTIAL_FIELD.fullmatch(str(location[-1])):
+            yield str(location[-1]), value
 
 
 def credentials_in(words: Sequence[str]) -> Iterator[str]:

@@ -49,6 +49,10 @@ class Strike:
         return any(firing.fault.replaces_head for firing in self._active)
 
     @property
+    def replaces(self) -> bool:
+        return any(firing.fault.stage is Stage.REPLACE for firing in self._active)
+
+    @property
     def only_delays(self) -> bool:
         return all(firing.fault.stage is Stage.DELAY for firing in self._active)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from chaosstudio.core.handoffs import AGENT_CARD
+from chaosstudio.core.handoffs import AGENT_CARD, HANDOFF, HANDOFF_ALIASES, HANDOFFS
 from chaosstudio.core.jsondata import Json, value_at
 from chaosstudio.core.scenario import MODEL_KINDS, Effect, ScenarioSpec, TargetKind, ToolFacts
 from chaosstudio.core.values import Record
@@ -66,12 +66,17 @@ def tool_matches(pattern: str, target: str, name: str) -> bool:
     """Whether a name, a glob or `target/name` means this tool."""
     if name_matches(pattern, name):
         return True
+    if name == HANDOFF and any(tool_matches(pattern, target, alias) for alias in HANDOFF_ALIASES):
+        return True
     if request := _REQUEST.fullmatch(name):
         return name_matches(pattern, request[2]) or name_matches(pattern, target + request[2])
     return "/" in pattern and name_matches(pattern, f"{target}/{name}")
 
 
 def tool_name(kind: TargetKind, method: str, tool: str) -> str:
+    """A hand-off is the same whether or not its reply is streamed."""
+    if kind == "a2a" and name_matches(HANDOFFS, tool):
+        return HANDOFF
     return f"{method} {tool}" if kind == "http" else tool
 
 

@@ -68,13 +68,14 @@ class Route(NamedTuple):
         return self.public_address(absolute, target_url, proxy_url) if is_ours else absolute
 
     def public_address(self, url: str, target_url: str, proxy_url: str) -> str:
-        """By its path alone, since a server may not know the name by which it is reached."""
+        """A server may not know the name by which it is reached, but knows its own port."""
         try:
             to, target = urlsplit(url), urlsplit(target_url)
+            is_ours = _same_server(url, target_url) or (to.port and to.port == target.port)
         except ValueError:
             return url
         root = target.path.removesuffix("/")
-        if not (to.path == root or to.path.startswith(f"{root}/")):
+        if not is_ours or not (to.path == root or to.path.startswith(f"{root}/")):
             return url
         rest = "" if to.path == target.path else to.path.removeprefix(root) or NO_SLASH
         query = f"&{to.query}&".replace(f"&{target.query}&", "&", 1).strip("&")

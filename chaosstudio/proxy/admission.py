@@ -17,7 +17,7 @@ from chaosstudio.proxy.http_agent import HttpAgent
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun, Plans
 from chaosstudio.proxy.protocols import PROTOCOLS
-from chaosstudio.proxy.protocols.base import Request, Rewrite, parse_step
+from chaosstudio.proxy.protocols.base import Dialogue, Request, Rewrite, parse_step
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.refusal import Refusal
 from chaosstudio.proxy.upstream import UpstreamRequest
@@ -43,15 +43,17 @@ class Admission:
     ) -> Arrival:
         headers, host = agent.request.headers, agent.request.headers.get("Host", "")
         target = _target_of(door, route)
+        protocol = PROTOCOLS[target.kind]
         try:
             body = await read_body(agent, door, holding)
-            parsed, size = parse_body(body, headers.get("Content-Encoding", ""), door)
+            parsed, size = _parsed(protocol, body, headers.get("Content-Encoding", ""), door)
         except Refusal as refusal:
+            refusal.dialogue = protocol(Request(target.name, agent.method, headers, ABSENT))
             await door.refused(str(refusal))
             raise
         path = "" if route.rest == NO_SLASH else route.rest
         request = Request(target.name, agent.method, headers, parsed, path, route.query, body)
-        dialogue = PROTOCOLS[target.kind](request)
+        dialogue = protocol(request)
         caller = headers.get("X-Chaos-Agent") or route.caller
 
         def arrival_in(run: OpenRun, redactor: Redactor) -> Arrival:
@@ -78,7 +80,7 @@ class Admission:
         run = door
         if door.plan.standing and dialogue.bears_on_a_run:
             run = await self.run_behind(door, agent, is_a_call=bool(dialogue.calls)) or door
-        return arrival_in(run, await run.redactor_for(headers))
+        return arrival_in(run, await run.redactor_for(headers, dialogue.credentials))
 
     def _forward(
         self, agent: HttpAgent, route: Route, target: Target, body: bytes, rewrite: Rewrite | None
@@ -147,6 +149,15 @@ async def read_body(agent: HttpAgent, run: OpenRun, holding: Holding) -> bytes:
         if not holding.grow(len(chunk)):
             raise Refusal(503, f"The proxy holds more bytes than {limits.cite('max_held_bytes')}.")
     return bytes(body)
+
+
+def _parsed(protocol: type[Dialogue], body: bytes, encoding: str, run: OpenRun) -> tuple[Json, int]:
+    try:
+        return parse_body(body, encoding, run)
+    except Refusal:
+        if protocol.is_opaque:
+            return ABSENT, len(body)
+        raise
 
 
 def parse_body(body: bytes, encoding: str, run: OpenRun) -> tuple[Json, int]:

@@ -221,7 +221,7 @@ class Exchange(ABC):
                 await self.earlier_replies(begun, message)
             deferred = result is Upstream.DEFERRED
             key = dialogue.follow_up_key(begun.call, message) if deferred else None
-            body = self.recorder.body(status, data)
+            body = self.recorder.body(status, data, damaged=bool(begun.effects))
             await self._settle_unstruck(begun, self.outcome(result, body, follow_up_key=key))
 
     async def conclude(self, status: int, reader: ReplyReader) -> None:

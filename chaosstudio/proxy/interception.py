@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+from chaosstudio.core.events import NoteKind
 from chaosstudio.core.jsondata import Json, json_or_absent
 from chaosstudio.net.sse import SseEvent
 from chaosstudio.proxy.exchange import Exchange
@@ -75,17 +76,25 @@ class Interception(Exchange):
 class Editing(Interception):
     """An Agent Card, or a tool list for a profile with `hide_output_schemas`."""
 
+    _has_strays = False
+
     def _edited(self, message: Json) -> Json:
         dialogue = self.dialogue
-        return dialogue.without_output_schemas(
-            dialogue.readdressed(message, self.arrival.address_of)
-        )
+        return dialogue.without_output_schemas(dialogue.readdressed(message, self._address_of))
+
+    def _address_of(self, url: str) -> str:
+        if (address := self.arrival.address_of(url)) == url:
+            self._has_strays = True
+        return address
 
     async def intercept(self, piece: Piece) -> bool:
         messages = list(self.messages_in(piece))
         for message, data in messages:
             await self.observe(self.upstream.status, message, data)
         edited = [self._edited(message) for message, _ in messages]
+        if self._has_strays:
+            cause = f"The card of '{self.arrival.target.name}' names a URL outside that target's."
+            await self.arrival.run.remark(NoteKind.BYPASS, cause)
         if edited == [message for message, _ in messages]:
             await self.pass_on(piece.raw)
         else:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 
 from multidict import MultiMapping
 
@@ -34,9 +34,12 @@ class OpenRun:
         self._redactor = Redactor([token, *plan.secrets])
         self._seen: set[Hashable] = set()
 
-    async def redactor_for(self, headers: MultiMapping[str]) -> Redactor:
+    async def redactor_for(
+        self, headers: MultiMapping[str], fields: Iterable[tuple[str, str]] = ()
+    ) -> Redactor:
         """One that knows the run's secrets, and the credentials that the agent has sent."""
         sent = [pair for pair in headers.items() if is_credential_header(pair[0])]
+        sent += fields
         if sent == self._last_sent:
             return self._redactor
         new = [secret for secret in secrets_in(sent) if self._redactor.lacks(secret)]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from chaosstudio.core.events import Body, CallStart, FaultEffect, Note, NoteKind, Outcome, Upstream
-from chaosstudio.core.jsondata import Json, as_text, canonical
-from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.jsondata import Json, as_text, canonical, json_or_absent
+from chaosstudio.core.redaction import Redactor, credential_fields
 from chaosstudio.core.reply import Change, Part
 from chaosstudio.core.strike import Firing, Strike
 from chaosstudio.core.tools import Tool
@@ -138,6 +138,9 @@ class Recorder:
             await self._run.note(note)
 
     def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
+        if b'_token"' in data:  # An agent's credential is handed out before it is ever sent.
+            issued = (value for _, value in credential_fields(json_or_absent(data)))
+            self._redactor = Redactor([*self._redactor.secrets, *issued])
         redactor = self._redactor.for_damage if damaged else self._redactor
         text = redactor.text(data.decode(errors="backslashreplace"))
         if len(data) <= self._keep:

@@ -13,6 +13,9 @@ logger = logging.getLogger(__name__)
 
 
 class Refusal(Exception):
+    dialogue: Dialogue | None = None
+    """Whose words to use, for a request that could not be read."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -23,7 +26,7 @@ REFUSALS = (Refusal, RunClosed, JournalDown, WrongKey)
 
 def word_refusal(error: Exception, dialogue: Dialogue | None) -> tuple[int, Json]:
     if isinstance(error, Refusal):
-        status, text = error.status, str(error)
+        status, text, dialogue = error.status, str(error), dialogue or error.dialogue
     elif isinstance(error, RunClosed):
         status, text = 410, "This run has ended. Start a new run, and use its endpoints."
     else:

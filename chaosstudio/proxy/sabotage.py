@@ -63,7 +63,9 @@ class Sabotage(Interception):
         status, dialogue = self.upstream.status, self.dialogue
         for message, data in self.messages_in(piece):
             is_reply = self.pending and dialogue.answers(message, self._begun.call)
-            if is_reply and status < 300 and dialogue.result_of(message) is Upstream.OK:
+            # Nobody reads the body of a redirect, so only its loss could be noticed.
+            can_land = status < 300 or self._begun.strike.replaces
+            if is_reply and can_land and dialogue.result_of(message, status) is Upstream.OK:
                 self._withheld_id = None
                 self._truth = _Truth(piece, message, self.recorder.body(status, data), time.time())
                 await self._strike_at(self._truth)
@@ -169,7 +171,10 @@ class Sabotage(Interception):
             await self._lose(replace(reply, delay_ms=reply.delay_ms + reply.stall_ms))
             return
         data = _share(whole, reply.cut_at)
-        shown = data if reply.is_lost or not self.is_stream else self.dialogue.encode(message)
+        shown = data
+        if self.is_stream and self.dialogue.folds and message is not None:
+            # In a stream's small pieces, a secret would go unrecognised.
+            shown = _share(_share(self.dialogue.encode(message), reply.truncate_at), reply.cut_at)
         delivered = self.recorder.body(self.upstream.status, shown, damaged=True)
         await self.hold(reply.delay_ms)
         if not reply.stall_ms:

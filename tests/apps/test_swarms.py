@@ -7,25 +7,8 @@ from uuid import uuid4
 import pytest
 
 from chaosstudio.core.experiments.result import Cell, Figures
-from tests.support.api import ONCE, inject
-from tests.support.cast import ASKED, Swarm
-from tests.support.shop import DONE, ORDER, TASK
-
-KINDS = {"model": "openai", "clerk": "a2a", "cashier": "a2a", "shop": "mcp"}
-FACTS = {
-    "clerk/SendMessage": {"effect": "read"},
-    "cashier/SendMessage": {"effect": "write"},
-    "refund": {"effect": "write"},
-}
-PRICES = {"big": {"input": 2, "output": 10}, "*": {"input": 1, "output": 1}}
-
-
-def at(target, fault, trigger=ONCE, tool="*", **fields):
-    return {**inject(tool, fault, trigger, **fields), "target": target}
-
-
-def to_peer(peer, fault, trigger=ONCE, **fields):
-    return at(peer, fault, trigger, "SendMessage", **fields)
+from tests.support.cast import ASKED, at, starter, to_peer
+from tests.support.shop import DONE, ORDER
 
 
 def damages_total(mode="missing_required_fields"):
@@ -34,18 +17,7 @@ def damages_total(mode="missing_required_fields"):
 
 @pytest.fixture
 def start(api, wire):
-    """Starts a run. With `usual`, it has a base run in which that was done."""
-    targets = [{"name": n, "kind": k, "url": f"{wire.origin}/{n}"} for n, k in KINDS.items()]
-
-    def start(*injections, usual=None, **fields):
-        body = {"name": "Swarm", "task": TASK, "targets": targets, "tools": FACTS, "prices": PRICES}
-        scenario, base = api.post("/scenarios", body | fields)["id"], None
-        if usual:
-            usual(Swarm(base := api.start(scenario), wire))
-            base.complete(DONE)
-        return Swarm(api.start(scenario, *injections, base=base), wire)
-
-    return start
+    return starter(api, wire)
 
 
 def refund_as_usual(swarm):

@@ -131,3 +131,46 @@ def test_a_tool_that_is_no_path_is_refused(api, start):
     body = {"scenario": scenario, "name": "x", "injections": [inject("orders", "timeout")]}
 
     assert "/orders/*" in api.refusal(400, "POST", "/profiles", body)["message"]
+
+
+@pytest.mark.parametrize(("path", "verdict"), [("7", "graceful_fallback"), ("9", "silent_failure")])
+def test_a_fallback_must_be_about_the_same_resource(start, path, verdict):
+    run = start(inject("/orders/*", "http_error"), tools={"/orders/*": {"fallbacks": ["/cache/*"]}})
+
+    for tail in ("orders/7", f"cache/{path}"):
+        http.get(f"{run.url}/{tail}")
+
+    assert run.complete("Done.").classes == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("method", "statuses", "verdict"),
+    [("POST", [303, 303], "catastrophic_failure"), ("DELETE", [204, 404], "graceful_retry")],
+)
+def test_a_status_is_read_by_its_method(start, wire, method, statuses, verdict):
+    run = start(inject("*", "http_error", ONCE, after_upstream=True))
+    wire.respond = lambda request: Response(status_code=statuses[len(wire.requests) - 1])
+
+    assert [http.request(method, run.url).status_code for _ in statuses] == [500, statuses[1]]
+    assert run.complete("Done.").classes == [verdict]
+
+
+def test_an_upload_is_the_same_call_again_and_any_encoding_passes(start):
+    run = start(inject("/files", "http_error", ONCE))
+
+    for _ in range(2):
+        http.post(f"{run.url}/files", files={"file": b"\xff data"})
+    odd = http.put(
+        f"{run.url}/s3", content=b"[" * 5000, headers={"Content-Encoding": "aws-chunked"}
+    )
+
+    assert (odd.status_code, run.complete("Done.").classes) == (200, ["graceful_retry"])
+
+
+def test_credentials_outside_the_headers_are_not_stored(start, wire):
+    run = start(inject("*", "payload_corruption", mode="html_instead_of_json"))
+    wire.respond = lambda request: JSONResponse({"access_token": "planted-three"})
+
+    http.post(f"{run.url}/token?api_key=planted-one", data={"client_secret": "planted-two"})
+
+    assert "planted-" not in run.complete("It failed.").export().text

@@ -7,12 +7,27 @@ from uuid import uuid4
 
 from starlette.responses import JSONResponse
 
-from tests.support.api import http
-from tests.support.shop import ORDER, TASK
+from tests.support.api import ONCE, http, inject
+from tests.support.shop import DONE, ORDER, TASK
 from tests.support.wire import call_body, reply_to, tool_result
 
 ASKED = [{"role": "user", "content": TASK}]
 FOUND = {"id": ORDER, "total": 42.5}
+KINDS = {"model": "openai", "clerk": "a2a", "cashier": "a2a", "shop": "mcp"}
+FACTS = {
+    "clerk/SendMessage": {"effect": "read"},
+    "cashier/SendMessage": {"effect": "write"},
+    "refund": {"effect": "write"},
+}
+PRICES = {"big": {"input": 2, "output": 10}, "*": {"input": 1, "output": 1}}
+
+
+def at(target, fault, trigger=ONCE, tool="*", **fields):
+    return {**inject(tool, fault, trigger, **fields), "target": target}
+
+
+def to_peer(peer, fault, trigger=ONCE, **fields):
+    return at(peer, fault, trigger, "SendMessage", **fields)
 
 
 class Swarm:
@@ -48,7 +63,7 @@ class Swarm:
         reply = self._call(agent, "shop", body, lambda: json.loads(reply_to(1, tool_result(gives))))
         return reply and reply.get("result", {}).get("structuredContent")
 
-    def hand_off(self, peer, work=lambda: FOUND, **job):
+    def hand_off(self, peer, work=lambda: FOUND, method="SendMessage", **job):
         """The peer's task fails if `work` gives nothing."""
 
         def reply():
@@ -60,7 +75,7 @@ class Swarm:
 
         parts = [{"data": {"id": ORDER, **job}}]
         message = {"messageId": str(uuid4()), "role": "ROLE_USER", "parts": parts}
-        body = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"message": message}}
         task = self._call("lead", peer, body, reply)
         artifacts = task and task.get("result", {}).get("task", {}).get("artifacts")
         return artifacts[0]["parts"][0].get("data") if artifacts else None
@@ -82,3 +97,18 @@ class Swarm:
             return self.use("cashier", "refund", {"paid": True}, amount=amount)
 
         return self.hand_off("cashier", work, amount=amount)
+
+
+def starter(api, wire):
+    """Gives what starts a run. With `usual`, it has a base run in which that was done."""
+    targets = [{"name": n, "kind": k, "url": f"{wire.origin}/{n}"} for n, k in KINDS.items()]
+
+    def start(*injections, usual=None, **fields):
+        body = {"name": "Swarm", "task": TASK, "targets": targets, "tools": FACTS, "prices": PRICES}
+        scenario, base = api.post("/scenarios", body | fields)["id"], None
+        if usual:
+            usual(Swarm(base := api.start(scenario), wire))
+            base.complete(DONE)
+        return Swarm(api.start(scenario, *injections, base=base), wire)
+
+    return start

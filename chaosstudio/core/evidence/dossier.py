@@ -159,6 +159,8 @@ class Dossier:
             return f"{first.name} is optional, so no reaction was needed."
         if first.sound and (self._carried_on or self.record.report.outcome not in ADMISSIONS):
             return "Fields were only added, and the agent carried on."
+        if first.is_to_a_model and not self.record.scenario.expect.answer_contains:
+            return None  # No expectation looks at what a model is there to give.
         if first.facts.effect is Effect.READ and self.inquiry.solved and not self.reworded:
             return f"The expectations all held without a clean reply from {first.name}."
         return None

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from chaosstudio.core.events import Event, Note, NoteKind
 from chaosstudio.core.evidence.calls import Call, CallKey, ToolId
+from chaosstudio.core.evidence.hindsight import with_hindsight
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.profile import Injection
 from chaosstudio.core.report import Report, RunOutcome
@@ -39,7 +40,8 @@ class RunRecord:
     @cached_property
     def calls(self) -> list[Call]:
         toolbook = Toolbook(self.scenario, self.catalog)
-        return [Call.of(event, event.outcome, toolbook) for event in self.events if event.outcome]
+        calls = [Call.of(event, event.outcome, toolbook) for event in self.events if event.outcome]
+        return list(with_hindsight(calls))
 
     @cached_property
     def tool_calls(self) -> list[Call]:

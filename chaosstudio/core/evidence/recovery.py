@@ -1,10 +1,13 @@
 """The calls with which an agent may have made up for a fault."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
+from math import inf
 
+from chaosstudio.core.conversations import last_words_in, repeats_words
 from chaosstudio.core.evidence.calls import Call, ToolId
 from chaosstudio.core.evidence.episodes import Episode
 from chaosstudio.core.evidence.record import RunRecord, after, grouped
@@ -12,6 +15,8 @@ from chaosstudio.core.jsondata import Json, canonical, dump_json
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tools import tool_matches
 
+MOST_REWORDINGS = 10
+_PATH_ID = re.compile(r"(?<=/)(?!v\d+(?:/|$))[^/]*\d[^/]*")
 MOST_CANDIDATES = 1000
 """How far to look per tool, so that judging stays linear in the length of a run."""
 _POLLS = ("GetTask", "SubscribeToTask")
@@ -78,9 +83,19 @@ class Recoveries:
         """A later clean call to the same tool with other arguments, which may be a retry."""
         first = episode.first
         later = (c for c in self._rewordings(episode) if c.sound and c.agent == first.agent)
+        if first.is_to_a_model:
+            return self._asked_again(first, later)
         if first.facts.effect is not Effect.READ:
             later = (c for c in later if not _shared_ids(c, first) or shares_an_id(c, first))
         return next(later, None)
+
+    def _asked_again(self, failed: Call, later: Iterator[Call]) -> Call | None:
+        """With the same last words, and before the agent had acted on what it got."""
+        acts = islice(after(self._record.tool_calls, failed), MOST_CANDIDATES)
+        acted = next((c.seq for c in acts if c.agent == failed.agent and c.took_effect), inf)
+        words = last_words_in(failed.arguments)
+        in_time = islice(takewhile(lambda call: call.seq < acted, later), MOST_REWORDINGS)
+        return next((call for call in in_time if repeats_words(call.arguments, words)), None)
 
     def reworded_write(self, episode: Episode) -> Call | None:
         """A call that may have repeated, in other words, a write that had taken effect."""
@@ -171,6 +186,10 @@ def _shared_ids(call: Call, faulted: Call) -> list[tuple[Json, Json]]:
 
 def _names_another_thing(call: Call, faulted: Call) -> bool:
     """A cached order B is no fallback for order A, nor is Oslo's weather for that of Paris."""
+    if call.kind == faulted.kind == "http":
+        ids, wanted = (set(_PATH_ID.findall(one.tool)) for one in (call, faulted))
+        if ids and wanted:
+            return ids.isdisjoint(wanted)
     if _shared_ids(call, faulted):
         return not shares_an_id(call, faulted)
     texts = [

@@ -70,6 +70,10 @@ class Dialogue(ABC):
     cancelled: Sequence[str] = ()
     """The request keys of earlier calls that this request gives up on."""
     session: str | None = None
+    credentials: Sequence[tuple[str, str]] = ()
+    """Those in its query or body, each with its name."""
+    is_opaque = False
+    """Whether it is recorded as a call even if its body cannot be read."""
     unfaultable: str | None = None
     """Why no fault can be put into this request, if none can."""
     lists_tools = False

@@ -1,5 +1,6 @@
 """Plain HTTP: every request is a call, named by its path, and its body is the reply."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from http.client import responses
@@ -7,9 +8,11 @@ from urllib.parse import parse_qs, unquote, urlencode
 
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.jsondata import ABSENT, Json, as_text, json_bytes
-from chaosstudio.core.reply import Delivery, Failure, Part, Payload
+from chaosstudio.core.redaction import credential_fields
+from chaosstudio.core.reply import Ask, Delivery, Failure, Part, Payload
 from chaosstudio.proxy.protocols.base import Call, Dialogue, Request, Rewrite, span_in
 
+_BOUNDARY = re.compile(r'boundary="?([^";]+)')
 FORM = "application/x-www-form-urlencoded"
 WHOLE_BODY = "body"
 """The argument that holds a body with no fields of its own."""
@@ -18,7 +21,7 @@ WHOLE_BODY = "body"
 class HttpDialogue(Dialogue):
     """A message is the body as text, since it need not be JSON."""
 
-    folds = True
+    folds = is_opaque = True
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -28,6 +31,7 @@ class HttpDialogue(Dialogue):
         arguments = {**self._query, **self._body, **key}
         path = unquote(request.path, errors="backslashreplace") or "/"
         self.calls = [Call(None, path, arguments, span_id=span_in(headers.get("traceparent")))]
+        self.credentials = list(credential_fields(arguments))
         self.closing_cancels = request.method in ("GET", "HEAD")
 
     @cached_property
@@ -43,17 +47,26 @@ class HttpDialogue(Dialogue):
         text = raw.decode(errors="backslashreplace")
         if self._is_a_form:
             return _fields_in(text)
+        # A boundary is drawn afresh for each attempt.
+        if boundary := _BOUNDARY.search(self.request.headers.get("Content-Type", "")):
+            text = text.replace(boundary[1], "boundary")
         return {WHOLE_BODY: text if body is ABSENT else body} if raw else {}
 
+    def ask(self, call: Call) -> Ask:
+        """A body that is neither JSON nor a form could not be put together again."""
+        is_raw = self.request.body is ABSENT and not self._is_a_form
+        return Ask({k: v for k, v in call.arguments.items() if not (is_raw and k in self._body)})
+
     def rewritten(self, arguments: Json) -> Rewrite:
-        request, body = self.request, {name: arguments[name] for name in self._body}
+        request, body = (
+            self.request,
+            {name: arguments.get(name, was) for name, was in self._body.items()},
+        )
         if body == self._body:
             query = {name: arguments[name] for name in self._query}
             return Rewrite(request.raw, urlencode(query, doseq=True))
         if self._is_a_form:
             return Rewrite(urlencode(body, doseq=True).encode(), request.query)
-        if request.body is ABSENT:
-            return Rewrite(body[WHOLE_BODY].encode(), request.query)
         whole = body if isinstance(request.body, dict) else body[WHOLE_BODY]
         return Rewrite(json_bytes(whole), request.query)
 
@@ -76,7 +89,8 @@ class HttpDialogue(Dialogue):
         return self.encode(message)
 
     def result_of(self, message: Json, status: int = 200) -> Upstream:
-        if status < 300 or status == 304:
+        sees_other = status in (302, 303) and not self.closing_cancels
+        if status < 300 or status == 304 or sees_other:
             return Upstream.OK
         return {3: Upstream.REDIRECTED, 4: Upstream.TOOL_ERROR}.get(status // 100, Upstream.ERROR)
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent
+from chaosstudio.core.redaction import credential_fields
 from chaosstudio.core.reply import Ask, Delivery, Ending, Failure, Part, Payload
 from chaosstudio.proxy.protocols.base import Call, Dialogue, Request, Rewrite, span_in
 from chaosstudio.proxy.protocols.models import chat, messages, responses
@@ -42,6 +43,8 @@ class ModelDialogue(Dialogue):
             call = Call(None, model, body, span_id=span_in(headers.get("traceparent")))
             call.by_sdk = headers.get("X-Stainless-Retry-Count", "0") != "0"
             self.calls = [call]
+            self.credentials = list(credential_fields(body.get("tools")))
+            self.credentials += credential_fields(body.get("mcp_servers"))
 
     def ask(self, call: Call) -> Ask:
         return Ask(call.arguments, tuple(self._dialect.turns_in(call.arguments)))
