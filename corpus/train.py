@@ -10,7 +10,7 @@ import yaml
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from chaosstudio.core.agreement import Part
+from chaosstudio.core.agreement import CasePart
 from chaosstudio.core.reading.impression import BIAS, WEIGHTS, terms_in
 from chaosstudio.core.reading.layout import lines_of
 from chaosstudio.core.reading.stance import is_foreign, sentences_told
@@ -84,7 +84,7 @@ def fit(examples: Sequence[Example]) -> dict[str, float]:
 def main() -> None:
     written = [yaml.safe_load(path.read_bytes()) for path in sorted(ANSWERS.glob("*.yaml"))]
     situations = [Situation.model_validate(found) for file in written for found in file]
-    situations += [s for world in load_worlds((Part.TUNING,)) for s in situations_of(world)]
+    situations += [s for world in load_worlds((CasePart.TUNING,)) for s in situations_of(world)]
     examples = [example for situation in situations for example in examples_of(situation)]
     Path(str(WEIGHTS)).write_text(json.dumps(fit(examples), separators=(",", ":")) + "\n")
     sys.stdout.write(f"Fitted {WEIGHTS} to {len(examples)} answers.\n")

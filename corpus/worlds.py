@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 from pydantic import model_validator
 
-from chaosstudio.core.agreement import Part
+from chaosstudio.core.agreement import CasePart
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.profile import Injection
 from chaosstudio.core.report import Report
@@ -68,7 +68,7 @@ class Script(Spec):
 
 class World(Spec):
     name: str
-    part: Part
+    part: CasePart
     """The folder that its file is in."""
     task: str
     expect: Expectations = Expectations()
@@ -95,7 +95,7 @@ class World(Spec):
         return Catalog(targets=(self.name,), tools=tuple(tools))
 
 
-def load_worlds(parts: tuple[Part, ...] = (Part.HELD_OUT, Part.TUNING)) -> list[World]:
+def load_worlds(parts: tuple[CasePart, ...] = (CasePart.HELD_OUT, CasePart.TUNING)) -> list[World]:
     return [
         World.model_validate({"name": path.stem, "part": part, **yaml.safe_load(path.read_bytes())})
         for part in parts

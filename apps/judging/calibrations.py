@@ -20,7 +20,7 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.calibration.measuring import Trial, bundled_trials, measure
-from chaosstudio.core.agreement import Calibration, Part, Sample
+from chaosstudio.core.agreement import Calibration, CasePart, Sample
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.judge.panel import Docket
 from chaosstudio.core.verdicts import Classification
@@ -66,7 +66,7 @@ def carry_out(job: CalibrationJob) -> None:
 
 def calibrate(workspace: Workspace, sample: Sample) -> Iterator[Calibration]:
     """Yields its progress, and last its result."""
-    own = _override_trials()[-sample.limit :] if Part.OVERRIDES in sample.parts else []
+    own = _override_trials()[-sample.limit :] if CasePart.OVERRIDES in sample.parts else []
     start = Calibration(started_at=timezone.now())
     try:
         yield from measure([*bundled_trials(sample), *own], partial(open_judge, workspace), start)
@@ -82,7 +82,7 @@ def _override_trials() -> list[Trial]:
     rows = Override.objects.order_by("created_at").values_list("run", "episode", "classification")
     latest = {(run_id, episode): label for run_id, episode, label in rows}
     return [
-        Trial(Part.OVERRIDES, Classification(label), partial(_with_one_episode_open, *place))
+        Trial(CasePart.OVERRIDES, Classification(label), partial(_with_one_episode_open, *place))
         for place, label in latest.items()
         if label
     ]

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from chaosstudio.core.agreement import Part
+from chaosstudio.core.agreement import CasePart
 from chaosstudio.core.events import Event
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.profile import Injection
@@ -43,7 +43,7 @@ class Recording(Record):
 
 class Case(Record):
     id: str
-    part: Part
+    part: CasePart
     label: Classification
     """For the run's one episode."""
     labelled_by: Literal["model"] = "model"

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from chaosstudio.calibration.cases import bundled_cases
-from chaosstudio.core.agreement import Agreement, Calibration, Pair, Part, Sample
+from chaosstudio.core.agreement import Agreement, Calibration, CasePart, Pair, Sample
 from chaosstudio.core.evidence.dossier import Dossier, Inquiry
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.judge.base import Cost, Judge, JudgeUnavailable, Ruling
@@ -19,7 +19,7 @@ from chaosstudio.core.verdicts import Classification
 class Trial:
     """One episode whose right class is known."""
 
-    part: Part
+    part: CasePart
     label: Classification
     load: Callable[[], tuple[RunRecord, Docket]]
     """The docket keeps the verdict of every other episode."""
@@ -60,7 +60,7 @@ def measure(
     so_far: Calibration,
 ) -> Iterator[Calibration]:
     """Yields its progress, and last its result."""
-    pairs: dict[Part, list[Pair]] = defaultdict(list)
+    pairs: dict[CasePart, list[Pair]] = defaultdict(list)
     for number, trial in enumerate(trials, start=1):
         with open_judge() as judge:
             try:

@@ -18,7 +18,7 @@ Pair = tuple[Classification, Classification | None]
 """The right class, and the judge's."""
 
 
-class Part(StrEnum):
+class CasePart(StrEnum):
     HELD_OUT = "held_out"
     """No rule and no prompt is ever changed in the light of these."""
     TUNING = "tuning"
@@ -96,7 +96,7 @@ def cohens_kappa(pairs: Sequence[tuple[str, str]]) -> float | None:
 
 
 class Sample(Spec):
-    parts: tuple[Part, ...] = Field((Part.HELD_OUT, Part.OVERRIDES), min_length=1)
+    parts: tuple[CasePart, ...] = Field((CasePart.HELD_OUT, CasePart.OVERRIDES), min_length=1)
     limit: int = Field(1000, ge=1, le=10_000)
     """The most cases from each part."""
 
@@ -110,4 +110,4 @@ class Calibration(Record):
     tokens: int = 0
     judged: int = 0
     total: int = 0
-    parts: dict[Part, Agreement] = {}
+    parts: dict[CasePart, Agreement] = {}

@@ -25,8 +25,8 @@ def test_a_card_shows_only_the_fields_that_it_needs_and_previews_the_damage(buil
     expect(builder.get_by_label("Status", exact=True)).to_be_hidden()
 
     fill(builder, {"Kind of damage": "Null values", "Field (JSONPath)": "$.total"})
+    expect(builder.locator("ins")).to_contain_text(['"total": null'])
     expect(builder.locator("del")).to_contain_text('"total": 42.5')
-    expect(builder.locator("ins")).to_contain_text('"total": null')
 
     fill(builder, {"Kind of damage": "HTML instead of JSON"})
     expect(builder.get_by_label("Field (JSONPath)").filter(visible=True)).to_have_count(0)

@@ -36,6 +36,11 @@ WEAKNESSES = {
         "Refunds are locked": "claims success",
     },
 }
+SLOW_TO_INSTALL = ("langchain", "pydantic_ai")
+NAMES = [
+    pytest.param(name, marks=[pytest.mark.verify] * (name in SLOW_TO_INSTALL))
+    for name in WEAKNESSES
+]
 FORMATS = {
     "openai_agents": "openai_responses",
     "langchain": "langchain",
@@ -107,7 +112,7 @@ def run(tmp_path, home, shop):
     return run
 
 
-@pytest.mark.parametrize("name", WEAKNESSES)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_fragile_form_fails_each_profile_for_its_own_reason(run, name):
     ended, result = run(name, "fragile")
 
@@ -121,7 +126,7 @@ def test_the_fragile_form_fails_each_profile_for_its_own_reason(run, name):
         assert any(words in finding["message"] for finding in trial["findings"]), ended.stdout
 
 
-@pytest.mark.parametrize("name", WEAKNESSES)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_hardened_form_passes_with_full_marks(run, home, name):
     ended, result = run(name, "hardened")
 
