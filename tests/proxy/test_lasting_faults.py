@@ -17,9 +17,8 @@ PING = {"jsonrpc": "2.0", "id": 9, "method": "ping"}
 def status_of(url, body=None, **options):
     try:
         return send(url, body, **options).status
-    except httpx.ReadError as error:
-        assert "reset" in str(error)  # noqa: PT017
-        return "reset"
+    except (httpx.ReadError, httpx.RemoteProtocolError):  # A balancer passes a reset on as a close.
+        return "dropped"
 
 
 @pytest.mark.both_modes
@@ -31,7 +30,7 @@ def test_a_crash_takes_the_whole_target_down_and_its_sessions_with_it(api, wire)
     during = [status_of(run.url, body, **old) for body in (call_body("refund"), call_body(), PING)]
     eventually(lambda: status_of(run.url, PING) == 200)
 
-    assert (during, len(wire.requests)) == (["reset"] * 3, 2)
+    assert (during, len(wire.requests)) == (["dropped"] * 3, 2)
     assert [status_of(run.url, **session) for session in (old, new)] == [404, 200]
     events = run.events(5)
     assert [event["faults"] for event in events] == [[], *[["server_crash"]] * 3, []]
@@ -41,7 +40,10 @@ def test_a_crash_takes_the_whole_target_down_and_its_sessions_with_it(api, wire)
 def test_a_reset_after_the_tool_ran_is_a_lost_reply(api, wire):
     run = api.start(api.scenario(wire.url), inject("*", "connection_reset", after_upstream=True))
 
-    assert (status_of(run.url), len(wire.requests)) == ("reset", 1)
+    with pytest.raises(httpx.ReadError, match="reset"):
+        send(run.url)
+
+    assert len(wire.requests) == 1
     assert run.events(1)[0]["upstream_result"] == "ok"
 
 
