@@ -10,13 +10,13 @@ from pathlib import Path
 from uuid import UUID
 
 from chaosstudio.core.experiments.gate import conclude
-from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.core.experiments.plan import SEEDS_PER_TRIAL, ExperimentPlan, Lineup, Slot
 from chaosstudio.core.experiments.result import Cell, Experiment
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.report import Report
-from chaosstudio.core.triggers import Probabilistic
+from chaosstudio.core.triggers import Moment, Probabilistic
 from chaosstudio.core.wording import listed
 from chaosstudio.runner.agent import RESULT_FILE, BadResult, report_of, variables_for
 from chaosstudio.runner.bench import Bench, Berth
@@ -103,8 +103,8 @@ class Runner:
 
     def _trial(self, profile: ProfileSpec | None, trial: int) -> tuple[Slot, Cell]:
         name = profile.name if profile else None
-        for redraw in range(MOST_REDRAWS + 1):
-            slot = Slot(profile=name, trial=trial, seed=self._plan.seed_of(trial) + redraw)
+        for seed in seeds_to_try(profile, self._plan.seed_of(trial)):
+            slot = Slot(profile=name, trial=trial, seed=seed)
             cell = self._play(slot, profile).cell
             if not (profile and _was_spared_by_chance(profile, cell)):
                 break
@@ -178,6 +178,18 @@ def _fault_of_base_run(base: Played) -> str | None:
             "CHAOS_URL_<TARGET> or the target's url_env, or its servers from CHAOS_MCP_CONFIG."
         )
     return f"it missed an expectation: {listed(missed)}." if missed else None
+
+
+def seeds_to_try(profile: ProfileSpec | None, first: int) -> list[int]:
+    """The last is one that hits the first call, or a rare fault would often go untested."""
+    injections, last = list(enumerate(profile.injections if profile else ())), first + MOST_REDRAWS
+    sure = (
+        seed
+        for seed in range(last, first + SEEDS_PER_TRIAL)
+        for index, one in injections
+        if isinstance(one.trigger, Probabilistic) and one.trigger.is_due(Moment(seed, index, 1, 1))
+    )
+    return [*range(first, last), next(sure, last)]
 
 
 def _was_spared_by_chance(profile: ProfileSpec, cell: Cell) -> bool:

@@ -5,6 +5,8 @@ from collections import Counter
 
 from chaosstudio.core.presets.habits import Habit
 from chaosstudio.core.presets.llm import CONFIGURATIONS
+from chaosstudio.core.triggers import Moment
+from chaosstudio.runner.experiment import seeds_to_try
 from tests.support.api import ONCE, inject
 from tests.support.project import agent
 
@@ -30,6 +32,15 @@ def test_the_llm_preset_has_the_studys_65_configurations():
         one.would_fire_in([*loop, loop[0]._replace(parts=("content",))]) for one in CONFIGURATIONS
     )
     assert sum(one.would_fire_in(loop[:1]) for one in CONFIGURATIONS) == 24 + 3 + 6
+
+
+def test_a_trials_last_seed_is_sure_to_hit_the_only_call():
+    profile = next(one for one in CONFIGURATIONS if "30%" in one.name).profile("llm")
+
+    *next_seeds, last = seeds_to_try(profile, 0)
+
+    assert next_seeds == [0, 1, 2, 3, 4]
+    assert profile.injections[0].trigger.is_due(Moment(last, 0, 1, 1))
 
 
 def test_a_models_faults_give_the_drop_in_pass_at_1_and_the_cost(project, model):
