@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from subprocess import PIPE
+from typing import NamedTuple
 
 from multidict import CIMultiDict
 
@@ -75,15 +76,19 @@ class _StdioAgent(AgentLink):
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer, self._line = writer, bytearray()
-        self.taken_up: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._aside = asyncio.Event()
 
     async def wait(self, seconds: float) -> None:
-        self.take_up()
+        self.step_aside()
         await super().wait(seconds)
 
-    def take_up(self) -> None:
-        if not self.taken_up.done():
-            self.taken_up.set_result(None)
+    def step_aside(self) -> None:
+        self._aside.set()
+
+    async def out_of_the_way(self) -> None:
+        """Until its line has gone on, or a fault holds it back. No later line may overtake it."""
+        self._aside.clear()
+        await self._aside.wait()
 
     async def start(self, *head: Json, **more: Json) -> None:
         self.started = True
@@ -107,6 +112,11 @@ class _StdioAgent(AgentLink):
             self._writer.write(self._line.removesuffix(b"\n") + b"\n")
 
 
+class _Awaited(NamedTuple):
+    reply: asyncio.Future[bytes | None]
+    agent: _StdioAgent
+
+
 class StdioSession:
     """One connection of the agent's, with a server process of its own."""
 
@@ -116,7 +126,7 @@ class StdioSession:
         self._proxy, self._run, self._agent = proxy, run, agent
         self._target = run.targets[target]
         self._headers = {"Mcp-Session-Id": uuid.uuid4().hex}
-        self._awaited: dict[str, asyncio.Future[bytes | None]] = {}
+        self._awaited: dict[str, _Awaited] = {}
         self._answering: dict[asyncio.Task[None], AgentLink] = {}
 
     async def serve(self, lines: asyncio.StreamReader, server: StdioServer, log: Output) -> None:
@@ -189,8 +199,8 @@ class StdioSession:
         task = asyncio.create_task(self._answer(arrival, agent))
         self._answering[task] = agent
         task.add_done_callback(self._answering.pop)
-        # It must reach the server, or be held back by a fault, ahead of the agent's next line.
-        await asyncio.wait([task, agent.taken_up], return_when=asyncio.FIRST_COMPLETED)
+        task.add_done_callback(lambda _: agent.step_aside())
+        await agent.out_of_the_way()
 
     async def _answer(self, arrival: Arrival, agent: _StdioAgent) -> None:
         try:
@@ -209,9 +219,9 @@ class StdioSession:
         self, line: bytes, ids: Sequence[str], agent: _StdioAgent, rewrite: Rewrite | None
     ) -> AsyncIterator[UpstreamResponse]:
         reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
-        self._awaited |= dict.fromkeys(ids, reply)
+        self._awaited |= dict.fromkeys(ids, _Awaited(reply, agent))
         self._server.write((rewrite.body if rewrite else line).removesuffix(b"\n") + b"\n")
-        agent.take_up()
+        agent.step_aside()
         if self._replying.done() or (answer := await reply) is None:
             raise BrokeOff("The server process ended with no reply.")
         yield UpstreamResponse(200, "OK", _JSON, answer)
@@ -220,16 +230,17 @@ class StdioSession:
         try:
             with suppress(ValueError, ConnectionError):
                 while line := await replies.readline():
-                    if (awaited := self._claimant_of(line)) and not awaited.done():
-                        awaited.set_result(line.removesuffix(b"\n"))
+                    if (awaited := self._claimant_of(line)) and not awaited.reply.done():
+                        awaited.reply.set_result(line.removesuffix(b"\n"))
+                        await awaited.agent.out_of_the_way()
                     elif not self._agent.is_closing():
                         self._agent.write(line)
         finally:
-            for awaited in self._awaited.values():
-                if not awaited.done():
-                    awaited.set_result(None)
+            for reply, _ in self._awaited.values():
+                if not reply.done():
+                    reply.set_result(None)
 
-    def _claimant_of(self, line: bytes) -> asyncio.Future[bytes | None] | None:
+    def _claimant_of(self, line: bytes) -> _Awaited | None:
         data = json_or_absent(line) if self._awaited else None
         messages = [m for m in (data if isinstance(data, list) else [data]) if isinstance(m, dict)]
         ids = [canonical(message.get("id")) for message in messages if "method" not in message]

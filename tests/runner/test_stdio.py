@@ -84,6 +84,37 @@ def test_with_no_fault_the_bytes_are_the_servers_own():
     assert len(uploads.outcomes) == 50
 
 
+CHATTY = """
+import json, sys
+for line in sys.stdin:
+    reply = {"jsonrpc": "2.0", "id": json.loads(line)["id"], "result": {"content": []}}
+    notice = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
+    sys.stdout.write(f"{json.dumps(reply)}\\n{json.dumps(notice)}\\n")
+    sys.stdout.flush()
+"""
+
+
+def test_nothing_overtakes_a_reply_while_it_is_being_recorded():
+    server = [sys.executable, "-c", CHATTY]
+    lines = "".join(json.dumps(call_body(request_id=n)) + "\n" for n in range(20))
+
+    with relay_to(server) as (command, _):
+        through = subprocess.check_output(command, input=lines, text=True, env={})
+
+    assert through == subprocess.check_output(server, input=lines, text=True)
+
+
+def test_a_reply_that_a_fault_holds_does_not_hold_up_the_next():
+    with (
+        relay_to(PLAIN, inject("*", "latency", ONCE, delay_ms=60_000)) as (command, _),
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as pipe,
+    ):
+        pipe.stdin.writelines(json.dumps(call_body(request_id=n)).encode() + b"\n" for n in (1, 2))
+        pipe.stdin.flush()
+
+        assert json.loads(pipe.stdout.readline())["id"] == 2
+
+
 def all_that_one_call_gets(command):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as pipe:
         pipe.stdin.write(json.dumps(call_body()).encode() + b"\n")
