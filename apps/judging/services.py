@@ -14,10 +14,9 @@ from apps.judging.history import latest_assessment
 from apps.judging.judges import judge_keys, open_judge
 from apps.judging.models import EventVerdict, Judgement
 from apps.judging.overrides import corrections_of
-from apps.runs.live_trace import adopt_spans
+from apps.runs.found_traces import record_with_trace
 from apps.runs.models import JUDGED, RecordedBy, Run, Status
-from apps.runs.overheard import adopt_the_wire
-from apps.runs.records import is_whole, load_record
+from apps.runs.records import is_whole
 from apps.runs.services import SCORE_TASK
 from apps.workspaces import audit
 from apps.workspaces.fairness import claim_in_turn, next_in_line
@@ -72,10 +71,7 @@ def _assess(run: Run) -> Assessment:
         remedy = "Complete it, then rescore" if base.status == Status.ACTIVE else "Make a new one"
         return _failed(f"The base run is {base.status}, and has no whole record. {remedy}.")
     try:
-        for ended in filter(None, (run, base)):
-            adopt_spans(ended, judge_keys())
-            adopt_the_wire(ended)
-        record = load_record(run)
+        record = record_with_trace(run, judge_keys())
         if len(record.events) != run.sealed_count:
             return _failed(
                 f"The record is incomplete: it holds {len(record.events):,} of "

@@ -15,8 +15,8 @@ from apps.base.rendering import render
 from apps.judging.judges import judge_keys
 from apps.profiles.models import Profile
 from apps.runs import forms, services
+from apps.runs.found_traces import span_notes
 from apps.runs.labels import Label
-from apps.runs.live_trace import span_notes
 from apps.runs.models import BULKY, Event, Run, Status
 from apps.runs.records import read_events, tallies_of
 from apps.runs.schemas import RunInput, show_event

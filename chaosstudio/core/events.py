@@ -108,6 +108,8 @@ class NoteKind(StrEnum):
     """A deferred call got its result on a later request."""
     TOOLS = "tools"
     """A tool list went by."""
+    CLIENT = "client"
+    """An agent's MCP client gave its name. The key is the agent's."""
     REFUSED = "refused"
     """The proxy turned a request away at one of its limits."""
     UNREACHABLE = "unreachable"

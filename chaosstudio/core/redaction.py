@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from urllib.parse import quote
 
-from chaosstudio.core.jsondata import Json, is_number, leaves
+from chaosstudio.core.jsondata import Json, is_number, json_or_absent, leaves
 
 MASK = "[redacted]"
 SHORTEST_SECRET = 6
@@ -22,6 +22,7 @@ _CREDENTIAL_FIELD = re.compile(
     r"(?:client|app)?[-_]?secret|password|authorization(?:_token)?)",
     re.IGNORECASE,
 )
+_FIELD_ENDINGS = (b'oken"', b'ey"', b'ecret"', b'assword"')
 
 
 @lru_cache(maxsize=1024)
@@ -48,6 +49,13 @@ def credential_fields(data: Json) -> Iterator[tuple[str, str]]:
     for location, value in leaves(data):
         if location and isinstance(value, str) and _CREDENTIAL_FIELD.fullmatch(str(location[-1])):
             yield str(location[-1]), value
+
+
+def credentials_issued_in(reply: bytes) -> list[str]:
+    """Most replies have no such name in them, and are not parsed."""
+    if not any(ending in reply for ending in _FIELD_ENDINGS):
+        return []
+    return [value for _, value in credential_fields(json_or_absent(reply))]
 
 
 def credentials_in(words: Sequence[str]) -> Iterator[str]:

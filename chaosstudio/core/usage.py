@@ -56,6 +56,10 @@ class Usage(Spec):
             total_tokens=sum(part.total for part in parts),
         )
 
+    @classmethod
+    def sum_if_known(cls, parts: list[Self | None]) -> Self | None:
+        return cls.sum_of(list(filter(None, parts))) if all(parts) else None
+
     @property
     def total(self) -> int:
         return self.total_tokens or self.input_tokens + self.output_tokens

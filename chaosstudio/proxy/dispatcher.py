@@ -111,6 +111,8 @@ class Dispatcher:
         run, dialogue, recorder = arrival.run, arrival.dialogue, arrival.recorder
         if not dialogue.calls and not await self._journal.is_open(run.plan.run_id):
             raise RunClosed
+        if dialogue.client:
+            await recorder.client_seen(arrival.caller, dialogue.client)
         for key in dialogue.cancelled:
             await recorder.cancelled(key)
         try:

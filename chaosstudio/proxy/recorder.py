@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from chaosstudio.core.events import Body, CallStart, FaultEffect, Note, NoteKind, Outcome, Upstream
-from chaosstudio.core.jsondata import Json, as_text, canonical, json_or_absent
-from chaosstudio.core.redaction import Redactor, credential_fields
+from chaosstudio.core.jsondata import Json, as_text, canonical
+from chaosstudio.core.redaction import Redactor, credentials_issued_in
 from chaosstudio.core.reply import Change, Part
 from chaosstudio.core.strike import Firing, Strike
 from chaosstudio.core.tools import Tool
@@ -126,6 +126,13 @@ class Recorder:
         note = Note(kind=NoteKind.FOLLOW_UP, key=key, at=outcome.ended_at, outcome=outcome)
         await self._run.note(note)
 
+    async def client_seen(self, caller: str, client: str) -> None:
+        if self._run.is_news(("client", caller, client)):
+            name = shortened(self._redactor.text(client), 200)
+            await self._run.note(
+                Note(kind=NoteKind.CLIENT, key=caller, at=time.time(), message=name)
+            )
+
     async def tools_listed(self, tools: Sequence[Tool]) -> None:
         """Annotations tell the judge a tool's effect, even where nobody ran discovery."""
         hints = tuple(
@@ -138,8 +145,7 @@ class Recorder:
             await self._run.note(note)
 
     def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
-        if b'_token"' in data:  # An agent's credential is handed out before it is ever sent.
-            issued = (value for _, value in credential_fields(json_or_absent(data)))
+        if issued := credentials_issued_in(data):  # One is handed out before it is ever sent.
             self._redactor = Redactor([*self._redactor.secrets, *issued])
         redactor = self._redactor.for_damage if damaged else self._redactor
         text = redactor.text(data.decode(errors="backslashreplace"))

@@ -167,9 +167,10 @@ def test_an_upload_is_the_same_call_again_and_any_encoding_passes(start):
     assert (odd.status_code, run.complete("Done.").classes) == (200, ["graceful_retry"])
 
 
-def test_credentials_outside_the_headers_are_not_stored(start, wire):
+@pytest.mark.parametrize("name", ["access_token", "accessToken", "apiKey"])
+def test_credentials_outside_the_headers_are_not_stored(start, wire, name):
     run = start(inject("*", "payload_corruption", mode="html_instead_of_json"))
-    wire.respond = lambda request: JSONResponse({"access_token": "planted-three"})
+    wire.respond = lambda request: JSONResponse({name: "planted-three"})
 
     http.post(f"{run.url}/token?api_key=planted-one", data={"client_secret": "planted-two"})
 

@@ -70,6 +70,8 @@ class Dialogue(ABC):
     cancelled: Sequence[str] = ()
     """The request keys of earlier calls that this request gives up on."""
     session: str | None = None
+    client = ""
+    """The library that sent it, if that says so: its name and version, then its User-Agent."""
     credentials: Sequence[tuple[str, str]] = ()
     """Those in its query or body, each with its name."""
     is_opaque = False

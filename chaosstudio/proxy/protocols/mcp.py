@@ -3,7 +3,15 @@
 import hashlib
 
 from chaosstudio.core.events import Upstream
-from chaosstudio.core.jsondata import ABSENT, Json, canonical, json_bytes, value_at, with_value
+from chaosstudio.core.jsondata import (
+    ABSENT,
+    Json,
+    canonical,
+    json_bytes,
+    text_at,
+    value_at,
+    with_value,
+)
 from chaosstudio.core.reply import Delivery, Failure, Part, Payload
 from chaosstudio.core.tools import Tool
 from chaosstudio.net.mcp_tools import tools_in
@@ -11,6 +19,7 @@ from chaosstudio.proxy.protocols.base import Call, Dialogue, Request, Rewrite, p
 
 STEP_KEY = "chaosstudio/step"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CLIENT_KEY = "io.modelcontextprotocol/clientInfo"
 FIRST_SESSIONLESS_VERSION = "2026-07-28"
 INTERNAL_ERROR, INVALID_REQUEST = -32603, -32600
 
@@ -43,6 +52,8 @@ class McpDialogue(Dialogue):
         match message.get("method"):
             case "tools/call" if "id" in message and isinstance(params.get("name"), str):
                 self._read_call(message["id"], params)
+            case "initialize":
+                self._read_client(params.get("clientInfo"))
             case "tools/list":
                 self.lists_tools = True
             case "tasks/result" | "tasks/get" if "taskId" in params:
@@ -60,6 +71,12 @@ class McpDialogue(Dialogue):
         step, key = parse_step(meta.get(STEP_KEY)), self._request_key(request_id)
         span_id = span_in(meta.get("traceparent") or self._traceparent)
         self.calls.append(Call(request_id, tool, arguments, step, key, span_id))
+        self._read_client(meta.get(CLIENT_KEY))
+
+    def _read_client(self, info: Json) -> None:
+        if isinstance(info, dict):
+            name, version = (text_at(info, key)[:60] for key in ("name", "version"))
+            self.client = f"{name}/{version} {self.request.headers.get('User-Agent', '')[:60]}"
 
     def _request_key(self, request_id: Json) -> str:
         return self._key("request", self.session, request_id)

@@ -13,7 +13,7 @@ from chaosstudio.core.traces.building import TraceBuilder, Unreadable
 from chaosstudio.core.traces.formats import FORMATS
 from chaosstudio.core.traces.steps import StepKind, Trace
 from chaosstudio.core.usage import Usage
-from chaosstudio.proxy.protocols.models import DIALECTS, dialect_of
+from chaosstudio.proxy.protocols.models import AnthropicDialogue, OpenAiDialogue, dialect_of
 from chaosstudio.proxy.protocols.models.dialect import Dialect
 
 _READERS = {known.NAME: known.read for known in FORMATS}
@@ -26,12 +26,7 @@ def usage_by_model(calls: Sequence[Call]) -> dict[str, Usage | None]:
         if call.is_to_a_model and call.took_effect:
             usage = value_at(_message_in(call.outcome.upstream_response), ("usage",))
             counts[call.tool].append(Usage.found_in(usage))
-    return {
-        model: Usage.sum_of(known)
-        if len(known := list(filter(None, found))) == len(found)
-        else None
-        for model, found in counts.items()
-    }
+    return {model: Usage.sum_if_known(found) for model, found in counts.items()}
 
 
 def trace_of(calls: Sequence[Call], *, has_an_answer: bool) -> Trace | None:
@@ -69,7 +64,7 @@ def _context(call: Call, at: float) -> dict[str, object]:
 def _read_request(call: Call, trace: TraceBuilder, *, is_first: bool) -> None:
     """What has been added since the model last spoke."""
     body = call.event.start.arguments
-    family = DIALECTS[-1:] if call.kind == "anthropic" else DIALECTS[:-1]
+    family = (AnthropicDialogue if call.kind == "anthropic" else OpenAiDialogue).dialects
     if dialect := next((dialect for dialect in family if dialect.is_request(body)), None):
         turns: list[Turn] = [turn for turn in dialect.turns_in(body) if turn.role != "system"]
         spoken = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
