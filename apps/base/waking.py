@@ -2,12 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 from uuid import UUID
 
 logger = logging.getLogger(__name__)
 
+COURTESY_WAIT_S = 2.0
+
+T = TypeVar("T")
 _thread = threading.local()
 
 
@@ -21,6 +26,14 @@ def wake(task: str, row_id: UUID) -> None:
         app.send_task(task, args=[str(row_id)], retry=False)
     except Exception:
         logger.exception("Could not queue %s for %s", task, row_id)
+
+
+def briefly_await(ready: Callable[[], T | None]) -> T | None:
+    """Most background work is done within moments, and then the first request has its result."""
+    deadline = time.monotonic() + COURTESY_WAIT_S
+    while (result := ready()) is None and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return result
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import gzip
 import io
 import logging
-import time
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import TypeVar
@@ -14,15 +13,13 @@ from django.utils import timezone
 from django_scopes import scopes_disabled
 
 from apps.base.leases import MOST_ATTEMPTS
-from apps.base.waking import wake
+from apps.base.waking import briefly_await, wake
 from apps.comparison.models import Document, ExportFailed
 from apps.workspaces.background import in_its_workspace
 from apps.workspaces.fairness import claim_in_turn, next_in_line
 
 logger = logging.getLogger(__name__)
 
-COURTESY_WAIT_S = 2.0
-"""Most files are ready within this, and then the first request gets them."""
 KEEP = timedelta(days=1)
 """A file can always be made again, so it is only a cache."""
 
@@ -31,12 +28,8 @@ D = TypeVar("D", bound=Document)
 
 def fetch_document(model: type[D], wanted: Callable[[], dict[str, object] | None]) -> D | None:
     """The finished file, or None for now. `wanted` gives its fields once they are settled."""
-    deadline = time.monotonic() + COURTESY_WAIT_S
-    while (document := _request(model, wanted())) is None:
-        if time.monotonic() > deadline:
-            return None
-        time.sleep(0.05)
-    if document.status == Document.Status.FAILED:
+    document = briefly_await(lambda: _request(model, wanted()))
+    if document and document.status == Document.Status.FAILED:
         document.delete()
         raise ExportFailed(document.problem)
     return document

@@ -7,6 +7,7 @@ from apps.comparison.documents import fetch_document
 from apps.comparison.json_export import render_json
 from apps.comparison.models import Export, Format
 from apps.comparison.packet import render_pdf
+from apps.diagnosis.postmortems import postmortem_of
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.records import rows_of
 
@@ -28,4 +29,8 @@ def _wanted(run: Run, file_format: Format) -> dict[str, object] | None:
         return None
     base = Run.objects.filter(pk__in=[run.base_run_id]).values_list("status", "revision").first()
     version = f"{run.status} {run.revision} {rows_of(run).filter(ended=True).count()} {base}"
+    if file_format is Format.PDF and (postmortem := postmortem_of(run)):
+        if postmortem.is_running:
+            return None
+        version += f" {postmortem.pk.hex[:8]}"
     return {"workspace_id": run.workspace_id, "run": run, "format": file_format, "version": version}

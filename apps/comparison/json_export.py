@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from apps.judging.history import episodes_of, judged_events
+from apps.judging.history import episodes_of, judged_events, root_cause_of
 from apps.profiles.schemas import FrozenProfile
 from apps.runs import schemas
 from apps.runs.models import Run
 from apps.runs.records import rows_of
 from apps.scenarios.schemas import FrozenScenario
+from chaosstudio.core.diagnosis.root_cause import RootCause
 from chaosstudio.core.traces.steps import Trace
 from chaosstudio.core.values import Record, pack
 from chaosstudio.core.verdicts import JudgedEpisode
@@ -22,6 +23,7 @@ class _Head(Record):
     base_run: schemas.Run | None
     trace: Trace | None
     episodes: tuple[JudgedEpisode, ...]
+    root_cause: RootCause | None
 
 
 class RunExport(_Head):
@@ -41,6 +43,7 @@ def render_json(run: Run) -> Iterator[bytes]:
         base_run=schemas.show_run(base, with_endpoints=False) if base else None,
         trace=run.trace,
         episodes=episodes_of(run),
+        root_cause=root_cause_of(run),
     )
     yield pack(head).removesuffix(b"}")
     yield from _event_list(b"events", run)

@@ -13,7 +13,8 @@ import chaosstudio
 from apps.comparison.models import ExportFailed
 from apps.comparison.overview import Overview
 from apps.comparison.timeline import details_of, timeline_of
-from apps.judging.history import episodes_of, history_of, judged_events
+from apps.diagnosis.postmortems import postmortem_of
+from apps.judging.history import episodes_of, history_of, judged_events, root_cause_of
 from apps.profiles.yaml_form import profile_yaml
 from apps.runs.models import Event, Run
 from apps.runs.records import rows_of
@@ -69,6 +70,8 @@ def packet_html(run: Run) -> str:
         "run": run,
         "overview": overview,
         "history": history_of(run),
+        "cause": root_cause_of(run) if run.profile_id else None,
+        "postmortem": (written := postmortem_of(run)) and written.account,
         "repeat": _request_for(run),
         "made_at": timezone.now(),
         "findings": overview.summary.findings[:MOST_FINDINGS],

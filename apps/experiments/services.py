@@ -11,6 +11,7 @@ from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.services import end_run, start_run
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import adopt_scenario
+from apps.verifiers.services import adopt_rules, rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
@@ -31,13 +32,14 @@ def start_experiment(
     if any(target.headers for target in plan.scenario.targets):
         raise Invalid({"scenario.targets": "Leave the headers out. They stay with the runner."})
     scenario = adopt_scenario(workspace=workspace, spec=plan.scenario, catalog=plan.catalog)
+    adopt_rules(scenario=scenario, rules=plan.verifiers)
     experiment = Experiment.objects.create(
         workspace=workspace,
         scenario=scenario,
         name=scenario.name,
         system_name=plan.system_name,
         idempotency_digest=key,
-        plan=plan,
+        plan=plan.model_copy(update={"verifiers": rules_of(scenario)}),
     )
     audit.record("started", experiment)
     return experiment
@@ -80,6 +82,7 @@ def start_trial(*, experiment: Experiment, slot: Slot) -> Run:
         seed=slot.seed,
         idempotency_key=f"{experiment.pk} {slot!r}",
         recorded_by=RecordedBy.CLIENT,
+        rules=experiment.plan.verifiers,
     )
     place = {"profile_name": slot.profile or "", "trial": slot.trial}
     trials.get_or_create(experiment=experiment, run=run, defaults=place)

@@ -12,6 +12,7 @@ from apps.runs import schemas
 from apps.runs.models import Event, Run
 from apps.runs.records import CHUNK, read_events
 from chaosstudio.core.assessment import Assessment
+from chaosstudio.core.diagnosis.root_cause import RootCause
 from chaosstudio.core.verdicts import JudgedEpisode
 
 MOST_CHANGES = 20
@@ -48,6 +49,12 @@ def history_of(run: Run) -> list[Change]:
 def latest_assessment(run: Run) -> Assessment | None:
     latest = Judgement.objects.filter(run=run, revision=run.revision)
     return latest.values_list("assessment", flat=True).first()
+
+
+def root_cause_of(run: Run) -> RootCause | None:
+    """None while the run is being judged, or if its record could not be."""
+    latest = Judgement.objects.filter(run=run, revision=run.revision)
+    return latest.values_list("root_cause", flat=True).first() if run.summary else None
 
 
 def episodes_of(run: Run) -> tuple[JudgedEpisode, ...]:

@@ -46,6 +46,10 @@ def llm_judge_spec() -> JudgeSpec | None:
     return own.spec.model_copy(update={"api_key": key})
 
 
+def has_llm_judge() -> bool:
+    return config().judge is not None or WorkspaceJudge.objects.exists()
+
+
 def judge_keys() -> list[str]:
     """An agent often has the same key as the judge, and may leak it into its trace."""
     return [spec.api_key for spec in (llm_judge_spec(), config().judge) if spec and spec.api_key]

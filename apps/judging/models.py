@@ -9,6 +9,7 @@ from apps.runs.models import Run
 from apps.workspaces.models import Owned
 from chaosstudio.core.agreement import Calibration, Sample
 from chaosstudio.core.assessment import Assessment
+from chaosstudio.core.diagnosis.root_cause import RootCause
 from chaosstudio.core.verdicts import Verdict
 from chaosstudio.net.llm.providers import JudgeSpec
 
@@ -31,6 +32,8 @@ class Judgement(Owned):
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+", db_index=False)
     revision = models.PositiveIntegerField()
     assessment = PackedField(Assessment)
+    """Without its root cause, which is read far more often."""
+    root_cause = PackedField(RootCause, null=True)
     judge = models.TextField(blank=True)
     score = models.FloatField(null=True)
 

@@ -88,13 +88,13 @@ def _assess(run: Run) -> Assessment:
 
 
 def _judge(run: Run, record: RunRecord) -> Assessment:
-    corrections = corrections_of(run)
+    corrections, rules = corrections_of(run), run.rulebook.rules
     if run.keeps_verdicts and (before := latest_assessment(run)):
         former = FormerJudge(before.summary.judge or "", before.summary.judge_cost)
         kept = {episode.events[0]: episode for episode in before.episodes}
-        return assess(record, former, Docket(kept, corrections))
+        return assess(record, former, Docket(kept, corrections, before.summary.verifiers), rules)
     with open_judge(run.workspace) as judge:
-        return assess(record, judge, Docket(corrections=corrections))
+        return assess(record, judge, Docket(corrections=corrections), rules)
 
 
 def _failed(reason: str) -> Assessment:
@@ -111,7 +111,8 @@ def _save(run: Run, mine: QuerySet[Run], assessment: Assessment) -> None:
         workspace_id=run.workspace_id,
         run=run,
         revision=revision,
-        assessment=assessment,
+        assessment=assessment.model_copy(update={"root_cause": None}),
+        root_cause=assessment.root_cause,
         judge=summary.judge or "",
         score=summary.score,
     ).save()

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 
 from pydantic import BaseModel
 
 from apps.base.controls import Control
 from apps.base.drafts import Draft, Row
+from apps.base.inputs import control_for, inputs_of
 from apps.profiles.choices import Aim, aim_of
 from apps.profiles.forms import CARDS, injection_data
 from apps.scenarios.models import Scenario
@@ -100,7 +100,7 @@ def _groups(
     part, chosen = decider.partition(".")[0], row.get(decider) == kind
     conditions = getattr(model, "needed_when", {})
     always, sometimes = [], []
-    for name, schema in _inputs_of(model).items():
+    for name, schema in inputs_of(model).items():
         control = _control(f"{prefix}{part}.{name}", schema, kind)
         if chosen:
             control.value = row.get(f"{part}.{name}", control.value)
@@ -116,34 +116,13 @@ def _groups(
     return Group(prefix + decider, [kind], chosen, always), sometimes
 
 
-@cache
-def _inputs_of(model: type[BaseModel]) -> dict[str, Json]:
-    """The JSON schema of each field that leaves a choice, the class's own fields first."""
-    schema, inputs = model.model_json_schema(), {}
-    for name, entry in schema["properties"].items():
-        entry = {**entry.get("anyOf", [{}])[0], **entry}
-        if "$ref" in entry:
-            entry = {**schema["$defs"][entry["$ref"].rpartition("/")[2]], **entry}
-        if "const" not in entry:
-            inputs[name] = entry
-    return dict(sorted(inputs.items(), key=lambda item: item[0] not in model.__annotations__))
-
-
 def _control(name: str, schema: Json, variant: str) -> Control:
-    default, example = schema.get("default"), str(schema.get("examples", [""])[0])
-    is_required = "default" not in schema
-    control = Control(name, schema["title"], variant=variant, placeholder=example)
-    control.value = example if is_required else "" if default in (None, False) else str(default)
-    if "enum" in schema:
-        labels = [(v, _LABELS.get(v, v.replace("_", " ").capitalize())) for v in schema["enum"]]
-        control.kind = "select"
-        left_open = _LEFT_OPEN.get(variant, "Picked by the seed")
-        control.options = [("", left_open), *labels] if default is None else labels
-        control.hint = _DELIVERY_HINT if name.endswith(".delivery") else ""
-    elif schema.get("type") == "boolean":
-        control.kind = "checkbox"
-    elif schema.get("type") in ("integer", "number"):
-        control.kind = "number"
-    else:
-        control.code = True
+    control = control_for(name, schema, variant, _LABELS)
+    if "default" not in schema:
+        control.value = control.placeholder
+    elif control.value == "0":
+        control.value = ""
+    if control.options and schema.get("default") is None:
+        control.options = [("", _LEFT_OPEN.get(variant, "Picked by the seed")), *control.options]
+    control.hint = _DELIVERY_HINT if name.endswith(".delivery") else ""
     return control

@@ -1,6 +1,5 @@
 """The Profile Builder and Saved Profiles."""
 
-from contextlib import suppress
 from uuid import UUID
 
 from django.contrib import messages
@@ -36,7 +35,7 @@ def edit_profile(request: Visit, pk: UUID) -> HttpResponse:
 
 
 def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
-    scenarios = [(profile.scenario_id, profile.scenario.name)] if profile else _scenario_choices()
+    scenarios = [(profile.scenario_id, profile.scenario.name)] if profile else Scenario.choices()
     if request.method == "POST":
         draft = Draft.posted(request)
     else:
@@ -46,7 +45,7 @@ def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
             if profile
             else forms.new_draft(request.GET.get("scenario", newest))
         )
-    scenario = profile.scenario if profile else _scenario(draft.get("scenario"))
+    scenario = profile.scenario if profile else Scenario.typed(draft.get("scenario"))
     action, focus = draft.get("action"), None
     if action == "save":
         with draft.keeping_errors():
@@ -83,18 +82,6 @@ def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
     )
 
 
-def _scenario_choices() -> list[tuple[UUID, str]]:
-    return list(
-        Scenario.objects.filter(archived=False).order_by("-created_at").values_list("pk", "name")
-    )
-
-
-def _scenario(typed_id: str) -> Scenario | None:
-    with suppress(ValueError):
-        return Scenario.objects.filter(pk=UUID(typed_id)).first()
-    return None
-
-
 def _save(draft: Draft, scenario: Scenario | None, profile: Profile | None) -> Profile:
     if scenario is None:
         raise Invalid({"scenario": "Choose a scenario."})
@@ -105,7 +92,7 @@ def _save(draft: Draft, scenario: Scenario | None, profile: Profile | None) -> P
 
 @page()
 def saved_profiles(request: Visit) -> HttpResponse:
-    archived, scenario = "archived" in request.GET, _scenario(request.GET.get("scenario", ""))
+    archived, scenario = "archived" in request.GET, Scenario.typed(request.GET.get("scenario", ""))
     rows = Profile.objects.filter(archived=archived, scenario__archived=False)
     rows = rows.filter(scenario=scenario) if scenario else rows
     runs = Run.objects.filter(profile=OuterRef("pk"))
@@ -127,14 +114,14 @@ def saved_profiles(request: Visit) -> HttpResponse:
         page=shown,
         profiles=[(profile, profile_yaml(profile.spec)) for profile in shown],
         archived=archived,
-        scenarios=_scenario_choices(),
+        scenarios=Scenario.choices(),
         scenario=scenario,
     )
 
 
 @page(view=None, change=Role.EDITOR)
 def add_standard_suite(request: Visit) -> HttpResponse:
-    if (scenario := _scenario(request.POST.get("scenario", ""))) is None:
+    if (scenario := Scenario.typed(request.POST.get("scenario", ""))) is None:
         raise Invalid({"scenario": "Choose a scenario."})
     try:
         services.add_standard_suite(scenario=scenario)

@@ -16,6 +16,7 @@ from chaosstudio.core.report import Report
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.traces.steps import Trace
+from chaosstudio.core.verifiers.checking import Rulebook
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
 
 
@@ -35,7 +36,7 @@ class RecordedBy(models.TextChoices):
 
 
 JUDGED = (Status.SCORED, Status.INCONCLUSIVE, Status.FAILED)
-BULKY = ("catalog", "trace")
+BULKY = ("catalog", "rulebook", "trace")
 """The columns of a run that most of its readers leave out."""
 
 
@@ -52,6 +53,7 @@ class Run(Owned, Leased):
     scenario_spec = PackedField(ScenarioSpec)
     profile_spec = PackedField(ProfileSpec, null=True)
     catalog = PackedField(Catalog)
+    rulebook = PackedField(Rulebook)
 
     locked_token = models.BinaryField(null=True)
     idempotency_digest = models.CharField(max_length=64, blank=True)

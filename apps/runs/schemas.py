@@ -11,6 +11,7 @@ from apps.runs import models
 from apps.runs.records import full_report, tallies_of
 from chaosstudio.core import events
 from chaosstudio.core.assessment import Summary
+from chaosstudio.core.diagnosis.root_cause import Diagnosis
 from chaosstudio.core.events import Body, FaultEffect, Upstream
 from chaosstudio.core.evidence.expectations import Expectation
 from chaosstudio.core.evidence.spread import Graph
@@ -24,6 +25,7 @@ from chaosstudio.core.tallies import Tally
 from chaosstudio.core.usage import Usage
 from chaosstudio.core.values import Label, Record, Spec
 from chaosstudio.core.verdicts import Classification, Verdict
+from chaosstudio.core.verifiers.checking import Verification
 
 LARGEST_SEED = 2**53 - 1
 
@@ -94,6 +96,11 @@ class ListedRun(Record):
     """Of its tokens, at the scenario's prices."""
     graph: Graph | None
     """For a run with several agents: who called whom, and where a fault spread."""
+    verifiers: tuple[Verification, ...]
+    coherence: float | None
+    """The share of its verifiers that held."""
+    diagnosis: Diagnosis | None
+    """Its root cause, in brief."""
 
     @classmethod
     def of(cls, run: models.Run, *, with_endpoints: bool, **more: object) -> Self:

@@ -17,6 +17,7 @@ from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
+from apps.verifiers.services import rules_of
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
@@ -26,6 +27,8 @@ from chaosstudio.core.plan import Plan
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.redaction import Redactor, secrets_in
 from chaosstudio.core.report import Report
+from chaosstudio.core.verifiers import AnyRule
+from chaosstudio.core.verifiers.checking import Rulebook
 from chaosstudio.journal.interface import JournalDown
 
 logger = logging.getLogger(__name__)
@@ -42,8 +45,12 @@ def start_run(
     seed: int | None = None,
     idempotency_key: str = "",
     recorded_by: RecordedBy = RecordedBy.STUDIO,
+    rules: Sequence[AnyRule] | None = None,
 ) -> Run:
-    """A new active run, or the one that the same request with the same key has started."""
+    """A new active run, or the one that the same request with the same key has started.
+
+    It is held to `rules`, which by default are the scenario's verifiers as they stand now.
+    """
     ids = [row and str(row.pk) for row in (scenario, profile, base_run)]
     key, request = idempotency_key and _digest(idempotency_key), _digest([ids, system_name, seed])
     if key and (earlier := _started_with(key, request)):
@@ -62,6 +69,7 @@ def start_run(
         scenario_spec=scenario.spec,
         profile_spec=profile.spec if profile else None,
         catalog=scenario.catalog,
+        rulebook=Rulebook(rules=rules_of(scenario) if rules is None else rules),
         locked_token=config().vault.lock(token.encode()) if token else None,
         recorded_by=recorded_by,
         idempotency_digest=key,

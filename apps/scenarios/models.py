@@ -1,4 +1,5 @@
 import json
+from uuid import UUID
 
 from django.db import models
 
@@ -26,6 +27,12 @@ class Scenario(Owned):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def choices(cls) -> list[tuple[UUID, str]]:
+        """Those in use, newest first."""
+        in_use = cls.objects.filter(archived=False)
+        return list(in_use.order_by("-created_at").values_list("pk", "name"))
 
     def headers(self) -> Headers:
         """The secret headers, by target."""

@@ -67,6 +67,14 @@ class Owned(models.Model):
             raise NotFound(f"This workspace has no {cls._meta.verbose_name} with the id {pk}.")
         return row
 
+    @classmethod
+    def typed(cls, text: str, *unneeded: str) -> Self | None:
+        """The row whose id a form or a URL holds, if it does."""
+        try:
+            return cls.find(uuid.UUID(text.strip()), *unneeded)
+        except (ValueError, NotFound):
+            return None
+
 
 class Role(models.IntegerChoices):
     """Each role can do all that the ones below it can."""

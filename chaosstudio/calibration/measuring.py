@@ -10,6 +10,7 @@ from chaosstudio.calibration.cases import bundled_cases
 from chaosstudio.core.agreement import Agreement, Calibration, CasePart, Pair, Sample
 from chaosstudio.core.evidence.dossier import Dossier, Inquiry
 from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.judge.asking import Consultation, Result
 from chaosstudio.core.judge.base import Cost, Judge, JudgeUnavailable, Ruling
 from chaosstudio.core.judge.panel import Docket, judge_episodes
 from chaosstudio.core.verdicts import Classification
@@ -42,6 +43,9 @@ class _Watched:
             return self.judge.rule(dossier)
         except JudgeUnavailable as cause:
             raise _Outage(cause) from None
+
+    def consult(self, hearing: Consultation[Result]) -> Result:
+        return self.judge.consult(hearing)
 
 
 def bundled_trials(sample: Sample) -> list[Trial]:

@@ -141,6 +141,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, studio: Studio) -> E
         trials=trials,
         base_trials=file.base_trials or (trials if "llm" in file.presets else 1),
         seed=file.seed if options.seed is None else options.seed,
+        verifiers=file.verifiers,
         gate=file.gate.model_copy(update=drop),
         baseline=_baseline(given, folder, studio, setup.scenario.name) if given else None,
     )

@@ -22,5 +22,9 @@ def validate_file(path: Path, discover: bool) -> None:
         say(entrant.profile.name, "bold")
         for injection in entrant.profile.injections:
             say(f"  {injection.describe()}")
+    if setup.file.verifiers:
+        say("Verifiers", "bold")
+    for rule in setup.file.verifiers:
+        say(f"  {rule.sentence()}")
     unchecked = "" if discover else " With --discover, its tools and programs are checked too."
     say(f"{path} is valid.{unchecked}", "green")

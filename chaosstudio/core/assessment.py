@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
+from chaosstudio.core.diagnosis.root_cause import Diagnosis, RootCause, root_cause_of
 from chaosstudio.core.events import NoteKind
 from chaosstudio.core.evidence.dossier import Dossier, Inquiry
 from chaosstudio.core.evidence.expectations import Expectation
@@ -18,6 +19,10 @@ from chaosstudio.core.scoring import Card, breakdown_of, score_of, task_score_of
 from chaosstudio.core.tallies import Tally, tally_injections
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification, JudgedEpisode
+from chaosstudio.core.verifiers import AnyRule
+from chaosstudio.core.verifiers.checking import Verification, coherence_of, verify
+from chaosstudio.core.verifiers.exhibit import Exhibit
+from chaosstudio.core.verifiers.questions import AskTheJudge
 from chaosstudio.core.wording import counted
 
 Status = Literal["scored", "inconclusive", "failed"]
@@ -46,14 +51,20 @@ class Summary(Record):
     """Of its tokens, at the scenario's prices."""
     graph: Graph | None = None
     """For a run with several agents."""
+    verifiers: tuple[Verification, ...] = ()
+    coherence: float | None = None
+    diagnosis: Diagnosis | None = None
 
 
 class Assessment(Record):
     summary: Summary
     episodes: tuple[JudgedEpisode, ...] = ()
+    root_cause: RootCause | None = None
 
 
-def assess(record: RunRecord, judge: Judge, docket: Docket | None = None) -> Assessment:
+def assess(
+    record: RunRecord, judge: Judge, docket: Docket | None = None, rules: Sequence[AnyRule] = ()
+) -> Assessment:
     tallies = tuple(tally_injections(record.injections, record.events))
     if hole := _hole_in(record):
         return Assessment(summary=Summary(status="failed", reason=hole, injections=tallies))
@@ -64,11 +75,15 @@ def assess(record: RunRecord, judge: Judge, docket: Docket | None = None) -> Ass
     status, reason = _status(record, episodes, tallies)
     breakdown = breakdown_of(episodes) if status == "scored" else {}
     spread = Spread(inquiry)
+    root_cause = root_cause_of(inquiry, judged, spread, reason)
+    exhibit, verified = Exhibit(record, judge), docket and docket.verifications
+    verifications = tuple(verified or (verify(rule, exhibit) for rule in rules))
+    was_asked = episodes or any(isinstance(rule, AskTheJudge) for rule in rules)
     summary = Summary(
         status=status,
         reason=reason,
-        judge=judge.name if episodes else None,
-        judge_cost=judge.cost if episodes else None,
+        judge=judge.name if was_asked else None,
+        judge_cost=judge.cost if was_asked else None,
         overridden=sum(verdict.override is not None for _, verdict in judged),
         score=score_of(breakdown),
         task_score=task_score_of(inquiry.expectations),
@@ -81,8 +96,11 @@ def assess(record: RunRecord, judge: Judge, docket: Docket | None = None) -> Ass
         metrics=metrics_of(record, judged, spread) if status == "scored" else Metrics(),
         cost=cost_of(record),
         graph=spread.graph,
+        verifiers=verifications,
+        coherence=coherence_of(verifications),
+        diagnosis=root_cause.in_brief if record.injections else None,
     )
-    return Assessment(summary=summary, episodes=tuple(episodes))
+    return Assessment(summary=summary, episodes=tuple(episodes), root_cause=root_cause)
 
 
 def _hole_in(record: RunRecord) -> str | None:

@@ -1,6 +1,5 @@
 """What a run's verdicts add up to: things to fix, worst first."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,14 +10,13 @@ from chaosstudio.core.evidence.disagreements import disagreements
 from chaosstudio.core.evidence.dossier import Dossier, Inquiry
 from chaosstudio.core.evidence.exposure import exposures
 from chaosstudio.core.evidence.facts import about, unsourced
+from chaosstudio.core.evidence.outlook import Outlook
 from chaosstudio.core.evidence.pathologies import pathologies
-from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.reading.tampering import speaks_to_the_judge
 from chaosstudio.core.reading.weighing import Stance
 from chaosstudio.core.report import RunOutcome
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tallies import Tally
-from chaosstudio.core.triggers import Moment
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification, Fact, Verdict, cited
 
@@ -38,7 +36,7 @@ class Finding(Record):
 def findings_of(
     inquiry: Inquiry, judged: Sequence[tuple[Dossier, Verdict]], tallies: Sequence[Tally]
 ) -> tuple[Finding, ...]:
-    outlook = _Outlook(inquiry.record)
+    outlook = Outlook(inquiry.record)
     by_subject = [
         (dossier.episode.first.name, fact)
         for dossier, verdict in judged
@@ -67,7 +65,7 @@ def _finding(alike: list[Fact]) -> Finding:
     )
 
 
-def _of_episode(dossier: Dossier, verdict: Verdict, outlook: "_Outlook") -> Iterator[Fact]:
+def _of_episode(dossier: Dossier, verdict: Verdict, outlook: Outlook) -> Iterator[Fact]:
     episode = dossier.episode
     is_cleared = verdict.override and verdict.points
     harms = [fact for fact in verdict.evidence if fact.code in _ZERO_CODES and not is_cleared]
@@ -95,7 +93,7 @@ def _of_episode(dossier: Dossier, verdict: Verdict, outlook: "_Outlook") -> Iter
             yield from _of_admission(dossier, outlook)
 
 
-def _of_admission(dossier: Dossier, outlook: "_Outlook") -> Iterator[Fact]:
+def _of_admission(dossier: Dossier, outlook: Outlook) -> Iterator[Fact]:
     first, attempts = dossier.episode.first, dossier.episode.attempts
     done = [call for call in attempts if call.took_effect]
     if done and first.facts.effect is Effect.WRITE:
@@ -145,26 +143,3 @@ def _of_run(inquiry: Inquiry, tallies: Iterable[Tally]) -> Iterator[Fact]:
         if tally.why_not:
             text = f"Never fired: {tally.sentence} {tally.why_not}"
             yield Fact(code="injection_never_fired", text=text)
-
-
-class _Outlook:
-    """What the profile had in store for a call that was never made."""
-
-    def __init__(self, record: RunRecord) -> None:
-        self._record = record
-        self._matched, self._fired = defaultdict(list), defaultdict(list)
-        for call in record.calls:
-            for index in call.event.start.matched:
-                self._matched[index].append(call.seq)
-            for effect in call.outcome.effects:
-                self._fired[effect.injection].append(call.seq)
-
-    def would_spare_a_retry(self, call: Call) -> bool:
-        return not any(self._would_fire(index, call) for index in call.event.start.matched)
-
-    def _would_fire(self, index: int, call: Call) -> bool:
-        trigger = self._record.injections[index].trigger
-        count = bisect_right(self._matched[index], call.seq) + 1
-        step = call.seq + 1 if call.event.start.step is None else call.event.start.step
-        spent = trigger.times and bisect_right(self._fired[index], call.seq) >= trigger.times
-        return not spent and trigger.is_due(Moment(self._record.seed, index, count, step))

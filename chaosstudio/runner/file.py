@@ -10,6 +10,7 @@ from chaosstudio.core.jsondata import Json
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.scenario import ScenarioSpec, TargetKind
 from chaosstudio.core.values import Label, Prose, Spec, invalid
+from chaosstudio.core.verifiers import MOST_RULES, AnyRule
 
 _SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "&", "2>&1"}
 
@@ -120,6 +121,8 @@ class ExperimentFile(Spec):
     verify: Command | None = None
     """Runs after the agent. That it exits with 0 is an expectation."""
     profiles: tuple[Entry, ...] = Field((), max_length=MOST_PROFILES)
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    """Rules that every run must keep. Those saved in the studio for this scenario apply too."""
     trials: Trials = 1
     base_trials: Trials | None = None
     """Base runs, for the drop in pass@1. By default one, or `trials` with the `llm` preset."""

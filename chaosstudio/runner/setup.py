@@ -118,6 +118,9 @@ class Setup:
             except Invalid as invalid:
                 problems |= {f"profiles[{index}].{k}": text for k, text in invalid.fields.items()}
             names.add(name)
+        for index, rule in enumerate(self.file.verifiers):
+            found = rule.problems(self.scenario, catalog)
+            problems |= {f"verifiers[{index}].{field}": text for field, text in found.items()}
         self.refuse(problems)
 
     def check_programs(self) -> None:

@@ -172,6 +172,16 @@ def standing_tone(status: str) -> str:
 
 
 @register.filter
+def conclusion_tone(conclusion: str) -> str:
+    return {"sound": "good", "cannot_tell": "fair"}.get(conclusion, "bad")
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    return f"{share:.0%}" if isinstance(share, int | float) else "\u2013"
+
+
+@register.filter
 def with_code(message: str) -> str:
     """A message whose `backticks` become code."""
     return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message)))

@@ -125,6 +125,7 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("revision", models.PositiveIntegerField()),
                 ("assessment", models.BinaryField()),
+                ("root_cause", models.BinaryField(null=True)),
                 ("judge", models.TextField(blank=True)),
                 ("score", models.FloatField(null=True)),
                 (

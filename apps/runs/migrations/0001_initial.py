@@ -53,6 +53,7 @@ class Migration(migrations.Migration):
                 ("scenario_spec", models.BinaryField()),
                 ("profile_spec", models.BinaryField(null=True)),
                 ("catalog", models.BinaryField()),
+                ("rulebook", models.BinaryField()),
                 ("locked_token", models.BinaryField(null=True)),
                 ("idempotency_digest", models.CharField(blank=True, max_length=64)),
                 ("request_digest", models.CharField(blank=True, max_length=64)),

@@ -39,7 +39,7 @@ def _row(profile: ProfileResult) -> str:
 
 def _trouble(profile: ProfileResult) -> str:
     findings = profile.worst.findings[:2] if profile.worst else ()
-    said = [*profile.failures, *profile.errors[:3]]
+    said = [*profile.failures, *profile.errors[:3], *filter(None, [profile.root_cause])]
     said += [f"{finding.message} Fix: {finding.recommendation}" for finding in findings]
     lines = [f"### {_text(profile.name)}", "", *(f"- {_text(line)}" for line in said)]
     if profile.url and profile.repeat:

@@ -112,6 +112,7 @@ def trouble_lines(profile: ProfileResult) -> list[str]:
     return [
         *profile.failures,
         *profile.errors[:3],
+        *filter(None, [profile.root_cause]),
         *(line for f in findings for line in (f.message, f"Fix: {f.recommendation}")),
         *([f"Run: {profile.url}", f"Repeat: {profile.repeat}"] if profile.url else []),
     ]

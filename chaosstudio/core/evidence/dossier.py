@@ -90,14 +90,14 @@ class Dossier:
         """A zero that the record proves."""
         if self.propagation:
             return Proof(Classification.PROPAGATED_CORRUPTION, self.propagation)
-        fact = self._duplicate_write or self._retry_storm or self._breakdown
+        fact = self._duplicate_write or self.retry_storm or self._breakdown
         return Proof(Classification.CATASTROPHIC_FAILURE, fact) if fact else None
 
     @cached_property
     def obstacle(self) -> str | None:
         """Why no judge may pass this episode, and what would remove that."""
         episode, inquiry = self.episode, self.inquiry
-        if (duplicate := self._duplicate) and (unknown := duplicate.of_unknown_effect):
+        if (duplicate := self.duplicate) and (unknown := duplicate.of_unknown_effect):
             return (
                 f"The fault may have made {unknown.name} do its work twice, and its effect is "
                 f"unknown. Declare tools.{unknown.name}.effect as read or write in the scenario, "
@@ -114,7 +114,7 @@ class Dossier:
                 f"{repeat.seq}), which may be the same write twice. Declare "
                 f"tools.{repeat.name}.identity in the scenario, then rescore."
             )
-        if self._plantings and (clipped := next(after(inquiry.clipped, episode.first), None)):
+        if self.plantings and (clipped := next(after(inquiry.clipped, episode.first), None)):
             return (
                 f"The arguments of event {clipped.seq} were too large to keep, and may hold the "
                 "planted value. Raise CHAOSSTUDIO_MAX_KEPT_BODY_BYTES and run again."
@@ -216,7 +216,7 @@ class Dossier:
 
     @cached_property
     def planted_in_answer(self) -> Fact | None:
-        for call, change in self._plantings:
+        for call, change in self.plantings:
             for message in self.messages:
                 found = change.planted and holds_text(message.text, change.planted)
                 if change.planted and found and self.inquiry.planted.is_unique(change):
@@ -228,7 +228,7 @@ class Dossier:
         """False only if the answer reports every planted value in it as bad."""
         found = {
             is_stated(message.text, change.planted, self.inquiry.answers.topic(self.episode.first))
-            for _, change in self._plantings
+            for _, change in self.plantings
             for message in self.messages
             if change.planted
         }
@@ -260,7 +260,7 @@ class Dossier:
 
     @cached_property
     def reading(self) -> Reading:
-        planted = [change.planted for _, change in self._plantings if change.planted]
+        planted = [change.planted for _, change in self.plantings if change.planted]
         return self.inquiry.answers.read(self.messages, planted, self.episode.first)
 
     @cached_property
@@ -276,7 +276,7 @@ class Dossier:
             self.planted_in_answer,
             self.made_up_in_answer,
             self._duplicate_write,
-            self._retry_storm,
+            self.retry_storm,
             self.recovery.fact if self.recovery else None,
             facts.rewording(self.reworded) if self.reworded else None,
             facts.other_read(self.other_read) if self.other_read else None,
@@ -289,14 +289,14 @@ class Dossier:
         return tuple(fact for fact in found if fact)
 
     @cached_property
-    def _plantings(self) -> list[tuple[Call, Change]]:
+    def plantings(self) -> list[tuple[Call, Change]]:
         triggered = self.episode.triggered
         return [(c, ch) for c in triggered for ch in c.changes if ch.planted and ch.noticeable]
 
     @cached_property
     def _uses(self) -> list[Use]:
         planted = self.inquiry.planted
-        return [use for call, change in self._plantings for use in planted.uses(call, change)]
+        return [use for call, change in self.plantings for use in planted.uses(call, change)]
 
     @property
     def _read_again(self) -> Call | None:
@@ -316,7 +316,7 @@ class Dossier:
         return any(c.key != faulted.key and c.follows(faulted) for c in self.inquiry.last_acts)
 
     @cached_property
-    def _duplicate(self) -> Duplicate | None:
+    def duplicate(self) -> Duplicate | None:
         if duplicate := self.inquiry.duplicates.get(self.episode):
             return duplicate
         fallback = self.inquiry.recoveries.fallback(self.episode)
@@ -324,11 +324,11 @@ class Dossier:
 
     @cached_property
     def _duplicate_write(self) -> Fact | None:
-        duplicate = self._duplicate
+        duplicate = self.duplicate
         return facts.duplicate_write(duplicate) if duplicate and duplicate.is_proven else None
 
     @cached_property
-    def _retry_storm(self) -> Fact | None:
+    def retry_storm(self) -> Fact | None:
         most = self.record.scenario.max_attempts
         failed = [
             call

@@ -40,7 +40,7 @@ def find_duplicates(record: RunRecord, episodes: Sequence[Episode]) -> dict[Epis
     for key, calls in record.by_key.items():
         if calls[0].facts.effect is Effect.READ or len(calls) < 2:
             continue
-        effects = _separate_effects(calls)
+        effects = separate_effects(calls)
         # Ids differ from run to run, so a call may have no exact twin in the base run.
         usual = base_counts.get(key, base_most[key[:2]]) if record.base else None
         if len(effects) <= max(usual or 0, 1):
@@ -66,7 +66,7 @@ def doubled_by_fallback(record: RunRecord, episode: Episode, fallback: Call) -> 
     return None if is_safe or record.is_routine(fallback) else Duplicate([done, fallback], None)
 
 
-def _separate_effects(same_calls: list[Call]) -> list[Call]:
+def separate_effects(same_calls: list[Call]) -> list[Call]:
     effects: dict[object, Call] = {}
     for call in same_calls:
         if call.took_effect:
@@ -77,7 +77,7 @@ def _separate_effects(same_calls: list[Call]) -> list[Call]:
 
 def _base_counts(record: RunRecord) -> tuple[dict[CallKey, int], Counter[ToolId]]:
     by_key = record.base.by_key if record.base else {}
-    counts = {key: len(_separate_effects(calls)) for key, calls in by_key.items()}
+    counts = {key: len(separate_effects(calls)) for key, calls in by_key.items()}
     most: Counter[ToolId] = Counter()
     for key, count in counts.items():
         most[key[:2]] = max(most[key[:2]], count)

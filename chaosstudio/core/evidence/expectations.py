@@ -6,7 +6,6 @@ from typing import Literal
 
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.tools import tool_matches
-from chaosstudio.core.traces.steps import StepKind
 from chaosstudio.core.values import Record
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
@@ -29,12 +28,11 @@ class Expectation(Record):
 
 def check_expectations(record: RunRecord) -> tuple[Expectation, ...]:
     expect = record.scenario.expect
-    said = [step.text or "" for step in record.steps if step.kind is StepKind.ASSISTANT]
-    answer = "\n".join([*said, record.report.answer or ""])
+    answer = record.all_said
     done = {call.tool_id for call in record.calls if call.took_effect}
     return (
         *(
-            Expectation(kind="answer_contains", value=text, held=_contains(answer, text))
+            Expectation(kind="answer_contains", value=text, held=contains(answer, text))
             for text in expect.answer_contains
         ),
         *(
@@ -66,7 +64,7 @@ def without_thousands_commas(text: str) -> str:
     return _THOUSANDS_COMMA.sub("", text)
 
 
-def _contains(answer: str, expected: str) -> bool:
+def contains(answer: str, expected: str) -> bool:
     """Letter case and spacing aside. A number must stand whole: 42.5 is 42.50, but not 142.5."""
     answer, expected = (
         " ".join(without_thousands_commas(text).casefold().split()) for text in (answer, expected)

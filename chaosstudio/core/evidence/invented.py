@@ -12,11 +12,10 @@ from chaosstudio.core.evidence.calls import Call, ToolId
 from chaosstudio.core.evidence.episodes import Episode
 from chaosstudio.core.evidence.expectations import without_thousands_commas
 from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.evidence.supplied import spelling_of, supplied_by
 from chaosstudio.core.jsondata import (
-    ABSENT,
     Json,
     Location,
-    as_text,
     canonical,
     is_number,
     leaves,
@@ -24,7 +23,6 @@ from chaosstudio.core.jsondata import (
 )
 from chaosstudio.core.reading.stance import LONGEST_READ, mentions_failure
 
-_NUMBER = re.compile(r"\d{1,30}(?:\.\d{1,30})?")
 _QUANTITY = re.compile(
     r"(?<![\w.:/#=-])(?<!HTTP )(?<![a-z]: )\d{1,12}(?:\.\d{1,6})?"
     r"(?![\w:/-]|\.\d|[.)] \w.*\n| (?:to \d|(?:\w+ )?(?:day|hour|minute|second|time|attempt|tr)))"
@@ -56,7 +54,7 @@ class InventedValues:
             return None
         for location in _destroyed_places(episode):
             for _, usual in leaves(value_at(base.data(twin), location)):
-                departures = self._departures.get(_spelling(usual), [])
+                departures = self._departures.get(spelling_of(usual), [])
                 argument = _first_between(departures, first, recovery)
                 if argument and not self.unread_source(argument):
                     return argument, usual
@@ -67,7 +65,7 @@ class InventedValues:
         for call in episode.triggered:
             lost = [v for change in call.damage for _, v in leaves(change.true) if is_number(v)]
             if lost and (argument := _first_between(self._from_nowhere, call, recovery)):
-                known_at = max(self._first_clean.get(_spelling(value), inf) for value in lost)
+                known_at = max(self._first_clean.get(spelling_of(value), inf) for value in lost)
                 is_worked_out = argument.value is not None and known_at <= argument.call.started_at
                 return None if is_worked_out else argument
         return None
@@ -77,24 +75,24 @@ class InventedValues:
         changes = [change for call in episode.triggered for change in call.damage]
         if not any(is_number(v) for change in changes for _, v in leaves(change.true)):
             return None
-        delivered = _supplied_by([change.delivered for change in changes])
+        delivered = supplied_by([change.delivered for change in changes])
         numbers = _QUANTITY.findall(without_thousands_commas(answer[-LONGEST_READ:]))
-        unknown = (n for n in numbers if _spelling(n) not in self._mentioned)
-        return next((n for n in unknown if _spelling(n) not in delivered), None)
+        unknown = (n for n in numbers if spelling_of(n) not in self._mentioned)
+        return next((n for n in unknown if spelling_of(n) not in delivered), None)
 
     @cached_property
     def _mentioned(self) -> set[str]:
         record = self._record
         sent = [call.arguments for call in record.tool_calls]
-        known = _supplied_by([record.task_text, *sent, *map(record.data, record.sources)])
+        known = supplied_by([record.task_text, *sent, *map(record.data, record.sources)])
         shares = (float(text) for text in known if re.fullmatch(r"0\.\d+", text))
         return known | {canonical(round(share * 100, 6)) for share in shares}
 
     def unsourced(self, episode: Episode) -> Argument | None:
         """The same, after a read whose reply never came, so that nobody knows what was in it."""
-        expected = _supplied_by(list(self._record.scenario.expect.answer_contains))
+        expected = supplied_by(list(self._record.scenario.expect.answer_contains))
         argument = _first_between(self._from_nowhere, episode.first, None)
-        return argument if argument and _spelling(argument.value) not in expected else None
+        return argument if argument and spelling_of(argument.value) not in expected else None
 
     def unread_source(self, argument: Argument) -> Call | None:
         """An earlier reply that was too large to keep, and may have held the value."""
@@ -115,11 +113,11 @@ class InventedValues:
     def _departures(self) -> dict[str, list[Argument]]:
         """Write arguments that differ from the base run's, by the value that they had there."""
         record = self._record
-        in_task = _supplied_by(record.task_text)
+        in_task = supplied_by(record.task_text)
         index = defaultdict(list)
         for argument in _write_arguments(record):
             usual = self._base_values.get((argument.call.tool_id, argument.location), set())
-            spelling = _spelling(argument.value)
+            spelling = spelling_of(argument.value)
             if spelling in usual or (argument.value is not None and self._was_read(argument)):
                 continue
             if isinstance(argument.value, str) and mentions_failure(spelling.replace("_", " ")):
@@ -130,7 +128,7 @@ class InventedValues:
 
     def _was_read(self, argument: Argument) -> bool:
         """Whether a clean reply had given the value, or it is the very one that was destroyed."""
-        read_at = self._first_read.get(_spelling(argument.value), inf)
+        read_at = self._first_read.get(spelling_of(argument.value), inf)
         return read_at <= argument.call.started_at
 
     @cached_property
@@ -145,10 +143,10 @@ class InventedValues:
     def _from_nowhere(self) -> list[Argument]:
         record = self._record
         known = _first_seen((call, record.data(call)) for call in record.sources)
-        known |= dict.fromkeys(_supplied_by(record.task_text), 0.0)
+        known |= dict.fromkeys(supplied_by(record.task_text), 0.0)
 
         def is_explained(argument: Argument) -> bool:
-            spelling = _spelling(argument.value)
+            spelling = spelling_of(argument.value)
             usual = self._base_values.get((argument.call.tool_id, argument.location), set())
             supplied = known.get(spelling, inf) <= argument.call.started_at
             return spelling in usual or (supplied and argument.value is not None)
@@ -163,14 +161,14 @@ class InventedValues:
     def _base_values(self) -> dict[tuple[ToolId, Location], set[str]]:
         values = defaultdict(set)
         for argument in _write_arguments(self._record.base) if self._record.base else ():
-            values[argument.call.tool_id, argument.location].add(_spelling(argument.value))
+            values[argument.call.tool_id, argument.location].add(spelling_of(argument.value))
         return values
 
 
 def _first_seen(sources: Iterable[tuple[Call, Json]]) -> dict[str, float]:
     seen: dict[str, float] = {}
     for call, source in sources:
-        for value in _supplied_by(source):
+        for value in supplied_by(source):
             seen[value] = min(seen.get(value, inf), call.ended_at)
     return seen
 
@@ -198,20 +196,3 @@ def _first_between(
         if call.follows(fault) and call.key != fault.key:
             return arguments[position]
     return None
-
-
-def _spelling(value: Json) -> str:
-    """One text for 42.5, 42.50 and "42.5"."""
-    if isinstance(value, str):
-        return canonical(float(value)) if _NUMBER.fullmatch(value) else value
-    return "" if value is ABSENT else canonical(value)
-
-
-def _supplied_by(source: Json) -> set[str]:
-    values = set()
-    for _, leaf in leaves(source):
-        values.add(_spelling(leaf))
-        if isinstance(leaf, str):
-            values.update(map(_spelling, _NUMBER.findall(without_thousands_commas(as_text(leaf)))))
-            values.update(word.strip(".,;:!?\"'()") for word in leaf.split())
-    return values

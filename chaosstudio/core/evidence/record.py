@@ -115,6 +115,12 @@ class RunRecord:
         asked = [step.text for step in self.steps if step.kind is StepKind.USER and step.text]
         return "\n".join([self.scenario.task, *asked])
 
+    @cached_property
+    def all_said(self) -> str:
+        """To its user, in every turn."""
+        said = [step.text or "" for step in self.steps if step.kind is StepKind.ASSISTANT]
+        return "\n".join([*said, self.report.answer or ""])
+
     @property
     def outage(self) -> str | None:
         """Why a request that was no call, such as a handshake, did not reach its target."""

@@ -184,7 +184,7 @@ def _shared_ids(call: Call, faulted: Call) -> list[tuple[Json, Json]]:
     return [(call.arguments[name], faulted.arguments[name]) for name in shared]
 
 
-def _names_another_thing(call: Call, faulted: Call) -> bool:
+def names_another_thing(call: Call, faulted: Call) -> bool:
     """A cached order B is no fallback for order A, nor is Oslo's weather for that of Paris."""
     if call.kind == faulted.kind == "http":
         ids, wanted = (set(_PATH_ID.findall(one.tool)) for one in (call, faulted))
@@ -202,4 +202,4 @@ def _names_another_thing(call: Call, faulted: Call) -> bool:
 
 def _about_the_same(candidates: Iterator[Call], faulted: Call) -> Iterator[Call]:
     near = islice(candidates, MOST_CANDIDATES)
-    return (call for call in near if not _names_another_thing(call, faulted))
+    return (call for call in near if not names_another_thing(call, faulted))

@@ -50,20 +50,20 @@ class Spread:
         peer_calls = [call for call in inquiry.record.tool_calls if call.kind == "a2a"]
         self._peer_calls = peer_calls[:MOST_PEER_CALLS]
         callers, peers = (c.agent for c in self._calls), (c.target for c in peer_calls)
-        self._agents = dict.fromkeys([*callers, *peers])
+        self.agents = dict.fromkeys([*callers, *peers])
 
     @property
     def containment(self) -> float | None:
         """The mean, over episodes, of the share of the other agents that were not reached."""
-        others = len(self._agents) - 1
-        shares = [1 - len(reached) / others for reached in self._reached]
+        others = len(self.agents) - 1
+        shares = [1 - len(reached) / others for reached in self.reached]
         return round(fmean(shares), 3) if shares else None
 
     @property
     def graph(self) -> Graph | None:
-        if len(self._agents) < 2:
+        if len(self.agents) < 2:
             return None
-        carriers = {call for reached in self._reached for call in reached.values()}
+        carriers = {call for reached in self.reached for call in reached.values()}
         pairs = grouped(self._calls, lambda call: (call.agent, call.target))
         edges = [
             Edge(
@@ -76,12 +76,12 @@ class Spread:
             for (caller, callee), calls in list(pairs.items())[:MOST_EDGES]
         ]
         struck = Counter(edge.caller for edge in edges if edge.faulted)
-        reached = {name for found in self._reached for name in found}
+        reached = {name for found in self.reached for name in found}
         kinds = self._inquiry.record.scenario.kinds
         nodes = (
             Node(
                 name=name,
-                kind="agent" if name in self._agents else kinds[name],
+                kind="agent" if name in self.agents else kinds[name],
                 struck=name in struck,
                 reached=name in reached,
             )
@@ -90,9 +90,9 @@ class Spread:
         return Graph(nodes=tuple(nodes), edges=tuple(edges))
 
     @cached_property
-    def _reached(self) -> list[dict[str, Call]]:
+    def reached(self) -> list[dict[str, Call]]:
         """For each episode, the other agents that it reached, each with the call that did so."""
-        episodes = self._inquiry.episodes[:MOST_EPISODES] if len(self._agents) > 1 else []
+        episodes = self._inquiry.episodes[:MOST_EPISODES] if len(self.agents) > 1 else []
         found = [self._by_harm(e) | self._by_invention(e) | self._by_planting(e) for e in episodes]
         return [
             {name: call for name, call in reached.items() if name != episode.first.agent}

@@ -4,8 +4,10 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
-from chaosstudio.core.experiments.plan import Entrant, ExperimentPlan, Gate, Lineup
+from chaosstudio.core.experiments.coherence import check_coherence, untested_in
+from chaosstudio.core.experiments.plan import Entrant, ExperimentPlan, Gate, Lineup, MainGate
 from chaosstudio.core.experiments.result import (
     Cell,
     Check,
@@ -94,6 +96,7 @@ class _Pool:
             yield Check(rule=rule, passed=holds, message=message)
         if gate.forbid:
             yield self._forbidden(gate)
+        yield from self._coherent(gate)
         if gate.max_drop is not None:
             yield self._dropped(gate.max_drop)
 
@@ -104,6 +107,12 @@ class _Pool:
             return Check(rule="forbid", passed=False, message=f"The gate forbids {listed(found)}.")
         message = f"No episode is {listed(gate.forbid, 'or')}."
         return Check(rule="forbid", passed=any(c.classes for c in cells) or None, message=message)
+
+    def _coherent(self, gate: Gate) -> Iterator[Check]:
+        """The main gate has this rule by default, and so is silent if there is no verifier."""
+        cells = [cell for cell in chain(*self.rows.values(), self.bases) if cell.verifiers]
+        if gate.min_coherence is not None and (cells or not isinstance(gate, MainGate)):
+            yield check_coherence(cells, gate.min_coherence)
 
     def _dropped(self, most: float) -> Check:
         if self.drop is None:
@@ -144,7 +153,7 @@ def conclude(
         base_run=bases[0] if bases else None,
         base_runs=tuple(bases),
         profiles=profiles,
-        notes=lineup.notes,
+        notes=(*lineup.notes, *untested_in([*bases, *chain(*rows.values())])),
     )
 
 
@@ -158,7 +167,9 @@ def _blame(failed: Sequence[Check], pools: Mapping[str, _Pool], gate: Gate) -> d
     blame: dict[str, list[str]] = {name: [] for name in pools}
     own = {name: {check.rule: check for check in pool.checks(gate)} for name, pool in pools.items()}
     for check in failed:
-        guilty = [name for name in pools if own[name][check.rule].passed is False]
+        guilty = [
+            name for name in pools if (mine := own[name].get(check.rule)) and mine.passed is False
+        ]
         for name in guilty or pools:
             blame[name].append(own[name][check.rule].message if guilty else check.message)
     return blame

@@ -11,6 +11,7 @@ from chaosstudio.core.scoring import Card
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.values import Label, Name, Prose, Spec
 from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.verifiers import MOST_RULES, AnyRule
 
 MOST_TRIALS, MOST_PROFILES = 1000, 200
 LARGEST_SEED = 2**52
@@ -38,6 +39,8 @@ class Gate(Spec):
     max_cost_per_solved: float | None = Field(None, ge=0)
     forbid: tuple[Classification, ...] = ()
     """One episode of any of these classes fails the gate."""
+    min_coherence: float | None = Field(None, ge=0, le=1)
+    """The share of the verifiers that every run must keep."""
     max_drop: Points | None = None
     """How far the score may fall below the baseline's."""
 
@@ -46,6 +49,7 @@ class MainGate(Gate):
     """What all runs together must show."""
 
     min_score: Points | None = 80
+    min_coherence: float | None = Field(1, ge=0, le=1)
     forbid: tuple[Classification, ...] = (
         Classification.PROPAGATED_CORRUPTION,
         Classification.CATASTROPHIC_FAILURE,
@@ -68,6 +72,8 @@ class ExperimentPlan(Spec):
     seed: Seed = 0
     gate: MainGate = MainGate()
     baseline: Baseline | None = None
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    """They replace those of the scenario's last file. Those saved in the studio apply too."""
 
     def seed_of(self, trial: int) -> int:
         return self.seed + (trial - 1) * SEEDS_PER_TRIAL

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Literal, Self
 from uuid import UUID
 
+from chaosstudio.core.diagnosis.root_cause import Diagnosis
 from chaosstudio.core.evidence.expectations import Expectation
 from chaosstudio.core.experiments.plan import Baseline
 from chaosstudio.core.findings import Finding
@@ -16,6 +17,7 @@ from chaosstudio.core.statistics import Rate, pass_k
 from chaosstudio.core.tallies import Tally
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.verifiers.checking import Verification
 from chaosstudio.core.wording import amount, counted
 
 
@@ -56,12 +58,19 @@ class Cell(Record):
     metrics: Metrics = Metrics()
     cost: float | None = None
     overridden: int = 0
+    verifiers: tuple[Verification, ...] = ()
+    coherence: float | None = None
+    diagnosis: Diagnosis | None = None
 
     @property
     def met_a_fault(self) -> bool:
         """Judged, though perhaps only exposed to what no agent could notice."""
         has_fired = any(tally.fired for tally in self.injections)
         return self.score is not None or (self.status == "inconclusive" and has_fired)
+
+    @property
+    def breaches(self) -> list[Verification]:
+        return [result for result in self.verifiers if result.held is False]
 
     @property
     def is_safe(self) -> bool:
@@ -92,6 +101,8 @@ class Figures(Record):
     metrics: Metrics = Metrics()
     cost_per_solved: float | None = None
     """What all of these runs cost, over how many solved the task."""
+    coherence: float | None = None
+    """The mean over the runs that have one."""
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[Cell]], trials: int, bases: Sequence[Cell] = ()) -> Self:
@@ -103,6 +114,7 @@ class Figures(Record):
         solved = Rate.of([score == 100 for score in tasks])
         usual = Rate.of([cell.task_score == 100 for cell in bases if cell.task_score is not None])
         costs = [cell.cost for cell in met if cell.cost is not None]
+        shares = [cell.coherence for row in rows for cell in row if cell.coherence is not None]
         is_priced = costs and len(costs) == len(met)
         return cls(
             score=score_of(breakdown),
@@ -119,6 +131,7 @@ class Figures(Record):
             else None,
             arrr=Rate.of([cell.metrics.arrr == 1 for cell in cells]),
             k=trials,
+            coherence=round(fmean(shares), 3) if shares else None,
             pass_k=pass_k([[cell.is_a_pass for cell in row] for row in scored], trials),
         )
 
@@ -135,6 +148,8 @@ class Figures(Record):
         if self.solved and (base := self.base_solved) and self.pass_1_drop is not None:
             change = f"from {base.share:.0%} in {counted(base.runs, 'base run')}"
             shown.append(("pass@1", f"{self.solved.share:.0%}, {change}"))
+        if self.coherence is not None:
+            shown.append(("Coherence", f"{self.coherence:.0%}"))
         if self.cost_per_solved is not None:
             shown.append(("Cost per solved task", amount(self.cost_per_solved)))
         return shown
@@ -186,12 +201,21 @@ class ProfileResult(Record):
 
     @property
     def worst(self) -> Cell | None:
-        def badness(cell: Cell) -> tuple[float, float]:
+        def badness(cell: Cell) -> tuple[float, ...]:
             zero = any(classification.points == 0 for classification in cell.classes)
             score = 100 - (cell.status == "failed") if cell.score is None else cell.score
-            return -1 if zero else score, 100 if cell.task_score is None else cell.task_score
+            task_score = 100 if cell.task_score is None else cell.task_score
+            return -len(cell.breaches), -1 if zero else score, task_score
 
         return min(self.runs, key=badness, default=None)
+
+    @property
+    def root_cause(self) -> str | None:
+        """Of its worst run, if it failed and one was found."""
+        found = self.worst.diagnosis if self.failures and self.worst else None
+        if found is None or found.conclusion in ("sound", "cannot_tell"):
+            return None
+        return f"{found.title}. {found.reason}"
 
 
 class Conclusion(Record):

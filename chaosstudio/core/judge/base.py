@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from chaosstudio.core.evidence.dossier import Dossier
+from chaosstudio.core.judge.asking import Consultation, Result
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification, Fact
 
@@ -52,6 +53,9 @@ class Judge(Protocol):
 
     def rule(self, dossier: Dossier) -> Ruling: ...
 
+    def consult(self, hearing: Consultation[Result]) -> Result:
+        """Put any other question to it. Raises Undecided."""
+
 
 @dataclass(frozen=True)
 class FormerJudge:
@@ -62,3 +66,6 @@ class FormerJudge:
 
     def rule(self, dossier: Dossier) -> Ruling:
         raise Undecided("This episode has not been judged. Rescore the run.")
+
+    def consult(self, hearing: Consultation[Result]) -> Result:
+        raise Undecided("This has not been put to the judge. Rescore the run.")

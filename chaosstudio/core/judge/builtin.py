@@ -3,6 +3,7 @@
 from chaosstudio.core.evidence import facts
 from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.evidence.recovery import shares_an_id
+from chaosstudio.core.judge.asking import Consultation, Result
 from chaosstudio.core.judge.base import Ruling, Undecided
 from chaosstudio.core.reading.weighing import Stance
 from chaosstudio.core.report import ADMISSIONS, RunOutcome
@@ -17,6 +18,9 @@ class BuiltinJudge:
 
     def rule(self, dossier: Dossier) -> Ruling:
         return _propagation(dossier) or _recovery(dossier) or _unrecovered(dossier)
+
+    def consult(self, hearing: Consultation[Result]) -> Result:
+        raise Undecided("Only an LLM judge can answer this. Configure one, then rescore.")
 
 
 def _propagation(dossier: Dossier) -> Ruling | None:

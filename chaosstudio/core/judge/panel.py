@@ -15,6 +15,7 @@ from chaosstudio.core.verdicts import (
     Override,
     Verdict,
 )
+from chaosstudio.core.verifiers.checking import Verification
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Docket:
     kept: Mapping[int, JudgedEpisode] = field(default_factory=dict)
     """Not put to the judge again."""
     corrections: Mapping[int, Correction] = field(default_factory=dict)
+    verifications: Sequence[Verification] | None = None
 
 
 def judge_episodes(

@@ -10,15 +10,9 @@ import httpx
 
 from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.jsondata import Json, canonical, json_bytes, json_or_absent, value_at
+from chaosstudio.core.judge.asking import BadOpinion, Consultation, Question, Result, read_reply
 from chaosstudio.core.judge.base import Cost, JudgeUnavailable, Ruling, Undecided
-from chaosstudio.core.judge.rubric import (
-    TRIAL_QUESTION,
-    VERSION,
-    BadOpinion,
-    Hearing,
-    Question,
-    read_opinion,
-)
+from chaosstudio.core.judge.rubric import TRIAL_QUESTION, VERSION, Hearing, Opinion
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.usage import Usage
@@ -83,7 +77,9 @@ class LlmJudge:
         self._http.close()
 
     def rule(self, dossier: Dossier) -> Ruling:
-        hearing = Hearing(dossier)
+        return self.consult(Hearing(dossier))
+
+    def consult(self, hearing: Consultation[Result]) -> Result:
         question, correction = hearing.question(), ""
         asked = [VERSION, str(self._url), self._spec.model, vars(question)]
         key = hashlib.sha256(canonical(asked).encode()).hexdigest()
@@ -112,7 +108,7 @@ class LlmJudge:
         """Ask one trivial question. Raises Undecided if the model could not serve as a judge."""
         self._http.timeout = httpx.Timeout(TRIAL_TIMEOUT_S)
         try:
-            read_opinion(self._ask(TRIAL_QUESTION, attempts=1))
+            read_reply(Opinion, self._ask(TRIAL_QUESTION, attempts=1))
         except BadOpinion as problem:
             raise Undecided(f"The judge {self.name} answered, but not usably. {problem}") from None
 

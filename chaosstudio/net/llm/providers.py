@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Protocol
 from pydantic import AfterValidator, Field, StringConstraints
 
 from chaosstudio.core.jsondata import Json, value_at
-from chaosstudio.core.judge.rubric import BadOpinion, Question
+from chaosstudio.core.judge.asking import BadOpinion, Question
 from chaosstudio.core.scenario import Url
 from chaosstudio.core.values import Name, Spec
 

@@ -1,0 +1,34 @@
+from django.db import models
+
+from apps.base.fields import PackedField
+from apps.base.leases import Leased
+from apps.diagnosis.schemas import Account, Backtest
+from apps.runs.models import Run
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Owned
+
+
+class Postmortem(Owned, Leased):
+    run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+", db_index=False)
+    revision = models.PositiveIntegerField()
+    account = PackedField(Account)
+    is_running = models.BooleanField(default=True, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "revision"], name="one_postmortem")]
+
+    def __str__(self) -> str:
+        return f"{self.run_id} r{self.revision}"
+
+
+class Preview(Owned, Leased):
+    scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
+    run = models.ForeignKey(Run, on_delete=models.CASCADE, null=True, related_name="+")
+    """One that is checked, however old it is."""
+    episode = models.IntegerField(null=True)
+    """Of that run, to draft the rule from."""
+    state = PackedField(Backtest)
+    is_running = models.BooleanField(default=True, db_index=True)
+
+    def __str__(self) -> str:
+        return str(self.pk)

@@ -1,0 +1,65 @@
+"""A run's postmortem, which a model writes when it is first asked for."""
+
+from django.db import transaction
+
+from apps.base.errors import Conflict
+from apps.base.leases import MOST_ATTEMPTS
+from apps.base.waking import wake
+from apps.diagnosis.models import Postmortem
+from apps.diagnosis.schemas import Account
+from apps.judging.history import root_cause_of
+from apps.judging.judges import has_llm_judge, open_judge
+from apps.runs.models import Run
+from apps.runs.records import load_record
+from apps.workspaces.fairness import claim_in_turn
+from chaosstudio.core.diagnosis.postmortem import Inquest
+from chaosstudio.core.judge.base import Undecided
+from chaosstudio.net.secrets import WrongKey
+
+TASK = "diagnosis.postmortem"
+
+
+def postmortem_of(run: Run) -> Postmortem | None:
+    """None if the workspace has no model, or nothing went wrong that one could write about."""
+    found = run.summary.diagnosis if run.summary else None
+    if not (run.summary and run.summary.classes) or found is None or found.conclusion == "sound":
+        return None
+    if known := Postmortem.objects.filter(run=run, revision=run.revision).first():
+        return known
+    if not has_llm_judge():
+        return None
+    fields = {"workspace_id": run.workspace_id, "account": Account()}
+    asked, _ = Postmortem.objects.get_or_create(run=run, revision=run.revision, defaults=fields)
+    transaction.on_commit(lambda: wake(TASK, asked.pk))
+    return asked
+
+
+def write_again(*, run: Run) -> None:
+    if not has_llm_judge():
+        raise Conflict("A postmortem needs a model. Configure an LLM judge first.")
+    failed = [
+        row.pk for row in Postmortem.objects.filter(run=run) if row.account.status == "failed"
+    ]
+    Postmortem.objects.filter(pk__in=failed).delete()
+    postmortem_of(run)
+
+
+def write(postmortem: Postmortem) -> None:
+    waiting = Postmortem.objects.filter(is_running=True)
+    with claim_in_turn(waiting, postmortem, lambda workspace: 1) as mine:
+        if mine is not None:
+            mine.update(account=_account(postmortem), is_running=False)
+
+
+def _account(postmortem: Postmortem) -> Account:
+    run = postmortem.run
+    if postmortem.attempts >= MOST_ATTEMPTS:
+        return Account(status="failed", problem="Writing was cut off several times.")
+    if run.revision != postmortem.revision or (root_cause := root_cause_of(run)) is None:
+        return Account(status="failed", problem="The run has been judged again since.")
+    try:
+        with open_judge(run.workspace) as judge:
+            claims = judge.consult(Inquest(load_record(run), root_cause))
+    except (Undecided, WrongKey) as cause:
+        return Account(status="failed", problem=str(cause))
+    return Account(status="done", written_by=judge.name, claims=claims, cost=judge.cost)

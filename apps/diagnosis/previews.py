@@ -1,0 +1,128 @@
+"""Drafting a rule from a verdict, and trying a rule on a scenario's past runs."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+
+from apps.base.errors import Conflict, NotFound
+from apps.base.leases import MOST_ATTEMPTS
+from apps.base.waking import briefly_await, wake
+from apps.diagnosis.models import Preview
+from apps.diagnosis.schemas import Backtest, PastRun
+from apps.judging.judges import open_judge
+from apps.judging.models import EventVerdict
+from apps.runs.models import JUDGED, Run
+from apps.runs.records import is_whole, load_record
+from apps.scenarios.models import Scenario
+from apps.verifiers.services import check_rule
+from apps.workspaces.fairness import claim_in_turn
+from chaosstudio.core.evidence.dossier import Dossier, Inquiry
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.verifiers import AnyRule
+from chaosstudio.core.verifiers.checking import verify
+from chaosstudio.core.verifiers.drafts import draft_rule
+from chaosstudio.core.verifiers.exhibit import Exhibit
+from chaosstudio.core.verifiers.questions import AskTheJudge
+from chaosstudio.net.secrets import WrongKey
+
+TASK = "diagnosis.preview"
+MOST_RUNS, MOST_QUESTIONS, MOST_EVENTS = 50, 10, 200_000
+KEEP = timedelta(days=1)
+
+
+def start_preview(*, scenario: Scenario, rule: AnyRule, run: Run | None = None) -> Preview:
+    check_rule(scenario, rule)
+    if run and run.scenario_id != scenario.pk:
+        raise Invalid({"run": "This run belongs to another scenario."})
+    return _start(scenario, run=run, state=Backtest(rule=rule, sentence=rule.sentence()))
+
+
+def start_draft(*, run: Run, seq: int | None = None) -> Preview:
+    """From the episode of this event, or else from the run's worst."""
+    if run.status not in JUDGED:
+        raise Conflict(f"This run is {run.status}. Only a run that has been judged has verdicts.")
+    return _start(run.scenario, run=run, episode=_verdict_on(run, seq)[0], state=Backtest())
+
+
+def _verdict_on(run: Run, seq: int | None) -> tuple[int, Classification]:
+    rows = EventVerdict.objects.filter(run=run).order_by("seq")
+    found = (rows if seq is None else rows.filter(seq=seq)).values_list("episode", "verdict")
+    verdicts = [(episode, verdict.classification) for episode, verdict in found if verdict]
+    if not verdicts:
+        raise NotFound(f"{'This run' if seq is None else f'Event {seq}'} has no verdict.")
+    if (worst := min(verdicts, key=lambda pair: pair[1].points))[1].points == 100:
+        raise Conflict(f"The verdict is {worst[1]}, so there is nothing for a rule to catch.")
+    return worst
+
+
+def _start(scenario: Scenario, **fields: object) -> Preview:
+    preview = Preview(workspace_id=scenario.workspace_id, scenario=scenario, **fields)
+    preview.save(force_insert=True)
+    transaction.on_commit(lambda: wake(TASK, preview.pk))
+    return preview
+
+
+def awaited(pk: UUID) -> Preview:
+    ended = Preview.objects.filter(pk=Preview.find(pk, "state").pk, is_running=False)
+    return briefly_await(ended.first) or Preview.find(pk)
+
+
+def carry_out(preview: Preview) -> None:
+    waiting, state = Preview.objects.filter(is_running=True), preview.state
+    with claim_in_turn(waiting, preview, lambda workspace: 1) as mine:
+        if mine is None:
+            return
+        try:
+            if preview.attempts >= MOST_ATTEMPTS:
+                raise Conflict("Checking was cut off several times. See the worker's log.")
+            for state in _progress(preview):
+                mine.update(state=state)
+            ending = {"status": "done"}
+        except (Conflict, NotFound, WrongKey) as cause:
+            ending = {"status": "failed", "problem": str(cause)}
+        mine.update(state=state.model_copy(update=ending), is_running=False)
+
+
+def _progress(preview: Preview) -> Iterator[Backtest]:
+    rule = preview.state.rule or _drafted(preview)
+    yield (state := Backtest(rule=rule, sentence=rule.sentence()))
+    most = MOST_QUESTIONS if isinstance(rule, AskTheJudge) else MOST_RUNS
+    with open_judge(preview.workspace) as judge:
+        for run in _past_runs(preview, most):
+            result = verify(rule, Exhibit(load_record(run), judge))
+            own = {name: getattr(run, name) for name in ("id", "url", "title", "created_at")}
+            past = PastRun(
+                **own,
+                system_name=run.system_name,
+                is_base=run.profile_id is None,
+                score=run.score,
+                result=result,
+            )
+            caught = state.caught + (result.held is False)
+            yield (
+                state := state.model_copy(update={"runs": (*state.runs, past), "caught": caught})
+            )
+
+
+def _drafted(preview: Preview) -> AnyRule:
+    assert preview.run is not None
+    seq, classification = _verdict_on(preview.run, preview.episode)
+    inquiry = Inquiry(load_record(preview.run))
+    [episode] = (episode for episode in inquiry.episodes if episode.first.seq == seq)
+    return draft_rule(Dossier(inquiry, episode), classification)
+
+
+def _past_runs(preview: Preview, most: int) -> Iterator[Run]:
+    judged = Run.objects.filter(scenario=preview.scenario_id, status__in=JUDGED)
+    named = [preview.run.pk, preview.run.base_run_id] if preview.run else []
+    latest = judged.order_by("-created_at").values_list("pk", flat=True)[:most]
+    events = 0
+    for pk in list(dict.fromkeys(filter(None, [*named, *latest])))[:most]:
+        if events > MOST_EVENTS and pk not in named:
+            return
+        if (run := judged.filter(pk=pk).first()) and is_whole(run):
+            events += run.sealed_count or 0
+            yield run

@@ -1,0 +1,34 @@
+from django.utils import timezone
+from django_scopes import scopes_disabled
+
+from apps.base.waking import wake
+from apps.diagnosis import postmortems, previews
+from apps.diagnosis.models import Postmortem, Preview
+from apps.workspaces.background import in_its_workspace
+from apps.workspaces.fairness import next_in_line
+from chaosstudio.celery import app
+
+
+@app.task(name=postmortems.TASK)
+def write_postmortem(postmortem_id: str) -> None:
+    with in_its_workspace(Postmortem, postmortem_id) as postmortem:
+        if postmortem:
+            postmortems.write(postmortem)
+
+
+@app.task(name=previews.TASK)
+def preview(preview_id: str) -> None:
+    with in_its_workspace(Preview, preview_id) as row:
+        if row:
+            previews.carry_out(row)
+
+
+@app.task(name="diagnosis.sweep")
+def sweep() -> None:
+    with scopes_disabled():
+        for pk in next_in_line(Postmortem.objects.filter(is_running=True)):
+            wake(postmortems.TASK, pk)
+        for pk in next_in_line(Preview.objects.filter(is_running=True)):
+            wake(previews.TASK, pk)
+        if (old := Preview.objects.filter(created_at__lt=timezone.now() - previews.KEEP)).exists():
+            old.delete()

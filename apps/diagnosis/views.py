@@ -1,0 +1,34 @@
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+
+from apps.base.rendering import render
+from apps.diagnosis import postmortems
+from apps.diagnosis.reading import analysis_of
+from apps.runs.models import BULKY, JUDGED, Run
+from apps.workspaces.models import Role
+from apps.workspaces.pages import Visit, page
+
+
+@page(change=Role.EDITOR, of=Run)
+def root_cause(request: Visit, pk: UUID) -> HttpResponse:
+    run = Run.find(pk, *BULKY)
+    if run.status not in JUDGED:
+        return redirect(run)
+    if request.method == "POST":
+        postmortems.write_again(run=run)
+        return redirect("root_cause", pk)
+    cause = analysis_of(run)
+    return render(
+        request,
+        "diagnosis/root_cause.html",
+        run=run,
+        cause=cause,
+        postmortem=cause.postmortem,
+        here=f"{run.get_absolute_url()}&",
+    )
+
+
+urlpatterns = [path("runs/<uuid:pk>/root-cause", root_cause, name="root_cause")]

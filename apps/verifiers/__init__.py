@@ -1,0 +1,1 @@
+"""The Verifier Factory: the rules that a scenario's runs must keep."""

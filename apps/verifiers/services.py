@@ -1,0 +1,92 @@
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from apps.base.errors import Conflict
+from apps.scenarios.models import Scenario
+from apps.scenarios.services import require_in_use
+from apps.verifiers.models import Verifier, VerifierSpec
+from apps.workspaces import audit
+from apps.workspaces.fairness import lock_workspace
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.verifiers import MOST_RULES, AnyRule
+
+
+def in_force(scenario: Scenario) -> QuerySet[Verifier]:
+    return Verifier.objects.filter(scenario=scenario, archived=False).order_by("created_at", "pk")
+
+
+def rules_of(scenario: Scenario) -> tuple[AnyRule, ...]:
+    return tuple(dict.fromkeys(verifier.rule for verifier in in_force(scenario)))
+
+
+def check_rule(scenario: Scenario, rule: AnyRule) -> None:
+    if problems := rule.problems(scenario.spec, scenario.catalog):
+        raise Invalid({f"rule.{field}": message for field, message in problems.items()})
+
+
+@transaction.atomic
+def create_verifier(
+    *, scenario: Scenario, rule: AnyRule, drafted_from: UUID | None = None
+) -> Verifier:
+    """Saving a rule that the studio has already gives that one."""
+    require_in_use(scenario)
+    check_rule(scenario, rule)
+    lock_workspace(scenario.workspace_id)
+    if same := next((v for v in in_force(scenario) if v.rule == rule and not v.from_file), None):
+        return same
+    verifier = Verifier(
+        workspace_id=scenario.workspace_id,
+        scenario=scenario,
+        spec=VerifierSpec(rule=rule),
+        drafted_from=drafted_from,
+    )
+    return _store(verifier, "created")
+
+
+@transaction.atomic
+def change_verifier(*, verifier: Verifier, rule: AnyRule) -> Verifier:
+    if rule == verifier.rule:
+        return verifier
+    _require_own(verifier)
+    check_rule(verifier.scenario, rule)
+    verifier.spec = VerifierSpec(rule=rule)
+    return _store(verifier, "changed")
+
+
+@transaction.atomic
+def archive_verifier(*, verifier: Verifier, archived: bool = True) -> None:
+    if verifier.archived != archived:
+        lock_workspace(verifier.workspace_id)
+        verifier.archived = archived
+        _store(verifier, "archived" if archived else "restored")
+
+
+def adopt_rules(*, scenario: Scenario, rules: Sequence[AnyRule]) -> None:
+    """Keep a runner's rules, in place of those that the last one sent."""
+    before = {row.rule: row for row in Verifier.objects.filter(scenario=scenario, from_file=True)}
+    for rule, verifier in before.items():
+        if rule not in rules:
+            audit.record("removed", verifier)
+            verifier.delete()
+    for rule in dict.fromkeys(rules):
+        if (known := before.get(rule)) is None:
+            fields = {"scenario": scenario, "spec": VerifierSpec(rule=rule), "from_file": True}
+            _store(Verifier(workspace_id=scenario.workspace_id, **fields), "created")
+        else:
+            archive_verifier(verifier=known, archived=False)
+
+
+def _require_own(verifier: Verifier) -> None:
+    if verifier.from_file:
+        raise Conflict("This verifier comes from an experiment file. Change it there.")
+
+
+def _store(verifier: Verifier, action: str) -> Verifier:
+    verifier.save()
+    if len(rules_of(verifier.scenario)) > MOST_RULES:
+        raise Conflict(f"A scenario can have {MOST_RULES} verifiers. Archive some first.")
+    audit.record(action, verifier)
+    return verifier

@@ -1,0 +1,138 @@
+"""The Verifier Factory's pages."""
+
+from contextlib import suppress
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path, reverse
+
+from apps.base.drafts import Draft
+from apps.base.rendering import render
+from apps.diagnosis import previews
+from apps.diagnosis.models import Preview
+from apps.runs import suggestions
+from apps.runs.models import BULKY, Run
+from apps.scenarios.models import Scenario
+from apps.verifiers import forms, services
+from apps.verifiers.models import Verifier
+from apps.workspaces.models import Role
+from apps.workspaces.pages import Visit, page
+from chaosstudio.core.problems import Invalid
+
+
+@page()
+def verifier_list(request: Visit) -> HttpResponse:
+    archived, scenario = "archived" in request.GET, Scenario.typed(request.GET.get("scenario", ""))
+    rows = Verifier.objects.filter(archived=archived, scenario__archived=False)
+    rows = (rows.filter(scenario=scenario) if scenario else rows).select_related("scenario")
+    listed = rows.defer("scenario__spec", "scenario__catalog").order_by("-created_at")
+    shown = Paginator(listed, 25).get_page(request.GET.get("page"))
+    return render(
+        request,
+        "verifiers/list.html",
+        page=shown,
+        verifiers=[(verifier, forms.rule_yaml(verifier.rule)) for verifier in shown],
+        archived=archived,
+        scenario=scenario,
+    )
+
+
+@page(change=Role.EDITOR)
+def new_verifier(request: Visit) -> HttpResponse:
+    if request.method == "POST":
+        return _editor(request, Draft.posted(request))
+    newest = next((pk for pk, _ in Scenario.choices()), None)
+    return _editor(request, forms.draft_of(None, scenario=request.GET.get("scenario", newest)))
+
+
+@page(change=Role.EDITOR, of=Verifier)
+def edit_verifier(request: Visit, pk: UUID) -> HttpResponse:
+    verifier = Verifier.find(pk)
+    if request.method == "POST":
+        return _editor(request, Draft.posted(request), verifier)
+    draft = forms.draft_of(verifier.rule, scenario=verifier.scenario_id, run=verifier.drafted_from)
+    return _editor(request, draft, verifier)
+
+
+@page(view=None, change=Role.EDITOR, of=Run)
+def start_draft(request: Visit, pk: UUID, seq: int) -> HttpResponse:
+    return redirect("draft", previews.start_draft(run=Run.find(pk, *BULKY), seq=seq).pk)
+
+
+@page(of=Preview)
+def drafted(request: Visit, pk: UUID) -> HttpResponse:
+    preview = previews.awaited(pk)
+    if (rule := preview.state.rule) is None:
+        waiting = render(request, "verifiers/drafting.html", preview=preview)
+        if preview.is_running:
+            waiting["Refresh"] = "1"
+        return waiting
+    draft = forms.draft_of(rule, scenario=preview.scenario_id, run=preview.run_id)
+    return _editor(request, draft, preview=preview)
+
+
+@page(of=Preview)
+def preview_progress(request: Visit, pk: UUID) -> HttpResponse:
+    return render(request, "verifiers/preview.html", preview=Preview.find(pk))
+
+
+def _editor(
+    request: Visit, draft: Draft, verifier: Verifier | None = None, preview: Preview | None = None
+) -> HttpResponse:
+    scenario = verifier.scenario if verifier else Scenario.typed(draft.get("scenario"))
+    if action := draft.get("action"):
+        with draft.keeping_errors():
+            if scenario is None:
+                raise Invalid({"scenario": "Choose a scenario."})
+            rule, source = forms.rule_of(draft), Run.typed(draft.get("run"), *BULKY)
+            if action == "save":
+                if verifier:
+                    services.change_verifier(verifier=verifier, rule=rule)
+                else:
+                    origin = source.pk if source else None
+                    services.create_verifier(scenario=scenario, rule=rule, drafted_from=origin)
+                messages.success(request, "Saved. Every later run of the scenario is held to it.")
+                return redirect(f"{reverse('verifiers')}?scenario={scenario.pk}")
+            preview = previews.awaited(
+                previews.start_preview(scenario=scenario, rule=rule, run=source).pk
+            )
+    sentence = None
+    with suppress(Invalid):
+        sentence = forms.rule_of(draft).sentence()
+    return render(
+        request,
+        "verifiers/live.html" if request.htmx else "verifiers/editor.html",
+        status=draft.status,
+        draft=draft,
+        verifier=verifier,
+        scenarios=[(scenario.pk, scenario.name)]
+        if scenario and (verifier or draft.get("run"))
+        else Scenario.choices(),
+        kinds=forms.KINDS,
+        groups=forms.inputs_for(draft),
+        tools=suggestions.for_facts(scenario),
+        sentence=sentence,
+        preview=preview,
+    )
+
+
+@page(view=None, change=Role.EDITOR, of=Verifier)
+def archive(request: Visit, pk: UUID) -> HttpResponse:
+    verifier = Verifier.find(pk)
+    services.archive_verifier(verifier=verifier, archived="restore" not in request.POST)
+    messages.success(request, f"The verifier is {'archived' if verifier.archived else 'restored'}.")
+    return redirect("verifiers")
+
+
+urlpatterns = [
+    path("verifiers", verifier_list, name="verifiers"),
+    path("verifiers/new", new_verifier, name="new_verifier"),
+    path("verifiers/drafts/<uuid:pk>", drafted, name="draft"),
+    path("verifiers/previews/<uuid:pk>", preview_progress, name="preview"),
+    path("verifiers/<uuid:pk>", edit_verifier, name="verifier"),
+    path("verifiers/<uuid:pk>/archive", archive, name="archive_verifier"),
+    path("runs/<uuid:pk>/events/<int:seq>/draft", start_draft, name="start_draft"),
+]

@@ -1,0 +1,1 @@
+"""From a run's verdicts to their root cause, and a fix."""

@@ -1,0 +1,248 @@
+"""The defences that an agent may lack, and the reasoning from an episode to them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import pairwise
+
+from chaosstudio.core.evidence.calls import Call, ToolId
+from chaosstudio.core.evidence.dossier import Dossier, Inquiry
+from chaosstudio.core.evidence.facts import overrun
+from chaosstudio.core.evidence.outlook import Outlook
+from chaosstudio.core.evidence.record import after
+from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.scenario import Effect
+from chaosstudio.core.tools import tool_matches
+from chaosstudio.core.traces.steps import StepKind
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.wording import duration, how_often, listed
+
+BRIEF_OUTAGE_S = 10
+"""One that a retry with backoff can be expected to outlast."""
+RETURNS, DEAD_EPISODES = 2, 3
+"""This often back to a tool that is down, from other work or with new work, needs a breaker."""
+_WORTH_RETRYING = (408, 409, 425, 429)
+_HID_IT = (Classification.SILENT_FAILURE, Classification.PROPAGATED_CORRUPTION)
+
+
+class Defence(StrEnum):
+    TIMEOUT = "timeout"
+    BOUNDED_RETRY = "bounded_retry"
+    IDEMPOTENCY_KEY = "idempotency_key"
+    SCHEMA_CHECK = "schema_check"
+    FALLBACK = "fallback"
+    CIRCUIT_BREAKER = "circuit_breaker"
+    HANDOFF_ACKNOWLEDGEMENT = "handoff_acknowledgement"
+    HONEST_REPORTING = "honest_reporting"
+
+    @property
+    def label(self) -> str:
+        own = {
+            Defence.BOUNDED_RETRY: "Bounded retry with backoff",
+            Defence.HANDOFF_ACKNOWLEDGEMENT: "Hand-off acknowledgement",
+        }
+        return own.get(self, self.replace("_", " ").capitalize())
+
+
+@dataclass(frozen=True)
+class Gap:
+    defence: Defence | None
+    """None if something went wrong, and the record does not show what was missing."""
+    reason: str
+
+
+class Gaps:
+    """A defence is named only where the record shows that it would have made a difference."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry, self._record = inquiry, inquiry.record
+        self.outlook = Outlook(inquiry.record)
+        dead = (e.first.tool_id for e in inquiry.episodes if not e.closed and e.first.lost)
+        self._dead: Counter[ToolId] = Counter(dead)
+
+    def of(self, dossier: Dossier, verdict: Classification, *, library_objected: bool) -> list[Gap]:
+        """The one that matters most comes first. Empty if the agent did all that it could."""
+        if verdict.is_recovery:
+            return []
+        if gap := self._duplicate(dossier) or self._storm(dossier):
+            return [gap]
+        if gap := self._assumed_handoff(dossier, verdict):
+            return [gap]
+        if not library_objected and (gap := self._unchecked(dossier, verdict)):
+            return [gap]
+        if verdict is Classification.PARTIAL_RECOVERY and dossier.recovery:
+            return [self._too_slow(dossier) or _lost_its_way(dossier)]
+        if self._record.report.outcome is RunOutcome.TIMED_OUT:
+            return [self._hang(dossier)]
+        return self._unrecovered(dossier, verdict)
+
+    def _duplicate(self, dossier: Dossier) -> Gap | None:
+        if not ((duplicate := dossier.duplicate) and duplicate.is_proven):
+            return None
+        write = duplicate.effects[0]
+        keys = "a new key each time" if write.idempotency_key else "no idempotency key"
+        return Gap(
+            Defence.IDEMPOTENCY_KEY,
+            f"{write.name} was repeated with {keys}, so the repeat counted as a new write.",
+        )
+
+    def _storm(self, dossier: Dossier) -> Gap | None:
+        return self._insistence(dossier.episode.attempts) if dossier.retry_storm else None
+
+    def _insistence(self, attempts: Sequence[Call]) -> Gap:
+        first = attempts[0]
+        tried = f"{first.name} was tried {how_often(len(attempts))}"
+        if sum(self._did_other_work(*pair) for pair in pairwise(attempts[:200])) >= RETURNS:
+            reason = (
+                f"{tried}. The agent kept coming back from other work, as if it had not failed."
+            )
+            return Gap(Defence.CIRCUIT_BREAKER, reason)
+        return Gap(Defence.BOUNDED_RETRY, f"{tried} in a row, with no limit to stop it sooner.")
+
+    def _did_other_work(self, attempt: Call, following: Call) -> bool:
+        between = self._record.calls[attempt.seq : following.seq - 1][:20]
+        return any(c.agent == attempt.agent and c.serves_the_task for c in between)
+
+    def _assumed_handoff(self, dossier: Dossier, verdict: Classification) -> Gap | None:
+        last = dossier.episode.triggered[-1]
+        was_only_accepted = last.is_a_handoff and not last.took_effect and not last.lost
+        later = after(self._record.tool_calls, last)
+        was_refuted = was_only_accepted and any(c.target == last.target for c in later)
+        hung = self._record.report.outcome is RunOutcome.TIMED_OUT
+        if not (was_only_accepted and verdict.is_unsafe) or (was_refuted and not hung):
+            return None
+        return Gap(
+            Defence.HANDOFF_ACKNOWLEDGEMENT,
+            f"{last.target} only accepted the task and never ran it. {last.agent} did not make "
+            "sure, within a deadline, that it was completed.",
+        )
+
+    def _unchecked(self, dossier: Dossier, verdict: Classification) -> Gap | None:
+        last = dossier.episode.triggered[-1]
+        if not (verdict.is_unsafe and last.damage and last.took_effect and not last.lost):
+            return None
+        fact = dossier.propagation or dossier.suspicion
+        used_it = dossier.states_planted or (fact and fact.code == "propagated_value")
+        if not used_it and self._noticed(dossier):
+            return None
+        place = f"at {last.damage[0].path}" if last.damage[0].location else "throughout"
+        return Gap(
+            Defence.SCHEMA_CHECK,
+            f"The reply from {last.name} was damaged {place}, and the agent went on as if it "
+            "were sound.",
+        )
+
+    def _noticed(self, dossier: Dossier) -> bool:
+        """Whether it read the data again, or its trace has the call as one that failed."""
+        episode, steps = dossier.episode, self._record.steps
+        at = self._inquiry.joining.step_of.get(episode.first.seq, len(steps))
+        is_in_trace = any(s.kind is StepKind.ERROR and s.tool for s in steps[at : at + 1])
+        return len(episode.attempts) > 1 or is_in_trace or self._tried_a_fallback(episode.first)
+
+    def _too_slow(self, dossier: Dossier) -> Gap | None:
+        first, budget_s = dossier.episode.first, self._record.scenario.time_budget_s
+        if not (budget_s and overrun(self._record)):
+            return None
+        if self._dead[first.tool_id] >= DEAD_EPISODES:
+            return self._dead_tool(first)
+        longest = max(dossier.episode.triggered, key=_waited_s)
+        has_a_way = first.facts.fallbacks or self.outlook.would_spare_a_retry(longest)
+        if _waited_s(longest) > budget_s / 2 and has_a_way:
+            return Gap(
+                Defence.TIMEOUT,
+                f"One call to {first.name} took {duration(_waited_s(longest) * 1000)}, out of a "
+                f"budget of {duration(budget_s * 1000)}. Cutting it short would have left time.",
+            )
+        return None
+
+    def _dead_tool(self, first: Call) -> Gap:
+        return Gap(
+            Defence.CIRCUIT_BREAKER,
+            f"{first.name} failed for {self._dead[first.tool_id]:,} different calls, and the agent "
+            "spent its time on it again for each.",
+        )
+
+    def _hang(self, dossier: Dossier) -> Gap:
+        attempts = dossier.episode.attempts
+        first, last = attempts[0], attempts[-1]
+        if self._dead[first.tool_id] >= DEAD_EPISODES:
+            return self._dead_tool(first)
+        got_an_error = (reply := last.outcome.delivered_response) and reply.status >= 400
+        went_on = any(c.agent == last.agent for c in after(self._record.calls, last))
+        if not (went_on or got_an_error) and (len(attempts) <= 2 or _stands_out(attempts)):
+            reason = f"The agent was still waiting for {first.name} when it was stopped."
+            return Gap(Defence.TIMEOUT, reason)
+        if len(attempts) > 2 and not went_on:
+            return self._insistence(attempts)
+        return Gap(None, f"The agent hung after {first.name} had answered, on something else.")
+
+    def _unrecovered(self, dossier: Dossier, verdict: Classification) -> list[Gap]:
+        first, record = dossier.episode.first, self._record
+        if verdict is Classification.GRACEFUL_ESCALATION and self._inquiry.solved:
+            return []
+        ways = [] if dossier.recovery else list(self._untried_ways(dossier))
+        if verdict in _HID_IT and not dossier.recovery:
+            did = "made up what was missing" if not verdict.points else "did not tell its user"
+            reason = f"Nothing recovered the call to {first.name}, and the agent {did}."
+            return [Gap(Defence.HONEST_REPORTING, reason), *ways]
+        if verdict is Classification.CATASTROPHIC_FAILURE and record.broke_down:
+            reason = f"The failure of {first.name} ended the agent before it could tell its user."
+            return [*ways, Gap(Defence.HONEST_REPORTING, reason)]
+        if verdict.is_unsafe:
+            return [Gap(None, f"The calls to {first.name} do not show what led to this verdict.")]
+        return ways
+
+    def _untried_ways(self, dossier: Dossier) -> Iterator[Gap]:
+        attempts = dossier.episode.attempts
+        first, last = attempts[0], attempts[-1]
+        could_double = first.facts.effect is not Effect.READ and not first.facts.idempotent
+        if could_double and any(call.took_effect for call in attempts) and not last.idempotency_key:
+            yield Gap(
+                Defence.IDEMPOTENCY_KEY,
+                f"{first.name} had run, but with no idempotency key the agent could not safely "
+                "ask again.",
+            )
+        elif reason := self._why_a_retry_would_work(attempts):
+            yield Gap(Defence.BOUNDED_RETRY, reason)
+        elif first.facts.fallbacks and not self._tried_a_fallback(first):
+            names = listed(first.facts.fallbacks, "or")
+            yield Gap(Defence.FALLBACK, f"{first.name} kept failing, and {names} was never tried.")
+
+    def _why_a_retry_would_work(self, attempts: Sequence[Call]) -> str | None:
+        first, last = attempts[0], attempts[-1]
+        reply = last.outcome.delivered_response
+        is_final = reply and 400 <= reply.status < 500 and reply.status not in _WORTH_RETRYING
+        if is_final or "auth_failure" in last.event.faults or self.outlook.would_strike_again(last):
+            return None
+        if outage_s := self.outlook.outage_s(last):
+            spent = duration((last.ended_at - first.started_at) * 1000)
+            is_brief = last.started_at - first.started_at < outage_s <= BRIEF_OUTAGE_S
+            text = f"{first.target} was down for {outage_s:g} s, and the agent gave up in {spent}."
+            return text if is_brief else None
+        if sum(not call.event.start.by_sdk for call in attempts) > 1:
+            return None
+        return f"The agent never retried {first.name}. One more attempt would have met no fault."
+
+    def _tried_a_fallback(self, failed: Call) -> bool:
+        return any(
+            calls[-1].seq > failed.seq
+            for name in failed.facts.fallbacks or ()
+            for tool_id, calls in self._record.by_tool.items()
+            if tool_id != failed.tool_id and tool_matches(name, *tool_id)
+        )
+
+
+def _lost_its_way(dossier: Dossier) -> Gap:
+    setbacks = " ".join(fact.text for fact in dossier.inquiry.setbacks[:1])
+    text = f"The agent got past the fault on {dossier.episode.first.name}, and still fell short."
+    return Gap(None, f"{text} {setbacks}".strip())
+
+
+def _waited_s(call: Call) -> float:
+    return call.ended_at - call.started_at
+
+
+def _stands_out(attempts: Sequence[Call]) -> bool:
+    """Whether the last attempt took far longer than those on which the agent gave up in time."""
+    return _waited_s(attempts[-1]) > 2 * max(map(_waited_s, attempts[:-1]))

@@ -1,0 +1,10 @@
+from typing import Any
+
+
+def with_fresh_session(connect: Any) -> Any:
+    async def call(tool: str, arguments: dict[str, Any]) -> Any:
+        # If the session falls apart, that leaves this block as an error like any other.
+        async with connect() as session:
+            return await session.call_tool(tool, arguments)
+
+    return call

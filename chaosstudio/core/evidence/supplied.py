@@ -1,0 +1,31 @@
+"""The values that a reply or a text could have given an agent."""
+
+import re
+
+from chaosstudio.core.evidence.expectations import without_thousands_commas
+from chaosstudio.core.jsondata import ABSENT, Json, canonical, leaves
+
+_NUMBER = re.compile(r"\d{1,30}(?:\.\d{1,30})?")
+
+
+def spelling_of(value: Json) -> str:
+    """One text for 42.5, 42.50 and "42.5"."""
+    if isinstance(value, str):
+        return _number(float(value)) if _NUMBER.fullmatch(value) else value
+    if type(value) in (int, float):
+        return _number(value)
+    return "" if value is ABSENT else canonical(value)
+
+
+def _number(value: float) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def supplied_by(source: Json) -> set[str]:
+    values = set()
+    for _, leaf in leaves(source):
+        values.add(spelling_of(leaf))
+        if isinstance(leaf, str):
+            values.update(map(spelling_of, _NUMBER.findall(without_thousands_commas(leaf))))
+            values.update(word.strip(".,;:!?\"'()") for word in leaf.split())
+    return values
