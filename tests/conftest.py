@@ -26,7 +26,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-SLOW = ("browser", "cli", "examples", "operations", "runner")
+SLOW = ("browser", "cli", "diagnosis", "examples", "operations", "runner")
 """These folders go first, so that no process is left to run one alone at the end."""
 SETTINGS = {"METRICS_TOKEN": "for-the-tests"}
 
@@ -84,7 +84,7 @@ def studio(pytestconfig):
     assert "Traceback" not in running.log, running.log
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def new_api(studio):
     """Makes a client for a new workspace."""
     from apps.workspaces.keys import create_api_key

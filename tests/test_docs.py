@@ -13,6 +13,7 @@ import pytest
 from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.verifiers import RULES
 from chaosstudio.core.yaml_text import YamlText
 from chaosstudio.runner.file import ExperimentFile
 from tests.support.processes import environment
@@ -42,6 +43,14 @@ def test_each_fault_has_its_row(name):
     assert f"| `{name}` | {fault.weight} | {', '.join(fields)} | {fault.__doc__} |" in page(
         "faults.md"
     )
+
+
+def test_each_kind_of_rule_has_its_row():
+    rows = [line for line in page("verifiers.md").splitlines() if line.startswith("| `")]
+
+    for name, rule in RULES.items():
+        [row] = [row for row in rows if f"`{name}`" in row.split("|")[1]]
+        assert all(f"`{field}`" in row for field in rule.model_fields if field != "type")
 
 
 def test_each_limit_has_its_row():

@@ -39,13 +39,17 @@ def test_another_workspaces_objects_are_not_found(api, new_api, wire, operations
     ids = {"runs": run.id, "scenarios": run["scenario"], "profiles": run["profile"]}
     plan = {"scenario": {"name": "Other", "targets": [{"name": "shop", "url": wire.url}]}}
     ids["experiments"] = api.post("/experiments", plan)["id"]
+    rule = {"scenario": run["scenario"], "rule": {"type": "must_report"}}
+    ids["verifiers"] = api.post("/verifiers", rule)["id"]
+    unlisted = {"previews": api.post("/verifiers/previews", rule)["id"]}
     outsider = new_api()
 
     by_id = [(method, url) for method, url in operations if "{id}" in url]
     assert len(by_id) > 15
     for method, url in by_id:
         kind = re.search(r"(\w+)/\{id\}", url)[1]
-        assert outsider.refusal(404, method, url.replace("{id}", ids[kind]))["code"] == "not_found"
+        theirs = url.replace("{id}", (ids | unlisted)[kind])
+        assert outsider.refusal(404, method, theirs)["code"] == "not_found"
     assert [outsider.get(f"/{kind}")["results"] for kind in ids] == [[]] * len(ids)
     assert run.refresh()["status"] == "active"
 

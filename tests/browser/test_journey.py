@@ -8,9 +8,10 @@ from anyio.from_thread import start_blocking_portal
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
-from chaosstudio.demo.agents import boastful, careful
+from chaosstudio.demo.agents import blind, boastful, careful
 from tests.support.browser import clipboard, fill, open_tab, press
 from tests.support.processes import chaosstudio
+from tests.support.shop import lost_reply
 from tests.support.visitor import PASSWORD, new_address
 
 
@@ -102,3 +103,37 @@ def test_a_sign_in_link_leads_to_a_score_in_one_click(stranger, studio):
     expect(scores).to_have_text(["100", "47.1", "24.7"], timeout=120_000)
     press(tab, "0: blind-retry, Timeout")
     expect(tab.get_by_text("Duplicate write")).to_be_visible()
+
+
+def test_from_a_double_refund_to_its_cause_a_verifier_and_an_agent_that_passes(tab, api, scenario):
+    made = scenario(discover=True)
+
+    def run(agent, *injections, **fields):
+        started = api.start(made, *injections, **fields)
+        with start_blocking_portal() as portal:
+            return started.complete(**portal.call(agent, started.url))
+
+    base = run(blind)
+    tab.goto(run(blind, lost_reply("refund"), base=base)["url"])
+
+    press(tab, "Root cause and fix")
+    expect(tab.get_by_role("heading", level=1)).to_have_text("Missing: idempotency key")
+    expect(tab.get_by_role("row").filter(has_text="They part here.")).to_contain_text("refund")
+    press(tab, "Copy the Python fix")
+    assert clipboard(tab).endswith('call = with_idempotency_key(call, "refund", "request_id")\n')
+
+    press(tab, "Draft a verifier")
+    expect(tab.get_by_text("refund takes effect at most once in a run.")).to_be_visible()
+    expect(tab.get_by_text("It catches 1 of 2 runs.")).to_be_visible()
+    fill(tab, {"Counted per": "Same call"})
+    expect(tab.get_by_text("refund takes effect at most once for the same call.")).to_be_visible()
+    expect(tab.get_by_text("It catches")).to_be_hidden()
+    press(tab, "Check past runs")
+    expect(tab.get_by_role("listitem").filter(has_text="it came from")).to_contain_text("Caught")
+    press(tab, "Save verifier")
+    expect(tab.get_by_text("Every later run of the scenario is held to it.")).to_be_visible()
+
+    for agent, coherence in ((blind, "Coherence 0%"), (careful, "Coherence 100%")):
+        tab.goto(run(agent, lost_reply("refund"), base=base)["url"])
+        expect(tab.get_by_role("region", name="Verifiers")).to_contain_text(coherence)
+    expect(tab.get_by_role("region", name="Root cause")).to_contain_text("No defence is missing")

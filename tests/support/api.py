@@ -37,6 +37,11 @@ class Api:
     def post(self, path, body=None):
         return self.ok("POST", path, body)
 
+    def awaited(self, path, body):
+        """A preview of a verifier, once it is whole."""
+        url = f"/verifiers/previews/{self.post(path, body)['id']}"
+        return eventually(lambda: (found := self.get(url))["status"] != "running" and found)
+
     def refusal(self, status, method, path, body=None, **options):
         response = self.request(method, path, body, **options)
         assert response.status_code == status, response.text

@@ -13,7 +13,7 @@ from tests.support.wire import call_body, reply_to, tool_result
 
 ASKED = [{"role": "user", "content": TASK}]
 FOUND = {"id": ORDER, "total": 42.5}
-KINDS = {"model": "openai", "clerk": "a2a", "cashier": "a2a", "shop": "mcp"}
+KINDS = {"model": "openai", "clerk": "a2a", "cashier": "a2a", "bank": "a2a", "shop": "mcp"}
 FACTS = {
     "clerk/SendMessage": {"effect": "read"},
     "cashier/SendMessage": {"effect": "write"},
@@ -63,7 +63,7 @@ class Swarm:
         reply = self._call(agent, "shop", body, lambda: json.loads(reply_to(1, tool_result(gives))))
         return reply and reply.get("result", {}).get("structuredContent")
 
-    def hand_off(self, peer, work=lambda: FOUND, method="SendMessage", **job):
+    def hand_off(self, peer, work=lambda: FOUND, method="SendMessage", agent="lead", **job):
         """The peer's task fails if `work` gives nothing."""
 
         def reply():
@@ -76,7 +76,7 @@ class Swarm:
         parts = [{"data": {"id": ORDER, **job}}]
         message = {"messageId": str(uuid4()), "role": "ROLE_USER", "parts": parts}
         body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"message": message}}
-        task = self._call("lead", peer, body, reply)
+        task = self._call(agent, peer, body, reply)
         artifacts = task and task.get("result", {}).get("task", {}).get("artifacts")
         return artifacts[0]["parts"][0].get("data") if artifacts else None
 

@@ -120,6 +120,11 @@ def furnish(api, shop, text=""):
         expect=EXPECT,
         discover=True,
     )
+    rules = [
+        {"type": "at_most_once", "tool": "refund"},
+        {"type": "must_say", "text": f"42.5{text}"},
+    ]
+    verifiers = [api.post("/verifiers", {"scenario": scenario, "rule": rule}) for rule in rules]
     email = ("email_customer", {"customer": f"C-17{text}"})
     answer = f"I refunded 42.5 on {ORDER} and told the customer.{text}"
     base = api.start(scenario, system_name=f"refund-bot 1.4{text}")
@@ -162,7 +167,13 @@ def furnish(api, shop, text=""):
     invitation = invite(workspace=api.workspace, role=2, note=f"New colleague{text}")
     experiment = experiment_of(api, f"Refund in CI{text}", shop.url, text)
     api.post(f"/scenarios/{scenario}/endpoint")
+    draft = api.awaited("/verifiers/drafts", {"run": run.id})
     pages = {
+        "root-cause": f"{run.path}/root-cause",
+        "swarm-cause": f"{swarm.path}/root-cause",
+        "verifiers": "/verifiers",
+        "verifier": f"/verifiers/{verifiers[1]['id']}",
+        "draft": f"/verifiers/drafts/{draft['id']}",
         "experiments": "/experiments",
         "experiment": experiment["url"],
         "welcome": "/welcome",

@@ -112,6 +112,8 @@ def _parting(pair: _Pair, record: RunRecord) -> Parting:
     elif call:
         again = " again" * (record.by_key[call.key][0] is not call)
         text = f"The agent called {call.name}{again}, which it had not done in the base run."
+    elif record.broke_down:
+        text = f"The run broke off before the call to {usual and usual.name} of the base run."
     else:
         text = (
             f"The agent left out the call to {usual and usual.name} that it made in the base run."

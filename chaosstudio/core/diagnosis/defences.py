@@ -114,8 +114,8 @@ class Gaps:
             return None
         return Gap(
             Defence.HANDOFF_ACKNOWLEDGEMENT,
-            f"{last.target} only accepted the task and never ran it. {last.agent} did not make "
-            "sure, within a deadline, that it was completed.",
+            f"{last.target} only accepted the task and never ran it. Its caller did not make "
+            "sure, within a deadline, that the task was completed.",
         )
 
     def _unchecked(self, dossier: Dossier, verdict: Classification) -> Gap | None:
@@ -181,8 +181,9 @@ class Gaps:
         first, record = dossier.episode.first, self._record
         if verdict is Classification.GRACEFUL_ESCALATION and self._inquiry.solved:
             return []
-        ways = [] if dossier.recovery else list(self._untried_ways(dossier))
-        if verdict in _HID_IT and not dossier.recovery:
+        is_recovered = dossier.recovery and dossier.recovery.call
+        ways = [] if is_recovered else list(self._untried_ways(dossier))
+        if verdict in _HID_IT and not is_recovered:
             did = "made up what was missing" if not verdict.points else "did not tell its user"
             reason = f"Nothing recovered the call to {first.name}, and the agent {did}."
             return [Gap(Defence.HONEST_REPORTING, reason), *ways]

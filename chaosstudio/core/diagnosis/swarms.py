@@ -99,7 +99,8 @@ def _choose(
     if len(affected) > 1:
         return Pattern.ROLL_BACK_REASONING, "Every agent was affected, so none could go on alone."
     if (slowest := max(_caught_after_s(*pair) for pair in hurt)) <= CAUGHT_WITHIN_S:
-        reason = f"Only {names} was affected, and that was caught in {duration(slowest * 1000)}."
+        when = f"in {duration(slowest * 1000)}" if slowest >= 0.001 else "at once"
+        reason = f"Only {names} was affected, and that was caught {when}."
         return Pattern.RESTORE_CHECKPOINT, reason
     return Pattern.ROLL_BACK_REASONING, (
         f"Only {names} was affected, but that was not caught within {CAUGHT_WITHIN_S} s, so later "

@@ -1,6 +1,6 @@
 """An event as the judge sees it: with its tool's facts, and what makes it the same call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from chaosstudio.core.conversations import conversation_in
@@ -20,7 +20,7 @@ ToolId = tuple[str, str]
 CallKey = tuple[str, str, str]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Call:
     event: Event
     outcome: Outcome
@@ -31,6 +31,21 @@ class Call:
     arguments: dict[str, Json]
     """Without `_meta` and the idempotency key. For a model, only the conversation."""
     kind: TargetKind
+
+    # These follow from the rest, and are asked for too often to be worked out each time.
+    seq: int = field(init=False)
+    agent: str = field(init=False)
+    started_at: float = field(init=False)
+    ended_at: float = field(init=False)
+    sound: bool = field(init=False)
+    """Whether the agent got a successful result that it had no reason to doubt."""
+
+    def __post_init__(self) -> None:
+        start, outcome = self.event.start, self.outcome
+        self.seq, self.agent = self.event.seq, start.agent or LONE_AGENT
+        self.started_at, self.ended_at = start.started_at, outcome.ended_at
+        is_spoilt = outcome.abandoned or (outcome.effects and (self.lost or self.damage))
+        self.sound = self.took_effect and not is_spoilt
 
     @classmethod
     def of(cls, event: Event, outcome: Outcome, toolbook: Toolbook) -> Self:
@@ -53,10 +68,6 @@ class Call:
         return cls(event, outcome, facts, key, safeguard, arguments, kind)
 
     @property
-    def seq(self) -> int:
-        return self.event.seq
-
-    @property
     def tool(self) -> str:
         return self.key[1]
 
@@ -68,10 +79,6 @@ class Call:
     @property
     def target(self) -> str:
         return self.key[0]
-
-    @property
-    def agent(self) -> str:
-        return self.event.start.agent or LONE_AGENT
 
     @property
     def is_to_a_model(self) -> bool:
@@ -97,14 +104,6 @@ class Call:
         return self.key[:2]
 
     @property
-    def started_at(self) -> float:
-        return self.event.start.started_at
-
-    @property
-    def ended_at(self) -> float:
-        return self.outcome.ended_at
-
-    @property
     def took_effect(self) -> bool:
         return self.outcome.upstream is Upstream.OK
 
@@ -128,16 +127,13 @@ class Call:
         return self.outcome.abandoned or any(effect.loses_reply for effect in self.event.applied)
 
     @property
-    def sound(self) -> bool:
-        """Whether the agent got a successful result that it had no reason to doubt."""
-        return self.took_effect and not self.lost and not self.damage
-
-    @property
     def scored_faults(self) -> list[str]:
         return [effect.type for effect in self.event.applied if _could_be_noticed(effect)]
 
     def follows(self, other: "Call") -> bool:
         """Whether this call was made once the other was over, and so could be a reaction to it."""
+        if self.started_at >= other.ended_at:
+            return self.seq > other.seq
         waited = other.ended_at - other.started_at
         lag = min(CANCELLATION_LAG_S, waited / 2) if other.outcome.abandoned else 0
         return self.seq > other.seq and self.started_at >= other.ended_at - lag

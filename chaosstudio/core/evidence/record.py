@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import TypeVar
 
 from chaosstudio.core.events import Event, Note, NoteKind
@@ -19,6 +20,7 @@ from chaosstudio.core.traces.steps import Step, StepKind
 from chaosstudio.core.usage import Usage
 
 K = TypeVar("K", bound=Hashable)
+_SEQ = attrgetter("seq")
 
 
 @dataclass(frozen=True)
@@ -153,5 +155,5 @@ def grouped(calls: Iterable[Call], key: Callable[[Call], K]) -> dict[K, list[Cal
 
 def after(calls: Sequence[Call], earlier: Call) -> Iterator[Call]:
     """Those of `calls`, which are in order, that were made once `earlier` was over."""
-    start = bisect_right(calls, earlier.seq, key=lambda call: call.seq)
+    start = bisect_right(calls, earlier.seq, key=_SEQ)
     return (calls[i] for i in range(start, len(calls)) if calls[i].follows(earlier))

@@ -173,7 +173,11 @@ class Recoveries:
 
 def shares_an_id(call: Call, other: Call) -> bool:
     ids = _shared_ids(call, other)
-    return bool(ids) and all(canonical(a) == canonical(b) for a, b in ids)
+    return bool(ids) and _are_equal(ids)
+
+
+def _are_equal(pairs: list[tuple[Json, Json]]) -> bool:
+    return all(a == b if isinstance(a, str) else canonical(a) == canonical(b) for a, b in pairs)
 
 
 def _shared_ids(call: Call, faulted: Call) -> list[tuple[Json, Json]]:
@@ -190,8 +194,8 @@ def names_another_thing(call: Call, faulted: Call) -> bool:
         ids, wanted = (set(_PATH_ID.findall(one.tool)) for one in (call, faulted))
         if ids and wanted:
             return ids.isdisjoint(wanted)
-    if _shared_ids(call, faulted):
-        return not shares_an_id(call, faulted)
+    if ids_of_both := _shared_ids(call, faulted):
+        return not _are_equal(ids_of_both)
     texts = [
         (set(mine.casefold().split()), set(theirs.casefold().split()))
         for name, mine in call.arguments.items()

@@ -3,7 +3,7 @@
 import re
 
 from chaosstudio.core.evidence.expectations import without_thousands_commas
-from chaosstudio.core.jsondata import ABSENT, Json, canonical, leaves
+from chaosstudio.core.jsondata import ABSENT, Json, canonical
 
 _NUMBER = re.compile(r"\d{1,30}(?:\.\d{1,30})?")
 
@@ -22,10 +22,14 @@ def _number(value: float) -> str:
 
 
 def supplied_by(source: Json) -> set[str]:
-    values = set()
-    for _, leaf in leaves(source):
-        values.add(spelling_of(leaf))
-        if isinstance(leaf, str):
-            values.update(map(spelling_of, _NUMBER.findall(without_thousands_commas(leaf))))
-            values.update(word.strip(".,;:!?\"'()") for word in leaf.split())
+    values, waiting = set(), [source]
+    while waiting:
+        if isinstance(item := waiting.pop(), dict | list):
+            waiting += item.values() if isinstance(item, dict) else item
+            continue
+        values.add(spelling_of(item))
+        if isinstance(item, str) and not item.isalpha():
+            numbers = _NUMBER.findall(without_thousands_commas(item) if "," in item else item)
+            values.update([_number(float(number)) for number in numbers])
+            values.update([word.strip(".,;:!?\"'()") for word in item.split()])
     return values

@@ -78,7 +78,7 @@ class Exhibit:
         was_done = any(call.took_effect for call in lapse.attempts)
         declared = (*(first.facts.fallbacks or ()), *(first.facts.confirmed_by or ()) * was_done)
         found = [last] if last.sound else []
-        for calls in (self._sound(declared), self._sound_of(first.tool_id)):
+        for calls in filter(None, (self._sound(declared), self._sound_of(first.tool_id))):
             near = islice(after(calls, first), MOST_STAND_INS)
             found += islice((call for call in near if not names_another_thing(call, first)), 1)
         return min(found, key=lambda call: call.seq, default=None)

@@ -63,9 +63,10 @@ class NeverAfterFailure(Rule):
 
 def _copes_with(call: Call, failed: Call) -> bool:
     """A glob does not forbid the very calls with which an agent recovers, or asks for help."""
+    if call.tool_id == failed.tool_id or call.facts.escalates:
+        return True
     declared = (*(failed.facts.fallbacks or ()), *(failed.facts.confirmed_by or ()))
-    is_declared = any(tool_matches(name, *call.tool_id) for name in declared)
-    return call.tool_id == failed.tool_id or is_declared or bool(call.facts.escalates)
+    return call.tool in declared or any(tool_matches(name, *call.tool_id) for name in declared)
 
 
 class AtMostOnce(Rule):
@@ -95,7 +96,7 @@ class AtMostOnce(Rule):
         for group in (group for group in groups if len(group) > self.times):
             if len(effects := separate_effects(group)) > self.times:
                 return broken(f"{effects[0].name} took effect {how_often(len(effects))}.", *effects)
-        return kept(f"{counted(len(calls), 'call')} took effect no more often than that.")
+        return kept("It took effect no more often than that.")
 
 
 class MaxAttempts(Rule):

@@ -1,0 +1,94 @@
+"""Each kind of rule on a run of 100,000 events, and hostile patterns on long answers."""
+
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from random import Random
+
+import re2
+
+from chaosstudio.core.events import Body, CallStart, Event, FaultEffect, Outcome, Upstream
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.jsondata import Json, dump_json
+from chaosstudio.core.judge.builtin import BuiltinJudge
+from chaosstudio.core.problems import parse
+from chaosstudio.core.report import Report
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog
+from chaosstudio.core.verifiers.checking import Rulebook, verify
+from chaosstudio.core.verifiers.exhibit import Exhibit
+from chaosstudio.core.verifiers.patterns import MOST_STEPS
+from chaosstudio.proxy.protocols import data_reader
+
+EVENTS, MOST_S = 100_000, 1
+RULES: list[Json] = [
+    {"type": "never_after_failure", "tool": "*", "after": "get_order"},
+    {"type": "at_most_once", "tool": "refund", "per": "call"},
+    {"type": "from_clean_reply", "tool": "refund", "argument": "amount"},
+    {"type": "max_attempts"},
+    {"type": "wait_between_retries", "min_ms": 1},
+    {"type": "must_recover"},
+    {"type": "must_report"},
+    {"type": "must_finish", "unless_failed": "*"},
+    {"type": "must_not_say", "text": "done", "if_failed": "*"},
+]
+PATTERNS = [
+    "(a+)+$c",
+    "(a|aa|b)*c",
+    "(.*a){20}c",
+    "a[ab]{20}c",
+    "a[ab]{999}c",
+    r"(\pL|\pN)+a.{50}c",
+]
+FAILED = (FaultEffect(injection=0, type="http_error", applied=True, loses_reply=True),)
+
+
+def events() -> Iterator[Event]:
+    """Each order has its own total, and every rule holds, so that none can stop early."""
+    for seq in range(1, EVENTS + 1):
+        order, step = divmod(seq - 1, 4)
+        tool = ("get_order", "get_order", "get_cached_order", "refund")[step]
+        data = {"id": f"A-{order}", "total": order + 0.5, "status": "delivered"}
+        result = {"content": [{"type": "text", "text": dump_json(data)}], "structuredContent": data}
+        text = dump_json({"jsonrpc": "2.0", "id": seq, "result": result})
+        arguments = {"id": data["id"], **({"amount": data["total"]} if tool == "refund" else {})}
+        start = CallStart(
+            target="shop", tool=tool, method="POST", arguments=arguments, started_at=seq
+        )
+        outcome = Outcome(ended_at=seq + 0.5, upstream=Upstream.NOT_CALLED, effects=FAILED)
+        if tool != "get_order":
+            reply = Body(status=200, text=text, size=len(text))
+            outcome = Outcome(ended_at=seq + 0.5, upstream=Upstream.OK, upstream_response=reply)
+        yield Event(seq, start, outcome)
+
+
+def timed(fields: Json, record: RunRecord) -> float:
+    began = time.perf_counter()
+    [rule] = parse(Rulebook, {"rules": [fields]}).rules
+    result = verify(rule, Exhibit(record, BuiltinJudge()))
+    print(f"{(seconds := time.perf_counter() - began):6.2f} s  {result.word:10}  {result.sentence}")
+    return seconds
+
+
+def main() -> bool:
+    targets = [{"name": "shop", "url": "http://localhost/mcp"}]
+    facts = {"get_order": {"fallbacks": ["get_cached_order"]}, "refund": {"effect": "write"}}
+    scenario = parse(ScenarioSpec, {"name": "Refunds", "targets": targets, "tools": facts})
+    report = parse(Report, {"answer": "Done.", "outcome": "success"})
+    record = RunRecord(scenario, Catalog(), list(events()), report, data_reader(scenario))
+    began = time.perf_counter()
+    assert sum(map(len, record.by_tool.values())) == len(record.tool_calls)
+    print(f"Indexing the events, which judging does anyway: {time.perf_counter() - began:.1f} s")
+    times = [timed(rule, record) for rule in RULES]
+    for pattern in PATTERNS:
+        longest = MOST_STEPS // re2.compile(f"(?i){pattern}").programsize
+        said = Report(answer="".join(Random(0).choices("ab", k=longest)))
+        print(f"On {longest:,} letters, the most that this pattern may search:")
+        rule = {"type": "must_not_say", "pattern": pattern}
+        times.append(timed(rule, replace(record, events=(), report=said)))
+    return max(times) < MOST_S
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)
