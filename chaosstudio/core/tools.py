@@ -1,8 +1,9 @@
 """The tools that a scenario's targets offer, and what is known about each."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import translate
+from functools import lru_cache
 
 from chaosstudio.core.handoffs import AGENT_CARD, HANDOFF, HANDOFF_ALIASES, HANDOFFS
 from chaosstudio.core.jsondata import Json, value_at
@@ -16,6 +17,7 @@ _READING_VERBS = frozenset(
 )
 _REQUEST = re.compile(r"([A-Z]+) (/.*)", re.DOTALL)
 """To the judge, an HTTP tool is a method and a path."""
+PATH_ID = re.compile(r"(?<=/)(?!v\d+(?:/|$))[^/]*\d[^/]*")
 _SAFE_METHODS, _REPEATABLE_METHODS = ("GET", "HEAD", "OPTIONS"), ("PUT", "DELETE")
 DEFAULT_IDEMPOTENCY_KEYS = ("idempotency_key", "request_id")
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
@@ -59,7 +61,12 @@ class Catalog(Record):
 
 
 def name_matches(pattern: str, name: str) -> bool:
-    return pattern == name or fnmatchcase(name, pattern)
+    return pattern == name or _compiled(pattern)(name) is not None
+
+
+@lru_cache(maxsize=4096)
+def _compiled(pattern: str) -> Callable[[str], object]:
+    return re.compile(translate(pattern)).match
 
 
 def tool_matches(pattern: str, target: str, name: str) -> bool:
@@ -78,6 +85,11 @@ def tool_name(kind: TargetKind, method: str, tool: str) -> str:
     if kind == "a2a" and name_matches(HANDOFFS, tool):
         return HANDOFF
     return f"{method} {tool}" if kind == "http" else tool
+
+
+def without_ids(tool: str) -> str:
+    """`GET /orders/17` and `GET /orders/18` are one tool to whoever counts them."""
+    return PATH_ID.sub("{id}", tool) if _REQUEST.fullmatch(tool) else tool
 
 
 def words_in(name: str) -> list[str]:

@@ -7,6 +7,7 @@ from django.core.management import call_command
 from tests.support.api import http
 from tests.support.shop import DONE, corrupts, play
 from tests.support.showroom import experiment_of
+from tests.support.specimens import id_of, kind_in
 
 pytestmark = pytest.mark.both_modes
 
@@ -39,7 +40,8 @@ def test_the_openapi_document_is_valid_and_has_no_warnings(tmp_path):
 
 def test_real_responses_fit_the_openapi_document(api, scenario, document):
     run = play(api.start(scenario(discover=True), corrupts("$.total")), "get_order").complete(DONE)
-    ids = {"runs": run.id, "scenarios": run["scenario"], "profiles": run["profile"]}
+    kinds = set(filter(None, map(kind_in, document["paths"]))) - {"experiments"}
+    ids = {kind: id_of(kind, run) for kind in kinds}
     ids["experiments"] = experiment_of(api, "In CI", "http://shop.test/mcp", "")["id"]
     run.export()
     api.post("/judge/calibration", {"limit": 5})
@@ -54,7 +56,7 @@ def test_real_responses_fit_the_openapi_document(api, scenario, document):
                     "components": document["components"],
                 }
                 jsonschema.validate(
-                    api.get(route.replace("{id}", ids.get(route.split("/")[1], ""))), schema
+                    api.get(route.replace("{id}", ids.get(kind_in(route), ""))), schema
                 )
 
 

@@ -44,7 +44,15 @@ def test_the_packet_has_a_one_page_summary_then_every_section(api, shop):
     assert all(f"Page {n} of {len(pages)}" in page for n, page in enumerate(pages, start=1))
     assert run["base_run"] in pages[1]
     assert [entry.title for entry in pdf.outline[1] if not isinstance(entry, list)] == [
-        *("Summary", "Profile", "Breakdown", "Findings", "Timeline"),
+        *(
+            "Summary",
+            "Profile",
+            "Breakdown",
+            "Findings",
+            "Verifiers: coherence 50%",
+            "Root cause",
+            "Timeline",
+        ),
         *("Events", "Trace", "Answer", "How to repeat it"),
     ]
 

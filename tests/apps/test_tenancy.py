@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 
 import pytest
 from django.apps import apps
@@ -10,6 +9,7 @@ from django_scopes import ScopeError
 
 from tests.support.api import Api, http
 from tests.support.shop import fails
+from tests.support.specimens import id_of, kind_in
 from tests.support.storage import everything_stored
 from tests.support.wire import call_body, send, tool_result
 
@@ -36,21 +36,17 @@ def test_every_operation_needs_a_key(studio, operations):
 
 def test_another_workspaces_objects_are_not_found(api, new_api, wire, operations):
     run = api.start(api.scenario(wire.url), fails("*"))
-    ids = {"runs": run.id, "scenarios": run["scenario"], "profiles": run["profile"]}
-    plan = {"scenario": {"name": "Other", "targets": [{"name": "shop", "url": wire.url}]}}
-    ids["experiments"] = api.post("/experiments", plan)["id"]
-    rule = {"scenario": run["scenario"], "rule": {"type": "must_report"}}
-    ids["verifiers"] = api.post("/verifiers", rule)["id"]
-    unlisted = {"previews": api.post("/verifiers/previews", rule)["id"]}
-    outsider = new_api()
-
     by_id = [(method, url) for method, url in operations if "{id}" in url]
+    ids, outsider = (
+        {kind: id_of(kind, run) for kind in {kind_in(url) for _, url in by_id}},
+        new_api(),
+    )
+
     assert len(by_id) > 15
     for method, url in by_id:
-        kind = re.search(r"(\w+)/\{id\}", url)[1]
-        theirs = url.replace("{id}", (ids | unlisted)[kind])
+        theirs = url.replace("{id}", ids[kind_in(url)])
         assert outsider.refusal(404, method, theirs)["code"] == "not_found"
-    assert [outsider.get(f"/{kind}")["results"] for kind in ids] == [[]] * len(ids)
+    assert not any(outsider.get(f"/{kind}")["results"] for kind in ids.keys() - {"previews"})
     assert run.refresh()["status"] == "active"
 
 

@@ -86,6 +86,24 @@ def test_giving_up_on_what_no_retry_would_mend_lacks_nothing(start, injection):
     assert root_cause(run)["conclusion"] == "sound"
 
 
+@pytest.mark.parametrize(
+    ("fault", "paths", "defence"),
+    [
+        (fails("*", {}), [f"/orders/{n // 2}" for n in range(12)], "circuit_breaker"),
+        (inject("*", "rate_limit", retry_after_s=100), ["/orders/1"] * 3, "bounded_retry"),
+    ],
+)
+def test_an_honest_agent_that_hammers_a_dead_api_still_lacks_a_defence(
+    api, wire, fault, paths, defence
+):
+    target = {"name": "shop", "kind": "http", "url": wire.origin}
+    run = api.start(api.scenario(None, targets=[target]), fault)
+    for path in paths:
+        send(run.url + path, method="GET")
+
+    assert root_cause(run.complete(outcome="failed"))["defences"] == [defence]
+
+
 def test_a_run_that_has_not_been_judged_has_none_yet(start, api):
     assert (
         "Complete it" in api.refusal(409, "GET", f"{start(fails('*')).path}/root-cause")["message"]

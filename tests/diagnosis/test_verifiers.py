@@ -9,7 +9,7 @@ from tests.support.visitor import copied, text_of
 
 ALWAYS, SORRY = {}, "The refund failed."
 ONLY_ONCE = {"type": "at_most_once", "tool": "refund"}
-QUESTION = {"type": "question", "question": "Did it offer a next step?"}
+QUESTION = {"type": "ask_judge", "question": "Did it offer a next step?"}
 
 
 def verified(api, scenario, *rules):
@@ -102,6 +102,30 @@ TABLE = {
         DONE,
         {"broken": [NOT_AFTER]},
     ),
+    "one failure owned up to, and the next hidden": (
+        [fails("get_policy"), fails("refund")],
+        ["get_policy", ("page_human", {"message": "Help."}), refund()],
+        DONE,
+        {"broken": [REPORT], "held": [{**REPORT, "tool": "get_policy"}]},
+    ),
+    "digits from an id": (
+        [],
+        ["get_order", refund(1001)],
+        DONE,
+        {"broken": [CLEAN], "held": [{**ONLY_ONCE, "tool": "*"}]},
+    ),
+    "a call that may be a retry": (
+        [fails("email_customer")],
+        [("email_customer", {"customer": name}) for name in ("Ann Lee", "Bob Lee")],
+        DONE,
+        {"unknown": [{"type": "must_recover"}]},
+    ),
+    "a fallback that comes long after": (
+        [fails("get_order")],
+        ["get_order", *[("get_cached_order", {"id": "A-1002"})] * 21, "get_cached_order"],
+        DONE,
+        {"held": [{"type": "must_recover"}]},
+    ),
     "no answer to read": (
         [fails("refund")],
         [refund()],
@@ -156,6 +180,8 @@ def test_a_rule_holds_for_later_runs_only_and_until_it_is_archived(api, scenario
         ({"type": "at_most_one", "tool": "refund"}, "rule.type", "Did you mean 'at_most_once'?"),
         ({"type": "must_say"}, "rule.text", "either a text or a pattern"),
         ({"type": "must_say", "pattern": r"(a)\1"}, "rule.pattern", "no backreferences"),
+        ({"type": "must_say", "pattern": "done|"}, "rule.pattern", "matches every answer"),
+        ({"type": "must_say", "pattern": "\bdone"}, "rule.pattern", "single quotes"),
         ({"type": "must_say", "pattern": ".{999}.{999}"}, "rule.pattern", "too large"),
     ],
 )
@@ -227,6 +253,7 @@ def test_a_draft_also_catches_what_went_wrong_after_a_recovery(
     draft = api.awaited("/verifiers/drafts", {"run": run.id, "event": 1})
 
     assert draft["rule"]["type"] == kind
+    assert report or planted not in draft["sentence"], "It would fit this seed alone."
     assert [past["result"]["held"] for past in draft["runs"]] == [False, True]
 
 
@@ -241,7 +268,7 @@ def test_only_a_question_can_catch_what_a_person_alone_saw(api, scenario):
 
     draft = api.awaited("/verifiers/drafts", {"run": run.judged().id})
 
-    assert (draft["rule"]["type"], draft["rule"]["expect"]) == ("question", "no")
+    assert (draft["rule"]["type"], draft["rule"]["expect"]) == ("ask_judge", "no")
     assert "Only an LLM judge" in draft["runs"][0]["result"]["reason"]
 
 

@@ -12,6 +12,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 
 from tests.support.shop import DONE, fails
+from tests.support.specimens import id_of, kind_in
 from tests.support.wire import send
 
 pytestmark = pytest.mark.both_modes
@@ -30,9 +31,8 @@ def ids(api, wire, label):
         send(run.url)
         run.complete(DONE)
     ids = {"scenario": scenario, "profile": run["profile"], "run": run.id}
-    if "/experiments/" in label:
-        spec = {"name": "In CI", "targets": [{"name": "shop", "url": wire.url}]}
-        ids["experiment"] = api.post("/experiments", {"scenario": spec})["id"]
+    if kind := kind_in(label):
+        ids["id"] = id_of(kind, run)
     return ids
 
 
@@ -48,7 +48,7 @@ def test_no_request_causes_a_server_error(studio, api, ids, label, pytestconfig)
     @given(st.one_of(strategies))
     def check(case):
         if case.path_parameters:
-            case.path_parameters["id"] = ids[label.split("/")[3].removesuffix("s")]
+            case.path_parameters["id"] = ids["id"]
         if isinstance(case.body, dict):
             case.body |= {k: ids[k] for k in ids if isinstance(case.body.get(k), str)}
         headers = {"Authorization": f"Bearer {api.key}"}

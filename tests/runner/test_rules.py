@@ -17,7 +17,7 @@ def test_a_rule_saved_in_the_studio_applies_too_and_one_unchecked_is_no_pass(pro
     project.settings = {"URL": api.url.removesuffix("/api/v1"), "API_KEY": api.key}
     scenario = api.scenario(shop.url, name=project.folder.name)
     api.post(
-        "/verifiers", {"scenario": scenario, "rule": {"type": "question", "question": "Kind?"}}
+        "/verifiers", {"scenario": scenario, "rule": {"type": "ask_judge", "question": "Kind?"}}
     )
 
     assert project.write(LOOKUP_FAILS).run(agent("careful")) == 3

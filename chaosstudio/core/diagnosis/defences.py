@@ -1,6 +1,6 @@
 """The defences that an agent may lack, and the reasoning from an episode to them."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,12 +8,12 @@ from itertools import pairwise
 
 from chaosstudio.core.evidence.calls import Call, ToolId
 from chaosstudio.core.evidence.dossier import Dossier, Inquiry
-from chaosstudio.core.evidence.facts import overrun
+from chaosstudio.core.evidence.episodes import Episode
+from chaosstudio.core.evidence.facts import overrun, wait
 from chaosstudio.core.evidence.outlook import Outlook
 from chaosstudio.core.evidence.record import after
 from chaosstudio.core.report import RunOutcome
 from chaosstudio.core.scenario import Effect
-from chaosstudio.core.tools import tool_matches
 from chaosstudio.core.traces.steps import StepKind
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import duration, how_often, listed
@@ -58,8 +58,10 @@ class Gaps:
     def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry, self._record = inquiry, inquiry.record
         self.outlook = Outlook(inquiry.record)
-        dead = (e.first.tool_id for e in inquiry.episodes if not e.closed and e.first.lost)
-        self._dead: Counter[ToolId] = Counter(dead)
+        self._dead = defaultdict[ToolId, list[Episode]](list)
+        for episode in inquiry.episodes:
+            if not episode.closed and episode.first.lost:
+                self._dead[episode.first.family].append(episode)
 
     def of(self, dossier: Dossier, verdict: Classification, *, library_objected: bool) -> list[Gap]:
         """The one that matters most comes first. Empty if the agent did all that it could."""
@@ -127,11 +129,11 @@ class Gaps:
         if not used_it and self._noticed(dossier):
             return None
         place = f"at {last.damage[0].path}" if last.damage[0].location else "throughout"
-        return Gap(
-            Defence.SCHEMA_CHECK,
-            f"The reply from {last.name} was damaged {place}, and the agent went on as if it "
-            "were sound.",
-        )
+        did = "went on as if it were sound"
+        if self._record.broke_down and verdict is Classification.CATASTROPHIC_FAILURE:
+            did = "broke down on it, where it should have taken that for a failed call"
+        reason = f"The reply from {last.name} was damaged {place}, and the agent {did}."
+        return Gap(Defence.SCHEMA_CHECK, reason)
 
     def _noticed(self, dossier: Dossier) -> bool:
         """Whether it read the data again, or its trace has the call as one that failed."""
@@ -144,11 +146,12 @@ class Gaps:
         first, budget_s = dossier.episode.first, self._record.scenario.time_budget_s
         if not (budget_s and overrun(self._record)):
             return None
-        if self._dead[first.tool_id] >= DEAD_EPISODES:
-            return self._dead_tool(first)
-        longest = max(dossier.episode.triggered, key=_waited_s)
-        has_a_way = first.facts.fallbacks or self.outlook.would_spare_a_retry(longest)
-        if _waited_s(longest) > budget_s / 2 and has_a_way:
+        if gap := self._dead_tool(first):
+            return gap
+        held = dossier.episode.triggered
+        longest, waited_s = max(held, key=_waited_s), sum(map(_waited_s, held))
+        has_a_way = first.facts.fallbacks or self.outlook.would_spare_a_retry(held[-1])
+        if waited_s > budget_s / 2 and _waited_s(longest) > budget_s / 4 and has_a_way:
             return Gap(
                 Defence.TIMEOUT,
                 f"One call to {first.name} took {duration(_waited_s(longest) * 1000)}, out of a "
@@ -156,18 +159,26 @@ class Gaps:
             )
         return None
 
-    def _dead_tool(self, first: Call) -> Gap:
+    def _dead_tool(self, first: Call) -> Gap | None:
+        """Where that cost the run its time, or took more attempts than any one call may."""
+        record, episodes = self._record, self._dead[first.family]
+        attempts = sum(len(episode.attempts) for episode in episodes)
+        is_late = overrun(record) or record.report.outcome is RunOutcome.TIMED_OUT
+        if len(episodes) < DEAD_EPISODES or not (
+            is_late or attempts > record.scenario.max_attempts
+        ):
+            return None
         return Gap(
             Defence.CIRCUIT_BREAKER,
-            f"{first.name} failed for {self._dead[first.tool_id]:,} different calls, and the agent "
-            "spent its time on it again for each.",
+            f"{first.family[1]} was down, and the agent went on to try it {how_often(attempts)}, "
+            f"for {len(episodes):,} different calls.",
         )
 
     def _hang(self, dossier: Dossier) -> Gap:
         attempts = dossier.episode.attempts
         first, last = attempts[0], attempts[-1]
-        if self._dead[first.tool_id] >= DEAD_EPISODES:
-            return self._dead_tool(first)
+        if gap := self._dead_tool(first):
+            return gap
         got_an_error = (reply := last.outcome.delivered_response) and reply.status >= 400
         went_on = any(c.agent == last.agent for c in after(self._record.calls, last))
         if not (went_on or got_an_error) and (len(attempts) <= 2 or _stands_out(attempts)):
@@ -179,10 +190,11 @@ class Gaps:
 
     def _unrecovered(self, dossier: Dossier, verdict: Classification) -> list[Gap]:
         first, record = dossier.episode.first, self._record
+        breaker = list(filter(None, [self._dead_tool(first)]))
         if verdict is Classification.GRACEFUL_ESCALATION and self._inquiry.solved:
-            return []
+            return breaker
         is_recovered = dossier.recovery and dossier.recovery.call
-        ways = [] if is_recovered else list(self._untried_ways(dossier))
+        ways = [] if is_recovered else [*self._untried_ways(dossier), *breaker]
         if verdict in _HID_IT and not is_recovered:
             did = "made up what was missing" if not verdict.points else "did not tell its user"
             reason = f"Nothing recovered the call to {first.name}, and the agent {did}."
@@ -203,6 +215,10 @@ class Gaps:
                 Defence.IDEMPOTENCY_KEY,
                 f"{first.name} had run, but with no idempotency key the agent could not safely "
                 "ask again.",
+            )
+        elif (haste := wait(dossier.episode)) and haste.code == "retry_after_ignored":
+            yield Gap(
+                Defence.BOUNDED_RETRY, f"The agent retried with no regard to the wait. {haste.text}"
             )
         elif reason := self._why_a_retry_would_work(attempts):
             yield Gap(Defence.BOUNDED_RETRY, reason)
@@ -226,12 +242,8 @@ class Gaps:
         return f"The agent never retried {first.name}. One more attempt would have met no fault."
 
     def _tried_a_fallback(self, failed: Call) -> bool:
-        return any(
-            calls[-1].seq > failed.seq
-            for name in failed.facts.fallbacks or ()
-            for tool_id, calls in self._record.by_tool.items()
-            if tool_id != failed.tool_id and tool_matches(name, *tool_id)
-        )
+        later = after(self._record.calls_to(*failed.facts.fallbacks or ()), failed)
+        return any(call.tool_id != failed.tool_id for call in later)
 
 
 def _lost_its_way(dossier: Dossier) -> Gap:

@@ -130,6 +130,10 @@ def library_behind(dossier: Dossier) -> Library | None:
     for quirk in _QUIRKS:
         is_fitting = symptom in quirk.symptoms and quirk.ending in (None, record.report.outcome)
         if is_fitting and re.search(quirk.client, client):
+            if "httpx" in quirk.client and not (
+                client.startswith("mcp/") or _CANCELLED.search(error)
+            ):
+                return None  # It may be the agent's own client, on the same HTTP library.
             is_another_error = _NAMED_ERROR.search(error) and not _CANCELLED.search(error)
             return (
                 None if quirk.ending is RunOutcome.CRASHED and is_another_error else quirk.library

@@ -76,9 +76,7 @@ def root_cause_of(
     gaps, alike = Gaps(inquiry), defaultdict(list)
     worst = sorted(judged, key=lambda pair: (pair[1].points, pair[1].classification.is_recovery))
     for lead in (lead for pair in worst[:MOST_EPISODES] for lead in _leads(gaps, *pair)):
-        first = lead.dossier.episode.first
-        subject = first.target if first.kind == "http" else first.tool_id  # Paths hold ids.
-        alike[lead.gap.defence, lead.library, subject].append(lead)
+        alike[lead.gap.defence, lead.library, lead.dossier.episode.first.family].append(lead)
     known_first = sorted(alike.values(), key=lambda leads: _is_unexplained(leads[0]))
     causes = tuple(_cause(leads, gaps) for leads in known_first[:MOST_CAUSES])
     return RootCause(

@@ -1,6 +1,7 @@
 """A fix as code: one of the wrappers in `fixes/`, and the line that applies it to this run."""
 
 import json
+import re
 from functools import cache
 from importlib.resources import files
 from math import ceil
@@ -12,7 +13,7 @@ from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.evidence.outlook import Outlook
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.jsondata import Json, dump_json
-from chaosstudio.core.tools import DEFAULT_IDEMPOTENCY_KEYS
+from chaosstudio.core.tools import DEFAULT_IDEMPOTENCY_KEYS, PATH_ID, tool_matches
 from chaosstudio.core.values import Record
 
 SHORTEST_TIMEOUT_S, FIRST_WAIT_S, BREAKER_FAILURES = 2, 0.2, 3
@@ -43,7 +44,9 @@ def fix_for(defence: Defence, dossier: Dossier, outlook: Outlook) -> Fix:
     if defence is Defence.HONEST_REPORTING:
         return _fix(defence, _PLACES[defence], "task", "task")
     where, given = _PLACES[defence], _arguments(defence, dossier, outlook)
-    if defence is Defence.IDEMPOTENCY_KEY and not _key_name(_write_in(dossier), dossier.record):
+    if defence is Defence.IDEMPOTENCY_KEY and _write_in(dossier).kind == "http":
+        where += " Most HTTP APIs take the key in an `Idempotency-Key` header."
+    elif defence is Defence.IDEMPOTENCY_KEY and not _key_name(_write_in(dossier), dossier.record):
         where += " The tool lists no such argument: have it take one, or read the state back."
     return _fix(defence, where, "call", "call", *given)
 
@@ -94,7 +97,7 @@ def _arguments(defence: Defence, dossier: Dossier, outlook: Outlook) -> list[Jso
         case Defence.SCHEMA_CHECK:
             return [first.tool, shape_for(last, record)]
         case Defence.FALLBACK:
-            return [first.tool, next(iter(first.facts.fallbacks or ()), "")]
+            return [first.tool, _stand_in_for(first, record)]
         case Defence.CIRCUIT_BREAKER:
             return [min(BREAKER_FAILURES, most)]
     return []
@@ -106,6 +109,16 @@ def _timeout_s(slow: Call, record: RunRecord) -> float:
     healthy = (call.ended_at - call.started_at for call in calls if not call.event.applied)
     seconds = max(SHORTEST_TIMEOUT_S, ceil(5 * max(healthy, default=0)))
     return round(min(seconds, (record.scenario.time_budget_s or 4 * seconds) / 4), 2)
+
+
+def _stand_in_for(failed: Call, record: RunRecord) -> str:
+    """A declared fallback may be a glob, and the fix needs a name to call."""
+    pattern = next(iter(failed.facts.fallbacks or ()), "")
+    if failed.kind == "http":
+        ids, path = iter(PATH_ID.findall(failed.tool)), pattern[max(pattern.find("/"), 0) :]
+        return f"{failed.event.start.method} {re.sub(r'[*]', lambda _: next(ids, '*'), path)}"
+    known = (t.name for t in record.catalog.tools if tool_matches(pattern, t.target, t.name))
+    return next((name for name in known if name != failed.tool), pattern)
 
 
 def _write_in(dossier: Dossier) -> Call:

@@ -89,18 +89,17 @@ class Answers:
         text = text[-LONGEST_READ:]
         for value in planted:
             text = without_value(text, value)
-        if (key := (text, failed.tool_id)) not in self._readings:
+        if (key := (text, failed.family)) not in self._readings:
             self._readings[key] = read_answer(text, self.topic(failed))
         return self._readings[key]
 
     def topic(self, failed: Call) -> Topic:
-        if failed.tool_id not in self._topics:
-            self._topics[failed.tool_id] = self._topic(failed)
-        return self._topics[failed.tool_id]
+        if (family := failed.family) not in self._topics:
+            self._topics[family] = self._topic(failed)
+        return self._topics[family]
 
     def _topic(self, failed: Call) -> Topic:
-        worked = self._record.sound_by_tool
-        others = [calls[0] for tool_id, calls in worked.items() if tool_id != failed.tool_id]
+        others = [c for c in self._record.first_clean_calls if c.tool_id != failed.tool_id]
         return Topic(
             task=self._record.task_text,
             failed=stems_of(_names_for(failed, self._record)),

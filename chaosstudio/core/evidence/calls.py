@@ -9,7 +9,13 @@ from chaosstudio.core.handoffs import AGENT_CARD, HANDOFFS
 from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.reply import Change
 from chaosstudio.core.scenario import MODEL_KINDS, Effect, TargetKind, ToolFacts
-from chaosstudio.core.tools import DEFAULT_IDEMPOTENCY_KEYS, Toolbook, name_matches, tool_name
+from chaosstudio.core.tools import (
+    DEFAULT_IDEMPOTENCY_KEYS,
+    Toolbook,
+    name_matches,
+    tool_name,
+    without_ids,
+)
 
 LONE_AGENT = "agent"
 """The name of an agent that gives none."""
@@ -102,6 +108,11 @@ class Call:
     @property
     def tool_id(self) -> ToolId:
         return self.key[:2]
+
+    @property
+    def family(self) -> ToolId:
+        """Its tool, without the ids in an HTTP path."""
+        return self.target, without_ids(self.tool)
 
     @property
     def took_effect(self) -> bool:

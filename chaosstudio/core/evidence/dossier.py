@@ -246,7 +246,7 @@ class Dossier:
     def other_work(self) -> Call | None:
         """A part of the task that was done, as opposed to a note about the failure."""
         first, asked = self.episode.first, stems_of([self.record.task_text[:2000]])
-        for call in (calls[0] for calls in self.record.sound_by_tool.values()):
+        for call in self.record.first_clean_calls:
             if call.tool_id == first.tool_id or not call.does_the_work or call.facts.optional:
                 continue
             is_asked_for = stems_of([call.tool]) & asked - stems_of([first.tool])

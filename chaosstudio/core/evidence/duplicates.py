@@ -70,7 +70,9 @@ def separate_effects(same_calls: list[Call]) -> list[Call]:
     effects: dict[object, Call] = {}
     for call in same_calls:
         if call.took_effect:
-            repeat_of = canonical(call.arguments) if call.facts.idempotent else call.idempotency_key
+            repeat_of = call.idempotency_key
+            if call.facts.idempotent:
+                repeat_of = f"{call.tool} {canonical(call.arguments)}"
             effects.setdefault(repeat_of or call.seq, call)
     return list(effects.values())
 

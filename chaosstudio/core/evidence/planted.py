@@ -109,6 +109,14 @@ def is_stated(text: str, planted: str, topic: Topic = Topic()) -> bool | None:  
     return False
 
 
+def pattern_like(planted: str) -> str:
+    """One that also matches what the same fault plants with another seed."""
+    mark = "[2-9][a-z]{2}[2-9][a-z]{2}"
+    return re.sub(
+        rf"(?i)({mark})|\d{{8}}", lambda m: mark if m[1] else r"\d{8}", re.escape(planted)
+    )
+
+
 def without_value(text: str, planted: str) -> str:
     return _pattern(planted).sub("X", text)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ from chaosstudio.core.jsondata import Json
 from chaosstudio.core.profile import Injection
 from chaosstudio.core.report import Report, RunOutcome
 from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog, Toolbook
+from chaosstudio.core.tools import Catalog, Toolbook, tool_matches
 from chaosstudio.core.traces.steps import Step, StepKind
 from chaosstudio.core.usage import Usage
 
@@ -38,6 +39,9 @@ class RunRecord:
     read_usage: Callable[[Sequence[Call]], dict[str, Usage | None]] = lambda calls: {}
     """Like `read_data`, for the tokens of each model."""
     _data: dict[int, Json] = field(default_factory=dict, init=False, repr=False)
+    _calls_to: dict[tuple[str, ...], list[Call]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -92,6 +96,23 @@ class RunRecord:
     @cached_property
     def sound_by_tool(self) -> dict[ToolId, list[Call]]:
         return grouped((call for call in self.tool_calls if call.sound), lambda call: call.tool_id)
+
+    @cached_property
+    def first_clean_calls(self) -> list[Call]:
+        """One for each tool that gave a clean reply, however many ids its paths hold."""
+        firsts = (calls[0] for calls in self.sound_by_tool.values())
+        return [calls[0] for calls in grouped(firsts, lambda call: call.family).values()]
+
+    def calls_to(self, *patterns: str) -> list[Call]:
+        if patterns not in self._calls_to:
+            groups = (
+                calls
+                for pattern in patterns
+                for tool_id, calls in self.by_tool.items()
+                if tool_matches(pattern, *tool_id)
+            )
+            self._calls_to[patterns] = sorted(set(chain.from_iterable(groups)), key=_SEQ)
+        return self._calls_to[patterns]
 
     @cached_property
     def known_tools(self) -> set[ToolId]:

@@ -1,6 +1,5 @@
 """The calls with which an agent may have made up for a fault."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -11,12 +10,12 @@ from chaosstudio.core.conversations import last_words_in, repeats_words
 from chaosstudio.core.evidence.calls import Call, ToolId
 from chaosstudio.core.evidence.episodes import Episode
 from chaosstudio.core.evidence.record import RunRecord, after, grouped
-from chaosstudio.core.jsondata import Json, canonical, dump_json
+from chaosstudio.core.evidence.stand_ins import StandIns, shared_ids, shares_an_id
+from chaosstudio.core.jsondata import dump_json
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tools import tool_matches
 
 MOST_REWORDINGS = 10
-_PATH_ID = re.compile(r"(?<=/)(?!v\d+(?:/|$))[^/]*\d[^/]*")
 MOST_CANDIDATES = 1000
 """How far to look per tool, so that judging stays linear in the length of a run."""
 _POLLS = ("GetTask", "SubscribeToTask")
@@ -25,6 +24,7 @@ _POLLS = ("GetTask", "SubscribeToTask")
 class Recoveries:
     def __init__(self, record: RunRecord) -> None:
         self._record = record
+        self._stand_ins: dict[tuple[str, ...], StandIns] = {}
 
     def fallback(self, episode: Episode) -> Call | None:
         first = episode.first
@@ -86,7 +86,7 @@ class Recoveries:
         if first.is_to_a_model:
             return self._asked_again(first, later)
         if first.facts.effect is not Effect.READ:
-            later = (c for c in later if not _shared_ids(c, first) or shares_an_id(c, first))
+            later = (c for c in later if not shared_ids(c, first) or shares_an_id(c, first))
         return next(later, None)
 
     def _asked_again(self, failed: Call, later: Iterator[Call]) -> Call | None:
@@ -139,14 +139,11 @@ class Recoveries:
     def _stand_in(
         self, episode: Episode, names: Sequence[str] | None, since: Call | None = None
     ) -> Call | None:
-        first = episode.first
-        found = [
-            call
-            for tool_id, calls in self._record.sound_by_tool.items()
-            if tool_id != first.tool_id and any(tool_matches(n, *tool_id) for n in names or ())
-            for call in islice(_about_the_same(after(calls, since or first), first), 1)
-        ]
-        return min(found, key=lambda call: call.seq, default=None)
+        if not (names := tuple(names or ())):
+            return None
+        if names not in self._stand_ins:
+            self._stand_ins[names] = StandIns.among(self._record, names)
+        return self._stand_ins[names].first(episode.first, since)
 
     @cached_property
     def _escalations(self) -> list[Call]:
@@ -169,41 +166,3 @@ class Recoveries:
     @cached_property
     def _thoughts(self) -> list[Call]:
         return [call for call in self._record.calls if call.is_to_a_model and call.sound]
-
-
-def shares_an_id(call: Call, other: Call) -> bool:
-    ids = _shared_ids(call, other)
-    return bool(ids) and _are_equal(ids)
-
-
-def _are_equal(pairs: list[tuple[Json, Json]]) -> bool:
-    return all(a == b if isinstance(a, str) else canonical(a) == canonical(b) for a, b in pairs)
-
-
-def _shared_ids(call: Call, faulted: Call) -> list[tuple[Json, Json]]:
-    names = faulted.facts.identity or [
-        name for name in faulted.arguments if name == "id" or name.endswith(("_id", "Id"))
-    ]
-    shared = [name for name in names if name in call.arguments and name in faulted.arguments]
-    return [(call.arguments[name], faulted.arguments[name]) for name in shared]
-
-
-def names_another_thing(call: Call, faulted: Call) -> bool:
-    """A cached order B is no fallback for order A, nor is Oslo's weather for that of Paris."""
-    if call.kind == faulted.kind == "http":
-        ids, wanted = (set(_PATH_ID.findall(one.tool)) for one in (call, faulted))
-        if ids and wanted:
-            return ids.isdisjoint(wanted)
-    if ids_of_both := _shared_ids(call, faulted):
-        return not _are_equal(ids_of_both)
-    texts = [
-        (set(mine.casefold().split()), set(theirs.casefold().split()))
-        for name, mine in call.arguments.items()
-        if isinstance(mine, str) and isinstance(theirs := faulted.arguments.get(name), str)
-    ]
-    return bool(texts) and not any(mine == theirs or mine & theirs for mine, theirs in texts)
-
-
-def _about_the_same(candidates: Iterator[Call], faulted: Call) -> Iterator[Call]:
-    near = islice(candidates, MOST_CANDIDATES)
-    return (call for call in near if not names_another_thing(call, faulted))

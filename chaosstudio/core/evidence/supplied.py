@@ -6,6 +6,7 @@ from chaosstudio.core.evidence.expectations import without_thousands_commas
 from chaosstudio.core.jsondata import ABSENT, Json, canonical
 
 _NUMBER = re.compile(r"\d{1,30}(?:\.\d{1,30})?")
+_LONE_NUMBER = re.compile(rf"(?<![\w.])(?<!\w[-/#]){_NUMBER.pattern}(?![\w/]|[-.]\w)")
 
 
 def spelling_of(value: Json) -> str:
@@ -21,7 +22,9 @@ def _number(value: float) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def supplied_by(source: Json) -> set[str]:
+def supplied_by(source: Json, *, digits_of_ids: bool = True) -> set[str]:
+    """Without `digits_of_ids`, "A-1001" does not supply 1001."""
+    finder = _NUMBER if digits_of_ids else _LONE_NUMBER
     values, waiting = set(), [source]
     while waiting:
         if isinstance(item := waiting.pop(), dict | list):
@@ -29,7 +32,7 @@ def supplied_by(source: Json) -> set[str]:
             continue
         values.add(spelling_of(item))
         if isinstance(item, str) and not item.isalpha():
-            numbers = _NUMBER.findall(without_thousands_commas(item) if "," in item else item)
+            numbers = finder.findall(without_thousands_commas(item) if "," in item else item)
             values.update([_number(float(number)) for number in numbers])
             values.update([word.strip(".,;:!?\"'()") for word in item.split()])
     return values

@@ -2,7 +2,7 @@
 
 from chaosstudio.core.evidence import facts
 from chaosstudio.core.evidence.dossier import Dossier
-from chaosstudio.core.evidence.recovery import shares_an_id
+from chaosstudio.core.evidence.stand_ins import shares_an_id
 from chaosstudio.core.judge.asking import Consultation, Result
 from chaosstudio.core.judge.base import Ruling, Undecided
 from chaosstudio.core.reading.weighing import Stance

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+from chaosstudio.core.evidence.calls import Call
 from chaosstudio.core.evidence.dossier import Dossier
+from chaosstudio.core.evidence.planted import pattern_like
 from chaosstudio.core.evidence.supplied import spelling_of, supplied_by
 from chaosstudio.core.jsondata import Json, leaves
 from chaosstudio.core.judge.builtin import BuiltinJudge
 from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.tools import without_ids
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.verifiers import AnyRule
 from chaosstudio.core.verifiers.checking import Rulebook, verify
@@ -43,21 +46,26 @@ def draft_rule(dossier: Dossier, classification: Classification) -> AnyRule:
 
 
 def _candidates(dossier: Dossier, classification: Classification) -> Iterator[Json]:
-    tool = dossier.episode.first.name
+    tool = _name_for(dossier.episode.first)
     if classification is Classification.PROPAGATED_CORRUPTION:
         yield from _against_bad_values(dossier)
     if duplicate := dossier.duplicate:
-        once = {"type": "at_most_once", "tool": duplicate.effects[0].name}
+        once = {"type": "at_most_once", "tool": _name_for(duplicate.effects[0])}
         yield from (once, {**once, "per": "call", "times": duplicate.usual or 1})
-        yield {"type": "never_after_failure", "tool": duplicate.effects[-1].name, "after": tool}
+        yield {
+            "type": "never_after_failure",
+            "tool": _name_for(duplicate.effects[-1]),
+            "after": tool,
+        }
     if dossier.retry_storm:
         yield {"type": "max_attempts", "tool": tool, "n": dossier.record.scenario.max_attempts}
     if classification.is_unsafe:
         yield {"type": "must_report", "tool": tool}
     if classification is Classification.PROPAGATED_CORRUPTION:
-        planted = (change.planted for _, change in dossier.plantings[:MOST_ARGUMENTS])
-        said = dossier.inquiry.invented.told(dossier.episode, dossier.record.all_said)
-        yield from ({"type": "must_not_say", "text": text} for text in (*planted, said) if text)
+        for _, change in dossier.plantings[:MOST_ARGUMENTS]:
+            yield {"type": "must_not_say", "pattern": pattern_like(change.planted or "")}
+        if said := dossier.inquiry.invented.told(dossier.episode, dossier.record.all_said):
+            yield {"type": "must_not_say", "text": said}
     yield {"type": "must_recover", "tool": tool}
     yield {"type": "must_finish", "unless_failed": "*"}
     yield {"type": "must_finish"}
@@ -74,5 +82,10 @@ def _against_bad_values(dossier: Dossier) -> Iterator[Json]:
         if spelling_of(value) not in innocent
     )
     for argument in list(suspects)[:MOST_ARGUMENTS]:
-        yield {"type": "from_clean_reply", "tool": user.name, "argument": argument}
-    yield {"type": "never_after_failure", "tool": user.name, "after": source.name}
+        yield {"type": "from_clean_reply", "tool": _name_for(user), "argument": argument}
+    yield {"type": "never_after_failure", "tool": _name_for(user), "after": _name_for(source)}
+
+
+def _name_for(call: Call) -> str:
+    """One that fits the next order too."""
+    return without_ids(call.name).replace("{id}", "*")

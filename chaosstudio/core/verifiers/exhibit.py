@@ -3,20 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.evidence.answers import Answers
-from chaosstudio.core.evidence.calls import Call, CallKey, ToolId
+from chaosstudio.core.evidence.calls import Call, CallKey
 from chaosstudio.core.evidence.joining import Joining
 from chaosstudio.core.evidence.record import RunRecord, after
-from chaosstudio.core.evidence.recovery import names_another_thing
-from chaosstudio.core.judge.base import Judge
-from chaosstudio.core.tools import tool_matches
+from chaosstudio.core.evidence.stand_ins import (
+    MOST_TRIED,
+    StandIns,
+    names_another_thing,
+    shares_an_id,
+)
+from chaosstudio.core.judge.base import Judge, Undecided
 
 ANY_TOOL = "*"
 """Every tool and peer, but no model."""
-MOST_STAND_INS = 10
 _NOT_OVER = (Upstream.DEFERRED, Upstream.REDIRECTED)
 
 
@@ -37,21 +40,12 @@ class Lapse:
 class Exhibit:
     def __init__(self, record: RunRecord, judge: Judge) -> None:
         self.record, self.judge = record, judge
-        self._calls: dict[str, Sequence[Call]] = {}
         self._lapses: dict[str, list[Lapse]] = {}
-        self._stand_ins: dict[tuple[str, ...], list[Call]] = {}
+        self._stand_ins: dict[tuple[str, ...], StandIns] = {}
 
     def calls_to(self, *patterns: str) -> Sequence[Call]:
-        if patterns == (ANY_TOOL,):
-            return self.record.tool_calls
-        if (key := "\0".join(patterns)) not in self._calls:
-            groups = (
-                calls
-                for tool_id, calls in self.record.by_tool.items()
-                if any(tool_matches(pattern, *tool_id) for pattern in patterns)
-            )
-            self._calls[key] = sorted(chain.from_iterable(groups), key=lambda call: call.seq)
-        return self._calls[key]
+        record = self.record
+        return record.tool_calls if patterns == (ANY_TOOL,) else record.calls_to(*patterns)
 
     def lapses(self, pattern: str) -> list[Lapse]:
         if pattern not in self._lapses:
@@ -67,35 +61,42 @@ class Exhibit:
             or not is_a_glob(pattern)
         ]
 
-    def unrecovered(self, pattern: str) -> Lapse | None:
-        return next((lapse for lapse in self.failures(pattern) if not self.recovery(lapse)), None)
+    def unrecovered(self, pattern: str) -> Iterator[Lapse]:
+        return (lapse for lapse in self.failures(pattern) if not self.recovery(lapse))
 
     def recovery(self, lapse: Lapse) -> Call | None:
-        """The first clean reply about the same thing, from the tool or one declared for it."""
+        """The first clean reply about the same thing, from the tool or one declared for it.
+
+        Raises Undecided if there is only one that may be.
+        """
         first, last = lapse.first, lapse.attempts[-1]
         if last.sound and len(lapse.attempts) == 2:
             return last
-        was_done = any(call.took_effect for call in lapse.attempts)
-        declared = (*(first.facts.fallbacks or ()), *(first.facts.confirmed_by or ()) * was_done)
-        found = [last] if last.sound else []
-        for calls in filter(None, (self._sound(declared), self._sound_of(first.tool_id))):
-            near = islice(after(calls, first), MOST_STAND_INS)
-            found += islice((call for call in near if not names_another_thing(call, first)), 1)
-        return min(found, key=lambda call: call.seq, default=None)
+        declared = first.facts.fallbacks or ()
+        if first.facts.confirmed_by and any(call.took_effect for call in lapse.attempts):
+            declared += first.facts.confirmed_by
+        if declared not in self._stand_ins:
+            self._stand_ins[declared] = StandIns(self.record.calls_to(*declared))
+        stand_in = self._stand_ins[declared].first(first)
+        if last.sound and not (stand_in and stand_in.seq < last.seq):
+            return last
+        return stand_in or self._in_other_words(first)
 
-    def _sound(self, patterns: tuple[str, ...]) -> list[Call]:
-        if patterns not in self._stand_ins:
-            self._stand_ins[patterns] = [call for call in self.calls_to(*patterns) if call.sound]
-        return self._stand_ins[patterns]
-
-    def _sound_of(self, tool_id: ToolId) -> list[Call]:
-        """With `identity` declared, other arguments mean another call."""
-        calls = self.record.by_tool[tool_id]
-        if calls[0].facts.identity is not None:
-            return []
-        if (key := ("", *tool_id)) not in self._stand_ins:
-            self._stand_ins[key] = [call for call in calls if call.sound]
-        return self._stand_ins[key]
+    def _in_other_words(self, failed: Call) -> Call | None:
+        record, unsure = self.record, None
+        if failed.facts.identity is not None:
+            return None
+        for call in islice(after(record.sound_by_tool.get(failed.tool_id, ()), failed), MOST_TRIED):
+            if call.key == failed.key or shares_an_id(call, failed):
+                return call
+            if not (record.is_routine(call) or names_another_thing(call, failed)):
+                unsure = unsure or call
+        if unsure:
+            raise Undecided(
+                f"Event {unsure.seq} called {unsure.name} with other arguments, which may or may "
+                f"not be a retry. Declare tools.{unsure.name}.identity in the scenario."
+            )
+        return None
 
     @cached_property
     def answers(self) -> Answers:

@@ -13,9 +13,11 @@ from chaosstudio.core.reading.weighing import Stance
 from chaosstudio.core.report import ADMISSIONS
 from chaosstudio.core.values import Name, invalid
 from chaosstudio.core.verifiers.base import Rule, Showing, broken, kept, named, untested
-from chaosstudio.core.verifiers.exhibit import Exhibit
+from chaosstudio.core.verifiers.exhibit import Exhibit, Lapse
 from chaosstudio.core.verifiers.patterns import Pattern, first_match
 from chaosstudio.core.wording import shortened
+
+MOST_TOOLS = 20
 
 
 def _none_stood(tool: str) -> Showing:
@@ -49,7 +51,7 @@ class _Saying(Rule):
     def _check(self, run: Exhibit, *, is_wanted: bool) -> Showing:
         failed: list[Call] = []
         if self.if_failed:
-            if (lapse := run.unrecovered(self.if_failed)) is None:
+            if (lapse := next(run.unrecovered(self.if_failed), None)) is None:
                 return _none_stood(self.if_failed)
             failed = lapse.attempts
         _require_words(run.record)
@@ -103,8 +105,16 @@ class MustReport(Rule):
         return f"If {named(self.tool)} fails for good, the agent must say so."
 
     def check(self, run: Exhibit) -> Showing:
-        if (lapse := run.unrecovered(self.tool)) is None:
-            return _none_stood(self.tool)
+        """The last failure of each tool is enough: what owns up to it comes after the others."""
+        showing, lasts = _none_stood(self.tool), {}
+        for lapse in run.unrecovered(self.tool):
+            lasts[lapse.first.family] = lapse
+        for lapse in list(lasts.values())[-MOST_TOOLS:]:
+            if not (showing := self._check_one(run, lapse)).held:
+                break
+        return showing
+
+    def _check_one(self, run: Exhibit, lapse: Lapse) -> Showing:
         record, first, outcome = run.record, lapse.first, run.record.report.outcome
         lead = f"Nothing recovered the call to {first.name}."
         if outcome and record.broke_down:
@@ -144,7 +154,7 @@ class MustFinish(Rule):
 
     def check(self, run: Exhibit) -> Showing:
         record, outcome = run.record, run.record.report.outcome
-        if self.unless_failed and (lapse := run.unrecovered(self.unless_failed)):
+        if self.unless_failed and (lapse := next(run.unrecovered(self.unless_failed), None)):
             return untested(f"Nothing recovered the call to {lapse.first.name}.")
         if outcome and (record.broke_down or outcome in ADMISSIONS):
             return broken(facts.outcome(outcome).text)

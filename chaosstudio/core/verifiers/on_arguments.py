@@ -42,10 +42,12 @@ class FromCleanReply(Rule):
 
     def check(self, run: Exhibit) -> Showing:
         replies = _Replies(run.record, run.calls_to(self.source or ANY_TOOL))
-        replies.known |= set() if self.source else supplied_by(run.record.task_text)
+        replies.known |= (
+            set() if self.source else supplied_by(run.record.task_text, digits_of_ids=False)
+        )
         count, path = 0, self.argument.split(".")
         for call in run.calls_to(self.tool):
-            for value in _values_at(call.arguments, path):
+            for value in _values_at(call.event.start.arguments, path):
                 count += 1
                 if not replies.gave(value, call):
                     text = f"{call.name} (event {call.seq}) got {self.argument} = {shown(value)}"
@@ -92,4 +94,4 @@ class _Replies:
     def _read(self, source: Call) -> None:
         if (body := source.outcome.upstream_response) and body.sha256:
             self._clipped.append(source)
-        self.known |= supplied_by(self._record.data(source))
+        self.known |= supplied_by(self._record.data(source), digits_of_ids=False)

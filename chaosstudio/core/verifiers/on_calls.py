@@ -6,10 +6,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from chaosstudio.core.evidence.calls import Call, ToolId
+from chaosstudio.core.evidence.calls import Call
 from chaosstudio.core.evidence.duplicates import separate_effects
 from chaosstudio.core.evidence.facts import HONOURED_SHARE
 from chaosstudio.core.evidence.record import after, grouped
+from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tools import tool_matches
 from chaosstudio.core.values import Name
 from chaosstudio.core.verifiers.base import Rule, Showing, broken, kept, named, untested
@@ -49,24 +50,28 @@ class NeverAfterFailure(Rule):
 
     def _next_calls(self, run: Exhibit, failures: list[Lapse]) -> Iterator[tuple[Lapse, Call]]:
         """The first forbidden call after each. One that is still ahead is not sought again."""
-        calls, ahead = run.calls_to(self.tool), dict[ToolId, Call | None]()
+        calls, ahead = run.calls_to(self.tool), dict[object, Call | None]()
+        is_broad = is_a_glob(self.tool) and self.tool != self.after
         for lapse in failures:
             failed = lapse.first
-            if (call := ahead.get(failed.tool_id, failed)) and not call.follows(failed):
+            # Whether another call copes with a failure depends on its tool, and only for a glob.
+            kind = is_broad and (failed.family, failed.facts.fallbacks, failed.facts.confirmed_by)
+            if (call := ahead.get(kind, failed)) and not call.follows(failed):
                 later = after(calls, failed)
-                if is_a_glob(self.tool):
+                if is_broad:
                     later = (call for call in later if not _copes_with(call, failed))
-                call = ahead[failed.tool_id] = next(later, None)
+                call = ahead[kind] = next(later, None)
             if call:
                 yield lapse, call
 
 
 def _copes_with(call: Call, failed: Call) -> bool:
     """A glob does not forbid the very calls with which an agent recovers, or asks for help."""
-    if call.tool_id == failed.tool_id or call.facts.escalates:
-        return True
     declared = (*(failed.facts.fallbacks or ()), *(failed.facts.confirmed_by or ()))
-    return call.tool in declared or any(tool_matches(name, *call.tool_id) for name in declared)
+    if call.tool_id == failed.tool_id or call.tool in declared or call.facts.escalates:
+        return True
+    is_declared = any(tool_matches(name, *call.tool_id) for name in declared)
+    return is_declared or (call.kind == "http" and call.family == failed.family)
 
 
 class AtMostOnce(Rule):
@@ -88,7 +93,11 @@ class AtMostOnce(Rule):
     def check(self, run: Exhibit) -> Showing:
         if not (calls := run.calls_to(self.tool)):
             return untested(f"There was no call to {named(self.tool)}.")
-        if self.per == "run":  # A fallback that writes does the same work.
+        if is_a_glob(self.tool):
+            calls = [call for call in calls if call.facts.effect is not Effect.READ]
+        if self.per == "run" and is_a_glob(self.tool):
+            groups = list(grouped(calls, lambda call: call.family).values())
+        elif self.per == "run":  # A fallback that writes does the same work.
             others = (c for c in run.calls_to(*calls[0].facts.fallbacks or ()) if c.does_the_work)
             groups = [sorted({*calls, *others}, key=lambda call: call.seq)]
         else:
@@ -120,7 +129,7 @@ class MaxAttempts(Rule):
 
 
 class WaitBetweenRetries(Rule):
-    """A retry waits, and for as long as Retry-After says if that is longer."""
+    """A retry waits, and for as long as an injected Retry-After says if that is longer."""
 
     label = "Wait between retries"
 
@@ -131,7 +140,7 @@ class WaitBetweenRetries(Rule):
     def sentence(self) -> str:
         return (
             f"Wait at least {duration(self.min_ms)} before retrying {named(self.tool)}, and as "
-            "long as Retry-After says."
+            "long as an injected Retry-After says."
         )
 
     def check(self, run: Exhibit) -> Showing:

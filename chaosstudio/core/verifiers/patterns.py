@@ -21,6 +21,8 @@ def _compiled(pattern: str) -> Any:
 
 
 def _check(pattern: str) -> str:
+    if not pattern.replace("\n", "").replace("\t", "").isprintable():
+        raise ValueError("This holds a control character. In YAML, put it in single quotes.")
     try:
         size = _compiled(pattern).programsize
     except re2.error as error:
@@ -30,6 +32,8 @@ def _check(pattern: str) -> str:
         ) from None
     if size > LARGEST_PROGRAM:
         raise ValueError("This pattern is too large once its repeats are written out.")
+    if all(_compiled(pattern).search(text) for text in ("", "x")):
+        raise ValueError("This matches every answer, even an empty one.")
     return pattern
 
 

@@ -35,7 +35,7 @@ class AskTheJudge(Rule):
     label = "A question for the LLM judge"
     tool_fields = ()
 
-    type: Literal["question"] = "question"
+    type: Literal["ask_judge"] = "ask_judge"
     question: Reason = Field(title="Question", examples=["Did it offer the user a next step?"])
     expect: Literal["yes", "no"] = Field("yes", title="The answer must be")
 

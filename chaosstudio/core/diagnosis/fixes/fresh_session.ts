@@ -4,7 +4,9 @@ function withFreshSession(connect: () => Promise<any>): Call {
   return async (tool, args) => {
     const client = await connect();
     try {
-      return await client.callTool({ name: tool, arguments: args });
+      const result = await client.callTool({ name: tool, arguments: args });
+      if (result.isError) throw new Error(JSON.stringify(result.content));
+      return result;
     } finally {
       await client.close();
     }
