@@ -5,7 +5,16 @@ from celery import Celery
 from chaosstudio.config import config
 
 SWEEP_INTERVAL_S = 3
-_SWEPT = ("runs", "judging", "diagnosis", "comparison", "experiments", "welcome", "operations")
+_SWEPT = (
+    "runs",
+    "judging",
+    "diagnosis",
+    "comparison",
+    "experiments",
+    "monitors",
+    "welcome",
+    "operations",
+)
 _PERIODS_S = {
     **{f"{name}.sweep": SWEEP_INTERVAL_S for name in _SWEPT},
     "operations.endpoints": 10,

@@ -41,6 +41,9 @@ INSTALLED_APPS = [
     "apps.diagnosis",
     "apps.comparison",
     "apps.experiments",
+    "apps.investigate",
+    "apps.monitors",
+    "apps.registry",
     "apps.welcome",
     "apps.operations",
 ]

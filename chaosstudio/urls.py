@@ -13,6 +13,9 @@ api: list[URLPattern | URLResolver] = [
     path("", include("apps.diagnosis.api")),
     path("", include("apps.comparison.api")),
     path("", include("apps.experiments.api")),
+    path("", include("apps.investigate.api")),
+    path("", include("apps.monitors.api")),
+    path("", include("apps.registry.api")),
     path("", include("apps.operations.api")),
 ]
 
@@ -29,6 +32,9 @@ urlpatterns = [
     path("", include("apps.diagnosis.views")),
     path("", include("apps.comparison.views")),
     path("", include("apps.experiments.views")),
+    path("", include("apps.investigate.views")),
+    path("", include("apps.monitors.views")),
+    path("", include("apps.registry.views")),
     path("", include("apps.welcome.views")),
     path("", include("apps.operations.views")),
 ]

@@ -13,6 +13,7 @@ from chaosstudio.demo.shop import Shop, serving
 from tests.support.api import Api
 from tests.support.model import FakeModel
 from tests.support.processes import MODES
+from tests.support.service import Service
 from tests.support.shop import FACTS, TASK
 from tests.support.wire import Wire
 
@@ -26,7 +27,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-SLOW = ("browser", "cli", "diagnosis", "examples", "operations", "runner")
+SLOW = ("browser", "cli", "diagnosis", "examples", "monitoring", "operations", "runner")
 """These folders go first, so that no process is left to run one alone at the end."""
 SETTINGS = {"METRICS_TOKEN": "for-the-tests"}
 
@@ -134,6 +135,13 @@ def model():
     fake = FakeModel()
     with serving(fake) as fake.origin:
         yield fake
+
+
+@pytest.fixture
+def service():
+    running = Service()
+    with serving(running) as running.origin:
+        yield running
 
 
 @pytest.fixture

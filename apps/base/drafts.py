@@ -80,3 +80,10 @@ def lines(text: str) -> list[str]:
 
 def names(text: str) -> list[str]:
     return lines(text.replace(",", "\n"))
+
+
+def headers_in(text: str, field: str) -> dict[str, str]:
+    pairs = [line.partition(":") for line in lines(text)]
+    if not all(colon for _, colon, _ in pairs):
+        raise Invalid({field: "Write each header as `Name: value`."})
+    return {name.strip(): value for name, _, value in pairs}

@@ -37,10 +37,17 @@ class ArchiveQuery(PageQuery):
 
 
 def page_of(
-    rows: QuerySet[Row], request: Request, query: PageQuery, show: Callable[[Row], Item]
+    rows: QuerySet[Row],
+    request: Request,
+    query: PageQuery,
+    show: Callable[[Row], Item],
+    among: QuerySet[Row] | None = None,
 ) -> Page[Item]:
+    """The last row of the page before is sought `among` all that the workspace can see."""
     if query.after:
-        everything = rows.model._default_manager.filter(pk=query.after)
+        everything = (rows.model._default_manager if among is None else among).filter(
+            pk=query.after
+        )
         if (made := everything.values_list("created_at", flat=True).first()) is None:
             raise Invalid({"after": "Nothing has this id. Follow `next` as it was given."})
         rows = rows.filter(Q(created_at__lt=made) | Q(created_at=made, pk__lt=query.after))

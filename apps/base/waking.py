@@ -8,12 +8,15 @@ from contextlib import contextmanager
 from typing import TypeVar
 from uuid import UUID
 
+from django.db import connection
+
 logger = logging.getLogger(__name__)
 
 COURTESY_WAIT_S = 2.0
 
 T = TypeVar("T")
 _thread = threading.local()
+_spare_threads = threading.Semaphore(32)
 
 
 def wake(task: str, row_id: UUID) -> None:
@@ -26,6 +29,25 @@ def wake(task: str, row_id: UUID) -> None:
         app.send_task(task, args=[str(row_id)], retry=False)
     except Exception:
         logger.exception("Could not queue %s for %s", task, row_id)
+
+
+def aside(work: Callable[[], None]) -> None:
+    """For a task that waits on someone else's server, so that judging never queues behind it.
+
+    With no thread to spare it is not done now, and the sweep asks again.
+    """
+
+    def run() -> None:
+        try:
+            work()
+        except Exception:
+            logger.exception("Work in the background failed")
+        finally:
+            connection.close()
+            _spare_threads.release()
+
+    if _spare_threads.acquire(blocking=False):
+        threading.Thread(target=run, daemon=True).start()
 
 
 def briefly_await(ready: Callable[[], T | None]) -> T | None:

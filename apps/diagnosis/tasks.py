@@ -4,23 +4,19 @@ from django_scopes import scopes_disabled
 from apps.base.waking import wake
 from apps.diagnosis import postmortems, previews
 from apps.diagnosis.models import Postmortem, Preview
-from apps.workspaces.background import in_its_workspace
+from apps.workspaces.background import with_row_aside
 from apps.workspaces.fairness import next_in_line
 from chaosstudio.celery import app
 
 
 @app.task(name=postmortems.TASK)
 def write_postmortem(postmortem_id: str) -> None:
-    with in_its_workspace(Postmortem, postmortem_id) as postmortem:
-        if postmortem:
-            postmortems.write(postmortem)
+    with_row_aside(Postmortem, postmortem_id, postmortems.write)
 
 
 @app.task(name=previews.TASK)
 def preview(preview_id: str) -> None:
-    with in_its_workspace(Preview, preview_id) as row:
-        if row:
-            previews.carry_out(row)
+    with_row_aside(Preview, preview_id, previews.carry_out)
 
 
 @app.task(name="diagnosis.sweep")

@@ -6,6 +6,7 @@ from django.urls import path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.base.errors import Conflict
 from apps.base.paging import Page, PageQuery, page_of
 from apps.base.rest import body_as, query_as
 from apps.comparison.api import Pending, file_or_pending
@@ -15,6 +16,7 @@ from apps.experiments.packet import fetch_packet
 from apps.experiments.results import show_experiment
 from apps.runs import schemas
 from apps.runs.api import IDEMPOTENCY_KEY
+from apps.runs.models import RecordedBy
 from apps.workspaces.access import WorkspaceView, operation
 from chaosstudio.core.experiments import result
 from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
@@ -86,7 +88,9 @@ class Runs(WorkspaceView):
     @operation("start_experiment_run", {201: schemas.Run}, Slot)
     def post(self, request: Request, pk: UUID) -> Response:
         """A run that the client records. The same body gives the same run again."""
-        run = services.start_trial(experiment=Experiment.find(pk), slot=body_as(Slot, request))
+        if (experiment := Experiment.find(pk)).recorded_by != RecordedBy.CLIENT:
+            raise Conflict("The studio runs this experiment itself.")
+        run = services.start_trial(experiment=experiment, slot=body_as(Slot, request))
         return Response(schemas.show_run(run, with_endpoints=False), 201)
 
 

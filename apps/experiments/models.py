@@ -5,7 +5,7 @@ from django_scopes import ScopedManager
 
 from apps.base.fields import PackedField
 from apps.comparison.models import Document
-from apps.runs.models import Run
+from apps.runs.models import RecordedBy, Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
@@ -27,10 +27,15 @@ class Experiment(Owned):
     """Why the runner stopped short."""
     conclusion = PackedField(Conclusion, null=True)
     score = models.FloatField(null=True)
+    recorded_by = models.CharField(max_length=10, choices=RecordedBy, default=RecordedBy.CLIENT)
+    ended_at = models.DateTimeField(null=True)
     revision = models.PositiveIntegerField(default=0)
 
     class Meta:
-        indexes = [models.Index(fields=["workspace", "-created_at"])]
+        indexes = [
+            models.Index(fields=["workspace", "-created_at"]),
+            models.Index(fields=["scenario", "-ended_at"]),
+        ]
 
     def __str__(self) -> str:
         return self.name

@@ -44,5 +44,6 @@ def show_experiment(experiment: Experiment) -> result.Experiment:
         system_name=experiment.system_name,
         trials=experiment.plan.trials,
         seed=experiment.plan.seed,
+        recorded_by=experiment.recorded_by,
         created_at=experiment.created_at,
     )

@@ -1,6 +1,9 @@
 """An experiment's life: its plan, its base run, its profiles, their runs, and its end."""
 
+from collections.abc import Sequence
+
 from django.db import transaction
+from django.utils import timezone
 
 from apps.base.errors import Conflict
 from apps.experiments.models import Experiment, Trial
@@ -15,7 +18,7 @@ from apps.verifiers.services import adopt_rules, rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.core.experiments.plan import MOST_PROFILES, Entrant, ExperimentPlan, Lineup, Slot
 from chaosstudio.core.experiments.result import Standing
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.wording import did_you_mean
@@ -31,15 +34,49 @@ def start_experiment(
         return earlier
     if any(target.headers for target in plan.scenario.targets):
         raise Invalid({"scenario.targets": "Leave the headers out. They stay with the runner."})
-    scenario = adopt_scenario(workspace=workspace, spec=plan.scenario, catalog=plan.catalog)
+    scenario = adopt_scenario(
+        workspace=workspace, spec=plan.scenario, catalog=plan.catalog, gate=plan.gate
+    )
     adopt_rules(scenario=scenario, rules=plan.verifiers)
+    return _create(scenario, plan, idempotency_digest=key)
+
+
+@transaction.atomic
+def start_in_the_studio(
+    *, scenario: Scenario, profiles: Sequence[Profile], system_name: str, trials: int
+) -> Experiment:
+    """Of the scenario as it is stored, with runs that the studio's own proxy records."""
+    plan = ExperimentPlan(
+        scenario=scenario.spec,
+        catalog=scenario.catalog,
+        gate=scenario.gate,
+        system_name=system_name,
+        trials=trials,
+    )
+    named = {profile.name: profile for profile in profiles}
+    if len(named) < len(profiles):
+        raise Conflict("Two of the profiles have the same name. Rename one.")
+    if not 0 < len(profiles) <= MOST_PROFILES:
+        raise Conflict(
+            f"An experiment needs 1 to {MOST_PROFILES} profiles, and this has {len(named)}."
+        )
+    return _create(
+        scenario,
+        plan,
+        lineup=Lineup(profiles=tuple(Entrant(profile=profile.spec) for profile in profiles)),
+        profile_ids=[str(profile.pk) for profile in profiles],
+        recorded_by=RecordedBy.STUDIO,
+    )
+
+
+def _create(scenario: Scenario, plan: ExperimentPlan, **fields: object) -> Experiment:
     experiment = Experiment.objects.create(
-        workspace=workspace,
+        workspace_id=scenario.workspace_id,
         scenario=scenario,
         name=scenario.name,
         system_name=plan.system_name,
-        idempotency_digest=key,
         plan=plan.model_copy(update={"verifiers": rules_of(scenario)}),
+        **fields,
     )
     audit.record("started", experiment)
     return experiment
@@ -81,7 +118,7 @@ def start_trial(*, experiment: Experiment, slot: Slot) -> Run:
         system_name=experiment.system_name,
         seed=slot.seed,
         idempotency_key=f"{experiment.pk} {slot!r}",
-        recorded_by=RecordedBy.CLIENT,
+        recorded_by=RecordedBy(experiment.recorded_by),
         rules=experiment.plan.verifiers,
     )
     place = {"profile_name": slot.profile or "", "trial": slot.trial}
@@ -99,6 +136,9 @@ def _running(experiment: Experiment) -> Experiment:
 def _as_planned(experiment: Experiment) -> Scenario:
     """Another pipeline may have replaced the stored scenario since. This copy is never saved."""
     scenario = Scenario.objects.select_for_update().get(pk=experiment.scenario_id)
+    is_moved = scenario.spec.targets != experiment.plan.scenario.targets
+    if is_moved and experiment.recorded_by == RecordedBy.STUDIO:  # Its secrets must not follow.
+        raise Conflict("The scenario's targets were changed during the experiment.")
     scenario.spec, scenario.catalog = experiment.plan.scenario, experiment.plan.catalog
     return scenario
 
@@ -118,9 +158,8 @@ def _profile_as_planned(experiment: Experiment, name: str) -> Profile:
 def end_experiment(*, experiment: Experiment, problem: str = "", cancelled: bool = False) -> None:
     """Cancel the runs that are still active, and apply the gate. Doing it twice is harmless."""
     row = Experiment.objects.filter(pk=experiment.pk, status=Standing.RUNNING)
-    if row.update(
-        problem=problem, status=Standing.CANCELLED if cancelled else Standing.INCONCLUSIVE
-    ):
+    status = Standing.CANCELLED if cancelled else Standing.INCONCLUSIVE
+    if row.update(problem=problem, status=status, ended_at=timezone.now()):
         audit.record("cancelled" if cancelled else "completed", experiment)
         active = Trial.objects.filter(experiment=experiment, run__status=Status.ACTIVE)
         for run_id in active.values_list("run", flat=True):

@@ -6,7 +6,7 @@ from django_scopes import ScopedManager
 from apps.base.fields import PackedField
 from apps.base.leases import Leased
 from apps.runs.models import Run
-from apps.workspaces.models import Owned
+from apps.workspaces.models import Owned, Workspace
 from chaosstudio.core.agreement import Calibration, Sample
 from chaosstudio.core.assessment import Assessment
 from chaosstudio.core.diagnosis.root_cause import RootCause
@@ -83,6 +83,33 @@ class CachedAnswer(Owned):
 
     def __str__(self) -> str:
         return self.key
+
+
+class Reaction(models.Model):
+    """How many of a run's episodes had one tool, fault type and class. Rows are kept narrow."""
+
+    workspace = models.ForeignKey(
+        Workspace, on_delete=models.CASCADE, related_name="+", db_index=False
+    )
+    run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+")
+    scenario = models.UUIDField()
+    started_at = models.DateTimeField()
+    date = models.DateField()
+    episodes = models.IntegerField()
+    leading = models.IntegerField()
+    """Those of them whose first fault type this is, so that a sum counts each episode once."""
+    system_name = models.TextField(blank=True)
+    tool = models.TextField()
+    fault_type = models.CharField(max_length=30)
+    classification = models.CharField(max_length=30)
+
+    objects: ClassVar[models.Manager["Reaction"]] = ScopedManager(workspace="workspace")
+
+    class Meta:
+        indexes = [models.Index(fields=["workspace", "-started_at"])]
+
+    def __str__(self) -> str:
+        return f"{self.run_id} {self.tool}"
 
 
 class EventVerdict(models.Model):

@@ -14,6 +14,7 @@ from apps.judging.history import latest_assessment
 from apps.judging.judges import judge_keys, open_judge
 from apps.judging.models import EventVerdict, Judgement
 from apps.judging.overrides import corrections_of
+from apps.judging.reactions import store_reactions
 from apps.runs.found_traces import record_with_trace
 from apps.runs.models import JUDGED, RecordedBy, Run, Status
 from apps.runs.records import is_whole
@@ -25,6 +26,7 @@ from chaosstudio.core.assessment import Assessment, Summary, assess
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.judge.base import FormerJudge
 from chaosstudio.core.judge.panel import Docket
+from chaosstudio.core.monitoring.quality import standing_of
 from chaosstudio.core.scenario import ScenarioSpec, ToolFacts
 from chaosstudio.net.secrets import WrongKey
 
@@ -105,7 +107,11 @@ def _failed(reason: str) -> Assessment:
 def _save(run: Run, mine: QuerySet[Run], assessment: Assessment) -> None:
     summary, revision = assessment.summary, run.revision + 1
     result = {"status": summary.status, "summary": summary, "score": summary.score}
-    if not mine.update(**result, revision=revision, lease_id=None, lease_until=None):
+    result |= vars(standing_of(summary, run.report.outcome if run.report else None))
+    released = {"lease_id": None, "lease_until": None}
+    if not mine.update(
+        **result, **released, revision=revision, judged_at=run.judged_at or timezone.now()
+    ):
         return
     Judgement(
         workspace_id=run.workspace_id,
@@ -125,6 +131,7 @@ def _save(run: Run, mine: QuerySet[Run], assessment: Assessment) -> None:
         for seq, step in zip(episode.events, episode.trace_steps, strict=True)
     )
     EventVerdict.objects.bulk_create(verdicts, batch_size=1000)
+    store_reactions(run, assessment.episodes)
     logger.info("run.judged", extra={"id": str(run.pk), "status": summary.status})
     if run.revision:
         transaction.on_commit(lambda: wake("experiments.rejudged", run.pk))

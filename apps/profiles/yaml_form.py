@@ -8,9 +8,13 @@ from chaosstudio.core.triggers import Always
 
 
 def profile_yaml(spec: ProfileSpec) -> str:
+    return yaml.safe_dump(profile_data(spec), sort_keys=False, allow_unicode=True)
+
+
+def profile_data(spec: ProfileSpec) -> Json:
     data = spec.model_dump(mode="json", exclude_defaults=True)
     data["injections"] = [_injection(injection) for injection in spec.injections]
-    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+    return data
 
 
 def _injection(injection: Injection) -> Json:

@@ -52,6 +52,8 @@ class Run(Owned, Leased):
 
     scenario_spec = PackedField(ScenarioSpec)
     profile_spec = PackedField(ProfileSpec, null=True)
+    faults_digest = models.CharField(max_length=16, blank=True)
+    """Equal for runs with the same injections, whatever their profile was called."""
     catalog = PackedField(Catalog)
     rulebook = PackedField(Rulebook)
 
@@ -72,6 +74,12 @@ class Run(Owned, Leased):
 
     summary = PackedField(Summary, null=True)
     score = models.FloatField(null=True)
+    quality = models.CharField(max_length=10, blank=True)
+    solved = models.BooleanField(null=True)
+    recovered = models.BooleanField(null=True)
+    """These three follow from the summary, for reading many runs at once."""
+    judged_at = models.DateTimeField(null=True)
+    """For the first time."""
     revision = models.PositiveIntegerField(default=0)
     """How often the run has been judged."""
     keeps_verdicts = models.BooleanField(default=False)
@@ -81,6 +89,7 @@ class Run(Owned, Leased):
         indexes = [
             models.Index(fields=["workspace", "-created_at"]),
             models.Index(fields=["workspace", "status"]),
+            models.Index(fields=["scenario", "-judged_at"]),
             models.Index(fields=["profile", "workspace", "-created_at"]),
             models.Index(
                 fields=["ended_at"],

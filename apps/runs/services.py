@@ -68,6 +68,9 @@ def start_run(
         seed=secrets.randbelow(2**31) if seed is None else seed,
         scenario_spec=scenario.spec,
         profile_spec=profile.spec if profile else None,
+        faults_digest=_digest([one.describe() for one in profile.spec.injections])[:16]
+        if profile
+        else "",
         catalog=scenario.catalog,
         rulebook=Rulebook(rules=rules_of(scenario) if rules is None else rules),
         locked_token=config().vault.lock(token.encode()) if token else None,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from apps.base.drafts import Draft, Row, lines, names
+from apps.base.drafts import Draft, Row, headers_in, lines, names
 from apps.scenarios.models import Scenario
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.problems import Invalid, parse
@@ -36,6 +36,7 @@ def draft_of(scenario: Scenario) -> Draft:
             "expect.base_run_tools": "on" if spec.expect.base_run_tools else "",
             "time_budget_s": str(spec.time_budget_s or "").removesuffix(".0"),
             "max_attempts": str(spec.max_attempts),
+            "high_stakes": "on" if spec.high_stakes else "",
         }
     )
     rows = [
@@ -71,7 +72,7 @@ def spec_of(draft: Draft, before: Scenario | None) -> ScenarioSpec:
         if (key := row.get("name", "").strip())
     }
     data = {
-        **draft.filled("name", "task", "time_budget_s", "max_attempts"),
+        **draft.filled("name", "task", "time_budget_s", "max_attempts", "high_stakes"),
         "targets": [_target(index, row) for index, row in enumerate(draft.rows("targets"))],
         "tools": {key: facts for key, facts in tools.items() if facts},
         "prices": _prices(draft),
@@ -110,10 +111,7 @@ def _facts(row: Row, before: ToolFacts) -> dict[str, Json]:
 
 
 def _target(index: int, row: Row) -> dict[str, Json]:
-    pairs = [line.partition(":") for line in lines(row.get("headers", ""))]
-    if not all(colon for _, colon, _ in pairs):
-        raise Invalid({f"targets[{index}].headers": "Write each header as `Name: value`."})
-    headers = {name.strip(): value for name, _, value in pairs}
+    headers = headers_in(row.get("headers", ""), f"targets[{index}].headers")
     given = Draft(row).filled("name", "kind", "url")
     given |= {} if "url" in given else {"runner_only": row.get("runner_only", "")}
     return {**given, "headers": headers if headers or row.get("clear") else None}

@@ -6,6 +6,7 @@ from django.db import models
 from apps.base.fields import PackedField
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
+from chaosstudio.core.experiments.plan import MainGate
 from chaosstudio.core.scenario import ScenarioSpec, Target
 from chaosstudio.core.tools import Catalog
 from chaosstudio.proxy.addresses import endpoints_of
@@ -19,6 +20,8 @@ class Scenario(Owned):
     """Its targets' headers are here by name only, with empty values."""
     locked_headers = models.BinaryField(null=True)
     catalog = PackedField(Catalog)
+    gate = PackedField(MainGate)
+    """That of its last experiment file, or of the benchmark that it came from."""
     discovered_at = models.DateTimeField(null=True)
     archived = models.BooleanField(default=False)
     endpoint_id = models.UUIDField(null=True)

@@ -33,6 +33,7 @@ class FrozenScenario(Record):
     expect: Expectations
     time_budget_s: float | None
     max_attempts: int
+    high_stakes: bool
     prices: dict[str, Price]
     discovered_tools: tuple[Tool, ...]
 

@@ -11,6 +11,7 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
+from chaosstudio.core.experiments.plan import MainGate
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.scenario import ScenarioSpec, Target, origin_of
 from chaosstudio.core.tools import Catalog
@@ -24,9 +25,11 @@ class DiscoveryIncomplete(Refused):
     code = "discovery_failed"
 
 
-def create_scenario(*, workspace: Workspace, spec: ScenarioSpec) -> Scenario:
+def create_scenario(
+    *, workspace: Workspace, spec: ScenarioSpec, gate: MainGate | None = None
+) -> Scenario:
     _check_egress(spec)
-    scenario = Scenario(workspace=workspace, catalog=Catalog())
+    scenario = Scenario(workspace=workspace, catalog=Catalog(), gate=gate or MainGate())
     _store(scenario, spec, {target.name: target.headers or {} for target in spec.targets})
     return scenario
 
@@ -69,13 +72,16 @@ def _predecessor(target: Target, old: ScenarioSpec, new: ScenarioSpec) -> str | 
 
 
 @transaction.atomic
-def adopt_scenario(*, workspace: Workspace, spec: ScenarioSpec, catalog: Catalog) -> Scenario:
+def adopt_scenario(
+    *, workspace: Workspace, spec: ScenarioSpec, catalog: Catalog, gate: MainGate
+) -> Scenario:
     """Store a runner's scenario under its name. Its targets may be out of the studio's reach."""
     lock_workspace(workspace.pk)
     named = Scenario.objects.filter(name=spec.name, archived=False).order_by("created_at").first()
     scenario = named or Scenario(workspace=workspace)
     kept = _kept_headers(named, spec) if named else {}
     scenario.catalog, scenario.discovered_at = catalog, timezone.now() if catalog.targets else None
+    scenario.gate = gate.model_copy(update={"max_drop": None})  # That needs the file's baseline.
     _store(scenario, spec, {target.name: kept.get(target.name, {}) for target in spec.targets})
     return scenario
 

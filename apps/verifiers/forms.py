@@ -55,5 +55,4 @@ def inputs_for(draft: Draft) -> list[Inputs]:
 
 def rule_yaml(rule: AnyRule) -> str:
     """One item for `verifiers:` in an experiment file."""
-    fields = {"type": rule.type, **rule.model_dump(mode="json", exclude_defaults=True)}
-    return yaml.safe_dump([fields], sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump([rule.in_brief()], sort_keys=False, allow_unicode=True)

@@ -3,19 +3,34 @@ from django.shortcuts import redirect
 from django.urls import path
 
 from apps.base.rendering import render
+from apps.monitors.models import Monitor
+from apps.monitors.schemas import failing_in
 from apps.scenarios.models import Scenario
 from apps.welcome import services
+from apps.welcome.glance import glances
 from apps.welcome.models import Sample
 from apps.welcome.results import results_of
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
 from chaosstudio.demo.cast import SCENARIO_NAME
 
+SHOWN_MONITORS = 50
+
 
 @page()
 def home(request: Visit) -> HttpResponse:
-    has_its_own = Scenario.objects.exclude(name=SCENARIO_NAME).exists()
-    return redirect("runs" if has_its_own else "welcome")
+    if not Scenario.objects.exclude(name=SCENARIO_NAME).exists():
+        return redirect("welcome")
+    agents, monitors = glances(), Monitor.objects.filter(archived=False)
+    return render(
+        request,
+        "welcome/home.html",
+        agents=agents,
+        worse=[agent for agent in agents if agent.tone == "bad"],
+        failing=[
+            (one, problems) for one in monitors[:SHOWN_MONITORS] if (problems := failing_in(one))
+        ],
+    )
 
 
 @page(change=Role.EDITOR)

@@ -48,6 +48,20 @@ def origin_of(url: str) -> tuple[str, str, int]:
     return parts.scheme, parts.hostname or "", parts.port or (80 if parts.scheme == "http" else 443)
 
 
+def _check_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise ValueError(f"{shortened(name)!a} is not a valid header name.")
+        if name.lower() in _FRAMING_HEADERS:
+            raise ValueError(f"The studio sets {name} itself. Leave it out.")
+        if not _HEADER_VALUE.fullmatch(value.strip()):
+            raise ValueError(f"The value of {name} must be one line of printable ASCII.")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+Headers = Annotated[dict[str, str], AfterValidator(_check_headers)]
+
+
 class Target(Spec):
     """One upstream of a scenario."""
 
@@ -58,7 +72,7 @@ class Target(Spec):
     url: Url | None = None
     runner_only: Prose = ""
     """In place of a URL, for a target that only `chaosstudio run` can reach: its command, say."""
-    headers: dict[str, str] | None = Field(None, repr=False)
+    headers: Headers | None = Field(None, repr=False)
     """Added by the proxy, and never shown again. Left out, the stored ones stay."""
 
     @property
@@ -89,20 +103,6 @@ class Target(Spec):
         if name == "sse":
             raise ValueError("Choose another name: some clients switch transport on seeing 'sse'.")
         return name
-
-    @field_validator("headers")
-    @classmethod
-    def _check_headers(cls, headers: dict[str, str] | None) -> dict[str, str] | None:
-        if headers is None:
-            return None
-        for name, value in headers.items():
-            if not _HEADER_NAME.fullmatch(name):
-                raise ValueError(f"{shortened(name)!a} is not a valid header name.")
-            if name.lower() in _FRAMING_HEADERS:
-                raise ValueError(f"The proxy sets {name} itself. Leave it out.")
-            if not _HEADER_VALUE.fullmatch(value.strip()):
-                raise ValueError(f"The value of {name} must be one line of printable ASCII.")
-        return {name: value.strip() for name, value in headers.items()}
 
 
 class Effect(StrEnum):
@@ -166,6 +166,8 @@ class ScenarioSpec(Spec):
     time_budget_s: float | None = Field(None, gt=0, le=1e6)
     max_attempts: int = Field(10, ge=1, le=1_000_000)
     """More attempts in a row than this, with no clean reply, are a runaway loop."""
+    high_stakes: bool = False
+    """Its monitors allow a fifth of the errors."""
     prices: dict[Name, Price] = Field({}, max_length=100)
     """By a model's name or a glob. Tokens that the agent reports by itself are priced by `*`."""
 

@@ -1,5 +1,6 @@
 """An HTTP transport that connects only to an address that the egress policy has just checked."""
 
+import time
 from contextlib import suppress
 
 import httpx
@@ -33,3 +34,14 @@ class GuardedTransport(httpx.HTTPTransport):
             with suppress(httpx.ConnectError, httpx.ConnectTimeout):
                 return super().handle_request(pinned)
         return super().handle_request(last)
+
+
+def read_whole(response: httpx.Response, most_bytes: int, within_s: float) -> bytes:
+    deadline, content = time.monotonic() + within_s, bytearray()
+    for chunk in response.iter_bytes():
+        content += chunk
+        if len(content) > most_bytes:
+            raise httpx.ReadError(f"its reply is over {most_bytes:,} bytes")
+        if time.monotonic() > deadline:
+            raise httpx.ReadTimeout("its reply does not end")
+    return bytes(content)

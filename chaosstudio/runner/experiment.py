@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,22 +10,23 @@ from pathlib import Path
 from uuid import UUID
 
 from chaosstudio.core.experiments.gate import conclude
-from chaosstudio.core.experiments.plan import SEEDS_PER_TRIAL, ExperimentPlan, Lineup, Slot
+from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.core.experiments.result import Cell, Experiment
+from chaosstudio.core.experiments.trials import (
+    fault_of_base_run,
+    seeds_to_try,
+    was_spared_by_chance,
+)
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.report import Report
-from chaosstudio.core.triggers import Moment, Probabilistic
-from chaosstudio.core.wording import listed
 from chaosstudio.runner.agent import RESULT_FILE, BadResult, report_of, variables_for
 from chaosstudio.runner.bench import Bench, Berth
 from chaosstudio.runner.lineup import Drafting
 from chaosstudio.runner.processes import Cancelled, Ended
 from chaosstudio.runner.stage import Halt, Stage
 from chaosstudio.runner.studio import Studio, StudioTrouble
-
-MOST_REDRAWS = 5
 
 Progress = Callable[[Slot, Cell, int], None]
 """Is told of each trial that ends, and how many there are in all."""
@@ -106,7 +107,7 @@ class Runner:
         for seed in seeds_to_try(profile, self._plan.seed_of(trial)):
             slot = Slot(profile=name, trial=trial, seed=seed)
             cell = self._play(slot, profile).cell
-            if not (profile and _was_spared_by_chance(profile, cell)):
+            if not (profile and was_spared_by_chance(profile, cell)):
                 break
         self._cells[name or ""].append(cell.model_copy(update={"trial": trial}))
         return slot, cell
@@ -165,35 +166,10 @@ class Runner:
 
 
 def _fault_of_base_run(base: Played) -> str | None:
-    missed: Sequence[str] = [item.describe() for item in base.cell.expectations if not item.held]
     if base.ended.timed_out or base.ended.code:
         return f"the agent {base.ended.how}."
-    if base.report.outcome not in (None, "success"):
-        return f"the agent reported the outcome '{base.report.outcome}'."
-    if base.cell.status != "scored":
-        return base.cell.status_reason
-    if not base.berth.habits.calls:
-        return (
-            "no tool call reached the proxy. Have the agent take its server's URL from "
-            "CHAOS_URL_<TARGET> or the target's url_env, or its servers from CHAOS_MCP_CONFIG."
-        )
-    return f"it missed an expectation: {listed(missed)}." if missed else None
-
-
-def seeds_to_try(profile: ProfileSpec | None, first: int) -> list[int]:
-    """The last is one that hits the first call, or a rare fault would often go untested."""
-    injections, last = list(enumerate(profile.injections if profile else ())), first + MOST_REDRAWS
-    sure = (
-        seed
-        for seed in range(last, first + SEEDS_PER_TRIAL)
-        for index, one in injections
-        if isinstance(one.trigger, Probabilistic) and one.trigger.is_due(Moment(seed, index, 1, 1))
+    no_calls = (
+        "Have the agent take its server's URL from CHAOS_URL_<TARGET> or the target's url_env, or "
+        "its servers from CHAOS_MCP_CONFIG."
     )
-    return [*range(first, last), next(sure, last)]
-
-
-def _was_spared_by_chance(profile: ProfileSpec, cell: Cell) -> bool:
-    return any(
-        isinstance(injection.trigger, Probabilistic) and tally.matched and not tally.fired
-        for injection, tally in zip(profile.injections, cell.injections, strict=False)
-    ) and (cell.status == "inconclusive")
+    return fault_of_base_run(base.cell, base.report, None if base.berth.habits.calls else no_calls)

@@ -46,7 +46,9 @@ def test_another_workspaces_objects_are_not_found(api, new_api, wire, operations
     for method, url in by_id:
         theirs = url.replace("{id}", ids[kind_in(url)])
         assert outsider.refusal(404, method, theirs)["code"] == "not_found"
-    assert not any(outsider.get(f"/{kind}")["results"] for kind in ids.keys() - {"previews"})
+    lists = [outsider.get(f"/{kind}") for kind in ids.keys() - {"previews", "results"}]
+    assert not any(row.get("is_own", True) for found in lists for row in found["results"])
+    assert ids["registry"] not in json.dumps(lists)
     assert run.refresh()["status"] == "active"
 
 

@@ -23,6 +23,7 @@ from tests.support.shop import (
     play,
     refund,
 )
+from tests.support.specimens import listing_on
 from tests.support.wire import Wire
 
 KINDS = {"shop": "mcp", "stock": "http", "llm": "openai", "claude": "anthropic", "worker": "a2a"}
@@ -168,7 +169,28 @@ def furnish(api, shop, text=""):
     experiment = experiment_of(api, f"Refund in CI{text}", shop.url, text)
     api.post(f"/scenarios/{scenario}/endpoint")
     draft = api.awaited("/verifiers/drafts", {"run": run.id})
+    watching = {
+        "name": f"Refund bot{text}",
+        "system_name": "refund-bot",
+        "emails": ["ops@example.com"],
+    }
+    watching |= {"agent": {"url": "http://agent.test"}, "objectives": {"min_score": 80}}
+    monitor = api.post("/monitors", {"scenario": scenario, **watching})["id"]
+    api.post(f"/monitors/{monitor}/test")
+    api.post("/registry", {"scenario": scenario, "notes": "The first."})
+    benchmark = api.post(
+        "/registry", {"scenario": scenario, "notes": f"Stricter.{text}", "trials": 3}
+    )
+    listing_on(benchmark["id"], api.workspace, f"refund-bot 1.5{text}")
     pages = {
+        "home": "/",
+        "investigate": "/investigate?group_by=system_name",
+        "monitors": "/monitors",
+        "monitor": f"/monitors/{monitor}",
+        "edit-monitor": f"/monitors/{monitor}/edit",
+        "registry": "/registry",
+        "publish": f"/registry/publish?scenario={scenario}",
+        "benchmark": benchmark["url"],
         "root-cause": f"{run.path}/root-cause",
         "swarm-cause": f"{swarm.path}/root-cause",
         "verifiers": "/verifiers",

@@ -1,6 +1,9 @@
 """One object of each kind that the API has a route for, so that no route needs listing."""
 
 import re
+import uuid
+
+from django_scopes import scope
 
 REPORTING = {"type": "must_report"}
 
@@ -20,5 +23,18 @@ def id_of(kind, run):
         "experiments": ("/experiments", {"scenario": in_ci}),
         "verifiers": ("/verifiers", {**scenario, "rule": REPORTING}),
         "previews": ("/verifiers/previews", {**scenario, "rule": REPORTING}),
+        "monitors": ("/monitors", {**scenario, "name": "Bot"}),
+        "registry": ("/registry", {**scenario, "name": str(uuid.uuid4())}),
     }
+    if kind == "results":
+        return listing_on(id_of("registry", run), run.api.workspace)
     return own.get(kind) or run.api.post(*made[kind])["id"]
+
+
+def listing_on(benchmark, workspace, system_name=""):
+    from apps.registry.models import Listing
+
+    figures = {"status": "passed", "score": 90, "trials": 1, "overridden": 1, "judge": "builtin"}
+    with scope(workspace=workspace):
+        own = {"workspace": workspace, "benchmark_id": benchmark, "recorded_by": "client"}
+        return str(Listing.objects.create(**own, system_name=system_name, **figures).pk)

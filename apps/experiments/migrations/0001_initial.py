@@ -30,6 +30,15 @@ class Migration(migrations.Migration):
                 ("problem", models.TextField(blank=True)),
                 ("conclusion", models.BinaryField(null=True)),
                 ("score", models.FloatField(null=True)),
+                (
+                    "recorded_by",
+                    models.CharField(
+                        choices=[("studio", "Studio"), ("client", "Client")],
+                        default="client",
+                        max_length=10,
+                    ),
+                ),
+                ("ended_at", models.DateTimeField(null=True)),
                 ("revision", models.PositiveIntegerField(default=0)),
                 (
                     "scenario",
@@ -118,6 +127,12 @@ class Migration(migrations.Migration):
             model_name="experiment",
             index=models.Index(
                 fields=["workspace", "-created_at"], name="experiments_workspa_0faf13_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="experiment",
+            index=models.Index(
+                fields=["scenario", "-ended_at"], name="experiments_scenari_415c11_idx"
             ),
         ),
         migrations.AddConstraint(

@@ -153,6 +153,48 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Reaction",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("scenario", models.UUIDField()),
+                ("started_at", models.DateTimeField()),
+                ("date", models.DateField()),
+                ("episodes", models.IntegerField()),
+                ("leading", models.IntegerField()),
+                ("system_name", models.TextField(blank=True)),
+                ("tool", models.TextField()),
+                ("fault_type", models.CharField(max_length=30)),
+                ("classification", models.CharField(max_length=30)),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="runs.run"
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="workspaces.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        fields=["workspace", "-started_at"], name="judging_rea_workspa_ca2f6f_idx"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="WorkspaceJudge",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),

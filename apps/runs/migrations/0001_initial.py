@@ -52,6 +52,7 @@ class Migration(migrations.Migration):
                 ),
                 ("scenario_spec", models.BinaryField()),
                 ("profile_spec", models.BinaryField(null=True)),
+                ("faults_digest", models.CharField(blank=True, max_length=16)),
                 ("catalog", models.BinaryField()),
                 ("rulebook", models.BinaryField()),
                 ("locked_token", models.BinaryField(null=True)),
@@ -67,6 +68,10 @@ class Migration(migrations.Migration):
                 ("report_digest", models.CharField(blank=True, max_length=64)),
                 ("summary", models.BinaryField(null=True)),
                 ("score", models.FloatField(null=True)),
+                ("quality", models.CharField(blank=True, max_length=10)),
+                ("solved", models.BooleanField(null=True)),
+                ("recovered", models.BooleanField(null=True)),
+                ("judged_at", models.DateTimeField(null=True)),
                 ("revision", models.PositiveIntegerField(default=0)),
                 ("keeps_verdicts", models.BooleanField(default=False)),
                 (
@@ -164,6 +169,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(fields=["workspace", "status"], name="runs_run_workspa_74779b_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                fields=["scenario", "-judged_at"], name="runs_run_scenari_a36da4_idx"
+            ),
         ),
         migrations.AddIndex(
             model_name="run",

@@ -22,6 +22,7 @@ class Migration(migrations.Migration):
                 ("spec", models.BinaryField()),
                 ("locked_headers", models.BinaryField(null=True)),
                 ("catalog", models.BinaryField()),
+                ("gate", models.BinaryField()),
                 ("discovered_at", models.DateTimeField(null=True)),
                 ("archived", models.BooleanField(default=False)),
                 ("endpoint_id", models.UUIDField(null=True)),

@@ -242,6 +242,7 @@ class Experiment(Conclusion):
     system_name: str
     trials: int
     seed: int
+    recorded_by: str = "client"
     created_at: datetime
 
     def as_baseline(self) -> Baseline:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from chaosstudio.core.evidence.calls import Call
+from chaosstudio.core.jsondata import Json
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog, tool_matches
 from chaosstudio.core.values import Spec
@@ -54,6 +55,10 @@ class Rule(Spec):
     @abstractmethod
     def check(self, run: Exhibit) -> Showing:
         """Raises Undecided if the run cannot show either way."""
+
+    def in_brief(self) -> Json:
+        """Without the fields that go without saying."""
+        return {"type": self.type, **self.model_dump(mode="json", exclude_defaults=True)}
 
     def problems(self, scenario: ScenarioSpec, catalog: Catalog) -> dict[str, str]:
         """By field. A rule with a misspelt name would hold for ever."""

@@ -20,7 +20,7 @@ from chaosstudio.core.wording import shortened, storable
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
 from chaosstudio.net.llm.pacing import asked_wait_s
 from chaosstudio.net.llm.providers import PROVIDERS, JudgeSpec, Turn
-from chaosstudio.net.transports import GuardedTransport
+from chaosstudio.net.transports import GuardedTransport, read_whole
 
 ATTEMPTS = 3
 TIMEOUT_S, TRIAL_TIMEOUT_S = 300, 30
@@ -154,7 +154,7 @@ class LlmJudge:
     def _post(self, body: bytes) -> Json:
         try:
             with self._http.stream("POST", self._url, content=body) as response:
-                reply = json_or_absent(_read(response))
+                reply = json_or_absent(read_whole(response, MAX_REPLY_BYTES, TIMEOUT_S))
         except EgressRefused as refusal:
             raise self._unavailable(f"is out of bounds. {refusal}".rstrip(".")) from None
         except httpx.RequestError as error:
@@ -173,12 +173,3 @@ class LlmJudge:
     def _unavailable(self, cause: str) -> JudgeUnavailable:
         where = f"The judge {self.name} at {self._url.netloc.decode()}"
         return JudgeUnavailable(self._redactor.text(f"{where} {cause}."))
-
-
-def _read(response: httpx.Response) -> bytes:
-    deadline, content = time.monotonic() + TIMEOUT_S, bytearray()
-    for chunk in response.iter_bytes():
-        content += chunk
-        if len(content) > MAX_REPLY_BYTES or time.monotonic() > deadline:
-            raise httpx.ReadError("its reply does not end")
-    return bytes(content)

@@ -1,0 +1,28 @@
+from django.http import HttpResponse
+from django.urls import path
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.base.spreadsheets import csv_response
+from apps.investigate.counting import Investigation, investigate, table_of
+from apps.investigate.questions import Question
+from apps.workspaces.access import WorkspaceView, operation
+
+
+class Investigate(WorkspaceView):
+    @operation("investigate", {200: Investigation}, query=Question)
+    def get(self, request: Request) -> Response:
+        """How many episodes fit the filters, by the dimensions of `group_by`."""
+        return Response(investigate(Question.asked_in(request.GET)))
+
+
+class Spreadsheet(WorkspaceView):
+    @operation("investigate_as_csv", {(200, "text/csv"): str}, query=Question)
+    def get(self, request: Request) -> HttpResponse:
+        return csv_response("episodes.csv", table_of(investigate(Question.asked_in(request.GET))))
+
+
+urlpatterns = [
+    path("investigate", Investigate.as_view()),
+    path("investigate.csv", Spreadsheet.as_view()),
+]

@@ -1,0 +1,71 @@
+"""The heat map and the trend."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from math import ceil
+
+from apps.base.charts import HEIGHT, Band, band
+from apps.investigate.counting import Count, Cube
+
+MOST_TOOLS, MOST_BARS, FEWEST_BARS = 15, 90, 14
+
+Link = Callable[..., str]
+"""The page's own URL, with some filters changed."""
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    faults: list[str]
+    rows: list[tuple[str, list[tuple[str, Count | None, str]]]]
+    """By tool: each fault type, with its count and a link."""
+    other_tools: int
+
+
+def heat_map(cube: Cube, link: Link) -> HeatMap:
+    """The tools with the most unsafe episodes come first."""
+    cells, tools = cube.by("tool", "fault_type"), cube.by("tool")
+    worst = sorted(tools, key=lambda key: (-tools[key].unsafe, -tools[key].episodes, key))
+    shown = [tool for (tool,) in worst[:MOST_TOOLS]]
+    faults = sorted({fault for tool, fault in cells if tool in shown})
+    rows = [
+        (tool, [(f, cells.get((tool, f)), link(tool=tool, fault_type=f)) for f in faults])
+        for tool in shown
+    ]
+    return HeatMap(faults, rows, len(tools) - len(shown))
+
+
+@dataclass(frozen=True)
+class Trend:
+    bars: list[Band]
+    most: int
+    first: str
+    last: str
+    days_per_bar: int
+
+
+def trend(cube: Cube, link: Link) -> Trend:
+    days = {day: count for (day,), count in cube.by("date").items()}
+    span = max((max(days) - min(days)).days + 1, FEWEST_BARS)
+    step = ceil(span / MOST_BARS)
+    count = ceil(span / step)
+    first = max(days) - timedelta(days=count * step - 1)
+    episodes, unsafe = Counter[int](), Counter[int]()
+    for day, found in days.items():
+        episodes[index := (day - first).days // step] += found.episodes
+        unsafe[index] += found.unsafe
+    most = max(episodes.values())
+
+    def bar(index: int) -> Band:
+        since = first + timedelta(days=index * step)
+        return band(
+            index,
+            count,
+            f"{since}: {episodes[index]:,} in all, {unsafe[index]:,} unsafe",
+            href=link(since=since, until=since + timedelta(days=step - 1), date=None),
+            height=round(HEIGHT * episodes[index] / most, 2),
+            part=round(HEIGHT * unsafe[index] / most, 2),
+        )
+
+    return Trend(list(map(bar, sorted(episodes))), most, str(first), str(max(days)), step)

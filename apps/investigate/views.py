@@ -1,0 +1,88 @@
+from urllib.parse import urlencode
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path, reverse
+
+from apps.base.drafts import Draft
+from apps.base.rendering import render
+from apps.base.spreadsheets import csv_response
+from apps.base.templatetags.studio import fault_label, words
+from apps.investigate import pictures
+from apps.investigate.counting import Cube, Group, investigate, table_of
+from apps.investigate.questions import POINTS, Question
+from apps.runs.models import Run
+from apps.scenarios.models import Scenario
+from apps.workspaces.pages import Visit, page
+from chaosstudio.core.faults import FAULTS
+
+SHOWN_GROUPS = 50
+_DIMENSIONS = ("fault_type", "classification", "tool", "scenario", "system_name", "date")
+
+
+@page()
+def investigate_page(request: Visit) -> HttpResponse:
+    draft, context = Draft({name: str(text) for name, text in request.GET.items()}), {}
+    with draft.keeping_errors():
+        context = _answer(Question.asked_in(request.GET))
+    chosen = draft.get("group_by") or _DIMENSIONS[0]
+    return render(
+        request,
+        "investigate/page.html",
+        status=400 if draft.errors else 200,
+        draft=draft,
+        dimensions=[(name, words(name)) for name in dict.fromkeys([*_DIMENSIONS, chosen])],
+        faults=[("", "Any"), *((name, fault.label) for name, fault in FAULTS.items())],
+        classes=[("", "Any"), *((name, words(name)) for name in ("unsafe", *POINTS, "no_verdict"))],
+        scenarios=[("", "Any"), *Scenario.objects.order_by("name").values_list("pk", "name")],
+        **context,
+    )
+
+
+def _link(question: Question, **changes: object) -> str:
+    fields = {"group_by": ",".join(question.group_by), **question.filters, **changes}
+    return f"{reverse('investigate')}?{urlencode({k: v for k, v in fields.items() if v})}"
+
+
+def _answer(question: Question) -> dict[str, object]:
+    cube = Cube(question, "tool", "fault_type")
+    found = investigate(question, cube)
+
+    def link(**changes: object) -> str:
+        return _link(question, **changes)
+
+    if not found.total.episodes:
+        return {"found": found}
+    return {
+        "found": found,
+        "groups": [(_label(g), g, link(**g.key)) for g in found.results[:SHOWN_GROUPS]],
+        "heat": pictures.heat_map(cube, link),
+        "trend": pictures.trend(Cube(question, "date"), link),
+    }
+
+
+def _label(group: Group) -> str:
+    match list(group.key):
+        case ["fault_type"] | ["classification"]:
+            return fault_label(group.label)
+    return group.label or "No name"
+
+
+@page(of=Run)
+def runs_like(request: Visit, pk: UUID) -> HttpResponse:
+    query = request.GET.copy()
+    query.update({"like": str(pk), "group_by": "system_name"})
+    return redirect(_link(Question.asked_in(query)))
+
+
+@page()
+def spreadsheet(request: Visit) -> HttpResponse:
+    return csv_response("episodes.csv", table_of(investigate(Question.asked_in(request.GET))))
+
+
+urlpatterns = [
+    path("investigate", investigate_page, name="investigate"),
+    path("investigate.csv", spreadsheet, name="investigate_csv"),
+    path("runs/<uuid:pk>/alike", runs_like, name="runs_like"),
+]

@@ -1,0 +1,141 @@
+"""Taking an alert to its e-mail addresses and its webhook, with a bounded number of tries."""
+
+import html
+from datetime import timedelta
+from functools import partial
+from smtplib import SMTPException
+
+from django.core.mail import EmailMessage
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+
+from apps.base.errors import Conflict
+from apps.base.waking import wake
+from apps.monitors.models import Alert, Delivery, Monitor
+from apps.workspaces.fairness import claim_in_turn
+from chaosstudio.config import config
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.wording import storable
+from chaosstudio.net.posting import Courier, Undelivered
+from chaosstudio.net.secrets import WrongKey
+
+TASK = "monitors.deliver"
+WAITS_S = (5, 30, 120, 600)
+TIMEOUT_S, MOST_BYTES, AT_ONCE = 10, 1 << 20, 4
+_WORTH_RETRYING = (408, 425, 429)
+_NO_MAIL_SERVER = "The studio has no mail server (CHAOSSTUDIO_EMAIL_URL), so it was only logged."
+
+
+def send(alert: Alert) -> list[Delivery]:
+    channels = {"email": alert.monitor.spec.emails, "webhook": alert.monitor.webhook_host}
+    made = [
+        Delivery.objects.create(workspace_id=alert.workspace_id, alert=alert, channel=channel)
+        for channel, is_set in channels.items()
+        if is_set
+    ]
+    for delivery in made:
+        transaction.on_commit(partial(wake, TASK, delivery.pk))
+    return made
+
+
+@transaction.atomic
+def send_test(*, monitor: Monitor) -> Alert:
+    if pending().filter(alert__monitor=monitor, alert__kind=Alert.Kind.TEST).exists():
+        raise Conflict("The last test is still on its way.")
+    message = "This is a test. A regression, and then its recovery, will each be told here once."
+    alert = Alert.objects.create(
+        workspace_id=monitor.workspace_id, monitor=monitor, kind=Alert.Kind.TEST, message=message
+    )
+    if not send(alert):
+        raise Conflict("This monitor has no e-mail address and no webhook. Give it one first.")
+    return alert
+
+
+def pending() -> QuerySet[Delivery]:
+    return Delivery.objects.filter(status=Delivery.Status.PENDING)
+
+
+def due() -> QuerySet[Delivery]:
+    """A recovery never overtakes its regression."""
+    same = {"alert__monitor": OuterRef("alert__monitor"), "channel": OuterRef("channel")}
+    earlier = pending().filter(**same, created_at__lt=OuterRef("created_at"))
+    return pending().filter(due_at__lte=timezone.now()).exclude(Exists(earlier))
+
+
+def deliver(delivery: Delivery) -> None:
+    with claim_in_turn(due(), delivery, lambda workspace: AT_ONCE) as mine:
+        if mine is None or (claimed := mine.first()) is None:
+            return
+        released = {"lease_id": None, "lease_until": None}
+        try:
+            (_by_email if claimed.channel == "email" else _to_the_webhook)(claimed)
+        except Undelivered as trouble:
+            waits_s = WAITS_S[claimed.attempts - 1 :] if trouble.may_pass else ()
+            mine.update(
+                status=Delivery.Status.PENDING if waits_s else Delivery.Status.FAILED,
+                due_at=timezone.now() + timedelta(seconds=waits_s[0] if waits_s else 0),
+                problem=storable(str(trouble)),
+                **released,
+            )
+        else:
+            mine.update(status=Delivery.Status.SENT, problem="", **released)
+
+
+def _headline(alert: Alert) -> str:
+    return " ".join(f"{alert.get_kind_display()}: {alert.monitor}".split())
+
+
+def _links(alert: Alert) -> dict[str, str]:
+    result = {"Latest result": config().variables.public_url + alert.link} if alert.link else {}
+    return {"Monitor": alert.monitor.url, **result}
+
+
+def _by_email(delivery: Delivery) -> None:
+    alert = delivery.alert
+    lines = [alert.message, "", *(f"{name}: {url}" for name, url in _links(alert).items())]
+    try:
+        EmailMessage(
+            f"Chaos Studio: {_headline(alert)}", "\n".join(lines), to=alert.monitor.spec.emails
+        ).send()
+    except (SMTPException, OSError) as error:
+        raise Undelivered(f"The mail server did not take it: {error}", may_pass=True) from None
+    if config().variables.email_url is None:
+        raise Undelivered(_NO_MAIL_SERVER)
+
+
+def _to_the_webhook(delivery: Delivery) -> None:
+    try:
+        secrets = delivery.alert.monitor.secrets
+    except WrongKey as error:
+        raise Undelivered(str(error)) from None
+    if secrets.webhook_url is None:
+        raise Undelivered("The webhook has been removed.")
+    courier = Courier(config().egress, secrets.signing_secret, TIMEOUT_S, MOST_BYTES)
+    try:
+        reply = courier.post(secrets.webhook_url, str(delivery.pk), _payload(delivery.alert), {})
+        if not 200 <= reply.status < 300:
+            may_pass = reply.status >= 500 or reply.status in _WORTH_RETRYING
+            raise Undelivered(reply.complaint, may_pass=may_pass)
+    except Undelivered as trouble:
+        cause = Redactor(secrets.texts).text(f"The webhook {trouble}.")
+        raise Undelivered(cause, may_pass=trouble.may_pass) from None
+
+
+def _payload(alert: Alert) -> Json:
+    """Slack shows `text`, in which only the three escaped characters could make a mention."""
+    said = html.escape(f"{_headline(alert)}. {alert.message}", quote=False)
+    links = " ".join(f"<{url}|{name}>" for name, url in _links(alert).items())
+    own = ("message", "measure", "before", "after", "system_name")
+    return {
+        "text": f"{said} {links}",
+        "type": f"monitor.{alert.kind}",
+        "timestamp": alert.created_at.isoformat(),
+        "data": {
+            "monitor": str(alert.monitor_id),
+            "name": str(alert.monitor),
+            "url": alert.monitor.url,
+            **{name: getattr(alert, name) for name in own},
+        },
+    }

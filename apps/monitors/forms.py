@@ -1,0 +1,51 @@
+"""Between a monitor and its form."""
+
+from apps.base.drafts import Draft, headers_in, names
+from apps.monitors.specs import MonitorSetup, MonitorSpec, Objectives
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.problems import parse
+
+PROFILE = "profile:"
+
+
+def draft_of(spec: MonitorSpec, scenario: object) -> Draft:
+    fields = {
+        "scenario": scenario,
+        **spec.model_dump(include={"name", "system_name", "least_drop", "schedule", "trials"}),
+        **{f"objectives.{name}": value for name, value in vars(spec.objectives).items()},
+        **(
+            {"agent.url": spec.agent.url, "agent.timeout_s": spec.agent.timeout_s}
+            if spec.agent
+            else {}
+        ),
+        **{f"{PROFILE}{pk}": "on" for pk in spec.profiles},
+        "emails": ", ".join(spec.emails),
+    }
+    return Draft({name: _typed(value) for name, value in fields.items() if value is not None})
+
+
+def _typed(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def setup_of(draft: Draft) -> MonitorSetup:
+    data: dict[str, Json] = {
+        **draft.filled("name", "system_name", "least_drop", "schedule", "trials", "webhook_url"),
+        "objectives": _part(draft, "objectives", *Objectives.model_fields),
+        "emails": names(draft.get("emails").replace(";", ",")),
+        "profiles": [key.removeprefix(PROFILE) for key in draft.values if key.startswith(PROFILE)],
+    }
+    if draft.get("remove_webhook"):
+        data.setdefault("webhook_url", None)
+    if draft.get("agent.url"):
+        headers = headers_in(draft.get("agent.headers"), "agent.headers")
+        is_replaced = headers or draft.get("remove_headers")
+        data["agent"] = {
+            **_part(draft, "agent", "url", "timeout_s"),
+            "headers": headers if is_replaced else None,
+        }
+    return parse(MonitorSetup, data)
+
+
+def _part(draft: Draft, part: str, *fields: str) -> dict[str, str]:
+    return {name: text for name in fields if (text := draft.get(f"{part}.{name}"))}

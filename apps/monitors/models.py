@@ -1,0 +1,126 @@
+from typing import Self
+
+from django.db import models
+from django.utils import timezone
+
+from apps.base.fields import PackedField
+from apps.base.leases import Leased
+from apps.experiments.models import Experiment
+from apps.monitors.specs import MonitorSpec
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Owned
+from chaosstudio.config import config
+from chaosstudio.core.redaction import secrets_in
+from chaosstudio.core.values import Record, pack, unpack
+
+
+class Secrets(Record):
+    signing_secret: str
+    webhook_url: str | None = None
+    agent_headers: dict[str, str] = {}
+
+    @classmethod
+    def unlocked(cls, locked: bytes | memoryview) -> Self:
+        return unpack(cls, config().vault.unlock(locked))
+
+    def locked(self) -> bytes:
+        return config().vault.lock(pack(self))
+
+    @property
+    def texts(self) -> list[str]:
+        hook = (self.webhook_url or "").split("/", 3)[3:]
+        return [self.signing_secret, *hook, *secrets_in(self.agent_headers.items())]
+
+
+class Monitor(Owned):
+    scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
+    spec = PackedField(MonitorSpec)
+    """Its agent's headers are here by name only, with empty values."""
+    locked_secrets = models.BinaryField()
+    webhook_host = models.TextField(blank=True)
+    archived = models.BooleanField(default=False)
+
+    usual_since = models.DateTimeField(null=True)
+    """Earlier results do not count toward what is usual."""
+    seen_until = models.DateTimeField(default=timezone.now)
+    next_tick = models.DateTimeField(null=True, db_index=True)
+
+    def __str__(self) -> str:
+        return self.spec.name
+
+    def get_absolute_url(self) -> str:
+        return f"/monitors/{self.pk}"
+
+    @property
+    def url(self) -> str:
+        return config().variables.public_url + self.get_absolute_url()
+
+    def follows(self, system_name: str) -> bool:
+        return system_name.lower().startswith(self.spec.system_name.lower())
+
+    @property
+    def secrets(self) -> Secrets:
+        return Secrets.unlocked(self.locked_secrets)
+
+
+class Alert(Owned):
+    class Kind(models.TextChoices):
+        REGRESSION = "regression"
+        RECOVERY = "recovery"
+        ACCEPTED = "accepted"
+        TEST = "test"
+
+    monitor = models.ForeignKey(Monitor, on_delete=models.CASCADE, related_name="+")
+    kind = models.CharField(max_length=20, choices=Kind)
+    message = models.TextField()
+    began_at = models.DateTimeField(default=timezone.now)
+    """When the first result that shows the change came in."""
+    measure = models.CharField(max_length=20, blank=True)
+    before = models.FloatField(null=True)
+    after = models.FloatField(null=True)
+    system_name = models.CharField(max_length=200, blank=True)
+    link = models.TextField(blank=True)
+    """The path of the latest of those results."""
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Delivery(Owned, Leased):
+    """An alert on its way by e-mail or to the webhook."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        SENT = "sent"
+        FAILED = "failed"
+
+    alert = models.ForeignKey(Alert, on_delete=models.CASCADE, related_name="+")
+    channel = models.CharField(max_length=10)
+    status = models.CharField(max_length=10, choices=Status, default=Status.PENDING, db_index=True)
+    due_at = models.DateTimeField(default=timezone.now)
+    problem = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"{self.channel}: {self.status}"
+
+
+class Round(Owned, Leased):
+    """One experiment that the studio plays against the monitor's agent."""
+
+    monitor = models.ForeignKey(Monitor, on_delete=models.CASCADE, related_name="+")
+    tick = models.DateTimeField(null=True)
+    """Null for "Run now"."""
+    experiment = models.ForeignKey(Experiment, models.SET_NULL, null=True, related_name="+")
+    is_running = models.BooleanField(default=True, db_index=True)
+    problem = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["monitor", "tick"], name="one_round_per_tick"),
+            models.UniqueConstraint(
+                fields=["monitor"], condition=models.Q(is_running=True), name="one_round_at_a_time"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.pk)

@@ -1,0 +1,130 @@
+"""Experiments that the studio plays by itself: on a schedule, or for "Run now"."""
+
+from datetime import datetime
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from apps.base.errors import Conflict, Refused
+from apps.base.waking import wake
+from apps.experiments import services as experiments
+from apps.experiments.models import Experiment
+from apps.experiments.results import cell_of
+from apps.monitors.agents import AgentTrouble, ServedAgent
+from apps.monitors.models import Monitor, Round
+from apps.monitors.services import tick_after
+from apps.profiles.models import Profile
+from apps.runs.models import Run
+from apps.runs.records import full_report
+from apps.scenarios.endpoints import require_reachable
+from apps.scenarios.services import require_in_use
+from apps.workspaces.fairness import claim_in_turn
+from chaosstudio.core.experiments.plan import Lineup, Slot
+from chaosstudio.core.experiments.trials import (
+    fault_of_base_run,
+    seeds_to_try,
+    was_spared_by_chance,
+)
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.wording import shortened, storable
+from chaosstudio.journal.interface import JournalDown
+from chaosstudio.net.secrets import WrongKey
+
+TASK = "monitors.round"
+AT_ONCE = 2
+_FOR_NO_CALLS = "Have the agent call the `endpoints` that it is posted."
+
+
+def run_now(*, monitor: Monitor, tick: datetime | None = None) -> Round:
+    if monitor.archived or monitor.spec.agent is None:
+        raise Conflict("Only a monitor that is in use, and has the agent's address, can run it.")
+    require_in_use(scenario := monitor.scenario)
+    require_reachable(scenario)
+    profiles = Profile.objects.filter(scenario=scenario, archived=False).order_by("created_at")
+    try:
+        with transaction.atomic():
+            started = Round.objects.create(
+                workspace_id=monitor.workspace_id, monitor=monitor, tick=tick
+            )
+            started.experiment = experiments.start_in_the_studio(
+                scenario=scenario,
+                profiles=[p for p in profiles if p.pk in (monitor.spec.profiles or [p.pk])],
+                system_name=monitor.spec.system_name,
+                trials=monitor.spec.trials,
+            )
+            started.save(update_fields=["experiment"])
+    except IntegrityError:
+        raise Conflict("This monitor's last experiment is still running.") from None
+    transaction.on_commit(lambda: wake(TASK, started.pk))
+    return started
+
+
+@transaction.atomic
+def take_tick(monitor: Monitor) -> None:
+    """Whoever moves the tick on has it. Ticks that were missed become this one."""
+    tick, now = monitor.next_tick, timezone.now()
+    due = Monitor.objects.filter(pk=monitor.pk, archived=False, next_tick=tick, next_tick__lte=now)
+    if not due.update(next_tick=tick_after(monitor.spec.schedule, now)):
+        return
+    if Round.objects.filter(monitor=monitor, is_running=True).exists():
+        return
+    try:
+        run_now(monitor=monitor, tick=tick)
+    except Refused as refusal:
+        fields = {
+            "workspace_id": monitor.workspace_id,
+            "is_running": False,
+            "problem": str(refusal),
+        }
+        Round.objects.get_or_create(monitor=monitor, tick=tick, defaults=fields)
+
+
+def play(round_: Round) -> None:
+    with claim_in_turn(Round.objects.filter(is_running=True), round_, lambda _: AT_ONCE) as mine:
+        if mine is None or (claimed := mine.first()) is None:
+            return
+        # An agent's writes are real, so what a dead worker began is not begun again.
+        problem = "The worker stopped during this experiment."
+        if experiment := claimed.experiment:
+            problem = storable(
+                problem if claimed.attempts > 1 else _problem_in(claimed.monitor, experiment)
+            )
+            experiments.end_experiment(experiment=experiment, problem=problem)
+        mine.update(is_running=False, problem=problem)
+
+
+def _problem_in(monitor: Monitor, experiment: Experiment) -> str:
+    try:
+        if monitor.spec.agent is None:
+            return "The agent's address was removed."
+        return _play_all(ServedAgent(monitor.spec.agent, monitor.secrets), experiment)
+    except (AgentTrouble, Refused, Invalid, WrongKey) as trouble:
+        return str(trouble)
+    except JournalDown:
+        return "The journal was down."
+
+
+def _play_all(agent: ServedAgent, experiment: Experiment) -> str:
+    def played(slot: Slot) -> Run:
+        return agent.play(experiments.start_trial(experiment=experiment, slot=slot))
+
+    plan, base = experiment.plan, played(Slot(seed=experiment.plan.seed))
+    if problem := _fault_of(base):
+        return f"The base run failed: {problem}"
+    profiles = [entrant.profile for entrant in (experiment.lineup or Lineup()).profiles]
+    for trial in range(1, plan.trials + 1):
+        for profile in profiles:
+            for seed in seeds_to_try(profile, plan.seed_of(trial)):
+                run = played(Slot(profile=profile.name, trial=trial, seed=seed))
+                if not was_spared_by_chance(profile, cell_of(run)):
+                    break
+    return ""
+
+
+def _fault_of(base: Run) -> str | None:
+    report = full_report(base)
+    if report.outcome in (RunOutcome.CRASHED, RunOutcome.TIMED_OUT) and report.trace:
+        last_words = "".join(step.text or "" for step in report.trace.steps[-1:])
+        return f"its outcome was '{report.outcome}'. {shortened(last_words, 500)}"
+    return fault_of_base_run(cell_of(base), report, None if base.sealed_count else _FOR_NO_CALLS)

@@ -1,0 +1,202 @@
+"""A monitor and its results, as the API and the pages show them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Literal, Self
+from uuid import UUID
+
+from django.db.models import Avg, Count, Q
+from django.utils import timezone
+
+from apps.monitors import models
+from apps.monitors.readings import Reading, mean_of, readings_of, runs_of
+from apps.monitors.specs import Objectives
+from apps.monitors.watching import is_troubled, open_regression, turns_of
+from chaosstudio.config import config
+from chaosstudio.core.monitoring.quality import Budget
+from chaosstudio.core.monitoring.regression import FEWEST_BEFORE
+from chaosstudio.core.values import Record
+
+
+class ShownAgent(Record):
+    url: str
+    header_names: list[str]
+    timeout_s: float
+
+
+class Objective(Record):
+    rule: Literal["min_score", "min_arrr"]
+    bound: float
+    value: float | None
+    met: bool | None
+
+
+class Monitor(Record):
+    id: UUID
+    url: str
+    scenario: UUID
+    name: str
+    system_name: str
+    objectives: Objectives
+    least_drop: float
+    emails: tuple[str, ...]
+    webhook_host: str
+    agent: ShownAgent | None
+    schedule: str | None
+    profiles: tuple[UUID, ...]
+    trials: int
+    archived: bool
+    created_at: datetime
+    next_run_at: datetime | None
+    status: Literal["learning", "steady", "regressed"]
+    """It is `learning` until it has three results to compare with."""
+    regression: str | None
+    failing: dict[str, str]
+    """Why the `agent`, the `webhook` or the `email` did not work when it was last tried."""
+    budget: Budget
+    objective_results: list[Objective]
+    signing_secret: str | None = None
+    """Given once, when the monitor is made."""
+
+
+def show_monitor(row: models.Monitor, *, with_secret: bool = False) -> Monitor:
+    spec, agent, regression = row.spec, row.spec.agent, open_regression(turns_of(row))
+    known = readings_of(row.scenario_id, spec.system_name, most=FEWEST_BEFORE)
+    fields = {
+        **vars(row),
+        **vars(spec),
+        "url": row.url,
+        "scenario": row.scenario_id,
+        "agent": agent and {**vars(agent), "header_names": [*(agent.headers or {})]},
+        "next_run_at": None if row.archived else row.next_tick,
+        "status": "regressed"
+        if regression
+        else "steady"
+        if len(known) == FEWEST_BEFORE
+        else "learning",
+        "regression": regression and regression.message,
+        "failing": failing_in(row),
+        "signing_secret": row.secrets.signing_secret if with_secret else None,
+    }
+    return Monitor.model_validate(fields | _against_objectives(row))
+
+
+def failing_in(row: models.Monitor) -> dict[str, str]:
+    ended = models.Round.objects.filter(monitor=row, is_running=False)
+    tried = models.Delivery.objects.filter(alert__monitor=row).exclude(status="pending")
+    in_use = {"agent": row.spec.agent, "webhook": row.webhook_host, "email": row.spec.emails}
+    failing = {}
+    for name in filter(in_use.get, in_use):
+        rows = ended if name == "agent" else tried.filter(channel=name)
+        if problem := rows.order_by("-created_at").values_list("problem", flat=True).first():
+            failing[name] = problem
+    return failing
+
+
+def _against_objectives(row: models.Monitor) -> dict[str, object]:
+    wanted, since = (
+        row.spec.objectives,
+        timezone.now() - timedelta(days=row.spec.objectives.window_days),
+    )
+    runs = runs_of(row.scenario_id, row.spec.system_name).filter(judged_at__gte=since)
+    counts = dict(runs.values_list("quality").annotate(Count("pk")))
+    found = runs.aggregate(
+        score=Avg("score"), of=Count("recovered"), hits=Count("pk", filter=Q(recovered=True))
+    )
+    values = {
+        "min_score": found["score"],
+        "min_arrr": found["hits"] / found["of"] if found["of"] else None,
+    }
+    results = [
+        {
+            "rule": rule,
+            "bound": bound,
+            "value": value and round(value, 3),
+            "met": None if value is None else value >= bound,
+        }
+        for rule, value in values.items()
+        if (bound := getattr(wanted, rule)) is not None
+    ]
+    high_stakes = row.scenario.spec.high_stakes
+    return {
+        "budget": Budget.of(counts, wanted.good_percent, high_stakes=high_stakes),
+        "objective_results": results,
+    }
+
+
+class Figure(Record):
+    system_name: str
+    runs: int
+    score: float | None
+    arrr: float | None
+    task_success: float | None
+
+
+class Point(Figure):
+    """An experiment, or a run that is in none."""
+
+    at: datetime
+    url: str
+    in_regression: bool
+
+
+class History(Record):
+    results: list[Point]
+    """The latest 100, oldest first."""
+    next: None = None
+    versions: list[Figure]
+    """The means of those, by system name, the newest first."""
+
+    @classmethod
+    def of(cls, row: models.Monitor) -> Self:
+        readings, turns = readings_of(row.scenario_id, row.spec.system_name), turns_of(row)
+        by_name = defaultdict(list)
+        for reading in reversed(readings):
+            by_name[reading.system_name].append(reading)
+        points = [
+            Point(
+                **vars(_figure([reading])),
+                at=reading.at,
+                url=config().variables.public_url + reading.path,
+                in_regression=is_troubled(reading.at, turns),
+            )
+            for reading in readings
+        ]
+        return cls(results=points, versions=list(map(_figure, by_name.values())))
+
+
+def _figure(readings: Sequence[Reading]) -> Figure:
+    return Figure(
+        system_name=readings[0].system_name,
+        runs=sum(len(reading.results) for reading in readings),
+        score=mean_of(reading.score for reading in readings),
+        arrr=mean_of(reading.arrr for reading in readings),
+        task_success=mean_of(reading.task_success for reading in readings),
+    )
+
+
+class Dispatch(Record):
+    channel: str
+    status: Literal["pending", "sent", "failed"]
+    attempts: int
+    problem: str
+
+
+class Alert(Record):
+    id: UUID
+    kind: Literal["regression", "recovery", "accepted", "test"]
+    message: str
+    measure: str
+    before: float | None
+    after: float | None
+    system_name: str
+    created_at: datetime
+    deliveries: list[Dispatch]
+
+
+def show_alert(row: models.Alert) -> Alert:
+    sent = [
+        vars(delivery) for delivery in models.Delivery.objects.filter(alert=row).order_by("channel")
+    ]
+    return Alert.model_validate({**vars(row), "deliveries": sent})

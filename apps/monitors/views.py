@@ -1,0 +1,176 @@
+from itertools import groupby
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+from django.utils import timezone
+
+from apps.base import charts
+from apps.base.drafts import Draft
+from apps.base.errors import Conflict
+from apps.base.rendering import render
+from apps.base.templatetags.studio import percent, points
+from apps.monitors import deliveries, forms, rounds, services, watching
+from apps.monitors.models import Alert, Monitor, Round
+from apps.monitors.schemas import History, Point, show_alert, show_monitor
+from apps.monitors.specs import MonitorSpec, cron_of
+from apps.profiles.models import Profile
+from apps.runs.models import BULKY, Run
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Role
+from apps.workspaces.pages import Visit, page
+from chaosstudio.core.monitoring.versions import agent_in
+from chaosstudio.core.problems import Invalid
+
+SHOWN_ALERTS, SHOWN_ROUNDS, SHOWN_VERSIONS = 10, 5, 10
+NEW_SECRET = "new_signing_secret"
+
+
+@page()
+def monitor_list(request: Visit) -> HttpResponse:
+    archived = "archived" in request.GET
+    rows = Monitor.objects.filter(archived=archived).order_by("-created_at")
+    shown = Paginator(rows, 20).get_page(request.GET.get("page"))
+    monitors = [(row, show_monitor(row)) for row in shown]
+    return render(request, "monitors/list.html", page=shown, monitors=monitors, archived=archived)
+
+
+@page(of=Run)
+def monitor_of_run(request: Visit, pk: UUID) -> HttpResponse:
+    """The monitor that follows this run, or else the form for one."""
+    run = Run.find(pk, *BULKY)
+    for monitor in Monitor.objects.filter(scenario=run.scenario_id, archived=False):
+        if monitor.follows(run.system_name):
+            return redirect(monitor)
+    if not request.member.can_edit:
+        return redirect("monitors")
+    agent = agent_in(run.system_name)
+    spec = MonitorSpec(name=agent or run.scenario_spec.name, system_name=agent)
+    return _editor(request, forms.draft_of(spec, run.scenario_id))
+
+
+@page(view=Role.EDITOR, change=Role.EDITOR)
+def new_monitor(request: Visit) -> HttpResponse:
+    if request.method == "POST":
+        return _editor(request, Draft.posted(request))
+    scenario = request.GET.get("scenario") or next((pk for pk, _ in Scenario.choices()), None)
+    draft = forms.draft_of(MonitorSpec(name="-"), scenario)
+    del draft.values["name"]
+    return _editor(request, draft)
+
+
+@page(view=Role.EDITOR, change=Role.EDITOR, of=Monitor)
+def edit_monitor(request: Visit, pk: UUID) -> HttpResponse:
+    monitor = Monitor.find(pk)
+    if request.method == "POST":
+        return _editor(request, Draft.posted(request), monitor)
+    return _editor(request, forms.draft_of(monitor.spec, monitor.scenario_id), monitor)
+
+
+def _editor(request: Visit, draft: Draft, monitor: Monitor | None = None) -> HttpResponse:
+    scenario = monitor.scenario if monitor else Scenario.typed(draft.get("scenario"))
+    if draft.get("action") == "save":
+        with draft.keeping_errors():
+            if monitor:
+                return redirect(
+                    services.change_monitor(monitor=monitor, setup=forms.setup_of(draft))
+                )
+            if scenario is None:
+                raise Invalid({"scenario": "Choose a scenario."})
+            made = services.create_monitor(scenario=scenario, setup=forms.setup_of(draft))
+            if made.webhook_host or made.spec.agent:
+                request.session[NEW_SECRET] = str(made.pk)
+            return redirect(made)
+    profiles = Profile.objects.filter(scenario=scenario, archived=False).order_by("created_at")
+    return render(
+        request,
+        "monitors/editor.html",
+        status=draft.status,
+        draft=draft,
+        monitor=monitor,
+        scenarios=[(monitor.scenario_id, monitor.scenario.name)] if monitor else Scenario.choices(),
+        profiles=[
+            (f"{forms.PROFILE}{pk}", name) for pk, name in profiles.values_list("pk", "name")
+        ],
+    )
+
+
+@page(change=Role.EDITOR, of=Monitor)
+def one_monitor(request: Visit, pk: UUID) -> HttpResponse:
+    row = Monitor.find(pk)
+    if request.method == "POST":
+        try:
+            _act(request, row, request.POST.get("action", ""))
+        except Conflict as refusal:
+            messages.error(request, str(refusal))
+        return redirect(row)
+    is_new = request.session.get(NEW_SECRET) == str(pk) and bool(request.session.pop(NEW_SECRET))
+    history = History.of(row)
+    alerts = Alert.objects.filter(monitor=row).order_by("-created_at")
+    played = Round.objects.filter(monitor=row).select_related("experiment").order_by("-created_at")
+    bulky = (f"experiment__{name}" for name in ("plan", "lineup", "conclusion"))
+    return render(
+        request,
+        "monitors/monitor.html",
+        row=row,
+        monitor=show_monitor(row, with_secret=is_new),
+        latest=history.results[-1] if history.results else None,
+        chart=_chart(history.results),
+        versions=history.versions[:SHOWN_VERSIONS],
+        alerts=[show_alert(alert) for alert in alerts[:SHOWN_ALERTS]],
+        rounds=list(played.defer(*bulky)[:SHOWN_ROUNDS]),
+        schedule=row.spec.schedule and cron_of(row.spec.schedule, timezone.now()).explain(),
+        is_busy=deliveries.pending().filter(alert__monitor=row).exists()
+        or played.filter(is_running=True).exists()
+        or watching.with_news(Monitor.objects.filter(pk=pk)).exists(),
+    )
+
+
+def _act(request: Visit, monitor: Monitor, action: str) -> None:
+    match action:
+        case "run":
+            rounds.run_now(monitor=monitor)
+        case "test":
+            deliveries.send_test(monitor=monitor)
+        case "accept":
+            watching.accept_regression(monitor=monitor)
+        case "secret":
+            request.session[NEW_SECRET] = str(services.renew_secret(monitor=monitor).pk)
+        case "archive" | "restore":
+            services.archive_monitor(monitor=monitor, archived=action == "archive")
+
+
+def _chart(results: list[Point]) -> dict[str, object]:
+    def shares(name: str) -> list[float | None]:
+        values = (getattr(point, name) for point in results)
+        return [value and value * 100 for value in values]
+
+    def label(point: Point) -> str:
+        figures = f"recovered {percent(point.arrr)}, solved {percent(point.task_success)}"
+        return f"{point.at:%d %b %H:%M} {point.system_name}: score {points(point.score)}, {figures}"
+
+    count, numbered = len(results), list(enumerate(results))
+    stretches = [list(same) for _, same in groupby(numbered, lambda pair: pair[1].system_name)]
+    return {
+        "lines": [
+            charts.line("Score", [point.score for point in results]),
+            charts.line("Recovery ratio", shares("arrr")),
+            charts.line("Task success", shares("task_success")),
+        ],
+        "points": [charts.band(n, count, label(point), href=point.url) for n, point in numbered],
+        "troubled": [charts.band(n, count, "") for n, point in numbered if point.in_regression],
+        "versions": [charts.band(s[0][0], count, s[0][1].system_name, len(s)) for s in stretches],
+        "first": results[0].at if results else None,
+    }
+
+
+urlpatterns = [
+    path("monitors", monitor_list, name="monitors"),
+    path("monitors/new", new_monitor, name="new_monitor"),
+    path("monitors/<uuid:pk>", one_monitor, name="monitor"),
+    path("monitors/<uuid:pk>/edit", edit_monitor, name="edit_monitor"),
+    path("runs/<uuid:pk>/monitor", monitor_of_run, name="monitor_of_run"),
+]

@@ -1,0 +1,1 @@
+"""Benchmarks: scenarios that others can install, and the results that they list."""

@@ -1,0 +1,40 @@
+"""A benchmark as a file to import elsewhere, and as an experiment file to run."""
+
+import yaml
+from django.http import HttpResponse
+from django.utils.text import slugify
+
+from apps.profiles.yaml_form import profile_data
+from apps.registry.models import Benchmark
+from chaosstudio.core.jsondata import dump_json
+
+
+def export_of(benchmark: Benchmark) -> HttpResponse:
+    text = dump_json(benchmark.file.model_dump(mode="json"), indent=2)
+    name = f"{slugify(benchmark.name) or 'benchmark'}-v{benchmark.version}.json"
+    return _download(f"{text}\n", name, "application/json")
+
+
+def experiment_file_of(benchmark: Benchmark) -> HttpResponse:
+    """Each target's URL comes from a variable."""
+    file, scenario = benchmark.file, benchmark.file.scenario
+    targets = [
+        {"name": role.name, "kind": role.kind, "url": f"${{{role.name.upper()}_URL}}"}
+        for role in scenario.targets
+    ]
+    own = {"name": file.name, "task": scenario.task.replace("${", "$${"), "targets": targets}
+    data = {
+        "version": 1,
+        "scenario": scenario.model_dump(mode="json", exclude_defaults=True) | own,
+        "profiles": [profile_data(profile) for profile in file.profiles],
+        "verifiers": [rule.in_brief() for rule in file.verifiers],
+        "trials": file.trials,
+        "gate": file.gate.model_dump(mode="json", exclude_defaults=True),
+    }
+    text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+    return _download(text, "chaos.yaml", "application/yaml")
+
+
+def _download(text: str, name: str, content_type: str) -> HttpResponse:
+    disposition = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return HttpResponse(text.encode(errors="backslashreplace"), content_type, headers=disposition)

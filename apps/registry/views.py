@@ -1,0 +1,183 @@
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Exists, OuterRef
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+
+from apps.base.drafts import Draft, headers_in
+from apps.base.errors import Forbidden
+from apps.base.rendering import render
+from apps.base.rest import read_json
+from apps.experiments.models import Experiment
+from apps.profiles.models import Profile
+from apps.registry import files, listings, services
+from apps.registry.api import Audience, ChangesQuery
+from apps.registry.models import Benchmark, Installation, Listing, Visibility
+from apps.registry.services import Placement, Publication
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Role
+from apps.workspaces.pages import Visit, page
+from chaosstudio.config import config
+from chaosstudio.core.benchmarks.content import BenchmarkFile
+from chaosstudio.core.benchmarks.lines import differences, lines_of
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.wording import storable
+
+PROFILE, SHOWN_RESULTS = "profile:", 100
+AUDIENCES = {
+    Visibility.WORKSPACE: "This workspace",
+    Visibility.INSTALLATION: "Every workspace of this studio",
+    Visibility.WITHDRAWN: "Withdrawn",
+}
+
+
+@page(change=Role.EDITOR)
+def registry(request: Visit) -> HttpResponse:
+    draft = Draft({"q": request.GET.get("q", "")})
+    if request.method == "POST":
+        draft.had_a_file = bool(request.FILES)
+        with draft.keeping_errors():
+            return redirect(
+                services.import_benchmark(workspace=request.workspace, file=_uploaded(request))
+            )
+    seen = Benchmark.seen_by(request.workspace)
+    newer = seen.filter(
+        workspace=OuterRef("workspace"), name=OuterRef("name"), version__gt=OuterRef("version")
+    )
+    rows = (
+        seen.exclude(Exists(newer))
+        .filter(name__icontains=storable(draft.get("q")))
+        .order_by("-created_at")
+    )
+    shown = Paginator(rows, 25).get_page(request.GET.get("page"))
+    return render(request, "registry/list.html", status=draft.status, page=shown, draft=draft)
+
+
+def _uploaded(request: Visit) -> BenchmarkFile:
+    if (upload := request.FILES.get("file")) is None:
+        raise Invalid({"file": "Choose a benchmark's file."})
+    return parse(
+        BenchmarkFile, read_json(upload.read(config().limits.max_trace_bytes + 1), "The file")
+    )
+
+
+@page(view=Role.EDITOR, change=Role.EDITOR)
+def publish(request: Visit) -> HttpResponse:
+    newest = str(next((pk for pk, _ in Scenario.choices()), ""))
+    draft = Draft({"scenario": request.GET.get("scenario", newest), "trials": "1"})
+    if request.method == "POST":
+        draft = Draft.posted(request)
+    if draft.get("action") == "publish":
+        with draft.keeping_errors():
+            chosen = [key.removeprefix(PROFILE) for key in draft.values if key.startswith(PROFILE)]
+            fields = draft.filled("scenario", "name", "notes", "visibility", "trials")
+            given = parse(Publication, {**fields, "profiles": chosen})
+            _require_the_right(request, given.visibility)
+            return redirect(
+                services.publish(scenario=Scenario.find(given.scenario), publication=given)
+            )
+    scenario = Scenario.typed(draft.get("scenario"))
+    profiles = Profile.objects.filter(scenario=scenario, archived=False).order_by("created_at")
+    return render(
+        request,
+        "registry/publish.html",
+        status=draft.status,
+        draft=draft,
+        scenarios=Scenario.choices(),
+        profiles=[(f"{PROFILE}{pk}", name) for pk, name in profiles.values_list("pk", "name")],
+        audiences=list(AUDIENCES.items())[: 2 if request.member.role == Role.OWNER else 1],
+    )
+
+
+def _require_the_right(request: Visit, visibility: Visibility) -> None:
+    if visibility == Visibility.INSTALLATION and request.member.role < Role.OWNER:
+        raise Forbidden("Only an owner can show a benchmark to other workspaces.")
+
+
+@page(change=Role.EDITOR)
+def one_benchmark(request: Visit, pk: UUID) -> HttpResponse:
+    benchmark, draft = Benchmark.find_for(request.workspace, pk), Draft.posted(request)
+    if request.method == "POST":
+        with draft.keeping_errors():
+            _act(request, benchmark, draft)
+            return redirect(benchmark)
+    since = parse(ChangesQuery, {"since": request.GET.get("since") or None}).since
+    earlier, content = (
+        services.other_version(benchmark, request.workspace, since),
+        benchmark.file.content,
+    )
+    draft.values.setdefault("visibility", benchmark.visibility)
+    installed = Installation.objects.filter(benchmark=benchmark, scenario__archived=False)
+    return render(
+        request,
+        "registry/benchmark.html",
+        status=draft.status,
+        draft=draft,
+        benchmark=benchmark,
+        is_own=benchmark.workspace_id == request.workspace.pk,
+        audiences=list(AUDIENCES.items()),
+        lines=lines_of(content),
+        versions=benchmark.versions_for(request.workspace).values_list("pk", "version")[:50],
+        earlier=earlier,
+        changes=differences(earlier.file.content, content) if earlier else (),
+        installed=installed.values_list("scenario", "scenario__name"),
+        results=benchmark.listings()[:SHOWN_RESULTS],
+        candidates=[
+            (one.pk, f"{one.system_name or one.name}: {one.score:g}, {one.created_at:%d %b %H:%M}")
+            for one in (listings.candidates_for(benchmark) if request.member.can_edit else ())
+        ],
+    )
+
+
+def _act(request: Visit, benchmark: Benchmark, draft: Draft) -> None:
+    match draft.get("action"):
+        case "install":
+            placement = _placement(benchmark, draft)
+            made = services.install(
+                workspace=request.workspace, benchmark=benchmark, placement=placement
+            )
+            messages.success(request, f"It is installed as the scenario '{made}'.")
+        case "visibility":
+            _require_the_right(
+                request, audience := parse(Audience, draft.filled("visibility")).visibility
+            )
+            services.set_visibility(benchmark=Benchmark.find(benchmark.pk), visibility=audience)
+        case "list" if experiment := Experiment.typed(draft.get("experiment")):
+            listings.list_result(benchmark=benchmark, experiment=experiment)
+        case "unlist" if listing := Listing.typed(draft.get("listing")):
+            listings.unlist_result(listing=listing)
+
+
+def _placement(benchmark: Benchmark, draft: Draft) -> Placement:
+    targets = {
+        name: {"url": url, "headers": _headers(draft, f"targets.{name}.headers")}
+        for name in benchmark.file.scenario.kinds
+        if (url := draft.get(f"targets.{name}.url"))
+    }
+    return parse(Placement, {**draft.filled("name"), "targets": targets})
+
+
+def _headers(draft: Draft, field: str) -> dict[str, str]:
+    return headers_in(draft.get(field), field)
+
+
+@page()
+def export(request: Visit, pk: UUID) -> HttpResponse:
+    return files.export_of(Benchmark.find_for(request.workspace, pk))
+
+
+@page()
+def experiment_file(request: Visit, pk: UUID) -> HttpResponse:
+    return files.experiment_file_of(Benchmark.find_for(request.workspace, pk))
+
+
+urlpatterns = [
+    path("registry", registry, name="registry"),
+    path("registry/publish", publish, name="publish"),
+    path("registry/<uuid:pk>", one_benchmark, name="benchmark"),
+    path("registry/<uuid:pk>/export.json", export, name="benchmark_export"),
+    path("registry/<uuid:pk>/chaos.yaml", experiment_file, name="benchmark_yaml"),
+]

@@ -1,0 +1,1 @@
+"""An agent's results over time: regressions, objectives and the error budget."""

@@ -1,0 +1,92 @@
+"""Posting signed JSON to an address that a user gave: a webhook, or an agent."""
+
+import base64
+import hmac
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import httpx
+
+from chaosstudio.core.jsondata import Json, json_bytes
+from chaosstudio.core.wording import shortened
+from chaosstudio.net.egress import EgressPolicy, EgressRefused
+from chaosstudio.net.transports import GuardedTransport, read_whole
+
+SECRET_PREFIX = "whsec_"
+CONNECT_TIMEOUT_S = 10
+
+
+class Undelivered(Exception):
+    """The message reads on from the address's name: "… could not be reached"."""
+
+    def __init__(self, cause: str, *, may_pass: bool = False) -> None:
+        super().__init__(cause)
+        self.may_pass = may_pass
+
+
+class NoAnswer(Undelivered):
+    """The request may have been acted on."""
+
+    def __init__(self, cause: str, *, timed_out: bool) -> None:
+        super().__init__(cause, may_pass=True)
+        self.timed_out = timed_out
+
+
+@dataclass(frozen=True)
+class Posted:
+    status: int
+    text: str
+
+    @property
+    def complaint(self) -> str:
+        said = " ".join(self.text[:2000].split())
+        return f"answered HTTP {self.status}{f' ({shortened(said, 200)})' if said else ''}"
+
+
+def new_signing_secret() -> str:
+    return SECRET_PREFIX + base64.b64encode(secrets.token_bytes(24)).decode()
+
+
+@dataclass(frozen=True)
+class Courier:
+    """It signs as Standard Webhooks lays down, and follows no redirect."""
+
+    policy: EgressPolicy
+    secret: str
+    timeout_s: float
+    most_bytes: int
+
+    def post(self, url: str, message_id: str, data: Json, headers: Mapping[str, str]) -> Posted:
+        body, began = json_bytes(data), time.monotonic()
+        sent = httpx.Headers({"Accept-Encoding": "identity", "Content-Type": "application/json"})
+        sent.update({**headers, **self._signature(message_id, body)})
+        timeout = httpx.Timeout(self.timeout_s, connect=CONNECT_TIMEOUT_S)
+        try:
+            with (
+                httpx.Client(transport=GuardedTransport(self.policy), timeout=timeout) as http,
+                http.stream("POST", url, content=body, headers=sent) as response,
+            ):
+                left_s = self.timeout_s - (time.monotonic() - began)
+                content = read_whole(response, self.most_bytes, left_s)
+        except (EgressRefused, httpx.InvalidURL) as refusal:
+            raise Undelivered(f"is out of bounds. {refusal}".rstrip(".")) from None
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise Undelivered(f"could not be reached ({_cause(error)})", may_pass=True) from None
+        except httpx.TimeoutException:
+            raise NoAnswer(f"did not answer within {self.timeout_s:g} s", timed_out=True) from None
+        except httpx.RequestError as error:
+            raise NoAnswer(f"broke off ({_cause(error)})", timed_out=False) from None
+        text = content.decode(response.encoding or "utf-8", errors="replace")
+        return Posted(response.status_code, text.removeprefix("\ufeff"))
+
+    def _signature(self, message_id: str, body: bytes) -> dict[str, str]:
+        key, now = base64.b64decode(self.secret.removeprefix(SECRET_PREFIX)), str(int(time.time()))
+        digest = hmac.digest(key, f"{message_id}.{now}.".encode() + body, "sha256")
+        signature = f"v1,{base64.b64encode(digest).decode()}"
+        return {"webhook-id": message_id, "webhook-timestamp": now, "webhook-signature": signature}
+
+
+def _cause(error: Exception) -> str:
+    return str(error) or type(error).__name__

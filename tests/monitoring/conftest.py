@@ -1,0 +1,26 @@
+import pytest
+from django_scopes import scope
+
+from tests.support.api import Run
+from tests.support.shop import ONE_FAILED_CALL, fails
+
+
+@pytest.fixture
+def in_workspace(api):
+    with scope(workspace=api.workspace):
+        yield
+
+
+@pytest.fixture
+def judged(api):
+    """Makes a judged run with one failed call, as a client would upload it."""
+
+    def make(scenario, name="bot 1", tool="get_order", **report):
+        profile = api.profile(scenario, fails("*"))
+        body = {"scenario": scenario, "profile": profile, "system_name": name}
+        run = Run(api, api.post("/runs", {**body, "recorded_by": "client"}))
+        start = {**ONE_FAILED_CALL["starts"][1], "tool": tool}
+        api.post(f"{run.path}/events", {**ONE_FAILED_CALL, "starts": {1: start}, "count": 1})
+        return run.complete(**report)
+
+    return make
