@@ -12,11 +12,11 @@ JUDGING_TIMEOUT_S = 600
 
 class StudioClient:
     def __init__(self, http: httpx.Client) -> None:
-        self._http = http
+        self.http = http
 
     def request(self, method: str, path: str, body: Json = None) -> Json:
         try:
-            response = self._http.request(method, f"/api/v1{path}", json=body)
+            response = self.http.request(method, f"/api/v1{path}", json=body)
         except httpx.TransportError as error:
             raise CommandFailed(f"The studio cannot be reached: {error}", 3) from None
         if response.is_error:
@@ -27,7 +27,7 @@ class StudioClient:
         return self.request("POST", path, body)
 
     def download(self, path: str) -> bytes:
-        while (response := self._http.get(f"/api/v1{path}")).status_code == 202:
+        while (response := self.http.get(f"/api/v1{path}")).status_code == 202:
             time.sleep(0.05)
         return response.raise_for_status().content
 

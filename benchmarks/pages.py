@@ -40,7 +40,7 @@ def main() -> bool:
         for run in (short, long):
             api.post(f"/runs/{run['id']}/complete", {"answer": "Done."})
             assert api.judged(run["id"])["status"] == "scored"
-        os.environ["CHAOSSTUDIO_HOME"] = studio.home
+        os.environ["CHAOSSTUDIO_HOME"] = studio.settings["HOME"]
         browser.get(link := new_sign_in_link())
         browser.base_url = httpx.URL(link).join("/")
         copy_run(short["id"], RUNS)

@@ -93,8 +93,17 @@ class Studio:
     url: str
     proxy_url: str
     """Of one proxy process, past any balancer."""
-    home: str
+    settings: Mapping[str, str]
     process: Callable[[str], psutil.Process]
+
+    @contextmanager
+    def signed_in(self) -> Iterator[httpx.Client]:
+        """A browser of the operator, who owns the workspace."""
+        environ = _environ({**self.settings, "PUBLIC_URL": self.url})
+        link = subprocess.check_output([*COMMAND, "sign-in"], env=environ, text=True).strip()
+        with httpx.Client(base_url=self.url, timeout=60, trust_env=False) as browser:
+            browser.get(link)
+            yield browser
 
     def on_one_proxy(self, run: Json) -> str:
         return self.proxy_url + urlsplit(str(run["endpoints"]["shop"])).path
@@ -149,7 +158,7 @@ def studio() -> Iterator[Studio]:
             try:
                 assert supervisor.stdout is not None
                 supervisor.stdout.readline()
-                yield Studio(_client(url, settings), url, proxy_url, home, process)
+                yield Studio(_client(url, settings), url, proxy_url, settings, process)
             finally:
                 supervisor.terminate()
 
@@ -161,7 +170,7 @@ def cluster() -> Iterator[Studio]:
         LocalCluster(Path(home), {"METRICS_TOKEN": TOKEN}) as local,
     ):
         api = _client(local.url, local.settings)
-        yield Studio(api, local.url, local.url_of("proxy1"), home, local.child)
+        yield Studio(api, local.url, local.url_of("proxy1"), local.settings, local.child)
 
 
 MODES = {"Embedded": studio, "Cluster": cluster}

@@ -11,6 +11,7 @@ from django_scopes import scope
 from apps.comparison.models import ShareLink
 from apps.experiments.models import Experiment, Trial
 from apps.judging.models import CachedAnswer
+from apps.monitors.models import Round
 from apps.runs.models import Run, Status
 from apps.runs.services import end_run
 from apps.scenarios.endpoints import revoke_endpoint
@@ -50,6 +51,7 @@ def apply_retention(workspace: Workspace) -> None:
     with scope(workspace=workspace):
         Experiment.objects.filter(created_at__lt=oldest_kept).only("pk").delete()
         AuditEntry.objects.filter(created_at__lt=oldest_kept).delete()
+        Round.objects.filter(created_at__lt=oldest_kept, is_running=False).delete()
         CachedAnswer.objects.filter(created_at__lt=oldest_kept).delete()
         # A base run stays for as long as a chaos run is read against it.
         needed_by = Run.objects.filter(base_run=OuterRef("pk"))

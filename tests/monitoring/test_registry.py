@@ -149,7 +149,8 @@ def test_only_an_owner_opens_it_to_other_workspaces(api, studio, source):
 def test_a_result_is_listed_only_if_it_played_the_benchmark(
     api, new_api, source, shop, studio, tmp_path
 ):
-    path = f"/registry/{api.post('/registry', {'scenario': source, 'visibility': 'installation'})['id']}"
+    public = {"scenario": source, "visibility": "installation"}
+    path = f"/registry/{api.post('/registry', public)['id']}"
     harder = api.post(
         "/registry", {"scenario": source, "visibility": "installation", "gate": {"min_score": 99}}
     )
