@@ -1,5 +1,6 @@
 """Reaching the studio's database from a command."""
 
+import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,21 +16,28 @@ from chaosstudio.net.egress import PRIVATE
 
 def load_django() -> None:
     config()
+    # Starting up makes many objects and little garbage.
+    gc.disable()
     # Never the user's own project, whatever their environment says.
     os.environ["DJANGO_SETTINGS_MODULE"] = "chaosstudio.settings"
     import django
 
     django.setup()
+    gc.freeze()
+    gc.enable()
 
 
 def migrate() -> None:
     load_django()
     from django.core.management import call_command
     from django.db import OperationalError, connection
+    from django.db.migrations.executor import MigrationExecutor
 
     try:
         with FileLock(config().home / "migrate.lock"):
-            call_command("migrate", verbosity=0, skip_checks=True)
+            executor = MigrationExecutor(connection)
+            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+                call_command("migrate", verbosity=0, skip_checks=True)
     except OperationalError as error:
         raise CommandFailed(f"The database cannot be used: {error}".strip(), 1) from None
     connection.close()

@@ -1,7 +1,7 @@
 """Every URL, as everyone who should not be able to do everything. New routes join by themselves."""
 
 import re
-from itertools import product
+from itertools import chain, product
 
 import pytest
 from django.apps import apps
@@ -17,6 +17,15 @@ from tests.support.visitor import Visitor, session_of
 
 MARK = " zebra-mark"
 OWNERS_ROWS = {"Membership", "Invitation", "ApiKey", "WorkspaceJudge", "CalibrationJob"}
+KINDS = {
+    "runs": "Run",
+    "scenarios": "Scenario",
+    "profiles": "Profile",
+    "experiments": "Experiment",
+    "verifiers": "Verifier",
+    "monitors": "Monitor",
+    "registry": "Benchmark",
+}
 FORM = {"name": "Taken over", "role": "3", "action": "save", "model": "m", "provider": "openai"}
 
 
@@ -39,11 +48,14 @@ class Walk:
     def __init__(self, api, shop):
         self.workspace, self.room = api.workspace, furnish(api, shop, MARK)
         session_of(api.workspace, "owner")
-        firsts = [rows[0]["id"] for rows in rows_of(api.workspace).values() if rows]
-        self.ids = [*firsts, self.room.active.id, self.room.run.id]
+        self.ids = {name: [rows[0]["id"]] for name, rows in rows_of(api.workspace).items() if rows}
+        self.ids["Run"] += [self.room.active.id, self.room.run.id]
 
     def urls(self, route):
-        choices = {"pk": self.ids, "suffix": ["json"], "seq": [1]}
+        """A route of an unknown kind is tried with a row of every kind."""
+        kind = next((name for part, name in KINDS.items() if f"/{part}/<" in route), None)
+        ids = self.ids.get(kind) or list(chain(*self.ids.values()))
+        choices = {"pk": ids, "suffix": ["json"], "seq": [1]}
         names = re.findall(r"<(?:\w+:)?(\w+)>", route)
         for values in product(*(choices.get(name, ["unknown"]) for name in names)):
             yield re.sub(r"<[^>]*>", "{}", route).format(*values)

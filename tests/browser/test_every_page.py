@@ -4,10 +4,10 @@ from tests.support.browser import accessibility_problems
 from tests.support.showroom import furnish
 
 MARKUP = " \"'><img src=x onerror=alert(1)></textarea><b id=planted>é Привет 退款</b>"
-LOOKS = {"light": 1280, "dark": 400}
+LOOKS = [("light", 400), pytest.param("dark", 1280, marks=pytest.mark.verify)]
 
 
-@pytest.mark.parametrize(("scheme", "width"), LOOKS.items())
+@pytest.mark.parametrize(("scheme", "width"), LOOKS)
 def test_every_page_is_accessible_and_keeps_markup_as_text(tab, stranger, api, shop, scheme, width):
     room, problems, showing = furnish(api, shop, MARKUP), {}, set()
 

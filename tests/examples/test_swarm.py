@@ -11,6 +11,8 @@ from chaosstudio.cli.ports import free_ports
 from deploy.local import await_port
 from tests.support.processes import COMMAND, environment
 
+pytestmark = pytest.mark.verify
+
 SWARM = Path(__file__).parents[2] / "examples/swarm"
 FORMS = ("naive", "retrying", "hardened")
 PATHOLOGIES = {

@@ -15,7 +15,7 @@ from tests.support.shop import DONE, fails
 from tests.support.specimens import id_of, kind_in
 from tests.support.wire import send
 
-pytestmark = pytest.mark.both_modes
+pytestmark = pytest.mark.cluster_only  # PostgreSQL refuses more than SQLite does.
 
 SCHEMA = schemathesis.openapi.from_dict(SchemaGenerator().get_schema(public=True))
 OPERATIONS = {(found := result.ok()).label: found for result in SCHEMA.get_all_operations()}
