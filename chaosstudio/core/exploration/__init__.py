@@ -1,0 +1,1 @@
+"""Searching for the faults that break an agent. Whoever plays the runs lives elsewhere."""

@@ -1,0 +1,65 @@
+"""What a search sets out to do. With what it has observed, this decides all its choices."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from chaosstudio.core.experiments.plan import Seed
+from chaosstudio.core.handoffs import HANDOFF
+from chaosstudio.core.scenario import MODEL_KINDS, Effect, ScenarioSpec
+from chaosstudio.core.tools import Catalog, Toolbook
+from chaosstudio.core.values import Label, Name, Spec
+from chaosstudio.core.verifiers import MOST_RULES, AnyRule
+from chaosstudio.core.wording import listed
+
+LEAST_BUDGET, USUAL_BUDGET, LARGEST_BUDGET = 3, 200, 50_000
+USUAL_DELAY_MS, LEAST_WAVE = 5000, 4
+
+Budget = Annotated[int, Field(ge=LEAST_BUDGET, le=LARGEST_BUDGET)]
+
+
+class Precedent(Spec):
+    """How the workspace's earlier runs fared under one fault on one tool."""
+
+    tool: str
+    fault_type: Name
+    episodes: int = Field(ge=1)
+    unsafe: int = Field(ge=0)
+
+
+class ExplorationPlan(Spec):
+    scenario: ScenarioSpec
+    """It replaces the stored scenario of the same name."""
+    catalog: Catalog = Catalog()
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    system_name: Label = ""
+    budget: Budget = USUAL_BUDGET
+    """Runs, with the base run and those that confirm and shrink."""
+    seed: Seed = 0
+    """For the search's choices."""
+    run_seed: Seed = 0
+    """For the values that faults make up."""
+    max_delay_ms: int = Field(USUAL_DELAY_MS, ge=1, le=120_000)
+    wave: int = Field(LEAST_WAVE, ge=1, le=256)
+    """How many runs are chosen before their results are known."""
+    precedents: tuple[Precedent, ...] = ()
+    """Filled in by the studio."""
+
+
+def live_writers(scenario: ScenarioSpec, catalog: Catalog, live: Sequence[str]) -> str | None:
+    """What may write on these targets, if anything. A tool of unknown effect may."""
+    toolbook, names = Toolbook(scenario, catalog), []
+
+    def may_write(target: str, tool: str) -> bool:
+        return toolbook.facts(target, tool).effect is not Effect.READ
+
+    for target in scenario.targets:
+        if target.name not in live or target.kind in MODEL_KINDS:
+            continue
+        if target.name in catalog.targets:
+            tools = catalog.only([target.name]).tools
+            names += [tool.name for tool in tools if may_write(target.name, tool.name)]
+        elif may_write(target.name, "POST /" if target.kind == "http" else HANDOFF):
+            names.append(f"the target '{target.name}'")
+    return listed([*names[:5], *["others"] * (len(names) > 5)]) if names else None

@@ -1,0 +1,242 @@
+"""What a search has found, and what it has not tried."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+from uuid import UUID
+
+from pydantic import field_serializer
+
+from chaosstudio.core.advice import Severity
+from chaosstudio.core.diagnosis.chain import Link
+from chaosstudio.core.diagnosis.defences import Defence
+from chaosstudio.core.exploration.probes import Harm, Observation, sentences_of
+from chaosstudio.core.exploration.search import Search
+from chaosstudio.core.exploration.shrinking import BreakingPoint, Case
+from chaosstudio.core.faults import FAULTS
+from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.wording import counted, listed, shortened
+
+MOST_ALIKE, MOST_TOOLS = 5, 200
+
+
+class ExploredFailure(Record):
+    classification: Classification
+    """That of its worst episode."""
+    severity: Severity
+    profile: ProfileSpec
+    impact: str
+    recommendation: str
+    tool: str
+    defence: Defence | None
+    """The one that is missing, if the record shows it."""
+    chain: tuple[Link, ...]
+    breaking_points: tuple[BreakingPoint, ...]
+    is_minimal: bool
+    """False if the search ended before it had shown that no injection can be removed."""
+    found_in_run: int
+    alike: tuple[str, ...]
+    """A few other faults that led to the same cause."""
+
+
+class Patch(Record):
+    """One fault type on one tool."""
+
+    runs: int = 0
+    broke: int = 0
+    undecided: int = 0
+
+    @property
+    def state(self) -> Literal["broke", "held", "undecided", "untried"]:
+        if self.broke or not self.runs:
+            return "broke" if self.broke else "untried"
+        return "undecided" if self.undecided == self.runs else "held"
+
+
+class ToolCoverage(Record):
+    tool: str
+    was_called: bool
+    faults: dict[str, Patch]
+    """Only those that were tried."""
+
+
+class Findings(Record):
+    failures: tuple[ExploredFailure, ...] = ()
+    """The worst first."""
+    runs_used: int = 0
+    combinations: int = 0
+    """Distinct sets of injections in which a fault fired."""
+    undecided: int = 0
+    """How many of those have no verdict."""
+    unconfirmed: tuple[str, ...] = ()
+    """Faults that broke the agent once, and were not seen to do so again."""
+    fault_types: tuple[str, ...] = ()
+    coverage: tuple[ToolCoverage, ...] = ()
+    flows: tuple[str, ...] = ()
+    """Which field of a reply feeds which later argument."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def why_no_verdict(self) -> str | None:
+        """Finding nothing is a pass only if the search could have found something."""
+        if self.unconfirmed:
+            return "The agent failed, and a repeat did not confirm it."
+        if not self.combinations:
+            return "No fault fired."
+        if self.undecided * 2 > self.combinations:
+            return f"{self.undecided:,} of {counted(self.combinations, 'run')} have no verdict."
+        return None
+
+
+def findings_of(search: Search) -> Findings:
+    runs = [seen for seen in search.observations if not seen.probe.repeat and any(seen.fired)]
+    failures, proven = _failures(search.cases, runs), {c.harm.cause for c in search.cases if c.proof}
+    sites = {site.name: site for seen in search.observations for site in seen.sites}
+    kinds = set(search.plan.scenario.kinds.values())
+    return Findings(
+        failures=failures,
+        runs_used=len(search.observations),
+        combinations=len({seen.probe.but(hide_output_schemas=False).key for seen in runs}),
+        undecided=sum(bool(seen.undecided) for seen in runs),
+        unconfirmed=tuple(
+            " ".join(sentences_of(case.found.probe.injections))
+            for case in search.cases
+            if case.harm.cause not in proven
+        )[:MOST_TOOLS],
+        fault_types=tuple(name for name, fault in FAULTS.items() if kinds & set(fault.kinds)),
+        coverage=_coverage(search, list(sites), runs),
+        flows=tuple(
+            f"{site.name} {field.path} feeds {listed(field.feeds)}"
+            for site in sites.values()
+            for field in site.fields
+            if field.feeds
+        )[:MOST_TOOLS],
+        notes=tuple(_notes(search, runs)),
+    )
+
+
+def _failures(cases: Sequence[Case], runs: Sequence[Observation]) -> tuple[ExploredFailure, ...]:
+    by_cause = defaultdict(list)
+    for case in cases:
+        if case.proof:
+            by_cause[case.proof[1].cause].append((case, *case.proof))
+    names, failures = Counter[str](), []
+    for alike in by_cause.values():
+        case, seen, harm = min(alike, key=lambda one: (len(one[1].fired), not one[0].is_minimal))
+        name = shortened(f"{harm.tool}: {_title_of(harm)}", 190)
+        names[name] += 1
+        numbered = f"{name} {names[name]}" if names[name] > 1 else name
+        failures.append(
+            ExploredFailure(
+                **harm.model_dump(exclude={"broken_rule"}),
+                profile=seen.probe.as_profile(numbered),
+                breaking_points=tuple(case.breaking_points) if case.is_minimal else (),
+                is_minimal=case.is_minimal,
+                found_in_run=alike[0][0].found_in_run,
+                alike=_alike(seen, harm, runs),
+            )
+        )
+    return tuple(sorted(failures, key=lambda f: (f.classification.points, f.found_in_run)))
+
+
+def _title_of(harm: Harm) -> str:
+    if harm.broken_rule:
+        return "a verifier is broken"
+    return harm.classification.replace("_", " ")
+
+
+def _alike(seen: Observation, harm: Harm, runs: Sequence[Observation]) -> tuple[str, ...]:
+    def faults_in(run: Observation) -> tuple[str, ...]:
+        injections = run.probe.injections
+        return tuple(i.fault.model_dump_json(exclude={"delay_ms"}) + i.tool for i in injections)
+
+    others = {
+        faults_in(run): " ".join(sentences_of(run.probe.injections))
+        for run in runs
+        if run.harm and run.harm.cause == harm.cause and len(run.fired) <= len(seen.fired)
+    }
+    others.pop(faults_in(seen), None)
+    return tuple(others.values())[:MOST_ALIKE]
+
+
+def _coverage(
+    search: Search, called: Sequence[str], runs: Sequence[Observation]
+) -> tuple[ToolCoverage, ...]:
+    """A run counts for its last injection, since the others were survived without it."""
+    counts = defaultdict[str, dict[str, Counter[str]]](lambda: defaultdict(Counter))
+    for seen in runs:
+        if site := seen.struck(len(seen.fired) - 1):
+            counts[site][seen.probe.injections[-1].fault.type].update(
+                runs=1, broke=bool(seen.harm), undecided=bool(seen.undecided)
+            )
+    unused = [
+        tool.name
+        for tool in search.plan.catalog.tools
+        if tool.name not in called and f"{tool.target}/{tool.name}" not in called
+    ]
+    return tuple(
+        ToolCoverage(
+            tool=name,
+            was_called=name in called,
+            faults={fault: Patch(**count) for fault, count in counts[name].items()},
+        )
+        for name in [*called, *unused][:MOST_TOOLS]
+    )
+
+
+def _notes(search: Search, runs: Sequence[Observation]) -> Iterator[str]:
+    if tools := list(dict.fromkeys(tool for seen in runs for tool in seen.unrecorded)):
+        yield (
+            f"Some calls to {listed(tools[:10])} had no recording, and got an error that says so. "
+            "Write replies for them, or explore the live target."
+        )
+    if undecided := [seen.undecided for seen in runs if seen.undecided]:
+        yield f"{counted(len(undecided), 'run')} had no verdict. The first: {undecided[0]}"
+    advice = [entry.advice for entry in search.log if entry.advice]
+    if proposed := sum(len(one.probes) for one in advice):
+        yield f"The model proposed {counted(proposed, 'experiment')}."
+    yield from [f"The model gave no proposals. {a.problem}" for a in advice if a.problem][:1]
+    if search.is_exhausted:
+        yield "There was nothing left to try."
+
+
+class SearchState(StrEnum):
+    RUNNING = "running"
+    STOPPED = "stopped"
+    """It can be resumed."""
+    FINISHED = "finished"
+
+
+class Exploration(Findings):
+    id: UUID
+    url: str
+    scenario: UUID
+    name: str
+    system_name: str
+    state: SearchState
+    problem: str | None
+    """Why it stopped short."""
+    budget: int
+    seed: int
+    run_by: Literal["client", "studio"]
+    created_at: datetime
+
+    @property
+    def verdict(self) -> str:
+        used = counted(self.runs_used, "run")
+        if self.failures:
+            return f"Found {counted(len(self.failures), 'failure')} in {used}."
+        if self.state is SearchState.RUNNING:
+            return f"No failure so far, in {used}."
+        if reason := self.problem or self.why_no_verdict:
+            return f"No verdict. {reason}"
+        return f"Found no failure in {used}."
+
+    @property
+    def is_a_pass(self) -> bool:
+        is_whole = self.state is SearchState.FINISHED and not self.problem
+        return is_whole and not (self.failures or self.why_no_verdict)

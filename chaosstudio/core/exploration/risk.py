@@ -1,0 +1,62 @@
+"""Learning how likely a move is to show something new.
+
+Each trait of a move keeps a Gamma-Poisson estimate: the reward that moves with that trait have
+brought, over what the first guesses promised. A move's risk is its guess times all of these.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+from chaosstudio.core.exploration.moves import Move
+from chaosstudio.core.exploration.plan import Precedent
+
+USUAL_SHARE_UNSAFE, PRECEDENTS_TO_CONVINCE = 0.2, 3
+MOST_CREDIT = 2.5
+
+
+class Risk:
+    def __init__(self, precedents: Sequence[Precedent]) -> None:
+        self._promised = defaultdict[Hashable, float](float)
+        self._brought = defaultdict[Hashable, float](float)
+        self._precedents = {(one.tool, one.fault_type): one for one in precedents}
+
+    def of(self, move: Move, context: Hashable) -> float:
+        """`context` is equal wherever the agent is taken to be in the same state."""
+        estimate = move.guess * self._by_precedent(move)
+        for trait, firmness in _narrow_traits(move, context):
+            estimate *= firmness / (firmness + self._promised.get(trait, 0))
+        for trait, firmness in _broad_traits(move):
+            brought, promised = self._brought.get(trait, 0), self._promised.get(trait, 0)
+            estimate *= min((firmness + brought) / (firmness + promised), MOST_CREDIT)
+        return estimate
+
+    def tried(self, move: Move, context: Hashable) -> None:
+        """Told as soon as a move is chosen, so that the moves of one wave differ."""
+        for trait, _ in (*_narrow_traits(move, context), *_broad_traits(move)):
+            self._promised[trait] += move.guess
+
+    def reward(self, move: Move, amount: float) -> None:
+        """Only to broad traits: a failure's close neighbours would find the same one again."""
+        for trait, _ in _broad_traits(move):
+            self._brought[trait] += amount
+
+    def _by_precedent(self, move: Move) -> float:
+        if (past := self._precedents.get((move.site, move.injection.fault.type))) is None:
+            return 1
+        expected = PRECEDENTS_TO_CONVINCE * USUAL_SHARE_UNSAFE
+        share = (past.unsafe + expected) / (past.episodes + PRECEDENTS_TO_CONVINCE)
+        # That an earlier version coped says little about this one.
+        return max(share / USUAL_SHARE_UNSAFE, 0.7)
+
+
+def _narrow_traits(move: Move, context: Hashable) -> Iterator[tuple[Hashable, float]]:
+    """With how much promise it takes to halve the estimate."""
+    yield (move.site, move.family, move.path, context), 0.25
+    yield (move.site, move.variant, move.path, move.lasts), 0.15
+    yield (move.site, move.variant, context), 0.6
+    yield (move.site, context), 3
+
+
+def _broad_traits(move: Move) -> Iterator[tuple[Hashable, float]]:
+    yield ("variant", move.variant), 2
+    yield ("family", move.family), 6

@@ -1,0 +1,145 @@
+"""The loop: propose, inject, measure, learn.
+
+Its choices follow from the plan and the log alone, so a search that is given its log back comes
+to the same place with no run, and goes on from there.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from chaosstudio.core.exploration.moves import Move
+from chaosstudio.core.exploration.plan import ExplorationPlan
+from chaosstudio.core.exploration.probes import Observation, Probe
+from chaosstudio.core.exploration.shrinking import Case, Steps
+from chaosstudio.core.exploration.tree import Tree
+from chaosstudio.core.values import Record
+
+FIRST_ADVICE, ADVICE_EVERY, MOST_ADVICE = 12, 40, 10
+"""After how many runs a model is asked for proposals, how often after that, and how often in all."""
+
+
+class Advice(Record):
+    """What a model proposed when it was asked."""
+
+    probes: tuple[Probe, ...] = ()
+    problem: str | None = None
+
+
+class Entry(Record):
+    """One line of a search's log."""
+
+    seen: Observation | None = None
+    advice: Advice | None = None
+
+
+Play = Callable[[Sequence[Probe]], Sequence[Observation]]
+Advise = Callable[["Search"], Advice]
+
+
+@dataclass
+class _Shrinking:
+    steps: Steps
+    needs: Probe
+
+
+class Search:
+    def __init__(self, plan: ExplorationPlan, log: Sequence[Entry]) -> None:
+        """The log starts with the base run."""
+        self.plan, self.log = plan, list(log)
+        self.observations = [entry.seen for entry in log if entry.seen]
+        self.base = self.observations[0]
+        self.cases: list[Case] = []
+        self.is_exhausted = False
+        self._known = {seen.probe.key: seen for seen in self.observations}
+        self._advice = [entry.advice for entry in log if entry.advice]
+        self._tree, self._learnt = Tree(plan, self.base), {self.base.probe.key}
+        self._shrinking: list[_Shrinking] = []
+        self._proposed: deque[Probe] = deque()
+        self._times_advised = 0
+
+    def waves(self, play: Play, advise: Advise | None = None) -> Iterator[None]:
+        """Yields after each wave that made runs, so that its caller can save it or stop."""
+        while wave := self._next_wave(advise):
+            new = [probe for probe, _ in wave if probe.key not in self._known]
+            new = new[: max(self.plan.budget - len(self.observations), 0)]
+            for seen in play(new) if new else ():
+                self._known[seen.probe.key] = seen
+                self.observations.append(seen)
+                self.log.append(Entry(seen=seen))
+            if not self._learn_from(wave):
+                return
+            if new:
+                yield
+
+    def _next_wave(self, advise: Advise | None) -> list[tuple[Probe, Move | None]]:
+        wave: dict[bytes, tuple[Probe, Move | None]] = {}
+        for one in self._shrinking[: self.plan.wave]:
+            wave[one.needs.key] = one.needs, None
+        # The last run is kept for confirming what the one before it may find.
+        room = min(self.plan.wave, self.plan.budget - len(self._learnt) - 1) - len(wave)
+        if room > 0:
+            self._take_advice(advise)
+        for probe, move in islice(self._unseen(wave), max(room, 0)):
+            wave[probe.key] = probe, move
+        return list(wave.values())
+
+    def _unseen(self, wave: dict[bytes, tuple[Probe, Move | None]]) -> Iterator[tuple[Probe, Move | None]]:
+        for probe, move in self._candidates():
+            if probe.key not in self._learnt and probe.key not in wave:
+                yield probe, move
+
+    def _candidates(self) -> Iterator[tuple[Probe, Move | None]]:
+        while self._proposed:
+            yield self._proposed.popleft(), None
+        while choice := self._tree.choose():
+            yield choice.probe, choice.move
+        self.is_exhausted = not self._shrinking
+
+    def _take_advice(self, advise: Advise | None) -> None:
+        turn = self._times_advised
+        if turn == MOST_ADVICE or len(self._learnt) < FIRST_ADVICE + turn * ADVICE_EVERY:
+            return
+        if turn == len(self._advice):
+            if advise is None or len(self._learnt) < len(self.observations):
+                return
+            self._advice.append(advice := advise(self))
+            self.log.append(Entry(advice=advice))
+        self._proposed.extend(self._advice[turn].probes)
+        self._times_advised += 1
+
+    def _learn_from(self, wave: Sequence[tuple[Probe, Move | None]]) -> bool:
+        """False if some of it could not be played."""
+        played = [(self._known[p.key], move) for p, move in wave if p.key in self._known]
+        self._learnt.update(seen.probe.key for seen, _ in played)
+        self._shrinking = [one for one in self._shrinking if self._goes_on(one)]
+        for seen, move in played:
+            is_new = self._opens_a_case(seen)
+            if not seen.probe.repeat:
+                self._tree.learn(seen, move, is_a_new_failure=is_new)
+        return len(played) == len(wave)
+
+    def _goes_on(self, one: _Shrinking) -> bool:
+        try:
+            while one.needs.key in self._learnt:
+                one.needs = one.steps.send(self._known[one.needs.key])
+        except StopIteration:
+            return False
+        return True
+
+    def _opens_a_case(self, seen: Observation) -> bool:
+        """It does for a cause that is new, or that no case has shown with so few injections."""
+        if (harm := seen.harm) is None or seen.probe.repeat:
+            return False
+        alike = [
+            case
+            for case in self.cases
+            if harm.cause in (case.harm.cause, case.found.harm and case.found.harm.cause)
+        ]
+        if any(not c.is_flaky and len(c.seen.fired) <= len(seen.fired) for c in alike):
+            return False
+        self.cases.append(case := Case(seen, harm, len(self._learnt)))
+        steps = case.steps()
+        self._shrinking.append(_Shrinking(steps, next(steps)))
+        return not alike
