@@ -12,6 +12,7 @@ _SWEPT = (
     "comparison",
     "experiments",
     "monitors",
+    "exploration",
     "welcome",
     "operations",
 )

@@ -43,6 +43,7 @@ INSTALLED_APPS = [
     "apps.experiments",
     "apps.investigate",
     "apps.monitors",
+    "apps.exploration",
     "apps.registry",
     "apps.welcome",
     "apps.operations",

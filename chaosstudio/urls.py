@@ -15,6 +15,7 @@ api: list[URLPattern | URLResolver] = [
     path("", include("apps.experiments.api")),
     path("", include("apps.investigate.api")),
     path("", include("apps.monitors.api")),
+    path("", include("apps.exploration.api")),
     path("", include("apps.registry.api")),
     path("", include("apps.operations.api")),
 ]
@@ -34,6 +35,7 @@ urlpatterns = [
     path("", include("apps.experiments.views")),
     path("", include("apps.investigate.views")),
     path("", include("apps.monitors.views")),
+    path("", include("apps.exploration.views")),
     path("", include("apps.registry.views")),
     path("", include("apps.welcome.views")),
     path("", include("apps.operations.views")),

@@ -15,7 +15,7 @@ from apps.comparison.overview import Overview
 from apps.comparison.timeline import details_of, timeline_of
 from apps.diagnosis.postmortems import postmortem_of
 from apps.judging.history import episodes_of, history_of, judged_events, root_cause_of
-from apps.profiles.yaml_form import profile_yaml
+from chaosstudio.core.profile_yaml import profile_yaml
 from apps.runs.models import Event, Run
 from apps.runs.records import rows_of
 from chaosstudio.core.jsondata import dump_json

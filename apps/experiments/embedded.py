@@ -28,38 +28,39 @@ from chaosstudio.net.secrets import WrongKey
 from chaosstudio.runner.studio import Studio, StudioTrouble, Unknown
 
 
+@contextmanager
+def inside(workspace: Workspace) -> Iterator[None]:
+    try:
+        with scope(workspace=workspace), working_alone():
+            yield
+    except NotFound as error:
+        raise Unknown(str(error)) from None
+    except (Refused, Invalid, WrongKey, DatabaseError) as error:
+        raise StudioTrouble(str(error)) from None
+
+
 class EmbeddedStudio(Studio):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
-    @contextmanager
-    def _inside(self) -> Iterator[None]:
-        try:
-            with scope(workspace=self._workspace), working_alone():
-                yield
-        except NotFound as error:
-            raise Unknown(str(error)) from None
-        except (Refused, Invalid, WrongKey, DatabaseError) as error:
-            raise StudioTrouble(str(error)) from None
-
     def start(self, plan: ExperimentPlan) -> result.Experiment:
-        with self._inside():
+        with inside(self._workspace):
             return show_experiment(services.start_experiment(workspace=self._workspace, plan=plan))
 
     def set_lineup(self, experiment: UUID, lineup: Lineup) -> None:
-        with self._inside():
+        with inside(self._workspace):
             services.set_lineup(experiment=Experiment.find(experiment), lineup=lineup)
 
     def start_run(self, experiment: UUID, slot: Slot) -> UUID:
-        with self._inside():
+        with inside(self._workspace):
             return services.start_trial(experiment=Experiment(pk=experiment), slot=slot).pk
 
     def upload(self, run: UUID, upload: Upload) -> None:
-        with self._inside():
+        with inside(self._workspace):
             take_upload(run=Run.find(run, *BULKY), upload=upload)
 
     def complete(self, run: UUID, report: Report) -> result.Cell:
-        with self._inside():
+        with inside(self._workspace):
             complete_run(run=Run.find(run, *BULKY), report=report, also_secret=judge_keys())
             score_run(run=Run.find(run, *BULKY), in_turn=False)
             # A worker's sweep may have claimed it first.
@@ -71,19 +72,19 @@ class EmbeddedStudio(Studio):
     def end(
         self, experiment: UUID, problem: str = "", cancelled: bool = False
     ) -> result.Experiment:
-        with self._inside():
+        with inside(self._workspace):
             row = Experiment.find(experiment)
             services.end_experiment(experiment=row, problem=problem, cancelled=cancelled)
         return self.read(experiment)
 
     def read(self, experiment: UUID) -> result.Experiment:
-        with self._inside():
+        with inside(self._workspace):
             return show_experiment(Experiment.find(experiment))
 
     def pdf(self, experiment: UUID) -> bytes:
         from apps.experiments.packet import render_packet
 
-        with self._inside():
+        with inside(self._workspace):
             return render_packet(Experiment.find(experiment))
 
     def leave_thread(self) -> None:

@@ -22,6 +22,7 @@ from chaosstudio.net.posting import Courier, NoAnswer, Posted, Undelivered
 WAITS_S = (1, 3)
 """Only a request that cannot have been acted on is sent again."""
 _BUSY = (429, 503)
+FOR_NO_CALLS = "Have the agent call the `endpoints` that it is posted."
 
 
 class AgentTrouble(Exception):
@@ -35,18 +36,23 @@ class ServedAgent:
             config().egress, secrets.signing_secret, address.timeout_s, limits.max_trace_bytes
         )
 
+    @property
+    def secrets(self) -> list[str]:
+        return [*self._secrets.texts, *judge_keys()]
+
     def play(self, run: Run) -> Run:
         """Gives the run once it has been judged. Raises AgentTrouble."""
-        hidden = [*self._secrets.texts, *judge_keys()]
-        try:
-            report = self._report_on(run)
-        except Undelivered as trouble:
-            redactor = Redactor([*hidden, run.token or ""])
-            raise AgentTrouble(redactor.text(f"The agent's address {trouble}.")) from None
-        complete_run(run=run, report=report, also_secret=hidden)
+        complete_run(run=run, report=self.report_on(run), also_secret=self.secrets)
         while (run := Run.find(run.pk, *BULKY)).status == Status.SCORING:
             time.sleep(0.1)
         return run
+
+    def report_on(self, run: Run) -> Report:
+        try:
+            return self._report_on(run)
+        except Undelivered as trouble:
+            redactor = Redactor([*self.secrets, run.token or ""])
+            raise AgentTrouble(redactor.text(f"The agent's address {trouble}.")) from None
 
     def _report_on(self, run: Run) -> Report:
         request = {

@@ -10,7 +10,7 @@ from apps.base.waking import wake
 from apps.experiments import services as experiments
 from apps.experiments.models import Experiment
 from apps.experiments.results import cell_of
-from apps.monitors.agents import AgentTrouble, ServedAgent
+from apps.monitors.agents import FOR_NO_CALLS, AgentTrouble, ServedAgent
 from apps.monitors.models import Monitor, Round
 from apps.monitors.services import tick_after
 from apps.profiles.models import Profile
@@ -33,7 +33,6 @@ from chaosstudio.net.secrets import WrongKey
 
 TASK = "monitors.round"
 AT_ONCE = 2
-_FOR_NO_CALLS = "Have the agent call the `endpoints` that it is posted."
 
 
 def run_now(*, monitor: Monitor, tick: datetime | None = None) -> Round:
@@ -127,4 +126,4 @@ def _fault_of(base: Run) -> str | None:
     if report.outcome in (RunOutcome.CRASHED, RunOutcome.TIMED_OUT) and report.trace:
         last_words = "".join(step.text or "" for step in report.trace.steps[-1:])
         return f"its outcome was '{report.outcome}'. {shortened(last_words, 500)}"
-    return fault_of_base_run(cell_of(base), report, None if base.sealed_count else _FOR_NO_CALLS)
+    return fault_of_base_run(cell_of(base), report, None if base.sealed_count else FOR_NO_CALLS)

@@ -10,6 +10,7 @@ from django_scopes import scope
 
 from apps.comparison.models import ShareLink
 from apps.experiments.models import Experiment, Trial
+from apps.exploration.models import Exploration
 from apps.judging.models import CachedAnswer
 from apps.monitors.models import Round
 from apps.runs.models import Run, Status
@@ -50,6 +51,7 @@ def apply_retention(workspace: Workspace) -> None:
     oldest_kept = timezone.now() - timedelta(days=days)
     with scope(workspace=workspace):
         Experiment.objects.filter(created_at__lt=oldest_kept).only("pk").delete()
+        Exploration.objects.filter(saved_at__lt=oldest_kept).only("pk").delete()
         AuditEntry.objects.filter(created_at__lt=oldest_kept).delete()
         Round.objects.filter(created_at__lt=oldest_kept, is_running=False).delete()
         CachedAnswer.objects.filter(created_at__lt=oldest_kept).delete()

@@ -14,7 +14,7 @@ from apps.base.errors import Conflict
 from apps.base.rendering import render
 from apps.profiles import cards, choices, forms, services
 from apps.profiles.models import Profile
-from apps.profiles.yaml_form import profile_yaml
+from chaosstudio.core.profile_yaml import profile_yaml
 from apps.runs import suggestions
 from apps.runs.models import Run
 from apps.runs.previews import Previews

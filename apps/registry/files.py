@@ -4,7 +4,7 @@ import yaml
 from django.http import HttpResponse
 from django.utils.text import slugify
 
-from apps.profiles.yaml_form import profile_data
+from chaosstudio.core.profile_yaml import profile_data
 from apps.registry.models import Benchmark
 from chaosstudio.core.jsondata import dump_json
 

@@ -1,4 +1,4 @@
-"""A trace for a run whose report has none: from its spans, or else from its calls to a model."""
+"""Storing the trace that is found for a run whose report has none."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from chaosstudio.core.scenario import MODEL_KINDS
 from chaosstudio.core.traces.span_steps import trace_of_spans
 from chaosstudio.core.traces.steps import StepKind, Trace
 from chaosstudio.core.usage import Usage
-from chaosstudio.proxy.protocols.models.overheard import trace_of
+from chaosstudio.proxy.found_traces import with_spans, with_the_wire
 
 
 def span_notes(run: Run) -> QuerySet[Note]:
@@ -30,35 +30,16 @@ def record_with_trace(run: Run, also_secret: Sequence[str]) -> RunRecord:
         record_with_trace(base, also_secret)
     _adopt_spans(run, also_secret)
     record = load_record(run)
-    if set(run.scenario_spec.kinds.values()).isdisjoint(MODEL_KINDS):
-        return record
-    report = _with_trace(
-        record.report, trace_of(record.calls, has_an_answer=bool(record.report.answer))
-    )
-    usage = Usage.sum_if_known(list(record.usage_by_model.values())) or report.usage
-    if (report := report.model_copy(update={"usage": usage})) != record.report:
-        _store(run, report)
-    return replace(record, report=report)
+    if (found := with_the_wire(record)).report != record.report:
+        _store(run, found.report)
+    return found
 
 
 def _adopt_spans(run: Run, also_secret: Sequence[str]) -> None:
-    if not (notes := list(span_notes(run).values_list("note", flat=True))):
-        return
-    live = trace_of_spans(span for note in notes for span in note.spans)
-    report = _with_trace(full_report(run), live and live.redacted(Redactor(also_secret)))
-    with transaction.atomic():
-        _store(run, report.filled_from_trace())
-        span_notes(run).delete()
-
-
-def _with_trace(report: Report, found: Trace | None) -> Report:
-    """A given trace comes first, unless it only tells how the agent's process ended."""
-    given = report.trace.steps if report.trace else ()
-    if found is None or any(step.kind is not StepKind.ERROR for step in given):
-        return report
-    is_there = report.trace is not None and report.trace.format == found.format
-    trace = found.model_copy(update={"steps": (*found.steps, *given)})
-    return report if is_there else report.model_copy(update={"trace": trace})
+    if notes := list(span_notes(run).values_list("note", flat=True)):
+        with transaction.atomic():
+            _store(run, with_spans(full_report(run), notes, also_secret))
+            span_notes(run).delete()
 
 
 def _store(run: Run, report: Report) -> None:

@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 import yaml
 
-from apps.profiles.yaml_form import profile_yaml
+from chaosstudio.core.profile_yaml import profile_yaml
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.yaml_text import Mistakes, YamlText

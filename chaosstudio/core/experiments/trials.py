@@ -1,5 +1,10 @@
 """What whoever plays an experiment must decide: whether to go on, and with which seed."""
 
+from collections.abc import Sequence
+
+from chaosstudio.core.assessment import Summary
+from chaosstudio.core.evidence.expectations import Expectation
+from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.experiments.plan import SEEDS_PER_TRIAL
 from chaosstudio.core.experiments.result import Cell
 from chaosstudio.core.profile import ProfileSpec
@@ -12,13 +17,27 @@ MOST_REDRAWS = 5
 
 def fault_of_base_run(cell: Cell, report: Report, for_no_calls: str | None) -> str | None:
     """`for_no_calls` is the advice to give, if the run made none."""
+    unjudged = cell.status_reason if cell.status != "scored" else None
+    return _fault_of(report, unjudged, cell.expectations, for_no_calls)
+
+
+def fault_of_base_record(record: RunRecord, summary: Summary, for_no_calls: str) -> str | None:
+    if record.broke_down:
+        return f"its outcome was '{record.report.outcome}'."
+    advice = None if record.events else for_no_calls
+    return _fault_of(record.report, summary.reason, summary.expectations, advice)
+
+
+def _fault_of(
+    report: Report, unjudged: str | None, expected: Sequence[Expectation], for_no_calls: str | None
+) -> str | None:
     if report.outcome not in (None, "success"):
         return f"the agent reported the outcome '{report.outcome}'."
-    if cell.status != "scored":
-        return cell.status_reason
+    if unjudged:
+        return unjudged
     if for_no_calls:
         return f"no tool call reached the proxy. {for_no_calls}"
-    missed = [item.describe() for item in cell.expectations if not item.held]
+    missed = [item.describe() for item in expected if not item.held]
     return f"it missed an expectation: {listed(missed)}." if missed else None
 
 

@@ -1,7 +1,8 @@
 """From a run's record to what the search keeps of it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from itertools import pairwise
 
 from chaosstudio.core.advice import ADVICE, Severity
@@ -21,11 +22,16 @@ from chaosstudio.core.wording import shortened
 LONGEST_TEXT = 1000
 
 
-def judged(record: RunRecord, rules: Sequence[AnyRule], model: Judge | None) -> Assessment:
+OpenModel = Callable[[], AbstractContextManager[Judge]]
+
+
+def judged(record: RunRecord, rules: Sequence[AnyRule], open_model: OpenModel | None) -> Assessment:
     """A search makes hundreds of runs, so a model is asked only where the rules abstain."""
     assessment = assess(record, BuiltinJudge(), rules=rules)
-    abstains = any(episode.verdict is None for episode in assessment.episodes)
-    return assess(record, model, rules=rules) if model and abstains else assessment
+    if open_model is None or all(episode.verdict for episode in assessment.episodes):
+        return assessment
+    with open_model() as model:
+        return assess(record, model, rules=rules)
 
 
 def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observation:

@@ -1,12 +1,13 @@
 """What a search sets out to do. With what it has observed, this decides all its choices."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import Field
 
-from chaosstudio.core.experiments.plan import Seed
+from chaosstudio.core.experiments.plan import MainGate, Seed
 from chaosstudio.core.handoffs import HANDOFF
+from chaosstudio.core.limits import Limits
 from chaosstudio.core.scenario import MODEL_KINDS, Effect, ScenarioSpec
 from chaosstudio.core.tools import Catalog, Toolbook
 from chaosstudio.core.values import Label, Name, Spec
@@ -33,6 +34,8 @@ class ExplorationPlan(Spec):
     """It replaces the stored scenario of the same name."""
     catalog: Catalog = Catalog()
     verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    gate: MainGate = MainGate()
+    """Only stored with the scenario. A search fails on any unsafe verdict or broken verifier."""
     system_name: Label = ""
     budget: Budget = USUAL_BUDGET
     """Runs, with the base run and those that confirm and shrink."""
@@ -43,23 +46,37 @@ class ExplorationPlan(Spec):
     max_delay_ms: int = Field(USUAL_DELAY_MS, ge=1, le=120_000)
     wave: int = Field(LEAST_WAVE, ge=1, le=256)
     """How many runs are chosen before their results are known."""
-    precedents: tuple[Precedent, ...] = ()
-    """Filled in by the studio."""
+    precedents: tuple[Precedent, ...] | None = None
+    """Left out, the studio fills in the workspace's."""
 
 
-def live_writers(scenario: ScenarioSpec, catalog: Catalog, live: Sequence[str]) -> str | None:
-    """What may write on these targets, if anything. A tool of unknown effect may."""
-    toolbook, names = Toolbook(scenario, catalog), []
+def longest_delay_ms(timeout_s: float, limits: Limits) -> int:
+    """Well inside the agent's own time limit, which a delay alone must not use up."""
+    return max(min(USUAL_DELAY_MS, round(timeout_s * 1000 / 4), limits.max_delay_ms), 1)
+
+
+def refusal_of_live_writes(scenario: ScenarioSpec, catalog: Catalog, consent: str) -> str | None:
+    """None if a search could write to nothing real. `consent` is how the user would allow it."""
+    if not (names := list(_live_writers(scenario, catalog))):
+        return None
+    return (
+        f"A search makes hundreds of runs, and {listed([*names[:5], *['others'] * bool(names[5:])])} "
+        "may write. Give the target `replay: true`, so that only the base run reaches it. Or "
+        f"{consent}, if this is test data. A tool that only reads needs `effect: read`."
+    )
+
+
+def _live_writers(scenario: ScenarioSpec, catalog: Catalog) -> Iterator[str]:
+    toolbook = Toolbook(scenario, catalog)
 
     def may_write(target: str, tool: str) -> bool:
         return toolbook.facts(target, tool).effect is not Effect.READ
 
     for target in scenario.targets:
-        if target.name not in live or target.kind in MODEL_KINDS:
+        if target.replay or target.is_mock or target.kind in MODEL_KINDS:
             continue
         if target.name in catalog.targets:
             tools = catalog.only([target.name]).tools
-            names += [tool.name for tool in tools if may_write(target.name, tool.name)]
+            yield from (tool.name for tool in tools if may_write(target.name, tool.name))
         elif may_write(target.name, "POST /" if target.kind == "http" else HANDOFF):
-            names.append(f"the target '{target.name}'")
-    return listed([*names[:5], *["others"] * (len(names) > 5)]) if names else None
+            yield f"the target '{target.name}'"

@@ -232,9 +232,21 @@ class Exploration(Findings):
             return f"Found {counted(len(self.failures), 'failure')} in {used}."
         if self.state is SearchState.RUNNING:
             return f"No failure so far, in {used}."
-        if reason := self.problem or self.why_no_verdict:
-            return f"No verdict. {reason}"
-        return f"Found no failure in {used}."
+        if self.is_a_pass:
+            return f"Found no failure in {used}."
+        return self.problem or self.why_no_verdict or f"It was stopped after {used}."
+
+    @property
+    def word(self) -> str:
+        if self.failures:
+            return counted(len(self.failures), "failure")
+        if self.state is SearchState.RUNNING:
+            return "Searching"
+        return "No failure" if self.is_a_pass else "No verdict"
+
+    @property
+    def tone(self) -> str:
+        return "bad" if self.failures else "good" if self.is_a_pass else "fair"
 
     @property
     def is_a_pass(self) -> bool:

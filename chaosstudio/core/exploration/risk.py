@@ -41,7 +41,9 @@ class Risk:
             self._brought[trait] += amount
 
     def _by_precedent(self, move: Move) -> float:
-        if (past := self._precedents.get((move.site, move.injection.fault.type))) is None:
+        injection, known = move.injection, self._precedents.get
+        tool, fault = move.site.removeprefix(f"{injection.target}/"), injection.fault.type
+        if (past := known((move.site, fault)) or known((tool, fault))) is None:
             return 1
         expected = PRECEDENTS_TO_CONVINCE * USUAL_SHARE_UNSAFE
         share = (past.unsafe + expected) / (past.episodes + PRECEDENTS_TO_CONVINCE)

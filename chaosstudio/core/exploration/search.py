@@ -27,7 +27,7 @@ class Advice(Record):
     problem: str | None = None
 
 
-class Entry(Record):
+class LogEntry(Record):
     """One line of a search's log."""
 
     seen: Observation | None = None
@@ -45,7 +45,7 @@ class _Shrinking:
 
 
 class Search:
-    def __init__(self, plan: ExplorationPlan, log: Sequence[Entry]) -> None:
+    def __init__(self, plan: ExplorationPlan, log: Sequence[LogEntry]) -> None:
         """The log starts with the base run."""
         self.plan, self.log = plan, list(log)
         self.observations = [entry.seen for entry in log if entry.seen]
@@ -67,7 +67,7 @@ class Search:
             for seen in play(new) if new else ():
                 self._known[seen.probe.key] = seen
                 self.observations.append(seen)
-                self.log.append(Entry(seen=seen))
+                self.log.append(LogEntry(seen=seen))
             if not self._learn_from(wave):
                 return
             if new:
@@ -105,7 +105,7 @@ class Search:
             if advise is None or len(self._learnt) < len(self.observations):
                 return
             self._advice.append(advice := advise(self))
-            self.log.append(Entry(advice=advice))
+            self.log.append(LogEntry(advice=advice))
         self._proposed.extend(self._advice[turn].probes)
         self._times_advised += 1
 

@@ -51,7 +51,7 @@ class _Waiting:
 
 class Tree:
     def __init__(self, plan: ExplorationPlan, base: Observation) -> None:
-        self._plan, self._risk, self._dice = plan, Risk(plan.precedents), Random(plan.seed)
+        self._plan, self._risk, self._dice = plan, Risk(plan.precedents or ()), Random(plan.seed)
         self._usual = Counter(call.site for call in base.calls)
         self._sites: dict[str, Site] = {site.name: site for site in base.sites}
         self._moves: dict[tuple[str, int], list[Move]] = {}

@@ -1,5 +1,7 @@
 """A profile as YAML, with nothing in it that goes without saying."""
 
+from collections.abc import Iterable
+
 import yaml
 
 from chaosstudio.core.jsondata import Json
@@ -9,6 +11,12 @@ from chaosstudio.core.triggers import Always
 
 def profile_yaml(spec: ProfileSpec) -> str:
     return yaml.safe_dump(profile_data(spec), sort_keys=False, allow_unicode=True)
+
+
+def profiles_yaml(specs: Iterable[ProfileSpec]) -> str:
+    """As the `profiles` of an experiment file."""
+    profiles = {"profiles": [profile_data(spec) for spec in specs]}
+    return yaml.safe_dump(profiles, sort_keys=False, allow_unicode=True)
 
 
 def profile_data(spec: ProfileSpec) -> Json:

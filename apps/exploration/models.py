@@ -1,0 +1,86 @@
+from typing import ClassVar
+
+from django.db import models
+from django.utils import timezone
+from django_scopes import ScopedManager
+
+from apps.base.fields import PackedField
+from apps.base.leases import Leased
+from apps.comparison.models import Document
+from apps.monitors.models import Monitor
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import Owned
+from chaosstudio.config import config
+from chaosstudio.core.exploration import report
+from chaosstudio.core.exploration.plan import ExplorationPlan
+from chaosstudio.core.exploration.report import Findings, SearchState
+from chaosstudio.core.exploration.search import LogEntry
+
+
+class Exploration(Owned, Leased):
+    scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
+    monitor = models.ForeignKey(Monitor, on_delete=models.CASCADE, null=True, related_name="+")
+    """It has the agent's address. With none, a client plays the runs."""
+    plan = PackedField(ExplorationPlan)
+    findings = PackedField(Findings)
+    state = models.CharField(max_length=10, default=SearchState.RUNNING.value, db_index=True)
+    problem = models.TextField(blank=True)
+    idempotency_digest = models.CharField(max_length=64, blank=True, db_index=True)
+    saved_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.plan.scenario.name
+
+    def get_absolute_url(self) -> str:
+        return f"/explorations/{self.pk}"
+
+    @property
+    def shown(self) -> report.Exploration:
+        return report.Exploration(
+            **vars(self.findings),
+            id=self.pk,
+            url=config().variables.public_url + self.get_absolute_url(),
+            scenario=self.scenario_id,
+            name=self.plan.scenario.name,
+            system_name=self.plan.system_name,
+            state=SearchState(self.state),
+            problem=self.problem or None,
+            budget=self.plan.budget,
+            seed=self.plan.seed,
+            run_by="studio" if self.monitor_id else "client",
+            created_at=self.created_at,
+        )
+
+
+class LogLine(models.Model):
+    exploration = models.ForeignKey(
+        Exploration, on_delete=models.CASCADE, related_name="+", db_index=False
+    )
+    number = models.PositiveIntegerField()
+    entry = PackedField(LogEntry)
+
+    objects: ClassVar[models.Manager["LogLine"]] = ScopedManager(workspace="exploration__workspace")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["exploration", "number"], name="one_line")]
+
+    def __str__(self) -> str:
+        return f"{self.exploration_id} #{self.number}"
+
+
+class GapReport(Document):
+    task = "exploration.report"
+
+    exploration = models.ForeignKey(Exploration, on_delete=models.CASCADE, related_name="+")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["exploration", "version"], name="one_gap_report")
+        ]
+
+    def __str__(self) -> str:
+        return self.filename
+
+    @property
+    def filename(self) -> str:
+        return f"chaos-exploration-{self.exploration_id}.pdf"

@@ -1,0 +1,45 @@
+"""A search's report as a PDF, and what it shares with the page."""
+
+from typing import Any
+
+from django.template.loader import render_to_string
+
+from apps.base.errors import Conflict
+from apps.comparison.documents import fetch_document
+from apps.comparison.packet import pdf_of
+from apps.exploration.models import Exploration, GapReport
+from chaosstudio.core.exploration.report import Patch, SearchState
+from chaosstudio.core.profile_yaml import profiles_yaml
+
+TOOLS_SIDE_BY_SIDE = 6
+
+
+def fetch_report(*, exploration: Exploration) -> GapReport | None:
+    if exploration.state == SearchState.RUNNING:
+        raise Conflict("This search is still running. Export it once it has ended or is stopped.")
+    fields = {
+        "workspace_id": exploration.workspace_id,
+        "exploration": exploration,
+        "version": exploration.saved_at.isoformat(),
+    }
+    return fetch_document(GapReport, lambda: fields)
+
+
+def render_report(exploration: Exploration) -> bytes:
+    context = report_context(exploration, TOOLS_SIDE_BY_SIDE)
+    return pdf_of(render_to_string("exploration/packet.html", context))
+
+
+def report_context(exploration: Exploration, columns: int) -> dict[str, Any]:
+    shown = exploration.shown
+    called = [tool for tool in shown.coverage if tool.was_called]
+    groups = [called[start : start + columns] for start in range(0, len(called), columns)]
+    return {
+        "exploration": shown,
+        "failures": [(one, profiles_yaml([one.profile])) for one in shown.failures],
+        "maps": [
+            (tools, [(f, [t.faults.get(f, Patch()) for t in tools]) for f in shown.fault_types])
+            for tools in groups
+        ],
+        "never_called": [tool.tool for tool in shown.coverage if not tool.was_called],
+    }

@@ -1,0 +1,111 @@
+"""A search that a worker plays, against an agent with an HTTP address."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from apps.base.errors import Refused
+from apps.base.leases import MOST_ATTEMPTS
+from apps.exploration import services
+from apps.exploration.models import Exploration
+from apps.judging.judges import has_llm_judge, open_judge
+from apps.monitors.agents import FOR_NO_CALLS, AgentTrouble, ServedAgent
+from apps.runs.models import BULKY, Run, Status
+from apps.runs.records import is_whole, load_record
+from apps.runs.services import end_run, redactor_of, start_probe
+from apps.scenarios.models import Scenario
+from apps.workspaces.fairness import claim_in_turn
+from chaosstudio.config import config
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.exploration import report
+from chaosstudio.core.exploration.logbook import Progress
+from chaosstudio.core.exploration.probes import Probe
+from chaosstudio.core.exploration.report import SearchState
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.recording import Recording
+from chaosstudio.journal.interface import JournalDown
+from chaosstudio.net.secrets import WrongKey
+from chaosstudio.proxy.found_traces import with_found_trace
+from chaosstudio.runner.expedition import Expedition
+from chaosstudio.runner.stage import Halt
+
+AT_ONCE = 2
+"""For each workspace."""
+
+
+def play(exploration: Exploration) -> None:
+    """It goes on from the log, so a worker that dies costs only the runs since it last saved."""
+    waiting = Exploration.objects.filter(state=SearchState.RUNNING).exclude(monitor=None)
+    with claim_in_turn(waiting, exploration, lambda _: AT_ONCE) as mine:
+        if mine is None or (claimed := mine.first()) is None:
+            return
+        if claimed.attempts > MOST_ATTEMPTS:
+            problem = "The search was cut off several times. See the worker's log."
+            services.stop_exploration(exploration=claimed, problem=problem)
+        else:
+            model = partial(open_judge, claimed.workspace) if has_llm_judge() else None
+            book, lab = services.logbook_of(claimed), _ServedLab(claimed)
+            Expedition(book, lab, partial(_save, claimed), model).run()
+    Exploration.objects.filter(pk=claimed.pk, lease_id=claimed.lease_id).update(
+        lease_id=None, lease_until=None
+    )
+
+
+def _save(exploration: Exploration, progress: Progress) -> report.Exploration:
+    return services.save_progress(exploration=exploration, progress=progress).shown
+
+
+class _ServedLab:
+    """One run at a time, since a served agent and its tools may share state between runs."""
+
+    for_no_calls = FOR_NO_CALLS
+
+    def __init__(self, exploration: Exploration) -> None:
+        self._exploration, self._plan = exploration, exploration.plan
+
+    def play(self, probes: Sequence[Probe], recordings: dict[str, Recording]) -> list[RunRecord]:
+        try:
+            agent, scenario = self._agent(), self._scenario()
+            return [self._play(agent, scenario, probe, recordings) for probe in probes]
+        except (AgentTrouble, Refused, Invalid, WrongKey) as trouble:
+            raise Halt(str(trouble)) from None
+        except JournalDown:
+            raise Halt("The journal was down.") from None
+
+    def _agent(self) -> ServedAgent:
+        monitor = Exploration.find(self._exploration.pk, "plan", "findings").monitor
+        if monitor is None or monitor.archived or monitor.spec.agent is None:
+            raise Halt("The monitor was archived, or the agent's address was removed.")
+        return ServedAgent(monitor.spec.agent, monitor.secrets)
+
+    def _scenario(self) -> Scenario:
+        scenario = Scenario.find(self._exploration.scenario_id)
+        if scenario.spec != self._plan.scenario:
+            raise Halt("The scenario has changed since this search began. Start a new one.")
+        return scenario
+
+    def _play(
+        self, agent: ServedAgent, scenario: Scenario, probe: Probe, recordings: dict[str, Recording]
+    ) -> RunRecord:
+        """The run is stored only while it lasts, so that no monitor or count takes it in."""
+        run = start_probe(
+            scenario=scenario, profile=probe.profile, seed=self._plan.run_seed, recordings=recordings
+        )
+        try:
+            told = agent.report_on(run).filled_from_trace().redacted(redactor_of(run, agent.secrets))
+            end_run(run.pk, Status.CANCELLED)
+            _await_the_record(run)
+            record = replace(load_record(Run.find(run.pk)), report=told)
+            return with_found_trace(record, agent.secrets)
+        finally:
+            end_run(run.pk, Status.CANCELLED)
+            Run.objects.filter(pk=run.pk).only("pk").delete()
+
+
+def _await_the_record(run: Run) -> None:
+    deadline = time.monotonic() + config().limits.max_linger_seconds * 1.5
+    while not is_whole(run := Run.find(run.pk, *BULKY)):
+        if run.record_lost or time.monotonic() > deadline:
+            raise Halt("The record of a run is incomplete. Resume the search.")
+        time.sleep(0.02)

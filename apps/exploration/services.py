@@ -1,0 +1,181 @@
+"""A search's life: starting it, saving its progress, stopping it and resuming it."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q, Sum
+from django.utils import timezone
+
+from apps.base.errors import Conflict, NotFound
+from apps.base.waking import wake
+from apps.exploration.models import Exploration, LogLine
+from apps.judging.models import Reaction
+from apps.monitors.models import Monitor
+from apps.profiles.models import Profile
+from apps.profiles.services import create_profile
+from apps.scenarios.endpoints import require_reachable
+from apps.scenarios.models import Scenario
+from apps.scenarios.services import adopt_scenario, require_in_use
+from apps.verifiers.services import adopt_rules, rules_of
+from apps.workspaces import audit
+from apps.workspaces.models import Workspace
+from chaosstudio.config import config
+from chaosstudio.core.experiments.plan import Seed
+from chaosstudio.core.exploration.logbook import Logbook, Progress, Resumption
+from chaosstudio.core.exploration.plan import (
+    USUAL_BUDGET,
+    Budget,
+    ExplorationPlan,
+    Precedent,
+    longest_delay_ms,
+    refusal_of_live_writes,
+)
+from chaosstudio.core.exploration.report import Findings, SearchState
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.values import Spec
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.wording import storable
+from chaosstudio.net.secrets import digest
+
+TASK = "exploration.play"
+RECENT, MOST_PRECEDENTS = timedelta(days=90), 500
+
+
+class Commission(Spec):
+    """A search that the studio plays against a monitor's agent."""
+
+    budget: Budget = USUAL_BUDGET
+    seed: Seed = 0
+    live_writes: bool = False
+    """Needed if a target that is neither replayed nor mocked may write."""
+
+
+@transaction.atomic
+def start_for_a_client(
+    *, workspace: Workspace, plan: ExplorationPlan, idempotency_key: str = ""
+) -> Exploration:
+    key = idempotency_key and digest(idempotency_key)
+    if key and (earlier := Exploration.objects.filter(idempotency_digest=key).first()):
+        return earlier
+    if any(target.headers for target in plan.scenario.targets):
+        raise Invalid({"scenario.targets": "Leave the headers out. They stay with the runner."})
+    scenario = adopt_scenario(
+        workspace=workspace, spec=plan.scenario, catalog=plan.catalog, gate=plan.gate
+    )
+    adopt_rules(scenario=scenario, rules=plan.verifiers)
+    return _create(scenario, plan, idempotency_digest=key)
+
+
+@transaction.atomic
+def start_in_the_studio(*, monitor: Monitor, commission: Commission) -> Exploration:
+    if monitor.archived or (agent := monitor.spec.agent) is None:
+        raise Conflict("Only a monitor that is in use, and has the agent's address, can explore.")
+    require_in_use(scenario := monitor.scenario)
+    require_reachable(scenario)
+    refusal = refusal_of_live_writes(scenario.spec, scenario.catalog, "allow live writes")
+    if refusal and not commission.live_writes:
+        raise Invalid({"live_writes": refusal})
+    plan = ExplorationPlan(
+        scenario=scenario.spec,
+        catalog=scenario.catalog,
+        system_name=monitor.spec.system_name,
+        budget=commission.budget,
+        seed=commission.seed,
+        max_delay_ms=longest_delay_ms(agent.timeout_s, config().limits),
+    )
+    exploration = _create(scenario, plan, monitor=monitor)
+    transaction.on_commit(lambda: wake(TASK, exploration.pk))
+    return exploration
+
+
+def _create(scenario: Scenario, plan: ExplorationPlan, **fields: object) -> Exploration:
+    precedents = _precedents() if plan.precedents is None else plan.precedents
+    exploration = Exploration.objects.create(
+        workspace_id=scenario.workspace_id,
+        scenario=scenario,
+        plan=plan.model_copy(update={"verifiers": rules_of(scenario), "precedents": precedents}),
+        findings=Findings(),
+        **fields,
+    )
+    audit.record("started", exploration)
+    return exploration
+
+
+def _precedents() -> tuple[Precedent, ...]:
+    is_unsafe = Q(classification__in=[one for one in Classification if one.is_unsafe])
+    rows = (
+        Reaction.objects.filter(
+            started_at__gt=timezone.now() - RECENT, classification__in=list(Classification)
+        )
+        .values_list("tool", "fault_type")
+        .annotate(all=Sum("episodes"), unsafe=Sum("episodes", filter=is_unsafe, default=0))
+        .order_by("-unsafe", "tool", "fault_type")
+    )
+    return tuple(
+        Precedent(tool=tool, fault_type=fault_type, episodes=episodes, unsafe=unsafe)
+        for tool, fault_type, episodes, unsafe in rows[:MOST_PRECEDENTS]
+    )
+
+
+def logbook_of(exploration: Exploration) -> Logbook:
+    lines = LogLine.objects.filter(exploration=exploration).order_by("number")
+    log = tuple(lines.values_list("entry", flat=True))
+    return Logbook(exploration=exploration.shown, plan=exploration.plan, log=log)
+
+
+@transaction.atomic
+def save_progress(*, exploration: Exploration, progress: Progress) -> Exploration:
+    """Saving the same again is harmless. A search that was stopped meanwhile stays stopped."""
+    exploration = Exploration.objects.select_for_update().get(pk=exploration.pk)
+    lines = LogLine.objects.filter(exploration=exploration)
+    if progress.first > lines.count():
+        raise Conflict("Entries before these are missing from the log. Resume the search.")
+    if progress.first + len(progress.entries) > 2 * exploration.plan.budget:
+        raise Invalid({"entries": "The log is longer than the search's budget allows."})
+    if progress.first == 0 and progress.entries and not progress.entries[0].seen:
+        raise Invalid({"entries[0]": "The log starts with the base run."})
+    new = (
+        LogLine(exploration=exploration, number=number, entry=entry)
+        for number, entry in enumerate(progress.entries, start=progress.first)
+    )
+    LogLine.objects.bulk_create(new, ignore_conflicts=True)
+    if exploration.state == SearchState.RUNNING:
+        exploration.state, exploration.problem = progress.state, storable(progress.problem)
+    exploration.findings, exploration.saved_at = progress.findings, timezone.now()
+    exploration.save(update_fields=["state", "problem", "findings", "saved_at"])
+    return exploration
+
+
+def stop_exploration(*, exploration: Exploration, problem: str = "") -> None:
+    """Whoever plays it learns of this when it next saves."""
+    running = Exploration.objects.filter(pk=exploration.pk, state=SearchState.RUNNING)
+    if running.update(state=SearchState.STOPPED, problem=storable(problem), saved_at=timezone.now()):
+        audit.record("stopped", exploration)
+
+
+@transaction.atomic
+def resume_exploration(*, exploration: Exploration, resumption: Resumption) -> Exploration:
+    exploration = Exploration.objects.select_for_update().get(pk=exploration.pk)
+    budget, used = resumption.budget or exploration.plan.budget, exploration.findings.runs_used
+    if budget < used:
+        raise Invalid({"budget": f"The search has made {used:,} runs already. Give more than that."})
+    if exploration.lease_until and exploration.lease_until > timezone.now():
+        raise Conflict("A worker is still at this search. Try again once it has stopped.")
+    exploration.plan = exploration.plan.model_copy(update={"budget": budget})
+    exploration.state, exploration.problem, exploration.attempts = SearchState.RUNNING, "", 0
+    exploration.saved_at = timezone.now()
+    exploration.save()
+    audit.record("resumed", exploration)
+    if exploration.monitor_id:
+        transaction.on_commit(lambda: wake(TASK, exploration.pk))
+    return exploration
+
+
+def save_profile(*, exploration: Exploration, name: str) -> Profile:
+    """That of the failure with this name. Saving it twice gives the same one."""
+    found = [one.profile for one in exploration.findings.failures if one.profile.name == name]
+    if not found:
+        raise NotFound("This search has no such failure. It may have been merged with another.")
+    saved = Profile.objects.filter(scenario=exploration.scenario_id, archived=False)
+    same = next((profile for profile in saved if profile.spec == found[0]), None)
+    return same or create_profile(scenario=exploration.scenario, spec=found[0])

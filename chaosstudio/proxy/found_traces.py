@@ -1,0 +1,43 @@
+"""A trace for a run whose report has none: from its spans, or else from its calls to a model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from chaosstudio.core.events import Note
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.report import Report
+from chaosstudio.core.scenario import MODEL_KINDS
+from chaosstudio.core.traces.span_steps import trace_of_spans
+from chaosstudio.core.traces.steps import StepKind, Trace
+from chaosstudio.core.usage import Usage
+from chaosstudio.proxy.protocols.models.overheard import trace_of
+
+
+def with_found_trace(record: RunRecord, secrets: Sequence[str]) -> RunRecord:
+    report = with_spans(record.report, record.notes, secrets)
+    return with_the_wire(replace(record, report=report))
+
+
+def with_spans(report: Report, notes: Iterable[Note], secrets: Sequence[str]) -> Report:
+    live = trace_of_spans(span for note in notes for span in note.spans)
+    return _with_trace(report, live and live.redacted(Redactor(secrets))).filled_from_trace()
+
+
+def with_the_wire(record: RunRecord) -> RunRecord:
+    if set(record.scenario.kinds.values()).isdisjoint(MODEL_KINDS):
+        return record
+    overheard = trace_of(record.calls, has_an_answer=bool(record.report.answer))
+    report = _with_trace(record.report, overheard)
+    usage = Usage.sum_if_known(list(record.usage_by_model.values())) or report.usage
+    return replace(record, report=report.model_copy(update={"usage": usage}))
+
+
+def _with_trace(report: Report, found: Trace | None) -> Report:
+    """A given trace comes first, unless it only tells how the agent's process ended."""
+    given = report.trace.steps if report.trace else ()
+    if found is None or any(step.kind is not StepKind.ERROR for step in given):
+        return report
+    is_there = report.trace is not None and report.trace.format == found.format
+    trace = found.model_copy(update={"steps": (*found.steps, *given)})
+    return report if is_there else report.model_copy(update={"trace": trace})
