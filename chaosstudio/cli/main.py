@@ -195,6 +195,15 @@ def shop(
 
 
 @app.command()
+def mcp() -> None:
+    """Serve a running studio to a coding assistant, as an MCP server on stdio."""
+    from chaosstudio.cli.assistant import serve_assistant
+
+    with plain_errors():
+        serve_assistant()
+
+
+@app.command()
 def sign_in() -> None:
     """Print a one-time link that signs you in as the operator."""
     from chaosstudio.cli.studio import new_sign_in_link

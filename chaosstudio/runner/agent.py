@@ -77,7 +77,7 @@ def _telemetry(receiver: str, given: Mapping[str, str]) -> dict[str, str]:
 def report_of(ended: Ended, result_file: Path, agent: Agent, limits: Limits) -> Report:
     broke_down = ended.timed_out or ended.code not in (0, *agent.handled_exit_codes)
     try:
-        report = _read(result_file, limits) if result_file.exists() else Report()
+        report = read_result(result_file, limits) if result_file.exists() else Report()
     except BadResult:
         if not broke_down:
             raise
@@ -97,7 +97,7 @@ def report_of(ended: Ended, result_file: Path, agent: Agent, limits: Limits) -> 
     return report.model_copy(update=changes).filled_from_trace()
 
 
-def _read(path: Path, limits: Limits) -> Report:
+def read_result(path: Path, limits: Limits) -> Report:
     try:
         if path.stat().st_size > limits.max_trace_bytes:
             raise ValueError(f"It has more bytes than {limits.cite('max_trace_bytes')}.")

@@ -2,12 +2,19 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
 from chaosstudio.core.experiments.coherence import check_coherence, untested_in
-from chaosstudio.core.experiments.plan import Entrant, ExperimentPlan, Gate, Lineup, MainGate
+from chaosstudio.core.experiments.plan import (
+    Baseline,
+    Entrant,
+    ExperimentPlan,
+    Gate,
+    Lineup,
+    MainGate,
+)
 from chaosstudio.core.experiments.result import (
     Cell,
     Check,
@@ -31,17 +38,18 @@ _OWN_RULE = "That is this profile's own gate, or transient_gate."
 class _Pool:
     """The runs of one profile, or of all."""
 
-    plan: ExperimentPlan
     rows: Rows
-    bases: Sequence[Cell]
+    bases: Sequence[Cell] = ()
+    trials: int = 1
+    baseline: Baseline | None = None
 
     @cached_property
     def figures(self) -> Figures:
-        return Figures.of(list(self.rows.values()), self.plan.trials, self.bases)
+        return Figures.of(list(self.rows.values()), self.trials, self.bases)
 
     @cached_property
     def drop(self) -> Drop | None:
-        if (baseline := self.plan.baseline) is None:
+        if (baseline := self.baseline) is None:
             return None
         pairs = [
             (cell.trial, earlier, cell.breakdown)
@@ -127,8 +135,8 @@ def conclude(
 ) -> Conclusion:
     """`problem` is why the experiment stopped short, if it did."""
     rows = {entrant.profile.name: rows.get(entrant.profile.name, ()) for entrant in lineup.profiles}
-    everything = _Pool(plan, rows, bases)
-    pools = {name: _Pool(plan, {name: cells}, bases) for name, cells in rows.items()}
+    everything = _Pool(rows, bases, plan.trials, plan.baseline)
+    pools = {name: replace(everything, rows={name: cells}) for name, cells in rows.items()}
     checks = tuple(everything.checks(plan.gate)) if rows else ()
     blame = _blame([check for check in checks if check.passed is False], pools, plan.gate)
     profiles = tuple(
@@ -157,6 +165,24 @@ def conclude(
     )
 
 
+def conclude_run(cell: Cell, gate: Gate) -> Conclusion:
+    """One run outside any experiment. With no score it cannot pass, whatever the gate asks."""
+    if cell.score is None:
+        reason = cell.status_reason or ("It is a base run." if cell.status == "scored" else "")
+        said = f"The run is {cell.status}, and has no score. {reason}".strip()
+        return Conclusion(status=Standing.INCONCLUSIVE, status_reason=said)
+    pool = _Pool({"": [cell]})
+    checks = tuple(pool.checks(gate))
+    failures = [check.message for check in checks if check.passed is False]
+    errors = [*_gaps([cell], 1), *(check.message for check in checks if check.passed is None)]
+    return Conclusion(
+        status=_standing(failures, errors),
+        status_reason=" ".join(failures + errors) or None,
+        figures=pool.figures,
+        checks=checks,
+    )
+
+
 def _standing(failures: Sequence[str], errors: Sequence[str]) -> Standing:
     """A proven failure outranks a missing verdict."""
     return Standing.FAILED if failures else Standing.INCONCLUSIVE if errors else Standing.PASSED
@@ -182,7 +208,7 @@ def _profile_result(entrant: Entrant, pool: _Pool, blamed: Sequence[str]) -> Pro
         [c for gate in entrant.gates for c in pool.checks(gate)],
     )
     failures = [*blamed, *(f"{c.message} {_OWN_RULE}" for c in checks if c.passed is False)]
-    errors = list(_gaps(cells, pool.plan.trials)) or [c.message for c in checks if c.passed is None]
+    errors = list(_gaps(cells, pool.trials)) or [c.message for c in checks if c.passed is None]
     is_exposed = not (failures or errors) and all(cell.score is None for cell in cells)
     result = ProfileResult(
         name=profile.name,

@@ -1,0 +1,18 @@
+"""`chaosstudio mcp`."""
+
+import asyncio
+
+from chaosstudio.cli.errors import CommandFailed
+from chaosstudio.config import config
+from chaosstudio.runner.rest import NoKey, RestClient
+
+
+def serve_assistant() -> None:
+    given = config().variables
+    try:
+        api = RestClient(given.url, given.api_key)
+    except NoKey as error:
+        raise CommandFailed(str(error)) from None
+    from chaosstudio.assistant.server import serve
+
+    asyncio.run(serve(api))

@@ -1,0 +1,1 @@
+"""Actions and probes for Chaos Toolkit, which calls them as plain functions."""

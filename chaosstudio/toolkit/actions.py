@@ -1,0 +1,99 @@
+"""Starting, completing and cancelling runs."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from chaosstudio.config import PREFIX, Config
+from chaosstudio.core.experiments.result import Cell
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.report import Report
+from chaosstudio.runner.agent import RESULT_FILE, BadResult, read_result
+from chaosstudio.runner.rest import LONGEST_WAIT_S, RestClient
+from chaosstudio.runner.studio import StudioTrouble
+from chaosstudio.toolkit.state import STATE, Started
+from chaosstudio.toolkit.storing import Given, id_of, profile_id, scenario_id
+
+__all__ = ["cancel_runs", "complete_run", "start_run"]
+
+_VERDICT = {"id", "url", "status", "status_reason", "score", "task_score", "classes", "findings"}
+
+
+class _ActiveRun(Cell):
+    endpoints: dict[str, str]
+
+
+def start_run(
+    scenario: Given,
+    profile: Given,
+    base_run: str | None = None,
+    system_name: str | None = None,
+    seed: int | None = None,
+    secrets: Mapping[str, str] | None = None,
+) -> dict[str, Json]:
+    """Start a chaos run, and set CHAOS_URL_<TARGET> for the processes that follow."""
+    STATE.attempts += 1
+    STATE.undo.close()
+    api = _client(secrets or {})
+    owner = scenario_id(api, scenario)
+    body = {
+        "scenario": str(owner),
+        "profile": str(profile_id(api, profile, owner)),
+        "base_run": base_run and str(id_of("base_run", base_run)),
+        "system_name": system_name,
+        "seed": seed,
+    }
+    run = api.parsed(_ActiveRun, api.send("POST", "/runs", body))
+    folder = Path(STATE.undo.enter_context(TemporaryDirectory(prefix="chaosstudio-")))
+    STATE.runs.append(started := Started(api, run.id, folder / "result.json"))
+    STATE.export({"CHAOS_RUN_ID": str(run.id), RESULT_FILE: str(started.result_file)})
+    STATE.export({f"CHAOS_URL_{name.upper()}": url for name, url in run.endpoints.items()})
+    # What is returned goes into Chaos Toolkit's journal, and an endpoint holds the run's token.
+    return run.model_dump(mode="json", include={"id", "url", "seed"})
+
+
+def complete_run(
+    report: dict[str, Json] | None = None, wait_s: float = LONGEST_WAIT_S
+) -> dict[str, Json]:
+    """End the latest run, and wait for its verdict. The report defaults to CHAOS_RESULT_FILE."""
+    if not STATE.runs:
+        raise Invalid({"": "No run has been started. Put start_run earlier in the method."})
+    run = STATE.runs[-1]
+    said = _written_for(run) if report is None else parse(Report, report)
+    run.api.send("POST", f"/runs/{run.id}/complete", said)
+    judged = run.api.parsed(Cell, run.api.judged(run.id, float(wait_s)))
+    return judged.model_dump(mode="json", include=_VERDICT)
+
+
+def cancel_runs() -> list[str]:
+    """A rollback: cancel the runs that are still active, and give their ids."""
+    runs, cancelled, troubles = STATE.runs, [], []
+    STATE.clear()
+    for run in runs:
+        try:
+            if run.api.parsed(Cell, run.api.send("GET", f"/runs/{run.id}")).status == "active":
+                run.api.send("POST", f"/runs/{run.id}/cancel")
+                cancelled.append(str(run.id))
+        except StudioTrouble as trouble:
+            troubles.append(f"Run {run.id} was not cancelled. {trouble}")
+    if troubles:
+        raise StudioTrouble(" ".join(troubles))
+    return cancelled
+
+
+def _client(secrets: Mapping[str, str]) -> RestClient:
+    own = {PREFIX + name.upper(): secrets[name] for name in ("url", "api_key") if secrets.get(name)}
+    given = Config.read({**os.environ, **own}).variables
+    return RestClient(given.url, given.api_key)
+
+
+def _written_for(run: Started) -> Report:
+    """A crash is only a warning to Chaos Toolkit, so silence must not be judged as an ending."""
+    if not run.result_file.exists():
+        raise BadResult(
+            f"The agent wrote nothing to {RESULT_FILE}, so it may have crashed. "
+            "Have it write its answer there, or give complete_run a `report`."
+        )
+    return read_result(run.result_file, Config.read(os.environ).limits)

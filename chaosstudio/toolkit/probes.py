@@ -1,0 +1,37 @@
+"""Holding the runs against a gate."""
+
+import logging
+
+from chaosstudio.core.experiments.gate import conclude_run
+from chaosstudio.core.experiments.plan import MainGate
+from chaosstudio.core.experiments.result import Cell, Standing
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.wording import printable
+from chaosstudio.toolkit.state import STATE, Started
+
+__all__ = ["gate_passes"]
+
+log = logging.getLogger("chaostoolkit")
+
+
+def gate_passes(gate: dict[str, Json] | None = None) -> bool:
+    """Whether every run that this experiment started has a verdict, and passes the gate."""
+    rules = parse(MainGate, gate or {})
+    if not STATE.attempts:
+        advice = "Call start_run in the method, and use the hypothesis strategy after-method-only."
+        raise Invalid({"": f"No run has been started. {advice}"})
+    if STATE.attempts > len(STATE.runs):
+        raise Invalid({"": "There is no verdict, because start_run failed. Its error says why."})
+    passes = [_passes(run, rules) for run in STATE.runs]
+    return all(passes)
+
+
+def _passes(run: Started, gate: MainGate) -> bool:
+    cell = run.api.parsed(Cell, run.api.judged(run.id))
+    conclusion = conclude_run(cell, gate)
+    passed = conclusion.status is Standing.PASSED
+    reason = conclusion.status_reason or f"The score is {cell.score:g}."
+    line = printable(f"{conclusion.status.label}: {reason} {cell.url}")
+    log.log(logging.INFO if passed else logging.WARNING, "%s", line)
+    return passed

@@ -1,0 +1,66 @@
+"""A scenario or profile that an experiment gives by its id, or spells out."""
+
+from uuid import UUID
+
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.values import Record
+from chaosstudio.runner.rest import Query, RestClient
+
+Given = str | dict[str, Json]
+
+
+class _Stored(Record):
+    id: UUID
+    name: str
+
+
+class _Page(Record):
+    results: list[_Stored]
+    next: str | None
+
+
+def id_of(field: str, given: object) -> UUID:
+    try:
+        return UUID(str(given))
+    except ValueError:
+        raise Invalid({field: f"'{given}' is not an id. Give a UUID."}) from None
+
+
+def scenario_id(api: RestClient, given: Given) -> UUID:
+    if not isinstance(given, dict):
+        return id_of("scenario", given)
+    spec = parse(ScenarioSpec, given)
+    stored = _store(api, "/scenarios", spec.model_dump(mode="json"), {})
+    if any(target.kind == "mcp" for target in spec.targets):
+        api.send("POST", f"/scenarios/{stored}/discover")
+    return stored
+
+
+def profile_id(api: RestClient, given: Given, scenario: UUID) -> UUID:
+    if not isinstance(given, dict):
+        return id_of("profile", given)
+    owner = {"scenario": str(scenario)}
+    return _store(
+        api, "/profiles", parse(ProfileSpec, given).model_dump(mode="json") | owner, owner
+    )
+
+
+def _store(api: RestClient, path: str, body: dict[str, Json], among: Query) -> UUID:
+    """It replaces its namesake, as one in an experiment file does."""
+    if earlier := _named(api, path, body["name"], among):
+        api.send("PUT", f"{path}/{earlier}", body)
+        return earlier
+    return api.parsed(_Stored, api.send("POST", path, body, repeat=False)).id
+
+
+def _named(api: RestClient, path: str, name: str, among: Query) -> UUID | None:
+    after = None
+    while True:
+        page = api.parsed(_Page, api.send("GET", path, query={**among, "after": after}))
+        found = next((row.id for row in page.results if row.name == name), None)
+        if found or not page.next:
+            return found
+        after = page.results[-1].id
