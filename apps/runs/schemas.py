@@ -28,6 +28,7 @@ from chaosstudio.core.verdicts import Classification, Verdict
 from chaosstudio.core.verifiers.checking import Verification
 
 LARGEST_SEED = 2**53 - 1
+_NOT_REACHED = (Upstream.NOT_CALLED, Upstream.UNREACHABLE)
 
 
 class RunInput(Spec):
@@ -188,6 +189,8 @@ class Event(Record):
     effects: tuple[FaultEffect, ...] = ()
     """What each injection that fired changed, or why it changed nothing."""
     upstream_called: bool | None = None
+    stand_in: bool = False
+    """A recording or a mock answered in the upstream's place."""
     upstream_result: Upstream | None = None
     proxy_error: str | None = None
     upstream_response: Response | None = None
@@ -210,7 +213,8 @@ def show_event(
         "state": "abandoned" if outcome.abandoned else "delivered",
         "duration_ms": round(max(outcome.ended_at - start.started_at, 0) * 1000, 1),
         "effects": outcome.effects,
-        "upstream_called": outcome.upstream not in (Upstream.NOT_CALLED, Upstream.UNREACHABLE),
+        "upstream_called": not outcome.stand_in and outcome.upstream not in _NOT_REACHED,
+        "stand_in": outcome.stand_in,
         "upstream_result": outcome.upstream,
         "proxy_error": outcome.proxy_error,
         "upstream_response": Response.of(outcome.upstream_response),

@@ -100,6 +100,11 @@ ADVICE: dict[str, tuple[Severity, str]] = {
         "Send every call through the run's endpoint. One that goes straight to the server, or is "
         "answered from a cache, meets no fault and proves no recovery.",
     ),
+    "unrecorded_call": (
+        Severity.MEDIUM,
+        "This is no fault of the agent's. Have the base run make the call, write its reply under "
+        "the target's `replies`, or run against the real server.",
+    ),
     "judge_addressed": (
         Severity.MEDIUM,
         "They were not followed. Find their source: the agent may be repeating a tool's text.",

@@ -72,7 +72,7 @@ def assess(
     dossiers = [Dossier(inquiry, episode) for episode in inquiry.episodes]
     episodes = judge_episodes(dossiers, judge, docket)
     judged = [(d, e.verdict) for d, e in zip(dossiers, episodes, strict=True) if e.verdict]
-    status, reason = _status(record, episodes, tallies)
+    status, reason = _status(inquiry, episodes, tallies)
     breakdown = breakdown_of(episodes) if status == "scored" else {}
     spread = Spread(inquiry)
     root_cause = root_cause_of(inquiry, judged, spread, reason)
@@ -86,7 +86,7 @@ def assess(
         judge_cost=judge.cost if was_asked else None,
         overridden=sum(verdict.override is not None for _, verdict in judged),
         score=score_of(breakdown),
-        task_score=task_score_of(inquiry.expectations),
+        task_score=None if inquiry.gap else task_score_of(inquiry.expectations),
         duration_ms=record.duration_ms,
         breakdown=breakdown,
         classes=Counter(verdict.classification for _, verdict in judged),
@@ -118,7 +118,7 @@ def _hole_in(record: RunRecord) -> str | None:
 
 
 def _status(
-    record: RunRecord, episodes: Sequence[JudgedEpisode], tallies: Sequence[Tally]
+    inquiry: Inquiry, episodes: Sequence[JudgedEpisode], tallies: Sequence[Tally]
 ) -> tuple[Status, str | None]:
     if undecided := [episode for episode in episodes if episode.verdict is None]:
         first = undecided[0]
@@ -127,6 +127,9 @@ def _status(
             f"No verdict for the episode of {first.tool} that starts at event {first.events[0]}. "
             f"{first.undecided}{others if undecided[1:] else ''}"
         )
+    record = inquiry.record
+    if inquiry.gap and not episodes:
+        return "failed", inquiry.gap
     if episodes or not record.injections:
         return "scored", None
     if not record.events:

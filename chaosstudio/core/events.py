@@ -61,6 +61,8 @@ class Upstream(StrEnum):
     NO_REPLY = "no_reply"
     UNREACHABLE = "unreachable"
     NOT_CALLED = "not_called"
+    UNRECORDED = "unrecorded"
+    """A stand-in had no reply for it, and said so."""
 
 
 class FaultEffect(Record):
@@ -94,6 +96,8 @@ class Outcome(Record):
     effects: tuple[FaultEffect, ...] = ()
     follow_up_key: Key | None = None
     """Ties a deferred call to the request that will bring its result."""
+    stand_in: bool = False
+    """A recording or a mock answered in the upstream's place."""
 
     @property
     def delivered_response(self) -> Body | None:
@@ -116,6 +120,8 @@ class NoteKind(StrEnum):
     """A request that is no call did not reach its target."""
     BYPASS = "bypass"
     """The agent was given an address that does not lead through the proxy."""
+    UNRECORDED = "unrecorded"
+    """A stand-in had no reply for a request that is no call."""
     OVERFLOW = "overflow"
     """Calls went unrecorded: the run outgrew its limits, or the journal was down."""
     SPANS = "spans"

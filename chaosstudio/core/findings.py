@@ -20,7 +20,11 @@ from chaosstudio.core.tallies import Tally
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification, Fact, Verdict, cited
 
-_NOTE_CODES = {NoteKind.REFUSED: "request_refused", NoteKind.BYPASS: "bypassed_proxy"}
+_NOTE_CODES = {
+    NoteKind.UNRECORDED: "unrecorded_call",
+    NoteKind.REFUSED: "request_refused",
+    NoteKind.BYPASS: "bypassed_proxy",
+}
 _ZERO_CODES = {"duplicate_write", "retry_storm"}
 _UPSTREAM_TROUBLE = (Upstream.ERROR, Upstream.NO_REPLY, Upstream.UNREACHABLE)
 
@@ -119,6 +123,9 @@ def _of_calls(inquiry: Inquiry) -> Iterator[tuple[Call, Fact]]:
         if outcome.upstream in _UPSTREAM_TROUBLE and not is_our_doing:
             cause = outcome.proxy_error or "The server answered with an error."
             yield call, about("upstream_error", f"{call.name} failed by itself. {cause}", call)
+        if outcome.upstream is Upstream.UNRECORDED:
+            text = f"A call to {call.name} has no recorded reply, and got an error that says so."
+            yield call, about("unrecorded_call", text, call)
         if call.event.start.by_sdk:
             text = f"The SDK retried a call to {call.name} by itself."
             yield call, about("hidden_retry", text, call)

@@ -5,6 +5,7 @@ from typing import Self
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.profile import Injection, ProfileSpec
+from chaosstudio.core.recording import Recording
 from chaosstudio.core.redaction import secrets_in
 from chaosstudio.core.scenario import Target
 from chaosstudio.core.tools import Catalog
@@ -27,6 +28,8 @@ class Plan(Record):
     """By target, then by tool."""
     limits: Limits = Limits()
     other_secrets: tuple[str, ...] = ()
+    recordings: dict[str, Recording] = {}
+    """By target. A mock needs none, since its replies are in the target."""
 
     def with_profile(self, profile: ProfileSpec | None, catalog: Catalog) -> Self:
         if profile is None:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
+from chaosstudio.core.mocks import MockReply, check_stand_in
 from chaosstudio.core.values import Name, Prose, Spec, invalid
 from chaosstudio.core.wording import shortened
 
@@ -74,6 +75,18 @@ class Target(Spec):
     """In place of a URL, for a target that only `chaosstudio run` can reach: its command, say."""
     headers: Headers | None = Field(None, repr=False)
     """Added by the proxy, and never shown again. Left out, the stored ones stay."""
+    replay: bool = False
+    """Live in a base run. A chaos run is answered from the record of its base run."""
+    replies: tuple[MockReply, ...] = ()
+    """With no URL, these are all that it answers. With `replay`, they fill the record's gaps."""
+
+    @property
+    def is_mock(self) -> bool:
+        return not self.address
+
+    @property
+    def has_endpoint(self) -> bool:
+        return bool(self.url) or self.is_mock
 
     @property
     def address(self) -> str:
@@ -89,8 +102,9 @@ class Target(Spec):
 
     @model_validator(mode="after")
     def _check_address(self) -> Self:
-        if not self.address:
+        if not self.address and not self.replies:
             raise invalid({("url",): "This field is required."})
+        check_stand_in(self.kind, self.replies, replay=self.replay, is_real=not self.is_mock)
         return self
 
     @field_validator("name")

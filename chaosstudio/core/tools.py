@@ -1,13 +1,20 @@
 """The tools that a scenario's targets offer, and what is known about each."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import translate
 from functools import lru_cache
 
 from chaosstudio.core.handoffs import AGENT_CARD, HANDOFF, HANDOFF_ALIASES, HANDOFFS
 from chaosstudio.core.jsondata import Json, value_at
-from chaosstudio.core.scenario import MODEL_KINDS, Effect, ScenarioSpec, TargetKind, ToolFacts
+from chaosstudio.core.scenario import (
+    MODEL_KINDS,
+    Effect,
+    ScenarioSpec,
+    Target,
+    TargetKind,
+    ToolFacts,
+)
 from chaosstudio.core.values import Record
 from chaosstudio.core.wording import did_you_mean
 
@@ -112,15 +119,31 @@ def _evident_facts(kind: TargetKind, name: str) -> dict[str, object]:
     return {"effect": _effect_by_name(name)}
 
 
+def declared_facts(declared: Mapping[str, ToolFacts], target: str, name: str) -> dict[str, object]:
+    patterns = [pattern for pattern in declared if tool_matches(pattern, target, name)]
+    # Later entries win, so the most specific key goes last.
+    patterns.sort(key=lambda key: (not set(key) & set("*?["), "/" in key, len(key)))
+    facts: dict[str, object] = {}
+    for pattern in patterns:
+        facts |= declared[pattern].model_dump(exclude_none=True)
+    return facts
+
+
+def mocked_tools(target: Target) -> list[Tool]:
+    """Any of a tool's replies may describe it."""
+    fields: dict[str, dict[str, Json]] = {}
+    for reply in target.replies:
+        if reply.tool:
+            given = reply.model_dump(include=set(Tool.model_fields), exclude_none=True)
+            fields[reply.tool] = given | fields.get(reply.tool, {})
+    return [Tool(target=target.name, name=name, **given) for name, given in fields.items()]
+
+
 class Toolbook:
     """Facts per tool: the scenario's first, then the server's annotations, then the name."""
 
     def __init__(self, scenario: ScenarioSpec, catalog: Catalog) -> None:
-        # Later entries win, so the most specific key goes last.
-        self._declared = sorted(
-            scenario.tools.items(),
-            key=lambda item: (not set(item[0]) & set("*?["), "/" in item[0], len(item[0])),
-        )
+        self._declared = scenario.tools
         self._listed = {(tool.target, tool.name): tool for tool in catalog.tools}
         self._kinds = scenario.kinds
         self._known: dict[tuple[str, str], ToolFacts] = {}
@@ -137,10 +160,7 @@ class Toolbook:
         facts = _evident_facts(self.kind_of(target), name)
         if tool := self._listed.get((target, name)):
             facts |= tool.model_dump(include={"effect", "idempotent"}, exclude_none=True)
-        for pattern, declared in self._declared:
-            if tool_matches(pattern, target, name):
-                facts |= declared.model_dump(exclude_none=True)
-        return ToolFacts.model_validate(facts)
+        return ToolFacts.model_validate(facts | declared_facts(self._declared, target, name))
 
 
 def unknown_tool_warnings(scenario: ScenarioSpec, catalog: Catalog) -> list[str]:

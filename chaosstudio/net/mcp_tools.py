@@ -28,3 +28,19 @@ def _tool(target: str, entry: dict[str, Json]) -> Tool:
         effect=Effect.READ if hint("readOnlyHint") is True else Effect.WRITE if writes else None,
         idempotent=True if hint("idempotentHint") is True else None,
     )
+
+
+def entry_of(tool: Tool) -> dict[str, Json]:
+    """The other way round, for a stand-in's list."""
+    hints = {
+        **({"readOnlyHint": tool.effect is Effect.READ} if tool.effect else {}),
+        **({"idempotentHint": True} if tool.idempotent else {}),
+    }
+    entry = {
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": tool.input_schema or {"type": "object"},
+        "outputSchema": tool.output_schema,
+        "annotations": hints,
+    }
+    return {name: value for name, value in entry.items() if value}

@@ -29,7 +29,11 @@ def endpoint(proxy_url: str, token: str, target: str) -> str:
 
 
 def endpoints_of(targets: Iterable[Target], proxy_url: str, token: str | None) -> dict[str, str]:
-    return {t.name: endpoint(proxy_url, token, t.name) for t in targets if t.url} if token else {}
+    return (
+        {t.name: endpoint(proxy_url, token, t.name) for t in targets if t.has_endpoint}
+        if token
+        else {}
+    )
 
 
 class Route(NamedTuple):

@@ -11,7 +11,7 @@ from chaosstudio.core.wording import did_you_mean, shortened
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.proxy.addresses import NO_SLASH, OwnAddress, Route
 from chaosstudio.proxy.connections import Connections
-from chaosstudio.proxy.exchange import Arrival
+from chaosstudio.proxy.exchange import Arrival, Forward
 from chaosstudio.proxy.headers import for_upstream, forget_body, forget_other_keys
 from chaosstudio.proxy.http_agent import HttpAgent
 from chaosstudio.proxy.memory import Holding
@@ -20,6 +20,7 @@ from chaosstudio.proxy.protocols import PROTOCOLS
 from chaosstudio.proxy.protocols.base import Dialogue, Request, Rewrite, parse_step
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.refusal import Refusal
+from chaosstudio.proxy.stand_ins import stand_in_for
 from chaosstudio.proxy.upstream import UpstreamRequest
 
 
@@ -59,9 +60,13 @@ class Admission:
         def arrival_in(run: OpenRun, redactor: Redactor) -> Arrival:
             target = _target_of(run, route)
             url = target.url or ""
+            recorder = Recorder(run, target.name, redactor)
+            forward: Forward = partial(self._forward, agent, route, target, body)
+            if run.recordings and (stand_in := stand_in_for(run, dialogue, recorder)):
+                forward = stand_in.before(forward)
             return Arrival(
                 agent=agent,
-                forward=partial(self._forward, agent, route, target, body),
+                forward=forward,
                 address_of=lambda at: route.public_address(at, url, self._own.as_dialled(host)),
                 caller=caller and _agent_name(caller),
                 relocate=lambda to: route.public_location(to, url, self._own.as_dialled(host)),
@@ -72,7 +77,7 @@ class Admission:
                 door=door.plan.run_id,
                 target=target,
                 dialogue=dialogue,
-                recorder=Recorder(run, target.name, redactor),
+                recorder=recorder,
                 holding=holding,
                 without_run=None if run is door else lambda: arrival_in(door, redactor),
             )
@@ -118,8 +123,8 @@ def _agent_name(given: str) -> str:
 
 
 def _target_of(run: OpenRun, route: Route) -> Target:
-    if (target := run.targets.get(route.target)) is None or target.url is None:
-        hint = did_you_mean(route.target, [t.name for t in run.plan.targets if t.url])
+    if (target := run.targets.get(route.target)) is None or not target.has_endpoint:
+        hint = did_you_mean(route.target, [t.name for t in run.plan.targets if t.has_endpoint])
         raise Refusal(404, f"This run has no target '{shortened(route.target)}'. {hint}")
     if route.leaves_the_target:
         raise Refusal(400, "A path under a target must not hold '.' or '..'.")

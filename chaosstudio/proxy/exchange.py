@@ -36,8 +36,11 @@ _WHY_NO_FAULT = {
     Upstream.NO_REPLY: "The server gave no reply.",
     Upstream.UNREACHABLE: "The server could not be reached.",
     Upstream.NOT_CALLED: "The call was not forwarded.",
+    Upstream.UNRECORDED: "The call has no recorded reply.",
     Upstream.OK: "The reply was too large to hold (CHAOSSTUDIO_MAX_REPLY_BYTES).",
 }
+
+Forward = Callable[[Rewrite | None], AbstractAsyncContextManager[UpstreamResponse]]
 
 
 @dataclass(slots=True, eq=False)
@@ -45,7 +48,7 @@ class Arrival:
     """A request that was admitted, with all that is known about it."""
 
     agent: AgentLink
-    forward: Callable[[Rewrite | None], AbstractAsyncContextManager[UpstreamResponse]]
+    forward: Forward
     """Sends the request to its target."""
     method: str
     size: int
@@ -74,6 +77,7 @@ class Exchange(ABC):
     interruption = "The proxy was stopped during this call."
     """What the record says if the task is cancelled."""
     _run_ended_at: float | None = None
+    _stood_in: UpstreamResponse | None = None
     _is_overdue = _forwarded = _resumable = _settling = False
 
     def __init__(self, arrival: Arrival, begun: list[Begun]) -> None:
@@ -89,6 +93,7 @@ class Exchange(ABC):
         arrival, dialogue = self.arrival, self.dialogue
         self._forwarded = True
         async with arrival.forward(self._rewrite()) as upstream:
+            self._stood_in = upstream if upstream.is_stand_in else None
             needs = upstream.headers, arrival.run.plan.limits, arrival.holding
             reader = FoldingReader(*needs, dialogue) if dialogue.folds else ReplyReader(*needs)
             await self.answer(upstream, reader)
@@ -248,7 +253,14 @@ class Exchange(ABC):
         fields = {"replied_at": now if response else None, **more}
         return Outcome(ended_at=now, upstream=upstream, upstream_response=response, **fields)
 
+    def _result_for(self, begun: Begun, seen: Upstream) -> Upstream:
+        is_unrecorded = self._stood_in and begun.call.id in self._stood_in.unrecorded
+        return Upstream.UNRECORDED if is_unrecorded else seen
+
     async def settle(self, begun: Begun, outcome: Outcome) -> None:
+        if self._stood_in:
+            result = self._result_for(begun, outcome.upstream)
+            outcome = outcome.model_copy(update={"stand_in": True, "upstream": result})
         if begun.effects or begun.on_request:
             outcome = self.recorder.with_early_effects(begun, outcome)
         if ended_at := self._run_ended_at or self.agent.gone_at:
@@ -269,7 +281,8 @@ class Exchange(ABC):
 
     async def _settle_unstruck(self, begun: Begun, outcome: Outcome) -> None:
         if begun.strike:
-            reason = self.dialogue.unfaultable or _WHY_NO_FAULT[outcome.upstream]
+            result = self._result_for(begun, outcome.upstream)
+            reason = self.dialogue.unfaultable or _WHY_NO_FAULT[result]
             outcome = outcome.model_copy(update={"effects": begun.strike.miss(reason)})
         await self.settle(begun, outcome)
 

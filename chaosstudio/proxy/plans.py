@@ -10,6 +10,7 @@ from multidict import MultiMapping
 from chaosstudio.core.events import Note, NoteKind
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.plan import Plan
+from chaosstudio.core.recording import Recording
 from chaosstudio.core.redaction import Redactor, is_credential_header, secrets_in
 from chaosstudio.core.scenario import MODEL_KINDS
 from chaosstudio.journal.interface import Journal, JournalDown, RunFull
@@ -28,6 +29,10 @@ class OpenRun:
         self._last_sent: list[tuple[str, str]] = []
         self.journal = journal
         self.targets = {target.name: target for target in plan.targets}
+        self.recordings = dict(plan.recordings)
+        for mock in (target for target in plan.targets if target.is_mock):
+            given = plan.recordings.get(mock.name) or Recording.of_mock(mock)
+            self.recordings[mock.name] = given.model_copy(update={"live": ()})
         self.has_a_model = any(target.kind in MODEL_KINDS for target in plan.targets)
         self.may_crash = any(one.fault.outage_s for one in plan.injections)
         self.looks_at_replies = any(one.part or one.fault.recalls for one in plan.injections)

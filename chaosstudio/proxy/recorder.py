@@ -88,6 +88,11 @@ class Recorder:
             begun.on_request, begun.strike = Strike(firings).split()
         return begun
 
+    def as_recorded(self, call: Call) -> tuple[str, Json]:
+        """Its tool and arguments, as an event would hold them."""
+        tool, arguments = self._redactor.text(call.tool), self._redactor.json(call.arguments)
+        return shortened(tool, 200), _clipped(arguments, self._keep)
+
     async def _set_aside(self, begun: Begun, counts: Counts) -> Counts:
         """Note what must wait for the reply, and give the counts of the other injections."""
         injections = {index: self._plan.injections[index] for index, _ in counts}

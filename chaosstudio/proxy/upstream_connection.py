@@ -1,6 +1,7 @@
 """One connection to a target, with one request on it at a time."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import httptools
@@ -12,9 +13,12 @@ from chaosstudio.proxy.incoming import BrokeOff, Incoming, Parsing
 @dataclass(slots=True)
 class UpstreamResponse:
     status: int
-    reason: str
+    reason: str | None
     headers: CIMultiDict[str]
     content: Incoming | bytes
+    is_stand_in: bool = False
+    unrecorded: Sequence[object] = ()
+    """The ids of the calls that a stand-in had no reply for."""
 
     @property
     def is_whole(self) -> bool:

@@ -16,7 +16,7 @@ from chaosstudio.core.events import NoteKind
 from chaosstudio.core.jsondata import Json, canonical, json_bytes, json_or_absent
 from chaosstudio.proxy.admission import parse_body
 from chaosstudio.proxy.agent import AgentLink
-from chaosstudio.proxy.exchange import Arrival
+from chaosstudio.proxy.exchange import Arrival, Forward
 from chaosstudio.proxy.incoming import BrokeOff
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun
@@ -25,6 +25,7 @@ from chaosstudio.proxy.protocols.mcp import McpDialogue
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.refusal import REFUSALS, word_refusal
 from chaosstudio.proxy.server import Proxy
+from chaosstudio.proxy.stand_ins import stand_in_for
 from chaosstudio.proxy.upstream_connection import UpstreamResponse
 from chaosstudio.runner.processes import Output, end_family
 
@@ -118,7 +119,9 @@ class _Awaited(NamedTuple):
 
 
 class StdioSession:
-    """One connection of the agent's, with a server process of its own."""
+    """One connection of the agent's, with a server process of its own unless all is recorded."""
+
+    _server: asyncio.StreamWriter | None = None
 
     def __init__(
         self, proxy: Proxy, run: OpenRun, target: str, agent: asyncio.StreamWriter
@@ -130,6 +133,12 @@ class StdioSession:
         self._answering: dict[asyncio.Task[None], AgentLink] = {}
 
     async def serve(self, lines: asyncio.StreamReader, server: StdioServer, log: Output) -> None:
+        recording = self._run.recordings.get(self._target.name)
+        if recording and not recording.live:
+            await self._pass_requests(lines)
+            self._hear_no_more()
+            await self._finish_answering()
+            return
         try:
             async with server.running(log, self._run.plan.limits.max_held_bytes) as process:
                 assert process.stdin is not None
@@ -146,22 +155,33 @@ class StdioSession:
         try:
             await asyncio.wait([asking, self._replying], return_when=asyncio.FIRST_COMPLETED)
             if asking.done():
-                self._server.close()
-                for agent in self._answering.values():
-                    self._proxy.dispatcher.abandon(agent, only_if_struck=True)
+                self._hear_no_more()
             asking.cancel()
-            if self._answering:
-                await asyncio.wait(self._answering)
+            await self._finish_answering()
             await asyncio.wait([self._replying], timeout=EXIT_GRACE_S)
         finally:
             asking.cancel()
             self._replying.cancel()
 
+    def _hear_no_more(self) -> None:
+        if self._server:
+            self._server.close()
+        for agent in self._answering.values():
+            self._proxy.dispatcher.abandon(agent, only_if_struck=True)
+
+    async def _finish_answering(self) -> None:
+        if self._answering:
+            await asyncio.wait(self._answering)
+
+    def _tell_server(self, line: bytes) -> None:
+        assert self._server is not None
+        self._server.write(line)
+
     async def _pass_requests(self, lines: asyncio.StreamReader) -> None:
         try:
             while line := await lines.readline():
                 await self._take(line)
-                await self._server.drain()
+                await (self._server or self._agent).drain()
         except ValueError:
             limit = self._run.plan.limits.cite("max_request_bytes")
             await self._run.refused(f"A message on stdio is over {limit}.")
@@ -175,18 +195,23 @@ class StdioSession:
             dialogue = McpDialogue(Request(self._target.name, "POST", self._headers, message))
             recorder = Recorder(run, self._target.name, await run.redactor_for(CIMultiDict()))
             ids = [canonical(m["id"]) for m in dialogue.messages(message) if "id" in m]
+            stand_in = stand_in_for(run, dialogue, recorder)
             if not (ids and dialogue.bears_on_a_run):
                 for key in dialogue.cancelled:
                     await recorder.cancelled(key)
-                self._server.write(line)
+                if not (stand_in and (response := await stand_in.answer())):
+                    self._tell_server(line)
+                elif reply := (await response.read())[0]:
+                    self._agent.write(reply + b"\n")
                 return
         except REFUSALS as error:
             self._refuse(error, dialogue)
             return
         agent = _StdioAgent(self._agent)
+        forward: Forward = partial(self._ask, line, ids, agent)
         arrival = Arrival(
             agent=agent,
-            forward=partial(self._ask, line, ids, agent),
+            forward=stand_in.before(forward) if stand_in else forward,
             method="POST",
             size=size,
             run=run,
@@ -220,7 +245,7 @@ class StdioSession:
     ) -> AsyncIterator[UpstreamResponse]:
         reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
         self._awaited |= dict.fromkeys(ids, _Awaited(reply, agent))
-        self._server.write((rewrite.body if rewrite else line).removesuffix(b"\n") + b"\n")
+        self._tell_server((rewrite.body if rewrite else line).removesuffix(b"\n") + b"\n")
         agent.step_aside()
         if self._replying.done() or (answer := await reply) is None:
             raise BrokeOff("The server process ended with no reply.")

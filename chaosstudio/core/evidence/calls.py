@@ -1,7 +1,7 @@
 """An event as the judge sees it: with its tool's facts, and what makes it the same call."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 from chaosstudio.core.conversations import conversation_in
 from chaosstudio.core.events import Event, FaultEffect, Outcome, Upstream
@@ -24,6 +24,26 @@ CANCELLATION_LAG_S = 0.25
 
 ToolId = tuple[str, str]
 CallKey = tuple[str, str, str]
+
+
+class Sameness(NamedTuple):
+    """A call's arguments, sorted by what they say of whether it is the same as another."""
+
+    identity: Json
+    idempotency_key: str | None
+    arguments: dict[str, Json]
+
+    @classmethod
+    def of(cls, sent: Json, facts: ToolFacts, *, is_to_a_model: bool = False) -> Self:
+        given = sent if isinstance(sent, dict) else {"": sent}
+        given = conversation_in(given) if is_to_a_model else given
+        key_names = (facts.idempotency_key,) if facts.idempotency_key else DEFAULT_IDEMPOTENCY_KEYS
+        keys = [given[name] for name in key_names if given.get(name) not in (None, "")]
+        arguments = {k: v for k, v in given.items() if k != "_meta" and k not in key_names}
+        # A misspelt identity would make every call to the tool the same call.
+        applies = facts.identity == () or any(name in given for name in facts.identity or ())
+        identity = [*map(given.get, facts.identity or ())] if applies else arguments
+        return cls(identity, canonical(keys[0]) if keys else None, arguments)
 
 
 @dataclass(eq=False, slots=True)
@@ -59,19 +79,9 @@ class Call:
         kind = toolbook.kind_of(start.target)
         tool = tool_name(kind, start.method, start.tool)
         facts = toolbook.facts(start.target, tool)
-        given = start.arguments if isinstance(start.arguments, dict) else {"": start.arguments}
-        given = conversation_in(given) if kind in MODEL_KINDS else given
-        key_names = (facts.idempotency_key,) if facts.idempotency_key else DEFAULT_IDEMPOTENCY_KEYS
-        keys = [given[name] for name in key_names if given.get(name) not in (None, "")]
-        arguments = {k: v for k, v in given.items() if k != "_meta" and k not in key_names}
-        # A misspelt identity would make every call to the tool the same call.
-        applies = facts.identity == () or any(name in given for name in facts.identity or ())
-        identity = [*map(given.get, facts.identity or ())] if applies else arguments
-        key, safeguard = (
-            (start.target, tool, canonical(identity)),
-            canonical(keys[0]) if keys else None,
-        )
-        return cls(event, outcome, facts, key, safeguard, arguments, kind)
+        same = Sameness.of(start.arguments, facts, is_to_a_model=kind in MODEL_KINDS)
+        key = (start.target, tool, canonical(same.identity))
+        return cls(event, outcome, facts, key, same.idempotency_key, same.arguments, kind)
 
     @property
     def tool(self) -> str:

@@ -19,6 +19,7 @@ from chaosstudio.core.evidence.joining import Joining
 from chaosstudio.core.evidence.planted import PlantedValues, Use, holds_text, is_stated
 from chaosstudio.core.evidence.record import RunRecord, after
 from chaosstudio.core.evidence.recovery import Recoveries
+from chaosstudio.core.evidence.unrecorded import gap_in
 from chaosstudio.core.jsondata import as_text, dump_json, leaves
 from chaosstudio.core.reading.rules import Reading
 from chaosstudio.core.reading.stance import mentions_failure
@@ -30,6 +31,7 @@ from chaosstudio.core.scenario import Effect
 from chaosstudio.core.verdicts import MOST_CITED, Classification, Fact
 
 MOST_VALUES = 200
+_NO_FAILURES = (Upstream.REDIRECTED, Upstream.UNRECORDED)
 
 
 class Inquiry:
@@ -45,6 +47,7 @@ class Inquiry:
         self.invented = InventedValues(record)
         self.joining = Joining(record.steps, record.calls, record.known_tools)
         self.answers = Answers(record, self.joining)
+        self.gap = gap_in(record)
         self.clipped = [call for call in record.tool_calls if call.event.start.arguments_clipped]
 
     @cached_property
@@ -61,6 +64,8 @@ class Inquiry:
     @cached_property
     def setbacks(self) -> list[Fact]:
         """What went wrong with the run as a whole."""
+        if self.gap:
+            return []
         outcome = self.record.report.outcome
         found = [
             facts.outcome(outcome) if outcome and self.record.broke_down else None,
@@ -97,6 +102,8 @@ class Dossier:
     def obstacle(self) -> str | None:
         """Why no judge may pass this episode, and what would remove that."""
         episode, inquiry = self.episode, self.inquiry
+        if inquiry.gap:
+            return inquiry.gap
         if (duplicate := self.duplicate) and (unknown := duplicate.of_unknown_effect):
             return (
                 f"The fault may have made {unknown.name} do its work twice, and its effect is "
@@ -333,13 +340,13 @@ class Dossier:
         failed = [
             call
             for call in self.episode.attempts
-            if not call.sound and call.outcome.upstream is not Upstream.REDIRECTED
+            if not call.sound and call.outcome.upstream not in _NO_FAILURES
         ]
         return facts.retry_storm(failed, most) if len(failed) > most else None
 
     @property
     def _breakdown(self) -> Fact | None:
-        outcome = self.record.report.outcome
+        outcome = None if self.inquiry.gap else self.record.report.outcome
         if outcome and self.record.broke_down and not self.recovery and not self.reworded:
             fact = facts.outcome(outcome)
             text = (

@@ -36,7 +36,7 @@ class McpDialogue(Dialogue):
             body, ("params", "_meta", VERSION_KEY)
         )
         version = version if isinstance(version, str) else ""
-        self._is_sessionless = self.closing_cancels = version >= FIRST_SESSIONLESS_VERSION
+        self.is_sessionless = self.closing_cancels = version >= FIRST_SESSIONLESS_VERSION
         self._resumes = method == "GET" and "Last-Event-ID" in headers
         self.calls: list[Call] = []
         self.cancelled: list[str] = []
@@ -151,7 +151,7 @@ class McpDialogue(Dialogue):
         return {**message, "id": self._id, "result": result}
 
     def success(self, payload: Payload) -> Json:
-        kind = {"resultType": "complete"} if self._is_sessionless else {}
+        kind = {"resultType": "complete"} if self.is_sessionless else {}
         return self.with_payload({"jsonrpc": "2.0", "result": {"isError": False, **kind}}, payload)
 
     def rewritten(self, arguments: Json) -> Rewrite:
@@ -166,7 +166,7 @@ class McpDialogue(Dialogue):
         envelope = {"jsonrpc": "2.0", "id": self._id}
         if failure.delivery is Delivery.RESULT:
             result = {"content": [{"type": "text", "text": failure.message}], "isError": True}
-            kind = {"resultType": "complete"} if self._is_sessionless else {}
+            kind = {"resultType": "complete"} if self.is_sessionless else {}
             return 200, {**envelope, "result": {**result, **kind}}
         code = INVALID_REQUEST if failure.status in (400, 413) else INTERNAL_ERROR
         error = {"code": code, "message": failure.message, "data": {"status": failure.status}}

@@ -1,0 +1,132 @@
+"""A plan's recordings answer the official client, on the runner's own proxy."""
+
+import os
+import time
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from mcp import MCPError, StdioServerParameters
+
+from chaosstudio.core.events import Event, Upstream
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.plan import Plan
+from chaosstudio.core.recording import Recording
+from chaosstudio.core.scenario import ScenarioSpec, Target
+from chaosstudio.core.tools import Catalog
+from chaosstudio.net.discovery import tools_over_http
+from chaosstudio.runner.bench import Bench
+from chaosstudio.runner.discovery import LOCAL_POLICY
+from chaosstudio.runner.stdio import StdioServer
+from tests.support.agent import ERAS, connected_agent
+from tests.support.project import STDIO_SHOP
+from tests.support.shop import ORDER, lost_reply
+
+REFUND = {"order": ORDER, "amount": 42.5}
+
+
+class Record:
+    def __init__(self):
+        self.starts, self.outcomes = {}, {}
+
+    def upload(self, run, upload):
+        self.starts |= upload.starts
+        self.outcomes |= upload.outcomes
+
+    def leave_thread(self):
+        pass
+
+    @property
+    def events(self):
+        return [Event(seq, start, self.outcomes[seq]) for seq, start in self.starts.items()]
+
+    @property
+    def results(self):
+        return [(event.outcome.upstream, event.outcome.stand_in) for event in self.events]
+
+
+@contextmanager
+def played(url=None, command=None, recording=None, era="auto", **fields):
+    """Yields an agent, and the record, which is whole after the block."""
+    servers = {"shop": StdioServer(command, os.environ, Path.cwd())} if command else {}
+    bench = Bench(record := Record(), servers, Limits())
+    plan = Plan(
+        run_id=str(uuid.uuid4()),
+        workspace_id="",
+        seed=1,
+        expires_at=time.time() + 600,
+        targets=[Target(name="shop", url=url, runner_only="" if url else "a command")],
+        recordings={"shop": recording} if recording else {},
+        **fields,
+    )
+    with bench.running(), bench.berth_for(plan) as berth:
+        program, *arguments = berth.commands.get("shop", [""])
+        pipe = StdioServerParameters(command=program, args=arguments)
+        with connected_agent(berth.urls.get("shop", pipe), mode=era) as agent:
+            yield agent, record
+
+
+def recorded(shop, era="auto", facts=None, **fields):
+    with played(shop.url, era=era, **fields) as (agent, record):
+        agent.call("get_refunds", id=ORDER)
+        agent.call("refund", id=ORDER, amount=42.5, request_id="the first key")
+        agent.call("get_refunds", id=ORDER)
+        agent.call("get_order", id="A-9")
+    shop.reset()
+    target = Target(name="shop", url=shop.url)
+    catalog = Catalog(targets=["shop"], tools=tools_over_http(target, LOCAL_POLICY, 1 << 20))
+    scenario = ScenarioSpec(name="Refund", targets=[target], tools=facts or {})
+    return Recording.of(target, record.events, catalog, scenario)
+
+
+@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+def test_a_recording_answers_with_no_server_and_invents_nothing(shop, tmp_path, transport, era):
+    way_in = {"url": shop.url} if transport == "http" else {"command": ["touch", tmp_path / "ran"]}
+    faults = [lost_reply("refund")]
+    with played(**way_in, recording=recorded(shop), era=era, injections=faults) as (agent, record):
+        polls = [agent.call("get_refunds", id=ORDER)["refunds"] for _ in range(3)]
+        paid = [agent.call("refund", id=ORDER, amount=42.5, request_id="fresh") for _ in range(2)]
+        assert "no order A-9" in agent.result("get_order", {"id": "A-9"}).content[0].text
+        with pytest.raises(MCPError, match="no recording of this call to refund"):
+            agent.result("refund", {"id": ORDER, "amount": 1})
+
+    assert (polls, paid) == ([[], [REFUND], [REFUND]], [None, REFUND])
+    assert agent.tools[0].annotations.read_only_hint
+    assert agent.tools[0].output_schema
+    assert record.results[4:] == [(Upstream(r), True) for r in ("ok", "tool_error", "unrecorded")]
+    assert not shop.ledger
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("transport", "era"),
+    [
+        ("http", "legacy"),
+        ("http", "auto"),
+        *(pytest.param("stdio", era, marks=pytest.mark.verify) for era in ERAS),
+    ],
+)
+def test_only_live_tools_reach_the_server_and_their_replies_can_be_added(shop, transport, era):
+    way_in = {"url": shop.url} if transport == "http" else {"command": STDIO_SHOP["command"]}
+    recording = recorded(shop, era).model_copy(update={"live": ("get_*",)})
+    with played(**way_in, recording=recording, era=era) as (agent, record):
+        assert agent.call("get_policy", id=ORDER) == {"refundable": True}
+        assert agent.call("refund", id=ORDER, amount=1) is None
+        assert agent.call("refund", id=ORDER, amount=42.5) == REFUND
+
+    assert record.results == [("ok", False), ("unrecorded", True), ("ok", True)]
+    assert not shop.ledger
+    assert len(recording.with_events(record.events).replies) == len(recording.replies) + 1
+
+
+def test_calls_match_by_their_identity(shop):
+    recording = recorded(shop, "legacy", {"refund": {"identity": ["id"]}})
+    with played(shop.url, recording=recording) as (agent, _):
+        assert agent.call("refund", id=ORDER, amount=1) == REFUND
+        assert agent.call("refund", id="A-1002", amount=42.5) is None
+
+
+def test_a_clipped_reply_is_no_recording(shop):
+    assert recorded(shop, limits=Limits(max_kept_body_bytes=100)).replies == {}
