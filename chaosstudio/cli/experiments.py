@@ -1,21 +1,27 @@
-"""What `run`, `validate` and `demo` share: reading the file, and finding the studio."""
+"""What the commands on an experiment file share: reading the file, and finding the studio."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from chaosstudio.cli.errors import BAD_USAGE, NO_VERDICT, CommandFailed
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tools import Catalog, Toolbook, unknown_tool_warnings
-from chaosstudio.core.wording import listed
+from chaosstudio.core.wording import listed, shortened
 from chaosstudio.core.yaml_text import Mistakes
 from chaosstudio.net.discovery import DiscoveryFailed, Unsupported
 from chaosstudio.runner.setup import Setup
 from chaosstudio.runner.stage import Halt
 from chaosstudio.runner.studio import Studio, StudioTrouble
+
+if TYPE_CHECKING:
+    from apps.workspaces.models import Workspace
+    from chaosstudio.runner.expedition import Keeper
 
 
 @contextmanager
@@ -38,6 +44,27 @@ def read_setup(path: Path) -> Setup:
     return Setup(path, dict(os.environ), config().limits)
 
 
+def check_agent(setup: Setup, command: Sequence[str]) -> None:
+    if command:
+        setup.give_command(command)
+    if not setup.command:
+        raise CommandFailed("Give the agent's command after `--`, or as agent.command in the file.")
+    if problem := setup.why_not_runnable(setup.command):
+        raise CommandFailed(f"The agent cannot be started. {problem}")
+    setup.check_programs()
+
+
+def system_name_of(setup: Setup, given: str | None) -> str:
+    name = given or setup.file.agent.name or _name_in(setup.command)
+    return shortened(setup.redactor.text(name), 200)
+
+
+def _name_in(command: Sequence[str]) -> str:
+    """The script's name, or else the program's."""
+    scripts = [word for word in command[1:] if re.fullmatch(r"[\w./-]+\.[a-z_]+", word)]
+    return Path([*scripts, command[0]][0]).name
+
+
 def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
     toolbook, warnings = Toolbook(setup.scenario, catalog), []
     # A stdio server is started afresh for every run.
@@ -58,15 +85,38 @@ def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
 
 
 def open_studio() -> Studio:
-    given = config().variables
-    if given.url is None:
-        open_embedded()
-        from apps.experiments.embedded import EmbeddedStudio
-        from apps.workspaces.operator import DEFAULT_WORKSPACE, workspace_named
+    if hosted := _hosted():
+        from chaosstudio.runner.hosted import HostedStudio
 
-        return EmbeddedStudio(workspace_named(DEFAULT_WORKSPACE))
+        return HostedStudio(*hosted)
+    workspace = _default_workspace()
+    from apps.experiments.embedded import EmbeddedStudio
+
+    return EmbeddedStudio(workspace)
+
+
+def open_keeper() -> "Keeper":
+    if hosted := _hosted():
+        from chaosstudio.runner.hosted import HostedKeeper
+
+        return HostedKeeper(*hosted)
+    workspace = _default_workspace()
+    from apps.exploration.embedded import EmbeddedKeeper
+
+    return EmbeddedKeeper(workspace)
+
+
+def _hosted() -> tuple[str, str] | None:
+    """The studio's URL and key."""
+    if (given := config().variables).url is None:
+        return None
     if not given.api_key or not given.api_key.isascii():
         raise CommandFailed("With CHAOSSTUDIO_URL, set CHAOSSTUDIO_API_KEY to a read-write key.")
-    from chaosstudio.runner.hosted import HostedStudio
+    return given.url, given.api_key
 
-    return HostedStudio(given.url, given.api_key)
+
+def _default_workspace() -> "Workspace":
+    open_embedded()
+    from apps.workspaces.operator import DEFAULT_WORKSPACE, workspace_named
+
+    return workspace_named(DEFAULT_WORKSPACE)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
+from uuid import UUID
 
 import typer
 from typer.core import TyperCommand
@@ -174,6 +175,55 @@ def run(
     )
     with plain_errors():
         raise typer.Exit(run_file(options))
+
+
+@app.command(cls=_TakesACommand)
+def explore(
+    context: typer.Context,
+    file: File = DEFAULT_FILE,
+    budget: Annotated[
+        int | None, typer.Option(min=3, max=50_000, help="Runs in all.  [default: 200]")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(min=0.01, help="End after this long.")] = None,
+    live_writes: Annotated[
+        bool, typer.Option("--live-writes", help="Let every run call real tools that write.")
+    ] = False,
+    json: Annotated[Path | None, typer.Option(help="Write the report here.")] = None,
+    pdf: Annotated[Path | None, typer.Option(help="Write the report here, as a PDF.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=2**52, help="Of the search.")] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Runs at once.")] = None,
+    max_delay_ms: Annotated[
+        int | None, typer.Option(min=1, max=120_000, help="The longest latency to try.")
+    ] = None,
+    no_prior: Annotated[
+        bool, typer.Option("--no-prior", help="Ignore the workspace's past failures.")
+    ] = False,
+    resume: Annotated[UUID | None, typer.Option(help="Go on with the search of this id.")] = None,
+    system_name: Annotated[str | None, typer.Option(help="The agent and its version.")] = None,
+) -> None:
+    """Search for the faults that break an agent, and shrink them.
+
+    Exits with 0 if it found none, 1 if it did, 2 for bad usage, and 3 with no verdict.
+    """
+    from chaosstudio.cli.explore import Options, explore_file
+
+    options = Options(
+        file=file,
+        command=context.meta["command"],
+        budget=budget,
+        minutes=minutes,
+        live_writes=live_writes,
+        json=json,
+        pdf=pdf,
+        seed=seed,
+        jobs=jobs,
+        max_delay_ms=max_delay_ms,
+        uses_prior=not no_prior,
+        resume=resume,
+        system_name=system_name,
+    )
+    with plain_errors():
+        raise typer.Exit(explore_file(options))
 
 
 @app.command()

@@ -10,8 +10,9 @@ from pathlib import Path
 from uuid import UUID
 
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
-from chaosstudio.cli.experiments import explained, open_studio, read_setup, warnings_about
+from chaosstudio.cli.experiments import check_agent, explained, open_studio, read_setup, system_name_of, warnings_about
 from chaosstudio.cli.output import terminal
+from chaosstudio.cli.output.files import prepare, write
 from chaosstudio.cli.output.junit import junit_of, junit_of_problem
 from chaosstudio.cli.output.markdown import markdown_of
 from chaosstudio.cli.signals import leaving_nothing_behind
@@ -51,13 +52,13 @@ class Options:
 
 def run_file(options: Options) -> int:
     for path in filter(None, (options.junit, options.json, options.pdf)):
-        _prepare(path, keep=options.baseline)
+        prepare(path, keep=options.baseline)
     try:
         with leaving_nothing_behind(), explained(options.file):
             return _run(options)
     except CommandFailed as failure:
         if options.junit:
-            _write(options.junit, junit_of_problem(str(failure)))
+            write(options.junit, junit_of_problem(str(failure)))
         raise
 
 
@@ -84,30 +85,8 @@ def _run(options: Options) -> int:
     return code if code or is_written else BAD_USAGE
 
 
-def _prepare(path: Path, keep: str | None) -> None:
-    """A report from an earlier run must not stand in for this one."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise CommandFailed(f"Cannot write {path}: it is a folder, or is read-only.")
-        if (
-            path.is_file()
-            and not path.is_symlink()
-            and path.resolve() != Path(keep or "").resolve()
-        ):
-            path.unlink()
-    except OSError as error:
-        raise CommandFailed(f"Cannot write {path}: {error.strerror}.") from None
-
-
 def _check_usage(setup: Setup, options: Options) -> None:
-    if options.command:
-        setup.give_command(options.command)
-    if not setup.command:
-        raise CommandFailed("Give the agent's command after `--`, or as agent.command in the file.")
-    if problem := setup.why_not_runnable(setup.command):
-        raise CommandFailed(f"The agent cannot be started. {problem}")
-    setup.check_programs()
+    check_agent(setup, options.command)
     if not setup.file.profiles:
         setup.refuse({"profiles": "There is nothing to run. Start with `profiles: [standard]`."})
     if not (options.baseline or setup.file.baseline):
@@ -132,12 +111,11 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, studio: Studio) -> E
     given, folder = (
         (options.baseline, Path()) if options.baseline else (file.baseline, setup.folder)
     )
-    name = options.system_name or file.agent.name or _name_in(setup.command)
     trials = options.trials or file.trials
     return ExperimentPlan(
         scenario=setup.scenario,
         catalog=catalog,
-        system_name=shortened(setup.redactor.text(name), 200),
+        system_name=system_name_of(setup, options.system_name),
         trials=trials,
         base_trials=file.base_trials or (trials if "llm" in file.presets else 1),
         seed=file.seed if options.seed is None else options.seed,
@@ -145,12 +123,6 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, studio: Studio) -> E
         gate=file.gate.model_copy(update=drop),
         baseline=_baseline(given, folder, studio, setup.scenario.name) if given else None,
     )
-
-
-def _name_in(command: Sequence[str]) -> str:
-    """The script's name, or else the program's."""
-    scripts = [word for word in command[1:] if re.fullmatch(r"[\w./-]+\.[a-z_]+", word)]
-    return Path([*scripts, command[0]][0]).name
 
 
 def _baseline(given: str, folder: Path, studio: Studio, scenario: str) -> Baseline:
@@ -192,22 +164,14 @@ def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> 
 def _write_reports(result: Experiment, options: Options, studio: Studio) -> bool:
     """False if one that a pipeline reads could not be written."""
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        _write(Path(summary), markdown_of(result).encode(), "ab")
+        write(Path(summary), markdown_of(result).encode(), "ab")
     try:
         if options.pdf:
-            _write(options.pdf, studio.pdf(result.id))
+            write(options.pdf, studio.pdf(result.id))
     except StudioTrouble as trouble:
         terminal.warn([f"{options.pdf} was not written. {trouble}"])
     as_json = (json.dumps(json.loads(pack(result)), indent=2) + "\n").encode()
     reports = [(options.junit, junit_of(result)), (options.json, as_json)]
-    return False not in [_write(path, content) for path, content in reports if path]
+    return False not in [write(path, content) for path, content in reports if path]
 
 
-def _write(path: Path, content: bytes, mode: str = "wb") -> bool:
-    try:
-        with path.open(mode) as file:
-            file.write(content)
-    except OSError as error:
-        terminal.warn([f"{path} was not written: {error.strerror}."])
-        return False
-    return True

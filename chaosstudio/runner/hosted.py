@@ -7,6 +7,9 @@ from uuid import UUID
 from chaosstudio.core.agreement import Calibration, Sample
 from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.core.experiments.result import Cell, Experiment
+from chaosstudio.core.exploration.logbook import Logbook, Progress, Resumption
+from chaosstudio.core.exploration.plan import ExplorationPlan
+from chaosstudio.core.exploration.report import Exploration
 from chaosstudio.core.report import Report
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.runner.rest import RestClient
@@ -59,3 +62,26 @@ class HostedStudio(Studio):
 
     def leave_thread(self) -> None:
         pass
+
+
+class HostedKeeper:
+    def __init__(self, url: str, api_key: str) -> None:
+        self._api = RestClient(url, api_key)
+
+    def start(self, plan: ExplorationPlan) -> Logbook:
+        started = self._api.send("POST", "/explorations", plan)
+        return self.read(self._api.parsed(Exploration, started).id)
+
+    def read(self, exploration: UUID) -> Logbook:
+        return self._api.parsed(Logbook, self._api.send("GET", f"/explorations/{exploration}/log"))
+
+    def resume(self, exploration: UUID, resumption: Resumption) -> None:
+        self._api.send("POST", f"/explorations/{exploration}/resume", resumption)
+
+    def save(self, exploration: UUID, progress: Progress) -> Exploration:
+        saved = self._api.send("POST", f"/explorations/{exploration}/log", progress)
+        return self._api.parsed(Exploration, saved)
+
+    def pdf(self, exploration: UUID) -> bytes:
+        path = f"/explorations/{exploration}/export.pdf"
+        return self._api.awaited(path, lambda response: response.status_code == 200).content

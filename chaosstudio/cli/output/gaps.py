@@ -1,0 +1,83 @@
+"""What a search found, for a terminal and as JSON."""
+
+import textwrap
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from chaosstudio.cli.output.terminal import err, out, say
+from chaosstudio.core.exploration.report import Exploration, ExploredFailure, Patch, ToolCoverage
+from chaosstudio.core.jsondata import dump_json, load_json
+from chaosstudio.core.profile_yaml import profile_data, profiles_yaml
+from chaosstudio.core.values import pack
+from chaosstudio.core.wording import counted, listed, printable
+
+FAULT_WIDTH, TOOL_WIDTH = 24, 21
+_COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
+_STATES = {"broke": "red", "held": "green", "undecided": "yellow", "untried": "dim"}
+
+
+def print_progress(so_far: Exploration) -> None:
+    found = counted(len(so_far.failures), "failure")
+    say(f"[{so_far.runs_used}/{so_far.budget}] {found}", "dim", err)
+
+
+def print_report(exploration: Exploration) -> None:
+    called = [tool for tool in exploration.coverage if tool.was_called]
+    side_by_side = max((out.width - FAULT_WIDTH) // TOOL_WIDTH, 1)
+    for start in range(0, len(called), side_by_side):
+        out.print(_coverage(exploration, called[start : start + side_by_side]))
+    if called:
+        say("Runs that broke the agent, of those tried. A dash was not tried.", "dim")
+    if unused := [tool.tool for tool in exploration.coverage if not tool.was_called]:
+        say(f"Never called, so never tried: {listed(unused)}.", "dim")
+    for note in exploration.notes:
+        say(f"Note: {note}", "dim")
+    for faults in exploration.unconfirmed:
+        say(f"Failed once, and not confirmed: {faults}", "yellow")
+    for failure in exploration.failures:
+        _print_failure(failure)
+    if exploration.failures:
+        say("\nAdd these to your experiment file, and `chaosstudio run` will test for them:\n")
+        for line in profiles_yaml(one.profile for one in exploration.failures).splitlines():
+            say(line)
+    opening = "" if exploration.failures or exploration.is_a_pass else "No verdict. "
+    say(f"\n{opening}{exploration.verdict}", f"bold {_COLOURS[exploration.tone]}")
+    say(exploration.url)
+
+
+def _coverage(exploration: Exploration, tools: list[ToolCoverage]) -> Table:
+    table = Table(box=box.SIMPLE)
+    table.add_column("Fault", no_wrap=True)
+    for tool in tools:
+        table.add_column(Text(printable(tool.tool)), justify="center", overflow="fold")
+    for fault in exploration.fault_types:
+        table.add_row(fault, *(_patch(tool.faults.get(fault, Patch())) for tool in tools))
+    return table
+
+
+def _patch(patch: Patch) -> Text:
+    words = {"untried": "-", "undecided": "no verdict"}
+    return Text(words.get(patch.state, f"{patch.broke} of {patch.runs}"), _STATES[patch.state])
+
+
+def _print_failure(failure: ExploredFailure) -> None:
+    say(f"\n{failure.severity.capitalize()}: {failure.profile.name}", "bold red")
+    lines = [
+        *(injection.describe() for injection in failure.profile.injections),
+        *map(str, failure.breaking_points),
+        *["The search ended before this was shrunk."] * (not failure.is_minimal),
+        f"Impact: {failure.impact}",
+        f"Fix: {failure.recommendation}",
+    ]
+    for line in lines:
+        say(textwrap.indent(line, "  "))
+
+
+def json_of(exploration: Exploration) -> bytes:
+    """Its profiles are as a person would write them."""
+    data = load_json(pack(exploration))
+    for shown, failure in zip(data["failures"], exploration.failures, strict=True):
+        shown["profile"] = profile_data(failure.profile)
+    return (dump_json(data, indent=2) + "\n").encode(errors="backslashreplace")

@@ -1,0 +1,63 @@
+"""A search's runs on this machine. They are judged here, and only what they showed is stored."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.exploration.plan import ExplorationPlan
+from chaosstudio.core.exploration.probes import Probe
+from chaosstudio.core.recording import Recording
+from chaosstudio.core.report import Report
+from chaosstudio.proxy.found_traces import with_found_trace
+from chaosstudio.proxy.protocols import data_reader
+from chaosstudio.proxy.protocols.models.overheard import usage_by_model
+from chaosstudio.runner.bench import Bench, Berth
+from chaosstudio.runner.player import FOR_NO_CALLS, Player
+from chaosstudio.runner.processes import Cancelled
+from chaosstudio.runner.stage import Stage
+
+
+class LocalLab:
+    for_no_calls = FOR_NO_CALLS
+
+    def __init__(self, stage: Stage, plan: ExplorationPlan, jobs: int) -> None:
+        self._stage, self._plan, self._pool = stage, plan, ThreadPoolExecutor(jobs)
+        self._bench = Bench(None, stage.servers, stage.setup.limits)
+        self._player = Player(stage, self._bench, plan.catalog)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self._bench.running(), self._pool:
+            try:
+                yield
+            finally:
+                self._pool.shutdown(wait=False, cancel_futures=True)
+                self._stage.processes.cancel()
+
+    def play(self, probes: Sequence[Probe], recordings: dict[str, Recording]) -> list[RunRecord]:
+        try:
+            return list(self._pool.map(lambda probe: self._play(probe, recordings), probes))
+        except Cancelled as cancelled:  # By another run's halt.
+            raise self._player.halt or cancelled from None
+
+    def _play(self, probe: Probe, recordings: dict[str, Recording]) -> RunRecord:
+        played = self._player.play(uuid.uuid4(), self._plan.run_seed, probe.profile, recordings)
+        return record_of(self._plan, probe, played.berth, played.report)
+
+
+def record_of(plan: ExplorationPlan, probe: Probe, berth: Berth, report: Report) -> RunRecord:
+    notes = berth.notes
+    record = RunRecord(
+        scenario=plan.scenario,
+        catalog=plan.catalog.with_unknown(tool for note in notes for tool in note.tools),
+        events=berth.events,
+        report=report,
+        read_data=data_reader(plan.scenario),
+        read_usage=usage_by_model,
+        injections=probe.injections,
+        seed=plan.run_seed,
+        notes=notes,
+    )
+    return with_found_trace(record, berth.secrets)
