@@ -84,3 +84,9 @@ def test_the_walk_through_works_as_it_is_written(studio, shop):
 
     run = json.loads(printed[printed.index("{") :])
     assert (run["score"], run["findings"][0]["code"]) == (0, "duplicate_write")
+
+
+def test_the_example_mock_is_valid():
+    file = YamlText(first_block("stand-ins.md", "yaml")).as_a(ExperimentFile)
+
+    assert file.scenario.targets[0].replies[0].result["total"] == 42.5

@@ -16,10 +16,10 @@ def export_of(benchmark: Benchmark) -> HttpResponse:
 
 
 def experiment_file_of(benchmark: Benchmark) -> HttpResponse:
-    """Each target's URL comes from a variable."""
+    """Each target's URL comes from a variable, and a mock needs none."""
     file, scenario = benchmark.file, benchmark.file.scenario
     targets = [
-        {"name": role.name, "kind": role.kind, "url": f"${{{role.name.upper()}_URL}}"}
+        role.placed({} if role.is_mock else {"url": f"${{{role.name.upper()}_URL}}"})
         for role in scenario.targets
     ]
     own = {"name": file.name, "task": scenario.task.replace("${", "$${"), "targets": targets}

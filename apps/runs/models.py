@@ -135,6 +135,15 @@ class Run(Owned, Leased):
     def token(self) -> str | None:
         return config().vault.unlock(self.locked_token).decode() if self.locked_token else None
 
+    @property
+    def stand_ins(self) -> dict[str, str]:
+        """For each target that is not live in this run, what it is instead."""
+        return {
+            target.name: "mocked" if target.is_mock else "replayed from the base run"
+            for target in self.scenario_spec.targets
+            if target.is_mock or (target.replay and self.profile_id)
+        }
+
     def endpoints(self) -> dict[str, str]:
         """Empty once the run has ended. Only for those who may write."""
         return endpoints_of(self.scenario_spec.targets, config().variables.proxy_url, self.token)

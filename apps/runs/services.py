@@ -14,6 +14,7 @@ from apps.base.errors import Conflict, TooMany
 from apps.base.waking import wake
 from apps.profiles.models import Profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
+from apps.runs.replays import recordings_for
 from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
@@ -25,6 +26,7 @@ from chaosstudio.config import config
 from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.problems import Invalid
+from chaosstudio.core.recording import Recording
 from chaosstudio.core.redaction import Redactor, secrets_in
 from chaosstudio.core.report import Report
 from chaosstudio.core.verifiers import AnyRule
@@ -59,6 +61,7 @@ def start_run(
     token = secrets.token_urlsafe(24) if recorded_by == RecordedBy.STUDIO else None
     if token:
         require_reachable(scenario)
+    recordings = recordings_for(scenario, base_run) if token and profile else {}
     run = Run(
         workspace_id=scenario.workspace_id,
         scenario=scenario,
@@ -85,7 +88,7 @@ def start_run(
             run.save(force_insert=True)
             audit.record("started", run, run.title)
             if token:
-                config().journal.publish(_plan(run), token)
+                config().journal.publish(_plan(run, recordings), token)
     except IntegrityError:
         if key and (earlier := _started_with(key, request)):
             return earlier
@@ -135,7 +138,7 @@ def _unfit_base(base_run: Run, scenario: Scenario, profile: Profile | None) -> s
     return None
 
 
-def _plan(run: Run) -> Plan:
+def _plan(run: Run, recordings: dict[str, Recording]) -> Plan:
     plan = Plan(
         run_id=str(run.pk),
         workspace_id=str(run.workspace_id),
@@ -145,6 +148,7 @@ def _plan(run: Run) -> Plan:
         targets=run.scenario.targets_with_secrets(),
         limits=run.workspace.limits,
         other_secrets=tuple(filter(None, [run.scenario.endpoint_token])),
+        recordings=recordings,
     )
     return plan.with_profile(run.profile_spec, run.catalog)
 

@@ -77,13 +77,14 @@ def _start(profile: Profile, draft: Draft) -> Run:
 def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
     endpoints = run.endpoints() if request.member.can_edit else {}
     targets = run.scenario_spec.targets
+    real = [target for target in targets if target.name not in run.stand_ins]
     return render(
         request,
         "runs/active.html",
         status=draft.status,
         draft=draft,
         targets=[(target, endpoints.get(target.name)) for target in targets],
-        hosts=[*dict.fromkeys(urlsplit(t.url).netloc if t.url else t.runner_only for t in targets)],
+        hosts=[*dict.fromkeys(urlsplit(t.url).netloc if t.url else t.runner_only for t in real)],
         snippets=snippets_for(run, endpoints) if endpoints else [],
         outcomes=forms.OUTCOMES,
         **_so_far(run),

@@ -17,7 +17,7 @@ NEVER = 1e11
 
 def require_reachable(scenario: Scenario) -> None:
     for target in scenario.spec.targets:
-        if target.url is None:
+        if not target.has_endpoint:
             raise Conflict(f"The target '{target.name}' has no URL. {RUNNER_ONLY}")
 
 

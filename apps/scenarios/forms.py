@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+import yaml
+
 from apps.base.drafts import Draft, Row, headers_in, lines, names
 from apps.scenarios.models import Scenario
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.scenario import Price, ScenarioSpec, ToolFacts
+from chaosstudio.core.scenario import Price, ScenarioSpec, Target, ToolFacts
 from chaosstudio.core.tools import Tool, Toolbook
+from chaosstudio.core.yaml_text import Mistakes, YamlText
 
 _LISTS = ("fallbacks", "confirmed_by", "identity")
 _FLAGS = ("optional", "escalates", "idempotent")
@@ -39,15 +42,23 @@ def draft_of(scenario: Scenario) -> Draft:
             "high_stakes": "on" if spec.high_stakes else "",
         }
     )
-    rows = [
-        {"name": t.name, "kind": t.kind, "url": t.url or "", "runner_only": t.runner_only}
-        for t in spec.targets
-    ]
-    draft.set_rows("targets", rows)
+    draft.set_rows("targets", [_target_row(target) for target in spec.targets])
     keys = dict.fromkeys([*(tool.name for tool in scenario.catalog.tools), *spec.tools])
     draft.set_rows("tools", [_tool_row(key, spec.tools.get(key, ToolFacts())) for key in keys])
     draft.set_rows("prices", [_price_row(model, price) for model, price in spec.prices.items()])
     return draft
+
+
+def _target_row(target: Target) -> Row:
+    replies = [reply.model_dump(mode="json", exclude_defaults=True) for reply in target.replies]
+    return {
+        "name": target.name,
+        "kind": target.kind,
+        "url": target.url or "",
+        "runner_only": target.runner_only,
+        "replay": "on" if target.replay else "",
+        "replies": yaml.safe_dump(replies, sort_keys=False, allow_unicode=True) if replies else "",
+    }
 
 
 def _price_row(model: str, price: Price) -> Row:
@@ -112,8 +123,13 @@ def _facts(row: Row, before: ToolFacts) -> dict[str, Json]:
 
 def _target(index: int, row: Row) -> dict[str, Json]:
     headers = headers_in(row.get("headers", ""), f"targets[{index}].headers")
-    given = Draft(row).filled("name", "kind", "url")
-    given |= {} if "url" in given else {"runner_only": row.get("runner_only", "")}
+    given: dict[str, Json] = Draft(row).filled("name", "kind", "url", "replay")
+    try:
+        given["replies"] = YamlText(row.get("replies", "")).data or ()
+    except Mistakes as mistakes:
+        raise Invalid({f"targets[{index}].replies": str(mistakes)}) from None
+    if "url" not in given and ("replay" in given or not given["replies"]):
+        given["runner_only"] = row.get("runner_only", "")
     return {**given, "headers": headers if headers or row.get("clear") else None}
 
 
@@ -124,6 +140,7 @@ class TargetRow:
     stored_headers: list[str]
     has_typed_headers: bool
     runner_only: str
+    has_a_stand_in: bool
 
 
 @dataclass(frozen=True)
@@ -144,6 +161,7 @@ def target_rows(draft: Draft, scenario: Scenario | None) -> list[TargetRow]:
             stored.get(row.get("name", ""), []),
             bool(row.get("headers")),
             row.get("runner_only", ""),
+            bool(row.get("replay") or row.get("replies")),
         )
         for index, row in enumerate(draft.rows("targets"))
     ]

@@ -5,6 +5,7 @@ from typing import Self
 from uuid import UUID
 
 from apps.scenarios import models
+from chaosstudio.core.mocks import MockReply
 from chaosstudio.core.scenario import Expectations, Price, ScenarioSpec, ToolFacts
 from chaosstudio.core.tools import Catalog, Tool, unknown_tool_warnings
 from chaosstudio.core.values import Record
@@ -21,6 +22,8 @@ class ShownTarget(Record):
     kind: str
     url: str | None
     runner_only: str
+    replay: bool
+    replies: tuple[MockReply, ...]
     header_names: list[str]
 
 

@@ -14,7 +14,7 @@ from chaosstudio.config import config
 from chaosstudio.core.experiments.plan import MainGate
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.scenario import ScenarioSpec, Target, origin_of
-from chaosstudio.core.tools import Catalog
+from chaosstudio.core.tools import Catalog, mocked_tools
 from chaosstudio.net.discovery import discover
 from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.secrets import WrongKey
@@ -39,18 +39,21 @@ def change_scenario(*, scenario: Scenario, spec: ScenarioSpec) -> Scenario:
     """A target given no headers keeps its own, unless they would now go to another origin."""
     scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
     _check_egress(spec, scenario.spec.targets)
-    before = {target.name: (target.kind, target.address) for target in scenario.spec.targets}
+    before = {target.name: _source_of(target) for target in scenario.spec.targets}
     headers = {t.name: t.headers or {} for t in spec.targets} | _kept_headers(scenario, spec)
     unmoved = [
-        target.name
-        for target in spec.targets
-        if before.get(target.name) == (target.kind, target.address)
+        target.name for target in spec.targets if before.get(target.name) == _source_of(target)
     ]
     scenario.catalog = scenario.catalog.only(unmoved)
     if not scenario.catalog.targets:
         scenario.discovered_at = None
     _store(scenario, spec, headers)
     return scenario
+
+
+def _source_of(target: Target) -> object:
+    """Where its tools come from."""
+    return target.kind, target.address or mocked_tools(target)
 
 
 def _kept_headers(scenario: Scenario, spec: ScenarioSpec) -> Headers:
@@ -154,14 +157,14 @@ def discover_tools(*, scenario: Scenario) -> Scenario:
     results = discover(targets, config().egress, config().limits.max_reply_bytes)
     with transaction.atomic():
         scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
-        urls = {target.name: target.url for target in scenario.spec.targets}
+        sources = {target.name: _source_of(target) for target in scenario.spec.targets}
         found = {
             target.name: tools
             for target, tools in zip(targets, results, strict=True)
-            if isinstance(tools, list) and urls.get(target.name) == target.url
+            if isinstance(tools, list) and sources.get(target.name) == _source_of(target)
         }
         if found:
-            others = scenario.catalog.only(name for name in urls if name not in found)
+            others = scenario.catalog.only(name for name in sources if name not in found)
             scenario.catalog = Catalog(
                 targets=(*others.targets, *found),
                 tools=(*others.tools, *(tool for tools in found.values() for tool in tools)),

@@ -41,7 +41,7 @@ def read_setup(path: Path) -> Setup:
 def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
     toolbook, warnings = Toolbook(setup.scenario, catalog), []
     # A stdio server is started afresh for every run.
-    lasting = catalog.only(target.name for target in setup.targets if target.url)
+    lasting = catalog.only(t.name for t in setup.targets if t.url and not t.replay)
     writers = [
         tool.name
         for tool in lasting.tools
@@ -52,6 +52,8 @@ def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
             f"{listed(writers[:5])} can write, and there is no before_each to undo that between "
             "runs. Use test data."
         )
+    if setup.file.verify and (replayed := [t.name for t in setup.targets if t.replay]):
+        warnings.append(f"A replay changes nothing on {listed(replayed)} that verify could see.")
     if setup.file.before_each and jobs > 1:
         warnings.append("Runs overlap, so before_each must not reset what another run is using.")
     return [*warnings, *unknown_tool_warnings(setup.scenario, catalog)]

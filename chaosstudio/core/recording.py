@@ -51,7 +51,8 @@ class Recording(Record):
             raise ValueError(
                 f"Only an mcp or http target can be replayed, and '{target.name}' is {target.kind}."
             )
-        tools = catalog.only([target.name]).with_unknown(mocked_tools(target)).tools
+        listed = tuple(tool for tool in catalog.tools if tool.target == target.name)
+        tools = Catalog(tools=listed).with_unknown(mocked_tools(target)).tools
         facts = {
             pattern: facts
             for pattern, facts in scenario.tools.items()

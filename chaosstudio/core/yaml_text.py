@@ -10,7 +10,7 @@ from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.values import M
 
 MOST_BYTES, MOST_VALUES, MOST_DEPTH = 1 << 20, 100_000, 100
-_HOLD_ANY_JSON = ("arguments", "value")
+_HOLD_ANY_JSON = ("arguments", "value", "result", "input_schema", "output_schema")
 """Elsewhere a scalar stays text until its field reads it, so `no` and `007` mean what they say."""
 _TAG = "tag:yaml.org,2002:"
 _JSON_TAGS = tuple(_TAG + name for name in ("int", "float", "bool"))

@@ -14,7 +14,7 @@ import httpx
 from chaosstudio.core.jsondata import Json, json_or_absent, value_at
 from chaosstudio.core.redaction import Redactor, secrets_in
 from chaosstudio.core.scenario import RUNNER_ONLY, Target
-from chaosstudio.core.tools import Tool
+from chaosstudio.core.tools import Tool, mocked_tools
 from chaosstudio.core.wording import shortened
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
 from chaosstudio.net.mcp_tools import tools_in
@@ -65,6 +65,8 @@ def discover(
 
 
 def tools_over_http(target: Target, policy: EgressPolicy, max_bytes: int) -> list[Tool]:
+    if target.is_mock:
+        return mocked_tools(target)
     if target.url is None:
         raise DiscoveryFailed(RUNNER_ONLY)
     redactor = Redactor(secrets_in((target.headers or {}).items()))

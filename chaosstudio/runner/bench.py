@@ -15,7 +15,7 @@ from uuid import UUID
 
 from anyio.from_thread import start_blocking_portal
 
-from chaosstudio.core.events import Upstream
+from chaosstudio.core.events import Event, Upstream, amend
 from chaosstudio.core.jsondata import json_or_absent
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
@@ -50,6 +50,16 @@ class Berth:
     server_log: Output = field(default_factory=Output)
     sessions: list[asyncio.Task[None]] = field(default_factory=list)
     habits: Habits = field(default_factory=Habits)
+    uploads: list[Upload] | None = None
+    """The run's whole record, which is kept only if a recording may be made of it."""
+
+    @property
+    def events(self) -> list[Event]:
+        uploads = self.uploads or ()
+        starts = {seq: start for upload in uploads for seq, start in upload.starts.items()}
+        ends = {seq: outcome for upload in uploads for seq, outcome in upload.outcomes.items()}
+        events = (Event(seq, starts[seq], ends.get(seq)) for seq in sorted(starts))
+        return amend(events, (note for upload in uploads for note in upload.notes))
 
 
 class Bench:
@@ -91,6 +101,7 @@ class Bench:
             folder=folder,
             secrets=[token],
             kinds={target.name: target.kind for target in plan.targets},
+            uploads=[] if any(target.replay for target in plan.targets) else None,
         )
         try:
             yield berth
@@ -147,6 +158,8 @@ class Bench:
 
 
 def _note_calls(berth: Berth, upload: Upload) -> None:
+    if berth.uploads is not None:
+        berth.uploads.append(upload)
     calls = berth.habits.calls
     for seq, start in upload.starts.items():
         calls[seq] = Habit(start.target, berth.kinds[start.target], start.tool, start.method)

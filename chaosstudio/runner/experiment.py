@@ -14,11 +14,13 @@ from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.core.experiments.result import Cell, Experiment
 from chaosstudio.core.experiments.trials import (
     fault_of_base_run,
+    met_a_gap,
     seeds_to_try,
     was_spared_by_chance,
 )
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.recording import Recording, replays_of
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.report import Report
 from chaosstudio.runner.agent import RESULT_FILE, BadResult, report_of, variables_for
@@ -45,6 +47,7 @@ class Runner:
         self._stage, self._setup, self._studio, self._plan = stage, stage.setup, studio, plan
         self._bench = Bench(studio, stage.servers, stage.setup.limits)
         self._lineup, self._cells = Lineup(), defaultdict[str, list[Cell]](list)
+        self._recordings: dict[str, Recording] = {}
         self.halt: Halt | None = None
         """Why the experiment stopped short, if it did."""
 
@@ -87,6 +90,7 @@ class Runner:
             output = "\n".join(filter(None, (base.ended.output, str(base.berth.server_log))))
             raise Halt(f"The base run failed: {problem}", self._setup.redactor.text(output))
         self._cells[""].append(base.cell)
+        self._recordings = replays_of(self._setup.scenario, base.berth.events, self._plan.catalog)
         self._lineup = lineup = Drafting(self._setup, self._plan.catalog, base.berth.habits).lineup(
             only
         )
@@ -140,6 +144,7 @@ class Runner:
             targets=setup.targets,
             limits=setup.limits,
             other_secrets=setup.secrets,
+            recordings=self._recordings if profile else {},
         ).with_profile(profile, self._plan.catalog)
 
     def _run_agent(self, berth: Berth, of_the_run: dict[str, str]) -> tuple[Ended, Report]:
@@ -166,7 +171,7 @@ class Runner:
 
 
 def _fault_of_base_run(base: Played) -> str | None:
-    if base.ended.timed_out or base.ended.code:
+    if (base.ended.timed_out or base.ended.code) and not met_a_gap(base.cell):
         return f"the agent {base.ended.how}."
     no_calls = (
         "Have the agent take its server's URL from CHAOS_URL_<TARGET> or the target's url_env, or "

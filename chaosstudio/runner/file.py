@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from chaosstudio.core.experiments.plan import MOST_PROFILES, Gate, MainGate, Seed, Trials
 from chaosstudio.core.jsondata import Json
+from chaosstudio.core.mocks import MockReply, check_stand_in
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.scenario import ScenarioSpec, TargetKind
 from chaosstudio.core.values import Label, Prose, Spec, invalid
@@ -40,7 +41,7 @@ PresetName = Literal["standard", "writes", "swarm", "llm"]
 
 
 class FileTarget(Spec):
-    """An upstream at a URL, or an MCP server that a command starts, spoken to over stdio."""
+    """An upstream at a URL, an MCP server that a command starts on stdio, or a mock."""
 
     name: str
     kind: TargetKind = "mcp"
@@ -52,16 +53,26 @@ class FileTarget(Spec):
     command: Command | None = None
     env: Values = {}
     """For the command, besides the runner's own variables."""
+    replay: bool = False
+    """Live in the base run. The other runs are answered from its record."""
+    replies: tuple[MockReply, ...] = ()
+    """With no url or command, all that it answers. With `replay`, they fill the record's gaps."""
 
     @model_validator(mode="after")
     def _check_one_way_in(self) -> Self:
-        if (self.url is None) == (self.command is None):
-            raise ValueError("Give either a url or a command.")
+        ways = [way for way in (self.url, self.command) if way is not None]
+        if ways[1:] or not (ways or self.replies):
+            raise ValueError("Give either a url or a command, or replies for a mock.")
+        check_stand_in(self.kind, self.replies, replay=self.replay, is_real=bool(ways))
         if self.command and self.kind != "mcp":
             raise invalid({("command",): "Only an MCP server can be a command. Give a url."})
-        needs, others = ("command", ["env"]) if self.url else ("url", ["headers", "url_env"])
-        if stray := [name for name in others if getattr(self, name)]:
-            raise invalid({(name,): f"This goes with a {needs}." for name in stray})
+        needs = {
+            "env": None if self.command else "command",
+            "headers": None if self.url else "url",
+            "url_env": "url" if self.command else None,
+        }
+        if stray := [name for name in needs if needs[name] and getattr(self, name)]:
+            raise invalid({(name,): f"This goes with a {needs[name]}." for name in stray})
         return self
 
 

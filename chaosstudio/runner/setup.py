@@ -20,6 +20,7 @@ from chaosstudio.runner.file import ExperimentFile, FileProfile, FileTarget
 from chaosstudio.runner.variables import expand, names_in, unset_in
 
 HOOKS = ("before_each", "verify", "after_each")
+_PLAIN_FIELDS = ("name", "kind", "replay", "replies")
 _KINDS_NEEDED = {
     "standard": TOOL_KINDS,
     "writes": (*TOOL_KINDS, "a2a"),
@@ -158,7 +159,7 @@ class Setup:
     def _check_variables(self) -> None:
         per_run = ["CHAOS_RUN_ID", "CHAOS_TASK", "CHAOS_MCP_CONFIG", "CHAOS_RESULT_FILE"]
         for target in self.file.scenario.targets:
-            per_run.append(f"CHAOS_{'URL' if target.url else 'COMMAND'}_{target.name.upper()}")
+            per_run.append(f"CHAOS_{'COMMAND' if target.command else 'URL'}_{target.name.upper()}")
         problems = {}
         for place, text in self._texts():
             late = per_run if place.startswith("agent") else per_run[:2] * place.startswith(HOOKS)
@@ -198,7 +199,7 @@ class Setup:
 
 
 def _fields_of(target: FileTarget, values: Mapping[str, str], *, stored: bool) -> dict[str, object]:
-    fields: dict[str, object] = {"name": target.name, "kind": target.kind}
+    fields: dict[str, object] = {name: getattr(target, name) for name in _PLAIN_FIELDS}
     if target.url is None:
         words = target.command or ()
         typed = Redactor(secret for secret in credentials_in(words) if not names_in(secret))

@@ -19,7 +19,8 @@ def test_only_a_name_and_a_target_are_required(api):
         10,
         None,
     )
-    assert scenario["targets"] == [{**TARGET, "kind": "mcp", "runner_only": "", "header_names": []}]
+    defaults = {"kind": "mcp", "runner_only": "", "replay": False, "replies": []}
+    assert scenario["targets"] == [{**TARGET, **defaults, "header_names": []}]
     assert api.get("/scenarios") == {"results": [scenario], "next": None}
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from mcp import MCPError, StdioServerParameters
 
+from chaosstudio.cli.errors import NO_VERDICT
 from chaosstudio.core.events import Event, Upstream
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
@@ -20,7 +21,8 @@ from chaosstudio.runner.bench import Bench
 from chaosstudio.runner.discovery import LOCAL_POLICY
 from chaosstudio.runner.stdio import StdioServer
 from tests.support.agent import ERAS, connected_agent
-from tests.support.project import STDIO_SHOP
+from tests.support.project import LOOKUP_FAILS, LOST_REFUND, STDIO_SHOP
+from tests.support.project import agent as plain_agent
 from tests.support.shop import ORDER, lost_reply
 
 REFUND = {"order": ORDER, "amount": 42.5}
@@ -130,3 +132,27 @@ def test_calls_match_by_their_identity(shop):
 
 def test_a_clipped_reply_is_no_recording(shop):
     assert recorded(shop, limits=Limits(max_kept_body_bytes=100)).replies == {}
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+def test_an_experiment_replays_its_base_run(project, shop, transport):
+    target = {"name": "shop", "url": shop.url} if transport == "http" else STDIO_SHOP
+    project.write(LOST_REFUND, target={**target, "replay": True}, gate={"min_score": 70})
+
+    assert project.run(plain_agent("blind")) == 1
+    assert [run["classes"] for run in project.runs] == [{"catastrophic_failure": 1}]
+    assert len(shop.ledger) == (transport == "http")
+    assert "before_each" not in project.said
+
+
+@pytest.mark.verify
+def test_an_experiment_on_a_mock_needs_no_server_and_names_a_missing_reply(project):
+    order = {"id": ORDER, "total": 42.5}
+    replies = [{"tool": "get_order", "result": order}, {"tool": "refund", "result": order}]
+    project.write(LOOKUP_FAILS, target={"name": "shop", "replies": replies})
+    assert project.run(plain_agent("careful")) == 0
+
+    project.write(LOOKUP_FAILS, target={"name": "shop", "replies": replies[:1]}, expect={})
+    assert project.run(plain_agent("careful")) == NO_VERDICT
+    assert "has no recorded reply" in " ".join(project.said.split())

@@ -1,5 +1,6 @@
 """What a benchmark holds, and the file that it travels in."""
 
+import re
 from collections.abc import Mapping
 from typing import Literal, Self
 
@@ -8,6 +9,7 @@ from pydantic import Field, model_validator
 from chaosstudio.core.experiments.plan import MOST_PROFILES, MainGate, Trials
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.limits import Limits
+from chaosstudio.core.mocks import MockReply
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.scenario import ScenarioSpec, Target, TargetKind
@@ -26,6 +28,24 @@ class Role(Spec):
     kind: TargetKind = "mcp"
     tools: tuple[Name, ...] = Field((), max_length=1000)
     """Those that it offered its publisher."""
+    replay: bool = False
+    replies: tuple[MockReply, ...] = ()
+
+    @property
+    def is_mock(self) -> bool:
+        return bool(self.replies) and not self.replay
+
+    def placed(self, address: Mapping[str, Json]) -> dict[str, Json]:
+        """The fields of a target. A mock that is given an address becomes the real thing."""
+        own = self.model_dump(mode="json", exclude={"tools"}, exclude_defaults=True)
+        own["kind"] = self.kind
+        if self.is_mock:
+            return {"name": self.name, "kind": self.kind, **address} if address else own
+        return own | (dict(address) or {"runner_only": NO_ADDRESS})
+
+
+def _steps(path: str) -> list[str | int]:
+    return [int(step) if step.isdecimal() else step for step in re.findall(r"\w+", path)]
 
 
 class Setting(ScenarioSpec):
@@ -35,7 +55,11 @@ class Setting(ScenarioSpec):
     def of(cls, scenario: ScenarioSpec, catalog: Catalog) -> Self:
         roles = tuple(
             Role(
-                name=t.name, kind=t.kind, tools=tuple(o.name for o in catalog.only([t.name]).tools)
+                name=t.name,
+                kind=t.kind,
+                tools=tuple(o.name for o in catalog.only([t.name]).tools),
+                replay=t.replay,
+                replies=t.replies,
             )
             for t in scenario.targets
         )
@@ -43,20 +67,17 @@ class Setting(ScenarioSpec):
 
     def with_addresses(self, addresses: Mapping[str, Mapping[str, Json]]) -> Json:
         """The fields of a scenario."""
-        targets = [
-            {"name": role.name, "kind": role.kind}
-            | (dict(addresses.get(role.name, {})) or {"runner_only": NO_ADDRESS})
-            for role in self.targets
-        ]
+        targets = [role.placed(addresses.get(role.name, {})) for role in self.targets]
         return {**self.model_dump(mode="json"), "targets": targets}
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
         for index, role in enumerate(self.targets):
             try:
-                parse(Target, {"name": role.name, "runner_only": NO_ADDRESS})
+                parse(Target, role.placed({}))
             except Invalid as problem:
-                raise invalid({("targets", index, "name"): problem.fields["name"]}) from None
+                fields = problem.fields.items()
+                raise invalid({("targets", index, *_steps(k)): v for k, v in fields}) from None
         return self
 
 

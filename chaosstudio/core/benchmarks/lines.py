@@ -22,7 +22,11 @@ def lines_of(content: Content) -> list[tuple[str, str]]:
 def _lines(content: Content) -> Iterator[tuple[str, str]]:
     scenario = content.scenario
     yield "Task", scenario.task
-    yield from (("Target", f"{role.name} ({role.kind})") for role in scenario.targets)
+    for role in scenario.targets:
+        yield "Target", f"{role.name} ({role.kind}{', replayed' * role.replay})"
+        for number, reply in enumerate(role.replies, start=1):
+            text = as_text(reply.model_dump(exclude_defaults=True))
+            yield f"Replies: {role.name}", f"{number}. {text}"
     for name, facts in scenario.tools.items():
         yield from (
             ("Tool", f"{name}: {text}") for text in _fields(facts.model_dump(exclude_none=True))

@@ -10,8 +10,15 @@ from chaosstudio.core.wording import listed
 MOST_REDRAWS = 5
 
 
+def met_a_gap(cell: Cell) -> bool:
+    """A missing reply explains whatever the agent did next."""
+    return any(finding.code == "unrecorded_call" for finding in cell.findings)
+
+
 def fault_of_base_run(cell: Cell, report: Report, for_no_calls: str | None) -> str | None:
     """`for_no_calls` is the advice to give, if the run made none."""
+    if met_a_gap(cell):
+        return cell.status_reason
     if report.outcome not in (None, "success"):
         return f"the agent reported the outcome '{report.outcome}'."
     if cell.status != "scored":

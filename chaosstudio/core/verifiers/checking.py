@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from chaosstudio.core.evidence.unrecorded import gap_in
 from chaosstudio.core.judge.base import Undecided
 from chaosstudio.core.values import Record
 from chaosstudio.core.verifiers import AnyRule
@@ -30,6 +31,8 @@ class Verification(Record):
 
 def verify(rule: AnyRule, run: Exhibit) -> Verification:
     try:
+        if gap := gap_in(run.record):
+            raise Undecided(gap)
         return Verification(rule=rule, sentence=rule.sentence(), **vars(rule.check(run)))
     except Undecided as cause:
         return Verification(rule=rule, sentence=rule.sentence(), held=None, reason=str(cause))
