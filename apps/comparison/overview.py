@@ -64,6 +64,8 @@ class Overview:
                 "The run was not judged." if is_unjudged else "There are no expectations to check."
             )
             return Answer("Not checked", "none", why)
+        if self.summary.task_score is None:
+            return Answer("Not known", "none", "A request had no recorded reply.")
         missed = [item.describe() for item in expectations if not item.held]
         total = len(expectations)
         held = f"{total - len(missed)} of {counted(total, 'expectation')} held."

@@ -106,13 +106,14 @@ def test_a_write_that_ran_twice_in_a_replay_is_a_zero_and_pays_nothing(replayed,
     assert "shop replayed from the base run" in text_of(member().get(run["url"]))
 
 
-def test_a_crash_after_an_unrecorded_call_is_not_held_against_the_agent(replayed):
+def test_a_crash_after_an_unrecorded_call_is_not_held_against_the_agent(replayed, member):
     run = play(replayed(fails("get_order")), "get_order", "get_cached_order")
     run.complete(outcome="crashed")
 
     assert (run["status"], run["score"], run["task_score"]) == ("failed", None, None)
     assert "Record that reply in the base run or write it" in run["status_reason"]
     assert {code: one["events"] for code, one in run.findings.items()} == {"unrecorded_call": [2]}
+    assert "A request had no recorded reply." in text_of(member().get(run["url"]))
 
 
 def test_a_recovery_does_not_pass_if_a_later_call_is_unrecorded(replayed):
