@@ -34,7 +34,10 @@ class Explorations(WorkspaceView):
         return Response(page_of(rows, request, query, lambda row: row.shown))
 
     @operation(
-        "start_exploration", {201: report.Exploration}, ExplorationPlan, parameters=[IDEMPOTENCY_KEY]
+        "start_exploration",
+        {201: report.Exploration},
+        ExplorationPlan,
+        parameters=[IDEMPOTENCY_KEY],
     )
     def post(self, request: Request) -> Response:
         """A search whose runs the client plays, as `chaosstudio explore` does."""

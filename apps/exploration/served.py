@@ -90,10 +90,15 @@ class _ServedLab:
     ) -> RunRecord:
         """The run is stored only while it lasts, so that no monitor or count takes it in."""
         run = start_probe(
-            scenario=scenario, profile=probe.profile, seed=self._plan.run_seed, recordings=recordings
+            scenario=scenario,
+            profile=probe.profile,
+            seed=self._plan.run_seed,
+            recordings=recordings,
         )
         try:
-            told = agent.report_on(run).filled_from_trace().redacted(redactor_of(run, agent.secrets))
+            told = (
+                agent.report_on(run).filled_from_trace().redacted(redactor_of(run, agent.secrets))
+            )
             end_run(run.pk, Status.CANCELLED)
             _await_the_record(run)
             record = replace(load_record(Run.find(run.pk)), report=told)

@@ -149,7 +149,9 @@ def save_progress(*, exploration: Exploration, progress: Progress) -> Exploratio
 def stop_exploration(*, exploration: Exploration, problem: str = "") -> None:
     """Whoever plays it learns of this when it next saves."""
     running = Exploration.objects.filter(pk=exploration.pk, state=SearchState.RUNNING)
-    if running.update(state=SearchState.STOPPED, problem=storable(problem), saved_at=timezone.now()):
+    if running.update(
+        state=SearchState.STOPPED, problem=storable(problem), saved_at=timezone.now()
+    ):
         audit.record("stopped", exploration)
 
 
@@ -158,7 +160,9 @@ def resume_exploration(*, exploration: Exploration, resumption: Resumption) -> E
     exploration = Exploration.objects.select_for_update().get(pk=exploration.pk)
     budget, used = resumption.budget or exploration.plan.budget, exploration.findings.runs_used
     if budget < used:
-        raise Invalid({"budget": f"The search has made {used:,} runs already. Give more than that."})
+        raise Invalid(
+            {"budget": f"The search has made {used:,} runs already. Give more than that."}
+        )
     if exploration.lease_until and exploration.lease_until > timezone.now():
         raise Conflict("A worker is still at this search. Try again once it has stopped.")
     exploration.plan = exploration.plan.model_copy(update={"budget": budget})

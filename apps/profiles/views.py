@@ -14,7 +14,6 @@ from apps.base.errors import Conflict
 from apps.base.rendering import render
 from apps.profiles import cards, choices, forms, services
 from apps.profiles.models import Profile
-from chaosstudio.core.profile_yaml import profile_yaml
 from apps.runs import suggestions
 from apps.runs.models import Run
 from apps.runs.previews import Previews
@@ -22,6 +21,7 @@ from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
 from chaosstudio.core.problems import Invalid
+from chaosstudio.core.profile_yaml import profile_yaml
 
 
 @page(change=Role.EDITOR)

@@ -1,7 +1,6 @@
 """Storing the trace that is found for a run whose report has none."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -10,12 +9,7 @@ from apps.runs.models import Note, Run
 from apps.runs.records import full_report, load_record
 from chaosstudio.core.events import NoteKind
 from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import MODEL_KINDS
-from chaosstudio.core.traces.span_steps import trace_of_spans
-from chaosstudio.core.traces.steps import StepKind, Trace
-from chaosstudio.core.usage import Usage
 from chaosstudio.proxy.found_traces import with_spans, with_the_wire
 
 

@@ -14,6 +14,7 @@ from apps.base.errors import Conflict, TooMany
 from apps.base.waking import wake
 from apps.profiles.models import Profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
+from apps.runs.replays import recordings_for
 from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
@@ -25,6 +26,8 @@ from chaosstudio.config import config
 from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.problems import Invalid
+from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.recording import Recording
 from chaosstudio.core.redaction import Redactor, secrets_in
 from chaosstudio.core.report import Report
 from chaosstudio.core.verifiers import AnyRule
@@ -59,6 +62,7 @@ def start_run(
     token = secrets.token_urlsafe(24) if recorded_by == RecordedBy.STUDIO else None
     if token:
         require_reachable(scenario)
+    recordings = recordings_for(scenario, base_run) if token and profile else {}
     run = Run(
         workspace_id=scenario.workspace_id,
         scenario=scenario,
@@ -85,11 +89,33 @@ def start_run(
             run.save(force_insert=True)
             audit.record("started", run, run.title)
             if token:
-                config().journal.publish(_plan(run), token)
+                config().journal.publish(_plan(run, recordings), token)
     except IntegrityError:
         if key and (earlier := _started_with(key, request)):
             return earlier
         raise
+    return run
+
+
+@transaction.atomic
+def start_probe(
+    *, scenario: Scenario, profile: ProfileSpec | None, seed: int, recordings: dict[str, Recording]
+) -> Run:
+    """A run under a profile that is stored nowhere. Its caller judges it, and then deletes it."""
+    token = secrets.token_urlsafe(24)
+    run = Run.objects.create(
+        workspace=_with_room_for_a_run(scenario.workspace_id),
+        scenario=scenario,
+        system_name="The explorer",
+        seed=seed,
+        scenario_spec=scenario.spec,
+        profile_spec=profile,
+        catalog=scenario.catalog,
+        rulebook=Rulebook(),
+        locked_token=config().vault.lock(token.encode()),
+        expires_at=timezone.now() + timedelta(seconds=config().limits.max_run_seconds),
+    )
+    config().journal.publish(_plan(run, recordings), token)
     return run
 
 
@@ -135,7 +161,7 @@ def _unfit_base(base_run: Run, scenario: Scenario, profile: Profile | None) -> s
     return None
 
 
-def _plan(run: Run) -> Plan:
+def _plan(run: Run, recordings: dict[str, Recording]) -> Plan:
     plan = Plan(
         run_id=str(run.pk),
         workspace_id=str(run.workspace_id),
@@ -145,6 +171,7 @@ def _plan(run: Run) -> Plan:
         targets=run.scenario.targets_with_secrets(),
         limits=run.workspace.limits,
         other_secrets=tuple(filter(None, [run.scenario.endpoint_token])),
+        recordings=recordings,
     )
     return plan.with_profile(run.profile_spec, run.catalog)
 
@@ -155,7 +182,7 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
     if run.status == Status.ACTIVE and run.expires_at <= timezone.now():
         end_run(run.pk, Status.EXPIRED)
     elif run.status == Status.ACTIVE:
-        clean = report.filled_from_trace().redacted(_redactor(run, also_secret))
+        clean = report.filled_from_trace().redacted(redactor_of(run, also_secret))
         without_trace = clean.model_copy(update={"trace": None})
         fields = {"report": without_trace, "trace": clean.trace, "report_digest": digest}
         if end_run(run.pk, Status.SCORING, **fields):
@@ -167,7 +194,7 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
         raise Conflict("This run was completed with a different body. Start a new run.")
 
 
-def _redactor(run: Run, also_secret: Sequence[str]) -> Redactor:
+def redactor_of(run: Run, also_secret: Sequence[str]) -> Redactor:
     headers = [pair for found in run.scenario.headers().values() for pair in found.items()]
     seen = config().journal.credentials(str(run.pk)) if run.token else []
     return Redactor([run.token or "", *secrets_in(headers), *seen, *also_secret])

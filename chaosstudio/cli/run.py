@@ -10,7 +10,14 @@ from pathlib import Path
 from uuid import UUID
 
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
-from chaosstudio.cli.experiments import check_agent, explained, open_studio, read_setup, system_name_of, warnings_about
+from chaosstudio.cli.experiments import (
+    check_agent,
+    explained,
+    open_studio,
+    read_setup,
+    system_name_of,
+    warnings_about,
+)
 from chaosstudio.cli.output import terminal
 from chaosstudio.cli.output.files import prepare, write
 from chaosstudio.cli.output.junit import junit_of, junit_of_problem
@@ -173,5 +180,3 @@ def _write_reports(result: Experiment, options: Options, studio: Studio) -> bool
     as_json = (json.dumps(json.loads(pack(result)), indent=2) + "\n").encode()
     reports = [(options.junit, junit_of(result)), (options.json, as_json)]
     return False not in [write(path, content) for path, content in reports if path]
-
-

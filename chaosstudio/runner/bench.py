@@ -15,7 +15,7 @@ from uuid import UUID
 
 from anyio.from_thread import start_blocking_portal
 
-from chaosstudio.core.events import Upstream
+from chaosstudio.core.events import Event, Note, Upstream, amend
 from chaosstudio.core.jsondata import json_or_absent
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
@@ -50,10 +50,26 @@ class Berth:
     server_log: Output = field(default_factory=Output)
     sessions: list[asyncio.Task[None]] = field(default_factory=list)
     habits: Habits = field(default_factory=Habits)
+    uploads: list[Upload] | None = None
+    """The run's whole record. It is kept only for a recording, or where there is no studio."""
+
+    @property
+    def notes(self) -> list[Note]:
+        return [note for upload in self.uploads or () for note in upload.notes]
+
+    @property
+    def events(self) -> list[Event]:
+        uploads = self.uploads or ()
+        starts = {seq: start for upload in uploads for seq, start in upload.starts.items()}
+        ends = {seq: outcome for upload in uploads for seq, outcome in upload.outcomes.items()}
+        events = (Event(seq, starts[seq], ends.get(seq)) for seq in sorted(starts))
+        return amend(events, self.notes)
 
 
 class Bench:
-    def __init__(self, studio: Studio, servers: Mapping[str, StdioServer], limits: Limits) -> None:
+    def __init__(
+        self, studio: Studio | None, servers: Mapping[str, StdioServer], limits: Limits
+    ) -> None:
         self._studio, self._servers, self._limits = studio, servers, limits
         self._berths: dict[str, Berth] = {}
         self._uploading, self._closing = threading.Lock(), threading.Event()
@@ -91,6 +107,7 @@ class Bench:
             folder=folder,
             secrets=[token],
             kinds={target.name: target.kind for target in plan.targets},
+            uploads=[] if not self._studio or any(t.replay for t in plan.targets) else None,
         )
         try:
             yield berth
@@ -131,7 +148,8 @@ class Bench:
         while not self._closing.wait(UPLOAD_INTERVAL_S):
             with suppress(StudioTrouble):  # Whoever ends the run tries again, and reports it.
                 self._upload()
-        self._studio.leave_thread()
+        if self._studio:
+            self._studio.leave_thread()
 
     def _upload(self) -> None:
         with self._uploading:
@@ -141,12 +159,15 @@ class Bench:
                     by_run[entry.run_id].append(entry)
                 for run_id in by_run.keys() & self._berths.keys():
                     for upload in Upload.batches(by_run[run_id]):
-                        self._studio.upload(UUID(run_id), upload)
+                        if self._studio:
+                            self._studio.upload(UUID(run_id), upload)
                         _note_calls(self._berths[run_id], upload)
                 self._journal.delete(entries)
 
 
 def _note_calls(berth: Berth, upload: Upload) -> None:
+    if berth.uploads is not None:
+        berth.uploads.append(upload)
     calls = berth.habits.calls
     for seq, start in upload.starts.items():
         calls[seq] = Habit(start.target, berth.kinds[start.target], start.tool, start.method)

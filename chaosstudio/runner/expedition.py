@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Protocol
 from uuid import UUID
@@ -18,13 +17,11 @@ from chaosstudio.core.exploration.probes import Observation, Probe
 from chaosstudio.core.exploration.proposals import advice_from
 from chaosstudio.core.exploration.report import Exploration, Findings, SearchState, findings_of
 from chaosstudio.core.exploration.search import Advice, LogEntry, Search
-from chaosstudio.core.judge.base import Judge
 from chaosstudio.core.recording import Recording, replays_of
 from chaosstudio.runner.stage import Halt
 
 SAVE_EVERY_S, RUNS_PER_SECOND_OF_PAUSE = 2, 200
 """Summing up takes longer as a search grows, so it is done less often."""
-
 
 
 class Lab(Protocol):
@@ -102,7 +99,9 @@ class Expedition:
         return observe(Probe(), self._base, assessment)
 
     def _play(self, probes: Sequence[Probe]) -> list[Observation]:
-        records = (replace(one, base=self._base) for one in self._lab.play(probes, self._recordings))
+        records = (
+            replace(one, base=self._base) for one in self._lab.play(probes, self._recordings)
+        )
         return [
             observe(probe, record, self._judged(record))
             for probe, record in zip(probes, records, strict=True)

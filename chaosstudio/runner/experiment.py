@@ -1,30 +1,25 @@
 """A base run, then every profile for every trial."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
-from uuid import UUID
 
 from chaosstudio.core.experiments.gate import conclude
 from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.core.experiments.result import Cell, Experiment
 from chaosstudio.core.experiments.trials import (
     fault_of_base_run,
+    met_a_gap,
     seeds_to_try,
     was_spared_by_chance,
 )
-from chaosstudio.core.plan import Plan
 from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.report import Report
-from chaosstudio.runner.agent import RESULT_FILE, BadResult, report_of, variables_for
-from chaosstudio.runner.bench import Bench, Berth
+from chaosstudio.core.recording import Recording, replays_of
+from chaosstudio.runner.bench import Bench
 from chaosstudio.runner.lineup import Drafting
-from chaosstudio.runner.processes import Cancelled, Ended
+from chaosstudio.runner.player import FOR_NO_CALLS, Played, Player
+from chaosstudio.runner.processes import Cancelled
 from chaosstudio.runner.stage import Halt, Stage
 from chaosstudio.runner.studio import Studio, StudioTrouble
 
@@ -32,19 +27,13 @@ Progress = Callable[[Slot, Cell, int], None]
 """Is told of each trial that ends, and how many there are in all."""
 
 
-@dataclass(frozen=True)
-class Played:
-    cell: Cell
-    report: Report
-    ended: Ended
-    berth: Berth
-
-
 class Runner:
     def __init__(self, stage: Stage, studio: Studio, plan: ExperimentPlan) -> None:
         self._stage, self._setup, self._studio, self._plan = stage, stage.setup, studio, plan
         self._bench = Bench(studio, stage.servers, stage.setup.limits)
+        self._player = Player(stage, self._bench, plan.catalog)
         self._lineup, self._cells = Lineup(), defaultdict[str, list[Cell]](list)
+        self._recordings: dict[str, Recording] = {}
         self.halt: Halt | None = None
         """Why the experiment stopped short, if it did."""
 
@@ -72,8 +61,9 @@ class Runner:
                     self._stage.processes.cancel()
                     raise
         except Halt as halt:
-            self.halt = self.halt or halt
+            self.halt = self._player.halt or halt
         except BaseException as error:
+            self.halt = self._player.halt
             if not (self.halt and isinstance(error, Cancelled)):
                 with suppress(StudioTrouble):
                     self._studio.end(self._id, cancelled=True)
@@ -82,17 +72,18 @@ class Runner:
 
     def _play_all(self, pool: ThreadPoolExecutor, only: Collection[str]) -> None:
         slot = Slot(seed=self._plan.seed)
-        base = pool.submit(self._play, slot, None).result()
-        if problem := _fault_of_base_run(base):
+        cell, base = pool.submit(self._play, slot, None).result()
+        if problem := _fault_of_base_run(cell, base):
             output = "\n".join(filter(None, (base.ended.output, str(base.berth.server_log))))
             raise Halt(f"The base run failed: {problem}", self._setup.redactor.text(output))
-        self._cells[""].append(base.cell)
+        self._cells[""].append(cell)
+        self._recordings = replays_of(self._setup.scenario, base.berth.events, self._plan.catalog)
         self._lineup = lineup = Drafting(self._setup, self._plan.catalog, base.berth.habits).lineup(
             only
         )
         self._studio.set_lineup(self._id, lineup)
         total = len(lineup.profiles) * self._plan.trials + self._plan.base_trials
-        self._progress(slot, base.cell, total)
+        self._progress(slot, cell, total)
         trials = [
             pool.submit(self._trial, entrant.profile, trial)
             for trial in range(1, self._plan.trials + 1)
@@ -106,70 +97,24 @@ class Runner:
         name = profile.name if profile else None
         for seed in seeds_to_try(profile, self._plan.seed_of(trial)):
             slot = Slot(profile=name, trial=trial, seed=seed)
-            cell = self._play(slot, profile).cell
+            cell, _ = self._play(slot, profile)
             if not (profile and was_spared_by_chance(profile, cell)):
                 break
         self._cells[name or ""].append(cell.model_copy(update={"trial": trial}))
         return slot, cell
 
-    def _play(self, slot: Slot, profile: ProfileSpec | None) -> Played:
+    def _play(self, slot: Slot, profile: ProfileSpec | None) -> tuple[Cell, Played]:
         self._stage.processes.check_not_cancelled()
         try:
             run_id = self._studio.start_run(self._id, slot)
-            with self._stage.around_a_run(str(run_id)) as variables:
-                with self._bench.berth_for(self._plan_of(run_id, slot, profile)) as berth:
-                    ended, report = self._run_agent(berth, variables)
-                report, ended = self._verified(report, ended, variables)
-            report = report.redacted(Redactor(berth.secrets))
-            return Played(self._studio.complete(run_id, report), report, ended, berth)
-        except Halt as halt:
-            # At once, or this thread would start the next run before anyone could stop it.
-            self.halt = self.halt or halt
-            self._stage.processes.cancel()
-            raise
+            recordings = self._recordings if profile else {}
+            played = self._player.play(run_id, slot.seed, profile, recordings)
+            return self._studio.complete(run_id, played.report), played
         finally:
             self._studio.leave_thread()
 
-    def _plan_of(self, run_id: UUID, slot: Slot, profile: ProfileSpec | None) -> Plan:
-        setup = self._setup
-        return Plan(
-            run_id=str(run_id),
-            workspace_id="",
-            seed=slot.seed,
-            expires_at=time.time() + setup.limits.max_run_seconds,
-            targets=setup.targets,
-            limits=setup.limits,
-            other_secrets=setup.secrets,
-        ).with_profile(profile, self._plan.catalog)
 
-    def _run_agent(self, berth: Berth, of_the_run: dict[str, str]) -> tuple[Ended, Report]:
-        setup, agent = self._setup, self._setup.file.agent
-        variables = of_the_run | variables_for(setup, berth)
-        own = dict(zip(agent.env, setup.expanded(agent.env.values(), variables), strict=True))
-        command, environ = setup.expanded(setup.command, variables), setup.environ | own | variables
-        ended = self._stage.processes.run(command, environ, agent.timeout_s, mark=RESULT_FILE)
-        ended = ended.redacted(setup.redactor)
-        try:
-            return ended, report_of(ended, Path(variables[RESULT_FILE]), agent, setup.limits)
-        except BadResult as problem:
-            redact = setup.redactor.text
-            raise Halt(redact(str(problem)), redact(ended.output)) from None
-
-    def _verified(
-        self, report: Report, ended: Ended, variables: dict[str, str]
-    ) -> tuple[Report, Ended]:
-        if (check := self._stage.hook("verify", variables)) is None:
-            return report, ended
-        checks = {**report.checks, "verify": check.code == 0}
-        stderr = "\n".join(filter(None, (ended.stderr, check.output)))
-        return report.model_copy(update={"checks": checks}), replace(ended, stderr=stderr)
-
-
-def _fault_of_base_run(base: Played) -> str | None:
-    if base.ended.timed_out or base.ended.code:
+def _fault_of_base_run(cell: Cell, base: Played) -> str | None:
+    if (base.ended.timed_out or base.ended.code) and not met_a_gap(cell):
         return f"the agent {base.ended.how}."
-    no_calls = (
-        "Have the agent take its server's URL from CHAOS_URL_<TARGET> or the target's url_env, or "
-        "its servers from CHAOS_MCP_CONFIG."
-    )
-    return fault_of_base_run(base.cell, base.report, None if base.berth.habits.calls else no_calls)
+    return fault_of_base_run(cell, base.report, None if base.berth.habits.calls else FOR_NO_CALLS)

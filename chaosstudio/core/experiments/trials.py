@@ -15,13 +15,22 @@ from chaosstudio.core.wording import listed
 MOST_REDRAWS = 5
 
 
+def met_a_gap(run: Cell | Summary) -> bool:
+    """A missing reply explains whatever the agent did next."""
+    return any(finding.code == "unrecorded_call" for finding in run.findings)
+
+
 def fault_of_base_run(cell: Cell, report: Report, for_no_calls: str | None) -> str | None:
     """`for_no_calls` is the advice to give, if the run made none."""
+    if met_a_gap(cell):
+        return cell.status_reason
     unjudged = cell.status_reason if cell.status != "scored" else None
     return _fault_of(report, unjudged, cell.expectations, for_no_calls)
 
 
 def fault_of_base_record(record: RunRecord, summary: Summary, for_no_calls: str) -> str | None:
+    if met_a_gap(summary):
+        return summary.reason
     if record.broke_down:
         return f"its outcome was '{record.report.outcome}'."
     advice = None if record.events else for_no_calls

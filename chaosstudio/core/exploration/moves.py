@@ -107,7 +107,9 @@ def damages_data(fault: Fault) -> bool:
 def _faults_on(
     site: Site, plan: ExplorationPlan
 ) -> Iterator[tuple[str, dict[str, Json], str, float]]:
-    slow = _Blow("slow", {"type": "latency", "delay_ms": plan.max_delay_ms}, _SLOW_READ, _SLOW_WRITE)
+    slow = _Blow(
+        "slow", {"type": "latency", "delay_ms": plan.max_delay_ms}, _SLOW_READ, _SLOW_WRITE
+    )
     for blow in (*_BLOWS, slow):
         guess = blow.on_a_write if site.may_write else blow.on_a_read
         if guess and site.kind in FAULTS[blow.fault["type"]].kinds:
@@ -130,7 +132,11 @@ def _guess_for(field: ReplyField) -> float:
 def _injection(site: Site, fault: Json, trigger: Json, plan: ExplorationPlan) -> Injection | None:
     """None if it makes no sense here."""
     is_evident = site.kind in TOOL_KINDS and len(plan.scenario.targets) == 1
-    aim = {"tool": site.pattern, "method": site.method, "target": None if is_evident else site.target}
+    aim = {
+        "tool": site.pattern,
+        "method": site.method,
+        "target": None if is_evident else site.target,
+    }
     try:
         injection = parse(Injection, {**aim, "fault": fault, "trigger": trigger})
     except Invalid:

@@ -1,20 +1,16 @@
 """From a run's record to what the search keeps of it."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from itertools import pairwise
 
 from chaosstudio.core.advice import ADVICE, Severity
 from chaosstudio.core.assessment import Assessment, assess
 from chaosstudio.core.events import Upstream
-from chaosstudio.core.evidence.calls import Call
 from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.exploration.probes import Harm, Observation, Probe, Sighting
 from chaosstudio.core.exploration.topology import MOST_CALLS, site_name, sites_in
 from chaosstudio.core.judge.base import Judge
 from chaosstudio.core.judge.builtin import BuiltinJudge
-from chaosstudio.core.scenario import Effect
 from chaosstudio.core.verdicts import JudgedEpisode, Verdict
 from chaosstudio.core.verifiers import AnyRule
 from chaosstudio.core.wording import shortened
@@ -50,7 +46,9 @@ def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observat
     return Observation(
         probe=probe,
         calls=calls,
-        sites=tuple(site for site in sites_in(record) if site.name not in usual) if has_news else (),
+        sites=tuple(site for site in sites_in(record) if site.name not in usual)
+        if has_news
+        else (),
         fired=tuple(bool(tally.fired) for tally in summary.injections),
         classes=tuple(sorted(summary.classes)),
         harm=harm,

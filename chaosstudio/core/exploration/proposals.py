@@ -1,7 +1,5 @@
 """Asking a model what to try next. What it proposes is checked like any profile."""
 
-from collections.abc import Iterator
-
 from pydantic import BaseModel
 
 from chaosstudio.core.exploration.moves import damages_data
@@ -82,7 +80,9 @@ class _Brainstorm:
         probes, problems = [], []
         for given in asking.read_reply(_Reply, answer).experiments[:MOST_PROPOSALS]:
             try:
-                probes.append(self._probe(json_or_absent(given) if isinstance(given, str) else given))
+                probes.append(
+                    self._probe(json_or_absent(given) if isinstance(given, str) else given)
+                )
             except Invalid as invalid:
                 problems.append(str(invalid))
         if problems and not probes:

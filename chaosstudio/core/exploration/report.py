@@ -7,8 +7,6 @@ from enum import StrEnum
 from typing import Literal
 from uuid import UUID
 
-from pydantic import field_serializer
-
 from chaosstudio.core.advice import Severity
 from chaosstudio.core.diagnosis.chain import Link
 from chaosstudio.core.diagnosis.defences import Defence
@@ -94,7 +92,10 @@ class Findings(Record):
 
 def findings_of(search: Search) -> Findings:
     runs = [seen for seen in search.observations if not seen.probe.repeat and any(seen.fired)]
-    failures, proven = _failures(search.cases, runs), {c.harm.cause for c in search.cases if c.proof}
+    failures, proven = (
+        _failures(search.cases, runs),
+        {c.harm.cause for c in search.cases if c.proof},
+    )
     sites = {site.name: site for seen in search.observations for site in seen.sites}
     kinds = set(search.plan.scenario.kinds.values())
     return Findings(

@@ -85,7 +85,9 @@ class Search:
             wave[probe.key] = probe, move
         return list(wave.values())
 
-    def _unseen(self, wave: dict[bytes, tuple[Probe, Move | None]]) -> Iterator[tuple[Probe, Move | None]]:
+    def _unseen(
+        self, wave: dict[bytes, tuple[Probe, Move | None]]
+    ) -> Iterator[tuple[Probe, Move | None]]:
         for probe, move in self._candidates():
             if probe.key not in self._learnt and probe.key not in wave:
                 yield probe, move

@@ -1,0 +1,128 @@
+"""Searches with the agents in this process, behind the real proxy, on replayed tools."""
+
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from random import Random
+from threading import Thread
+
+from benchmarks.planted.agents import AGENTS
+from benchmarks.planted.client import caller, post
+from benchmarks.planted.schemas import Data
+from benchmarks.planted.server import listening
+from benchmarks.planted.world import SCENARIO, answer
+from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.exploration.moves import damages_data, moves_on
+from chaosstudio.core.exploration.observing import judged, observe
+from chaosstudio.core.exploration.plan import ExplorationPlan
+from chaosstudio.core.exploration.probes import Observation, Probe
+from chaosstudio.core.exploration.search import LogEntry, Search
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.plan import Plan
+from chaosstudio.core.problems import parse
+from chaosstudio.core.recording import Recording, replays_of
+from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.report import Report, RunOutcome
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog
+from chaosstudio.runner.bench import Bench
+from chaosstudio.runner.discovery import tools_of
+from chaosstudio.runner.lab import record_of
+
+DELAY_MS = 500
+"""The agents wait 200 ms for a reply."""
+_TRIP = {"origin": "AMS", "destination": "LIS", "date": "2027-03-14"}
+_OFF_THE_BASE_RUN: dict[str, Data] = {
+    "search_partner_flights": _TRIP,
+    "get_cached_fare": {"flight_id": "FL-2041"},
+    "get_published_fare": {"flight_id": "FL-2041"},
+    "release_hold": {"hold_id": "HD-7730"},
+    "notify_travel_desk": {"message": "Please book this by hand."},
+}
+
+
+@contextmanager
+def replayed_scenario() -> Iterator[Data]:
+    """With its server running, for the base run."""
+    replies = [{"tool": t, "result": answer(t, given)} for t, given in _OFF_THE_BASE_RUN.items()]
+    with listening(0) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/mcp"
+        try:
+            target = {"name": "travel", "url": url, "replay": True, "replies": replies}
+            yield {**SCENARIO, "targets": [target]}
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def proving_ground() -> Iterator[tuple[Bench, ExplorationPlan]]:
+    bench = Bench(None, {}, Limits())
+    with replayed_scenario() as given, bench.running():
+        scenario = parse(ScenarioSpec, given)
+        tools = tools_of(scenario.targets[0], None, Redactor([]), Limits().max_reply_bytes)
+        catalog = Catalog(targets=("travel",), tools=tuple(tools))
+        yield bench, ExplorationPlan(scenario=scenario, catalog=catalog, max_delay_ms=DELAY_MS)
+
+
+class Subject:
+    """One agent. It is deterministic, so a run that another search has made is not made again."""
+
+    def __init__(self, name: str, bench: Bench, plan: ExplorationPlan) -> None:
+        self._agent, self._bench, self._plan = AGENTS[name], bench, plan
+        self._recordings: dict[str, Recording] = {}
+        self._base = base = self._run(Probe())
+        self._recordings = replays_of(plan.scenario, base.events, plan.catalog)
+        self.base = observe(Probe(), base, judged(base, (), None))
+        self._seen: dict[bytes, Observation] = {}
+
+    def explored(self, seed: int, budget: int) -> Iterator[Search]:
+        """Yields the search after each wave."""
+        plan = self._plan.model_copy(update={"seed": seed, "budget": budget})
+        search = Search(plan, [LogEntry(seen=self.base)])
+        return (search for _ in search.waves(self.play))
+
+    def runs_by_chance(self, seed: int, budget: int) -> int | None:
+        """How many runs until one fails, with one to three of the explorer's own moves in each.
+
+        It too may strike a fallback once it has seen it called.
+        """
+        dice, sites = Random(seed), {site.name: site for site in self.base.sites}
+        moves = {name: moves_on(site, 0, self._plan) for name, site in sites.items()}
+        for run in range(2, budget + 1):
+            struck = dice.sample(list(moves), dice.randint(1, 3))
+            injections = tuple(dice.choice(moves[name]).injection for name in struck)
+            hides = any(damages_data(injection.fault) for injection in injections)
+            [seen] = self.play([Probe(injections=injections, hide_output_schemas=hides)])
+            if seen.harm:
+                return run
+            for site in seen.sites:
+                if site.name not in sites or (site.fields and not sites[site.name].fields):
+                    sites[site.name], moves[site.name] = site, moves_on(site, 0, self._plan)
+        return None
+
+    def play(self, probes: Sequence[Probe]) -> list[Observation]:
+        for probe in probes:
+            if probe.key not in self._seen:
+                record = replace(self._run(probe), base=self._base)
+                self._seen[probe.key] = observe(probe, record, judged(record, (), None))
+        return [self._seen[probe.key] for probe in probes]
+
+    def _run(self, probe: Probe) -> RunRecord:
+        plan = Plan(
+            run_id=str(uuid.uuid4()),
+            workspace_id="",
+            seed=self._plan.run_seed,
+            expires_at=time.time() + 60,
+            targets=self._plan.scenario.targets,
+            recordings=self._recordings,
+        )
+        with self._bench.berth_for(plan.with_profile(probe.profile, self._plan.catalog)) as berth:
+            try:
+                report = parse(Report, self._agent.run(caller(partial(post, berth.urls["travel"]))))
+            except Exception:  # noqa: BLE001 - whatever escapes an agent is its crash
+                report = Report(outcome=RunOutcome.CRASHED)
+        return record_of(self._plan, probe, berth, report)
