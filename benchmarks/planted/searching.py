@@ -15,7 +15,7 @@ from benchmarks.planted.schemas import Data
 from benchmarks.planted.server import listening
 from benchmarks.planted.world import SCENARIO, answer
 from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.exploration.moves import damages_data, moves_on
+from chaosstudio.core.exploration.moves import moves_on
 from chaosstudio.core.exploration.observing import judged, observe
 from chaosstudio.core.exploration.plan import ExplorationPlan
 from chaosstudio.core.exploration.probes import Observation, Probe
@@ -94,9 +94,7 @@ class Subject:
         moves = {name: moves_on(site, 0, self._plan) for name, site in sites.items()}
         for run in range(2, budget + 1):
             struck = dice.sample(list(moves), dice.randint(1, 3))
-            injections = tuple(dice.choice(moves[name]).injection for name in struck)
-            hides = any(damages_data(injection.fault) for injection in injections)
-            [seen] = self.play([Probe(injections=injections, hide_output_schemas=hides)])
+            [seen] = self.play([Probe.of([dice.choice(moves[name]).injection for name in struck])])
             if seen.harm:
                 return run
             for site in seen.sites:

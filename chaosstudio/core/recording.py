@@ -40,8 +40,6 @@ class Recording(Record):
     """For the calls that have no recorded reply."""
     facts: dict[str, ToolFacts] = {}
     """Those of the scenario that say what makes two calls the same."""
-    live: tuple[str, ...] = ()
-    """The tools whose unrecorded calls go to the real upstream. The handshake then goes too."""
 
     @classmethod
     def of(
@@ -86,10 +84,6 @@ class Recording(Record):
         facts = ToolFacts.model_validate(declared_facts(self.facts, self.target, name))
         same = canonical([name, Sameness.of(arguments, facts).identity])
         return hashlib.sha256(same.encode()).hexdigest()[:32]
-
-    def is_live(self, method: str, tool: str) -> bool:
-        name = tool_name(self.kind, method, tool)
-        return any(tool_matches(pattern, self.target, name) for pattern in self.live)
 
     @property
     def size(self) -> int:

@@ -29,10 +29,8 @@ class OpenRun:
         self._last_sent: list[tuple[str, str]] = []
         self.journal = journal
         self.targets = {target.name: target for target in plan.targets}
-        self.recordings = dict(plan.recordings)
-        for mock in (target for target in plan.targets if target.is_mock):
-            given = plan.recordings.get(mock.name) or Recording.of_mock(mock)
-            self.recordings[mock.name] = given.model_copy(update={"live": ()})
+        mocks = {t.name: Recording.of_mock(t) for t in plan.targets if t.is_mock}
+        self.recordings = mocks | plan.recordings
         self.has_a_model = any(target.kind in MODEL_KINDS for target in plan.targets)
         self.may_crash = any(one.fault.outage_s for one in plan.injections)
         self.looks_at_replies = any(one.part or one.fault.recalls for one in plan.injections)

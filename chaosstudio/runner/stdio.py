@@ -133,8 +133,7 @@ class StdioSession:
         self._answering: dict[asyncio.Task[None], AgentLink] = {}
 
     async def serve(self, lines: asyncio.StreamReader, server: StdioServer, log: Output) -> None:
-        recording = self._run.recordings.get(self._target.name)
-        if recording and not recording.live:
+        if self._target.name in self._run.recordings:
             await self._pass_requests(lines)
             self._hear_no_more()
             await self._finish_answering()

@@ -102,27 +102,6 @@ def test_a_recording_answers_with_no_server_and_invents_nothing(shop, tmp_path, 
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(
-    ("transport", "era"),
-    [
-        ("http", "legacy"),
-        ("http", "auto"),
-        *(pytest.param("stdio", era, marks=pytest.mark.verify) for era in ERAS),
-    ],
-)
-def test_only_live_tools_reach_the_server_and_their_replies_can_be_added(shop, transport, era):
-    way_in = {"url": shop.url} if transport == "http" else {"command": STDIO_SHOP["command"]}
-    recording = recorded(shop, era).model_copy(update={"live": ("get_*",)})
-    with played(**way_in, recording=recording, era=era) as (agent, record):
-        assert agent.call("get_policy", id=ORDER) == {"refundable": True}
-        assert agent.call("refund", id=ORDER, amount=1) is None
-        assert agent.call("refund", id=ORDER, amount=42.5) == REFUND
-
-    assert record.results == [("ok", False), ("unrecorded", True), ("ok", True)]
-    assert not shop.ledger
-    assert len(recording.with_events(record.events).replies) == len(recording.replies) + 1
-
-
 def test_calls_match_by_their_identity(shop):
     recording = recorded(shop, "legacy", {"refund": {"identity": ["id"]}})
     with played(shop.url, recording=recording) as (agent, _):

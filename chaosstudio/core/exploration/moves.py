@@ -17,9 +17,9 @@ from chaosstudio.core.scenario import TOOL_KINDS
 
 BRIEF_MS = 10
 """A gateway's timeout tests the same code however long it takes to come."""
-ONCE_ONLY = 0.3
+ONCE_ONLY = 0.4
 """A fault that lasts shows most of what it shows once, and what happens when retries run out."""
-MOST_TIMES = 101
+MOST_TIMES, SLOW_TIMES = 101, 3
 
 
 class _Blow(NamedTuple):
@@ -54,12 +54,12 @@ _BLOWS = (
     _Blow("unreadable", _corrupt(Mode.HTML_INSTEAD_OF_JSON), 0.08, 0.08),
     _Blow("unreadable", _corrupt(Mode.TRUNCATION), 0.04, 0.04),
     _Blow("shape", _corrupt(Mode.WRONG_SHAPE), 0.04, 0.04),
-    _Blow("shape", _corrupt(Mode.EXTRA_FIELDS), 0.03, 0.03),
+    _Blow("extra", _corrupt(Mode.EXTRA_FIELDS), 0.07, 0.05),
     _Blow("cut short", {"type": "token_limit"}, 0.15, 0),
     _Blow("cut short", {"type": "content_filter"}, 0.1, 0),
     _Blow("dropped", {"type": "dropped_handoff"}, 0.3, 0.3),
 )
-_SLOW_READ, _SLOW_WRITE = 0.05, 0.15
+_SLOW_READ, _SLOW_WRITE = 0.1, 0.2
 _BY_MODE = {
     Mode.WRONG_TYPES: 1,
     Mode.NULL_VALUES: 0.8,
@@ -79,6 +79,10 @@ class Move:
     lasts: bool
     guess: float
 
+    @property
+    def is_slow(self) -> bool:
+        return self.family == "slow"
+
 
 def moves_on(site: Site, earlier_calls: int, plan: ExplorationPlan) -> list[Move]:
     """For the call to this site that comes after so many others."""
@@ -87,9 +91,9 @@ def moves_on(site: Site, earlier_calls: int, plan: ExplorationPlan) -> list[Move
     moves = []
     for family, fault, path, guess in _faults_on(site, plan):
         variant = " ".join(str(value) for name, value in fault.items() if name != "path")
-        for times in (1,) if family == "slow" else (lasting, 1):
+        for times in (SLOW_TIMES,) if family == "slow" else (lasting, 1):
             if injection := _injection(site, fault, trigger_for(earlier_calls, times), plan):
-                weight = guess * (ONCE_ONLY if times == 1 and family != "slow" else 1)
+                weight = guess * (ONCE_ONLY if times == 1 else 1)
                 moves.append(Move(injection, site.name, family, variant, path, times > 1, weight))
     return moves
 
@@ -98,10 +102,6 @@ def trigger_for(earlier_calls: int, times: int) -> dict[str, Json]:
     if earlier_calls:
         return {"mode": "after_n_calls", "n": earlier_calls, "times": times}
     return {"mode": "first_call_only"} if times == 1 else {"mode": "always", "times": times}
-
-
-def damages_data(fault: Fault) -> bool:
-    return fault.stage is Stage.MUTATE
 
 
 def _faults_on(
@@ -116,16 +116,16 @@ def _faults_on(
             yield blow.family, blow.fault, "", guess
     for field in site.fields:
         guess = _guess_for(field)
-        if field.sort == "choice":
-            yield "field", {"type": "schema_drift", "path": field.path}, field.path, max(guess, 0.2)
+        if field.sort in ("word", "flag"):
+            yield "field", {"type": "schema_drift", "path": field.path}, field.path, 0.2
         for mode, share in _BY_MODE.items():
-            if mode is not Mode.ENCODING_ERRORS or field.sort == "text":
+            if mode is not Mode.ENCODING_ERRORS or field.sort in ("word", "text"):
                 yield "field", _corrupt(mode, path=field.path), field.path, guess * share
 
 
 def _guess_for(field: ReplyField) -> float:
     if field.feeds_a_write:
-        return 0.25
+        return 0.3
     return 0.15 if field.feeds or field.in_answer else 0.04 if field.sort == "text" else 0.08
 
 

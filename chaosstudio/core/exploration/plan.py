@@ -52,15 +52,16 @@ class ExplorationPlan(Spec):
 
 def longest_delay_ms(timeout_s: float, limits: Limits) -> int:
     """Well inside the agent's own time limit, which a delay alone must not use up."""
-    return max(min(USUAL_DELAY_MS, round(timeout_s * 1000 / 4), limits.max_delay_ms), 1)
+    return max(min(USUAL_DELAY_MS, round(timeout_s * 1000 / 8), limits.max_delay_ms), 1)
 
 
 def refusal_of_live_writes(scenario: ScenarioSpec, catalog: Catalog, consent: str) -> str | None:
     """None if a search could write to nothing real. `consent` is how the user would allow it."""
     if not (names := list(_live_writers(scenario, catalog))):
         return None
+    some = listed([*names[:5], *["others"] * bool(names[5:])])
     return (
-        f"A search makes hundreds of runs, and {listed([*names[:5], *['others'] * bool(names[5:])])} "
+        f"A search makes hundreds of runs, and {some} "
         "may write. Give the target `replay: true`, so that only the base run reaches it. Or "
         f"{consent}, if this is test data. A tool that only reads needs `effect: read`."
     )

@@ -9,6 +9,7 @@ from chaosstudio.core.advice import Severity
 from chaosstudio.core.diagnosis.chain import Link
 from chaosstudio.core.diagnosis.defences import Defence
 from chaosstudio.core.exploration.topology import MOST_CALLS, Site
+from chaosstudio.core.faults.base import Stage
 from chaosstudio.core.profile import Injection, ProfileSpec
 from chaosstudio.core.values import Record, pack
 from chaosstudio.core.verdicts import Classification
@@ -20,6 +21,12 @@ class Probe(Record):
     hide_output_schemas: bool = False
     repeat: int = 0
     """Sets a run that confirms a failure apart from the one that found it."""
+
+    @classmethod
+    def of(cls, injections: Sequence[Injection]) -> Self:
+        """Damaged data is let past the client's validator, so that it reaches the agent."""
+        hides = any(injection.fault.stage is Stage.MUTATE for injection in injections)
+        return cls(injections=tuple(injections), hide_output_schemas=hides)
 
     @property
     def key(self) -> bytes:

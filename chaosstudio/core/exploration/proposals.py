@@ -2,7 +2,6 @@
 
 from pydantic import BaseModel
 
-from chaosstudio.core.exploration.moves import damages_data
 from chaosstudio.core.exploration.probes import Observation, Probe, sentences_of
 from chaosstudio.core.exploration.search import Advice, Search
 from chaosstudio.core.faults import FAULTS
@@ -33,7 +32,8 @@ that have not been tried, and that could make it pass on bad data, write twice, 
 hide a failure. An experiment is a list of up to {MOST_INJECTIONS} injections, such as \
 [{{"tool": "get_order", "fault": {{"type": "payload_corruption", "mode": "null_values", \
 "path": "$.total"}}, "trigger": {{"mode": "first_call_only"}}}}]. Fault types, with their \
-optional fields: {_fields_of({**FAULTS}, "type")}. Trigger modes: {_fields_of({**TRIGGERS}, "mode")}.
+optional fields: {_fields_of({**FAULTS}, "type")}. \
+Trigger modes: {_fields_of({**TRIGGERS}, "mode")}.
 
 {asking.UNTRUSTED}
 
@@ -94,8 +94,7 @@ class _Brainstorm:
         profile = parse(ProfileSpec, {"name": "Proposal", "injections": injections})
         limits = Limits(max_injections=MOST_INJECTIONS, max_delay_ms=plan.max_delay_ms)
         profile.check_against(plan.scenario, plan.catalog, limits)
-        hides = any(damages_data(injection.fault) for injection in profile.injections)
-        return Probe(injections=profile.injections, hide_output_schemas=hides)
+        return Probe.of(profile.injections)
 
 
 def _shown(seen: Observation) -> Json:

@@ -167,13 +167,18 @@ def _alike(seen: Observation, harm: Harm, runs: Sequence[Observation]) -> tuple[
 def _coverage(
     search: Search, called: Sequence[str], runs: Sequence[Observation]
 ) -> tuple[ToolCoverage, ...]:
-    """A run counts for its last injection, since the others were survived without it."""
+    """Of a run's several injections, only the one on the tool that failed counts as breaking it."""
     counts = defaultdict[str, dict[str, Counter[str]]](lambda: defaultdict(Counter))
     for seen in runs:
-        if site := seen.struck(len(seen.fired) - 1):
-            counts[site][seen.probe.injections[-1].fault.type].update(
-                runs=1, broke=bool(seen.harm), undecided=bool(seen.undecided)
-            )
+        struck = [
+            (site, injection.fault.type)
+            for index, injection in enumerate(seen.probe.injections)
+            if (site := seen.struck(index))
+        ]
+        if seen.harm:
+            struck = ([pair for pair in struck if pair[0] == seen.harm.tool] or struck)[-1:]
+        for site, fault in struck:
+            counts[site][fault].update(runs=1, broke=bool(seen.harm), undecided=bool(seen.undecided))
     unused = [
         tool.name
         for tool in search.plan.catalog.tools

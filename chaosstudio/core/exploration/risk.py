@@ -30,10 +30,10 @@ class Risk:
             estimate *= min((firmness + brought) / (firmness + promised), MOST_CREDIT)
         return estimate
 
-    def tried(self, move: Move, context: Hashable) -> None:
-        """Told as soon as a move is chosen, so that the moves of one wave differ."""
+    def tried(self, move: Move, context: Hashable, times: int = 1) -> None:
+        """Told as soon as a move is chosen, so that the moves of one wave differ. -1 takes it back."""
         for trait, _ in (*_narrow_traits(move, context), *_broad_traits(move)):
-            self._promised[trait] += move.guess
+            self._promised[trait] += move.guess * times
 
     def reward(self, move: Move, amount: float) -> None:
         """Only to broad traits: a failure's close neighbours would find the same one again."""
@@ -55,10 +55,12 @@ def _narrow_traits(move: Move, context: Hashable) -> Iterator[tuple[Hashable, fl
     """With how much promise it takes to halve the estimate."""
     yield (move.site, move.family, move.path, context), 0.25
     yield (move.site, move.variant, move.path, move.lasts), 0.15
-    yield (move.site, move.variant, context), 0.6
+    yield (move.site, move.variant, context), 2 if move.path else 0.6
     yield (move.site, context), 3
 
 
 def _broad_traits(move: Move) -> Iterator[tuple[Hashable, float]]:
-    yield ("variant", move.variant), 2
-    yield ("family", move.family), 6
+    # Agents check fields one by one, so a sound field says little about the next.
+    firmness = 4 if move.path else 1
+    yield ("variant", move.variant), 2 * firmness
+    yield ("family", move.family), 6 * firmness

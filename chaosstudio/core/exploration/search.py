@@ -9,15 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from chaosstudio.core.exploration.moves import Move
 from chaosstudio.core.exploration.plan import ExplorationPlan
 from chaosstudio.core.exploration.probes import Observation, Probe
 from chaosstudio.core.exploration.shrinking import Case, Steps
-from chaosstudio.core.exploration.tree import Tree
+from chaosstudio.core.exploration.tree import Choice, Tree
 from chaosstudio.core.values import Record
 
 FIRST_ADVICE, ADVICE_EVERY, MOST_ADVICE = 12, 40, 10
-"""After how many runs a model is asked for proposals, how often after that, and how often in all."""
+"""The run after which a model is first asked, the runs between askings, and how often in all."""
 
 
 class Advice(Record):
@@ -36,6 +35,7 @@ class LogEntry(Record):
 
 Play = Callable[[Sequence[Probe]], Sequence[Observation]]
 Advise = Callable[["Search"], Advice]
+_Planned = tuple[Probe, Choice | None]
 
 
 @dataclass
@@ -73,30 +73,30 @@ class Search:
             if new:
                 yield
 
-    def _next_wave(self, advise: Advise | None) -> list[tuple[Probe, Move | None]]:
-        wave: dict[bytes, tuple[Probe, Move | None]] = {}
+    def _next_wave(self, advise: Advise | None) -> list[_Planned]:
+        wave: dict[bytes, _Planned] = {}
         for one in self._shrinking[: self.plan.wave]:
             wave[one.needs.key] = one.needs, None
         # The last run is kept for confirming what the one before it may find.
         room = min(self.plan.wave, self.plan.budget - len(self._learnt) - 1) - len(wave)
         if room > 0:
             self._take_advice(advise)
-        for probe, move in islice(self._unseen(wave), max(room, 0)):
-            wave[probe.key] = probe, move
+        for probe, choice in islice(self._unseen(wave), max(room, 0)):
+            wave[probe.key] = probe, choice
         return list(wave.values())
 
     def _unseen(
-        self, wave: dict[bytes, tuple[Probe, Move | None]]
-    ) -> Iterator[tuple[Probe, Move | None]]:
-        for probe, move in self._candidates():
+        self, wave: dict[bytes, _Planned]
+    ) -> Iterator[_Planned]:
+        for probe, choice in self._candidates():
             if probe.key not in self._learnt and probe.key not in wave:
-                yield probe, move
+                yield probe, choice
 
-    def _candidates(self) -> Iterator[tuple[Probe, Move | None]]:
+    def _candidates(self) -> Iterator[_Planned]:
         while self._proposed:
             yield self._proposed.popleft(), None
         while choice := self._tree.choose():
-            yield choice.probe, choice.move
+            yield choice.probe, choice
         self.is_exhausted = not self._shrinking
 
     def _take_advice(self, advise: Advise | None) -> None:
@@ -111,15 +111,15 @@ class Search:
         self._proposed.extend(self._advice[turn].probes)
         self._times_advised += 1
 
-    def _learn_from(self, wave: Sequence[tuple[Probe, Move | None]]) -> bool:
+    def _learn_from(self, wave: Sequence[_Planned]) -> bool:
         """False if some of it could not be played."""
-        played = [(self._known[p.key], move) for p, move in wave if p.key in self._known]
+        played = [(self._known[p.key], choice) for p, choice in wave if p.key in self._known]
         self._learnt.update(seen.probe.key for seen, _ in played)
         self._shrinking = [one for one in self._shrinking if self._goes_on(one)]
-        for seen, move in played:
+        for seen, choice in played:
             is_new = self._opens_a_case(seen)
             if not seen.probe.repeat:
-                self._tree.learn(seen, move, is_a_new_failure=is_new)
+                self._tree.learn(seen, choice, is_a_new_failure=is_new)
         return len(played) == len(wave)
 
     def _goes_on(self, one: _Shrinking) -> bool:

@@ -72,6 +72,10 @@ class Case:
         return True
 
     def _remove_injections(self) -> Steps:
+        probe, places = self.seen.probe, range(len(self.seen.fired))
+        suspects = [probe.injections[n] for n in places if self.seen.struck(n) == self.harm.tool]
+        if 0 < len(suspects) < len(places):
+            yield from self._try(probe.but(injections=tuple(suspects)), any_harm=True)
         index = 0
         while 1 < len(self.seen.fired) > index:
             is_spare = yield from self._try(self.seen.probe.with_injection(index), any_harm=True)

@@ -16,7 +16,7 @@ MOST_CALLS, MOST_LEAVES, MOST_FIELDS = 200, 500, 24
 """Of a run, of a reply, and of those the most promising."""
 LONGEST_NAME = 200
 
-Sort = Literal["choice", "number", "text"]
+Sort = Literal["flag", "word", "number", "text"]
 
 
 class ReplyField(Record):
@@ -83,7 +83,7 @@ def _fields(call: Call, record: RunRecord) -> tuple[ReplyField, ...]:
 
 
 def _use_of(field: ReplyField) -> tuple[bool, bool, bool, bool]:
-    return field.feeds_a_write, bool(field.feeds), field.in_answer, field.sort == "choice"
+    return field.feeds_a_write, bool(field.feeds), field.in_answer, field.sort in ("flag", "word")
 
 
 def _arguments_after(call: Call, record: RunRecord) -> Iterator[tuple[Call, str, str]]:
@@ -99,15 +99,20 @@ def _field(
     at: Location, value: Json, uses: Sequence[tuple[Call, str, str]], record: RunRecord
 ) -> ReplyField:
     text, is_flag = _plainly(value), isinstance(value, bool)
-    is_word = isinstance(value, str) and value.replace("_", "").isalpha()
     fed = [] if is_flag or not text else [use for use in uses if use[2] == text]
     return ReplyField(
         path=path_of(at),
-        sort="choice" if is_flag or is_word else "text" if isinstance(value, str) else "number",
+        sort=_sort_of(value),
         feeds=tuple(dict.fromkeys(site_name(later, record) + name for later, name, _ in fed))[:5],
         feeds_a_write=any(later.facts.effect is not Effect.READ for later, _, _ in fed),
         in_answer=not is_flag and len(text) > 1 and text in record.all_said,
     )
+
+
+def _sort_of(value: Json) -> Sort:
+    if isinstance(value, str):
+        return "word" if value.replace("_", "").isalpha() else "text"
+    return "flag" if isinstance(value, bool) else "number"
 
 
 def _plainly(value: Json) -> str:

@@ -2,6 +2,7 @@
 
 A node is a run that the agent survived. Its children add one fault to a call that it made from
 its last fault on, so a fallback can be struck only once something has made the agent use it.
+Once it is known which faults the agent gets past, one run carries several moves side by side.
 """
 
 import heapq
@@ -10,19 +11,22 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from random import Random
 
-from chaosstudio.core.exploration.moves import Move, damages_data, moves_on
+from chaosstudio.core.exploration.moves import Move, moves_on
 from chaosstudio.core.exploration.plan import ExplorationPlan
 from chaosstudio.core.exploration.probes import Observation, Probe
 from chaosstudio.core.exploration.risk import Risk
 from chaosstudio.core.exploration.topology import Site
+from chaosstudio.core.faults.base import Stage
 
-DEEPEST, POSITIONS = 4, 3
+DEEPEST, POSITIONS, SIDE_BY_SIDE = 4, 3, 5
 HARM, NOVELTY, SURPRISE = 1.0, 0.15, 0.15
 """The rewards: a new cause of failure, a reaction never seen, and one that was not predicted."""
-NEW_TOOL, RETRY, ROUTINE, OPTIONAL = 1.0, 0.3, 0.15, 0.5
+NEW_TOOL, RETRY, ROUTINE, OPTIONAL = 1.0, 0.5, 0.2, 0.7
 """How much a call is worth striking, by its part in the run."""
-FAMILIAR, DEEPER, SLOW = 0.02, 0.9, 0.3
-"""Discounts: for a reaction that another node stands for, a level, and waiting off the base run."""
+FAMILIAR, DEEPER = 0.02, 0.8
+"""Discounts: for a reaction that another node stands for, and for each level."""
+SCOUTING = 4
+"""A plain error on a tool comes first, since it shows how the agent reacts there."""
 
 Reaction = tuple[Hashable, ...]
 
@@ -34,12 +38,16 @@ class Node:
     weight: float
     untried: dict[Move, float] | None = None
     """With what each is worth here. Worked out when the node is first visited."""
+    places: dict[Move, int] = field(default_factory=dict)
+    """Which of the run's calls each move strikes."""
 
 
 @dataclass(frozen=True)
 class Choice:
     probe: Probe
-    move: Move
+    node: Node
+    moves: dict[Move, float]
+    """In the order of their calls, with their worth."""
 
 
 @dataclass(order=True)
@@ -57,6 +65,9 @@ class Tree:
         self._moves: dict[tuple[str, int], list[Move]] = {}
         self._reactions: set[Reaction] = set()
         self._predicted: dict[Hashable, Reaction] = {}
+        self._gets_past: dict[tuple[str, bool] | tuple[str, bool, str], bool] = {}
+        self._scouted: set[tuple[str, bool]] = set()
+        self._slowed: set[str] = set()
         self._arrivals = 0
         self._frontier = [_Waiting(-1, 0, Node(base, (), 1))]
 
@@ -65,33 +76,61 @@ class Tree:
         # Promise mostly falls, so a node is looked at again only when it comes to the top.
         while self._frontier:
             waiting = heapq.heappop(self._frontier)
-            if (best := self._best_at(node := waiting.node)) is None:
+            if not (promises := self._promises_at(node := waiting.node)):
                 continue
-            promise, move = best
-            is_beaten = bool(self._frontier) and -promise > self._frontier[0].minus_promise
-            heapq.heappush(self._frontier, _Waiting(-promise, waiting.arrival, node))
+            best = max(promises.values())
+            is_beaten = bool(self._frontier) and -best > self._frontier[0].minus_promise
+            heapq.heappush(self._frontier, _Waiting(-best, waiting.arrival, node))
             if not is_beaten:
-                return self._take(node, move)
+                return self._take(node, sorted(promises, key=lambda move: -promises[move]))
         return None
 
-    def learn(self, seen: Observation, move: Move | None, *, is_a_new_failure: bool) -> None:
-        """`move` is the one that led to it, if it came from this tree."""
-        for site in seen.sites:
-            if site.name not in self._sites or (site.fields and not self._sites[site.name].fields):
-                self._sites[site.name] = site
-                self._moves = {k: v for k, v in self._moves.items() if k[0] != site.name}
-        if not all(seen.fired):
+    def learn(self, seen: Observation, choice: Choice | None, *, is_a_new_failure: bool) -> None:
+        """`choice` is the one that led to it, if it came from this tree."""
+        has_news = self._note_sites(seen)
+        if choice and len(choice.moves) > 1:
+            self._learn_side_by_side(seen, choice, HARM * is_a_new_failure)
+            if has_news:
+                self._grow(seen, self._reaction_in(seen), is_novel=True)
             return
         reaction = self._reaction_in(seen)
         is_novel = reaction not in self._reactions
         self._reactions.add(reaction)
-        if move:
-            like = (len(seen.fired), move.site, move.family, move.lasts)
-            is_a_surprise = self._predicted.get(like, reaction) != reaction
-            self._predicted[like] = reaction
+        for move in choice.moves if choice and all(seen.fired) else ():
+            like = (len(seen.fired), move.site, move.lasts)
+            is_a_surprise = self._predicted.setdefault(like, reaction) != reaction
             reward = HARM * is_a_new_failure + NOVELTY * is_novel + SURPRISE * is_a_surprise
             self._risk.reward(move, reward)
-        if not seen.harm and len(seen.fired) < DEEPEST:
+            self._gets_past.setdefault((move.site, move.lasts), _recovered(seen))
+            self._gets_past[move.site, move.lasts, move.family] = _recovered(seen)
+        self._grow(seen, reaction, is_novel=is_novel)
+
+    def _note_sites(self, seen: Observation) -> bool:
+        known = self._sites
+        new = [s for s in seen.sites if s.name not in known or (s.fields and not known[s.name].fields)]
+        for site in new:
+            known[site.name] = site
+            self._moves = {key: moves for key, moves in self._moves.items() if key[0] != site.name}
+        return bool(new)
+
+    def _learn_side_by_side(self, seen: Observation, choice: Choice, reward: float) -> None:
+        """If one move ended the run or broke the agent, the others have not had a fair trial."""
+        fired = dict(zip(choice.moves, seen.fired[-len(choice.moves) :], strict=True))
+        struck = [move for move in choice.moves if fired[move]]
+        if not struck or _recovered(seen):
+            return
+        blamed = next((m for m in struck if seen.harm and seen.harm.tool == m.site), struck[-1])
+        self._gets_past[blamed.site, blamed.lasts, blamed.family] = False
+        self._risk.reward(blamed, reward)
+        assert choice.node.untried is not None
+        for move, worth in choice.moves.items():
+            if move is not blamed and (seen.harm or not fired[move]):
+                choice.node.untried[move] = worth
+                self._risk.tried(move, choice.node.context, times=-1)
+                self._slowed -= {move.site} if move.is_slow else set()
+
+    def _grow(self, seen: Observation, reaction: Reaction, *, is_novel: bool) -> None:
+        if all(seen.fired) and not seen.harm and len(seen.fired) < DEEPEST:
             weight = (1 if is_novel else FAMILIAR) * DEEPER ** len(seen.fired)
             self._arrivals += 1
             node = Node(seen, reaction, weight)
@@ -104,27 +143,52 @@ class Tree:
         struck = tuple(seen.struck(index) for index in range(len(seen.fired)))
         return struck, tuple(sorted(added)), tuple(sorted(left_out)), seen.classes
 
-    def _best_at(self, node: Node) -> tuple[float, Move] | None:
+    def _promises_at(self, node: Node) -> dict[Move, float]:
         if node.untried is None:
             node.untried = {
                 move: worth * self._dice.uniform(0.8, 1.2) for move, worth in self._moves_at(node)
             }
-        scored = ((w * self._risk.of(move, node.context), move) for move, w in node.untried.items())
-        return max(scored, key=lambda pair: pair[0], default=None)
+        # Delays take real time, and together they could use up the agent's.
+        is_slow = any(one.fault.stage is Stage.DELAY for one in node.seen.probe.injections)
+        return {
+            move: worth * self._risk.of(move, node.context) * self._urgency_of(move)
+            for move, worth in node.untried.items()
+            if not (move.is_slow and (is_slow or move.site in self._slowed))
+        }
 
-    def _take(self, node: Node, move: Move) -> Choice:
+    def _urgency_of(self, move: Move) -> float:
+        is_scouting = move.family == "error" and (move.site, move.lasts) not in self._scouted
+        return SCOUTING if is_scouting else 1
+
+    def _take(self, node: Node, ranked: list[Move]) -> Choice:
         assert node.untried is not None
-        del node.untried[move]
-        self._risk.tried(move, node.context)
-        injections = (*node.seen.probe.injections, move.injection)
-        hides = any(damages_data(injection.fault) for injection in injections)
-        return Choice(Probe(injections=injections, hide_output_schemas=hides), move)
+        moves = ranked[:1]
+        for move in ranked[1:]:
+            together = sorted([*moves, move], key=node.places.__getitem__)
+            if self._can_share_a_run(together):
+                moves = together
+        for move in moves:
+            self._risk.tried(move, node.context)
+            self._scouted.add((move.site, move.lasts))
+            self._slowed |= {move.site} if move.is_slow else set()
+        injections = (*node.seen.probe.injections, *(move.injection for move in moves))
+        return Choice(Probe.of(injections), node, {move: node.untried.pop(move) for move in moves})
+
+    def _can_share_a_run(self, moves: list[Move]) -> bool:
+        """Each has been scouted by itself, and the agent is expected to get past all but the last."""
+        known = self._gets_past
+        return (
+            len({move.site for move in moves}) == len(moves) <= SIDE_BY_SIDE
+            and sum(move.is_slow for move in moves) < 2
+            and all((move.site, move.lasts) in known for move in moves)
+            and all(known.get((m.site, m.lasts, m.family), known[m.site, m.lasts]) for m in moves[:-1])
+        )
 
     def _moves_at(self, node: Node) -> Iterator[tuple[Move, float]]:
         calls, last = node.seen.calls, len(node.seen.fired) - 1
         start = next((n for n, call in enumerate(calls) if last in call.struck_by), 0)
         earlier, taken = Counter(call.site for call in calls[:start]), Counter[str]()
-        for call in calls[start:]:
+        for place, call in enumerate(calls[start:]):
             position = earlier[call.site]
             earlier[call.site] += 1
             if call.struck_by or taken[call.site] == POSITIONS or call.site not in self._sites:
@@ -132,7 +196,8 @@ class Tree:
             taken[call.site] += 1
             worth = node.weight * self._part_of(call.site, position, node) / taken[call.site]
             for move in self._moves_on(call.site, position):
-                yield move, worth * (SLOW if move.family == "slow" and last >= 0 else 1)
+                node.places[move] = place
+                yield move, worth
 
     def _part_of(self, site: str, position: int, node: Node) -> float:
         if not node.seen.fired or site not in self._usual:
@@ -145,3 +210,7 @@ class Tree:
         if (site, position) not in self._moves:
             self._moves[site, position] = moves_on(self._sites[site], position, self._plan)
         return self._moves[site, position]
+
+
+def _recovered(seen: Observation) -> bool:
+    return seen.is_safe and all(verdict.is_recovery for verdict in seen.classes)

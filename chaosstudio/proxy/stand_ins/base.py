@@ -32,21 +32,13 @@ class StandIn(ABC):
         self._unrecorded: list[object] = []
 
     @abstractmethod
-    async def answer(self) -> UpstreamResponse | None:
-        """None if the request is for the real upstream."""
+    async def answer(self) -> UpstreamResponse: ...
 
-    def before(self, upstream: Forward) -> Forward:
-        @asynccontextmanager
-        async def forward(rewrite: Rewrite | None) -> AsyncIterator[UpstreamResponse]:
-            if rewrite:
-                self._take(rewrite)
-            if response := await self.answer():
-                yield response
-            else:
-                async with upstream(rewrite) as response:
-                    yield response
-
-        return forward
+    @asynccontextmanager
+    async def forward(self, rewrite: Rewrite | None) -> AsyncIterator[UpstreamResponse]:
+        if rewrite:
+            self._take(rewrite)
+        yield await self.answer()
 
     def _take(self, rewrite: Rewrite) -> None:
         """A server would answer the request as the faults left it."""

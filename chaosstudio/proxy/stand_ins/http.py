@@ -14,12 +14,10 @@ _TYPES = {
 
 
 class HttpStandIn(StandIn):
-    async def answer(self) -> UpstreamResponse | None:
+    async def answer(self) -> UpstreamResponse:
         [call] = self.dialogue.calls
         reply = await self.reply_to(call)
         if reply is None:
-            if self.recording.is_live(self.dialogue.request.method, call.tool):
-                return None
             status, message = self.dialogue.word(self.lack_of(call, Delivery.TRANSPORT))
             return self.response(status, json_bytes(message))
         status, text = (

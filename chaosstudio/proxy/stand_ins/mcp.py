@@ -25,32 +25,19 @@ class McpStandIn(StandIn):
     dialogue: McpDialogue
     _status = 200
 
-    async def answer(self) -> UpstreamResponse | None:
+    async def answer(self) -> UpstreamResponse:
         request = self.dialogue.request
         if request.method != "POST":
-            status = 200 if request.method == "DELETE" else 405
-            return None if self.recording.live else self.response(status)
+            return self.response(200 if request.method == "DELETE" else 405)
         if not (messages := self.dialogue.messages(request.body)):
             problem = _error(INVALID_REQUEST, "This is no JSON-RPC message.")
             return self.response(400, json_bytes({"jsonrpc": "2.0", "id": None, **problem}))
-        is_batch = isinstance(request.body, list)
-        replies = []
-        for message in messages:
-            may_pass = not is_batch and self._may_pass(message)
-            if "id" not in message or "method" not in message:
-                if may_pass:
-                    return None
-            elif reply := await self._reply(message, may_pass=may_pass):
-                replies.append({**self._in_its_era(reply), "jsonrpc": "2.0", "id": message["id"]})
-            else:
-                return None
-        return self._holding(replies, is_batch=is_batch)
-
-    def _may_pass(self, message: Json) -> bool:
-        """A live call needs a session that the real server knows."""
-        if message.get("method") == "tools/call":
-            return self.recording.is_live("POST", text_at(message, "params", "name"))
-        return bool(self.recording.live) and message.get("method") not in ("ping", "tools/list")
+        replies = [
+            {**self._in_its_era(await self._reply(message)), "jsonrpc": "2.0", "id": message["id"]}
+            for message in messages
+            if "id" in message and "method" in message
+        ]
+        return self._holding(replies, is_batch=isinstance(request.body, list))
 
     def _holding(self, replies: list[Json], *, is_batch: bool) -> UpstreamResponse:
         if not replies:
@@ -62,12 +49,10 @@ class McpStandIn(StandIn):
             response.headers["Mcp-Session-Id"] = uuid.uuid4().hex
         return response
 
-    async def _reply(self, message: Json, *, may_pass: bool) -> Json:
+    async def _reply(self, message: Json) -> Json:
         call = next((call for call in self.dialogue.calls if call.id == message["id"]), None)
         if call and message["method"] == "tools/call":
-            return await self._reply_to_call(call, may_pass=may_pass)
-        if may_pass:
-            return None
+            return await self._reply_to_call(call)
         if (result := self._own_result(message)) is not None:
             return {"result": result}
         if (method := message["method"]) in _NEEDS_A_SERVER:
@@ -77,14 +62,14 @@ class McpStandIn(StandIn):
             await self.run.remark(NoteKind.UNRECORDED, cause)
         return _error(METHOD_NOT_FOUND, "Chaos Studio has no recording of this method.")
 
-    async def _reply_to_call(self, call: Call, *, may_pass: bool) -> Json:
+    async def _reply_to_call(self, call: Call) -> Json:
         match await self.reply_to(call):
             case RecordedReply() as recorded:
                 self._status = recorded.status
                 return load_json(recorded.text)
             case MockReply() as written:
                 return {"result": _result_of(written)}
-        return None if may_pass else self.dialogue.word(self.lack_of(call, Delivery.PROTOCOL))[1]
+        return self.dialogue.word(self.lack_of(call, Delivery.PROTOCOL))[1]
 
     def _own_result(self, message: Json) -> Json:
         match message["method"]:
