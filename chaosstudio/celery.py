@@ -55,4 +55,4 @@ app.conf.update(
         for name, seconds in _PERIODS_S.items()
     },
 )
-app.autodiscover_tasks([f"apps.{name}" for name in _SWEPT])
+app.autodiscover_tasks([f"apps.{name}" for name in (*_SWEPT, "registry")])

@@ -4,6 +4,7 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
+from apps.base.waking import wake
 from apps.comparison.documents import make_document, sweep_documents
 from apps.experiments import services
 from apps.experiments.models import Experiment, Packet, Trial
@@ -23,8 +24,12 @@ def packet(packet_id: str) -> None:
 @app.task(name="experiments.rejudged")
 def rejudged(run_id: str) -> None:
     with in_its_workspace(Run, run_id, *BULKY) as run:
-        if run and (trial := Trial.objects.filter(run=run).first()):
+        if run is None:
+            return
+        if trial := Trial.objects.filter(run=run).first():
             services.apply_gate(experiment=trial.experiment)
+            wake("registry.rejudged", trial.experiment_id)
+        wake("monitors.rejudged", run.pk)
 
 
 @app.task(name="experiments.sweep")

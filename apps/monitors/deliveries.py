@@ -1,9 +1,10 @@
 """Taking an alert to its e-mail addresses and its webhook, with a bounded number of tries."""
 
 import html
+import logging
 from datetime import timedelta
 from functools import partial
-from smtplib import SMTPException
+from smtplib import SMTPException, SMTPRecipientsRefused
 
 from django.core.mail import EmailMessage
 from django.db import transaction
@@ -11,6 +12,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from apps.base.errors import Conflict
+from apps.base.mail import LogBackend
 from apps.base.waking import wake
 from apps.monitors.models import Alert, Delivery, Monitor
 from apps.workspaces.fairness import claim_in_turn
@@ -21,6 +23,8 @@ from chaosstudio.core.wording import storable
 from chaosstudio.net.posting import Courier, Undelivered
 from chaosstudio.net.secrets import WrongKey
 
+logger = logging.getLogger(__name__)
+
 TASK = "monitors.deliver"
 WAITS_S = (5, 30, 120, 600)
 TIMEOUT_S, MOST_BYTES, AT_ONCE = 10, 1 << 20, 4
@@ -29,11 +33,13 @@ _NO_MAIL_SERVER = "The studio has no mail server (CHAOSSTUDIO_EMAIL_URL), so it 
 
 
 def send(alert: Alert) -> list[Delivery]:
-    channels = {"email": alert.monitor.spec.emails, "webhook": alert.monitor.webhook_host}
+    routes = [("email", address) for address in dict.fromkeys(alert.monitor.spec.emails)]
+    routes += [("webhook", "")] if alert.monitor.webhook_host else []
     made = [
-        Delivery.objects.create(workspace_id=alert.workspace_id, alert=alert, channel=channel)
-        for channel, is_set in channels.items()
-        if is_set
+        Delivery.objects.create(
+            workspace_id=alert.workspace_id, alert=alert, channel=channel, address=address
+        )
+        for channel, address in routes
     ]
     for delivery in made:
         transaction.on_commit(partial(wake, TASK, delivery.pk))
@@ -59,7 +65,7 @@ def pending() -> QuerySet[Delivery]:
 
 def due() -> QuerySet[Delivery]:
     """A recovery never overtakes its regression."""
-    same = {"alert__monitor": OuterRef("alert__monitor"), "channel": OuterRef("channel")}
+    same = {"alert__monitor": OuterRef("alert__monitor"), "address": OuterRef("address")}
     earlier = pending().filter(**same, created_at__lt=OuterRef("created_at"))
     return pending().filter(due_at__lte=timezone.now()).exclude(Exists(earlier))
 
@@ -70,7 +76,7 @@ def deliver(delivery: Delivery) -> None:
             return
         released = {"lease_id": None, "lease_until": None}
         try:
-            (_by_email if claimed.channel == "email" else _to_the_webhook)(claimed)
+            _attempt(claimed)
         except Undelivered as trouble:
             waits_s = WAITS_S[claimed.attempts - 1 :] if trouble.may_pass else ()
             mine.update(
@@ -81,6 +87,20 @@ def deliver(delivery: Delivery) -> None:
             )
         else:
             mine.update(status=Delivery.Status.SENT, problem="", **released)
+
+
+def _attempt(delivery: Delivery) -> None:
+    """Whatever goes wrong counts as a try, or it would hold up every later alert."""
+    if delivery.attempts > len(WAITS_S) + 1:
+        raise Undelivered("The worker stopped while it was sending this.")
+    try:
+        (_by_email if delivery.channel == "email" else _to_the_webhook)(delivery)
+    except Undelivered:
+        raise
+    except Exception as error:
+        logger.exception("Could not deliver %s", delivery.pk)
+        cause = f"Sending failed with {type(error).__name__}. The studio's log has more."
+        raise Undelivered(cause, may_pass=True) from None
 
 
 def _headline(alert: Alert) -> str:
@@ -95,13 +115,17 @@ def _links(alert: Alert) -> dict[str, str]:
 def _by_email(delivery: Delivery) -> None:
     alert = delivery.alert
     lines = [alert.message, "", *(f"{name}: {url}" for name, url in _links(alert).items())]
+    subject, address = f"Chaos Studio: {_headline(alert)}", delivery.address
+    message = EmailMessage(subject, "\n".join(lines), to=[address])
     try:
-        EmailMessage(
-            f"Chaos Studio: {_headline(alert)}", "\n".join(lines), to=alert.monitor.spec.emails
-        ).send()
+        message.send()
+    except SMTPRecipientsRefused as refusal:
+        [(code, words)] = refusal.recipients.values()
+        cause = f"The mail server refused {address}: {code} {words.decode(errors='replace')}"
+        raise Undelivered(cause, may_pass=code < 500) from None
     except (SMTPException, OSError) as error:
         raise Undelivered(f"The mail server did not take it: {error}", may_pass=True) from None
-    if config().variables.email_url is None:
+    if isinstance(message.connection, LogBackend):
         raise Undelivered(_NO_MAIL_SERVER)
 
 

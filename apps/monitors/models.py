@@ -10,6 +10,8 @@ from apps.monitors.specs import MonitorSpec
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
+from chaosstudio.core.experiments.result import Standing
+from chaosstudio.core.monitoring.versions import agent_in
 from chaosstudio.core.redaction import secrets_in
 from chaosstudio.core.values import Record, pack, unpack
 
@@ -40,8 +42,6 @@ class Monitor(Owned):
     webhook_host = models.TextField(blank=True)
     archived = models.BooleanField(default=False)
 
-    usual_since = models.DateTimeField(null=True)
-    """Earlier results do not count toward what is usual."""
     seen_until = models.DateTimeField(default=timezone.now)
     next_tick = models.DateTimeField(null=True, db_index=True)
 
@@ -58,6 +58,10 @@ class Monitor(Owned):
     def follows(self, system_name: str) -> bool:
         return system_name.lower().startswith(self.spec.system_name.lower())
 
+    def agent_of(self, system_name: str) -> str:
+        """Each has its own baseline. A monitor that names its agent has only that one."""
+        return self.spec.system_name or agent_in(system_name)
+
     @property
     def secrets(self) -> Secrets:
         return Secrets.unlocked(self.locked_secrets)
@@ -68,10 +72,13 @@ class Alert(Owned):
         REGRESSION = "regression"
         RECOVERY = "recovery"
         ACCEPTED = "accepted"
+        CLOSED = "closed"
+        FAILING = "failing"
         TEST = "test"
 
     monitor = models.ForeignKey(Monitor, on_delete=models.CASCADE, related_name="+")
     kind = models.CharField(max_length=20, choices=Kind)
+    agent = models.CharField(max_length=200, blank=True)
     message = models.TextField()
     began_at = models.DateTimeField(default=timezone.now)
     """When the first result that shows the change came in."""
@@ -87,7 +94,7 @@ class Alert(Owned):
 
 
 class Delivery(Owned, Leased):
-    """An alert on its way by e-mail or to the webhook."""
+    """An alert on its way to one e-mail address or to the webhook."""
 
     class Status(models.TextChoices):
         PENDING = "pending"
@@ -96,6 +103,8 @@ class Delivery(Owned, Leased):
 
     alert = models.ForeignKey(Alert, on_delete=models.CASCADE, related_name="+")
     channel = models.CharField(max_length=10)
+    address = models.CharField(max_length=200, blank=True)
+    """Of an e-mail."""
     status = models.CharField(max_length=10, choices=Status, default=Status.PENDING, db_index=True)
     due_at = models.DateTimeField(default=timezone.now)
     problem = models.TextField(blank=True)
@@ -124,3 +133,10 @@ class Round(Owned, Leased):
 
     def __str__(self) -> str:
         return str(self.pk)
+
+    @classmethod
+    def last_problem(cls, monitor: Monitor) -> str:
+        """One that was cancelled says nothing about the agent."""
+        ended = cls.objects.filter(monitor=monitor, is_running=False).order_by("-created_at")
+        told = ended.exclude(experiment__status=Standing.CANCELLED)
+        return told.values_list("problem", flat=True).first() or ""

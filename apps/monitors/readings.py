@@ -60,8 +60,8 @@ class Reading:
         for result in self.results:
             if result.score is not None:
                 scores[result.faults_digest].append(result.score)
-            if result.solved is not None:
-                successes[result.faults_digest].append(100 * result.solved)
+            # An agent that never says how it did still needs a baseline for its crashes.
+            successes[result.faults_digest].append(0 if result.solved is False else 100)
         return {"score": scores, "task_success": successes}
 
 
@@ -80,6 +80,8 @@ def readings_of(
     """The latest few, oldest first."""
     ended = Experiment.objects.filter(scenario=scenario, system_name__istartswith=system_name)
     ended = ended.exclude(ended_at=None).exclude(status=Standing.CANCELLED)
+    counted = Trial.objects.exclude(run__quality="")
+    ended = ended.filter(Exists(counted.filter(experiment=OuterRef("pk"))))
     runs = runs_of(scenario, system_name)
     alone = runs.exclude(Exists(Trial.objects.filter(run=OuterRef("pk"))))
     if before:
@@ -87,9 +89,7 @@ def readings_of(
     experiments = list(
         ended.order_by("-ended_at").values_list("pk", "ended_at", "system_name", "score")[:most]
     )
-    trials = Trial.objects.filter(experiment__in=[row[0] for row in experiments]).exclude(
-        run__quality=""
-    )
+    trials = counted.filter(experiment__in=[row[0] for row in experiments])
     results = defaultdict(list)
     for experiment, *fields in trials.values_list(
         "experiment", *(f"run__{f}" for f in Result._fields)

@@ -11,7 +11,8 @@ from apps.experiments import services as experiments
 from apps.experiments.models import Experiment
 from apps.experiments.results import cell_of
 from apps.monitors.agents import AgentTrouble, ServedAgent
-from apps.monitors.models import Monitor, Round
+from apps.monitors.deliveries import send
+from apps.monitors.models import Alert, Monitor, Round
 from apps.monitors.services import tick_after
 from apps.profiles.models import Profile
 from apps.runs.models import Run
@@ -20,6 +21,7 @@ from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.services import require_in_use
 from apps.workspaces.fairness import claim_in_turn
 from chaosstudio.core.experiments.plan import Lineup, Slot
+from chaosstudio.core.experiments.result import Standing
 from chaosstudio.core.experiments.trials import (
     fault_of_base_run,
     seeds_to_try,
@@ -72,6 +74,7 @@ def take_tick(monitor: Monitor) -> None:
     try:
         run_now(monitor=monitor, tick=tick)
     except Refused as refusal:
+        _tell_if_new(monitor, str(refusal))
         fields = {
             "workspace_id": monitor.workspace_id,
             "is_running": False,
@@ -91,7 +94,24 @@ def play(round_: Round) -> None:
                 problem if claimed.attempts > 1 else _problem_in(claimed.monitor, experiment)
             )
             experiments.end_experiment(experiment=experiment, problem=problem)
-        mine.update(is_running=False, problem=problem)
+            if Experiment.objects.filter(pk=experiment.pk, status=Standing.CANCELLED).exists():
+                problem = ""
+        with transaction.atomic():
+            if problem and mine.exists():
+                _tell_if_new(claimed.monitor, problem)
+            mine.update(is_running=False, problem=problem)
+
+
+def _tell_if_new(monitor: Monitor, problem: str) -> None:
+    if not Round.last_problem(monitor):
+        alert = Alert.objects.create(
+            workspace_id=monitor.workspace_id,
+            monitor=monitor,
+            kind=Alert.Kind.FAILING,
+            message=f"The studio could not run the agent. {problem}",
+            system_name=monitor.spec.system_name,
+        )
+        send(alert)
 
 
 def _problem_in(monitor: Monitor, experiment: Experiment) -> str:

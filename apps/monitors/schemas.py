@@ -12,7 +12,7 @@ from django.utils import timezone
 from apps.monitors import models
 from apps.monitors.readings import Reading, mean_of, readings_of, runs_of
 from apps.monitors.specs import Objectives
-from apps.monitors.watching import is_troubled, open_regression, turns_of
+from apps.monitors.watching import is_troubled, open_regressions, turns_of
 from chaosstudio.config import config
 from chaosstudio.core.monitoring.quality import Budget
 from chaosstudio.core.monitoring.regression import FEWEST_BEFORE
@@ -61,7 +61,7 @@ class Monitor(Record):
 
 
 def show_monitor(row: models.Monitor, *, with_secret: bool = False) -> Monitor:
-    spec, agent, regression = row.spec, row.spec.agent, open_regression(turns_of(row))
+    spec, agent, regressions = row.spec, row.spec.agent, open_regressions(row)
     known = readings_of(row.scenario_id, spec.system_name, most=FEWEST_BEFORE)
     fields = {
         **vars(row),
@@ -71,11 +71,11 @@ def show_monitor(row: models.Monitor, *, with_secret: bool = False) -> Monitor:
         "agent": agent and {**vars(agent), "header_names": [*(agent.headers or {})]},
         "next_run_at": None if row.archived else row.next_tick,
         "status": "regressed"
-        if regression
+        if regressions
         else "steady"
         if len(known) == FEWEST_BEFORE
         else "learning",
-        "regression": regression and regression.message,
+        "regression": " ".join(alert.message for alert in regressions) or None,
         "failing": failing_in(row),
         "signing_secret": row.secrets.signing_secret if with_secret else None,
     }
@@ -83,15 +83,15 @@ def show_monitor(row: models.Monitor, *, with_secret: bool = False) -> Monitor:
 
 
 def failing_in(row: models.Monitor) -> dict[str, str]:
-    ended = models.Round.objects.filter(monitor=row, is_running=False)
     tried = models.Delivery.objects.filter(alert__monitor=row).exclude(status="pending")
-    in_use = {"agent": row.spec.agent, "webhook": row.webhook_host, "email": row.spec.emails}
-    failing = {}
-    for name in filter(in_use.get, in_use):
-        rows = ended if name == "agent" else tried.filter(channel=name)
-        if problem := rows.order_by("-created_at").values_list("problem", flat=True).first():
-            failing[name] = problem
-    return failing
+    problems = tried.order_by("-created_at").values_list("problem", flat=True)
+    by_address = (problems.filter(address=address).first() for address in row.spec.emails)
+    failing = {
+        "agent": row.spec.agent and models.Round.last_problem(row),
+        "webhook": row.webhook_host and problems.filter(channel="webhook").first(),
+        "email": " ".join(dict.fromkeys(filter(None, by_address))),
+    }
+    return {name: problem for name, problem in failing.items() if problem}
 
 
 def _against_objectives(row: models.Monitor) -> dict[str, object]:
@@ -159,7 +159,7 @@ class History(Record):
                 **vars(_figure([reading])),
                 at=reading.at,
                 url=config().variables.public_url + reading.path,
-                in_regression=is_troubled(reading.at, turns),
+                in_regression=is_troubled(reading.at, turns[row.agent_of(reading.system_name)]),
             )
             for reading in readings
         ]
@@ -178,6 +178,8 @@ def _figure(readings: Sequence[Reading]) -> Figure:
 
 class Dispatch(Record):
     channel: str
+    address: str
+    """Of an e-mail."""
     status: Literal["pending", "sent", "failed"]
     attempts: int
     problem: str
@@ -185,7 +187,7 @@ class Dispatch(Record):
 
 class Alert(Record):
     id: UUID
-    kind: Literal["regression", "recovery", "accepted", "test"]
+    kind: Literal["regression", "recovery", "accepted", "closed", "failing", "test"]
     message: str
     measure: str
     before: float | None
@@ -197,6 +199,7 @@ class Alert(Record):
 
 def show_alert(row: models.Alert) -> Alert:
     sent = [
-        vars(delivery) for delivery in models.Delivery.objects.filter(alert=row).order_by("channel")
+        vars(delivery)
+        for delivery in models.Delivery.objects.filter(alert=row).order_by("channel", "address")
     ]
     return Alert.model_validate({**vars(row), "deliveries": sent})

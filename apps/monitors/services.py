@@ -8,6 +8,7 @@ from django.utils import timezone
 from apps.base.errors import Conflict
 from apps.monitors.models import Monitor, Secrets
 from apps.monitors.specs import MonitorSetup, MonitorSpec, cron_of
+from apps.monitors.watching import catch_up, start_over
 from apps.profiles.models import Profile
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
@@ -28,6 +29,7 @@ def create_monitor(*, scenario: Scenario, setup: MonitorSetup) -> Monitor:
     _check_room()
     monitor = Monitor(workspace_id=scenario.workspace_id, scenario=scenario)
     _store(monitor, setup, Secrets(signing_secret=new_signing_secret()))
+    catch_up(monitor)
     audit.record("created", monitor)
     return monitor
 
@@ -43,6 +45,8 @@ def change_monitor(*, monitor: Monitor, setup: MonitorSetup) -> Monitor:
     if not (old and new and origin_of(old.url) == origin_of(new.url)):
         secrets = secrets.model_copy(update={"agent_headers": {}})
     _store(monitor, setup, secrets)
+    if before.system_name != setup.system_name:
+        start_over(monitor)
     audit.record("changed", monitor, audit.changed_fields(before, monitor.spec))
     return monitor
 
@@ -92,8 +96,9 @@ def tick_after(schedule: str | None, moment: datetime) -> datetime | None:
     return next(cron_of(schedule, moment), None) if schedule else None
 
 
+@transaction.atomic
 def archive_monitor(*, monitor: Monitor, archived: bool = True) -> None:
-    """One that is restored neither runs nor alerts for the time that it missed."""
+    """One that is restored makes up for no tick that it missed."""
     if monitor.archived == archived:
         return
     if not archived:
@@ -101,6 +106,8 @@ def archive_monitor(*, monitor: Monitor, archived: bool = True) -> None:
     monitor.archived, monitor.seen_until = archived, timezone.now()
     monitor.next_tick = tick_after(monitor.spec.schedule, monitor.seen_until)
     monitor.save(update_fields=["archived", "seen_until", "next_tick"])
+    if not archived:
+        catch_up(monitor)
     audit.record("archived" if archived else "restored", monitor)
 
 

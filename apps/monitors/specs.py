@@ -34,7 +34,8 @@ def _check_schedule(schedule: str) -> str:
 def _check_address(address: str) -> str:
     try:
         validate_email(address)
-    except ValidationError:
+        address.rpartition("@")[2].encode("idna")
+    except (ValidationError, UnicodeError):
         raise ValueError(f"'{address}' is not an e-mail address.") from None
     return address
 

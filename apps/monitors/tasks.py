@@ -4,6 +4,7 @@ from django_scopes import scope, scopes_disabled
 from apps.base.waking import wake
 from apps.monitors import deliveries, rounds, watching
 from apps.monitors.models import Delivery, Monitor, Round
+from apps.runs.models import BULKY, Run
 from apps.workspaces.background import in_its_workspace, with_row_aside
 from apps.workspaces.fairness import next_in_line
 from chaosstudio.celery import app
@@ -16,6 +17,15 @@ def look(monitor_id: str) -> None:
     with in_its_workspace(Monitor, monitor_id) as monitor:
         if monitor and not monitor.archived:
             watching.look(monitor)
+
+
+@app.task(name="monitors.rejudged")
+def rejudged(run_id: str) -> None:
+    with in_its_workspace(Run, run_id, *BULKY) as run:
+        if run:
+            for monitor in Monitor.objects.filter(scenario=run.scenario_id, archived=False):
+                if watching.open_regressions(monitor):
+                    watching.look(monitor, rejudged=True)
 
 
 @app.task(name=deliveries.TASK)

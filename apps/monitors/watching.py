@@ -1,7 +1,8 @@
 """Looking at a monitor's new results, and raising an alert when it turns worse or well again."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 from django.db import transaction
 from django.db.models import Exists, Max, OuterRef, QuerySet
@@ -19,6 +20,9 @@ from chaosstudio.core.monitoring.watch import Turn, Watch
 from chaosstudio.core.wording import counted
 
 MOST_TURNS = 100
+_EVER = datetime.fromtimestamp(0, UTC)
+_KINDS = {"fell": Alert.Kind.REGRESSION, "moved_on": Alert.Kind.CLOSED}
+_NO_TURNS = (Alert.Kind.TEST, Alert.Kind.FAILING)
 
 
 def with_news(monitors: QuerySet[Monitor]) -> QuerySet[Monitor]:
@@ -29,10 +33,17 @@ def with_news(monitors: QuerySet[Monitor]) -> QuerySet[Monitor]:
     )
 
 
-def turns_of(monitor: Monitor) -> list[Alert]:
-    """Oldest first."""
-    turns = Alert.objects.filter(monitor=monitor).exclude(kind=Alert.Kind.TEST)
-    return list(turns.order_by("-created_at")[:MOST_TURNS])[::-1]
+def turns_of(monitor: Monitor) -> defaultdict[str, list[Alert]]:
+    """By agent, oldest first."""
+    turns = Alert.objects.filter(monitor=monitor).exclude(kind__in=_NO_TURNS)
+    by_agent = defaultdict(list)
+    for turn in reversed(turns.order_by("-created_at")[:MOST_TURNS]):
+        by_agent[turn.agent].append(turn)
+    return by_agent
+
+
+def open_regressions(monitor: Monitor) -> list[Alert]:
+    return list(filter(None, map(open_regression, turns_of(monitor).values())))
 
 
 def open_regression(turns: Sequence[Alert]) -> Alert | None:
@@ -44,17 +55,51 @@ def is_troubled(at: datetime, turns: Sequence[Alert]) -> bool:
 
 
 @transaction.atomic
-def look(monitor: Monitor) -> None:
-    """One reading at a time, so that it makes no difference how many came since the last look."""
+def look(monitor: Monitor, *, rejudged: bool = False) -> None:
+    """With `rejudged`, a regression may also end with no new result."""
     monitor = Monitor.objects.select_for_update().get(pk=monitor.pk)
-    seen_until, turns = _latest_result(monitor), turns_of(monitor)
-    readings = [r for r in _history(monitor, open_regression(turns)) if r.at <= seen_until]
-    old = [reading for reading in readings if reading.at <= monitor.seen_until]
+    until, turns = _latest_result(monitor), turns_of(monitor)
+    regressed = {alert.agent for alert in open_regressions(monitor) if rejudged}
+    for agent in _agents(monitor, monitor.seen_until) | regressed:
+        for alert in _follow(monitor, agent, turns[agent], monitor.seen_until, until, rejudged):
+            send(alert)
+    Monitor.objects.filter(pk=monitor.pk).update(seen_until=until)
+
+
+@transaction.atomic
+def catch_up(monitor: Monitor) -> None:
+    """On results that came while it was not watching. Only a regression that lasts is told."""
+    monitor = Monitor.objects.select_for_update().get(pk=monitor.pk)
+    until, turns = _latest_result(monitor), turns_of(monitor)
+    for agent in _agents(monitor, _EVER):
+        since = turns[agent][-1].created_at if turns[agent] else _EVER
+        if lasting := open_regression(list(_follow(monitor, agent, turns[agent], since, until))):
+            send(lasting)
+    Monitor.objects.filter(pk=monitor.pk).update(seen_until=until)
+
+
+def _agents(monitor: Monitor, since: datetime) -> set[str]:
+    readings = readings_of(monitor.scenario_id, monitor.spec.system_name)
+    return {monitor.agent_of(reading.system_name) for reading in readings if reading.at > since}
+
+
+def _follow(
+    monitor: Monitor,
+    agent: str,
+    turns: Sequence[Alert],
+    since: datetime,
+    until: datetime,
+    rejudged: bool = False,
+) -> Iterator[Alert]:
+    """One reading at a time, so that it makes no difference how many came since the last look."""
+    readings = [reading for reading in _history(monitor, agent, turns) if reading.at <= until]
+    old = [reading for reading in readings if reading.at <= since]
     watch = _watch_after(old, turns, monitor.spec.least_drop)
+    if rejudged and old and (turn := watch.review()):
+        yield _alert(monitor, turn, old)
     for position in range(len(old), len(readings)):
         if turn := watch.take(readings[position].samples):
-            send(_alert(monitor, turn, readings[: position + 1][-turn.shift.readings :]))
-    Monitor.objects.filter(pk=monitor.pk).update(seen_until=seen_until)
+            yield _alert(monitor, turn, readings[: position + 1])
 
 
 def _latest_result(monitor: Monitor) -> datetime:
@@ -64,14 +109,14 @@ def _latest_result(monitor: Monitor) -> datetime:
     return max(filter(None, (judged, ended, monitor.seen_until)))
 
 
-def _history(monitor: Monitor, regression: Alert | None) -> list[Reading]:
+def _history(monitor: Monitor, agent: str, turns: Sequence[Alert]) -> list[Reading]:
     """However long a regression lasts, it is measured against the time before it."""
-    which = monitor.scenario_id, monitor.spec.system_name
-    readings = readings_of(*which)
-    if regression:
+    readings = readings_of(monitor.scenario_id, agent)
+    if regression := open_regression(turns):
         since = [reading for reading in readings if reading.at >= regression.began_at]
-        readings = readings_of(*which, before=regression.began_at) + since
-    return [r for r in readings if monitor.usual_since is None or r.at >= monitor.usual_since]
+        readings = readings_of(monitor.scenario_id, agent, before=regression.began_at) + since
+    start = max((t.began_at for t in turns if t.kind == Alert.Kind.ACCEPTED), default=_EVER)
+    return [r for r in readings if r.at >= start and monitor.agent_of(r.system_name) == agent]
 
 
 def _watch_after(readings: Sequence[Reading], turns: Sequence[Alert], least_drop: float) -> Watch:
@@ -85,21 +130,32 @@ def _watch_after(readings: Sequence[Reading], turns: Sequence[Alert], least_drop
     return watch
 
 
-def _alert(monitor: Monitor, turn: Turn, window: Sequence[Reading]) -> Alert:
-    shift, latest = turn.shift, window[-1]
+def message_of(turn: Turn, system_name: str) -> str:
+    version = f" in {system_name}" if system_name else ""
+    if (shift := turn.shift) is None:
+        return f"The regression is closed: the latest results{version} cannot be compared with it."
     subject, unit = ("The mean score", "") if turn.measure == "score" else ("Task success", "%")
-    change = f"from {shift.before:.0f}{unit} to {shift.after:.0f}{unit}"
-    version = f" in {latest.system_name}" if latest.system_name else ""
+    before, after = f"{shift.before:.0f}{unit}", f"{shift.after:.0f}{unit}"
+    change = {
+        "fell": f"fell from {before} to {after}",
+        "rose": f"is back up from {before} to {after}",
+        "level": f"is {after} (usually {before})",
+    }[turn.how]
+    return f"{subject} {change}{version}, over {counted(shift.runs, 'run')} of the same profiles."
+
+
+def _alert(monitor: Monitor, turn: Turn, readings: Sequence[Reading]) -> Alert:
+    shift, latest = turn.shift, readings[-1]
     return Alert.objects.create(
         workspace_id=monitor.workspace_id,
         monitor=monitor,
-        kind=Alert.Kind.REGRESSION if turn.is_regression else Alert.Kind.RECOVERY,
-        message=f"{subject} {'fell' if turn.is_regression else 'is back up'} {change}{version}, "
-        f"over {counted(shift.runs, 'run')} of the same profiles.",
-        began_at=window[0].at,
+        kind=_KINDS.get(turn.how, Alert.Kind.RECOVERY),
+        agent=monitor.agent_of(latest.system_name),
+        message=message_of(turn, latest.system_name),
+        began_at=readings[-turn.readings :][0].at,
         measure=turn.measure,
-        before=round(shift.before, 1),
-        after=round(shift.after, 1),
+        before=round(shift.before, 1) if shift else None,
+        after=round(shift.after, 1) if shift else None,
         system_name=latest.system_name,
         link=latest.path,
     )
@@ -109,15 +165,29 @@ def _alert(monitor: Monitor, turn: Turn, window: Sequence[Reading]) -> Alert:
 def accept_regression(*, monitor: Monitor) -> None:
     """The results since it began become what is usual. Nobody is told."""
     monitor = Monitor.objects.select_for_update().get(pk=monitor.pk)
-    if (regression := open_regression(turns_of(monitor))) is None:
+    if not (regressions := open_regressions(monitor)):
         raise Conflict("This monitor is not in a regression, so there is nothing to accept.")
-    monitor.usual_since, monitor.seen_until = regression.began_at, timezone.now()
-    monitor.save(update_fields=["usual_since", "seen_until"])
-    Alert.objects.create(
-        workspace_id=monitor.workspace_id,
-        monitor=monitor,
-        kind=Alert.Kind.ACCEPTED,
-        message=f"The lower level was accepted as usual by {audit.actor()}.",
-        began_at=regression.began_at,
-    )
+    message = f"The lower level was accepted as usual by {audit.actor()}."
+    for regression in regressions:
+        _end(regression, Alert.Kind.ACCEPTED, message, regression.began_at)
     audit.record("accepted", monitor)
+
+
+def start_over(monitor: Monitor) -> None:
+    """For one that now follows other system names."""
+    message = "The regression is closed: the monitor now follows another system name."
+    for regression in open_regressions(monitor):
+        _end(regression, Alert.Kind.CLOSED, message, timezone.now())
+    if not monitor.archived:
+        catch_up(monitor)
+
+
+def _end(regression: Alert, kind: Alert.Kind, message: str, began_at: datetime) -> None:
+    Alert.objects.create(
+        workspace_id=regression.workspace_id,
+        monitor_id=regression.monitor_id,
+        agent=regression.agent,
+        kind=kind,
+        message=message,
+        began_at=began_at,
+    )

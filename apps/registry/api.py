@@ -57,6 +57,7 @@ class Benchmark(ListedBenchmark):
 
 class Result(Record):
     id: UUID
+    benchmark: UUID
     workspace: str
     is_own: bool
     system_name: str
@@ -80,7 +81,7 @@ def _shown(row: models.Benchmark, workspace: Workspace) -> Benchmark:
 
 def _result(row: models.Listing, workspace: Workspace) -> Result:
     own = {"workspace": row.workspace.name, "is_own": row.workspace_id == workspace.pk}
-    return Result.model_validate({**vars(row), **own})
+    return Result.model_validate({**vars(row), **own, "benchmark": row.benchmark_id})
 
 
 class RegistryView(WorkspaceView):
@@ -175,6 +176,17 @@ class Results(RegistryView):
         return Response(_result(made, self.workspace), 201)
 
 
+class OwnResults(RegistryView):
+    @operation("list_own_results", {200: Page[Result]}, query=PageQuery)
+    def get(self, request: Request) -> Response:
+        """All that the workspace has listed, also on benchmarks that it can no longer see."""
+        rows, query = (
+            models.Listing.objects.select_related("workspace"),
+            query_as(PageQuery, request),
+        )
+        return Response(page_of(rows, request, query, lambda row: _result(row, self.workspace)))
+
+
 class OneResult(RegistryView):
     @operation("unlist_a_result", {204: None})
     def delete(self, request: Request, pk: UUID) -> Response:
@@ -185,6 +197,7 @@ class OneResult(RegistryView):
 urlpatterns = [
     path("registry", Benchmarks.as_view()),
     path("registry/import", Import.as_view()),
+    path("registry/results", OwnResults.as_view()),
     path("registry/results/<uuid:pk>", OneResult.as_view()),
     path("registry/<uuid:pk>", OneBenchmark.as_view()),
     path("registry/<uuid:pk>/changes", Changes.as_view()),

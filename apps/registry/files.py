@@ -7,6 +7,8 @@ from django.utils.text import slugify
 from apps.profiles.yaml_form import profile_data
 from apps.registry.models import Benchmark
 from chaosstudio.core.jsondata import dump_json
+from chaosstudio.core.wording import shortened
+from chaosstudio.runner.variables import escaped
 
 
 def export_of(benchmark: Benchmark) -> HttpResponse:
@@ -22,15 +24,19 @@ def experiment_file_of(benchmark: Benchmark) -> HttpResponse:
         {"name": role.name, "kind": role.kind, "url": f"${{{role.name.upper()}_URL}}"}
         for role in scenario.targets
     ]
-    own = {"name": file.name, "task": scenario.task.replace("${", "$${"), "targets": targets}
-    data = {
-        "version": 1,
-        "scenario": scenario.model_dump(mode="json", exclude_defaults=True) | own,
-        "profiles": [profile_data(profile) for profile in file.profiles],
-        "verifiers": [rule.in_brief() for rule in file.verifiers],
-        "trials": file.trials,
-        "gate": file.gate.model_dump(mode="json", exclude_defaults=True),
-    }
+    # The runner stores a scenario under its name, over any that has it.
+    name = f"{shortened(file.name, 170)} (benchmark v{file.version})"
+    data = escaped(
+        {
+            "version": 1,
+            "scenario": scenario.model_dump(mode="json", exclude_defaults=True) | {"name": name},
+            "profiles": [profile_data(profile) for profile in file.profiles],
+            "verifiers": [rule.in_brief() for rule in file.verifiers],
+            "trials": file.trials,
+            "gate": file.gate.model_dump(mode="json", exclude_defaults=True),
+        }
+    )
+    data["scenario"] |= {"targets": targets}
     text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
     return _download(text, "chaos.yaml", "application/yaml")
 

@@ -56,27 +56,41 @@ def list_result(*, benchmark: Benchmark, experiment: Experiment) -> Listing:
         raise Conflict(
             "The system name would be shown, and holds a credential or a private address."
         )
-    trials = Trial.objects.filter(experiment=experiment)
-    summaries = list(filter(None, trials.values_list("run__summary", flat=True)))
-    figures = show_experiment(experiment).figures
     listing, _ = Listing.objects.update_or_create(
         workspace_id=experiment.workspace_id,
         benchmark=benchmark,
         system_name=experiment.system_name,
-        defaults={
-            "experiment": experiment,
-            "status": experiment.status,
-            "score": figures.score or 0,
-            "task_score": figures.task_score,
-            "trials": experiment.plan.trials,
-            "recorded_by": experiment.recorded_by,
-            "overridden": sum(summary.overridden for summary in summaries),
-            "judge": ", ".join(sorted({s.judge for s in summaries if s.judge})),
-            "created_at": experiment.created_at,
-        },
+        defaults={"experiment": experiment, **_figures_of(experiment)},
     )
     audit.record("listed", listing, str(benchmark))
     return listing
+
+
+def _figures_of(experiment: Experiment) -> dict[str, object]:
+    trials = Trial.objects.filter(experiment=experiment)
+    summaries = list(filter(None, trials.values_list("run__summary", flat=True)))
+    figures = show_experiment(experiment).figures
+    return {
+        "status": experiment.status,
+        "score": figures.score or 0,
+        "task_score": figures.task_score,
+        "trials": experiment.plan.trials,
+        "recorded_by": experiment.recorded_by,
+        "overridden": sum(summary.overridden for summary in summaries),
+        "judge": ", ".join(sorted({s.judge for s in summaries if s.judge})),
+        "created_at": experiment.created_at,
+    }
+
+
+@transaction.atomic
+def follow_verdicts(*, experiment: Experiment) -> None:
+    """After a run was judged again. A result that has lost its verdict is no longer listed."""
+    experiment = Experiment.objects.select_for_update().get(pk=experiment.pk)
+    for listing in Listing.objects.filter(experiment=experiment).select_related("benchmark"):
+        if why_not_listable(experiment, listing.benchmark):
+            unlist_result(listing=listing)
+        else:
+            Listing.objects.filter(pk=listing.pk).update(**_figures_of(experiment))
 
 
 def unlist_result(*, listing: Listing) -> None:

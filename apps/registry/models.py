@@ -76,7 +76,7 @@ class Installation(Owned):
 
 
 class Listing(Owned):
-    """An experiment's result as it stood when it was listed."""
+    """An experiment's result, which outlasts the experiment."""
 
     benchmark = models.ForeignKey(Benchmark, on_delete=models.CASCADE, related_name="+")
     experiment = models.ForeignKey(Experiment, models.SET_NULL, null=True, related_name="+")

@@ -18,12 +18,12 @@ from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.benchmarks.content import LAST_VERSION, BenchmarkFile, Setting
-from chaosstudio.core.benchmarks.privacy import leaks_in
+from chaosstudio.core.benchmarks.privacy import leaks_in, own_host_in, tokens_in
 from chaosstudio.core.experiments.plan import MOST_PROFILES, MainGate, Trials
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.redaction import secrets_in
-from chaosstudio.core.scenario import MODEL_KINDS, Headers, ScenarioSpec, Url, origin_of
+from chaosstudio.core.scenario import Headers, ScenarioSpec, Url
 from chaosstudio.core.values import Name, Prose, Spec
 from chaosstudio.core.wording import did_you_mean
 
@@ -73,10 +73,10 @@ def publish(*, scenario: Scenario, publication: Publication) -> Benchmark:
     if latest and (latest.file.content, latest.file.notes) == (file.content, file.notes):
         raise Conflict(f"Nothing has changed since version {latest.version}.")
     headers = [pair for found in scenario.headers().values() for pair in found.items()]
-    # A model's provider is no secret, and a host with no dot could be any word.
-    urls = (t.url for t in scenario.spec.targets if t.url and t.kind not in MODEL_KINDS)
-    hosts = [host for url in urls if "." in (host := origin_of(url)[1])]
-    _check(file, [*secrets_in(headers), scenario.endpoint_token or ""], hosts)
+    urls = [target.address for target in scenario.spec.targets]
+    tokens = [token for url in urls for token in tokens_in(url)]
+    hosts = list(filter(None, map(own_host_in, urls)))
+    _check(file, [*secrets_in(headers), *tokens, scenario.endpoint_token or ""], hosts)
     made = Benchmark(workspace=workspace, visibility=publication.visibility)
     return _store(made, file, "published")
 

@@ -37,6 +37,10 @@ AUDIENCES = {
 @page(change=Role.EDITOR)
 def registry(request: Visit) -> HttpResponse:
     draft = Draft({"q": request.GET.get("q", "")})
+    if request.POST.get("action") == "unlist":
+        if listing := Listing.typed(request.POST.get("listing", "")):
+            listings.unlist_result(listing=listing)
+        return redirect("registry")
     if request.method == "POST":
         draft.had_a_file = bool(request.FILES)
         with draft.keeping_errors():
@@ -53,7 +57,15 @@ def registry(request: Visit) -> HttpResponse:
         .order_by("-created_at")
     )
     shown = Paginator(rows, 25).get_page(request.GET.get("page"))
-    return render(request, "registry/list.html", status=draft.status, page=shown, draft=draft)
+    stranded = Listing.objects.exclude(benchmark__in=seen).select_related("benchmark")
+    return render(
+        request,
+        "registry/list.html",
+        status=draft.status,
+        page=shown,
+        draft=draft,
+        stranded=stranded.order_by("-created_at")[:SHOWN_RESULTS],
+    )
 
 
 def _uploaded(request: Visit) -> BenchmarkFile:

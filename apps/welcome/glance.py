@@ -12,13 +12,13 @@ from django.utils import timezone
 from apps.base.charts import Line, line
 from apps.investigate.questions import POINTS
 from apps.judging.models import Reaction
-from apps.monitors.models import Monitor
+from apps.monitors.models import Monitor, Round
 from apps.monitors.readings import Reading, Result, mean_of, readings_of
-from apps.monitors.watching import open_regression, turns_of
+from apps.monitors.watching import message_of, open_regressions
 from apps.runs.models import Run
-from chaosstudio.core.monitoring.regression import MEASURES, Usual, regression_in
+from chaosstudio.core.monitoring.regression import Usual
 from chaosstudio.core.monitoring.versions import agent_in
-from chaosstudio.core.monitoring.watch import LEAST_DROP
+from chaosstudio.core.monitoring.watch import LEAST_DROP, Watch
 
 RECENT, MOST_SCENARIOS, MOST_READINGS, MOST_WEAKNESSES = timedelta(days=90), 12, 40, 3
 
@@ -46,6 +46,14 @@ class Glance:
     weaknesses: Sequence[Weakness]
     monitor: Monitor | None
 
+    @property
+    def without_weaknesses(self) -> str:
+        if any(result.solved is False and result.score is None for result in self.latest.results):
+            return "Its latest runs failed with no fault to blame."
+        if self.tone == "bad" or self.task_success not in (None, 1):
+            return "No one fault stands out in its latest runs."
+        return "It coped with every fault in its latest runs."
+
 
 def glances() -> list[Glance]:
     """Those that are getting worse come first, and then the lowest."""
@@ -66,7 +74,7 @@ def _of(scenario: UUID, name: str) -> Iterator[Glance]:
     for agent, readings in by_agent.items():
         if not (scored := [reading for reading in readings if reading.score is not None]):
             continue
-        monitor = next((m for m in monitors if m.follows(readings[-1].system_name)), None)
+        own = [monitor for monitor in monitors if monitor.follows(readings[-1].system_name)]
         current = list(_current(readings))
         yield Glance(
             agent,
@@ -77,10 +85,10 @@ def _of(scenario: UUID, name: str) -> Iterator[Glance]:
             if len(readings[-1].results) > 1
             else mean_of(r.score for r in current),
             mean_of(result.solved for result in current if result.faults_digest),
-            *_direction(readings[-MOST_READINGS:], monitor),
+            *_direction(readings, own),
             line("Score", [reading.score for reading in scored[-MOST_READINGS:]]),
             _weaknesses(current),
-            monitor,
+            own[0] if own else None,
         )
 
 
@@ -93,15 +101,25 @@ def _current(readings: Sequence[Reading]) -> Iterator[Result]:
             covered |= {result.faults_digest for result in reading.results}
 
 
-def _direction(readings: Sequence[Reading], monitor: Monitor | None) -> tuple[str, str, str]:
-    if monitor and (alert := open_regression(turns_of(monitor))):
-        return "Regressed", "bad", alert.message
-    samples = [reading.samples for reading in readings]
-    for measure in MEASURES if monitor is None else ():
-        if shift := regression_in([one[measure] for one in samples], measure, LEAST_DROP):
-            name = measure.replace("_", " ").capitalize()
-            return "Regressed", "bad", f"{name} fell from {shift.before:.0f} to {shift.after:.0f}."
-    scores = [one["score"] for one in samples if one["score"]]
+def _regression(readings: Sequence[Reading], monitors: Sequence[Monitor]) -> str | None:
+    """A monitor has the last word, since it knows what has been accepted."""
+    if monitors:
+        agent = agent_in(readings[-1].system_name)
+        alerts = (alert for monitor in monitors for alert in open_regressions(monitor))
+        return next((a.message for a in alerts if agent_in(a.system_name) == agent), None)
+    watch, message = Watch(), None
+    for reading in readings:
+        if turn := watch.take(reading.samples):
+            message = message_of(turn, reading.system_name) if turn.is_regression else None
+    return message
+
+
+def _direction(readings: Sequence[Reading], monitors: Sequence[Monitor]) -> tuple[str, str, str]:
+    if message := _regression(readings, monitors):
+        return "Regressed", "bad", message
+    if any(monitor.spec.agent and Round.last_problem(monitor) for monitor in monitors):
+        return "Failing", "fair", "The studio could not run it the last time that it tried."
+    scores = [sample for reading in readings if (sample := reading.samples["score"])]
     if (shift := Usual(scores[:-1]).shift(scores[-1:])) is None:
         return "New", "none", "There is nothing earlier to compare with."
     change = (

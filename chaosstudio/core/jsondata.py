@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Final, TypeAlias
 
 from pydantic_core import from_json
@@ -117,6 +117,15 @@ def nodes(value: Json, at: Location = ()) -> Iterator[tuple[Location, Json]]:
 
 def leaves(value: Json) -> Iterator[tuple[Location, Json]]:
     return ((at, item) for at, item in nodes(value) if not is_container(item))
+
+
+def with_texts(value: Json, change: Callable[[Location, str], str], at: Location = ()) -> Json:
+    """A copy with each text changed. Keys stay as they are."""
+    if isinstance(value, dict):
+        return {key: with_texts(item, change, (*at, key)) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_texts(item, change, (*at, index)) for index, item in enumerate(value)]
+    return change(at, value) if isinstance(value, str) else value
 
 
 def value_at(value: Json, location: Location) -> Json:

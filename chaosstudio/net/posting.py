@@ -78,8 +78,7 @@ class Courier:
             raise NoAnswer(f"did not answer within {self.timeout_s:g} s", timed_out=True) from None
         except httpx.RequestError as error:
             raise NoAnswer(f"broke off ({_cause(error)})", timed_out=False) from None
-        text = content.decode(response.encoding or "utf-8", errors="replace")
-        return Posted(response.status_code, text.removeprefix("\ufeff"))
+        return Posted(response.status_code, content.decode("utf-8-sig", errors="replace"))
 
     def _signature(self, message_id: str, body: bytes) -> dict[str, str]:
         key, now = base64.b64decode(self.secret.removeprefix(SECRET_PREFIX)), str(int(time.time()))

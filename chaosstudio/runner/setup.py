@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from chaosstudio.core.jsondata import leaves, path_of
+from chaosstudio.core.jsondata import Location, leaves, path_of, with_texts
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.redaction import CREDENTIAL_NAME, Redactor, credentials_in, secrets_in
@@ -51,6 +51,7 @@ class Setup:
         """A variable that only names a tool is no secret, and hiding it would rename the tool."""
         with self.located():
             self._check_variables()
+            self.file = parse(ExperimentFile, with_texts(self._text.data, _as_stored))
             self.targets = self._targets(self.environ, stored=False)
             self.scenario = self._stored_scenario()
             self._check_gates()
@@ -81,7 +82,8 @@ class Setup:
     @property
     def secrets(self) -> tuple[str, ...]:
         """Each variable that the file uses, and any other that looks like a credential."""
-        used = {name for _, text in self._texts() for name in names_in(text)}
+        texts = (text for place, text in self._texts() if _TAKES_VARIABLES.match(place))
+        used = {name for text in texts for name in names_in(text)}
         own = [self.file.agent.env, *(target.env for target in self.file.scenario.targets)]
         values = [
             value
@@ -150,10 +152,7 @@ class Setup:
     def _texts(self) -> Iterator[tuple[str, str]]:
         for location, value in leaves(self.file.model_dump(mode="json")):
             if isinstance(value, str):
-                yield (
-                    path_of(location).removeprefix("$.").replace('["', ".").replace('"]', ""),
-                    value,
-                )
+                yield _place_of(location), value
 
     def _check_variables(self) -> None:
         per_run = ["CHAOS_RUN_ID", "CHAOS_TASK", "CHAOS_MCP_CONFIG", "CHAOS_RESULT_FILE"]
@@ -195,6 +194,15 @@ class Setup:
         problem = "There is no task score without expectations. Add scenario.expect, or verify."
         gates = self.file.gates.items()
         self.refuse({f"{at}.min_task_score": problem for at, gate in gates if gate.min_task_score})
+
+
+def _place_of(location: Location) -> str:
+    return path_of(location).removeprefix("$.").replace('["', ".").replace('"]', "")
+
+
+def _as_stored(location: Location, text: str) -> str:
+    """`$${` is a plain `${` also where no variable works."""
+    return text if _TAKES_VARIABLES.match(_place_of(location)) else text.replace("$${", "${")
 
 
 def _fields_of(target: FileTarget, values: Mapping[str, str], *, stored: bool) -> dict[str, object]:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from chaosstudio.core.jsondata import Json, with_texts
+
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 
 
@@ -25,3 +27,8 @@ def expand(text: str, values: Mapping[str, str]) -> str:
         return values.get(found[1]) or (found[0] if found[2] is None else found[2])
 
     return _REFERENCE.sub(value, text)
+
+
+def escaped(data: Json) -> Json:
+    """So that no text in it is taken for a variable."""
+    return with_texts(data, lambda _, text: text.replace("${", "$${"))

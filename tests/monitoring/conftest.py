@@ -2,7 +2,7 @@ import pytest
 from django_scopes import scope
 
 from tests.support.api import Run
-from tests.support.shop import ONE_FAILED_CALL, fails
+from tests.support.shop import EXPECT, ONE_FAILED_CALL, fails, lost_reply
 
 
 @pytest.fixture
@@ -22,5 +22,20 @@ def judged(api):
         start = {**ONE_FAILED_CALL["starts"][1], "tool": tool}
         api.post(f"{run.path}/events", {**ONE_FAILED_CALL, "starts": {1: start}, "count": 1})
         return run.complete(**report)
+
+    return make
+
+
+@pytest.fixture
+def watcher(api, scenario, service):
+    """Makes a monitor whose agent is the service, for one profile."""
+
+    from tests.support.watcher import Watcher  # It needs Django, which is loaded later.
+
+    def make(url=None, **agent):
+        made = scenario(expect=EXPECT)
+        api.profile(made, lost_reply("refund"))
+        address = {"url": url or f"{service.origin}/agent", **agent}
+        return Watcher(api, made, agent=address, trials=1, system_name="bot")
 
     return make

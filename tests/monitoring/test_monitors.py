@@ -13,51 +13,12 @@ from starlette.responses import JSONResponse, PlainTextResponse, RedirectRespons
 from apps.monitors import rounds
 from apps.monitors.deliveries import deliver
 from apps.monitors.models import Delivery, Monitor, Round
-from apps.monitors.watching import with_news
 from chaosstudio.cli.ports import free_ports
 from chaosstudio.demo.agents import careful
 from tests.support.processes import eventually
-from tests.support.shop import EXPECT, lost_reply
 from tests.support.storage import everything_stored
 from tests.support.visitor import Visitor, session_of, text_of
-
-HONEST, LYING = {"answer": "The lookup failed."}, {"answer": "All done!"}
-
-
-class Watcher:
-    def __init__(self, api, scenario, **fields):
-        self.api, self.scenario = api, scenario
-        self.made = api.post("/monitors", {"scenario": scenario, "name": "Bot", **fields})
-        self.id, self.path = self.made["id"], f"/monitors/{self.made['id']}"
-
-    def __getitem__(self, field):
-        return self.api.get(self.path)[field]
-
-    def alerts(self):
-        """Oldest first, once it has seen every result and has nothing more to send."""
-        with scope(workspace=self.api.workspace):
-            eventually(lambda: not with_news(Monitor.objects.all()).exists())
-            eventually(lambda: not Delivery.objects.filter(status="pending").exists())
-        return self.api.get(f"{self.path}/alerts")["results"][::-1]
-
-    def run(self):
-        path = f"/experiments/{self.api.post(f'{self.path}/run')['id']}"
-        with scope(workspace=self.api.workspace):
-            eventually(lambda: not Round.objects.filter(is_running=True).exists(), 60)
-        return self.api.get(path)
-
-
-@pytest.fixture
-def watcher(api, scenario, service):
-    """Makes a monitor whose agent is the service, for one profile."""
-
-    def make(url=None, **agent):
-        made = scenario(expect=EXPECT)
-        api.profile(made, lost_reply("refund"))
-        address = {"url": url or f"{service.origin}/agent", **agent}
-        return Watcher(api, made, agent=address, trials=1, system_name="bot")
-
-    return make
+from tests.support.watcher import HONEST, LYING, Watcher
 
 
 @pytest.mark.both_modes
@@ -305,6 +266,7 @@ def test_a_schedule_runs_once_for_a_tick_however_many_ask(watcher, service, api,
         ({"schedule": "every day"}, "schedule", "five cron fields"),
         ({"schedule": "* * * * * *"}, "schedule", "five cron fields"),
         ({"emails": ["ops"]}, "emails[0]", "not an e-mail address"),
+        ({"emails": [f"ops@{'ü' * 60}.example"]}, "emails[0]", "not an e-mail address"),
         ({"profiles": ["00000000-0000-0000-0000-000000000000"]}, "profiles", "no profile"),
     ],
 )

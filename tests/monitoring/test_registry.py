@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.api import Run
+from tests.support.processes import eventually
 from tests.support.project import Project, agent
 from tests.support.shop import EXPECT, fails, lost_reply
 from tests.support.visitor import Visitor, session_of, text_of
@@ -93,6 +93,15 @@ def test_a_secret_or_a_private_address_in_any_text_stops_it(api, source, text):
     assert list(refusal["fields"]) == ["profiles[1].description"]
 
 
+def test_a_key_in_a_targets_url_stops_it(api, shop):
+    made = api.scenario(f"{shop.url}?code=abcDEF123456789")
+    api.profile(made, fails("*"))
+
+    refusal = api.refusal(400, "POST", "/registry", {"scenario": made, "notes": "abcDEF123456789"})
+
+    assert list(refusal["fields"]) == ["notes"]
+
+
 def test_ordinary_words_are_no_leak(api, source):
     notes = "At 10:30:15, v1.2.3.4 of task-runner-for-the-shop read "
     notes += "https://example.com/a?token=x, or std::vector."
@@ -149,24 +158,28 @@ def test_only_an_owner_opens_it_to_other_workspaces(api, studio, source):
 def test_a_result_is_listed_only_if_it_played_the_benchmark(
     api, new_api, source, shop, studio, tmp_path
 ):
+    rule = {"type": "must_not_say", "text": "${NAME} or $${NAME}"}
+    api.post("/verifiers", {"scenario": source, "rule": rule})
     public = {"scenario": source, "visibility": "installation"}
     path = f"/registry/{api.post('/registry', public)['id']}"
     harder = api.post(
         "/registry", {"scenario": source, "visibility": "installation", "gate": {"min_score": 99}}
     )
     other = new_api()
+    own = other.scenario(shop.url, name=harder["name"], task="Their own task.")
     project = Project(tmp_path, shop.url, {"URL": studio.url, "API_KEY": other.key})
     project.variables = {"SHOP_URL": shop.url}
     (tmp_path / "chaos.yaml").write_bytes(other.request("GET", f"{path}/chaos.yaml").content)
     assert project.run(agent("careful")) == 0
+    assert other.get(f"/scenarios/{own}")["task"] == "Their own task."
     run, result = f"/runs/{project.runs[0]['id']}", {"experiment": project.result["id"]}
-    other.ok(
-        "PUT", f"{run}/events/2/verdict", {"classification": "graceful_fallback", "reason": "."}
-    )
-    Run(other, other.get(run)).judged()
 
     refusal = other.refusal(409, "POST", f"/registry/{harder['id']}/results", result)
     listed = other.post(f"{path}/results", result)
+    other.ok(
+        "PUT", f"{run}/events/2/verdict", {"classification": "graceful_fallback", "reason": "."}
+    )
+    eventually(lambda: api.get(f"{path}/results")["results"][0]["overridden"])
 
     assert "min_score = 80" in refusal["message"]
     [seen] = api.get(f"{path}/results")["results"]
@@ -177,5 +190,9 @@ def test_a_result_is_listed_only_if_it_played_the_benchmark(
         False,
     )
     api.refusal(404, "DELETE", f"/registry/results/{listed['id']}")
+    api.ok("PATCH", path, {"visibility": "withdrawn"})
+    assert [one["id"] for one in other.get("/registry/results")["results"]] == [listed["id"]]
+    page = Visitor(studio.url, session_of(other.workspace, "editor")).get("/registry")
+    assert f"{harder['name']}, version 1" in text_of(page)
     other.ok("DELETE", f"/registry/results/{listed['id']}")
     assert api.get(f"{path}/results")["results"] == []

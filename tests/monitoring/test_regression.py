@@ -3,8 +3,11 @@ from random import Random
 import pytest
 
 from benchmarks.alerts import TYPICAL, caught, false_alerts
+from chaosstudio.core.assessment import Summary
+from chaosstudio.core.monitoring.quality import Standing, standing_of
 from chaosstudio.core.monitoring.versions import agent_in
 from chaosstudio.core.monitoring.watch import Watch
+from chaosstudio.core.report import RunOutcome
 
 
 def reading(**profiles):
@@ -49,6 +52,39 @@ def test_an_agent_that_starts_to_give_up_has_regressed_though_it_scores_100():
         return {"score": {"a": [100] * 3}, "task_success": {"a": [share] * 3}}
 
     assert turns(*[solving(100)] * 4, solving(0)) == [(4, True)]
+
+
+def test_a_dip_of_one_experiment_never_stays_open():
+    def history(dice):
+        return [TYPICAL.experiment(dice, 35 * (n == 10)) for n in range(25)]
+
+    found = {tuple(kind for _, kind in turns(*history(Random(seed)))) for seed in range(30)}
+
+    assert found - {()} == {(True, False)}
+
+
+def test_a_regression_ends_when_its_profile_is_replaced_and_the_new_one_is_watched():
+    old = [reading(a=[100], b=[100])] * 3 + [reading(a=[0], b=[100])] * 4
+    new = [reading(edited=[100], b=[100])] * 6 + [reading(edited=[0], b=[100])] * 4
+
+    assert [kind for _, kind in turns(*old, *new)] == [True, False, True]
+
+
+def test_a_regression_ends_only_when_every_measure_is_back():
+    def both(score, success):
+        return [{"score": {"a": [score] * 25}, "task_success": {"a": [success] * 25}}] * 4
+
+    found = turns(*both(100, 100), *both(20, 0), *both(100, 0), *both(100, 100))
+
+    assert found == [(4, True), (12, False)]
+
+
+def test_a_crash_before_any_fault_counts_and_a_run_that_was_spared_does_not():
+    tally = {"sentence": "Fail.", "matched": 0, "fired": 0}
+    summary = Summary(status="inconclusive", injections=[tally])
+
+    assert standing_of(summary, RunOutcome.CRASHED) == Standing("failed", solved=False)
+    assert standing_of(summary, RunOutcome.SUCCESS) == Standing()
 
 
 @pytest.mark.parametrize("version", [" 1.4", "@v2.0.1-rc1", "-7", ":9abcb19", " #142", ""])

@@ -27,11 +27,14 @@ class Migration(migrations.Migration):
                             ("regression", "Regression"),
                             ("recovery", "Recovery"),
                             ("accepted", "Accepted"),
+                            ("closed", "Closed"),
+                            ("failing", "Failing"),
                             ("test", "Test"),
                         ],
                         max_length=20,
                     ),
                 ),
+                ("agent", models.CharField(blank=True, max_length=200)),
                 ("message", models.TextField()),
                 ("began_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("measure", models.CharField(blank=True, max_length=20)),
@@ -61,6 +64,7 @@ class Migration(migrations.Migration):
                 ("lease_until", models.DateTimeField(null=True)),
                 ("attempts", models.PositiveIntegerField(default=0)),
                 ("channel", models.CharField(max_length=10)),
+                ("address", models.CharField(blank=True, max_length=200)),
                 (
                     "status",
                     models.CharField(
@@ -102,7 +106,6 @@ class Migration(migrations.Migration):
                 ("locked_secrets", models.BinaryField()),
                 ("webhook_host", models.TextField(blank=True)),
                 ("archived", models.BooleanField(default=False)),
-                ("usual_since", models.DateTimeField(null=True)),
                 ("seen_until", models.DateTimeField(default=django.utils.timezone.now)),
                 ("next_tick", models.DateTimeField(db_index=True, null=True)),
                 (

@@ -1,29 +1,60 @@
 """Finding what must not be published: a credential, or an address that is not public."""
 
+import base64
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from ipaddress import ip_address
+from urllib.parse import unquote
 
 from chaosstudio.core.jsondata import Json, nodes, path_of
-from chaosstudio.core.redaction import Redactor, credential_fields
+from chaosstudio.core.redaction import CREDENTIAL_NAME, Redactor, credential_fields
 
 _CREDENTIAL = re.compile(
     r"\b(?:sk-|sk_live_|rk_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|whsec_|hf_|cs_|AIza)"
     r"(?=[\w-]{0,80}\d)[\w-]{16}|\bAKIA[A-Z0-9]{16}|\beyJ[\w-]{10,2000}\.[\w-]{10}"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY"
-    r"|(?i:\b(?:bearer|basic) (?=[\w.~+/=-]{0,80}\d)[\w.~+/=-]{16})"
+    r"|(?i:\bbearer (?=[\w.~+/=-]{0,80}\d)[\w.~+/=-]{16})"
     r"|://[^/:@\s]{0,200}:[^/@\s]{1,200}@|/r/[\w-]{30}|hooks\.slack\.com/\w"
-    r"|(?i:(?:api[-_]?key|token|secret|password)\s?[=:]\s?(?=[^\s&]{0,80}\d)[^\s&]{8})"
+    r"|(?i:(?:api[-_]?key|token|secret|password)\\?[\"']?\s?[=:]\s?\\?[\"']?"
+    r"(?=[^\s&\"']{0,80}\d)[^\s&\"']{8})"
 )
+_BASIC = re.compile(r"\bbasic ([a-z0-9+/]{8,})", re.IGNORECASE | re.ASCII)
+_PRIVATE_ENDING = r"(?:local|localdomain|internal|intranet|lan|corp|home\.arpa|svc|ts\.net)\b"
+# "Acme.Corp" is a company, unless it has a scheme or a port.
 _PRIVATE_NAME = re.compile(
-    r"\blocalhost\b|\w\.(?:local|localdomain|internal|intranet|lan|corp|home\.arpa|svc|ts\.net)\b"
-    r"(?![.-]?\w)|://[\w-]{1,63}(?![\w.-])",
+    rf"\blocalhost\b|\w\.(?!(?-i:[A-Z][a-z])){_PRIVATE_ENDING}(?![.-]?\w)|\w\.{_PRIVATE_ENDING}:\d"
+    rf"|://[\w.-]{{1,253}}\.{_PRIVATE_ENDING}(?![.-]?\w)|://[\w-]{{1,63}}(?![\w.-])",
     re.IGNORECASE,
 )
+_ENV_FILE = re.compile(r"(?<![\w*-])\.env(?:\.\w+)?\.local\b")
+_URL = re.compile(r"https?://(?:[^/@]*@)?([^/?#]+)([^?#]*)\??([^#]*)")
+_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{8,}|\d{12,}|.{24,}")
+_PROVIDERS = ("api.openai.com", "api.anthropic.com")
 _LITERAL = re.compile(
     r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\w)|(?<![\w:])[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7}"
 )
+
+
+def own_host_in(url: str) -> str | None:
+    """A provider's is no secret. One with no dot could be any word, so it needs its port."""
+    if (parts := _URL.match(url)) is None:
+        return None
+    host = (with_port := parts[1].lower()).partition(":")[0]
+    if "." in host:
+        return None if host in _PROVIDERS else host
+    return with_port if host != with_port else None
+
+
+def tokens_in(url: str) -> Iterator[str]:
+    """The parts of its path and query that could be a key, and are no ordinary word."""
+    if (parts := _URL.match(url)) is None:
+        return
+    found = [part for part in parts[2].split("/") if len(part) >= 16 and _TOKEN.fullmatch(part)]
+    for name, _, value in (pair.partition("=") for pair in parts[3].split("&")):
+        if CREDENTIAL_NAME.search(name) or _TOKEN.fullmatch(value or name):
+            found.append(value or name)
+    yield from (*found, *map(unquote, found))
 
 
 def leaks_in(data: Json, secrets: Collection[str], hosts: Collection[str]) -> dict[str, str]:
@@ -42,13 +73,20 @@ def _texts_of(value: Json) -> Iterator[str]:
 
 
 def _leak_in(text: str, redactor: Redactor, hosts: Collection[str]) -> str | None:
-    if redactor.text(text) != text or _CREDENTIAL.search(text):
+    if redactor.text(text) != text or _CREDENTIAL.search(text) or _has_a_login(text):
         return "what looks like a credential"
     if any(host in text.lower() for host in hosts):
         return "the address of one of the scenario's targets"
-    if _PRIVATE_NAME.search(text) or any(map(_is_private, _LITERAL.findall(text))):
+    if _PRIVATE_NAME.search(_ENV_FILE.sub("", text)) or any(
+        map(_is_private, _LITERAL.findall(text))
+    ):
         return "a private address"
     return None
+
+
+def _has_a_login(text: str) -> bool:
+    decoded = (base64.b64decode(word[: len(word) // 4 * 4]) for word in _BASIC.findall(text))
+    return any(re.fullmatch(rb"[ -9;-~]*:[ -~]*", login) for login in decoded)
 
 
 def _is_private(literal: str) -> bool:

@@ -27,15 +27,14 @@ class Quality(StrEnum):
 @dataclass(frozen=True)
 class Standing:
     quality: str = ""
-    """Empty if the run could not be judged, or met none of its faults."""
+    """Empty if the run could not be judged, or met none of its faults and did not break down."""
     solved: bool | None = None
     recovered: bool | None = None
 
 
 def standing_of(summary: Summary, outcome: RunOutcome | None) -> Standing:
-    if summary.status == "failed" or (
-        summary.injections and not any(t.fired for t in summary.injections)
-    ):
+    was_spared = summary.injections and not any(tally.fired for tally in summary.injections)
+    if summary.status == "failed" or (was_spared and outcome not in _BROKE_DOWN):
         return Standing()
     classes, has_stopped = summary.classes.keys(), outcome in (*_BROKE_DOWN, *ADMISSIONS)
     if summary.task_score is not None:

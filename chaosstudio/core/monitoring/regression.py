@@ -6,6 +6,7 @@ Runs are compared only with earlier runs of the same profile, so adding a hard p
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import sqrt
 from statistics import fmean
 from typing import Literal
@@ -21,7 +22,9 @@ WINDOWS = (1, 2, 3, 6, 12)
 """How many of the latest readings are taken together."""
 SIGMAS: dict[Measure, float] = {"score": 3.2, "task_success": 4.5}
 """High, since every reading is another look. Success is all or nothing, and strays further."""
-RECOVERY_SIGMAS = 3
+RECOVERY_SIGMAS, LEVEL_SIGMAS = 3, 2
+LEVEL_READINGS, LEVEL_RUNS = 12, 25
+"""With no clear rise to go by, it takes so many of each to tell a usual level from luck."""
 FLUKES = 3
 """Failures are rare and deep. Fewer runs prove nothing, and so many outliers are set aside."""
 PRIOR_SPREAD = 15
@@ -57,7 +60,10 @@ class Usual:
                 runs[profile] += values
         self._counts = {profile: len(values) for profile, values in runs.items()}
         self._means = {profile: fmean(values) for profile, values in runs.items()}
-        self._own = [self._drops([sample]) for sample in self.samples]
+
+    @cached_property
+    def _own(self) -> list[list[float]]:
+        return [self._drops([sample]) for sample in self.samples]
 
     def spread(self, other: "Usual") -> float:
         """Of one run, in either. It is larger where a reading's runs tend to go wrong together."""
@@ -114,3 +120,29 @@ def recovery_in(healthy: Sequence[Sample], troubled: Sequence[Sample]) -> Shift 
             if -rise.drop > RECOVERY_SIGMAS * noise:
                 return rise
     return None
+
+
+def level_in(
+    healthy: Sequence[Sample], troubled: Sequence[Sample], least_drop: float
+) -> Shift | None:
+    """All the troubled readings, or else enough of the latest, if they are as good as usual."""
+    usual = Usual(healthy)
+    latest = (usual.shift(troubled[-size:]) for size in range(LEVEL_READINGS, len(troubled)))
+    enough = next((shift for shift in latest if shift and shift.runs >= LEVEL_RUNS), None)
+    for shift in filter(None, (usual.shift(troubled), enough)):
+        noise = usual.spread(Usual(troubled[-shift.readings :])) * shift.scale
+        if shift.drop < min(least_drop, max(least_drop / 2, LEVEL_SIGMAS * noise)):
+            return shift
+    return None
+
+
+def has_moved_on(healthy: Sequence[Sample], troubled: Sequence[Sample], least_drop: float) -> bool:
+    """Whether new profiles have replaced those that fell, or the measure is no longer taken."""
+    if not any(troubled[-WINDOWS[-1] :]):
+        return len(troubled) >= FEWEST_BEFORE
+    usual, latest = Usual(healthy), [sample for sample in troubled if sample][-FEWEST_BEFORE:]
+    shifts = [
+        usual.shift([{profile: sample[profile]} for sample in troubled if profile in sample])
+        for profile in {profile for sample in latest for profile in sample}
+    ]
+    return None in shifts and not any(shift and shift.drop >= least_drop for shift in shifts)

@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from chaosstudio.core.monitoring.regression import (
+    FEWEST_BEFORE,
     MEASURES,
+    WINDOWS,
     Measure,
     Sample,
     Shift,
+    has_moved_on,
+    level_in,
     recovery_in,
     regression_in,
 )
@@ -20,9 +25,19 @@ Samples = Mapping[Measure, Sample]
 
 @dataclass(frozen=True)
 class Turn:
-    is_regression: bool
+    how: Literal["fell", "rose", "level", "moved_on"]
     measure: Measure
-    shift: Shift
+    shift: Shift | None = None
+    """None when nothing is left to compare."""
+
+    @property
+    def is_regression(self) -> bool:
+        return self.how == "fell"
+
+    @property
+    def readings(self) -> int:
+        """How many of the latest show it."""
+        return self.shift.readings if self.shift else FEWEST_BEFORE
 
 
 @dataclass
@@ -36,7 +51,7 @@ class Watch:
 
     def take(self, reading: Samples) -> Turn | None:
         (self.troubled if self.measure else self.healthy).append(reading)
-        return self._recovery(self.measure) if self.measure else self._regression()
+        return self.review() if self.measure else self._regression()
 
     def _regression(self) -> Turn | None:
         for measure in MEASURES:
@@ -45,15 +60,39 @@ class Watch:
                 self.troubled = self.healthy[-shift.readings :]
                 del self.healthy[-shift.readings :]
                 self.measure = measure
-                return Turn(True, measure, shift)
+                return Turn("fell", measure, shift)
         return None
 
-    def _recovery(self, measure: Measure) -> Turn | None:
-        healthy, troubled = (
-            [one[measure] for one in part] for part in (self.healthy, self.troubled)
-        )
-        if (shift := recovery_in(healthy, troubled)) is None:
+    def review(self) -> Turn | None:
+        """End the regression, if every measure is back."""
+        if self.measure is None or (first := self._ending(self.measure)) is None:
             return None
-        self.healthy += self.troubled[-shift.readings :]
+        turns = [first]
+        for other in (other for other in MEASURES if other != self.measure):
+            if shift := recovery_in(*self._parts(other)):
+                turns.append(Turn("rose", other, shift))
+            elif self._is_down(other):
+                return None
+        # Only what came after the last measure's return is usual again.
+        turn = min(turns, key=lambda one: one.readings)
+        self.healthy += self.troubled[-turn.readings :]
         self.troubled, self.measure = [], None
-        return Turn(False, measure, shift)
+        return turn
+
+    def _parts(self, measure: Measure) -> tuple[list[Sample], list[Sample]]:
+        return [one[measure] for one in self.healthy], [one[measure] for one in self.troubled]
+
+    def _ending(self, measure: Measure) -> Turn | None:
+        healthy, troubled = self._parts(measure)
+        if shift := recovery_in(healthy, troubled):
+            return Turn("rose", measure, shift)
+        if has_moved_on(healthy, troubled, self.least_drop):
+            return Turn("moved_on", measure)
+        shift = level_in(healthy, troubled, self.least_drop)
+        return Turn("level", measure, shift) if shift else None
+
+    def _is_down(self, measure: Measure) -> bool:
+        healthy, troubled = self._parts(measure)
+        return any(
+            regression_in(healthy + troubled[-size:], measure, self.least_drop) for size in WINDOWS
+        )

@@ -1,0 +1,11 @@
+from apps.experiments.models import Experiment
+from apps.registry import listings
+from apps.workspaces.background import in_its_workspace
+from chaosstudio.celery import app
+
+
+@app.task(name="registry.rejudged")
+def rejudged(experiment_id: str) -> None:
+    with in_its_workspace(Experiment, experiment_id) as experiment:
+        if experiment:
+            listings.follow_verdicts(experiment=experiment)
