@@ -62,6 +62,7 @@ def test_a_lasting_drop_stays_on_the_home_page_with_no_monitor(scenario, judged,
     assert "bot 1 Regressed" in home()
 
 
+@pytest.mark.verify
 def test_each_agent_has_its_own_baseline_and_a_new_system_name_starts_over(
     api, scenario, judged, home
 ):
