@@ -53,7 +53,9 @@ def main() -> None:
                 print(f"{name:22} {faults} at once: {found}", flush=True)
             else:
                 false_alarms += (alarms := sum(n < math.inf for n in result.explored))
-                print(f"{name:22} sound: {alarms} false alarms in {len(SEEDS)} searches", flush=True)
+                print(
+                    f"{name:22} sound: {alarms} false alarms in {len(SEEDS)} searches", flush=True
+                )
     print(f"All: explorer {_summary(explored)}; chance {_summary(by_chance)}")
     finds_enough = sum(n < math.inf for n in explored) >= LEAST_FOUND * len(explored)
     is_quick = median(explored) <= MOST_OF_CHANCE * min(median(by_chance), BUDGET)

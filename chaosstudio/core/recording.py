@@ -16,7 +16,6 @@ from chaosstudio.core.tools import (
     Tool,
     declared_facts,
     mocked_tools,
-    tool_matches,
     tool_name,
 )
 from chaosstudio.core.values import Record

@@ -63,7 +63,7 @@ class Admission:
             recorder = Recorder(run, target.name, redactor)
             forward: Forward = partial(self._forward, agent, route, target, body)
             if run.recordings and (stand_in := stand_in_for(run, dialogue, recorder)):
-                forward = stand_in.before(forward)
+                forward = stand_in.forward
             return Arrival(
                 agent=agent,
                 forward=forward,

@@ -198,9 +198,9 @@ class StdioSession:
             if not (ids and dialogue.bears_on_a_run):
                 for key in dialogue.cancelled:
                     await recorder.cancelled(key)
-                if not (stand_in and (response := await stand_in.answer())):
+                if stand_in is None:
                     self._tell_server(line)
-                elif reply := (await response.read())[0]:
+                elif reply := (await (await stand_in.answer()).read())[0]:
                     self._agent.write(reply + b"\n")
                 return
         except REFUSALS as error:
@@ -210,7 +210,7 @@ class StdioSession:
         forward: Forward = partial(self._ask, line, ids, agent)
         arrival = Arrival(
             agent=agent,
-            forward=stand_in.before(forward) if stand_in else forward,
+            forward=stand_in.forward if stand_in else forward,
             method="POST",
             size=size,
             run=run,

@@ -8,7 +8,6 @@ from chaosstudio.core.damage.corruption import Mode
 from chaosstudio.core.exploration.plan import ExplorationPlan
 from chaosstudio.core.exploration.topology import ReplyField, Site
 from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.faults.base import Fault, Stage
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid, parse

@@ -178,7 +178,9 @@ def _coverage(
         if seen.harm:
             struck = ([pair for pair in struck if pair[0] == seen.harm.tool] or struck)[-1:]
         for site, fault in struck:
-            counts[site][fault].update(runs=1, broke=bool(seen.harm), undecided=bool(seen.undecided))
+            counts[site][fault].update(
+                runs=1, broke=bool(seen.harm), undecided=bool(seen.undecided)
+            )
     unused = [
         tool.name
         for tool in search.plan.catalog.tools

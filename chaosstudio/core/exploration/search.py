@@ -85,9 +85,7 @@ class Search:
             wave[probe.key] = probe, choice
         return list(wave.values())
 
-    def _unseen(
-        self, wave: dict[bytes, _Planned]
-    ) -> Iterator[_Planned]:
+    def _unseen(self, wave: dict[bytes, _Planned]) -> Iterator[_Planned]:
         for probe, choice in self._candidates():
             if probe.key not in self._learnt and probe.key not in wave:
                 yield probe, choice

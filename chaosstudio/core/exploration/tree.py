@@ -107,7 +107,9 @@ class Tree:
 
     def _note_sites(self, seen: Observation) -> bool:
         known = self._sites
-        new = [s for s in seen.sites if s.name not in known or (s.fields and not known[s.name].fields)]
+        new = [
+            s for s in seen.sites if s.name not in known or (s.fields and not known[s.name].fields)
+        ]
         for site in new:
             known[site.name] = site
             self._moves = {key: moves for key, moves in self._moves.items() if key[0] != site.name}
@@ -181,7 +183,9 @@ class Tree:
             len({move.site for move in moves}) == len(moves) <= SIDE_BY_SIDE
             and sum(move.is_slow for move in moves) < 2
             and all((move.site, move.lasts) in known for move in moves)
-            and all(known.get((m.site, m.lasts, m.family), known[m.site, m.lasts]) for m in moves[:-1])
+            and all(
+                known.get((m.site, m.lasts, m.family), known[m.site, m.lasts]) for m in moves[:-1]
+            )
         )
 
     def _moves_at(self, node: Node) -> Iterator[tuple[Move, float]]:

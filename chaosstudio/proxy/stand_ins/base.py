@@ -12,7 +12,6 @@ from chaosstudio.core.mocks import MockReply, replies_for
 from chaosstudio.core.recording import RecordedReply, Recording
 from chaosstudio.core.reply import Delivery, Failure
 from chaosstudio.core.wording import shortened
-from chaosstudio.proxy.exchange import Forward
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.protocols.base import Call, Dialogue, Rewrite
 from chaosstudio.proxy.recorder import Recorder
