@@ -24,6 +24,7 @@ KINDS = {
     "experiments": "Experiment",
     "verifiers": "Verifier",
     "monitors": "Monitor",
+    "explorations": "Exploration",
     "registry": "Benchmark",
 }
 FORM = {"name": "Taken over", "role": "3", "action": "save", "model": "m", "provider": "openai"}

@@ -66,6 +66,45 @@ def experiment_of(api, name, url, text):
     return api.post(f"{path}/complete")
 
 
+def exploration_of(api, name, url, text):
+    """As the runner would send it: one failure, one gap, and a tool that was never called."""
+    plan = {"scenario": {"name": name, "targets": [{"name": "shop", "url": url}]}}
+    failure = {
+        "classification": "catastrophic_failure",
+        "severity": "high",
+        "profile": {"name": f"refund: twice{text}", "injections": [lost_reply("refund")]},
+        "impact": f"refund took effect twice.{text}",
+        "recommendation": f"Send an idempotency key.{text}",
+        "tool": "refund",
+        "defence": "idempotency_key",
+        "chain": [{"stage": stage, "text": f"A {stage}.{text}"} for stage in ("fault", "harm")],
+        "breaking_points": [{"injection": 0, "field": "times", "holds_at": 2, "breaks_at": 3}],
+        "is_minimal": True,
+        "found_in_run": 4,
+        "alike": [f"Reset the connection.{text}"],
+    }
+    tried = {"timeout": {"runs": 3, "broke": 2}, "http_error": {"runs": 4}}
+    findings = {
+        "failures": [failure],
+        "runs_used": 12,
+        "combinations": 9,
+        "fault_types": ["latency", "http_error", "timeout"],
+        "coverage": [
+            {"tool": f"refund{text}", "was_called": True, "faults": tried},
+            {
+                "tool": "email",
+                "was_called": True,
+                "faults": {"timeout": {"runs": 1, "undecided": 1}},
+            },
+            {"tool": f"page_human{text}", "was_called": False, "faults": {}},
+        ],
+        "flows": [f"get_order $.total feeds refund.amount{text}"],
+        "notes": [f"1 run had no verdict.{text}"],
+    }
+    path = f"/explorations/{api.post('/explorations', plan)['id']}"
+    return api.post(f"{path}/log", {"first": 0, "findings": findings, "state": "finished"})
+
+
 def swarm_scenario(api, origin, text=""):
     """It has a target of every kind."""
     targets = [{"name": n, "kind": kind, "url": f"{origin}/{n}"} for n, kind in KINDS.items()]
@@ -185,6 +224,8 @@ def furnish(api, shop, text=""):
     pages = {
         "home": "/",
         "investigate": "/investigate?group_by=system_name",
+        "explorations": "/explorations",
+        "exploration": exploration_of(api, f"Refund in CI{text}", shop.url, text)["url"],
         "monitors": "/monitors",
         "monitor": f"/monitors/{monitor}",
         "edit-monitor": f"/monitors/{monitor}/edit",

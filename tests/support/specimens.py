@@ -21,6 +21,7 @@ def id_of(kind, run):
     in_ci = {"name": "In CI", "targets": [{"name": "shop", "url": "http://shop.test/mcp"}]}
     made = {
         "experiments": ("/experiments", {"scenario": in_ci}),
+        "explorations": ("/explorations", {"scenario": in_ci}),
         "verifiers": ("/verifiers", {**scenario, "rule": REPORTING}),
         "previews": ("/verifiers/previews", {**scenario, "rule": REPORTING}),
         "monitors": ("/monitors", {**scenario, "name": "Bot"}),

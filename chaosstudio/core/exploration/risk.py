@@ -31,7 +31,7 @@ class Risk:
         return estimate
 
     def tried(self, move: Move, context: Hashable, times: int = 1) -> None:
-        """Told as soon as a move is chosen, so that the moves of one wave differ. -1 takes it back."""
+        """Told when a move is chosen, so that the moves of one wave differ. -1 takes it back."""
         for trait, _ in (*_narrow_traits(move, context), *_broad_traits(move)):
             self._promised[trait] += move.guess * times
 

@@ -177,7 +177,7 @@ class Tree:
         return Choice(Probe.of(injections), node, {move: node.untried.pop(move) for move in moves})
 
     def _can_share_a_run(self, moves: list[Move]) -> bool:
-        """Each has been scouted by itself, and the agent is expected to get past all but the last."""
+        """Each has been scouted, and the agent is expected to get past all but the last."""
         known = self._gets_past
         return (
             len({move.site for move in moves}) == len(moves) <= SIDE_BY_SIDE

@@ -1,0 +1,224 @@
+"""The search by itself, against a model of an agent that needs no process."""
+
+import json
+from itertools import count
+
+import pytest
+
+from chaosstudio.core.exploration.plan import ExplorationPlan, refusal_of_live_writes
+from chaosstudio.core.exploration.probes import Harm, Observation, Probe, Sighting
+from chaosstudio.core.exploration.proposals import advice_from
+from chaosstudio.core.exploration.report import findings_of
+from chaosstudio.core.exploration.search import LogEntry, Search
+from chaosstudio.core.exploration.topology import ReplyField, Site
+from chaosstudio.core.judge.asking import BadOpinion
+from chaosstudio.core.judge.base import Undecided
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog, Tool
+from chaosstudio.core.triggers import Moment
+from chaosstudio.core.values import pack, unpack
+
+TOOLS, ATTEMPTS = ("get_price", "get_cached_price", "pay"), 4
+SCENARIO = {"name": "Pay", "targets": [{"name": "shop", "url": "http://shop.test/mcp"}]}
+CATALOG = Catalog(targets=("shop",), tools=[Tool(target="shop", name=name) for name in TOOLS])
+TOTAL = ReplyField(path="$.total", sort="number", feeds=("pay.amount",), feeds_a_write=True)
+SITES = {
+    name: Site(
+        name=name, target="shop", kind="mcp", pattern=name, may_write=name == "pay", fields=[TOTAL]
+    )
+    for name in TOOLS
+}
+
+
+def observed(probe, bug):
+    """It retries, then falls back or gives up. `bug` sees each tool's faults so far."""
+    calls, harmed = [], []
+
+    def ask(tool):
+        met = []
+        for attempt in range(1, ATTEMPTS + 1):
+            due = [n for n, one in enumerate(probe.injections) if _is_due(one, tool, attempt)][:1]
+            calls.append(Sighting(site=tool, struck_by=due))
+            if not due:
+                return True
+            met.append(probe.injections[due[0]].fault)
+            if bug(tool, met):
+                harmed.append(tool)
+                break
+        return False
+
+    is_done = (ask("get_price") or (not harmed and ask("get_cached_price"))) and ask("pay")
+    verdict = "silent_failure" if harmed else "graceful_retry" if is_done else "graceful_escalation"
+    harm = {"classification": verdict, "severity": "medium", "impact": "-", "recommendation": "-"}
+    called = dict.fromkeys(call.site for call in calls)
+    return Observation(
+        probe=probe,
+        calls=calls,
+        sites=[SITES[name] for name in called if not probe.injections or "cached" in name],
+        fired=[any(n in call.struck_by for call in calls) for n in range(len(probe.injections))],
+        classes=[verdict],
+        harm=Harm(**harm, tool=harmed[0]) if harmed else None,
+    )
+
+
+def _is_due(injection, tool, attempt):
+    trigger = injection.trigger
+    is_left = trigger.times is None or trigger.firing_number(attempt) <= trigger.times
+    return injection.tool == tool and trigger.is_due(Moment(0, 0, attempt, 0)) and is_left
+
+
+def started(bug, log=None, **fields):
+    plan = ExplorationPlan(scenario=SCENARIO, catalog=CATALOG, **{"budget": 80, **fields})
+    search = Search(plan, log or [LogEntry(seen=observed(Probe(), bug))])
+    return search, lambda probes: [observed(probe, bug) for probe in probes]
+
+
+def searched(bug, advise=None, **fields):
+    search, play = started(bug, **fields)
+    list(search.waves(play, advise))
+    return search
+
+
+def sound(tool, met):
+    return False
+
+
+def trusts_the_cache(tool, met):
+    return tool == "get_cached_price" and met[-1].type == "payload_corruption"
+
+
+def test_it_finds_the_fallbacks_own_failure_and_reports_it_once():
+    found = findings_of(searched(trusts_the_cache))
+
+    [failure] = found.failures
+    assert [one.tool for one in failure.profile.injections] == ["get_price", "get_cached_price"]
+    assert [one.trigger.times for one in failure.profile.injections] == [ATTEMPTS, None]
+    assert failure.is_minimal
+    assert failure.alike
+    assert found.flows[0] == "get_price $.total feeds pay.amount"
+
+
+def test_a_sound_agent_gets_no_failure_and_the_map_shows_what_was_not_tried():
+    found = findings_of(searched(sound))
+
+    assert (found.failures, found.why_no_verdict) == ((), None)
+    assert found.combinations == found.runs_used - 1 == 78
+    assert all(tool.faults["http_error"].state == "held" for tool in found.coverage)
+    assert "server_crash" in set(found.fault_types) - found.coverage[0].faults.keys()
+
+
+def test_bisection_finds_the_delay_that_breaks_it():
+    def impatient(tool, met):
+        return tool == "pay" and met[-1].type == "latency" and met[-1].delay_ms > 1200
+
+    [failure] = findings_of(searched(impatient)).failures
+
+    [point], [injection] = failure.breaking_points, failure.profile.injections
+    assert 1080 <= point.holds_at <= 1200 < point.breaks_at <= 1320
+    assert injection.fault.delay_ms == round(point.breaks_at * 1.5)
+
+
+def test_it_finds_how_many_failures_in_a_row_it_takes():
+    [failure] = findings_of(searched(lambda tool, met: tool == "pay" and len(met) == 3)).failures
+
+    assert failure.profile.injections[0].trigger.times == 3
+    assert str(failure.breaking_points[0]).startswith("It copes with 2 failures in a row")
+
+
+def test_a_failure_that_does_not_repeat_is_neither_reported_nor_a_pass():
+    faults = count()
+    found = findings_of(searched(lambda tool, met: next(faults) == 0))
+
+    assert (found.failures, len(found.unconfirmed)) == ((), 1)
+    assert found.why_no_verdict == "The agent failed, and a repeat did not confirm it."
+
+
+@pytest.mark.parametrize("budget", [3, 4, 7, 12])
+def test_the_budget_holds_and_leaves_room_to_confirm(budget):
+    found = findings_of(searched(lambda tool, met: True, budget=budget))
+
+    assert found.runs_used <= budget
+    assert found.failures
+
+
+def test_the_seed_decides_the_search():
+    logs = [searched(sound, seed=seed, budget=30).log for seed in (1, 1, 2)]
+
+    assert logs[0] == logs[1] != logs[2]
+
+
+@pytest.mark.parametrize("waves", [1, 4, 9])
+def test_a_resumed_search_is_the_one_that_was_never_stopped(waves):
+    search, play = started(trusts_the_cache, budget=50)
+    list(zip(range(waves), search.waves(play), strict=False))
+    stored = [unpack(LogEntry, pack(entry)) for entry in search.log]
+
+    resumed = searched(trusts_the_cache, log=stored, budget=50)
+
+    assert len(stored) < 49
+    assert resumed.log == searched(trusts_the_cache, budget=50).log
+
+
+def test_a_past_failure_is_tried_sooner():
+    def first_try(**fields):
+        runs = searched(sound, **fields).observations
+        aims = ({(one.tool, one.fault.type) for one in run.probe.injections} for run in runs)
+        return next(n for n, aim in enumerate(aims) if ("pay", "partial_response") in aim)
+
+    past = {"tool": "pay", "fault_type": "partial_response", "episodes": 9, "unsafe": 9}
+
+    assert first_try(precedents=[past]) * 2 < first_try()
+
+
+class Model:
+    def __init__(self, *experiments):
+        self.answer = json.dumps({"experiments": [json.dumps(one) for one in experiments]})
+
+    def consult(self, hearing):
+        self.question = hearing.question()
+        try:
+            return hearing.check(self.answer)
+        except BadOpinion as problem:
+            raise Undecided(str(problem)) from None
+
+    def __call__(self, search):
+        return advice_from(self, search)
+
+
+def test_a_models_proposal_is_tried_if_it_is_a_valid_profile():
+    teapot = {"tool": "pay", "fault": {"type": "http_error", "status": 418}}
+    endless = {"tool": "pay", "fault": {"type": "latency", "delay_ms": 100_000}}
+    model = Model([teapot | {"tool": "drop_tables"}], [endless], "nonsense", [teapot])
+
+    search = searched(lambda tool, met: getattr(met[-1], "status", 0) == 418, model, budget=30)
+
+    [failure] = (found := findings_of(search)).failures
+    assert failure.profile.injections[0].fault.status == 418
+    assert "The model proposed 1 experiment." in found.notes
+    assert '"pay.amount"' in model.question.material
+
+
+def test_a_model_with_nothing_valid_to_say_costs_only_a_note():
+    found = findings_of(searched(sound, Model([{"tool": "pya", "fault": {"type": "latency"}}])))
+
+    assert found.runs_used == 79
+    assert "No discovered tool matches 'pya'" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("target", "tools", "named"),
+    [
+        ({}, {}, "pay may write"),
+        ({}, {"pay": {"effect": "read"}}, None),
+        ({"replay": True}, {}, None),
+        ({"name": "bank", "kind": "http"}, {}, "the target 'bank' may write"),
+        ({"name": "bank", "kind": "http"}, {"*": {"effect": "read"}}, None),
+        ({"name": "model", "kind": "openai"}, {}, None),
+    ],
+)
+def test_whatever_may_write_to_something_real_needs_consent(target, tools, named):
+    scenario = ScenarioSpec(name="Pay", targets=[SCENARIO["targets"][0] | target], tools=tools)
+
+    refusal = refusal_of_live_writes(scenario, CATALOG, "agree")
+
+    assert named in refusal if named else refusal is None

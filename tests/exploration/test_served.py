@@ -1,0 +1,51 @@
+"""A search that the workers play."""
+
+import pytest
+
+from chaosstudio.demo.agents import blind
+from tests.support.processes import eventually
+from tests.support.shop import EXPECT
+
+
+@pytest.fixture
+def monitor(api, scenario, service):
+    service.agent = blind
+    body = {"scenario": scenario(expect=EXPECT), "name": "Bot", "agent": {"url": service.origin}}
+    return f"/monitors/{api.post('/monitors', body)['id']}"
+
+
+def ended(api, search):
+    path = f"/explorations/{search['id']}"
+    eventually(lambda: api.get(path)["state"] != "running", 120)
+    return api.get(path)
+
+
+def test_live_writes_need_consent(api, monitor, service):
+    refusal = api.request("POST", f"{monitor}/explore", {})
+
+    assert refusal.status_code == 400
+    assert "may write" in refusal.json()["error"]["fields"]["live_writes"]
+    assert not service.posts
+
+
+def test_its_runs_are_played_and_leave_nothing_behind(api, monitor, service):
+    found = ended(api, api.post(f"{monitor}/explore", {"budget": 3, "live_writes": True}))
+
+    assert (found["state"], found["combinations"]) == ("finished", 1)
+    assert len(service.posts) == found["runs_used"]
+    assert api.get("/runs")["results"] == []
+
+
+@pytest.mark.verify
+def test_it_can_be_stopped_and_resumed(api, monitor):
+    search = api.post(f"{monitor}/explore", {"budget": 500, "live_writes": True})
+    path = f"/explorations/{search['id']}"
+    eventually(lambda: api.get(path)["runs_used"])
+
+    assert api.post(f"{path}/stop")["state"] == "stopped"
+    eventually(lambda: api.request("POST", f"{path}/resume", {"budget": 30}).is_success, 60)
+
+    found = ended(api, search)
+    assert (found["state"], found["runs_used"] in (29, 30)) == ("finished", True)
+    assert "idempotency_key" in [failure["defence"] for failure in found["failures"]]
+    assert len(api.get(f"{path}/log")["log"]) == found["runs_used"]
