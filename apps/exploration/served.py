@@ -53,7 +53,10 @@ def play(exploration: Exploration) -> None:
 
 
 def _save(exploration: Exploration, progress: Progress) -> report.Exploration:
-    return services.save_progress(exploration=exploration, progress=progress).shown
+    if Exploration.objects.filter(pk=exploration.pk, lease_id=exploration.lease_id).exists():
+        return services.save_progress(exploration=exploration, progress=progress).shown
+    # Another worker has taken it over, or it has been deleted.
+    return exploration.shown.model_copy(update={"state": SearchState.STOPPED})
 
 
 class _ServedLab:

@@ -150,7 +150,7 @@ def _tell(expedition: Expedition, keeper: Keeper, setup: Setup, options: Options
         terminal.say(str(halt), "bold", terminal.err)
         terminal.print_output(halt.output)
     gaps.print_report(result)
-    if result.runs_used and result.runs_used < result.budget - 1:
+    if result.runs_used and (result.state is SearchState.STOPPED or options.minutes):
         terminal.say(f"To go on: {_command_to_resume(result, setup, options)}", "dim")
     try:
         if options.pdf:

@@ -17,6 +17,7 @@ def test_a_search_from_the_browser_ends_in_a_saved_profile(tab, api, scenario, s
 
     start.click()
     expect(tab.get_by_role("alert").first).to_contain_text("may write")
+    assert "422" in tab.errors.pop()
     tab.get_by_label("Allow live writes").check()
     start.click()
     expect(tab.get_by_text("Finished.")).to_be_visible(timeout=120_000)

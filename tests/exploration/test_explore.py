@@ -51,7 +51,7 @@ def test_it_finds_a_double_refund_on_replayed_tools_and_run_confirms_it(project,
     ]
     assert "idempotency key" in failure["recommendation"]
     assert "get_order $.total feeds refund.amount" in found["flows"]
-    assert "profiles:\n- name: 'refund: catastrophic failure'" in project.said
+    assert "profiles:\n- name: 'Timeout on refund: catastrophic failure'" in project.said
     assert_each_fails_alike_under_run(project, agent("blind"), found["failures"])
 
 

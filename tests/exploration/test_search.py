@@ -102,7 +102,7 @@ def test_a_sound_agent_gets_no_failure_and_the_map_shows_what_was_not_tried():
     found = findings_of(searched(sound))
 
     assert (found.failures, found.why_no_verdict) == ((), None)
-    assert found.combinations == found.runs_used - 1 == 78
+    assert found.combinations == found.runs_used - 1 == 71
     assert all(tool.faults["http_error"].state == "held" for tool in found.coverage)
     assert "server_crash" in set(found.fault_types) - found.coverage[0].faults.keys()
 
@@ -155,7 +155,7 @@ def test_a_resumed_search_is_the_one_that_was_never_stopped(waves):
 
     resumed = searched(trusts_the_cache, log=stored, budget=50)
 
-    assert len(stored) < 49
+    assert len(stored) < 42
     assert resumed.log == searched(trusts_the_cache, budget=50).log
 
 
@@ -201,7 +201,7 @@ def test_a_models_proposal_is_tried_if_it_is_a_valid_profile():
 def test_a_model_with_nothing_valid_to_say_costs_only_a_note():
     found = findings_of(searched(sound, Model([{"tool": "pya", "fault": {"type": "latency"}}])))
 
-    assert found.runs_used == 79
+    assert found.runs_used == 72
     assert "No discovered tool matches 'pya'" in found.notes[0]
 
 

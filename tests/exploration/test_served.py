@@ -46,6 +46,6 @@ def test_it_can_be_stopped_and_resumed(api, monitor):
     eventually(lambda: api.request("POST", f"{path}/resume", {"budget": 30}).is_success, 60)
 
     found = ended(api, search)
-    assert (found["state"], found["runs_used"] in (29, 30)) == ("finished", True)
+    assert (found["state"], 24 <= found["runs_used"] <= 30) == ("finished", True)
     assert "idempotency_key" in [failure["defence"] for failure in found["failures"]]
     assert len(api.get(f"{path}/log")["log"]) == found["runs_used"]

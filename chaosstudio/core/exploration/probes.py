@@ -32,6 +32,13 @@ class Probe(Record):
     def key(self) -> bytes:
         return pack(self)
 
+    @property
+    def blows(self) -> frozenset[tuple[str, str]]:
+        """Which tools meet which faults, whenever and for however long."""
+        return frozenset(
+            (one.tool, one.fault.model_dump_json(exclude={"delay_ms"})) for one in self.injections
+        )
+
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 

@@ -92,21 +92,18 @@ class Findings(Record):
 
 def findings_of(search: Search) -> Findings:
     runs = [seen for seen in search.observations if not seen.probe.repeat and any(seen.fired)]
-    failures, proven = (
-        _failures(search.cases, runs),
-        {c.harm.cause for c in search.cases if c.proof},
-    )
+    proven = [case for case in search.cases if case.proof]
     sites = {site.name: site for seen in search.observations for site in seen.sites}
     kinds = set(search.plan.scenario.kinds.values())
     return Findings(
-        failures=failures,
+        failures=_failures(search.cases, runs),
         runs_used=len(search.observations),
         combinations=len({seen.probe.but(hide_output_schemas=False).key for seen in runs}),
         undecided=sum(bool(seen.undecided) for seen in runs),
         unconfirmed=tuple(
             " ".join(sentences_of(case.found.probe.injections))
             for case in search.cases
-            if case.harm.cause not in proven
+            if not any(one.explains(case.seen, case.harm) for one in proven) and not case.proof
         )[:MOST_TOOLS],
         fault_types=tuple(name for name, fault in FAULTS.items() if kinds & set(fault.kinds)),
         coverage=_coverage(search, list(sites), runs),
@@ -121,46 +118,42 @@ def findings_of(search: Search) -> Findings:
 
 
 def _failures(cases: Sequence[Case], runs: Sequence[Observation]) -> tuple[ExploredFailure, ...]:
-    by_cause = defaultdict(list)
-    for case in cases:
-        if case.proof:
-            by_cause[case.proof[1].cause].append((case, *case.proof))
-    names, failures = Counter[str](), []
-    for alike in by_cause.values():
-        case, seen, harm = min(alike, key=lambda one: (len(one[1].fired), not one[0].is_minimal))
-        name = shortened(f"{harm.tool}: {_title_of(harm)}", 190)
-        names[name] += 1
-        numbered = f"{name} {names[name]}" if names[name] > 1 else name
+    """A case that a smaller one explains is merged into it."""
+    proven = [(case, *case.proof) for case in cases if case.proof]
+    kept, names, failures = list[Case](), Counter[str](), []
+    for case, seen, harm in sorted(proven, key=lambda one: len(one[1].fired)):
+        if any(smaller.explains(seen, harm) for smaller in kept):
+            continue
+        kept.append(case)
+        names[name := _name_of(seen, harm)] += 1
         failures.append(
             ExploredFailure(
                 **harm.model_dump(exclude={"broken_rule"}),
-                profile=seen.probe.as_profile(numbered),
-                breaking_points=tuple(case.breaking_points) if case.is_minimal else (),
+                profile=seen.probe.as_profile(f"{name} {names[name]}" if names[name] > 1 else name),
+                breaking_points=tuple(case.breaking_points),
                 is_minimal=case.is_minimal,
-                found_in_run=alike[0][0].found_in_run,
+                found_in_run=case.found_in_run,
                 alike=_alike(seen, harm, runs),
             )
         )
     return tuple(sorted(failures, key=lambda f: (f.classification.points, f.found_in_run)))
 
 
-def _title_of(harm: Harm) -> str:
-    if harm.broken_rule:
-        return "a verifier is broken"
-    return harm.classification.replace("_", " ")
+def _name_of(seen: Observation, harm: Harm) -> str:
+    result = "a broken verifier" if harm.broken_rule else harm.classification.replace("_", " ")
+    *earlier, last = seen.probe.injections
+    after = f", after {counted(len(earlier), 'other fault')}" if earlier else ""
+    tool = shortened(seen.struck(len(earlier)) or last.tool)
+    return f"{last.fault.label} on {tool}{after}: {result}"
 
 
 def _alike(seen: Observation, harm: Harm, runs: Sequence[Observation]) -> tuple[str, ...]:
-    def faults_in(run: Observation) -> tuple[str, ...]:
-        injections = run.probe.injections
-        return tuple(i.fault.model_dump_json(exclude={"delay_ms"}) + i.tool for i in injections)
-
     others = {
-        faults_in(run): " ".join(sentences_of(run.probe.injections))
+        run.probe.blows: " ".join(sentences_of(run.probe.injections))
         for run in runs
         if run.harm and run.harm.cause == harm.cause and len(run.fired) <= len(seen.fired)
     }
-    others.pop(faults_in(seen), None)
+    others.pop(seen.probe.blows, None)
     return tuple(others.values())[:MOST_ALIKE]
 
 

@@ -11,18 +11,21 @@ from chaosstudio.core.exploration.moves import Move
 from chaosstudio.core.exploration.plan import Precedent
 
 USUAL_SHARE_UNSAFE, PRECEDENTS_TO_CONVINCE = 0.2, 3
-MOST_CREDIT = 2.5
+MOST_CREDIT, FOUND_ALREADY = 2.5, 0.05
 
 
 class Risk:
     def __init__(self, precedents: Sequence[Precedent]) -> None:
         self._promised = defaultdict[Hashable, float](float)
         self._brought = defaultdict[Hashable, float](float)
+        self._known_weak: set[tuple[str, str, str]] = set()
         self._precedents = {(one.tool, one.fault_type): one for one in precedents}
 
     def of(self, move: Move, context: Hashable) -> float:
         """`context` is equal wherever the agent is taken to be in the same state."""
         estimate = move.guess * self._by_precedent(move)
+        if (move.site, move.family, move.path) in self._known_weak:
+            estimate *= FOUND_ALREADY
         for trait, firmness in _narrow_traits(move, context):
             estimate *= firmness / (firmness + self._promised.get(trait, 0))
         for trait, firmness in _broad_traits(move):
@@ -39,6 +42,9 @@ class Risk:
         """Only to broad traits: a failure's close neighbours would find the same one again."""
         for trait, _ in _broad_traits(move):
             self._brought[trait] += amount
+
+    def broke(self, move: Move) -> None:
+        self._known_weak.add((move.site, move.family, move.path))
 
     def _by_precedent(self, move: Move) -> float:
         injection, known = move.injection, self._precedents.get

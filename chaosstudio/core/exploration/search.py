@@ -15,6 +15,8 @@ from chaosstudio.core.exploration.shrinking import Case, Steps
 from chaosstudio.core.exploration.tree import Choice, Tree
 from chaosstudio.core.values import Record
 
+KEPT_FOR_SHRINKING = 8
+"""The last runs of the budget look for nothing new, so that a late find can still be reduced."""
 FIRST_ADVICE, ADVICE_EVERY, MOST_ADVICE = 12, 40, 10
 """The run after which a model is first asked, the runs between askings, and how often in all."""
 
@@ -77,8 +79,8 @@ class Search:
         wave: dict[bytes, _Planned] = {}
         for one in self._shrinking[: self.plan.wave]:
             wave[one.needs.key] = one.needs, None
-        # The last run is kept for confirming what the one before it may find.
-        room = min(self.plan.wave, self.plan.budget - len(self._learnt) - 1) - len(wave)
+        kept = min(self.plan.budget // 5 or 1, KEPT_FOR_SHRINKING)
+        room = min(self.plan.wave, self.plan.budget - len(self._learnt) - kept) - len(wave)
         if room > 0:
             self._take_advice(advise)
         for probe, choice in islice(self._unseen(wave), max(room, 0)):
@@ -132,11 +134,7 @@ class Search:
         """It does for a cause that is new, or that no case has shown with so few injections."""
         if (harm := seen.harm) is None or seen.probe.repeat:
             return False
-        alike = [
-            case
-            for case in self.cases
-            if harm.cause in (case.harm.cause, case.found.harm and case.found.harm.cause)
-        ]
+        alike = [case for case in self.cases if case.explains(seen, harm)]
         if any(not c.is_flaky and len(c.seen.fired) <= len(seen.fired) for c in alike):
             return False
         self.cases.append(case := Case(seen, harm, len(self._learnt)))

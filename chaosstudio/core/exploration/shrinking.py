@@ -41,6 +41,14 @@ class Case:
         """The smallest probe that failed twice in the same way."""
         self.breaking_points: list[BreakingPoint] = []
         self.is_minimal = self.is_flaky = False
+        """Minimal once no injection of the proof can be removed."""
+
+    def explains(self, other: Observation, harm: Harm) -> bool:
+        """It has the same cause, or did the same harm with these faults among its own."""
+        if harm.cause in (self.harm.cause, self.found.harm and self.found.harm.cause):
+            return True
+        is_alike = (harm.tool, harm.classification) == (self.harm.tool, self.harm.classification)
+        return is_alike and self.seen.probe.blows <= other.probe.blows
 
     def steps(self) -> Steps:
         """Yields each run that it needs, and is sent what came of it."""
@@ -49,13 +57,14 @@ class Case:
             self.is_flaky = True
             return
         yield from self._remove_injections()
+        yield from self._confirm()
+        self.is_minimal = self.proof[0] is self.seen
         if self.seen.probe.hide_output_schemas:
             yield from self._try(self.seen.probe.but(hide_output_schemas=False))
         for index in range(len(self.seen.fired)):
             yield from self._shorten(index)
             yield from self._hasten(index)
         yield from self._confirm()
-        self.is_minimal = self.proof[0] is self.seen
 
     def _confirm(self) -> Steps:
         again = yield self.seen.probe.but(repeat=1)

@@ -101,6 +101,8 @@ class Tree:
             is_a_surprise = self._predicted.setdefault(like, reaction) != reaction
             reward = HARM * is_a_new_failure + NOVELTY * is_novel + SURPRISE * is_a_surprise
             self._risk.reward(move, reward)
+            if seen.harm:
+                self._risk.broke(move)
             self._gets_past.setdefault((move.site, move.lasts), _recovered(seen))
             self._gets_past[move.site, move.lasts, move.family] = _recovered(seen)
         self._grow(seen, reaction, is_novel=is_novel)
@@ -124,6 +126,8 @@ class Tree:
         blamed = next((m for m in struck if seen.harm and seen.harm.tool == m.site), struck[-1])
         self._gets_past[blamed.site, blamed.lasts, blamed.family] = False
         self._risk.reward(blamed, reward)
+        if seen.harm:
+            self._risk.broke(blamed)
         assert choice.node.untried is not None
         for move, worth in choice.moves.items():
             if move is not blamed and (seen.harm or not fired[move]):
