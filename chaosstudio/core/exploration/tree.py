@@ -68,6 +68,7 @@ class Tree:
         self._gets_past: dict[tuple[str, bool] | tuple[str, bool, str], bool] = {}
         self._scouted: set[tuple[str, bool]] = set()
         self._slowed: set[str] = set()
+        self._needs_the_rest: set[Move] = set()
         self._arrivals = 0
         self._frontier = [_Waiting(-1, 0, Node(base, (), 1))]
 
@@ -129,8 +130,12 @@ class Tree:
         if seen.harm:
             self._risk.broke(blamed)
         assert choice.node.untried is not None
+        made = Counter(call.site for call in seen.calls)
+        # What the agent took without asking again may have done its harm in the part cut off.
+        unnoticed = {move for move in struck if made[move.site] <= self._usual.get(move.site, 1)}
+        self._needs_the_rest |= unnoticed - {blamed}
         for move, worth in choice.moves.items():
-            if move is not blamed and (seen.harm or not fired[move]):
+            if move is not blamed and (seen.harm or not fired[move] or move in unnoticed):
                 choice.node.untried[move] = worth
                 self._risk.tried(move, choice.node.context, times=-1)
                 self._slowed -= {move.site} if move.is_slow else set()
@@ -186,6 +191,7 @@ class Tree:
         return (
             len({move.site for move in moves}) == len(moves) <= SIDE_BY_SIDE
             and sum(move.is_slow for move in moves) < 2
+            and self._needs_the_rest.isdisjoint(moves[:-1])
             and all((move.site, move.lasts) in known for move in moves)
             and all(
                 known.get((m.site, m.lasts, m.family), known[m.site, m.lasts]) for m in moves[:-1]
