@@ -77,6 +77,7 @@ class Search:
 
     def _next_wave(self, advise: Advise | None) -> list[_Planned]:
         wave: dict[bytes, _Planned] = {}
+        self.is_exhausted = False
         for one in self._shrinking[: self.plan.wave]:
             wave[one.needs.key] = one.needs, None
         kept = min(self.plan.budget // 5 or 1, KEPT_FOR_SHRINKING)
