@@ -22,7 +22,8 @@ def experiment_file_of(benchmark: Benchmark) -> HttpResponse:
     file, scenario = benchmark.file, benchmark.file.scenario
     targets = [
         escaped(role.placed({}))
-        | ({} if role.is_mock else {"url": f"${{{role.name.upper()}_URL}}"})
+        if role.is_mock
+        else escaped(role.placed({"url": ""})) | {"url": f"${{{role.name.upper()}_URL}}"}
         for role in scenario.targets
     ]
     # The runner stores a scenario under its name, over any that has it.
