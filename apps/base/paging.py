@@ -1,6 +1,6 @@
 """Lists, newest first, a page at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
@@ -43,6 +43,16 @@ def page_of(
     show: Callable[[Row], Item],
     among: QuerySet[Row] | None = None,
 ) -> Page[Item]:
+    return batched_page_of(rows, request, query, lambda shown: list(map(show, shown)), among)
+
+
+def batched_page_of(
+    rows: QuerySet[Row],
+    request: Request,
+    query: PageQuery,
+    show_all: Callable[[Sequence[Row]], list[Item]],
+    among: QuerySet[Row] | None = None,
+) -> Page[Item]:
     """The last row of the page before is sought `among` all that the workspace can see."""
     if query.after:
         everything = (rows.model._default_manager if among is None else among).filter(
@@ -54,7 +64,7 @@ def page_of(
     found = list(rows.order_by("-created_at", "-pk")[: query.limit + 1])
     shown = found[: query.limit]
     more = next_url(request, shown[-1].pk) if found[query.limit :] else None
-    return Page(results=[show(row) for row in shown], next=more)
+    return Page(results=show_all(shown), next=more)
 
 
 def next_url(request: Request, after: object) -> str:

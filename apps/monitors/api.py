@@ -5,12 +5,12 @@ from django.urls import path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.base.paging import ArchiveQuery, Page, PageQuery, page_of
+from apps.base.paging import ArchiveQuery, Page, PageQuery, batched_page_of, page_of
 from apps.base.rest import body_as, patched, query_as
 from apps.experiments.results import show_experiment
 from apps.monitors import deliveries, rounds, schemas, services, watching
 from apps.monitors.models import Alert, Monitor
-from apps.monitors.schemas import show_alert, show_monitor
+from apps.monitors.schemas import show_alert, show_monitor, show_monitors
 from apps.monitors.specs import MonitorSetup
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import WorkspaceView, operation
@@ -34,7 +34,8 @@ class Monitors(WorkspaceView):
     def get(self, request: Request) -> Response:
         query = query_as(MonitorQuery, request)
         wanted = query.model_dump(include={"scenario", "archived"}, exclude_none=True)
-        return Response(page_of(Monitor.objects.filter(**wanted), request, query, show_monitor))
+        rows = Monitor.objects.filter(**wanted)
+        return Response(batched_page_of(rows, request, query, show_monitors))
 
     @operation("create_monitor", {201: schemas.Monitor}, MonitorInput)
     def post(self, request: Request) -> Response:

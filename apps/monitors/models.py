@@ -1,4 +1,6 @@
+from collections.abc import Sequence
 from typing import Self
+from uuid import UUID
 
 from django.db import models
 from django.utils import timezone
@@ -136,7 +138,13 @@ class Round(Owned, Leased):
 
     @classmethod
     def last_problem(cls, monitor: Monitor) -> str:
-        """One that was cancelled says nothing about the agent."""
-        ended = cls.objects.filter(monitor=monitor, is_running=False).order_by("-created_at")
-        told = ended.exclude(experiment__status=Standing.CANCELLED)
-        return told.values_list("problem", flat=True).first() or ""
+        return cls.last_problems([monitor]).get(monitor.pk, "")
+
+    @classmethod
+    def last_problems(cls, monitors: Sequence[Monitor]) -> dict[UUID, str]:
+        """Of those that have one. A round that was cancelled says nothing about the agent."""
+        ended = cls.objects.filter(monitor=models.OuterRef("pk"), is_running=False)
+        told = ended.exclude(experiment__status=Standing.CANCELLED).order_by("-created_at")
+        rows = Monitor.objects.filter(pk__in=[monitor.pk for monitor in monitors])
+        last = rows.values_list("pk", models.Subquery(told.values("problem")[:1]))
+        return {pk: problem for pk, problem in last if problem}

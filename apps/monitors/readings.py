@@ -1,14 +1,14 @@
 """A scenario's results in the order that they came in: experiments, and runs that are in none."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.experiments.models import Experiment, Trial
 from apps.runs.models import Run
@@ -65,45 +65,66 @@ class Reading:
         return {"score": scores, "task_success": successes}
 
 
-def runs_of(scenario: UUID, system_name: str) -> QuerySet[Run]:
+def runs_of(scenario: UUID | OuterRef, system_name: str | OuterRef) -> QuerySet[Run]:
     named = Run.objects.filter(scenario=scenario, system_name__istartswith=system_name)
     return named.exclude(quality="")
 
 
-def readings_of(
-    scenario: UUID,
-    system_name: str = "",
-    *,
-    before: datetime | None = None,
-    most: int = MOST_READINGS,
-) -> list[Reading]:
-    """The latest few, oldest first."""
+def sources_of(
+    scenario: UUID | OuterRef, system_name: str | OuterRef, before: datetime | None = None
+) -> tuple[QuerySet[Experiment], QuerySet[Run]]:
+    """The experiments and the runs that are each a reading, newest first."""
     ended = Experiment.objects.filter(scenario=scenario, system_name__istartswith=system_name)
     ended = ended.exclude(ended_at=None).exclude(status=Standing.CANCELLED)
-    counted = Trial.objects.exclude(run__quality="")
-    ended = ended.filter(Exists(counted.filter(experiment=OuterRef("pk"))))
-    runs = runs_of(scenario, system_name)
-    alone = runs.exclude(Exists(Trial.objects.filter(run=OuterRef("pk"))))
+    ended = ended.filter(Exists(_counted_trials().filter(experiment=OuterRef("pk"))))
+    alone = runs_of(scenario, system_name).exclude(Exists(Trial.objects.filter(run=OuterRef("pk"))))
     if before:
         ended, alone = ended.filter(ended_at__lt=before), alone.filter(judged_at__lt=before)
-    experiments = list(
-        ended.order_by("-ended_at").values_list("pk", "ended_at", "system_name", "score")[:most]
-    )
-    trials = counted.filter(experiment__in=[row[0] for row in experiments])
+    return ended.order_by("-ended_at"), alone.order_by("-judged_at")
+
+
+def readings_of(
+    scenario: UUID, system_name: str = "", *, before: datetime | None = None
+) -> list[Reading]:
+    return readings_by_scenario([scenario], system_name, before=before)[scenario]
+
+
+def readings_by_scenario(
+    scenarios: Sequence[UUID], system_name: str = "", *, before: datetime | None = None
+) -> dict[UUID, list[Reading]]:
+    """The latest few of each, oldest first."""
+    # A limit for each scenario stops early in its index, where a window would rank every run.
+    experiments, runs = Q(pk__in=[]), Q(pk__in=[])
+    for scenario in scenarios:
+        ended, alone = sources_of(scenario, system_name, before)
+        experiments |= Q(pk__in=ended.values("pk")[:MOST_READINGS])
+        runs |= Q(pk__in=alone.values("pk")[:MOST_READINGS])
+    found = defaultdict(list)
+    for scenario, reading in (*_of_experiments(experiments), *_of_runs(runs)):
+        found[scenario].append(reading)
+    return {pk: sorted(found[pk], key=lambda one: one.at)[-MOST_READINGS:] for pk in scenarios}
+
+
+def _counted_trials() -> QuerySet[Trial]:
+    return Trial.objects.exclude(run__quality="")
+
+
+def _of_experiments(chosen: Q) -> Iterator[tuple[UUID, Reading]]:
+    rows = Experiment.objects.filter(chosen).order_by("-ended_at")
+    experiments = list(rows.values_list("pk", "scenario", "ended_at", "system_name", "score"))
+    trials = _counted_trials().filter(experiment__in=[row[0] for row in experiments])
     results = defaultdict(list)
-    for experiment, *fields in trials.values_list(
-        "experiment", *(f"run__{f}" for f in Result._fields)
-    ):
-        results[experiment].append(Result(*fields))
-    found = [
-        Reading(at, f"/experiments/{pk}", name, score, results[pk])
-        for pk, at, name, score in experiments
-        if at and results[pk]
-    ]
-    latest = alone.order_by("-judged_at").values_list("judged_at", "system_name", *Result._fields)
-    for at, name, *fields in latest[:most]:
+    for pk, *fields in trials.values_list("experiment", *(f"run__{f}" for f in Result._fields)):
+        results[pk].append(Result(*fields))
+    for pk, scenario, at, name, score in experiments:
+        if at and results[pk]:
+            yield scenario, Reading(at, f"/experiments/{pk}", name, score, results[pk])
+
+
+def _of_runs(chosen: Q) -> Iterator[tuple[UUID, Reading]]:
+    rows = Run.objects.filter(chosen).order_by("-judged_at")
+    columns = ("scenario", "judged_at", "system_name", *Result._fields)
+    for scenario, at, name, *fields in rows.values_list(*columns):
         result = Result(*fields)
-        found.append(
-            Reading(at, Run(pk=result.id).get_absolute_url(), name, result.score, [result])
-        )
-    return sorted(found, key=lambda reading: reading.at)[-most:]
+        path = Run(pk=result.id).get_absolute_url()
+        yield scenario, Reading(at, path, name, result.score, [result])

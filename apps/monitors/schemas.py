@@ -2,20 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal, Self
 from uuid import UUID
 
-from django.db.models import Avg, Count, Q
-from django.utils import timezone
+from django.db.models import Prefetch, prefetch_related_objects
 
 from apps.monitors import models
-from apps.monitors.readings import Reading, mean_of, readings_of, runs_of
+from apps.monitors.failures import failures_by_monitor
+from apps.monitors.readings import Reading, mean_of, readings_of
 from apps.monitors.specs import Objectives
-from apps.monitors.watching import is_troubled, open_regressions, turns_of
+from apps.monitors.tallies import Tally, tallies_by_monitor
+from apps.monitors.watching import is_troubled, regressions_by_monitor, turns_of
+from apps.scenarios.models import Scenario
 from chaosstudio.config import config
 from chaosstudio.core.monitoring.quality import Budget
-from chaosstudio.core.monitoring.regression import FEWEST_BEFORE
 from chaosstudio.core.values import Record
 
 
@@ -61,8 +62,22 @@ class Monitor(Record):
 
 
 def show_monitor(row: models.Monitor, *, with_secret: bool = False) -> Monitor:
-    spec, agent, regressions = row.spec, row.spec.agent, open_regressions(row)
-    known = readings_of(row.scenario_id, spec.system_name, most=FEWEST_BEFORE)
+    [shown] = show_monitors([row])
+    secret = row.secrets.signing_secret if with_secret else None
+    return shown.model_copy(update={"signing_secret": secret})
+
+
+def show_monitors(rows: Sequence[models.Monitor]) -> list[Monitor]:
+    prefetch_related_objects(rows, Prefetch("scenario", Scenario.objects.defer("catalog")))
+    regressions, failures = regressions_by_monitor(rows), failures_by_monitor(rows)
+    tallies = tallies_by_monitor(rows)
+    return [_shown(row, regressions[row.pk], failures[row.pk], tallies[row.pk]) for row in rows]
+
+
+def _shown(
+    row: models.Monitor, regressions: Sequence[models.Alert], failing: dict[str, str], tally: Tally
+) -> Monitor:
+    spec, agent = row.spec, row.spec.agent
     fields = {
         **vars(row),
         **vars(spec),
@@ -70,44 +85,15 @@ def show_monitor(row: models.Monitor, *, with_secret: bool = False) -> Monitor:
         "scenario": row.scenario_id,
         "agent": agent and {**vars(agent), "header_names": [*(agent.headers or {})]},
         "next_run_at": None if row.archived else row.next_tick,
-        "status": "regressed"
-        if regressions
-        else "steady"
-        if len(known) == FEWEST_BEFORE
-        else "learning",
+        "status": "regressed" if regressions else "learning" if tally.is_learning else "steady",
         "regression": " ".join(alert.message for alert in regressions) or None,
-        "failing": failing_in(row),
-        "signing_secret": row.secrets.signing_secret if with_secret else None,
+        "failing": failing,
     }
-    return Monitor.model_validate(fields | _against_objectives(row))
+    return Monitor.model_validate(fields | _against_objectives(row, tally))
 
 
-def failing_in(row: models.Monitor) -> dict[str, str]:
-    tried = models.Delivery.objects.filter(alert__monitor=row).exclude(status="pending")
-    problems = tried.order_by("-created_at").values_list("problem", flat=True)
-    by_address = (problems.filter(address=address).first() for address in row.spec.emails)
-    failing = {
-        "agent": row.spec.agent and models.Round.last_problem(row),
-        "webhook": row.webhook_host and problems.filter(channel="webhook").first(),
-        "email": " ".join(dict.fromkeys(filter(None, by_address))),
-    }
-    return {name: problem for name, problem in failing.items() if problem}
-
-
-def _against_objectives(row: models.Monitor) -> dict[str, object]:
-    wanted, since = (
-        row.spec.objectives,
-        timezone.now() - timedelta(days=row.spec.objectives.window_days),
-    )
-    runs = runs_of(row.scenario_id, row.spec.system_name).filter(judged_at__gte=since)
-    counts = dict(runs.values_list("quality").annotate(Count("pk")))
-    found = runs.aggregate(
-        score=Avg("score"), of=Count("recovered"), hits=Count("pk", filter=Q(recovered=True))
-    )
-    values = {
-        "min_score": found["score"],
-        "min_arrr": found["hits"] / found["of"] if found["of"] else None,
-    }
+def _against_objectives(row: models.Monitor, tally: Tally) -> dict[str, object]:
+    wanted, values = row.spec.objectives, {"min_score": tally.score, "min_arrr": tally.arrr}
     results = [
         {
             "rule": rule,
@@ -120,7 +106,7 @@ def _against_objectives(row: models.Monitor) -> dict[str, object]:
     ]
     high_stakes = row.scenario.spec.high_stakes
     return {
-        "budget": Budget.of(counts, wanted.good_percent, high_stakes=high_stakes),
+        "budget": Budget.of(tally.by_quality, wanted.good_percent, high_stakes=high_stakes),
         "objective_results": results,
     }
 

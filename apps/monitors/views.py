@@ -15,7 +15,7 @@ from apps.base.rendering import render
 from apps.base.templatetags.studio import percent, points
 from apps.monitors import deliveries, forms, rounds, services, watching
 from apps.monitors.models import Alert, Monitor, Round
-from apps.monitors.schemas import History, Point, show_alert, show_monitor
+from apps.monitors.schemas import History, Point, show_alert, show_monitor, show_monitors
 from apps.monitors.specs import MonitorSpec, cron_of
 from apps.profiles.models import Profile
 from apps.runs.models import BULKY, Run
@@ -34,7 +34,7 @@ def monitor_list(request: Visit) -> HttpResponse:
     archived = "archived" in request.GET
     rows = Monitor.objects.filter(archived=archived).order_by("-created_at")
     shown = Paginator(rows, 20).get_page(request.GET.get("page"))
-    monitors = [(row, show_monitor(row)) for row in shown]
+    monitors = list(zip(shown, show_monitors(list(shown)), strict=True))
     return render(request, "monitors/list.html", page=shown, monitors=monitors, archived=archived)
 
 

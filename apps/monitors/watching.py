@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, Max, OuterRef, QuerySet
+from django.db.models import Exists, Max, OuterRef, QuerySet, Window
+from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from apps.base.errors import Conflict
@@ -34,16 +36,29 @@ def with_news(monitors: QuerySet[Monitor]) -> QuerySet[Monitor]:
 
 
 def turns_of(monitor: Monitor) -> defaultdict[str, list[Alert]]:
-    """By agent, oldest first."""
-    turns = Alert.objects.filter(monitor=monitor).exclude(kind__in=_NO_TURNS)
-    by_agent = defaultdict(list)
-    for turn in reversed(turns.order_by("-created_at")[:MOST_TURNS]):
-        by_agent[turn.agent].append(turn)
-    return by_agent
+    return _turns_by_monitor([monitor])[monitor.pk]
+
+
+def _turns_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, defaultdict[str, list[Alert]]]:
+    """The latest few of each, by agent, oldest first."""
+    turns = Alert.objects.filter(monitor__in=monitors).exclude(kind__in=_NO_TURNS)
+    place = Window(RowNumber(), partition_by="monitor", order_by="-created_at")
+    found = {monitor.pk: defaultdict[str, list[Alert]](list) for monitor in monitors}
+    for turn in turns.annotate(place=place).filter(place__lte=MOST_TURNS).order_by("created_at"):
+        found[turn.monitor_id][turn.agent].append(turn)
+    return found
 
 
 def open_regressions(monitor: Monitor) -> list[Alert]:
-    return list(filter(None, map(open_regression, turns_of(monitor).values())))
+    return regressions_by_monitor([monitor])[monitor.pk]
+
+
+def regressions_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, list[Alert]]:
+    """Those that are open."""
+    return {
+        pk: list(filter(None, map(open_regression, by_agent.values())))
+        for pk, by_agent in _turns_by_monitor(monitors).items()
+    }
 
 
 def open_regression(turns: Sequence[Alert]) -> Alert | None:

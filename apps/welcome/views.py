@@ -3,8 +3,8 @@ from django.shortcuts import redirect
 from django.urls import path
 
 from apps.base.rendering import render
+from apps.monitors.failures import failures_by_monitor
 from apps.monitors.models import Monitor
-from apps.monitors.schemas import failing_in
 from apps.scenarios.models import Scenario
 from apps.welcome import services
 from apps.welcome.glance import glances
@@ -21,15 +21,14 @@ SHOWN_MONITORS = 50
 def home(request: Visit) -> HttpResponse:
     if not Scenario.objects.exclude(name=SCENARIO_NAME).exists():
         return redirect("welcome")
-    agents, monitors = glances(), Monitor.objects.filter(archived=False)
+    agents, monitors = glances(), list(Monitor.objects.filter(archived=False)[:SHOWN_MONITORS])
+    failures = failures_by_monitor(monitors)
     return render(
         request,
         "welcome/home.html",
         agents=agents,
         worse=[agent for agent in agents if agent.tone == "bad"],
-        failing=[
-            (one, problems) for one in monitors[:SHOWN_MONITORS] if (problems := failing_in(one))
-        ],
+        failing=[(one, failures[one.pk]) for one in monitors if failures[one.pk]],
     )
 
 

@@ -1,0 +1,91 @@
+"""What the results that each monitor follows add up to, counted by the database in one query."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import (
+    Avg,
+    Case,
+    Count,
+    Func,
+    IntegerField,
+    OuterRef,
+    Q,
+    Subquery,
+    Value,
+    When,
+)
+from django.db.models.functions import JSONObject
+from django.db.models.sql.compiler import SQLCompiler
+from django.utils import timezone
+
+from apps.monitors.models import Monitor
+from apps.monitors.readings import runs_of, sources_of
+from chaosstudio.core.monitoring.quality import Quality
+from chaosstudio.core.monitoring.regression import FEWEST_BEFORE
+
+
+@dataclass(frozen=True)
+class Tally:
+    """All but `is_learning` are of the runs in the window of the monitor's objectives."""
+
+    is_learning: bool
+    score: float | None = None
+    recoveries: int = 0
+    chances_to_recover: int = 0
+    by_quality: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def arrr(self) -> float | None:
+        return self.recoveries / self.chances_to_recover if self.chances_to_recover else None
+
+
+class _RowCount(Subquery):
+    template = "(SELECT COUNT(*) FROM (%(subquery)s) counted)"
+    output_field = IntegerField()
+
+
+class _Object(JSONObject):
+    def as_sqlite(
+        self, compiler: SQLCompiler, connection: BaseDatabaseWrapper, **extra: Any
+    ) -> Any:
+        # Django would take the write lock, on each new connection, to ask whether SQLite has JSON.
+        return Func.as_sql(self, compiler, connection, **extra)
+
+
+def tallies_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, Tally]:
+    if not monitors:
+        return {}
+    now = timezone.now()
+    # A spec is packed, so the database has to be told what each monitor follows.
+    rows = Monitor.objects.filter(pk__in=[row.pk for row in monitors]).alias(
+        followed=_each({row.pk: row.spec.system_name for row in monitors}),
+        since=_each({row.pk: now - timedelta(row.spec.objectives.window_days) for row in monitors}),
+    )
+    ended, alone = sources_of(OuterRef("scenario"), OuterRef("followed"))
+    experiments, runs = (_RowCount(some.values("pk")[:FEWEST_BEFORE]) for some in (ended, alone))
+    return {
+        pk: Tally(readings < FEWEST_BEFORE, **(sums or {}))
+        for pk, readings, sums in rows.values_list("pk", experiments + runs, _sums())
+    }
+
+
+def _each(values: Mapping[UUID, object]) -> Case:
+    return Case(*(When(pk=pk, then=Value(value)) for pk, value in values.items()))
+
+
+def _sums() -> Subquery:
+    """As JSON, because a subquery gives one column."""
+    runs = runs_of(OuterRef("scenario"), OuterRef("followed"))
+    sums = _Object(
+        score=Avg("score"),
+        recoveries=Count("pk", filter=Q(recovered=True)),
+        chances_to_recover=Count("recovered"),
+        by_quality=_Object(**{q.value: Count("pk", filter=Q(quality=q)) for q in Quality}),
+    )
+    in_window = runs.filter(judged_at__gte=OuterRef("since"))
+    return Subquery(in_window.values("scenario").annotate(sums=sums).values("sums"))
