@@ -237,10 +237,8 @@ def test_a_schedule_runs_once_for_a_tick_however_many_ask(watcher, service, api,
     )
 
     def ticks():
-        eventually(
-            lambda: not Round.objects.filter(is_running=True).exists() and Round.objects.exists(),
-            60,
-        )
+        # In one query, because a round could start between two.
+        eventually(lambda: set(Round.objects.values_list("is_running", flat=True)) == {False}, 60)
         return list(Round.objects.order_by("tick").values_list("tick", flat=True))
 
     Monitor.objects.update(next_tick=(first := timezone.now() - timedelta(days=3)))
