@@ -20,6 +20,7 @@ from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.experiments.plan import MOST_PROFILES, Entrant, ExperimentPlan, Lineup, Slot
 from chaosstudio.core.experiments.result import Standing
+from chaosstudio.core.exploration.plan import ExplorationPlan
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.wording import did_you_mean
 from chaosstudio.net.secrets import digest
@@ -32,13 +33,17 @@ def start_experiment(
     key = idempotency_key and digest(idempotency_key)
     if key and (earlier := Experiment.objects.filter(idempotency_digest=key).first()):
         return earlier
+    return _create(adopt_from_a_runner(workspace, plan), plan, idempotency_digest=key)
+
+
+def adopt_from_a_runner(workspace: Workspace, plan: ExperimentPlan | ExplorationPlan) -> Scenario:
     if any(target.headers for target in plan.scenario.targets):
         raise Invalid({"scenario.targets": "Leave the headers out. They stay with the runner."})
     scenario = adopt_scenario(
         workspace=workspace, spec=plan.scenario, catalog=plan.catalog, gate=plan.gate
     )
     adopt_rules(scenario=scenario, rules=plan.verifiers)
-    return _create(scenario, plan, idempotency_digest=key)
+    return scenario
 
 
 @transaction.atomic

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from apps.base.errors import Conflict, NotFound
 from apps.base.waking import wake
+from apps.experiments.services import adopt_from_a_runner
 from apps.exploration.models import Exploration, LogLine
 from apps.judging.models import Reaction
 from apps.monitors.models import Monitor
@@ -15,8 +16,8 @@ from apps.profiles.models import Profile
 from apps.profiles.services import create_profile
 from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.models import Scenario
-from apps.scenarios.services import adopt_scenario, require_in_use
-from apps.verifiers.services import adopt_rules, rules_of
+from apps.scenarios.services import require_in_use
+from apps.verifiers.services import rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
@@ -57,13 +58,7 @@ def start_for_a_client(
     key = idempotency_key and digest(idempotency_key)
     if key and (earlier := Exploration.objects.filter(idempotency_digest=key).first()):
         return earlier
-    if any(target.headers for target in plan.scenario.targets):
-        raise Invalid({"scenario.targets": "Leave the headers out. They stay with the runner."})
-    scenario = adopt_scenario(
-        workspace=workspace, spec=plan.scenario, catalog=plan.catalog, gate=plan.gate
-    )
-    adopt_rules(scenario=scenario, rules=plan.verifiers)
-    return _create(scenario, plan, idempotency_digest=key)
+    return _create(adopt_from_a_runner(workspace, plan), plan, idempotency_digest=key)
 
 
 @transaction.atomic
