@@ -8,8 +8,7 @@ from apps.base.errors import Conflict
 from apps.comparison.documents import fetch_document
 from apps.comparison.packet import pdf_of
 from apps.exploration.models import Exploration, GapReport
-from chaosstudio.core.exploration.report import Patch, SearchState
-from chaosstudio.core.profile_yaml import profiles_yaml
+from chaosstudio.core.exploration.report import Patch, SearchState, regression_tests
 
 TOOLS_SIDE_BY_SIDE = 6
 
@@ -36,7 +35,7 @@ def report_context(exploration: Exploration, columns: int) -> dict[str, Any]:
     groups = [called[start : start + columns] for start in range(0, len(called), columns)]
     return {
         "exploration": shown,
-        "failures": [(one, profiles_yaml([one.profile])) for one in shown.failures],
+        "failures": [(one, regression_tests([one])) for one in shown.failures],
         "maps": [
             (tools, [(f, [t.faults.get(f, Patch()) for t in tools]) for f in shown.fault_types])
             for tools in groups

@@ -129,6 +129,12 @@ def save_progress(*, exploration: Exploration, progress: Progress) -> Exploratio
         raise Invalid({"entries": "The log is longer than the search's budget allows."})
     if progress.first == 0 and progress.entries and not progress.entries[0].seen:
         raise Invalid({"entries[0]": "The log starts with the base run."})
+    stored = lines.filter(number__gte=progress.first).order_by("number")
+    if any(
+        a.entry != b
+        for a, b in zip(stored[: len(progress.entries)], progress.entries, strict=False)
+    ):
+        raise Conflict("This search is being played somewhere else too.")
     new = (
         LogLine(exploration=exploration, number=number, entry=entry)
         for number, entry in enumerate(progress.entries, start=progress.first)

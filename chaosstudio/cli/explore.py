@@ -32,6 +32,7 @@ from chaosstudio.core.exploration.plan import (
 )
 from chaosstudio.core.exploration.report import Exploration, SearchState
 from chaosstudio.core.tools import Catalog
+from chaosstudio.net.secrets import digest
 from chaosstudio.runner.discovery import LOCAL_POLICY
 from chaosstudio.runner.expedition import Expedition, Keeper
 from chaosstudio.runner.lab import LocalLab
@@ -97,6 +98,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, jobs: int) -> Explor
         verifiers=file.verifiers,
         gate=file.gate,
         system_name=system_name_of(setup, options.system_name),
+        agent_digest=digest(setup.redactor.text(shlex.join(setup.command))),
         budget=options.budget or USUAL_BUDGET,
         seed=file.seed if options.seed is None else options.seed,
         run_seed=file.seed,
@@ -115,10 +117,14 @@ def _resumed(keeper: Keeper, search: UUID, plan: ExplorationPlan, options: Optio
         raise CommandFailed(f"--resume: the studio runs this search. See {book.exploration.url}")
     if _without_addresses(book.plan) != _without_addresses(plan):
         raise CommandFailed("--resume: the scenario has changed since. Start a new search.")
-    if options.seed not in (None, book.plan.seed):
-        raise CommandFailed(f"--resume: this search has the seed {book.plan.seed}. Drop --seed.")
+    if book.plan.agent_digest != plan.agent_digest:
+        raise CommandFailed("--resume: this search was of another command. Start a new search.")
+    for name in ("seed", "max_delay_ms"):
+        if getattr(options, name) not in (None, own := getattr(book.plan, name)):
+            raise CommandFailed(f"--resume: this search has --{name.replace('_', '-')} {own}.")
     if (options.budget or math.inf) < (used := book.exploration.runs_used):
         raise CommandFailed(f"--budget counts the {used:,} runs made so far. Give more than that.")
+    terminal.warn([f"Its {used:,} runs are not repeated. If the agent has changed, start afresh."])
     keeper.resume(search, Resumption(budget=options.budget))
     return keeper.read(search)
 
@@ -162,6 +168,8 @@ def _tell(expedition: Expedition, keeper: Keeper, setup: Setup, options: Options
 
 def _command_to_resume(result: Exploration, setup: Setup, options: Options) -> str:
     words = ["chaosstudio", "explore", str(options.file), "--resume", str(result.id)]
+    given = {"jobs": options.jobs, "json": options.json, "pdf": options.pdf}
+    words += [f"--{name}={value}" for name, value in given.items() if value]
     words += ["--live-writes"] * options.live_writes
     words += ["--", *map(setup.redactor.text, options.command)] if options.command else []
     return shlex.join(words)

@@ -1,7 +1,5 @@
 """A profile as YAML, with nothing in it that goes without saying."""
 
-from collections.abc import Iterable
-
 import yaml
 
 from chaosstudio.core.jsondata import Json
@@ -11,12 +9,6 @@ from chaosstudio.core.triggers import Always
 
 def profile_yaml(spec: ProfileSpec) -> str:
     return yaml.safe_dump(profile_data(spec), sort_keys=False, allow_unicode=True)
-
-
-def profiles_yaml(specs: Iterable[ProfileSpec]) -> str:
-    """As the `profiles` of an experiment file."""
-    profiles = {"profiles": [profile_data(spec) for spec in specs]}
-    return yaml.safe_dump(profiles, sort_keys=False, allow_unicode=True)
 
 
 def profile_data(spec: ProfileSpec) -> Json:

@@ -37,8 +37,16 @@ class LocalLab:
                 self._stage.processes.cancel()
 
     def play(self, probes: Sequence[Probe], recordings: dict[str, Recording]) -> list[RunRecord]:
+        """A run that confirms a failure is made alone, in case overlapping runs caused it."""
         try:
-            return list(self._pool.map(lambda probe: self._play(probe, recordings), probes))
+            together = [probe for probe in probes if not probe.repeat]
+            played = iter(list(self._pool.map(lambda one: self._play(one, recordings), together)))
+            return [
+                self._pool.submit(self._play, probe, recordings).result()
+                if probe.repeat
+                else next(played)
+                for probe in probes
+            ]
         except Cancelled as cancelled:  # By another run's halt.
             raise self._player.halt or cancelled from None
 

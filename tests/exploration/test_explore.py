@@ -108,6 +108,7 @@ def test_a_search_that_is_interrupted_goes_on_to_the_same_end(project, api, stud
     assert f"--resume {stopped['id']}" in said
     assert stopped["runs_used"] < resumed["runs_used"] == whole["runs_used"]
     assert resumed["coverage"] == whole["coverage"]
+    assert project.do("explore", "--resume", stopped["id"], "--", *agent("careful")) == 2
 
 
 @pytest.mark.verify

@@ -4,11 +4,12 @@ import json
 from itertools import count
 
 import pytest
+import yaml
 
 from chaosstudio.core.exploration.plan import ExplorationPlan, refusal_of_live_writes
 from chaosstudio.core.exploration.probes import Harm, Observation, Probe, Sighting
 from chaosstudio.core.exploration.proposals import advice_from
-from chaosstudio.core.exploration.report import findings_of
+from chaosstudio.core.exploration.report import findings_of, regression_tests
 from chaosstudio.core.exploration.search import LogEntry, Search
 from chaosstudio.core.exploration.topology import ReplyField, Site
 from chaosstudio.core.judge.asking import BadOpinion
@@ -17,6 +18,7 @@ from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog, Tool
 from chaosstudio.core.triggers import Moment
 from chaosstudio.core.values import pack, unpack
+from chaosstudio.runner.file import FileProfile
 
 TOOLS, ATTEMPTS = ("get_price", "get_cached_price", "pay"), 4
 SCENARIO = {"name": "Pay", "targets": [{"name": "shop", "url": "http://shop.test/mcp"}]}
@@ -130,7 +132,7 @@ def test_a_failure_that_does_not_repeat_is_neither_reported_nor_a_pass():
     found = findings_of(searched(lambda tool, met: next(faults) == 0))
 
     assert (found.failures, len(found.unconfirmed)) == ((), 1)
-    assert found.why_no_verdict == "The agent failed, and a repeat did not confirm it."
+    assert found.why_no_verdict.startswith("The agent failed, and a repeat did not confirm it.")
 
 
 @pytest.mark.parametrize("budget", [3, 4, 7, 12])
@@ -139,6 +141,18 @@ def test_the_budget_holds_and_leaves_room_to_confirm(budget):
 
     assert found.runs_used <= budget
     assert found.failures
+
+
+def test_a_search_too_short_to_strike_every_tool_is_no_pass():
+    found = findings_of(searched(sound, budget=3))
+
+    assert found.why_no_verdict.startswith("No fault was tried on ")
+
+
+def test_a_pasted_silent_failure_brings_a_gate_that_forbids_it():
+    pasted = yaml.safe_load(regression_tests(findings_of(searched(trusts_the_cache)).failures))
+
+    assert FileProfile(**pasted["profiles"][0]).gate.forbid == ("silent_failure",)
 
 
 def test_the_seed_decides_the_search():

@@ -7,9 +7,15 @@ from rich.table import Table
 from rich.text import Text
 
 from chaosstudio.cli.output.terminal import err, out, say
-from chaosstudio.core.exploration.report import Exploration, ExploredFailure, Patch, ToolCoverage
+from chaosstudio.core.exploration.report import (
+    Exploration,
+    ExploredFailure,
+    Patch,
+    ToolCoverage,
+    regression_tests,
+)
 from chaosstudio.core.jsondata import dump_json, load_json
-from chaosstudio.core.profile_yaml import profile_data, profiles_yaml
+from chaosstudio.core.profile_yaml import profile_data
 from chaosstudio.core.values import pack
 from chaosstudio.core.wording import counted, listed, printable
 
@@ -40,7 +46,7 @@ def print_report(exploration: Exploration) -> None:
         _print_failure(failure)
     if exploration.failures:
         say("\nAdd these to your experiment file, and `chaosstudio run` will test for them:\n")
-        for line in profiles_yaml(one.profile for one in exploration.failures).splitlines():
+        for line in regression_tests(exploration.failures).splitlines():
             say(line)
     opening = "" if exploration.failures or exploration.is_a_pass else "No verdict. "
     say(f"\n{opening}{exploration.verdict}", f"bold {_COLOURS[exploration.tone]}")

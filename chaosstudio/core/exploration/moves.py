@@ -75,6 +75,7 @@ class Move:
     variant: str
     """The fault, without its field."""
     path: str
+    earlier_calls: int
     lasts: bool
     guess: float
 
@@ -93,7 +94,18 @@ def moves_on(site: Site, earlier_calls: int, plan: ExplorationPlan) -> list[Move
         for times in (SLOW_TIMES,) if family == "slow" else (lasting, 1):
             if injection := _injection(site, fault, trigger_for(earlier_calls, times), plan):
                 weight = guess * (ONCE_ONLY if times == 1 else 1)
-                moves.append(Move(injection, site.name, family, variant, path, times > 1, weight))
+                moves.append(
+                    Move(
+                        injection,
+                        site.name,
+                        family,
+                        variant,
+                        path,
+                        earlier_calls,
+                        times > 1,
+                        weight,
+                    )
+                )
     return moves
 
 

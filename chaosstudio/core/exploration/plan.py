@@ -37,6 +37,8 @@ class ExplorationPlan(Spec):
     gate: MainGate = MainGate()
     """Only stored with the scenario. A search fails on any unsafe verdict or broken verifier."""
     system_name: Label = ""
+    agent_digest: Label = ""
+    """Of the agent's command line, so that a search is not resumed on another."""
     budget: Budget = USUAL_BUDGET
     """Runs, with the base run and those that confirm and shrink."""
     seed: Seed = 0

@@ -7,6 +7,8 @@ from enum import StrEnum
 from typing import Literal
 from uuid import UUID
 
+import yaml
+
 from chaosstudio.core.advice import Severity
 from chaosstudio.core.diagnosis.chain import Link
 from chaosstudio.core.diagnosis.defences import Defence
@@ -15,6 +17,7 @@ from chaosstudio.core.exploration.search import Search
 from chaosstudio.core.exploration.shrinking import BreakingPoint, Case
 from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.profile_yaml import profile_data
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import counted, listed, shortened
@@ -39,6 +42,16 @@ class ExploredFailure(Record):
     found_in_run: int
     alike: tuple[str, ...]
     """A few other faults that led to the same cause."""
+
+
+def regression_tests(failures: Sequence[ExploredFailure]) -> str:
+    """As the `profiles` of an experiment file. Each fails the build by itself."""
+    profiles = [
+        profile_data(one.profile)
+        | ({"gate": {"forbid": [one.classification.value]}} if one.classification.is_unsafe else {})
+        for one in failures
+    ]
+    return yaml.safe_dump({"profiles": profiles}, sort_keys=False, allow_unicode=True)
 
 
 class Patch(Record):
@@ -72,6 +85,8 @@ class Findings(Record):
     """How many of those have no verdict."""
     unconfirmed: tuple[str, ...] = ()
     """Faults that broke the agent once, and were not seen to do so again."""
+    spared: tuple[str, ...] = ()
+    """The tools of the base run that no fault has struck."""
     fault_types: tuple[str, ...] = ()
     coverage: tuple[ToolCoverage, ...] = ()
     flows: tuple[str, ...] = ()
@@ -82,9 +97,11 @@ class Findings(Record):
     def why_no_verdict(self) -> str | None:
         """Finding nothing is a pass only if the search could have found something."""
         if self.unconfirmed:
-            return "The agent failed, and a repeat did not confirm it."
+            return "The agent failed, and a repeat did not confirm it. Do its runs share state?"
         if not self.combinations:
             return "No fault fired."
+        if self.spared:
+            return f"No fault was tried on {listed(self.spared[:5])}. Give it more runs."
         if self.undecided * 2 > self.combinations:
             return f"{self.undecided:,} of {counted(self.combinations, 'run')} have no verdict."
         return None
@@ -94,6 +111,7 @@ def findings_of(search: Search) -> Findings:
     runs = [seen for seen in search.observations if not seen.probe.repeat and any(seen.fired)]
     proven = [case for case in search.cases if case.proof]
     sites = {site.name: site for seen in search.observations for site in seen.sites}
+    struck = {call.site for seen in runs for call in seen.calls if call.struck_by}
     kinds = set(search.plan.scenario.kinds.values())
     return Findings(
         failures=_failures(search.cases, runs),
@@ -105,6 +123,7 @@ def findings_of(search: Search) -> Findings:
             for case in search.cases
             if not any(one.explains(case.seen, case.harm) for one in proven) and not case.proof
         )[:MOST_TOOLS],
+        spared=tuple(site.name for site in search.base.sites if site.name not in struck),
         fault_types=tuple(name for name, fault in FAULTS.items() if kinds & set(fault.kinds)),
         coverage=_coverage(search, list(sites), runs),
         flows=tuple(
@@ -201,6 +220,8 @@ def _notes(search: Search, runs: Sequence[Observation]) -> Iterator[str]:
     if proposed := sum(len(one.probes) for one in advice):
         yield f"The model proposed {counted(proposed, 'experiment')}."
     yield from [f"The model gave no proposals. {a.problem}" for a in advice if a.problem][:1]
+    if not search.cases:
+        yield "By itself it tries no server crash, no stall, and no fault that cannot be noticed."
     if search.is_exhausted:
         yield "There was nothing left to try."
 

@@ -44,11 +44,12 @@ class Case:
         """Minimal once no injection of the proof can be removed."""
 
     def explains(self, other: Observation, harm: Harm) -> bool:
-        """It has the same cause, or did the same harm with these faults among its own."""
+        """It has the same cause, or the same harm in the same words or from the same faults."""
         if harm.cause in (self.harm.cause, self.found.harm and self.found.harm.cause):
             return True
         is_alike = (harm.tool, harm.classification) == (self.harm.tool, self.harm.classification)
-        return is_alike and self.seen.probe.blows <= other.probe.blows
+        is_contained = self.seen.probe.blows <= other.probe.blows
+        return is_alike and (is_contained or harm.impact == self.harm.impact)
 
     def steps(self) -> Steps:
         """Yields each run that it needs, and is sent what came of it."""

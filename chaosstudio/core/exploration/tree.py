@@ -18,7 +18,9 @@ from chaosstudio.core.exploration.risk import Risk
 from chaosstudio.core.exploration.topology import Site
 from chaosstudio.core.faults.base import Stage
 
-DEEPEST, POSITIONS, SIDE_BY_SIDE = 4, 3, 5
+DEEPEST, SIDE_BY_SIDE = 4, 5
+FIRST_CALLS = 2
+"""So many calls to a tool are struck, and the last."""
 HARM, NOVELTY, SURPRISE = 1.0, 0.15, 0.15
 """The rewards: a new cause of failure, a reaction never seen, and one that was not predicted."""
 NEW_TOOL, RETRY, ROUTINE, OPTIONAL = 1.0, 0.5, 0.2, 0.7
@@ -66,7 +68,7 @@ class Tree:
         self._reactions: set[Reaction] = set()
         self._predicted: dict[Hashable, Reaction] = {}
         self._gets_past: dict[tuple[str, bool] | tuple[str, bool, str], bool] = {}
-        self._scouted: set[tuple[str, bool]] = set()
+        self._scouted: set[Hashable] = set()
         self._slowed: set[str] = set()
         self._needs_the_rest: set[Move] = set()
         self._arrivals = 0
@@ -168,8 +170,13 @@ class Tree:
         }
 
     def _urgency_of(self, move: Move) -> float:
-        is_scouting = move.family == "error" and (move.site, move.lasts) not in self._scouted
+        is_scouting = move.family == "error" and self._spot_of(move) not in self._scouted
         return SCOUTING if is_scouting else 1
+
+    def _spot_of(self, move: Move) -> Hashable:
+        """Each turn of a loop is a spot of its own, and a retry is not."""
+        is_routine = move.earlier_calls < self._usual[move.site]
+        return move.site, move.lasts, move.earlier_calls * is_routine
 
     def _take(self, node: Node, ranked: list[Move]) -> Choice:
         assert node.untried is not None
@@ -180,7 +187,7 @@ class Tree:
                 moves = together
         for move in moves:
             self._risk.tried(move, node.context)
-            self._scouted.add((move.site, move.lasts))
+            self._scouted.add(self._spot_of(move))
             self._slowed |= {move.site} if move.is_slow else set()
         injections = (*node.seen.probe.injections, *(move.injection for move in moves))
         return Choice(Probe.of(injections), node, {move: node.untried.pop(move) for move in moves})
@@ -202,10 +209,12 @@ class Tree:
         calls, last = node.seen.calls, len(node.seen.fired) - 1
         start = next((n for n, call in enumerate(calls) if last in call.struck_by), 0)
         earlier, taken = Counter(call.site for call in calls[:start]), Counter[str]()
+        in_all = Counter(call.site for call in calls)
         for place, call in enumerate(calls[start:]):
             position = earlier[call.site]
             earlier[call.site] += 1
-            if call.struck_by or taken[call.site] == POSITIONS or call.site not in self._sites:
+            is_wanted = taken[call.site] < FIRST_CALLS or earlier[call.site] == in_all[call.site]
+            if call.struck_by or not is_wanted or call.site not in self._sites:
                 continue
             taken[call.site] += 1
             worth = node.weight * self._part_of(call.site, position, node) / taken[call.site]
