@@ -28,6 +28,7 @@ def test_live_writes_need_consent(api, monitor, service):
     assert not service.posts
 
 
+@pytest.mark.both_modes
 def test_its_runs_are_played_and_leave_nothing_behind(api, monitor, service):
     found = ended(api, api.post(f"{monitor}/explore", {"budget": 3, "live_writes": True}))
 

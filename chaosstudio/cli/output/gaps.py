@@ -32,10 +32,13 @@ def print_progress(so_far: Exploration) -> None:
 def print_report(exploration: Exploration) -> None:
     called = [tool for tool in exploration.coverage if tool.was_called]
     side_by_side = max((out.width - FAULT_WIDTH) // TOOL_WIDTH, 1)
-    for start in range(0, len(called), side_by_side):
-        out.print(_coverage(exploration, called[start : start + side_by_side]))
-    if called:
+    tried = [f for f in exploration.fault_types if any(f in tool.faults for tool in called)]
+    for start in range(0, len(called) if tried else 0, side_by_side):
+        out.print(_coverage(tried, called[start : start + side_by_side]))
+    if tried:
         say("Runs that broke the agent, of those tried. A dash was not tried.", "dim")
+    if untried := [fault for fault in exploration.fault_types if fault not in tried]:
+        say(f"Not tried on any tool: {listed(untried)}.", "dim")
     if unused := [tool.tool for tool in exploration.coverage if not tool.was_called]:
         say(f"Never called, so never tried: {listed(unused)}.", "dim")
     for note in exploration.notes:
@@ -53,12 +56,12 @@ def print_report(exploration: Exploration) -> None:
     say(exploration.url)
 
 
-def _coverage(exploration: Exploration, tools: list[ToolCoverage]) -> Table:
+def _coverage(faults: list[str], tools: list[ToolCoverage]) -> Table:
     table = Table(box=box.SIMPLE)
     table.add_column("Fault", no_wrap=True)
     for tool in tools:
         table.add_column(Text(printable(tool.tool)), justify="center", overflow="fold")
-    for fault in exploration.fault_types:
+    for fault in faults:
         table.add_row(fault, *(_patch(tool.faults.get(fault, Patch())) for tool in tools))
     return table
 
