@@ -56,15 +56,14 @@ class Recording(Record):
             if facts.identity is not None or facts.idempotency_key
         }
         mock = cls.of_mock(target).model_copy(update={"tools": tools, "facts": facts})
-        return mock.with_events(events)
+        return mock._with_replies_in(events)
 
     @classmethod
     def of_mock(cls, target: Target) -> Self:
         tools = tuple(mocked_tools(target))
         return cls(target=target.name, kind=target.kind, tools=tools, written=target.replies)
 
-    def with_events(self, events: Iterable[Event]) -> Self:
-        """This recording, plus the calls that it lacks."""
+    def _with_replies_in(self, events: Iterable[Event]) -> Self:
         found, called = defaultdict[str, list[RecordedReply]](list), dict[str, None]()
         for event in events:
             start = event.start
@@ -72,7 +71,7 @@ class Recording(Record):
                 found[self.key_of(start.method, start.tool, start.arguments)].append(reply)
                 if self.kind == "mcp" and event.outcome and event.outcome.upstream is Upstream.OK:
                     called[start.tool] = None
-        replies = {key: _without_repeats(given) for key, given in found.items()} | self.replies
+        replies = {key: _without_repeats(given) for key, given in found.items()}
         unlisted = (Tool(target=self.target, name=name) for name in called)
         tools = Catalog(tools=self.tools).with_unknown(unlisted).tools
         return self.model_copy(update={"replies": replies, "tools": tools})

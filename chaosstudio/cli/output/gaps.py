@@ -6,7 +6,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from chaosstudio.cli.output.terminal import err, out, say
+from chaosstudio.cli.output.terminal import COLOURS, err, out, say
 from chaosstudio.core.exploration.report import (
     Exploration,
     ExploredFailure,
@@ -20,7 +20,6 @@ from chaosstudio.core.values import pack
 from chaosstudio.core.wording import counted, listed, printable
 
 FAULT_WIDTH, TOOL_WIDTH = 24, 21
-_COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
 _STATES = {"broke": "red", "held": "green", "undecided": "yellow", "untried": "dim"}
 
 
@@ -52,7 +51,7 @@ def print_report(exploration: Exploration) -> None:
         for line in regression_tests(exploration.failures).splitlines():
             say(line)
     opening = "" if exploration.failures or exploration.is_a_pass else "No verdict. "
-    say(f"\n{opening}{exploration.verdict}", f"bold {_COLOURS[exploration.tone]}")
+    say(f"\n{opening}{exploration.verdict}", f"bold {COLOURS[exploration.tone]}")
     say(exploration.url)
 
 

@@ -14,7 +14,7 @@ from chaosstudio.core.scoring import tone_of
 from chaosstudio.core.wording import counted, printable
 
 SHOWN_OUTPUT_LINES, SHOWN_LINE_LENGTH, SHOWN_FINDINGS = 40, 500, 3
-_COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
+COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
 _STANDINGS = {Standing.PASSED: "green", Standing.FAILED: "red"}
 
 
@@ -38,7 +38,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def points(score: float | None) -> Text:
-    return Text("-") if score is None else Text(f"{score:.1f}", _COLOURS[tone_of(score)])
+    return Text("-") if score is None else Text(f"{score:.1f}", COLOURS[tone_of(score)])
 
 
 class ProgressLines:

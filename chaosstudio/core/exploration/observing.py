@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 
 from chaosstudio.core.advice import ADVICE, Severity
 from chaosstudio.core.assessment import Assessment, assess
-from chaosstudio.core.events import Upstream
 from chaosstudio.core.evidence.record import RunRecord
+from chaosstudio.core.evidence.unrecorded import unrecorded_calls
 from chaosstudio.core.exploration.probes import Harm, Observation, Probe, Sighting
 from chaosstudio.core.exploration.topology import MOST_CALLS, site_name, sites_in
 from chaosstudio.core.judge.base import Judge
@@ -41,7 +41,7 @@ def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observat
         for call in record.calls[:MOST_CALLS]
     )
     has_news = any(call.site not in usual for call in calls)
-    unanswered = [call for call in record.calls if call.outcome.upstream is Upstream.UNRECORDED]
+    unanswered = unrecorded_calls(record)
     harm = _harm_in(record, assessment)
     return Observation(
         probe=probe,
