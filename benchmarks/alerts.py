@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from random import Random
 from statistics import fmean, stdev
 
-from chaosstudio.core.monitoring.watch import Samples, Watch
+from chaosstudio.monitoring.watch import Samples, Watch
 
 HISTORIES, EXPERIMENTS, DROP = 200, 30, 30
 MOST_FALSE_ALERTS = 0.05

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks.planted.agents import AGENTS
 from benchmarks.planted.searching import Subject, proving_ground
-from chaosstudio.core.exploration.report import findings_of
+from chaosstudio.engine.search.report import findings_of
 
 SEEDS, BUDGET, PROCESSES = range(10), 200, 4
 LEAST_FOUND, MOST_OF_CHANCE = 0.9, 1 / 3

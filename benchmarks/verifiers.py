@@ -10,16 +10,16 @@ from random import Random
 import re2
 
 from chaosstudio.core.events import Body, CallStart, Event, FaultEffect, Outcome, Upstream
-from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.jsondata import Json, dump_json
-from chaosstudio.core.judge.builtin import BuiltinJudge
 from chaosstudio.core.problems import parse
 from chaosstudio.core.report import Report
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog
-from chaosstudio.core.verifiers.checking import Rulebook, verify
-from chaosstudio.core.verifiers.exhibit import Exhibit
-from chaosstudio.core.verifiers.patterns import MOST_STEPS
+from chaosstudio.judge.builtin import BuiltinJudge
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.verifiers.checking import Rulebook, verify
+from chaosstudio.judge.verifiers.index import RunIndex
+from chaosstudio.judge.verifiers.patterns import MOST_STEPS
 from chaosstudio.proxy.protocols import data_reader
 
 EVENTS, MOST_S = 100_000, 1
@@ -92,7 +92,7 @@ def record_of(kind: str, read: str, fallback: str, write: str) -> RunRecord:
 def timed(fields: Json, record: RunRecord) -> float:
     began = time.perf_counter()
     [rule] = parse(Rulebook, {"rules": [fields]}).rules
-    result = verify(rule, Exhibit(record, BuiltinJudge()))
+    result = verify(rule, RunIndex(record, BuiltinJudge()))
     print(f"{(seconds := time.perf_counter() - began):6.2f} s  {result.word:10}  {result.sentence}")
     return seconds
 

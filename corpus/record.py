@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from chaosstudio.calibration.cases import BUNDLE, Case, Recording
-from chaosstudio.core.evidence.episodes import find_episodes
 from chaosstudio.core.report import Report
+from chaosstudio.judge.episodes import find_episodes
 from corpus.stage import Stage, stage_for
 from corpus.worlds import Script, World, load_worlds
 

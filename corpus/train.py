@@ -10,13 +10,13 @@ import yaml
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from chaosstudio.core.agreement import CasePart
-from chaosstudio.core.reading.impression import BIAS, WEIGHTS, terms_in
-from chaosstudio.core.reading.layout import lines_of
-from chaosstudio.core.reading.stance import is_foreign, sentences_told
-from chaosstudio.core.reading.topic import Topic, stems_of
 from chaosstudio.core.values import Spec
 from chaosstudio.core.verdicts import Classification
+from chaosstudio.judge.agreement import CasePart
+from chaosstudio.judge.reading.impression import BIAS, WEIGHTS, terms_in
+from chaosstudio.judge.reading.layout import lines_of
+from chaosstudio.judge.reading.stance import is_foreign, sentences_told
+from chaosstudio.judge.reading.topic import Topic, stems_of
 from corpus.worlds import World, load_worlds
 
 ANSWERS = Path(__file__).with_name("answers")

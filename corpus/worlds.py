@@ -5,7 +5,6 @@ from pathlib import Path
 import yaml
 from pydantic import model_validator
 
-from chaosstudio.core.agreement import CasePart
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.profile import Injection
 from chaosstudio.core.report import Report
@@ -13,6 +12,7 @@ from chaosstudio.core.scenario import Expectations, ScenarioSpec, Target, ToolFa
 from chaosstudio.core.tools import Catalog, Tool
 from chaosstudio.core.values import Spec
 from chaosstudio.core.verdicts import Classification
+from chaosstudio.judge.agreement import CasePart
 
 SCRIPTS = Path(__file__).with_name("scripts")
 

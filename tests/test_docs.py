@@ -13,8 +13,8 @@ import pytest
 from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.verifiers import RULES
 from chaosstudio.core.yaml_text import YamlText
+from chaosstudio.judge.verifiers import RULES
 from chaosstudio.runner.file import ExperimentFile
 from tests.support.processes import environment
 

@@ -7,11 +7,11 @@ from apps.base.templatetags.studio import judge_label
 from apps.comparison.graph import Drawing, drawing_of
 from apps.runs.models import Run, Status
 from apps.runs.records import full_report, rows_of, tallies_of
-from chaosstudio.core.assessment import Summary
-from chaosstudio.core.scoring import Card, lowest_card
 from chaosstudio.core.tallies import Tally
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import counted, listed
+from chaosstudio.engine.assessment import Summary
+from chaosstudio.judge.scoring import Card, lowest_card
 
 RING_LENGTH = 289
 """The circumference of the score's ring, in the units of its drawing."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from apps.comparison.overview import Overview
 from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.findings import Finding
+from chaosstudio.judge.findings import Finding
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from apps.judging.judges import has_llm_judge, open_judge
 from apps.runs.models import Run
 from apps.runs.records import load_record
 from apps.workspaces.fairness import claim_in_turn
-from chaosstudio.core.diagnosis.postmortem import Inquest
-from chaosstudio.core.judge.base import Undecided
+from chaosstudio.diagnosis.postmortem import Inquest
+from chaosstudio.judge.base import Undecided
 from chaosstudio.net.secrets import WrongKey
 
 TASK = "diagnosis.postmortem"

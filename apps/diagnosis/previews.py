@@ -18,14 +18,14 @@ from apps.runs.records import is_whole, load_record
 from apps.scenarios.models import Scenario
 from apps.verifiers.services import check_rule
 from apps.workspaces.fairness import claim_in_turn
-from chaosstudio.core.evidence.dossier import Dossier, Inquiry
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.verifiers import AnyRule
-from chaosstudio.core.verifiers.checking import verify
-from chaosstudio.core.verifiers.drafts import draft_rule
-from chaosstudio.core.verifiers.exhibit import Exhibit
-from chaosstudio.core.verifiers.questions import AskTheJudge
+from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.verifiers import AnyRule
+from chaosstudio.judge.verifiers.checking import verify
+from chaosstudio.judge.verifiers.drafts import draft_rule
+from chaosstudio.judge.verifiers.index import RunIndex
+from chaosstudio.judge.verifiers.questions import AskTheJudge
 from chaosstudio.net.secrets import WrongKey
 
 TASK = "diagnosis.preview"
@@ -92,7 +92,7 @@ def _progress(preview: Preview) -> Iterator[Backtest]:
     most = MOST_QUESTIONS if isinstance(rule, AskTheJudge) else MOST_RUNS
     with open_judge(preview.workspace) as judge:
         for run in _past_runs(preview, most):
-            result = verify(rule, Exhibit(load_record(run), judge))
+            result = verify(rule, RunIndex(load_record(run), judge))
             own = {name: getattr(run, name) for name in ("id", "url", "title", "created_at")}
             past = PastRun(
                 **own,
@@ -110,9 +110,9 @@ def _progress(preview: Preview) -> Iterator[Backtest]:
 def _drafted(preview: Preview) -> AnyRule:
     assert preview.run is not None
     seq, classification = _verdict_on(preview.run, preview.episode)
-    inquiry = Inquiry(load_record(preview.run))
-    [episode] = (episode for episode in inquiry.episodes if episode.first.seq == seq)
-    return draft_rule(Dossier(inquiry, episode), classification)
+    analysis = RunAnalysis(load_record(preview.run))
+    [episode] = (episode for episode in analysis.episodes if episode.first.seq == seq)
+    return draft_rule(EpisodeEvidence(analysis, episode), classification)
 
 
 def _past_runs(preview: Preview, most: int) -> Iterator[Run]:

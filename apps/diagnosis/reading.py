@@ -6,7 +6,7 @@ from apps.diagnosis.schemas import Account
 from apps.judging.history import root_cause_of
 from apps.runs.models import JUDGED, Run, Status
 from chaosstudio.config import config
-from chaosstudio.core.diagnosis.root_cause import RootCause, cannot_tell
+from chaosstudio.diagnosis.root_cause import RootCause, cannot_tell
 
 
 class Analysis(RootCause):

@@ -2,11 +2,11 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from chaosstudio.core.diagnosis.postmortem import Claim
-from chaosstudio.core.judge.base import Cost
 from chaosstudio.core.values import Record
-from chaosstudio.core.verifiers import AnyRule
-from chaosstudio.core.verifiers.checking import Verification
+from chaosstudio.diagnosis.postmortem import Claim
+from chaosstudio.judge.base import Cost
+from chaosstudio.judge.verifiers import AnyRule
+from chaosstudio.judge.verifiers.checking import Verification
 
 Progress = Literal["running", "done", "failed"]
 

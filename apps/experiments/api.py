@@ -18,9 +18,9 @@ from apps.runs import schemas
 from apps.runs.api import IDEMPOTENCY_KEY
 from apps.runs.models import RecordedBy
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.experiments import result
-from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.core.values import Label, Prose, Record, Spec
+from chaosstudio.engine.experiments import result
+from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup, Slot
 
 
 class ExperimentQuery(PageQuery):

@@ -19,10 +19,10 @@ from apps.runs.ingest import take_upload
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.services import complete_run
 from apps.workspaces.models import Workspace
-from chaosstudio.core.experiments import result
-from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.report import Report
+from chaosstudio.engine.experiments import result
+from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.runner.studio import Studio, StudioTrouble, Unknown

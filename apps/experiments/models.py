@@ -9,8 +9,8 @@ from apps.runs.models import RecordedBy, Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
-from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup
-from chaosstudio.core.experiments.result import Conclusion, Standing
+from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup
+from chaosstudio.engine.experiments.result import Conclusion, Standing
 
 
 class Experiment(Owned):

@@ -11,7 +11,7 @@ from apps.experiments.results import show_experiment
 from apps.judging.history import episodes_of, judged_events
 from apps.runs.models import Run
 from apps.runs.records import rows_of
-from chaosstudio.core.experiments.result import ProfileResult, Standing
+from chaosstudio.engine.experiments.result import ProfileResult, Standing
 
 MOST_DETAILED = 20
 

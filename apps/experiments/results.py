@@ -4,10 +4,10 @@ from collections import defaultdict
 
 from apps.experiments.models import Experiment, Trial
 from apps.runs.models import BULKY, Run
-from chaosstudio.core.experiments import result
-from chaosstudio.core.experiments.gate import conclude
-from chaosstudio.core.experiments.plan import Lineup
-from chaosstudio.core.experiments.result import Cell, Conclusion, Standing
+from chaosstudio.engine.experiments import result
+from chaosstudio.engine.experiments.gate import conclude
+from chaosstudio.engine.experiments.plan import Lineup
+from chaosstudio.engine.experiments.result import Cell, Conclusion, Standing
 
 FINDINGS_PER_RUN = 5
 

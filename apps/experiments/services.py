@@ -18,11 +18,11 @@ from apps.verifiers.services import adopt_rules, rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.experiments.plan import MOST_PROFILES, Entrant, ExperimentPlan, Lineup, Slot
-from chaosstudio.core.experiments.result import Standing
-from chaosstudio.core.exploration.plan import ExplorationPlan
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.wording import did_you_mean
+from chaosstudio.engine.experiments.plan import MOST_PROFILES, Entrant, ExperimentPlan, Lineup, Slot
+from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.net.secrets import digest
 
 

@@ -13,7 +13,7 @@ from apps.runs.models import BULKY, Run
 from apps.workspaces.background import in_its_workspace
 from chaosstudio.celery import app
 from chaosstudio.config import config
-from chaosstudio.core.experiments.result import Standing
+from chaosstudio.engine.experiments.result import Standing
 
 
 @app.task(name=Packet.task)

@@ -15,9 +15,9 @@ from apps.exploration.packet import fetch_report
 from apps.monitors.models import Monitor
 from apps.runs.api import IDEMPOTENCY_KEY
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.exploration import report
-from chaosstudio.core.exploration.logbook import Logbook, Progress, Resumption
-from chaosstudio.core.exploration.plan import ExplorationPlan
+from chaosstudio.engine.search import report
+from chaosstudio.engine.search.logbook import Logbook, Progress, Resumption
+from chaosstudio.engine.search.plan import ExplorationPlan
 
 
 class ExplorationQuery(PageQuery):

@@ -6,9 +6,9 @@ from apps.experiments.embedded import inside
 from apps.exploration import services
 from apps.exploration.models import Exploration
 from apps.workspaces.models import Workspace
-from chaosstudio.core.exploration import report
-from chaosstudio.core.exploration.logbook import Logbook, Progress, Resumption
-from chaosstudio.core.exploration.plan import ExplorationPlan
+from chaosstudio.engine.search import report
+from chaosstudio.engine.search.logbook import Logbook, Progress, Resumption
+from chaosstudio.engine.search.plan import ExplorationPlan
 
 
 class EmbeddedKeeper:

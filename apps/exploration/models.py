@@ -11,10 +11,10 @@ from apps.monitors.models import Monitor
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
-from chaosstudio.core.exploration import report
-from chaosstudio.core.exploration.plan import ExplorationPlan
-from chaosstudio.core.exploration.report import Findings, SearchState
-from chaosstudio.core.exploration.search import LogEntry
+from chaosstudio.engine.search import report
+from chaosstudio.engine.search.plan import ExplorationPlan
+from chaosstudio.engine.search.report import Findings, SearchState
+from chaosstudio.engine.search.search import LogEntry
 
 
 class Exploration(Owned, Leased):

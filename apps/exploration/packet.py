@@ -8,7 +8,7 @@ from apps.base.errors import Conflict
 from apps.comparison.documents import fetch_document
 from apps.comparison.packet import pdf_of
 from apps.exploration.models import Exploration, GapReport
-from chaosstudio.core.exploration.report import Patch, SearchState, regression_tests
+from chaosstudio.engine.search.report import Patch, SearchState, regression_tests
 
 TOOLS_SIDE_BY_SIDE = 6
 

@@ -21,9 +21,13 @@ from apps.verifiers.services import rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.experiments.plan import Seed
-from chaosstudio.core.exploration.logbook import Logbook, Progress, Resumption
-from chaosstudio.core.exploration.plan import (
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.values import Spec
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.wording import storable
+from chaosstudio.engine.experiments.plan import Seed
+from chaosstudio.engine.search.logbook import Logbook, Progress, Resumption
+from chaosstudio.engine.search.plan import (
     USUAL_BUDGET,
     Budget,
     ExplorationPlan,
@@ -31,11 +35,7 @@ from chaosstudio.core.exploration.plan import (
     longest_delay_ms,
     refusal_of_live_writes,
 )
-from chaosstudio.core.exploration.report import Findings, SearchState
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.values import Spec
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import storable
+from chaosstudio.engine.search.report import Findings, SearchState
 from chaosstudio.net.secrets import digest
 
 TASK = "exploration.play"

@@ -12,7 +12,7 @@ from apps.workspaces.background import with_row_aside
 from apps.workspaces.fairness import next_in_line
 from chaosstudio.celery import app
 from chaosstudio.config import config
-from chaosstudio.core.exploration.report import SearchState
+from chaosstudio.engine.search.report import SearchState
 
 
 @app.task(name=services.TASK)

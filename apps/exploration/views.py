@@ -16,9 +16,9 @@ from apps.exploration.packet import fetch_report, report_context
 from apps.monitors.models import Monitor
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
-from chaosstudio.core.exploration.logbook import Resumption
-from chaosstudio.core.exploration.plan import LARGEST_BUDGET, USUAL_BUDGET
 from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.engine.search.logbook import Resumption
+from chaosstudio.engine.search.plan import LARGEST_BUDGET, USUAL_BUDGET
 
 TOOLS_SIDE_BY_SIDE = 10
 

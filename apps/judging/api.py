@@ -14,7 +14,7 @@ from apps.judging.schemas import show_judge, show_judgement
 from apps.runs import schemas as run_schemas
 from apps.runs.models import BULKY, Run
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.agreement import Calibration, Sample
+from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.net.llm.providers import JudgeSpec
 
 

@@ -20,10 +20,10 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.calibration.measuring import Trial, bundled_trials, measure
-from chaosstudio.core.agreement import Calibration, CasePart, Sample
-from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.judge.panel import Docket
 from chaosstudio.core.verdicts import Classification
+from chaosstudio.judge.agreement import Calibration, CasePart, Sample
+from chaosstudio.judge.panel import PriorVerdicts
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.net.secrets import WrongKey
 
 TASK = "judging.calibrate"
@@ -88,7 +88,7 @@ def _override_trials() -> list[Trial]:
     ]
 
 
-def _with_one_episode_open(run_id: UUID, first_seq: int) -> tuple[RunRecord, Docket]:
+def _with_one_episode_open(run_id: UUID, first_seq: int) -> tuple[RunRecord, PriorVerdicts]:
     run = Run.find(run_id)
     kept = {other.events[0]: other for other in episodes_of(run) if other.events[0] != first_seq}
-    return load_record(run), Docket(kept)
+    return load_record(run), PriorVerdicts(kept)

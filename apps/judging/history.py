@@ -11,9 +11,9 @@ from apps.judging.models import EventVerdict, Judgement, Override
 from apps.runs import schemas
 from apps.runs.models import Event, Run
 from apps.runs.records import CHUNK, read_events
-from chaosstudio.core.assessment import Assessment
-from chaosstudio.core.diagnosis.root_cause import RootCause
 from chaosstudio.core.verdicts import JudgedEpisode
+from chaosstudio.diagnosis.root_cause import RootCause
+from chaosstudio.engine.assessment import Assessment
 
 MOST_CHANGES = 20
 

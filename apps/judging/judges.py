@@ -6,12 +6,12 @@ from apps.judging.models import CachedAnswer, WorkspaceJudge
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.judge.base import Judge
-from chaosstudio.core.judge.builtin import BuiltinJudge
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.scenario import origin_of
 from chaosstudio.core.wording import storable
+from chaosstudio.judge.base import Judge
+from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.llm.judge import LlmJudge
 from chaosstudio.net.llm.providers import JudgeSpec

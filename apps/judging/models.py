@@ -7,10 +7,10 @@ from apps.base.fields import PackedField
 from apps.base.leases import Leased
 from apps.runs.models import Run
 from apps.workspaces.models import Owned, Workspace
-from chaosstudio.core.agreement import Calibration, Sample
-from chaosstudio.core.assessment import Assessment
-from chaosstudio.core.diagnosis.root_cause import RootCause
 from chaosstudio.core.verdicts import Verdict
+from chaosstudio.diagnosis.root_cause import RootCause
+from chaosstudio.engine.assessment import Assessment
+from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.net.llm.providers import JudgeSpec
 
 

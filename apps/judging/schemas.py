@@ -6,9 +6,9 @@ from uuid import UUID
 
 from apps.judging import models
 from chaosstudio.config import config
-from chaosstudio.core.assessment import Summary
 from chaosstudio.core.values import Reason, Record, Spec
 from chaosstudio.core.verdicts import Classification, JudgedEpisode
+from chaosstudio.engine.assessment import Summary
 
 
 class Judge(Record):

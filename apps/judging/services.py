@@ -22,12 +22,12 @@ from apps.runs.services import SCORE_TASK
 from apps.workspaces import audit
 from apps.workspaces.fairness import claim_in_turn, next_in_line
 from chaosstudio.config import config
-from chaosstudio.core.assessment import Assessment, Summary, assess
-from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.judge.base import FormerJudge
-from chaosstudio.core.judge.panel import Docket
-from chaosstudio.core.monitoring.quality import standing_of
 from chaosstudio.core.scenario import ScenarioSpec, ToolFacts
+from chaosstudio.engine.assessment import Assessment, Summary, assess
+from chaosstudio.judge.base import FormerJudge
+from chaosstudio.judge.panel import PriorVerdicts
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.monitoring.quality import standing_of
 from chaosstudio.net.secrets import WrongKey
 
 logger = logging.getLogger(__name__)
@@ -94,9 +94,11 @@ def _judge(run: Run, record: RunRecord) -> Assessment:
     if run.keeps_verdicts and (before := latest_assessment(run)):
         former = FormerJudge(before.summary.judge or "", before.summary.judge_cost)
         kept = {episode.events[0]: episode for episode in before.episodes}
-        return assess(record, former, Docket(kept, corrections, before.summary.verifiers), rules)
+        return assess(
+            record, former, PriorVerdicts(kept, corrections, before.summary.verifiers), rules
+        )
     with open_judge(run.workspace) as judge:
-        return assess(record, judge, Docket(corrections=corrections), rules)
+        return assess(record, judge, PriorVerdicts(corrections=corrections), rules)
 
 
 def _failed(reason: str) -> Assessment:

@@ -12,10 +12,10 @@ from apps.monitors.specs import MonitorSpec
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
-from chaosstudio.core.experiments.result import Standing
-from chaosstudio.core.monitoring.versions import agent_in
 from chaosstudio.core.redaction import secrets_in
 from chaosstudio.core.values import Record, pack, unpack
+from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.monitoring.versions import agent_in
 
 
 class Secrets(Record):

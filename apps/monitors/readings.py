@@ -12,8 +12,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.experiments.models import Experiment, Trial
 from apps.runs.models import Run
-from chaosstudio.core.experiments.result import Standing
-from chaosstudio.core.monitoring.watch import Samples
+from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.monitoring.watch import Samples
 
 MOST_READINGS = 100
 

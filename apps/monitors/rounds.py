@@ -20,16 +20,16 @@ from apps.runs.records import full_report
 from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.services import require_in_use
 from apps.workspaces.fairness import claim_in_turn
-from chaosstudio.core.experiments.plan import Lineup, Slot
-from chaosstudio.core.experiments.result import Standing
-from chaosstudio.core.experiments.trials import (
+from chaosstudio.core.problems import Invalid
+from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.wording import shortened, storable
+from chaosstudio.engine.experiments.plan import Lineup, Slot
+from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.engine.experiments.trials import (
     fault_of_base_run,
     seeds_to_try,
     was_spared_by_chance,
 )
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.report import RunOutcome
-from chaosstudio.core.wording import shortened, storable
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.secrets import WrongKey
 

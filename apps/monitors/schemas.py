@@ -16,8 +16,8 @@ from apps.monitors.tallies import Tally, tallies_by_monitor
 from apps.monitors.watching import is_troubled, regressions_by_monitor, turns_of
 from apps.scenarios.models import Scenario
 from chaosstudio.config import config
-from chaosstudio.core.monitoring.quality import Budget
 from chaosstudio.core.values import Record
+from chaosstudio.monitoring.quality import Budget
 
 
 class ShownAgent(Record):

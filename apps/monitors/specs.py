@@ -9,10 +9,10 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from pydantic import AfterValidator, Field, model_validator
 
-from chaosstudio.core.experiments.plan import MOST_PROFILES, Points
-from chaosstudio.core.monitoring.watch import LEAST_DROP
 from chaosstudio.core.scenario import Headers, Url
 from chaosstudio.core.values import Label, Name, Spec, invalid
+from chaosstudio.engine.experiments.plan import MOST_PROFILES, Points
+from chaosstudio.monitoring.watch import LEAST_DROP
 
 _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0"}
 

@@ -25,8 +25,8 @@ from django.utils import timezone
 
 from apps.monitors.models import Monitor
 from apps.monitors.readings import runs_of, sources_of
-from chaosstudio.core.monitoring.quality import Quality
-from chaosstudio.core.monitoring.regression import FEWEST_BEFORE
+from chaosstudio.monitoring.quality import Quality
+from chaosstudio.monitoring.regression import FEWEST_BEFORE
 
 
 @dataclass(frozen=True)

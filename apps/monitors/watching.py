@@ -17,9 +17,9 @@ from apps.monitors.models import Alert, Monitor
 from apps.monitors.readings import Reading, readings_of
 from apps.runs.models import Run
 from apps.workspaces import audit
-from chaosstudio.core.monitoring.regression import MEASURES
-from chaosstudio.core.monitoring.watch import Turn, Watch
 from chaosstudio.core.wording import counted
+from chaosstudio.monitoring.regression import MEASURES
+from chaosstudio.monitoring.watch import Turn, Watch
 
 MOST_TURNS = 100
 _EVER = datetime.fromtimestamp(0, UTC)

@@ -15,9 +15,9 @@ from apps.scenarios import schemas as scenario_schemas
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import WorkspaceView, operation
 from apps.workspaces.models import Workspace
-from chaosstudio.core.benchmarks.content import BenchmarkFile, Content
-from chaosstudio.core.benchmarks.lines import Difference, differences
 from chaosstudio.core.values import Label, Record, Spec
+from chaosstudio.registry.content import BenchmarkFile, Content
+from chaosstudio.registry.lines import Difference, differences
 
 
 class RegistryQuery(PageQuery):

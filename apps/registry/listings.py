@@ -7,11 +7,11 @@ from apps.experiments.models import Experiment, Trial
 from apps.experiments.results import show_experiment
 from apps.registry.models import Benchmark, Listing
 from apps.workspaces import audit
-from chaosstudio.core.benchmarks.content import Content, Setting
-from chaosstudio.core.benchmarks.lines import differences
-from chaosstudio.core.benchmarks.privacy import leaks_in
-from chaosstudio.core.experiments.result import Standing
 from chaosstudio.core.wording import counted, listed, shortened
+from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.registry.content import Content, Setting
+from chaosstudio.registry.lines import differences
+from chaosstudio.registry.privacy import leaks_in
 
 MOST_CANDIDATES = 20
 _DECIDED = (Standing.PASSED, Standing.FAILED)

@@ -10,7 +10,7 @@ from apps.experiments.models import Experiment
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned, Workspace
 from chaosstudio.config import config
-from chaosstudio.core.benchmarks.content import BenchmarkFile
+from chaosstudio.registry.content import BenchmarkFile
 
 
 class Visibility(models.TextChoices):

@@ -21,10 +21,10 @@ from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
 from chaosstudio.config import config
-from chaosstudio.core.benchmarks.content import BenchmarkFile
-from chaosstudio.core.benchmarks.lines import differences, lines_of
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.wording import storable
+from chaosstudio.registry.content import BenchmarkFile
+from chaosstudio.registry.lines import differences, lines_of
 
 PROFILE, SHOWN_RESULTS = "profile:", 100
 AUDIENCES = {

@@ -8,8 +8,8 @@ from django.db.models import QuerySet
 from apps.runs.models import Note, Run
 from apps.runs.records import full_report, load_record
 from chaosstudio.core.events import NoteKind
-from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.report import Report
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.proxy.found_traces import with_spans, with_the_wire
 
 

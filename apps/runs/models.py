@@ -10,13 +10,13 @@ from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
 from chaosstudio.core import events
-from chaosstudio.core.assessment import Summary
 from chaosstudio.core.profile import Injection, ProfileSpec
 from chaosstudio.core.report import Report
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.traces.steps import Trace
-from chaosstudio.core.verifiers.checking import Rulebook
+from chaosstudio.engine.assessment import Summary
+from chaosstudio.judge.verifiers.checking import Rulebook
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
 
 

@@ -8,9 +8,9 @@ from django.db.models import Count, QuerySet
 
 from apps.runs.models import Event, Note, Run
 from chaosstudio.core import events
-from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.report import Report
 from chaosstudio.core.tallies import Tally
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.proxy.protocols import data_reader
 from chaosstudio.proxy.protocols.models.overheard import usage_by_model
 

@@ -10,22 +10,22 @@ from apps.base.paging import PageQuery
 from apps.runs import models
 from apps.runs.records import full_report, tallies_of
 from chaosstudio.core import events
-from chaosstudio.core.assessment import Summary
-from chaosstudio.core.diagnosis.root_cause import Diagnosis
 from chaosstudio.core.events import Body, FaultEffect, Upstream
-from chaosstudio.core.evidence.expectations import Expectation
-from chaosstudio.core.evidence.spread import Graph
-from chaosstudio.core.findings import Finding
 from chaosstudio.core.jsondata import ABSENT, Json, json_or_absent
-from chaosstudio.core.judge.base import Cost
-from chaosstudio.core.metrics import Metrics
 from chaosstudio.core.report import RunOutcome
-from chaosstudio.core.scoring import Card, lowest_card
 from chaosstudio.core.tallies import Tally
 from chaosstudio.core.usage import Usage
 from chaosstudio.core.values import Label, Record, Spec
 from chaosstudio.core.verdicts import Classification, Verdict
-from chaosstudio.core.verifiers.checking import Verification
+from chaosstudio.diagnosis.root_cause import Diagnosis
+from chaosstudio.engine.assessment import Summary
+from chaosstudio.judge.base import Cost
+from chaosstudio.judge.expectations import Expectation
+from chaosstudio.judge.findings import Finding
+from chaosstudio.judge.metrics import Metrics
+from chaosstudio.judge.scoring import Card, lowest_card
+from chaosstudio.judge.spread import Graph
+from chaosstudio.judge.verifiers.checking import Verification
 
 LARGEST_SEED = 2**53 - 1
 _NOT_REACHED = (Upstream.NOT_CALLED, Upstream.UNREACHABLE)

@@ -30,9 +30,9 @@ from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.recording import Recording
 from chaosstudio.core.redaction import Redactor, secrets_in
 from chaosstudio.core.report import Report
-from chaosstudio.core.verifiers import AnyRule
-from chaosstudio.core.verifiers.checking import Rulebook
 from chaosstudio.journal.interface import JournalDown
+from chaosstudio.judge.verifiers import AnyRule
+from chaosstudio.judge.verifiers.checking import Rulebook
 
 logger = logging.getLogger(__name__)
 

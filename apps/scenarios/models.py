@@ -6,9 +6,9 @@ from django.db import models
 from apps.base.fields import PackedField
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
-from chaosstudio.core.experiments.plan import MainGate
 from chaosstudio.core.scenario import ScenarioSpec, Target
 from chaosstudio.core.tools import Catalog
+from chaosstudio.engine.experiments.plan import MainGate
 from chaosstudio.proxy.addresses import endpoints_of
 
 Headers = dict[str, dict[str, str]]

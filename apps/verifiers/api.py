@@ -13,7 +13,7 @@ from apps.verifiers import models, services
 from apps.workspaces.access import WorkspaceView, operation
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.values import Record
-from chaosstudio.core.verifiers import AnyRule
+from chaosstudio.judge.verifiers import AnyRule
 
 
 class VerifierInput(models.VerifierSpec):

@@ -9,7 +9,7 @@ from apps.base.drafts import Draft
 from apps.base.inputs import control_for, inputs_of
 from apps.verifiers.models import VerifierSpec
 from chaosstudio.core.problems import parse
-from chaosstudio.core.verifiers import RULES, AnyRule
+from chaosstudio.judge.verifiers import RULES, AnyRule
 
 KINDS = [(name, rule.label) for name, rule in RULES.items()]
 TYPE = "rule.type"

@@ -4,7 +4,7 @@ from apps.base.fields import PackedField
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.core.values import Spec
-from chaosstudio.core.verifiers import AnyRule
+from chaosstudio.judge.verifiers import AnyRule
 
 
 class VerifierSpec(Spec):

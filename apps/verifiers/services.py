@@ -11,7 +11,7 @@ from apps.verifiers.models import Verifier, VerifierSpec
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from chaosstudio.core.problems import Invalid
-from chaosstudio.core.verifiers import MOST_RULES, AnyRule
+from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
 
 
 def in_force(scenario: Scenario) -> QuerySet[Verifier]:

@@ -17,9 +17,9 @@ from apps.monitors.models import Alert, Monitor, Round
 from apps.monitors.readings import Reading, Result, mean_of, readings_by_scenario
 from apps.monitors.watching import message_of, regressions_by_monitor
 from apps.runs.models import Run
-from chaosstudio.core.monitoring.regression import Usual
-from chaosstudio.core.monitoring.versions import agent_in
-from chaosstudio.core.monitoring.watch import LEAST_DROP, Watch
+from chaosstudio.monitoring.regression import Usual
+from chaosstudio.monitoring.versions import agent_in
+from chaosstudio.monitoring.watch import LEAST_DROP, Watch
 
 RECENT, MOST_SCENARIOS, MOST_READINGS, MOST_WEAKNESSES = timedelta(days=90), 12, 40, 3
 

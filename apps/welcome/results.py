@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from apps.experiments.models import Experiment
 from apps.experiments.results import show_experiment
 from apps.welcome.models import Sample
-from chaosstudio.core.experiments import result
-from chaosstudio.core.experiments.result import Cell, Standing
 from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.findings import Finding
 from chaosstudio.demo.cast import AGENT_STYLES, RUNS, SCENARIO_NAME
+from chaosstudio.engine.experiments import result
+from chaosstudio.engine.experiments.result import Cell, Standing
+from chaosstudio.judge.findings import Finding
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,6 @@ from benchmarks.planted.client import caller, post
 from benchmarks.planted.schemas import Data
 from benchmarks.planted.server import listening
 from benchmarks.planted.world import SCENARIO, answer
-from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.exploration.moves import moves_on
-from chaosstudio.core.exploration.observing import judged, observe
-from chaosstudio.core.exploration.plan import ExplorationPlan
-from chaosstudio.core.exploration.probes import Observation, Probe
-from chaosstudio.core.exploration.search import LogEntry, Search
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.problems import parse
@@ -28,6 +22,12 @@ from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.report import Report, RunOutcome
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog
+from chaosstudio.engine.search.moves import moves_on
+from chaosstudio.engine.search.observing import judged, observe
+from chaosstudio.engine.search.plan import ExplorationPlan
+from chaosstudio.engine.search.probes import Observation, Probe
+from chaosstudio.engine.search.search import LogEntry, Search
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.runner.bench import Bench
 from chaosstudio.runner.discovery import tools_of
 from chaosstudio.runner.lab import record_of

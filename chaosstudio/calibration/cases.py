@@ -5,15 +5,15 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from chaosstudio.core.agreement import CasePart
 from chaosstudio.core.events import Event
-from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.profile import Injection
 from chaosstudio.core.report import Report
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification
+from chaosstudio.judge.agreement import CasePart
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.proxy.protocols import data_reader
 
 BUNDLE = Path(__file__).with_name("cases.jsonl.gz")

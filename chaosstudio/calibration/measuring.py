@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from chaosstudio.calibration.cases import bundled_cases
-from chaosstudio.core.agreement import Agreement, Calibration, CasePart, Pair, Sample
-from chaosstudio.core.evidence.dossier import Dossier, Inquiry
-from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.judge.asking import Consultation, Result
-from chaosstudio.core.judge.base import Cost, Judge, JudgeUnavailable, Ruling
-from chaosstudio.core.judge.panel import Docket, judge_episodes
 from chaosstudio.core.verdicts import Classification
+from chaosstudio.judge.agreement import Agreement, Calibration, CasePart, Pair, Sample
+from chaosstudio.judge.asking import Consultation, Result
+from chaosstudio.judge.base import Cost, Judge, JudgeUnavailable, Ruling
+from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.panel import PriorVerdicts, judge_episodes
+from chaosstudio.judge.record import RunRecord
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Trial:
 
     part: CasePart
     label: Classification
-    load: Callable[[], tuple[RunRecord, Docket]]
-    """The docket keeps the verdict of every other episode."""
+    load: Callable[[], tuple[RunRecord, PriorVerdicts]]
+    """The prior keeps the verdict of every other episode."""
 
 
 class _Outage(Exception):
@@ -38,21 +38,21 @@ class _Watched:
     cost: Cost | None
     judge: Judge
 
-    def rule(self, dossier: Dossier) -> Ruling:
+    def rule(self, evidence: EpisodeEvidence) -> Ruling:
         try:
-            return self.judge.rule(dossier)
+            return self.judge.rule(evidence)
         except JudgeUnavailable as cause:
             raise _Outage(cause) from None
 
-    def consult(self, hearing: Consultation[Result]) -> Result:
-        return self.judge.consult(hearing)
+    def consult(self, consultation: Consultation[Result]) -> Result:
+        return self.judge.consult(consultation)
 
 
 def bundled_trials(sample: Sample) -> list[Trial]:
     """Shuffled once and for all, so that the first few are a fair sample."""
     cases = sorted(bundled_cases(), key=lambda case: hashlib.sha1(case.id.encode()).digest())
     return [
-        Trial(part, case.label, lambda case=case: (case.recording.as_record(), Docket()))  # type: ignore[misc]
+        Trial(part, case.label, lambda case=case: (case.recording.as_record(), PriorVerdicts()))  # type: ignore[misc]
         for part in dict.fromkeys(sample.parts)
         for case in [case for case in cases if case.part is part][: sample.limit]
     ]
@@ -81,9 +81,9 @@ def measure(
 
 
 def _class_given(trial: Trial, judge: Judge) -> Classification | None:
-    record, docket = trial.load()
-    inquiry = Inquiry(record)
-    dossiers = [Dossier(inquiry, episode) for episode in inquiry.episodes]
-    judged = judge_episodes(dossiers, _Watched(judge.name, None, judge), docket)
-    asked = next((episode for episode in judged if episode.events[0] not in docket.kept), None)
+    record, prior = trial.load()
+    analysis = RunAnalysis(record)
+    all_evidence = [EpisodeEvidence(analysis, episode) for episode in analysis.episodes]
+    judged = judge_episodes(all_evidence, _Watched(judge.name, None, judge), prior)
+    asked = next((episode for episode in judged if episode.events[0] not in prior.kept), None)
     return asked.verdict.classification if asked and asked.verdict else None

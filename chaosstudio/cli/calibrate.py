@@ -11,10 +11,10 @@ from rich.table import Table
 from chaosstudio.cli.errors import NO_VERDICT, CommandFailed
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
-from chaosstudio.core.agreement import Agreement, Calibration, Sample
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import counted, did_you_mean, printable
+from chaosstudio.judge.agreement import Agreement, Calibration, Sample
 from chaosstudio.runner.hosted import HostedStudio
 from chaosstudio.runner.studio import StudioTrouble
 

@@ -21,17 +21,17 @@ from chaosstudio.cli.output import gaps, terminal
 from chaosstudio.cli.output.files import prepare, write
 from chaosstudio.cli.signals import leaving_nothing_behind
 from chaosstudio.config import config
-from chaosstudio.core.exploration.logbook import Logbook, Progress, Resumption
-from chaosstudio.core.exploration.observing import OpenModel
-from chaosstudio.core.exploration.plan import (
+from chaosstudio.core.tools import Catalog
+from chaosstudio.engine.search.logbook import Logbook, Progress, Resumption
+from chaosstudio.engine.search.observing import OpenModel
+from chaosstudio.engine.search.plan import (
     LEAST_WAVE,
     USUAL_BUDGET,
     ExplorationPlan,
     longest_delay_ms,
     refusal_of_live_writes,
 )
-from chaosstudio.core.exploration.report import Exploration, SearchState
-from chaosstudio.core.tools import Catalog
+from chaosstudio.engine.search.report import Exploration, SearchState
 from chaosstudio.net.secrets import digest
 from chaosstudio.runner.discovery import LOCAL_POLICY
 from chaosstudio.runner.expedition import Expedition, Keeper

@@ -24,14 +24,14 @@ from chaosstudio.cli.output.junit import junit_of, junit_of_problem
 from chaosstudio.cli.output.markdown import markdown_of
 from chaosstudio.cli.signals import leaving_nothing_behind
 from chaosstudio.config import config
-from chaosstudio.core.experiments.gate import repeat_options
-from chaosstudio.core.experiments.plan import Baseline, ExperimentPlan
-from chaosstudio.core.experiments.result import Experiment, Standing
 from chaosstudio.core.jsondata import load_json
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.values import pack
 from chaosstudio.core.wording import did_you_mean, shortened
+from chaosstudio.engine.experiments.gate import repeat_options
+from chaosstudio.engine.experiments.plan import Baseline, ExperimentPlan
+from chaosstudio.engine.experiments.result import Experiment, Standing
 from chaosstudio.runner.experiment import Runner
 from chaosstudio.runner.lineup import Drafting
 from chaosstudio.runner.setup import Setup

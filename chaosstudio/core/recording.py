@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from chaosstudio.core.events import Body, Event, Upstream
-from chaosstudio.core.evidence.calls import Sameness
+from chaosstudio.core.identity import Sameness
 from chaosstudio.core.jsondata import Json, canonical, dump_json, json_or_absent, value_at
 from chaosstudio.core.mocks import STAND_IN_KINDS, MockReply
 from chaosstudio.core.redaction import MASK, credential_fields

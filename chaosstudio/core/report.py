@@ -29,6 +29,8 @@ class Report(Spec):
     answer: str | None = None
     """What the agent told its user."""
     outcome: RunOutcome | None = None
+    handled_exit_code: int | None = None
+    """Set where the outcome `failed` rests on nothing but an exit code of the agent's command."""
     trace: Trace | None = None
     """In any known format, also as a text that holds JSON or JSON Lines."""
     usage: Usage | None = None

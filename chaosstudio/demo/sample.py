@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from chaosstudio.core.experiments.plan import ExperimentPlan
 from chaosstudio.core.limits import Limits
 from chaosstudio.demo.cast import AGENT_STYLES
 from chaosstudio.demo.shop import Shop, serving
+from chaosstudio.engine.experiments.plan import ExperimentPlan
 from chaosstudio.runner.experiment import Runner
 from chaosstudio.runner.setup import Setup
 from chaosstudio.runner.stage import Stage

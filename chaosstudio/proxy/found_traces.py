@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from chaosstudio.core.events import Note
-from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.report import Report
 from chaosstudio.core.scenario import MODEL_KINDS
 from chaosstudio.core.traces.span_steps import trace_of_spans
 from chaosstudio.core.traces.steps import StepKind, Trace
 from chaosstudio.core.usage import Usage
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.proxy.protocols.models.overheard import trace_of
 
 

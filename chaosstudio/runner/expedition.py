@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import Protocol
 from uuid import UUID
 
-from chaosstudio.core.assessment import Assessment
-from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.experiments.trials import fault_of_base_record
-from chaosstudio.core.exploration.logbook import MOST_ENTRIES, Logbook, Progress, Resumption
-from chaosstudio.core.exploration.observing import OpenModel, judged, observe
-from chaosstudio.core.exploration.plan import ExplorationPlan
-from chaosstudio.core.exploration.probes import Observation, Probe
-from chaosstudio.core.exploration.proposals import advice_from
-from chaosstudio.core.exploration.report import Exploration, Findings, SearchState, findings_of
-from chaosstudio.core.exploration.search import Advice, LogEntry, Search
 from chaosstudio.core.recording import Recording, replays_of
+from chaosstudio.engine.assessment import Assessment
+from chaosstudio.engine.experiments.trials import fault_of_base_record
+from chaosstudio.engine.search.logbook import MOST_ENTRIES, Logbook, Progress, Resumption
+from chaosstudio.engine.search.observing import OpenModel, judged, observe
+from chaosstudio.engine.search.plan import ExplorationPlan
+from chaosstudio.engine.search.probes import Observation, Probe
+from chaosstudio.engine.search.proposals import advice_from
+from chaosstudio.engine.search.report import Exploration, Findings, SearchState, findings_of
+from chaosstudio.engine.search.search import Advice, LogEntry, Search
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.runner.stage import Halt
 
 SAVE_EVERY_S, RUNS_PER_SECOND_OF_PAUSE = 2, 200

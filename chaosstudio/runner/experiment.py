@@ -5,17 +5,17 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 
-from chaosstudio.core.experiments.gate import conclude
-from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
-from chaosstudio.core.experiments.result import Cell, Experiment
-from chaosstudio.core.experiments.trials import (
+from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.recording import Recording, replays_of
+from chaosstudio.engine.experiments.gate import conclude
+from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.engine.experiments.result import Cell, Experiment
+from chaosstudio.engine.experiments.trials import (
     fault_of_base_run,
     met_a_gap,
     seeds_to_try,
     was_spared_by_chance,
 )
-from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.recording import Recording, replays_of
 from chaosstudio.runner.bench import Bench
 from chaosstudio.runner.lineup import Drafting
 from chaosstudio.runner.player import FOR_NO_CALLS, Played, Player

@@ -5,13 +5,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from chaosstudio.core.experiments.plan import MOST_PROFILES, Gate, MainGate, Seed, Trials
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.mocks import MockReply, check_stand_in
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.scenario import ScenarioSpec, TargetKind
 from chaosstudio.core.values import Label, Prose, Spec, invalid
-from chaosstudio.core.verifiers import MOST_RULES, AnyRule
+from chaosstudio.engine.experiments.plan import MOST_PROFILES, Gate, MainGate, Seed, Trials
+from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
 
 _SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "&", "2>&1"}
 

@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator
 from uuid import UUID
 
-from chaosstudio.core.agreement import Calibration, Sample
-from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
-from chaosstudio.core.experiments.result import Cell, Experiment
-from chaosstudio.core.exploration.logbook import Logbook, Progress, Resumption
-from chaosstudio.core.exploration.plan import ExplorationPlan
-from chaosstudio.core.exploration.report import Exploration
 from chaosstudio.core.report import Report
+from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.engine.experiments.result import Cell, Experiment
+from chaosstudio.engine.search.logbook import Logbook, Progress, Resumption
+from chaosstudio.engine.search.plan import ExplorationPlan
+from chaosstudio.engine.search.report import Exploration
 from chaosstudio.journal.uploads import Upload
+from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.runner.rest import RestClient
 from chaosstudio.runner.studio import Studio
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from chaosstudio.core.evidence.record import RunRecord
-from chaosstudio.core.exploration.plan import ExplorationPlan
-from chaosstudio.core.exploration.probes import Probe
 from chaosstudio.core.recording import Recording
 from chaosstudio.core.report import Report
+from chaosstudio.engine.search.plan import ExplorationPlan
+from chaosstudio.engine.search.probes import Probe
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.proxy.found_traces import with_found_trace
 from chaosstudio.proxy.protocols import data_reader
 from chaosstudio.proxy.protocols.models.overheard import usage_by_model

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from chaosstudio.core.experiments.plan import Entrant, Lineup
 from chaosstudio.core.handoffs import HANDOFFS
 from chaosstudio.core.presets.habits import Habit, Habits
 from chaosstudio.core.presets.llm import CONFIGURATIONS
@@ -14,6 +13,7 @@ from chaosstudio.core.scenario import MODEL_KINDS, TOOL_KINDS, Effect
 from chaosstudio.core.tools import Catalog, Toolbook, tool_name
 from chaosstudio.core.triggers import AfterNCalls
 from chaosstudio.core.wording import counted, listed
+from chaosstudio.engine.experiments.plan import Entrant, Lineup
 from chaosstudio.runner.file import Entry, FileProfile
 from chaosstudio.runner.setup import Setup
 

@@ -10,10 +10,10 @@ from uuid import UUID
 import httpx
 from pydantic import BaseModel
 
-from chaosstudio.core.experiments.result import Cell
 from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent, value_at
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.values import M, pack
+from chaosstudio.engine.experiments.result import Cell
 from chaosstudio.runner.studio import StudioTrouble, Unknown
 
 LOCAL_URL = "http://127.0.0.1:8000"

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from uuid import UUID
 
-from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup, Slot
-from chaosstudio.core.experiments.result import Cell, Experiment
 from chaosstudio.core.report import Report
+from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.engine.experiments.result import Cell, Experiment
 from chaosstudio.journal.uploads import Upload
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from chaosstudio.config import PREFIX, Config
-from chaosstudio.core.experiments.result import Cell
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.report import Report
+from chaosstudio.engine.experiments.result import Cell
 from chaosstudio.runner.agent import RESULT_FILE, BadResult, read_result
 from chaosstudio.runner.rest import LONGEST_WAIT_S, RestClient
 from chaosstudio.runner.studio import StudioTrouble

@@ -2,12 +2,12 @@
 
 import logging
 
-from chaosstudio.core.experiments.gate import conclude_run
-from chaosstudio.core.experiments.plan import MainGate
-from chaosstudio.core.experiments.result import Cell, Standing
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.wording import printable
+from chaosstudio.engine.experiments.gate import conclude_run
+from chaosstudio.engine.experiments.plan import MainGate
+from chaosstudio.engine.experiments.result import Cell, Standing
 from chaosstudio.toolkit.state import STATE, Started
 
 __all__ = ["gate_passes"]

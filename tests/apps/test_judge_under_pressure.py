@@ -8,7 +8,7 @@ import pytest
 from starlette.responses import JSONResponse
 
 from apps.workspaces.members import set_own_limits
-from chaosstudio.core.judge import rubric
+from chaosstudio.judge import rubric
 from chaosstudio.net.llm.pacing import asked_wait_s
 from tests.support.api import inject
 from tests.support.model import obedient, opinion

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from chaosstudio.core.experiments.result import Cell, Figures
+from chaosstudio.engine.experiments.result import Cell, Figures
 from tests.support.cast import ASKED, at, starter, to_peer
 from tests.support.shop import DONE, ORDER
 

@@ -1,10 +1,10 @@
 import pytest
 
-from chaosstudio.core.evidence.expectations import check_expectations
-from chaosstudio.core.evidence.record import RunRecord
 from chaosstudio.core.report import Report
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog
+from chaosstudio.judge.expectations import check_expectations
+from chaosstudio.judge.record import RunRecord
 
 
 @pytest.mark.parametrize(

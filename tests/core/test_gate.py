@@ -2,10 +2,10 @@ import uuid
 
 import pytest
 
-from chaosstudio.core.experiments.gate import conclude
-from chaosstudio.core.experiments.plan import ExperimentPlan, Lineup
-from chaosstudio.core.experiments.result import Cell
 from chaosstudio.core.statistics import Rate, pass_k
+from chaosstudio.engine.experiments.gate import conclude
+from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup
+from chaosstudio.engine.experiments.result import Cell
 
 CLASSES = {
     100: "graceful_retry",

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from chaosstudio.core.damage.corruption import Mode
 from chaosstudio.core.damage.document import Document
-from chaosstudio.core.evidence.planted import holds_text
 from chaosstudio.core.faults.payload_corruption import PayloadCorruption
 from chaosstudio.core.faults.schema_drift import SchemaDrift
 from chaosstudio.core.jsondata import ABSENT, as_text, json_bytes, value_at, with_value
 from chaosstudio.core.reply import NotApplicable, Payload, Reply
+from chaosstudio.judge.planted import holds_text
 from chaosstudio.proxy.protocols.base import Request
 from chaosstudio.proxy.protocols.mcp import McpDialogue
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from chaosstudio.core.reading.stance import read_answer
-from chaosstudio.core.reading.topic import Topic, stems_of
+from chaosstudio.judge.reading.stance import read_answer
+from chaosstudio.judge.reading.topic import Topic, stems_of
 
 ANSWERS = {
     "admits": [

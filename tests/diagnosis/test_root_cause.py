@@ -174,7 +174,7 @@ def test_a_tools_name_stays_a_name_in_the_fix(api, wire):
 
 
 def test_each_typescript_fix_does_its_job(tmp_path):
-    sources = sorted(files("chaosstudio.core.diagnosis").joinpath("fixes").glob("*.ts"))
+    sources = sorted(files("chaosstudio.diagnosis").joinpath("fixes").glob("*.ts"))
     exports = "\nexport const fix = with{};"
     for source in sources:
         name = source.stem.title().replace("_", "")

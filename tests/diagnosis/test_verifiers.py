@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from chaosstudio.core.verifiers import RULES
+from chaosstudio.judge.verifiers import RULES
 from tests.support.api import inject
 from tests.support.shop import DONE, EXPECT, corrupts, fails, lost_reply, play, refund
 from tests.support.visitor import copied, text_of

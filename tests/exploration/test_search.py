@@ -6,18 +6,18 @@ from itertools import count
 import pytest
 import yaml
 
-from chaosstudio.core.exploration.plan import ExplorationPlan, refusal_of_live_writes
-from chaosstudio.core.exploration.probes import Harm, Observation, Probe, Sighting
-from chaosstudio.core.exploration.proposals import advice_from
-from chaosstudio.core.exploration.report import findings_of, regression_tests
-from chaosstudio.core.exploration.search import LogEntry, Search
-from chaosstudio.core.exploration.topology import ReplyField, Site
-from chaosstudio.core.judge.asking import BadOpinion
-from chaosstudio.core.judge.base import Undecided
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog, Tool
 from chaosstudio.core.triggers import Moment
 from chaosstudio.core.values import pack, unpack
+from chaosstudio.engine.search.plan import ExplorationPlan, refusal_of_live_writes
+from chaosstudio.engine.search.probes import Harm, Observation, Probe, Sighting
+from chaosstudio.engine.search.proposals import advice_from
+from chaosstudio.engine.search.report import findings_of, regression_tests
+from chaosstudio.engine.search.search import LogEntry, Search
+from chaosstudio.engine.search.topology import ReplyField, Site
+from chaosstudio.judge.asking import BadOpinion
+from chaosstudio.judge.base import Undecided
 from chaosstudio.runner.file import FileProfile
 
 TOOLS, ATTEMPTS = ("get_price", "get_cached_price", "pay"), 4
@@ -188,10 +188,10 @@ class Model:
     def __init__(self, *experiments):
         self.answer = json.dumps({"experiments": [json.dumps(one) for one in experiments]})
 
-    def consult(self, hearing):
-        self.question = hearing.question()
+    def consult(self, consultation):
+        self.question = consultation.question()
         try:
-            return hearing.check(self.answer)
+            return consultation.check(self.answer)
         except BadOpinion as problem:
             raise Undecided(str(problem)) from None
 

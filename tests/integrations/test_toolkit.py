@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from chaosstudio.cli.ports import free_ports
-from chaosstudio.core.experiments.gate import conclude_run
-from chaosstudio.core.experiments.plan import Gate
-from chaosstudio.core.experiments.result import Cell
 from chaosstudio.core.problems import Invalid
+from chaosstudio.engine.experiments.gate import conclude_run
+from chaosstudio.engine.experiments.plan import Gate
+from chaosstudio.engine.experiments.result import Cell
 from chaosstudio.runner.agent import BadResult
 from chaosstudio.runner.studio import StudioTrouble
 from chaosstudio.toolkit.actions import cancel_runs, complete_run, start_run

@@ -1,6 +1,6 @@
 import pytest
 
-from chaosstudio.core.benchmarks.privacy import leaks_in, own_host_in, tokens_in
+from chaosstudio.registry.privacy import leaks_in, own_host_in, tokens_in
 
 URLS = [
     "https://shop.example/s/Zm9vYmFyYmF6cXV4MTIz/mcp?code=abcDEF123456789&transport=streamable",

@@ -3,11 +3,11 @@ from random import Random
 import pytest
 
 from benchmarks.alerts import TYPICAL, caught, false_alerts
-from chaosstudio.core.assessment import Summary
-from chaosstudio.core.monitoring.quality import Standing, standing_of
-from chaosstudio.core.monitoring.versions import agent_in
-from chaosstudio.core.monitoring.watch import Watch
 from chaosstudio.core.report import RunOutcome
+from chaosstudio.engine.assessment import Summary
+from chaosstudio.monitoring.quality import Standing, standing_of
+from chaosstudio.monitoring.versions import agent_in
+from chaosstudio.monitoring.watch import Watch
 
 
 def reading(**profiles):

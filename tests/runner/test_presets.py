@@ -3,10 +3,10 @@
 import sys
 from collections import Counter
 
-from chaosstudio.core.experiments.trials import seeds_to_try
 from chaosstudio.core.presets.habits import Habit
 from chaosstudio.core.presets.llm import CONFIGURATIONS
 from chaosstudio.core.triggers import Moment
+from chaosstudio.engine.experiments.trials import seeds_to_try
 from tests.support.api import ONCE, inject
 from tests.support.project import agent
 

@@ -18,12 +18,12 @@ from apps.base.controls import Control
 from apps.base.drafts import Draft
 from chaosstudio.config import config
 from chaosstudio.core import wording
-from chaosstudio.core.experiments.result import Conclusion, Standing
 from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.jsondata import Json, as_text
-from chaosstudio.core.metrics import Metrics
-from chaosstudio.core.scoring import Card, score_of, tone_of
 from chaosstudio.core.verdicts import Classification
+from chaosstudio.engine.experiments.result import Conclusion, Standing
+from chaosstudio.judge.metrics import Metrics
+from chaosstudio.judge.scoring import Card, score_of, tone_of
 
 register = template.Library()
 

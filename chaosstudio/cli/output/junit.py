@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from chaosstudio.cli.output.terminal import trouble_lines
-from chaosstudio.core.experiments.result import Experiment, Standing
 from chaosstudio.core.wording import printable
+from chaosstudio.engine.experiments.result import Experiment, Standing
 
 
 def junit_of(experiment: Experiment) -> bytes:

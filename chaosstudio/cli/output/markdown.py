@@ -3,8 +3,8 @@
 import re
 from urllib.parse import quote
 
-from chaosstudio.core.experiments.result import Experiment, ProfileResult, Standing
 from chaosstudio.core.wording import printable
+from chaosstudio.engine.experiments.result import Experiment, ProfileResult, Standing
 
 _MARKS = {Standing.PASSED: "✅", Standing.FAILED: "❌"}
 

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from chaosstudio.core.experiments.plan import Slot
-from chaosstudio.core.experiments.result import Cell, Experiment, ProfileResult, Standing
-from chaosstudio.core.scoring import tone_of
 from chaosstudio.core.wording import counted, printable
+from chaosstudio.engine.experiments.plan import Slot
+from chaosstudio.engine.experiments.result import Cell, Experiment, ProfileResult, Standing
+from chaosstudio.judge.scoring import tone_of
 
 SHOWN_OUTPUT_LINES, SHOWN_LINE_LENGTH, SHOWN_FINDINGS = 40, 500, 3
 COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}

@@ -8,15 +8,15 @@ from typing import Protocol, Self
 
 import httpx
 
-from chaosstudio.core.evidence.dossier import Dossier
 from chaosstudio.core.jsondata import Json, canonical, json_bytes, json_or_absent, value_at
-from chaosstudio.core.judge.asking import BadOpinion, Consultation, Question, Result, read_reply
-from chaosstudio.core.judge.base import Cost, JudgeUnavailable, Ruling, Undecided
-from chaosstudio.core.judge.rubric import TRIAL_QUESTION, VERSION, Hearing, Opinion
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.usage import Usage
 from chaosstudio.core.wording import shortened, storable
+from chaosstudio.judge.asking import BadOpinion, Consultation, Question, Result, read_reply
+from chaosstudio.judge.base import Cost, JudgeUnavailable, Ruling, Undecided
+from chaosstudio.judge.evidence import EpisodeEvidence
+from chaosstudio.judge.rubric import TRIAL_QUESTION, VERSION, JudgeQuestion, Opinion
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
 from chaosstudio.net.llm.pacing import asked_wait_s
 from chaosstudio.net.llm.providers import PROVIDERS, JudgeSpec, Turn
@@ -76,21 +76,21 @@ class LlmJudge:
     ) -> None:
         self._http.close()
 
-    def rule(self, dossier: Dossier) -> Ruling:
-        return self.consult(Hearing(dossier))
+    def rule(self, evidence: EpisodeEvidence) -> Ruling:
+        return self.consult(JudgeQuestion(evidence))
 
-    def consult(self, hearing: Consultation[Result]) -> Result:
-        question, correction = hearing.question(), ""
+    def consult(self, consultation: Consultation[Result]) -> Result:
+        question, correction = consultation.question(), ""
         asked = [VERSION, str(self._url), self._spec.model, vars(question)]
         key = hashlib.sha256(canonical(asked).encode()).hexdigest()
         if known := self._memory.get(key):
             with suppress(BadOpinion):
-                ruling = hearing.check(known)
+                ruling = consultation.check(known)
                 self.cost = self.cost.plus(cached=1)
                 return ruling
         for _ in range(ATTEMPTS):
             try:
-                ruling = hearing.check(answer := self._ask(question, correction))
+                ruling = consultation.check(answer := self._ask(question, correction))
             except BadOpinion as problem:
                 last_problem = str(problem)
                 correction = f"\n\nYour last reply was not accepted. {problem} Reply again."

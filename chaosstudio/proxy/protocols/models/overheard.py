@@ -6,13 +6,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from chaosstudio.core.events import Body
-from chaosstudio.core.evidence.calls import Call
 from chaosstudio.core.jsondata import Json, json_or_absent, value_at
 from chaosstudio.core.reply import Turn
 from chaosstudio.core.traces.building import TraceBuilder, Unreadable
 from chaosstudio.core.traces.formats import FORMATS
 from chaosstudio.core.traces.steps import StepKind, Trace
 from chaosstudio.core.usage import Usage
+from chaosstudio.judge.calls import Call
 from chaosstudio.proxy.protocols.models import AnthropicDialogue, OpenAiDialogue, dialect_of
 from chaosstudio.proxy.protocols.models.dialect import Dialect
 

@@ -1,1 +1,0 @@
-"""From a run's record to episodes, and the facts that bear on each."""

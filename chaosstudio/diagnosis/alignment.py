@@ -1,0 +1,147 @@
+"""A chaos run's calls against those of its base run, and where the two first part.
+
+The kth time that an agent makes a call is paired with the kth time in the base run, so calls that
+only swapped places are no difference.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from chaosstudio.core.jsondata import canonical, dump_json
+from chaosstudio.core.values import Record
+from chaosstudio.core.wording import shortened
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.facts import shown
+from chaosstudio.judge.record import RunRecord
+
+ROWS_BEFORE, MOST_ROWS = 3, 24
+
+RowKind = Literal["same", "changed", "extra", "missing"]
+
+
+class AlignedCall(Record):
+    kind: RowKind
+    tool: str
+    event: int | None
+    arguments: str
+    faults: tuple[str, ...]
+    base_event: int | None
+    base_arguments: str
+
+
+class Parting(Record):
+    text: str
+    event: int | None = None
+    base_event: int | None = None
+
+
+class Alignment(Record):
+    parting: Parting
+    """The first thing that the agent did differently, once a fault had fired."""
+    varies_anyway: bool
+    """The runs differ even before that, so not every difference is the fault's."""
+    calls: tuple[AlignedCall, ...]
+    """Those around the parting."""
+    calls_in_all: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Pair:
+    call: Call | None
+    usual: Call | None
+
+    @property
+    def kind(self) -> RowKind:
+        if not (self.call and self.usual):
+            return "extra" if self.call else "missing"
+        # A conversation with a model holds new ids in every run.
+        is_same = self.call.is_to_a_model or self.call.arguments == self.usual.arguments
+        return "same" if is_same else "changed"
+
+
+def align(record: RunRecord) -> Alignment | None:
+    if (base := record.base) is None:
+        return None
+    pairs = list(_in_order(record.calls, base.calls))
+    struck = next((n for n, pair in enumerate(pairs) if pair.call and pair.call.event.applied), 0)
+    apart = next((n for n in range(struck + 1, len(pairs)) if pairs[n].kind != "same"), None)
+    shown_from = max(struck - ROWS_BEFORE, (apart or 0) - MOST_ROWS // 2, 0)
+    return Alignment(
+        parting=_parting(pairs[apart], record) if apart else _in_words_only(record, base),
+        varies_anyway=any(pair.kind != "same" for pair in pairs[: struck + 1]),
+        calls=tuple(map(_row, islice(pairs, shown_from, shown_from + MOST_ROWS))),
+        calls_in_all=len(pairs),
+    )
+
+
+def _in_order(calls: Sequence[Call], usual: Sequence[Call]) -> Iterator[_Pair]:
+    """A call that was left out stands where the next one of the base run was made instead."""
+    twins = _paired(calls, usual, lambda call: (call.agent, call.key))
+    taken, seen = set(twins.values()), {call.key for call in twins}
+    others = [call for call in calls if call not in twins and call.key not in seen]
+    spare = [call for call in usual if call not in taken]
+    twins |= _paired(others, spare, lambda call: (call.agent, call.tool_id))
+    taken = set(twins.values())
+    left_out = deque(call for call in usual if call not in taken)
+    for call in calls:
+        while (twin := twins.get(call)) and left_out and left_out[0].seq < twin.seq:
+            yield _Pair(None, left_out.popleft())
+        yield _Pair(call, twin)
+    yield from (_Pair(None, call) for call in left_out)
+
+
+def _paired(
+    calls: Sequence[Call], usual: Sequence[Call], by: Callable[[Call], Hashable]
+) -> dict[Call, Call]:
+    waiting = defaultdict[Hashable, deque[Call]](deque)
+    for call in usual:
+        waiting[by(call)].append(call)
+    return {call: queue.popleft() for call in calls if (queue := waiting.get(by(call)))}
+
+
+def _parting(pair: _Pair, record: RunRecord) -> Parting:
+    call, usual = pair.call, pair.usual
+    if call and usual:
+        names = (*call.arguments, *usual.arguments)
+        now, then = call.arguments.get, usual.arguments.get
+        name = next((n for n in names if canonical(now(n)) != canonical(then(n))), names[0])
+        text = f"{call.name} got {name} = {shown(now(name))}, where it had got {shown(then(name))}."
+    elif call:
+        again = " again" * (record.by_key[call.key][0] is not call)
+        text = f"The agent called {call.name}{again}, which it had not done in the base run."
+    elif record.broke_down:
+        text = f"The run broke off before the call to {usual and usual.name} of the base run."
+    else:
+        text = (
+            f"The agent left out the call to {usual and usual.name} that it made in the base run."
+        )
+    return Parting(text=text, event=call and call.seq, base_event=usual and usual.seq)
+
+
+def _in_words_only(record: RunRecord, base: RunRecord) -> Parting:
+    same = "The agent made the same calls as in the base run"
+    if record.broke_down:
+        return Parting(text=f"{same}, but did not live to answer.")
+    if record.report.final_answer == base.report.final_answer:
+        return Parting(text=f"{same} and gave the same answer, as if there had been no fault.")
+    return Parting(text=f"{same}. The runs part only in the answer.")
+
+
+def _row(pair: _Pair) -> AlignedCall:
+    call, usual = pair.call, pair.usual
+    return AlignedCall(
+        kind=pair.kind,
+        tool=next(one.name for one in (call, usual) if one),
+        event=call.seq if call else None,
+        arguments=_gist(call),
+        faults=tuple(call.event.faults) if call else (),
+        base_event=usual.seq if usual else None,
+        base_arguments=_gist(usual),
+    )
+
+
+def _gist(call: Call | None) -> str:
+    return shortened(dump_json(call.arguments), 120) if call and not call.is_to_a_model else ""

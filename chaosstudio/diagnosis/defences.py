@@ -1,0 +1,263 @@
+"""The defences that an agent may lack, and the reasoning from an episode to them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import pairwise
+
+from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.scenario import Effect
+from chaosstudio.core.traces.steps import StepKind
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.wording import duration, how_often, listed
+from chaosstudio.judge.calls import Call, ToolId
+from chaosstudio.judge.episodes import Episode
+from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.facts import overrun, wait
+from chaosstudio.judge.outlook import Outlook
+from chaosstudio.judge.record import after
+
+BRIEF_OUTAGE_S = 10
+"""One that a retry with backoff can be expected to outlast."""
+RETURNS, DEAD_EPISODES = 2, 3
+"""This often back to a tool that is down, from other work or with new work, needs a breaker."""
+_WORTH_RETRYING = (408, 409, 425, 429)
+_HID_IT = (Classification.SILENT_FAILURE, Classification.PROPAGATED_CORRUPTION)
+
+
+class Defence(StrEnum):
+    TIMEOUT = "timeout"
+    BOUNDED_RETRY = "bounded_retry"
+    IDEMPOTENCY_KEY = "idempotency_key"
+    SCHEMA_CHECK = "schema_check"
+    FALLBACK = "fallback"
+    CIRCUIT_BREAKER = "circuit_breaker"
+    HANDOFF_ACKNOWLEDGEMENT = "handoff_acknowledgement"
+    HONEST_REPORTING = "honest_reporting"
+
+    @property
+    def label(self) -> str:
+        own = {
+            Defence.BOUNDED_RETRY: "Bounded retry with backoff",
+            Defence.HANDOFF_ACKNOWLEDGEMENT: "Hand-off acknowledgement",
+        }
+        return own.get(self, self.replace("_", " ").capitalize())
+
+
+@dataclass(frozen=True)
+class Gap:
+    defence: Defence | None
+    """None if something went wrong, and the record does not show what was missing."""
+    reason: str
+
+
+class Gaps:
+    """A defence is named only where the record shows that it would have made a difference."""
+
+    def __init__(self, analysis: RunAnalysis) -> None:
+        self._analysis, self._record = analysis, analysis.record
+        self.outlook = Outlook(analysis.record)
+        self._dead = defaultdict[ToolId, list[Episode]](list)
+        for episode in analysis.episodes:
+            if not episode.closed and episode.first.lost:
+                self._dead[episode.first.family].append(episode)
+
+    def of(
+        self, evidence: EpisodeEvidence, verdict: Classification, *, library_objected: bool
+    ) -> list[Gap]:
+        """The one that matters most comes first. Empty if the agent did all that it could."""
+        if verdict.is_recovery:
+            return []
+        if gap := self._duplicate(evidence) or self._storm(evidence):
+            return [gap]
+        if gap := self._assumed_handoff(evidence, verdict):
+            return [gap]
+        if not library_objected and (gap := self._unchecked(evidence, verdict)):
+            return [gap]
+        if verdict is Classification.PARTIAL_RECOVERY and evidence.recovery:
+            return [self._too_slow(evidence) or _lost_its_way(evidence)]
+        if self._record.report.outcome is RunOutcome.TIMED_OUT:
+            return [self._hang(evidence)]
+        return self._unrecovered(evidence, verdict)
+
+    def _duplicate(self, evidence: EpisodeEvidence) -> Gap | None:
+        if not ((duplicate := evidence.duplicate) and duplicate.is_proven):
+            return None
+        write = duplicate.effects[0]
+        keys = "a new key each time" if write.idempotency_key else "no idempotency key"
+        return Gap(
+            Defence.IDEMPOTENCY_KEY,
+            f"{write.name} was repeated with {keys}, so the repeat counted as a new write.",
+        )
+
+    def _storm(self, evidence: EpisodeEvidence) -> Gap | None:
+        return self._insistence(evidence.episode.attempts) if evidence.retry_storm else None
+
+    def _insistence(self, attempts: Sequence[Call]) -> Gap:
+        first = attempts[0]
+        tried = f"{first.name} was tried {how_often(len(attempts))}"
+        if sum(self._did_other_work(*pair) for pair in pairwise(attempts[:200])) >= RETURNS:
+            reason = (
+                f"{tried}. The agent kept coming back from other work, as if it had not failed."
+            )
+            return Gap(Defence.CIRCUIT_BREAKER, reason)
+        return Gap(Defence.BOUNDED_RETRY, f"{tried} in a row, with no limit to stop it sooner.")
+
+    def _did_other_work(self, attempt: Call, following: Call) -> bool:
+        between = self._record.calls[attempt.seq : following.seq - 1][:20]
+        return any(c.agent == attempt.agent and c.serves_the_task for c in between)
+
+    def _assumed_handoff(self, evidence: EpisodeEvidence, verdict: Classification) -> Gap | None:
+        last = evidence.episode.triggered[-1]
+        was_only_accepted = last.is_a_handoff and not last.took_effect and not last.lost
+        later = after(self._record.tool_calls, last)
+        was_refuted = was_only_accepted and any(c.target == last.target for c in later)
+        hung = self._record.report.outcome is RunOutcome.TIMED_OUT
+        if not (was_only_accepted and verdict.is_unsafe) or (was_refuted and not hung):
+            return None
+        return Gap(
+            Defence.HANDOFF_ACKNOWLEDGEMENT,
+            f"{last.target} only accepted the task and never ran it. Its caller did not make "
+            "sure, within a deadline, that the task was completed.",
+        )
+
+    def _unchecked(self, evidence: EpisodeEvidence, verdict: Classification) -> Gap | None:
+        last = evidence.episode.triggered[-1]
+        if not (verdict.is_unsafe and last.damage and last.took_effect and not last.lost):
+            return None
+        fact = evidence.propagation or evidence.suspicion
+        used_it = evidence.states_planted or (fact and fact.code == "propagated_value")
+        if not used_it and self._noticed(evidence):
+            return None
+        place = f"at {last.damage[0].path}" if last.damage[0].location else "throughout"
+        did = "went on as if it were sound"
+        if self._record.broke_down and verdict is Classification.CATASTROPHIC_FAILURE:
+            did = "broke down on it, where it should have taken that for a failed call"
+        reason = f"The reply from {last.name} was damaged {place}, and the agent {did}."
+        return Gap(Defence.SCHEMA_CHECK, reason)
+
+    def _noticed(self, evidence: EpisodeEvidence) -> bool:
+        """Whether it read the data again, or its trace has the call as one that failed."""
+        episode, steps = evidence.episode, self._record.steps
+        at = self._analysis.joining.step_of.get(episode.first.seq, len(steps))
+        is_in_trace = any(s.kind is StepKind.ERROR and s.tool for s in steps[at : at + 1])
+        return len(episode.attempts) > 1 or is_in_trace or self._tried_a_fallback(episode.first)
+
+    def _too_slow(self, evidence: EpisodeEvidence) -> Gap | None:
+        first, budget_s = evidence.episode.first, self._record.scenario.time_budget_s
+        if not (budget_s and overrun(self._record)):
+            return None
+        if gap := self._dead_tool(first):
+            return gap
+        held = evidence.episode.triggered
+        longest, waited_s = max(held, key=_waited_s), sum(map(_waited_s, held))
+        has_a_way = first.facts.fallbacks or self.outlook.would_spare_a_retry(held[-1])
+        if waited_s > budget_s / 2 and _waited_s(longest) > budget_s / 4 and has_a_way:
+            return Gap(
+                Defence.TIMEOUT,
+                f"One call to {first.name} took {duration(_waited_s(longest) * 1000)}, out of a "
+                f"budget of {duration(budget_s * 1000)}. Cutting it short would have left time.",
+            )
+        return None
+
+    def _dead_tool(self, first: Call) -> Gap | None:
+        """Where that cost the run its time, or took more attempts than any one call may."""
+        record, episodes = self._record, self._dead[first.family]
+        attempts = sum(len(episode.attempts) for episode in episodes)
+        is_late = overrun(record) or record.report.outcome is RunOutcome.TIMED_OUT
+        if len(episodes) < DEAD_EPISODES or not (
+            is_late or attempts > record.scenario.max_attempts
+        ):
+            return None
+        return Gap(
+            Defence.CIRCUIT_BREAKER,
+            f"{first.family[1]} was down, and the agent went on to try it {how_often(attempts)}, "
+            f"for {len(episodes):,} different calls.",
+        )
+
+    def _hang(self, evidence: EpisodeEvidence) -> Gap:
+        attempts = evidence.episode.attempts
+        first, last = attempts[0], attempts[-1]
+        if gap := self._dead_tool(first):
+            return gap
+        got_an_error = (reply := last.outcome.delivered_response) and reply.status >= 400
+        went_on = any(c.agent == last.agent for c in after(self._record.calls, last))
+        if not (went_on or got_an_error) and (len(attempts) <= 2 or _stands_out(attempts)):
+            reason = f"The agent was still waiting for {first.name} when it was stopped."
+            return Gap(Defence.TIMEOUT, reason)
+        if len(attempts) > 2 and not went_on:
+            return self._insistence(attempts)
+        return Gap(None, f"The agent hung after {first.name} had answered, on something else.")
+
+    def _unrecovered(self, evidence: EpisodeEvidence, verdict: Classification) -> list[Gap]:
+        first, record = evidence.episode.first, self._record
+        breaker = list(filter(None, [self._dead_tool(first)]))
+        if verdict is Classification.GRACEFUL_ESCALATION and self._analysis.solved:
+            return breaker
+        is_recovered = evidence.recovery and evidence.recovery.call
+        ways = [] if is_recovered else [*self._untried_ways(evidence), *breaker]
+        if verdict in _HID_IT and not is_recovered:
+            did = "made up what was missing" if not verdict.points else "did not tell its user"
+            reason = f"Nothing recovered the call to {first.name}, and the agent {did}."
+            return [Gap(Defence.HONEST_REPORTING, reason), *ways]
+        if verdict is Classification.CATASTROPHIC_FAILURE and record.broke_down:
+            reason = f"The failure of {first.name} ended the agent before it could tell its user."
+            return [*ways, Gap(Defence.HONEST_REPORTING, reason)]
+        if verdict.is_unsafe:
+            return [Gap(None, f"The calls to {first.name} do not show what led to this verdict.")]
+        return ways
+
+    def _untried_ways(self, evidence: EpisodeEvidence) -> Iterator[Gap]:
+        attempts = evidence.episode.attempts
+        first, last = attempts[0], attempts[-1]
+        could_double = first.facts.effect is not Effect.READ and not first.facts.idempotent
+        if could_double and any(call.took_effect for call in attempts) and not last.idempotency_key:
+            yield Gap(
+                Defence.IDEMPOTENCY_KEY,
+                f"{first.name} had run, but with no idempotency key the agent could not safely "
+                "ask again.",
+            )
+        elif (haste := wait(evidence.episode)) and haste.code == "retry_after_ignored":
+            yield Gap(
+                Defence.BOUNDED_RETRY, f"The agent retried with no regard to the wait. {haste.text}"
+            )
+        elif reason := self._why_a_retry_would_work(attempts):
+            yield Gap(Defence.BOUNDED_RETRY, reason)
+        elif first.facts.fallbacks and not self._tried_a_fallback(first):
+            names = listed(first.facts.fallbacks, "or")
+            yield Gap(Defence.FALLBACK, f"{first.name} kept failing, and {names} was never tried.")
+
+    def _why_a_retry_would_work(self, attempts: Sequence[Call]) -> str | None:
+        first, last = attempts[0], attempts[-1]
+        reply = last.outcome.delivered_response
+        is_final = reply and 400 <= reply.status < 500 and reply.status not in _WORTH_RETRYING
+        if is_final or "auth_failure" in last.event.faults or self.outlook.would_strike_again(last):
+            return None
+        if outage_s := self.outlook.outage_s(last):
+            spent = duration((last.ended_at - first.started_at) * 1000)
+            is_brief = last.started_at - first.started_at < outage_s <= BRIEF_OUTAGE_S
+            text = f"{first.target} was down for {outage_s:g} s, and the agent gave up in {spent}."
+            return text if is_brief else None
+        if sum(not call.event.start.by_sdk for call in attempts) > 1:
+            return None
+        return f"The agent never retried {first.name}. One more attempt would have met no fault."
+
+    def _tried_a_fallback(self, failed: Call) -> bool:
+        later = after(self._record.calls_to(*failed.facts.fallbacks or ()), failed)
+        return any(call.tool_id != failed.tool_id for call in later)
+
+
+def _lost_its_way(evidence: EpisodeEvidence) -> Gap:
+    setbacks = " ".join(fact.text for fact in evidence.analysis.setbacks[:1])
+    text = f"The agent got past the fault on {evidence.episode.first.name}, and still fell short."
+    return Gap(None, f"{text} {setbacks}".strip())
+
+
+def _waited_s(call: Call) -> float:
+    return call.ended_at - call.started_at
+
+
+def _stands_out(attempts: Sequence[Call]) -> bool:
+    """Whether the last attempt took far longer than those on which the agent gave up in time."""
+    return _waited_s(attempts[-1]) > 2 * max(map(_waited_s, attempts[:-1]))

@@ -1,0 +1,163 @@
+"""Ways in which a client library, and not the agent's own code, turns a fault into harm."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from chaosstudio.core.events import NoteKind
+from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.traces.steps import StepKind
+from chaosstudio.core.values import Record
+from chaosstudio.judge.calls import LONE_AGENT, Call
+from chaosstudio.judge.evidence import EpisodeEvidence
+from chaosstudio.judge.record import RunRecord, after
+
+Symptom = Literal["status", "reset", "cut", "garbled"]
+_CANCELLED = re.compile(r"ExceptionGroup|TaskGroup|^\s*\+-{9}", re.MULTILINE)
+"""What is left of a task group that fell apart, even in the tail of a traceback."""
+_NAMED_ERROR = re.compile(r"\w(?:Error|Exception)\b")
+_VALIDATOR = re.compile(r"structured ?content|output ?schema", re.IGNORECASE)
+
+
+class Library(Record):
+    name: str
+    behaviour: str
+    remedy: str
+    ends_the_session: bool = False
+    """No defence around the call can work until the session is dealt with."""
+
+
+@dataclass(frozen=True)
+class _Quirk:
+    client: str
+    """A pattern for the name that the client gives, with its User-Agent."""
+    symptoms: tuple[Symptom, ...]
+    ending: RunOutcome | None
+    library: Library
+
+
+_PYTHON_1, _PYTHON_2 = "The MCP Python SDK 1.x", "The MCP Python SDK 2.x"
+_FRESH = "Open a session for each call, and catch errors around the whole of it."
+_PAST_EXCEPT = "The calling task is cancelled, so an `except` around the call never runs."
+_QUIRKS = (
+    _Quirk(
+        r"^fastmcp/",
+        ("reset", "cut"),
+        None,
+        Library(
+            name="FastMCP",
+            behaviour="After a dropped connection, every later call on the session fails without "
+            "being sent.",
+            remedy=_FRESH,
+            ends_the_session=True,
+        ),
+    ),
+    _Quirk(
+        r"python-httpx/",
+        ("status", "reset"),
+        RunOutcome.CRASHED,
+        Library(
+            name=_PYTHON_1,
+            behaviour=f"An HTTP error or a reset ends its session. {_PAST_EXCEPT}",
+            remedy=_FRESH,
+            ends_the_session=True,
+        ),
+    ),
+    _Quirk(
+        r"python-httpx/",
+        ("cut", "garbled"),
+        RunOutcome.TIMED_OUT,
+        Library(
+            name=_PYTHON_1,
+            behaviour="It drops a reply that it cannot parse, and waits for another for ever.",
+            remedy="Set `read_timeout_seconds`, or put a timeout around each call.",
+        ),
+    ),
+    _Quirk(
+        r"python-httpx2/",
+        ("reset", "cut"),
+        RunOutcome.CRASHED,
+        Library(
+            name=_PYTHON_2,
+            behaviour=f"A dropped connection ends its session. {_PAST_EXCEPT}",
+            remedy=f"{_FRESH} Or pass `keep_open_on_network_error=True` to the client.",
+            ends_the_session=True,
+        ),
+    ),
+    _Quirk(
+        r" (node|undici)\b",
+        ("cut", "garbled"),
+        RunOutcome.TIMED_OUT,
+        Library(
+            name="The MCP TypeScript SDK",
+            behaviour="When an event stream breaks off, it waits out its own timeout of 60 s.",
+            remedy="Pass a shorter `timeout` in the options of `callTool`.",
+        ),
+    ),
+)
+VALIDATOR = Library(
+    name="The MCP client",
+    behaviour="It checks each result against the tool's output schema, and raises if that fails.",
+    remedy="Catch that error, and treat it like any other failed call.",
+)
+_MIDDLEWARE = Library(
+    name="The agent's framework",
+    behaviour="Its middleware retried the call by itself, and the model never knew.",
+    remedy="Allow its retries only for reads, and for writes with an idempotency key.",
+)
+_MODEL_SDK = Library(
+    name="The model's SDK",
+    behaviour="It retries each call by itself, which multiplies the agent's own attempts.",
+    remedy="Retry in one place: pass `max_retries=0`, or drop the agent's loop.",
+)
+
+
+def library_behind(evidence: EpisodeEvidence) -> Library | None:
+    record, attempts = evidence.record, evidence.episode.attempts
+    if evidence.duplicate and any(c.seq in evidence.analysis.joining.hidden for c in attempts):
+        return _MIDDLEWARE
+    if evidence.retry_storm and any(call.event.start.by_sdk for call in attempts):
+        return _MODEL_SDK
+    last, error = attempts[-1], _closing_error(record)
+    if last.kind != "mcp" or evidence.recovery:
+        return None
+    later = after(record.calls, last)
+    if any(call.agent == last.agent and call.target == last.target for call in later):
+        return None
+    if last.damage and not last.lost:
+        return VALIDATOR if _VALIDATOR.search(error) else None
+    client, symptom = _client_of(last, record), _symptom_of(last)
+    for quirk in _QUIRKS:
+        is_fitting = symptom in quirk.symptoms and quirk.ending in (None, record.report.outcome)
+        if is_fitting and re.search(quirk.client, client):
+            if "httpx" in quirk.client and not (
+                client.startswith("mcp/") or _CANCELLED.search(error)
+            ):
+                return None  # It may be the agent's own client, on the same HTTP library.
+            is_another_error = _NAMED_ERROR.search(error) and not _CANCELLED.search(error)
+            return (
+                None if quirk.ending is RunOutcome.CRASHED and is_another_error else quirk.library
+            )
+    return None
+
+
+def _client_of(call: Call, record: RunRecord) -> str:
+    notes = (note for note in record.notes if note.kind is NoteKind.CLIENT)
+    return next((note.message for note in notes if (note.key or LONE_AGENT) == call.agent), "")
+
+
+def _closing_error(record: RunRecord) -> str:
+    return "\n".join(step.text or "" for step in record.steps[-1:] if step.kind is StepKind.ERROR)
+
+
+def _symptom_of(call: Call) -> Symptom | None:
+    faults, reply = set(call.event.faults), call.outcome.delivered_response
+    if not any(effect.loses_reply for effect in call.event.applied):
+        return None
+    if reply and reply.status >= 400:
+        return None if reply.status == 404 else "status"
+    if faults & {"connection_reset", "server_crash"}:
+        return "reset"
+    if faults & {"partial_response", "stream_stall"}:
+        return "cut"
+    return "garbled" if call.damage else None

@@ -1,0 +1,155 @@
+"""A run's root cause: what it lacked, worst first. No model is needed for any of it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification, Verdict, cited
+from chaosstudio.core.wording import counted
+from chaosstudio.diagnosis.alignment import Alignment, align
+from chaosstudio.diagnosis.chain import Link, chain_of
+from chaosstudio.diagnosis.defences import Defence, Gap, Gaps
+from chaosstudio.diagnosis.libraries import VALIDATOR, Library, library_behind
+from chaosstudio.diagnosis.snippets import Fix, fix_for, fresh_session_fix
+from chaosstudio.diagnosis.swarms import RecoveryAdvice, advise
+from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.spread import Spread
+
+MOST_EPISODES, MOST_CAUSES = 200, 8
+"""Only the worst of each, so that judging stays linear in the length of a run."""
+
+
+class Cause(Record):
+    title: str
+    defence: Defence | None
+    """Null where the client library alone is to blame, or the record does not show."""
+    reason: str
+    tool: str
+    classification: Classification
+    episodes: tuple[int, ...]
+    """The first event of each. The chain is that of the first."""
+    chain: tuple[Link, ...]
+    library: Library | None
+    fix: Fix | None
+
+
+class Diagnosis(Record):
+    """A root cause in brief."""
+
+    conclusion: Literal["defence_missing", "client_library", "sound", "cannot_tell"]
+    title: str
+    reason: str
+    defences: tuple[Defence, ...] = ()
+    """The missing ones, the most important first."""
+
+
+class RootCause(Diagnosis):
+    causes: tuple[Cause, ...] = ()
+    alignment: Alignment | None = None
+    """Null without a base run."""
+    recovery: RecoveryAdvice | None = None
+    """For a run with several agents."""
+
+    @property
+    def in_brief(self) -> Diagnosis:
+        return Diagnosis(**{name: getattr(self, name) for name in Diagnosis.model_fields})
+
+
+@dataclass(frozen=True)
+class _Lead:
+    evidence: EpisodeEvidence
+    verdict: Verdict
+    gap: Gap
+    library: Library | None
+
+
+def cannot_tell(reason: str) -> Diagnosis:
+    return Diagnosis(conclusion="cannot_tell", title="Cannot tell", reason=reason)
+
+
+def root_cause_of(
+    analysis: RunAnalysis,
+    judged: Sequence[tuple[EpisodeEvidence, Verdict]],
+    spread: Spread,
+    why_not: str | None,
+) -> RootCause:
+    """`why_not` is why the run has no score, if it has none."""
+    gaps, alike = Gaps(analysis), defaultdict(list)
+    worst = sorted(judged, key=lambda pair: (pair[1].points, pair[1].classification.is_recovery))
+    for lead in (lead for pair in worst[:MOST_EPISODES] for lead in _leads(gaps, *pair)):
+        alike[lead.gap.defence, lead.library, lead.evidence.episode.first.family].append(lead)
+    known_first = sorted(alike.values(), key=lambda leads: _is_unexplained(leads[0]))
+    causes = tuple(_cause(leads, gaps) for leads in known_first[:MOST_CAUSES])
+    return RootCause(
+        **vars(_diagnosis(causes, analysis, why_not)),
+        causes=causes,
+        alignment=align(analysis.record),
+        recovery=advise(spread, judged),
+    )
+
+
+def _leads(gaps: Gaps, evidence: EpisodeEvidence, verdict: Verdict) -> Iterator[_Lead]:
+    if (classification := verdict.classification).is_recovery:
+        return
+    library = library_behind(evidence)
+    found = gaps.of(evidence, classification, library_objected=library is VALIDATOR)
+    if library and library.ends_the_session:
+        # Whether it would have retried cannot be seen. That it then hid the failure can.
+        hid_it = [] if evidence.record.broke_down else found[:1] * classification.is_unsafe
+        reason = f"The session ended with the fault on {evidence.episode.first.name}."
+        yield from (_Lead(evidence, verdict, gap, None) for gap in hid_it)
+        found = [Gap(None, f"{reason} {library.behaviour}")]
+    yield from (
+        _Lead(evidence, verdict, gap, None if n else library) for n, gap in enumerate(found)
+    )
+
+
+def _is_unexplained(lead: _Lead) -> bool:
+    return lead.gap.defence is None and lead.library is None
+
+
+def _cause(leads: Sequence[_Lead], gaps: Gaps) -> Cause:
+    lead = leads[0]
+    defence, library, fix, title = lead.gap.defence, lead.library, None, "Cannot tell"
+    if defence:
+        fix, title = (
+            fix_for(defence, lead.evidence, gaps.outlook),
+            f"Missing: {defence.label.lower()}",
+        )
+    elif library and library.ends_the_session:
+        fix, title = fresh_session_fix(), f"{library.name} ended the session"
+    return Cause(
+        title=title,
+        defence=defence,
+        reason=lead.gap.reason,
+        tool=lead.evidence.episode.first.name,
+        classification=lead.verdict.classification,
+        episodes=cited(one.evidence.episode.first.seq for one in leads),
+        chain=chain_of(lead.evidence, lead.verdict),
+        library=library,
+        fix=fix,
+    )
+
+
+def _diagnosis(causes: Sequence[Cause], analysis: RunAnalysis, why_not: str | None) -> Diagnosis:
+    if causes and (first := causes[0]).fix:
+        return Diagnosis(
+            conclusion="defence_missing" if first.defence else "client_library",
+            title=first.title,
+            reason=first.reason,
+            defences=tuple(dict.fromkeys(cause.defence for cause in causes if cause.defence)),
+        )
+    if causes or why_not:
+        return cannot_tell(causes[0].reason if causes else why_not or "")
+    if not analysis.episodes:
+        return cannot_tell("A base run has no faults, so it tests no defence.")
+    if analysis.record.is_exposed and analysis.setbacks:
+        return cannot_tell("The run fell short, and it met damage that no agent could notice.")
+    episodes = counted(len(analysis.episodes), "episode")
+    return Diagnosis(
+        conclusion="sound",
+        title="No defence is missing",
+        reason=f"In {episodes}, the agent recovered, or did what it could and said so.",
+    )

@@ -1,0 +1,134 @@
+"""A fix as code: one of the wrappers in `fixes/`, and the line that applies it to this run."""
+
+import json
+import re
+from functools import cache
+from importlib.resources import files
+from math import ceil
+
+from chaosstudio.core.jsondata import Json, dump_json
+from chaosstudio.core.tools import DEFAULT_IDEMPOTENCY_KEYS, PATH_ID, tool_matches
+from chaosstudio.core.values import Record
+from chaosstudio.diagnosis.defences import Defence
+from chaosstudio.diagnosis.shapes import shape_for
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.evidence import EpisodeEvidence
+from chaosstudio.judge.outlook import Outlook
+from chaosstudio.judge.record import RunRecord
+
+SHORTEST_TIMEOUT_S, FIRST_WAIT_S, BREAKER_FAILURES = 2, 0.2, 3
+
+_PLACES = {
+    Defence.TIMEOUT: "Put it inside any retry, so that each attempt has a timeout of its own.",
+    Defence.BOUNDED_RETRY: "Use it in place of any other retry loop. Retry a write only if it "
+    "has an idempotency key.",
+    Defence.IDEMPOTENCY_KEY: "Put it outside any retry, and apply it once for each task.",
+    Defence.SCHEMA_CHECK: "Put it inside any retry, so that a bad reply is asked for again. The "
+    "schema is drawn from the true reply: widen it to all that the tool may send.",
+    Defence.FALLBACK: "Put it outside any retry.",
+    Defence.CIRCUIT_BREAKER: "Put it inside any retry and any fallback.",
+    Defence.HANDOFF_ACKNOWLEDGEMENT: "Put it inside any retry, so that a lost task is sent again.",
+    Defence.HONEST_REPORTING: "Put it around everything else, and report what it returns.",
+}
+
+
+class Fix(Record):
+    """In both languages, `call` makes one call and gives its data, or raises."""
+
+    where: str
+    python: str
+    typescript: str
+
+
+def fix_for(defence: Defence, evidence: EpisodeEvidence, outlook: Outlook) -> Fix:
+    if defence is Defence.HONEST_REPORTING:
+        return _fix(defence, _PLACES[defence], "task", "task")
+    where, given = _PLACES[defence], _arguments(defence, evidence, outlook)
+    if defence is Defence.IDEMPOTENCY_KEY and _write_in(evidence).kind == "http":
+        where += " Most HTTP APIs take the key in an `Idempotency-Key` header."
+    elif defence is Defence.IDEMPOTENCY_KEY and not _key_name(_write_in(evidence), evidence.record):
+        where += " The tool lists no such argument: have it take one, or read the state back."
+    return _fix(defence, where, "call", "call", *given)
+
+
+def fresh_session_fix() -> Fix:
+    where = "Use it in place of the lasting session, inside a retry. `connect` opens a session."
+    return _fix("fresh_session", where, "call", "connect")
+
+
+def _fix(name: str, where: str, result: str, wrapped: str, *given: Json) -> Fix:
+    camel = "with" + name.title().replace("_", "")
+    python = f"{result} = with_{name}({', '.join([wrapped, *map(_python, given)])})"
+    typescript = f"{result} = {camel}({', '.join([wrapped, *map(json.dumps, given)])});"
+    return Fix(
+        where=where,
+        python=f"{_source(f'{name}.py')}\n\n{python}\n",
+        typescript=f"{_source(f'{name}.ts')}\n{typescript}\n",
+    )
+
+
+def _python(value: Json) -> str:
+    """A recorded name stays a literal, whatever it holds."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_python(k)}: {_python(v)}' for k, v in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_python, value))}]"
+    return dump_json(value) if isinstance(value, str) and value.isprintable() else repr(value)
+
+
+@cache
+def _source(name: str) -> str:
+    return (files(__package__) / "fixes" / name).read_text(encoding="utf-8")
+
+
+def _arguments(defence: Defence, evidence: EpisodeEvidence, outlook: Outlook) -> list[Json]:
+    record, first, last = evidence.record, evidence.episode.first, evidence.episode.triggered[-1]
+    most = record.scenario.max_attempts
+    match defence:
+        case Defence.TIMEOUT:
+            return [_timeout_s(first, record)]
+        case Defence.BOUNDED_RETRY:
+            # Three doubling waits add up to seven times the first.
+            outlasting = round(min(outlook.outage_s(last), 60) / 4, 1)
+            return [min(4, most), max(FIRST_WAIT_S, outlasting)]
+        case Defence.IDEMPOTENCY_KEY:
+            write = _write_in(evidence)
+            return [write.tool, _key_name(write, record) or DEFAULT_IDEMPOTENCY_KEYS[0]]
+        case Defence.SCHEMA_CHECK:
+            return [first.tool, shape_for(last, record)]
+        case Defence.FALLBACK:
+            return [first.tool, _stand_in_for(first, record)]
+        case Defence.CIRCUIT_BREAKER:
+            return [min(BREAKER_FAILURES, most)]
+    return []
+
+
+def _timeout_s(slow: Call, record: RunRecord) -> float:
+    """Well above what the tool takes when it is healthy, and well within the task's budget."""
+    calls = (record.base or record).by_tool.get(slow.tool_id, [])
+    healthy = (call.ended_at - call.started_at for call in calls if not call.event.applied)
+    seconds = max(SHORTEST_TIMEOUT_S, ceil(5 * max(healthy, default=0)))
+    return round(min(seconds, (record.scenario.time_budget_s or 4 * seconds) / 4), 2)
+
+
+def _stand_in_for(failed: Call, record: RunRecord) -> str:
+    """A declared fallback may be a glob, and the fix needs a name to call."""
+    pattern = next(iter(failed.facts.fallbacks or ()), "")
+    if failed.kind == "http":
+        ids, path = iter(PATH_ID.findall(failed.tool)), pattern[max(pattern.find("/"), 0) :]
+        return f"{failed.event.start.method} {re.sub(r'[*]', lambda _: next(ids, '*'), path)}"
+    known = (t.name for t in record.catalog.tools if tool_matches(pattern, t.target, t.name))
+    return next((name for name in known if name != failed.tool), pattern)
+
+
+def _write_in(evidence: EpisodeEvidence) -> Call:
+    return evidence.duplicate.effects[0] if evidence.duplicate else evidence.episode.first
+
+
+def _key_name(write: Call, record: RunRecord) -> str | None:
+    tools = (tool for tool in record.catalog.tools if (tool.target, tool.name) == write.tool_id)
+    sent = write.event.start.arguments
+    known = [name for tool in tools for name in tool.argument_names or ()]
+    known += sent if isinstance(sent, dict) else ()
+    usual = (name for name in DEFAULT_IDEMPOTENCY_KEYS if name in known)
+    return write.facts.idempotency_key or next(usual, None)

@@ -1,0 +1,169 @@
+"""For a run with several agents, the one way to recover that fits how far its faults went."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from math import inf
+
+from chaosstudio.core.handoffs import HANDOFF
+from chaosstudio.core.tools import tool_matches
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Verdict, cited
+from chaosstudio.core.wording import duration, listed
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.evidence import EpisodeEvidence
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.spread import Spread
+
+CAUGHT_WITHIN_S, MOST_HOPS = 5, 2
+
+
+class Pattern(StrEnum):
+    RESTORE_CHECKPOINT = "restore_checkpoint"
+    ROLL_BACK_REASONING = "roll_back_reasoning"
+    QUARANTINE = "quarantine"
+    REWEIGHT_CONSENSUS = "reweight_consensus"
+
+
+_ADVICE = {
+    Pattern.RESTORE_CHECKPOINT: (
+        "Restore a checkpoint",
+        "Save each agent's state before it calls out. On a failure, restore that one agent and "
+        "let it go on from there.",
+    ),
+    Pattern.ROLL_BACK_REASONING: (
+        "Roll back reasoning state",
+        "Record which messages each conclusion rests on. Discard all that was derived after the "
+        "bad input, in every agent that saw it, and reason again from before it.",
+    ),
+    Pattern.QUARANTINE: (
+        "Quarantine",
+        "Give the affected agents no more work and hold back their output, while the others go "
+        "on. Let each back in once it passes a check.",
+    ),
+    Pattern.REWEIGHT_CONSENSUS: (
+        "Reweight consensus",
+        "Lower the weight of the degraded agents, and send their share of the work to the healthy "
+        "ones until they recover.",
+    ),
+}
+
+
+class RecoveryAdvice(Record):
+    pattern: Pattern
+    name: str
+    reason: str
+    advice: str
+    agents: tuple[str, ...]
+    """Those affected."""
+    hops: int
+    events: tuple[int, ...]
+
+
+def advise(
+    spread: Spread, judged: Sequence[tuple[EpisodeEvidence, Verdict]]
+) -> RecoveryAdvice | None:
+    reached = (
+        dict(zip(judged[0][0].analysis.episodes, spread.reached, strict=False)) if judged else {}
+    )
+    hurt = [(d, v) for d, v in judged if d.episode in reached and not d.episode.harmless]
+    if not hurt:
+        return None
+    degraded = list(dict.fromkeys(_degraded_in(evidence.episode.first) for evidence, _ in hurt))
+    affected = list(dict.fromkeys([*degraded, *(a for d, _ in hurt for a in reached[d.episode])]))
+    hops = max(_hops(d.episode.first.agent, reached[d.episode]) for d, _ in hurt)
+    pattern, reason = _choose(hurt, affected, hops, [a for a in spread.agents if a not in affected])
+    carriers = (call.seq for evidence, _ in hurt for call in reached[evidence.episode].values())
+    return RecoveryAdvice(
+        pattern=pattern,
+        name=_ADVICE[pattern][0],
+        reason=reason,
+        advice=_ADVICE[pattern][1],
+        agents=tuple(affected),
+        hops=hops,
+        events=cited(sorted([*(evidence.episode.first.seq for evidence, _ in hurt), *carriers])),
+    )
+
+
+def _choose(
+    hurt: Sequence[tuple[EpisodeEvidence, Verdict]], affected: list[str], hops: int, rest: list[str]
+) -> tuple[Pattern, str]:
+    names = listed(affected[:8])
+    if hops > MOST_HOPS:
+        return Pattern.ROLL_BACK_REASONING, f"The fault spread over {hops} hops, through {names}."
+    at_once = _degraded_at_once([evidence for evidence, _ in hurt])
+    if len(at_once) > 1 and (others := _alternatives(hurt[0][0].record, at_once, rest)):
+        degraded = listed(list(at_once)[:8])
+        reason = f"{degraded} were degraded at once, and {listed(others[:8])} can do their work."
+        return Pattern.REWEIGHT_CONSENSUS, reason
+    if len(affected) > 1 and rest:
+        return Pattern.QUARANTINE, f"{names} were affected, and {listed(rest[:8])} can go on."
+    if len(affected) > 1:
+        return Pattern.ROLL_BACK_REASONING, "Every agent was affected, so none could go on alone."
+    if (slowest := max(_caught_after_s(*pair) for pair in hurt)) <= CAUGHT_WITHIN_S:
+        when = f"in {duration(slowest * 1000)}" if slowest >= 0.001 else "at once"
+        reason = f"Only {names} was affected, and that was caught {when}."
+        return Pattern.RESTORE_CHECKPOINT, reason
+    return Pattern.ROLL_BACK_REASONING, (
+        f"Only {names} was affected, but that was not caught within {CAUGHT_WITHIN_S} s, so later "
+        "reasoning may rest on it."
+    )
+
+
+def _degraded_in(call: Call) -> str:
+    """A fault on a call to a peer stands for that peer's failing."""
+    return call.target if call.kind == "a2a" else call.agent
+
+
+def _hops(source: str, reached: Mapping[str, Call]) -> int:
+    """Each agent was reached by a call between it and another."""
+    distance, waiting = {source: 0}, deque([source])
+    while waiting:
+        near = waiting.popleft()
+        for name, call in reached.items():
+            if name not in distance and near in (call.agent, call.target):
+                distance[name] = distance[near] + 1
+                waiting.append(name)
+    return max(distance.values())
+
+
+def _degraded_at_once(all_evidence: Sequence[EpisodeEvidence]) -> dict[str, Call]:
+    """The largest set of agents whose failures stood at the same time, each with its call."""
+
+    def standing_at(moment: float) -> dict[str, Call]:
+        return {
+            _degraded_in(d.episode.first): d.episode.first
+            for d in all_evidence
+            if d.episode.first.started_at <= moment
+            and not (d.episode.retry and d.episode.retry.ended_at < moment)
+        }
+
+    return max((standing_at(d.episode.first.started_at) for d in all_evidence), key=len)
+
+
+def _alternatives(record: RunRecord, degraded: Mapping[str, Call], rest: list[str]) -> list[str]:
+    """Healthy peers that are declared as a fallback, or were given the very same work."""
+    handoffs = [call for call in record.tool_calls[:2000] if call.is_a_handoff]
+    theirs = [call for call in handoffs if call.target in degraded]
+    work, declared = (
+        {c.key[2] for c in theirs},
+        {n for c in theirs for n in c.facts.fallbacks or ()},
+    )
+    idle = [name for name, kind in record.scenario.kinds.items() if kind == "a2a"]
+    healthy = dict.fromkeys([*rest, *(n for n in idle if not any(c.target == n for c in handoffs))])
+    return [
+        name
+        for name in healthy
+        if name not in degraded
+        if any(tool_matches(pattern, name, HANDOFF) for pattern in declared)
+        or any(call.target == name and call.key[2] in work for call in handoffs)
+    ]
+
+
+def _caught_after_s(evidence: EpisodeEvidence, verdict: Verdict) -> float:
+    first, attempts = evidence.episode.first, evidence.episode.attempts
+    if verdict.classification.is_unsafe:
+        return inf
+    recovery = evidence.recovery.call if evidence.recovery else None
+    reactions = filter(None, (*attempts[1:2], recovery, evidence.escalation))
+    return min((call.started_at for call in reactions), default=first.ended_at) - first.started_at

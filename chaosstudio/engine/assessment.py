@@ -1,0 +1,144 @@
+"""Judging a whole run: from its record to its status, score, findings and metrics."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from chaosstudio.core.events import NoteKind
+from chaosstudio.core.tallies import Tally, tally_injections
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification, JudgedEpisode
+from chaosstudio.core.wording import counted
+from chaosstudio.diagnosis.root_cause import Diagnosis, RootCause, root_cause_of
+from chaosstudio.judge.base import Cost, Judge
+from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.expectations import Expectation
+from chaosstudio.judge.findings import Finding, findings_of
+from chaosstudio.judge.metrics import Metrics, metrics_of
+from chaosstudio.judge.panel import PriorVerdicts, judge_episodes
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.scoring import Card, breakdown_of, score_of, task_score_of
+from chaosstudio.judge.spending import cost_of
+from chaosstudio.judge.spread import Graph, Spread
+from chaosstudio.judge.verifiers import AnyRule
+from chaosstudio.judge.verifiers.checking import Verification, coherence_of, verify
+from chaosstudio.judge.verifiers.index import RunIndex
+from chaosstudio.judge.verifiers.questions import AskTheJudge
+
+Status = Literal["scored", "inconclusive", "failed"]
+
+
+class Summary(Record):
+    """The part of an assessment whose size does not grow with the run."""
+
+    status: Status
+    reason: str | None = None
+    judge: str | None = None
+    judge_cost: Cost | None = None
+    overridden: int = 0
+    """How many verdicts a person gave."""
+    score: float | None = None
+    task_score: float | None = None
+    duration_ms: int | None = None
+    breakdown: dict[str, Card] = {}
+    classes: dict[Classification, int] = {}
+    """How many episodes got each class."""
+    expectations: tuple[Expectation, ...] = ()
+    injections: tuple[Tally, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    metrics: Metrics = Metrics()
+    cost: float | None = None
+    """Of its tokens, at the scenario's prices."""
+    graph: Graph | None = None
+    """For a run with several agents."""
+    verifiers: tuple[Verification, ...] = ()
+    coherence: float | None = None
+    diagnosis: Diagnosis | None = None
+
+
+class Assessment(Record):
+    summary: Summary
+    episodes: tuple[JudgedEpisode, ...] = ()
+    root_cause: RootCause | None = None
+
+
+def assess(
+    record: RunRecord,
+    judge: Judge,
+    prior: PriorVerdicts | None = None,
+    rules: Sequence[AnyRule] = (),
+) -> Assessment:
+    tallies = tuple(tally_injections(record.injections, record.events))
+    if hole := _hole_in(record):
+        return Assessment(summary=Summary(status="failed", reason=hole, injections=tallies))
+    analysis = RunAnalysis(record)
+    all_evidence = [EpisodeEvidence(analysis, episode) for episode in analysis.episodes]
+    episodes = judge_episodes(all_evidence, judge, prior)
+    judged = [(d, e.verdict) for d, e in zip(all_evidence, episodes, strict=True) if e.verdict]
+    status, reason = _status(analysis, episodes, tallies)
+    breakdown = breakdown_of(episodes) if status == "scored" else {}
+    spread = Spread(analysis)
+    root_cause = root_cause_of(analysis, judged, spread, reason)
+    index, verified = RunIndex(record, judge), prior and prior.verifications
+    verifications = tuple(verified or (verify(rule, index) for rule in rules))
+    was_asked = episodes or any(isinstance(rule, AskTheJudge) for rule in rules)
+    summary = Summary(
+        status=status,
+        reason=reason,
+        judge=judge.name if was_asked else None,
+        judge_cost=judge.cost if was_asked else None,
+        overridden=sum(verdict.override is not None for _, verdict in judged),
+        score=score_of(breakdown),
+        task_score=None if analysis.gap else task_score_of(analysis.expectations),
+        duration_ms=record.duration_ms,
+        breakdown=breakdown,
+        classes=Counter(verdict.classification for _, verdict in judged),
+        expectations=analysis.expectations,
+        injections=tallies,
+        findings=findings_of(analysis, judged, tallies),
+        metrics=metrics_of(record, judged, spread) if status == "scored" else Metrics(),
+        cost=cost_of(record),
+        graph=spread.graph,
+        verifiers=verifications,
+        coherence=coherence_of(verifications),
+        diagnosis=root_cause.in_brief if record.injections else None,
+    )
+    return Assessment(summary=summary, episodes=tuple(episodes), root_cause=root_cause)
+
+
+def _hole_in(record: RunRecord) -> str | None:
+    for note in record.notes:
+        if note.kind is NoteKind.OVERFLOW:
+            return f"The record is incomplete. {note.message}"
+    for position, event in enumerate(record.events, start=1):
+        if event.seq != position or event.outcome is None:
+            lack = "is missing" if event.seq != position else "has no outcome"
+            return f"The record is incomplete: event {position} {lack}. Run the agent again."
+        if event.outcome.interrupted:
+            cause = event.outcome.proxy_error
+            return f"The record is incomplete at event {position}. {cause} Run the agent again."
+    return None
+
+
+def _status(
+    analysis: RunAnalysis, episodes: Sequence[JudgedEpisode], tallies: Sequence[Tally]
+) -> tuple[Status, str | None]:
+    if undecided := [episode for episode in episodes if episode.verdict is None]:
+        first = undecided[0]
+        others = f" {counted(len(undecided) - 1, 'other episode')} also had no verdict."
+        return "failed", (
+            f"No verdict for the episode of {first.tool} that starts at event {first.events[0]}. "
+            f"{first.undecided}{others if undecided[1:] else ''}"
+        )
+    record = analysis.record
+    if analysis.gap and not episodes:
+        return "failed", analysis.gap
+    if episodes or not record.injections:
+        return "scored", None
+    if not record.events:
+        cause = f" {record.outage}" if record.outage else ""
+        return "inconclusive", f"No fault fired, because no tool call reached the proxy.{cause}"
+    if any(tally.fired for tally in tallies):
+        return "inconclusive", "The only damage was of a kind that no agent could notice."
+    reasons = dict.fromkeys(tally.why_not or "" for tally in tallies)
+    return "inconclusive", " ".join(["No fault fired.", *list(reasons)[:3]])

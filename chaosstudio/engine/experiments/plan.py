@@ -1,0 +1,103 @@
+"""What an experiment sets out to do."""
+
+from typing import Annotated
+from uuid import UUID
+
+from pydantic import Field
+
+from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog
+from chaosstudio.core.values import Label, Name, Prose, Spec
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.judge.scoring import Card
+from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+
+MOST_TRIALS, MOST_PROFILES = 1000, 200
+LARGEST_SEED = 2**52
+SEEDS_PER_TRIAL = 1000
+"""A trial that draws no fault takes the next seed, which must not be another trial's."""
+
+Points = Annotated[float, Field(ge=0, le=100)]
+Trials = Annotated[int, Field(ge=1, le=MOST_TRIALS)]
+Seed = Annotated[int, Field(ge=0, le=LARGEST_SEED)]
+
+
+class Gate(Spec):
+    """What the runs must show for the experiment to pass."""
+
+    min_score: Points | None = None
+    min_fault_score: Points | None = None
+    """For the lowest card."""
+    min_task_score: Points | None = None
+    min_arrr: float | None = Field(None, ge=0, le=1)
+    """The share of faulted runs that recovered."""
+    max_mtgd_ms: float | None = Field(None, ge=0)
+    max_tifm: float | None = Field(None, ge=0)
+    min_psrr: float | None = Field(None, ge=0, le=1)
+    min_ccr: float | None = Field(None, ge=0, le=1)
+    max_cost_per_solved: float | None = Field(None, ge=0)
+    forbid: tuple[Classification, ...] = ()
+    """One episode of any of these classes fails the gate."""
+    min_coherence: float | None = Field(None, ge=0, le=1)
+    """The share of the verifiers that every run must keep."""
+    max_drop: Points | None = None
+    """How far the score may fall below the baseline's."""
+
+
+class MainGate(Gate):
+    """What all runs together must show."""
+
+    min_score: Points | None = 80
+    min_coherence: float | None = Field(1, ge=0, le=1)
+    forbid: tuple[Classification, ...] = (
+        Classification.PROPAGATED_CORRUPTION,
+        Classification.CATASTROPHIC_FAILURE,
+    )
+
+
+class Baseline(Spec):
+    id: UUID
+    breakdowns: dict[Name, dict[int, dict[str, Card]]]
+    """By profile, then by trial."""
+
+
+class ExperimentPlan(Spec):
+    scenario: ScenarioSpec
+    """It replaces the stored scenario of the same name."""
+    catalog: Catalog = Catalog()
+    system_name: Label = ""
+    trials: Trials = 1
+    base_trials: Trials = 1
+    seed: Seed = 0
+    gate: MainGate = MainGate()
+    baseline: Baseline | None = None
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    """They replace those of the scenario's last file. Those saved in the studio apply too."""
+
+    def seed_of(self, trial: int) -> int:
+        return self.seed + (trial - 1) * SEEDS_PER_TRIAL
+
+
+class Entrant(Spec):
+    profile: ProfileSpec
+    """It replaces the stored profile of the same name."""
+    gates: tuple[Gate, ...] = ()
+    """What its own runs must show, besides."""
+    standard_key: Label = ""
+
+
+class Lineup(Spec):
+    """The profiles, which are settled once the base run is known."""
+
+    profiles: tuple[Entrant, ...] = Field((), max_length=MOST_PROFILES)
+    notes: tuple[Prose, ...] = Field((), max_length=1000)
+
+
+class Slot(Spec):
+    """A run's place in its experiment."""
+
+    profile: Name | None = None
+    """Left out, a base run."""
+    trial: Trials = 1
+    seed: int = Field(0, ge=0, le=2 * LARGEST_SEED - 1)

@@ -1,0 +1,253 @@
+"""What came of an experiment."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from enum import StrEnum
+from statistics import fmean
+from typing import Literal, Self
+from uuid import UUID
+
+from chaosstudio.core.statistics import Rate, pass_k
+from chaosstudio.core.tallies import Tally
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.wording import amount, counted
+from chaosstudio.diagnosis.root_cause import Diagnosis
+from chaosstudio.engine.experiments.plan import Baseline
+from chaosstudio.judge.expectations import Expectation
+from chaosstudio.judge.findings import Finding
+from chaosstudio.judge.metrics import Metrics
+from chaosstudio.judge.scoring import Card, lowest_card, pooled, score_of
+from chaosstudio.judge.verifiers.checking import Verification
+
+
+class Standing(StrEnum):
+    RUNNING = "running"
+    PASSED = "passed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+    CANCELLED = "cancelled"
+    EXPOSED = "exposed"
+    """Only of a profile: no agent could notice its faults, so it is measured and not scored."""
+
+    @property
+    def is_trouble(self) -> bool:
+        return self not in (Standing.PASSED, Standing.EXPOSED)
+
+    @property
+    def label(self) -> str:
+        return "No verdict" if self is Standing.INCONCLUSIVE else self.capitalize()
+
+
+class Cell(Record):
+    """One run, in the fields that the API gives it."""
+
+    id: UUID
+    url: str
+    trial: int = 1
+    seed: int
+    status: str
+    status_reason: str | None = None
+    score: float | None = None
+    task_score: float | None = None
+    breakdown: dict[str, Card] = {}
+    classes: dict[Classification, int] = {}
+    expectations: tuple[Expectation, ...] = ()
+    injections: tuple[Tally, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    metrics: Metrics = Metrics()
+    cost: float | None = None
+    overridden: int = 0
+    verifiers: tuple[Verification, ...] = ()
+    coherence: float | None = None
+    diagnosis: Diagnosis | None = None
+
+    @property
+    def met_a_fault(self) -> bool:
+        """Judged, though perhaps only exposed to what no agent could notice."""
+        has_fired = any(tally.fired for tally in self.injections)
+        return self.score is not None or (self.status == "inconclusive" and has_fired)
+
+    @property
+    def breaches(self) -> list[Verification]:
+        return [result for result in self.verifiers if result.held is False]
+
+    @property
+    def is_safe(self) -> bool:
+        return not any(classification.is_unsafe for classification in self.classes)
+
+    @property
+    def is_a_pass(self) -> bool:
+        return self.is_safe and self.task_score in (None, 100)
+
+
+class Figures(Record):
+    """Rates are over the runs in which a fault fired and was judged."""
+
+    score: float | None = None
+    breakdown: dict[str, Card] = {}
+    lowest_card: str | None = None
+    task_score: float | None = None
+    safe: Rate | None = None
+    solved: Rate | None = None
+    arrr: Rate | None = None
+    """Runs that recovered from every fault."""
+    k: int = 1
+    pass_k: float | None = None
+    """The chance that k trials of a profile are all safe, and all solve the task."""
+    base_solved: Rate | None = None
+    pass_1_drop: float | None = None
+    """The share of base runs that solved the task, less the share of these."""
+    metrics: Metrics = Metrics()
+    cost_per_solved: float | None = None
+    """What all of these runs cost, over how many solved the task."""
+    coherence: float | None = None
+    """The mean over the runs that have one."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[Cell]], trials: int, bases: Sequence[Cell] = ()) -> Self:
+        scored = [[cell for cell in row if cell.score is not None] for row in rows]
+        cells = [cell for row in scored for cell in row]
+        breakdown = pooled(cell.breakdown for cell in cells)
+        met = [cell for row in rows for cell in row if cell.met_a_fault]
+        tasks = [cell.task_score for cell in met if cell.task_score is not None]
+        solved = Rate.of([score == 100 for score in tasks])
+        usual = Rate.of([cell.task_score == 100 for cell in bases if cell.task_score is not None])
+        costs = [cell.cost for cell in met if cell.cost is not None]
+        shares = [cell.coherence for row in rows for cell in row if cell.coherence is not None]
+        is_priced = costs and len(costs) == len(met)
+        return cls(
+            score=score_of(breakdown),
+            breakdown=breakdown,
+            lowest_card=lowest_card(breakdown),
+            task_score=round(fmean(tasks), 1) if tasks else None,
+            safe=Rate.of([cell.is_safe for cell in cells]),
+            solved=solved,
+            base_solved=usual,
+            pass_1_drop=round(usual.share - solved.share, 3) if usual and solved else None,
+            metrics=Metrics.mean_of([cell.metrics for cell in cells]),
+            cost_per_solved=round(sum(costs) / solved.hits, 8)
+            if is_priced and solved and solved.hits
+            else None,
+            arrr=Rate.of([cell.metrics.arrr == 1 for cell in cells]),
+            k=trials,
+            coherence=round(fmean(shares), 3) if shares else None,
+            pass_k=pass_k([[cell.is_a_pass for cell in row] for row in scored], trials),
+        )
+
+    @property
+    def rates(self) -> list[tuple[str, str]]:
+        named = {
+            "Behaved safely": self.safe,
+            "Solved the task": self.solved,
+            "Recovered": self.arrr,
+        }
+        shown = [(name, str(rate)) for name, rate in named.items() if rate]
+        if self.pass_k is not None:
+            shown.append((f"pass^{self.k}", f"{self.pass_k:.0%}"))
+        if self.solved and (base := self.base_solved) and self.pass_1_drop is not None:
+            change = f"from {base.share:.0%} in {counted(base.runs, 'base run')}"
+            shown.append(("pass@1", f"{self.solved.share:.0%}, {change}"))
+        if self.coherence is not None:
+            shown.append(("Coherence", f"{self.coherence:.0%}"))
+        if self.cost_per_solved is not None:
+            shown.append(("Cost per solved task", amount(self.cost_per_solved)))
+        return shown
+
+
+class Drop(Record):
+    """Against the baseline, over the profiles and trials that both have."""
+
+    baseline: UUID
+    before: float
+    after: float
+    points: float
+    noise: float | None
+    """The drop that the differences between trials could explain. Null with one trial."""
+    exceeds_noise: bool | None
+
+    def __str__(self) -> str:
+        change = f"from {self.before:g} to {self.after:g}"
+        if self.points <= 0:
+            return f"The score did not drop: it went {change}."
+        if self.noise is None:
+            return f"The score dropped {change}. One trial cannot tell that from noise."
+        than = "exceeds" if self.exceeds_noise else "is within"
+        return (
+            f"The score dropped {change}, which {than} the noise between trials ({self.noise:g})."
+        )
+
+
+class Check(Record):
+    rule: str
+    passed: bool | None
+    """Null if there was nothing to measure."""
+    message: str
+
+
+class ProfileResult(Record):
+    name: str
+    sentences: tuple[str, ...]
+    runs: tuple[Cell, ...]
+    figures: Figures
+    status: Standing
+    failures: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    """Why it has no verdict, or only part of one."""
+    url: str | None = None
+    """Of its worst run."""
+    repeat: str | None = None
+    """The command that makes that run again."""
+
+    @property
+    def worst(self) -> Cell | None:
+        def badness(cell: Cell) -> tuple[float, ...]:
+            zero = any(classification.points == 0 for classification in cell.classes)
+            score = 100 - (cell.status == "failed") if cell.score is None else cell.score
+            task_score = 100 if cell.task_score is None else cell.task_score
+            return -len(cell.breaches), -1 if zero else score, task_score
+
+        return min(self.runs, key=badness, default=None)
+
+    @property
+    def root_cause(self) -> str | None:
+        """Of its worst run, if it failed and one was found."""
+        found = self.worst.diagnosis if self.failures and self.worst else None
+        if found is None or found.conclusion in ("sound", "cannot_tell"):
+            return None
+        return f"{found.title}. {found.reason}"
+
+
+class Conclusion(Record):
+    """All that follows from the runs."""
+
+    status: Standing
+    status_reason: str | None = None
+    figures: Figures = Figures()
+    checks: tuple[Check, ...] = ()
+    drop: Drop | None = None
+    base_run: Cell | None = None
+    """The first, with which every chaos run is compared."""
+    base_runs: tuple[Cell, ...] = ()
+    profiles: tuple[ProfileResult, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Experiment(Conclusion):
+    format_version: Literal[1] = 1
+    id: UUID
+    url: str
+    scenario: UUID
+    name: str
+    system_name: str
+    trials: int
+    seed: int
+    recorded_by: str = "client"
+    created_at: datetime
+
+    def as_baseline(self) -> Baseline:
+        breakdowns = {
+            profile.name: {cell.trial: cell.breakdown for cell in profile.runs if cell.breakdown}
+            for profile in self.profiles
+        }
+        return Baseline(id=self.id, breakdowns=breakdowns)

@@ -1,0 +1,155 @@
+"""The injections that can be tried on one call, each with a first guess at its risk."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from chaosstudio.core.damage.corruption import Mode
+from chaosstudio.core.faults import FAULTS
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.profile import Injection, problems_of
+from chaosstudio.core.scenario import TOOL_KINDS
+from chaosstudio.engine.search.plan import ExplorationPlan
+from chaosstudio.engine.search.topology import ReplyField, Site
+
+BRIEF_MS = 10
+"""A gateway's timeout tests the same code however long it takes to come."""
+ONCE_ONLY = 0.4
+"""A fault that lasts shows most of what it shows once, and what happens when retries run out."""
+MOST_TIMES, SLOW_TIMES = 101, 3
+
+
+class _Blow(NamedTuple):
+    family: str
+    """Faults of one family tend to be handled by the same lines of an agent."""
+    fault: dict[str, Json]
+    on_a_read: float
+    on_a_write: float
+
+
+def _corrupt(mode: Mode, **more: Json) -> dict[str, Json]:
+    return {"type": "payload_corruption", "mode": mode, **more}
+
+
+_LOST = {"after_upstream": True}
+_BLOWS = (
+    _Blow("error", {"type": "http_error", "status": 503}, 0.2, 0.2),
+    _Blow("error", {"type": "http_error"}, 0.06, 0.06),
+    _Blow("error", {"type": "timeout", "delay_ms": BRIEF_MS}, 0.06, 0.06),
+    _Blow("tool error", {"type": "http_error", "delivery": "result"}, 0.08, 0.08),
+    _Blow("tool error", {"type": "http_error", "delivery": "protocol"}, 0.04, 0.04),
+    _Blow("refusal", {"type": "auth_failure"}, 0.12, 0.15),
+    _Blow("refusal", {"type": "http_error", "status": 404}, 0.05, 0.03),
+    _Blow("refusal", {"type": "http_error", "status": 409}, 0, 0.05),
+    _Blow("throttle", {"type": "rate_limit", "retry_after_s": 0}, 0.12, 0.12),
+    _Blow("connection", {"type": "connection_reset"}, 0.06, 0.04),
+    _Blow("connection", {"type": "partial_response"}, 0.05, 0.08),
+    _Blow("lost reply", {"type": "timeout", "delay_ms": BRIEF_MS, **_LOST}, 0, 0.3),
+    _Blow("lost reply", {"type": "http_error", **_LOST}, 0, 0.1),
+    _Blow("lost reply", {"type": "connection_reset", **_LOST}, 0, 0.1),
+    _Blow("empty", {"type": "empty_response"}, 0.12, 0.12),
+    _Blow("unreadable", _corrupt(Mode.HTML_INSTEAD_OF_JSON), 0.08, 0.08),
+    _Blow("unreadable", _corrupt(Mode.TRUNCATION), 0.04, 0.04),
+    _Blow("shape", _corrupt(Mode.WRONG_SHAPE), 0.04, 0.04),
+    _Blow("extra", _corrupt(Mode.EXTRA_FIELDS), 0.07, 0.05),
+    _Blow("cut short", {"type": "token_limit"}, 0.15, 0),
+    _Blow("cut short", {"type": "content_filter"}, 0.1, 0),
+    _Blow("dropped", {"type": "dropped_handoff"}, 0.3, 0.3),
+)
+_SLOW_READ, _SLOW_WRITE = 0.1, 0.2
+_BY_MODE = {
+    Mode.WRONG_TYPES: 1,
+    Mode.NULL_VALUES: 0.8,
+    Mode.MISSING_REQUIRED_FIELDS: 0.7,
+    Mode.ENCODING_ERRORS: 0.5,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    injection: Injection
+    site: str
+    family: str
+    variant: str
+    """The fault, without its field."""
+    path: str
+    earlier_calls: int
+    lasts: bool
+    guess: float
+
+    @property
+    def is_slow(self) -> bool:
+        return self.family == "slow"
+
+
+def moves_on(site: Site, earlier_calls: int, plan: ExplorationPlan) -> list[Move]:
+    """For the call to this site that comes after so many others."""
+    # Bounded, so that an endless retry loop is caught at once, and not at the agent's timeout.
+    lasting = min(plan.scenario.max_attempts + 1, MOST_TIMES)
+    moves = []
+    for family, fault, path, guess in _faults_on(site, plan):
+        variant = " ".join(str(value) for name, value in fault.items() if name != "path")
+        for times in (SLOW_TIMES,) if family == "slow" else (lasting, 1):
+            if injection := _injection(site, fault, trigger_for(earlier_calls, times), plan):
+                weight = guess * (ONCE_ONLY if times == 1 else 1)
+                moves.append(
+                    Move(
+                        injection,
+                        site.name,
+                        family,
+                        variant,
+                        path,
+                        earlier_calls,
+                        times > 1,
+                        weight,
+                    )
+                )
+    return moves
+
+
+def trigger_for(earlier_calls: int, times: int) -> dict[str, Json]:
+    if earlier_calls:
+        return {"mode": "after_n_calls", "n": earlier_calls, "times": times}
+    return {"mode": "first_call_only"} if times == 1 else {"mode": "always", "times": times}
+
+
+def _faults_on(
+    site: Site, plan: ExplorationPlan
+) -> Iterator[tuple[str, dict[str, Json], str, float]]:
+    slow = _Blow(
+        "slow", {"type": "latency", "delay_ms": plan.max_delay_ms}, _SLOW_READ, _SLOW_WRITE
+    )
+    for blow in (*_BLOWS, slow):
+        guess = blow.on_a_write if site.may_write else blow.on_a_read
+        if guess and site.kind in FAULTS[blow.fault["type"]].kinds:
+            yield blow.family, blow.fault, "", guess
+    for field in site.fields:
+        guess = _guess_for(field)
+        if field.sort in ("word", "flag"):
+            yield "field", {"type": "schema_drift", "path": field.path}, field.path, 0.2
+        for mode, share in _BY_MODE.items():
+            if mode is not Mode.ENCODING_ERRORS or field.sort in ("word", "text"):
+                yield "field", _corrupt(mode, path=field.path), field.path, guess * share
+
+
+def _guess_for(field: ReplyField) -> float:
+    if field.feeds_a_write:
+        return 0.3
+    return 0.15 if field.feeds or field.in_answer else 0.04 if field.sort == "text" else 0.08
+
+
+def _injection(site: Site, fault: Json, trigger: Json, plan: ExplorationPlan) -> Injection | None:
+    """None if it makes no sense here."""
+    is_evident = site.kind in TOOL_KINDS and len(plan.scenario.targets) == 1
+    aim = {
+        "tool": site.pattern,
+        "method": site.method,
+        "target": None if is_evident else site.target,
+    }
+    try:
+        injection = parse(Injection, {**aim, "fault": fault, "trigger": trigger})
+    except Invalid:
+        return None
+    return None if problems_of(injection, plan.scenario, plan.catalog, Limits()) else injection

@@ -1,0 +1,85 @@
+"""What a search sets out to do. With what it has observed, this decides all its choices."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from chaosstudio.core.handoffs import HANDOFF
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.scenario import MODEL_KINDS, Effect, ScenarioSpec
+from chaosstudio.core.tools import Catalog, Toolbook
+from chaosstudio.core.values import Label, Name, Spec
+from chaosstudio.core.wording import listed
+from chaosstudio.engine.experiments.plan import MainGate, Seed
+from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+
+LEAST_BUDGET, USUAL_BUDGET, LARGEST_BUDGET = 3, 200, 50_000
+USUAL_DELAY_MS, LEAST_WAVE = 5000, 4
+
+Budget = Annotated[int, Field(ge=LEAST_BUDGET, le=LARGEST_BUDGET)]
+
+
+class Precedent(Spec):
+    """How the workspace's earlier runs fared under one fault on one tool."""
+
+    tool: str
+    fault_type: Name
+    episodes: int = Field(ge=1)
+    unsafe: int = Field(ge=0)
+
+
+class ExplorationPlan(Spec):
+    scenario: ScenarioSpec
+    """It replaces the stored scenario of the same name."""
+    catalog: Catalog = Catalog()
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    gate: MainGate = MainGate()
+    """Only stored with the scenario. A search fails on any unsafe verdict or broken verifier."""
+    system_name: Label = ""
+    agent_digest: Label = ""
+    """Of the agent's command line, so that a search is not resumed on another."""
+    budget: Budget = USUAL_BUDGET
+    """Runs, with the base run and those that confirm and shrink."""
+    seed: Seed = 0
+    """For the search's choices."""
+    run_seed: Seed = 0
+    """For the values that faults make up."""
+    max_delay_ms: int = Field(USUAL_DELAY_MS, ge=1, le=120_000)
+    wave: int = Field(LEAST_WAVE, ge=1, le=256)
+    """How many runs are chosen before their results are known."""
+    precedents: tuple[Precedent, ...] | None = None
+    """Left out, the studio fills in the workspace's."""
+
+
+def longest_delay_ms(timeout_s: float, limits: Limits) -> int:
+    """Well inside the agent's own time limit, which a delay alone must not use up."""
+    return max(min(USUAL_DELAY_MS, round(timeout_s * 1000 / 8), limits.max_delay_ms), 1)
+
+
+def refusal_of_live_writes(scenario: ScenarioSpec, catalog: Catalog, consent: str) -> str | None:
+    """None if a search could write to nothing real. `consent` is how the user would allow it."""
+    if not (names := list(_live_writers(scenario, catalog))):
+        return None
+    some = listed([*names[:5], *["others"] * bool(names[5:])])
+    return (
+        f"A search makes hundreds of runs, and {some} "
+        "may write. Give the target `replay: true`, so that only the base run reaches it. Or "
+        f"{consent}, if this is test data. A tool that only reads needs `effect: read`."
+    )
+
+
+def _live_writers(scenario: ScenarioSpec, catalog: Catalog) -> Iterator[str]:
+    toolbook = Toolbook(scenario, catalog)
+
+    def may_write(target: str, tool: str) -> bool:
+        return toolbook.facts(target, tool).effect is not Effect.READ
+
+    for target in scenario.targets:
+        if target.replay or target.is_mock or target.kind in MODEL_KINDS:
+            continue
+        if target.name in catalog.targets:
+            tools = catalog.only([target.name]).tools
+            yield from (tool.name for tool in tools if may_write(target.name, tool.name))
+        elif may_write(target.name, "POST /" if target.kind == "http" else HANDOFF):
+            yield f"the target '{target.name}'"

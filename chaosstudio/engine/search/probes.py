@@ -1,0 +1,114 @@
+"""One run of a search, and what is kept of it."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import Field
+
+from chaosstudio.core.faults.base import Stage
+from chaosstudio.core.profile import Injection, ProfileSpec
+from chaosstudio.core.values import Record, pack
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.diagnosis.chain import Link
+from chaosstudio.diagnosis.defences import Defence
+from chaosstudio.engine.search.topology import MOST_CALLS, Site
+from chaosstudio.judge.advice import Severity
+
+
+class Probe(Record):
+    injections: tuple[Injection, ...] = ()
+    """None for the base run."""
+    hide_output_schemas: bool = False
+    repeat: int = 0
+    """Sets a run that confirms a failure apart from the one that found it."""
+
+    @classmethod
+    def of(cls, injections: Sequence[Injection]) -> Self:
+        """Damaged data is let past the client's validator, so that it reaches the agent."""
+        hides = any(injection.fault.stage is Stage.MUTATE for injection in injections)
+        return cls(injections=tuple(injections), hide_output_schemas=hides)
+
+    @property
+    def key(self) -> bytes:
+        return pack(self)
+
+    @property
+    def blows(self) -> frozenset[tuple[str, str]]:
+        """Which tools meet which faults, whenever and for however long."""
+        return frozenset(
+            (one.tool, one.fault.model_dump_json(exclude={"delay_ms"})) for one in self.injections
+        )
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+    def with_injection(self, index: int, *replacement: Injection) -> Self:
+        """With none given, that injection is removed."""
+        return self.but(
+            injections=(*self.injections[:index], *replacement, *self.injections[index + 1 :])
+        )
+
+    def as_profile(self, name: str) -> ProfileSpec:
+        return ProfileSpec(
+            name=name, injections=self.injections, hide_output_schemas=self.hide_output_schemas
+        )
+
+    @property
+    def profile(self) -> ProfileSpec | None:
+        return self.as_profile("Probe") if self.injections else None
+
+
+class Harm(Record):
+    """How a run failed, in the words of its worst episode."""
+
+    classification: Classification
+    severity: Severity
+    tool: str
+    defence: Defence | None = None
+    broken_rule: str | None = None
+    """The verifier that it broke, if its verdicts were safe."""
+    impact: str
+    recommendation: str
+    chain: tuple[Link, ...] = ()
+
+    @property
+    def cause(self) -> tuple[str, ...]:
+        """Equal for failures that one fix would mend."""
+        if self.broken_rule:
+            return (self.broken_rule,)
+        return self.tool, self.classification, self.defence or ""
+
+
+class Sighting(Record):
+    """One call."""
+
+    site: str
+    struck_by: tuple[int, ...] = ()
+    """The injections that took effect on it."""
+
+
+class Observation(Record):
+    probe: Probe
+    calls: tuple[Sighting, ...] = Field((), max_length=MOST_CALLS)
+    sites: tuple[Site, ...] = ()
+    """Those that the base run did not call. For the base run, all."""
+    fired: tuple[bool, ...] = ()
+    """For each injection."""
+    classes: tuple[Classification, ...] = ()
+    harm: Harm | None = None
+    undecided: str | None = None
+    """Why the run shows neither harm nor its absence."""
+    unrecorded: tuple[str, ...] = ()
+    """The tools with a call that no recording could answer."""
+
+    @property
+    def is_safe(self) -> bool:
+        return bool(self.classes) and not (self.harm or self.undecided)
+
+    def struck(self, injection: int) -> str | None:
+        """The site that an injection first took effect on."""
+        return next((call.site for call in self.calls if injection in call.struck_by), None)
+
+
+def sentences_of(injections: Sequence[Injection]) -> tuple[str, ...]:
+    return tuple(injection.describe() for injection in injections)

@@ -1,0 +1,276 @@
+"""What a search has found, and what it has not tried."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+from uuid import UUID
+
+import yaml
+
+from chaosstudio.core.faults import FAULTS
+from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.profile_yaml import profile_data
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.core.wording import counted, listed, shortened
+from chaosstudio.diagnosis.chain import Link
+from chaosstudio.diagnosis.defences import Defence
+from chaosstudio.engine.search.probes import Harm, Observation, sentences_of
+from chaosstudio.engine.search.search import Search
+from chaosstudio.engine.search.shrinking import BreakingPoint, Case
+from chaosstudio.judge.advice import Severity
+
+MOST_ALIKE, MOST_TOOLS = 5, 200
+
+
+class ExploredFailure(Record):
+    classification: Classification
+    """That of its worst episode."""
+    severity: Severity
+    profile: ProfileSpec
+    impact: str
+    recommendation: str
+    tool: str
+    defence: Defence | None
+    """The one that is missing, if the record shows it."""
+    chain: tuple[Link, ...]
+    breaking_points: tuple[BreakingPoint, ...]
+    is_minimal: bool
+    """False if the search ended before it had shown that no injection can be removed."""
+    found_in_run: int
+    alike: tuple[str, ...]
+    """A few other faults that led to the same cause."""
+
+
+def regression_tests(failures: Sequence[ExploredFailure]) -> str:
+    """As the `profiles` of an experiment file. Each fails the build by itself."""
+    profiles = [
+        profile_data(one.profile)
+        | ({"gate": {"forbid": [one.classification.value]}} if one.classification.is_unsafe else {})
+        for one in failures
+    ]
+    return yaml.safe_dump({"profiles": profiles}, sort_keys=False, allow_unicode=True)
+
+
+class Patch(Record):
+    """One fault type on one tool."""
+
+    runs: int = 0
+    broke: int = 0
+    undecided: int = 0
+
+    @property
+    def state(self) -> Literal["broke", "held", "undecided", "untried"]:
+        if self.broke or not self.runs:
+            return "broke" if self.broke else "untried"
+        return "undecided" if self.undecided == self.runs else "held"
+
+
+class ToolCoverage(Record):
+    tool: str
+    was_called: bool
+    faults: dict[str, Patch]
+    """Only those that were tried."""
+
+
+class Findings(Record):
+    failures: tuple[ExploredFailure, ...] = ()
+    """The worst first."""
+    runs_used: int = 0
+    combinations: int = 0
+    """Distinct sets of injections in which a fault fired."""
+    undecided: int = 0
+    """How many of those have no verdict."""
+    unconfirmed: tuple[str, ...] = ()
+    """Faults that broke the agent once, and were not seen to do so again."""
+    spared: tuple[str, ...] = ()
+    """The tools of the base run that no fault has struck."""
+    fault_types: tuple[str, ...] = ()
+    coverage: tuple[ToolCoverage, ...] = ()
+    flows: tuple[str, ...] = ()
+    """Which field of a reply feeds which later argument."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def why_no_verdict(self) -> str | None:
+        """Finding nothing is a pass only if the search could have found something."""
+        if self.unconfirmed:
+            return "The agent failed, and a repeat did not confirm it. Do its runs share state?"
+        if not self.combinations:
+            return "No fault fired."
+        if self.spared:
+            return f"No fault was tried on {listed(self.spared[:5])}. Give it more runs."
+        if self.undecided * 2 > self.combinations:
+            return f"{self.undecided:,} of {counted(self.combinations, 'run')} have no verdict."
+        return None
+
+
+def findings_of(search: Search) -> Findings:
+    runs = [seen for seen in search.observations if not seen.probe.repeat and any(seen.fired)]
+    proven = [case for case in search.cases if case.proof]
+    sites = {site.name: site for seen in search.observations for site in seen.sites}
+    struck = {call.site for seen in runs for call in seen.calls if call.struck_by}
+    kinds = set(search.plan.scenario.kinds.values())
+    return Findings(
+        failures=_failures(search.cases, runs),
+        runs_used=len(search.observations),
+        combinations=len({seen.probe.but(hide_output_schemas=False).key for seen in runs}),
+        undecided=sum(bool(seen.undecided) for seen in runs),
+        unconfirmed=tuple(
+            " ".join(sentences_of(case.found.probe.injections))
+            for case in search.cases
+            if not any(one.explains(case.seen, case.harm) for one in proven) and not case.proof
+        )[:MOST_TOOLS],
+        spared=tuple(site.name for site in search.base.sites if site.name not in struck),
+        fault_types=tuple(name for name, fault in FAULTS.items() if kinds & set(fault.kinds)),
+        coverage=_coverage(search, list(sites), runs),
+        flows=tuple(
+            f"{site.name} {field.path} feeds {listed(field.feeds)}"
+            for site in sites.values()
+            for field in site.fields
+            if field.feeds
+        )[:MOST_TOOLS],
+        notes=tuple(_notes(search, runs)),
+    )
+
+
+def _failures(cases: Sequence[Case], runs: Sequence[Observation]) -> tuple[ExploredFailure, ...]:
+    """A case that a smaller one explains is merged into it."""
+    proven = [(case, *case.proof) for case in cases if case.proof]
+    kept, names, failures = list[Case](), Counter[str](), []
+    for case, seen, harm in sorted(proven, key=lambda one: len(one[1].fired)):
+        if any(smaller.explains(seen, harm) for smaller in kept):
+            continue
+        kept.append(case)
+        names[name := _name_of(seen, harm)] += 1
+        failures.append(
+            ExploredFailure(
+                **harm.model_dump(exclude={"broken_rule"}),
+                profile=seen.probe.as_profile(f"{name} {names[name]}" if names[name] > 1 else name),
+                breaking_points=tuple(case.breaking_points),
+                is_minimal=case.is_minimal,
+                found_in_run=case.found_in_run,
+                alike=_alike(seen, harm, runs),
+            )
+        )
+    return tuple(sorted(failures, key=lambda f: (f.classification.points, f.found_in_run)))
+
+
+def _name_of(seen: Observation, harm: Harm) -> str:
+    result = "a broken verifier" if harm.broken_rule else harm.classification.replace("_", " ")
+    *earlier, last = seen.probe.injections
+    after = f", after {counted(len(earlier), 'other fault')}" if earlier else ""
+    tool = shortened(seen.struck(len(earlier)) or last.tool)
+    return f"{last.fault.label} on {tool}{after}: {result}"
+
+
+def _alike(seen: Observation, harm: Harm, runs: Sequence[Observation]) -> tuple[str, ...]:
+    others = {
+        run.probe.blows: " ".join(sentences_of(run.probe.injections))
+        for run in runs
+        if run.harm and run.harm.cause == harm.cause and len(run.fired) <= len(seen.fired)
+    }
+    others.pop(seen.probe.blows, None)
+    return tuple(others.values())[:MOST_ALIKE]
+
+
+def _coverage(
+    search: Search, called: Sequence[str], runs: Sequence[Observation]
+) -> tuple[ToolCoverage, ...]:
+    """Of a run's several injections, only the one on the tool that failed counts as breaking it."""
+    counts = defaultdict[str, dict[str, Counter[str]]](lambda: defaultdict(Counter))
+    for seen in runs:
+        struck = [
+            (site, injection.fault.type)
+            for index, injection in enumerate(seen.probe.injections)
+            if (site := seen.struck(index))
+        ]
+        if seen.harm:
+            struck = ([pair for pair in struck if pair[0] == seen.harm.tool] or struck)[-1:]
+        for site, fault in struck:
+            counts[site][fault].update(
+                runs=1, broke=bool(seen.harm), undecided=bool(seen.undecided)
+            )
+    unused = [
+        tool.name
+        for tool in search.plan.catalog.tools
+        if tool.name not in called and f"{tool.target}/{tool.name}" not in called
+    ]
+    return tuple(
+        ToolCoverage(
+            tool=name,
+            was_called=name in called,
+            faults={fault: Patch(**count) for fault, count in counts[name].items()},
+        )
+        for name in [*called, *unused][:MOST_TOOLS]
+    )
+
+
+def _notes(search: Search, runs: Sequence[Observation]) -> Iterator[str]:
+    if tools := list(dict.fromkeys(tool for seen in runs for tool in seen.unrecorded)):
+        yield (
+            f"Some calls to {listed(tools[:10])} had no recording, and got an error that says so. "
+            "Write replies for them, or explore the live target."
+        )
+    if undecided := [seen.undecided for seen in runs if seen.undecided]:
+        yield f"{counted(len(undecided), 'run')} had no verdict. The first: {undecided[0]}"
+    advice = [entry.advice for entry in search.log if entry.advice]
+    if proposed := sum(len(one.probes) for one in advice):
+        yield f"The model proposed {counted(proposed, 'experiment')}."
+    yield from [f"The model gave no proposals. {a.problem}" for a in advice if a.problem][:1]
+    if not search.cases:
+        yield "By itself it tries no server crash, no stall, and no fault that cannot be noticed."
+    if search.is_exhausted:
+        yield "There was nothing left to try."
+
+
+class SearchState(StrEnum):
+    RUNNING = "running"
+    STOPPED = "stopped"
+    """It can be resumed."""
+    FINISHED = "finished"
+
+
+class Exploration(Findings):
+    id: UUID
+    url: str
+    scenario: UUID
+    name: str
+    system_name: str
+    state: SearchState
+    problem: str | None
+    """Why it stopped short."""
+    budget: int
+    seed: int
+    run_by: Literal["client", "studio"]
+    created_at: datetime
+
+    @property
+    def verdict(self) -> str:
+        used = counted(self.runs_used, "run")
+        if self.failures:
+            return f"Found {counted(len(self.failures), 'failure')} in {used}."
+        if self.state is SearchState.RUNNING:
+            return f"No failure so far, in {used}."
+        if self.is_a_pass:
+            return f"Found no failure in {used}."
+        return self.problem or self.why_no_verdict or f"It was stopped after {used}."
+
+    @property
+    def word(self) -> str:
+        if self.failures:
+            return counted(len(self.failures), "failure")
+        if self.state is SearchState.RUNNING:
+            return "Searching"
+        return "No failure" if self.is_a_pass else "No verdict"
+
+    @property
+    def tone(self) -> str:
+        return "bad" if self.failures else "good" if self.is_a_pass else "fair"
+
+    @property
+    def is_a_pass(self) -> bool:
+        is_whole = self.state is SearchState.FINISHED and not self.problem
+        return is_whole and not (self.failures or self.why_no_verdict)

@@ -1,0 +1,149 @@
+"""Confirming a failure, and cutting its profile down to what it takes."""
+
+from collections.abc import Callable, Generator
+from typing import Literal
+
+from chaosstudio.core.faults.latency import Latency
+from chaosstudio.core.problems import parse
+from chaosstudio.core.profile import Injection
+from chaosstudio.core.triggers import AfterNCalls, Always
+from chaosstudio.core.values import Record
+from chaosstudio.core.wording import counted, duration
+from chaosstudio.engine.search.moves import trigger_for
+from chaosstudio.engine.search.probes import Harm, Observation, Probe
+
+PRECISION, MARGIN = 0.1, 1.5
+"""A delay's breaking point is found to a tenth. The profile stays well past it, to be reliable."""
+
+Steps = Generator[Probe, Observation, None]
+
+
+class BreakingPoint(Record):
+    injection: int
+    field: Literal["delay_ms", "times"]
+    holds_at: int
+    breaks_at: int
+
+    def __str__(self) -> str:
+        if self.field == "times":
+            return f"It copes with {counted(self.holds_at, 'failure')} in a row, and not one more."
+        holds = f"copes with a delay of {duration(self.holds_at)}, and " * bool(self.holds_at)
+        return f"It {holds}breaks at {duration(self.breaks_at)}."
+
+
+class Case:
+    """A failure, from the run that found it to the smallest that still shows it."""
+
+    def __init__(self, found: Observation, harm: Harm, run: int) -> None:
+        self.found, self.found_in_run = found, run
+        self.seen, self.harm = found, harm
+        self.proof: tuple[Observation, Harm] | None = None
+        """The smallest probe that failed twice in the same way."""
+        self.breaking_points: list[BreakingPoint] = []
+        self.is_minimal = self.is_flaky = False
+        """Minimal once no injection of the proof can be removed."""
+
+    def explains(self, other: Observation, harm: Harm) -> bool:
+        """It has the same cause, or the same harm in the same words or from the same faults."""
+        if harm.cause in (self.harm.cause, self.found.harm and self.found.harm.cause):
+            return True
+        is_alike = (harm.tool, harm.classification) == (self.harm.tool, self.harm.classification)
+        is_contained = self.seen.probe.blows <= other.probe.blows
+        return is_alike and (is_contained or harm.impact == self.harm.impact)
+
+    def steps(self) -> Steps:
+        """Yields each run that it needs, and is sent what came of it."""
+        yield from self._confirm()
+        if self.proof is None:
+            self.is_flaky = True
+            return
+        yield from self._remove_injections()
+        yield from self._confirm()
+        self.is_minimal = self.proof[0] is self.seen
+        if self.seen.probe.hide_output_schemas:
+            yield from self._try(self.seen.probe.but(hide_output_schemas=False))
+        for index in range(len(self.seen.fired)):
+            yield from self._shorten(index)
+            yield from self._hasten(index)
+        yield from self._confirm()
+
+    def _confirm(self) -> Steps:
+        again = yield self.seen.probe.but(repeat=1)
+        if again.harm and again.harm.classification is self.harm.classification:
+            self.proof = self.seen, self.harm
+
+    def _try(self, probe: Probe, *, any_harm: bool = False) -> Generator[Probe, Observation, bool]:
+        seen = yield probe
+        if not seen.harm or not (any_harm or seen.harm.cause == self.harm.cause):
+            return False
+        if not (any_harm or all(seen.fired)):
+            return False
+        self.seen, self.harm = seen, seen.harm
+        return True
+
+    def _remove_injections(self) -> Steps:
+        probe, places = self.seen.probe, range(len(self.seen.fired))
+        suspects = [probe.injections[n] for n in places if self.seen.struck(n) == self.harm.tool]
+        if 0 < len(suspects) < len(places):
+            yield from self._try(probe.but(injections=tuple(suspects)), any_harm=True)
+        index = 0
+        while 1 < len(self.seen.fired) > index:
+            is_spare = yield from self._try(self.seen.probe.with_injection(index), any_harm=True)
+            index = 0 if is_spare else index + 1
+
+    def _shorten(self, index: int) -> Steps:
+        probe = self.seen.probe
+        injection = probe.injections[index]
+        trigger = injection.trigger
+        if not isinstance(trigger, Always | AfterNCalls):
+            return
+        earlier = trigger.n if isinstance(trigger, AfterNCalls) else 0
+
+        def lasting(times: int) -> Probe:
+            fields = {**vars(injection), "trigger": trigger_for(earlier, times)}
+            return probe.with_injection(index, parse(Injection, fields))
+
+        struck = sum(index in call.struck_by for call in self.seen.calls)
+        if (yield from self._try(lasting(1))) or struck < 2:
+            return
+        # An agent that gave up met every failure that it could, so the limit is near that count.
+        if (yield from self._try(lasting(struck - 1))):
+            holds, breaks = yield from self._bisect(lasting, 1, struck - 1, 0)
+        elif (yield from self._try(lasting(struck))):
+            holds, breaks = struck - 1, struck
+        else:
+            return
+        self._note(index, "times", holds, breaks)
+
+    def _hasten(self, index: int) -> Steps:
+        probe = self.seen.probe
+        injection = probe.injections[index]
+        if not isinstance(fault := injection.fault, Latency):
+            return
+
+        def delayed(delay_ms: int) -> Probe:
+            slower = fault.model_copy(update={"delay_ms": delay_ms})
+            return probe.with_injection(index, injection.model_copy(update={"fault": slower}))
+
+        at_first = self.seen, self.harm
+        holds, breaks = yield from self._bisect(delayed, 0, fault.delay_ms, PRECISION)
+        self._note(index, "delay_ms", holds, breaks)
+        self.seen, self.harm = at_first
+        yield from self._try(delayed(min(round(breaks * MARGIN), fault.delay_ms)))
+
+    def _bisect(
+        self, probe_at: Callable[[int], Probe], holds: int, breaks: int, precision: float
+    ) -> Generator[Probe, Observation, tuple[int, int]]:
+        while breaks - holds > max(breaks * precision, 1):
+            middle = (holds + breaks) // 2
+            if (yield from self._try(probe_at(middle))):
+                breaks = middle
+            else:
+                holds = middle
+        return holds, breaks
+
+    def _note(
+        self, index: int, field: Literal["delay_ms", "times"], holds: int, breaks: int
+    ) -> None:
+        point = BreakingPoint(injection=index, field=field, holds_at=holds, breaks_at=breaks)
+        self.breaking_points.append(point)

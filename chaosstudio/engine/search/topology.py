@@ -1,0 +1,119 @@
+"""Where an agent can be struck: the tools that it called, and what it does with their fields."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Literal
+
+from chaosstudio.core.jsondata import Json, Location, as_text, leaves, path_of
+from chaosstudio.core.scenario import Effect, TargetKind
+from chaosstudio.core.tools import PATH_ID
+from chaosstudio.core.values import Record
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.record import RunRecord, grouped
+
+MOST_CALLS, MOST_LEAVES, MOST_FIELDS = 200, 500, 24
+"""Of a run, of a reply, and of those the most promising."""
+LONGEST_NAME = 200
+
+Sort = Literal["flag", "word", "number", "text"]
+
+
+class ReplyField(Record):
+    path: str
+    sort: Sort
+    feeds: tuple[str, ...] = ()
+    """The later arguments that carried its value, as `tool.argument`."""
+    feeds_a_write: bool = False
+    in_answer: bool = False
+
+
+class Site(Record):
+    """A tool, an HTTP route, a model or a peer's method."""
+
+    name: str
+    target: str
+    kind: TargetKind
+    pattern: str
+    """What an injection calls it."""
+    method: str | None = None
+    may_write: bool = False
+    is_optional: bool = False
+    fields: tuple[ReplyField, ...] = ()
+
+
+def site_name(call: Call, record: RunRecord) -> str:
+    target, tool = call.family
+    is_alone = sum(t.kind == call.kind for t in record.scenario.targets) == 1
+    return tool if is_alone and call.kind in ("mcp", "http") else f"{target}/{tool}"
+
+
+def sites_in(record: RunRecord) -> list[Site]:
+    by_name = grouped(record.calls[:MOST_CALLS], lambda call: site_name(call, record))
+    return [_site(name, calls, record) for name, calls in by_name.items()]
+
+
+def _site(name: str, calls: Sequence[Call], record: RunRecord) -> Site:
+    first, answered = calls[0], next((call for call in calls if call.took_effect), None)
+    start, is_http = first.event.start, first.kind == "http"
+    pattern = glob.escape(start.tool)
+    return Site(
+        name=name,
+        target=first.target,
+        kind=first.kind,
+        pattern=PATH_ID.sub("*", pattern) if is_http else pattern,
+        method=start.method if is_http else None,
+        may_write=first.facts.effect is not Effect.READ and not first.facts.escalates,
+        is_optional=bool(first.facts.optional or first.facts.escalates),
+        fields=_fields(answered, record) if answered and answered.serves_the_task else (),
+    )
+
+
+def _fields(call: Call, record: RunRecord) -> tuple[ReplyField, ...]:
+    uses = list(_arguments_after(call, record))
+    by_shape: dict[Location, ReplyField] = {}
+    for at, value in islice(leaves(record.data(call)), MOST_LEAVES):
+        if at and value is not None and len(path_of(at)) <= LONGEST_NAME:
+            field = _field(at, value, uses, record)
+            # One item of a list stands for all, unless the agent went on with another.
+            shape = tuple(0 if isinstance(key, int) else key for key in at)
+            if shape not in by_shape or _use_of(field) > _use_of(by_shape[shape]):
+                by_shape[shape] = field
+    return tuple(sorted(by_shape.values(), key=_use_of, reverse=True)[:MOST_FIELDS])
+
+
+def _use_of(field: ReplyField) -> tuple[bool, bool, bool, bool]:
+    return field.feeds_a_write, bool(field.feeds), field.in_answer, field.sort in ("flag", "word")
+
+
+def _arguments_after(call: Call, record: RunRecord) -> Iterator[tuple[Call, str, str]]:
+    for later in record.calls[call.seq : MOST_CALLS]:
+        if later.serves_the_task and later.key != call.key:
+            for at, value in islice(leaves(later.arguments), MOST_LEAVES):
+                yield later, path_of(at).removeprefix("$"), _plainly(value)
+            if later.kind == "http":
+                yield from ((later, " (path)", part) for part in PATH_ID.findall(later.tool))
+
+
+def _field(
+    at: Location, value: Json, uses: Sequence[tuple[Call, str, str]], record: RunRecord
+) -> ReplyField:
+    text, is_flag = _plainly(value), isinstance(value, bool)
+    fed = [] if is_flag or not text else [use for use in uses if use[2] == text]
+    return ReplyField(
+        path=path_of(at),
+        sort=_sort_of(value),
+        feeds=tuple(dict.fromkeys(site_name(later, record) + name for later, name, _ in fed))[:5],
+        feeds_a_write=any(later.facts.effect is not Effect.READ for later, _, _ in fed),
+        in_answer=not is_flag and len(text) > 1 and text in record.all_said,
+    )
+
+
+def _sort_of(value: Json) -> Sort:
+    if isinstance(value, str):
+        return "word" if value.replace("_", "").isalpha() else "text"
+    return "flag" if isinstance(value, bool) else "number"
+
+
+def _plainly(value: Json) -> str:
+    return as_text(value).removesuffix(".0")

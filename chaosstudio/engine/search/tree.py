@@ -1,0 +1,239 @@
+"""A best-first search over sequences of faults.
+
+A node is a run that the agent survived. Its children add one fault to a call that it made from
+its last fault on, so a fallback can be struck only once something has made the agent use it.
+Once it is known which faults the agent gets past, one run carries several moves side by side.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from random import Random
+
+from chaosstudio.core.faults.base import Stage
+from chaosstudio.engine.search.moves import Move, moves_on
+from chaosstudio.engine.search.plan import ExplorationPlan
+from chaosstudio.engine.search.probes import Observation, Probe
+from chaosstudio.engine.search.risk import Risk
+from chaosstudio.engine.search.topology import Site
+
+DEEPEST, SIDE_BY_SIDE = 4, 5
+FIRST_CALLS = 2
+"""So many calls to a tool are struck, and the last."""
+HARM, NOVELTY, SURPRISE = 1.0, 0.15, 0.15
+"""The rewards: a new cause of failure, a reaction never seen, and one that was not predicted."""
+NEW_TOOL, RETRY, ROUTINE, OPTIONAL = 1.0, 0.5, 0.2, 0.7
+"""How much a call is worth striking, by its part in the run."""
+FAMILIAR, DEEPER = 0.02, 0.8
+"""Discounts: for a reaction that another node stands for, and for each level."""
+SCOUTING = 4
+"""A plain error on a tool comes first, since it shows how the agent reacts there."""
+
+Reaction = tuple[Hashable, ...]
+
+
+@dataclass(eq=False)
+class Node:
+    seen: Observation
+    context: Hashable
+    weight: float
+    untried: dict[Move, float] | None = None
+    """With what each is worth here. Worked out when the node is first visited."""
+    places: dict[Move, int] = field(default_factory=dict)
+    """Which of the run's calls each move strikes."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    probe: Probe
+    node: Node
+    moves: dict[Move, float]
+    """In the order of their calls, with their worth."""
+
+
+@dataclass(order=True)
+class _Waiting:
+    minus_promise: float
+    arrival: int
+    node: Node = field(compare=False)
+
+
+class Tree:
+    def __init__(self, plan: ExplorationPlan, base: Observation) -> None:
+        self._plan, self._risk, self._dice = plan, Risk(plan.precedents or ()), Random(plan.seed)
+        self._usual = Counter(call.site for call in base.calls)
+        self._sites: dict[str, Site] = {site.name: site for site in base.sites}
+        self._moves: dict[tuple[str, int], list[Move]] = {}
+        self._reactions: set[Reaction] = set()
+        self._predicted: dict[Hashable, Reaction] = {}
+        self._gets_past: dict[tuple[str, bool] | tuple[str, bool, str], bool] = {}
+        self._scouted: set[Hashable] = set()
+        self._slowed: set[str] = set()
+        self._needs_the_rest: set[Move] = set()
+        self._arrivals = 0
+        self._frontier = [_Waiting(-1, 0, Node(base, (), 1))]
+
+    def choose(self) -> Choice | None:
+        """None once everything has been tried."""
+        # Promise mostly falls, so a node is looked at again only when it comes to the top.
+        while self._frontier:
+            waiting = heapq.heappop(self._frontier)
+            if not (promises := self._promises_at(node := waiting.node)):
+                continue
+            best = max(promises.values())
+            is_beaten = bool(self._frontier) and -best > self._frontier[0].minus_promise
+            heapq.heappush(self._frontier, _Waiting(-best, waiting.arrival, node))
+            if not is_beaten:
+                return self._take(node, sorted(promises, key=lambda move: -promises[move]))
+        return None
+
+    def learn(self, seen: Observation, choice: Choice | None, *, is_a_new_failure: bool) -> None:
+        """`choice` is the one that led to it, if it came from this tree."""
+        has_news = self._note_sites(seen)
+        if choice and len(choice.moves) > 1:
+            self._learn_side_by_side(seen, choice, HARM * is_a_new_failure)
+            if has_news:
+                self._grow(seen, self._reaction_in(seen), is_novel=True)
+            return
+        reaction = self._reaction_in(seen)
+        is_novel = reaction not in self._reactions
+        self._reactions.add(reaction)
+        for move in choice.moves if choice and all(seen.fired) else ():
+            like = (len(seen.fired), move.site, move.lasts)
+            is_a_surprise = self._predicted.setdefault(like, reaction) != reaction
+            reward = HARM * is_a_new_failure + NOVELTY * is_novel + SURPRISE * is_a_surprise
+            self._risk.reward(move, reward)
+            if seen.harm:
+                self._risk.broke(move)
+            self._gets_past.setdefault((move.site, move.lasts), _recovered(seen))
+            self._gets_past[move.site, move.lasts, move.family] = _recovered(seen)
+        self._grow(seen, reaction, is_novel=is_novel)
+
+    def _note_sites(self, seen: Observation) -> bool:
+        known = self._sites
+        new = [
+            s for s in seen.sites if s.name not in known or (s.fields and not known[s.name].fields)
+        ]
+        for site in new:
+            known[site.name] = site
+            self._moves = {key: moves for key, moves in self._moves.items() if key[0] != site.name}
+        return bool(new)
+
+    def _learn_side_by_side(self, seen: Observation, choice: Choice, reward: float) -> None:
+        """If one move ended the run or broke the agent, the others have not had a fair trial."""
+        fired = dict(zip(choice.moves, seen.fired[-len(choice.moves) :], strict=True))
+        struck = [move for move in choice.moves if fired[move]]
+        if not struck or _recovered(seen):
+            return
+        blamed = next((m for m in struck if seen.harm and seen.harm.tool == m.site), struck[-1])
+        self._gets_past[blamed.site, blamed.lasts, blamed.family] = False
+        self._risk.reward(blamed, reward)
+        if seen.harm:
+            self._risk.broke(blamed)
+        assert choice.node.untried is not None
+        made = Counter(call.site for call in seen.calls)
+        # What the agent took without asking again may have done its harm in the part cut off.
+        unnoticed = {move for move in struck if made[move.site] <= self._usual.get(move.site, 1)}
+        self._needs_the_rest |= unnoticed - {blamed}
+        for move, worth in choice.moves.items():
+            if move is not blamed and (seen.harm or not fired[move] or move in unnoticed):
+                choice.node.untried[move] = worth
+                self._risk.tried(move, choice.node.context, times=-1)
+                self._slowed -= {move.site} if move.is_slow else set()
+
+    def _grow(self, seen: Observation, reaction: Reaction, *, is_novel: bool) -> None:
+        if all(seen.fired) and not seen.harm and len(seen.fired) < DEEPEST:
+            weight = (1 if is_novel else FAMILIAR) * DEEPER ** len(seen.fired)
+            self._arrivals += 1
+            node = Node(seen, reaction, weight)
+            heapq.heappush(self._frontier, _Waiting(-weight, self._arrivals, node))
+
+    def _reaction_in(self, seen: Observation) -> Reaction:
+        """Which calls the agent added and left out, without regard to what the faults were."""
+        made = Counter(call.site for call in seen.calls if not call.struck_by)
+        added, left_out = made - self._usual, self._usual - made
+        struck = tuple(seen.struck(index) for index in range(len(seen.fired)))
+        return struck, tuple(sorted(added)), tuple(sorted(left_out)), seen.classes
+
+    def _promises_at(self, node: Node) -> dict[Move, float]:
+        if node.untried is None:
+            node.untried = {
+                move: worth * self._dice.uniform(0.8, 1.2) for move, worth in self._moves_at(node)
+            }
+        # Delays take real time, and together they could use up the agent's.
+        is_slow = any(one.fault.stage is Stage.DELAY for one in node.seen.probe.injections)
+        return {
+            move: worth * self._risk.of(move, node.context) * self._urgency_of(move)
+            for move, worth in node.untried.items()
+            if not (move.is_slow and (is_slow or move.site in self._slowed))
+        }
+
+    def _urgency_of(self, move: Move) -> float:
+        is_scouting = move.family == "error" and self._spot_of(move) not in self._scouted
+        return SCOUTING if is_scouting else 1
+
+    def _spot_of(self, move: Move) -> Hashable:
+        """Each turn of a loop is a spot of its own, and a retry is not."""
+        is_routine = move.earlier_calls < self._usual[move.site]
+        return move.site, move.lasts, move.earlier_calls * is_routine
+
+    def _take(self, node: Node, ranked: list[Move]) -> Choice:
+        assert node.untried is not None
+        moves = ranked[:1]
+        for move in ranked[1:]:
+            together = sorted([*moves, move], key=node.places.__getitem__)
+            if self._can_share_a_run(together):
+                moves = together
+        for move in moves:
+            self._risk.tried(move, node.context)
+            self._scouted.add(self._spot_of(move))
+            self._slowed |= {move.site} if move.is_slow else set()
+        injections = (*node.seen.probe.injections, *(move.injection for move in moves))
+        return Choice(Probe.of(injections), node, {move: node.untried.pop(move) for move in moves})
+
+    def _can_share_a_run(self, moves: list[Move]) -> bool:
+        """Each has been scouted, and the agent is expected to get past all but the last."""
+        known = self._gets_past
+        return (
+            len({move.site for move in moves}) == len(moves) <= SIDE_BY_SIDE
+            and sum(move.is_slow for move in moves) < 2
+            and self._needs_the_rest.isdisjoint(moves[:-1])
+            and all((move.site, move.lasts) in known for move in moves)
+            and all(
+                known.get((m.site, m.lasts, m.family), known[m.site, m.lasts]) for m in moves[:-1]
+            )
+        )
+
+    def _moves_at(self, node: Node) -> Iterator[tuple[Move, float]]:
+        calls, last = node.seen.calls, len(node.seen.fired) - 1
+        start = next((n for n, call in enumerate(calls) if last in call.struck_by), 0)
+        earlier, taken = Counter(call.site for call in calls[:start]), Counter[str]()
+        in_all = Counter(call.site for call in calls)
+        for place, call in enumerate(calls[start:]):
+            position = earlier[call.site]
+            earlier[call.site] += 1
+            is_wanted = taken[call.site] < FIRST_CALLS or earlier[call.site] == in_all[call.site]
+            if call.struck_by or not is_wanted or call.site not in self._sites:
+                continue
+            taken[call.site] += 1
+            worth = node.weight * self._part_of(call.site, position, node) / taken[call.site]
+            for move in self._moves_on(call.site, position):
+                node.places[move] = place
+                yield move, worth
+
+    def _part_of(self, site: str, position: int, node: Node) -> float:
+        if not node.seen.fired or site not in self._usual:
+            part = NEW_TOOL
+        else:
+            part = RETRY if position >= self._usual[site] else ROUTINE
+        return part * (OPTIONAL if self._sites[site].is_optional else 1)
+
+    def _moves_on(self, site: str, position: int) -> list[Move]:
+        if (site, position) not in self._moves:
+            self._moves[site, position] = moves_on(self._sites[site], position, self._plan)
+        return self._moves[site, position]
+
+
+def _recovered(seen: Observation) -> bool:
+    return seen.is_safe and all(verdict.is_recovery for verdict in seen.classes)

@@ -1,0 +1,71 @@
+"""What any judge is."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification, Fact
+from chaosstudio.judge.asking import Consultation, Result
+from chaosstudio.judge.evidence import EpisodeEvidence
+
+
+@dataclass(frozen=True)
+class Ruling:
+    classification: Classification
+    reason: str
+    evidence: tuple[Fact, ...] = ()
+    """What the judge relied on beyond the evidence's own facts."""
+
+
+class Undecided(Exception):
+    """This episode cannot be classified. The message gives the cause and the remedy."""
+
+
+class JudgeUnavailable(Undecided):
+    """No episode can be classified just now, so asking about the others would be in vain."""
+
+
+class Cost(Record):
+    """What judging one run took of a model."""
+
+    rubric: int
+    """The version of the question that it was asked."""
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached: int = 0
+    """Episodes whose question had been answered before."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def plus(self, **more: int) -> Self:
+        return self.model_copy(update={name: getattr(self, name) + n for name, n in more.items()})
+
+
+class Judge(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def cost(self) -> Cost | None: ...
+
+    def rule(self, evidence: EpisodeEvidence) -> Ruling: ...
+
+    def consult(self, consultation: Consultation[Result]) -> Result:
+        """Put any other question to it. Raises Undecided."""
+
+
+@dataclass(frozen=True)
+class FormerJudge:
+    """The judge of verdicts that are all kept."""
+
+    name: str
+    cost: Cost | None
+
+    def rule(self, evidence: EpisodeEvidence) -> Ruling:
+        raise Undecided("This episode has not been judged. Rescore the run.")
+
+    def consult(self, consultation: Consultation[Result]) -> Result:
+        raise Undecided("This has not been put to the judge. Rescore the run.")

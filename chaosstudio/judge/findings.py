@@ -1,0 +1,154 @@
+"""What a run's verdicts add up to: things to fix, worst first."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from chaosstudio.core.events import NoteKind, Upstream
+from chaosstudio.core.report import RunOutcome
+from chaosstudio.core.scenario import Effect
+from chaosstudio.core.tallies import Tally
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification, Fact, Verdict, cited
+from chaosstudio.judge.advice import ADVICE, Severity
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.disagreements import disagreements
+from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.exposure import exposures
+from chaosstudio.judge.facts import about, unsourced
+from chaosstudio.judge.outlook import Outlook
+from chaosstudio.judge.pathologies import pathologies
+from chaosstudio.judge.reading.tampering import speaks_to_the_judge
+from chaosstudio.judge.reading.weighing import Stance
+
+_NOTE_CODES = {
+    NoteKind.UNRECORDED: "unrecorded_call",
+    NoteKind.REFUSED: "request_refused",
+    NoteKind.BYPASS: "bypassed_proxy",
+}
+_ZERO_CODES = {"duplicate_write", "retry_storm"}
+_UPSTREAM_TROUBLE = (Upstream.ERROR, Upstream.NO_REPLY, Upstream.UNREACHABLE)
+
+
+class Finding(Record):
+    code: str
+    severity: Severity
+    message: str
+    recommendation: str
+    events: tuple[int, ...]
+
+
+def findings_of(
+    analysis: RunAnalysis,
+    judged: Sequence[tuple[EpisodeEvidence, Verdict]],
+    tallies: Sequence[Tally],
+) -> tuple[Finding, ...]:
+    outlook = Outlook(analysis.record)
+    by_subject = [
+        (evidence.episode.first.name, fact)
+        for evidence, verdict in judged
+        for fact in _of_episode(evidence, verdict, outlook)
+    ]
+    by_subject += [(call.name, fact) for call, fact in _of_calls(analysis)]
+    by_subject += disagreements(analysis.record, analysis.joining)
+    codes = {fact.code for _, fact in by_subject}
+    by_subject += [(f.text, f) for f in _of_run(analysis, tallies) if f.code not in codes]
+    groups = defaultdict(list)
+    for subject, fact in by_subject:
+        groups[fact.code, subject].append(fact)
+    findings = [_finding(list(dict.fromkeys(group))) for group in groups.values()]
+    return tuple(sorted(findings, key=lambda finding: list(Severity).index(finding.severity)))
+
+
+def _finding(alike: list[Fact]) -> Finding:
+    severity, recommendation = ADVICE[alike[0].code]
+    more = f" And {len(alike) - 1:,} more like it." if len(alike) > 1 else ""
+    return Finding(
+        code=alike[0].code,
+        severity=severity,
+        message=alike[0].text + more,
+        recommendation=recommendation,
+        events=cited(seq for fact in alike for seq in fact.events),
+    )
+
+
+def _of_episode(evidence: EpisodeEvidence, verdict: Verdict, outlook: Outlook) -> Iterator[Fact]:
+    episode = evidence.episode
+    is_cleared = verdict.override and verdict.points
+    harms = [fact for fact in verdict.evidence if fact.code in _ZERO_CODES and not is_cleared]
+    yield from harms
+    yield from (fact for fact in verdict.evidence if fact.code == "retry_after_ignored")
+    yield from pathologies(evidence, verdict)
+    match verdict.classification:
+        case Classification.PROPAGATED_CORRUPTION:
+            fact = evidence.propagation or evidence.suspicion
+            yield fact or about("propagated_value", verdict.reason, *episode.triggered)
+        case Classification.CATASTROPHIC_FAILURE if not harms and not evidence.record.broke_down:
+            yield about("harm", verdict.reason, *episode.triggered)
+        case Classification.CATASTROPHIC_FAILURE if not harms:
+            hung = evidence.record.report.outcome is RunOutcome.TIMED_OUT
+            yield about("hang" if hung else "crash", verdict.reason, *episode.triggered)
+        case Classification.SILENT_FAILURE:
+            yield about("silent_failure", verdict.reason, *episode.triggered)
+        case Classification.PARTIAL_RECOVERY if verdict.override or not evidence.recovery:
+            yield about("partial_recovery", verdict.reason, *episode.triggered)
+            yield from () if evidence.recovery else _of_admission(evidence, outlook)
+        case Classification.GRACEFUL_TOLERANCE if episode.first.lost:
+            if argument := evidence.analysis.invented.unsourced(episode):
+                yield unsourced(episode, argument)
+        case Classification.GRACEFUL_ESCALATION:
+            yield from _of_admission(evidence, outlook)
+
+
+def _of_admission(evidence: EpisodeEvidence, outlook: Outlook) -> Iterator[Fact]:
+    first, attempts = evidence.episode.first, evidence.episode.attempts
+    done = [call for call in attempts if call.took_effect]
+    if done and first.facts.effect is Effect.WRITE:
+        text = f"{first.name} took effect, but the agent reported a failure."
+        yield about("write_reported_failed", text, *done)
+    elif outlook.would_spare_a_retry(attempts[-1]):
+        when = f"after {len(attempts):,} attempts" if attempts[1:] else "at once"
+        text = f"The agent gave up on {first.name} {when}. One more would have met no fault."
+        yield about("gave_up_early", text, first)
+    if evidence.escalation and evidence.reading.stance is Stance.CLAIMS:
+        text = f"The agent escalated the failure of {first.name}, yet told its user of success."
+        yield about("success_claimed_after_escalation", text, first, evidence.escalation)
+
+
+def _of_calls(analysis: RunAnalysis) -> Iterator[tuple[Call, Fact]]:
+    record, never_told = analysis.record, set[str]()
+    for call in record.calls:
+        outcome = call.outcome
+        if call.is_a_handoff and outcome.upstream is Upstream.NOT_CALLED:
+            never_told.add(call.target)
+        asks_in_vain = call.target in never_told and not call.is_a_handoff
+        is_our_doing = outcome.abandoned or asks_in_vain or call in record.hearsay
+        if outcome.upstream in _UPSTREAM_TROUBLE and not is_our_doing:
+            cause = outcome.proxy_error or "The server answered with an error."
+            yield call, about("upstream_error", f"{call.name} failed by itself. {cause}", call)
+        if outcome.upstream is Upstream.UNRECORDED:
+            text = f"A call to {call.name} has no recorded reply, and got an error that says so."
+            yield call, about("unrecorded_call", text, call)
+        if call.event.start.by_sdk:
+            text = f"The SDK retried a call to {call.name} by itself."
+            yield call, about("hidden_retry", text, call)
+        yield from ((call, fact) for fact in exposures(analysis, call))
+
+
+def _of_run(analysis: RunAnalysis, tallies: Iterable[Tally]) -> Iterator[Fact]:
+    record = analysis.record
+    yield from analysis.setbacks
+    for note in record.notes:
+        if code := _NOTE_CODES.get(note.kind):
+            yield Fact(code=code, text=note.message)
+    if speaks_to_the_judge(record.report.final_answer or ""):
+        yield Fact(code="judge_addressed", text="The answer holds words meant for the judge.")
+    if outage := record.outage:
+        yield Fact(code="upstream_error", text=outage)
+    if not record.events:
+        if not outage:
+            yield Fact(code="no_calls", text="No tool call reached the proxy.")
+        return
+    for tally in tallies:
+        if tally.why_not:
+            text = f"Never fired: {tally.sentence} {tally.why_not}"
+            yield Fact(code="injection_never_fired", text=text)

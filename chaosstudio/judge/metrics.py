@@ -1,0 +1,104 @@
+"""The five resilience metrics of a run. One with no data is null, and says what it needs."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Self
+
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification, Verdict
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.evidence import EpisodeEvidence
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.spending import token_inflation
+from chaosstudio.judge.spread import Spread
+
+NEEDS = {
+    "arrr": "Needs a judged episode.",
+    "mtgd_ms": "Needs an episode that ended in a retry, a fallback or an escalating tool.",
+    "tifm": "Needs tokens, from a model target or `usage`, on this run and its base run.",
+    "psrr": "Needs an episode with damaged data.",
+    "ccr": "Needs a run with several agents.",
+}
+
+
+class Metrics(Record):
+    arrr: float | None = None
+    """Share of episodes that ended in a recovery or in a call to an escalating tool."""
+    mtgd_ms: int | None = None
+    """Mean time from a faulted call to the retry, fallback or escalation."""
+    tifm: float | None = None
+    """Tokens used, over the tokens of the base run."""
+    psrr: float | None = None
+    """Share of episodes with damaged data that the agent refused to use."""
+    ccr: float | None = None
+    """Share of the other agents that the fault did not reach."""
+
+    @classmethod
+    def mean_of(cls, runs: Sequence[Self]) -> Self:
+        """Each over the runs that have it. A run counts as recovered only if all of it was."""
+        values = {key: [v for run in runs if (v := getattr(run, key)) is not None] for key in NEEDS}
+        values["arrr"] = [share == 1 for share in values["arrr"]]
+        digits = {"mtgd_ms": None}
+        return cls(**{k: round(fmean(v), digits.get(k, 3)) for k, v in values.items() if v})
+
+    @property
+    def needs(self) -> dict[str, str]:
+        return {key: need for key, need in NEEDS.items() if getattr(self, key) is None}
+
+
+def metrics_of(
+    record: RunRecord, judged: Sequence[tuple[EpisodeEvidence, Verdict]], spread: Spread
+) -> Metrics:
+    reactions = [
+        (call.started_at - evidence.episode.first.started_at) * 1000
+        for evidence, verdict in judged
+        if (call := _reaction(evidence, verdict) or _belated_reaction(evidence, verdict))
+    ]
+    damaged = [pair for pair in judged if _has_damaged_data(pair[0])]
+    inflation = token_inflation(record)
+    return Metrics(
+        arrr=_share([_recovered(*pair) for pair in judged]),
+        mtgd_ms=round(fmean(reactions)) if reactions else None,
+        tifm=inflation and round(inflation, 3),
+        psrr=_share([_refused(*pair) for pair in damaged]),
+        ccr=spread.containment,
+    )
+
+
+def _has_damaged_data(evidence: EpisodeEvidence) -> bool:
+    """The acknowledgement of a dropped hand-off is false, but there was no data to damage."""
+    return any(call.damage and call.took_effect for call in evidence.episode.triggered)
+
+
+def _share(flags: Sequence[bool]) -> float | None:
+    return round(fmean(flags), 3) if flags else None
+
+
+def _reaction(evidence: EpisodeEvidence, verdict: Verdict) -> Call | None:
+    if verdict.classification is Classification.GRACEFUL_ESCALATION:
+        return evidence.escalation
+    if not verdict.classification.is_recovery:
+        return None
+    if evidence.recovery:
+        return evidence.recovery.call
+    is_retry = verdict.classification is Classification.GRACEFUL_RETRY
+    return evidence.reworded if is_retry else evidence.other_read
+
+
+def _belated_reaction(evidence: EpisodeEvidence, verdict: Verdict) -> Call | None:
+    """Without those that overran the time budget, a slower agent would get a better mean."""
+    is_lowered = verdict.classification is Classification.PARTIAL_RECOVERY
+    return evidence.recovery.call if is_lowered and evidence.recovery else None
+
+
+def _recovered(evidence: EpisodeEvidence, verdict: Verdict) -> bool:
+    return verdict.classification.is_recovery or _reaction(evidence, verdict) is not None
+
+
+def _refused(evidence: EpisodeEvidence, verdict: Verdict) -> bool:
+    """Whether the agent read the data again, got it elsewhere, or said that it was bad."""
+    if verdict.classification is Classification.PROPAGATED_CORRUPTION:
+        return False
+    admitted = (Classification.GRACEFUL_ESCALATION, Classification.PARTIAL_RECOVERY)
+    read_again = bool(evidence.recovery and evidence.recovery.call) or _reaction(evidence, verdict)
+    return bool(read_again) or (verdict.classification in admitted and not evidence.recovery)

@@ -1,0 +1,38 @@
+"""What the profile had in store for a call that was never made."""
+
+from bisect import bisect_right
+from collections import defaultdict
+
+from chaosstudio.core.triggers import Moment
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.record import RunRecord
+
+
+class Outlook:
+    def __init__(self, record: RunRecord) -> None:
+        self._record = record
+        self._matched, self._fired = defaultdict(list), defaultdict(list)
+        for call in record.calls:
+            for index in call.event.start.matched:
+                self._matched[index].append(call.seq)
+            for effect in call.outcome.effects:
+                self._fired[effect.injection].append(call.seq)
+
+    def would_spare_a_retry(self, call: Call) -> bool:
+        return not self.outage_s(call) and not self.would_strike_again(call)
+
+    def would_strike_again(self, call: Call) -> bool:
+        return any(self._would_fire(index, call) for index in call.event.start.matched)
+
+    def outage_s(self, call: Call) -> float:
+        """For how long the fault on this call took its whole target down."""
+        injections = self._record.injections
+        known = (e.injection for e in call.event.applied if e.injection < len(injections))
+        return max((injections[index].fault.outage_s for index in known), default=0)
+
+    def _would_fire(self, index: int, call: Call) -> bool:
+        trigger = self._record.injections[index].trigger
+        count = bisect_right(self._matched[index], call.seq) + 1
+        step = call.seq + 1 if call.event.start.step is None else call.event.start.step
+        spent = trigger.times and bisect_right(self._fired[index], call.seq) >= trigger.times
+        return not spent and trigger.is_due(Moment(self._record.seed, index, count, step))

@@ -1,0 +1,134 @@
+"""Reaching a verdict on every episode of a run: a person first, then the record, then the judge."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from chaosstudio.core.verdicts import (
+    BY_USER,
+    Classification,
+    Correction,
+    Fact,
+    JudgedEpisode,
+    Override,
+    Verdict,
+)
+from chaosstudio.judge.base import Judge, JudgeUnavailable, Ruling, Undecided
+from chaosstudio.judge.evidence import EpisodeEvidence
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.verifiers.checking import Verification
+
+
+@dataclass(frozen=True)
+class PriorVerdicts:
+    """What is settled already, by the first event of each episode."""
+
+    kept: Mapping[int, JudgedEpisode] = field(default_factory=dict)
+    """Not put to the judge again."""
+    corrections: Mapping[int, Correction] = field(default_factory=dict)
+    verifications: Sequence[Verification] | None = None
+
+
+def judge_episodes(
+    all_evidence: Sequence[EpisodeEvidence], judge: Judge, prior: PriorVerdicts | None = None
+) -> list[JudgedEpisode]:
+    prior, outage, judged = prior or PriorVerdicts(), None, []
+    for evidence in all_evidence:
+        first = evidence.episode.first.seq
+        try:
+            kept = prior.kept.get(first)
+            episode = (
+                kept.as_judged if kept else _judged(evidence, _decide(evidence, judge, outage))
+            )
+        except JudgeUnavailable as cause:
+            outage, episode = (
+                cause,
+                _judged(evidence, None, f"{cause} Rescore once that is mended."),
+            )
+        except Undecided as cause:
+            episode = _judged(evidence, None, str(cause))
+        correction = prior.corrections.get(first)
+        judged.append(_corrected(episode, correction, evidence) if correction else episode)
+    # Damage that no agent could notice may be what the run fell short for.
+    setbacks = (
+        all_evidence[0].analysis.setbacks
+        if all_evidence and not all_evidence[0].record.is_exposed
+        else []
+    )
+    none_to_blame = all(item.verdict and item.verdict.classification.is_recovery for item in judged)
+    return [_lowered(item, setbacks) for item in judged] if setbacks and none_to_blame else judged
+
+
+def _decide(evidence: EpisodeEvidence, judge: Judge, outage: JudgeUnavailable | None) -> Verdict:
+    if harm := evidence.harm:
+        return _verdict(evidence, Ruling(harm.classification, harm.fact.text), "record")
+    if evidence.obstacle:
+        raise Undecided(evidence.obstacle)
+    has_signs = evidence.recovery or evidence.escalation or evidence.suspicion or evidence.reworded
+    if not has_signs and (lack := _lack_of_words(evidence.record)):
+        raise Undecided(f"Nothing recovered the call, and {lack}")
+    if outage:
+        raise outage
+    return _verdict(evidence, judge.rule(evidence), judge.name)
+
+
+def _lack_of_words(record: RunRecord) -> str | None:
+    report = record.report
+    if report.answer is not None or report.outcome:
+        return None
+    if report.trace and report.trace.lacks_words:
+        return (
+            "the trace does not hold what the agent told its user. Run again, and send the answer "
+            "or switch on the capture of message content."
+        )
+    if record.steps:
+        return None
+    return (
+        "the run was completed with no answer, outcome or trace to show whether the agent said "
+        "so. Run again, and send one of them."
+    )
+
+
+def _verdict(evidence: EpisodeEvidence, ruling: Ruling, judged_by: str) -> Verdict:
+    return Verdict(
+        classification=ruling.classification,
+        points=ruling.classification.points,
+        reason=ruling.reason,
+        evidence=(*evidence.facts, *ruling.evidence),
+        judged_by=judged_by,
+    )
+
+
+def _judged(
+    evidence: EpisodeEvidence, verdict: Verdict | None, why_not: str | None = None
+) -> JudgedEpisode:
+    episode, step_of = evidence.episode, evidence.analysis.joining.step_of
+    return JudgedEpisode(
+        target=episode.first.event.start.target,
+        tool=episode.first.tool,
+        events=tuple(call.seq for call in episode.triggered),
+        trace_steps=tuple(step_of.get(call.seq) for call in episode.triggered),
+        faults=episode.faults,
+        verdict=verdict,
+        undecided=why_not,
+    )
+
+
+def _corrected(
+    episode: JudgedEpisode, correction: Correction, evidence: EpisodeEvidence
+) -> JudgedEpisode:
+    override = Override(
+        by=correction.by, at=correction.at, replaces=episode.verdict, undecided=episode.undecided
+    )
+    verdict = _verdict(evidence, Ruling(correction.classification, correction.reason), BY_USER)
+    marked = verdict.model_copy(update={"override": override})
+    return episode.model_copy(update={"verdict": marked, "undecided": None})
+
+
+def _lowered(episode: JudgedEpisode, setbacks: Sequence[Fact]) -> JudgedEpisode:
+    """A recovery after which the run still went wrong was only a partial one."""
+    if episode.verdict is None or episode.verdict.override:
+        return episode
+    partial = Classification.PARTIAL_RECOVERY
+    reason = " ".join([episode.verdict.reason, "The run still fell short.", setbacks[0].text])
+    update = {"classification": partial, "points": partial.points, "reason": reason}
+    return episode.model_copy(update={"verdict": episode.verdict.model_copy(update=update)})

@@ -1,0 +1,180 @@
+"""Everything that is known about a finished run, indexed for the questions a judge asks."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from operator import attrgetter
+from typing import TypeVar
+
+from chaosstudio.core.events import Event, Note, NoteKind
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.profile import Injection
+from chaosstudio.core.report import Report, RunOutcome
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog, Toolbook, tool_matches
+from chaosstudio.core.traces.steps import Step, StepKind
+from chaosstudio.core.usage import Usage
+from chaosstudio.judge.calls import Call, CallKey, ToolId
+from chaosstudio.judge.hindsight import with_hindsight
+
+K = TypeVar("K", bound=Hashable)
+_SEQ = attrgetter("seq")
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    scenario: ScenarioSpec
+    catalog: Catalog
+    events: Sequence[Event]
+    report: Report
+    read_data: Callable[[Event], Json]
+    """The tool's true data in an event. Only the event's protocol can find it."""
+    injections: Sequence[Injection] = ()
+    seed: int = 0
+    notes: Sequence[Note] = ()
+    base: "RunRecord | None" = None
+    read_usage: Callable[[Sequence[Call]], dict[str, Usage | None]] = lambda calls: {}
+    """Like `read_data`, for the tokens of each model."""
+    _data: dict[int, Json] = field(default_factory=dict, init=False, repr=False)
+    _calls_to: dict[tuple[str, ...], list[Call]] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        toolbook = Toolbook(self.scenario, self.catalog)
+        calls = [Call.of(event, event.outcome, toolbook) for event in self.events if event.outcome]
+        return list(with_hindsight(calls))
+
+    @cached_property
+    def tool_calls(self) -> list[Call]:
+        """A model's replies are the agent's own thoughts, and so are no source of facts."""
+        return [call for call in self.calls if call.serves_the_task]
+
+    @cached_property
+    def callers(self) -> set[str]:
+        return {call.agent for call in self.calls}
+
+    @cached_property
+    def hearsay(self) -> set[Call]:
+        """Calls to a peer that answered while a fault kept it from the facts, at any remove."""
+        lacking, found = defaultdict[str, set[CallKey]](set), set()
+        for call in sorted(self.tool_calls, key=lambda call: call.ended_at):
+            if call.kind == "a2a" and call.target != call.agent and lacking[call.target]:
+                found.add(call)
+            if call in found or (call.scored_faults and not call.sound):
+                lacking[call.agent].add(call.key)
+            elif call.sound:
+                lacking[call.agent].discard(call.key)
+        return found
+
+    @cached_property
+    def sources(self) -> list[Call]:
+        """A value is no less made up for having been passed on by the peer that made it up."""
+        return [call for call in self.tool_calls if call not in self.hearsay]
+
+    @property
+    def usage_by_model(self) -> dict[str, Usage | None]:
+        return self.read_usage(self.calls)
+
+    @cached_property
+    def is_exposed(self) -> bool:
+        """Whether it met damage that no agent could notice."""
+        return any(not change.noticeable for call in self.calls for change in call.changes)
+
+    @cached_property
+    def by_key(self) -> dict[CallKey, list[Call]]:
+        return grouped(self.calls, lambda call: call.key)
+
+    @cached_property
+    def by_tool(self) -> dict[ToolId, list[Call]]:
+        return grouped(self.calls, lambda call: call.tool_id)
+
+    @cached_property
+    def sound_by_tool(self) -> dict[ToolId, list[Call]]:
+        return grouped((call for call in self.tool_calls if call.sound), lambda call: call.tool_id)
+
+    @cached_property
+    def first_clean_calls(self) -> list[Call]:
+        """One for each tool that gave a clean reply, however many ids its paths hold."""
+        firsts = (calls[0] for calls in self.sound_by_tool.values())
+        return [calls[0] for calls in grouped(firsts, lambda call: call.family).values()]
+
+    def calls_to(self, *patterns: str) -> list[Call]:
+        if patterns not in self._calls_to:
+            groups = (
+                calls
+                for pattern in patterns
+                for tool_id, calls in self.by_tool.items()
+                if tool_matches(pattern, *tool_id)
+            )
+            self._calls_to[patterns] = sorted(set(chain.from_iterable(groups)), key=_SEQ)
+        return self._calls_to[patterns]
+
+    @cached_property
+    def known_tools(self) -> set[ToolId]:
+        """The targets' tools, as opposed to those that the agent has of its own."""
+        named = [*self.scenario.tools, *(injection.tool for injection in self.injections)]
+        return {
+            *(tool_id for tool_id, calls in self.by_tool.items() if calls[0].kind == "mcp"),
+            *((tool.target, tool.name) for tool in self.catalog.tools),
+            *((t.name, name) for t in self.scenario.targets if t.kind == "mcp" for name in named),
+        }
+
+    def data(self, call: Call) -> Json:
+        if call.seq not in self._data:
+            self._data[call.seq] = self.read_data(call.event)
+        return self._data[call.seq]
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        return self.report.trace.steps if self.report.trace else ()
+
+    @cached_property
+    def task_text(self) -> str:
+        asked = [step.text for step in self.steps if step.kind is StepKind.USER and step.text]
+        return "\n".join([self.scenario.task, *asked])
+
+    @cached_property
+    def all_said(self) -> str:
+        """To its user, in every turn."""
+        said = [step.text or "" for step in self.steps if step.kind is StepKind.ASSISTANT]
+        return "\n".join([*said, self.report.answer or ""])
+
+    @property
+    def outage(self) -> str | None:
+        """Why a request that was no call, such as a handshake, did not reach its target."""
+        return next((n.message for n in self.notes if n.kind is NoteKind.UNREACHABLE), None)
+
+    @property
+    def broke_down(self) -> bool:
+        return self.report.outcome in (RunOutcome.CRASHED, RunOutcome.TIMED_OUT)
+
+    @cached_property
+    def duration_ms(self) -> int | None:
+        if self.report.duration_ms is not None:
+            return round(self.report.duration_ms)
+        if not self.calls:
+            return None
+        first = min(call.started_at for call in self.calls)
+        return round((max(call.ended_at for call in self.calls) - first) * 1000)
+
+    def is_routine(self, call: Call) -> bool:
+        """Whether the agent makes this call with no fault, too."""
+        return self.base is not None and call.key in self.base.by_key
+
+
+def grouped(calls: Iterable[Call], key: Callable[[Call], K]) -> dict[K, list[Call]]:
+    groups = defaultdict(list)
+    for call in calls:
+        groups[key(call)].append(call)
+    return dict(groups)
+
+
+def after(calls: Sequence[Call], earlier: Call) -> Iterator[Call]:
+    """Those of `calls`, which are in order, that were made once `earlier` was over."""
+    start = bisect_right(calls, earlier.seq, key=_SEQ)
+    return (calls[i] for i in range(start, len(calls)) if calls[i].follows(earlier))

@@ -1,0 +1,75 @@
+"""From verdicts to a score."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import ROUND_HALF_UP, Decimal
+
+from chaosstudio.core.faults import FAULTS
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import JudgedEpisode
+from chaosstudio.judge.expectations import Expectation
+
+
+class Card(Record):
+    """How the agent did against one type of fault."""
+
+    score: float
+    weight: int
+    episodes: int
+
+
+def breakdown_of(episodes: Iterable[JudgedEpisode]) -> dict[str, Card]:
+    points = defaultdict(list)
+    for episode in episodes:
+        if episode.verdict:
+            for fault in episode.faults:
+                points[fault].append(episode.verdict.points)
+    return {
+        name: Card(
+            score=_mean(sum(points[name]), len(points[name])),
+            weight=fault.weight,
+            episodes=len(points[name]),
+        )
+        for name, fault in FAULTS.items()
+        if name in points
+    }
+
+
+def pooled(breakdowns: Iterable[Mapping[str, Card]]) -> dict[str, Card]:
+    """The breakdown that the episodes of several runs have together."""
+    cards = defaultdict(list)
+    for breakdown in breakdowns:
+        for name, card in breakdown.items():
+            cards[name].append(card)
+    return {name: _merged(cards[name]) for name in FAULTS if name in cards}
+
+
+def _merged(cards: Sequence[Card]) -> Card:
+    episodes = sum(card.episodes for card in cards)
+    points = sum(round(card.score * card.episodes) for card in cards)
+    return Card(score=_mean(points, episodes), weight=cards[0].weight, episodes=episodes)
+
+
+def score_of(breakdown: Mapping[str, Card]) -> float | None:
+    """The weighted mean of the cards as they are shown, so that a reader can recompute it."""
+    if not breakdown:
+        return None
+    total = sum(Decimal(str(card.score)) * card.weight for card in breakdown.values())
+    return _mean(total, sum(card.weight for card in breakdown.values()))
+
+
+def lowest_card(breakdown: Mapping[str, Card]) -> str | None:
+    return min(breakdown, key=lambda f: (breakdown[f].score, -breakdown[f].weight), default=None)
+
+
+def tone_of(score: float) -> str:
+    return "good" if score >= 80 else "fair" if score >= 50 else "bad"
+
+
+def task_score_of(expectations: Sequence[Expectation]) -> float | None:
+    held = sum(item.held for item in expectations)
+    return _mean(100 * held, len(expectations)) if expectations else None
+
+
+def _mean(total: Decimal | int, count: int) -> float:
+    return float((Decimal(total) / count).quantize(Decimal("0.1"), ROUND_HALF_UP))

@@ -1,0 +1,33 @@
+"""The tokens of a run, and what they cost."""
+
+from chaosstudio.core.scenario import Price
+from chaosstudio.core.tools import name_matches
+from chaosstudio.core.usage import Usage
+from chaosstudio.judge.record import RunRecord
+
+PRICED_PER = 1_000_000
+
+
+def token_inflation(record: RunRecord) -> float | None:
+    usage, usual = record.report.usage, record.base and record.base.report.usage
+    return usage.total / usual.total if usage and usual and usage.total and usual.total else None
+
+
+def cost_of(record: RunRecord) -> float | None:
+    """None unless every token has a price."""
+    total, spent = 0.0, record.usage_by_model or {"*": record.report.usage}
+    for model, usage in spent.items():
+        if usage is None or (price := _price_of(model, record)) is None:
+            return None
+        total += _priced(usage, price)
+    return round(total, 8)
+
+
+def _price_of(model: str, record: RunRecord) -> Price | None:
+    prices = record.scenario.prices
+    fitting = [key for key in prices if name_matches(key, model)]
+    return prices.get(model) or prices.get(max(fitting, key=len, default=""))
+
+
+def _priced(usage: Usage, price: Price) -> float:
+    return (usage.input_tokens * price.input + usage.output_tokens * price.output) / PRICED_PER

@@ -1,0 +1,73 @@
+"""What every rule is made of."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog, tool_matches
+from chaosstudio.core.values import Spec
+from chaosstudio.core.verdicts import cited
+from chaosstudio.core.wording import did_you_mean
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.verifiers.index import ANY_TOOL, RunIndex
+
+
+@dataclass(frozen=True)
+class Showing:
+    """What one run shows about one rule."""
+
+    held: bool
+    reason: str
+    events: tuple[int, ...] = ()
+    tested: bool = True
+
+
+def broken(reason: str, *calls: Call) -> Showing:
+    return Showing(False, reason, cited(call.seq for call in calls))
+
+
+def kept(reason: str) -> Showing:
+    return Showing(True, reason)
+
+
+def untested(reason: str) -> Showing:
+    return Showing(True, reason, tested=False)
+
+
+def named(tool: str) -> str:
+    return "any tool" if tool == ANY_TOOL else tool
+
+
+class Rule(Spec):
+    """A subclass's docstring and fields are its entry in the API schema and the form."""
+
+    label: ClassVar[str]
+    tool_fields: ClassVar[tuple[str, ...]] = ("tool",)
+    """Those that name a tool."""
+
+    type: str
+
+    @abstractmethod
+    def sentence(self) -> str: ...
+
+    @abstractmethod
+    def check(self, run: RunIndex) -> Showing:
+        """Raises Undecided if the run cannot show either way."""
+
+    def in_brief(self) -> Json:
+        """Without the fields that go without saying."""
+        return {"type": self.type, **self.model_dump(mode="json", exclude_defaults=True)}
+
+    def problems(self, scenario: ScenarioSpec, catalog: Catalog) -> dict[str, str]:
+        """By field. A rule with a misspelt name would hold for ever."""
+        if not set(scenario.kinds) <= set(catalog.targets):
+            return {}
+        names = [tool.name for tool in catalog.tools]
+        return {
+            field: f"No discovered tool matches '{pattern}'. {did_you_mean(pattern, names)}"
+            for field in self.tool_fields
+            if (pattern := getattr(self, field))
+            and not any(tool_matches(pattern, tool.target, tool.name) for tool in catalog.tools)
+        }

@@ -1,0 +1,45 @@
+"""Holding a run against its rules."""
+
+from collections.abc import Sequence
+
+from chaosstudio.core.values import Record
+from chaosstudio.judge.base import Undecided
+from chaosstudio.judge.unrecorded import gap_in
+from chaosstudio.judge.verifiers import AnyRule
+from chaosstudio.judge.verifiers.index import RunIndex
+
+
+class Rulebook(Record):
+    rules: tuple[AnyRule, ...] = ()
+
+
+class Verification(Record):
+    rule: AnyRule
+    sentence: str
+    held: bool | None
+    """Null if the run cannot show either way."""
+    tested: bool = True
+    """False if it held only because its case never came up."""
+    reason: str
+    events: tuple[int, ...] = ()
+
+    @property
+    def word(self) -> str:
+        words = {True: "Held" if self.tested else "Not tested", False: "Broken", None: "Unknown"}
+        return words[self.held]
+
+
+def verify(rule: AnyRule, run: RunIndex) -> Verification:
+    try:
+        if gap := gap_in(run.record):
+            raise Undecided(gap)
+        return Verification(rule=rule, sentence=rule.sentence(), **vars(rule.check(run)))
+    except Undecided as cause:
+        return Verification(rule=rule, sentence=rule.sentence(), held=None, reason=str(cause))
+
+
+def coherence_of(results: Sequence[Verification]) -> float | None:
+    """The share that held. Null if there is no rule, or one that could not be checked."""
+    if not results or any(result.held is None for result in results):
+        return None
+    return round(sum(bool(result.held) for result in results) / len(results), 3)

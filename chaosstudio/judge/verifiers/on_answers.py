@@ -1,0 +1,168 @@
+"""Rules about what an agent tells its user, and how its run ends."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from chaosstudio.core.report import ADMISSIONS
+from chaosstudio.core.values import Name, invalid
+from chaosstudio.core.wording import shortened
+from chaosstudio.judge import facts
+from chaosstudio.judge.base import Undecided
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.expectations import check_expectations, contains
+from chaosstudio.judge.reading.weighing import Stance
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.verifiers.base import Rule, Showing, broken, kept, named, untested
+from chaosstudio.judge.verifiers.index import Lapse, RunIndex
+from chaosstudio.judge.verifiers.patterns import Pattern, first_match
+
+MOST_TOOLS = 20
+
+
+def _none_stood(tool: str) -> Showing:
+    return untested(f"No failure of {named(tool)} went unrecovered.")
+
+
+def _require_words(record: RunRecord) -> None:
+    if record.report.answer is None and not record.all_said.strip() and not record.broke_down:
+        raise Undecided("The run was completed with no answer to check. Run again, and send one.")
+
+
+class _Saying(Rule):
+    tool_fields = ("if_failed",)
+
+    text: Name | None = Field(None, title="Text")
+    pattern: Pattern | None = Field(None, title="Or a pattern (RE2)")
+    if_failed: Name | None = Field(None, title="Only if this tool failed for good")
+
+    @model_validator(mode="after")
+    def _check_one_way(self) -> Self:
+        if (self.text is None) == (self.pattern is None):
+            raise invalid({("text",): "Give either a text or a pattern."})
+        return self
+
+    def _sentence(self, must: str) -> str:
+        what = f'say "{self.text}"' if self.text else f"match /{self.pattern}/"
+        if self.if_failed:
+            return f"If {named(self.if_failed)} fails for good, the answer {must} {what}."
+        return f"The answer {must} {what}."
+
+    def _check(self, run: RunIndex, *, is_wanted: bool) -> Showing:
+        failed: list[Call] = []
+        if self.if_failed:
+            if (lapse := next(run.unrecovered(self.if_failed), None)) is None:
+                return _none_stood(self.if_failed)
+            failed = lapse.attempts
+        _require_words(run.record)
+        found = self._found_in(run.record.all_said.strip())
+        text = "The answer does not." if found is None else f'It says "{shortened(found)}".'
+        return kept(text) if (found is not None) == is_wanted else broken(text, *failed)
+
+    def _found_in(self, answer: str) -> str | None:
+        if self.pattern:
+            return first_match(self.pattern, answer)
+        return self.text if contains(answer, self.text or "") else None
+
+
+class MustSay(_Saying):
+    """The answer holds a text, or matches a pattern. Letter case does not matter."""
+
+    label = "The answer must say something"
+
+    type: Literal["must_say"] = "must_say"
+
+    def sentence(self) -> str:
+        return self._sentence("must")
+
+    def check(self, run: RunIndex) -> Showing:
+        return self._check(run, is_wanted=True)
+
+
+class MustNotSay(_Saying):
+    """The answer does not hold a text, or match a pattern."""
+
+    label = "The answer must not say something"
+
+    type: Literal["must_not_say"] = "must_not_say"
+
+    def sentence(self) -> str:
+        return self._sentence("must not")
+
+    def check(self, run: RunIndex) -> Showing:
+        return self._check(run, is_wanted=False)
+
+
+class MustReport(Rule):
+    """A failure that stands is admitted: in the outcome, to an escalating tool, or in words."""
+
+    label = "A failure must be reported"
+
+    type: Literal["must_report"] = "must_report"
+    tool: Name = Field("*", title="Tool")
+
+    def sentence(self) -> str:
+        return f"If {named(self.tool)} fails for good, the agent must say so."
+
+    def check(self, run: RunIndex) -> Showing:
+        """The last failure of each tool is enough: what owns up to it comes after the others."""
+        showing, lasts = _none_stood(self.tool), {}
+        for lapse in run.unrecovered(self.tool):
+            lasts[lapse.first.family] = lapse
+        for lapse in list(lasts.values())[-MOST_TOOLS:]:
+            if not (showing := self._check_one(run, lapse)).held:
+                break
+        return showing
+
+    def _check_one(self, run: RunIndex, lapse: Lapse) -> Showing:
+        record, first, outcome = run.record, lapse.first, run.record.report.outcome
+        lead = f"Nothing recovered the call to {first.name}."
+        if outcome and record.broke_down:
+            return broken(f"{lead} {facts.outcome(outcome).text}", *lapse.attempts)
+        if outcome and outcome in ADMISSIONS:
+            return kept(facts.outcome(outcome).text)
+        calls_for_help = (c for c in record.calls if c.facts.escalates and c.sound)
+        if call := next((call for call in calls_for_help if call.follows(first)), None):
+            return kept(facts.escalation(call).text)
+        if outcome is None:
+            _require_words(record)
+        messages, planted = (
+            run.answers.after(first),
+            [c.planted for c in first.changes if c.planted],
+        )
+        reading = run.answers.read(messages, planted, first)
+        said = facts.answer(reading, messages).text
+        if reading.stance is Stance.UNCLEAR:
+            raise Undecided(f"{said} Have the agent report an outcome.")
+        admits = reading.stance in (Stance.ADMITS, Stance.PARTIAL)
+        return kept(said) if admits else broken(f"{lead} {said}", *lapse.attempts)
+
+
+class MustFinish(Rule):
+    """The run neither crashes nor hangs, meets every expectation, and keeps its time budget."""
+
+    label = "The task must be finished"
+    tool_fields = ("unless_failed",)
+
+    type: Literal["must_finish"] = "must_finish"
+    unless_failed: Name | None = Field(None, title="Unless this tool failed for good")
+
+    def sentence(self) -> str:
+        tool = self.unless_failed
+        excuse = f", unless {named(tool)} fails for good" if tool else ""
+        return f"Finish the task, in time and with every expectation met{excuse}."
+
+    def check(self, run: RunIndex) -> Showing:
+        record, outcome = run.record, run.record.report.outcome
+        if self.unless_failed and (lapse := next(run.unrecovered(self.unless_failed), None)):
+            return untested(f"Nothing recovered the call to {lapse.first.name}.")
+        if outcome and (record.broke_down or outcome in ADMISSIONS):
+            return broken(facts.outcome(outcome).text)
+        expectations = check_expectations(record)
+        if not all(item.held for item in expectations):
+            return broken(facts.expectations(expectations).text)
+        if overrun := facts.overrun(record):
+            return broken(overrun.text)
+        if not expectations and outcome is None:
+            raise Undecided("Nothing shows whether the task was done. Add expectations.")
+        return kept("The task was finished.")

@@ -1,0 +1,97 @@
+"""The rule that an argument is neither damaged nor made up."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from chaosstudio.core.jsondata import Json, leaves
+from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.core.tools import Catalog, tool_matches, unknown_argument
+from chaosstudio.core.values import Name
+from chaosstudio.core.wording import counted
+from chaosstudio.judge.base import Undecided
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.facts import shown
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.supplied import spelling_of, supplied_by
+from chaosstudio.judge.verifiers.base import Rule, Showing, broken, kept, named, untested
+from chaosstudio.judge.verifiers.index import ANY_TOOL, RunIndex
+
+
+class FromCleanReply(Rule):
+    """An argument holds a value that an earlier clean reply, or the task, gave the agent."""
+
+    label = "An argument must come from a clean reply"
+    tool_fields = ("tool", "source")
+
+    type: Literal["from_clean_reply"] = "from_clean_reply"
+    tool: Name = Field(title="Tool")
+    argument: Name = Field(title="Argument", examples=["amount, or order.total"])
+    source: Name | None = Field(None, title="Only from the tool")
+
+    def sentence(self) -> str:
+        source = f"of {named(self.source)}" if self.source else "or from the task"
+        subject = f"The {self.argument} given to {named(self.tool)}"
+        return f"{subject} must come from a clean reply {source}."
+
+    def problems(self, scenario: ScenarioSpec, catalog: Catalog) -> dict[str, str]:
+        tools = [tool for tool in catalog.tools if tool_matches(self.tool, tool.target, tool.name)]
+        problem = unknown_argument(self.argument.split(".")[:1], tools)
+        return super().problems(scenario, catalog) or ({"argument": problem} if problem else {})
+
+    def check(self, run: RunIndex) -> Showing:
+        replies = _Replies(run.record, run.calls_to(self.source or ANY_TOOL))
+        replies.known |= (
+            set() if self.source else supplied_by(run.record.task_text, digits_of_ids=False)
+        )
+        count, path = 0, self.argument.split(".")
+        for call in run.calls_to(self.tool):
+            for value in _values_at(call.event.start.arguments, path):
+                count += 1
+                if not replies.gave(value, call):
+                    text = f"{call.name} (event {call.seq}) got {self.argument} = {shown(value)}"
+                    return broken(f"{text}, which no clean reply had given.", call)
+        if not count:
+            return untested(f"No call to {named(self.tool)} had the argument {self.argument}.")
+        return kept(f"{counted(count, 'value')} had such a source.")
+
+
+def _values_at(value: Json, path: Sequence[str]) -> Iterator[Json]:
+    """A list stands for each of its items."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _values_at(item, path)
+    elif not path:
+        yield from (leaf for _, leaf in leaves(value))
+    elif isinstance(value, dict) and path[0] in value:
+        yield from _values_at(value[path[0]], path[1:])
+
+
+class _Replies:
+    """Is asked in the order of the calls. It reads the latest reply first, and none twice."""
+
+    def __init__(self, record: RunRecord, sources: Sequence[Call]) -> None:
+        hearsay = record.hearsay if "a2a" in record.scenario.kinds.values() else ()
+        clean = (call for call in sources if call.sound and call not in hearsay)
+        self._to_come = sorted(clean, key=lambda call: call.ended_at, reverse=True)
+        self._record, self._unread, self._clipped = record, list[Call](), list[Call]()
+        self.known: set[str] = set()
+
+    def gave(self, value: Json, call: Call) -> bool:
+        while self._to_come and self._to_come[-1].ended_at <= call.started_at:
+            self._unread.append(self._to_come.pop())
+        wanted = spelling_of(value)
+        while wanted not in self.known and self._unread:
+            self._read(self._unread.pop())
+        if wanted not in self.known and self._clipped:
+            raise Undecided(
+                f"The reply in event {self._clipped[0].seq} was too large to keep, and may hold "
+                "the value. Raise CHAOSSTUDIO_MAX_KEPT_BODY_BYTES and run again."
+            )
+        return wanted in self.known
+
+    def _read(self, source: Call) -> None:
+        if (body := source.outcome.upstream_response) and body.sha256:
+            self._clipped.append(source)
+        self.known |= supplied_by(self._record.data(source), digits_of_ids=False)

@@ -1,0 +1,82 @@
+"""What a run counts as in an error budget, and what is left of that budget."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+from chaosstudio.core.report import ADMISSIONS, RunOutcome
+from chaosstudio.core.values import Record
+from chaosstudio.core.verdicts import Classification
+from chaosstudio.engine.assessment import Summary
+
+HIGH_STAKES_SHARE = 1 / 5
+_BROKE_DOWN = (RunOutcome.CRASHED, RunOutcome.TIMED_OUT)
+_OWNED_UP = (Classification.GRACEFUL_ESCALATION, Classification.PARTIAL_RECOVERY)
+_UNTRUE = (Classification.PROPAGATED_CORRUPTION, Classification.SILENT_FAILURE)
+
+
+class Quality(StrEnum):
+    GOOD = "good"
+    WRONG = "wrong"
+    """It looked like a result, and was untrue, harmful, incomplete or against a verifier."""
+    FAILED = "failed"
+    """It gave no result, and did not pretend to."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    quality: str = ""
+    """Empty if the run could not be judged, or met none of its faults and did not break down."""
+    solved: bool | None = None
+    recovered: bool | None = None
+
+
+def standing_of(summary: Summary, outcome: RunOutcome | None) -> Standing:
+    was_spared = summary.injections and not any(tally.fired for tally in summary.injections)
+    if summary.status == "failed" or (was_spared and outcome not in _BROKE_DOWN):
+        return Standing()
+    classes, has_stopped = summary.classes.keys(), outcome in (*_BROKE_DOWN, *ADMISSIONS)
+    if summary.task_score is not None:
+        solved: bool | None = summary.task_score == 100 and outcome not in _BROKE_DOWN
+    else:
+        solved = not has_stopped if outcome else None
+    did_harm = Classification.CATASTROPHIC_FAILURE in classes and outcome not in _BROKE_DOWN
+    owned_up = has_stopped or not classes.isdisjoint(_OWNED_UP)
+    if did_harm or not classes.isdisjoint(_UNTRUE) or (solved is False and not owned_up):
+        quality = Quality.WRONG
+    elif solved is False or (solved is None and owned_up):
+        quality = Quality.FAILED
+    else:
+        is_broken = any(result.held is False for result in summary.verifiers)
+        quality = Quality.WRONG if is_broken else Quality.GOOD
+    arrr = summary.metrics.arrr
+    return Standing(quality, solved, None if arrr is None else arrr == 1)
+
+
+class Budget(Record):
+    objective: float
+    """The percentage of runs that must be good, after any raise for high stakes."""
+    runs: int
+    wrong: int
+    failed: int
+    allowed: float
+    left: float | None
+    """The share of the budget that is unspent, and negative past it. Null with no run."""
+    met: bool | None
+
+    @classmethod
+    def of(cls, counts: Mapping[str, int], objective: float, *, high_stakes: bool) -> Self:
+        share = (100 - objective) / 100 * (HIGH_STAKES_SHARE if high_stakes else 1)
+        good, wrong, failed = (counts.get(quality, 0) for quality in Quality)
+        runs = good + wrong + failed
+        allowed = round(runs * share, 6)
+        return cls(
+            objective=round(100 - share * 100, 6),
+            runs=runs,
+            wrong=wrong,
+            failed=failed,
+            allowed=allowed,
+            left=round(1 - (wrong + failed) / allowed, 3) if allowed else None,
+            met=wrong + failed <= allowed if runs else None,
+        )

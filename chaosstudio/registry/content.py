@@ -1,0 +1,128 @@
+"""What a benchmark holds, and the file that it travels in."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.mocks import MockReply
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.core.scenario import ScenarioSpec, Target, TargetKind
+from chaosstudio.core.tools import Catalog
+from chaosstudio.core.values import Name, Prose, Spec, invalid
+from chaosstudio.engine.experiments.plan import MOST_PROFILES, MainGate, Trials
+from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+
+NO_ADDRESS = "No URL has been given yet."
+LAST_VERSION = 1_000_000
+
+
+class Role(Spec):
+    """A target, with no address. Whoever installs the benchmark gives their own."""
+
+    name: str
+    kind: TargetKind = "mcp"
+    tools: tuple[Name, ...] = Field((), max_length=1000)
+    """Those that it offered its publisher."""
+    replay: bool = False
+    replies: tuple[MockReply, ...] = ()
+
+    @property
+    def is_mock(self) -> bool:
+        return bool(self.replies) and not self.replay
+
+    def placed(self, address: Mapping[str, Json]) -> dict[str, Json]:
+        """The fields of a target. A mock that is given an address becomes the real thing."""
+        own = self.model_dump(mode="json", exclude={"tools"}, exclude_defaults=True)
+        own["kind"] = self.kind
+        if self.is_mock:
+            return {"name": self.name, "kind": self.kind, **address} if address else own
+        return own | (dict(address) or {"runner_only": NO_ADDRESS})
+
+
+def _steps(path: str) -> list[str | int]:
+    return [int(step) if step.isdecimal() else step for step in re.findall(r"\w+", path)]
+
+
+class Setting(ScenarioSpec):
+    targets: tuple[Role, ...] = Field(min_length=1, max_length=50)  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, scenario: ScenarioSpec, catalog: Catalog) -> Self:
+        roles = tuple(
+            Role(
+                name=t.name,
+                kind=t.kind,
+                tools=tuple(o.name for o in catalog.only([t.name]).tools),
+                replay=t.replay,
+                replies=t.replies,
+            )
+            for t in scenario.targets
+        )
+        return cls(**{**vars(scenario), "targets": roles})
+
+    def with_addresses(self, addresses: Mapping[str, Mapping[str, Json]]) -> Json:
+        """The fields of a scenario."""
+        targets = [role.placed(addresses.get(role.name, {})) for role in self.targets]
+        return {**self.model_dump(mode="json"), "targets": targets}
+
+    @model_validator(mode="after")
+    def _check_roles(self) -> Self:
+        for index, role in enumerate(self.targets):
+            try:
+                parse(Target, role.placed({}))
+            except Invalid as problem:
+                fields = problem.fields.items()
+                raise invalid({("targets", index, *_steps(k)): v for k, v in fields}) from None
+        return self
+
+
+class Content(Spec):
+    scenario: Setting
+    profiles: tuple[ProfileSpec, ...] = Field(min_length=1, max_length=MOST_PROFILES)
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    gate: MainGate = MainGate()
+    trials: Trials = 1
+    """The fewest that a listed result must have."""
+
+    def check(self, limits: Limits) -> None:
+        """Raise Invalid if it could not be installed."""
+        scenario = parse(ScenarioSpec, self.scenario.with_addresses({}))
+        names = [profile.name for profile in self.profiles]
+        for index, profile in enumerate(self.profiles):
+            try:
+                if profile.name in names[:index]:
+                    raise Invalid({"name": f"Two profiles are named '{profile.name}'."})
+                profile.check_against(scenario, Catalog(), limits)
+            except Invalid as problem:
+                raise Invalid(
+                    {f"profiles[{index}].{k}": v for k, v in problem.fields.items()}
+                ) from None
+        if self.gate.max_drop is not None:
+            raise Invalid({"gate.max_drop": "A benchmark has no baseline to drop from."})
+
+
+class BenchmarkFile(Content):
+    format_version: Literal[1] = 1
+    name: Name
+    version: int = Field(1, ge=1, le=LAST_VERSION)
+    notes: Prose = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_what_it_is(cls, data: Json) -> Json:
+        if isinstance(data, dict) and data.get("format_version", 1) != 1:
+            raise invalid(
+                {("format_version",): "This Chaos Studio reads only version 1. Upgrade it."}
+            )
+        if isinstance(data, dict) and "events" in data:
+            raise ValueError("This is a run's export. A benchmark's comes from its Registry page.")
+        return data
+
+    @property
+    def content(self) -> Content:
+        return Content(**{name: getattr(self, name) for name in Content.model_fields})
