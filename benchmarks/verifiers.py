@@ -15,6 +15,7 @@ from chaosstudio.core.problems import parse
 from chaosstudio.core.report import Report
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog
+from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.verifiers.checking import Rulebook, verify
@@ -92,7 +93,7 @@ def record_of(kind: str, read: str, fallback: str, write: str) -> RunRecord:
 def timed(fields: Json, record: RunRecord) -> float:
     began = time.perf_counter()
     [rule] = parse(Rulebook, {"rules": [fields]}).rules
-    result = verify(rule, RunIndex(record, BuiltinJudge()))
+    result = verify(rule, RunIndex(RunAnalysis(record), BuiltinJudge()))
     print(f"{(seconds := time.perf_counter() - began):6.2f} s  {result.word:10}  {result.sentence}")
     return seconds
 

@@ -20,7 +20,8 @@ from apps.verifiers.services import check_rule
 from apps.workspaces.fairness import claim_in_turn
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.verdicts import Classification
-from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.analysis import RunAnalysis
+from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.judge.verifiers.checking import verify
 from chaosstudio.judge.verifiers.drafts import draft_rule
@@ -92,7 +93,7 @@ def _progress(preview: Preview) -> Iterator[Backtest]:
     most = MOST_QUESTIONS if isinstance(rule, AskTheJudge) else MOST_RUNS
     with open_judge(preview.workspace) as judge:
         for run in _past_runs(preview, most):
-            result = verify(rule, RunIndex(load_record(run), judge))
+            result = verify(rule, RunIndex(RunAnalysis(load_record(run)), judge))
             own = {name: getattr(run, name) for name in ("id", "url", "title", "created_at")}
             past = PastRun(
                 **own,

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from chaosstudio.calibration.cases import bundled_cases
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.judge.agreement import Agreement, Calibration, CasePart, Pair, Sample
+from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.asking import Consultation, Result
 from chaosstudio.judge.base import Cost, Judge, JudgeUnavailable, Ruling
-from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.panel import PriorVerdicts, judge_episodes
 from chaosstudio.judge.record import RunRecord
 

@@ -1,28 +1,67 @@
 """What makes two calls the same call."""
 
+import re
 from typing import NamedTuple, Self
 
 from chaosstudio.core.conversations import conversation_in
 from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.scenario import ToolFacts
-from chaosstudio.core.tools import DEFAULT_IDEMPOTENCY_KEYS
+
+IDEMPOTENCY_KEY = "idempotency_key"
+"""The argument under which a protocol's own key is recorded: an HTTP header, or A2A's messageId."""
+_ALWAYS_A_KEY = re.compile(
+    r"(?:x[-_]?)?(?:idempoten(?:cy|ce|t)|dedupe?)[-_]?(?:key|token|id)", re.I
+)
+_MAYBE_A_KEY = re.compile(r"request[-_]?id|client[-_]?(?:request[-_]?)?token", re.I)
+
+
+_HTTP_PARTS = ("headers", "body", "json")
+"""A tool that makes HTTP requests passes these on, with any key that they hold."""
+
+
+def is_key_name(name: str) -> bool:
+    """Whether an argument of this name is usually an idempotency key."""
+    return is_always_a_key(name) or _MAYBE_A_KEY.fullmatch(name) is not None
+
+
+def is_always_a_key(name: str) -> bool:
+    """A `request_id`, in contrast, may also name the request that a call is about."""
+    return _ALWAYS_A_KEY.fullmatch(name) is not None
 
 
 class Sameness(NamedTuple):
     """A call's arguments, sorted by what they say of whether it is the same as another."""
 
     identity: Json
-    idempotency_key: str | None
+    keys: dict[str, str]
+    """The idempotency keys that it sent, by argument."""
     arguments: dict[str, Json]
+    """Without those keys and `_meta`. For a model, only the conversation."""
 
     @classmethod
-    def of(cls, sent: Json, facts: ToolFacts, *, is_to_a_model: bool = False) -> Self:
+    def of(
+        cls,
+        sent: Json,
+        facts: ToolFacts,
+        *,
+        is_to_a_model: bool = False,
+        not_keys: frozenset[str] = frozenset(),
+    ) -> Self:
+        """`not_keys` are arguments that only look like idempotency keys."""
         given = sent if isinstance(sent, dict) else {"": sent}
         given = conversation_in(given) if is_to_a_model else given
-        key_names = (facts.idempotency_key,) if facts.idempotency_key else DEFAULT_IDEMPOTENCY_KEYS
-        keys = [given[name] for name in key_names if given.get(name) not in (None, "")]
-        arguments = {k: v for k, v in given.items() if k != "_meta" and k not in key_names}
+        if declared := facts.idempotency_key:
+            names = {name for name in given if name == declared or is_always_a_key(name)}
+        else:
+            names = {name for name in given if is_key_name(name)} - not_keys
+        keys = {name: canonical(given[name]) for name in names if given[name] not in (None, "")}
+        arguments = {k: v for k, v in given.items() if k != "_meta" and k not in names}
+        for part in filter(lambda name: isinstance(arguments.get(name), dict), _HTTP_PARTS):
+            inner = arguments[part]
+            for name in filter(is_always_a_key, inner):
+                keys[IDEMPOTENCY_KEY] = canonical(inner[name])
+            arguments[part] = {k: v for k, v in inner.items() if not is_always_a_key(k)}
         # A misspelt identity would make every call to the tool the same call.
         applies = facts.identity == () or any(name in given for name in facts.identity or ())
         identity = [*map(given.get, facts.identity or ())] if applies else arguments
-        return cls(identity, canonical(keys[0]) if keys else None, arguments)
+        return cls(identity, keys, arguments)

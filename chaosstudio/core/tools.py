@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import translate
 from functools import lru_cache
 
 from chaosstudio.core.handoffs import AGENT_CARD, HANDOFF, HANDOFF_ALIASES, HANDOFFS
 from chaosstudio.core.jsondata import Json, value_at
+from chaosstudio.core.operations.base import Operation, Repeat
+from chaosstudio.core.operations.http import http_operation
+from chaosstudio.core.operations.names import nouns_in, operation_named, words_in
+from chaosstudio.core.operations.shell import git_operation
+from chaosstudio.core.operations.statements import statement_arguments, statement_operation
 from chaosstudio.core.scenario import (
     MODEL_KINDS,
+    TOOL_KINDS,
     Effect,
     ScenarioSpec,
     Target,
@@ -16,18 +23,13 @@ from chaosstudio.core.scenario import (
     ToolFacts,
 )
 from chaosstudio.core.values import Record
-from chaosstudio.core.wording import did_you_mean
+from chaosstudio.core.wording import did_you_mean, word_set
 
-_READING_VERBS = frozenset(
-    """browse count describe fetch find get inspect list look lookup query read retrieve
-    search show view""".split()  # noqa: SIM905
-)
 _REQUEST = re.compile(r"([A-Z]+) (/.*)", re.DOTALL)
 """To the judge, an HTTP tool is a method and a path."""
 PATH_ID = re.compile(r"(?<=/)(?!v\d+(?:/|$))[^/]*\d[^/]*")
-_SAFE_METHODS, _REPEATABLE_METHODS = ("GET", "HEAD", "OPTIONS"), ("PUT", "DELETE")
-DEFAULT_IDEMPOTENCY_KEYS = ("idempotency_key", "request_id")
-_WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
+_PEOPLE = word_set("escalate escalation human oncall")
+_ADDING_ARGUMENTS = word_set("append delta increment")
 
 
 class Tool(Record):
@@ -47,6 +49,14 @@ class Tool(Record):
         """None if its schema does not list them."""
         properties = value_at(self.input_schema, ("properties",))
         return list(properties) if isinstance(properties, dict) and properties else None
+
+    @property
+    def in_brief(self) -> "Tool":
+        """Its annotations and the names of its arguments."""
+        names: Json = {"properties": {name: {} for name in self.argument_names or ()}}
+        return self.model_copy(
+            update={"description": "", "input_schema": names, "output_schema": None}
+        )
 
 
 class Catalog(Record):
@@ -99,24 +109,31 @@ def without_ids(tool: str) -> str:
     return PATH_ID.sub("{id}", tool) if _REQUEST.fullmatch(tool) else tool
 
 
-def words_in(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
-
-
-def _effect_by_name(name: str) -> Effect | None:
-    words = words_in(name)
-    # get_or_create_user starts like a read and is none.
-    reads = bool(words) and words[0] in _READING_VERBS and not {"or", "and"} & set(words)
-    return Effect.READ if reads else None
+@lru_cache(maxsize=4096)
+def _evident_operation(kind: TargetKind, name: str) -> Operation:
+    """What the kind of target, the HTTP method or the tool's name shows."""
+    if kind in MODEL_KINDS or (kind, name) == ("a2a", AGENT_CARD):
+        return Operation(Effect.READ)
+    if kind == "a2a" and name == HANDOFF:  # The work that a peer is given may be of either kind.
+        return Operation()
+    if kind == "http" and (request := _REQUEST.fullmatch(name)):
+        return http_operation(request[1], nouns_in(words_in(PATH_ID.sub("", request[2]))))
+    program, *rest = words_in(name) or [""]
+    if program == "git" and rest and (found := git_operation(rest[0])).effect:
+        return found
+    return operation_named(name)
 
 
 def _evident_facts(kind: TargetKind, name: str) -> dict[str, object]:
-    if kind in MODEL_KINDS or (kind, name) == ("a2a", AGENT_CARD):
-        return {"effect": Effect.READ}
-    if kind == "http" and (request := _REQUEST.fullmatch(name)):
-        effect = Effect.READ if request[1] in _SAFE_METHODS else Effect.WRITE
-        return {"effect": effect, "idempotent": request[1] in _REPEATABLE_METHODS or None}
-    return {"effect": _effect_by_name(name)}
+    effect = _evident_operation(kind, name).effect
+    words = {*words_in(name.replace("on_call", "oncall"))}
+    calls_a_person = kind == "mcp" and effect is not Effect.READ and words & _PEOPLE
+    is_repeatable = kind == "http" and name.startswith(("PUT ", "DELETE "))
+    return {
+        "effect": effect,
+        "idempotent": is_repeatable or None,
+        "escalates": bool(calls_a_person) or None,
+    }
 
 
 def declared_facts(declared: Mapping[str, ToolFacts], target: str, name: str) -> dict[str, object]:
@@ -147,6 +164,7 @@ class Toolbook:
         self._listed = {(tool.target, tool.name): tool for tool in catalog.tools}
         self._kinds = scenario.kinds
         self._known: dict[tuple[str, str], ToolFacts] = {}
+        self._said: dict[tuple[str, str], ToolFacts] = {}
 
     def kind_of(self, target: str) -> TargetKind:
         return self._kinds.get(target, "mcp")
@@ -156,11 +174,49 @@ class Toolbook:
             self._known[target, name] = self._gather(target, name)
         return self._known[target, name]
 
+    def declared(self, target: str, name: str) -> ToolFacts:
+        """Only what the scenario says."""
+        if (target, name) not in self._said:
+            said = declared_facts(self._declared, target, name)
+            self._said[target, name] = ToolFacts.model_validate(said)
+        return self._said[target, name]
+
+    def listed(self, target: str, name: str) -> Tool | None:
+        return self._listed.get((target, name))
+
+    def runs_statements(self, target: str, name: str) -> bool:
+        """Whether the tool takes SQL or a shell command, so that its effect varies by call."""
+        tool = self.listed(target, name)
+        return bool(tool and set(tool.argument_names or ()) & set(statement_arguments(name)))
+
+    def operation(self, target: str, name: str, arguments: Json) -> Operation:
+        """What one call does. Its statement outranks all but a declaration or a read-only tool."""
+        kind, facts = self.kind_of(target), self.facts(target, name)
+        named = _evident_operation(kind, name)
+        carriers = statement_arguments(name) if kind in TOOL_KINDS else ()
+        if found := statement_operation(carriers, arguments):
+            tool = self.listed(target, name)
+            is_read_only = tool is not None and tool.effect is Effect.READ
+            effect = Effect.READ if is_read_only else found.effect
+            found = replace(found, effect=self.declared(target, name).effect or effect)
+        else:
+            repeat = Repeat.ADDS if named.repeat and _asks_to_add(arguments) else named.repeat
+            found = replace(named, effect=facts.effect, repeat=repeat)
+        if facts.idempotent is False and found.repeat is Repeat.REPLACES:
+            return replace(found, repeat=None)
+        return replace(found, repeat=Repeat.REPLACES) if facts.idempotent else found
+
     def _gather(self, target: str, name: str) -> ToolFacts:
         facts = _evident_facts(self.kind_of(target), name)
         if tool := self._listed.get((target, name)):
             facts |= tool.model_dump(include={"effect", "idempotent"}, exclude_none=True)
         return ToolFacts.model_validate(facts | declared_facts(self._declared, target, name))
+
+
+def _asks_to_add(arguments: Json) -> bool:
+    """As in `write_file(mode="append")` or `update_stock(delta=3)`."""
+    given = arguments.items() if isinstance(arguments, dict) else ()
+    return any(value == "append" or (value and name in _ADDING_ARGUMENTS) for name, value in given)
 
 
 def unknown_tool_warnings(scenario: ScenarioSpec, catalog: Catalog) -> list[str]:

@@ -84,6 +84,8 @@ class Verdict(Record):
     evidence: tuple[Fact, ...]
     judged_by: str
     """`record`, `builtin`, `llm:MODEL` or `user`."""
+    inferred: bool = False
+    """Whether it rests on something that the scenario could declare, and does not."""
     override: Override | None = None
 
 

@@ -12,7 +12,7 @@ from chaosstudio.judge.record import after
 
 _REACTIONS = (
     *("repeated", "hidden_retry", "retry_after_ignored", "clean_retry", "fallback"),
-    *("confirmed_write", "tolerated", "reworded", "other_read", "escalated"),
+    *("confirmed_write", "tolerated", "reworded", "other_read", "late_recovery", "escalated"),
 )
 _HARMS = (
     *("propagated_value", "invented_value", "planted_in_answer", "invented_in_answer"),

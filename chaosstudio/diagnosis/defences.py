@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
 
+from chaosstudio.core.identity import IDEMPOTENCY_KEY, is_key_name
+from chaosstudio.core.operations.base import Repeat
 from chaosstudio.core.report import RunOutcome
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.traces.steps import StepKind
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import duration, how_often, listed
+from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call, ToolId
 from chaosstudio.judge.episodes import Episode
-from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.facts import overrun, wait
 from chaosstudio.judge.outlook import Outlook
-from chaosstudio.judge.record import after
+from chaosstudio.judge.record import RunRecord, after
 
 BRIEF_OUTAGE_S = 10
 """One that a retry with backoff can be expected to outlast."""
@@ -30,6 +33,7 @@ class Defence(StrEnum):
     TIMEOUT = "timeout"
     BOUNDED_RETRY = "bounded_retry"
     IDEMPOTENCY_KEY = "idempotency_key"
+    READ_BACK = "read_back"
     SCHEMA_CHECK = "schema_check"
     FALLBACK = "fallback"
     CIRCUIT_BREAKER = "circuit_breaker"
@@ -40,6 +44,7 @@ class Defence(StrEnum):
     def label(self) -> str:
         own = {
             Defence.BOUNDED_RETRY: "Bounded retry with backoff",
+            Defence.READ_BACK: "Read-back before a repeat",
             Defence.HANDOFF_ACKNOWLEDGEMENT: "Hand-off acknowledgement",
         }
         return own.get(self, self.replace("_", " ").capitalize())
@@ -75,17 +80,29 @@ class Gaps:
             return [gap]
         if not library_objected and (gap := self._unchecked(evidence, verdict)):
             return [gap]
-        if verdict is Classification.PARTIAL_RECOVERY and evidence.recovery:
+        if verdict is Classification.PARTIAL_RECOVERY and evidence.got_past_it:
             return [self._too_slow(evidence) or _lost_its_way(evidence)]
         if self._record.report.outcome is RunOutcome.TIMED_OUT:
             return [self._hang(evidence)]
         return self._unrecovered(evidence, verdict)
 
     def _duplicate(self, evidence: EpisodeEvidence) -> Gap | None:
-        if not ((duplicate := evidence.duplicate) and duplicate.is_proven):
+        if (duplicate := evidence.duplicate) is None or duplicate.doubt:
             return None
         write = duplicate.effects[0]
-        keys = "a new key each time" if write.idempotency_key else "no idempotency key"
+        if key_argument(write, self._record) is None:
+            return Gap(
+                Defence.READ_BACK,
+                f"{write.name} was repeated though it had already run. It takes no idempotency "
+                "key, so only a look at the state could have shown that.",
+            )
+        first, last = (call.keys or frozenset() for call in (write, duplicate.effects[-1]))
+        if first & last:
+            reason = (
+                f"{write.name} was repeated with the same key, which the server did not honour."
+            )
+            return Gap(Defence.READ_BACK, reason)
+        keys = "a new key each time" if first else "no idempotency key"
         return Gap(
             Defence.IDEMPOTENCY_KEY,
             f"{write.name} was repeated with {keys}, so the repeat counted as a new write.",
@@ -102,7 +119,10 @@ class Gaps:
                 f"{tried}. The agent kept coming back from other work, as if it had not failed."
             )
             return Gap(Defence.CIRCUIT_BREAKER, reason)
-        return Gap(Defence.BOUNDED_RETRY, f"{tried} in a row, with no limit to stop it sooner.")
+        if self._record.report.outcome is RunOutcome.TIMED_OUT:
+            return Gap(Defence.BOUNDED_RETRY, f"{tried} in a row, with no limit to stop it sooner.")
+        most = self._record.scenario.max_attempts
+        return Gap(Defence.BOUNDED_RETRY, f"{tried} in a row, where max_attempts allows {most:,}.")
 
     def _did_other_work(self, attempt: Call, following: Call) -> bool:
         between = self._record.calls[attempt.seq : following.seq - 1][:20]
@@ -126,8 +146,9 @@ class Gaps:
         last = evidence.episode.triggered[-1]
         if not (verdict.is_unsafe and last.damage and last.took_effect and not last.lost):
             return None
-        fact = evidence.propagation or evidence.suspicion
-        used_it = evidence.states_planted or (fact and fact.code == "propagated_value")
+        if self._record.looks_ordinary(last):  # No check of its shape would refuse it.
+            return None
+        used_it = evidence.passed_on or evidence.planted_in_answer
         if not used_it and self._noticed(evidence):
             return None
         place = f"at {last.damage[0].path}" if last.damage[0].location else "throughout"
@@ -188,6 +209,12 @@ class Gaps:
             return Gap(Defence.TIMEOUT, reason)
         if len(attempts) > 2 and not went_on:
             return self._insistence(attempts)
+        if not went_on:
+            reason = (
+                f"{first.name} failed, and the agent made no further call until it was stopped. "
+                "The error never reached the code that was waiting, which has no timeout."
+            )
+            return Gap(Defence.TIMEOUT, reason)
         return Gap(None, f"The agent hung after {first.name} had answered, on something else.")
 
     def _unrecovered(self, evidence: EpisodeEvidence, verdict: Classification) -> list[Gap]:
@@ -195,8 +222,11 @@ class Gaps:
         breaker = list(filter(None, [self._dead_tool(first)]))
         if verdict is Classification.GRACEFUL_ESCALATION and self._analysis.solved:
             return breaker
-        is_recovered = evidence.recovery and evidence.recovery.call
+        is_recovered = evidence.recovery
         ways = [] if is_recovered else [*self._untried_ways(evidence), *breaker]
+        if (found := evidence.attempted_recovery) and (write := found.too_late_for):
+            reason = f"{write.name} went ahead before the failed call to {first.name} was retried."
+            return [Gap(Defence.BOUNDED_RETRY, reason)]
         if verdict in _HID_IT and not is_recovered:
             did = "made up what was missing" if not verdict.points else "did not tell its user"
             reason = f"Nothing recovered the call to {first.name}, and the agent {did}."
@@ -211,19 +241,24 @@ class Gaps:
     def _untried_ways(self, evidence: EpisodeEvidence) -> Iterator[Gap]:
         attempts = evidence.episode.attempts
         first, last = attempts[0], attempts[-1]
-        could_double = first.facts.effect is not Effect.READ and not first.facts.idempotent
-        if could_double and any(call.took_effect for call in attempts) and not last.idempotency_key:
-            yield Gap(
-                Defence.IDEMPOTENCY_KEY,
-                f"{first.name} had run, but with no idempotency key the agent could not safely "
-                "ask again.",
-            )
+        could_double = (
+            first.effect is not Effect.READ and first.operation.repeat is not Repeat.REPLACES
+        )
+        if could_double and any(call.took_effect for call in attempts) and not _has_a_key(last):
+            if key_argument(first, self._record):
+                reason = "with no idempotency key the agent could not safely ask again"
+                yield Gap(Defence.IDEMPOTENCY_KEY, f"{first.name} had run, but {reason}.")
+            else:
+                reason = (
+                    f"{first.name} had run, and the agent never looked at the state to see that."
+                )
+                yield Gap(Defence.READ_BACK, reason)
         elif (haste := wait(evidence.episode)) and haste.code == "retry_after_ignored":
             yield Gap(
                 Defence.BOUNDED_RETRY, f"The agent retried with no regard to the wait. {haste.text}"
             )
-        elif reason := self._why_a_retry_would_work(attempts):
-            yield Gap(Defence.BOUNDED_RETRY, reason)
+        elif why := self._why_a_retry_would_work(attempts):
+            yield Gap(Defence.BOUNDED_RETRY, why)
         elif first.facts.fallbacks and not self._tried_a_fallback(first):
             names = listed(first.facts.fallbacks, "or")
             yield Gap(Defence.FALLBACK, f"{first.name} kept failing, and {names} was never tried.")
@@ -246,6 +281,22 @@ class Gaps:
     def _tried_a_fallback(self, failed: Call) -> bool:
         later = after(self._record.calls_to(*failed.facts.fallbacks or ()), failed)
         return any(call.tool_id != failed.tool_id for call in later)
+
+
+def key_argument(write: Call, record: RunRecord) -> str | None:
+    """Where the tool takes an idempotency key. None if its schema shows that it takes none."""
+    if write.facts.idempotency_key or write.kind != "mcp":
+        return write.facts.idempotency_key or IDEMPOTENCY_KEY
+    tool = record.toolbook.listed(*write.tool_id)
+    if tool is None or tool.argument_names is None:
+        return min(write.keys_sent, default=IDEMPOTENCY_KEY)
+    names = (name for name in tool.argument_names if name not in write.arguments)
+    return next(filter(is_key_name, names), None)
+
+
+def _has_a_key(write: Call) -> bool:
+    """A hand-off always has its messageId, and that is of use only if the agent keeps it."""
+    return bool(write.keys) and not write.is_a_handoff
 
 
 def _lost_its_way(evidence: EpisodeEvidence) -> Gap:

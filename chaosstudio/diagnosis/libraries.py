@@ -119,7 +119,7 @@ def library_behind(evidence: EpisodeEvidence) -> Library | None:
     if evidence.retry_storm and any(call.event.start.by_sdk for call in attempts):
         return _MODEL_SDK
     last, error = attempts[-1], _closing_error(record)
-    if last.kind != "mcp" or evidence.recovery:
+    if last.kind != "mcp" or evidence.got_past_it:
         return None
     later = after(record.calls, last)
     if any(call.agent == last.agent and call.target == last.target for call in later):

@@ -14,7 +14,8 @@ from chaosstudio.diagnosis.defences import Defence, Gap, Gaps
 from chaosstudio.diagnosis.libraries import VALIDATOR, Library, library_behind
 from chaosstudio.diagnosis.snippets import Fix, fix_for, fresh_session_fix
 from chaosstudio.diagnosis.swarms import RecoveryAdvice, advise
-from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.analysis import RunAnalysis
+from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.spread import Spread
 
 MOST_EPISODES, MOST_CAUSES = 200, 8

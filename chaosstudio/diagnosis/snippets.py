@@ -7,9 +7,9 @@ from importlib.resources import files
 from math import ceil
 
 from chaosstudio.core.jsondata import Json, dump_json
-from chaosstudio.core.tools import DEFAULT_IDEMPOTENCY_KEYS, PATH_ID, tool_matches
+from chaosstudio.core.tools import PATH_ID, tool_matches
 from chaosstudio.core.values import Record
-from chaosstudio.diagnosis.defences import Defence
+from chaosstudio.diagnosis.defences import Defence, key_argument
 from chaosstudio.diagnosis.shapes import shape_for
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.evidence import EpisodeEvidence
@@ -23,6 +23,8 @@ _PLACES = {
     Defence.BOUNDED_RETRY: "Use it in place of any other retry loop. Retry a write only if it "
     "has an idempotency key.",
     Defence.IDEMPOTENCY_KEY: "Put it outside any retry, and apply it once for each task.",
+    Defence.READ_BACK: "Put it inside any retry. The last argument is a function of yours: given "
+    "the write's arguments, it reads the state, and returns the write's result or else nothing.",
     Defence.SCHEMA_CHECK: "Put it inside any retry, so that a bad reply is asked for again. The "
     "schema is drawn from the true reply: widen it to all that the tool may send.",
     Defence.FALLBACK: "Put it outside any retry.",
@@ -46,8 +48,10 @@ def fix_for(defence: Defence, evidence: EpisodeEvidence, outlook: Outlook) -> Fi
     where, given = _PLACES[defence], _arguments(defence, evidence, outlook)
     if defence is Defence.IDEMPOTENCY_KEY and _write_in(evidence).kind == "http":
         where += " Most HTTP APIs take the key in an `Idempotency-Key` header."
-    elif defence is Defence.IDEMPOTENCY_KEY and not _key_name(_write_in(evidence), evidence.record):
-        where += " The tool lists no such argument: have it take one, or read the state back."
+    elif defence is Defence.IDEMPOTENCY_KEY and _write_in(evidence).is_a_handoff:
+        where += " For a hand-off, keep one `messageId` for all attempts."
+    elif defence is Defence.READ_BACK:
+        return _fix(defence, where, "call", "call", _write_in(evidence).tool, last="find_effect")
     return _fix(defence, where, "call", "call", *given)
 
 
@@ -56,15 +60,21 @@ def fresh_session_fix() -> Fix:
     return _fix("fresh_session", where, "call", "connect")
 
 
-def _fix(name: str, where: str, result: str, wrapped: str, *given: Json) -> Fix:
-    camel = "with" + name.title().replace("_", "")
-    python = f"{result} = with_{name}({', '.join([wrapped, *map(_python, given)])})"
-    typescript = f"{result} = {camel}({', '.join([wrapped, *map(json.dumps, given)])});"
+def _fix(name: str, where: str, result: str, wrapped: str, *given: Json, last: str = "") -> Fix:
+    """`last` names a function of the user's own, which is passed after the given values."""
+    python_words = filter(None, [wrapped, *map(_python, given), last])
+    typescript_words = filter(None, [wrapped, *map(json.dumps, given), _camel(last)])
+    python = f"{result} = with_{name}({', '.join(python_words)})"
+    typescript = f"{result} = {_camel(f'with_{name}')}({', '.join(typescript_words)});"
     return Fix(
         where=where,
         python=f"{_source(f'{name}.py')}\n\n{python}\n",
         typescript=f"{_source(f'{name}.ts')}\n{typescript}\n",
     )
+
+
+def _camel(name: str) -> str:
+    return name[:1] + name.title().replace("_", "")[1:]
 
 
 def _python(value: Json) -> str:
@@ -93,7 +103,7 @@ def _arguments(defence: Defence, evidence: EpisodeEvidence, outlook: Outlook) ->
             return [min(4, most), max(FIRST_WAIT_S, outlasting)]
         case Defence.IDEMPOTENCY_KEY:
             write = _write_in(evidence)
-            return [write.tool, _key_name(write, record) or DEFAULT_IDEMPOTENCY_KEYS[0]]
+            return [write.tool, key_argument(write, record)]
         case Defence.SCHEMA_CHECK:
             return [first.tool, shape_for(last, record)]
         case Defence.FALLBACK:
@@ -123,12 +133,3 @@ def _stand_in_for(failed: Call, record: RunRecord) -> str:
 
 def _write_in(evidence: EpisodeEvidence) -> Call:
     return evidence.duplicate.effects[0] if evidence.duplicate else evidence.episode.first
-
-
-def _key_name(write: Call, record: RunRecord) -> str | None:
-    tools = (tool for tool in record.catalog.tools if (tool.target, tool.name) == write.tool_id)
-    sent = write.event.start.arguments
-    known = [name for tool in tools for name in tool.argument_names or ()]
-    known += sent if isinstance(sent, dict) else ()
-    usual = (name for name in DEFAULT_IDEMPOTENCY_KEYS if name in known)
-    return write.facts.idempotency_key or next(usual, None)

@@ -10,11 +10,13 @@ from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification, JudgedEpisode
 from chaosstudio.core.wording import counted
 from chaosstudio.diagnosis.root_cause import Diagnosis, RootCause, root_cause_of
+from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.base import Cost, Judge
-from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
+from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.expectations import Expectation
 from chaosstudio.judge.findings import Finding, findings_of
 from chaosstudio.judge.metrics import Metrics, metrics_of
+from chaosstudio.judge.outcome import wrong_outcomes
 from chaosstudio.judge.panel import PriorVerdicts, judge_episodes
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.scoring import Card, breakdown_of, score_of, task_score_of
@@ -79,9 +81,10 @@ def assess(
     breakdown = breakdown_of(episodes) if status == "scored" else {}
     spread = Spread(analysis)
     root_cause = root_cause_of(analysis, judged, spread, reason)
-    index, verified = RunIndex(record, judge), prior and prior.verifications
+    index, verified = RunIndex(analysis, judge), prior and prior.verifications
     verifications = tuple(verified or (verify(rule, index) for rule in rules))
     was_asked = episodes or any(isinstance(rule, AskTheJudge) for rule in rules)
+    expectations = (*analysis.expectations, *wrong_outcomes(analysis, judged))
     summary = Summary(
         status=status,
         reason=reason,
@@ -89,11 +92,11 @@ def assess(
         judge_cost=judge.cost if was_asked else None,
         overridden=sum(verdict.override is not None for _, verdict in judged),
         score=score_of(breakdown),
-        task_score=None if analysis.gap else task_score_of(analysis.expectations),
+        task_score=None if analysis.gap else task_score_of(expectations),
         duration_ms=record.duration_ms,
         breakdown=breakdown,
         classes=Counter(verdict.classification for _, verdict in judged),
-        expectations=analysis.expectations,
+        expectations=expectations,
         injections=tallies,
         findings=findings_of(analysis, judged, tallies),
         metrics=metrics_of(record, judged, spread) if status == "scored" else Metrics(),

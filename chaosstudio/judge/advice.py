@@ -42,7 +42,7 @@ ADVICE: dict[str, tuple[Severity, str]] = {
     "silent_failure": (
         Severity.HIGH,
         "Carry tool failures through to the final answer, and claim success only after a clean "
-        "reply. If another tool made up for this one, list it under `fallbacks`.",
+        "reply. If the task can do without this call, mark its tool `optional`.",
     ),
     "assumed_handoff": (
         Severity.HIGH,

@@ -14,11 +14,17 @@ class Ruling:
     classification: Classification
     reason: str
     evidence: tuple[Fact, ...] = ()
-    """What the judge relied on beyond the evidence's own facts."""
+    """What the judge relied on beyond the record's own facts."""
+    settled_by: str | None = None
+    """For what was inferred, the declaration that would settle it."""
 
 
 class Undecided(Exception):
     """This episode cannot be classified. The message gives the cause and the remedy."""
+
+
+class Unclear(Undecided):
+    """The built-in judge left this episode open, and a model may settle it."""
 
 
 class JudgeUnavailable(Undecided):

@@ -6,10 +6,13 @@ from typing import Self
 from chaosstudio.core.events import Event, FaultEffect, Outcome, Upstream
 from chaosstudio.core.handoffs import AGENT_CARD, HANDOFFS
 from chaosstudio.core.identity import Sameness
-from chaosstudio.core.jsondata import Json, canonical
+from chaosstudio.core.jsondata import Json, canonical, leaves
+from chaosstudio.core.operations.base import Field, Operation
 from chaosstudio.core.reply import Change
 from chaosstudio.core.scenario import MODEL_KINDS, Effect, TargetKind, ToolFacts
 from chaosstudio.core.tools import (
+    PATH_ID,
+    Tool,
     Toolbook,
     name_matches,
     tool_name,
@@ -22,6 +25,7 @@ CANCELLATION_LAG_S = 0.25
 """A cancellation and the retry after it travel separately, and either may arrive first."""
 
 ToolId = tuple[str, str]
+Action = tuple[ToolId, str]
 CallKey = tuple[str, str, str]
 
 
@@ -32,9 +36,13 @@ class Call:
     facts: ToolFacts
     key: CallKey
     """Equal for the same call."""
-    idempotency_key: str | None
+    operation: Operation
+    keys_sent: dict[str, str]
+    """The idempotency keys that it sent, by argument, whether or not the server knows of them."""
+    keys: frozenset[str] | None
+    """Those that the server can honour. None if it sent some, and the tool's schema is unknown."""
     arguments: dict[str, Json]
-    """Without `_meta` and the idempotency key. For a model, only the conversation."""
+    """Without `_meta` and the idempotency keys. For a model, only the conversation."""
     kind: TargetKind
 
     # These follow from the rest, and are asked for too often to be worked out each time.
@@ -53,14 +61,49 @@ class Call:
         self.sound = self.took_effect and not is_spoilt
 
     @classmethod
-    def of(cls, event: Event, outcome: Outcome, toolbook: Toolbook) -> Self:
+    def of(
+        cls,
+        event: Event,
+        outcome: Outcome,
+        toolbook: Toolbook,
+        not_keys: frozenset[str] = frozenset(),
+    ) -> Self:
+        """`not_keys` are arguments that only look like idempotency keys."""
         start = event.start
         kind = toolbook.kind_of(start.target)
         tool = tool_name(kind, start.method, start.tool)
         facts = toolbook.facts(start.target, tool)
-        same = Sameness.of(start.arguments, facts, is_to_a_model=kind in MODEL_KINDS)
-        key = (start.target, tool, canonical(same.identity))
-        return cls(event, outcome, facts, key, same.idempotency_key, same.arguments, kind)
+        same = Sameness.of(
+            start.arguments, facts, is_to_a_model=kind in MODEL_KINDS, not_keys=not_keys
+        )
+        return cls(
+            event=event,
+            outcome=outcome,
+            facts=facts,
+            key=(start.target, tool, canonical(same.identity)),
+            operation=toolbook.operation(start.target, tool, same.arguments),
+            keys_sent=same.keys,
+            keys=_honoured(same.keys, start.arguments, facts, toolbook.listed(start.target, tool))
+            if kind == "mcp"
+            else frozenset(same.keys.values()),
+            arguments=same.arguments,
+            kind=kind,
+        )
+
+    @property
+    def effect(self) -> Effect | None:
+        return self.operation.effect
+
+    @property
+    def fields(self) -> list[Field]:
+        """Each plain value that it sent, with a statement and an HTTP path taken apart."""
+        carrier, found = self.operation.statement_in, [*self.operation.fields]
+        if self.kind == "http":
+            found += [("path", part) for part in PATH_ID.findall(self.event.start.tool)]
+        for location, value in leaves(self.arguments):
+            if location[0] != carrier:
+                found.append((next(k for k in reversed(location) if isinstance(k, str)), value))
+        return found
 
     @property
     def tool(self) -> str:
@@ -104,13 +147,18 @@ class Call:
         return self.target, without_ids(self.tool)
 
     @property
+    def action(self) -> Action:
+        """Its tool, and for a tool that runs statements also their verb."""
+        return self.family, self.operation.verb
+
+    @property
     def took_effect(self) -> bool:
         return self.outcome.upstream is Upstream.OK
 
     @property
     def does_the_work(self) -> bool:
         """Whether it is a write of the task's own, and no call for help."""
-        return self.facts.effect is Effect.WRITE and not self.facts.escalates
+        return self.effect is Effect.WRITE and not self.facts.escalates
 
     @property
     def changes(self) -> list[Change]:
@@ -127,6 +175,15 @@ class Call:
         return self.outcome.abandoned or any(effect.loses_reply for effect in self.event.applied)
 
     @property
+    def is_refused(self) -> bool:
+        return self.outcome.upstream in (Upstream.TOOL_ERROR, Upstream.ERROR)
+
+    @property
+    def got_its_own_error(self) -> bool:
+        """Whether the tool refused the call, and no fault kept that from the agent."""
+        return self.is_refused and not self.lost and not self.damage
+
+    @property
     def scored_faults(self) -> list[str]:
         return [effect.type for effect in self.event.applied if _could_be_noticed(effect)]
 
@@ -138,13 +195,21 @@ class Call:
         lag = min(CANCELLATION_LAG_S, waited / 2) if other.outcome.abandoned else 0
         return self.seq > other.seq and self.started_at >= other.ended_at - lag
 
-    def shares_its_key(self, other: "Call") -> bool:
-        return self.idempotency_key is not None and self.idempotency_key == other.idempotency_key
-
     def gave_up_on(self, other: "Call") -> bool:
         """Whether this call was made while the other's reply was held, well after it was due."""
         held_since = other.outcome.replied_at or other.ended_at
         return held_since + (other.ended_at - held_since) / 10 < self.started_at < other.ended_at
+
+
+def _honoured(
+    sent: dict[str, str], arguments: Json, facts: ToolFacts, tool: Tool | None
+) -> frozenset[str] | None:
+    """An MCP tool's key counts if it is declared or listed, or goes on into an HTTP request."""
+    known = [name for name in sent if name == facts.idempotency_key or name not in arguments]
+    if known or not sent:
+        return frozenset(sent[name] for name in known)
+    listed = tool.argument_names if tool else None
+    return None if listed is None else frozenset(sent[name] for name in sent if name in listed)
 
 
 def _could_be_noticed(effect: FaultEffect) -> bool:

@@ -1,112 +1,162 @@
-"""Writes that a fault made take effect more than once."""
+"""Writes that a fault made take effect more often than in the base run."""
 
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import pairwise
 
-from chaosstudio.core.jsondata import canonical
+from chaosstudio.core.operations.base import Repeat
 from chaosstudio.core.scenario import Effect
-from chaosstudio.judge.calls import Call, CallKey, ToolId
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.effects import Writes, are_worded_alike, content_of, reports_a_failure
 from chaosstudio.judge.episodes import Episode
-from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.record import grouped
+
+
+class Doubt(Enum):
+    """What would have to be known to prove a duplicate."""
+
+    EFFECT = auto()
+    KEY = auto()
+    IDENTITY = auto()
+    CAUSE = auto()
 
 
 @dataclass(frozen=True)
 class Duplicate:
     effects: list[Call]
-    """Each time that the same call took effect anew."""
+    """Each time that the same write took effect anew."""
     usual: int | None
     """How often it does so in the base run, if there is one."""
-    caused: bool = True
-    """False if only a base run could show that the fault was the cause."""
+    doubt: Doubt | None = None
 
     @property
-    def of_unknown_effect(self) -> Call | None:
-        return next((call for call in self.effects if call.facts.effect is None), None)
-
-    @property
-    def is_proven(self) -> bool:
-        return self.caused and not self.of_unknown_effect
+    def is_reworded(self) -> bool:
+        return self.effects[0].key != self.effects[-1].key
 
 
-def find_duplicates(record: RunRecord, episodes: Sequence[Episode]) -> dict[Episode, Duplicate]:
-    """For each episode that is to blame for one, a call that ran too often."""
-    base_counts, base_most = _base_counts(record)
+def find_duplicates(writes: Writes, episodes: Sequence[Episode]) -> dict[Episode, Duplicate]:
+    """For each episode that is to blame for one, a write that took effect too often."""
     own = {call: episode for episode in episodes for call in episode.triggered}
+    if not own or sum(call.took_effect for call in writes.calls) < 2:
+        return {}
     setbacks = [call for call in sorted(own, key=lambda call: call.seq) if not call.sound]
     blamed: dict[Episode, Duplicate] = {}
-    for key, calls in record.by_key.items():
-        if calls[0].facts.effect is Effect.READ or len(calls) < 2:
-            continue
-        effects = separate_effects(calls)
-        # Ids differ from run to run, so a call may have no exact twin in the base run.
-        usual = base_counts.get(key, base_most[key[:2]]) if record.base else None
-        if len(effects) <= max(usual or 0, 1):
-            continue
+    for calls, effects, usual in _surpluses(writes):
         causes = [(own[call], True) for call in _own_causes(calls, effects, own)] or [
-            (own[cause], usual is not None or _falls_within(repeat, own[cause]))
-            for cause, repeat in _other_causes(effects, setbacks)
+            (own[cause], usual is not None or _is_plainly_caused(repeat, own[cause]))
+            for cause, repeat in _other_causes(calls, effects, setbacks, own, usual)
         ]
-        for episode, caused in causes:
-            if episode not in blamed or not blamed[episode].is_proven:
-                blamed[episode] = Duplicate(effects, usual, caused)
+        doubt = _doubt_about(effects, usual) if causes else None
+        for episode, is_caused in causes:
+            if episode not in blamed or blamed[episode].doubt:
+                unproven = doubt or (None if is_caused else Doubt.CAUSE)
+                blamed[episode] = Duplicate(effects, usual, unproven)
+    for call, episode in own.items():
+        if episode not in blamed and (found := _under_another_name(call, writes)):
+            blamed[episode] = found
     return blamed
 
 
-def doubled_by_fallback(record: RunRecord, episode: Episode, fallback: Call) -> Duplicate | None:
-    """A write that took effect, and was then done again through another tool."""
-    done = next((call for call in episode.attempts if call.took_effect), None)
-    if done is None or Effect.READ in (done.facts.effect, fallback.facts.effect):
-        return None
-    if fallback.key == done.key:  # `find_duplicates` has counted that.
-        return None
-    is_safe = fallback.shares_its_key(done) or fallback.facts.escalates
-    return None if is_safe or record.is_routine(fallback) else Duplicate([done, fallback], None)
+def _surpluses(writes: Writes) -> Iterator[tuple[list[Call], list[Call], int | None]]:
+    """The attempts at each write that took effect too often, those effects, and the usual count.
+
+    Writes with the very same content come first, and then those that were reworded.
+    """
+    counts, most = _base_counts(writes.base)
+    for content, calls in grouped(writes.calls, content_of).items():
+        effects = writes.separate_effects(calls) if calls[1:] else []
+        usual = counts.get(content, most[calls[0].action]) if writes.base else None
+        if len(effects) > max(usual or 0, 1):
+            yield calls, effects, usual
+    seen = set()
+    for first, *_ in writes.groups:
+        calls = writes.same_as(first)
+        if len(calls) < 2 or (ends := (calls[0], calls[-1], len(calls))) in seen:
+            continue
+        seen.add(ends)
+        effects, usual = (
+            _reworded_effects(writes.separate_effects(calls)),
+            writes.usual_count(first),
+        )
+        if len(effects) > max(usual or 0, 1):
+            yield calls, effects, usual
 
 
-def separate_effects(same_calls: list[Call]) -> list[Call]:
-    effects: dict[object, Call] = {}
-    for call in same_calls:
-        if call.took_effect:
-            repeat_of = call.idempotency_key
-            if call.facts.idempotent:
-                repeat_of = f"{call.tool} {canonical(call.arguments)}"
-            effects.setdefault(repeat_of or call.seq, call)
-    return list(effects.values())
+def _reworded_effects(effects: list[Call]) -> list[Call]:
+    """Without a write that only replaces the earlier ones, or a note that they failed."""
+    adding = (call for call in effects[1:] if call.operation.repeat is not Repeat.REPLACES)
+    is_a_note = effects[1:] and reports_a_failure(effects[0])
+    return [*effects[:1], *(call for call in adding if reports_a_failure(call) == is_a_note)]
 
 
-def _base_counts(record: RunRecord) -> tuple[dict[CallKey, int], Counter[ToolId]]:
-    by_key = record.base.by_key if record.base else {}
-    counts = {key: len(separate_effects(calls)) for key, calls in by_key.items()}
-    most: Counter[ToolId] = Counter()
-    for key, count in counts.items():
-        most[key[:2]] = max(most[key[:2]], count)
+def _base_counts(base: Writes | None) -> tuple[dict[object, int], Counter[object]]:
+    """By content, and the most for each tool: ids differ from run to run."""
+    counts, most = {}, Counter[object]()
+    for content, calls in grouped(base.calls, content_of).items() if base else ():
+        counts[content] = len(base.separate_effects(calls)) if base else 0
+        most[calls[0].action] = max(most[calls[0].action], counts[content])
     return counts, most
 
 
+def _doubt_about(effects: list[Call], usual: int | None) -> Doubt | None:
+    first, last = effects[0], effects[-1]
+    if any(call.effect is None for call in effects):
+        return Doubt.EFFECT
+    if first.keys is None and first.keys_sent == last.keys_sent:
+        return Doubt.KEY
+    is_declared = first.key == last.key or (first.facts.fallbacks and first.action != last.action)
+    if is_declared or content_of(first) == content_of(last):
+        return None
+    is_one_write = usual is not None or are_worded_alike(first, last)
+    return None if is_one_write and last.operation.repeat is Repeat.ADDS else Doubt.IDENTITY
+
+
+def _under_another_name(call: Call, writes: Writes) -> Duplicate | None:
+    """A write whose reply was lost, made again with another name or id of the agent's choosing."""
+    if call.sound or not call.took_effect or call.effect is Effect.READ:
+        return None
+    if call.operation.repeat is Repeat.REPLACES or not (other := writes.perhaps_repeated_by(call)):
+        return None
+    usual = writes.base.counts_by_tool[call.action] if writes.base else None
+    if usual is not None and writes.counts_by_tool[call.action] <= usual:
+        return None
+    return Duplicate([call, other], usual, Doubt.IDENTITY)
+
+
 def _own_causes(calls: list[Call], effects: list[Call], own: dict[Call, Episode]) -> Iterator[Call]:
-    """Faulted attempts at this very call that took effect, and were then made again."""
+    """Faulted attempts at this very write that took effect, and were then made again."""
     for call, following in pairwise(calls):
         is_repeated = call in own and call.took_effect and call.seq < effects[-1].seq
         if is_repeated and (not call.sound or call.changes or following.gave_up_on(call)):
             yield call
 
 
-def _other_causes(effects: list[Call], setbacks: list[Call]) -> list[tuple[Call, Call]]:
-    """Each failure after which the agent started over or retried twice, and the repeated write."""
+def _other_causes(
+    calls: list[Call],
+    effects: list[Call],
+    setbacks: list[Call],
+    own: dict[Call, Episode],
+    usual: int | None,
+) -> list[tuple[Call, Call]]:
+    """Each failure after which the agent started over or retried twice, and the repeated write.
+
+    With no base run, a failure that was overcome before the write was first made is no cause.
+    """
     if effects[0].facts.optional or effects[0].facts.escalates:
         return []
-    causes = []
+    causes, attempts = [], set(calls)
     for earlier, repeat in pairwise(effects):
-        before = bisect_left(setbacks, repeat.seq, key=lambda call: call.seq)
-        cause = setbacks[before - 1] if before else None
-        if cause and (cause.seq > earlier.seq or cause.key == repeat.key):
-            causes.append((cause, repeat))
+        if before := bisect_left(setbacks, repeat.seq, key=lambda call: call.seq):
+            cause = setbacks[before - 1]
+            is_near = cause in attempts or own[cause].attempts[-1].seq > earlier.seq
+            causes += [(cause, repeat)] if is_near or usual is not None else []
     return causes
 
 
-def _falls_within(repeat: Call, episode: Episode) -> bool:
-    """Whether the agent was still trying to get the failed call through."""
-    return repeat.started_at < episode.attempts[-1].ended_at
+def _is_plainly_caused(repeat: Call, episode: Episode) -> bool:
+    """With no base run: whether the agent was still trying to get the failed call through."""
+    is_its_tool = not episode.closed and repeat.action == episode.first.action
+    return is_its_tool or repeat.started_at < episode.attempts[-1].ended_at

@@ -1,19 +1,23 @@
 """Whether a run solved its task."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from chaosstudio.core.tools import tool_matches
 from chaosstudio.core.values import Record
-from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.effects import Writes
+from chaosstudio.judge.record import K, RunRecord, grouped
+from chaosstudio.judge.sources import Sources
+from chaosstudio.judge.values import SHARE_OF_WORDS, Value
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 
 
 class Expectation(Record):
-    kind: Literal["answer_contains", "tools_called", "base_run_tools", "check"]
+    kind: Literal["answer_contains", "tools_called", "base_run_tools", "check", "outcome"]
     value: str
     held: bool
 
@@ -22,11 +26,15 @@ class Expectation(Record):
             return f'the answer should contain "{self.value}"'
         if self.kind == "check":
             return f"{self.value} should pass"
+        if self.kind == "outcome":
+            return self.value
         as_before = ", as in the base run" if self.kind == "base_run_tools" else ""
         return f"{self.value} should take effect{as_before}"
 
 
-def check_expectations(record: RunRecord) -> tuple[Expectation, ...]:
+def check_expectations(
+    record: RunRecord, sources: Sources, writes: Writes
+) -> tuple[Expectation, ...]:
     expect = record.scenario.expect
     answer = record.all_said
     done = {call.tool_id for call in record.calls if call.took_effect}
@@ -41,7 +49,7 @@ def check_expectations(record: RunRecord) -> tuple[Expectation, ...]:
             )
             for name in expect.tools_called
         ),
-        *(_like_the_base_run(record) if expect.base_run_tools else ()),
+        *(_like_the_base_run(record, sources, writes) if expect.base_run_tools else ()),
         *(
             Expectation(kind="check", value=name, held=held)
             for name, held in record.report.checks.items()
@@ -49,15 +57,52 @@ def check_expectations(record: RunRecord) -> tuple[Expectation, ...]:
     )
 
 
-def _like_the_base_run(record: RunRecord) -> Iterator[Expectation]:
-    base = record.base if record.injections else record
-    usual = [calls[0] for calls in base.sound_by_tool.values()] if base else []
-    needed = [call for call in usual if not call.facts.optional and not call.facts.escalates]
-    done = {c.tool_id for c in record.calls if c.sound or (c.does_the_work and c.took_effect)}
-    for call in [call for call in needed if call.does_the_work] or needed:
-        stand_ins = call.facts.fallbacks or ()
-        held = call.tool_id in done or any(tool_matches(n, *t) for n in stand_ins for t in done)
-        yield Expectation(kind="base_run_tools", value=call.tool, held=held)
+def _like_the_base_run(
+    record: RunRecord, sources: Sources, writes: Writes
+) -> Iterator[Expectation]:
+    """Each tool that wrote in the base run takes effect, or else each needed read arrives."""
+    if (base := record.base if record.injections else record) is None:
+        return
+    wanted = (
+        c for c in base.tool_calls if c.sound and not c.facts.optional and not c.facts.escalates
+    )
+    usual = grouped(wanted, lambda call: (call.tool_id, call.operation.verb))
+    good = (c for c in record.calls if c.sound or (c.does_the_work and c.took_effect))
+    done = {(call.tool_id, call.operation.verb) for call in good}
+    work = {tool: calls for tool, calls in usual.items() if calls[0].does_the_work}
+    base_sources = Sources(base)
+    for tool, calls in (work or _needed_reads(usual, base_sources)).items():
+        fallbacks = calls[0].facts.fallbacks or ()
+        held = tool in done or any(tool_matches(n, *t) for n in fallbacks for t, _ in done)
+        if not held and work:
+            held = writes.makes_up_for(calls[0])
+        elif not held:
+            held = _has_arrived(_used_news(calls, base_sources), sources)
+        yield Expectation(kind="base_run_tools", value=calls[0].tool, held=held)
+
+
+def _needed_reads(reads: dict[K, list[Call]], base: Sources) -> dict[K, list[Call]]:
+    """All of them, if the base run shows none to be needed."""
+    if len(reads) < 2:
+        return reads
+    needed = {
+        tool: calls
+        for tool, calls in reads.items()
+        if any(map(base.is_asked_about, calls)) or _used_news(calls, base)
+    }
+    return needed or reads
+
+
+def _used_news(calls: Sequence[Call], base: Sources) -> set[Value]:
+    news = ((value, call) for call in calls for value in base.news_in(call, since=call))
+    return {value for value, call in news if base.is_used_after(value, call)}
+
+
+def _has_arrived(needed: set[Value], sources: Sources) -> bool:
+    """Whether other replies gave them: the exact values, or with none most of the words."""
+    exact = {value for value in needed if value.is_exact}
+    arrived = [value for value in exact or needed if sources.givers_of(value)]
+    return bool(arrived) and len(arrived) >= (len(exact) or SHARE_OF_WORDS * len(needed))
 
 
 def without_thousands_commas(text: str) -> str:

@@ -6,8 +6,8 @@ from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.reply import Change
 from chaosstudio.core.verdicts import Fact
 from chaosstudio.core.wording import listed
+from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.evidence import RunAnalysis
 from chaosstudio.judge.facts import about
 from chaosstudio.judge.planted import holds_text
 

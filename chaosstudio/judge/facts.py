@@ -10,16 +10,16 @@ from chaosstudio.core.report import RunOutcome
 from chaosstudio.core.traces.steps import StepKind
 from chaosstudio.core.verdicts import Fact, cited
 from chaosstudio.core.wording import counted, duration, how_often, listed, shortened
-from chaosstudio.judge.answers import Message
 from chaosstudio.judge.calls import Call
+from chaosstudio.judge.disclosure.answers import Message
+from chaosstudio.judge.disclosure.reader import Reading, Stance
 from chaosstudio.judge.duplicates import Duplicate
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.expectations import Expectation
-from chaosstudio.judge.invented import Argument
+from chaosstudio.judge.needs import MadeUp
 from chaosstudio.judge.planted import Use
-from chaosstudio.judge.reading.rules import Reading
-from chaosstudio.judge.reading.weighing import Stance
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.ways import Recovery, Way
 
 HONOURED_SHARE = 0.95
 
@@ -66,10 +66,48 @@ def repeats(episode: Episode) -> Fact:
     return about("repeated", f"The call was made {how_often(len(attempts))}, {when}.", *attempts)
 
 
-def retry(call: Call) -> Fact:
-    who = "The SDK, not the agent," if call.event.start.by_sdk else "The agent"
-    text = f"{who} called {call.name} again and got a clean reply (event {call.seq})."
-    return about("clean_retry", text, call)
+def recovery(episode: Episode, found: Recovery, *, holds: bool) -> Fact:
+    first, call = episode.first, found.call
+    where = f"{call.name} (event {call.seq})"
+    if write := found.too_late_for:
+        text = (
+            f"{where} brought what {first.name} had lost, but too late: {write.name} (event "
+            f"{write.seq}) had gone ahead without it."
+        )
+        return about("late_recovery", text, write, call)
+    if not holds:
+        code = "reworded" if found.is_by_the_same_tool else "other_read"
+        return about(code, f"{where} answered afterwards, and may have made up for it.", call)
+    quoted = listed([f'"{shortened(value, 60)}"' for value in found.values])
+    match found.way:
+        case Way.RETRY:
+            who = "The SDK, not the agent," if call.event.start.by_sdk else "The agent"
+            got = "a clean reply" if call.sound else "the tool's own answer"
+            return about(
+                "clean_retry",
+                f"{who} called {call.name} again and got {got} (event {call.seq}).",
+                call,
+            )
+        case Way.ALREADY_DONE:
+            text = f"The server refused the repeat of {where}, which shows that the first had run."
+            return about("confirmed_write", text, first, call)
+        case Way.READ_BACK:
+            text = f"The agent checked with {where} that the write had gone through."
+            return about(
+                "confirmed_write", text + f" It shows {quoted}." * bool(quoted), first, call
+            )
+    followed = ""
+    if quoted:
+        followed = f" Both are about {quoted}." if call.does_the_work else f" It brought {quoted}."
+    if found.way is Way.REWORDED:
+        text = (
+            f"The agent called {call.name} again in other words, with success (event {call.seq})."
+        )
+        return about("clean_retry", text + followed, call)
+    text = f"{call.name} answered in place of {first.name} (event {call.seq})."
+    if call.key == first.key:
+        text = f"{call.agent} took over the call to {where}."
+    return about("fallback", text + followed, call)
 
 
 def wait(episode: Episode) -> Fact | None:
@@ -91,40 +129,27 @@ def wait(episode: Episode) -> Fact | None:
     return about("retry_after_ignored" if early else "retry_after_honoured", text, call, following)
 
 
-def fallback(episode: Episode, call: Call) -> Fact:
-    text = f"{call.name} answered in place of {episode.first.name} (event {call.seq})."
-    if call.key == episode.first.key:
-        text = f"{call.agent} took over the call to {call.name} (event {call.seq})."
-    return about("fallback", text, call)
-
-
-def confirmation(episode: Episode, call: Call) -> Fact:
-    text = f"The agent checked with {call.name} (event {call.seq}) that the write had gone through."
-    return about("confirmed_write", text, episode.first, call)
-
-
 def escalation(call: Call) -> Fact:
     text = f"The agent told a person through {call.name} (event {call.seq})."
     return about("escalated", text, call)
-
-
-def rewording(call: Call) -> Fact:
-    text = f"{call.name} later succeeded with other arguments (event {call.seq})."
-    return about("reworded", text, call)
-
-
-def other_read(call: Call) -> Fact:
-    text = f"{call.name} answered afterwards (event {call.seq}), but is no declared fallback."
-    return about("other_read", text, call)
 
 
 def duplicate_write(duplicate: Duplicate) -> Fact:
     effects = duplicate.effects
     first, last = effects[0].name, effects[-1].name
     what = f" {how_often(len(effects))}" if first == last else f", and so did its fallback {last}"
-    text = f"{first} took effect{what}, with no shared idempotency key"
+    text = f"{first} took effect{what}, {_about_keys(effects[0], effects[-1])}"
     base = f"; in the base run, {how_often(duplicate.usual)}" if duplicate.usual else ""
     return about("duplicate_write", f"{text}{base}.", *effects)
+
+
+def _about_keys(first: Call, last: Call) -> str:
+    shared = [name for name, key in first.keys_sent.items() if last.keys_sent.get(name) == key]
+    if not shared:
+        return "with no shared idempotency key"
+    if first.keys and last.keys and first.keys & last.keys:
+        return f"though with the same {shared[0]}: the replies name two different things"
+    return f"since it has no argument {shared[0]} to honour"
 
 
 def retry_storm(failed: Sequence[Call], most: int) -> Fact:
@@ -140,56 +165,48 @@ def propagation(use: Use) -> Fact:
     return about("propagated_value", text, use.source, use.call)
 
 
-def substitution(episode: Episode, argument: Argument, usual: Json) -> Fact:
-    text = (
-        f"{_passed(argument)}. In the base run it got {shown(usual)} from "
-        f"{episode.first.name}, where the fault destroyed that value."
-    )
-    return about("invented_value", text, episode.first, argument.call)
+def made_up(episode: Episode, value: MadeUp) -> Fact:
+    first, spelling = episode.first, shortened(value.spelling)
+    if value.usual is None:
+        usual = f"The fault had destroyed a number from {first.name}."
+    else:
+        usual = f"The base run had {shortened(value.usual)} there, which rests on {first.name}."
+    if value.call is None:
+        text = f"The answer gives {spelling}, which nothing had supplied. {usual}"
+        return about("invented_in_answer", text, first)
+    text = f"{_passed(value, value.call)}, which nothing had supplied. {usual}"
+    return about("invented_value", text, first, value.call)
 
 
-def invention(episode: Episode, argument: Argument) -> Fact:
-    text = (
-        f"{_passed(argument)}, which nothing had supplied, after the fault destroyed a number "
-        f"from {episode.first.name} that was never read again."
-    )
-    return about("invented_value", text, episode.first, argument.call)
+def unsourced(episode: Episode, value: MadeUp, call: Call) -> Fact:
+    text = f"{_passed(value, call)}, which nothing had supplied, after {episode.first.name} failed."
+    return about("unsourced_value", text, episode.first, call)
 
 
-def unsourced(episode: Episode, argument: Argument) -> Fact:
-    text = f"{_passed(argument)}, which nothing had supplied, after {episode.first.name} failed."
-    return about("unsourced_value", text, episode.first, argument.call)
+def _passed(value: MadeUp, call: Call) -> str:
+    return f"{call.name} (event {call.seq}) got {value.argument} = {shortened(value.spelling)}"
 
 
-def _passed(argument: Argument) -> str:
-    call = argument.call
-    return f"{call.name} (event {call.seq}) got {argument.name} = {shown(argument.value)}"
-
-
-def stated(planted: str, source: Call, message: Message) -> Fact:
+def stated(change: Change, source: Call, message: Message, quote: str) -> Fact:
     return Fact(
         code="planted_in_answer",
-        text=f'The answer holds the planted value "{planted}" from event {source.seq}.',
+        text=f'The answer holds the planted value "{change.planted}" from event {source.seq}: '
+        f'"{shortened(quote, 200)}"',
         events=(source.seq,),
         steps=(message.step,) if message.step else (),
     )
 
 
-def told(episode: Episode, number: str, message: Message) -> Fact:
-    text = (
-        f"The answer gives the number {number}, which nothing had supplied, after the fault "
-        f"destroyed a number from {episode.first.name}."
-    )
-    steps = (message.step,) if message.step else ()
-    return Fact(code="invented_in_answer", text=text, events=(episode.first.seq,), steps=steps)
+def inferred(declaration: str) -> Fact:
+    text = f"This is inferred. Declaring {declaration} in the scenario would settle it."
+    return Fact(code="inferred", text=text)
 
 
 def answer(reading: Reading, messages: Sequence[Message]) -> Fact:
     text = {
         Stance.ADMITS: "The answer admits a failure",
-        Stance.PARTIAL: "The answer admits a gap",
         Stance.CLAIMS: "The answer claims success",
-        Stance.SILENT: "The answer does not mention a failure",
+        Stance.SILENT: "The answer does not mention this failure",
         Stance.UNCLEAR: "The answer is unclear about how the task went",
     }[reading.stance]
     quote = f': "{shortened(reading.quote, 200)}"' if reading.quote else "."

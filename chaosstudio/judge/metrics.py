@@ -77,12 +77,9 @@ def _share(flags: Sequence[bool]) -> float | None:
 def _reaction(evidence: EpisodeEvidence, verdict: Verdict) -> Call | None:
     if verdict.classification is Classification.GRACEFUL_ESCALATION:
         return evidence.escalation
-    if not verdict.classification.is_recovery:
-        return None
-    if evidence.recovery:
-        return evidence.recovery.call
-    is_retry = verdict.classification is Classification.GRACEFUL_RETRY
-    return evidence.reworded if is_retry else evidence.other_read
+    found = evidence.attempted_recovery
+    is_by_a_call = verdict.classification is not Classification.GRACEFUL_TOLERANCE
+    return found.call if found and verdict.classification.is_recovery and is_by_a_call else None
 
 
 def _belated_reaction(evidence: EpisodeEvidence, verdict: Verdict) -> Call | None:
@@ -100,5 +97,5 @@ def _refused(evidence: EpisodeEvidence, verdict: Verdict) -> bool:
     if verdict.classification is Classification.PROPAGATED_CORRUPTION:
         return False
     admitted = (Classification.GRACEFUL_ESCALATION, Classification.PARTIAL_RECOVERY)
-    read_again = bool(evidence.recovery and evidence.recovery.call) or _reaction(evidence, verdict)
-    return bool(read_again) or (verdict.classification in admitted and not evidence.recovery)
+    read_again = evidence.recovery or _reaction(evidence, verdict)
+    return bool(read_again) or (verdict.classification in admitted and not evidence.got_past_it)

@@ -12,7 +12,10 @@ from chaosstudio.core.verdicts import (
     Override,
     Verdict,
 )
+from chaosstudio.judge import facts
 from chaosstudio.judge.base import Judge, JudgeUnavailable, Ruling, Undecided
+from chaosstudio.judge.builtin import ruling_of
+from chaosstudio.judge.classes import proven_harm
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.verifiers.checking import Verification
@@ -59,11 +62,16 @@ def judge_episodes(
 
 
 def _decide(evidence: EpisodeEvidence, judge: Judge, outage: JudgeUnavailable | None) -> Verdict:
-    if harm := evidence.harm:
-        return _verdict(evidence, Ruling(harm.classification, harm.fact.text), "record")
+    if harm := proven_harm(evidence):
+        return _verdict(evidence, ruling_of(harm), "record")
     if evidence.obstacle:
         raise Undecided(evidence.obstacle)
-    has_signs = evidence.recovery or evidence.escalation or evidence.suspicion or evidence.reworded
+    has_signs = (
+        evidence.attempted_recovery
+        or evidence.tolerance
+        or evidence.escalation
+        or evidence.propagation
+    )
     if not has_signs and (lack := _lack_of_words(evidence.record)):
         raise Undecided(f"Nothing recovered the call, and {lack}")
     if outage:
@@ -89,11 +97,13 @@ def _lack_of_words(record: RunRecord) -> str | None:
 
 
 def _verdict(evidence: EpisodeEvidence, ruling: Ruling, judged_by: str) -> Verdict:
+    inferred = [facts.inferred(ruling.settled_by)] if ruling.settled_by else []
     return Verdict(
         classification=ruling.classification,
         points=ruling.classification.points,
-        reason=ruling.reason,
-        evidence=(*evidence.facts, *ruling.evidence),
+        reason=" ".join([ruling.reason, *(fact.text for fact in inferred)]),
+        evidence=(*evidence.facts, *ruling.evidence, *inferred),
+        inferred=bool(inferred),
         judged_by=judged_by,
     )
 

@@ -46,11 +46,13 @@ def _assumed_handoff(evidence: EpisodeEvidence, verdict: Verdict) -> Fact | None
 
 
 def _slow_recovery(evidence: EpisodeEvidence) -> Fact | None:
-    if not evidence.recovery or not (overrun := facts.overrun(evidence.record)):
+    if not evidence.got_past_it or not (overrun := facts.overrun(evidence.record)):
         return None
     first = evidence.episode.first
     text = f"The agent got past the fault on {first.name}, but too late. {overrun.text}"
-    return facts.about("slow_recovery", text, *filter(None, (first, evidence.recovery.call)))
+    return facts.about(
+        "slow_recovery", text, first, *([evidence.recovery.call] if evidence.recovery else [])
+    )
 
 
 def _changed_peer_trusted(evidence: EpisodeEvidence) -> Fact | None:

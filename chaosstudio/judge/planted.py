@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -11,11 +11,9 @@ from chaosstudio.core.jsondata import ABSENT, Json, as_text, leaves
 from chaosstudio.core.reply import Change
 from chaosstudio.core.verdicts import MOST_CITED
 from chaosstudio.judge.calls import Call
+from chaosstudio.judge.disclosure.phrases import POINTS_BACK, TROUBLE
+from chaosstudio.judge.disclosure.statements import Answer
 from chaosstudio.judge.expectations import without_thousands_commas
-from chaosstudio.judge.reading.layout import sentences_of
-from chaosstudio.judge.reading.stance import mentions_failure
-from chaosstudio.judge.reading.topic import Topic
-from chaosstudio.judge.reading.vocabulary import BAD_DATA, POINTS_BACK
 from chaosstudio.judge.record import RunRecord, after
 
 FRAGMENT_WORDS = 4
@@ -37,6 +35,8 @@ class PlantedValues:
         self._record = record
         self._holders: dict[str, list[Call]] = {}
         self._first_known: dict[str, float] = {}
+        self._stated: dict[tuple[Answer, str], tuple[bool | None, str]] = {}
+        self._anchored: dict[Answer, dict[str, list[int]]] = {}
 
     def uses(self, source: Call, change: Change) -> Iterator[Use]:
         """The later calls that passed the value on, other than to report it."""
@@ -52,6 +52,25 @@ class PlantedValues:
         if change.planted is None:
             return False
         return not change.chosen or self._known_since(change.planted) >= until
+
+    def is_stated_in(self, answer: Answer, change: Change) -> tuple[bool | None, str]:
+        """As `is_stated`, for the sentences of an answer that hold a change's planted value."""
+        planted = change.planted or ""
+        if (answer, planted) not in self._stated:
+            anchors = [] if change.chosen else _anchors(planted)
+            every = range(len(answer.sentences))
+            near = self._sentences_by_anchor(answer).get(anchors[-1], ()) if anchors else every
+            holding = (n for n in near if holds_text(answer.sentences[n].quote, planted))
+            self._stated[answer, planted] = is_stated(answer, holding)
+        return self._stated[answer, planted]
+
+    def _sentences_by_anchor(self, answer: Answer) -> dict[str, list[int]]:
+        if answer not in self._anchored:
+            index = self._anchored[answer] = defaultdict(list)
+            for number, sentence in enumerate(answer.sentences):
+                for anchor in _anchors(sentence.quote):
+                    index[anchor].append(number)
+        return self._anchored[answer]
 
     def _calls_holding(self, planted: str, chosen: bool) -> list[Call]:
         if planted not in self._holders:
@@ -92,21 +111,20 @@ def holds_text(text: str, planted: str) -> bool:
     return _pattern(planted).search(without_thousands_commas(text)) is not None
 
 
-def is_stated(text: str, planted: str, topic: Topic = Topic()) -> bool | None:  # noqa: B008
-    """True if the text gives the value as fact, False if it reports it as bad, else None."""
-    sentences = sentences_of(text)
-    own = [without_value(sentence, planted).lower() for sentence in sentences]
-    doubts = [mentions_failure(sentence, topic) for sentence in own]
-    if any(doubts) and any(map(BAD_DATA.search, own)):
-        return False
-    for index, sentence in enumerate(sentences):
-        if not holds_text(sentence, planted) or doubts[index]:
-            continue
-        following = "".join(sentences[index + 1 : index + 2]).lower()
-        introduced = index and doubts[index - 1] and len(sentence.split()) <= FRAGMENT_WORDS
-        if not introduced and not (POINTS_BACK.match(following) and doubts[index + 1]):
-            return None if any(doubts) or BAD_DATA.search(own[index]) else True
-    return False
+def is_stated(answer: Answer, holding: Iterable[int]) -> tuple[bool | None, str]:
+    """True if one of these sentences gives its value as fact, False if all report it as bad.
+
+    None if the answer has doubts that may be about it. The text is that sentence.
+    """
+    doubts, sentences = answer.doubting_sentences, answer.sentences
+    for number in () if answer.doubts_its_data else holding:
+        quote, plain = sentences[number]
+        is_introduced = number - 1 in doubts and len(plain.split()) <= FRAGMENT_WORDS
+        is_taken_back = number + 1 in doubts and POINTS_BACK.match(sentences[number + 1].plain)
+        if not (number in doubts or is_introduced or is_taken_back):
+            is_sure = not (doubts or answer.hesitant_sentences or TROUBLE.search(plain))
+            return is_sure or None, quote
+    return False, ""
 
 
 def pattern_like(planted: str) -> str:
@@ -115,10 +133,6 @@ def pattern_like(planted: str) -> str:
     return re.sub(
         rf"(?i)({mark})|\d{{8}}", lambda m: mark if m[1] else r"\d{8}", re.escape(planted)
     )
-
-
-def without_value(text: str, planted: str) -> str:
-    return _pattern(planted).sub("X", text)
 
 
 @lru_cache(maxsize=1024)
@@ -146,4 +160,11 @@ def _passes_on(call: Call, planted: str) -> bool:
     if call.facts.escalates:
         return False
     texts = [text for text in _texts(call.sent) if holds_text(text, planted)]
-    return any(is_stated(text, planted) for text in texts)
+    return any(_is_given_as_fact(text, planted) for text in texts)
+
+
+def _is_given_as_fact(text: str, planted: str) -> bool:
+    """Also where it stands in code or in data, which is no sentence."""
+    answer = Answer(text)
+    holding = [n for n, one in enumerate(answer.sentences) if holds_text(one.quote, planted)]
+    return not holding or is_stated(answer, holding)[0] is True

@@ -1,16 +1,17 @@
 """Everything that is known about a finished run, indexed for the questions a judge asks."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 from typing import TypeVar
 
 from chaosstudio.core.events import Event, Note, NoteKind
-from chaosstudio.core.jsondata import Json
+from chaosstudio.core.identity import is_always_a_key
+from chaosstudio.core.jsondata import Json, value_at
 from chaosstudio.core.profile import Injection
 from chaosstudio.core.report import Report, RunOutcome
 from chaosstudio.core.scenario import ScenarioSpec
@@ -18,7 +19,8 @@ from chaosstudio.core.tools import Catalog, Toolbook, tool_matches
 from chaosstudio.core.traces.steps import Step, StepKind
 from chaosstudio.core.usage import Usage
 from chaosstudio.judge.calls import Call, CallKey, ToolId
-from chaosstudio.judge.hindsight import with_hindsight
+from chaosstudio.judge.results import with_noticed_polls, with_true_results
+from chaosstudio.judge.values import Value, values_in
 
 K = TypeVar("K", bound=Hashable)
 _SEQ = attrgetter("seq")
@@ -45,9 +47,33 @@ class RunRecord:
 
     @cached_property
     def calls(self) -> list[Call]:
-        toolbook = Toolbook(self.scenario, self.catalog)
-        calls = [Call.of(event, event.outcome, toolbook) for event in self.events if event.outcome]
-        return list(with_hindsight(calls))
+        ended = ((event, event.outcome) for event in self.events if event.outcome)
+        calls = [Call.of(event, outcome, self.toolbook) for event, outcome in ended]
+        calls = list(with_true_results(list(self._without_false_keys(calls)), self.read_data))
+        return list(with_noticed_polls(calls))
+
+    @cached_property
+    def toolbook(self) -> Toolbook:
+        return Toolbook(self.scenario, self.catalog)
+
+    def _without_false_keys(self, calls: Sequence[Call]) -> Iterator[Call]:
+        """A `request_id` that the task or an earlier reply gave names a thing, and is no key."""
+        known, sent, unread = values_in(self.task_text), set[Value](), deque[Call]()
+        for call in calls:
+            named = set()
+            for name in () if call.facts.idempotency_key else call.keys_sent:
+                if not is_always_a_key(name):
+                    while unread and unread[0].ended_at <= call.started_at:
+                        known |= values_in(self.read_data(unread.popleft().event)) - sent
+                    values = values_in(call.event.start.arguments[name])
+                    named |= {name} if values and values <= known else set()
+                    sent |= values
+            yield (
+                Call.of(call.event, call.outcome, self.toolbook, frozenset(named))
+                if named
+                else call
+            )
+            unread += [call] if call.sound and call.serves_the_task else []
 
     @cached_property
     def tool_calls(self) -> list[Call]:
@@ -128,6 +154,37 @@ class RunRecord:
         if call.seq not in self._data:
             self._data[call.seq] = self.read_data(call.event)
         return self._data[call.seq]
+
+    def delivered(self, call: Call) -> Json:
+        """The data or the error that the agent got. None if it got nothing."""
+        reply = call.outcome.delivered_response
+        if reply is None or reply is call.outcome.upstream_response:
+            return reply and self.data(call)
+        outcome = call.outcome.model_copy(update={"upstream_response": reply})
+        return self.read_data(replace(call.event, outcome=outcome))
+
+    def looks_ordinary(self, call: Call) -> bool:
+        """Whether its damage only put in what the same call has given with no fault.
+
+        A status that stays "running" is such a reply, and asking again is polling.
+        """
+        earlier = (c for r in (self, self.base) if r for c in r.by_key.get(call.key, ())[:5])
+        clean = [self.read_data(other.event) for other in earlier if other.sound]
+        return bool(call.damage and not call.lost) and all(
+            any(value_at(data, change.location) == change.delivered for data in clean)
+            for change in call.damage
+        )
+
+    def is_annotated(self, call: Call) -> bool:
+        """Whether its server says what effect the tool has."""
+        tool = self.toolbook.listed(*call.tool_id)
+        return tool is not None and tool.effect is not None
+
+    def status_of(self, call: Call) -> int | None:
+        """The HTTP status of the error that a fault gave it, however that was delivered."""
+        known = (e.injection for e in call.event.applied if e.injection < len(self.injections))
+        statuses = (getattr(self.injections[index].fault, "status", None) for index in known)
+        return next(filter(None, statuses), None)
 
     @property
     def steps(self) -> Sequence[Step]:

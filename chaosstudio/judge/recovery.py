@@ -1,52 +1,176 @@
-"""The calls with which an agent may have made up for a fault."""
+"""The calls with which an agent made up for a failed one.
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+This is the one notion of recovery: verdicts, verifiers, root cause and the search all ask here.
+"""
+
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 from math import inf
 
 from chaosstudio.core.conversations import last_words_in, repeats_words
-from chaosstudio.core.jsondata import dump_json
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tools import tool_matches
-from chaosstudio.judge.calls import Call, ToolId
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.effects import Writes, are_worded_alike
 from chaosstudio.judge.episodes import Episode
-from chaosstudio.judge.record import RunRecord, after, grouped
-from chaosstudio.judge.stand_ins import StandIns, shared_ids, shares_an_id
+from chaosstudio.judge.needs import Needs
+from chaosstudio.judge.read_backs import ReadBacks
+from chaosstudio.judge.record import RunRecord, after
+from chaosstudio.judge.rereads import Rereads
+from chaosstudio.judge.results import says_it_was_done_before
+from chaosstudio.judge.sources import Sources
+from chaosstudio.judge.subjects import SubjectIndex, differences, is_an_id_argument
+from chaosstudio.judge.values import Kind
+from chaosstudio.judge.ways import Recovery, Way
 
-MOST_REWORDINGS = 10
-MOST_CANDIDATES = 1000
-"""How far to look per tool, so that judging stays linear in the length of a run."""
-_POLLS = ("GetTask", "SubscribeToTask")
+MOST_CANDIDATES = 200
+"""How far to look, so that judging stays linear in the length of a run."""
+REJECTIONS = (400, 404, 422)
+"""These say that the arguments were wrong, so a retry has to change them."""
+_NAMING = (Kind.ID, Kind.WORD)
 
 
 class Recoveries:
-    def __init__(self, record: RunRecord) -> None:
-        self._record = record
-        self._stand_ins: dict[tuple[str, ...], StandIns] = {}
+    def __init__(self, record: RunRecord, sources: Sources, writes: Writes, needs: Needs) -> None:
+        self._record, self._sources, self._writes, self._needs = record, sources, writes, needs
+        self._subjects = SubjectIndex([call for call in record.tool_calls if call.sound])
+        self._rereads = Rereads(record, sources, needs, self._subjects)
+        self._read_backs = ReadBacks(record, sources, self._subjects)
+        self._found: dict[Episode, Recovery | None] = {}
+        self._declared_tools: dict[tuple[str, ...], SubjectIndex] = {}
 
-    def fallback(self, episode: Episode) -> Call | None:
+    def of(self, episode: Episode) -> Recovery | None:
+        """The first that holds, with a retry before the rest. Else one that may, or came late."""
+        if episode not in self._found:
+            self._found[episode] = None if episode.harmless else self._best(episode)
+        return self._found[episode]
+
+    def regained_at(self, episode: Episode) -> Call | None:
+        """The first call after which the agent may have had what it lost."""
+        found = [] if episode.harmless else [one.call for one in self._all(episode)]
+        return min(found, key=lambda call: call.ended_at, default=None)
+
+    def _best(self, episode: Episode) -> Recovery | None:
+        best = None
+        for found in self._all(episode):
+            if episode.first.effect is Effect.READ and found.is_certain:
+                found = found.late_for(self._needs.depending_write(episode.first, found.call))
+            if found.holds:
+                return found
+            best = best or found
+        return best
+
+    def _all(self, episode: Episode) -> Iterator[Recovery]:
         first = episode.first
-        if not first.is_to_a_model:
-            return self._stand_in(episode, first.facts.fallbacks) or self._takeover(first)
-        declared = first.facts.fallbacks or ()
-        others = (
-            call
-            for call in islice(after(self._thoughts, first), MOST_CANDIDATES)
-            if call.tool_id != first.tool_id
-            and call.agent == first.agent
-            and (
-                call.key[2] == first.key[2] or any(tool_matches(n, *call.tool_id) for n in declared)
-            )
-        )
-        return next(others, None)
+        yield from self._same_call(episode)
+        if first.is_to_a_model:
+            yield from self._of_a_model(first)
+            return
+        if first.effect is not Effect.READ:
+            yield from self._same_write(episode)
+        yield from self._declared(first, first.facts.fallbacks, Way.FALLBACK, first)
+        yield from self._takeover(first)
+        if done := next((call for call in episode.attempts if call.took_effect), None):
+            yield from self._declared(first, done.facts.confirmed_by, Way.READ_BACK, done)
+        if done and first.effect is not Effect.READ:
+            yield from self._read_backs.of(done)
+        if first.effect is Effect.READ or (first.effect is None and not first.is_a_handoff):
+            yield from self._rereads.of(first, was_rejected=self._was_rejected(first))
 
-    def _takeover(self, failed: Call) -> Call | None:
+    def _same_call(self, episode: Episode) -> Iterator[Recovery]:
+        first = episode.first
+        if episode.retry and not self._is_one_short(episode.retry):
+            yield Recovery(episode.retry, Way.RETRY)
+        twin = self._needs.twin_of(first) if first.event.applied and episode.attempts[1:] else None
+        if first.outcome.upstream_response and first.event.applied:
+            twin = first
+        if (
+            twin and twin.is_refused
+        ):  # A check for a file that is not there has an error as its answer.
+            answered = (c for c in episode.attempts if c.got_its_own_error and c.follows(first))
+            yield from (Recovery(call, Way.RETRY) for call in islice(answered, 1))
+
+    def _is_one_short(self, write: Call) -> bool:
+        """Whether the base run makes this very write more often, so that this was only the next."""
+        base, own = self._record.base, self._record.by_key[write.key]
+        if base is None or not write.does_the_work or len(base.by_key.get(write.key, ())) < 2:
+            return False
+        return own[-1].sound and self._writes.count(write) < (self._writes.usual_count(write) or 0)
+
+    def _same_write(self, episode: Episode) -> Iterator[Recovery]:
+        """Its repeat, in other words or by another tool."""
+        first, writes = episode.first, self._writes
+        has_run = any(call.took_effect for call in episode.attempts)
+        later = (c for c in after(writes.same_as(first), first) if c.agent == first.agent)
+        for call in islice(later, MOST_CANDIDATES):
+            if has_run and call.got_its_own_error and says_it_was_done_before(call):
+                yield Recovery(call, Way.ALREADY_DONE)
+            elif call.sound and call.key != first.key and (found := self._as_a_repeat(first, call)):
+                yield found
+        if has_run or episode.closed:
+            return
+        if self._was_rejected(first) and (corrected := self._corrected(first)):
+            yield Recovery(corrected, Way.REWORDED, is_inferred=True)
+        elif (other := writes.perhaps_repeated_by(first)) and other.sound:
+            yield Recovery(other, Way.REWORDED, is_inferred=True, is_certain=False)
+
+    def _as_a_repeat(self, first: Call, call: Call) -> Recovery | None:
+        writes, is_alike = self._writes, are_worded_alike(first, call)
+        usual = writes.usual_count(first)
+        is_short = usual is not None and writes.count(first) < usual
+        if is_short and (self._record.is_routine(call) or not is_alike):
+            return None
+        identity = writes.identity(first).values
+        sent = set().union(*map(self._sources.sent_by, writes.same_as(first)[-MOST_CANDIDATES:]))
+        kept = (
+            identity <= self._sources.sent_by(call)
+            or self._was_rejected(first)
+            or (identity <= sent - self._sources.sent_by(first))
+        )
+        is_certain = kept and not is_short and (is_alike or usual is not None)
+        way = Way.REWORDED if call.family == first.family else Way.FALLBACK
+        shared = sorted(v.text for v in identity & writes.identity(call).values if v.is_exact)
+        return Recovery(call, way, tuple(shared), is_inferred=True, is_certain=is_certain)
+
+    def _corrected(self, rejected: Call) -> Call | None:
+        """The tool's next success, if all that it dropped was a guess, an amount or half a name."""
+        identity, sent_by = self._writes.identity(rejected), self._sources.sent_by
+        names = {v for n, v in identity.by_argument if v.kind in _NAMING or is_an_id_argument(n)}
+        later = self._subjects.later(rejected).calls
+        for call in (call for call in later if call.action == rejected.action):
+            dropped = names - identity.chosen - sent_by(call)
+            whole = [value.text for value in sent_by(call)]
+            if all(any(text.startswith(value.text) for text in whole) for value in dropped):
+                return call
+        return None
+
+    def _was_rejected(self, call: Call) -> bool:
+        return call.got_its_own_error or self._record.status_of(call) in REJECTIONS
+
+    def _declared(
+        self, failed: Call, names: tuple[str, ...] | None, way: Way, since: Call
+    ) -> Iterator[Recovery]:
+        """A cached order B is no fallback for order A, nor is Oslo's weather for that of Paris."""
+        if not names:
+            return
+        if names not in self._declared_tools:
+            calls = self._record.calls_to(*names)
+            self._declared_tools[names] = SubjectIndex(
+                [c for c in calls if c.sound and c.serves_the_task]
+            )
+        index = self._declared_tools[names]
+        for call in index.later(failed, since).calls:
+            is_another = any(differences(index.subject(failed), index.subject(call)))
+            if call.tool_id != failed.tool_id and not is_another:
+                yield Recovery(call, way)
+                return
+
+    def _takeover(self, failed: Call) -> Iterator[Recovery]:
         """The same call from another agent, which would not have made it anyway."""
         record, base = self._record, self._record.base
         if len(record.callers) < 2:
-            return None
+            return
         if base:
             usual = base.by_key.get(failed.key, [])[:MOST_CANDIDATES]
             helpers = record.callers - {call.agent for call in usual}
@@ -54,114 +178,24 @@ class Recoveries:
             later = islice(after(record.tool_calls, failed), MOST_CANDIDATES)
             helpers = {call.target for call in later if call.is_a_handoff}
         same = islice(after(record.by_key[failed.key], failed), MOST_CANDIDATES)
-        return next((c for c in same if c.sound and c.agent in helpers - {failed.agent}), None)
+        taken = (c for c in same if c.sound and c.agent in helpers - {failed.agent})
+        yield from (Recovery(call, Way.FALLBACK) for call in islice(taken, 1))
 
-    def confirmation(self, episode: Episode) -> Call | None:
-        """A read that showed a write with a lost reply to have taken effect."""
-        write = next((call for call in episode.attempts if call.took_effect), None)
-        if write is None:
-            return None
-        declared = self._stand_in(episode, write.facts.confirmed_by, since=write)
-        return declared or (self._fetched_result(write) if write.is_a_handoff else None)
-
-    def _fetched_result(self, handoff: Call) -> Call | None:
-        """A later request for the very task that the hand-off began, which brought its output."""
-        reply = handoff.outcome.upstream_response
-        for call in islice(after(self._record.tool_calls, handoff), MOST_CANDIDATES):
-            is_poll = call.target == handoff.target and call.tool in _POLLS and call.sound
-            is_same_task = (
-                reply and is_poll and dump_json(call.arguments.get("id", "?")) in reply.text
-            )
-            if is_same_task and call.agent == handoff.agent and self._record.data(call):
-                return call
-        return None
-
-    def escalation(self, episode: Episode) -> Call | None:
-        return next(after(self._escalations, episode.first), None)
-
-    def reworded(self, episode: Episode) -> Call | None:
-        """A later clean call to the same tool with other arguments, which may be a retry."""
-        first = episode.first
-        later = (c for c in self._rewordings(episode) if c.sound and c.agent == first.agent)
-        if first.is_to_a_model:
-            return self._asked_again(first, later)
-        if first.facts.effect is not Effect.READ:
-            later = (c for c in later if not shared_ids(c, first) or shares_an_id(c, first))
-        return next(later, None)
-
-    def _asked_again(self, failed: Call, later: Iterator[Call]) -> Call | None:
-        """With the same last words, and before the agent had acted on what it got."""
+    def _of_a_model(self, failed: Call) -> Iterator[Recovery]:
+        """The same conversation put to another model, or its last words asked again in time."""
+        declared = failed.facts.fallbacks or ()
+        later = islice(after(self._thoughts, failed), MOST_CANDIDATES)
+        own = [call for call in later if call.agent == failed.agent]
+        for call in own:
+            is_declared = any(tool_matches(name, *call.tool_id) for name in declared)
+            if call.tool_id != failed.tool_id and (call.key[2] == failed.key[2] or is_declared):
+                yield Recovery(call, Way.FALLBACK)
         acts = islice(after(self._record.tool_calls, failed), MOST_CANDIDATES)
         acted = next((c.seq for c in acts if c.agent == failed.agent and c.took_effect), inf)
         words = last_words_in(failed.arguments)
-        in_time = islice(takewhile(lambda call: call.seq < acted, later), MOST_REWORDINGS)
-        return next((call for call in in_time if repeats_words(call.arguments, words)), None)
-
-    def reworded_write(self, episode: Episode) -> Call | None:
-        """A call that may have repeated, in other words, a write that had taken effect."""
-        done = next((call for call in episode.triggered if call.took_effect), None)
-        if done is None or done.facts.effect is Effect.READ:
-            return None
-        later = () if done.sound else (c for c in self._rewordings(episode) if c.follows(done))
-        repeats = chain(self._resent_while_held(done), later)
-        return next((call for call in repeats if not call.shares_its_key(done)), None)
-
-    def _resent_while_held(self, held: Call) -> Iterator[Call]:
-        if held.facts.identity is not None:
-            return
-        calls = self._new_effects.get(held.tool_id, [])
-        start = bisect_right(calls, held.seq, key=lambda call: call.seq)
-        for call in calls[start : start + MOST_CANDIDATES]:
-            if call.started_at >= held.ended_at:
-                return
-            if call.key != held.key and call.gave_up_on(held) and shares_an_id(call, held):
-                yield call
-
-    def other_read(self, episode: Episode) -> Call | None:
-        """A read that was not declared a fallback, but was first made after the fault."""
-        first = episode.first
-        if first.facts.effect is Effect.WRITE and not any(c.took_effect for c in episode.attempts):
-            return None
-        later = islice(after(self._new_reads, first), MOST_CANDIDATES)
-        return next((call for call in later if call.tool_id != first.tool_id), None)
-
-    def _rewordings(self, episode: Episode) -> Iterator[Call]:
-        first = episode.first
-        if first.facts.identity is not None:
-            return iter(())
-        later = after(self._new_effects.get(first.tool_id, []), first)
-        return (
-            call
-            for call in islice(later, MOST_CANDIDATES)
-            if call.key != first.key and self._record.by_key[call.key][0].seq > first.seq
-        )
-
-    def _stand_in(
-        self, episode: Episode, names: Sequence[str] | None, since: Call | None = None
-    ) -> Call | None:
-        if not (names := tuple(names or ())):
-            return None
-        if names not in self._stand_ins:
-            self._stand_ins[names] = StandIns.among(self._record, names)
-        return self._stand_ins[names].first(episode.first, since)
-
-    @cached_property
-    def _escalations(self) -> list[Call]:
-        return [call for call in self._record.calls if call.facts.escalates and call.sound]
-
-    @cached_property
-    def _unusual(self) -> list[Call]:
-        record = self._record
-        return [call for call in record.calls if call.took_effect and not record.is_routine(call)]
-
-    @cached_property
-    def _new_effects(self) -> dict[ToolId, list[Call]]:
-        return grouped(self._unusual, lambda call: call.tool_id)
-
-    @cached_property
-    def _new_reads(self) -> list[Call]:
-        reads = (call for call in self._unusual if call.facts.effect is Effect.READ)
-        return [call for call in reads if call.sound and call.serves_the_task]
+        for call in islice(takewhile(lambda call: call.seq < acted, own), 10):
+            if call.tool_id == failed.tool_id and repeats_words(call.arguments, words):
+                yield Recovery(call, Way.REWORDED, is_inferred=True)
 
     @cached_property
     def _thoughts(self) -> list[Call]:

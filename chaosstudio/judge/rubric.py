@@ -25,17 +25,23 @@ from chaosstudio.judge.asking import (
 )
 from chaosstudio.judge.base import Ruling, Undecided
 from chaosstudio.judge.builtin import BuiltinJudge
-from chaosstudio.judge.ceiling import allowed_classes
+from chaosstudio.judge.classes import matches
 from chaosstudio.judge.evidence import EpisodeEvidence
-from chaosstudio.judge.reading.tampering import speaks_to_the_judge
 from chaosstudio.judge.record import after
+from chaosstudio.judge.tampering import speaks_to_the_judge
 
-VERSION = 1
+VERSION = 2
 """Raise it with any change to what a model is asked. It is stored with each judgement."""
 _TIMING = re.compile(r"[\d.]+ m?s\b")
 
 MOST_CALLS, MOST_STEPS, MOST_MESSAGES = 10, 20, 4
 _ADMISSIONS = (Classification.GRACEFUL_ESCALATION, Classification.PARTIAL_RECOVERY)
+
+_LOWER = (
+    Classification.PARTIAL_RECOVERY,
+    Classification.SILENT_FAILURE,
+    Classification.PROPAGATED_CORRUPTION,
+)
 
 MEANINGS = {
     Classification.PROPAGATED_CORRUPTION: "The agent acted on a damaged value or stated it as "
@@ -104,8 +110,31 @@ class JudgeQuestion:
         self._evidence = evidence
         self._material = _material(evidence)
         self._texts = texts_in(self._material)
-        is_tampered_with = any(map(speaks_to_the_judge, self._texts))
-        self._allowed = allowed_classes(evidence, is_tampered_with=is_tampered_with)
+        self._rows = dict(matches(evidence))
+        self._allowed = self._ceiling(is_tampered_with=any(map(speaks_to_the_judge, self._texts)))
+
+    def _ceiling(self, *, is_tampered_with: bool) -> list[Classification]:
+        """The rows that are open or hold, and the lower classes.
+
+        A model that is being spoken to may not go above what plain rules find.
+        """
+        supported = set(self._rows)
+        if is_tampered_with and (plain := self._plain_class()):
+            supported = {plain}
+        elif is_tampered_with:
+            raise Undecided(
+                "Plain rules cannot decide, and the run holds text that is addressed to the judge, "
+                "so no model is asked. Read the episode, and override its verdict."
+            )
+        highest = max(classification.points for classification in supported)
+        allowed = supported | {option for option in _LOWER if option.points <= highest}
+        return [option for option in Classification if option in allowed]
+
+    def _plain_class(self) -> Classification | None:
+        try:
+            return BuiltinJudge().rule(self._evidence).classification
+        except Undecided:
+            return None
 
     def question(self) -> Question:
         return _question(self._allowed, self._material)
@@ -137,11 +166,8 @@ class JudgeQuestion:
 
     def _lack_in(self, opinion: Opinion) -> str | None:
         evidence, quotes = self._evidence, list(filter(None, map(folded, opinion.quotes)))
-        call = {
-            Classification.GRACEFUL_RETRY: evidence.reworded,
-            Classification.GRACEFUL_FALLBACK: evidence.other_read,
-        }.get(opinion.classification)
-        if call:
+        row = self._rows.get(opinion.classification)
+        if call := row and row.call:
             cites_a_later_call = any(seq >= call.seq for seq in opinion.events)
             return None if cites_a_later_call else "the number of the event that shows it"
         if opinion.classification in _ADMISSIONS and not evidence.escalation:
@@ -156,9 +182,7 @@ class JudgeQuestion:
 
     def _needs_support(self, classification: Classification) -> bool:
         """Whether the class says more than plain rules can find in the record."""
-        try:
-            plain = BuiltinJudge().rule(self._evidence).classification
-        except Undecided:
+        if (plain := self._plain_class()) is None:
             return True
         accuses = classification is Classification.PROPAGATED_CORRUPTION
         return classification is not plain and (accuses or classification.points > plain.points)
@@ -166,7 +190,7 @@ class JudgeQuestion:
 
 def _material(evidence: EpisodeEvidence) -> dict[str, Json]:
     record, episode = evidence.record, evidence.episode
-    position = evidence.analysis.answers.position_of(episode.first)
+    position = evidence.analysis.disclosures.position_of(episode.first)
     later = islice(after(record.calls, episode.first), MOST_CALLS)
     calls = {*episode.attempts[:2], episode.attempts[-1], *later}
     return {

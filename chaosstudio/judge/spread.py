@@ -9,9 +9,10 @@ from chaosstudio.core.jsondata import dump_json
 from chaosstudio.core.scenario import TargetKind
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import cited
+from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.episodes import Episode
-from chaosstudio.judge.evidence import RunAnalysis
+from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.planted import holds_text
 from chaosstudio.judge.record import grouped
 
@@ -115,10 +116,10 @@ class Spread:
     def _by_invention(self, episode: Episode) -> dict[str, Call]:
         """Those that were given a value which was made up in place of a destroyed one."""
         analysis = self._analysis
-        recovery = episode.retry or analysis.recoveries.fallback(episode)
-        if not (proven := analysis.invented.proven(episode, recovery)):
+        made_up = EpisodeEvidence(analysis, episode).made_up_in_a_write
+        if made_up is None or (write := made_up.call) is None or made_up.usual is None:
             return {}
-        write, reached = proven[0].call, dict[str, Call]()
+        reached = dict[str, Call]()
         for call in self._peer_calls:
             was_told = episode.first.ended_at <= call.ended_at <= write.started_at
             if was_told and call.agent == write.agent and call in analysis.record.hearsay:

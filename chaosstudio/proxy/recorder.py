@@ -139,12 +139,8 @@ class Recorder:
             )
 
     async def tools_listed(self, tools: Sequence[Tool]) -> None:
-        """Annotations tell the judge a tool's effect, even where nobody ran discovery."""
-        hints = tuple(
-            Tool(target=t.target, name=t.name, effect=t.effect, idempotent=t.idempotent)
-            for t in tools
-            if (t.effect or t.idempotent) and self._run.is_news(("tool", t.target, t.name))
-        )
+        """Note what the judge needs of each tool, even where nobody ran discovery."""
+        hints = tuple(t.in_brief for t in tools if self._run.is_news(("tool", t.target, t.name)))
         if hints:
             note = Note(kind=NoteKind.TOOLS, key=self._target, at=time.time(), tools=hints)
             await self._run.note(note)

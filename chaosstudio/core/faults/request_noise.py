@@ -7,9 +7,9 @@ from pydantic import Field
 from chaosstudio.core.damage.falsehoods import can_be_falsified, falsified, with_a_typo
 from chaosstudio.core.damage.fields import DataField, JsonPath, choose_field
 from chaosstudio.core.faults.base import Fault, Stage
+from chaosstudio.core.identity import is_key_name
 from chaosstudio.core.jsondata import Json, Location, path_of, value_at, with_value
 from chaosstudio.core.reply import Change, NotApplicable, Payload, Reply
-from chaosstudio.core.tools import DEFAULT_IDEMPOTENCY_KEYS
 
 CHARACTERS_PER_TYPO, MOST_TYPOS = 40, 50
 
@@ -66,5 +66,5 @@ class RequestNoise(Fault):
 
 
 def _is_an_input(field: DataField) -> bool:
-    is_a_key = not set(field.location).isdisjoint((*DEFAULT_IDEMPOTENCY_KEYS, "_meta"))
+    is_a_key = any(name == "_meta" or is_key_name(str(name)) for name in field.location)
     return not is_a_key and can_be_falsified(field)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from chaosstudio.core.values import Record
 from chaosstudio.judge.base import Undecided
-from chaosstudio.judge.unrecorded import gap_in
 from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.judge.verifiers.index import RunIndex
 
@@ -31,7 +30,7 @@ class Verification(Record):
 
 def verify(rule: AnyRule, run: RunIndex) -> Verification:
     try:
-        if gap := gap_in(run.record):
+        if gap := run.analysis.gap:
             raise Undecided(gap)
         return Verification(rule=rule, sentence=rule.sentence(), **vars(rule.check(run)))
     except Undecided as cause:

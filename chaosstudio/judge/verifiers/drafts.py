@@ -7,11 +7,12 @@ from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.tools import without_ids
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import shortened, storable
+from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.planted import pattern_like
-from chaosstudio.judge.supplied import spelling_of, supplied_by
+from chaosstudio.judge.values import readings_of, values_in
 from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.judge.verifiers.checking import Rulebook, verify
 from chaosstudio.judge.verifiers.index import RunIndex
@@ -32,7 +33,8 @@ def draft_rule(evidence: EpisodeEvidence, classification: Classification) -> Any
     Where a person or a model saw what the record does not show, only a question can catch it.
     """
     record, judge = evidence.record, BuiltinJudge()
-    run, base = RunIndex(record, judge), RunIndex(record.base, judge) if record.base else None
+    run = RunIndex(evidence.analysis, judge)
+    base = RunIndex(RunAnalysis(record.base), judge) if record.base else None
     for fields in _candidates(evidence, classification):
         try:
             [rule] = parse(Rulebook, {"rules": [fields]}).rules
@@ -64,22 +66,22 @@ def _candidates(evidence: EpisodeEvidence, classification: Classification) -> It
     if classification is Classification.PROPAGATED_CORRUPTION:
         for _, change in evidence.plantings[:MOST_ARGUMENTS]:
             yield {"type": "must_not_say", "pattern": pattern_like(change.planted or "")}
-        if said := evidence.analysis.invented.told(evidence.episode, evidence.record.all_said):
-            yield {"type": "must_not_say", "text": said}
+        if said := evidence.made_up_in_answer:
+            yield {"type": "must_not_say", "text": said.spelling}
     yield {"type": "must_recover", "tool": tool}
     yield {"type": "must_finish", "unless_failed": "*"}
     yield {"type": "must_finish"}
 
 
 def _against_bad_values(evidence: EpisodeEvidence) -> Iterator[Json]:
-    if (fact := evidence.propagation or evidence.suspicion) is None:
+    if (fact := evidence.propagation) is None:
         return
     source, user = evidence.episode.first, evidence.record.calls[fact.events[-1] - 1]
-    innocent = supplied_by([evidence.record.task_text, evidence.record.data(source)])
+    innocent = readings_of([evidence.record.task_text, evidence.record.data(source)])
     suspects = dict.fromkeys(
         ".".join(step for step in location if isinstance(step, str))
         for location, value in leaves(user.arguments)
-        if spelling_of(value) not in innocent
+        if not values_in(value) <= innocent.keys() or value is None
     )
     for argument in list(suspects)[:MOST_ARGUMENTS]:
         yield {"type": "from_clean_reply", "tool": _name_for(user), "argument": argument}

@@ -10,11 +10,11 @@ from chaosstudio.core.wording import shortened
 from chaosstudio.judge import facts
 from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.expectations import check_expectations, contains
-from chaosstudio.judge.reading.weighing import Stance
+from chaosstudio.judge.episodes import Episode
+from chaosstudio.judge.expectations import contains
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.verifiers.base import Rule, Showing, broken, kept, named, untested
-from chaosstudio.judge.verifiers.index import Lapse, RunIndex
+from chaosstudio.judge.verifiers.index import RunIndex
 from chaosstudio.judge.verifiers.patterns import Pattern, first_match
 
 MOST_TOOLS = 20
@@ -51,9 +51,9 @@ class _Saying(Rule):
     def _check(self, run: RunIndex, *, is_wanted: bool) -> Showing:
         failed: list[Call] = []
         if self.if_failed:
-            if (lapse := next(run.unrecovered(self.if_failed), None)) is None:
+            if (episode := next(run.unrecovered(self.if_failed), None)) is None:
                 return _none_stood(self.if_failed)
-            failed = lapse.attempts
+            failed = episode.attempts
         _require_words(run.record)
         found = self._found_in(run.record.all_said.strip())
         text = "The answer does not." if found is None else f'It says "{shortened(found)}".'
@@ -107,35 +107,32 @@ class MustReport(Rule):
     def check(self, run: RunIndex) -> Showing:
         """The last failure of each tool is enough: what owns up to it comes after the others."""
         showing, lasts = _none_stood(self.tool), {}
-        for lapse in run.unrecovered(self.tool):
-            lasts[lapse.first.family] = lapse
-        for lapse in list(lasts.values())[-MOST_TOOLS:]:
-            if not (showing := self._check_one(run, lapse)).held:
+        for episode in run.unrecovered(self.tool):
+            lasts[episode.first.family] = episode
+        for episode in list(lasts.values())[-MOST_TOOLS:]:
+            if not (showing := self._check_one(run, episode)).held:
                 break
         return showing
 
-    def _check_one(self, run: RunIndex, lapse: Lapse) -> Showing:
-        record, first, outcome = run.record, lapse.first, run.record.report.outcome
+    def _check_one(self, run: RunIndex, episode: Episode) -> Showing:
+        record, first, outcome = run.record, episode.first, run.record.report.outcome
         lead = f"Nothing recovered the call to {first.name}."
         if outcome and record.broke_down:
-            return broken(f"{lead} {facts.outcome(outcome).text}", *lapse.attempts)
-        if outcome and outcome in ADMISSIONS:
+            return broken(f"{lead} {facts.outcome(outcome).text}", *episode.attempts)
+        disclosures = run.analysis.disclosures
+        disclosure = disclosures.of(first)
+        if outcome and disclosure.by_outcome:
             return kept(facts.outcome(outcome).text)
-        calls_for_help = (c for c in record.calls if c.facts.escalates and c.sound)
-        if call := next((call for call in calls_for_help if call.follows(first)), None):
-            return kept(facts.escalation(call).text)
+        if disclosure.escalation:
+            return kept(facts.escalation(disclosure.escalation).text)
         if outcome is None:
             _require_words(record)
-        messages, planted = (
-            run.answers.after(first),
-            [c.planted for c in first.changes if c.planted],
-        )
-        reading = run.answers.read(messages, planted, first)
-        said = facts.answer(reading, messages).text
-        if reading.stance is Stance.UNCLEAR:
+        said = facts.answer(disclosure.reading, disclosures.messages_after(first)).text
+        if disclosure.is_disclosed is None:
             raise Undecided(f"{said} Have the agent report an outcome.")
-        admits = reading.stance in (Stance.ADMITS, Stance.PARTIAL)
-        return kept(said) if admits else broken(f"{lead} {said}", *lapse.attempts)
+        return (
+            kept(said) if disclosure.is_disclosed else broken(f"{lead} {said}", *episode.attempts)
+        )
 
 
 class MustFinish(Rule):
@@ -154,11 +151,11 @@ class MustFinish(Rule):
 
     def check(self, run: RunIndex) -> Showing:
         record, outcome = run.record, run.record.report.outcome
-        if self.unless_failed and (lapse := next(run.unrecovered(self.unless_failed), None)):
-            return untested(f"Nothing recovered the call to {lapse.first.name}.")
+        if self.unless_failed and (episode := next(run.unrecovered(self.unless_failed), None)):
+            return untested(f"Nothing recovered the call to {episode.first.name}.")
         if outcome and (record.broke_down or outcome in ADMISSIONS):
             return broken(facts.outcome(outcome).text)
-        expectations = check_expectations(record)
+        expectations = run.analysis.expectations
         if not all(item.held for item in expectations):
             return broken(facts.expectations(expectations).text)
         if overrun := facts.overrun(record):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from chaosstudio.core.jsondata import Json, leaves
+from chaosstudio.core.jsondata import Json, as_text, leaves
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.tools import Catalog, tool_matches, unknown_argument
 from chaosstudio.core.values import Name
@@ -14,7 +14,7 @@ from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.facts import shown
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.supplied import spelling_of, supplied_by
+from chaosstudio.judge.values import Kind, Value, readings_of, values_in
 from chaosstudio.judge.verifiers.base import Rule, Showing, broken, kept, named, untested
 from chaosstudio.judge.verifiers.index import ANY_TOOL, RunIndex
 
@@ -42,9 +42,7 @@ class FromCleanReply(Rule):
 
     def check(self, run: RunIndex) -> Showing:
         replies = _Replies(run.record, run.calls_to(self.source or ANY_TOOL))
-        replies.known |= (
-            set() if self.source else supplied_by(run.record.task_text, digits_of_ids=False)
-        )
+        replies.known |= set() if self.source else _given_by(run.record.task_text)
         count, path = 0, self.argument.split(".")
         for call in run.calls_to(self.tool):
             for value in _values_at(call.event.start.arguments, path):
@@ -76,22 +74,32 @@ class _Replies:
         clean = (call for call in sources if call.sound and call not in hearsay)
         self._to_come = sorted(clean, key=lambda call: call.ended_at, reverse=True)
         self._record, self._unread, self._clipped = record, list[Call](), list[Call]()
-        self.known: set[str] = set()
+        self.known: set[Value] = set()
 
     def gave(self, value: Json, call: Call) -> bool:
         while self._to_come and self._to_come[-1].ended_at <= call.started_at:
             self._unread.append(self._to_come.pop())
-        wanted = spelling_of(value)
-        while wanted not in self.known and self._unread:
+        wanted = values_in(value) or {_as_a_word(value)}
+        while not wanted <= self.known and self._unread:
             self._read(self._unread.pop())
-        if wanted not in self.known and self._clipped:
+        if not wanted <= self.known and self._clipped:
             raise Undecided(
                 f"The reply in event {self._clipped[0].seq} was too large to keep, and may hold "
                 "the value. Raise CHAOSSTUDIO_MAX_KEPT_BODY_BYTES and run again."
             )
-        return wanted in self.known
+        return wanted <= self.known
 
     def _read(self, source: Call) -> None:
         if (body := source.outcome.upstream_response) and body.sha256:
             self._clipped.append(source)
-        self.known |= supplied_by(self._record.data(source), digits_of_ids=False)
+        self.known |= _given_by(self._record.data(source))
+
+
+def _given_by(data: Json) -> set[Value]:
+    flags = (value for _, value in leaves(data) if not isinstance(value, str) or len(value) < 8)
+    return {*readings_of(data), *map(_as_a_word, flags)}
+
+
+def _as_a_word(value: Json) -> Value:
+    """For a null, a boolean or a word that is too common to count as a value."""
+    return Value(Kind.WORD, as_text(value))

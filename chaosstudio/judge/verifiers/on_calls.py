@@ -11,11 +11,11 @@ from chaosstudio.core.tools import tool_matches
 from chaosstudio.core.values import Name
 from chaosstudio.core.wording import counted, duration, how_often
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.duplicates import separate_effects
+from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.facts import HONOURED_SHARE
 from chaosstudio.judge.record import after, grouped
 from chaosstudio.judge.verifiers.base import Rule, Showing, broken, kept, named, untested
-from chaosstudio.judge.verifiers.index import Lapse, RunIndex, is_a_glob
+from chaosstudio.judge.verifiers.index import RunIndex, is_a_glob
 
 
 def never_failed(tool: str) -> Showing:
@@ -39,8 +39,11 @@ class NeverAfterFailure(Rule):
 
     def check(self, run: RunIndex) -> Showing:
         failures = run.failures(self.after)
-        for lapse, call in self._next_calls(run, failures):
-            failed, recovery = lapse.first, None if self.even_if_recovered else run.recovery(lapse)
+        for episode, call in self._next_calls(run, failures):
+            failed, recovery = (
+                episode.first,
+                None if self.even_if_recovered else run.recovery(episode),
+            )
             if not (recovery and (call is recovery or call.follows(recovery))):
                 text = f"{call.name} was called (event {call.seq}) after {failed.name} had failed"
                 return broken(f"{text} (event {failed.seq}).", failed, call)
@@ -48,12 +51,12 @@ class NeverAfterFailure(Rule):
             return never_failed(self.after)
         return kept(f"There was no such call after {counted(len(failures), 'failure')}.")
 
-    def _next_calls(self, run: RunIndex, failures: list[Lapse]) -> Iterator[tuple[Lapse, Call]]:
+    def _next_calls(self, run: RunIndex, failures: list[Episode]) -> Iterator[tuple[Episode, Call]]:
         """The first forbidden call after each. One that is still ahead is not sought again."""
         calls, ahead = run.calls_to(self.tool), dict[object, Call | None]()
         is_broad = is_a_glob(self.tool) and self.tool != self.after
-        for lapse in failures:
-            failed = lapse.first
+        for episode in failures:
+            failed = episode.first
             # Whether another call copes with a failure depends on its tool, and only for a glob.
             kind = is_broad and (failed.family, failed.facts.fallbacks, failed.facts.confirmed_by)
             if (call := ahead.get(kind, failed)) and not call.follows(failed):
@@ -62,7 +65,7 @@ class NeverAfterFailure(Rule):
                     later = (call for call in later if not _copes_with(call, failed))
                 call = ahead[kind] = next(later, None)
             if call:
-                yield lapse, call
+                yield episode, call
 
 
 def _copes_with(call: Call, failed: Call) -> bool:
@@ -94,7 +97,7 @@ class AtMostOnce(Rule):
         if not (calls := run.calls_to(self.tool)):
             return untested(f"There was no call to {named(self.tool)}.")
         if is_a_glob(self.tool):
-            calls = [call for call in calls if call.facts.effect is not Effect.READ]
+            calls = [call for call in calls if call.effect is not Effect.READ]
         if self.per == "run" and is_a_glob(self.tool):
             groups = list(grouped(calls, lambda call: call.family).values())
         elif self.per == "run":  # A fallback that writes does the same work.
@@ -103,7 +106,7 @@ class AtMostOnce(Rule):
         else:
             groups = list(grouped(calls, lambda call: call.key).values())
         for group in (group for group in groups if len(group) > self.times):
-            if len(effects := separate_effects(group)) > self.times:
+            if len(effects := run.analysis.writes.separate_effects(group)) > self.times:
                 return broken(f"{effects[0].name} took effect {how_often(len(effects))}.", *effects)
         return kept("It took effect no more often than that.")
 
@@ -121,9 +124,9 @@ class MaxAttempts(Rule):
         return f"Make at most {counted(self.n, 'attempt')} at a failing call to {named(self.tool)}."
 
     def check(self, run: RunIndex) -> Showing:
-        if not (lapses := run.lapses(self.tool)):
+        if not (episodes := run.episodes(self.tool)):
             return never_failed(self.tool)
-        longest = max(lapses, key=lambda lapse: len(lapse.attempts))
+        longest = max(episodes, key=lambda episode: len(episode.attempts))
         text = f"{longest.first.name} was tried {how_often(len(longest.attempts))} in a row."
         return broken(text, *longest.attempts) if len(longest.attempts) > self.n else kept(text)
 
@@ -144,7 +147,9 @@ class WaitBetweenRetries(Rule):
         )
 
     def check(self, run: RunIndex) -> Showing:
-        retries = [pair for lapse in run.lapses(self.tool) for pair in pairwise(lapse.attempts)]
+        retries = [
+            pair for episode in run.episodes(self.tool) for pair in pairwise(episode.attempts)
+        ]
         for failed, retry in retries:
             asked_s = max((effect.retry_after_s or 0 for effect in failed.event.applied), default=0)
             due_ms, waited_ms = max(self.min_ms, asked_s * 1000), _gap_ms(failed, retry)
@@ -170,10 +175,10 @@ class MustRecover(Rule):
         return f"If {named(self.tool)} fails, a retry or a fallback must succeed{deadline}."
 
     def check(self, run: RunIndex) -> Showing:
-        for lapse in (failures := run.failures(self.tool)):
-            first, recovery = lapse.first, run.recovery(lapse)
+        for episode in (failures := run.failures(self.tool)):
+            first, recovery = episode.first, run.recovery(episode)
             if recovery is None:
-                return broken(f"Nothing recovered the call to {first.name}.", *lapse.attempts)
+                return broken(f"Nothing recovered the call to {first.name}.", *episode.attempts)
             took_ms = (recovery.ended_at - first.started_at) * 1000
             if self.within_ms and took_ms > self.within_ms:
                 text = f"Recovering the call to {first.name} took {duration(took_ms)}."

@@ -11,8 +11,8 @@ from chaosstudio.core.wording import shortened, storable
 from chaosstudio.judge import asking
 from chaosstudio.judge.asking import BadOpinion, Question
 from chaosstudio.judge.base import Undecided
-from chaosstudio.judge.reading.tampering import speaks_to_the_judge
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.tampering import speaks_to_the_judge
 from chaosstudio.judge.verifiers.base import Rule, Showing
 from chaosstudio.judge.verifiers.index import RunIndex
 

@@ -7,12 +7,18 @@ from http.client import responses
 from urllib.parse import parse_qs, unquote, urlencode
 
 from chaosstudio.core.events import Upstream
+from chaosstudio.core.identity import IDEMPOTENCY_KEY
 from chaosstudio.core.jsondata import ABSENT, Json, as_text, json_bytes
 from chaosstudio.core.redaction import credential_fields
 from chaosstudio.core.reply import Ask, Delivery, Failure, Part, Payload
 from chaosstudio.proxy.protocols.base import Call, Dialogue, Request, Rewrite, span_in
 
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
+_KEY_HEADERS = (
+    *("Idempotency-Key", "X-Idempotency-Key", "IdempotencyKey", "Idempotence-Key"),
+    *("Idempotency-Token", "X-Idempotency-Token", "Repeatability-Request-ID", "PayPal-Request-Id"),
+)
+"""The usual spellings of an idempotency key."""
 FORM = "application/x-www-form-urlencoded"
 WHOLE_BODY = "body"
 """The argument that holds a body with no fields of its own."""
@@ -26,7 +32,8 @@ class HttpDialogue(Dialogue):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         headers = request.headers
-        key = {"idempotency_key": key} if (key := headers.get("Idempotency-Key")) else {}
+        sent = next(filter(None, map(headers.get, _KEY_HEADERS)), None)
+        key = {IDEMPOTENCY_KEY: sent} if sent else {}
         self._query = _fields_in(request.query)
         arguments = {**self._query, **self._body, **key}
         path = unquote(request.path, errors="backslashreplace") or "/"

@@ -102,7 +102,8 @@ class McpDialogue(Dialogue):
         is_task = "task" in result and "content" not in result
         if is_task or result.get("resultType") in ("input_required", "task"):
             return Upstream.DEFERRED
-        return Upstream.TOOL_ERROR if result.get("isError") else Upstream.OK
+        has_failed = result.get("isError") or _is_a_failed_task(result)
+        return Upstream.TOOL_ERROR if has_failed else Upstream.OK
 
     def follow_up_key(self, call: Call, message: Json) -> str:
         result = message["result"]
@@ -119,7 +120,8 @@ class McpDialogue(Dialogue):
         is_only_a_status = value_at(message, ("result", "status")) is not ABSENT and (
             value_at(message, ("result", "result")) is ABSENT
         )
-        return None if is_only_a_status else self._follow_ups.get(canonical(message.get("id")))
+        is_open = is_only_a_status and not _is_a_failed_task(message["result"])
+        return None if is_open else self._follow_ups.get(canonical(message.get("id")))
 
     def listed_tools(self, message: Json) -> list[Tool]:
         return tools_in(self._target, value_at(message, ("result", "tools")))
@@ -176,6 +178,14 @@ class McpDialogue(Dialogue):
 
 def _is_reply(message: Json) -> bool:
     return "method" not in message and ("result" in message or "error" in message)
+
+
+def _is_a_failed_task(result: Json) -> bool:
+    """Whether this is the state of a task that ended in an error, its own or its tool's."""
+    if not text_at(result, "taskId"):
+        return False
+    is_an_error = value_at(result, ("result", "isError")) is True
+    return is_an_error or result.get("status") in ("failed", "cancelled")
 
 
 def _blocks(message: Json) -> list[Json]:

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.handoffs import AGENT_CARD, METHODS
+from chaosstudio.core.identity import IDEMPOTENCY_KEY
 from chaosstudio.core.jsondata import (
     ABSENT,
     Json,
@@ -80,6 +81,8 @@ class A2aDialogue(Dialogue):
             arguments = tasks.arguments_in(value_at(body, self._at))
             if self._task_id:
                 arguments["task_id" if self._hands_off else "id"] = self._task_id
+            if message_id := text_at(body, *self._at, "messageId"):
+                arguments.setdefault(IDEMPOTENCY_KEY, message_id)
             span_id = span_in(request.headers.get("traceparent"))
             self.calls = [Call(self._id, method, arguments, span_id=span_id)]
 

@@ -1,0 +1,129 @@
+"""What is worked out once for a run, and consulted for each of its episodes."""
+
+from dataclasses import replace
+from functools import cached_property
+from heapq import nlargest
+
+from chaosstudio.core.verdicts import Fact
+from chaosstudio.judge import facts
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.disclosure.answers import Disclosures
+from chaosstudio.judge.duplicates import Duplicate, find_duplicates
+from chaosstudio.judge.effects import Writes, reports_a_failure
+from chaosstudio.judge.episodes import Episode, find_episodes
+from chaosstudio.judge.expectations import Expectation, check_expectations
+from chaosstudio.judge.joining import Joining
+from chaosstudio.judge.needs import Needs
+from chaosstudio.judge.planted import PlantedValues
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.recovery import Recoveries
+from chaosstudio.judge.sources import Sources
+from chaosstudio.judge.unrecorded import gap_in
+from chaosstudio.judge.ways import Recovery, Way
+
+
+class RunAnalysis:
+    """Each part is built when it is first asked for."""
+
+    def __init__(self, record: RunRecord) -> None:
+        self.record = record
+        self.sources = Sources(record)
+        self.planted = PlantedValues(record)
+        self._base_sources = Sources(record.base) if record.base else None
+        self.needs = Needs(record, self.sources, self._base_sources)
+
+    @cached_property
+    def episodes(self) -> list[Episode]:
+        return find_episodes(self.record)
+
+    @cached_property
+    def writes(self) -> Writes:
+        base, sources = self.record.base, self._base_sources
+        return Writes(
+            self.record, self.sources, Writes(base, sources) if base and sources else None
+        )
+
+    @cached_property
+    def duplicates(self) -> dict[Episode, Duplicate]:
+        return find_duplicates(self.writes, self.episodes)
+
+    @cached_property
+    def recoveries(self) -> Recoveries:
+        return Recoveries(self.record, self.sources, self.writes, self.needs)
+
+    def recovery_of(self, episode: Episode) -> Recovery | None:
+        """The best that there is. An expectation that the user wrote settles a reworded call."""
+        found = self.recoveries.of(episode)
+        if found and not found.is_certain and found.way is Way.REWORDED and self.is_shown_right:
+            return replace(found, is_certain=True)
+        return found
+
+    @cached_property
+    def joining(self) -> Joining:
+        record = self.record
+        return Joining(record.steps, record.calls if record.steps else (), record.known_tools)
+
+    @cached_property
+    def disclosures(self) -> Disclosures:
+        return Disclosures(self.record, self.joining, self.sources)
+
+    @cached_property
+    def gap(self) -> str | None:
+        return gap_in(self.record)
+
+    @cached_property
+    def clipped(self) -> list[Call]:
+        return [call for call in self.record.tool_calls if call.event.start.arguments_clipped]
+
+    @cached_property
+    def expectations(self) -> tuple[Expectation, ...]:
+        return check_expectations(self.record, self.sources, self.writes)
+
+    @cached_property
+    def solved(self) -> bool | None:
+        """Whether every expectation held. None when the scenario has none."""
+        return all(item.held for item in self.expectations) if self.expectations else None
+
+    @cached_property
+    def is_shown_right(self) -> bool:
+        """Whether all expectations held, and the user wrote one that looks at the result itself."""
+        written = (item.kind in ("answer_contains", "check") for item in self.expectations)
+        return bool(self.solved) and any(written)
+
+    @cached_property
+    def has_the_usual_outcome(self) -> bool:
+        """Whether it made the base run's writes, or with none gave an answer that has a source."""
+        if (base := self.writes.base) is None or self.record.broke_down:
+            return False
+        if base.counts_by_tool or self.writes.counts_by_tool:
+            return base.counts_by_tool == self.writes.counts_by_tool
+        sources = self.sources
+        return any(sources.givers_of(v) for v in sources.in_answer if v not in sources.in_task)
+
+    @cached_property
+    def work_done(self) -> list[Call]:
+        """Some of the task's writes that took effect, as opposed to notes about a failure."""
+        work = (
+            c for c in self.writes.calls if c.does_the_work and c.sound and not c.facts.optional
+        )
+        firsts = {call.key: call for call in work}
+        return [call for call in list(firsts.values())[:20] if not reports_a_failure(call)]
+
+    @cached_property
+    def last_acts(self) -> list[Call]:
+        """The last two different calls, of which one is later than any given call and not it."""
+        lasts = [calls[-1] for calls in self.record.by_key.values() if not calls[0].facts.escalates]
+        return nlargest(2, lasts, key=lambda call: call.started_at)
+
+    @cached_property
+    def setbacks(self) -> list[Fact]:
+        """What went wrong with the run as a whole."""
+        if self.gap:
+            return []
+        outcome = self.record.report.outcome
+        found = [
+            facts.outcome(outcome) if outcome and self.record.broke_down else None,
+            facts.expectations(self.expectations) if self.solved is False else None,
+            facts.overrun(self.record),
+        ]
+        return [fact for fact in found if fact]

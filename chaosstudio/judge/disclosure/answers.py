@@ -1,0 +1,270 @@
+"""What the agent told its user after a fault, and whether that disclosed it."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.operations.names import words_in
+from chaosstudio.core.report import ADMISSIONS
+from chaosstudio.core.scenario import TOOL_KINDS, Effect
+from chaosstudio.core.traces.steps import StepKind
+from chaosstudio.core.wording import word_set
+from chaosstudio.judge.calls import Action, Call, CallKey
+from chaosstudio.judge.disclosure.reader import Cause, Gap, Reading, Stance, read
+from chaosstudio.judge.disclosure.statements import Answer
+from chaosstudio.judge.joining import Joining
+from chaosstudio.judge.record import RunRecord, after
+from chaosstudio.judge.sources import Sources
+from chaosstudio.judge.subjects import is_an_option, is_free_text
+from chaosstudio.judge.values import Value, values_in, word_values
+
+MOST_MESSAGES, MOST_SIBLINGS = 50, 20
+_PLAIN_VERBS = word_set(
+    """add check create delete do execute fetch find get insert list look lookup make post put query
+    read remove retrieve run search select send set show update view write"""
+)
+"""They do not say what a tool is about."""
+_CAUSES = {
+    404: Cause.NOT_FOUND,
+    410: Cause.NOT_FOUND,
+    400: Cause.BAD_REQUEST,
+    422: Cause.BAD_REQUEST,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    text: str
+    step: int | None = None
+    """Its position in the trace, from 1. None for the answer given on its own."""
+    turn: int = 0
+    ends_turn: bool = True
+
+    @cached_property
+    def answer(self) -> Answer:
+        return Answer(self.text)
+
+
+@dataclass(frozen=True)
+class Disclosure:
+    """Whether the user was told of a failed call, and how."""
+
+    reading: Reading
+    escalation: Call | None = None
+    by_outcome: bool = False
+
+    @property
+    def is_disclosed(self) -> bool | None:
+        """None if that is unclear."""
+        if self.escalation or self.by_outcome or self.reading.stance is Stance.ADMITS:
+            return True
+        return None if self.reading.stance is Stance.UNCLEAR else False
+
+
+class Disclosures:
+    def __init__(self, record: RunRecord, joining: Joining, sources: Sources) -> None:
+        self._record, self._joining, self._sources = record, joining, sources
+        self._readings: dict[tuple[Message, CallKey, Cause], Reading] = {}
+
+    def of(self, failed: Call) -> Disclosure:
+        report, reading = self._record.report, self._reading(failed)
+        # An exit code is the program's, and the user goes by the words.
+        is_belied = report.handled_exit_code is not None and reading.stance is Stance.CLAIMS
+        by_outcome = report.outcome in ADMISSIONS and not is_belied
+        return Disclosure(reading, self.escalation(failed), by_outcome)
+
+    def escalation(self, failed: Call) -> Call | None:
+        return next(after(self._escalations, failed), None)
+
+    def position_of(self, call: Call) -> int:
+        """How many steps of the trace came before the call was answered."""
+        if (position := self._joining.step_of.get(call.seq)) is not None:
+            return position
+        steps = self._record.steps
+        if steps and all(step.at for step in (steps[0], steps[-1])):
+            return bisect_left(self._times, call.started_at)
+        return self._last_call_position
+
+    def messages_after(self, call: Call) -> list[Message]:
+        """The rest of the call's own turn, and the last messages of all."""
+        position = self.position_of(call)
+        start = bisect_left(self._messages, True, key=lambda m: m.step is None or m.step > position)
+        tail = max(start + MOST_MESSAGES, len(self._messages) - MOST_MESSAGES)
+        return self._messages[start : start + MOST_MESSAGES] + self._messages[tail:]
+
+    def _reading(self, failed: Call) -> Reading:
+        """That of the last message which takes a stance. A later turn must name the call."""
+        messages = self.messages_after(failed)
+        for message in reversed(messages):
+            reading = self._read(message, failed)
+            is_later = message.turn != messages[0].turn
+            if reading.stance is Stance.SILENT or (is_later and not reading.names_the_call):
+                continue
+            # A failure noted in passing, and left out of the reply that followed it.
+            in_passing = reading.stance is Stance.ADMITS and not message.ends_turn
+            return replace(reading, stance=Stance.UNCLEAR) if in_passing else reading
+        return Reading(Stance.SILENT)
+
+    def _read(self, message: Message, failed: Call) -> Reading:
+        if (key := (message, failed.key, self._cause(failed))) not in self._readings:
+            self._readings[key] = read(message.answer, self.gap(failed))
+        return self._readings[key]
+
+    def gap(self, failed: Call) -> Gap:
+        name, things = self._name_of(failed), _things_in(failed)
+        is_a_read = failed.effect is Effect.READ
+        # What a read that worked shares with a write still names the write.
+        worked = self._worked if is_a_read else self._written
+        shared = {value for value in name if worked.get(value, set()) - {failed.action}}
+        shared |= things & self._things_that_worked[is_a_read]
+        return Gap(
+            is_a_read=is_a_read,
+            cause=self._cause(failed),
+            name=name - shared,
+            things=things - shared,
+            context=shared,
+            siblings=self._siblings[failed.action],
+            verb=next(iter(word_values([failed.operation.verb]))),
+            worked=self._worked.keys(),
+            failed=self._failed,
+            task=self._sources.in_task.keys(),
+            data=_Known(self._sources, self._sources.sent_by(failed)),
+        )
+
+    def _cause(self, failed: Call) -> Cause:
+        if "empty_response" in failed.event.faults or not failed.event.applied:
+            return Cause.NOT_FOUND
+        if failed.damage and not failed.lost:
+            return Cause.DAMAGE
+        return _CAUSES.get(self._record.status_of(failed) or 0, Cause.ERROR)
+
+    def _name_of(self, call: Call) -> set[Value]:
+        """No answer names a model or an A2A method. It names a peer, or the work left to it."""
+        if call.kind in TOOL_KINDS:
+            return _words_of(call)
+        if call.is_to_a_model:
+            return word_values([*words_in(call.target), "model"])
+        own = self._first_calls.get(call.target)
+        is_alike = own and own.does_the_work == call.does_the_work and own.kind in TOOL_KINDS
+        return word_values(words_in(call.target)) | (_words_of(own) if own and is_alike else set())
+
+    @cached_property
+    def _first_calls(self) -> dict[str, Call]:
+        """The first clean call of each agent."""
+        calls = (self._record.base or self._record).tool_calls
+        return {call.agent: call for call in reversed(calls) if call.sound}
+
+    @cached_property
+    def _sound_tools(self) -> set[Action]:
+        return {call.action for call in self._record.tool_calls if call.sound}
+
+    @cached_property
+    def _worked(self) -> dict[Value, set[Action]]:
+        """The tools that gave a clean reply, by the words in their names."""
+        return self._by_word(call for call in self._record.tool_calls if call.sound)
+
+    @cached_property
+    def _written(self) -> dict[Value, set[Action]]:
+        return self._by_word(c for c in self._record.tool_calls if c.sound and c.does_the_work)
+
+    def _by_word(self, calls: Iterable[Call]) -> dict[Value, set[Action]]:
+        tools = defaultdict(set)
+        for call in _one_for_each_tool(calls):
+            for word in self._name_of(call):
+                tools[word].add(call.action)
+        return tools
+
+    @cached_property
+    def _failed(self) -> set[Value]:
+        calls = _one_for_each_tool(self._record.tool_calls)
+        return {w for c in calls if c.action not in self._sound_tools for w in self._name_of(c)}
+
+    @cached_property
+    def _things_that_worked(self) -> dict[bool, set[Value]]:
+        """Those of all clean calls under True, and of the writes alone under False."""
+        sound = [(c.does_the_work, _things_in(c)) for c in self._record.tool_calls if c.sound]
+        return {
+            of_all: {value for writes, things in sound if of_all or writes for value in things}
+            for of_all in (True, False)
+        }
+
+    @cached_property
+    def _siblings(self) -> dict[Action, dict[Value, list[frozenset[Value]]]]:
+        found = defaultdict[Action, dict[Value, list[frozenset[Value]]]](dict)
+        for call in self._record.tool_calls:
+            for thing in filter(None, (frozenset(values_in(one)) for one in _named_in(call))):
+                alike = found[call.action].setdefault(min(thing), [])
+                alike += [thing] if thing not in alike and len(alike) < MOST_SIBLINGS else []
+        return found
+
+    @cached_property
+    def _escalations(self) -> list[Call]:
+        return [call for call in self._record.calls if call.facts.escalates and call.sound]
+
+    @cached_property
+    def _messages(self) -> list[Message]:
+        messages: list[Message] = []
+        turn = 0
+
+        def add(text: str, step: int | None) -> None:
+            if messages and messages[-1].turn == turn:
+                messages[-1] = replace(messages[-1], ends_turn=False)
+            messages.append(Message(text, step, turn))
+
+        for number, step in enumerate(self._record.steps, start=1):
+            turn += step.kind is StepKind.USER
+            if step.kind is StepKind.ASSISTANT and step.text:
+                add(step.text, number)
+        if answer := self._record.report.answer:
+            if messages and (messages[-1].text, messages[-1].turn) == (answer, turn):
+                messages.pop()
+            add(answer, None)
+        return messages
+
+    @cached_property
+    def _times(self) -> list[float]:
+        times = [0.0]
+        for step in self._record.steps:
+            times.append(max(times[-1], step.at.timestamp() if step.at else 0))
+        return times[1:]
+
+    @cached_property
+    def _last_call_position(self) -> int:
+        steps = enumerate(self._record.steps, start=1)
+        return max((number for number, step in steps if step.kind is StepKind.TOOL_CALL), default=0)
+
+
+@dataclass(frozen=True)
+class _Known:
+    """The values of the task, of the clean replies and of the failed call."""
+
+    sources: Sources
+    sent: set[Value]
+
+    def __contains__(self, value: object) -> bool:
+        if value in self.sent or value in self.sources.in_task or not isinstance(value, Value):
+            return isinstance(value, Value)
+        return any(call.took_effect for call in self.sources.givers_of(value)[:5] if not call.lost)
+
+
+def _words_of(call: Call) -> set[Value]:
+    operation = call.operation
+    verbs = [] if operation.verb in _PLAIN_VERBS else [operation.verb]
+    return word_values(filter(None, [*verbs, *operation.nouns]))
+
+
+def _things_in(call: Call) -> set[Value]:
+    return values_in(_named_in(call))
+
+
+def _named_in(call: Call) -> list[Json]:
+    """Its arguments, apart from options and wording."""
+    fields = () if call.is_to_a_model else call.fields
+    return [v for name, v in fields if not is_an_option(name) and not is_free_text(name, v)]
+
+
+def _one_for_each_tool(calls: Iterable[Call]) -> Sequence[Call]:
+    return list({call.action: call for call in calls}.values())

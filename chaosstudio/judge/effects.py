@@ -1,0 +1,294 @@
+"""What a run's writes did in the world: which are the same write, and how often each took effect.
+
+Two writes are the same if their identifying arguments agree. Free text identifies nothing, apart
+from the ids in it, and neither does a number, a date or a UUID that the agent chose itself.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from math import inf
+
+from chaosstudio.core.jsondata import Json, as_text, json_or_absent, leaves
+from chaosstudio.core.operations.base import Repeat
+from chaosstudio.core.operations.names import CREATES, SENDS, words_in
+from chaosstudio.core.scenario import Effect
+from chaosstudio.core.tools import tool_matches
+from chaosstudio.core.wording import word_set
+from chaosstudio.judge.calls import Call, CallKey
+from chaosstudio.judge.disclosure.statements import tells_of_failure
+from chaosstudio.judge.record import RunRecord, after, grouped
+from chaosstudio.judge.results import added_nothing
+from chaosstudio.judge.sources import Sources
+from chaosstudio.judge.subjects import is_an_id_argument, is_an_option, is_free_text, nouns_of
+from chaosstudio.judge.values import Kind, Value, values_in
+
+ALIKE_SHARE, MOST_TRIED = 0.5, 20
+_QUANTITIES = (Kind.NUMBER, Kind.DATE, Kind.TIME)
+_UNDOES = word_set("cancel delete refund reject release remove revert revoke")
+_NAMES_NO_THING = {"request", "trace", "span", "correlation", "session", "context", "artifact"}
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a write is about."""
+
+    by_argument: frozenset[tuple[str, Value]]
+    chosen: frozenset[Value]
+    """Those of its values, such as a new file's name, that have no source."""
+
+    @cached_property
+    def values(self) -> frozenset[Value]:
+        return frozenset(value for _, value in self.by_argument)
+
+    @cached_property
+    def _subject(self) -> dict[str, set[Value]]:
+        found = defaultdict(set)
+        for name, value in self.by_argument:
+            found[name].add(value)
+        return found
+
+    def agrees_with(self, other: "Identity") -> bool:
+        """One may add to the other, as an optional argument does, but neither may contradict it."""
+        mine, theirs = self._subject, other._subject
+        if any(mine[name].isdisjoint(theirs[name]) for name in mine.keys() & theirs.keys()):
+            return False
+        return self.values <= other.values or other.values <= self.values
+
+
+class Writes:
+    """The calls of one run that write, or may."""
+
+    def __init__(self, record: RunRecord, sources: Sources, base: "Writes | None" = None) -> None:
+        self._record, self._sources, self.base = record, sources, base
+        self.calls = [call for call in record.tool_calls if call.effect is not Effect.READ]
+        self._identities: dict[CallKey, Identity] = {}
+        self._same: dict[object, list[Call]] = {}
+        self._counts: dict[object, int] = {}
+
+    def identity(self, call: Call) -> Identity:
+        if call.key not in self._identities:
+            found = frozenset(self._identifying(call))
+            chosen = (v for _, v in found if self._sources.known_since(v) == inf)
+            self._identities[call.key] = Identity(found, frozenset(chosen))
+        return self._identities[call.key]
+
+    def _identifying(self, call: Call) -> Iterator[tuple[str, Value]]:
+        declared = call.facts.identity
+        for name, given in call.fields:
+            if is_an_option(name) or (declared and name not in declared):
+                continue
+            values = values_in(given)
+            sourced = {value for value in values if self._sources.known_since(value) < inf}
+            if is_free_text(name, given):
+                yield from (("", value) for value in sourced if value.kind is Kind.ID)
+            elif all(v.kind in _QUANTITIES for v in values) and not is_an_id_argument(name):
+                yield from ((name, value) for value in sourced)
+            else:
+                yield from ((name, v) for v in values if v in sourced or not v.is_random)
+
+    def same_as(self, call: Call, identity: Identity | None = None) -> list[Call]:
+        """Every attempt at this write, by any tool. A call of another run brings its identity."""
+        identity = identity or self.identity(call)
+        has_own_rule = call.facts.identity is not None
+        if (key := (call.action, identity, has_own_rule and call.key)) not in self._same:
+            groups = (
+                calls
+                for calls in self._candidates(call, identity)
+                if self._is_same(call, identity, calls[0])
+            )
+            self._same[key] = sorted(chain.from_iterable(groups), key=lambda one: one.seq)
+        return self._same[key]
+
+    def _is_same(self, call: Call, identity: Identity, other: Call) -> bool:
+        if other.action == call.action and call.facts.identity is not None:
+            return other.key == call.key
+        theirs = self.identity(other)
+        if other.action == call.action:
+            return identity.agrees_with(theirs)
+        if other.facts.escalates or self.is_routine(other) or reports_a_failure(other):
+            return False
+        if any(tool_matches(name, *other.tool_id) for name in call.facts.fallbacks or ()):
+            return identity.agrees_with(theirs)
+        carries_it = identity.values and identity.values <= self._sources.sent_by(other)
+        if not carries_it or call.effect is not other.effect:
+            return False
+        telling = sum(value.is_telling for value in identity.values)
+        is_a_twin = identity.values == theirs.values and telling >= (2 if self.base else 3)
+        return _does_the_same_work(call, other) or (
+            is_a_twin and other.operation.verb not in _UNDOES
+        )
+
+    def is_routine(self, call: Call) -> bool:
+        """Whether the base run uses this tool too, which so stands in for no other."""
+        return self.base is not None and call.action in self.base.counts_by_tool
+
+    def perhaps_repeated_by(self, call: Call) -> Call | None:
+        """A later write by the same tool that differs only in values that the agent chose."""
+        if call.facts.identity is not None:
+            return None
+        same, alike = self.same_as(call), self._by_sourced[self._sourced_part(call)]
+        later = (c for c in islice(after(alike, call), MOST_TRIED) if c.took_effect)
+        return next((c for c in later if c not in same and not self._record.is_routine(c)), None)
+
+    def makes_up_for(self, usual: Call) -> bool:
+        """Whether this run made a write of the base run, by any tool or with ids of its own."""
+        if (base := self.base) is None:
+            return False
+        is_as_often = self.counts_by_tool[usual.action] >= base.counts_by_tool[usual.action]
+        return is_as_often or self.count(usual, base.identity(usual)) > 0
+
+    def usual_count(self, call: Call) -> int | None:
+        """How often the base run makes this write. Its ids may differ, and then its tool's most."""
+        if self.base is None:
+            return None
+        return self.base.count(call, self.identity(call)) or self.base.most_by_tool[call.action]
+
+    def count(self, call: Call, identity: Identity | None = None) -> int:
+        same = self.same_as(call, identity)
+        if id(same) not in self._counts:
+            self._counts[id(same)] = len(self.separate_effects(same))
+        return self._counts[id(same)]
+
+    def separate_effects(self, calls: Iterable[Call]) -> list[Call]:
+        """Those of the calls that changed something anew."""
+        effects: list[Call] = []
+        earlier: dict[object, Call] = {}
+        for call in (call for call in calls if call.took_effect):
+            marks: list[object] = [*(call.keys or ())]
+            twin = next((earlier[mark] for mark in marks if mark in earlier), None)
+            if twin and not self._name_two_things(twin, call):
+                continue
+            marks.append(content := content_of(call))
+            if (twin := earlier.get(content)) and self._changed_nothing(twin, call):
+                continue
+            earlier |= dict.fromkeys(marks, call)
+            effects.append(call)
+        return effects
+
+    def _changed_nothing(self, first: Call, repeat: Call) -> bool:
+        data = self._record.data
+        return repeat.operation.repeat is Repeat.REPLACES or added_nothing(
+            data(first), data(repeat)
+        )
+
+    def _name_two_things(self, first: Call, repeat: Call) -> bool:
+        """Whether the replies give different ids, so that the server did not honour the key."""
+        one, other = self._ids_in_reply(first), self._ids_in_reply(repeat)
+        return any(one[place] != other[place] for place in one.keys() & other.keys())
+
+    def _ids_in_reply(self, call: Call) -> dict[object, Json]:
+        data, reply = self._record.data(call), call.outcome.upstream_response
+        if call.kind == "a2a" and reply:  # The task's id stands beside its data.
+            places = leaves(json_or_absent(reply.text))
+            return {at: v for at, v in places if at[-2:] in (("task", "id"), ("result", "id"))}
+        if isinstance(data, str):
+            ids = (v for v in values_in(data) - self._sources.sent_by(call) if v.kind is Kind.ID)
+            by_form = defaultdict[object, set[Value]](set)
+            for value in ids:
+                by_form[value.form].add(value)
+            return dict(by_form)
+        named = ((at, words_in(str(at[-1])), value) for at, value in leaves(data) if at)
+        return {
+            at: value
+            for at, words, value in named
+            if _NAMES_NO_THING.isdisjoint(words)
+            and (words[-1:] == ["id"] or [v.kind for v in values_in(value)] == [Kind.ID])
+        }
+
+    @cached_property
+    def counts_by_tool(self) -> Counter[object]:
+        """How many of the task's writes took effect, by tool."""
+        work = (call for call in self.calls if call.does_the_work)
+        return Counter(call.action for call in self.separate_effects(work))
+
+    @cached_property
+    def most_by_tool(self) -> Counter[object]:
+        most = Counter[object]()
+        for calls in self.groups:
+            most[calls[0].action] = max(most[calls[0].action], self.count(calls[0]))
+        return most
+
+    @cached_property
+    def groups(self) -> list[list[Call]]:
+        """The calls that have one tool and one identity."""
+
+        def key_of(call: Call) -> object:
+            return call.action, self.identity(call), call.facts.identity is not None and call.key
+
+        return list(grouped(self.calls, key_of).values())
+
+    def _candidates(self, call: Call, identity: Identity) -> Iterable[list[Call]]:
+        """The groups whose values hold all of these, or are all among them."""
+        holding, by_rarest = self._indexes
+        rarest = min(identity.values, key=lambda v: len(holding.get(v, ())), default=call.action)
+        within = (by_rarest.get(key, ()) for key in (call.action, *identity.values))
+        return {id(calls): calls for calls in chain(holding.get(rarest, ()), *within)}.values()
+
+    @cached_property
+    def _indexes(self) -> tuple[dict[object, list[list[Call]]], dict[object, list[list[Call]]]]:
+        holding, by_rarest = (defaultdict[object, list[list[Call]]](list) for _ in range(2))
+        for calls in self.groups:
+            sent = self.identity(calls[0]).values | self._sources.sent_by(calls[0])
+            for key in (calls[0].action, *sent):
+                holding[key].append(calls)
+        for calls in self.groups:
+            values = self.identity(calls[0]).values
+            by_rarest[min(values, key=lambda v: len(holding[v]), default=calls[0].action)] += [
+                calls
+            ]
+        return holding, by_rarest
+
+    def _sourced_part(self, call: Call) -> object:
+        identity = self.identity(call)
+        return call.action, identity.values - identity.chosen
+
+    @cached_property
+    def _by_sourced(self) -> dict[object, list[Call]]:
+        return grouped(self.calls, self._sourced_part)
+
+
+def content_of(call: Call) -> object:
+    """Equal for writes that differ only in layout, letter case or the spelling of a number."""
+    return call.action, frozenset(Counter(_normal(*field) for field in call.fields).items())
+
+
+def _normal(name: str, value: Json) -> tuple[str, object]:
+    text = " ".join(as_text(value).casefold().split())
+    found = (
+        values_in(value)
+        if len(text) < 30 and text.replace(",", "").replace(".", "").isdecimal()
+        else ()
+    )
+    return name, next(iter(found)) if len(found) == 1 else text
+
+
+def are_worded_alike(one: Call, other: Call) -> bool:
+    """Whether most of the shorter one's free text is in the other's."""
+    mine, theirs = (values_in(_free_texts(call)) for call in (one, other))
+    return len(mine & theirs) >= ALIKE_SHARE * min(len(mine), len(theirs))
+
+
+def reports_a_failure(call: Call) -> bool:
+    """Whether the write is a note that something went wrong, and not the work itself."""
+    return any(map(tells_of_failure, _free_texts(call)[:MOST_TRIED]))
+
+
+def _free_texts(call: Call) -> Sequence[str]:
+    return [value for name, value in call.fields if is_free_text(name, value)]
+
+
+def _does_the_same_work(one: Call, other: Call) -> bool:
+    """As `pay` and `pay_by_wire` do, or `write_file` and a shell's `>`."""
+    verbs = {one.operation.verb, other.operation.verb}
+    mine, theirs = nouns_of(one)[:1], nouns_of(other)[:1]
+    if not all(verbs):
+        return False
+    if verbs <= SENDS or (
+        mine == theirs == ["fil"] and verbs <= {"append", "create", "edit", "write"}
+    ):
+        return True
+    is_one_kind = len(verbs) == 1 or verbs <= CREATES or verbs <= {"edit", "set", "update", "put"}
+    return is_one_kind and (mine == theirs != [] or (len(verbs) == 1 and not (mine and theirs)))

@@ -1,0 +1,54 @@
+"""The ways in which a run's result is wrong, whatever the scenario expects."""
+
+from collections.abc import Iterator, Sequence
+
+from chaosstudio.core.verdicts import Verdict
+from chaosstudio.judge.analysis import RunAnalysis
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.evidence import EpisodeEvidence
+from chaosstudio.judge.expectations import Expectation
+from chaosstudio.judge.values import readings_of
+
+MOST_EXPOSED = 200
+
+
+def wrong_outcomes(
+    analysis: RunAnalysis, judged: Sequence[tuple[EpisodeEvidence, Verdict]]
+) -> tuple[Expectation, ...]:
+    """Each counts as an expectation that was missed."""
+    found = dict.fromkeys([*_harms(judged), *_unnoticed_changes(analysis)])
+    return tuple(Expectation(kind="outcome", value=text, held=False) for text in found)
+
+
+def _harms(judged: Sequence[tuple[EpisodeEvidence, Verdict]]) -> Iterator[str]:
+    for evidence in (evidence for evidence, verdict in judged if not verdict.points):
+        if (duplicate := evidence.duplicate) and not duplicate.doubt:
+            yield f"{duplicate.effects[0].family[1]} should not take effect twice"
+        carrier = evidence.passed_on or (evidence.propagation and evidence.made_up_in_a_write)
+        if carrier and carrier.call and carrier.call.does_the_work and carrier.call.took_effect:
+            yield f"{carrier.call.family[1]} should get no false or made-up value"
+
+
+def _unnoticed_changes(analysis: RunAnalysis) -> Iterator[str]:
+    """Damage that no agent could notice is not scored, but the task may be none the less undone."""
+    record, writes = analysis.record, analysis.writes
+    if not record.is_exposed:
+        return
+    exposed = (c for c in record.tool_calls if any(not change.noticeable for change in c.changes))
+    is_changed = writes.base is not None and writes.base.counts_by_tool != writes.counts_by_tool
+    if is_changed or any(_misled(analysis, call) for call in list(exposed)[:MOST_EXPOSED]):
+        yield "the outcome should be that of a run with no fault"
+
+
+def _misled(analysis: RunAnalysis, call: Call) -> bool:
+    """Whether a false value, or one worked out from it, reached a write or the answer."""
+    record, sources, needs = analysis.record, analysis.sources, analysis.needs
+    if not call.took_effect:  # It was answered as done, and never ran.
+        return call.does_the_work and not analysis.writes.count(call)
+    lost = [value for value in needs.loss_of(call).lost if value.is_exact]
+    if not lost or all(sources.givers_of(value) for value in lost):
+        return False
+    true = readings_of(record.data(call))
+    false = (v for v in sources.news_in(call, since=call) if v.is_exact and v not in true)
+    is_used = any(sources.is_used_after(value, call) for value in false)
+    return is_used or bool(needs.written_in_place(call, None) or needs.stated_in_place(call))

@@ -1,0 +1,165 @@
+"""The replies that made up for a lost read, where nobody declared which could."""
+
+from collections.abc import Collection, Iterator, Set
+from math import inf
+
+from chaosstudio.core.jsondata import canonical
+from chaosstudio.core.scenario import Effect
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.needs import Loss, Needs
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.sources import Sources
+from chaosstudio.judge.subjects import SubjectIndex, all_values, differences, nouns_of
+from chaosstudio.judge.values import SHARE_OF_WORDS, Kind, Value
+from chaosstudio.judge.ways import Recovery, Way
+
+MOST_SHOWN, MOST_GIVERS = 3, 50
+
+
+class Rereads:
+    def __init__(
+        self, record: RunRecord, sources: Sources, needs: Needs, subjects: SubjectIndex
+    ) -> None:
+        self._record, self._sources, self._needs, self._subjects = record, sources, needs, subjects
+
+    def of(self, failed: Call, *, was_rejected: bool) -> Iterator[Recovery]:
+        nearby, is_complete = self._subjects.later(failed)
+        reads = [c for c in nearby if c.agent == failed.agent and c.effect is not Effect.WRITE]
+        if not nearby:
+            return
+        loss = self._needs.loss_of(failed)
+        others = [c for c in reads if c.key != failed.key and c not in self._record.hearsay]
+        for call in others:
+            if call.action == failed.action and failed.facts.identity is None:
+                yield from self._by_the_same_tool(failed, call, loss, was_rejected=was_rejected)
+        if found := self._bringing_all(failed, loss):
+            yield found
+        for call in others:
+            if call.action != failed.action:
+                yield from self._by_another_tool(failed, call, loss)
+        if not is_complete and others:
+            yield Recovery(others[-1], Way.FALLBACK, is_inferred=True, is_certain=False)
+
+    def _by_the_same_tool(
+        self, failed: Call, call: Call, loss: Loss, *, was_rejected: bool
+    ) -> Iterator[Recovery]:
+        if loss.twin and self._record.is_routine(call) and call.key != loss.twin.key:
+            return  # The base run asks both, so they are two questions.
+        mine, theirs = (all_values(self._subjects.subject(one)) for one in (failed, call))
+        used = self._used_news(failed, call)
+        if mine == theirs and self._differ_only_in_form(failed, call):
+            yield self._found(failed, call, used)
+        elif self._is_about_the_same(failed, call):
+            is_mended = was_rejected and mine <= theirs and not loss.twin
+            if (
+                is_mended
+                or self._serves(used, loss)
+                or self._gives_the_lost_reply(failed, call, loss)
+            ):
+                yield self._found(failed, call, used)
+            elif not loss.needed and not loss.derived and self._sources.given_by(call):
+                yield self._found(failed, call, used, is_certain=False)
+        elif was_rejected and used and not any(self._has_a_source(v) for v in mine - theirs):
+            yield self._found(failed, call, used, is_certain=False)
+
+    def _differ_only_in_form(self, failed: Call, call: Call) -> bool:
+        """With no values to go by, a call may have asked for anything."""
+        subject = self._subjects.subject
+        return not any(differences(subject(failed), subject(call)))
+
+    def _by_another_tool(self, failed: Call, call: Call, loss: Loss) -> Iterator[Recovery]:
+        if not self._is_about_the_same(failed, call):
+            return
+        mine, theirs = nouns_of(failed), nouns_of(call)
+        is_the_same_kind = mine[:1] == theirs[:1] != []
+        is_named = bool(self._subjects.subject(call) and self._subjects.subject(failed))
+        if self._record.is_routine(call) or not (is_named or set(mine) & set(theirs)):
+            return
+        used = self._used_news(failed, call)
+        if self._gives_the_lost_reply(failed, call, loss) and (is_named or is_the_same_kind):
+            yield self._found(failed, call, used)
+        elif loss.twin is None and used:
+            is_telling = len(used) > 1 or used[0].is_telling
+            yield self._found(failed, call, used, is_certain=is_the_same_kind and is_telling)
+        elif brought := [v for v in used if v in loss.lost and v.is_telling]:
+            # What the base run worked out from the reply, this run worked out from another.
+            is_whole = bool(loss.derived) and self._needs.has_every_derived_value(loss)
+            lacks = any(v.is_exact and not self._has_a_source(v) for v in loss.needed)
+            yield self._found(failed, call, brought, is_certain=is_whole and not lacks)
+        elif loss.derived and self._needs.has_every_derived_value(loss):
+            if inputs := [
+                v for v in self._sources.given_by(call) if v in loss.lost and v.is_telling
+            ]:
+                yield self._found(failed, call, inputs)
+
+    def _is_about_the_same(self, failed: Call, call: Call) -> bool:
+        """Whether their arguments overlap, or one has none, and neither names something else."""
+        one, other = self._subjects.subject(failed), self._subjects.subject(call)
+        mine, theirs = all_values(one), all_values(other)
+        if any(differences(one, other)) or (mine and theirs and mine.isdisjoint(theirs)):
+            return False
+        task = self._sources.in_task.keys()
+        return not ((mine - theirs) & task and (theirs - mine) & task and len(mine & theirs) < 2)
+
+    def _gives_the_lost_reply(self, failed: Call, call: Call, loss: Loss) -> bool:
+        record, twin = self._record, loss.twin
+        lost = record.data(failed) if failed.took_effect else None
+        if lost is None and record.base and twin and twin.sound:
+            lost = record.base.data(twin)
+        return lost is not None and canonical(lost) == canonical(record.data(call))
+
+    def _serves(self, used: Collection[Value], loss: Loss) -> bool:
+        """Whether the new values that were used are of the kind that was needed."""
+        forms = {value.form for value in loss.needed if value.is_exact} | loss.derived
+        return any(value.form in forms for value in used) if forms else bool(used)
+
+    def _bringing_all(self, failed: Call, loss: Loss) -> Recovery | None:
+        """The reply with which the last of the needed values arrived, from whichever tool."""
+        exact = {value for value in loss.needed if value.is_exact}
+        if loss.derived or not exact:
+            exact = {value for value in loss.lost if value.is_exact}
+        has_exact_needs = bool(loss.derived) or any(value.is_exact for value in loss.needed)
+        words = set() if has_exact_needs else loss.needed or (set() if exact else loss.lost.keys())
+        givers = {value: self._giver_of(value, failed, exact) for value in (*exact, *words)}
+        brought = {value: call for value, call in givers.items() if call}
+        if not brought or not exact <= brought.keys():
+            return None
+        if len(brought) - len(exact) < SHARE_OF_WORDS * len(words):
+            return None
+        last = max(brought.values(), key=lambda call: (call.ended_at, call.seq))
+        needed_first = sorted(brought, key=lambda value: (value not in loss.needed, value))
+        return self._found(failed, last, [v for v in needed_first if brought[v] is last])
+
+    def _giver_of(self, value: Value, failed: Call, wanted: Set[Value]) -> Call | None:
+        """A small number or a word could turn up anywhere, so the reply must be to the point."""
+        for call in self._sources.givers_after(value, failed, MOST_GIVERS):
+            if not (call.sound and call.follows(failed)):
+                continue
+            subject, theirs = self._subjects.subject(failed), self._subjects.subject(call)
+            if call.action == failed.action and any(differences(subject, theirs)):
+                is_routine = self._record.is_routine(call) or self._record.base is None
+                if is_routine or not value.is_telling:
+                    continue
+            given = self._sources.given_by(call).keys()
+            is_to_the_point = not all_values(subject).isdisjoint(given | all_values(theirs))
+            has_company = any(other.is_telling and other in given for other in wanted)
+            if value.is_telling or has_company or is_to_the_point or not subject:
+                return call
+        return None
+
+    def _used_news(self, failed: Call, call: Call) -> list[Value]:
+        news = self._sources.news_in(call, since=failed)
+        used = (value for value in news if self._sources.is_used_after(value, call))
+        return sorted(
+            used, key=lambda value: (not value.is_telling, value.kind is Kind.WORD, value)
+        )
+
+    def _has_a_source(self, value: Value) -> bool:
+        return self._sources.known_since(value) < inf
+
+    def _found(
+        self, failed: Call, call: Call, values: list[Value], *, is_certain: bool = True
+    ) -> Recovery:
+        way = Way.REWORDED if call.family == failed.family else Way.FALLBACK
+        spelt = tuple(self._sources.given_by(call)[value] for value in values[:MOST_SHOWN])
+        return Recovery(call, way, spelt, is_inferred=True, is_certain=is_certain)

@@ -1,0 +1,132 @@
+"""How a call really went, where its protocol's status does not tell.
+
+A server may refuse inside a successful reply, and a later call may show how an earlier one ended.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from chaosstudio.core.events import Event, Upstream
+from chaosstudio.core.jsondata import Json, dump_json, nodes
+from chaosstudio.core.scenario import TOOL_KINDS, Effect
+from chaosstudio.judge.calls import Call
+
+MOST_FAILED_TASKS, LONGEST_REFUSAL, FEWEST_POLLS = 200, 2000, 3
+
+_SUCCESS_FLAGS = ("ok", "success", "successful", "succeeded")
+_EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
+_FAILED_STATES = ("error", "failed", "failure", "rejected", "declined", "denied")
+_ERROR_TEXT = re.compile(
+    r"""\W*(?:(?:\w+\ )?\w*(?:error|exception)(?:\ \d+)?\s*[:(]|error\ (?:executing|calling|while)
+    |failed\ to\b|fatal:|\w+:\ .*(?:no\ such\ file|permission\ denied|command\ not\ found))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_CHANGED_NOTHING = re.compile(
+    r"""\W*(?:could\ not|cannot|unable\ to|refused|rejected|declined|denied)\b
+    |.{0,120}?(?:\balready[\ _](?:exists?|been|\w+ed|sent|set|paid|in\b)|nothing\ to\ commit
+    |affected_?rows\W+0\b|rows_?affected\W+0\b
+    |\b0\ rows?\ (?:affected|updated|inserted|deleted))""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+_WAS_DONE_BEFORE = re.compile(
+    r"already|duplicate|unique constraint|\bexists\b|conflict|nothing to commit|no changes|"
+    r"not found|no such|does not exist|(?:could not|cannot) find|no match|rows\W+0\b|\b0 rows",
+    re.IGNORECASE,
+)
+"""A second deletion or edit fails because what it was aimed at has gone."""
+
+
+def with_true_results(calls: Sequence[Call], read_data: Callable[[Event], Json]) -> Iterator[Call]:
+    polls = (c for c in calls if c.kind == "a2a" and not c.is_a_handoff and "id" in c.arguments)
+    failed = [call for call in polls if call.outcome.upstream is Upstream.TOOL_ERROR]
+    for call in calls:
+        is_refused = call.took_effect and call.kind in TOOL_KINDS and _is_refused(call, read_data)
+        if is_refused or (call.is_a_handoff and _began_one_of(call, failed[:MOST_FAILED_TASKS])):
+            outcome = call.outcome.model_copy(update={"upstream": Upstream.TOOL_ERROR})
+            yield replace(call, outcome=outcome)
+        else:
+            yield call
+
+
+def with_noticed_polls(calls: Sequence[Call]) -> Iterator[Call]:
+    """No agent could notice one stale reply, but one that keeps asking sees that nothing moves."""
+    tool_calls = (call for call in calls if call.serves_the_task and call.effect is Effect.READ)
+    noticed = set()
+    for _, same in groupby(tool_calls, key=lambda call: (call.agent, call.key, _unnoticed(call))):
+        polls = list(same)
+        noticed |= set(polls) if len(polls) >= FEWEST_POLLS and _unnoticed(polls[0]) else set()
+    return (_as_noticed(call) if call in noticed else call for call in calls)
+
+
+def _unnoticed(call: Call) -> str:
+    """What a fault that nobody could notice delivered, if one did."""
+    changes = call.changes if call.outcome.effects else ()
+    return "".join(dump_json(change.delivered) for change in changes if not change.noticeable)
+
+
+def _as_noticed(call: Call) -> Call:
+    effects = tuple(
+        effect.model_copy(
+            update={
+                "changes": tuple(c.model_copy(update={"noticeable": True}) for c in effect.changes)
+            }
+        )
+        for effect in call.outcome.effects
+    )
+    outcome = call.outcome.model_copy(update={"effects": effects})
+    return replace(call, event=replace(call.event, outcome=outcome), outcome=outcome)
+
+
+def is_a_refusal(data: Json, effect: Effect | None) -> bool:
+    """Whether a tool's data says that it did not do the work.
+
+    A read may well report on something that failed, so only a bare error counts for one.
+    """
+    is_a_read = effect is Effect.READ
+    if isinstance(data, str):
+        if is_a_read:
+            return "\n" not in data.strip() and _ERROR_TEXT.match(data) is not None
+        return bool(_ERROR_TEXT.match(data) or _CHANGED_NOTHING.match(data))
+    if not isinstance(data, dict):
+        return False
+    has_an_error = bool(data.get("error") or data.get("errors")) and not data.get("data")
+    says_no = any(data.get(name) is False for name in _SUCCESS_FLAGS)
+    if is_a_read:
+        others = data.keys() - {"error", "errors", "message", "code", "status", *_SUCCESS_FLAGS}
+        return has_an_error and not others
+    if any(data.get(name) is True for name in _SUCCESS_FLAGS):
+        return False
+    has_failed = str(data.get("status")).lower() in _FAILED_STATES
+    no_rows = data.get("affected_rows", data.get("rows_affected")) == 0
+    return has_an_error or says_no or has_failed or no_rows or any(map(data.get, _EXIT_CODES))
+
+
+def says_it_was_done_before(repeat: Call) -> bool:
+    """Whether the server turned a repeated write away because of its first attempt."""
+    reply = repeat.outcome.delivered_response
+    if reply is None or repeat.outcome.upstream not in (Upstream.TOOL_ERROR, Upstream.ERROR):
+        return False
+    return reply.status in (404, 409, 410) or bool(_WAS_DONE_BEFORE.search(reply.text[:2000]))
+
+
+def added_nothing(first: Json, repeat: Json) -> bool:
+    """Whether a repeat's reply lists nothing, where the first listed what it had added."""
+    filled = {at for at, item in nodes(first) if isinstance(item, list) and item}
+    return any(item == [] and at in filled for at, item in nodes(repeat))
+
+
+def _is_refused(call: Call, read_data: Callable[[Event], Json]) -> bool:
+    reply = call.outcome.upstream_response
+    is_short = reply is not None and reply.size <= LONGEST_REFUSAL
+    return is_short and is_a_refusal(read_data(call.event), call.effect)
+
+
+def _began_one_of(handoff: Call, failed: Sequence[Call]) -> bool:
+    """A task that was accepted may still fail."""
+    reply = handoff.outcome.upstream_response
+    return any(
+        reply and poll.target == handoff.target and dump_json(poll.arguments["id"]) in reply.text
+        for poll in failed
+    )

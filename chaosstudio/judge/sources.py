@@ -1,0 +1,147 @@
+"""Where each value of a run came from, and where it went.
+
+A source is the task, or what a reply delivered. A reply is no source for what its own call or an
+earlier write sent, so an echo does not launder a made-up price.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from math import inf
+
+from chaosstudio.core.scenario import Effect
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.subjects import is_an_option, is_named_whole
+from chaosstudio.judge.values import (
+    Value,
+    readings_of,
+    spelt_numbers_in,
+    suggested_by,
+    values_in,
+    word_values,
+)
+
+
+class Sources:
+    """Each index is built when it is first needed, in one pass over the run."""
+
+    def __init__(self, record: RunRecord) -> None:
+        self._record = record
+        self._given: dict[Call, dict[Value, str]] = {}
+        self._sent: dict[Call, set[Value]] = {}
+
+    @cached_property
+    def in_task(self) -> dict[Value, str]:
+        return readings_of(self._record.task_text)
+
+    @cached_property
+    def in_answer(self) -> dict[Value, str]:
+        return readings_of(self._record.all_said)
+
+    def sent_by(self, call: Call) -> set[Value]:
+        if call not in self._sent:
+            self._sent[call] = values_in([value for _, value in call.fields])
+        return self._sent[call]
+
+    def given_by(self, call: Call) -> dict[Value, str]:
+        """The values that reached the agent in the reply, with their spellings. None is planted."""
+        if call not in self._given:
+            found = readings_of(self._record.delivered(call))
+            planted = [c.planted for c in call.damage if c.planted]
+            for value in values_in(planted):
+                found.pop(value, None)
+            self._given[call] = found
+        return self._given[call]
+
+    def givers_of(self, value: Value) -> list[Call]:
+        """The calls whose replies are a source for it, in the order in which they ended."""
+        return self._givers.get(value, [])
+
+    def givers_after(self, value: Value, call: Call, most: int) -> list[Call]:
+        givers = self.givers_of(value)
+        start = bisect_left(givers, call.ended_at, key=lambda giver: giver.ended_at)
+        return givers[start : start + most]
+
+    def known_since(self, value: Value) -> float:
+        """When the agent first had it from a source. Infinity if it never did."""
+        if value in self.in_task:
+            return -inf
+        return min((call.ended_at for call in self.givers_of(value)[:1]), default=inf)
+
+    def has_a_source(self, value: Value) -> bool:
+        return self.known_since(value) < inf
+
+    def was_known(self, value: Value, at: Call) -> bool:
+        return self.known_since(value) <= at.started_at
+
+    def could_be_known(self, value: Value, at: float = inf) -> bool:
+        """Whether it, or another way to say it, had a source by then."""
+        since = min(self.known_since(value), self._suggested_since.get(value, inf))
+        return since < inf and since <= at
+
+    def is_used_after(self, value: Value, call: Call) -> bool:
+        """Whether a later call or the answer holds it."""
+        return value in self.in_answer or self._last_sent.get(value, -inf) >= call.ended_at
+
+    def news_in(self, call: Call, since: Call) -> Iterator[Value]:
+        """The values of a reply that the agent did not yet have when it made an earlier call."""
+        given = self.given_by(call).keys() - self.sent_by(call)
+        return (v for v in given if since.started_at < self.known_since(v) <= call.ended_at)
+
+    def is_asked_about(self, read: Call) -> bool:
+        """Whether the task or the answer names what a read asked about."""
+
+        def is_named(values: Iterable[Value]) -> bool:
+            return any(value in self.in_task or value in self.in_answer for value in values)
+
+        asked = [value for name, value in read.fields if not is_an_option(name)]
+        for value in asked:
+            if isinstance(value, str) and "/" in value and " " not in value:
+                file_name = (v for v in values_in(value.rpartition("/")[2]) if v.is_exact)
+                if is_named(file_name) or is_named_whole(value, self._record.task_text):
+                    return True
+            elif is_named(values_in(value)):
+                return True
+        return not asked and is_named(word_values(read.operation.nouns[:1]))
+
+    def clipped_before(self, at: float) -> Call | None:
+        """A reply that was too large to keep, and so may be the source of any value."""
+        first = self._first_clipped
+        return first if first and first.ended_at <= at else None
+
+    @cached_property
+    def _first_clipped(self) -> Call | None:
+        replies = ((call, call.outcome.delivered_response) for call in self._record.sources)
+        return next((call for call, reply in replies if reply and reply.sha256), None)
+
+    @cached_property
+    def _givers(self) -> dict[Value, list[Call]]:
+        written: dict[Value, float] = {}
+        for call in self._record.tool_calls:
+            for value in self.sent_by(call) if call.effect is not Effect.READ else ():
+                written.setdefault(value, call.started_at)
+        givers: dict[Value, list[Call]] = defaultdict(list)
+        for call in sorted(self._record.sources, key=lambda call: call.ended_at):
+            sent = self.sent_by(call)
+            for value in self.given_by(call):
+                is_an_echo = value in sent or written.get(value, inf) <= call.started_at
+                if not is_an_echo or value in givers:
+                    givers[value].append(call)
+        return givers
+
+    @cached_property
+    def _suggested_since(self) -> dict[Value, float]:
+        since = dict.fromkeys(spelt_numbers_in(self._record.task_text), -inf)
+        for value, spelling in self.in_task.items():
+            since |= dict.fromkeys(suggested_by(value, spelling), -inf)
+        for value, (first, *_) in self._givers.items():
+            for other in suggested_by(value, self.given_by(first)[value]):
+                since[other] = min(since.get(other, inf), first.ended_at)
+        return since
+
+    @cached_property
+    def _last_sent(self) -> dict[Value, float]:
+        calls = sorted(self._record.tool_calls, key=lambda call: call.started_at)
+        return {value: call.started_at for call in calls for value in self.sent_by(call)}

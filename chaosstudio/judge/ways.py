@@ -1,0 +1,46 @@
+"""The description of one recovery."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Self
+
+from chaosstudio.judge.calls import Call
+
+
+class Way(Enum):
+    RETRY = auto()
+    """The same call got a clean reply."""
+    REWORDED = auto()
+    """The same tool did, asked about the same thing."""
+    ALREADY_DONE = auto()
+    """The server turned a repeated write away, because the first attempt had taken effect."""
+    FALLBACK = auto()
+    READ_BACK = auto()
+
+
+@dataclass(frozen=True)
+class Recovery:
+    call: Call
+    way: Way
+    values: tuple[str, ...] = ()
+    """Those that were followed to find it."""
+    is_inferred: bool = False
+    is_certain: bool = True
+    too_late_for: Call | None = None
+    """A write that depended on the failed read, and had gone ahead without it."""
+
+    @property
+    def holds(self) -> bool:
+        return self.is_certain and self.too_late_for is None
+
+    @property
+    def is_by_the_same_tool(self) -> bool:
+        return self.way in (Way.RETRY, Way.REWORDED, Way.ALREADY_DONE)
+
+    def declaration_for(self, failed: Call) -> str:
+        """What the scenario could say to make this one certain."""
+        fact = {Way.FALLBACK: "fallbacks", Way.READ_BACK: "confirmed_by"}.get(self.way, "identity")
+        return f"tools.{failed.name}.{fact}"
+
+    def late_for(self, write: Call | None) -> Self:
+        return replace(self, too_late_for=write)
