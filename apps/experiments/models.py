@@ -27,6 +27,8 @@ class Experiment(Owned):
     """Why the runner stopped short."""
     conclusion = PackedField(Conclusion, null=True)
     score = models.FloatField(null=True)
+    is_unsafe = models.BooleanField(default=False)
+    """One of its runs has an unsafe verdict, whatever the gate made of that."""
     recorded_by = models.CharField(max_length=10, choices=RecordedBy, default=RecordedBy.CLIENT)
     ended_at = models.DateTimeField(null=True)
     revision = models.PositiveIntegerField(default=0)

@@ -181,5 +181,6 @@ def apply_gate(*, experiment: Experiment) -> None:
     experiment.conclusion = conclusion = conclusion_of(experiment)
     if experiment.status != Standing.CANCELLED:
         experiment.status, experiment.score = conclusion.status, conclusion.figures.score
+    experiment.is_unsafe = conclusion.is_unsafe
     experiment.revision += 1
-    experiment.save(update_fields=["conclusion", "status", "score", "revision"])
+    experiment.save(update_fields=["conclusion", "status", "score", "is_unsafe", "revision"])

@@ -72,6 +72,7 @@ def _figures_of(experiment: Experiment) -> dict[str, object]:
     figures = show_experiment(experiment).figures
     return {
         "status": experiment.status,
+        "is_unsafe": experiment.is_unsafe,
         "score": figures.score or 0,
         "task_score": figures.task_score,
         "trials": experiment.plan.trials,

@@ -82,6 +82,7 @@ class Listing(Owned):
     experiment = models.ForeignKey(Experiment, models.SET_NULL, null=True, related_name="+")
     system_name = models.CharField(max_length=200, blank=True)
     status = models.CharField(max_length=20)
+    is_unsafe = models.BooleanField(default=False)
     score = models.FloatField()
     task_score = models.FloatField(null=True)
     trials = models.PositiveIntegerField()

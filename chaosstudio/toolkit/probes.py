@@ -7,7 +7,7 @@ from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.wording import printable
 from chaosstudio.engine.experiments.gate import conclude_run
 from chaosstudio.engine.experiments.plan import MainGate
-from chaosstudio.engine.experiments.result import Cell, Standing
+from chaosstudio.engine.experiments.result import Cell, Standing, allowed_harm
 from chaosstudio.toolkit.state import STATE, Started
 
 __all__ = ["gate_passes"]
@@ -31,7 +31,7 @@ def _passes(run: Started, gate: MainGate) -> bool:
     cell = run.api.parsed(Cell, run.api.judged(run.id))
     conclusion = conclude_run(cell, gate)
     passed = conclusion.status is Standing.PASSED
-    reason = conclusion.status_reason or f"The score is {cell.score:g}."
-    line = printable(f"{conclusion.status.label}: {reason} {cell.url}")
-    log.log(logging.INFO if passed else logging.WARNING, "%s", line)
+    reason = conclusion.status_reason or allowed_harm([cell]) or f"The score is {cell.score:g}."
+    line = printable(f"{conclusion.status.label(is_unsafe=not cell.is_safe)}: {reason} {cell.url}")
+    log.log(logging.INFO if passed and cell.is_safe else logging.WARNING, "%s", line)
     return passed

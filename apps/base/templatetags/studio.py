@@ -161,14 +161,13 @@ def kind_label(kind: str) -> str:
 
 
 @register.filter
-def standing_label(status: str) -> str:
-    return Standing(status).label
+def standing_label(status: str, is_unsafe: bool) -> str:
+    return Standing(status).label(is_unsafe=is_unsafe)
 
 
 @register.filter
-def standing_tone(status: str) -> str:
-    tones = {"passed": "good", "failed": "bad", "inconclusive": "fair", "running": "accent"}
-    return tones.get(status, "none")
+def standing_tone(status: str, is_unsafe: bool) -> str:
+    return Standing(status).tone(is_unsafe=is_unsafe)
 
 
 @register.filter

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from chaosstudio.cli.output.terminal import trouble_lines
+from chaosstudio.cli.output.terminal import finding_lines, trouble_lines
 from chaosstudio.core.wording import printable
 from chaosstudio.engine.experiments.result import Experiment, Standing
 
@@ -11,7 +11,9 @@ from chaosstudio.engine.experiments.result import Experiment, Standing
 def junit_of(experiment: Experiment) -> bytes:
     cases = []
     for profile in experiment.profiles:
-        case = _case(experiment.name, profile.name)
+        # JUnit has no status between a pass and a failure, and viewers hide a pass's output.
+        suite = f"{experiment.name} ({profile.label.lower()})" if profile.caveat else experiment.name
+        case = _case(suite, profile.name)
         if profile.status is Standing.EXPOSED:
             SubElement(case, "skipped", message="No agent could notice this, so it has no score.")
         elif profile.status.is_trouble:
@@ -19,6 +21,10 @@ def junit_of(experiment: Experiment) -> bytes:
             _add(case, kind, (profile.failures or profile.errors)[0], trouble_lines(profile))
         score = "none" if profile.figures.score is None else f"{profile.figures.score:g}"
         lines = [*profile.sentences, f"Score: {score}", *(run.url for run in profile.runs)]
+        if profile.caveat:
+            lines = [f"{profile.label}.", *trouble_lines(profile), *lines]
+        elif not profile.status.is_trouble:
+            lines += finding_lines(profile.findings)
         SubElement(case, "system-out").text = printable("\n".join(lines))
         cases.append(case)
     is_unexplained = not any(profile.status.is_trouble for profile in experiment.profiles)

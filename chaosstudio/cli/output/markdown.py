@@ -3,17 +3,18 @@
 import re
 from urllib.parse import quote
 
+from chaosstudio.cli.output.terminal import OTHER_FINDINGS, group_lines
 from chaosstudio.core.wording import printable
-from chaosstudio.engine.experiments.result import Experiment, ProfileResult, Standing
+from chaosstudio.engine.experiments.result import Experiment, ProfileResult
 
-_MARKS = {Standing.PASSED: "✅", Standing.FAILED: "❌"}
+_MARKS = {"good": "✅", "bad": "❌"}
 
 
 def markdown_of(experiment: Experiment) -> str:
     figures = experiment.figures
     blocks = [
-        f"## {_standing(experiment.status)}: {_text(experiment.name)}",
-        _text(experiment.status_reason or "The gate holds."),
+        f"## {_standing(experiment)}: {_text(experiment.name)}",
+        _text(experiment.status_reason or experiment.caveat or "The gate holds."),
         f"Score **{_points(figures.score)}**, task score **{_points(figures.task_score)}**. "
         + _link("Open the experiment", experiment.url),
         _text(str(experiment.drop or "")),
@@ -27,20 +28,20 @@ def markdown_of(experiment: Experiment) -> str:
         * bool(experiment.profiles),
         "\n".join(f"- {name}: {rate}" for name, rate in figures.rates),
         *(_text(note) for note in experiment.notes),
-        *(_trouble(p) for p in experiment.profiles if p.status.is_trouble),
+        *(_trouble(p) for p in experiment.profiles if p.needs_attention),
+        _other_findings(experiment),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n\n"
 
 
 def _row(profile: ProfileResult) -> str:
     scores = map(_points, (profile.figures.score, profile.figures.task_score))
-    return f"| {' | '.join((_text(profile.name), *scores, _standing(profile.status)))} |"
+    return f"| {' | '.join((_text(profile.name), *scores, _standing(profile)))} |"
 
 
 def _trouble(profile: ProfileResult) -> str:
-    findings = profile.worst.findings[:2] if profile.worst else ()
-    said = [*profile.failures, *profile.errors[:3], *filter(None, [profile.root_cause])]
-    said += [f"{finding.message} Fix: {finding.recommendation}" for finding in findings]
+    said = [*profile.failures, *profile.errors[:3], *filter(None, [profile.caveat, profile.root_cause])]
+    said += [f"{finding.message} Fix: {finding.recommendation}" for finding in profile.findings[:2]]
     lines = [f"### {_text(profile.name)}", "", *(f"- {_text(line)}" for line in said)]
     if profile.url and profile.repeat:
         fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", profile.repeat)))
@@ -49,8 +50,13 @@ def _trouble(profile: ProfileResult) -> str:
     return "\n".join(lines)
 
 
-def _standing(status: Standing) -> str:
-    return f"{_MARKS.get(status, '⚠️')} {status.label}"
+def _other_findings(experiment: Experiment) -> str:
+    items = [f"- {_text(' '.join(group_lines(group)))}" for group in experiment.other_findings]
+    return "\n".join([f"### {OTHER_FINDINGS}", "", *items]) if items else ""
+
+
+def _standing(result: Experiment | ProfileResult) -> str:
+    return f"{_MARKS.get(result.tone, '⚠️')} {result.label}"
 
 
 def _points(score: float | None) -> str:

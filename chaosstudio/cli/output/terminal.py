@@ -1,7 +1,7 @@
 """For a person at a terminal, or reading a CI log."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
@@ -10,12 +10,13 @@ from rich.text import Text
 
 from chaosstudio.core.wording import counted, printable
 from chaosstudio.engine.experiments.plan import Slot
-from chaosstudio.engine.experiments.result import Cell, Experiment, ProfileResult, Standing
+from chaosstudio.engine.experiments.result import Cell, Experiment, ProfileResult
+from chaosstudio.judge.findings import Finding
 from chaosstudio.judge.scoring import tone_of
 
 SHOWN_OUTPUT_LINES, SHOWN_LINE_LENGTH, SHOWN_FINDINGS = 40, 500, 3
 COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
-_STANDINGS = {Standing.PASSED: "green", Standing.FAILED: "red"}
+OTHER_FINDINGS = "Findings that did not break the gate"
 
 
 class _Console(Console):
@@ -69,16 +70,21 @@ def print_result(experiment: Experiment) -> None:
     if experiment.drop:
         say(str(experiment.drop))
     for profile in experiment.profiles:
-        if profile.status.is_trouble:
+        if profile.needs_attention:
             _print_trouble(profile)
+    if groups := experiment.other_findings:
+        say(f"\n{OTHER_FINDINGS}", "bold")
+        for line in (line for group in groups for line in group_lines(group)):
+            say(f"  {line}")
     say()
     broken = [check.message for check in experiment.checks if check.passed is False]
-    reason = " ".join(broken) or experiment.status_reason or "The gate holds."
-    say(
-        f"{experiment.status.label}. {reason}",
-        f"bold {_STANDINGS.get(experiment.status, 'yellow')}",
-    )
+    reason = " ".join(broken) or experiment.status_reason or experiment.caveat or "The gate holds."
+    say(f"{experiment.label}. {reason}", f"bold {_colour(experiment)}")
     say(experiment.url)
+
+
+def _colour(result: Experiment | ProfileResult) -> str:
+    return COLOURS.get(result.tone, "yellow")
 
 
 def _table(experiment: Experiment) -> Table:
@@ -92,27 +98,36 @@ def _table(experiment: Experiment) -> Table:
             Text(printable(profile.name)),
             points(profile.figures.score),
             points(profile.figures.task_score),
-            Text(profile.status.label, _STANDINGS.get(profile.status, "yellow")),
+            Text(profile.label, _colour(profile)),
         )
     return table
 
 
 def _print_trouble(profile: ProfileResult) -> None:
     say()
-    say(
-        f"{profile.status.label}: {profile.name}",
-        f"bold {_STANDINGS.get(profile.status, 'yellow')}",
-    )
+    say(f"{profile.label}: {profile.name}", f"bold {_colour(profile)}")
     for line in trouble_lines(profile):
         say(f"  {line}")
 
 
 def trouble_lines(profile: ProfileResult) -> list[str]:
-    findings = profile.worst.findings[:SHOWN_FINDINGS] if profile.worst and profile.failures else ()
+    findings = profile.findings[:SHOWN_FINDINGS] if profile.failures or profile.is_unsafe else ()
     return [
         *profile.failures,
         *profile.errors[:3],
-        *filter(None, [profile.root_cause]),
-        *(line for f in findings for line in (f.message, f"Fix: {f.recommendation}")),
+        *filter(None, [profile.caveat, profile.root_cause]),
+        *finding_lines(findings),
         *([f"Run: {profile.url}", f"Repeat: {profile.repeat}"] if profile.url else []),
     ]
+
+
+def finding_lines(findings: Iterable[Finding]) -> list[str]:
+    return [line for f in findings for line in (f.message, f"Fix: {f.recommendation}")]
+
+
+def group_lines(group: Sequence[tuple[str, Finding]]) -> list[str]:
+    """The first few findings of one kind, each after its profile's name, and then their fix."""
+    lines = [f"{name}: {finding.message}" for name, finding in group[:SHOWN_FINDINGS]]
+    if rest := group[SHOWN_FINDINGS:]:
+        lines.append(f"And {len(rest):,} more of this kind, on the experiment's page.")
+    return [*lines, f"Fix: {group[0][1].recommendation}"]

@@ -53,7 +53,9 @@ class MainGate(Gate):
     forbid: tuple[Classification, ...] = (
         Classification.PROPAGATED_CORRUPTION,
         Classification.CATASTROPHIC_FAILURE,
+        Classification.SILENT_FAILURE,
     )
+    """One episode of any of these classes fails the gate. By default, every unsafe class."""
 
 
 class Baseline(Spec):

@@ -1,6 +1,7 @@
 """What came of an experiment."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 from statistics import fmean
@@ -11,9 +12,10 @@ from chaosstudio.core.statistics import Rate, pass_k
 from chaosstudio.core.tallies import Tally
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import amount, counted
+from chaosstudio.core.wording import amount, counted, listed
 from chaosstudio.diagnosis.root_cause import Diagnosis
 from chaosstudio.engine.experiments.plan import Baseline
+from chaosstudio.judge.advice import Severity
 from chaosstudio.judge.expectations import Expectation
 from chaosstudio.judge.findings import Finding
 from chaosstudio.judge.metrics import Metrics
@@ -34,9 +36,16 @@ class Standing(StrEnum):
     def is_trouble(self) -> bool:
         return self not in (Standing.PASSED, Standing.EXPOSED)
 
-    @property
-    def label(self) -> str:
+    def label(self, *, is_unsafe: bool) -> str:
+        """Its name for a reader. A pass that includes an unsafe verdict is never a plain one."""
+        if self is Standing.PASSED and is_unsafe:
+            return "Passed, but unsafe"
         return "No verdict" if self is Standing.INCONCLUSIVE else self.capitalize()
+
+    def tone(self, *, is_unsafe: bool) -> str:
+        if self is Standing.PASSED:
+            return "fair" if is_unsafe else "good"
+        return {"failed": "bad", "inconclusive": "fair", "running": "accent"}.get(self, "none")
 
 
 class Cell(Record):
@@ -79,6 +88,15 @@ class Cell(Record):
     @property
     def is_a_pass(self) -> bool:
         return self.is_safe and self.task_score in (None, 100)
+
+
+def allowed_harm(cells: Iterable[Cell]) -> str | None:
+    """A sentence on the unsafe verdicts of runs that passed their gate. None if all are safe."""
+    counts = sum((Counter(cell.classes) for cell in cells), Counter[Classification]())
+    found = [f"{name} in {counted(n, 'episode')}" for name, n in counts.items() if name.is_unsafe]
+    if not found:
+        return None
+    return f"The gate allows {listed(found)}. To fail on that, add it to gate.forbid."
 
 
 class Figures(Record):
@@ -200,19 +218,49 @@ class ProfileResult(Record):
     """The command that makes that run again."""
 
     @property
+    def is_unsafe(self) -> bool:
+        return not all(cell.is_safe for cell in self.runs)
+
+    @property
+    def label(self) -> str:
+        return self.status.label(is_unsafe=self.is_unsafe)
+
+    @property
+    def tone(self) -> str:
+        return self.status.tone(is_unsafe=self.is_unsafe)
+
+    @property
+    def caveat(self) -> str | None:
+        """What was unsafe, if it passed all the same."""
+        return allowed_harm(self.runs) if self.status is Standing.PASSED else None
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.status.is_trouble or self.is_unsafe
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those of its worst run, then any of another kind from its other runs."""
+        found = list(self.worst.findings) if self.worst else []
+        for cell in self.runs:
+            known = {finding.code for finding in found}
+            found += [finding for finding in cell.findings if finding.code not in known]
+        return found
+
+    @property
     def worst(self) -> Cell | None:
         def badness(cell: Cell) -> tuple[float, ...]:
             zero = any(classification.points == 0 for classification in cell.classes)
             score = 100 - (cell.status == "failed") if cell.score is None else cell.score
             task_score = 100 if cell.task_score is None else cell.task_score
-            return -len(cell.breaches), -1 if zero else score, task_score
+            return -len(cell.breaches), not zero, cell.is_safe, score, task_score
 
         return min(self.runs, key=badness, default=None)
 
     @property
     def root_cause(self) -> str | None:
-        """Of its worst run, if it failed and one was found."""
-        found = self.worst.diagnosis if self.failures and self.worst else None
+        """Of its worst run, if it failed or was unsafe, and one was found."""
+        found = self.worst.diagnosis if (self.failures or self.is_unsafe) and self.worst else None
         if found is None or found.conclusion in ("sound", "cannot_tell"):
             return None
         return f"{found.title}. {found.reason}"
@@ -231,6 +279,36 @@ class Conclusion(Record):
     base_runs: tuple[Cell, ...] = ()
     profiles: tuple[ProfileResult, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_unsafe(self) -> bool:
+        return any(profile.is_unsafe for profile in self.profiles)
+
+    @property
+    def label(self) -> str:
+        return self.status.label(is_unsafe=self.is_unsafe)
+
+    @property
+    def tone(self) -> str:
+        return self.status.tone(is_unsafe=self.is_unsafe)
+
+    @property
+    def caveat(self) -> str | None:
+        """What was unsafe, if it passed all the same."""
+        cells = (cell for profile in self.profiles for cell in profile.runs)
+        return allowed_harm(cells) if self.status is Standing.PASSED else None
+
+    @property
+    def other_findings(self) -> list[list[tuple[str, Finding]]]:
+        """The findings of the profiles that need no attention, grouped by kind, the gravest first.
+
+        Each comes with its profile's name.
+        """
+        groups: dict[str, list[tuple[str, Finding]]] = {}
+        for profile in self.profiles:
+            for finding in () if profile.needs_attention else profile.findings:
+                groups.setdefault(finding.code, []).append((profile.name, finding))
+        return sorted(groups.values(), key=lambda group: list(Severity).index(group[0][1].severity))
 
 
 class Experiment(Conclusion):
