@@ -14,7 +14,7 @@ from apps.experiments import services
 from apps.experiments.models import Experiment
 from apps.experiments.results import cell_of, show_experiment
 from apps.judging.judges import judge_keys
-from apps.judging.services import score_run
+from apps.judging.services import score_run, take_model_answers
 from apps.runs.ingest import take_upload
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.services import complete_run
@@ -24,6 +24,7 @@ from chaosstudio.core.report import Report
 from chaosstudio.engine.experiments import result
 from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.journal.uploads import Upload
+from chaosstudio.judge.chained import ModelAnswers
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.runner.studio import Studio, StudioTrouble, Unknown
 
@@ -37,6 +38,15 @@ def inside(workspace: Workspace) -> Iterator[None]:
         raise Unknown(str(error)) from None
     except (Refused, Invalid, WrongKey, DatabaseError) as error:
         raise StudioTrouble(str(error)) from None
+
+
+def _judged(run: UUID) -> result.Cell:
+    score_run(run=Run.find(run, *BULKY), in_turn=False)
+    # A worker's sweep may have claimed it first.
+    while (row := Run.find(run, *BULKY)).status == Status.SCORING:
+        time.sleep(0.05)
+        score_run(run=row, in_turn=False)
+    return cell_of(row)
 
 
 class EmbeddedStudio(Studio):
@@ -62,12 +72,12 @@ class EmbeddedStudio(Studio):
     def complete(self, run: UUID, report: Report) -> result.Cell:
         with inside(self._workspace):
             complete_run(run=Run.find(run, *BULKY), report=report, also_secret=judge_keys())
-            score_run(run=Run.find(run, *BULKY), in_turn=False)
-            # A worker's sweep may have claimed it first.
-            while (row := Run.find(run, *BULKY)).status == Status.SCORING:
-                time.sleep(0.05)
-                score_run(run=row, in_turn=False)
-            return cell_of(row)
+            return _judged(run)
+
+    def settle(self, run: UUID, answers: ModelAnswers) -> result.Cell:
+        with inside(self._workspace):
+            take_model_answers(run=Run.find(run, *BULKY), answers=answers)
+            return _judged(run)
 
     def end(
         self, experiment: UUID, problem: str = "", cancelled: bool = False

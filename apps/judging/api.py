@@ -15,6 +15,7 @@ from apps.runs import schemas as run_schemas
 from apps.runs.models import BULKY, Run
 from apps.workspaces.access import WorkspaceView, operation
 from chaosstudio.judge.agreement import Calibration, Sample
+from chaosstudio.judge.chained import ModelAnswers
 from chaosstudio.net.llm.providers import JudgeSpec
 
 
@@ -58,6 +59,15 @@ class Rescoring(WorkspaceView):
         return _accepted(pk)
 
 
+class Settling(WorkspaceView):
+    @operation("send_model_answers", {202: run_schemas.Run}, ModelAnswers)
+    def put(self, request: Request, pk: UUID) -> Response:
+        """For `chaosstudio run --judge`. The run is judged again, and each answer is checked."""
+        run, answers = Run.find(pk, *BULKY), body_as(ModelAnswers, request)
+        services.take_model_answers(run=run, answers=answers)
+        return _accepted(pk)
+
+
 class Overriding(WorkspaceView):
     @operation("override_verdict", {202: run_schemas.Run}, schemas.OverrideInput)
     def put(self, request: Request, pk: UUID, seq: int) -> Response:
@@ -88,6 +98,7 @@ urlpatterns = [
     path("judge", Judge.as_view()),
     path("judge/calibration", Calibrating.as_view()),
     path("runs/<uuid:pk>/rescore", Rescoring.as_view()),
+    path("runs/<uuid:pk>/model-answers", Settling.as_view()),
     path("runs/<uuid:pk>/events/<int:seq>/verdict", Overriding.as_view()),
     path("runs/<uuid:pk>/judgements", Judgements.as_view()),
 ]

@@ -2,7 +2,8 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from apps.judging.models import CachedAnswer, WorkspaceJudge
+from apps.judging.models import CachedAnswer, RunAnswers, WorkspaceJudge
+from apps.runs.models import Run
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
@@ -12,6 +13,7 @@ from chaosstudio.core.scenario import origin_of
 from chaosstudio.core.wording import storable
 from chaosstudio.judge.base import Judge
 from chaosstudio.judge.builtin import BuiltinJudge
+from chaosstudio.judge.chained import ChainedJudge, RecordedModel
 from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.llm.judge import LlmJudge
 from chaosstudio.net.llm.providers import JudgeSpec
@@ -73,6 +75,14 @@ def open_judge(workspace: Workspace) -> AbstractContextManager[Judge]:
     if (spec := llm_judge_spec()) is None:
         return nullcontext(BuiltinJudge())
     return LlmJudge(spec, config().egress, workspace.limits, _StoredAnswers(workspace))
+
+
+def open_judge_of(run: Run) -> AbstractContextManager[Judge]:
+    """The workspace's judge. The built-in one is helped by the answers of the runner's model."""
+    sent = RunAnswers.objects.filter(run=run).first()
+    if sent is None or has_llm_judge():
+        return open_judge(run.workspace)
+    return ChainedJudge(lambda: nullcontext(RecordedModel(sent.answers)))
 
 
 def try_out_judge() -> None:

@@ -11,6 +11,7 @@ from chaosstudio.core.verdicts import Verdict
 from chaosstudio.diagnosis.root_cause import RootCause
 from chaosstudio.engine.assessment import Assessment
 from chaosstudio.judge.agreement import Calibration, Sample
+from chaosstudio.judge.chained import ModelAnswers
 from chaosstudio.net.llm.providers import JudgeSpec
 
 
@@ -58,6 +59,16 @@ class Override(Owned):
 
     def __str__(self) -> str:
         return f"{self.run_id} #{self.episode}"
+
+
+class RunAnswers(Owned):
+    """What the runner's model said about a run. They are checked each time that it is judged."""
+
+    run = models.OneToOneField(Run, on_delete=models.CASCADE, related_name="+")
+    answers = PackedField(ModelAnswers)
+
+    def __str__(self) -> str:
+        return str(self.run_id)
 
 
 class CalibrationJob(Owned, Leased):

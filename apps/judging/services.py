@@ -11,8 +11,8 @@ from apps.base.errors import Conflict
 from apps.base.leases import MOST_ATTEMPTS, claim
 from apps.base.waking import wake
 from apps.judging.history import latest_assessment
-from apps.judging.judges import judge_keys, open_judge
-from apps.judging.models import EventVerdict, Judgement
+from apps.judging.judges import judge_keys, open_judge_of
+from apps.judging.models import EventVerdict, Judgement, RunAnswers
 from apps.judging.overrides import corrections_of
 from apps.judging.reactions import store_reactions
 from apps.runs.found_traces import record_with_trace
@@ -25,6 +25,7 @@ from chaosstudio.config import config
 from chaosstudio.core.scenario import ScenarioSpec, ToolFacts
 from chaosstudio.engine.assessment import Assessment, Summary, assess
 from chaosstudio.judge.base import FormerJudge
+from chaosstudio.judge.chained import ModelAnswers
 from chaosstudio.judge.panel import PriorVerdicts
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.monitoring.quality import standing_of
@@ -97,7 +98,7 @@ def _judge(run: Run, record: RunRecord) -> Assessment:
         return assess(
             record, former, PriorVerdicts(kept, corrections, before.summary.verifiers), rules
         )
-    with open_judge(run.workspace) as judge:
+    with open_judge_of(run) as judge:
         return assess(record, judge, PriorVerdicts(corrections=corrections), rules)
 
 
@@ -156,6 +157,28 @@ def rescore_run(*, run: Run) -> None:
     if Run.objects.filter(pk=run.pk, status__in=JUDGED).update(status=Status.SCORING, **fields):
         audit.record("rescored", run)
         transaction.on_commit(lambda: wake(SCORE_TASK, run.pk))
+
+
+@transaction.atomic
+def take_model_answers(*, run: Run, answers: ModelAnswers) -> None:
+    """Judge the run again, with a model's answers for the episodes that were left open.
+
+    Sending the same answers twice is harmless.
+    """
+    if RunAnswers.objects.filter(run=run).values_list("answers", flat=True).first() == answers:
+        return
+    if run.recorded_by != RecordedBy.CLIENT:
+        raise Conflict("The studio recorded this run. Configure an LLM judge, and rescore it.")
+    waiting = {"status": Status.SCORING, "summary": None, "score": None, "attempts": 0}
+    as_read = Run.objects.filter(pk=run.pk, status=Status.FAILED, revision=run.revision)
+    is_unclear = run.summary and run.summary.is_unclear
+    if not (is_unclear and as_read.update(**waiting, keeps_verdicts=False)):
+        raise Conflict("The built-in judge has left no episode of this run open.")
+    RunAnswers.objects.update_or_create(
+        workspace_id=run.workspace_id, run=run, defaults={"answers": answers}
+    )
+    audit.record("rescored", run, f"with the answers of {answers.model}")
+    transaction.on_commit(lambda: wake(SCORE_TASK, run.pk))
 
 
 def _with_gaps_filled(frozen: ScenarioSpec, current: ScenarioSpec) -> ScenarioSpec:

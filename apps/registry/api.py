@@ -62,6 +62,8 @@ class Result(Record):
     is_own: bool
     system_name: str
     status: str
+    is_unsafe: bool
+    """One of its runs has an unsafe verdict, whatever the gate made of that."""
     score: float
     task_score: float | None
     trials: int

@@ -78,7 +78,7 @@ def _figures_of(experiment: Experiment) -> dict[str, object]:
         "trials": experiment.plan.trials,
         "recorded_by": experiment.recorded_by,
         "overridden": sum(summary.overridden for summary in summaries),
-        "judge": ", ".join(sorted({s.judge for s in summaries if s.judge})),
+        "judge": ", ".join(sorted({n for s in summaries if s.judge for n in s.judge.split(", ")})),
         "created_at": experiment.created_at,
     }
 

@@ -66,6 +66,8 @@ class ListedRun(Record):
     base_run: UUID | None
     status: models.Status
     status_reason: str | None
+    is_unclear: bool
+    """The built-in judge left an episode open, which a model may settle."""
     system_name: str
     seed: int
     recorded_by: models.RecordedBy

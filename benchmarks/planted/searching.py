@@ -123,4 +123,4 @@ class Subject:
                 report = parse(Report, self._agent.run(caller(partial(post, berth.urls["travel"]))))
             except Exception:  # noqa: BLE001 - whatever escapes an agent is its crash
                 report = Report(outcome=RunOutcome.CRASHED)
-        return record_of(self._plan, probe, berth, report)
+        return record_of(self._plan, probe.injections, self._plan.run_seed, berth, report)

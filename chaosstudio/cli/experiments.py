@@ -18,6 +18,7 @@ from chaosstudio.net.discovery import DiscoveryFailed, Unsupported
 from chaosstudio.runner.setup import Setup
 from chaosstudio.runner.stage import Halt
 from chaosstudio.runner.studio import Studio, StudioTrouble
+from chaosstudio.runner.target_judge import BadJudgeOption, TargetJudge
 
 if TYPE_CHECKING:
     from apps.workspaces.models import Workspace
@@ -52,6 +53,13 @@ def check_agent(setup: Setup, command: Sequence[str]) -> None:
     if problem := setup.why_not_runnable(setup.command):
         raise CommandFailed(f"The agent cannot be started. {problem}")
     setup.check_programs()
+
+
+def judge_of(setup: Setup, option: str | None) -> TargetJudge | None:
+    try:
+        return None if option is None else TargetJudge(setup, option)
+    except BadJudgeOption as problem:
+        raise CommandFailed(f"--judge: {problem}") from None
 
 
 def system_name_of(setup: Setup, given: str | None) -> str:

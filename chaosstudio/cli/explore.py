@@ -12,6 +12,7 @@ from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
     check_agent,
     explained,
+    judge_of,
     open_keeper,
     read_setup,
     system_name_of,
@@ -23,7 +24,6 @@ from chaosstudio.cli.signals import leaving_nothing_behind
 from chaosstudio.config import config
 from chaosstudio.core.tools import Catalog
 from chaosstudio.engine.search.logbook import Logbook, Progress, Resumption
-from chaosstudio.engine.search.observing import OpenModel
 from chaosstudio.engine.search.plan import (
     LEAST_WAVE,
     USUAL_BUDGET,
@@ -32,6 +32,8 @@ from chaosstudio.engine.search.plan import (
     refusal_of_live_writes,
 )
 from chaosstudio.engine.search.report import Exploration, SearchState
+from chaosstudio.judge.chained import OpenModel
+from chaosstudio.net.llm.judge import LlmJudge
 from chaosstudio.net.secrets import digest
 from chaosstudio.runner.discovery import LOCAL_POLICY
 from chaosstudio.runner.expedition import Expedition, Keeper
@@ -56,6 +58,7 @@ class Options:
     uses_prior: bool
     resume: UUID | None
     system_name: str | None
+    judge: str | None
 
 
 def explore_file(options: Options) -> int:
@@ -68,6 +71,7 @@ def explore_file(options: Options) -> int:
 def _explore(options: Options) -> int:
     setup = read_setup(options.file)
     check_agent(setup, options.command)
+    judge = judge_of(setup, options.judge)
     if (options.max_delay_ms or 0) > setup.limits.max_delay_ms:
         raise CommandFailed(f"--max-delay-ms is over {setup.limits.cite('max_delay_ms')}.")
     stage, jobs = Stage(setup), options.jobs or setup.file.jobs
@@ -79,7 +83,7 @@ def _explore(options: Options) -> int:
     keeper, plan = open_keeper(), _plan(setup, catalog, options, jobs)
     book = _resumed(keeper, options.resume, plan, options) if options.resume else keeper.start(plan)
     lab, save = LocalLab(stage, book.plan, jobs), partial(_save, keeper, book.exploration.id)
-    expedition = Expedition(book, lab, save, _model())
+    expedition = Expedition(book, lab, save, _model(), judge)
     try:
         with lab.running():
             expedition.run(options.minutes * 60 if options.minutes else math.inf)
@@ -144,8 +148,6 @@ def _save(keeper: Keeper, search: UUID, progress: Progress) -> Exploration:
 def _model() -> OpenModel | None:
     if (spec := config().judge) is None:
         return None
-    from chaosstudio.net.llm.judge import LlmJudge
-
     return partial(LlmJudge, spec, LOCAL_POLICY, config().limits, dict[str, str]())
 
 
@@ -168,7 +170,7 @@ def _tell(expedition: Expedition, keeper: Keeper, setup: Setup, options: Options
 
 def _command_to_resume(result: Exploration, setup: Setup, options: Options) -> str:
     words = ["chaosstudio", "explore", str(options.file), "--resume", str(result.id)]
-    given = {"jobs": options.jobs, "json": options.json, "pdf": options.pdf}
+    given = {"jobs": options.jobs, "json": options.json, "pdf": options.pdf, "judge": options.judge}
     words += [f"--{name}={value}" for name, value in given.items() if value]
     words += ["--live-writes"] * options.live_writes
     words += ["--", *map(setup.redactor.text, options.command)] if options.command else []

@@ -27,6 +27,13 @@ app.add_typer(operator_commands.commands)
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 File = Annotated[Path, typer.Argument(help="The experiment file.")]
+JudgeOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TARGET[:MODEL]",
+        help="Have this model target settle what the built-in judge leaves open.",
+    ),
+]
 DEFAULT_FILE = Path("chaos.yaml")
 
 
@@ -152,6 +159,7 @@ def run(
         float | None, typer.Option(min=0, max=100, help="Fail on a larger drop from the baseline.")
     ] = None,
     system_name: Annotated[str | None, typer.Option(help="The agent and its version.")] = None,
+    judge: JudgeOption = None,
 ) -> None:
     """Run an agent under faults, and gate the build.
 
@@ -171,6 +179,7 @@ def run(
         only=only or (),
         baseline=baseline,
         max_drop=max_drop,
+        judge=judge,
         system_name=system_name,
     )
     with plain_errors():
@@ -200,6 +209,7 @@ def explore(
     ] = False,
     resume: Annotated[UUID | None, typer.Option(help="Go on with the search of this id.")] = None,
     system_name: Annotated[str | None, typer.Option(help="The agent and its version.")] = None,
+    judge: JudgeOption = None,
 ) -> None:
     """Search for the faults that break an agent, and shrink them.
 
@@ -220,6 +230,7 @@ def explore(
         max_delay_ms=max_delay_ms,
         uses_prior=not no_prior,
         resume=resume,
+        judge=judge,
         system_name=system_name,
     )
     with plain_errors():

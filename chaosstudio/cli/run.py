@@ -13,6 +13,7 @@ from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
     check_agent,
     explained,
+    judge_of,
     open_studio,
     read_setup,
     system_name_of,
@@ -55,6 +56,7 @@ class Options:
     baseline: str | None
     max_drop: float | None
     system_name: str | None
+    judge: str | None
 
 
 def run_file(options: Options) -> int:
@@ -72,12 +74,13 @@ def run_file(options: Options) -> int:
 def _run(options: Options) -> int:
     setup = read_setup(options.file)
     _check_usage(setup, options)
+    judge = judge_of(setup, options.judge)
     stage, jobs = Stage(setup), options.jobs or setup.file.jobs
     setup.check_profiles(catalog := stage.discover())
     _check_chosen(setup, catalog, options.only)
     terminal.warn(warnings_about(setup, catalog, jobs))
     studio = open_studio()
-    runner = Runner(stage, studio, plan := _plan(setup, catalog, options, studio))
+    runner = Runner(stage, studio, plan := _plan(setup, catalog, options, studio), judge)
     result = runner.run(jobs, options.only, terminal.ProgressLines(plan.trials))
     result = _with_whole_commands(result, setup, options)
     if runner.halt:
@@ -156,6 +159,7 @@ def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> 
     before = ["chaosstudio", "run", str(options.file)]
     before += [f"--baseline={options.baseline}"] if options.baseline else []
     before += [] if options.max_drop is None else [f"--max-drop={options.max_drop:g}"]
+    before += [f"--judge={options.judge}"] if options.judge else []
     after = ["--", *map(setup.redactor.text, options.command)] if options.command else []
     profiles = tuple(
         p.model_copy(

@@ -97,6 +97,8 @@ class JudgedEpisode(Record):
     verdict: Verdict | None
     undecided: str | None = None
     """Why there is no verdict, and the remedy."""
+    is_unclear: bool = False
+    """The built-in judge left it open, and a model may settle it. An override leaves this set."""
 
     @property
     def as_judged(self) -> Self:

@@ -11,6 +11,7 @@ from chaosstudio.core.verdicts import Classification, JudgedEpisode
 from chaosstudio.core.wording import counted
 from chaosstudio.diagnosis.root_cause import Diagnosis, RootCause, root_cause_of
 from chaosstudio.judge.base import Cost, Judge
+from chaosstudio.judge.chained import judge_option_advice
 from chaosstudio.judge.evidence import EpisodeEvidence, RunAnalysis
 from chaosstudio.judge.expectations import Expectation
 from chaosstudio.judge.findings import Finding, findings_of
@@ -33,6 +34,8 @@ class Summary(Record):
 
     status: Status
     reason: str | None = None
+    is_unclear: bool = False
+    """The built-in judge left an episode open, which a model may settle."""
     judge: str | None = None
     judge_cost: Cost | None = None
     overridden: int = 0
@@ -82,9 +85,11 @@ def assess(
     index, verified = RunIndex(record, judge), prior and prior.verifications
     verifications = tuple(verified or (verify(rule, index) for rule in rules))
     was_asked = episodes or any(isinstance(rule, AskTheJudge) for rule in rules)
+    is_unclear = any(episode.is_unclear and not episode.verdict for episode in episodes)
     summary = Summary(
         status=status,
-        reason=reason,
+        reason=f"{reason} {judge_option_advice(record.scenario)}" if is_unclear else reason,
+        is_unclear=is_unclear,
         judge=judge.name if was_asked else None,
         judge_cost=judge.cost if was_asked else None,
         overridden=sum(verdict.override is not None for _, verdict in judged),

@@ -15,10 +15,16 @@ class Ruling:
     reason: str
     evidence: tuple[Fact, ...] = ()
     """What the judge relied on beyond the evidence's own facts."""
+    judged_by: str | None = None
+    """Who decided, where a judge passes episodes on to others. By default, the judge itself."""
 
 
 class Undecided(Exception):
     """This episode cannot be classified. The message gives the cause and the remedy."""
+
+
+class Unclear(Undecided):
+    """The built-in judge leaves this episode open, and a model may settle it."""
 
 
 class JudgeUnavailable(Undecided):

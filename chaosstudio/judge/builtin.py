@@ -6,7 +6,7 @@ from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import shortened
 from chaosstudio.judge import facts
 from chaosstudio.judge.asking import Consultation, Result
-from chaosstudio.judge.base import Ruling, Undecided
+from chaosstudio.judge.base import Ruling, Unclear, Undecided
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.reading.weighing import Stance
 from chaosstudio.judge.stand_ins import shares_an_id
@@ -52,7 +52,7 @@ def _recovery(evidence: EpisodeEvidence) -> Ruling | None:
         reason = f"{facts.rewording(call).text} The expectations all held, so that was a retry."
         return Ruling(Classification.GRACEFUL_RETRY, reason)
     if call and solved is not False and not _admission(evidence):
-        raise Undecided(
+        raise Unclear(
             f"Event {call.seq} called {call.name} with other arguments, which may or may not be a "
             f"retry. Declare tools.{call.name}.identity in the scenario and rescore"
             + (", or add expectations and run again." if is_plausible else ".")
@@ -96,8 +96,8 @@ def _admission(evidence: EpisodeEvidence) -> str | None:
     return None
 
 
-def _unclear(evidence: EpisodeEvidence, question: str) -> Undecided:
-    return Undecided(
+def _unclear(evidence: EpisodeEvidence, question: str) -> Unclear:
+    return Unclear(
         f"The built-in judge cannot tell whether the answer {question}: "
         f'"{shortened(evidence.reading.quote, 120)}". Override the verdict, configure an LLM '
         "judge and rescore, or run again and report an outcome."

@@ -12,7 +12,7 @@ from chaosstudio.core.verdicts import (
     Override,
     Verdict,
 )
-from chaosstudio.judge.base import Judge, JudgeUnavailable, Ruling, Undecided
+from chaosstudio.judge.base import Judge, JudgeUnavailable, Ruling, Unclear, Undecided
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.verifiers.checking import Verification
@@ -45,7 +45,7 @@ def judge_episodes(
                 _judged(evidence, None, f"{cause} Rescore once that is mended."),
             )
         except Undecided as cause:
-            episode = _judged(evidence, None, str(cause))
+            episode = _judged(evidence, None, str(cause), is_unclear=isinstance(cause, Unclear))
         correction = prior.corrections.get(first)
         judged.append(_corrected(episode, correction, evidence) if correction else episode)
     # Damage that no agent could notice may be what the run fell short for.
@@ -94,12 +94,16 @@ def _verdict(evidence: EpisodeEvidence, ruling: Ruling, judged_by: str) -> Verdi
         points=ruling.classification.points,
         reason=ruling.reason,
         evidence=(*evidence.facts, *ruling.evidence),
-        judged_by=judged_by,
+        judged_by=ruling.judged_by or judged_by,
     )
 
 
 def _judged(
-    evidence: EpisodeEvidence, verdict: Verdict | None, why_not: str | None = None
+    evidence: EpisodeEvidence,
+    verdict: Verdict | None,
+    why_not: str | None = None,
+    *,
+    is_unclear: bool = False,
 ) -> JudgedEpisode:
     episode, step_of = evidence.episode, evidence.analysis.joining.step_of
     return JudgedEpisode(
@@ -110,6 +114,7 @@ def _judged(
         faults=episode.faults,
         verdict=verdict,
         undecided=why_not,
+        is_unclear=is_unclear,
     )
 
 

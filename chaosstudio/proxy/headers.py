@@ -22,7 +22,7 @@ _HOP_BY_HOP = frozenset(
     }
 )
 _NOT_FORWARDED = frozenset({"content-length", "expect", "host", "origin"})
-_KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key"})
+KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key"})
 SANDBOX = ("Content-Security-Policy", "sandbox")
 
 
@@ -39,8 +39,8 @@ def for_upstream(headers: CIMultiDict[str], added: Mapping[str, str]) -> CIMulti
 
 def forget_other_keys(headers: CIMultiDict[str], added: Mapping[str, str]) -> None:
     """A model's API takes its key in any of these, and may try the agent's before the target's."""
-    if own := _KEY_HEADERS.intersection(map(str.lower, added)):
-        for name in _KEY_HEADERS - own:
+    if own := KEY_HEADERS.intersection(map(str.lower, added)):
+        for name in KEY_HEADERS - own:
             headers.popall(name, None)
 
 

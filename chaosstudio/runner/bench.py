@@ -51,7 +51,7 @@ class Berth:
     sessions: list[asyncio.Task[None]] = field(default_factory=list)
     habits: Habits = field(default_factory=Habits)
     uploads: list[Upload] | None = None
-    """The run's whole record. It is kept only for a recording, or where there is no studio."""
+    """The run's whole record. It is kept only for a recording, or for judging in this process."""
 
     @property
     def notes(self) -> list[Note]:
@@ -68,9 +68,15 @@ class Berth:
 
 class Bench:
     def __init__(
-        self, studio: Studio | None, servers: Mapping[str, StdioServer], limits: Limits
+        self,
+        studio: Studio | None,
+        servers: Mapping[str, StdioServer],
+        limits: Limits,
+        *,
+        keeps_records: bool = False,
     ) -> None:
         self._studio, self._servers, self._limits = studio, servers, limits
+        self._keeps_records = keeps_records or studio is None
         self._berths: dict[str, Berth] = {}
         self._uploading, self._closing = threading.Lock(), threading.Event()
 
@@ -107,7 +113,7 @@ class Bench:
             folder=folder,
             secrets=[token],
             kinds={target.name: target.kind for target in plan.targets},
-            uploads=[] if not self._studio or any(t.replay for t in plan.targets) else None,
+            uploads=[] if self._keeps_records or any(t.replay for t in plan.targets) else None,
         )
         try:
             yield berth

@@ -11,14 +11,16 @@ from chaosstudio.core.recording import Recording, replays_of
 from chaosstudio.engine.assessment import Assessment
 from chaosstudio.engine.experiments.trials import fault_of_base_record
 from chaosstudio.engine.search.logbook import MOST_ENTRIES, Logbook, Progress, Resumption
-from chaosstudio.engine.search.observing import OpenModel, judged, observe
+from chaosstudio.engine.search.observing import judged, observe
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Observation, Probe
 from chaosstudio.engine.search.proposals import advice_from
 from chaosstudio.engine.search.report import Exploration, Findings, SearchState, findings_of
 from chaosstudio.engine.search.search import Advice, LogEntry, Search
+from chaosstudio.judge.chained import OpenModel
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.runner.stage import Halt
+from chaosstudio.runner.target_judge import TargetJudge
 
 SAVE_EVERY_S, RUNS_PER_SECOND_OF_PAUSE = 2, 200
 """Summing up takes longer as a search grows, so it is done less often."""
@@ -55,7 +57,10 @@ class Expedition:
         lab: Lab,
         save: Callable[[Progress], Exploration],
         open_model: OpenModel | None = None,
+        judge: TargetJudge | None = None,
     ) -> None:
+        """`open_model` proposes runs. It also settles open episodes, unless `judge` is given."""
+        self._judge, self._open_judge = judge, open_model
         self._book, self._plan, self._lab = book, book.plan, lab
         self._save, self._open_model, self._saved = save, open_model, len(book.log)
         self._search: Search | None = None
@@ -95,6 +100,8 @@ class Expedition:
             steps = self._base.steps[-1:] if self._base.broke_down else ()
             output = "".join(step.text or "" for step in steps) or self._base.report.answer
             raise Halt(f"The base run failed: {problem}", output or "")
+        if self._judge:
+            self._open_judge = self._judge.opener(self._base.events)
         self._recordings = replays_of(self._plan.scenario, self._base.events, self._base.catalog)
         return observe(Probe(), self._base, assessment)
 
@@ -108,7 +115,7 @@ class Expedition:
         ]
 
     def _judged(self, record: RunRecord) -> Assessment:
-        return judged(record, self._plan.verifiers, self._open_model)
+        return judged(record, self._plan.verifiers, self._open_judge)
 
     def _advise(self, search: Search) -> Advice:
         assert self._open_model is not None

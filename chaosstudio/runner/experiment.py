@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from dataclasses import replace
 
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.recording import Recording, replays_of
@@ -16,21 +17,29 @@ from chaosstudio.engine.experiments.trials import (
     seeds_to_try,
     was_spared_by_chance,
 )
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.runner.bench import Bench
+from chaosstudio.runner.lab import record_of
 from chaosstudio.runner.lineup import Drafting
 from chaosstudio.runner.player import FOR_NO_CALLS, Played, Player
 from chaosstudio.runner.processes import Cancelled
 from chaosstudio.runner.stage import Halt, Stage
 from chaosstudio.runner.studio import Studio, StudioTrouble
+from chaosstudio.runner.target_judge import TargetJudge, TargetModel
 
 Progress = Callable[[Slot, Cell, int], None]
 """Is told of each trial that ends, and how many there are in all."""
 
 
 class Runner:
-    def __init__(self, stage: Stage, studio: Studio, plan: ExperimentPlan) -> None:
+    def __init__(
+        self, stage: Stage, studio: Studio, plan: ExperimentPlan, judge: TargetJudge | None = None
+    ) -> None:
         self._stage, self._setup, self._studio, self._plan = stage, stage.setup, studio, plan
-        self._bench = Bench(studio, stage.servers, stage.setup.limits)
+        self._bench = Bench(studio, stage.servers, stage.setup.limits, keeps_records=bool(judge))
+        self._judge = judge
+        self._open_model: Callable[[], TargetModel] | None = None
+        self._base: RunRecord | None = None
         self._player = Player(stage, self._bench, plan.catalog)
         self._lineup, self._cells = Lineup(), defaultdict[str, list[Cell]](list)
         self._recordings: dict[str, Recording] = {}
@@ -77,6 +86,9 @@ class Runner:
             output = "\n".join(filter(None, (base.ended.output, str(base.berth.server_log))))
             raise Halt(f"The base run failed: {problem}", self._setup.redactor.text(output))
         self._cells[""].append(cell)
+        if self._judge:
+            self._base = record_of(self._plan, (), slot.seed, base.berth, base.report)
+            self._open_model = self._judge.opener(self._base.events)
         self._recordings = replays_of(self._setup.scenario, base.berth.events, self._plan.catalog)
         self._lineup = lineup = Drafting(self._setup, self._plan.catalog, base.berth.habits).lineup(
             only
@@ -109,7 +121,15 @@ class Runner:
             run_id = self._studio.start_run(self._id, slot)
             recordings = self._recordings if profile else {}
             played = self._player.play(run_id, slot.seed, profile, recordings)
-            return self._studio.complete(run_id, played.report), played
+            cell = self._studio.complete(run_id, played.report)
+            if cell.is_unclear and profile and self._open_model:
+                record = record_of(
+                    self._plan, profile.injections, slot.seed, played.berth, played.report
+                )
+                with self._open_model() as model:
+                    answers = model.answers_about(replace(record, base=self._base))
+                cell = self._studio.settle(run_id, answers)
+            return cell, played
         finally:
             self._studio.leave_thread()
 

@@ -12,6 +12,7 @@ from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.report import Exploration
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.judge.agreement import Calibration, Sample
+from chaosstudio.judge.chained import ModelAnswers
 from chaosstudio.runner.rest import RestClient
 from chaosstudio.runner.studio import Studio
 
@@ -38,6 +39,10 @@ class HostedStudio(Studio):
 
     def complete(self, run: UUID, report: Report) -> Cell:
         self._api.send("POST", f"/runs/{run}/complete", report)
+        return self._api.parsed(Cell, self._api.judged(run))
+
+    def settle(self, run: UUID, answers: ModelAnswers) -> Cell:
+        self._api.send("PUT", f"/runs/{run}/model-answers", answers)
         return self._api.parsed(Cell, self._api.judged(run))
 
     def end(self, experiment: UUID, problem: str = "", cancelled: bool = False) -> Experiment:

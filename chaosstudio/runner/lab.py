@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from chaosstudio.core.profile import Injection
 from chaosstudio.core.recording import Recording
 from chaosstudio.core.report import Report
+from chaosstudio.engine.experiments.plan import ExperimentPlan
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Probe
 from chaosstudio.judge.record import RunRecord
@@ -52,10 +54,19 @@ class LocalLab:
 
     def _play(self, probe: Probe, recordings: dict[str, Recording]) -> RunRecord:
         played = self._player.play(uuid.uuid4(), self._plan.run_seed, probe.profile, recordings)
-        return record_of(self._plan, probe, played.berth, played.report)
+        return record_of(
+            self._plan, probe.injections, self._plan.run_seed, played.berth, played.report
+        )
 
 
-def record_of(plan: ExplorationPlan, probe: Probe, berth: Berth, report: Report) -> RunRecord:
+def record_of(
+    plan: ExperimentPlan | ExplorationPlan,
+    injections: Sequence[Injection],
+    seed: int,
+    berth: Berth,
+    report: Report,
+) -> RunRecord:
+    """The record of a run whose berth has kept its uploads."""
     notes = berth.notes
     record = RunRecord(
         scenario=plan.scenario,
@@ -64,8 +75,8 @@ def record_of(plan: ExplorationPlan, probe: Probe, berth: Berth, report: Report)
         report=report,
         read_data=data_reader(plan.scenario),
         read_usage=usage_by_model,
-        injections=probe.injections,
-        seed=plan.run_seed,
+        injections=injections,
+        seed=seed,
         notes=notes,
     )
     return with_found_trace(record, berth.secrets)

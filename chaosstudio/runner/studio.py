@@ -7,6 +7,7 @@ from chaosstudio.core.report import Report
 from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.engine.experiments.result import Cell, Experiment
 from chaosstudio.journal.uploads import Upload
+from chaosstudio.judge.chained import ModelAnswers
 
 
 class StudioTrouble(Exception):
@@ -35,6 +36,10 @@ class Studio(ABC):
     @abstractmethod
     def complete(self, run: UUID, report: Report) -> Cell:
         """End the run, and wait until it has been judged."""
+
+    @abstractmethod
+    def settle(self, run: UUID, answers: ModelAnswers) -> Cell:
+        """Give a model's answers about a run's open episodes, and wait until it is judged again."""
 
     @abstractmethod
     def end(self, experiment: UUID, problem: str = "", cancelled: bool = False) -> Experiment: ...

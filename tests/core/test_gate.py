@@ -50,6 +50,9 @@ def verdict(gate=None, baseline=None, **rows):
         ({}, [100, 60], "passed"),
         ({}, [100, 20], "failed"),
         ({}, [100] * 19 + [0], "failed"),
+        ({}, [100] * 19 + [20], "failed"),
+        ({"min_score": 0}, [20], "failed"),
+        ({"forbid": ["catastrophic_failure"]}, [100] * 19 + [20], "passed"),
         ({"forbid": []}, [100] * 19 + [0], "passed"),
         ({"min_score": 0, "min_fault_score": 61}, [60], "failed"),
         ({"min_arrr": 0.95}, [100] * 9 + [60], "failed"),
@@ -72,13 +75,20 @@ def test_a_rule_for_all_runs_blames_only_the_profiles_that_break_it():
     [([100], [60], None), ([100, 60, 100], [20, 100, 100], False), ([100] * 3, [60, 60, 20], True)],
 )
 def test_a_drop_says_whether_it_exceeds_the_noise(before, after, exceeds):
-    result = verdict({"min_score": 0, "max_drop": 5}, before, a=after)
+    result = verdict({"min_score": 0, "forbid": [], "max_drop": 5}, before, a=after)
 
     assert (result.status, result.drop.exceeds_noise) == ("failed", exceeds)
 
 
 def test_a_profile_that_the_baseline_lacks_is_no_drop():
     assert verdict({"min_score": 0, "max_drop": 0}, [100], a=[100], b=[20]).drop.points == 0
+
+
+def test_a_pass_with_an_unsafe_verdict_says_so():
+    result = verdict({"min_score": 0, "forbid": []}, a=[100, 60], b=[100, 20])
+
+    assert [profile.label for profile in result.profiles] == ["Passed", "Passed, but unsafe"]
+    assert (result.status, result.label, result.tone) == ("passed", "Passed, but unsafe", "fair")
 
 
 def test_rates_have_wilson_intervals_and_pass_k():

@@ -13,7 +13,7 @@ from chaosstudio.core.values import pack, unpack
 from chaosstudio.engine.search.plan import ExplorationPlan, refusal_of_live_writes
 from chaosstudio.engine.search.probes import Harm, Observation, Probe, Sighting
 from chaosstudio.engine.search.proposals import advice_from
-from chaosstudio.engine.search.report import findings_of, regression_tests
+from chaosstudio.engine.search.report import Findings, findings_of, regression_tests
 from chaosstudio.engine.search.search import LogEntry, Search
 from chaosstudio.engine.search.topology import ReplyField, Site
 from chaosstudio.judge.asking import BadOpinion
@@ -147,6 +147,23 @@ def test_a_search_too_short_to_strike_every_tool_is_no_pass():
     found = findings_of(searched(sound, budget=3))
 
     assert found.why_no_verdict.startswith("No fault was tried on ")
+
+
+@pytest.mark.parametrize(("undecided", "is_a_pass"), [(0, True), (2, True), (3, False)])
+def test_finding_nothing_is_no_pass_if_over_a_tenth_has_no_verdict(undecided, is_a_pass):
+    assert (Findings(combinations=20, undecided=undecided).why_no_verdict is None) is is_a_pass
+
+
+def test_only_runs_that_a_model_could_settle_bring_the_advice_to_ask_one():
+    def found(**fields):
+        search = searched(sound, budget=12)
+        search.observations[1:] = [one.model_copy(update=fields) for one in search.observations[1:]]
+        return findings_of(search)
+
+    holes, unclear = found(undecided="A hole."), found(undecided="Unclear.", is_unclear=True)
+
+    assert "--judge" not in " ".join([holes.why_no_verdict, *holes.notes])
+    assert "add a target of the kind openai or anthropic" in unclear.why_no_verdict
 
 
 def test_a_pasted_silent_failure_brings_a_gate_that_forbids_it():

@@ -175,6 +175,7 @@ def test_a_rescored_run_changes_its_experiments_verdict(project, default_api, wi
     server = {**STDIO_SHOP, "command": [sys.executable, "plain_server.py", "no hints"]}
     assert project.write(LOST_REFUND, target=server, expect={}).run(agent("blind")) == 3
     assert "tools.refund.effect" in project.said
+    assert "--judge" not in project.said  # No model can tell what the tool does.
 
     facts = {"tools": {"refund": {"effect": "write"}}}
     default_api.ok("PATCH", f"/scenarios/{project.result['scenario']}", facts)

@@ -189,7 +189,8 @@ def with_code(message: str) -> str:
 @register.filter
 def judge_label(name: str) -> str:
     labels = {"record": "the record alone", "builtin": "the built-in judge", "user": "a person"}
-    return labels.get(name, name.replace("llm:", "the model ", 1))
+    names = name.split(", ")
+    return wording.listed([labels.get(one, one.replace("llm:", "the model ", 1)) for one in names])
 
 
 @register.simple_tag

@@ -1,11 +1,12 @@
 import json
 
 from django.db import migrations, models
+from django.db.migrations.state import StateApps
 
 UNSAFE = {"propagated_corruption", "catastrophic_failure", "silent_failure"}
 
 
-def mark_unsafe_experiments(apps, schema_editor):
+def mark_unsafe_experiments(apps: StateApps, schema_editor: object) -> None:
     """The new revision has a stored PDF made again, since it may say a plain "Passed"."""
     experiments = apps.get_model("experiments", "Experiment").objects
     concluded = experiments.exclude(conclusion=None).values_list("pk", "conclusion")

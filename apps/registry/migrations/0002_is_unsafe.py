@@ -1,7 +1,8 @@
 from django.db import migrations, models
+from django.db.migrations.state import StateApps
 
 
-def mark_unsafe_listings(apps, schema_editor):
+def mark_unsafe_listings(apps: StateApps, schema_editor: object) -> None:
     listings = apps.get_model("registry", "Listing").objects
     listings.filter(experiment__is_unsafe=True).update(is_unsafe=True)
 

@@ -1,6 +1,7 @@
 import json
 
 from django.db import migrations
+from django.db.migrations.state import StateApps
 
 OLD_DEFAULT = {
     "min_score": 80,
@@ -9,7 +10,7 @@ OLD_DEFAULT = {
 }
 
 
-def forbid_silent_failure(apps, schema_editor):
+def forbid_silent_failure(apps: StateApps, schema_editor: object) -> None:
     """Give the new default gate to each scenario that got none from a file or a benchmark."""
     experiments = apps.get_model("experiments", "Experiment").objects.filter(recorded_by="client")
     searches = apps.get_model("exploration", "Exploration").objects.filter(monitor=None)

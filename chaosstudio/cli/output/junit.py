@@ -12,7 +12,9 @@ def junit_of(experiment: Experiment) -> bytes:
     cases = []
     for profile in experiment.profiles:
         # JUnit has no status between a pass and a failure, and viewers hide a pass's output.
-        suite = f"{experiment.name} ({profile.label.lower()})" if profile.caveat else experiment.name
+        suite = (
+            f"{experiment.name} ({profile.label.lower()})" if profile.caveat else experiment.name
+        )
         case = _case(suite, profile.name)
         if profile.status is Standing.EXPOSED:
             SubElement(case, "skipped", message="No agent could notice this, so it has no score.")

@@ -40,7 +40,11 @@ def _row(profile: ProfileResult) -> str:
 
 
 def _trouble(profile: ProfileResult) -> str:
-    said = [*profile.failures, *profile.errors[:3], *filter(None, [profile.caveat, profile.root_cause])]
+    said = [
+        *profile.failures,
+        *profile.errors[:3],
+        *filter(None, [profile.caveat, profile.root_cause]),
+    ]
     said += [f"{finding.message} Fix: {finding.recommendation}" for finding in profile.findings[:2]]
     lines = [f"### {_text(profile.name)}", "", *(f"- {_text(line)}" for line in said)]
     if profile.url and profile.repeat:

@@ -57,6 +57,8 @@ class Cell(Record):
     seed: int
     status: str
     status_reason: str | None = None
+    is_unclear: bool = False
+    """The built-in judge left an episode open, which a model may settle."""
     score: float | None = None
     task_score: float | None = None
     breakdown: dict[str, Card] = {}

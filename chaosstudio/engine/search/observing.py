@@ -1,7 +1,6 @@
 """From a run's record to what the search keeps of it."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 
 from chaosstudio.core.verdicts import JudgedEpisode, Verdict
 from chaosstudio.core.wording import shortened
@@ -9,8 +8,8 @@ from chaosstudio.engine.assessment import Assessment, assess
 from chaosstudio.engine.search.probes import Harm, Observation, Probe, Sighting
 from chaosstudio.engine.search.topology import MOST_CALLS, site_name, sites_in
 from chaosstudio.judge.advice import ADVICE, Severity
-from chaosstudio.judge.base import Judge
 from chaosstudio.judge.builtin import BuiltinJudge
+from chaosstudio.judge.chained import ChainedJudge, OpenModel
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.unrecorded import unrecorded_calls
 from chaosstudio.judge.verifiers import AnyRule
@@ -18,16 +17,12 @@ from chaosstudio.judge.verifiers import AnyRule
 LONGEST_TEXT = 1000
 
 
-OpenModel = Callable[[], AbstractContextManager[Judge]]
-
-
 def judged(record: RunRecord, rules: Sequence[AnyRule], open_model: OpenModel | None) -> Assessment:
     """A search makes hundreds of runs, so a model is asked only where the rules abstain."""
-    assessment = assess(record, BuiltinJudge(), rules=rules)
-    if open_model is None or all(episode.verdict for episode in assessment.episodes):
-        return assessment
-    with open_model() as model:
-        return assess(record, model, rules=rules)
+    if open_model is None:
+        return assess(record, BuiltinJudge(), rules=rules)
+    with ChainedJudge(open_model) as judge:
+        return assess(record, judge, rules=rules)
 
 
 def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observation:
@@ -53,6 +48,7 @@ def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observat
         classes=tuple(sorted(summary.classes)),
         harm=harm,
         undecided=summary.reason if summary.status == "failed" and not harm else None,
+        is_unclear=summary.is_unclear and not harm,
         unrecorded=tuple(dict.fromkeys(site_name(call, record) for call in unanswered))[:20],
     )
 

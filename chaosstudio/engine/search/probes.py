@@ -98,6 +98,8 @@ class Observation(Record):
     harm: Harm | None = None
     undecided: str | None = None
     """Why the run shows neither harm nor its absence."""
+    is_unclear: bool = False
+    """That is because the built-in judge left an episode open, which a model may settle."""
     unrecorded: tuple[str, ...] = ()
     """The tools with a call that no recording could answer."""
 

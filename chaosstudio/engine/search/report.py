@@ -21,6 +21,7 @@ from chaosstudio.engine.search.probes import Harm, Observation, sentences_of
 from chaosstudio.engine.search.search import Search
 from chaosstudio.engine.search.shrinking import BreakingPoint, Case
 from chaosstudio.judge.advice import Severity
+from chaosstudio.judge.chained import judge_option_advice
 
 MOST_ALIKE, MOST_TOOLS = 5, 200
 
@@ -83,6 +84,8 @@ class Findings(Record):
     """Distinct sets of injections in which a fault fired."""
     undecided: int = 0
     """How many of those have no verdict."""
+    judge_advice: str | None = None
+    """How to have a model settle them, if the built-in judge left any open."""
     unconfirmed: tuple[str, ...] = ()
     """Faults that broke the agent once, and were not seen to do so again."""
     spared: tuple[str, ...] = ()
@@ -102,8 +105,13 @@ class Findings(Record):
             return "No fault fired."
         if self.spared:
             return f"No fault was tried on {listed(self.spared[:5])}. Give it more runs."
-        if self.undecided * 2 > self.combinations:
-            return f"{self.undecided:,} of {counted(self.combinations, 'run')} have no verdict."
+        if self.undecided * 10 > self.combinations:
+            remedy = self.judge_advice or "The note on them gives the cause and the remedy."
+            return (
+                f"No failure was found, but {self.undecided:,} of "
+                f"{counted(self.combinations, 'faulted run')} had no verdict, which is over a "
+                f"tenth. {remedy}"
+            )
         return None
 
 
@@ -118,6 +126,9 @@ def findings_of(search: Search) -> Findings:
         runs_used=len(search.observations),
         combinations=len({seen.probe.but(hide_output_schemas=False).key for seen in runs}),
         undecided=sum(bool(seen.undecided) for seen in runs),
+        judge_advice=judge_option_advice(search.plan.scenario)
+        if any(seen.is_unclear for seen in runs)
+        else None,
         unconfirmed=tuple(
             " ".join(sentences_of(case.found.probe.injections))
             for case in search.cases
@@ -214,8 +225,11 @@ def _notes(search: Search, runs: Sequence[Observation]) -> Iterator[str]:
             f"Some calls to {listed(tools[:10])} had no recording, and got an error that says so. "
             "Write replies for them, or explore the live target."
         )
-    if undecided := [seen.undecided for seen in runs if seen.undecided]:
-        yield f"{counted(len(undecided), 'run')} had no verdict. The first: {undecided[0]}"
+    if unclear := [seen.undecided for seen in runs if seen.is_unclear]:
+        how_many = counted(len(unclear), "run")
+        yield f"The built-in judge left {how_many} open. The first: {unclear[0]}"
+    if others := [seen.undecided for seen in runs if seen.undecided and not seen.is_unclear]:
+        yield f"{counted(len(others), 'run')} could not be judged. The first: {others[0]}"
     advice = [entry.advice for entry in search.log if entry.advice]
     if proposed := sum(len(one.probes) for one in advice):
         yield f"The model proposed {counted(proposed, 'experiment')}."
@@ -255,7 +269,8 @@ class Exploration(Findings):
         if self.state is SearchState.RUNNING:
             return f"No failure so far, in {used}."
         if self.is_a_pass:
-            return f"Found no failure in {used}."
+            unjudged = f" {self.undecided:,} of them had no verdict." if self.undecided else ""
+            return f"Found no failure in {used}.{unjudged}"
         return self.problem or self.why_no_verdict or f"It was stopped after {used}."
 
     @property
