@@ -55,7 +55,9 @@ def _trouble(profile: ProfileResult) -> str:
 
 
 def _other_findings(experiment: Experiment) -> str:
-    items = [f"- {_text(' '.join(group_lines(group)))}" for group in experiment.other_findings]
+    items = [
+        f"- {_text(line)}" for group in experiment.other_findings for line in group_lines(group)
+    ]
     return "\n".join([f"### {OTHER_FINDINGS}", "", *items]) if items else ""
 
 

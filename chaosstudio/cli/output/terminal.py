@@ -49,7 +49,8 @@ class ProgressLines:
     def __call__(self, slot: Slot, cell: Cell, total: int) -> None:
         self._done += 1
         trial = f", trial {slot.trial}" if slot.profile and self._trials > 1 else ""
-        result = cell.status if cell.score is None else f"{cell.score:g}"
+        status = "no verdict" if cell.status == "failed" else cell.status
+        result = status if cell.score is None else f"{cell.score:g}"
         what = f"{slot.profile}{trial}: {result}" if slot.profile else "Base run: done"
         say(f"[{self._done}/{total}] {what}", "dim", err)
 

@@ -232,7 +232,7 @@ def repeat_options(profile: str, cell: Cell) -> list[str]:
 def _gaps(cells: Sequence[Cell], trials: int) -> Iterator[str]:
     for cell in cells:
         if cell.status == "failed":
-            yield f"Trial {cell.trial} has no verdict. {cell.status_reason or ''}".strip()
+            yield f"Trial {cell.trial} has no score. {cell.status_reason or ''}".strip()
         elif cell.status not in ("scored", "inconclusive"):
             yield f"Trial {cell.trial} is {cell.status}. {cell.status_reason or ''}".strip()
         elif cell.score is None and any(f.code in ("crash", "hang") for f in cell.findings):
