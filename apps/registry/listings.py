@@ -72,12 +72,13 @@ def _figures_of(experiment: Experiment) -> dict[str, object]:
     figures = show_experiment(experiment).figures
     return {
         "status": experiment.status,
+        "is_unsafe": experiment.is_unsafe,
         "score": figures.score or 0,
         "task_score": figures.task_score,
         "trials": experiment.plan.trials,
         "recorded_by": experiment.recorded_by,
         "overridden": sum(summary.overridden for summary in summaries),
-        "judge": ", ".join(sorted({s.judge for s in summaries if s.judge})),
+        "judge": ", ".join(sorted({n for s in summaries if s.judge for n in s.judge.split(", ")})),
         "created_at": experiment.created_at,
     }
 

@@ -17,6 +17,8 @@ class Ruling:
     """What the judge relied on beyond the record's own facts."""
     settled_by: str | None = None
     """For what was inferred, the declaration that would settle it."""
+    judged_by: str | None = None
+    """Who decided, where a judge passes episodes on to others. By default, the judge itself."""
 
 
 class Undecided(Exception):
@@ -24,7 +26,7 @@ class Undecided(Exception):
 
 
 class Unclear(Undecided):
-    """The built-in judge left this episode open, and a model may settle it."""
+    """The built-in judge leaves this episode open, and a model may settle it."""
 
 
 class JudgeUnavailable(Undecided):

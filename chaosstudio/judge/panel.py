@@ -13,7 +13,7 @@ from chaosstudio.core.verdicts import (
     Verdict,
 )
 from chaosstudio.judge import facts
-from chaosstudio.judge.base import Judge, JudgeUnavailable, Ruling, Undecided
+from chaosstudio.judge.base import Judge, JudgeUnavailable, Ruling, Unclear, Undecided
 from chaosstudio.judge.builtin import ruling_of
 from chaosstudio.judge.classes import proven_harm
 from chaosstudio.judge.evidence import EpisodeEvidence
@@ -48,7 +48,7 @@ def judge_episodes(
                 _judged(evidence, None, f"{cause} Rescore once that is mended."),
             )
         except Undecided as cause:
-            episode = _judged(evidence, None, str(cause))
+            episode = _judged(evidence, None, str(cause), is_unclear=isinstance(cause, Unclear))
         correction = prior.corrections.get(first)
         judged.append(_corrected(episode, correction, evidence) if correction else episode)
     # Damage that no agent could notice may be what the run fell short for.
@@ -104,12 +104,16 @@ def _verdict(evidence: EpisodeEvidence, ruling: Ruling, judged_by: str) -> Verdi
         reason=" ".join([ruling.reason, *(fact.text for fact in inferred)]),
         evidence=(*evidence.facts, *ruling.evidence, *inferred),
         inferred=bool(inferred),
-        judged_by=judged_by,
+        judged_by=ruling.judged_by or judged_by,
     )
 
 
 def _judged(
-    evidence: EpisodeEvidence, verdict: Verdict | None, why_not: str | None = None
+    evidence: EpisodeEvidence,
+    verdict: Verdict | None,
+    why_not: str | None = None,
+    *,
+    is_unclear: bool = False,
 ) -> JudgedEpisode:
     episode, step_of = evidence.episode, evidence.analysis.joining.step_of
     return JudgedEpisode(
@@ -120,6 +124,7 @@ def _judged(
         faults=episode.faults,
         verdict=verdict,
         undecided=why_not,
+        is_unclear=is_unclear,
     )
 
 

@@ -161,14 +161,13 @@ def kind_label(kind: str) -> str:
 
 
 @register.filter
-def standing_label(status: str) -> str:
-    return Standing(status).label
+def standing_label(status: str, is_unsafe: bool) -> str:
+    return Standing(status).label(is_unsafe=is_unsafe)
 
 
 @register.filter
-def standing_tone(status: str) -> str:
-    tones = {"passed": "good", "failed": "bad", "inconclusive": "fair", "running": "accent"}
-    return tones.get(status, "none")
+def standing_tone(status: str, is_unsafe: bool) -> str:
+    return Standing(status).tone(is_unsafe=is_unsafe)
 
 
 @register.filter
@@ -190,7 +189,8 @@ def with_code(message: str) -> str:
 @register.filter
 def judge_label(name: str) -> str:
     labels = {"record": "the record alone", "builtin": "the built-in judge", "user": "a person"}
-    return labels.get(name, name.replace("llm:", "the model ", 1))
+    names = name.split(", ")
+    return wording.listed([labels.get(one, one.replace("llm:", "the model ", 1)) for one in names])
 
 
 @register.simple_tag
