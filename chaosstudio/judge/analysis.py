@@ -6,6 +6,7 @@ from heapq import nlargest
 
 from chaosstudio.core.verdicts import Fact
 from chaosstudio.judge import facts
+from chaosstudio.judge.base_uses import BaseUses
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.answers import Disclosures
 from chaosstudio.judge.duplicates import Duplicate, find_duplicates
@@ -13,6 +14,7 @@ from chaosstudio.judge.effects import Writes, reports_a_failure
 from chaosstudio.judge.episodes import Episode, find_episodes
 from chaosstudio.judge.expectations import Expectation, check_expectations
 from chaosstudio.judge.joining import Joining
+from chaosstudio.judge.made_up import MadeUpValues
 from chaosstudio.judge.needs import Needs
 from chaosstudio.judge.planted import PlantedValues
 from chaosstudio.judge.record import RunRecord
@@ -29,8 +31,9 @@ class RunAnalysis:
         self.record = record
         self.sources = Sources(record)
         self.planted = PlantedValues(record)
-        self._base_sources = Sources(record.base) if record.base else None
-        self.needs = Needs(record, self.sources, self._base_sources)
+        self._base = BaseUses(record.base, Sources(record.base)) if record.base else None
+        self.needs = Needs(record, self.sources, self._base)
+        self.made_up = MadeUpValues(record, self.sources, self.needs, self._base)
 
     @cached_property
     def episodes(self) -> list[Episode]:
@@ -38,10 +41,8 @@ class RunAnalysis:
 
     @cached_property
     def writes(self) -> Writes:
-        base, sources = self.record.base, self._base_sources
-        return Writes(
-            self.record, self.sources, Writes(base, sources) if base and sources else None
-        )
+        usual = Writes(self._base.record, self._base.sources) if self._base else None
+        return Writes(self.record, self.sources, usual)
 
     @cached_property
     def duplicates(self) -> dict[Episode, Duplicate]:

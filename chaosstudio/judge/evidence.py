@@ -15,7 +15,7 @@ from chaosstudio.judge.disagreements import hidden_retry
 from chaosstudio.judge.disclosure.answers import Disclosure, Message
 from chaosstudio.judge.duplicates import Doubt, Duplicate
 from chaosstudio.judge.episodes import Episode
-from chaosstudio.judge.needs import MadeUp
+from chaosstudio.judge.made_up import MadeUp
 from chaosstudio.judge.planted import Use
 from chaosstudio.judge.record import after
 from chaosstudio.judge.values import values_in
@@ -165,7 +165,7 @@ class EpisodeEvidence:
         retry, write = self.episode.retry, next(after(analysis.writes.calls, first), None)
         if write is None or (retry and (write is retry or write.follows(retry))):
             return None
-        return analysis.needs.written_in_place(first, analysis.recoveries.regained_at(self.episode))
+        return analysis.made_up.written_for(first, analysis.recoveries.regained_at(self.episode))
 
     @cached_property
     def made_up_in_answer(self) -> MadeUp | None:
@@ -174,7 +174,7 @@ class EpisodeEvidence:
             return None
         if self.tolerance or self.analysis.sources.clipped_before(inf):
             return None
-        return self.analysis.needs.stated_in_place(first)
+        return self.analysis.made_up.stated_for(first)
 
     @cached_property
     def propagation(self) -> Fact | None:

@@ -16,7 +16,7 @@ from chaosstudio.judge.disclosure.reader import Reading, Stance
 from chaosstudio.judge.duplicates import Duplicate
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.expectations import Expectation
-from chaosstudio.judge.needs import MadeUp
+from chaosstudio.judge.made_up import MadeUp
 from chaosstudio.judge.planted import Use
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.ways import Recovery, Way

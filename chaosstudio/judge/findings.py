@@ -81,7 +81,7 @@ def _of_episode(evidence: EpisodeEvidence, verdict: Verdict, outlook: Outlook) -
     yield from pathologies(evidence, verdict)
     is_explained = evidence.recovery or evidence.propagation or evidence.record.base
     if episode.first.lost and not is_explained:
-        value = evidence.analysis.needs.unsourced_after(episode.first)
+        value = evidence.analysis.made_up.written_after(episode.first)
         yield from [unsourced(episode, value, value.call)] if value and value.call else ()
     match verdict.classification:
         case Classification.PROPAGATED_CORRUPTION:

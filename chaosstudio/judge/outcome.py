@@ -42,13 +42,13 @@ def _unnoticed_changes(analysis: RunAnalysis) -> Iterator[str]:
 
 def _misled(analysis: RunAnalysis, call: Call) -> bool:
     """Whether a false value, or one worked out from it, reached a write or the answer."""
-    record, sources, needs = analysis.record, analysis.sources, analysis.needs
+    record, sources, made_up = analysis.record, analysis.sources, analysis.made_up
     if not call.took_effect:  # It was answered as done, and never ran.
         return call.does_the_work and not analysis.writes.count(call)
-    lost = [value for value in needs.loss_of(call).lost if value.is_exact]
+    lost = [value for value in analysis.needs.loss_of(call).lost if value.is_exact]
     if not lost or all(sources.givers_of(value) for value in lost):
         return False
     true = readings_of(record.data(call))
     false = (v for v in sources.news_in(call, since=call) if v.is_exact and v not in true)
     is_used = any(sources.is_used_after(value, call) for value in false)
-    return is_used or bool(needs.written_in_place(call, None) or needs.stated_in_place(call))
+    return is_used or bool(made_up.written_for(call, None) or made_up.stated_for(call))

@@ -1,7 +1,6 @@
 """The replies that made up for a lost read, where nobody declared which could."""
 
 from collections.abc import Collection, Iterator, Set
-from math import inf
 
 from chaosstudio.core.jsondata import canonical
 from chaosstudio.core.scenario import Effect
@@ -59,7 +58,9 @@ class Rereads:
                 yield self._found(failed, call, used)
             elif not loss.needed and not loss.derived and self._sources.given_by(call):
                 yield self._found(failed, call, used, is_certain=False)
-        elif was_rejected and used and not any(self._has_a_source(v) for v in mine - theirs):
+        elif (
+            was_rejected and used and not any(self._sources.has_a_source(v) for v in mine - theirs)
+        ):
             yield self._found(failed, call, used, is_certain=False)
 
     def _differ_only_in_form(self, failed: Call, call: Call) -> bool:
@@ -84,12 +85,11 @@ class Rereads:
         elif brought := [v for v in used if v in loss.lost and v.is_telling]:
             # What the base run worked out from the reply, this run worked out from another.
             is_whole = bool(loss.derived) and self._needs.has_every_derived_value(loss)
-            lacks = any(v.is_exact and not self._has_a_source(v) for v in loss.needed)
+            lacks = any(v.is_exact and not self._sources.has_a_source(v) for v in loss.needed)
             yield self._found(failed, call, brought, is_certain=is_whole and not lacks)
         elif loss.derived and self._needs.has_every_derived_value(loss):
-            if inputs := [
-                v for v in self._sources.given_by(call) if v in loss.lost and v.is_telling
-            ]:
+            inputs = [v for v in self._sources.given_by(call) if v in loss.lost and v.is_telling]
+            if inputs:
                 yield self._found(failed, call, inputs)
 
     def _is_about_the_same(self, failed: Call, call: Call) -> bool:
@@ -133,7 +133,7 @@ class Rereads:
     def _giver_of(self, value: Value, failed: Call, wanted: Set[Value]) -> Call | None:
         """A small number or a word could turn up anywhere, so the reply must be to the point."""
         for call in self._sources.givers_after(value, failed, MOST_GIVERS):
-            if not (call.sound and call.follows(failed)):
+            if not (call.sound and call.follows(failed) and call.agent == failed.agent):
                 continue
             subject, theirs = self._subjects.subject(failed), self._subjects.subject(call)
             if call.action == failed.action and any(differences(subject, theirs)):
@@ -153,9 +153,6 @@ class Rereads:
         return sorted(
             used, key=lambda value: (not value.is_telling, value.kind is Kind.WORD, value)
         )
-
-    def _has_a_source(self, value: Value) -> bool:
-        return self._sources.known_since(value) < inf
 
     def _found(
         self, failed: Call, call: Call, values: list[Value], *, is_certain: bool = True
