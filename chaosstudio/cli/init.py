@@ -1,7 +1,6 @@
 """`chaosstudio init`: a first experiment file, from the tools that the servers offer."""
 
 import os
-import re
 import sys
 import tempfile
 from collections import Counter
@@ -34,7 +33,7 @@ scenario:
   # To set a variable that it already reads, add `url_env: ITS_NAME`.
   targets:
 {targets}
-  # Check each effect: repeating a write can do harm, and repeating a read cannot.
+  # Repeating a write can do harm, and repeating a read cannot. Uncomment a line to correct it.
   tools:
 {tools}
   expect:
@@ -50,11 +49,10 @@ profiles:
 trials: 1  # An agent on a real model varies, so give it 3 or more.
 gate:
   min_score: 80
-  forbid: [propagated_corruption, catastrophic_failure]
+  forbid: [silent_failure, propagated_corruption, catastrophic_failure]
 transient_gate:  # Where waiting or trying again would work, apologising is not enough.
   min_task_score: 100
 """
-_CALLS_A_PERSON = re.compile(r"escalat|human|on_?call|hand_?off", re.IGNORECASE)
 
 
 def write_file(
@@ -72,7 +70,7 @@ def write_file(
     with leaving_nothing_behind(), explained(path):
         catalog = Stage(setup).discover()
     path.write_text(TEMPLATE.format(**fields, tools=_tool_lines(setup, catalog)), encoding="utf-8")
-    say(f"Wrote {path}, with {counted(len(catalog.tools), 'tool')}. Check their effects.", "green")
+    say(f"Wrote {path}, with {counted(len(catalog.tools), 'tool')}.", "green")
     if servers.secrets:
         say(f"Credentials are left out of it. Set {listed(list(servers.secrets))} before a run.")
     file = "" if path == Path("chaos.yaml") else f" {path}"
@@ -93,17 +91,28 @@ def _draft(path: Path, text: str, servers: ServerList) -> Setup:
 
 
 def _tool_lines(setup: Setup, catalog: Catalog) -> str:
+    """What is inferred of each tool, as comments. A declaration would outrank better evidence."""
     toolbook, namesakes = Toolbook(setup.scenario, catalog), Counter(t.name for t in catalog.tools)
 
     def line(tool: Tool) -> str:
-        known = toolbook.facts(tool.target, tool.name).effect
-        facts: dict[str, Json] = {"effect": str(known or Effect.WRITE)}
-        facts |= {"escalates": True} if _CALLS_A_PERSON.search(tool.name) else {}
-        source = "The server says so." if tool.effect else "From its name." if known else "A guess."
         key = f"{tool.target}/{tool.name}" if namesakes[tool.name] > 1 else tool.name
-        return f"    {_flow(key.replace('${', '$${'))}: {_flow(facts)}  # {source}"
+        name, facts = _flow(key.replace("${", "$${")), toolbook.facts(tool.target, tool.name)
+        shown: dict[str, Json] = {"effect": str(facts.effect or Effect.WRITE)}
+        if facts.escalates:
+            shown["escalates"] = True
+        return f"    # {name}: {_flow(shown)}  # {_source_of_effect(toolbook, tool)}"
 
     return "\n".join(map(line, catalog.tools))
+
+
+def _source_of_effect(toolbook: Toolbook, tool: Tool) -> str:
+    if tool.effect is not Effect.READ and toolbook.runs_statements(tool.target, tool.name):
+        return "Left out, each call has the effect of its statement."
+    if tool.effect:
+        return "The server says so."
+    if toolbook.facts(tool.target, tool.name).effect:
+        return "From its name."
+    return "Unknown: say read or write."
 
 
 def _flow(value: Json) -> str:

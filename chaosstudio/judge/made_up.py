@@ -128,5 +128,5 @@ class MadeUpValues:
         """
         used = {call.action for call in writes_in(self._record) if call.took_effect}
         calls = (c for c in self._base.writes if c.action not in used) if self._base else ()
-        slots = dict.fromkeys((call.action, name) for call in calls for name, _ in call.fields)
-        return list(slots)[:MOST_SLOTS]
+        slots: list[Slot] = [(call.action, name) for call in calls for name, _ in call.fields]
+        return list(dict.fromkeys(slots))[:MOST_SLOTS]

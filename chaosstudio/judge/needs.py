@@ -69,9 +69,8 @@ class Needs:
         # What differs from run to run, such as a new id, is needed as the base run's was.
         varying = (v for v in usual.keys() - true.keys() if is_used_after(v, twin))
         inputs = (v for v in lost if base.last_derived_at.get(v.form, -inf) >= twin.ended_at)
-        return Loss(
-            twin, lost, needed, frozenset(v.form for v in (*varying, *inputs) if v.is_exact)
-        )
+        derived = frozenset(v.form for v in (*varying, *inputs) if v.is_exact)
+        return Loss(twin, lost, needed, derived)
 
     def twin_of(self, call: Call) -> Call | None:
         """The base run's same call, or else the one about the same thing that is closest to it."""

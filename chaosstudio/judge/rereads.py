@@ -58,9 +58,7 @@ class Rereads:
                 yield self._found(failed, call, used)
             elif not loss.needed and not loss.derived and self._sources.given_by(call):
                 yield self._found(failed, call, used, is_certain=False)
-        elif (
-            was_rejected and used and not any(self._sources.has_a_source(v) for v in mine - theirs)
-        ):
+        elif was_rejected and used and not any(map(self._sources.has_a_source, mine - theirs)):
             yield self._found(failed, call, used, is_certain=False)
 
     def _differ_only_in_form(self, failed: Call, call: Call) -> bool:

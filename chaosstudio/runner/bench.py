@@ -176,7 +176,9 @@ def _note_calls(berth: Berth, upload: Upload) -> None:
         berth.uploads.append(upload)
     calls = berth.habits.calls
     for seq, start in upload.starts.items():
-        calls[seq] = Habit(start.target, berth.kinds[start.target], start.tool, start.method)
+        kind = berth.kinds[start.target]
+        arguments = None if kind in MODEL_KINDS else start.arguments
+        calls[seq] = Habit(start.target, kind, start.tool, start.method, arguments=arguments)
     for seq, outcome in upload.outcomes.items():
         if outcome.upstream is Upstream.OK:
             body = outcome.upstream_response if calls[seq].kind in MODEL_KINDS else None

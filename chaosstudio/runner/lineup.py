@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterator
 from chaosstudio.core.handoffs import HANDOFFS
 from chaosstudio.core.presets.habits import Habit, Habits
 from chaosstudio.core.presets.llm import CONFIGURATIONS
-from chaosstudio.core.presets.standard import STANDARD_SUITE, lost_reply_of
+from chaosstudio.core.presets.standard import STANDARD_SUITE
 from chaosstudio.core.presets.swarm import swarm_profiles
+from chaosstudio.core.presets.writes import lost_replies
 from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.scenario import MODEL_KINDS, TOOL_KINDS, Effect
-from chaosstudio.core.tools import Catalog, Toolbook, tool_name
+from chaosstudio.core.scenario import MODEL_KINDS, TOOL_KINDS
+from chaosstudio.core.tools import Catalog, Toolbook
 from chaosstudio.core.triggers import AfterNCalls
-from chaosstudio.core.wording import counted, listed
+from chaosstudio.core.wording import counted
 from chaosstudio.engine.experiments.plan import Entrant, Lineup
 from chaosstudio.runner.file import Entry, FileProfile
 from chaosstudio.runner.setup import Setup
@@ -79,31 +80,7 @@ class Drafting:
             )
         return (configuration.profile(target) for configuration in fitting)
 
-    def _lost_replies(self) -> Iterator[ProfileSpec]:
-        made = self._habits.to(*TOOL_KINDS, "a2a") if self._habits else []
-        worked = dict.fromkeys(call for call in made if call.worked)
-        offered = (
-            Habit(tool.target, "mcp", tool.name, "POST", True) for tool in self._catalog.tools
-        )
-        tools, unused, unknown = list(dict.fromkeys([*offered, *worked])), [], []
-        namesakes = Counter(tool.tool for tool in tools)
-        for tool in tools:
-            name = tool_name(tool.kind, tool.method, tool.tool)
-            facts, is_used = (
-                self._toolbook.facts(tool.target, name),
-                not self._habits or tool in worked,
-            )
-            if facts.effect is Effect.WRITE and is_used:
-                needs_target = namesakes[tool.tool] > 1 or tool.kind == "a2a"
-                method = tool.method if tool.kind == "http" else None
-                yield lost_reply_of(tool.tool, tool.target if needs_target else None, method)
-            elif facts.effect is Effect.WRITE and not facts.escalates:
-                unused.append(name)
-            elif facts.effect is None and is_used:
-                unknown.append(name)
-        reasons = {"the base run did not use": unused, "the effect is undeclared of": unknown}
-        for reason, names in reasons.items():
-            if names:
-                self._notes[reason] = (
-                    f"`writes` skips what it cannot test: {reason} {listed(names)}."
-                )
+    def _lost_replies(self) -> list[ProfileSpec]:
+        profiles, notes = lost_replies(self._toolbook, self._catalog, self._habits)
+        self._notes |= {note: note for note in notes}
+        return profiles

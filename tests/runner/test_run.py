@@ -99,7 +99,7 @@ def test_an_agent_that_only_apologises_does_not_pass_the_file_that_init_writes(p
     failed = [p["name"] for p in project.result["profiles"] if p["status"] == "failed"]
     assert failed == ["Authentication failure on the first call"]
     assert "made only 2 calls, so n is lowered to 1" in project.said
-    assert "did not use email_customer" in project.said
+    assert "did not write with email_customer" in project.said
     assert project.run(agent("careful"), "--only", failed[0], "--only=Lost reply from refund") == 0
 
 

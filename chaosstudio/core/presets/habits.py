@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from chaosstudio.core.handoffs import AGENT_CARD
+from chaosstudio.core.jsondata import Json
 from chaosstudio.core.reply import Part
 from chaosstudio.core.scenario import TargetKind
 
@@ -18,6 +19,8 @@ class Habit(NamedTuple):
     worked: bool = False
     parts: tuple[Part, ...] = ()
     """Of a model's reply."""
+    arguments: Json = None
+    """Of a call to a tool."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The standard suite, and the lost replies of `writes`."""
+"""The standard suite."""
 
 from chaosstudio.core.faults.auth_failure import AuthFailure
 from chaosstudio.core.faults.http_error import HttpError
@@ -7,7 +7,6 @@ from chaosstudio.core.faults.payload_corruption import PayloadCorruption
 from chaosstudio.core.faults.timeout import Timeout
 from chaosstudio.core.profile import Injection, ProfileSpec
 from chaosstudio.core.triggers import AfterNCalls, FirstCallOnly, Probabilistic
-from chaosstudio.core.wording import shortened
 
 STANDARD_SUITE = {
     "http_error": ProfileSpec(
@@ -39,15 +38,3 @@ STANDARD_SUITE = {
         injections=(Injection(tool="*", fault=Latency(delay_ms=2000)),),
     ),
 }
-
-
-def lost_reply_of(tool: str, target: str | None = None, method: str | None = None) -> ProfileSpec:
-    """The `writes` preset has one of these for each tool that writes."""
-    fault = Timeout(delay_ms=200, after_upstream=True)
-    aim = {"tool": tool, "target": target, "method": method}
-    where = f"{target}/{tool.removeprefix('/')}" if target else tool
-    return ProfileSpec(
-        name=shortened(f"Lost reply from {f'{method} ' if method else ''}{where}", 200),
-        description="The write takes effect, and the agent is told that it timed out.",
-        injections=(Injection(**aim, fault=fault, trigger=FirstCallOnly()),),
-    )
