@@ -31,10 +31,8 @@ def lost_replies(
         operations = [toolbook.operation(c.target, name, c.arguments) for c in made]
         position = _riskiest(made, operations)
         if habits is None:
-            may_write = facts.effect is not Effect.READ or toolbook.runs_statements(
-                tool.target, name
-            )
-            position = 0 if may_write else None
+            varies = toolbook.runs_statements(tool.target, name)
+            position = 0 if varies or facts.effect is not Effect.READ else None
         if position is None:
             if facts.effect is Effect.WRITE and not facts.escalates:
                 unused.append(name)
