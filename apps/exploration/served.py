@@ -99,13 +99,16 @@ class _ServedLab:
             recordings=recordings,
         )
         try:
-            told = (
-                agent.report_on(run).filled_from_trace().redacted(redactor_of(run, agent.secrets))
-            )
+            told = agent.report_on(run).filled_from_trace()
+            redactor = redactor_of(run, agent.secrets)
             end_run(run.pk, Status.CANCELLED)
             _await_the_record(run)
-            record = replace(load_record(Run.find(run.pk)), report=told)
-            return with_found_trace(record, agent.secrets)
+            record = replace(
+                load_record(Run.find(run.pk)),
+                scenario=run.scenario_spec.redacted(redactor),
+                report=told.redacted(redactor),
+            )
+            return with_found_trace(record, redactor)
         finally:
             end_run(run.pk, Status.CANCELLED)
             Run.objects.filter(pk=run.pk).only("pk").delete()

@@ -7,7 +7,9 @@ from django.db.models import QuerySet
 
 from apps.runs.models import Note, Run
 from apps.runs.records import full_report, load_record
+from apps.scenarios.models import mask_key_of
 from chaosstudio.core.events import NoteKind
+from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.report import Report
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.proxy.found_traces import with_spans, with_the_wire
@@ -31,8 +33,9 @@ def record_with_trace(run: Run, also_secret: Sequence[str]) -> RunRecord:
 
 def _adopt_spans(run: Run, also_secret: Sequence[str]) -> None:
     if notes := list(span_notes(run).values_list("note", flat=True)):
+        redactor = Redactor(also_secret, mask_key_of(run.scenario_id))
         with transaction.atomic():
-            _store(run, with_spans(full_report(run), notes, also_secret))
+            _store(run, with_spans(full_report(run), notes, redactor))
             span_notes(run).delete()
 
 

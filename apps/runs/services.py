@@ -16,7 +16,7 @@ from apps.profiles.models import Profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.replays import recordings_for
 from apps.scenarios.endpoints import require_reachable
-from apps.scenarios.models import Scenario
+from apps.scenarios.models import Scenario, mask_key_of
 from apps.scenarios.services import require_in_use
 from apps.verifiers.services import rules_of
 from apps.workspaces import audit
@@ -171,6 +171,7 @@ def _plan(run: Run, recordings: dict[str, Recording]) -> Plan:
         targets=run.scenario.targets_with_secrets(),
         limits=run.workspace.limits,
         other_secrets=tuple(filter(None, [run.scenario.endpoint_token])),
+        mask_key=mask_key_of(run.scenario_id),
         recordings=recordings,
     )
     return plan.with_profile(run.profile_spec, run.catalog)
@@ -182,10 +183,13 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
     if run.status == Status.ACTIVE and run.expires_at <= timezone.now():
         end_run(run.pk, Status.EXPIRED)
     elif run.status == Status.ACTIVE:
-        clean = report.filled_from_trace().redacted(redactor_of(run, also_secret))
+        redactor = redactor_of(run, also_secret)
+        clean = report.filled_from_trace().redacted(redactor)
         without_trace = clean.model_copy(update={"trace": None})
         fields = {"report": without_trace, "trace": clean.trace, "report_digest": digest}
-        if end_run(run.pk, Status.SCORING, **fields):
+        # Not before now: the agent needed the real task, and its credentials were not yet known.
+        scenario = run.scenario_spec.redacted(redactor)
+        if end_run(run.pk, Status.SCORING, scenario_spec=scenario, **fields):
             audit.record("completed", run)
     run.refresh_from_db(fields=["status", "ended_at", "locked_token", "report", "report_digest"])
     if run.status in (Status.CANCELLED, Status.EXPIRED):
@@ -197,7 +201,8 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
 def redactor_of(run: Run, also_secret: Sequence[str]) -> Redactor:
     headers = [pair for found in run.scenario.headers().values() for pair in found.items()]
     seen = config().journal.credentials(str(run.pk)) if run.token else []
-    return Redactor([run.token or "", *secrets_in(headers), *seen, *also_secret])
+    known = [*secrets_in(headers), *seen, *also_secret]
+    return Redactor(known, mask_key_of(run.scenario_id), run.token or "")
 
 
 def cancel_run(*, run: Run) -> None:

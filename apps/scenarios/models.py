@@ -6,12 +6,21 @@ from django.db import models
 from apps.base.fields import PackedField
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
+from chaosstudio.core.redaction import mask_key
 from chaosstudio.core.scenario import ScenarioSpec, Target
 from chaosstudio.core.tools import Catalog
 from chaosstudio.engine.experiments.plan import MainGate
 from chaosstudio.proxy.addresses import endpoints_of
 
 Headers = dict[str, dict[str, str]]
+
+
+def mask_key_of(scenario_id: UUID) -> str:
+    """The key for the masks in a scenario's runs.
+
+    Each scenario has its own, or anyone could learn the mask of a guess by running it in theirs.
+    """
+    return mask_key(config().secret_key, "scenario", str(scenario_id))
 
 
 class Scenario(Owned):

@@ -41,7 +41,10 @@ def explained(path: Path) -> Iterator[None]:
 
 
 def read_setup(path: Path) -> Setup:
-    return Setup(path, dict(os.environ), config().limits)
+    """For running the file. Its masks are keyed by the API key, or the embedded studio's secret."""
+    settings = config()
+    root = (settings.variables.api_key or "") if settings.variables.url else settings.secret_key
+    return Setup(path, dict(os.environ), settings.limits, root)
 
 
 def check_agent(setup: Setup, command: Sequence[str]) -> None:

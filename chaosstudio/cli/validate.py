@@ -1,18 +1,21 @@
 """`chaosstudio validate`: check a file, and say what it would do."""
 
+import os
 from pathlib import Path
 
-from chaosstudio.cli.experiments import explained, read_setup, warnings_about
+from chaosstudio.cli.experiments import explained, warnings_about
 from chaosstudio.cli.output.terminal import say, warn
 from chaosstudio.cli.signals import leaving_nothing_behind
+from chaosstudio.config import config
 from chaosstudio.core.tools import Catalog
 from chaosstudio.runner.lineup import Drafting
+from chaosstudio.runner.setup import Setup
 from chaosstudio.runner.stage import Stage
 
 
 def validate_file(path: Path, discover: bool) -> None:
     with leaving_nothing_behind(), explained(path):
-        setup = read_setup(path)
+        setup = Setup(path, dict(os.environ), config().limits)
         if discover:
             setup.check_programs()
         catalog = Stage(setup).discover() if discover else Catalog()

@@ -2,11 +2,13 @@
 
 from typing import Self
 
+from pydantic import Field
+
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.profile import Injection, ProfileSpec
 from chaosstudio.core.recording import Recording
-from chaosstudio.core.redaction import secrets_in
+from chaosstudio.core.redaction import Redactor, secrets_in
 from chaosstudio.core.scenario import Target
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.values import Record
@@ -28,6 +30,10 @@ class Plan(Record):
     """By target, then by tool."""
     limits: Limits = Limits()
     other_secrets: tuple[str, ...] = ()
+    mask_key: str = Field("", repr=False)
+    """The same as in the run's base run."""
+    public_text: str = ""
+    """What the studio has stored in clear, and cannot mask when a secret is learnt in the run."""
     recordings: dict[str, Recording] = {}
     """By target. A mock needs none, since its replies are in the target."""
 
@@ -49,3 +55,6 @@ class Plan(Record):
     def secrets(self) -> list[str]:
         headers = [pair for target in self.targets for pair in (target.headers or {}).items()]
         return [secret for secret in (*secrets_in(headers), *self.other_secrets) if secret]
+
+    def redactor(self, token: str) -> Redactor:
+        return Redactor(self.secrets, self.mask_key, token, self.public_text)

@@ -9,7 +9,7 @@ from chaosstudio.core.events import Body, Event, Upstream
 from chaosstudio.core.identity import Sameness
 from chaosstudio.core.jsondata import Json, canonical, dump_json, json_or_absent, value_at
 from chaosstudio.core.mocks import STAND_IN_KINDS, MockReply
-from chaosstudio.core.redaction import MASK, credential_fields
+from chaosstudio.core.redaction import MASKED, credential_fields
 from chaosstudio.core.scenario import ScenarioSpec, Target, TargetKind, ToolFacts
 from chaosstudio.core.tools import (
     Catalog,
@@ -119,8 +119,9 @@ def _is_whole(body: Body) -> bool:
     """Not clipped, binary or redacted. A token that it hands out may be, as no server checks it."""
     if body.sha256:
         return False
-    if MASK in body.text:
-        return any(MASK in value for _, value in credential_fields(json_or_absent(body.text)))
+    if MASKED.search(body.text):
+        issued = credential_fields(json_or_absent(body.text))
+        return any(MASKED.search(value) for _, value in issued)
     return len(body.text.encode(errors="replace")) == body.size
 
 

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
 from chaosstudio.core.mocks import MockReply, check_stand_in
-from chaosstudio.core.values import Name, Prose, Spec, invalid
+from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.values import LONGEST_NAME, LONGEST_PROSE, Name, Prose, Spec, invalid
 from chaosstudio.core.wording import shortened
 
 _TARGET_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
@@ -188,6 +189,16 @@ class ScenarioSpec(Spec):
     @property
     def kinds(self) -> dict[str, TargetKind]:
         return {target.name: target.kind for target in self.targets}
+
+    def redacted(self, redactor: Redactor) -> Self:
+        """With masks in the task and the expected texts, which the judge compares to a record."""
+        expected = tuple(redactor.text(text)[:LONGEST_NAME] for text in self.expect.answer_contains)
+        return self.model_copy(
+            update={
+                "task": redactor.text(self.task)[:LONGEST_PROSE],
+                "expect": self.expect.model_copy(update={"answer_contains": expected}),
+            }
+        )
 
     @model_validator(mode="after")
     def _check_target_names_differ(self) -> Self:

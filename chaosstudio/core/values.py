@@ -20,6 +20,7 @@ from chaosstudio.core.wording import did_you_mean, shortened, storable
 
 M = TypeVar("M", bound=BaseModel)
 MOST_ITEMS = 1000
+LONGEST_NAME, LONGEST_PROSE = 200, 100_000
 
 
 class Record(BaseModel):
@@ -91,7 +92,7 @@ def _refuse_nul(text: str) -> str:
 
 Name = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=200),
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_NAME),
     AfterValidator(_refuse_nul),
 ]
 Label = Annotated[
@@ -102,7 +103,7 @@ Reason = Annotated[
     StringConstraints(strip_whitespace=True, min_length=1, max_length=2000),
     AfterValidator(_refuse_nul),
 ]
-Prose = Annotated[str, StringConstraints(max_length=100_000), AfterValidator(_refuse_nul)]
+Prose = Annotated[str, StringConstraints(max_length=LONGEST_PROSE), AfterValidator(_refuse_nul)]
 
 
 def pack(value: BaseModel) -> bytes:

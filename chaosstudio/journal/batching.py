@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 
 from chaosstudio.core.events import CallStart, Note, NoteKind, Outcome
 from chaosstudio.core.values import Record, pack
-from chaosstudio.journal.interface import Journal, RunClosed, RunFull, Ticket
+from chaosstudio.journal.interface import Journal, RunClosed, RunFull, SecretsConfided, Ticket
 
 MOST_STEPS = 500
-CLOSED, TOO_MANY_CALLS, TOO_MANY_BYTES = -1, -2, -3
+CLOSED, TOO_MANY_CALLS, TOO_MANY_BYTES, LACKS_SECRETS = -1, -2, -3, -4
 _LIMITS = {TOO_MANY_CALLS: "max_calls_per_run", TOO_MANY_BYTES: "max_bytes_per_run"}
 
 
 class Step(NamedTuple):
     """Its result is a list of numbers, of which the first is negative for a refusal.
 
-    - `start`: `detail` names the counters, with commas between. Gives `seq`, then each count.
+    - `start`: `detail` is `confided` or nothing, a semicolon, and the counters' names with commas
+      between. Gives `seq`, then each count; or LACKS_SECRETS, then the counter CONFIDED.
     - `end`: `detail` is the `seq`.
     - `note`: with any `detail`, it is taken even by a run that is full.
     - `count`: `detail` names the counter. Gives its new value.
@@ -47,9 +48,11 @@ class BatchingJournal(Journal):
     async def _apply(self, steps: Sequence[Step]) -> Sequence[Sequence[int]]:
         """All of them, in order, or none."""
 
-    async def begin(self, run_id: str, start: CallStart) -> Ticket:
-        counters = ",".join(map(str, start.matched))
-        seq, *counts = await self._step(Step("start", run_id, counters, _packed(start)))
+    async def begin(self, run_id: str, start: CallStart, confided: int | None = None) -> Ticket:
+        detail = f"{'' if confided is None else confided};{','.join(map(str, start.matched))}"
+        seq, *counts = await self._step(Step("start", run_id, detail, _packed(start)))
+        if seq == LACKS_SECRETS:
+            raise SecretsConfided(counts[0])
         if seq < 0:
             raise RunClosed if seq == CLOSED else RunFull(_LIMITS[seq])
         self._in_flight += 1

@@ -9,6 +9,8 @@ from chaosstudio.core.events import CallStart, Note, Outcome
 from chaosstudio.core.plan import Plan
 
 MEMO = "memo:"
+CONFIDED = "confided"
+"""The counter of the times that a run's proxies have confided secrets."""
 READ_BYTES = 32 << 20
 
 
@@ -26,6 +28,14 @@ class RunFull(Exception):
     def __init__(self, limit: str) -> None:
         super().__init__(limit)
         self.limit = limit
+
+
+class SecretsConfided(Exception):
+    """Another proxy has confided secrets that this one lacks. `times` counts all, from any."""
+
+    def __init__(self, times: int) -> None:
+        super().__init__(times)
+        self.times = times
 
 
 class EntryKind(StrEnum):
@@ -71,7 +81,7 @@ class Journal(ABC):
 
     @abstractmethod
     def credentials(self, run_id: str) -> list[str]:
-        """While the run is open: its plan's secrets, and those that the agent has sent."""
+        """While the run is open: its plan's secrets, and those that have been confided."""
 
     @abstractmethod
     def read(self, limit: int) -> list[Entry]:
@@ -111,8 +121,11 @@ class Journal(ABC):
     async def is_open(self, run_id: str) -> bool: ...
 
     @abstractmethod
-    async def begin(self, run_id: str, start: CallStart) -> Ticket:
-        """Check that the run is open, number and count the call, and append its start."""
+    async def begin(self, run_id: str, start: CallStart, confided: int | None = None) -> Ticket:
+        """Check that the run is open, number and count the call, and append its start.
+
+        Raises SecretsConfided instead if the run's counter CONFIDED is above `confided`.
+        """
 
     @abstractmethod
     async def count(self, run_id: str, counter: str) -> int:

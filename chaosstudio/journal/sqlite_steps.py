@@ -6,7 +6,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from chaosstudio.journal.batching import CLOSED, TOO_MANY_BYTES, TOO_MANY_CALLS, Step
+from chaosstudio.journal.batching import CLOSED, LACKS_SECRETS, TOO_MANY_BYTES, TOO_MANY_CALLS, Step
+from chaosstudio.journal.interface import CONFIDED
 
 INSERT_ENTRY = "INSERT INTO entries (run_id, kind, seq, payload) VALUES (?,?,?,?)"
 
@@ -40,8 +41,11 @@ class _Run:
             return [0], 0
         if self.calls >= self.max_calls:
             return [TOO_MANY_CALLS], None
+        known, _, counters = step.detail.partition(";")
+        if known and (confided := self.counters.get(CONFIDED, 0)) > int(known):
+            return [LACKS_SECRETS, confided], None
         self.calls += 1
-        return [self.calls, *map(self.count, filter(None, step.detail.split(",")))], self.calls
+        return [self.calls, *map(self.count, filter(None, counters.split(",")))], self.calls
 
 
 def apply_steps(db: sqlite3.Connection, steps: Sequence[Step]) -> list[list[int]]:

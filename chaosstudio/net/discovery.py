@@ -69,7 +69,7 @@ def tools_over_http(target: Target, policy: EgressPolicy, max_bytes: int) -> lis
         return mocked_tools(target)
     if target.url is None:
         raise DiscoveryFailed(RUNNER_ONLY)
-    redactor = Redactor(secrets_in((target.headers or {}).items()))
+    redactor = Redactor([*secrets_in((target.headers or {}).items())])
     headers = {"Accept-Encoding": "identity", **(target.headers or {})}
     try:
         with httpx.Client(

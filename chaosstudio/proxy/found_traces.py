@@ -1,6 +1,6 @@
 """A trace for a run whose report has none: from its spans, or else from its calls to a model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from chaosstudio.core.events import Note
@@ -14,14 +14,14 @@ from chaosstudio.judge.record import RunRecord
 from chaosstudio.proxy.protocols.models.overheard import trace_of
 
 
-def with_found_trace(record: RunRecord, secrets: Sequence[str]) -> RunRecord:
-    report = with_spans(record.report, record.notes, secrets)
+def with_found_trace(record: RunRecord, redactor: Redactor) -> RunRecord:
+    report = with_spans(record.report, record.notes, redactor)
     return with_the_wire(replace(record, report=report))
 
 
-def with_spans(report: Report, notes: Iterable[Note], secrets: Sequence[str]) -> Report:
+def with_spans(report: Report, notes: Iterable[Note], redactor: Redactor) -> Report:
     live = trace_of_spans(span for note in notes for span in note.spans)
-    return _with_trace(report, live and live.redacted(Redactor(secrets))).filled_from_trace()
+    return _with_trace(report, live and live.redacted(redactor)).filled_from_trace()
 
 
 def with_the_wire(record: RunRecord) -> RunRecord:

@@ -13,11 +13,12 @@ from chaosstudio.core.plan import Plan
 from chaosstudio.core.recording import Recording
 from chaosstudio.core.redaction import Redactor, is_credential_header, secrets_in
 from chaosstudio.core.scenario import MODEL_KINDS
-from chaosstudio.journal.interface import Journal, JournalDown, RunFull
+from chaosstudio.journal.interface import CONFIDED, Journal, JournalDown, RunFull
 
 MOST_CACHED_RUNS, MOST_CACHED_TOOLS = 1000, 200
 MOST_REMEMBERED = 10_000
-MOST_CREDENTIALS = 200
+MOST_CREDENTIALS, MOST_WITH_ISSUED = 200, 100
+"""What replies hand out must leave room for what the agent sends."""
 
 
 class OpenRun:
@@ -34,7 +35,9 @@ class OpenRun:
         self.has_a_model = any(target.kind in MODEL_KINDS for target in plan.targets)
         self.may_crash = any(one.fault.outage_s for one in plan.injections)
         self.looks_at_replies = any(one.part or one.fault.recalls for one in plan.injections)
-        self._redactor = Redactor([token, *plan.secrets])
+        self.redactor = plan.redactor(token)
+        self.confided = 0
+        """How much of what the run's proxies have confided the redactor knows."""
         self._seen: set[Hashable] = set()
 
     async def redactor_for(
@@ -44,16 +47,29 @@ class OpenRun:
         sent = [pair for pair in headers.items() if is_credential_header(pair[0])]
         sent += fields
         if sent == self._last_sent:
-            return self._redactor
-        new = [secret for secret in secrets_in(sent) if self._redactor.lacks(secret)]
+            return self.redactor
+        new = [secret for secret in secrets_in(sent) if self.redactor.lacks(secret)]
         self._last_sent = self._last_sent if new else sent
         if not new or self.plan.standing:
-            return self._redactor
-        redactor = Redactor([*self._redactor.secrets, *new])
-        if len(redactor.secrets) <= MOST_CREDENTIALS:
-            await self.journal.confide(self.plan.run_id, new)
-            self._redactor = Redactor([*self._redactor.secrets, *new])
-        return redactor
+            return self.redactor
+        await self.learn(new, MOST_CREDENTIALS)
+        return self.redactor.knowing(new)
+
+    async def learn(self, secrets: Iterable[str], most: int) -> None:
+        """Have every proxy mask these for the rest of the run, unless that makes over `most`."""
+        new = {secret for secret in secrets if self.redactor.lacks(secret)}
+        if not new or self.plan.standing or len(self.redactor.secrets) + len(new) > most:
+            return
+        await self.journal.confide(self.plan.run_id, new)
+        times = await self.journal.count(self.plan.run_id, CONFIDED)
+        self.redactor = self.redactor.knowing(new)
+        if times == self.confided + 1:
+            self.confided = times
+
+    async def catch_up(self, times: int) -> None:
+        """Learn what other proxies have confided."""
+        secrets = await asyncio.to_thread(self.journal.credentials, self.plan.run_id)
+        self.redactor, self.confided = self.redactor.knowing(secrets), max(self.confided, times)
 
     def matching(self, target: str, tool: str, method: str, arguments: Json) -> tuple[int, ...]:
         """The injections that count this call."""

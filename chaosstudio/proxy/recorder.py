@@ -1,8 +1,9 @@
 """Writing one request's calls to the journal: redacted first, then cut to size."""
 
 import hashlib
+import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,8 +14,9 @@ from chaosstudio.core.reply import Change, Part
 from chaosstudio.core.strike import Firing, Strike
 from chaosstudio.core.tools import Tool
 from chaosstudio.core.wording import shortened
+from chaosstudio.journal.interface import SecretsConfided, Ticket
 from chaosstudio.proxy.aiming import firings_of, late_firings_of
-from chaosstudio.proxy.plans import OpenRun
+from chaosstudio.proxy.plans import MOST_WITH_ISSUED, OpenRun
 from chaosstudio.proxy.protocols.base import Call
 from chaosstudio.proxy.reading import Spill
 from chaosstudio.proxy.recollection import Recollection
@@ -22,6 +24,7 @@ from chaosstudio.proxy.recollection import Recollection
 CLIPPED_VALUE_CHARACTERS = 1000
 NO_STRIKE = Strike(())
 _REFUSED = (Upstream.TOOL_ERROR, Upstream.ERROR)
+_WORDS = re.compile(r"[A-Za-z]{1,15}|.*\s.*", re.DOTALL)
 
 Counts = list[tuple[int, int]]
 
@@ -50,6 +53,8 @@ class Recorder:
         self._run, self._plan, self._journal = run, run.plan, run.journal
         self._target = target
         self._redactor = redactor
+        self._issued: list[str] = []
+        """The secrets in this request's replies, until the run has learnt them."""
         self._keep = run.plan.limits.max_kept_body_bytes
 
     @cached_property
@@ -63,23 +68,26 @@ class Recorder:
         if step is None and run.has_a_model:
             step = await self.past.step_of(call)
         matched = run.matching(self._target, call.tool, method, call.arguments)
-        arguments = self._redactor.json(call.arguments)
-        kept = _clipped(arguments, self._keep) if request_size > self._keep else arguments
-        start = CallStart(
-            target=self._target,
-            tool=shortened(self._redactor.text(call.tool), 200),
-            method=method,
-            arguments=kept,
-            arguments_clipped=kept is not arguments,
-            step=step,
-            started_at=time.time(),
-            request_key=call.request_key,
-            matched=matched,
-            span_id=call.span_id,
-            agent=caller,
-            by_sdk=call.by_sdk,
-        )
-        ticket = await self._journal.begin(self._plan.run_id, start)
+
+        def start() -> CallStart:
+            arguments = self._redactor.json(call.arguments)
+            kept = _clipped(arguments, self._keep) if request_size > self._keep else arguments
+            return CallStart(
+                target=self._target,
+                tool=shortened(self._redactor.text(call.tool), 200),
+                method=method,
+                arguments=kept,
+                arguments_clipped=kept is not arguments,
+                step=step,
+                started_at=time.time(),
+                request_key=call.request_key,
+                matched=matched,
+                span_id=call.span_id,
+                agent=caller,
+                by_sdk=call.by_sdk,
+            )
+
+        ticket = await self._append(start)
         begun = Begun(call, ticket.seq, ticket.seq if step is None else step)
         counts = list(zip(matched, ticket.counts, strict=True))
         if run.looks_at_replies:
@@ -87,6 +95,17 @@ class Recorder:
         if firings := await firings_of(run, counts, begun.step):
             begun.on_request, begun.strike = Strike(firings).split()
         return begun
+
+    async def _append(self, start: Callable[[], CallStart]) -> Ticket:
+        """Append a call's start, masked with all that any proxy has learnt in the run so far."""
+        run = self._run
+        while True:
+            if self._redactor is not run.redactor:
+                self._redactor = run.redactor.knowing(self._redactor.secrets)
+            try:
+                return await self._journal.begin(self._plan.run_id, start(), run.confided)
+            except SecretsConfided as news:
+                await run.catch_up(news.times)
 
     def as_recorded(self, call: Call) -> tuple[str, Json]:
         """Its tool and arguments, as an event would hold them."""
@@ -122,13 +141,22 @@ class Recorder:
         )
 
     async def end(self, begun: Begun, outcome: Outcome) -> None:
+        if self._issued:
+            await self._share_issued()
         await self._journal.end(self._plan.run_id, begun.seq, outcome)
+
+    async def _share_issued(self) -> None:
+        """Words, as in `"password": "required"`, stay readable in the rest of the run."""
+        issued, self._issued = self._issued, []
+        tokens = (secret for secret in issued if not _WORDS.fullmatch(secret))
+        await self._run.learn(tokens, MOST_WITH_ISSUED)
 
     async def cancelled(self, key: str) -> None:
         await self._run.note(Note(kind=NoteKind.CANCELLED, key=key, at=time.time()))
 
     async def followed_up(self, key: str, outcome: Outcome) -> None:
         note = Note(kind=NoteKind.FOLLOW_UP, key=key, at=outcome.ended_at, outcome=outcome)
+        await self._share_issued()
         await self._run.note(note)
 
     async def client_seen(self, caller: str, client: str) -> None:
@@ -151,7 +179,7 @@ class Recorder:
 
     def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
         if issued := credentials_issued_in(data):  # One is handed out before it is ever sent.
-            self._redactor = Redactor([*self._redactor.secrets, *issued])
+            self._learn(issued)
         redactor = self._redactor.for_damage if damaged else self._redactor
         text = redactor.text(data.decode(errors="backslashreplace"))
         if len(data) <= self._keep:
@@ -159,14 +187,25 @@ class Recorder:
         kept = text.encode()[: self._keep].decode(errors="ignore")
         return Body(status=status, text=kept, size=len(data), sha256=_sha256(data))
 
+    def learn_planted(self, effects: Sequence[FaultEffect]) -> None:
+        """Take a falsified secret for a secret, so that it has one mask wherever it goes next."""
+        redactor = self._redactor
+        planted = (one.planted for effect in effects for one in effect.changes if one.planted)
+        self._learn([v for v in planted if redactor.text(v) == v != redactor.for_damage.text(v)])
+
+    def _learn(self, secrets: Sequence[str]) -> None:
+        self._redactor = self._redactor.knowing(secrets)
+        self._issued += secrets
+
     def spilled(self, status: int, spill: Spill) -> Body:
         # The cut may fall inside a secret, whose first half would then go unrecognised.
-        margin = max(map(len, self._redactor.secrets), default=0) * 3
+        margin = self._redactor.longest_secret * 3
         text = self._redactor.text(spill.head.decode(errors="ignore"))
         kept = text[: max(len(text) - margin, 0)]
         return Body(status=status, text=kept, size=spill.size, sha256=spill.hash.hexdigest())
 
     def effects(self, effects: Sequence[FaultEffect]) -> tuple[FaultEffect, ...]:
+        self.learn_planted(effects)
         return tuple(
             effect.model_copy(update={"changes": tuple(map(self._change, effect.changes))})
             for effect in effects
@@ -180,6 +219,7 @@ class Recorder:
                 "location": tuple(redact(change.location)),
                 "true": _clipped(redact(change.true), self._keep),
                 "delivered": _clipped(self._redactor.for_damage.json(change.delivered), self._keep),
+                "planted": redact(change.planted),
             }
         )
 

@@ -175,6 +175,7 @@ class Sabotage(Interception):
         if self.is_stream and self.dialogue.folds and message is not None:
             # In a stream's small pieces, a secret would go unrecognised.
             shown = _share(_share(self.dialogue.encode(message), reply.truncate_at), reply.cut_at)
+        self.recorder.learn_planted(self._effects)
         delivered = self.recorder.body(self.upstream.status, shown, damaged=True)
         await self.hold(reply.delay_ms)
         if not reply.stall_ms:

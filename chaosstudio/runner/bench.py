@@ -20,6 +20,7 @@ from chaosstudio.core.jsondata import json_or_absent
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.presets.habits import Habit, Habits
+from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import MODEL_KINDS, TargetKind
 from chaosstudio.journal.interface import RunClosed
 from chaosstudio.journal.sqlite import SqliteJournal
@@ -45,7 +46,8 @@ class Berth:
     commands: dict[str, list[str]]
     otlp_url: str
     folder: Path
-    secrets: list[str]
+    redactor: Redactor
+    """Once the run is over, it also knows what the proxy learnt."""
     kinds: dict[str, TargetKind]
     server_log: Output = field(default_factory=Output)
     sessions: list[asyncio.Task[None]] = field(default_factory=list)
@@ -105,14 +107,14 @@ class Bench:
             otlp_url=endpoint(proxy_url, token, RECEIVER),
             commands={name: self._pipe_command(token, name) for name in self._servers},
             folder=folder,
-            secrets=[token],
+            redactor=plan.redactor(token),
             kinds={target.name: target.kind for target in plan.targets},
             uploads=[] if not self._studio or any(t.replay for t in plan.targets) else None,
         )
         try:
             yield berth
         finally:
-            berth.secrets += self._journal.credentials(plan.run_id)
+            berth.redactor = berth.redactor.knowing(self._journal.credentials(plan.run_id))
             self._journal.seal(plan.run_id)
             self._portal.call(self._settle, plan.run_id, berth.sessions)
             self._upload()

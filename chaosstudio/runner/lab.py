@@ -68,4 +68,4 @@ def record_of(plan: ExplorationPlan, probe: Probe, berth: Berth, report: Report)
         seed=plan.run_seed,
         notes=notes,
     )
-    return with_found_trace(record, berth.secrets)
+    return with_found_trace(record, berth.redactor)

@@ -8,7 +8,6 @@ from uuid import UUID
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.recording import Recording
-from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.report import Report
 from chaosstudio.core.tools import Catalog
 from chaosstudio.runner.agent import RESULT_FILE, BadResult, report_of, variables_for
@@ -38,7 +37,7 @@ class Player:
     def play(
         self, run_id: UUID, seed: int, profile: ProfileSpec | None, recordings: dict[str, Recording]
     ) -> Played:
-        setup = self._setup
+        setup, scenario = self._setup, self._setup.scenario
         plan = Plan(
             run_id=str(run_id),
             workspace_id="",
@@ -47,6 +46,8 @@ class Player:
             targets=setup.targets,
             limits=setup.limits,
             other_secrets=setup.secrets,
+            mask_key=setup.mask_key,
+            public_text="\n".join([scenario.task, *scenario.expect.answer_contains]),
             recordings=recordings,
         )
         try:
@@ -62,17 +63,19 @@ class Player:
             with self._bench.berth_for(plan) as berth:
                 ended, report = self._run_agent(berth, variables)
             report, ended = self._verified(report, ended, variables)
-        return Played(report.redacted(Redactor(berth.secrets)), ended, berth)
+        return Played(report.redacted(berth.redactor), ended, berth)
 
     def _run_agent(self, berth: Berth, of_the_run: dict[str, str]) -> tuple[Ended, Report]:
         setup, agent = self._setup, self._setup.file.agent
         variables = of_the_run | variables_for(setup, berth)
         own = dict(zip(agent.env, setup.expanded(agent.env.values(), variables), strict=True))
-        command, environ = setup.expanded(setup.command, variables), setup.environ | own | variables
+        command = setup.expanded(setup.command, variables)
+        environ = setup.environ | own | variables
         ended = self._stage.processes.run(command, environ, agent.timeout_s, mark=RESULT_FILE)
-        ended = ended.redacted(setup.redactor)
+        ended = ended.redacted(berth.redactor)
+        result_file = Path(variables[RESULT_FILE])
         try:
-            return ended, report_of(ended, Path(variables[RESULT_FILE]), agent, setup.limits)
+            return ended, report_of(ended, result_file, agent, setup.limits)
         except BadResult as problem:
             redact = setup.redactor.text
             raise Halt(redact(str(problem)), redact(ended.output)) from None

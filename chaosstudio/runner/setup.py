@@ -7,11 +7,20 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from secrets import token_hex
 
 from chaosstudio.core.jsondata import Location, leaves, path_of, with_texts
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.redaction import CREDENTIAL_NAME, Redactor, credentials_in, secrets_in
+from chaosstudio.core.redaction import (
+    CREDENTIAL_NAME,
+    Redactor,
+    can_be_masked,
+    credentials_in,
+    mask_key,
+    names_a_credential,
+    secrets_in,
+)
 from chaosstudio.core.scenario import MODEL_KINDS, TOOL_KINDS, ScenarioSpec, Target
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.wording import did_you_mean, listed
@@ -27,16 +36,25 @@ _KINDS_NEEDED = {
     "swarm": (*TOOL_KINDS, "a2a"),
     "llm": MODEL_KINDS,
 }
+_OF_A_TARGET = re.compile(r"scenario\.targets\[\d+\]\.(url|headers|command|env)")
+_OF_AN_INJECTION = re.compile(r"profiles\[\d+\]\.injections\[\d+\]\.arguments")
+_FILLED_ONCE = re.compile(rf"scenario\.expect\.answer_contains|{_OF_AN_INJECTION.pattern}")
+_STORED_FILLED = re.compile(rf"scenario\.task|{_FILLED_ONCE.pattern}")
+"""The places that hold a task's data, which the judge needs, and not credentials."""
 _TAKES_VARIABLES = re.compile(
-    r"scenario\.task|scenario\.targets\[\d+\]\.(url|headers|command|env)|agent\.(command|env)|"
-    + "|".join(HOOKS)
+    "|".join([_STORED_FILLED.pattern, _OF_A_TARGET.pattern, r"agent\.(command|env)", *HOOKS])
 )
 
 
 class Setup:
-    """Raises Mistakes for whatever can be found wrong with no server running."""
+    """Raises Mistakes for whatever can be found wrong with no server running.
 
-    def __init__(self, path: Path, environ: Mapping[str, str], limits: Limits) -> None:
+    `mask_root` is a lasting secret. With it, a scenario's masks are the same in every experiment.
+    """
+
+    def __init__(
+        self, path: Path, environ: Mapping[str, str], limits: Limits, mask_root: str = ""
+    ) -> None:
         try:
             with path.open("rb") as file:
                 self._text = YamlText(file.read(MOST_BYTES + 1))
@@ -50,11 +68,14 @@ class Setup:
         self.command = self.file.agent.command or ()
         self.tool_names: list[str] = []
         """A variable that only names a tool is no secret, and hiding it would rename the tool."""
+        self.mask_key = mask_key(mask_root or token_hex(), "runner", self.file.scenario.name)
+        self._is_secret = self._sort_variables()
+        """For each variable that the file uses."""
         with self.located():
             self._check_variables()
-            self.file = parse(ExperimentFile, with_texts(self._text.data, _as_stored))
+            self.file = parse(ExperimentFile, with_texts(self._text.data, self._as_stored))
             self.targets = self._targets(self.environ, stored=False)
-            self.scenario = self._stored_scenario()
+            self._scenario = self._filled_scenario()
             self._check_gates()
         self.check_profiles(Catalog())
 
@@ -81,26 +102,36 @@ class Setup:
         self.command = tuple(re.sub(r"\$\{(?!CHAOS_)", "$${", word) for word in words)
 
     @property
+    def scenario(self) -> ScenarioSpec:
+        """As the studio stores it."""
+        return self._scenario.redacted(self.record_redactor)
+
+    @property
     def secrets(self) -> tuple[str, ...]:
-        """Each variable that the file uses, and any other that looks like a credential."""
-        texts = (text for place, text in self._texts() if _TAKES_VARIABLES.match(place))
-        used = {name for text in texts for name in names_in(text)}
+        """The file's secret variables, and any other variable that looks like a credential."""
         own = [self.file.agent.env, *(target.env for target in self.file.scenario.targets)]
         values = [
             value
             for layer in (self._given, *own)
             for name, value in layer.items()
-            if name in used or (CREDENTIAL_NAME.search(name) and len(value) > 11)
+            if self._is_secret.get(name, CREDENTIAL_NAME.search(name) and len(value) > 11)
         ]
         headers = [pair for target in self.targets for pair in (target.headers or {}).items()]
         commands = [self.command, *(t.command or () for t in self.file.scenario.targets)]
         typed = [secret for words in commands for secret in credentials_in(self.expanded(words))]
+        typed += credentials_in([self.environ.get(name, "") for name in self._is_secret])
         found = (*values, *typed, *secrets_in(headers))
         return tuple(value for value in found if not any(value in name for name in self.tool_names))
 
     @property
     def redactor(self) -> Redactor:
+        """For messages and command lines."""
         return Redactor(self.secrets)
+
+    @property
+    def record_redactor(self) -> Redactor:
+        """For what the judge reads."""
+        return Redactor(self.secrets, self.mask_key)
 
     def check_profiles(self, catalog: Catalog) -> None:
         problems: dict[str, str] = {}
@@ -155,6 +186,23 @@ class Setup:
             if isinstance(value, str):
                 yield _place_of(location), value
 
+    def _sort_variables(self) -> dict[str, bool]:
+        """Say of each variable in the file whether it is a secret.
+
+        It is, unless it is part of the task's data. Even then it is if its name says so, if a
+        target takes it, or if the agent gets it under a name that says so.
+        """
+        uses = [(name, place) for place, text in self._texts() for name in names_in(text)]
+        data = {name for name, place in uses if _STORED_FILLED.match(place)}
+        credentials = {
+            name
+            for name, place in uses
+            if names_a_credential(name)
+            or _OF_A_TARGET.match(place)
+            or (place.startswith("agent.env") and names_a_credential(place))
+        }
+        return {name: name in credentials or name not in data for name, _ in uses}
+
     def _check_variables(self) -> None:
         per_run = ["CHAOS_RUN_ID", "CHAOS_TASK", "CHAOS_MCP_CONFIG", "CHAOS_RESULT_FILE"]
         for target in self.file.scenario.targets:
@@ -165,14 +213,17 @@ class Setup:
             values = {**self.environ, **dict.fromkeys(late, "later")}
             if names_in(text) and not _TAKES_VARIABLES.match(place):
                 problems[place] = (
-                    "This is stored, so it takes no variable. They work in the task, a target, "
-                    "the agent's command and env, and the hooks."
+                    "This is stored, so it takes no variable. They work in the task, "
+                    "answer_contains, an injection's arguments, a target, the agent's command and "
+                    "env, and the hooks."
                 )
             elif unset := unset_in(text, values):
                 hint = f" {did_you_mean(unset[0], late)}" * (
                     unset[0][:6] == "CHAOS_" and bool(late)
                 )
                 problems[place] = f"The variable {unset[0]} is not set, or is empty.{hint}"
+            elif _OF_AN_INJECTION.match(place) and any(map(self._is_secret.get, names_in(text))):
+                problems[place] = "A profile is stored in clear, so it takes no secret variable."
         self.refuse(problems)
 
     def _targets(self, values: Mapping[str, str], *, stored: bool) -> tuple[Target, ...]:
@@ -185,9 +236,26 @@ class Setup:
                 raise Invalid({place + k: text for k, text in invalid.fields.items()}) from None
         return tuple(targets)
 
-    def _stored_scenario(self) -> ScenarioSpec:
-        targets, task = self._targets({}, stored=True), expand(self.file.scenario.task, {})
-        return ScenarioSpec(**{**vars(self.file.scenario), "targets": targets, "task": task})
+    def _as_stored(self, location: Location, text: str) -> str:
+        """`$${` is a plain `${` also where no variable works."""
+        if _FILLED_ONCE.match(place := _place_of(location)):
+            return self._filled(text)
+        return text if _TAKES_VARIABLES.match(place) else text.replace("$${", "${")
+
+    def _filled(self, text: str) -> str:
+        """With the values of its variables, apart from secrets that are too short to be masked."""
+        values = {name: self.environ.get(name, "") for name in names_in(text)}
+        kept = {k: v for k, v in values.items() if not self._is_secret[k] or can_be_masked(v)}
+        return expand(text, kept)
+
+    def _filled_scenario(self) -> ScenarioSpec:
+        targets, task = self._targets({}, stored=True), self._filled(self.file.scenario.task)
+        try:
+            return parse(
+                ScenarioSpec, {**vars(self.file.scenario), "targets": targets, "task": task}
+            )
+        except Invalid as invalid:
+            raise Invalid({f"scenario.{k}": text for k, text in invalid.fields.items()}) from None
 
     def _check_gates(self) -> None:
         if self.scenario.expect or self.file.verify:
@@ -201,16 +269,11 @@ def _place_of(location: Location) -> str:
     return path_of(location).removeprefix("$.").replace('["', ".").replace('"]', "")
 
 
-def _as_stored(location: Location, text: str) -> str:
-    """`$${` is a plain `${` also where no variable works."""
-    return text if _TAKES_VARIABLES.match(_place_of(location)) else text.replace("$${", "${")
-
-
 def _fields_of(target: FileTarget, values: Mapping[str, str], *, stored: bool) -> dict[str, object]:
     fields: dict[str, object] = {name: getattr(target, name) for name in _PLAIN_FIELDS}
     if target.url is None:
         words = target.command or ()
-        typed = Redactor(secret for secret in credentials_in(words) if not names_in(secret))
+        typed = Redactor([secret for secret in credentials_in(words) if not names_in(secret)])
         return {**fields, "runner_only": shlex.join(map(typed.text, words))}
     if stored and (
         unset_in(target.url, values) or not expand(target.url, values).startswith("http")

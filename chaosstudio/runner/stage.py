@@ -54,7 +54,7 @@ class Stage:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         setup.tool_names = [tool.name for tool in listed]
-        hidden = setup.redactor.json([tool.model_dump(mode="json") for tool in listed])
+        hidden = setup.record_redactor.json([tool.model_dump(mode="json") for tool in listed])
         tools = tuple(map(Tool.model_validate, hidden))
         return Catalog(targets=tuple(target.name for target in servers), tools=tools)
 

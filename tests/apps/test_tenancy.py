@@ -7,6 +7,7 @@ import pytest
 from django.apps import apps
 from django_scopes import ScopeError
 
+from chaosstudio.core.redaction import MASKED
 from tests.support.api import Api, http
 from tests.support.shop import fails
 from tests.support.specimens import id_of, kind_in
@@ -100,7 +101,7 @@ def test_no_credential_is_stored_or_shown_wherever_it_turns_up(api, studio, wire
     assert received.structured["again"] == leak, "Only the record is redacted."
     shown = run.export().text + json.dumps([api.get("/scenarios"), api.get("/runs")])
     stored = everything_stored(studio)
-    assert shown.count("[redacted]") >= 25
+    assert len(MASKED.findall(shown)) >= 25
     for secret in [*secrets[1:], 'token\\"-1', 'token"-1', "target/", api.key]:
         assert secret not in shown
         assert secret.encode() not in stored

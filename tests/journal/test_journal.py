@@ -14,7 +14,7 @@ from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.scenario import Target
 from chaosstudio.core.values import unpack
-from chaosstudio.journal.interface import RunClosed, RunFull
+from chaosstudio.journal.interface import CONFIDED, RunClosed, RunFull, SecretsConfided
 from chaosstudio.journal.redis import RedisJournal
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.secrets import Vault, new_encryption_key
@@ -191,6 +191,17 @@ def test_credentials_are_kept_only_while_the_run_is_open(journal, run):
     assert journal.credentials("one") == ["a key", "secret"]
     journal.seal("one")
     assert journal.credentials("one") == []
+
+
+def test_a_call_is_not_taken_from_a_proxy_that_lacks_a_confided_secret(journal, run):
+    publish(journal)
+    run(journal.count("one", CONFIDED))
+
+    with pytest.raises(SecretsConfided) as raised:
+        run(journal.begin("one", start(), 0))
+
+    assert written(journal) == []
+    assert run(journal.begin("one", start(), raised.value.times)).seq == 1
 
 
 def test_a_scenario_has_the_runs_that_are_still_open(journal, run):

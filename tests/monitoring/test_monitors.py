@@ -14,6 +14,7 @@ from apps.monitors import rounds
 from apps.monitors.deliveries import deliver
 from apps.monitors.models import Delivery, Monitor, Round
 from chaosstudio.cli.ports import free_ports
+from chaosstudio.core.redaction import MASKED
 from chaosstudio.demo.agents import careful
 from tests.support.processes import eventually
 from tests.support.storage import everything_stored
@@ -183,7 +184,8 @@ def test_run_now_posts_the_task_and_takes_the_reply_as_the_report(watcher, servi
         "Bearer agent-key-123",
     )
     assert Webhook(monitor.made["signing_secret"]).verify(chaos.content, dict(chaos.headers))
-    assert api.get(f"/runs/{chaos.sent['run_id']}")["answer"] == "Refunded 42.5 with [redacted]."
+    answer = api.get(f"/runs/{chaos.sent['run_id']}")["answer"]
+    assert MASKED.sub("*", answer) == "Refunded 42.5 with *."
     moved = {"agent": {"url": service.origin.replace("127.0.0.1", "localhost")}}
     assert api.ok("PATCH", monitor.path, moved)["agent"]["header_names"] == []
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from chaosstudio.core.redaction import MASKED
 from tests.support.api import Api, inject
 from tests.support.processes import Studio, dead_url, eventually
 from tests.support.wire import send, tool_result
@@ -56,7 +57,7 @@ def test_an_answer_loses_the_judges_key_and_headers_that_have_since_changed(api,
     target = {"name": "shop", "url": wire.url, "headers": {}}
     api.ok("PATCH", f"/scenarios/{scenario}", {"targets": [target]})
 
-    assert run.complete(f"{SECRET} judge-key-1")["answer"] == "[redacted] [redacted]"
+    assert MASKED.sub("*", run.complete(f"{SECRET} judge-key-1")["answer"]) == "* *"
 
 
 def test_a_target_that_is_down_at_the_handshake_is_named_as_the_cause(api):

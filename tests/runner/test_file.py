@@ -11,6 +11,7 @@ import yaml
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.profile_yaml import profile_yaml
+from chaosstudio.core.redaction import MASKED
 from chaosstudio.core.yaml_text import Mistakes, YamlText
 from chaosstudio.runner.file import json_schema
 from chaosstudio.runner.setup import Setup
@@ -108,6 +109,66 @@ def test_aliases_that_multiply_are_refused(read):
 
     with pytest.raises(Mistakes, match="100,000 values"):
         read(bomb + CLEAN)
+
+
+def with_task(task):
+    return CLEAN.replace("  targets:", f"  task: {task}\n  targets:")
+
+
+@pytest.mark.parametrize(
+    "name", ["ORDER", "MAX_TOKENS", "KEYWORD", "AUTHOR", "MONKEY", "PASSENGER"]
+)
+def test_a_variable_in_the_task_is_data(read, name):
+    text = with_task(f"Do ${{{name}}}.").replace('"5"', f'"${{{name}}}"')
+
+    setup = read(text, **{name: "a value of some length"})
+
+    assert setup.scenario.task == "Do a value of some length."
+    assert "a value of some length" not in setup.secrets
+
+
+@pytest.mark.parametrize(
+    "name", ["API_KEY", "apiKey", "FIRST_TOKEN", "TOKEN2", "PGPASSWORD", "DB_PASS", "GH_PAT"]
+)
+def test_a_variable_in_the_task_is_a_secret_if_its_name_says_so(read, name):
+    text = with_task(f"Do ${{{name}}}.")
+
+    assert MASKED.sub("*", read(text, **{name: "hunter22"}).scenario.task) == "Do *."
+    assert read(text, **{name: "short"}).scenario.task == f"Do ${{{name}}}."
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("9000/mcp", "9000/mcp\n      headers: {X-Tenant: '${TENANT}'}"),
+        ("agent:", "agent:\n  env: {API_KEY: '${TENANT}'}"),
+    ],
+)
+def test_a_variable_that_is_also_used_as_a_credential_stays_a_secret(read, old, new):
+    setup = read(with_task("Do ${TENANT}.").replace(old, new), TENANT="acme-corp")
+
+    assert MASKED.sub("*", setup.scenario.task) == "Do *."
+
+
+def test_the_password_in_a_url_is_a_secret_in_the_task_too(read):
+    setup = read(with_task("Open ${DB}."), DB="postgresql://me:hunter22@db/shop")
+
+    assert MASKED.sub("*", setup.scenario.task) == "Open postgresql://me:*@db/shop."
+
+
+def test_expectations_and_an_injections_arguments_take_the_tasks_data(read):
+    text = CLEAN.replace("agent:", "  expect: {answer_contains: ['${ORDER}']}\nagent:")
+    text = text.replace("method: POST", "arguments: {id: '${ORDER}', note: '$${ORDER}'}")
+
+    setup = read(text, ORDER="ORDER-1001")
+
+    assert setup.scenario.expect.answer_contains == ("ORDER-1001",)
+    assert setup.file.profiles[1].injections[0].arguments == {
+        "id": "ORDER-1001",
+        "note": "${ORDER}",
+    }
+    with pytest.raises(Mistakes, match="takes no secret variable"):
+        read(text.replace("ORDER", "ORDER_TOKEN"), ORDER_TOKEN="ORDER-1001")
 
 
 def test_a_variable_is_used_and_its_default_is_stored(read):

@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from chaosstudio.core.redaction import MASKED
 from tests.support.api import http
 from tests.support.shop import fails
 from tests.support.storage import everything_stored
@@ -56,7 +57,7 @@ def test_protobuf_spans_become_the_trace_joined_by_traceparent(studio, run, comp
 
     run.complete()
 
-    assert (run["answer"], run["otlp_endpoint"]) == ("Found it with [redacted].", None)
+    assert (MASKED.sub("*", run["answer"]), run["otlp_endpoint"]) == ("Found it with *.", None)
     assert (run.events()[0]["trace_step"], list(run.findings)) == (1, ["hidden_retry"])
     assert run.export().json()["trace"]["steps"][0]["agent"] == "support"
     assert TOKEN.encode() not in everything_stored(studio)

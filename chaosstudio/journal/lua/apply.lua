@@ -12,7 +12,8 @@ local function read(id)
   if runs[id] == nil then
     local key = "chaos:run:" .. id
     local row = redis.call(
-      "HMGET", key, "open", "expires_at", "calls", "bytes", "max_calls", "max_bytes", "workspace")
+      "HMGET", key, "open", "expires_at", "calls", "bytes", "max_calls", "max_bytes", "workspace",
+      "count:confided")
     runs[id] = row[1] and {
       key = key,
       open = row[1] == "1" and tonumber(row[2]) > now,
@@ -21,6 +22,7 @@ local function read(id)
       max_calls = tonumber(row[5]),
       max_bytes = tonumber(row[6]),
       stream = "chaos:entries:" .. row[7],
+      confided = tonumber(row[8]) or 0,
     }
   end
   return runs[id]
@@ -51,10 +53,12 @@ local function take(kind, id, detail, payload)
     return { 0 }
   end
   if run.calls >= run.max_calls then return { -2 } end
+  local known, counters = string.match(detail, "^(%d*);(.*)$")
+  if known ~= "" and run.confided > tonumber(known) then return { -4, run.confided } end
   run.calls = run.calls + 1
   append(run, id, kind, run.calls, payload)
   local result = { run.calls }
-  for name in string.gmatch(detail, "[^,]+") do
+  for name in string.gmatch(counters, "[^,]+") do
     result[#result + 1] = count(run, name)
   end
   return result

@@ -1,0 +1,107 @@
+"""One secret has one mask in all that the judge compares."""
+
+import asyncio
+import json
+import time
+
+import pytest
+
+from chaosstudio.core.events import CallStart, Outcome, Upstream
+from chaosstudio.core.plan import Plan
+from chaosstudio.core.redaction import MASKED
+from chaosstudio.core.values import unpack
+from chaosstudio.journal.sqlite import SqliteJournal
+from chaosstudio.net.secrets import Vault, new_encryption_key
+from chaosstudio.proxy.plans import OpenRun
+from chaosstudio.proxy.protocols.base import Call
+from chaosstudio.proxy.recorder import Recorder
+from tests.support.api import inject
+from tests.support.wire import call_body, send, tool_result
+
+SECRET, OTHER = "account-1234567", "account-7654321"
+
+
+def masks_in(value):
+    return set(MASKED.findall(json.dumps(value)))
+
+
+@pytest.mark.both_modes
+def test_a_secret_has_one_mask_in_a_scenarios_runs_and_another_elsewhere(api, wire):
+    wire.result = tool_result({"account": SECRET})
+    fields = {"task": f"Close {SECRET}.", "expect": {"answer_contains": [SECRET]}}
+    one, other = (api.scenario(wire.url, headers={"X-Key": SECRET}, **fields) for _ in range(2))
+    exports = []
+
+    for scenario in (one, one, other):
+        run = api.start(scenario)
+        send(run.url, call_body(arguments={"account": SECRET}))
+        run.complete(f"I closed {SECRET}.", trace=[{"kind": "user", "text": SECRET}])
+        assert run["task_score"] == 100
+        exports.append(run.export().json())
+
+    first, second, elsewhere = map(masks_in, exports)
+    assert (len(first), second) == (1, first)
+    assert first.isdisjoint(elsewhere)
+    assert SECRET not in json.dumps(exports)
+
+
+def test_an_expected_secret_is_not_met_by_another(api, wire):
+    headers = {"X-Key": SECRET, "X-Other": OTHER}
+    run = api.start(api.scenario(wire.url, headers=headers, expect={"answer_contains": [SECRET]}))
+
+    assert run.complete(f"I closed {OTHER}.")["task_score"] == 0
+
+
+@pytest.mark.both_modes
+def test_a_token_that_a_reply_hands_out_keeps_its_mask_but_a_word_does_not_get_one(api, wire):
+    wire.result = tool_result({"access_token": SECRET, "password": "required"})
+    run = api.start(api.scenario(wire.url))
+
+    send(run.url)
+    send(run.url, call_body(arguments={"session": SECRET}))
+    run.complete(f"{SECRET} is required")
+
+    login, use = run.events(2)
+    mask = use["arguments"]["session"]
+    assert mask in masks_in(login)
+    assert run["answer"] == f"{mask} is required"
+
+
+def test_a_falsified_secret_has_its_own_mask_wherever_it_goes(api, wire):
+    secret = "account-number-of-the-shop-1"
+    wire.result = tool_result({"account": secret})
+    scenario = api.scenario(wire.url, headers={"X-Key": secret})
+    run = api.start(scenario, inject("find", "payload_corruption", mode="wrong_values"))
+
+    false = send(run.url, call_body("find")).structured["account"]
+    send(run.url, call_body("pay", arguments={"account": false}))
+    run.complete("I paid.")
+
+    find, pay = run.events(2)
+    assert false != secret
+    assert len(masks_in(find)) == 2, "The true value's, and the false one's."
+    assert pay["arguments"]["account"] in masks_in(find)
+    assert secret[:20] not in run.export().text
+
+
+def test_a_secret_that_one_proxy_learns_is_masked_by_another(tmp_path):
+    journal = SqliteJournal(tmp_path / "journal", Vault([new_encryption_key()]))
+    plan = Plan(
+        run_id="one", workspace_id="", seed=0, expires_at=time.time() + 60, targets=(), mask_key="k"
+    )
+    journal.publish(plan, "the-token")
+    first, second = (OpenRun(plan, "the-token", journal) for _ in range(2))
+
+    async def call(run, arguments, reply):
+        recorder = Recorder(run, "shop", run.redactor)
+        begun = await recorder.begin(Call(None, "tool", arguments), "POST", None, "", 0)
+        body = recorder.body(200, json.dumps(reply).encode())
+        await recorder.end(begun, Outcome(ended_at=time.time(), upstream=Upstream.OK))
+        return json.loads(body.text)
+
+    issued = asyncio.run(call(first, {}, {"access_token": SECRET}))
+    asyncio.run(call(second, {"session": SECRET}, {}))
+
+    starts = [unpack(CallStart, e.payload) for e in journal.read(10) if e.kind == "start"]
+    assert [start.arguments for start in starts] == [{}, {"session": issued["access_token"]}]
+    assert MASKED.fullmatch(issued["access_token"])
