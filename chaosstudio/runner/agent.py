@@ -1,7 +1,7 @@
 """Starting the agent for one run, and turning how it ended into a report."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from chaosstudio.core.jsondata import json_bytes, load_json_lines
@@ -14,6 +14,7 @@ from chaosstudio.runner.bench import Berth
 from chaosstudio.runner.file import Agent
 from chaosstudio.runner.processes import Ended
 from chaosstudio.runner.setup import Setup
+from chaosstudio.runner.wrapped_tests import PYTEST_OPTIONS, read_results
 
 RESULT_FILE = "CHAOS_RESULT_FILE"
 KEPT_STDERR = 2000
@@ -49,6 +50,12 @@ def variables_for(setup: Setup, berth: Berth) -> dict[str, str]:
     return variables
 
 
+def with_pytest_options(environ: Mapping[str, str]) -> dict[str, str]:
+    """In case the command runs pytest. The user's own options come later, and so win."""
+    options = f"{PYTEST_OPTIONS} {environ.get('PYTEST_ADDOPTS', '')}".strip()
+    return {**environ, "PYTEST_ADDOPTS": options}
+
+
 def _for_models(setup: Setup, berth: Berth) -> dict[str, str]:
     """The first target of each kind. An SDK will not start with no key, though the proxy has it."""
     variables, given = {}, setup.environ | setup.file.agent.env
@@ -74,8 +81,15 @@ def _telemetry(receiver: str, given: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in ours.items() if not given.get(name)}
 
 
-def report_of(ended: Ended, result_file: Path, agent: Agent, limits: Limits) -> Report:
-    broke_down = ended.timed_out or ended.code not in (0, *agent.handled_exit_codes)
+def report_of(
+    ended: Ended, command: Sequence[str], result_file: Path, agent: Agent, limits: Limits
+) -> Report:
+    """What the agent wrote to its result file, completed by its output and by how it ended."""
+    tests = read_results(ended, command)
+    errors = tests.errors if tests else []
+    # A failed assertion explains the exit code, which then says nothing about the agent.
+    code = 0 if tests and tests.failed and ended.code > 0 else ended.code
+    broke_down = ended.timed_out or bool(errors) or code not in (0, *agent.handled_exit_codes)
     try:
         report = read_result(result_file, limits) if result_file.exists() else Report()
     except BadResult:
@@ -86,14 +100,17 @@ def report_of(ended: Ended, result_file: Path, agent: Agent, limits: Limits) -> 
     if report.answer is None and (
         not report.final_answer or (report.trace and report.trace.crashed)
     ):
-        changes["answer"] = ended.stdout or None
+        changes["answer"] = tests.answer if tests else ended.stdout or None
+    if tests and (tests.passed or tests.failed):
+        changes["checks"] = {**report.checks, tests.runner: not tests.failed}
     if broke_down:
         changes["outcome"] = RunOutcome.TIMED_OUT if ended.timed_out else RunOutcome.CRASHED
-        last_words = f"The agent {ended.how}.\n{ended.stderr[-KEPT_STDERR:]}".strip()
+        cause = "\n".join(errors) or ended.stderr
+        last_words = f"The agent {ended.how}.\n{cause[-KEPT_STDERR:]}".strip()
         trace, ending = report.trace or Trace(steps=()), Step(kind=StepKind.ERROR, text=last_words)
         changes["trace"] = trace.model_copy(update={"steps": (*trace.steps, ending)})
-    elif ended.code and report.outcome not in ADMISSIONS:
-        changes["outcome"] = RunOutcome.FAILED
+    elif code and report.outcome not in ADMISSIONS:
+        changes |= {"outcome": RunOutcome.FAILED, "handled_exit_code": code}
     return report.model_copy(update=changes).filled_from_trace()
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.recording import Recording, replays_of
+from chaosstudio.core.report import RunOutcome
 from chaosstudio.engine.experiments.gate import conclude
 from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup, Slot
 from chaosstudio.engine.experiments.result import Cell, Experiment
@@ -115,6 +116,8 @@ class Runner:
 
 
 def _fault_of_base_run(cell: Cell, base: Played) -> str | None:
-    if (base.ended.timed_out or base.ended.code) and not met_a_gap(cell):
+    # A test runner's exit code for a failed assertion leaves the outcome as it was.
+    ended_badly = base.report.outcome not in (None, RunOutcome.SUCCESS)
+    if (base.ended.timed_out or base.ended.code) and ended_badly and not met_a_gap(cell):
         return f"the agent {base.ended.how}."
     return fault_of_base_run(cell, base.report, None if base.berth.habits.calls else FOR_NO_CALLS)

@@ -10,7 +10,13 @@ from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.recording import Recording
 from chaosstudio.core.report import Report
 from chaosstudio.core.tools import Catalog
-from chaosstudio.runner.agent import RESULT_FILE, BadResult, report_of, variables_for
+from chaosstudio.runner.agent import (
+    RESULT_FILE,
+    BadResult,
+    report_of,
+    variables_for,
+    with_pytest_options,
+)
 from chaosstudio.runner.bench import Bench, Berth
 from chaosstudio.runner.processes import Ended
 from chaosstudio.runner.stage import Halt, Stage
@@ -70,12 +76,12 @@ class Player:
         variables = of_the_run | variables_for(setup, berth)
         own = dict(zip(agent.env, setup.expanded(agent.env.values(), variables), strict=True))
         command = setup.expanded(setup.command, variables)
-        environ = setup.environ | own | variables
+        environ = with_pytest_options(setup.environ | own | variables)
         ended = self._stage.processes.run(command, environ, agent.timeout_s, mark=RESULT_FILE)
         ended = ended.redacted(berth.redactor)
         result_file = Path(variables[RESULT_FILE])
         try:
-            return ended, report_of(ended, result_file, agent, setup.limits)
+            return ended, report_of(ended, command, result_file, agent, setup.limits)
         except BadResult as problem:
             redact = setup.redactor.text
             raise Halt(redact(str(problem)), redact(ended.output)) from None
