@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from heapq import merge
 from itertools import groupby
 from urllib.parse import quote, quote_plus
 
@@ -34,6 +35,7 @@ FEW_HEADS = 16
 SHORTEST_SECRET = 6
 """Shorter values, such as `X-Version: 2`, would blank out ordinary data."""
 SHORTEST_FRAGMENT, LONGEST_FRAGMENT = 8, 128
+_MASK_HEAD = PLAIN_MASK[:SHORTEST_SECRET]
 
 CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _CREDENTIAL_WORD = re.compile(
@@ -152,8 +154,7 @@ class Redactor:
         return max(map(len, (*self.secrets, self.run_token)))
 
     def text(self, text: str) -> str:
-        # Most texts hold no secret. For a few secrets, `in` says so much faster than a pattern.
-        if len(self._lengths) <= FEW_HEADS and not any(head in text for head in self._lengths):
+        if len(self._lengths) <= FEW_HEADS and not any(map(text.__contains__, self._lengths)):
             return text
         redacted = self._replaced(text)
         if redacted != text and self._has_a_number and is_container(data := json_or_absent(text)):
@@ -174,13 +175,14 @@ class Redactor:
 
     def _replaced(self, text: str) -> str:
         """Goes through the text once, and takes the longest spelling that starts at each place."""
-        pieces, done, position, last = [], 0, 0, ""
-        while found := self._starts.search(text, position):
-            start, position = found.start(), found.start() + 1
+        pieces, done, end_of_mask, last = [], 0, 0, ""
+        for start in self._starts_in(text):
+            if start < end_of_mask:
+                continue
             lengths = self._lengths.get(text[start : start + SHORTEST_SECRET], ())
             candidates = (text[start : start + length] for length in lengths)
             if (spelling := next(filter(self._masks.get, candidates), None)) is None:
-                position = mask.end() if (mask := MASKED.match(text, start)) else position
+                end_of_mask = mask.end() if (mask := MASKED.match(text, start)) else 0
                 continue
             end, hidden = start + len(spelling), self._masks[spelling]
             # A secret that starts inside another and goes beyond it is masked as well.
@@ -210,10 +212,15 @@ class Redactor:
             found[spelling[:SHORTEST_SECRET]].add(len(spelling))
         return {head: sorted(lengths, reverse=True) for head, lengths in found.items()}
 
+    def _starts_in(self, text: str) -> Iterator[int]:
+        """Where a secret or a mask may start. For a few, plain searches beat a pattern by far."""
+        if len(self._lengths) <= FEW_HEADS:
+            return merge(*(_places_of(head, text) for head in {*self._lengths, _MASK_HEAD}))
+        return (found.start() for found in self._any_head.finditer(text))
+
     @cached_property
-    def _starts(self) -> re.Pattern[str]:
-        """Finds where a secret or a mask may start."""
-        return re.compile(_any_of(sorted({*self._lengths, PLAIN_MASK[:SHORTEST_SECRET]})))
+    def _any_head(self) -> re.Pattern[str]:
+        return re.compile(f"(?={_any_of(sorted({*self._lengths, _MASK_HEAD}))})")
 
     @cached_property
     def _has_a_number(self) -> bool:
@@ -222,6 +229,12 @@ class Redactor:
 
 def can_be_masked(secret: str) -> bool:
     return len(secret) >= SHORTEST_SECRET and not MASKED.fullmatch(secret)
+
+
+def _places_of(head: str, text: str) -> Iterator[int]:
+    place = -1
+    while (place := text.find(head, place + 1)) >= 0:
+        yield place
 
 
 def _any_of(heads: Sequence[str]) -> str:
