@@ -79,4 +79,4 @@ def record_of(
         seed=seed,
         notes=notes,
     )
-    return with_found_trace(record, berth.secrets)
+    return with_found_trace(record, berth.redactor)
