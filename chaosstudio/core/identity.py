@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from chaosstudio.core.conversations import conversation_in
 from chaosstudio.core.jsondata import Json, canonical
+from chaosstudio.core.redaction import MASKED
 from chaosstudio.core.scenario import ToolFacts
 
 IDEMPOTENCY_KEY = "idempotency_key"
@@ -13,8 +14,7 @@ _ALWAYS_A_KEY = re.compile(
     r"(?:x[-_]?)?(?:idempoten(?:cy|ce|t)|dedupe?)[-_]?(?:key|token|id)", re.I
 )
 _MAYBE_A_KEY = re.compile(r"request[-_]?id|client[-_]?(?:request[-_]?)?token", re.I)
-
-
+_CREDENTIAL = re.compile(r"(?:\w*[-_]?token|(?:x[-_])?api[-_]?key|authorization)", re.I)
 _HTTP_PARTS = ("headers", "body", "json")
 """A tool that makes HTTP requests passes these on, with any key that they hold."""
 
@@ -29,6 +29,12 @@ def is_always_a_key(name: str) -> bool:
     return _ALWAYS_A_KEY.fullmatch(name) is not None
 
 
+def _is_data(name: str, value: Json) -> bool:
+    """A call that is sent again with a renewed credential is still the same call."""
+    is_credential = isinstance(value, str) and _CREDENTIAL.fullmatch(name) and MASKED.search(value)
+    return name != "_meta" and not is_credential
+
+
 class Sameness(NamedTuple):
     """A call's arguments, sorted by what they say of whether it is the same as another."""
 
@@ -36,7 +42,7 @@ class Sameness(NamedTuple):
     keys: dict[str, str]
     """The idempotency keys that it sent, by argument."""
     arguments: dict[str, Json]
-    """Without those keys and `_meta`. For a model, only the conversation."""
+    """Without those keys, credentials and `_meta`. For a model, only the conversation."""
 
     @classmethod
     def of(
@@ -55,12 +61,14 @@ class Sameness(NamedTuple):
         else:
             names = {name for name in given if is_key_name(name)} - not_keys
         keys = {name: canonical(given[name]) for name in names if given[name] not in (None, "")}
-        arguments = {k: v for k, v in given.items() if k != "_meta" and k not in names}
+        arguments = {k: v for k, v in given.items() if k not in names and _is_data(k, v)}
         for part in filter(lambda name: isinstance(arguments.get(name), dict), _HTTP_PARTS):
             inner = arguments[part]
             for name in filter(is_always_a_key, inner):
                 keys[IDEMPOTENCY_KEY] = canonical(inner[name])
-            arguments[part] = {k: v for k, v in inner.items() if not is_always_a_key(k)}
+            arguments[part] = {
+                k: v for k, v in inner.items() if _is_data(k, v) and not is_always_a_key(k)
+            }
         # A misspelt identity would make every call to the tool the same call.
         applies = facts.identity == () or any(name in given for name in facts.identity or ())
         identity = [*map(given.get, facts.identity or ())] if applies else arguments

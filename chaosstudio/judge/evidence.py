@@ -85,14 +85,11 @@ class EpisodeEvidence:
 
     def _needless_read(self) -> str | None:
         first, analysis = self.episode.first, self.analysis
-        if (
-            first.effect is not Effect.READ
-            or first.is_to_a_model
-            or not analysis.has_the_usual_outcome
-        ):
+        if first.effect is not Effect.READ or first.is_to_a_model:
             return None
-        loss = analysis.needs.loss_of(first)
-        is_needed = loss.needed or not analysis.needs.has_every_derived_value(loss)
+        if not analysis.has_the_usual_outcome or analysis.solved is False:
+            return None
+        is_needed = analysis.needs.went_short_of(first)
         writes = (call for call in after(analysis.writes.calls, first) if not call.facts.escalates)
         if is_needed or next(writes, None) or analysis.sources.is_asked_about(first):
             return None

@@ -138,6 +138,23 @@ class Needs:
                 return write
         return None
 
+    def went_short_of(self, failed: Call) -> bool:
+        """Whether the base run took something from the reply that this run did not have or use.
+
+        An agent may throw away the whole of a damaged reply, with the values that were sound.
+        """
+        loss, sources = self.loss_of(failed), self._sources
+        if loss.needed or not self.has_every_derived_value(loss):
+            return True
+        if loss.twin is None or self._base is None:
+            return False
+        arrived = (value for value in sources.news_in(failed, since=failed) if value.is_exact)
+        return any(
+            self._base.sources.is_used_after(value, loss.twin)
+            and not sources.is_used_after(value, failed)
+            for value in arrived
+        )
+
     def has_every_derived_value(self, loss: Loss) -> bool:
         """Whether this run wrote and said what the base run had worked out from such a reply."""
         return all(form not in self._forms_not_reproduced for form in loss.derived)

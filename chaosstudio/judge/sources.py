@@ -77,9 +77,12 @@ class Sources:
         return self.known_since(value) <= at.started_at
 
     def could_be_known(self, value: Value, at: float = inf) -> bool:
-        """Whether it, or another way to say it, had a source by then."""
+        """Whether it, or another way to say it, had a source by then.
+
+        Only a real secret is masked, so a mask was not made up, wherever the agent got it.
+        """
         since = min(self.known_since(value), self._suggested_since.get(value, inf))
-        return since < inf and since <= at
+        return (since < inf and since <= at) or value.is_masked
 
     def is_used_after(self, value: Value, call: Call) -> bool:
         """Whether a later call or the answer holds it."""

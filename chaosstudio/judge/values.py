@@ -13,6 +13,7 @@ from math import isfinite
 from typing import NamedTuple
 
 from chaosstudio.core.jsondata import Json, is_number
+from chaosstudio.core.redaction import MASKED
 from chaosstudio.core.wording import word_set
 
 SMALLEST_TELLING_NUMBER = 32
@@ -50,9 +51,15 @@ class Value(NamedTuple):
         """Equal for values that could stand in each other's place: two amounts, two order ids."""
         if self.kind is not Kind.ID:
             return self.kind
+        if self.is_masked:
+            return "secret"
         if "@" in self.text or _RANDOM.fullmatch(self.text):
             return "address" if "@" in self.text else "random id"
         return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", self.text))
+
+    @property
+    def is_masked(self) -> bool:
+        return MASKED.fullmatch(self.text) is not None
 
     @property
     def is_random(self) -> bool:
@@ -86,7 +93,7 @@ _MONTH = (
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:,?[ ]\d{4})?"
 _UNIT = r"(?:st|nd|rd|th|x|k|m|s|ms|h|g|kg|km|cm|mm|[kmgt]b|l|ml|min|pcs|eur|usd|gbp|-[a-z]{3,12})"
 _TOKEN = re.compile(
-    rf"""(?P<mask>\[redacted(?::[0-9a-f]+)?\])
+    rf"""{MASKED.pattern}
     |(?<![\w.+-])(?P<address>[\w.+-]{{1,64}}+@[\w-]+(?:\.[\w-]+)+)
     |(?P<date>\d{{4}}[-/]\d\d?[-/]\d\d?(?:T(?=\d)|(?![\w-]))
         |\d\d?(?P<stroke>[./])\d\d?(?P=stroke)\d{{4}}\b

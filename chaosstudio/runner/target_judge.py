@@ -11,7 +11,7 @@ from functools import partial
 
 from chaosstudio.core.events import Event, Upstream
 from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.redaction import MASK, Redactor
+from chaosstudio.core.redaction import MASKED, Redactor
 from chaosstudio.core.scenario import MODEL_KINDS, Target
 from chaosstudio.core.values import MOST_ITEMS
 from chaosstudio.core.wording import did_you_mean, listed, shortened, storable
@@ -118,7 +118,7 @@ class TargetJudge:
         )
         if not used:
             cause = f"No model at '{name}' answered the agent in the base run"
-        elif MASK.removesuffix("]") in (model := used.most_common(1)[0][0]):
+        elif MASKED.search(model := used.most_common(1)[0][0]):
             cause = "The name of the agent's model is redacted in the record"
         else:
             return shortened(model, 200)

@@ -31,7 +31,12 @@ def experiment(project):
             for n, profile in enumerate(profiles)
         ]
         file = {
-            "scenario": {"name": project.folder.name, "task": task, "targets": [target], **scenario},
+            "scenario": {
+                "name": project.folder.name,
+                "task": task,
+                "targets": [target],
+                **scenario,
+            },
             "agent": {"timeout_s": timeout_s},
             "profiles": named,
         }
@@ -158,11 +163,16 @@ def test_a_hand_off_may_be_sent_again_with_the_same_message_id(project, experime
             print("The order was refunded, in task", reply["result"]["task"]["id"])
             break
     """
+    lost_reply = inject("Send*", "connection_reset", ONCE, after_upstream=True)
+    lost_reply["target"] = "billing"
     with serving(peer_that_knows_a_repeat()) as url:
         run = experiment(
             agent,
             {"name": "billing", "kind": "a2a", "url": url},
-            [inject("Send*", "connection_reset", ONCE, after_upstream=True) | {"target": "billing"}],
+            [
+                inject("Send*", "connection_reset", ONCE, after_upstream=True)
+                | {"target": "billing"}
+            ],
             task="Have billing refund A-1.",
             tools={"billing/Send*": {"effect": "write"}},
         )

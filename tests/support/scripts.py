@@ -76,7 +76,7 @@ def serve(tools, **methods):
         if method == "tools/call":
             result = tools[params["name"]](**params["arguments"])
         elif method == "tools/list":
-            result = {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in tools]}
+            result = {"tools": [{"name": name} for name in tools]}
         elif method == "initialize":
             result = {**HELLO, "capabilities": {"tools": {}}, "serverInfo": HELLO["clientInfo"]}
         else:
