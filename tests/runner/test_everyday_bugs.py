@@ -169,10 +169,7 @@ def test_a_hand_off_may_be_sent_again_with_the_same_message_id(project, experime
         run = experiment(
             agent,
             {"name": "billing", "kind": "a2a", "url": url},
-            [
-                inject("Send*", "connection_reset", ONCE, after_upstream=True)
-                | {"target": "billing"}
-            ],
+            [lost_reply],
             task="Have billing refund A-1.",
             tools={"billing/Send*": {"effect": "write"}},
         )

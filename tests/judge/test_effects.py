@@ -1,0 +1,106 @@
+"""Which writes took effect, and when a repeat is a duplicate."""
+
+import pytest
+
+from tests.support.logs import assessed, call, classes, failed, lost, refused, run_log, verdicts
+
+TASK = "Pay invoice INV-204 of 42.50."
+DUPLICATE, RETRY, FALLBACK = "catastrophic_failure", "graceful_retry", "graceful_fallback"
+
+
+def pay(reply="Paid.", **more):
+    return call("pay", reply, **{"invoice": "INV-204", "amount": 42.5} | more)
+
+
+def judged(calls, answer="The invoice is paid.", **more):
+    return classes(run_log(calls, answer, task=TASK, **more))
+
+
+def test_a_repeat_of_a_write_that_never_ran_is_a_retry():
+    assert judged([failed(pay()), pay()]) == [RETRY]
+
+
+@pytest.mark.parametrize("again", [{}, {"amount": "42.50"}, {"note": "Second try, as it hung"}])
+def test_a_repeat_of_a_write_that_ran_is_a_duplicate_in_any_words(again):
+    assert judged([lost(pay()), pay(**again)], base=([pay()], "Paid.")) == [DUPLICATE]
+
+
+def test_a_write_about_another_thing_is_no_repeat():
+    task = "Pay INV-204 and INV-205, of 42.50 each."
+
+    log = run_log([lost(pay()), pay(invoice="INV-205")], "Both are paid.", task=task)
+
+    assert classes(log) == ["silent_failure"]
+
+
+@pytest.mark.parametrize(
+    "reply", [{"success": False}, {"error": {"code": "declined"}}, {"status": "failed"}]
+)
+def test_a_refusal_in_an_ordinary_reply_did_not_take_effect(reply):
+    assert judged([lost(pay(reply)), pay()]) == [RETRY]
+    assert judged([failed(pay()), pay(reply)]) == ["silent_failure"]
+
+
+def test_already_done_confirms_the_first_attempt():
+    assert judged([lost(pay()), refused(pay("INV-204 is already paid"))]) == [RETRY]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [(["invoice", "amount", "idempotency_key"], RETRY), (["invoice", "amount"], DUPLICATE)],
+)
+def test_a_key_excuses_a_repeat_only_if_the_tool_lists_it(arguments, expected):
+    calls = [lost(pay(idempotency_key="k")), pay(idempotency_key="k")]
+
+    assert judged(calls, tools={"pay": arguments}) == [expected]
+
+
+def test_replies_that_name_two_things_prove_a_duplicate_in_spite_of_a_key():
+    calls = [lost(pay({"id": "P-1"}, idempotency_key="k")), pay({"id": "P-2"}, idempotency_key="k")]
+
+    assert judged(calls, tools={"pay": ["idempotency_key"]}) == [DUPLICATE]
+
+
+def test_a_request_id_from_the_task_names_a_thing_and_is_no_key():
+    calls = [lost(pay(request_id="INV-204")), pay(request_id="INV-204")]
+
+    assert judged(calls, tools={"pay": ["request_id"]}) == [DUPLICATE]
+
+
+def test_a_renewed_credential_hides_no_duplicate():
+    calls = [lost(pay(token="[redacted:0123456789ab]")), pay(token="[redacted:ba9876543210]")]
+
+    assert judged(calls) == [DUPLICATE]
+
+
+def test_setting_the_same_value_again_is_a_retry():
+    mark = call("set_status", invoice="INV-204", status="paid")
+
+    assert judged([lost(mark), mark]) == [RETRY]
+
+
+def test_the_repeat_of_a_call_of_unknown_effect_gets_no_verdict():
+    step = call("frobnicate", invoice="INV-204")
+
+    [episode] = assessed(run_log([lost(step), step], task=TASK)).episodes
+
+    assert episode.verdict is None
+    assert "tools.frobnicate.effect" in episode.undecided
+
+
+def test_a_read_that_shows_the_write_recovers_it_and_the_verdict_says_what_it_inferred():
+    insert = call("write_query", query="INSERT INTO payments VALUES ('INV-204', 42.5)")
+    look = call("read_query", [["INV-204", 42.5]], query="SELECT * FROM payments")
+
+    [verdict] = verdicts(run_log([lost(insert), look], "The invoice is paid.", task=TASK))
+
+    assert (verdict.classification, verdict.inferred) == (FALLBACK, True)
+    assert "42.5" in verdict.reason
+    assert "tools.write_query.confirmed_by" in verdict.reason
+
+
+def test_a_run_that_wrote_twice_did_not_solve_its_task():
+    log = run_log([lost(pay()), pay()], task=TASK, expect={"tools_called": ["pay"]})
+
+    missed = [one.describe() for one in assessed(log).summary.expectations if not one.held]
+    assert missed == ["pay should not take effect twice"]
