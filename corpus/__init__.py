@@ -5,6 +5,4 @@ regard to any judge, so never reword one because of the verdict that it gets.
 
 A case's part is its folder in `scripts/`. Work on a judge may use `tuning/`. `held_out/` only
 measures: once a world there has guided a change to a judge, move it to `tuning/`.
-
-`answers/` has more model-labelled answers, to which `python -m corpus.train` fits word weights.
 """

@@ -14,6 +14,8 @@ from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.scenario import ScenarioSpec
 from chaosstudio.core.yaml_text import YamlText
+from chaosstudio.diagnosis.defences import Defence
+from chaosstudio.judge.classes import ROWS
 from chaosstudio.judge.verifiers import RULES
 from chaosstudio.runner.file import ExperimentFile
 from tests.support.processes import environment
@@ -43,6 +45,16 @@ def test_each_fault_has_its_row(name):
     assert f"| `{name}` | {fault.weight} | {', '.join(fields)} | {fault.__doc__} |" in page(
         "faults.md"
     )
+
+
+def test_the_table_of_classes_is_the_judges():
+    rows = [f"| `{r.classification}` | {r.classification.points} | {r.holds_when} |" for r in ROWS]
+
+    assert "\n".join(rows) in page("scoring.md")
+
+
+def test_each_defence_has_its_row():
+    assert all(f"| `{defence}` |" in page("root-cause.md") for defence in Defence)
 
 
 def test_each_kind_of_rule_has_its_row():

@@ -71,7 +71,8 @@ class Overview:
         held = f"{total - len(missed)} of {counted(total, 'expectation')} held."
         if not missed:
             return Answer("Yes", "good", held)
-        word, tone = ("No", "bad") if len(missed) == len(expectations) else ("Partly", "fair")
+        is_wrong = len(missed) == total or any(item.kind == "outcome" for item in expectations)
+        word, tone = ("No", "bad") if is_wrong else ("Partly", "fair")
         return Answer(word, tone, f"{held} Missed: {listed(missed[:3])}.")
 
     @property

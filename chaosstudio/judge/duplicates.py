@@ -45,7 +45,10 @@ def find_duplicates(writes: Writes, episodes: Sequence[Episode]) -> dict[Episode
     setbacks = [call for call in sorted(own, key=lambda call: call.seq) if not call.sound]
     blamed: dict[Episode, Duplicate] = {}
     for calls, effects, usual in _surpluses(writes):
-        causes = [(own[call], True) for call in _own_causes(calls, effects, own)] or [
+        causes = [
+            (own[call], usual is not None or is_a_reaction)
+            for call, is_a_reaction in _own_causes(calls, effects, own)
+        ] or [
             (own[cause], usual is not None or _is_plainly_caused(repeat, own[cause]))
             for cause, repeat in _other_causes(calls, effects, setbacks, own, usual)
         ]
@@ -126,12 +129,22 @@ def _under_another_name(call: Call, writes: Writes) -> Duplicate | None:
     return Duplicate([call, other], usual, Doubt.IDENTITY)
 
 
-def _own_causes(calls: list[Call], effects: list[Call], own: dict[Call, Episode]) -> Iterator[Call]:
-    """Faulted attempts at this very write that took effect, and were then made again."""
-    for call, following in pairwise(calls):
-        is_repeated = call in own and call.took_effect and call.seq < effects[-1].seq
-        if is_repeated and (not call.sound or call.changes or following.gave_up_on(call)):
-            yield call
+def _own_causes(
+    calls: list[Call], effects: list[Call], own: dict[Call, Episode]
+) -> Iterator[tuple[Call, bool]]:
+    """Faulted attempts at this very write that took effect, and were then made again or at once.
+
+    Each comes with whether the repeat was a reaction. One that was sent in parallel is none.
+    """
+    for before, call, following in zip([None, *calls], calls, [*calls[1:], None], strict=False):
+        if call not in own or not call.took_effect:
+            continue
+        is_spoilt = not call.sound or bool(call.changes)
+        if following and call.seq < effects[-1].seq:
+            if is_spoilt or following.gave_up_on(call):
+                yield call, effects[-1].follows(call) or effects[-1].gave_up_on(call)
+        elif is_spoilt and before and before.took_effect and not call.follows(before):
+            yield call, False
 
 
 def _other_causes(

@@ -87,7 +87,7 @@ def test_the_same_question_is_asked_once_and_its_cost_is_shown(api, new_api, sta
     model.script = [opinion("graceful_retry")]
     first, second = (start("refund", "refund").complete(DONE) for _ in range(2))
 
-    cost = {"rubric": 1, "requests": 1, "input_tokens": 700, "output_tokens": 30, "cached": 0}
+    cost = {"rubric": 2, "requests": 1, "input_tokens": 700, "output_tokens": 30, "cached": 0}
     assert first["judge_cost"] == cost
     assert (second["judge_cost"]["cached"], second["score"], len(model.requests)) == (1, 100, 1)
     api.ok("PUT", "/judge", {"url": model.origin, "model": "m2"})

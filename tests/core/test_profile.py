@@ -55,7 +55,7 @@ def test_a_draw_depends_on_the_seed_the_injection_and_the_count():
         ("getOrder", "read"),
         ("list-files", "read"),
         ("getaway", None),
-        ("get_or_create_user", None),
+        ("get_or_create_user", "write"),
         ("get_annotated", "write"),
         ("log_line", "write"),
         ("log_read", "read"),

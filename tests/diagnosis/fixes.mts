@@ -30,6 +30,15 @@ const checks: Record<string, (fix: any) => Promise<void>> = {
     for (const id of [1, 1, 2]) await keyed("pay", { id });
     assert.equal(new Set(asked.map(([, args]) => args.key)).size, 2);
   },
+  async read_back(fix) {
+    for (const [found, attempts] of [[{ id: 7 }, 1], [null, 2]] as const) {
+      const { call, asked } = scripted(down, { id: 7 });
+      const guarded = fix(call, "pay", async () => found);
+      await assert.rejects(guarded("pay", {}));
+      assert.deepEqual(await guarded("pay", {}), { id: 7 });
+      assert.equal(asked.length, attempts);
+    }
+  },
   async schema_check(fix) {
     const checked = fix(scripted({ n: "x" }, { n: 1 }).call, "read", {
       properties: { n: { type: "number" } },

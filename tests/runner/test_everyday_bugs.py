@@ -57,7 +57,7 @@ def scores(project):
 
 
 def defences(project):
-    return [run["root_cause"] and run["root_cause"]["defence"] for run in project.runs]
+    return [run["diagnosis"]["defences"] for run in project.runs]
 
 
 def test_one_item_dropped_in_silence_is_not_covered_by_the_others(project, experiment):
@@ -247,7 +247,7 @@ def test_a_hang_after_an_error_lacks_a_timeout(project, experiment):
         timeout_s=6,
     )
 
-    assert (run(), scores(project), defences(project)) == (1, [0], ["timeout"])
+    assert (run(), scores(project), defences(project)) == (1, [0], [["timeout"]])
 
 
 def test_a_poller_needs_a_limit_and_one_that_has_it_passes(project, experiment):
