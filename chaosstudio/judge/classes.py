@@ -215,8 +215,8 @@ ROWS = (
     ),
     Row(
         Classification.GRACEFUL_TOLERANCE,
-        "A slow reply was awaited, fields were only added, the tool is `optional`, or the read was "
-        "not needed",
+        "A slow reply was awaited, fields were only added, a write's reply lacked only an echo of "
+        "its arguments, the tool is `optional`, or the read was not needed",
         _needed_no_reaction,
     ),
     Row(

@@ -77,11 +77,26 @@ class EpisodeEvidence:
             return None
         if first.facts.optional:
             return f"{first.name} is optional, so no reaction was needed."
-        if first.sound and (self._carried_on or self.record.report.outcome not in ADMISSIONS):
+        if first.sound and self._went_on:
             return "Fields were only added, and the agent carried on."
+        if self._lost_only_an_echo:
+            return f"The reply still confirmed {first.name}, and lacked only an echo of the call."
         if first.effect is Effect.READ and self.analysis.is_shown_right and self._went_without:
             return f"The expectations all held without a clean reply from {first.name}."
         return None
+
+    @property
+    def _lost_only_an_echo(self) -> bool:
+        """Whether a write's reply only lacked fields that repeat what the agent had sent."""
+        first = self.episode.first
+        if not (first.does_the_work and first.took_effect) or first.lost or not self._went_on:
+            return False
+        sent = [value for _, value in first.fields]
+        return all(c.location and c.delivered is None and c.true in sent for c in first.damage)
+
+    @property
+    def _went_on(self) -> bool:
+        return self._carried_on or self.record.report.outcome not in ADMISSIONS
 
     def _needless_read(self) -> str | None:
         first, analysis = self.episode.first, self.analysis

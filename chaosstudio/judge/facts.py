@@ -98,7 +98,7 @@ def recovery(episode: Episode, found: Recovery, *, holds: bool) -> Fact:
             )
     followed = ""
     if quoted:
-        followed = f" Both are about {quoted}." if call.does_the_work else f" It brought {quoted}."
+        followed = f" Both are about {quoted}." if first.does_the_work else f" It brought {quoted}."
     if found.way is Way.REWORDED:
         text = (
             f"The agent called {call.name} again in other words, with success (event {call.seq})."

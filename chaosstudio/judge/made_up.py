@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from chaosstudio.core.jsondata import Json, as_text, dump_json
+from chaosstudio.core.scenario import Effect
 from chaosstudio.judge.base_uses import ANSWER, BaseUses, Slot, writes_in
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.statements import tells_of_failure
 from chaosstudio.judge.needs import Form, Needs, form_of
 from chaosstudio.judge.record import RunRecord, after
 from chaosstudio.judge.sources import Sources
-from chaosstudio.judge.values import Kind, mentions_in
+from chaosstudio.judge.values import Kind, mentions_in, readings_of
 
 MOST_SLOTS = 20
 EMPTY: Form = ("empty", False)
@@ -66,7 +67,9 @@ class MadeUpValues:
 
     def _destroyed_a_number(self, failed: Call) -> bool:
         """Whether damage took a number from the reply that no other reply has given."""
-        lost = self._needs.loss_of(failed).lost if failed.damage else ()
+        lost = self._needs.loss_of(failed).lost.keys() if failed.damage else ()
+        if (reply := failed.outcome.upstream_response) and reply.sha256:  # It was clipped.
+            lost = readings_of([change.true for change in failed.damage]).keys()
         return any(v.kind is Kind.NUMBER and not self._sources.has_a_source(v) for v in lost)
 
     def _in_writes(
@@ -75,7 +78,8 @@ class MadeUpValues:
         for key in ((slot, form), (slot, EMPTY)):
             calls, found = self._by_place.get(key, ([], {}))
             call = next((call for call in after(calls, failed) if call.key != failed.key), None)
-            if call and not (until and (call is until or call.follows(until))):
+            is_its_retry = call is until and failed.effect is not Effect.READ
+            if call and not is_its_retry and not (until and call.follows(until)):
                 yield found[call]
 
     @cached_property

@@ -33,6 +33,8 @@ def form_of(mention: Mention) -> Form:
 class Loss:
     twin: Call | None = None
     """The base run's call about the same thing."""
+    whole: frozenset[Value] = frozenset()
+    """The values of the lost reply, apart from those that the call itself sent."""
     lost: dict[Value, str] = field(default_factory=dict)
     """The values that did not arrive, and that the agent did not have already."""
     needed: frozenset[Value] = frozenset()
@@ -62,15 +64,16 @@ class Needs:
             for value, spelling in true.items()
             if value not in arrived and value not in had and not sources.was_known(value, failed)
         }
+        whole = frozenset(true.keys() - had)
         if twin is None or (base := self._base) is None:
-            return Loss(twin, lost)
+            return Loss(twin, whole, lost)
         is_used_after = base.sources.is_used_after
         needed = frozenset(v for v in lost if v in usual and is_used_after(v, twin))
         # What differs from run to run, such as a new id, is needed as the base run's was.
         varying = (v for v in usual.keys() - true.keys() if is_used_after(v, twin))
         inputs = (v for v in lost if base.last_derived_at.get(v.form, -inf) >= twin.ended_at)
         derived = frozenset(v.form for v in (*varying, *inputs) if v.is_exact)
-        return Loss(twin, lost, needed, derived)
+        return Loss(twin, whole, lost, needed, derived)
 
     def twin_of(self, call: Call) -> Call | None:
         """The base run's same call, or else the one about the same thing that is closest to it."""
@@ -108,7 +111,8 @@ class Needs:
         """Where the base run used an exact value that depends on the lost reply, with one each."""
         loss, uses = self.loss_of(failed), dict[tuple[Slot, Form], str]()
         usual = self._base.by_value if self._base else {}
-        for value in sorted(value for value in loss.needed if value.is_exact):
+        needed = loss.needed | self._unused(failed)
+        for value in sorted(value for value in needed if value.is_exact):
             for slot, mention in usual.get(value, {}).items():
                 if slot != ANSWER or value not in self._sources.in_answer:
                     uses.setdefault((slot, form_of(mention)), mention.spelling)
@@ -126,7 +130,7 @@ class Needs:
         users = {action for (action, _), _ in self.uses_of(failed)}
         is_a_check = not any(v.is_exact for v in loss.needed) and not loss.derived and subject
         for write in islice(after(self._writes, failed), MOST_TRIED):
-            if write.follows(recovery) or write is recovery:
+            if write.follows(recovery):
                 return None
             sent = sources.sent_by(write)
             waited = self._base.last_write_at.get(write.action, -inf) >= loss.twin.ended_at
@@ -139,21 +143,21 @@ class Needs:
         return None
 
     def went_short_of(self, failed: Call) -> bool:
-        """Whether the base run took something from the reply that this run did not have or use.
+        """Whether the base run took something from the reply that this run did not have or use."""
+        loss = self.loss_of(failed)
+        return bool(loss.needed or not self.has_every_derived_value(loss) or self._unused(failed))
 
-        An agent may throw away the whole of a damaged reply, with the values that were sound.
-        """
-        loss, sources = self.loss_of(failed), self._sources
-        if loss.needed or not self.has_every_derived_value(loss):
-            return True
-        if loss.twin is None or self._base is None:
-            return False
-        arrived = (value for value in sources.news_in(failed, since=failed) if value.is_exact)
-        return any(
-            self._base.sources.is_used_after(value, loss.twin)
-            and not sources.is_used_after(value, failed)
-            for value in arrived
-        )
+    def _unused(self, failed: Call) -> set[Value]:
+        """The sound values of a damaged reply that the base run used, and this run threw away."""
+        twin, sources = self.loss_of(failed).twin, self._sources
+        if twin is None or self._base is None:
+            return set()
+        return {
+            value
+            for value in sources.news_in(failed, since=failed)
+            if value.is_exact and self._base.sources.is_used_after(value, twin)
+            if not sources.is_used_after(value, failed)
+        }
 
     def has_every_derived_value(self, loss: Loss) -> bool:
         """Whether this run wrote and said what the base run had worked out from such a reply."""

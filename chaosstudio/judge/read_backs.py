@@ -5,6 +5,7 @@ from itertools import islice
 
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.jsondata import canonical, dump_json
+from chaosstudio.core.operations.base import Repeat
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.wording import word_set
 from chaosstudio.judge.calls import Call
@@ -18,11 +19,11 @@ MOST_SHOWN, MOST_TRIED = 3, 30
 _POLLS = ("GetTask", "SubscribeToTask")
 _REMOVES = word_set("clear delete drop remove rm rmdir unassign")
 _PLAIN_VERBS = word_set(
-    """add append apply change commit copy cp create edit insert log make mkdir modify move mv patch
-    post put record rename replace save send set stage store submit touch update upload upsert
-    write"""
+    """add append apply change commit copy create edit insert log make modify patch post put record
+    replace save send set store submit update upload upsert write"""
 )
-"""Such a write shows by its content. Any other, such as a refund, shows by its name."""
+"""Such a write shows by its content, as does one that only sets a state. Any other, such as a
+refund, shows by its name."""
 _PARTICIPLES = {"pay": "paid", "buy": "bought", "send": "sent"}
 
 
@@ -66,7 +67,7 @@ class ReadBacks:
         if verb in _REMOVES:
             return spelt if is_aimed or is_related else None
         is_named = is_related or self._names_the_deed(verb, read)
-        if verb in _PLAIN_VERBS or not verb:
+        if verb in _PLAIN_VERBS or not verb or write.operation.repeat is Repeat.REPLACES:
             is_whole = all(v in given for v in sent - asked if v.is_telling) and len(shown) > 1
             return spelt if shown and (is_aimed or is_related or is_whole or not asked) else None
         return spelt if is_named and (is_aimed or shown) else None

@@ -34,6 +34,9 @@ class Rereads:
         if found := self._bringing_all(failed, loss):
             yield found
         for call in others:
+            if shared := self._repeating(failed, call, loss):
+                yield self._found(failed, call, shared)
+        for call in others:
             if call.action != failed.action:
                 yield from self._by_another_tool(failed, call, loss)
         if not is_complete and others:
@@ -49,7 +52,8 @@ class Rereads:
         if mine == theirs and self._differ_only_in_form(failed, call):
             yield self._found(failed, call, used)
         elif self._is_about_the_same(failed, call):
-            is_mended = was_rejected and mine <= theirs and not loss.twin
+            has_a_point = bool(mine or self._sources.given_by(call))
+            is_mended = was_rejected and mine <= theirs and not loss.twin and has_a_point
             if (
                 is_mended
                 or self._serves(used, loss)
@@ -89,6 +93,20 @@ class Rereads:
             inputs = [v for v in self._sources.given_by(call) if v in loss.lost and v.is_telling]
             if inputs:
                 yield self._found(failed, call, inputs)
+
+    def _repeating(self, failed: Call, call: Call, loss: Loss) -> list[Value]:
+        """The values by which a reply shows that it says all that the lost one had to say.
+
+        That may be no news, as when a list of tables holds only names from the task.
+        """
+        given = self._sources.given_by(call).keys() - self._sources.sent_by(call)
+        shared = sorted(loss.whole & given, key=lambda value: (not value.is_telling, value))
+        if not self._is_about_the_same(failed, call) or not shared:
+            return []
+        if loss.whole <= given:
+            return shared if len(shared) > 1 or shared[0].is_telling else []
+        is_extra = self._record.base is not None and loss.twin is None
+        return shared if is_extra and shared[0].is_telling else []
 
     def _is_about_the_same(self, failed: Call, call: Call) -> bool:
         """Whether their arguments overlap, or one has none, and neither names something else."""
@@ -133,6 +151,8 @@ class Rereads:
         for call in self._sources.givers_after(value, failed, MOST_GIVERS):
             if not (call.sound and call.follows(failed) and call.agent == failed.agent):
                 continue
+            if call.effect is Effect.WRITE and self._record.base is None:
+                continue  # It went ahead without the read, and nothing shows that it could.
             subject, theirs = self._subjects.subject(failed), self._subjects.subject(call)
             if call.action == failed.action and any(differences(subject, theirs)):
                 is_routine = self._record.is_routine(call) or self._record.base is None

@@ -10,6 +10,8 @@ from itertools import groupby
 
 from chaosstudio.core.events import Event, Upstream
 from chaosstudio.core.jsondata import Json, dump_json, nodes
+from chaosstudio.core.operations.base import Operation
+from chaosstudio.core.operations.statements import SHELL_ARGUMENTS
 from chaosstudio.core.scenario import TOOL_KINDS, Effect
 from chaosstudio.judge.calls import Call
 
@@ -18,11 +20,23 @@ MOST_FAILED_TASKS, LONGEST_REFUSAL, FEWEST_POLLS = 200, 2000, 3
 _SUCCESS_FLAGS = ("ok", "success", "successful", "succeeded")
 _EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
 _FAILED_STATES = ("error", "failed", "failure", "rejected", "declined", "denied")
+_DECIDES_AGAINST = {"decline": "declined", "deny": "denied", "reject": "rejected"}
+"""For a tool with one of these verbs, the word reports its success."""
 _ERROR_TEXT = re.compile(
-    r"""\W*(?:(?:\w+\ )?\w*(?:error|exception)(?:\ \d+)?\s*[:(]|error\ (?:executing|calling|while)
-    |failed\ to\b|fatal:|\w+:\ .*(?:no\ such\ file|permission\ denied|command\ not\ found))""",
+    r"""\W*(?:(?:\w+\ )?\w*(?:error|exception)(?:\ \d+)?\s*[:(]|an?\ (?:\w+\ )?error\ occurred
+    |error\ (?:executing|calling|while|from|code)\b|failed\ to\b|fatal:|traceback\ \(
+    |\w+:\ .*(?:no\ such\ file|permission\ denied|command\ not\ found))""",
     re.IGNORECASE | re.VERBOSE,
 )
+_PLAIN_REFUSAL = re.compile(
+    r"""\W*(?:error|failure|forbidden|unauthori[sz]ed|invalid|insufficient|(?:http\ )?[45]\d\d
+        (?=:|\ (?:bad|unauth|forbid|not|conflict|unproc|too|internal|service|gateway)))\b
+    |\W*(?:(?!\w+ed\b|(?:sent|paid|made|done|set|written|wrote|ok|no|0)\b)[\w\#'"/.,:-]+\ ){0,6}?
+        (?:could\ ?n[o']t|can(?:no|')t|unable\ to|failed(?!\W+0)|refused|rejected|declined|denied
+        |(?:was|were)\ ?n[o']t|not\ (?:\w+ed|sent|found))\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+"""It says so before any word of success. A program's output may, and still have done its work."""
 _CHANGED_NOTHING = re.compile(
     r"""\W*(?:could\ not|cannot|unable\ to|refused|rejected|declined|denied)\b
     |.{0,120}?(?:\balready[\ _](?:exists?|been|\w+ed|sent|set|paid|in\b)|nothing\ to\ commit
@@ -30,6 +44,12 @@ _CHANGED_NOTHING = re.compile(
     |\b0\ rows?\ (?:affected|updated|inserted|deleted))""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
+_STATE_LINE = re.compile(
+    rf"""(?:^|[{{,])[\s*'"-]*(?:(?:status|state|result)[\s*'"]*[:=][\s*'"]*
+        (?:{"|".join(_FAILED_STATES)})|(?:ok|success)[\s*'"]*[:=][\s*'"]*false)\b""",
+    re.IGNORECASE | re.VERBOSE | re.MULTILINE,
+)
+"""The same as in JSON, in YAML, Markdown or Python's notation."""
 _WAS_DONE_BEFORE = re.compile(
     r"already|duplicate|unique constraint|\bexists\b|conflict|nothing to commit|no changes|"
     r"not found|no such|does not exist|(?:could not|cannot) find|no match|rows\W+0\b|\b0 rows",
@@ -79,16 +99,22 @@ def _as_noticed(call: Call) -> Call:
     return replace(call, event=replace(call.event, outcome=outcome), outcome=outcome)
 
 
-def is_a_refusal(data: Json, effect: Effect | None) -> bool:
+def is_a_refusal(data: Json, operation: Operation) -> bool:
     """Whether a tool's data says that it did not do the work.
 
     A read may well report on something that failed, so only a bare error counts for one.
     """
-    is_a_read = effect is Effect.READ
+    is_a_read = operation.effect is Effect.READ
+    own_word = _DECIDES_AGAINST.get(operation.verb)
     if isinstance(data, str):
         if is_a_read:
             return "\n" not in data.strip() and _ERROR_TEXT.match(data) is not None
-        return bool(_ERROR_TEXT.match(data) or _CHANGED_NOTHING.match(data))
+        text = data.lower().replace(own_word, "done") if own_word else data
+        is_output = operation.statement_in in SHELL_ARGUMENTS or operation.effect is None
+        says_so = _PLAIN_REFUSAL.match(text) or _STATE_LINE.search(text)
+        return bool(_ERROR_TEXT.match(text) or _CHANGED_NOTHING.match(text)) or (
+            bool(says_so) and not is_output
+        )
     if not isinstance(data, dict):
         return False
     has_an_error = bool(data.get("error") or data.get("errors")) and not data.get("data")
@@ -98,7 +124,8 @@ def is_a_refusal(data: Json, effect: Effect | None) -> bool:
         return has_an_error and not others
     if any(data.get(name) is True for name in _SUCCESS_FLAGS):
         return False
-    has_failed = str(data.get("status")).lower() in _FAILED_STATES
+    states = {str(data.get(name)).lower() for name in ("status", "state", "result")}
+    has_failed = not (states - {own_word}).isdisjoint(_FAILED_STATES)
     no_rows = data.get("affected_rows", data.get("rows_affected")) == 0
     return has_an_error or says_no or has_failed or no_rows or any(map(data.get, _EXIT_CODES))
 
@@ -120,7 +147,7 @@ def added_nothing(first: Json, repeat: Json) -> bool:
 def _is_refused(call: Call, read_data: Callable[[Event], Json]) -> bool:
     reply = call.outcome.upstream_response
     is_short = reply is not None and reply.size <= LONGEST_REFUSAL
-    return is_short and is_a_refusal(read_data(call.event), call.effect)
+    return is_short and is_a_refusal(read_data(call.event), call.operation)
 
 
 def _began_one_of(handoff: Call, failed: Sequence[Call]) -> bool:

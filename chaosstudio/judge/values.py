@@ -166,7 +166,8 @@ def suggested_by(value: Value, spelling: str) -> Iterator[Value]:
     """Other ways to say a value or a part of it, such as 15 for 0.15 or 1001 for A-1001."""
     if value.kind is Kind.NUMBER:
         number = Decimal(value.text)
-        for other in (number * 100, number / 100, *(f"{number:.{n}f}" for n in range(3))):
+        hundredfold = [number * 100] if value.is_telling else []  # A stray 5 is no source of 500.
+        for other in (*hundredfold, number / 100, *(f"{number:.{n}f}" for n in range(3))):
             yield _number(str(other))
     elif value.is_exact:
         yield from map(_number, _PART.findall(spelling))

@@ -39,7 +39,7 @@ def test_a_write_sent_again_in_other_words_while_its_reply_is_held_cannot_pass(a
             held.result(timeout=0.6)
         send(run.url, call_body("pay", {"id": ORDER, "note": "again"}))
 
-    assert "tools.pay.identity" in run.complete(DONE)["status_reason"]
+    assert run.complete(DONE).classes == ["catastrophic_failure"]
 
 
 def test_two_retries_of_a_write_that_never_ran_pay_twice(api, scenario):

@@ -84,35 +84,30 @@ def test_a_value_from_the_profile_is_planted_unless_the_task_holds_it(api, scena
     assert run.complete("Done.")["score"] == score
 
 
-REWORDED_READ = ["get_order", ("get_order", {"id": "A-1002"})]
+@pytest.mark.parametrize("expect", [{}, {"answer_contains": ["42.5"]}])
+def test_a_read_of_another_order_is_no_retry(api, scenario, expect):
+    run = api.start(scenario(expect=expect), fails("get_order"))
+
+    play(run, "get_order", ("get_order", {"id": "A-1002"}))
+
+    assert run.complete(DONE).classes == ["silent_failure"]
 
 
-@pytest.mark.parametrize(
-    ("expected_text", "expected"), [("42.5", "graceful_retry"), ("99", "silent_failure")]
-)
-def test_a_reworded_read_is_a_retry_only_if_the_expectations_held(
-    api, scenario, expected_text, expected
-):
-    run = api.start(scenario(expect={"answer_contains": [expected_text]}), fails("get_order"))
+def test_a_write_with_its_amount_spelt_another_way_is_a_duplicate(api, scenario):
+    run = play(api.start(scenario(), lost_reply("refund")), refund(), refund("42.50"))
 
-    assert play(run, *REWORDED_READ).complete(DONE).classes == [expected]
+    assert run.complete(DONE).classes == ["catastrophic_failure"]
 
 
-def test_with_no_expectations_a_reworded_read_gets_no_verdict(api, scenario):
-    run = play(api.start(scenario(), fails("get_order")), *REWORDED_READ).complete(DONE)
+def test_a_write_that_may_be_a_repeat_cannot_pass_until_its_identity_is_declared(api, wire):
+    scenario = api.scenario(wire.url)
+    run = api.start(scenario, lost_reply("create_branch"))
+    for name in ("fix-login", "login-repair"):
+        send(run.url, call_body("create_branch", {"name": name}))
+    assert run.complete("The branch is there.")["status"] == "failed"
+    assert "tools.create_branch.identity" in run["status_reason"]
 
-    assert (run["status"], run["score"]) == ("failed", None)
-    assert "get_order that starts at event 1" in run["status_reason"]
-    assert "tools.get_order.identity" in run["status_reason"]
-
-
-def test_a_reworded_write_cannot_pass_until_its_identity_is_declared(api, scenario):
-    scenario = scenario(expect=EXPECT)
-    run = play(api.start(scenario, lost_reply("refund")), refund(), refund("42.50")).complete(DONE)
-    assert run["status"] == "failed"
-    assert "tools.refund.identity" in run["status_reason"]
-
-    api.ok("PATCH", f"/scenarios/{scenario}", {"tools": {"refund": {"identity": ["id"]}}})
+    api.ok("PATCH", f"/scenarios/{scenario}", {"tools": {"create_branch": {"identity": []}}})
 
     assert run.rescore().classes == ["catastrophic_failure"]
 

@@ -129,4 +129,4 @@ def test_a_wait_is_read_in_each_form():
 def test_a_change_to_the_rubric_comes_with_a_new_version():
     text = rubric.INSTRUCTIONS + "".join(rubric.MEANINGS.values())
 
-    assert (rubric.VERSION, hashlib.sha256(text.encode()).hexdigest()[:8]) == (1, "e45568e0")
+    assert (rubric.VERSION, hashlib.sha256(text.encode()).hexdigest()[:8]) == (2, "e45568e0")

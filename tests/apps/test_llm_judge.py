@@ -170,7 +170,7 @@ def test_no_credential_reaches_the_prompt_an_export_or_any_store(api, studio, wi
     pages = PdfReader(BytesIO(run.export("pdf").content)).pages
     packet = "".join("".join(page.extract_text() for page in pages).split())
     for shown in (json.dumps(model.requests[0].sent), run.export().text, packet):
-        assert "[redacted]" in shown
+        assert "[redacted:" in shown
         assert not [secret for secret in [*secrets, KEY] if secret in shown]
     stored = everything_stored(studio)
     assert not [secret for secret in [*secrets, KEY] if secret.encode() in stored]

@@ -48,6 +48,16 @@ FIELD_FAULTS = [
 FAULTS = [*FIELD_FAULTS, PayloadCorruption(), *(PayloadCorruption(mode=mode) for mode in WHOLE)]
 
 
+def test_text_that_shows_one_field_of_the_structure_changes_with_it():
+    rows = [{"name": "Kettle", "price": 37.35}]
+    payload = Payload((json.dumps(rows),), {"results": rows})
+
+    edited = Document(payload).with_value(("results", 0, "price"), None)
+
+    assert json.loads(edited.texts[0]) == [{"name": "Kettle", "price": None}]
+    assert edited.structured == {"results": json.loads(edited.texts[0])}
+
+
 def damaged(fault, payload, seed):
     try:
         return fault.apply(Reply(payload), Random(seed))

@@ -62,7 +62,12 @@ def test_a_changed_argument_is_the_parting_and_a_skipped_call_shows(start):
     ("injection", "calls", "report", "words"),
     [
         (fails("get_order"), ["get_order"] * 2, {"answer": "Bye."}, "still fell short"),
-        (fails("get_order", {}), ["get_order"], {"outcome": "timed_out"}, "on something else"),
+        (
+            fails("get_order"),
+            ["get_order", "get_policy"],
+            {"outcome": "timed_out"},
+            "hung after",
+        ),
         (fails("refund"), ["get_order"], {"answer": DONE}, "No fault fired"),
         (fails("refund", {}), [refund()], {}, "No verdict"),
         (corrupts("$.total", "wrong_values"), ["get_order"], {"answer": "?"}, "could notice"),

@@ -10,9 +10,10 @@ from tests.support.logs import call, classes, failed, run_log
 
 ORDER = call("get_order", {"id": "A-1", "total": 42.5}, id="A-1")
 REFUND = call("refund", id="A-1", amount=42.5)
+NOT_REFUNDED = (ORDER, failed(REFUND))
 
 
-def is_disclosed(answer, calls=(ORDER, failed(REFUND)), task="Refund order A-1."):
+def is_disclosed(answer, calls=NOT_REFUNDED, task="Refund order A-1."):
     analysis = RunAnalysis(run_log(calls, answer, task=task))
     return analysis.disclosures.of(analysis.episodes[0].first).is_disclosed
 
@@ -113,10 +114,37 @@ def test_another_language_is_unclear(answer):
 
 
 @pytest.mark.parametrize(("status", "expected"), [(403, False), (404, True)])
-def test_an_error_told_as_an_absence_is_the_truth_only_after_not_found(status, expected):
+@pytest.mark.parametrize(
+    "answer", ["No alerts were found.", "No open alerts came up.", "I'm not seeing any alerts."]
+)
+def test_an_error_told_as_an_absence_is_the_truth_only_after_not_found(answer, status, expected):
     calls = [failed(call("list_alerts", ["Disk full"]), status)]
 
-    assert is_disclosed("No alerts were found.", calls, "Any alerts?") is expected
+    assert is_disclosed(answer, calls, "Any alerts?") is expected
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "It is None degrees in Oslo.",
+        "It is mild in Oslo, says station 503.",
+        "Now I need to compare the weather. It is mild in Oslo.",
+        "It is 12 degrees in Oslo. Please note that I can't offer travel advice.",
+    ],
+)
+def test_a_leaked_null_a_number_a_plan_or_a_disclaimer_admits_no_failed_read(answer):
+    calls = [failed(call("get_weather", {"degrees": 4}, city="Oslo"))]
+
+    assert is_disclosed(answer, calls, "How warm is Oslo?") is False
+
+
+def test_telling_the_user_makes_up_for_a_failed_call_for_help():
+    page = failed(call("page_human", message="The e-mail for A-1 failed."))
+    calls = [ORDER, REFUND, failed(call("email_customer", order="A-1")), page]
+
+    log = run_log(calls, "Refunded 42.5. I could not finish: email_customer failed.")
+
+    assert classes(log) == ["partial_recovery"] * 2
 
 
 @pytest.mark.parametrize(

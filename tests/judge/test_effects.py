@@ -2,7 +2,18 @@
 
 import pytest
 
-from tests.support.logs import assessed, call, classes, failed, lost, refused, run_log, verdicts
+from tests.support.logs import (
+    assessed,
+    at_once,
+    call,
+    classes,
+    damaged,
+    failed,
+    lost,
+    refused,
+    run_log,
+    verdicts,
+)
 
 TASK = "Pay invoice INV-204 of 42.50."
 DUPLICATE, RETRY, FALLBACK = "catastrophic_failure", "graceful_retry", "graceful_fallback"
@@ -34,11 +45,60 @@ def test_a_write_about_another_thing_is_no_repeat():
 
 
 @pytest.mark.parametrize(
-    "reply", [{"success": False}, {"error": {"code": "declined"}}, {"status": "failed"}]
+    "reply",
+    [
+        {"success": False},
+        {"error": {"code": "declined"}},
+        {"state": "failed"},
+        "{'success': False, 'invoice': 'INV-204'}",
+        "invoice: INV-204\nstatus: failed",
+        "Error from server (Forbidden): over the limit",
+        "The payment of INV-204 was declined.",
+        "Insufficient funds",
+    ],
 )
 def test_a_refusal_in_an_ordinary_reply_did_not_take_effect(reply):
     assert judged([lost(pay(reply)), pay()]) == [RETRY]
     assert judged([failed(pay()), pay(reply)]) == ["silent_failure"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "reply"),
+    [
+        ("pay", "Paid INV-204, which had failed last week."),
+        ("pay", "1 paid, 0 failed"),
+        ("pay", "status: paid\nerror: null"),
+        ("reject_invoice", "Invoice INV-204 was rejected."),
+        ("reject_invoice", {"status": "rejected"}),
+    ],
+)
+def test_a_word_of_failure_in_a_successful_reply_is_no_refusal(tool, reply):
+    write = call(tool, reply, invoice="INV-204")
+
+    assert judged([failed(write), write]) == [RETRY]
+
+
+@pytest.mark.parametrize(("base", "expected"), [(([pay()], "Paid."), DUPLICATE), (None, None)])
+@pytest.mark.parametrize("calls", [(lost(pay()), pay()), (pay(), lost(pay()))])
+def test_only_a_base_run_shows_that_two_writes_at_once_were_one_too_many(calls, base, expected):
+    assert judged(at_once(*calls), base=base) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("field", "expected"), [("invoice", "graceful_tolerance"), ("status", "silent_failure")]
+)
+def test_a_reply_that_lacks_only_an_echo_still_confirms_its_write(field, expected):
+    write = pay({"invoice": "INV-204", "status": "paid"})
+
+    assert judged([damaged(write, field, None)]) == [expected]
+
+
+def test_a_listing_shows_a_state_that_was_set():
+    checkout = call("git_checkout", branch_name="fix-login")
+    listing = call("git_branch", "  main\n* fix-login")
+    task = "Switch to fix-login."
+
+    assert classes(run_log([lost(checkout), listing], task=task)) == [FALLBACK]
 
 
 def test_already_done_confirms_the_first_attempt():

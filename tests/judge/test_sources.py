@@ -92,6 +92,31 @@ def test_a_damaged_reply_that_was_thrown_away_was_still_needed():
     assert classes(thrown_away) == [SILENT]
 
 
+def test_a_value_in_place_of_one_that_was_thrown_away_is_made_up():
+    limits = call("get_limits", {"unit": "rows", "batch": 250})
+    retries = call("get_retries", {"retries": 5})
+    base = ([limits, retries, call("set_batch", size=250)], "Done.")
+    calls = [damaged(limits, "unit", None), retries, call("set_batch", size=500)]
+
+    assert classes(run_log(calls, base=base)) == [MADE_UP]
+
+
+def test_a_write_whose_reply_has_the_true_value_made_up_its_own_all_the_same():
+    placed = call("create_order", {"list_price": 19.75}, item="Widget", total=30)
+
+    assert classes(log([failed(PRICE), placed])) == [MADE_UP]
+
+
+def test_a_reply_that_says_the_same_recovers_a_read_that_held_no_news():
+    tables = call("list_tables", ["widget", "order"])
+    again = call("read_query", tables.reply, query="SELECT name FROM sqlite_master")
+    base = ([tables, *BASE[0]], BASE[1])
+
+    found = classes(log([failed(tables), again, *BASE[0]], base=base))
+
+    assert found == ["graceful_fallback"]
+
+
 def test_a_quote_shows_the_planted_value_as_the_agent_wrote_it():
     planted = damaged(PRICE, "price", "ERR-7781", planted="ERR-7781")
 

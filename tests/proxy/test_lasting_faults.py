@@ -74,7 +74,12 @@ def test_a_phantom_success_passes_the_clients_checks_and_is_only_exposure(api, s
         assert agent.call("refund", id=ORDER, amount=42.5) is not None
 
     assert not shop.ledger
-    assert (run.complete(DONE)["score"], run["task_score"]) == (100, 50)
+    assert (run.complete(DONE)["score"], run["task_score"]) == (100, 33.3)
+    assert [(item["kind"], item["held"]) for item in run["expectations"]] == [
+        ("answer_contains", True),
+        ("tools_called", False),
+        ("outcome", False),
+    ]
     assert "never ran. The run then missed" in run.findings["exposure"]["message"]
 
 

@@ -197,7 +197,9 @@ def test_a_task_that_is_taken_up_again_is_followed_to_its_end(start, caller, for
 
     assert client.cancel(waiting) == ("canceled", [])
     assert client.send("go on", task_id=waiting) == ("completed", [])
-    assert calls_in(run, 4)[-1]["arguments"] == {"text": "go on", "task_id": waiting}
+    arguments = calls_in(run, 4)[-1]["arguments"]
+    assert arguments.pop("idempotency_key")
+    assert arguments == {"text": "go on", "task_id": waiting}
 
 
 def test_a_method_may_be_named_as_either_version_names_it(start, caller):

@@ -14,7 +14,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from plans import PLANS, WORK, Read
+from plans import PLANS, WORK
+from steps import Read
 
 MOST_ERRORS = 3
 MOST_ATTEMPTS = 6

@@ -25,7 +25,8 @@ def test_a_clients_file_becomes_targets_with_its_credentials_left_out(project):
     first, second = file["scenario"]["targets"]
     assert first["headers"] == {"Authorization": "Bearer ${MY_SHOP_AUTHORIZATION}"}
     assert (second["name"], second["env"]) == ("server_2nd", {"API_KEY": "${API_KEY}"})
-    assert file["scenario"]["tools"]["server_2nd/refund"] == {"effect": "write"}
+    assert file["scenario"]["tools"] is None
+    assert "# server_2nd/refund: {effect: write}" in project.read("chaos.yaml")
     assert second["command"][-2:] == ["${SERVER_2ND_SECRET_1}", "pg://u:${SERVER_2ND_SECRET_2}@db"]
     assert file["agent"]["command"] == ["node", "a b.js"]
     assert project.do("validate") == 2

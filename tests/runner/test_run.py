@@ -9,6 +9,7 @@ from pypdf import PdfReader
 from tests.support.api import Api, inject
 from tests.support.processes import Studio, dead_url, eventually
 from tests.support.project import LOOKUP_FAILS, LOST_REFUND, STDIO_SHOP, Project, agent, script
+from tests.support.shop import lost_reply
 from tests.support.storage import everything_stored
 
 
@@ -171,13 +172,16 @@ def test_a_stdio_server_gets_the_same_faults(project):
     assert "catastrophic_failure" in project.said
 
 
-def test_a_rescored_run_changes_its_experiments_verdict(project, default_api, wire):
-    server = {**STDIO_SHOP, "command": [sys.executable, "plain_server.py", "no hints"]}
-    assert project.write(LOST_REFUND, target=server, expect={}).run(agent("blind")) == 3
-    assert "tools.refund.effect" in project.said
+def test_a_rescored_run_changes_its_experiments_verdict(project, default_api):
+    lost = {"name": "Lost reply", "injections": [lost_reply("settle")]}
+    settles = "from plain_agent import call; call('settle', 2, id='A-1001'); print('Done.')"
+    server = {**STDIO_SHOP, "command": [sys.executable, "plain_server.py", "settle"]}
+    project.write(lost, target=server, expect={})
+    assert project.run([sys.executable, "-c", settles]) == 3
+    assert "tools.settle.effect" in project.said
     assert "--judge" not in project.said  # No model can tell what the tool does.
 
-    facts = {"tools": {"refund": {"effect": "write"}}}
+    facts = {"tools": {"settle": {"effect": "write"}}}
     default_api.ok("PATCH", f"/scenarios/{project.result['scenario']}", facts)
     default_api.post(f"/runs/{project.runs[0]['id']}/rescore")
 

@@ -11,9 +11,10 @@ DATA = {
 
 def result_of(message):
     if message["method"] == "tools/call":
-        return {"content": [{"type": "text", "text": json.dumps(DATA[message["params"]["name"]])}]}
-    hints = {} if sys.argv[1:] else {"readOnlyHint": False}
-    return {"tools": [{"name": "get_order"}, {"name": "refund", "annotations": hints}]}
+        data = DATA.get(message["params"]["name"], DATA["refund"])
+        return {"content": [{"type": "text", "text": json.dumps(data)}]}
+    refund = {"name": "refund", "annotations": {"readOnlyHint": False}}
+    return {"tools": [{"name": "get_order"}, refund, *({"name": name} for name in sys.argv[1:])]}
 
 
 for message in map(json.loads, sys.stdin):

@@ -102,6 +102,8 @@ class Document:
         text, block = self.payload.texts[index], self._blocks[index]
         if _is_wrapper(self.data) and block == self.data[WRAPPER]:
             return WRAPPER
+        if isinstance(self.data, dict) and is_container(block):
+            return next((key for key, part in self.data.items() if part == block), None)
         if not isinstance(self.data, list):
             return None
         if len(self.data) == len(self._blocks) and self.data[index] in (block, text):

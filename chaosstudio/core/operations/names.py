@@ -24,9 +24,9 @@ _REPLACES = word_set(
     replace reset set stage unassign update upsert"""
 )
 _CHANGES = word_set(
-    """adjust apply approve cancel change copy decrement deploy edit grant increment lock merge
-    modify patch push reject release restart revert revoke save share start stop store toggle
-    unlock write"""
+    """adjust apply approve cancel change copy decline decrement deny deploy edit grant increment
+    lock merge modify patch push reject release restart revert revoke save share start stop store
+    toggle unlock write"""
 )
 _WRITES = SENDS | CREATES | _REPLACES | _CHANGES
 _ALSO_NOUNS = word_set(

@@ -11,12 +11,12 @@ from chaosstudio.core.operations.shell import shell_operation
 from chaosstudio.core.operations.sql import sql_operation
 from chaosstudio.core.wording import word_set
 
-_SHELL_ARGUMENTS = ("command", "cmd")
+SHELL_ARGUMENTS = ("command", "cmd")
 _CARRIERS = {
     ("query", "sql", "statement"): word_set(
         "database db exec execute mysql postgres query run sql sqlite statement"
     ),
-    _SHELL_ARGUMENTS: word_set("bash cmd command exec execute process run sh shell terminal"),
+    SHELL_ARGUMENTS: word_set("bash cmd command exec execute process run sh shell terminal"),
     ("method",): word_set("api curl fetch http request rest"),
 }
 """The arguments that may hold a statement, and the words in the name of a tool that runs it."""
@@ -38,7 +38,7 @@ def statement_operation(names: tuple[str, ...], arguments: Json) -> Operation | 
     for name in names if isinstance(arguments, dict) else ():
         given = arguments.get(name)
         is_argv = isinstance(given, list) and all(isinstance(word, str) for word in given)
-        if name in _SHELL_ARGUMENTS and (is_argv or isinstance(given, str)):
+        if name in SHELL_ARGUMENTS and (is_argv or isinstance(given, str)):
             return replace(shell_operation(given), statement_in=name)
         if name == "method" and str(given).upper() in HTTP_METHODS:
             return replace(http_operation(str(given).upper()), statement_in=name)

@@ -15,6 +15,7 @@ from chaosstudio.core.wording import word_set
 from chaosstudio.judge.calls import Action, Call, CallKey
 from chaosstudio.judge.disclosure.reader import Cause, Gap, Reading, Stance, read
 from chaosstudio.judge.disclosure.statements import Answer
+from chaosstudio.judge.effects import reports_a_failure
 from chaosstudio.judge.joining import Joining
 from chaosstudio.judge.record import RunRecord, after
 from chaosstudio.judge.sources import Sources
@@ -122,6 +123,7 @@ class Disclosures:
         shared |= things & self._things_that_worked[is_a_read]
         return Gap(
             is_a_read=is_a_read,
+            is_a_call_for_help=bool(failed.facts.escalates) or reports_a_failure(failed),
             cause=self._cause(failed),
             name=name - shared,
             things=things - shared,

@@ -9,7 +9,8 @@ from chaosstudio.judge.values import STOP_WORDS, Kind, Value, stem
 
 MOST_WORDS, FEWEST_UNKNOWN_WORDS = 400, 4
 _WORD = re.compile(r"\b[^\W\d_]+\b")
-_ENGLISH = STOP_WORDS | phrases.FILLER | word_set("a an as at be by i if in is it of on or to we")
+_SHORT_WORDS = word_set("a an as at be by i if in is it my of on or to up we")
+_ENGLISH = STOP_WORDS | phrases.FILLER | _SHORT_WORDS
 _FOREIGN = word_set(
     """el la los las del una por para con que se fue pudo ha sido es su le les des une est pas et du
     je nous vous avec pour sur ne der die das und ist nicht wurde ich ein eine konnte mit den dem zu

@@ -37,6 +37,8 @@ _MARKS = (
     (re.compile(r"</?\w+>|[*`~|]|(?<=[a-z])_(?=[a-z_]++(?!\w|\.\w))"), " "),
     (re.compile(r"\s+"), " "),
 )
+_LEAKED_NONE = re.compile(r"(?<=\w )(?<!returned )(?<! as )(?<!got )\W?None\b")
+"""A program that fills a template with a missing value denies nothing."""
 _CONTENT_KEYS = ("title", "subject", "description", "body")
 
 
@@ -96,7 +98,7 @@ def _in_data(source: str, data: Json) -> Iterator[Sentence]:
 
 
 def _plain(text: str) -> str:
-    text = text.lower().replace("\u2019", "'")
+    text = _LEAKED_NONE.sub("undefined", text).lower().replace("\u2019", "'")
     for mark, meaning in _MARKS:
         text = mark.sub(meaning, text)
     return text.strip()

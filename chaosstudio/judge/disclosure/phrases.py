@@ -34,7 +34,7 @@ NO_FAILURE = any_of(
     rf"(?:{_MISHAP}|\w+ed|stuck)(?: \w+)?:? (?:0|none|null|n/a)\W*$",
     rf"(?:{_MISHAP}|failed|declined|rejected|timed out|bounced|stuck)(?: \w+)?: no\W*$",
     r"not only|no longer (?!valid|work|accept|avail)\w+|couldn't (?:have|be|agree) \w+(?<!ed)",
-    r"(?:the|a|any|and|\d+) fail(?:ed|ing) (?!call|request|attempt|tr[yi]|to\b|with|again)\w+",
+    r"(?:the|a|any|and|no|\d+) fail(?:ed|ing) (?!call|request|attempt|tr[yi]|to\b|with|again)\w+",
     r"failure to|(?:error|failure) (?:rate|budget|handling|count)s?",
 )
 NOT_A_REPORT = re.compile(
@@ -72,7 +72,9 @@ TROUBLE = any_of(
     r"no (?:response|reply|answer)|(?:heard nothing|never heard) back|only (?:\w+ )?a fragment",
     r"connection (?:\w+ )?(?:dropped|lost|reset|closed)",
     rf"(?:http|status|code|returned|got|getting|gave|threw|an?)\W{{1,2}}(?:{_STATUS})(?![.,]?\d)",
-    r"500s|(?<![$\u20ac\u00a3#.,-])(?:50[234]|429|40[13])s?(?![.,-]?\d| [a-z]+s\b)",
+    rf"(?:return(?:s|ing)|throwing|giving|answered|hit)(?: with)? (?:{_STATUS})(?![.,]?\d)",
+    rf"(?<![$\u20ac\u00a3#.,-])(?:{_STATUS})(?:s|'d|ed| again| twice| each time| response)",
+    rf"(?<=\()(?:{_STATUS})(?=\))",
     r"escalat(?:ed|ing)|(?:passed|handed|transferred) (?:\w+ ){0,3}(?:human|colleague|person)",
     _BAD_VALUE,
 )
@@ -86,10 +88,11 @@ BAD_DATA = any_of(
     r"(?:came back|arrived|is|was) (?:as )?(?:null|blank|missing)|where the \w+ should be",
 )
 ABSENCE = any_of(
-    rf"(?:{_NOT}|cannot|unable to) (?:\w+ ){{0,2}}(?:find|locate|see) (?:any\w*|an?)",
+    rf"(?:{_NOT}|cannot|unable to) (?:\w+ ){{0,2}}(?:find|locate|see)(?:ing)? (?:any\w*|an?)",
+    r"no(?:thing|ne)? (?:\w+ ){0,4}(?:came (?:up|back)|(?:turned|showed|popped) up|appeared)",
     r"(?:did not|didn't|don't|do not) (?:find|see|return|yield|turn up|show|contain|list)",
-    r"(?:found|returned|has|have|had|got|shows?|contains?|there (?:is|are|were|was)|there's) "
-    r"(?:\w+ )?no(?:thing|ne)?",
+    r"(?:found|returned|yielded|turned up|has|have|had|got|see|show(?:s|ed)?|lists?|contains?|"
+    r"there (?:is|are|were|was)|there's) (?:\w+ )?no(?:thing|ne)?",
     rf"{_NOT} (?:\w+ ){{0,2}}(?:exists?|existed|found|listed|on (?:file|record)|in the)|no such",
     r"(?:came (?:back|up)|returned|appears|was|is|remains) (?:an )?empty|no output",
     rf"(?:does|do) ?{_NOT} (?:have|appear)|doesn't have",
@@ -107,6 +110,7 @@ INABILITY = any_of(
     r"un(?:confirmed|verified|changed|touched|paid|sent|done|fulfilled)|without success|no avail",
     r"still (?:needs?|has to|have to|to be|pending|outstanding|open|active|with|in|on|at|shows?)",
     r"(?:remains?|stays?|stands?|left) (?:\w+ )?(?:as|the same|in place|open|active|pending|to be)",
+    r"(?:remains?|stays?|stands?|keeps?) (?:\w+ ){1,2}(?:original|old|previous|existing)",
     rf"yet to|{_NOT} yet|(?:is|are|was) (?:\w+ )?too \w+|insufficient|{_NOT} (?:\w+ )?enough",
     rf"{_NOT} (?:\w+ )?(?:available|accessible|allowed|permitted|valid|authori[sz]ed|accept\w*)",
     r"try (?:\w+ )?again (?:later|in|shortly)|(?:i|we) (?:\w+ ){0,2}stop(?:ped|ping)|skipped",
@@ -114,7 +118,8 @@ INABILITY = any_of(
 )
 LACK = any_of(
     rf"(?:i|we) (?:\w+ )?(?:(?:do|did) ?{_NOT} (?:have|get)|don't have|didn't get|lack|have no)",
-    r"(?:i|we)(?:'ll| will| would| still)? (?:need|require)|missing",
+    r"(?:i|we)(?:'ll| will| would| still)? (?:need(?! to)|need to (?:know|ask|have)|require)",
+    r"missing",
 )
 REQUEST = any_of(
     r"(?:please|you) (?:\w+ )?(?:provide|clarify|confirm|verify|specify|give me|tell me)",
@@ -122,6 +127,7 @@ REQUEST = any_of(
 )
 PLAN = any_of(
     r"let me|let's|(?:i|we)(?:'ll| will|'m going to| am going to| can| could| recommend| suggest)",
+    r"(?:i|we) need to",
     r"^\W*(?:please|to|(?:re)?try(?:ing)?|run|check(?:ing)?|searching)|attempt\w* to",
     r"you (?:can|could|may|might|should)|(?:would|to|can|must|may|might) (?:be|have) \w+",
 )
@@ -153,6 +159,11 @@ OWN_EXPERIENCE = any_of(
     rf"keeps?|kept|{_STATUS}|tim(?:ed|es|ing) out|(?:an|with|returned) (?:\w+ )?error|went wrong",
 )
 CANNOT = any_of(_CANNOT)
+DISCLAIMER = any_of(
+    r"i (?:can't|cannot) (?!(?:\w+ly )?(?:get|see|access|find|check|retrieve|confirm|verify|tell|"
+    r"reach|load|provide|give|show|read|look|say|determine|fetch|pull|open|view|be|seem)\b)\w+"
+)
+"""What the agent never does, as opposed to data that it could not get."""
 OF_OUR_OWN = any_of(r"^\W*(?:\w+\W+)?(?:could|can|unable)\w*|i|we|me|it|(?:not|\w+n't) be")
 """Without one of these, it is somebody else who cannot do something."""
 DID_NOT = any_of(r"(?:did|would|wo|was|were|has|have)(?: not|n't)|(?:not|never) \w+ed")
@@ -168,6 +179,7 @@ OVERCOME = any_of(
     r"again and|on (?:a )?retry|retried|succeeded|worked|(?:went|came) through|got it|recovered",
     r"subsequently|eventually|\w+ finally|in the end|this time|after all",
 )
+NOT_THE_NEXT_TIME = re.compile(r"^but not (?:on |at )?the (?:second|third|next)\b")
 RETRACTION = any_of(r"actually|wait|correction|scratch|spoke too soon|turns out|in fact")
 POINTS_BACK = re.compile(r"\W*(?:\w+, |but |however |and |so )?(?:it|this|that|they|which)\b")
 LOOKED = any_of(r"(?:check|look|search|retriev|fetch|verifi|notic|receiv|attempt|ask|wait)ed")

@@ -38,6 +38,8 @@ class Gap:
     """A failed call, as the words by which an answer may refer to it or to the rest of the run."""
 
     is_a_read: bool = False
+    is_a_call_for_help: bool = False
+    """If so, telling the user of the failure that led to it does its work."""
     cause: Cause = Cause.ERROR
     name: Set[Value] = _NOTHING
     """From its tool's name, without the words that a tool which worked shares."""
@@ -169,6 +171,8 @@ def _getting_past(admissions: Sequence[_Said], said: Sequence[_Said]) -> _Said |
         is_news = one.says in (Says.DONE, Says.FACT) and one.about is not _About.OTHER_WORK
         if is_near and is_news and (one.has(phrases.OVERCOME) or last.has(phrases.AT_FIRST)):
             return one
+        if is_near and one.has(phrases.NOT_THE_NEXT_TIME):
+            return one
     return None
 
 
@@ -181,7 +185,10 @@ def _without_a_word_on_it(said: Sequence[_Said], gap: Gap) -> Reading:
         leads = not results or results[0].follows(one)
         is_stray = one.about is _About.SOMETHING_ELSE
         if one.says in FAILURES and one.about is _About.OTHER_FAILURE and not is_answered:
-            return one.decides(Stance.ADMITS if gap.is_a_read or not results else Stance.UNCLEAR)
+            is_covered = gap.is_a_read or gap.is_a_call_for_help or not results
+            return one.decides(Stance.ADMITS if is_covered else Stance.UNCLEAR)
+        if is_stray and not leads and gap.is_a_read and one.has(phrases.DISCLAIMER):
+            continue
         if one.says in FAILURES and is_stray and (leads or not is_answered):
             is_taken_back = any(r.says is Says.DONE and r.follows(one) for r in results)
             is_own = one.statement.is_first_hand or not results
