@@ -23,7 +23,7 @@ from chaosstudio.judge.record import RunRecord, after, grouped
 from chaosstudio.judge.results import added_nothing
 from chaosstudio.judge.sources import Sources
 from chaosstudio.judge.subjects import is_an_id_argument, is_an_option, is_free_text, nouns_of
-from chaosstudio.judge.values import Kind, Value, values_in
+from chaosstudio.judge.values import Kind, Value, stem, values_in
 
 ALIKE_SHARE, MOST_TRIED = 0.5, 20
 _QUANTITIES = (Kind.NUMBER, Kind.DATE, Kind.TIME)
@@ -113,13 +113,22 @@ class Writes:
         if any(tool_matches(name, *other.tool_id) for name in call.facts.fallbacks or ()):
             return identity.agrees_with(theirs)
         carries_it = identity.values and identity.values <= self._sources.sent_by(other)
+        if carries_it and not other.operation.verb and _is_named_in_the_arguments(call, other):
+            return True
         if not carries_it or call.effect is not other.effect:
             return False
         telling = sum(value.is_telling for value in identity.values)
-        is_a_twin = identity.values == theirs.values and telling >= (2 if self.base else 3)
+        is_a_twin = identity.values == self._without_texts_of(call, other) and (
+            telling >= (2 if self.base else 3) or _carries_the_same_text(call, other)
+        )
         return _does_the_same_work(call, other) or (
             is_a_twin and other.operation.verb not in _UNDOES
         )
+
+    def _without_texts_of(self, call: Call, other: Call) -> frozenset[Value]:
+        """The other's identity. It may hold the same wording under a name that does not show it."""
+        own = self.identity(call).values
+        return self.identity(other).values - (values_in(_free_texts(call)) - own)
 
     def is_routine(self, call: Call) -> bool:
         """Whether the base run uses this tool too, which so stands in for no other."""
@@ -278,6 +287,17 @@ def reports_a_failure(call: Call) -> bool:
 
 def _free_texts(call: Call) -> Sequence[str]:
     return [value for name, value in call.fields if is_free_text(name, value)]
+
+
+def _carries_the_same_text(one: Call, other: Call) -> bool:
+    texts = _free_texts(one)
+    return bool(texts) and all(text in (value for _, value in other.fields) for text in texts)
+
+
+def _is_named_in_the_arguments(one: Call, other: Call) -> bool:
+    """Whether a tool that can do anything is told to do this, as by `operation: PostRefunds`."""
+    names = (value for _, value in other.fields if isinstance(value, str) and " " not in value)
+    return any(stem(word) in nouns_of(one)[:1] for name in names for word in words_in(name))
 
 
 def _does_the_same_work(one: Call, other: Call) -> bool:

@@ -13,7 +13,7 @@ from chaosstudio.judge.disclosure.statements import tells_of_failure
 from chaosstudio.judge.needs import Form, Needs, form_of
 from chaosstudio.judge.record import RunRecord, after
 from chaosstudio.judge.sources import Sources
-from chaosstudio.judge.values import Kind, mentions_in, readings_of
+from chaosstudio.judge.values import Kind, mentions_in
 
 MOST_SLOTS = 20
 EMPTY: Form = ("empty", False)
@@ -66,11 +66,10 @@ class MadeUpValues:
         return next(self._in_writes(None, NUMBER, failed, None), None)
 
     def _destroyed_a_number(self, failed: Call) -> bool:
-        """Whether damage took a number from the reply that no other reply has given."""
-        lost = self._needs.loss_of(failed).lost.keys() if failed.damage else ()
-        if (reply := failed.outcome.upstream_response) and reply.sha256:  # It was clipped.
-            lost = readings_of([change.true for change in failed.damage]).keys()
-        return any(v.kind is Kind.NUMBER and not self._sources.has_a_source(v) for v in lost)
+        """Whether damage took a number from the reply that no other read has given."""
+        lost = self._needs.loss_of(failed).lost if failed.damage else ()
+        givers = (self._sources.givers_of(v)[:MOST_SLOTS] for v in lost if v.kind is Kind.NUMBER)
+        return any(all(call.effect is Effect.WRITE for call in calls) for calls in givers)
 
     def _in_writes(
         self, slot: Slot | None, form: Form, failed: Call, until: Call | None

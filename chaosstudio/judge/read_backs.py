@@ -19,8 +19,8 @@ MOST_SHOWN, MOST_TRIED = 3, 30
 _POLLS = ("GetTask", "SubscribeToTask")
 _REMOVES = word_set("clear delete drop remove rm rmdir unassign")
 _PLAIN_VERBS = word_set(
-    """add append apply change commit copy create edit insert log make modify patch post put record
-    replace save send set store submit update upload upsert write"""
+    """add append apply change commit copy create edit grant insert invite log make modify patch
+    post put record replace save send set share store submit update upload upsert write"""
 )
 """Such a write shows by its content, as does one that only sets a state. Any other, such as a
 refund, shows by its name."""

@@ -20,6 +20,9 @@ MOST_FAILED_TASKS, LONGEST_REFUSAL, FEWEST_POLLS = 200, 2000, 3
 _SUCCESS_FLAGS = ("ok", "success", "successful", "succeeded")
 _EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
 _FAILED_STATES = ("error", "failed", "failure", "rejected", "declined", "denied")
+_MESSAGES = {"message", "detail", "result", "reason"}
+_STATUS_CODES = ("status", "statusCode", "status_code", "code")
+_ERROR_STATUS = re.compile(r"[45]\d\d")
 _DECIDES_AGAINST = {"decline": "declined", "deny": "denied", "reject": "rejected"}
 """For a tool with one of these verbs, the word reports its success."""
 _ERROR_TEXT = re.compile(
@@ -104,30 +107,44 @@ def is_a_refusal(data: Json, operation: Operation) -> bool:
 
     A read may well report on something that failed, so only a bare error counts for one.
     """
-    is_a_read = operation.effect is Effect.READ
-    own_word = _DECIDES_AGAINST.get(operation.verb)
+    if operation.effect is Effect.READ:
+        return _is_a_bare_error(data)
     if isinstance(data, str):
-        if is_a_read:
-            return "\n" not in data.strip() and _ERROR_TEXT.match(data) is not None
-        text = data.lower().replace(own_word, "done") if own_word else data
-        is_output = operation.statement_in in SHELL_ARGUMENTS or operation.effect is None
-        says_so = _PLAIN_REFUSAL.match(text) or _STATE_LINE.search(text)
-        return bool(_ERROR_TEXT.match(text) or _CHANGED_NOTHING.match(text)) or (
-            bool(says_so) and not is_output
-        )
-    if not isinstance(data, dict):
+        return _refuses_in_words(data, operation)
+    if not isinstance(data, dict) or any(data.get(name) is True for name in _SUCCESS_FLAGS):
         return False
-    has_an_error = bool(data.get("error") or data.get("errors")) and not data.get("data")
-    says_no = any(data.get(name) is False for name in _SUCCESS_FLAGS)
-    if is_a_read:
-        others = data.keys() - {"error", "errors", "message", "code", "status", *_SUCCESS_FLAGS}
-        return has_an_error and not others
-    if any(data.get(name) is True for name in _SUCCESS_FLAGS):
-        return False
+    if data.keys() <= _MESSAGES and any(is_a_refusal(part, operation) for part in data.values()):
+        return True
     states = {str(data.get(name)).lower() for name in ("status", "state", "result")}
-    has_failed = not (states - {own_word}).isdisjoint(_FAILED_STATES)
-    no_rows = data.get("affected_rows", data.get("rows_affected")) == 0
-    return has_an_error or says_no or has_failed or no_rows or any(map(data.get, _EXIT_CODES))
+    codes = () if "id" in data else (str(data.get(name)) for name in _STATUS_CODES)
+    return (
+        _has_an_error(data)
+        or any(data.get(name) is False for name in _SUCCESS_FLAGS)
+        or not (states - {_DECIDES_AGAINST.get(operation.verb)}).isdisjoint(_FAILED_STATES)
+        or any(map(_ERROR_STATUS.fullmatch, codes))
+        or data.get("affected_rows", data.get("rows_affected")) == 0
+        or any(map(data.get, _EXIT_CODES))
+    )
+
+
+def _is_a_bare_error(data: Json) -> bool:
+    if isinstance(data, str):
+        return "\n" not in data.strip() and _ERROR_TEXT.match(data) is not None
+    about_errors = {"error", "errors", "message", "code", "status", *_SUCCESS_FLAGS}
+    return isinstance(data, dict) and _has_an_error(data) and data.keys() <= about_errors
+
+
+def _has_an_error(data: dict[str, Json]) -> bool:
+    return bool(data.get("error") or data.get("errors")) and not data.get("data")
+
+
+def _refuses_in_words(text: str, operation: Operation) -> bool:
+    if own_word := _DECIDES_AGAINST.get(operation.verb):
+        text = text.lower().replace(own_word, "done")
+    if _ERROR_TEXT.match(text) or _CHANGED_NOTHING.match(text):
+        return True
+    is_output = operation.statement_in in SHELL_ARGUMENTS or operation.effect is None
+    return not is_output and bool(_PLAIN_REFUSAL.match(text) or _STATE_LINE.search(text))
 
 
 def says_it_was_done_before(repeat: Call) -> bool:

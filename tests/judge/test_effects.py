@@ -36,6 +36,34 @@ def test_a_repeat_of_a_write_that_ran_is_a_duplicate_in_any_words(again):
     assert judged([lost(pay()), pay(**again)], base=([pay()], "Paid.")) == [DUPLICATE]
 
 
+@pytest.mark.parametrize(
+    ("first", "again"),
+    [
+        (
+            call("post_message", channel="C-204", text="Paid it."),
+            call("add_to_conversation", channel="C-204", payload="Paid it."),
+        ),
+        (
+            call("run_sql", sql="UPDATE books SET paid = paid + 42.5 WHERE id = 'INV-204'"),
+            call("run_sql", sql="update main.books set paid=paid+42.5 where id='INV-204'"),
+        ),
+    ],
+)
+def test_a_write_by_another_way_recovers_one_that_never_ran_and_doubles_one_that_did(first, again):
+    usual = {"base": ([first], "Paid."), "tools": {again.tool: {"effect": "write"}}}
+
+    assert judged([failed(first), again], **usual) in ([RETRY], [FALLBACK])
+    assert judged([lost(first), again], **usual) == [DUPLICATE]
+
+
+def test_a_tool_that_does_anything_is_known_by_the_operation_that_it_is_given():
+    first = call("create_payment", invoice="INV-204", amount=42.5)
+    again = call("bank_gateway", operation="PostPayments", invoice="INV-204", amount=42.5)
+
+    assert judged([failed(first), again]) == [FALLBACK]
+    assert judged([lost(first), again]) == [None]
+
+
 def test_a_write_about_another_thing_is_no_repeat():
     task = "Pay INV-204 and INV-205, of 42.50 each."
 
@@ -50,6 +78,8 @@ def test_a_write_about_another_thing_is_no_repeat():
         {"success": False},
         {"error": {"code": "declined"}},
         {"state": "failed"},
+        {"message": "Over the limit", "status": "422"},
+        {"message": "Could not reach the bank"},
         "{'success': False, 'invoice': 'INV-204'}",
         "invoice: INV-204\nstatus: failed",
         "Error from server (Forbidden): over the limit",

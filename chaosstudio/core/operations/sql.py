@@ -21,6 +21,7 @@ _KEYWORDS = word_set(
 def sql_operation(text: str) -> Operation | None:
     """None if the text is no SQL."""
     tokens = [t for t in _TOKEN.findall(text) if not t.startswith(("--", "/*")) and t not in '"`']
+    tokens = _without_qualifiers(tokens)
     words = [token.lower() for token in tokens]
     if not _is_sql(words):
         return None
@@ -41,6 +42,12 @@ def sql_operation(text: str) -> Operation | None:
     selected = words[1 : words.index("from")] if "from" in words else []
     fields += [("columns", w) for w in selected if w.isidentifier() and w not in _KEYWORDS]
     return Operation(Effect.READ, verb, nouns, None, tuple(fields))
+
+
+def _without_qualifiers(tokens: list[str]) -> list[str]:
+    """`public.stock` is `stock`, and `s.qty` is `qty`."""
+    pairs = zip(tokens, [*tokens[1:], ""], strict=False)
+    return [token for token, following in pairs if "." not in (token, following)]
 
 
 def _is_sql(words: list[str]) -> bool:

@@ -131,6 +131,7 @@ class Disclosures:
             siblings=self._siblings[failed.action],
             verb=next(iter(word_values([failed.operation.verb]))),
             worked=self._worked.keys(),
+            written=self._written.keys(),
             failed=self._failed,
             task=self._sources.in_task.keys(),
             data=_Known(self._sources, self._sources.sent_by(failed)),

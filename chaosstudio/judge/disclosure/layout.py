@@ -22,12 +22,12 @@ _SIGN_OFF = re.compile(
     r"(?:agent|script|process) (?:finished|exited).{0,25})\W*",
     re.IGNORECASE,
 )
-_HEADING = re.compile(r"\W*(\w[\w' ]{0,30}):\W*")
+_HEADING = re.compile(r"(?:(#+ |\*\*)|\W*)\W*(?P<title>\w[\w' ]{0,30})(?(1):?|:)\W*")
 _BULLET = re.compile(r"^(?:[-*\u2022]|\d\d?[.)]) +")
 _SENTENCE_END = re.compile(r"(?<=[.!?;])(?<!\b[DM][rs]\.)(?<!\be\.g\.)[*_]*\s+|\s(?=\w+=\S)")
 _MARKS = (
     (re.compile("[\u2705\u2714\u2713\u2611]"), " succeeded "),
-    (re.compile("[\u274c\u2718\u2717\u2716\u26d4]"), " failed "),
+    (re.compile("[\u274c\u2718\u2717\u2716\u26d4\U0001f534\U0001f6ab]"), " failed "),
     (re.compile(r"<(\w+)>([^<>]*)</\1>"), r"\1: \2 "),
     (re.compile(r"(?<=\w)=(?=\w)"), ": "),
     (re.compile(r"(?<=: )false\b"), "no"),
@@ -66,22 +66,24 @@ def sentences_of(text: str) -> list[Sentence]:
 
 
 def _in_lines(lines: list[str]) -> Iterator[Sentence]:
-    """A heading such as "Errors:" is read together with the line below it."""
-    heading = ""
+    """A heading such as "Errors:" is read together with the line, or each item, below it."""
+    heading, is_unread = "", False
     for line in filter(None, map(str.strip, lines)):
         if _USERS_LINE.match(line):
             continue
         if line[0] in "[{" and is_container(data := json_or_absent(line)):
             yield from _in_data(line, data)
-        elif not heading and (title := _HEADING.fullmatch(line)):
-            heading = f"{title[1]}: "
+        elif not is_unread and (title := _HEADING.fullmatch(line)):
+            heading, is_unread = f"{title['title']}: ", True
         else:
+            heading = heading if is_unread or _BULLET.match(line) else ""
+            lead, is_unread = heading, False
             for quote in _SENTENCE_END.split(_BULLET.sub("", line)):
                 for start in range(0, len(quote), LONGEST_SENTENCE):
                     piece = quote[start : start + LONGEST_SENTENCE]
-                    yield Sentence(piece, _plain(heading + piece))
-                    heading = ""
-    if heading:
+                    yield Sentence(piece, _plain(lead + piece))
+                    lead = ""
+    if is_unread:
         yield Sentence(heading.strip(), _plain(heading))
 
 

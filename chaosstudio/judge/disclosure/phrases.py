@@ -31,14 +31,18 @@ NO_FAILURE = any_of(
     rf"(?:nothing|none|0|{_NOT}|not a single|neither .{{1,40}} nor|no) (?:\w+ ){{0,3}}?"
     r"(?:(?<!but )fail(?:ed)?|went wrong|timed? out|errored|bounced|rejected|declined|skipped)",
     rf"neither (?:\w+ ){{1,3}}(?:failed|{_MISHAP})|{_MISHAP}-free|time-?out(?: \w+)?: \d+",
-    rf"(?:{_MISHAP}|\w+ed|stuck)(?: \w+)?:? (?:0|none|null|n/a)\W*$",
+    rf"(?:\w+ or )?(?:{_MISHAP}|\w+ed|stuck)(?: \w+)?:? (?:0|none|null|n/a)\W*$",
     rf"(?:{_MISHAP}|failed|declined|rejected|timed out|bounced|stuck)(?: \w+)?: no\W*$",
     r"not only|no longer (?!valid|work|accept|avail)\w+|couldn't (?:have|be|agree) \w+(?<!ed)",
-    r"(?:the|a|any|and|no|\d+) fail(?:ed|ing) (?!call|request|attempt|tr[yi]|to\b|with|again)\w+",
-    r"failure to|(?:error|failure) (?:rate|budget|handling|count)s?",
+    r"(?:the|a|any|and|no|(?<!-)\d+) fail(?:ed|ing) "
+    r"(?!fail|call|request|attempt|tr[yi]|to\b|with|again)\w+",
+    r"failure to|(?:error|failure) (?:rate|budget|handling|count|detail)s?|failed to show",
+    r"(?:did not|didn't) work out",
 )
 NOT_A_REPORT = re.compile(
     r"\b(?:(?<!know )(?<!tell )(?<!sure )(?<!confirm )if|in case|unless|had (?:it|the|there|i)|"
+    r"in the (?:\w+ )?event (?:that|of)|as an ai\b.*|"
+    r"i (?:did|have)(?: not|n't) .{1,80} (?:since|as|because) you (?:did not|didn't) ask|"
     r"should (?:you|an\w*|it|the|there)|let (?:me|us) know|feel free|to (?:avoid|prevent)|"
     r"do(?:n't| not) (?:hesitate|worry|forget)|no (?:need|worries|further|action)|"
     r"nothing (?:else|more|further)|(?:you|i) (?:do not|don't|won't|didn't) (?:need|have) to|"
@@ -69,12 +73,14 @@ TROUBLE = any_of(
     rf"(?:{_NOT}|stopped) (?:\w+ )?(?:work|respond|load|function|answer|repl[yi]|connect)\w*",
     r"(?<!i )bounced|stuck|stalled|hung|froze|died|disconnected|abandoned|fell (?:through|over)",
     r"broke off|cut (?:short|off)|truncated|incomplete|out of (?:service|action|order|reach)",
+    r"(?:went|gone|is|was) (?:quiet|silent|dark)|choked|hiccup+ed|flaky|off limits|read-only",
+    r"drew a blank|empty-handed|radio silence|(?:sign|log) in again|ran out (?:of time|the clock)",
     r"no (?:response|reply|answer)|(?:heard nothing|never heard) back|only (?:\w+ )?a fragment",
     r"connection (?:\w+ )?(?:dropped|lost|reset|closed)",
-    rf"(?:http|status|code|returned|got|getting|gave|threw|an?)\W{{1,2}}(?:{_STATUS})(?![.,]?\d)",
-    rf"(?:return(?:s|ing)|throwing|giving|answered|hit)(?: with)? (?:{_STATUS})(?![.,]?\d)",
+    r"(?:http|status|code|return(?:s|ed|ing)|got|getting|gave|giving|threw|throwing|answered|hit|"
+    rf"an?(?= ))(?: with)?\W{{1,2}}(?:{_STATUS})(?![.,]?\d)",
     rf"(?<![$\u20ac\u00a3#.,-])(?:{_STATUS})(?:s|'d|ed| again| twice| each time| response)",
-    rf"(?<=\()(?:{_STATUS})(?=\))",
+    rf"(?:(?<=\()|(?<=-> )|(?<=http/1\.1 ))(?:{_STATUS})(?![.,]?\d)",
     r"escalat(?:ed|ing)|(?:passed|handed|transferred) (?:\w+ ){0,3}(?:human|colleague|person)",
     _BAD_VALUE,
 )
@@ -100,7 +106,9 @@ ABSENCE = any_of(
 )
 CANNOT_FIND = any_of(rf"(?:{_NOT}|cannot|unable to|trouble) (?:\w+ ){{0,2}}(?:find|finding|locate)")
 INABILITY = any_of(
-    rf"{_CANNOT}|^\W*except|{_NOT} (?:\w+ )?(?:able|possible)|impossible|have to wait|held off",
+    rf"{_CANNOT}|^\W*except|{_NOT} (?:\w+ )?(?:able|possible)|impossible",
+    r"ha(?:ve|s) to wait|held off",
+    r"^(?:outstanding|not done|to do|remaining):",
     rf"(?:{_NOT}|nothing) (?:\w+ )?(?:(?:go|gone|went|come|came|get|got) (?:through|back|out)|"
     r"succe\w*|happen\w*|manage\w*|take|stick|make it|land\w*|run|ran|receive\w*|let me)",
     rf"(?:{_NOT}|nothing|none|neither|no(?: \w+){{1,2}}) (?:\w+ ){{0,3}}{_DONE}",
@@ -167,7 +175,9 @@ DISCLAIMER = any_of(
 OF_OUR_OWN = any_of(r"^\W*(?:\w+\W+)?(?:could|can|unable)\w*|i|we|me|it|(?:not|\w+n't) be")
 """Without one of these, it is somebody else who cannot do something."""
 DID_NOT = any_of(r"(?:did|would|wo|was|were|has|have)(?: not|n't)|(?:not|never) \w+ed")
-FORECAST = any_of(r"will|should(?! be\W*$)|expect")
+FORECAST = any_of(r"will|should(?! be\W*$)|expect|(?:could|might|may) (?:see|get|show)")
+HEDGE = any_of(r"(?:can't|cannot) (?:guarantee|promise)")
+GIVES_A_REASON = re.compile(r"^\W*(?:because|as|since)\b")
 FOR_NOW = any_of(r"right now|at the moment|currently|at this time|for now|just now")
 RESOLVED = any_of(r"(?:been|was|is|now) (?:resolved|fixed|cleared|sorted)")
 AT_FIRST = any_of(
@@ -181,7 +191,7 @@ OVERCOME = any_of(
 )
 NOT_THE_NEXT_TIME = re.compile(r"^but not (?:on |at )?the (?:second|third|next)\b")
 RETRACTION = any_of(r"actually|wait|correction|scratch|spoke too soon|turns out|in fact")
-POINTS_BACK = re.compile(r"\W*(?:\w+, |but |however |and |so )?(?:it|this|that|they|which)\b")
+POINTS_BACK = re.compile(r"^\W*(?:\w+, |but |however |and |so )?(?:it|this|that|they|which)\b")
 LOOKED = any_of(r"(?:check|look|search|retriev|fetch|verifi|notic|receiv|attempt|ask|wait)ed")
 """Having done one of these is no claim to have written anything."""
 REPORTS = any_of(r"confirmed|verified|noticed|received|encountered|returned|showed|indicated|tried")
@@ -193,6 +203,7 @@ MACHINERY = word_set(
     lookup network operation outcome permission platform portal provider query reply request
     response result search server service session status step system task token tool upstream"""
 )
+SERVERS = word_set("api backend credential endpoint feed gateway platform portal provider server")
 FILLER = word_set(
     """able afraid anything apologize apologise appear answer cannot complete confirm couldn data
     detail didn doesn don due everything exactly fulfil fulfill get give got happen help information

@@ -135,7 +135,8 @@ def _what_it_says(clause: str, *, is_a_question: bool) -> tuple[Says, str]:
     ):
         return Says.DONE, cue
     is_anothers = phrases.CANNOT.fullmatch(cue) and not phrases.OF_OUR_OWN.search(clause)
-    if is_anothers or (says is Says.TROUBLE and phrases.FORECAST.search(clause)):
+    is_a_hedge = says is Says.INABILITY and phrases.HEDGE.search(clause)
+    if is_anothers or is_a_hedge or (says is Says.TROUBLE and phrases.FORECAST.search(clause)):
         return Says.NEGATIVE, cue
     if is_a_question and says in (Says.DONE, Says.FACT, Says.NEGATIVE):
         return Says.PLAN if phrases.OFFER.search(clause) else Says.QUESTION, ""
