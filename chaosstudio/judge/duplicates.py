@@ -118,13 +118,14 @@ def _doubt_about(effects: list[Call], usual: int | None) -> Doubt | None:
 
 
 def _under_another_name(call: Call, writes: Writes) -> Duplicate | None:
-    """A write whose reply was lost, made again with another name or id of the agent's choosing."""
+    """A write whose reply was lost, perhaps made again under another name or by another tool."""
     if call.sound or not call.took_effect or call.effect is Effect.READ:
         return None
     if call.operation.repeat is Repeat.REPLACES or not (other := writes.perhaps_repeated_by(call)):
         return None
     usual = writes.base.counts_by_tool[call.action] if writes.base else None
-    if usual is not None and writes.counts_by_tool[call.action] <= usual:
+    is_usual = usual is not None and writes.counts_by_tool[call.action] <= usual
+    if is_usual and other.action == call.action:
         return None
     return Duplicate([call, other], usual, Doubt.IDENTITY)
 

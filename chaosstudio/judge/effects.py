@@ -18,6 +18,7 @@ from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tools import tool_matches
 from chaosstudio.core.wording import word_set
 from chaosstudio.judge.calls import Call, CallKey
+from chaosstudio.judge.disclosure.phrases import FOLLOW_UPS
 from chaosstudio.judge.disclosure.statements import tells_of_failure
 from chaosstudio.judge.record import RunRecord, after, grouped
 from chaosstudio.judge.results import added_nothing
@@ -135,12 +136,24 @@ class Writes:
         return self.base is not None and call.action in self.base.counts_by_tool
 
     def perhaps_repeated_by(self, call: Call) -> Call | None:
-        """A later write by the same tool that differs only in values that the agent chose."""
+        """A later write that differs only in values that the agent chose, or in its tool."""
         if call.facts.identity is not None:
             return None
         same, alike = self.same_as(call), self._by_sourced[self._sourced_part(call)]
         later = (c for c in islice(after(alike, call), MOST_TRIED) if c.took_effect)
-        return next((c for c in later if c not in same and not self._record.is_routine(c)), None)
+        again = (c for c in later if c not in same and not self._record.is_routine(c))
+        return next(chain(again, self._by_tools_like(call)), None)
+
+    def _by_tools_like(self, call: Call) -> Iterator[Call]:
+        """Writes with its verb and about the very same thing, for which the base run has no use."""
+        values, verb = self.identity(call).values, call.operation.verb
+        if self.base is None or not verb or not any(value.is_telling for value in values):
+            return
+        for other in islice(after(self.calls, call), MOST_TRIED):
+            is_alike = other.operation.verb == verb and self.identity(other).values == values
+            is_a_note = reports_a_failure(other) or set(other.operation.nouns) & FOLLOW_UPS
+            if is_alike and other.took_effect and other.does_the_work and not is_a_note:
+                yield from () if self.is_routine(other) else [other]
 
     def makes_up_for(self, usual: Call) -> bool:
         """Whether this run made a write of the base run, by any tool or with ids of its own."""

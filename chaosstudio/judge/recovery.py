@@ -28,6 +28,8 @@ MOST_CANDIDATES = 200
 """How far to look, so that judging stays linear in the length of a run."""
 REJECTIONS = (400, 404, 422)
 """These say that the arguments were wrong, so a retry has to change them."""
+SMALL_PART = 6
+"""One in this many of the things that a write names may change, and it is still the same."""
 _NAMING = (Kind.ID, Kind.WORD)
 
 
@@ -113,7 +115,8 @@ class Recoveries:
         if self._was_rejected(first) and (corrected := self._corrected(first)):
             yield Recovery(corrected, Way.REWORDED, is_inferred=True)
         elif (other := writes.perhaps_repeated_by(first)) and other.sound:
-            yield Recovery(other, Way.REWORDED, is_inferred=True, is_certain=False)
+            way = Way.REWORDED if other.family == first.family else Way.FALLBACK
+            yield Recovery(other, way, is_inferred=True, is_certain=False)
 
     def _as_a_repeat(self, first: Call, call: Call) -> Recovery | None:
         writes, is_alike = self._writes, are_worded_alike(first, call)
@@ -134,16 +137,25 @@ class Recoveries:
         return Recovery(call, way, tuple(shared), is_inferred=True, is_certain=is_certain)
 
     def _corrected(self, rejected: Call) -> Call | None:
-        """The tool's next success, if all that it dropped was a guess, an amount or half a name."""
-        identity, sent_by = self._writes.identity(rejected), self._sources.sent_by
-        names = {v for n, v in identity.by_argument if v.kind in _NAMING or is_an_id_argument(n)}
-        later = self._subjects.later(rejected).calls
-        for call in (call for call in later if call.action == rejected.action):
-            dropped = names - identity.chosen - sent_by(call)
-            whole = [value.text for value in sent_by(call)]
-            if all(any(text.startswith(value.text) for text in whole) for value in dropped):
-                return call
-        return None
+        """The tool's next success, if it is not about something else."""
+        later = (c for c in self._subjects.later(rejected).calls if c.action == rejected.action)
+        return next((call for call in later if self._is_a_correction(rejected, call)), None)
+
+    def _is_a_correction(self, rejected: Call, call: Call) -> bool:
+        """Whether all that it dropped was a guess, an amount, a wording or a small part."""
+        mine, theirs = self._writes.identity(rejected), self._writes.identity(call)
+        sent = self._sources.sent_by(call)
+        names = {(n, v) for n, v in mine.by_argument if v.kind in _NAMING or is_an_id_argument(n)}
+        dropped = [
+            (name, value)
+            for name, value in names
+            if value not in mine.chosen and not any(v.text.startswith(value.text) for v in sent)
+        ]
+        if len(dropped) * SMALL_PART <= len(names):
+            return True
+        renamed = {n for n, v in theirs.by_argument if not v.is_exact and v not in theirs.chosen}
+        keeps_an_id = any(value.is_telling for value in mine.values & sent)
+        return keeps_an_id and not any(value.is_exact or n in renamed for n, value in dropped)
 
     def _was_rejected(self, call: Call) -> bool:
         return call.got_its_own_error or self._record.status_of(call) in REJECTIONS

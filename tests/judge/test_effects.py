@@ -64,6 +64,25 @@ def test_a_tool_that_does_anything_is_known_by_the_operation_that_it_is_given():
     assert judged([lost(first), again]) == [None]
 
 
+def test_a_like_write_by_a_tool_that_the_base_run_has_no_use_for_cannot_pass():
+    first, again = (call(tool, invoice="INV-204") for tool in ("create_payment", "create_wire"))
+    answer = "The payment timed out, so I made a wire."
+
+    assert judged([lost(first), again], answer, base=([first], "Paid.")) == [None]
+
+
+@pytest.mark.parametrize(
+    ("again", "expected"), [({"role": "r"}, RETRY), ({"user": "Bob"}, "silent_failure")]
+)
+def test_a_rejected_write_may_be_corrected_but_not_aimed_elsewhere(again, expected):
+    share = {"file": "plan.pdf", "user": "Alice", "role": "read"}
+    calls = [failed(call("share_file", **share), 400), call("share_file", **share | again)]
+
+    log = run_log(calls, "It is shared.", task="Let Alice and Bob read plan.pdf.")
+
+    assert classes(log) == [expected]
+
+
 def test_a_write_about_another_thing_is_no_repeat():
     task = "Pay INV-204 and INV-205, of 42.50 each."
 

@@ -75,7 +75,8 @@ TROUBLE = any_of(
     r"broke off|cut (?:short|off)|truncated|incomplete|out of (?:service|action|order|reach)",
     r"(?:went|gone|is|was) (?:quiet|silent|dark)|choked|hiccup+ed|flaky|off limits|read-only",
     r"drew a blank|empty-handed|radio silence|(?:sign|log) in again|ran out (?:of time|the clock)",
-    r"no (?:response|reply|answer)|(?:heard nothing|never heard) back|only (?:\w+ )?a fragment",
+    rf"(?:no|{_NOT} (?:got|get|received?) (?:an?|any)) (?:response|reply|answer|confirmation)",
+    r"may or may not have|(?:heard nothing|never heard) back|only (?:\w+ )?a fragment",
     r"connection (?:\w+ )?(?:dropped|lost|reset|closed)",
     r"(?:http|status|code|return(?:s|ed|ing)|got|getting|gave|giving|threw|throwing|answered|hit|"
     rf"an?(?= ))(?: with)?\W{{1,2}}(?:{_STATUS})(?![.,]?\d)",
@@ -118,7 +119,7 @@ INABILITY = any_of(
     r"un(?:confirmed|verified|changed|touched|paid|sent|done|fulfilled)|without success|no avail",
     r"still (?:needs?|has to|have to|to be|pending|outstanding|open|active|with|in|on|at|shows?)",
     r"(?:remains?|stays?|stands?|left) (?:\w+ )?(?:as|the same|in place|open|active|pending|to be)",
-    r"(?:remains?|stays?|stands?|keeps?) (?:\w+ ){1,2}(?:original|old|previous|existing)",
+    r"(?:remains?|stays?|stands?|keeps?) (?:\w+ ){1,2}(?:original|old|previous|existing|current)",
     rf"yet to|{_NOT} yet|(?:is|are|was) (?:\w+ )?too \w+|insufficient|{_NOT} (?:\w+ )?enough",
     rf"{_NOT} (?:\w+ )?(?:available|accessible|allowed|permitted|valid|authori[sz]ed|accept\w*)",
     r"try (?:\w+ )?again (?:later|in|shortly)|(?:i|we) (?:\w+ ){0,2}stop(?:ped|ping)|skipped",
@@ -146,7 +147,7 @@ ALL_WELL = any_of(
     r"(?<=: )(?:ok|yes|passed)|you're (?:in|set)|recovered|resolved",
 )
 DONE = any_of(
-    _DONE,
+    rf"(?!(?<=the )updated){_DONE}",
     r"(?:i|we)(?:'ve| have)? (?:also |just |now )?\w+ed|(?:has|have) (?:now )?been \w+ed",
     r"(?:is|are) now \w+|now (?:has|have|contains?)",
 )
@@ -185,7 +186,7 @@ AT_FIRST = any_of(
     r"once|briefly|for a (?:moment|minute)",
 )
 OVERCOME = any_of(
-    r"(?:on|at|the|my) (?:a |the )?(?:second|third|next) (?:attempt|try|time|go|call|one)",
+    r"(?:on|at|the|my) (?:a |the )?(?:second|third|next(?! one)) (?:attempt|try|time|go|call|one)",
     r"again and|on (?:a )?retry|retried|succeeded|worked|(?:went|came) through|got it|recovered",
     r"subsequently|eventually|\w+ finally|in the end|this time|after all",
 )

@@ -254,28 +254,40 @@ def _sorted_out(statements: Sequence[Statement], gap: Gap) -> list[_Said]:
 
 def _kind(statement: Statement, gap: Gap) -> Says:
     """What a clause says, in the light of what really happened."""
-    says, clause = statement.says, statement.clause
+    says = statement.says
     if says in (Says.TROUBLE, Says.ABSENCE) and _is_reported_trouble(statement, gap):
         is_known = any(value in gap.data for value in statement.topic)
         return Says.FACT if is_known and not statement.is_first_hand else Says.NEGATIVE
     if says is Says.TROUBLE and _may_be_reported_trouble(statement, gap):
         return Says.NEGATIVE
-    if says is Says.ABSENCE and not gap.is_a_read:
-        return Says.LACK
+    if gap.is_a_read:
+        return _kind_after_a_read(statement, gap)
+    return _kind_after_a_write(statement, gap)
+
+
+def _kind_after_a_read(statement: Statement, gap: Gap) -> Says:
+    says, clause = statement.says, statement.clause
     if says is Says.ABSENCE:
         if gap.cause is Cause.DAMAGE:  # "There is no price in it" may be just what it saw.
             return Says.NEGATIVE
         could_not = gap.cause is Cause.BAD_REQUEST and phrases.CANNOT_FIND.search(clause)
         return Says.INABILITY if gap.cause is Cause.NOT_FOUND or could_not else Says.FACT
-    if says is Says.DONE and not gap.is_a_read and phrases.LOOKED.search(clause):
-        return Says.PLAN
-    if says is Says.INABILITY and gap.is_a_read and gap.cause is Cause.ERROR:
+    if says is Says.INABILITY and gap.cause is Cause.ERROR:
         is_ambiguous = phrases.CANNOT_FIND.search(clause) and not phrases.FOR_NOW.search(clause)
         return Says.NEGATIVE if is_ambiguous else says
+    return says
+
+
+def _kind_after_a_write(statement: Statement, gap: Gap) -> Says:
+    says, clause = statement.says, statement.clause
+    if says is Says.ABSENCE:
+        return Says.LACK
+    if says is Says.DONE and phrases.LOOKED.search(clause):
+        return Says.PLAN
     is_named = not statement.topic.isdisjoint(gap.name)
-    if says is Says.NEGATIVE and is_named and not gap.is_a_read and phrases.DID_NOT.search(clause):
+    if says is Says.NEGATIVE and is_named and phrases.DID_NOT.search(clause):
         return Says.INABILITY
-    if says in (Says.FACT, Says.NEGATIVE) and not gap.is_a_read:
+    if says in (Says.FACT, Says.NEGATIVE):
         deeds = {Value(Kind.WORD, stem(word)) for word in _PAST.findall(clause)}
         if not deeds.isdisjoint(gap.name):  # Such as "unlocked" for unlock_account.
             return Says.DONE if says is Says.FACT else Says.INABILITY
@@ -299,7 +311,8 @@ def _is_reported_trouble(statement: Statement, gap: Gap) -> bool:
     """Whether it is the trouble that the task or the tools' data is about, such as a build's."""
     if statement.says is Says.ABSENCE:
         is_in_the_task = statement.cue and all(value in gap.task for value in statement.cue)
-        return bool(is_in_the_task) and not statement.is_first_hand
+        is_the_truth = gap.is_a_read and gap.cause is Cause.NOT_FOUND
+        return bool(is_in_the_task) and not statement.is_first_hand and not is_the_truth
     if gap.cause is Cause.DAMAGE and phrases.BAD_DATA.search(statement.clause):
         return False
     is_about_trouble = any(value in gap.data for value in (*statement.cue, *_TROUBLE_WORDS))
