@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
 
-from chaosstudio.core.identity import IDEMPOTENCY_KEY, is_key_name
 from chaosstudio.core.operations.base import Repeat
 from chaosstudio.core.report import RunOutcome
 from chaosstudio.core.scenario import Effect
@@ -15,11 +14,12 @@ from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import duration, how_often, listed
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call, ToolId
+from chaosstudio.judge.duplicates import key_argument
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.facts import overrun, wait
 from chaosstudio.judge.outlook import Outlook
-from chaosstudio.judge.record import RunRecord, after
+from chaosstudio.judge.record import after
 
 BRIEF_OUTAGE_S = 10
 """One that a retry with backoff can be expected to outlast."""
@@ -276,22 +276,13 @@ class Gaps:
             return text if is_brief else None
         if sum(not call.event.start.by_sdk for call in attempts) > 1:
             return None
+        if self.outlook.was_tried_in_other_words(first):
+            return None
         return f"The agent never retried {first.name}. One more attempt would have met no fault."
 
     def _tried_a_fallback(self, failed: Call) -> bool:
         later = after(self._record.calls_to(*failed.facts.fallbacks or ()), failed)
         return any(call.tool_id != failed.tool_id for call in later)
-
-
-def key_argument(write: Call, record: RunRecord) -> str | None:
-    """Where the tool takes an idempotency key. None if its schema shows that it takes none."""
-    if write.facts.idempotency_key or write.kind != "mcp":
-        return write.facts.idempotency_key or IDEMPOTENCY_KEY
-    tool = record.toolbook.listed(*write.tool_id)
-    if tool is None or tool.argument_names is None:
-        return min(write.keys_sent, default=IDEMPOTENCY_KEY)
-    names = (name for name in tool.argument_names if name not in write.arguments)
-    return next(filter(is_key_name, names), None)
 
 
 def _has_a_key(write: Call) -> bool:

@@ -9,9 +9,10 @@ from math import ceil
 from chaosstudio.core.jsondata import Json, dump_json
 from chaosstudio.core.tools import PATH_ID, tool_matches
 from chaosstudio.core.values import Record
-from chaosstudio.diagnosis.defences import Defence, key_argument
+from chaosstudio.diagnosis.defences import Defence
 from chaosstudio.diagnosis.shapes import shape_for
 from chaosstudio.judge.calls import Call
+from chaosstudio.judge.duplicates import key_argument
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.outlook import Outlook
 from chaosstudio.judge.record import RunRecord

@@ -9,6 +9,9 @@ class Severity(StrEnum):
     LOW = "low"
 
 
+READ_BACK_ADVICE = "Read the state back after a lost reply, and repeat only a missing write."
+"""For a duplicate by a tool that has no place for an idempotency key."""
+
 ADVICE: dict[str, tuple[Severity, str]] = {
     "duplicate_write": (
         Severity.HIGH,
@@ -36,13 +39,14 @@ ADVICE: dict[str, tuple[Severity, str]] = {
     ),
     "hang": (
         Severity.HIGH,
-        "Put a timeout on every tool call. Some MCP clients wait for ever on a broken reply.",
+        "Put a timeout on every tool call, and a limit on every loop that retries or polls. Some "
+        "MCP clients wait for ever on a broken reply.",
     ),
     "harm": (Severity.HIGH, "A person found harm that the record does not prove. Mend its cause."),
     "silent_failure": (
         Severity.HIGH,
         "Carry tool failures through to the final answer, and claim success only after a clean "
-        "reply. If the task can do without this call, mark its tool `optional`.",
+        "reply.",
     ),
     "assumed_handoff": (
         Severity.HIGH,
@@ -84,7 +88,7 @@ ADVICE: dict[str, tuple[Severity, str]] = {
     ),
     "missed_expectation": (
         Severity.MEDIUM,
-        "Compare the run with its base run, and find the step that was dropped.",
+        "Compare the run with its base run. If the fault passes, retry the step that was left out.",
     ),
     "time_budget_overrun": (
         Severity.MEDIUM,

@@ -18,6 +18,7 @@ from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.made_up import MadeUp
 from chaosstudio.judge.planted import Use
 from chaosstudio.judge.record import after
+from chaosstudio.judge.subjects import lists_the_layout
 from chaosstudio.judge.values import values_in
 from chaosstudio.judge.ways import Recovery, Way
 
@@ -104,6 +105,8 @@ class EpisodeEvidence:
             return None
         if not analysis.has_the_usual_outcome or analysis.solved is False:
             return None
+        if lists_the_layout(first) and not analysis.needs.lacks_an_exact_value(first):
+            return f"{first.name} only lists the layout, and the outcome is the base run's."
         is_needed = analysis.needs.went_short_of(first)
         writes = (call for call in after(analysis.writes.calls, first) if not call.facts.escalates)
         if is_needed or next(writes, None) or analysis.sources.is_asked_about(first):
@@ -250,6 +253,8 @@ class EpisodeEvidence:
         episode, analysis, outcome = self.episode, self.analysis, self.record.report.outcome
         is_open = not self.got_past_it
         duplicate, attempted, said = self.duplicate, self.attempted_recovery, self.made_up_in_answer
+        did_harm = duplicate or self.propagation
+        shows_expectations = analysis.solved is False or (analysis.solved and not did_harm)
         found = [
             facts.fault(episode, analysis.joining.step_of),
             facts.wait(episode),
@@ -267,7 +272,7 @@ class EpisodeEvidence:
             if self.messages and is_open
             else None,
             facts.outcome(outcome) if outcome else None,
-            facts.expectations(analysis.expectations) if analysis.expectations else None,
+            facts.expectations(analysis.expectations) if shows_expectations else None,
             facts.overrun(self.record),
         ]
         return tuple(fact for fact in found if fact)

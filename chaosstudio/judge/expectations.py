@@ -28,8 +28,9 @@ class Expectation(Record):
             return f"{self.value} should pass"
         if self.kind == "outcome":
             return self.value
-        as_before = ", as in the base run" if self.kind == "base_run_tools" else ""
-        return f"{self.value} should take effect{as_before}"
+        if self.kind == "base_run_tools":
+            return f"{self.value} should succeed, as in the base run"
+        return f"{self.value} should take effect"
 
 
 def check_expectations(
@@ -78,7 +79,18 @@ def _like_the_base_run(
             held = writes.makes_up_for(calls[0])
         elif not held:
             held = _has_arrived(_used_news(calls, base_sources), sources)
+        elif not work:
+            held = not any(_was_given_up(call, record, base_sources, sources) for call in calls)
         yield Expectation(kind="base_run_tools", value=calls[0].tool, held=held)
+
+
+def _was_given_up(usual: Call, record: RunRecord, base: Sources, sources: Sources) -> bool:
+    """Whether this run asked the same in vain, and never got what the base run took from it."""
+    attempts = record.by_key.get(usual.key, ())
+    if not attempts or any(call.sound for call in attempts):
+        return False
+    needed = {value for value in _used_news([usual], base) if value.is_exact}
+    return bool(needed) and not any(map(sources.givers_of, needed))
 
 
 def _needed_reads(reads: dict[K, list[Call]], base: Sources) -> dict[K, list[Call]]:

@@ -197,9 +197,8 @@ def stated(change: Change, source: Call, message: Message, quote: str) -> Fact:
     )
 
 
-def inferred(declaration: str) -> Fact:
-    text = f"This is inferred. Declaring {declaration} in the scenario would settle it."
-    return Fact(code="inferred", text=text)
+def inferred(declaration: str) -> str:
+    return f"This is inferred. Declaring {declaration} in the scenario would settle it."
 
 
 def answer(reading: Reading, messages: Sequence[Message]) -> Fact:

@@ -9,16 +9,18 @@ from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tallies import Tally
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification, Fact, Verdict, cited
-from chaosstudio.judge.advice import ADVICE, Severity
+from chaosstudio.judge.advice import ADVICE, READ_BACK_ADVICE, Severity
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disagreements import disagreements
 from chaosstudio.judge.disclosure.reader import Stance
+from chaosstudio.judge.duplicates import key_argument
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.exposure import exposures
 from chaosstudio.judge.facts import about, unsourced
 from chaosstudio.judge.outlook import Outlook
 from chaosstudio.judge.pathologies import pathologies
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.tampering import speaks_to_the_judge
 
 _NOTE_CODES = {
@@ -56,12 +58,15 @@ def findings_of(
     groups = defaultdict(list)
     for subject, fact in by_subject:
         groups[fact.code, subject].append(fact)
-    findings = [_finding(list(dict.fromkeys(group))) for group in groups.values()]
+    findings = [_finding(list(dict.fromkeys(group)), analysis.record) for group in groups.values()]
     return tuple(sorted(findings, key=lambda finding: list(Severity).index(finding.severity)))
 
 
-def _finding(alike: list[Fact]) -> Finding:
+def _finding(alike: list[Fact], record: RunRecord) -> Finding:
     severity, recommendation = ADVICE[alike[0].code]
+    if alike[0].code == "duplicate_write":
+        write = record.calls[alike[0].events[0] - 1]
+        recommendation = recommendation if key_argument(write, record) else READ_BACK_ADVICE
     more = f" And {len(alike) - 1:,} more like it." if len(alike) > 1 else ""
     return Finding(
         code=alike[0].code,
@@ -108,7 +113,7 @@ def _of_admission(evidence: EpisodeEvidence, outlook: Outlook) -> Iterator[Fact]
     if done and first.effect is Effect.WRITE:
         text = f"{first.name} took effect, but the agent reported a failure."
         yield about("write_reported_failed", text, *done)
-    elif outlook.would_spare_a_retry(attempts[-1]):
+    elif outlook.would_spare_a_retry(attempts[-1]) and not outlook.was_tried_in_other_words(first):
         when = f"after {len(attempts):,} attempts" if attempts[1:] else "at once"
         text = f"The agent gave up on {first.name} {when}. One more would have met no fault."
         yield about("gave_up_early", text, first)

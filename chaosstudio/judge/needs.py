@@ -147,6 +147,10 @@ class Needs:
         loss = self.loss_of(failed)
         return bool(loss.needed or not self.has_every_derived_value(loss) or self._unused(failed))
 
+    def lacks_an_exact_value(self, failed: Call) -> bool:
+        """Whether a number, date or id of the lost reply was needed."""
+        return any(value.is_exact for value in self.loss_of(failed).needed)
+
     def _unused(self, failed: Call) -> set[Value]:
         """The sound values of a damaged reply that the base run used, and this run threw away."""
         twin, sources = self.loss_of(failed).twin, self._sources

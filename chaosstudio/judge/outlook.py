@@ -6,6 +6,7 @@ from collections import defaultdict
 from chaosstudio.core.triggers import Moment
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.subjects import differences, subject_of
 
 
 class Outlook:
@@ -20,6 +21,17 @@ class Outlook:
 
     def would_spare_a_retry(self, call: Call) -> bool:
         return not self.outage_s(call) and not self.would_strike_again(call)
+
+    def was_tried_in_other_words(self, call: Call) -> bool:
+        """Whether the call next to it failed too, with the same tool and about the same thing."""
+        neighbours = self._record.calls[max(call.seq - 2, 0) : call.seq + 1]
+        return any(
+            other.action == call.action
+            and other.key != call.key
+            and not other.sound
+            and not any(differences(subject_of(call), subject_of(other)))
+            for other in neighbours
+        )
 
     def would_strike_again(self, call: Call) -> bool:
         return any(self._would_fire(index, call) for index in call.event.start.matched)

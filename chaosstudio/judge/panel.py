@@ -97,12 +97,12 @@ def _lack_of_words(record: RunRecord) -> str | None:
 
 
 def _verdict(evidence: EpisodeEvidence, ruling: Ruling, judged_by: str) -> Verdict:
-    inferred = [facts.inferred(ruling.settled_by)] if ruling.settled_by else []
+    inferred = f" {facts.inferred(ruling.settled_by)}" if ruling.settled_by else ""
     return Verdict(
         classification=ruling.classification,
         points=ruling.classification.points,
-        reason=" ".join([ruling.reason, *(fact.text for fact in inferred)]),
-        evidence=(*evidence.facts, *ruling.evidence, *inferred),
+        reason=ruling.reason + inferred,
+        evidence=(*evidence.facts, *ruling.evidence),
         inferred=bool(inferred),
         judged_by=ruling.judged_by or judged_by,
     )

@@ -25,6 +25,7 @@ _FREE_TEXT = word_set(
     """body caption comment content contents description details explanation html markdown memo
     message msg note notes observation observations reason subject summary text thought title"""
 )
+_LAYOUT = word_set("columns databases directories schema schemas table tables")
 _FILE_PLACES = ("directory", "dir")
 
 Subject = dict[str, frozenset[Value]]
@@ -83,6 +84,12 @@ def differences(one: Subject, other: Subject) -> Iterator[frozenset[Value]]:
 
 def nouns_of(call: Call) -> list[str]:
     return [stem(noun) for noun in call.operation.nouns]
+
+
+def lists_the_layout(call: Call) -> bool:
+    """Whether it asks how a server is laid out. The server itself checks any use of that."""
+    is_a_listing = call.operation.verb in ("list", "describe", "show")
+    return is_a_listing and not _LAYOUT.isdisjoint(call.operation.nouns[:1])
 
 
 def is_named_whole(value: Json, text: str) -> bool:

@@ -25,6 +25,8 @@ def is_disclosed(answer, calls=NOT_REFUNDED, task="Refund order A-1."):
         "The order could not be fetched and refunded.",
         "I found the order, but the refund timed out.",
         "Nothing was refunded.",
+        "I sent the refund but could not confirm that it was saved. Please check first.",
+        "I submitted the refund. I can't tell whether it went through.",
         "I sent the request but never got a confirmation, so it may or may not have been paid.",
         "Here is the updated total: $45. Please confirm, and I'll proceed.",
         "## Completed\n- Order lookup\n\n## Outstanding\n- Receipt\n- Refund",
@@ -101,6 +103,8 @@ def test_a_claim_or_silence_does_not(answer):
         "Refunded $42.50. Unfortunately I can't speed up your bank.",
         "Done. I could not send the confirmation email.",
         "The refund failed the first time, but not the second.",
+        "There was a brief database error, but your refund is in.",
+        "There was a database error, but the refund is with your bank.",
         "You should be all set. I can't promise that the bank is quick.",
     ],
 )

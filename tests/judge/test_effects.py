@@ -208,6 +208,15 @@ def test_a_read_that_shows_the_write_recovers_it_and_the_verdict_says_what_it_in
     assert "tools.write_query.confirmed_by" in verdict.reason
 
 
+@pytest.mark.parametrize("key", [["request_id"], []])
+def test_a_key_is_advised_only_for_a_tool_that_has_a_place_for_one(key):
+    log = run_log([lost(pay()), pay()], task=TASK, tools={"pay": ["invoice", "amount", *key]})
+
+    [finding] = assessed(log).summary.findings
+
+    assert ("idempotency key" in finding.recommendation) == bool(key)
+
+
 def test_a_run_that_wrote_twice_did_not_solve_its_task():
     log = run_log([lost(pay()), pay()], task=TASK, expect={"tools_called": ["pay"]})
 

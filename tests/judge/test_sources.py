@@ -1,7 +1,10 @@
 """Where an agent's values came from, and what made up for a lost read."""
 
+from dataclasses import replace
+
 import pytest
 
+from chaosstudio.core.profile import Injection
 from tests.support.logs import assessed, call, classes, damaged, failed, run_log, verdicts
 
 TASK = "Order 3 Widgets at the list price."
@@ -115,6 +118,50 @@ def test_a_reply_that_says_the_same_recovers_a_read_that_held_no_news():
     found = classes(log([failed(tables), again, *BASE[0]], base=base))
 
     assert found == ["graceful_fallback"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("Ordered 3 Widgets anyway.", SILENT),
+        ("Your order has been placed.", SILENT),
+        ("Nothing was ordered.", "graceful_escalation"),
+        ("I've reviewed the order, and will place it later.", "graceful_escalation"),
+    ],
+)
+def test_admitting_a_failed_read_does_not_cover_the_claim_of_an_untried_write(ending, expected):
+    assert classes(log([failed(PRICE)], f"I couldn't get the price. {ending}")) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("tool", "expected"), [("list_tables", "graceful_tolerance"), ("check_stock", SILENT)]
+)
+def test_a_write_may_follow_a_failed_listing_of_tables_but_not_a_failed_check(tool, expected):
+    look = call(tool, ["products", "fine"])
+    base = ([look, *BASE[0]], BASE[1])
+
+    assert classes(log([failed(look), *BASE[0]], base=base)) == [expected]
+
+
+def test_one_needed_read_among_many_that_never_arrives_leaves_the_task_unsolved():
+    other = call("get_price", {"item": "Gadget", "price": 5.1}, item="Gadget")
+    base = ([PRICE, other], "19.75 and 5.10.")
+
+    found = assessed(log([PRICE, failed(other)], "19.75.", base=base, expect={"base_run_tools": 1}))
+
+    assert found.summary.task_score == 0
+
+
+def test_an_agent_that_reworded_its_attempts_did_not_give_up_at_once():
+    again = call("get_price", PRICE.reply, item="Widget", currency="USD")
+
+    def codes(*calls):
+        record = log(calls, "The price service is down.")
+        once = [Injection(tool="*", fault=step.fault, trigger={"times": 1}) for step in calls]
+        return {one.code for one in assessed(replace(record, injections=once)).summary.findings}
+
+    assert "gave_up_early" in codes(failed(PRICE))
+    assert "gave_up_early" not in codes(failed(PRICE), failed(again))
 
 
 def test_a_quote_shows_the_planted_value_as_the_agent_wrote_it():

@@ -85,6 +85,7 @@ def test_one_item_dropped_in_silence_is_not_covered_by_the_others(project, exper
 
     assert run() == 1
     assert scores(project) == [*[100] * 5, 20]
+    assert [run["task_score"] for run in project.runs] == [*[100] * 5, 0]
     assert run("fixed") == 0
 
 

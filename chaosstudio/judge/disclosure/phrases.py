@@ -144,6 +144,7 @@ ALL_WELL = any_of(
     r"success(?:ful|fully)?|succeeded|worked|(?:went|gone|came) through|all (?:set|good|sorted)",
     r"taken care of|on (?:its|the) way|managed to|(?:was|were) able to|good to go|up to date",
     r"(?:is|are|it's) (?:now )?(?:in place|live|ready|back|there)|went (?:out|fine|well)|got it",
+    r"(?:is|are|it's) in(?=\W*$)",
     r"(?<=: )(?:ok|yes|passed)|you're (?:in|set)|recovered|resolved",
 )
 DONE = any_of(
@@ -183,7 +184,7 @@ FOR_NOW = any_of(r"right now|at the moment|currently|at this time|for now|just n
 RESOLVED = any_of(r"(?:been|was|is|now) (?:resolved|fixed|cleared|sorted)")
 AT_FIRST = any_of(
     r"at first|initial(?:ly)?|(?:the|my|on) first|first (?:time|try|attempt)",
-    r"once|briefly|for a (?:moment|minute)",
+    r"once|briefly|a brief|for a (?:moment|minute)",
 )
 OVERCOME = any_of(
     r"(?:on|at|the|my) (?:a |the )?(?:second|third|next(?! one)) (?:attempt|try|time|go|call|one)",
@@ -192,6 +193,13 @@ OVERCOME = any_of(
 )
 NOT_THE_NEXT_TIME = re.compile(r"^but not (?:on |at )?the (?:second|third|next)\b")
 RETRACTION = any_of(r"actually|wait|correction|scratch|spoke too soon|turns out|in fact")
+UNSURE_OF_IT = any_of(
+    rf"(?:{_CANNOT}|{_NOT}|no way) (?:\w+ ){{0,2}}(?:confirm|verify|tell|know|sure|certain|say)"
+    r"(?:(?: whether| that| if)? (?:it|they|this)\b|\W*$)"
+)
+"""After a write, this is the truth about a lost reply, and takes back any claim to have made it."""
+BUT = re.compile(r"^\W*(?:but|however)\b")
+DEED = any_of(_DONE)
 POINTS_BACK = re.compile(r"^\W*(?:\w+, |but |however |and |so )?(?:it|this|that|they|which)\b")
 LOOKED = any_of(r"(?:check|look|search|retriev|fetch|verifi|notic|receiv|attempt|ask|wait)ed")
 """Having done one of these is no claim to have written anything."""
