@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
+_URL_SAFE = str.maketrans("+/", "-_")
+
 
 class WrongKey(Exception):
     def __init__(self) -> None:
@@ -15,10 +17,10 @@ class WrongKey(Exception):
 
 
 class Vault:
-    """Encrypts with the first key, and decrypts with any."""
+    """Encrypts with the first key, and decrypts with any. A key is in either base64 alphabet."""
 
     def __init__(self, keys: Sequence[str]) -> None:
-        self._fernet = MultiFernet([Fernet(key) for key in keys])
+        self._fernet = MultiFernet([Fernet(key.translate(_URL_SAFE)) for key in keys])
 
     def lock(self, secret: bytes) -> bytes:
         return self._fernet.encrypt(secret)
