@@ -1,5 +1,7 @@
 """The Celery app. A row's status is the truth, and a task is only a wake-up."""
 
+from urllib.parse import urlsplit
+
 from celery import Celery
 
 from chaosstudio.config import config
@@ -25,11 +27,17 @@ _PERIODS_S = {
 
 def _broker() -> dict[str, object]:
     if url := config().variables.redis_url:
-        timeouts = {"socket_timeout": 5, "socket_connect_timeout": 5, "max_retries": 1}
-        options = {"global_keyprefix": "chaos:tasks:", **timeouts}
-        return {"broker_url": url, "broker_transport_options": options}
+        return {
+            "broker_url": f"redis://{urlsplit(url).netloc.rpartition('@')[2]}",  # For the log.
+            "broker_transport": "chaosstudio.redis_broker:Transport",
+            "broker_transport_options": {
+                "url": url,
+                "global_keyprefix": "chaos:tasks:",
+                "max_retries": 1,
+            },
+        }
     queue = config().home / "queue"
-    queue.mkdir(exist_ok=True)
+    queue.mkdir(mode=0o700, exist_ok=True)
     return {
         "broker_url": "filesystem://localhost",
         "broker_transport": "chaosstudio.broker:Transport",

@@ -3,10 +3,12 @@
 import json
 import os
 import secrets
+import stat
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -26,6 +28,7 @@ from chaosstudio.net.llm.providers import JudgeSpec
 from chaosstudio.net.secrets import Vault, new_encryption_key
 
 PREFIX = "CHAOSSTUDIO_"
+_PRIVATE_FILES = ("studio.sqlite3*", "journal.sqlite3*", "secrets.json", "secrets.new", "queue")
 
 
 class BadSetting(Exception):
@@ -53,6 +56,8 @@ def _check_database(url: str) -> str:
 def _check_redis(url: str) -> str:
     if not url.startswith(("redis://", "rediss://")):
         raise ValueError("Give a redis:// or rediss:// URL, or leave it unset to use SQLite.")
+    if url.startswith("redis://") and "ssl_" in urlsplit(url).query:
+        raise ValueError("The ssl_ options need a rediss:// URL.")
     return url
 
 
@@ -79,7 +84,7 @@ class Variables(Spec):
     egress_allow: Annotated[tuple[Cidr, ...], BeforeValidator(_split)] = ()
     url: Origin | None = None
     api_key: str | None = None
-    signup: bool = True
+    signup: bool | None = None
     email_url: Annotated[str, AfterValidator(_check_email)] | None = None
     email_from: str = "Chaos Studio <chaosstudio@localhost>"
     trusted_proxies: int = Field(0, ge=0)
@@ -88,6 +93,20 @@ class Variables(Spec):
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["info", "warning", "error"] = "warning"
     shutdown_grace_s: int = Field(30, ge=0)
+
+    @property
+    def is_public(self) -> bool:
+        """Whether people reach the studio from other machines."""
+        host = origin_of(self.public_url)[1]
+        try:
+            return not ip_address(host).is_loopback
+        except ValueError:
+            return host != "localhost"
+
+    @property
+    def is_open_for_signup(self) -> bool:
+        """Whether someone with no invitation may create an account."""
+        return not self.is_public if self.signup is None else self.signup
 
 
 @dataclass(frozen=True)
@@ -111,9 +130,27 @@ class Config:
         home = self.variables.home.expanduser().absolute()
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # A folder that was there may hold others' files too, so its own mode stays.
+            for pattern in _PRIVATE_FILES:
+                for path in home.glob(pattern):
+                    _make_private(path)
         except OSError as error:
-            raise BadSetting(f"{PREFIX}HOME: cannot use {home}: {error.strerror}.") from None
+            raise _unusable(home, error) from None
         return home
+
+    def private_file(self, name: str) -> Path:
+        """A file in the data folder that only its owner can read, made empty if it is missing.
+
+        SQLite gives the files that it adds beside a database the mode of that database.
+        """
+        path = self.home / name
+        try:
+            # Never opens one that exists: closing it would drop this process's SQLite locks.
+            with suppress(FileExistsError):
+                path.touch(mode=0o600, exist_ok=False)
+        except OSError as error:
+            raise _unusable(path, error) from None
+        return path
 
     @property
     def secret_key(self) -> str:
@@ -133,7 +170,7 @@ class Config:
             from chaosstudio.journal.redis import RedisJournal
 
             return RedisJournal(self.variables.redis_url, self.vault)
-        return SqliteJournal(self.home / "journal.sqlite3", self.vault)
+        return SqliteJournal(self.private_file("journal.sqlite3"), self.vault)
 
     @cached_property
     def egress(self) -> EgressPolicy:
@@ -162,6 +199,16 @@ class Config:
                 _write_secrets(path, secrets.token_urlsafe(48), new_encryption_key())
         stored: dict[str, str] = json.loads(path.read_text())
         return stored
+
+
+def _make_private(path: Path) -> None:
+    with suppress(FileNotFoundError):  # SQLite's own files come and go.
+        if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
+            path.chmod(mode & 0o700)
+
+
+def _unusable(path: Path, error: OSError) -> BadSetting:
+    return BadSetting(f"{PREFIX}HOME: cannot use {error.filename or path}: {error.strerror}.")
 
 
 def _write_secrets(path: Path, secret_key: str, encryption_keys: str) -> None:

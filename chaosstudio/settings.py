@@ -73,7 +73,7 @@ if _config.variables.database_url:
 else:
     _database = {
         "ENGINE": "django.db.backends.sqlite3",
-        "NAME": _config.home / "studio.sqlite3",
+        "NAME": _config.private_file("studio.sqlite3"),
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,
@@ -124,7 +124,10 @@ if _config.variables.redis_url:
     CACHES["counters"] = {
         "BACKEND": "django.core.cache.backends.redis.RedisCache",
         "LOCATION": _config.variables.redis_url,
-        "OPTIONS": {"socket_timeout": 1, "socket_connect_timeout": 1},
+        "OPTIONS": {
+            "pool_class": "chaosstudio.journal.redis_connections.CachePool",
+            "socket_timeout": 1,
+        },
     }
 
 AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
@@ -138,7 +141,8 @@ ACCOUNT_ADAPTER = "apps.workspaces.accounts.AccountAdapter"
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
-ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_EMAIL_VERIFICATION = "mandatory" if _config.variables.email_url else "none"
+ACCOUNT_LOGIN_ON_EMAIL_CONFIRMATION = True
 ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
 ACCOUNT_EMAIL_SUBJECT_PREFIX = "Chaos Studio: "
 ACCOUNT_SESSION_REMEMBER = True

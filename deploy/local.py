@@ -3,6 +3,7 @@
 The commands and settings are the file's own. Only host names and ports are replaced.
 """
 
+import base64
 import os
 import re
 import secrets
@@ -22,7 +23,6 @@ import psutil
 import yaml
 
 from chaosstudio.cli.ports import free_ports
-from chaosstudio.net.secrets import new_encryption_key
 
 SERVICES = yaml.safe_load((Path(__file__).parents[1] / "docker-compose.yml").read_text())[
     "services"
@@ -56,16 +56,27 @@ def await_port(port: int) -> None:
 
 
 class LocalCluster:
-    def __init__(self, folder: Path, settings: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Mapping[str, str] | None = None,
+        *,
+        dot_env: Mapping[str, str] | None = None,
+        python: str = sys.executable,
+        environ: Mapping[str, str] | None = None,
+    ) -> None:
+        """`python` is the one that Chaos Studio is installed in. `environ` adds other variables."""
+        self._python, self._other_variables = python, dict(environ or {})
         self.home, self._processes = folder, dict[str, subprocess.Popen[bytes]]()
         self.ports = dict(zip(LISTENERS, free_ports(len(LISTENERS)), strict=True))
         self.url, self.proxy_url = self.url_of("web"), self.url_of("balancer")
         self._variables = {
             **{name: secrets.token_hex(24) for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD")},
-            "SECRET_KEY": secrets.token_hex(24),
-            "ENCRYPTION_KEYS": new_encryption_key(),
+            "SECRET_KEY": base64.b64encode(secrets.token_bytes(32)).decode(),
+            "ENCRYPTION_KEYS": base64.b64encode(secrets.token_bytes(32)).decode(),
             "PUBLIC_URL": self.url,
             "PROXY_URL": self.proxy_url,
+            **(dot_env or {}),
         }
         self._more = {"HOME": str(folder), "EGRESS_ALLOW": "127.0.0.0/8", **(settings or {})}
         self.settings = self._settings_of("web")
@@ -88,12 +99,14 @@ class LocalCluster:
             self.before_migrating()
             subprocess.run(
                 self._command("migrate"),
+                cwd=self.home,
                 env=self._environ("migrate"),
                 check=True,
                 capture_output=True,
             )
             self.start("worker", "beat", "web", "proxy1", "proxy2")
             self.start("balancer")
+            self.await_ready()
         except BaseException:
             self.__exit__()
             raise
@@ -161,6 +174,7 @@ class LocalCluster:
 
     def _environ(self, service: str) -> dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("CHAOSSTUDIO_")}
+        inherited |= self._other_variables
         return inherited | {f"CHAOSSTUDIO_{k}": v for k, v in self._settings_of(service).items()}
 
     def _command(self, service: str) -> list[str]:
@@ -184,7 +198,7 @@ class LocalCluster:
                 self.home, config.replace("listen 8001", f"listen 127.0.0.1:{port}")
             )
         local = {"0.0.0.0": "127.0.0.1", "8000": port, "8001": port}
-        return [sys.executable, "-P", "-m", *(local.get(word, word) for word in words)]
+        return [self._python, "-P", "-m", *(local.get(word, word) for word in words)]
 
     def _make_database(self) -> None:
         initdb, data = program("initdb", "postgresql"), self.home / "postgres"
@@ -215,7 +229,15 @@ class LocalCluster:
         elif service in self.ports:
             await_port(self.ports[service])
         if service == "web":
-            httpx.get(f"{self.url}/readyz", timeout=60, trust_env=False).raise_for_status()
+            httpx.get(f"{self.url}/healthz", timeout=60, trust_env=False).raise_for_status()
+
+    def await_ready(self) -> None:
+        deadline = time.monotonic() + 60
+        with httpx.Client(timeout=60, trust_env=False) as client:
+            while not (probe := client.get(f"{self.url}/readyz")).is_success:
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"The cluster is not ready: {probe.text}\n{self.log}")
+                time.sleep(0.05)
 
 
 def nginx_command(folder: Path, config: str) -> list[str]:

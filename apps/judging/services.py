@@ -17,6 +17,7 @@ from apps.judging.overrides import corrections_of
 from apps.judging.reactions import store_reactions
 from apps.runs.found_traces import record_with_trace
 from apps.runs.models import JUDGED, RecordedBy, Run, Status
+from apps.runs.outages import record_outage
 from apps.runs.records import is_whole
 from apps.runs.services import SCORE_TASK
 from apps.workspaces import audit
@@ -42,6 +43,8 @@ def score_run(*, run: Run, in_turn: bool = True) -> None:
     if run.status != Status.SCORING or _is_waiting(run):
         return
     if (base := run.base_run) and base.status == Status.SCORING and _is_waiting(base):
+        return
+    if run.recorded_by == RecordedBy.STUDIO and not run.revision and not record_outage(run=run):
         return
     waiting = Run.objects.filter(status=Status.SCORING)
     turn = claim_in_turn(waiting, run, lambda workspace: workspace.limits.max_runs_judged_at_once)

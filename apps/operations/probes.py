@@ -1,6 +1,7 @@
 """/healthz, /readyz and /metrics, and the counting and logging of every other request."""
 
 import logging
+import tempfile
 import time
 from collections.abc import Iterator
 
@@ -16,9 +17,13 @@ from apps.base.middleware import Handler
 from apps.runs.models import Run, Status
 from chaosstudio.config import config
 from chaosstudio.journal.interface import JournalDown
+from chaosstudio.journal.presence import Role
 from chaosstudio.net import scraping
 
 logger = logging.getLogger(__name__)
+
+PROBE_BYTES = 64 << 10
+BACKGROUND: tuple[Role, ...] = ("worker", "beat")
 
 REQUESTS = Histogram(
     "chaosstudio_web_request_seconds",
@@ -53,11 +58,25 @@ def _ready(request: HttpRequest) -> HttpResponse:
     except DatabaseError:
         down.append("database")
     try:
-        config().journal.knows("")
+        # A write, since a Redis that is full, or a replica, still answers reads.
+        config().journal.report_alive("web")
+        roster = config().journal.roster(since=time.time())
+        down += [role for role in BACKGROUND if not roster.is_running(role)]
     except JournalDown:
         down.append("journal")
+    if connection.vendor == "sqlite" and not _disk_takes_writes():
+        down.append("disk")
     body = {"status": "unready", "down": down} if down else {"status": "ok"}
     return JsonResponse(body, status=503 if down else 200)
+
+
+def _disk_takes_writes() -> bool:
+    try:
+        with tempfile.TemporaryFile(dir=config().home) as file:
+            file.write(bytes(PROBE_BYTES))
+    except OSError:
+        return False
+    return True
 
 
 class _Installation:

@@ -1,7 +1,11 @@
-"""The part of django-allauth that the studio uses: passwords, and no codes or e-mail changes."""
+"""The part of django-allauth that the studio uses: passwords, and confirming an address."""
 
 from allauth.account import urls
 
-_UNUSED = ("email", "code", "reauthenticate")
+_UNUSED = ("code", "reauthenticate")
 
-urlpatterns = [route for route in urls.urlpatterns if not any(w in route.name for w in _UNUSED)]
+urlpatterns = [
+    route
+    for route in urls.urlpatterns
+    if route.name != "account_email" and not any(word in route.name for word in _UNUSED)
+]

@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest
 
+from apps.base.mail import send_in_background
 from apps.workspaces.members import accept_invitation, create_workspace, open_invitation
 from apps.workspaces.models import User
 from apps.workspaces.operator import OPERATOR_EMAIL
@@ -14,12 +15,13 @@ from chaosstudio.config import config
 
 INVITATION_KEY = "invitation"
 """In the session, the token of the invitation that brought a visitor here."""
+_SAID_BY_THE_NEXT_PAGE = ("logged_in.txt", "logged_out.txt", "email_confirmation_sent.txt")
 
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         token = request.session.get(INVITATION_KEY)
-        return config().variables.signup or bool(token and open_invitation(token))
+        return config().variables.is_open_for_signup or bool(token and open_invitation(token))
 
     def clean_email(self, email: str) -> str:
         if email.lower() == OPERATOR_EMAIL:
@@ -36,6 +38,9 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
             create_workspace(name=f"{user.email.partition('@')[0]}'s workspace", owner=user)
         return user
 
+    def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
+        send_in_background(self.render_mail(template_prefix, email, context))
+
     def add_message(
         self,
         request: HttpRequest,
@@ -44,6 +49,5 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         *args: Any,
         **options: Any,
     ) -> None:
-        # The next page already shows who is signed in, or that nobody is.
-        if not message_template.endswith(("logged_in.txt", "logged_out.txt")):
+        if not message_template.endswith(_SAID_BY_THE_NEXT_PAGE):
             super().add_message(request, level, message_template, *args, **options)

@@ -23,8 +23,7 @@ def refusals(*, host: str, uses_the_database: bool) -> Iterator[str]:
     if uses_the_database and bool(given.database_url) != bool(given.redis_url):
         yield f"Set both {PREFIX}DATABASE_URL and {PREFIX}REDIS_URL, or neither."
     yield from _address_problems(host, ["public_url"] * uses_the_database + ["proxy_url"])
-    is_public = not is_loopback(origin_of(given.public_url)[1])
-    if uses_the_database and is_public and given.signup and given.egress_allow:
+    if uses_the_database and given.is_public and given.is_open_for_signup and given.egress_allow:
         yield (
             f"Anyone could sign up and reach the ranges in {PREFIX}EGRESS_ALLOW. Set "
             f"{PREFIX}SIGNUP=false, and invite people instead."

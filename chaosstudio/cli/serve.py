@@ -13,6 +13,7 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from chaosstudio.cli import checks
 from chaosstudio.cli.errors import CommandFailed
@@ -20,6 +21,8 @@ from chaosstudio.cli.main import Process
 from chaosstudio.cli.ports import require_free
 from chaosstudio.cli.studio import load_django
 from chaosstudio.config import PREFIX, config
+from chaosstudio.journal.interface import JournalDown
+from chaosstudio.journal.presence import REPORT_INTERVAL_S, Role
 from chaosstudio.logs import log_settings
 
 logger = logging.getLogger(__name__)
@@ -107,6 +110,7 @@ def _proxy(host: str, port: int) -> None:
             host=host,
             port=port,
             public_url=settings.variables.proxy_url,
+            reports=True,
         ) as proxy:
             proxy.metrics_token = settings.variables.metrics_token
             proxy.shutdown_grace_s = settings.variables.shutdown_grace_s
@@ -130,7 +134,7 @@ def allow_many_files() -> None:
 
 def _worker() -> None:
     load_django()
-    from celery.signals import task_postrun
+    from celery.signals import task_postrun, worker_ready
 
     from apps.runs.drain import drain_until
     from chaosstudio.celery import app
@@ -138,6 +142,7 @@ def _worker() -> None:
     # CI jobs run as root, and Celery's warning about it is meant for pickled messages.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     task_postrun.connect(_heartbeat("worker"), weak=False)
+    worker_ready.connect(lambda **event: _keep_reporting("worker"), weak=False)
     stop = threading.Event()
     threading.Thread(target=drain_until, args=(stop,), name="drain", daemon=True).start()
     try:
@@ -151,6 +156,18 @@ def _worker() -> None:
         stop.set()
 
 
+def _keep_reporting(role: Role) -> None:
+    """Tell the journal that this process is running, for as long as it is. /readyz reads that."""
+
+    def report() -> None:
+        while True:
+            with suppress(JournalDown):
+                config().journal.report_alive(role)
+            time.sleep(REPORT_INTERVAL_S)
+
+    threading.Thread(target=report, name="presence", daemon=True).start()
+
+
 def _heartbeat(process: str) -> Callable[..., None]:
     """These two listen on no port, so their health check is the age of a file."""
     return lambda **event: (config().home / f"{process}.alive").touch()
@@ -158,9 +175,14 @@ def _heartbeat(process: str) -> Callable[..., None]:
 
 def _beat() -> None:
     load_django()
-    from celery.signals import after_task_publish
+    from celery.signals import after_task_publish, beat_init
 
     from chaosstudio.celery import app
 
+    def started(sender: Any, **event: object) -> None:
+        sender.scheduler.connection.ensure_connection()
+        _keep_reporting("beat")
+
     after_task_publish.connect(_heartbeat("beat"), weak=False)
+    beat_init.connect(started, weak=False)
     app.start(["--quiet", "beat", "--scheduler=celery.beat:Scheduler"])

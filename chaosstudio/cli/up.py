@@ -88,6 +88,7 @@ def _settings(host: str, port: int, proxy_port: int) -> dict[str, str]:
         "SHUTDOWN_GRACE_S": "2",
         "OWN_PORTS": ",".join(map(str, {*given.own_ports, *public_ports, port, proxy_port})),
         "EGRESS_ALLOW": ",".join(map(str, (*given.egress_allow, *(PRIVATE * is_personal)))),
+        "SIGNUP": str(is_personal if given.signup is None else given.signup).lower(),
     }
     return {PREFIX + name: value for name, value in settings.items()}
 

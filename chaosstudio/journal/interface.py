@@ -1,5 +1,6 @@
 """What a journal does. Each method is one atomic step, so that it maps to one Redis script."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from enum import StrEnum
 
 from chaosstudio.core.events import CallStart, Note, Outcome
 from chaosstudio.core.plan import Plan
+from chaosstudio.journal.presence import SILENCE_S, Clock, Presence, Role, Roster, skew_of
 
 MEMO = "memo:"
 CONFIDED = "confided"
@@ -104,7 +106,30 @@ class Journal(ABC):
 
     @abstractmethod
     def prune(self, expired_before: float) -> None:
-        """Forget the runs whose plans expired before then."""
+        """Forget the runs whose plans expired before then, and the processes last seen before."""
+
+    @abstractmethod
+    def clock(self) -> Clock:
+        """The journal's own time, and when it last sealed a run."""
+
+    @abstractmethod
+    def keep_presence(self, presence: Presence) -> None:
+        """Store a process's report, in place of its last."""
+
+    @abstractmethod
+    def presences(self, seen_since: float) -> list[Presence]: ...
+
+    def report_alive(self, role: Role) -> None:
+        """Record that some process of this role is running."""
+        now = self.clock().now
+        self.keep_presence(Presence(id=role, role=role, began=now, seen=now))
+
+    def roster(self, since: float) -> Roster:
+        """The processes that may have been running at any time since then."""
+        asked_at = time.time()
+        now = self.clock().now
+        skew_s = skew_of(now, asked_at)
+        return Roster(now, self.presences(since + skew_s - SILENCE_S), skew_s)
 
     @abstractmethod
     async def plan(self, token: str) -> Plan | None:

@@ -10,22 +10,22 @@ from functools import cached_property
 from importlib.resources import files
 from typing import Any
 
+import hiredis
 import redis
 import redis.asyncio
-from hiredis import ReplyError
 
 from chaosstudio.core.jsondata import load_json
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.values import pack, unpack
 from chaosstudio.journal.batching import BatchingJournal, Step
 from chaosstudio.journal.interface import MEMO, READ_BYTES, Entry, EntryKind, JournalDown, RunClosed
-from chaosstudio.journal.redis_line import RedisLine
+from chaosstudio.journal.presence import Clock, Presence
+from chaosstudio.journal.redis_connections import AsyncConnection, async_pool_options, pool_options
 from chaosstudio.net.secrets import Vault, digest
 
 TIMEOUT_S = 5
 OUTAGE_PATIENCE_S = 10
 """A call waits this long for Redis to restart. Refusing it would be a fault of our own."""
-_TIMEOUTS: dict[str, Any] = {"socket_timeout": TIMEOUT_S, "socket_connect_timeout": TIMEOUT_S}
 _SCRIPTS = {
     name: (files(__package__) / "lua" / f"{name}.lua").read_text()
     for name in ("apply", "close", "read", "delete", "secret")
@@ -37,10 +37,11 @@ class RedisJournal(BatchingJournal):
     def __init__(self, url: str, vault: Vault) -> None:
         super().__init__()
         self._url, self._vault = url, vault
-        self._redis: Any = redis.Redis.from_url(url, **_TIMEOUTS)
+        self._redis: Any = redis.Redis.from_pool(
+            redis.ConnectionPool(**pool_options(url, TIMEOUT_S))
+        )
         self._scripts = {name: self._redis.register_script(lua) for name, lua in _SCRIPTS.items()}
         self._writer_id, self._batches = uuid.uuid4().hex, 0
-        self._line: RedisLine | None = None
         self._down_since: float | None = None
 
     @contextmanager
@@ -127,6 +128,25 @@ class RedisJournal(BatchingJournal):
         with self._reaching() as db:
             for run_id in db.zrangebyscore("chaos:expiry", "-inf", expired_before, 0, 1000):
                 self.withdraw(run_id.decode())
+            if gone := db.zrangebyscore("chaos:seen", "-inf", expired_before, 0, 1000):
+                db.pipeline().zrem("chaos:seen", *gone).hdel("chaos:presences", *gone).execute()
+
+    def clock(self) -> Clock:
+        with self._reaching() as db, db.pipeline(transaction=False) as steps:
+            last_seal, (seconds, microseconds) = steps.get("chaos:last-seal").time().execute()
+        return Clock(seconds + microseconds / 1e6, float(last_seal or 0))
+
+    def keep_presence(self, presence: Presence) -> None:
+        with self._reaching() as db, db.pipeline() as steps:
+            steps.hset("chaos:presences", presence.id, pack(presence))
+            steps.zadd("chaos:seen", {presence.id: presence.seen})
+            steps.execute()
+
+    def presences(self, seen_since: float) -> list[Presence]:
+        with self._reaching() as db:
+            ids = db.zrangebyscore("chaos:seen", seen_since, "+inf")
+            reports = db.hmget("chaos:presences", ids) if ids else []
+        return [unpack(Presence, report) for report in reports if report]
 
     async def plan(self, token: str) -> Plan | None:
         run_id = await self._patiently(lambda: self._async.get(f"chaos:token:{digest(token)}"))
@@ -172,17 +192,20 @@ class RedisJournal(BatchingJournal):
 
     async def _send_batch(self, arguments: Sequence[Any]) -> Any:
         try:
-            if self._line is None or not self._line.is_open:
-                self._line = await RedisLine.open(self._url, TIMEOUT_S)
-            try:
-                return await self._line.ask("EVALSHA", self._scripts["apply"].sha, 0, *arguments)
-            except ReplyError as error:
-                if not str(error).startswith("NOSCRIPT"):
-                    raise
-            return await self._line.ask("EVAL", _SCRIPTS["apply"], 0, *arguments)
-        except (OSError, ReplyError) as error:
-            may_pass = isinstance(error, OSError) or str(error).startswith("LOADING")
-            raise (redis.ConnectionError if may_pass else redis.RedisError)(str(error)) from error
+            return await self._ask("EVALSHA", self._scripts["apply"].sha, 0, *arguments)
+        except redis.exceptions.NoScriptError:
+            return await self._ask("EVAL", _SCRIPTS["apply"], 0, *arguments)
+
+    async def _ask(self, *command: Any) -> Any:
+        """Batches go one at a time, so they skip the pool, which costs more than the round trip."""
+        connection = self._batch_connection
+        try:
+            async with asyncio.timeout(TIMEOUT_S):
+                await connection.connect()
+                await connection.send_packed_command(hiredis.pack_command(command), False)
+                return await connection.read_response()
+        except TimeoutError:
+            raise redis.TimeoutError("Redis gave no answer.") from None
 
     async def _patiently(self, ask: Callable[[], Awaitable[Any]]) -> Any:
         """Everything that is asked this way is safe to repeat."""
@@ -202,7 +225,11 @@ class RedisJournal(BatchingJournal):
 
     @cached_property
     def _async(self) -> Any:
-        pool = redis.asyncio.BlockingConnectionPool.from_url(
-            self._url, max_connections=8, **_TIMEOUTS
-        )
-        return redis.asyncio.Redis.from_pool(pool)
+        options = {"max_connections": 8, **async_pool_options(self._url, TIMEOUT_S)}
+        return redis.asyncio.Redis.from_pool(redis.asyncio.BlockingConnectionPool(**options))
+
+    @cached_property
+    def _batch_connection(self) -> AsyncConnection:
+        connection: AsyncConnection = self._async.connection_pool.make_connection()
+        connection.socket_timeout = None  # It would start a task for each write.
+        return connection

@@ -16,6 +16,7 @@ from chaosstudio.journal.interface import (
     EntryKind,
     RunClosed,
 )
+from chaosstudio.journal.presence import Clock, Presence
 from chaosstudio.journal.sqlite_file import Access, SqliteFile
 from chaosstudio.journal.sqlite_steps import INSERT_ENTRY, apply_steps
 from chaosstudio.net.secrets import Vault, digest
@@ -23,7 +24,9 @@ from chaosstudio.net.secrets import Vault, digest
 UNCHARGED_BYTES = 1024
 """A lone outcome this small is not counted against its run, which would double its cost."""
 
+_SCHEMA_VERSION = 2
 # A commit costs by the page, so all that a call counts is in one row.
+# The script also upgrades a file of an earlier version.
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS runs (
@@ -40,7 +43,11 @@ CREATE TABLE IF NOT EXISTS entries (
     run_id TEXT NOT NULL, kind TEXT NOT NULL, seq INTEGER NOT NULL, payload BLOB
 );
 INSERT OR IGNORE INTO entries VALUES (0, '', '', 0, NULL);
-PRAGMA user_version = 1;
+CREATE TABLE IF NOT EXISTS presences (
+    id TEXT PRIMARY KEY, seen REAL NOT NULL, report BLOB NOT NULL
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS last_seal (id INTEGER PRIMARY KEY, at REAL NOT NULL);
+INSERT OR IGNORE INTO last_seal VALUES (0, 0);
 """
 
 
@@ -50,7 +57,7 @@ class SqliteJournal(BatchingJournal):
     def __init__(self, path: Path, vault: Vault) -> None:
         super().__init__()
         self._vault = vault
-        file = SqliteFile(path, _SCHEMA)
+        file = SqliteFile(path, _SCHEMA, _SCHEMA_VERSION)
         self._autocommit, self._transaction = Access(file), Access(file, transaction=True)
 
     def publish(self, plan: Plan, token: str) -> None:
@@ -79,6 +86,7 @@ class SqliteJournal(BatchingJournal):
                 db.execute("UPDATE runs SET open = 0 WHERE id = ?", (run_id,))
                 db.execute("DELETE FROM secrets WHERE run_id = ?", (run_id,))
                 db.execute(INSERT_ENTRY, (run_id, EntryKind.SEAL.value, row[0], b""))
+                db.execute("UPDATE last_seal SET at = ?", (time.time(),))
             return row is not None
 
     def withdraw(self, plan_id: str) -> None:
@@ -132,6 +140,22 @@ class SqliteJournal(BatchingJournal):
             old = "(SELECT id FROM runs WHERE expires_at < ?)"
             db.execute(f"DELETE FROM secrets WHERE run_id IN {old}", (expired_before,))
             db.execute("DELETE FROM runs WHERE expires_at < ?", (expired_before,))
+            db.execute("DELETE FROM presences WHERE seen < ?", (expired_before,))
+
+    def clock(self) -> Clock:
+        with self._autocommit as db:
+            [(last_seal,)] = db.execute("SELECT at FROM last_seal")
+        return Clock(time.time(), last_seal)
+
+    def keep_presence(self, presence: Presence) -> None:
+        with self._autocommit as db:
+            row = (presence.id, presence.seen, pack(presence))
+            db.execute("INSERT OR REPLACE INTO presences VALUES (?,?,?)", row)
+
+    def presences(self, seen_since: float) -> list[Presence]:
+        with self._autocommit as db:
+            rows = db.execute("SELECT report FROM presences WHERE seen >= ?", (seen_since,))
+            return [unpack(Presence, report) for (report,) in rows]
 
     async def plan(self, token: str) -> Plan | None:
         with self._autocommit as db:

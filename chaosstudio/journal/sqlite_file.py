@@ -12,16 +12,16 @@ BUSY_TIMEOUT_S = 5
 
 
 class SqliteFile(threading.local):
-    def __init__(self, path: Path, schema: str) -> None:
-        self._path, self._schema = path, schema
+    def __init__(self, path: Path, schema: str, version: int) -> None:
+        self._path, self._schema, self._version = path, schema, version
         self._db: sqlite3.Connection | None = None
 
     def connection(self) -> sqlite3.Connection:
         if self._db is None:
             db = sqlite3.connect(self._path, timeout=BUSY_TIMEOUT_S, isolation_level=None)
             with FileLock(self._path.with_suffix(".lock")):
-                if db.execute("PRAGMA user_version").fetchone() == (0,):
-                    db.executescript(self._schema)
+                if db.execute("PRAGMA user_version").fetchone()[0] < self._version:
+                    db.executescript(f"{self._schema}PRAGMA user_version = {self._version};")
             db.execute("PRAGMA synchronous = NORMAL")
             # A checkpoint waits for the disk, so the drain does it, and a call hardly ever does.
             db.execute("PRAGMA wal_autocheckpoint = 20000")

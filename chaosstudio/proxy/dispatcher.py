@@ -38,8 +38,8 @@ async def _crash_of(arrival: Arrival, begun: list[Begun]) -> Aftermath | None:
 
 
 class Dispatcher:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, on_journal_down: Callable[[], None]) -> None:
+        self._journal, self._on_journal_down = journal, on_journal_down
         self.counts = Counts()
         self._in_flight: Counter[str] = Counter()
         self._tasks: dict[Arrival, asyncio.Task[None]] = {}
@@ -79,7 +79,7 @@ class Dispatcher:
             self._cut_off.add(run)
             raise
         if self._cut_off:
-            await self.own_up_to_outages()
+            await self.record_refused_calls()
         self.counts.calls += len(begun)
         if run.may_crash and (aftermath := await _crash_of(arrival, begun)) and not begun:
             return Outage(arrival, aftermath)
@@ -100,8 +100,11 @@ class Dispatcher:
         hides = dialogue.lists_tools and arrival.run.plan.hide_output_schemas
         return (Editing if hides or dialogue.names_addresses else Relay)(arrival, begun)
 
-    async def own_up_to_outages(self) -> None:
-        """A call that the proxy turned away may have been a retry, so its run is not scored."""
+    async def record_refused_calls(self) -> None:
+        """Mark each run in which the proxy refused a call, so that it is not scored.
+
+        The refused call may have been the agent's retry.
+        """
         with suppress(JournalDown):
             for run in list(self._cut_off):
                 await run.remark(NoteKind.OVERFLOW, "The journal was down, and calls got a 503.")
@@ -130,6 +133,7 @@ class Dispatcher:
         try:
             await exchange.run()
         except JournalDown:
+            self._on_journal_down()
             exchange.agent.hang_up()
         except Exception:
             logger.exception("A request failed inside the proxy, and its run will not be scored")

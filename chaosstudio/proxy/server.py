@@ -18,6 +18,7 @@ from chaosstudio.net import scraping
 from chaosstudio.net.egress import EgressPolicy
 from chaosstudio.proxy.addresses import RECEIVER, OwnAddress
 from chaosstudio.proxy.admission import Admission, read_body
+from chaosstudio.proxy.attendance import Attendance
 from chaosstudio.proxy.connections import Connections
 from chaosstudio.proxy.dispatcher import Dispatcher
 from chaosstudio.proxy.headers import json_headers
@@ -47,8 +48,9 @@ class Proxy:
         self, journal: Journal, policy: EgressPolicy, public_url: str, limits: Limits
     ) -> None:
         self._journal = journal
+        self.attendance = Attendance(journal)
         self.plans = Plans(journal)
-        self.dispatcher = Dispatcher(journal)
+        self.dispatcher = Dispatcher(journal, self.attendance.refused_a_request)
         self.memory = MemoryBudget(limits.max_held_bytes)
         self.connections = Connections(policy)
         self.agents: set[AgentConnection] = set()
@@ -68,6 +70,8 @@ class Proxy:
             arrival = await self._admission.admit(agent, route, door, holding)
             await self.dispatcher.see_through(arrival)
         except REFUSALS as error:
+            if isinstance(error, JournalDown):
+                self.attendance.refused_a_request()
             status, message = word_refusal(error, arrival.dialogue if arrival else None)
             self.dispatcher.counts.refusals[status] += 1
             wait = [("Retry-After", "1")] if status in (429, 503) else []
@@ -110,21 +114,35 @@ class Proxy:
             self.connections.close_idle(now := time.monotonic())
             for agent in [a for a in self.agents if now - (a.idle_since or now) > LONGEST_IDLE_S]:
                 agent.retire()
-            await self.dispatcher.own_up_to_outages()
+            await self.dispatcher.record_refused_calls()
             await self.dispatcher.let_go_of_ended_runs()
 
 
 @asynccontextmanager
 async def running_proxy(
-    journal: Journal, policy: EgressPolicy, limits: Limits, *, host: str, port: int, public_url: str
+    journal: Journal,
+    policy: EgressPolicy,
+    limits: Limits,
+    *,
+    host: str,
+    port: int,
+    public_url: str,
+    reports: bool = False,
 ) -> AsyncIterator[Proxy]:
+    """Serve until the block ends. One that `reports` tells the journal when it was serving."""
     proxy, loop = Proxy(journal, policy, public_url, limits), asyncio.get_running_loop()
     connection = partial(AgentConnection, proxy.answer, proxy.dispatcher.abandon, proxy.agents)
+    if reports:
+        await proxy.attendance.report()
     server = await loop.create_server(connection, host, port, backlog=BACKLOG)
+    reporter = loop.create_task(proxy.attendance.keep_reporting()) if reports else None
     proxy.port, watcher = server.sockets[0].getsockname()[1], loop.create_task(proxy.tidy_up())
     try:
         yield proxy
     finally:
+        if reporter:
+            reporter.cancel()
+            await proxy.attendance.report(stopped=True)
         server.close()
         for agent in list(proxy.agents):
             agent.retire()

@@ -2,16 +2,19 @@
 
 import signal
 import socket
+import sqlite3
 import stat
+from contextlib import closing
 
 import httpx
 import psutil
 import pytest
 
 from chaosstudio.cli.ports import free_ports
+from chaosstudio.config import Config
 from tests.support.api import Api, http, inject
 from tests.support.model import opinion
-from tests.support.processes import Studio, chaosstudio, eventually
+from tests.support.processes import Studio, chaosstudio, down_at, environment, eventually
 from tests.support.wire import send
 
 
@@ -32,7 +35,7 @@ def answers(url):
         return False
 
 
-def test_a_run_survives_the_death_of_each_process_and_ctrl_c_ends_them_all(tmp_path, wire, model):
+def test_each_dead_process_comes_back_and_ctrl_c_ends_them_all(tmp_path, wire, model):
     model.script = [opinion("graceful_retry")]
     judge = {
         "JUDGE_URL": model.origin,
@@ -53,6 +56,10 @@ def test_a_run_survives_the_death_of_each_process_and_ctrl_c_ends_them_all(tmp_p
         eventually(lambda: answers(studio.url) and answers(studio.proxy_url))
 
         assert [send(run.url).status for _ in range(2)] == [500, 200]
+        assert (run.complete("Done.")["score"], run["status"]) == (None, "failed")
+        assert "A proxy died" in run["status_reason"]
+        run = api.start(run["scenario"], inject("*", "http_error", {"times": 2}))
+        assert [send(run.url).status for _ in range(3)] == [500, 500, 200]
         assert (run.complete("Done.")["score"], run["judge"]) == (100, "llm:shared")
         api.ok("PUT", "/judge", {"url": model.origin, "model": "own"})
         run.rescore()
@@ -67,16 +74,69 @@ def test_a_run_survives_the_death_of_each_process_and_ctrl_c_ends_them_all(tmp_p
     assert stat.S_IMODE((tmp_path / "secrets.json").stat().st_mode) == 0o600
 
 
-def test_a_public_studio_reaches_no_private_address_and_dies_with_its_supervisor(tmp_path, wire):
+def test_a_public_studio_is_closed_reaches_nothing_private_and_dies_with_up(tmp_path, wire):
     with Studio(tmp_path, settings={"PUBLIC_URL": "https://studio.example"}) as studio:
         body = {"name": "x", "targets": [{"name": "shop", "url": wire.url}]}
         error = Api(studio.url, studio.new_key()).refusal(400, "POST", "/scenarios", body)
+        assert "Sign-up is closed" in http.get(f"{studio.url}/accounts/signup/").text
+        assert "Create an account" not in http.get(f"{studio.url}/accounts/login/").text
         processes = psutil.Process(studio.process.pid).children(recursive=True)
 
         studio.process.send_signal(signal.SIGKILL)
 
         eventually(lambda: all_ended(processes))
     assert "CHAOSSTUDIO_EGRESS_ALLOW" in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_open"),
+    [
+        ({}, True),
+        ({"PUBLIC_URL": "http://localhost:8000"}, True),
+        ({"PUBLIC_URL": "http://[::1]:8000"}, True),
+        ({"PUBLIC_URL": "https://studio.example"}, False),
+        ({"PUBLIC_URL": "http://192.0.2.7:8000"}, False),
+        ({"PUBLIC_URL": "https://studio.example", "SIGNUP": "true"}, True),
+        ({"SIGNUP": "false"}, False),
+    ],
+)
+def test_sign_up_is_open_by_default_only_on_loopback(settings, is_open):
+    assert Config.read(environment(settings)).variables.is_open_for_signup == is_open
+
+
+def test_databases_are_private_in_a_folder_that_others_can_read(tmp_path):
+    def modes():
+        return {
+            path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("*.sqlite3*")
+        }
+
+    tmp_path.chmod(0o755)
+    with closing(sqlite3.connect(tmp_path / "studio.sqlite3")) as earlier:
+        earlier.executescript("PRAGMA journal_mode = WAL; CREATE TABLE earlier (id)")
+        for path in tmp_path.iterdir():
+            path.chmod(0o644)
+
+        with Studio(tmp_path) as studio:
+            eventually(lambda: not down_at(studio.url))
+            found = modes()
+
+    assert {"studio.sqlite3-wal", "journal.sqlite3", "journal.sqlite3-wal"} < found.keys()
+    assert set(found.values()) == {0o600}
+
+
+@pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="Needs Linux.")
+def test_web_is_unready_while_its_disk_takes_no_writes(studio):
+    web = studio.child("web")
+    limits = {one: one.rlimit(psutil.RLIMIT_FSIZE) for one in (web, *web.children())}
+    try:
+        for process, (_, hard) in limits.items():
+            process.rlimit(psutil.RLIMIT_FSIZE, (0, hard))
+        assert "disk" in down_at(studio.url)
+    finally:
+        for process, before in limits.items():
+            process.rlimit(psutil.RLIMIT_FSIZE, before)
+
+    eventually(lambda: not down_at(studio.url))
 
 
 def test_key_create_prints_only_a_key_for_the_named_workspace(studio, wire):

@@ -1,9 +1,11 @@
 """What every journal must do, said only through the interface."""
 
 import asyncio
+import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 import redis
@@ -15,6 +17,7 @@ from chaosstudio.core.plan import Plan
 from chaosstudio.core.scenario import Target
 from chaosstudio.core.values import unpack
 from chaosstudio.journal.interface import CONFIDED, RunClosed, RunFull, SecretsConfided
+from chaosstudio.journal.presence import Presence
 from chaosstudio.journal.redis import RedisJournal
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.secrets import Vault, new_encryption_key
@@ -229,6 +232,33 @@ def test_secrets_can_be_encrypted_again_under_a_new_key(journal, connect, run):
     connect([new, KEY]).relock()
 
     assert run(connect([new]).plan("token-one")) == plan
+
+
+def test_reports_and_the_last_seal_are_seen_from_any_process_until_pruned(journal, connect):
+    before = journal.clock()
+    first = Presence(id="p", role="proxy", began=before.now, seen=before.now - 1)
+    journal.keep_presence(first)
+    journal.keep_presence(latest := first.model_copy(update={"seen": before.now}))
+    publish(journal)
+    journal.seal("one")
+
+    assert before.last_seal < before.now <= connect().clock().last_seal
+    assert (connect().presences(0), connect().presences(before.now + 1)) == ([latest], [])
+    journal.prune(before.now + 1)
+    assert journal.presences(0) == []
+
+
+def test_a_file_of_the_first_version_keeps_its_runs_and_takes_reports(tmp_path, run):
+    path = tmp_path / "journal.sqlite3"
+    plan = publish(SqliteJournal(path, Vault([KEY])))
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript("DROP TABLE presences; DROP TABLE last_seal; PRAGMA user_version = 1")
+
+    journal = SqliteJournal(path, Vault([KEY]))
+    journal.report_alive("worker")
+
+    assert run(journal.plan("token-one")) == plan
+    assert journal.roster(since=time.time()).is_running("worker")
 
 
 @only_redis

@@ -164,6 +164,7 @@ def test_the_studios_own_ports_are_out_of_bounds_by_address_and_by_name(
     assert [("out of bounds" in text) for text in monitor["failing"].values()] == [True, True]
 
 
+@pytest.mark.both_modes
 def test_run_now_posts_the_task_and_takes_the_reply_as_the_report(watcher, service, api):
     async def leaking(url):
         return {**await careful(url), "answer": "Refunded 42.5 with agent-key-123."}

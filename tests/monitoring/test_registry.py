@@ -23,6 +23,7 @@ def ids_in(api):
     return [benchmark["id"] for benchmark in api.get("/registry?limit=1000")["results"]]
 
 
+@pytest.mark.both_modes
 def test_only_those_it_is_open_to_can_see_and_install_it(api, new_api, source, shop):
     other, path = (
         new_api(),
@@ -51,6 +52,7 @@ def test_only_those_it_is_open_to_can_see_and_install_it(api, new_api, source, s
     )
 
 
+@pytest.mark.both_modes
 def test_a_version_never_changes_and_the_next_says_what_did(api, source):
     first = api.post("/registry", {"scenario": source})
     assert (

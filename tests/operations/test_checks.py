@@ -1,9 +1,12 @@
 """`serve` refuses unsafe settings, and says the fix."""
 
+from base64 import b64encode, urlsafe_b64encode
+
 import pytest
 import redis
 
-from chaosstudio.net.secrets import new_encryption_key
+from chaosstudio.config import Config
+from chaosstudio.net.secrets import Vault, new_encryption_key
 from deploy.local import SERVICES
 from tests.support.processes import chaosstudio, dead_url
 
@@ -25,12 +28,22 @@ def refusal(*arguments, **settings):
         ({"ENCRYPTION_KEYS": ""}, "Set CHAOSSTUDIO_ENCRYPTION_KEYS"),
         ({"DATABASE_URL": "postgresql://127.0.0.1/x"}, "Set both"),
         ({"PUBLIC_URL": "http://studio.example"}, "Use https"),
-        ({**PUBLIC, "EGRESS_ALLOW": "10.0.0.0/8"}, "CHAOSSTUDIO_SIGNUP=false"),
+        ({**PUBLIC, "SIGNUP": "true", "EGRESS_ALLOW": "10.0.0.0/8"}, "CHAOSSTUDIO_SIGNUP=false"),
+        ({"REDIS_URL": "redis://127.0.0.1?ssl_ca_certs=ca.pem"}, "need a rediss:// URL"),
         ({}, "Run `chaosstudio manage migrate`"),
     ],
 )
 def test_an_unsafe_setting_is_refused_with_its_fix(tmp_path, settings, fix):
     assert fix in refusal("beat", **{"HOME": tmp_path, **KEYS, **settings})
+
+
+def test_a_key_is_the_same_in_either_base64_alphabet():
+    raw = b"\xfb\xff" * 16
+    as_openssl_prints_it, url_safe = b64encode(raw).decode(), urlsafe_b64encode(raw).decode()
+    vault = Config.read({"CHAOSSTUDIO_ENCRYPTION_KEYS": as_openssl_prints_it}).vault
+
+    assert {"+", "/"} <= set(as_openssl_prints_it)
+    assert vault.unlock(Vault([url_safe]).lock(b"secret")) == b"secret"
 
 
 def test_a_redis_that_cannot_be_reached_is_named_without_its_password(tmp_path):

@@ -11,7 +11,7 @@ import redis
 from tests.support.api import Api, http, inject
 from tests.support.crowd import calling
 from tests.support.model import opinion
-from tests.support.processes import eventually
+from tests.support.processes import down_at, eventually
 from tests.support.shop import DONE, fails
 from tests.support.storage import lose_the_journal
 from tests.support.wire import send
@@ -36,7 +36,7 @@ def await_more_answers(statuses):
 
 
 def await_ready(studio):
-    eventually(lambda: http.get(f"{studio.url}/readyz").is_success)
+    eventually(lambda: not down_at(studio.url))
 
 
 @pytest.mark.parametrize("victim", ["proxy", "worker", "web", *STORES])
@@ -59,8 +59,10 @@ def test_no_answered_call_is_lost_or_doubled(own_studio, api, wire, victim):
             assert recorded[number]["delivered_response"]["status"] == status
     assert len(wire.requests) <= len(events)
     was_cut_short = any(event["state"] == "in_flight" for event in events)
-    assert run["status"] == ("failed" if was_cut_short else "scored"), run["status_reason"]
-    assert victim in ("proxy", "redis") or not was_cut_short
+    if victim == "proxy" or was_cut_short:
+        assert (run["status"], victim in ("proxy", "redis")) == ("failed", True)
+    elif run["status"] != "scored":  # Only if Redis was slow to come back.
+        assert (victim, "The journal was down" in run["status_reason"]) == ("redis", True)
 
 
 def test_a_run_whose_worker_died_while_judging_it_is_judged_by_the_next(own_studio, wire, model):
@@ -104,7 +106,9 @@ def test_a_proxy_that_is_told_to_stop_lets_its_calls_finish(own_studio, api, wir
         assert (call.result().status, call.result().broke_off) == (200, False)
         assert listing.result().status == 200
     own_studio.await_restart("proxy", proxy)
-    assert run.complete(DONE)["status"] == "scored"
+    has_another_proxy = origin != own_studio.proxy_url
+    assert run.complete(DONE)["status"] == ("scored" if has_another_proxy else "failed")
+    assert has_another_proxy or "No proxy was running" in run["status_reason"]
 
 
 @pytest.mark.cluster_only
@@ -139,6 +143,53 @@ def test_a_run_whose_retry_a_full_redis_turned_away_is_not_scored(own_studio, ap
 
     assert send(url).status == 200
     assert "The journal was down" in run.complete(DONE)["status_reason"]
+
+
+@pytest.mark.cluster_only
+def test_no_run_is_scored_whose_retry_met_a_dead_redis_by_any_way_in(own_studio, api, wire):
+    def on(proxy, url):
+        return url.replace(own_studio.proxy_url, own_studio.url_of(proxy))
+
+    direct, scenario = api.start(api.scenario(wire.url), fails("*")), api.scenario(wire.url)
+    stable = api.post(f"/scenarios/{scenario}/endpoint")["endpoints"]["shop"]
+    behind = api.start(scenario, fails("*"))
+    send(on("proxy1", direct.url)), send(on("proxy1", stable))
+    direct.events(1), behind.events(1)
+
+    own_studio.kill("redis")
+    try:
+        with ThreadPoolExecutor() as pool:
+            retries = list(pool.map(send, [on("proxy2", direct.url), on("proxy1", stable)]))
+    finally:
+        own_studio.start("redis")
+        await_ready(own_studio)
+
+    assert [retry.status for retry in retries] == [503, 503]
+    for run in (direct, behind):
+        assert (run.complete(DONE)["status"], run["score"]) == ("failed", None)
+        assert "incomplete" in run["status_reason"]
+        assert run.rescore()["score"] is None
+
+
+@pytest.mark.cluster_only
+def test_dead_processes_make_web_unready_and_leave_the_run_unscored(own_studio, api, wire):
+    run = api.start(api.scenario(wire.url), fails("*"))
+    send(run.url)
+    victims = ("proxy1", "proxy2", "worker", "beat")
+
+    for name in victims:
+        own_studio.kill(name)
+    try:
+        with pytest.raises(httpx.TransportError):
+            send(run.url)
+        api.post(f"{run.path}/complete", {"answer": DONE})
+        eventually(lambda: down_at(own_studio.url) == ["worker", "beat"])
+    finally:
+        own_studio.start(*victims)
+        own_studio.await_ready()
+
+    assert (run.judged()["status"], run["score"]) == ("failed", None)
+    assert "A proxy died" in run["status_reason"]
 
 
 @pytest.mark.cluster_only

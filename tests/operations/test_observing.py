@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.api import http
 from tests.support.metrics import metrics
+from tests.support.processes import down_at, eventually
 from tests.support.shop import DONE, fails
 from tests.support.visitor import Visitor, session_of, text_of
 from tests.support.wire import send
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.both_modes
 @pytest.mark.parametrize("process", ["web", "proxy"])
 def test_probes_answer_on_any_name_and_metrics_need_their_token(studio, process):
     url, bare = studio.url_of(process), {"Host": "10.0.0.7"}
+    eventually(lambda: not down_at(url))
 
     for probe in ("healthz", "readyz"):
         assert http.get(f"{url}/{probe}", headers=bare).json() == {"status": "ok"}

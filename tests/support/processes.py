@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import contextmanager
 
+import httpx
 import psutil
 import pytest
 
@@ -47,6 +48,13 @@ def dead_url():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def down_at(url):
+    """What /readyz says is down."""
+    probe = httpx.get(f"{url}/readyz", timeout=60, trust_env=False, verify=False)
+    assert probe.status_code == (503 if "down" in probe.json() else 200)
+    return probe.json().get("down", [])
 
 
 class Keys:

@@ -9,6 +9,8 @@ if ARGV[2] == "seal" then
   redis.call("XADD", stream, "*", id .. " seal " .. row[1], "")
   redis.call("SADD", "chaos:waiting", stream)
   redis.call("HSET", key, "open", 0)
+  local now = redis.call("TIME")
+  redis.call("SET", "chaos:last-seal", string.format("%s.%06d", now[1], now[2]))
 else
   if redis.call("GET", "chaos:token:" .. row[4]) == id then
     redis.call("DEL", "chaos:token:" .. row[4])

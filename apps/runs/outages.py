@@ -1,0 +1,32 @@
+"""Keeping a run that overlapped an outage of the studio's own from being scored."""
+
+from apps.base.waking import briefly_await
+from apps.runs.models import Note, Run
+from chaosstudio.config import config
+from chaosstudio.core import events
+from chaosstudio.journal.interface import JournalDown
+from chaosstudio.journal.presence import Roster
+
+
+def record_outage(*, run: Run) -> bool:
+    """Note in an ended run's record any outage that it overlapped. False if that is not yet known.
+
+    The note stays with the run, so that rescoring never depends on the journal.
+    """
+    assert run.ended_at is not None
+    start, end = run.created_at.timestamp(), run.ended_at.timestamp()
+
+    def whole_roster() -> Roster | None:
+        roster = config().journal.roster(since=start)
+        return None if roster.awaits_a_proxy(end) else roster
+
+    try:
+        roster = briefly_await(whole_roster)
+    except JournalDown:
+        return False
+    if roster and (cause := roster.outage(start, end)):
+        message = f"{cause} during this run, so calls may have been lost. Run the agent again."
+        note = events.Note(kind=events.NoteKind.OVERFLOW, key="", at=end, message=message)
+        row = Note(run_id=run.pk, key="", digest="outage", note=note)
+        Note.objects.bulk_create([row], ignore_conflicts=True)
+    return roster is not None

@@ -1,0 +1,21 @@
+"""kombu's Redis transport, on the same kind of connection as the journal."""
+
+from typing import Any
+
+from kombu.transport import redis
+
+from chaosstudio.journal.redis_connections import pool_options
+
+TIMEOUT_S = 5
+
+
+class Channel(redis.Channel):
+    def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
+        """kombu reads a URL in its own way, and by default accepts any certificate."""
+        options = pool_options(self.connection.client.transport_options["url"], TIMEOUT_S)
+        self.connection_class = options.pop("connection_class")
+        return {**super()._connparams(asynchronous), **options}
+
+
+class Transport(redis.Transport):
+    Channel = Channel
