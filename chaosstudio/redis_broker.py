@@ -10,11 +10,14 @@ TIMEOUT_S = 5
 
 
 class Channel(redis.Channel):
+    from_transport_options = (*redis.Channel.from_transport_options, "url")
+    url: str
+
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         """kombu reads a URL in its own way, and by default accepts any certificate."""
-        options = pool_options(self.connection.client.transport_options["url"], TIMEOUT_S)
+        options = pool_options(self.url, TIMEOUT_S)
         self.connection_class = options.pop("connection_class")
-        return {**super()._connparams(asynchronous), **options}
+        return {**super()._connparams(asynchronous), **options}  # type: ignore[misc]
 
 
 class Transport(redis.Transport):

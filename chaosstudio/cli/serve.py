@@ -18,11 +18,11 @@ from typing import Any
 from chaosstudio.cli import checks
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.main import Process
-from chaosstudio.cli.ports import require_free
+from chaosstudio.cli.ports import is_loopback, require_free
 from chaosstudio.cli.studio import load_django
 from chaosstudio.config import PREFIX, config
 from chaosstudio.journal.interface import JournalDown
-from chaosstudio.journal.presence import REPORT_INTERVAL_S, Role
+from chaosstudio.journal.presence import SILENCE_S, Role
 from chaosstudio.logs import log_settings
 
 logger = logging.getLogger(__name__)
@@ -37,6 +37,8 @@ def run_process(process: Process, host: str, port: int | None, supervised: bool)
     else:
         for name, value in {"LOG_FORMAT": "json", "LOG_LEVEL": "info"}.items():
             os.environ.setdefault(PREFIX + name, value)
+        if not is_loopback(host) and not os.environ.get(f"{PREFIX}SIGNUP", "").strip():
+            os.environ[f"{PREFIX}SIGNUP"] = "false"
         _check(process, host)
     logging.config.dictConfig(log_settings())
     for warning in () if supervised else checks.warnings():
@@ -163,7 +165,7 @@ def _keep_reporting(role: Role) -> None:
         while True:
             with suppress(JournalDown):
                 config().journal.report_alive(role)
-            time.sleep(REPORT_INTERVAL_S)
+            time.sleep(SILENCE_S / 4)
 
     threading.Thread(target=report, name="presence", daemon=True).start()
 

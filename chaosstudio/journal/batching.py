@@ -1,13 +1,16 @@
 """Writing all that one turn of the event loop asks of the journal in one step."""
 
 import asyncio
+import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from chaosstudio.core.events import CallStart, Note, NoteKind, Outcome
+from chaosstudio.core.plan import Plan
 from chaosstudio.core.values import Record, pack
 from chaosstudio.journal.interface import Journal, RunClosed, RunFull, SecretsConfided, Ticket
+from chaosstudio.net.secrets import WrongKey
 
 MOST_STEPS = 500
 CLOSED, TOO_MANY_CALLS, TOO_MANY_BYTES, LACKS_SECRETS = -1, -2, -3, -4
@@ -47,6 +50,19 @@ class BatchingJournal(Journal):
     @abstractmethod
     async def _apply(self, steps: Sequence[Step]) -> Sequence[Sequence[int]]:
         """All of them, in order, or none."""
+
+    @abstractmethod
+    async def _read_plan(self, run_id: str) -> Plan | None: ...
+
+    async def plan_of(self, run_id: str) -> Plan | None:
+        try:
+            return await self._read_plan(run_id)
+        except WrongKey:
+            if await self.count(run_id, "unreadable") == 1:
+                message = "A proxy lacked the run's encryption key, and calls got a 503."
+                note = Note(kind=NoteKind.OVERFLOW, key="", at=time.time(), message=message)
+                await self.note(run_id, note)
+            raise
 
     async def begin(self, run_id: str, start: CallStart, confided: int | None = None) -> Ticket:
         detail = f"{'' if confided is None else confided};{','.join(map(str, start.matched))}"

@@ -119,6 +119,10 @@ class Journal(ABC):
     @abstractmethod
     def presences(self, seen_since: float) -> list[Presence]: ...
 
+    @abstractmethod
+    def has_lost_writes(self) -> bool:
+        """Whether steps that it took from this process have gone missing since the last asking."""
+
     def report_alive(self, role: Role) -> None:
         """Record that some process of this role is running."""
         now = self.clock().now

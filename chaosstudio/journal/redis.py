@@ -26,6 +26,8 @@ from chaosstudio.net.secrets import Vault, digest
 TIMEOUT_S = 5
 OUTAGE_PATIENCE_S = 10
 """A call waits this long for Redis to restart. Refusing it would be a fault of our own."""
+WRITER_MEMORY_S = 3600
+"""As in apply.lua."""
 _SCRIPTS = {
     name: (files(__package__) / "lua" / f"{name}.lua").read_text()
     for name in ("apply", "close", "read", "delete", "secret")
@@ -42,6 +44,7 @@ class RedisJournal(BatchingJournal):
         )
         self._scripts = {name: self._redis.register_script(lua) for name, lua in _SCRIPTS.items()}
         self._writer_id, self._batches = uuid.uuid4().hex, 0
+        self._writes_taken = self._writes_lost = 0
         self._down_since: float | None = None
 
     @contextmanager
@@ -148,6 +151,14 @@ class RedisJournal(BatchingJournal):
             reports = db.hmget("chaos:presences", ids) if ids else []
         return [unpack(Presence, report) for report in reports if report]
 
+    def has_lost_writes(self) -> bool:
+        """Redis counts this process's batches too. A failover or power cut sets that back."""
+        taken, memory = self._writes_taken, f"chaos:writer:{self._writer_id}"
+        with self._reaching() as db, db.pipeline() as steps:
+            kept, _ = steps.hget(memory, "writes").expire(memory, WRITER_MEMORY_S).execute()
+        known, self._writes_lost = self._writes_lost, max(taken - int(kept or 0), self._writes_lost)
+        return self._writes_lost > known
+
     async def plan(self, token: str) -> Plan | None:
         run_id = await self._patiently(lambda: self._async.get(f"chaos:token:{digest(token)}"))
         if run_id is None:
@@ -157,7 +168,7 @@ class RedisJournal(BatchingJournal):
             raise RunClosed
         return plan
 
-    async def plan_of(self, run_id: str) -> Plan | None:
+    async def _read_plan(self, run_id: str) -> Plan | None:
         locked = await self._patiently(lambda: self._async.hget(f"chaos:secrets:{run_id}", "plan"))
         return unpack(Plan, self._vault.unlock(locked)) if locked else None
 
@@ -188,6 +199,7 @@ class RedisJournal(BatchingJournal):
         results: list[list[int]] = load_json(
             await self._patiently(lambda: self._send_batch(arguments))
         )
+        self._writes_taken += any(step.kind != "open" for step in steps)
         return results
 
     async def _send_batch(self, arguments: Sequence[Any]) -> Any:

@@ -117,8 +117,11 @@ class SqliteJournal(BatchingJournal):
             with self._transaction as db:
                 db.execute("DELETE FROM entries WHERE id < ?", last)
                 db.execute("UPDATE entries SET payload = NULL WHERE id = ?", last)
-            with self._autocommit as db:
-                db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        with self._autocommit as db:
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def backlog(self) -> int:
         with self._autocommit as db:
@@ -141,6 +144,7 @@ class SqliteJournal(BatchingJournal):
             db.execute(f"DELETE FROM secrets WHERE run_id IN {old}", (expired_before,))
             db.execute("DELETE FROM runs WHERE expires_at < ?", (expired_before,))
             db.execute("DELETE FROM presences WHERE seen < ?", (expired_before,))
+        self._checkpoint()  # Reports are written also while there is nothing to drain.
 
     def clock(self) -> Clock:
         with self._autocommit as db:
@@ -157,6 +161,9 @@ class SqliteJournal(BatchingJournal):
             rows = db.execute("SELECT report FROM presences WHERE seen >= ?", (seen_since,))
             return [unpack(Presence, report) for (report,) in rows]
 
+    def has_lost_writes(self) -> bool:
+        return False  # Only a crash of the machine loses any, and that ends this process too.
+
     async def plan(self, token: str) -> Plan | None:
         with self._autocommit as db:
             row = db.execute("SELECT id FROM runs WHERE token = ?", (digest(token),)).fetchone()
@@ -166,7 +173,7 @@ class SqliteJournal(BatchingJournal):
             raise RunClosed
         return plan
 
-    async def plan_of(self, run_id: str) -> Plan | None:
+    async def _read_plan(self, run_id: str) -> Plan | None:
         return next((unpack(Plan, plan) for plan in self._secrets(run_id, "plan")), None)
 
     async def open_runs(self, scenario_id: str) -> list[str]:

@@ -17,7 +17,7 @@ class Attendance:
         self._journal = journal
         self._reported: Presence | None = None
         self._refusals = self._refusals_reported = 0
-        self._last_try_failed = False
+        self._last_try_failed = self._has_lost_writes = False
         # Not the loop's own threads, which a target's slow name server can fill.
         self._thread = ThreadPoolExecutor(1, "attendance")
 
@@ -48,19 +48,27 @@ class Attendance:
         if last is None:
             last = Presence(id=uuid.uuid4().hex, role="proxy", began=now, seen=now)
         elif refusals > self._refusals_reported or now - last.seen > longest_gap_s:
-            last = _with_outage(last, until=now)
+            last = _with_outage(last, last.seen, now)
         elif not stopped and last_seal < last.seen <= now < last.seen + REPORT_INTERVAL_S:
             return
+        self._has_lost_writes = self._has_lost_writes or self._journal.has_lost_writes()
+        if self._has_lost_writes:
+            last = _with_outage(last, self._intact_until(last), now)
         presence = last.model_copy(update={"seen": now, "stopped": stopped})
         self._journal.keep_presence(presence)
-        self._reported, self._refusals_reported = presence, refusals
+        self._reported, self._refusals_reported, self._has_lost_writes = presence, refusals, False
+
+    def _intact_until(self, last: Presence) -> float:
+        """A journal loses its latest writes, so it has all from before the last report it kept."""
+        kept = (one.seen for one in self._journal.presences(last.began) if one.id == last.id)
+        return next(kept, last.began)
 
 
-def _with_outage(presence: Presence, *, until: float) -> Presence:
-    """Add the time since its last report. Outages that touch become one, as do the oldest."""
-    outages, since = list(presence.outages), presence.seen
-    if outages and outages[-1][1] >= since:
-        since, _ = outages.pop()
+def _with_outage(presence: Presence, since: float, until: float) -> Presence:
+    """Outages that touch become one, and so do the oldest if there are too many."""
+    outages = list(presence.outages)
+    while outages and outages[-1][1] >= since:
+        since = min(since, outages.pop()[0])
     outages.append((since, until))
     if len(outages) > MOST_OUTAGES:
         outages[:2] = [(outages[0][0], outages[1][1])]

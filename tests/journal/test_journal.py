@@ -20,7 +20,7 @@ from chaosstudio.journal.interface import CONFIDED, RunClosed, RunFull, SecretsC
 from chaosstudio.journal.presence import Presence
 from chaosstudio.journal.redis import RedisJournal
 from chaosstudio.journal.sqlite import SqliteJournal
-from chaosstudio.net.secrets import Vault, new_encryption_key
+from chaosstudio.net.secrets import Vault, WrongKey, new_encryption_key
 from deploy.local import NotInstalled, await_port, program
 
 OUTCOME = Outcome(ended_at=2, upstream="ok")
@@ -232,6 +232,16 @@ def test_secrets_can_be_encrypted_again_under_a_new_key(journal, connect, run):
     connect([new, KEY]).relock()
 
     assert run(connect([new]).plan("token-one")) == plan
+
+
+def test_a_proxy_that_lacks_the_key_marks_the_run_once(journal, connect, run):
+    publish(journal)
+
+    for _ in range(2):
+        with pytest.raises(WrongKey):
+            run(connect([new_encryption_key()]).plan("token-one"))
+
+    assert [unpack(Note, entry.payload).kind for entry in journal.read(10)] == ["overflow"]
 
 
 def test_reports_and_the_last_seal_are_seen_from_any_process_until_pruned(journal, connect):

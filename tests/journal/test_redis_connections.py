@@ -1,6 +1,7 @@
 """Every user of Redis checks its certificate alike, and follows a failover."""
 
 import asyncio
+import time
 
 import kombu
 import pytest
@@ -9,6 +10,7 @@ from django.core.cache.backends.redis import RedisCache
 from chaosstudio.journal.redis import RedisJournal
 from chaosstudio.journal.redis_connections import CachePool
 from chaosstudio.net.secrets import Vault, new_encryption_key
+from chaosstudio.proxy.attendance import Attendance
 from tests.support.redis_pair import redis_pair
 
 VAULT = Vault([new_encryption_key()])
@@ -71,3 +73,25 @@ def test_the_first_write_after_a_failover_reaches_the_new_primary(
         write()
 
         assert nodes.primary.keys()
+
+
+@pytest.mark.parametrize("loses_a_write", [False, True])
+def test_a_failover_is_an_outage_only_if_it_loses_a_write(tmp_path, loses_a_write):
+    with redis_pair(tmp_path) as nodes, asyncio.Runner() as runner:
+        attendance = Attendance(journal := RedisJournal(nodes.url, VAULT))
+        runner.run(attendance.report())
+        start = time.time()
+        runner.run(journal.count("run", "calls"))
+        nodes.replicate()
+        nodes.replica.replicaof("NO", "ONE")
+        if loses_a_write:
+            runner.run(journal.count("run", "calls"))
+        nodes.swap()
+        nodes.replica.replicaof("127.0.0.1", nodes.plain_ports[0])
+        runner.run(journal.count("run", "calls"))
+        end = time.time()
+
+        runner.run(attendance.report(stopped=True))
+
+        assert bool(journal.roster(since=start).outage(start, end)) == loses_a_write
+        assert not journal.has_lost_writes()

@@ -207,4 +207,6 @@ def test_a_flushed_redis_fails_the_run_and_the_next_run_is_scored(own_studio, ap
     assert (lost.complete(DONE)["status"], lost["score"]) == ("failed", None)
     assert "incomplete" in lost["status_reason"]
     assert lost.rescore()["score"] is None
+    server = redis.Redis.from_url(own_studio.settings["REDIS_URL"])
+    eventually(lambda: b"".join(server.hvals("chaos:presences")).count(b'"proxy"') == 2)
     assert retried().complete(DONE)["score"] == 100

@@ -52,16 +52,22 @@ class RedisPair(socketserver.ThreadingTCPServer):
     def replica(self):
         return redis.Redis("127.0.0.1", self.plain_ports[1], db=1)
 
-    def fail_over(self):
-        """Swap the two. The old primary then gets no updates, so its reads are stale."""
+    def replicate(self):
         self.replica.replicaof("127.0.0.1", self.plain_ports[0])
         eventually(lambda: self.replica.info("replication")["master_link_status"] == "up")
+
+    def fail_over(self):
+        """Swap the two with no loss. The old primary then gets no more updates."""
+        self.replicate()
         self.primary.execute_command("FAILOVER")
         eventually(lambda: self.replica.info("replication")["role"] == "master")
-        self.tls_ports.reverse(), self.plain_ports.reverse()
+        self.swap()
         eventually(lambda: self.replica.info()["master_failover_state"] == "no-failover")
         self.replica.config_set("masterauth", "a-wrong-password")
         self.primary.client_kill_filter(_type="replica")
+
+    def swap(self):
+        self.tls_ports.reverse(), self.plain_ports.reverse()
 
 
 @contextmanager

@@ -78,6 +78,7 @@ end
 results = cjson.encode(results)
 if writes then
   redis.call("HSET", memory, "number", ARGV[2], "results", results)
+  redis.call("HINCRBY", memory, "writes", 1)
   redis.call("EXPIRE", memory, 3600)
 end
 return results
