@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple, Self
 
 from chaosstudio.core.conversations import conversation_in
+from chaosstudio.core.credentials import MASKED, Evidence, evidence_of, is_credential_field
 from chaosstudio.core.jsondata import Json, canonical
-from chaosstudio.core.redaction import MASKED
-from chaosstudio.core.scenario import ToolFacts
+from chaosstudio.core.scenario import Effect, ToolFacts
 
 IDEMPOTENCY_KEY = "idempotency_key"
 """The argument under which a protocol's own key is recorded: an HTTP header, or A2A's messageId."""
@@ -31,8 +31,17 @@ def is_always_a_key(name: str) -> bool:
 
 def _is_data(name: str, value: Json) -> bool:
     """A call that is sent again with a renewed credential is still the same call."""
-    is_credential = isinstance(value, str) and _CREDENTIAL.fullmatch(name) and MASKED.search(value)
-    return name != "_meta" and not is_credential
+    if not isinstance(value, str) or not _CREDENTIAL.fullmatch(name):
+        return name != "_meta"
+    is_masked = evidence_of(name) is not Evidence.NONE and MASKED.search(value)
+    return not (is_masked or is_credential_field(name, value))
+
+
+def _is_about_a_credential(given: dict[str, Json], facts: ToolFacts) -> bool:
+    """Whether a call's only argument is its subject, as in `revoke(token)`."""
+    if len(names := given.keys() - {"_meta"}) != 1:
+        return False
+    return facts.effect is Effect.WRITE or evidence_of(names.pop()) is Evidence.SOME
 
 
 class Sameness(NamedTuple):
@@ -61,7 +70,10 @@ class Sameness(NamedTuple):
         else:
             names = {name for name in given if is_key_name(name)} - not_keys
         keys = {name: canonical(given[name]) for name in names if given[name] not in (None, "")}
-        arguments = {k: v for k, v in given.items() if k not in names and _is_data(k, v)}
+        subject = given.keys() - {"_meta"} if _is_about_a_credential(given, facts) else ()
+        arguments = {
+            k: v for k, v in given.items() if k not in names and (k in subject or _is_data(k, v))
+        }
         for part in filter(lambda name: isinstance(arguments.get(name), dict), _HTTP_PARTS):
             inner = arguments[part]
             for name in filter(is_always_a_key, inner):

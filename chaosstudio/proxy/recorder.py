@@ -1,30 +1,39 @@
 """Writing one request's calls to the journal: redacted first, then cut to size."""
 
 import hashlib
-import re
 import time
-from collections.abc import Callable, Collection, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, islice
 
+from chaosstudio.core.credentials import (
+    credentials_in_data,
+    credentials_in_query,
+    credentials_in_text,
+    is_words,
+)
 from chaosstudio.core.events import Body, CallStart, FaultEffect, Note, NoteKind, Outcome, Upstream
 from chaosstudio.core.jsondata import Json, as_text, canonical
-from chaosstudio.core.redaction import Redactor, credentials_issued_in
+from chaosstudio.core.redaction import LONGEST_PIECE, Redactor, not_shown_in
 from chaosstudio.core.reply import Change, Part
 from chaosstudio.core.strike import Firing, Strike
 from chaosstudio.core.tools import Tool
 from chaosstudio.core.wording import shortened
 from chaosstudio.journal.interface import SecretsConfided, Ticket
 from chaosstudio.proxy.aiming import firings_of, late_firings_of
-from chaosstudio.proxy.plans import MOST_WITH_ISSUED, OpenRun
+from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.protocols.base import Call
 from chaosstudio.proxy.reading import Spill
-from chaosstudio.proxy.recollection import Recollection
+from chaosstudio.proxy.recollection import Recollection, shown_in
 
 CLIPPED_VALUE_CHARACTERS = 1000
+LEAST_MARGIN = 64
+MOST_WITH_ISSUED, MOST_WITH_SENT = 1000, 1200
+"""The secrets that a run learns. What replies hand out leaves room for what the agent sends."""
 NO_STRIKE = Strike(())
 _REFUSED = (Upstream.TOOL_ERROR, Upstream.ERROR)
-_WORDS = re.compile(r"[A-Za-z]{1,15}|.*\s.*", re.DOTALL)
 
 Counts = list[tuple[int, int]]
 
@@ -55,6 +64,7 @@ class Recorder:
         self._redactor = redactor
         self._issued: list[str] = []
         """The secrets in this request's replies, until the run has learnt them."""
+        self._shown = shown_in(run)
         self._keep = run.plan.limits.max_kept_body_bytes
 
     @cached_property
@@ -68,10 +78,12 @@ class Recorder:
         if step is None and run.has_a_model:
             step = await self.past.step_of(call)
         matched = run.matching(self._target, call.tool, method, call.arguments)
+        await self._learn_sent(call)
 
         def start() -> CallStart:
             arguments = self._redactor.json(call.arguments)
             kept = _clipped(arguments, self._keep) if request_size > self._keep else arguments
+            self._shown.add(kept, min(request_size, self._keep))
             return CallStart(
                 target=self._target,
                 tool=shortened(self._redactor.text(call.tool), 200),
@@ -95,6 +107,26 @@ class Recorder:
         if firings := await firings_of(run, counts, begun.step):
             begun.on_request, begun.strike = Strike(firings).split()
         return begun
+
+    async def _learn_sent(self, call: Call) -> None:
+        """Have the run mask the credentials in a call's arguments and in its request's headers."""
+        run, sent = self._run, credentials_in_data(call.arguments)
+        if (target := run.targets.get(self._target)) and target.kind == "http":
+            sent += credentials_in_query(call.arguments)
+        self._redactor = self._redactor.knowing(self._unknown(sent))
+        if self._redactor is not run.redactor:
+            await self._share(self._redactor.secrets, MOST_WITH_SENT)
+
+    def _unknown(self, found: Sequence[str]) -> list[str]:
+        """Those that are neither masked yet, nor already in the record in clear."""
+        new = [secret for secret in found if secret not in self._redactor.secrets]
+        return self._shown.without(new) if new else []
+
+    async def _share(self, secrets: Iterable[str], most: int) -> None:
+        """Have the run learn as many of these as it has room for."""
+        known = self._run.redactor.secrets
+        new = (secret for secret in secrets if secret not in known)
+        await self._run.learn(islice(new, max(most - len(known), 0)), most)
 
     async def _append(self, start: Callable[[], CallStart]) -> Ticket:
         """Append a call's start, masked with all that any proxy has learnt in the run so far."""
@@ -148,8 +180,7 @@ class Recorder:
     async def _share_issued(self) -> None:
         """Words, as in `"password": "required"`, stay readable in the rest of the run."""
         issued, self._issued = self._issued, []
-        tokens = (secret for secret in issued if not _WORDS.fullmatch(secret))
-        await self._run.learn(tokens, MOST_WITH_ISSUED)
+        await self._share((one for one in issued if not is_words(one)), MOST_WITH_ISSUED)
 
     async def cancelled(self, key: str) -> None:
         await self._run.note(Note(kind=NoteKind.CANCELLED, key=key, at=time.time()))
@@ -174,14 +205,39 @@ class Recorder:
             await self._run.note(note)
 
     def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
-        if issued := credentials_issued_in(data):  # One is handed out before it is ever sent.
-            self._learn(issued)
-        redactor = self._redactor.for_damage if damaged else self._redactor
-        text = redactor.text(data.decode(errors="backslashreplace"))
-        if len(data) <= self._keep:
-            return Body(status=status, text=text, size=len(data))
-        kept = text.encode()[: self._keep].decode(errors="ignore")
-        return Body(status=status, text=kept, size=len(data), sha256=_sha256(data))
+        if len(data) > self._keep:
+            return Body(
+                status=status,
+                text=self._start_of(data, damaged=damaged),
+                size=len(data),
+                sha256=_sha256(data),
+            )
+        text = data.decode(errors="backslashreplace")
+        self._learn_issued(text)
+        kept = (self._redactor.for_damage if damaged else self._redactor).text(text)
+        self._shown.add(kept, len(data))
+        return Body(status=status, text=kept, size=len(data))
+
+    def _start_of(self, data: bytes, *, damaged: bool = False, is_whole: bool = True) -> str:
+        """Redact as much of a long body as is kept. All of it is searched for credentials."""
+        text = data.decode(errors="backslashreplace")
+        found = credentials_in_text(text)
+        longest = max([LEAST_MARGIN, self._redactor.longest_secret, *map(len, found)])
+        margin = 3 * min(longest, LONGEST_PIECE)
+        start = text[: self._keep + margin]
+        self._learn(self._unknown(_worth_knowing(found, start)))
+        kept = (self._redactor.for_damage if damaged else self._redactor).text(start)
+        if len(start) < len(text) or not is_whole:
+            # The cut may fall inside a secret, whose first half would then go unrecognised.
+            kept = kept[: max(len(kept) - margin, 0)]
+        kept = kept.encode()[: self._keep].decode(errors="ignore")
+        self._shown.add(kept, len(kept))
+        return kept
+
+    def _learn_issued(self, text: str) -> None:
+        """A credential is handed out before it is ever sent."""
+        if found := credentials_in_text(text):
+            self._learn(self._unknown(found))
 
     def learn_planted(self, effects: Sequence[FaultEffect]) -> None:
         """Take a falsified secret for a secret, so that it has one mask wherever it goes next."""
@@ -194,10 +250,7 @@ class Recorder:
         self._issued += secrets
 
     def spilled(self, status: int, spill: Spill) -> Body:
-        # The cut may fall inside a secret, whose first half would then go unrecognised.
-        margin = self._redactor.longest_secret * 3
-        text = self._redactor.text(spill.head.decode(errors="ignore"))
-        kept = text[: max(len(text) - margin, 0)]
+        kept = self._start_of(bytes(spill.head), is_whole=False)
         return Body(status=status, text=kept, size=spill.size, sha256=spill.hash.hexdigest())
 
     def effects(self, effects: Sequence[FaultEffect]) -> tuple[FaultEffect, ...]:
@@ -218,6 +271,14 @@ class Recorder:
                 "planted": redact(change.planted),
             }
         )
+
+
+def _worth_knowing(found: list[str], start: str) -> list[str]:
+    """Of a long body's credentials, those that its start may hold or the run has room for."""
+    fitting = max(bisect_right([*accumulate(map(len, found))], len(start)) + 1, MOST_WITH_ISSUED)
+    rest = found[fitting:]
+    absent = set(not_shown_in(start, rest))
+    return [*found[:fitting], *(secret for secret in rest if secret not in absent)]
 
 
 def _clipped(value: Json, most: int) -> Json:
