@@ -9,6 +9,7 @@ from rich.progress import Progress
 from rich.table import Table
 
 from chaosstudio.cli.errors import NO_VERDICT, CommandFailed
+from chaosstudio.cli.output.files import check_outputs
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
 from chaosstudio.core.problems import Invalid, parse
@@ -24,6 +25,7 @@ def calibrate(workspace: str, parts: list[str] | None, limit: int, json_file: Pa
         sample = parse(Sample, {"limit": limit, "parts": parts or Sample().parts})
     except Invalid as problem:
         raise CommandFailed(str(problem)) from None
+    check_outputs({"--json": json_file})
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
         task = bar.add_task("Judging cases")

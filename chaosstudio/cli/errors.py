@@ -1,3 +1,4 @@
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -24,6 +25,12 @@ def plain_errors() -> Iterator[None]:
     except (BadSetting, CommandFailed) as error:
         typer.echo(f"Error: {printable(str(error))}", err=True)
         raise typer.Exit(getattr(error, "exit_code", 2)) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        place = f" for {printable(str(error.filename))}" if error.filename else ""
+        typer.echo(f"Error: There is no room on the disk{place}. Free some space.", err=True)
+        raise typer.Exit(NO_VERDICT) from None
     except KeyboardInterrupt:
         typer.echo("Cancelled.", err=True)
         raise typer.Exit(INTERRUPTED) from None

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 from chaosstudio.cli.errors import BAD_USAGE, NO_VERDICT, CommandFailed
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
+from chaosstudio.core.jsondata import text_at
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tools import Catalog, Toolbook, unknown_tool_warnings
 from chaosstudio.core.wording import listed, shortened
-from chaosstudio.core.yaml_text import Mistakes
+from chaosstudio.core.yaml_text import MOST_BYTES, Mistakes, YamlText
 from chaosstudio.net.discovery import DiscoveryFailed, Unsupported
+from chaosstudio.runner.scratch import NoRoom
 from chaosstudio.runner.setup import Setup
 from chaosstudio.runner.stage import Halt
 from chaosstudio.runner.studio import Studio, StudioTrouble
@@ -37,7 +39,7 @@ def explained(path: Path) -> Iterator[None]:
         raise CommandFailed(str(error), BAD_USAGE) from None
     except Halt as halt:
         raise CommandFailed(f"{halt}\n{(halt.output or '')[-2000:]}".strip(), NO_VERDICT) from None
-    except (DiscoveryFailed, StudioTrouble) as error:
+    except (DiscoveryFailed, StudioTrouble, NoRoom) as error:
         raise CommandFailed(str(error), NO_VERDICT) from None
 
 
@@ -46,6 +48,15 @@ def read_setup(path: Path) -> Setup:
     settings = config()
     root = (settings.variables.api_key or "") if settings.variables.url else settings.secret_key
     return Setup(path, dict(os.environ), settings.limits, root)
+
+
+def baseline_named_in(path: Path) -> str:
+    """The file's `baseline`, even if the file has mistakes elsewhere."""
+    try:
+        with path.open("rb") as file:
+            return text_at(YamlText(file.read(MOST_BYTES + 1)).data, "baseline")
+    except (OSError, Mistakes):
+        return ""
 
 
 def check_agent(setup: Setup, command: Sequence[str]) -> None:

@@ -19,7 +19,7 @@ from chaosstudio.cli.experiments import (
     warnings_about,
 )
 from chaosstudio.cli.output import gaps, terminal
-from chaosstudio.cli.output.files import prepare, write
+from chaosstudio.cli.output.files import check_outputs, remove_earlier, write
 from chaosstudio.cli.signals import leaving_nothing_behind
 from chaosstudio.config import config
 from chaosstudio.core.tools import Catalog
@@ -62,8 +62,9 @@ class Options:
 
 
 def explore_file(options: Options) -> int:
-    for path in filter(None, (options.json, options.pdf)):
-        prepare(path)
+    outputs = {"--json": options.json, "--pdf": options.pdf}
+    check_outputs(outputs, options.file)
+    remove_earlier(outputs)
     with leaving_nothing_behind(), explained(options.file):
         return _explore(options)
 

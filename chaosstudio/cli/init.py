@@ -11,6 +11,7 @@ import yaml
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.experiments import explained
+from chaosstudio.cli.output.files import is_same_file
 from chaosstudio.cli.output.terminal import say
 from chaosstudio.cli.server_lists import ServerList
 from chaosstudio.cli.signals import leaving_nothing_behind
@@ -58,8 +59,11 @@ transient_gate:  # Where waiting or trying again would work, apologising is not 
 def write_file(
     path: Path, servers: ServerList, *, name: str, task: str, command: Sequence[str], force: bool
 ) -> None:
+    if servers.file and is_same_file(path, servers.file):
+        raise CommandFailed(f"{path} is the list of servers. Choose another --output.")
     if path.exists() and not force:
         raise CommandFailed(f"{path} exists. Choose another --output, or replace it with --force.")
+    command = servers.without_credentials("agent", command)
     fields = {
         "name": _flow(name or path.absolute().parent.name or "My agent"),
         "task": _flow(task),
@@ -72,7 +76,8 @@ def write_file(
     path.write_text(TEMPLATE.format(**fields, tools=_tool_lines(setup, catalog)), encoding="utf-8")
     say(f"Wrote {path}, with {counted(len(catalog.tools), 'tool')}.", "green")
     if servers.secrets:
-        say(f"Credentials are left out of it. Set {listed(list(servers.secrets))} before a run.")
+        names = listed(list(servers.secrets))
+        say(f"Values that may be credentials are left out of it. Set {names} before a run.")
     file = "" if path == Path("chaos.yaml") else f" {path}"
     say(f"Next: chaosstudio run{file}{'' if command else ' -- python agent.py'}")
 

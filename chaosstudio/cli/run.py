@@ -11,6 +11,7 @@ from uuid import UUID
 
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
+    baseline_named_in,
     check_agent,
     explained,
     judge_of,
@@ -20,7 +21,7 @@ from chaosstudio.cli.experiments import (
     warnings_about,
 )
 from chaosstudio.cli.output import terminal
-from chaosstudio.cli.output.files import prepare, write
+from chaosstudio.cli.output.files import Outputs, check_outputs, remove_earlier, write
 from chaosstudio.cli.output.junit import junit_of, junit_of_problem
 from chaosstudio.cli.output.markdown import markdown_of
 from chaosstudio.cli.signals import leaving_nothing_behind
@@ -58,10 +59,13 @@ class Options:
     system_name: str | None
     judge: str | None
 
+    @property
+    def outputs(self) -> Outputs:
+        return {"--junit": self.junit, "--json": self.json, "--pdf": self.pdf}
+
 
 def run_file(options: Options) -> int:
-    for path in filter(None, (options.junit, options.json, options.pdf)):
-        prepare(path, keep=options.baseline)
+    check_outputs(options.outputs, options.file)
     try:
         with leaving_nothing_behind(), explained(options.file):
             return _run(options)
@@ -72,6 +76,10 @@ def run_file(options: Options) -> int:
 
 
 def _run(options: Options) -> int:
+    baselines = [Path(options.baseline)] if options.baseline else []
+    if in_the_file := baseline_named_in(options.file):
+        baselines.append(options.file.parent / in_the_file)
+    remove_earlier(options.outputs, keep=baselines)
     setup = read_setup(options.file)
     _check_usage(setup, options)
     judge = judge_of(setup, options.judge)

@@ -1,34 +1,47 @@
 """From a server's URL, or a client's `mcpServers` file, to the targets of an experiment file."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, count, pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import json5
 
 from chaosstudio.cli.errors import CommandFailed
+from chaosstudio.cli.harmless import is_a_plain_segment, is_harmless
+from chaosstudio.core.credentials import credentials_in
 from chaosstudio.core.jsondata import Json, as_text, value_at
-from chaosstudio.core.redaction import CREDENTIAL_NAME, credentials_in, is_credential_header
 from chaosstudio.net.discovery import DEPRECATED_TRANSPORT
-from chaosstudio.runner.variables import names_in
+from chaosstudio.runner.variables import expand, names_in, with_references_replaced
 
 USUAL_FILES = (".mcp.json", "mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 MOST_BYTES = 256 << 10
+_URL = re.compile(r"(https?://[^/?#\s]*)([^?#\s]*)(?:\?([^#\s]*))?")
 
 
 class ServerList:
+    """Targets in which a variable stands for each value that may be a credential."""
+
     def __init__(self, source: str | None, headers: Sequence[str]) -> None:
         self.targets: list[dict[str, Json]] = []
         self.secrets: dict[str, str] = {}
-        """Credentials that were found, by the variable that stands for each in the file."""
+        """The values that are left out, by the variable that stands for each in the file."""
+        self.file: Path | None = None
+        self._taken: set[str] = set()
+        """Names that no one value may have: the file refers to them, or gives them several."""
         source = source or next((name for name in USUAL_FILES if Path(name).is_file()), None)
         if source is None:
             raise CommandFailed("Give an MCP server's URL, or the path of an mcpServers file.")
         if not all(":" in header for header in headers):
             raise CommandFailed("Write each --header as 'Name: value'.")
         if "://" not in source:
-            for name, server in _servers_in(Path(source)).items():
+            self.file = Path(source)
+            servers = _servers_in(self.file)
+            self._taken = _ambiguous_names(servers.values())
+            for name, server in servers.items():
                 self._add(name, server)
             return
         pairs = (header.partition(":") for header in headers)
@@ -46,43 +59,101 @@ class ServerList:
         if url := server.get("url") or server.get("serverUrl") or server.get("httpUrl"):
             target |= {"url": self._url(name, _plain(url)), "headers": {}}
             for header, value in _mapping(server, "headers").items():
-                is_secret, variable = is_credential_header(header), f"{name}_{header}"
-                target["headers"][header] = self._hide(variable, value) if is_secret else value
+                target["headers"][header] = self._setting(header, value, f"{name}_{header}")
         elif isinstance(server.get("command"), str) and isinstance(server.get("args", []), list):
-            words = [server["command"], *server.get("args", [])]
-            target["command"] = self._without_credentials(f"{name}_secret", [*map(_plain, words)])
-            target["env"] = {
-                key: self._hide(key, value)
-                if CREDENTIAL_NAME.search(key) or any(credentials_in([value]))
-                else value
-                for key, value in _mapping(server, "env").items()
+            env = {
+                key: self._env(name, key, value) for key, value in _mapping(server, "env").items()
             }
+            # An argument may refer to the server's own variables, as those of mcp-remote do.
+            given = map(_plain, [server["command"], *server.get("args", [])])
+            words = [with_references_replaced(word, env) for word in given]
+            target |= {"command": self.without_credentials(name, words), "env": env}
         else:
             raise CommandFailed(f"The server '{label}' has neither a url nor a command and args.")
         self.targets.append({key: value for key, value in target.items() if value})
 
-    def _without_credentials(self, label: str, words: list[str]) -> list[str]:
-        for number, secret in enumerate(filter(None, list(credentials_in(words))), start=1):
-            variable = self._hide(f"{label}_{number}", secret)
-            words = [word.replace(secret, variable) for word in words]
-        return words
+    def without_credentials(self, owner: str, command: Sequence[str]) -> list[str]:
+        """A command line with a variable in the place of each credential."""
+        words = [*command]
+        found = [*credentials_in(words), *_unknown_header_values(words)]
+        number = 0
+        for secret in sorted(dict.fromkeys(found), key=lambda one: _has_a_longer(one, found)):
+            # A short one may also be a part of an ordinary word.
+            alone = re.compile(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])")
+            if secret and not is_harmless("", secret) and any(map(alone.search, words)):
+                number += 1
+                variable = self._hide(secret, f"{owner}_secret_{number}")
+                words = [alone.sub(variable, word) for word in words]
+        return [_URL.sub(lambda url: self._url(owner, url[0]), word) for word in words]
 
-    def _url(self, name: str, url: str) -> str:
-        def hide(found: re.Match[str]) -> str:
-            key, value = found.groups()
-            is_secret = CREDENTIAL_NAME.search(key)
-            return f"{key}={self._hide(f'{name}_{key}', value) if is_secret else value}"
+    def _url(self, owner: str, url: str) -> str:
+        if not (parts := _URL.fullmatch(url)):
+            return url
+        origin, path, query = parts.groups()
+        segments = (
+            one if is_a_plain_segment(one) or names_in(one) else self._hide(one, f"{owner}_url_key")
+            for one in path.split("/")
+        )
 
-        return re.sub(r"(?<=[?&])([\w-]+)=([^&]+)", hide, url)
+        def parameter(pair: str) -> str:
+            key, equals, value = pair.partition("=")
+            if not equals or not is_a_plain_segment(key):
+                return pair if is_a_plain_segment(pair) else self._hide(pair, f"{owner}_url_key")
+            return f"{key}={self._setting(key, value, f'{owner}_{key}')}"
 
-    def _hide(self, label: str, value: str) -> str:
-        if names_in(value) or not value:
+        rest = "" if query is None else "?" + "&".join(map(parameter, query.split("&")))
+        return origin + "/".join(segments) + rest
+
+    def _setting(self, name: str, value: str, label: str) -> str:
+        """The value of a header or of a query's parameter, as the file may hold it."""
+        if is_harmless(name, value):
             return value
-        variable = re.sub(r"\W+", "_", label.upper(), flags=re.ASCII)
-        scheme = re.match(r"(?:Bearer|Basic|Token) +|", value, re.IGNORECASE)
+        scheme = re.match(r"(?:Bearer|Basic|Token) +", value, re.IGNORECASE)
         prefix = scheme[0] if scheme else ""
-        self.secrets[variable] = value.removeprefix(prefix)
-        return f"{prefix}${{{variable}}}"
+        return prefix + self._hide(value.removeprefix(prefix), label)
+
+    def _env(self, owner: str, name: str, value: str) -> str:
+        return value if is_harmless(name, value) else self._hide(value, name, f"{owner}_{name}")
+
+    def _hide(self, written: str, *labels: str) -> str:
+        """A reference to a variable for this value, by the first label that means nothing else."""
+        value = expand(written, os.environ)
+        names = [re.sub(r"\W+|^(?=\d)", "_", label.upper(), flags=re.ASCII) for label in labels]
+        names = [f"MY_{name}" if name.startswith("CHAOSSTUDIO_") else name for name in names]
+        numbered = (f"{names[-1]}_{number}" for number in count(2))
+        name = next(one for one in chain(names, numbered) if self._is_free(one, value))
+        self.secrets[name] = value
+        return f"${{{name}}}"
+
+    def _is_free(self, name: str, value: str) -> bool:
+        has_no_other_value = self.secrets.get(name, os.environ.get(name, value)) == value
+        return has_no_other_value and name not in self._taken
+
+
+def _ambiguous_names(servers: Iterable[Json]) -> set[str]:
+    values, from_outside = defaultdict[str, set[str]](set), set[str]()
+    for server in servers:
+        env = _mapping(server, "env")
+        for name, value in env.items():
+            values[name.upper()].add(value)
+            from_outside.update(names_in(value))
+        from_outside.update(set(names_in(_plain(server))) - env.keys())
+    return from_outside | {name for name, given in values.items() if len(given) > 1}
+
+
+def _unknown_header_values(words: Sequence[str]) -> Iterator[str]:
+    """A header in a command line is held to the same rule as one under `headers`."""
+    for option, word in pairwise(["", *words]):
+        if word.startswith("--header="):
+            option, _, word = word.partition("=")
+        name, _, value = word.partition(":")
+        value = re.sub(r"^(?:Bearer|Basic) +", "", value.strip())
+        if option in ("-H", "--header") and not is_harmless(name, value):
+            yield value
+
+
+def _has_a_longer(secret: str, found: Sequence[str]) -> bool:
+    return any(secret in other and secret != other for other in found)
 
 
 def _servers_in(path: Path) -> dict[str, Json]:

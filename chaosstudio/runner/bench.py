@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import sys
-import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +21,7 @@ from chaosstudio.core.plan import Plan
 from chaosstudio.core.presets.habits import Habit, Habits
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import MODEL_KINDS, TargetKind
-from chaosstudio.journal.interface import RunClosed
+from chaosstudio.journal.interface import JournalDown, RunClosed
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.net.secrets import Vault, new_encryption_key
@@ -32,6 +31,7 @@ from chaosstudio.proxy.server import running_proxy
 from chaosstudio.runner import pipe
 from chaosstudio.runner.discovery import LOCAL_POLICY
 from chaosstudio.runner.processes import Output
+from chaosstudio.runner.scratch import require_room, scratch_folder
 from chaosstudio.runner.stdio import StdioServer, StdioSession
 from chaosstudio.runner.studio import Studio, StudioTrouble
 
@@ -85,7 +85,7 @@ class Bench:
     @contextmanager
     def running(self) -> Iterator[None]:
         with ExitStack() as stack:
-            self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chaos-")))
+            self._folder = stack.enter_context(scratch_folder())
             self._journal = SqliteJournal(self._folder / "journal", Vault([new_encryption_key()]))
             self._portal = portal = stack.enter_context(start_blocking_portal())
             proxy = running_proxy(
@@ -119,19 +119,25 @@ class Bench:
         )
         try:
             yield berth
+            require_room(folder)
         finally:
-            berth.redactor = berth.redactor.knowing(self._journal.credentials(plan.run_id))
+            self.catch_up(plan.run_id)
             self._journal.seal(plan.run_id)
             self._portal.call(self._settle, plan.run_id, berth.sessions)
             self._upload()
             del self._berths[plan.run_id]
+
+    def catch_up(self, run_id: str) -> None:
+        """Have a run's redactor know what the proxy has learnt so far."""
+        berth = self._berths[run_id]
+        berth.redactor = berth.redactor.knowing(self._journal.credentials(run_id))
 
     def _pipe_command(self, token: str, target: str) -> list[str]:
         port = self._pipes.sockets[0].getsockname()[1]
         return [sys.executable, "-I", "-S", pipe.__file__, str(port), token, target]
 
     async def _accept_pipe(self, lines: asyncio.StreamReader, agent: asyncio.StreamWriter) -> None:
-        with suppress(ValueError, ConnectionError, RunClosed):
+        with suppress(ValueError, ConnectionError, RunClosed, JournalDown):
             token, target = (await lines.readline()).decode().split()
             run = await self._proxy.plans.get(token)
             if run and target in self._servers and await self._journal.is_open(run.plan.run_id):
@@ -154,7 +160,7 @@ class Bench:
 
     def _upload_meanwhile(self) -> None:
         while not self._closing.wait(UPLOAD_INTERVAL_S):
-            with suppress(StudioTrouble):  # Whoever ends the run tries again, and reports it.
+            with suppress(StudioTrouble, JournalDown):  # Whoever ends the run tries again.
                 self._upload()
         if self._studio:
             self._studio.leave_thread()

@@ -28,14 +28,14 @@ def tools_of(
         if server is None:
             found = discovery.tools_over_http(target, LOCAL_POLICY, max_bytes)
         else:
-            found = tools_in(target.name, _entries_over_stdio(server, max_bytes))
+            found = tools_in(target.name, _entries_over_stdio(server, redactor, max_bytes))
     except DiscoveryFailed as failure:
         cause = redactor.text(str(failure))
         raise type(failure)(f"Cannot list the tools of '{target.name}'. {cause}") from None
     return found
 
 
-def _entries_over_stdio(server: StdioServer, max_bytes: int) -> list[Json]:
+def _entries_over_stdio(server: StdioServer, redactor: Redactor, max_bytes: int) -> list[Json]:
     log = Output()
     with start_blocking_portal() as portal:
         try:
@@ -51,6 +51,7 @@ def _entries_over_stdio(server: StdioServer, max_bytes: int) -> list[Json]:
             cause = f"It gave no answer within {START_TIMEOUT_S} s."
         except (OSError, ValueError, DiscoveryFailed) as error:
             cause = str(error)
+    log.redact(redactor)
     raise DiscoveryFailed(f"{cause}\n{str(log)[-2000:]}".strip())
 
 

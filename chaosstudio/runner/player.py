@@ -69,7 +69,8 @@ class Player:
             with self._bench.berth_for(plan) as berth:
                 ended, report = self._run_agent(berth, variables)
             report, ended = self._verified(report, ended, variables)
-        return Played(report.redacted(berth.redactor), ended, berth)
+        berth.server_log.redact(berth.redactor)
+        return Played(report.redacted(berth.redactor), ended.redacted(berth.redactor), berth)
 
     def _run_agent(self, berth: Berth, of_the_run: dict[str, str]) -> tuple[Ended, Report]:
         setup, agent = self._setup, self._setup.file.agent
@@ -78,12 +79,13 @@ class Player:
         command = setup.expanded(setup.command, variables)
         environ = with_pytest_options(setup.environ | own | variables)
         ended = self._stage.processes.run(command, environ, agent.timeout_s, mark=RESULT_FILE)
+        self._bench.catch_up(variables["CHAOS_RUN_ID"])
         ended = ended.redacted(berth.redactor)
         result_file = Path(variables[RESULT_FILE])
         try:
             return ended, report_of(ended, command, result_file, agent, setup.limits)
         except BadResult as problem:
-            redact = setup.redactor.text
+            redact = berth.redactor.log
             raise Halt(redact(str(problem)), redact(ended.output)) from None
 
     def _verified(

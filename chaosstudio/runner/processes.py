@@ -38,6 +38,11 @@ class Output:
             del self._kept[HEAD_BYTES : HEAD_BYTES + excess]
             self._left_out += excess
 
+    def redact(self, redactor: Redactor) -> None:
+        """Mask what it holds, once the process has ended."""
+        text = (redactor.for_damage if self._left_out else redactor).log(str(self))
+        self._kept, self._left_out = bytearray(text.encode()), 0
+
     def read_in_background(self, pipe: IO[bytes] | None) -> threading.Thread:
         def read() -> None:
             assert pipe is not None
@@ -73,8 +78,9 @@ class Ended:
 
     def redacted(self, redactor: Redactor) -> "Ended":
         """Before anything is cut from it, apart from the middle that it may have lost already."""
-        hide = (redactor.for_damage if LEFT_OUT in self.output else redactor).text
-        return replace(self, stdout=hide(self.stdout), stderr=hide(self.stderr))
+        redactor = redactor.for_damage if LEFT_OUT in self.output else redactor
+        # Standard output may be the answer, whose values must be masked as the record's are.
+        return replace(self, stdout=redactor.text(self.stdout), stderr=redactor.log(self.stderr))
 
     @property
     def output(self) -> str:

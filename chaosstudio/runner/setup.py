@@ -6,21 +6,22 @@ import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from secrets import token_hex
 
-from chaosstudio.core.jsondata import Location, leaves, path_of, with_texts
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.redaction import (
-    CREDENTIAL_NAME,
-    Redactor,
-    can_be_masked,
+from chaosstudio.core.credentials import (
     credentials_in,
-    mask_key,
+    holds_a_credential,
+    is_words,
+    looks_generated,
     names_a_credential,
     secrets_in,
 )
+from chaosstudio.core.jsondata import Location, leaves, path_of, with_texts
+from chaosstudio.core.limits import Limits
+from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.core.redaction import Redactor, can_be_masked, mask_key
 from chaosstudio.core.scenario import MODEL_KINDS, TOOL_KINDS, ScenarioSpec, Target
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.wording import did_you_mean, listed
@@ -29,6 +30,7 @@ from chaosstudio.runner.file import ExperimentFile, FileProfile, FileTarget
 from chaosstudio.runner.variables import expand, names_in, unset_in
 
 HOOKS = ("before_each", "verify", "after_each")
+_SWITCHES = ("enabled", "disabled", "required", "optional", "default")
 _PLAIN_FIELDS = ("name", "kind", "replay", "replies")
 _KINDS_NEEDED = {
     "standard": TOOL_KINDS,
@@ -109,19 +111,28 @@ class Setup:
     @property
     def secrets(self) -> tuple[str, ...]:
         """The file's secret variables, and any other variable that looks like a credential."""
-        own = [self.file.agent.env, *(target.env for target in self.file.scenario.targets)]
-        values = [
-            value
-            for layer in (self._given, *own)
-            for name, value in layer.items()
-            if self._is_secret.get(name, CREDENTIAL_NAME.search(name) and len(value) > 11)
-        ]
         headers = [pair for target in self.targets for pair in (target.headers or {}).items()]
         commands = [self.command, *(t.command or () for t in self.file.scenario.targets)]
+        commands += [getattr(self.file, name) or () for name in HOOKS]
+        commands += [[target.url] for target in self.file.scenario.targets if target.url]
         typed = [secret for words in commands for secret in credentials_in(self.expanded(words))]
-        typed += credentials_in([self.environ.get(name, "") for name in self._is_secret])
-        found = (*values, *typed, *secrets_in(headers))
+        found = (*secrets_in(headers), *typed, *self._secrets_in_variables)
         return tuple(value for value in found if not any(value in name for name in self.tool_names))
+
+    @cached_property
+    def _secrets_in_variables(self) -> list[str]:
+        own = [self.file.agent.env, *(target.env for target in self.file.scenario.targets)]
+        written = [(name, value) for layer in own for name, value in layer.items()]
+        found = []
+        for name, value in written:
+            [filled] = self.expanded([value])
+            is_likely = holds_a_credential(name) and filled.lower() not in _SWITCHES
+            found += _secrets_of(filled, is_secret=is_likely)
+        for name, value in self._given.items():
+            is_likely = _is_likely_a_secret(name, value)
+            found += _secrets_of(value, is_secret=self._is_secret.get(name, is_likely))
+        found += credentials_in([self.environ.get(name, "") for name in self._is_secret])
+        return found
 
     @property
     def redactor(self) -> Redactor:
@@ -263,6 +274,22 @@ class Setup:
         problem = "There is no task score without expectations. Add scenario.expect, or verify."
         gates = self.file.gates.items()
         self.refuse({f"{at}.min_task_score": problem for at, gate in gates if gate.min_task_score})
+
+
+def _secrets_of(value: str, *, is_secret: bool) -> list[str]:
+    """A variable's value if it is a secret, and the credentials inside it, as in a URL or JSON."""
+    inside = [secret for secret in credentials_in([value]) if not is_words(secret)]
+    if not is_secret:
+        return inside
+    has_a_scheme = value.lower().startswith(("bearer ", "basic "))
+    return [*(secrets_in([("", value)]) if has_a_scheme else [value]), *inside]
+
+
+def _is_likely_a_secret(name: str, value: str) -> bool:
+    """For a variable that the file does not use. A short word or number may also be data."""
+    if holds_a_credential(name):
+        return len(value) > 11 or not (value.isalpha() or value.isdigit())
+    return names_a_credential(name) and len(value) > 11 and looks_generated(value)
 
 
 def _place_of(location: Location) -> str:

@@ -82,4 +82,4 @@ class Stage:
 
     def _require(self, name: str, ended: Ended | None) -> None:
         if ended and ended.code:
-            raise Halt(f"{name} {ended.how}.", self.setup.redactor.text(ended.output))
+            raise Halt(f"{name} {ended.how}.", self.setup.redactor.log(ended.output))

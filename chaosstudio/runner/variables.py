@@ -12,6 +12,16 @@ def names_in(text: str) -> list[str]:
     return [found[1] for found in _REFERENCE.finditer(text) if found[1]]
 
 
+def without_references(text: str) -> str:
+    """What the text itself says, with its defaults and without its variables."""
+    return _REFERENCE.sub(lambda found: found[2] or "", text)
+
+
+def with_references_replaced(text: str, texts: Mapping[str, str]) -> str:
+    """Put these texts in the place of their variables, and leave all else as it is written."""
+    return _REFERENCE.sub(lambda found: texts.get(found[1], found[0]), text)
+
+
 def unset_in(text: str, values: Mapping[str, str]) -> list[str]:
     """An empty value counts as none, since that is what CI makes of a missing secret."""
     references = _REFERENCE.finditer(text)

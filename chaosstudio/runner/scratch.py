@@ -1,0 +1,50 @@
+"""The temporary folder that holds an experiment's journal and each run's files."""
+
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from chaosstudio.journal.interface import JournalDown
+
+LEAST_FREE_BYTES = 16 << 10
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class NoRoom(Exception):
+    """The temporary folder cannot be written, so no run can be recorded."""
+
+    def __init__(self, parent: Path | str, cause: str) -> None:
+        super().__init__(
+            f"Runs cannot be recorded in the temporary folder {parent}: {cause}. "
+            "Free some space there, or set TMPDIR to another folder."
+        )
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Raises NoRoom if the folder cannot be made, or if the block fails to write to it."""
+    try:
+        made = tempfile.TemporaryDirectory(prefix="chaos-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise NoRoom(os.environ.get("TMPDIR", "of the system"), str(error.strerror)) from None
+    with made as name:
+        folder = Path(name)
+        try:
+            yield folder
+        except JournalDown as error:
+            raise NoRoom(folder.parent, str(error)) from None
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise NoRoom(folder.parent, str(error.strerror)) from None
+
+
+def require_room(folder: Path) -> None:
+    """An agent that could not write its result file must not be blamed for it."""
+    usage = shutil.disk_usage(folder)
+    if usage.total and usage.free < LEAST_FREE_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
