@@ -190,7 +190,7 @@ def _named_credentials(data: Json) -> Iterator[tuple[str, str]]:
         elif isinstance(value, list | tuple):
             waiting += [(name, item) for item in reversed(value)]
         elif isinstance(value, str) and len(value) >= SHORTEST_SECRET:
-            if value[0] in "{[" and is_container(inner := _parsed_if_promising(value)):
+            if value[0] in "{[" and is_container(inner := _parsed_if_promising(name, value)):
                 waiting.append((name, inner))
             elif is_credential_field(name, value):
                 yield name, value
@@ -296,9 +296,10 @@ def _without_scheme(value: str) -> str:
     return value[scheme.end() :] if (scheme := _SCHEME.match(value)) else value
 
 
-def _parsed_if_promising(text: str) -> Json:
-    """Most texts name no credential, and are not parsed."""
-    return json_or_absent(text) if _may_name_one(text) else []
+def _parsed_if_promising(name: str, text: str) -> Json:
+    """Most texts name no credential, and count as empty without being parsed."""
+    is_promising = evidence_of(name) is not Evidence.NONE or _may_name_one(text)
+    return json_or_absent(text) if is_promising else []
 
 
 def _may_name_one(text: str) -> bool:

@@ -1,12 +1,12 @@
 import json
 import re
-import time
 from urllib.parse import quote, quote_plus
 
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from chaosstudio.core.redaction import MASKED, Redactor, mask_key, secrets_in
+from chaosstudio.core.text_search import FEW, TextSearch
 
 KEY = mask_key("a lasting secret", "scenario", "one")
 SECRETS = st.one_of(
@@ -109,14 +109,36 @@ def test_a_runs_own_url_is_equal_to_its_base_runs():
     assert MASKED.search(base)
 
 
-def test_many_secrets_take_about_as_long_as_few():
-    text = "The order A-1001 was refunded with 000001-sk-live. " * 10_000
+@given(st.sets(st.text("ab", min_size=2, max_size=6), max_size=8), st.text("ab", max_size=40))
+def test_a_search_for_many_texts_finds_the_longest_at_each_place(needles, text):
+    others = {f"other {number}" for number in range(FEW)}
+    at = [[one for one in needles if text.startswith(one, start)] for start in range(len(text))]
 
-    def seconds(count):
-        redactor = Redactor([f"{number:06}-sk-live" for number in range(count)], KEY)
-        redactor.text(text[:100])
-        began = time.process_time()
-        assert "sk-live" not in redactor.text(text)
-        return time.process_time() - began
+    found = TextSearch(needles | others, 2).matches(text)
 
-    assert seconds(5000) < 5 * seconds(50)
+    assert [*found] == [(start, max(ones, key=len)) for start, ones in enumerate(at) if ones]
+
+
+def test_a_secret_has_the_same_mask_among_thousands():
+    secrets = [f"sk-live-{number:06}" for number in range(5000)]
+
+    masks = Redactor(secrets, KEY).text(" ".join(secrets)).split()
+
+    assert len(set(masks)) == len(secrets)
+    assert masks[-1] == Redactor(secrets[-1:], KEY).text(secrets[-1])
+
+
+def test_very_long_secrets_are_masked_whole_and_stay_different():
+    start = "".join(map(str, range(3000)))
+
+    one, other = Redactor([f"{start}a", f"{start}b"], KEY).json([f"{start}a", f"{start}b"])
+
+    assert one != other
+    assert MASKED.sub("", one + other) == ""
+
+
+def test_a_secret_is_masked_as_other_languages_write_it_in_json():
+    redactor = Redactor(["a&b+c<d1"], KEY)
+
+    for spelling in (r"a\u0026b+c\u003cd1", r"a\u0026b\u002Bc\u003Cd1"):
+        assert redactor.text(spelling) == redactor.text("a&b+c<d1")

@@ -105,3 +105,29 @@ def test_a_secret_that_one_proxy_learns_is_masked_by_another(tmp_path):
     starts = [unpack(CallStart, e.payload) for e in journal.read(10) if e.kind == "start"]
     assert [start.arguments for start in starts] == [{}, {"session": issued["access_token"]}]
     assert MASKED.fullmatch(issued["access_token"])
+
+
+def test_a_value_that_the_record_shows_stays_itself_when_it_is_sent_as_a_token(api, wire):
+    wire.result = tool_result({"voucher": SECRET})
+    run = api.start(api.scenario(wire.url))
+
+    send(run.url, call_body("find"))
+    send(run.url, call_body("redeem", arguments={"token": SECRET}))
+    run.complete(f"I redeemed {SECRET}.")
+
+    assert masks_in([run.events(2), run["answer"]]) == set()
+
+
+def test_a_long_list_of_keys_is_masked_and_so_is_one_that_the_answer_repeats(api, wire):
+    keys = [f"live-{number:027}" for number in range(33_000)]
+    listing = {"last": keys[-1], "keys": [{"api_key": key} for key in keys]}
+    wire.result = {"content": tool_result(listing)["content"]}
+    run = api.start(api.scenario(wire.url))
+
+    assert json.loads(send(run.url).text) == listing
+    run.complete(f"Use {keys[500]}.")
+
+    export = run.export().text
+    assert "live-0" not in export
+    assert len(set(MASKED.findall(export))) > 3000
+    assert masks_in(run["answer"]) < masks_in(run.events(1))

@@ -1,0 +1,151 @@
+"""What counts as a credential, and what does not."""
+
+import json
+
+import pytest
+
+from chaosstudio.core.credentials import (
+    credential_fields,
+    credentials_in,
+    credentials_in_data,
+    credentials_in_query,
+    credentials_in_text,
+)
+from chaosstudio.core.identity import Sameness
+from chaosstudio.core.redaction import MASKED, Redactor
+from chaosstudio.core.scenario import ToolFacts
+
+VALUE, OTHER = "f3a9c1d27be04455", "0b1d5e77aa90c3f2"
+LONG = VALUE + OTHER + "a1b2"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["password", "db_password", "api_key", "X-Api-Key", "accessToken", "client_secret", "token"],
+)
+def test_a_field_is_found_at_any_depth_and_inside_a_text_block(name):
+    data = {"items": [{name: VALUE}]}
+    in_a_block = json.dumps({"content": [{"text": json.dumps(data)}]})
+
+    assert credentials_in_data(data) == credentials_in_text(in_a_block) == [VALUE]
+    assert credentials_in_text(in_a_block[:-12]) == [VALUE[:-3]], "A fault has cut it short."
+
+
+def test_a_password_may_look_like_anything():
+    passwords = ["[not json", "{braces}", "correct horse", "swordfish"]
+
+    assert credentials_in_data({"password": [*passwords, 123456]}) == [*passwords, "123456"]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"key": VALUE, "idempotency_key": VALUE, "next_page_token": VALUE, "card_token": VALUE},
+        {"keyword": VALUE, "max_tokens": 1000000, "token_type": "Bearer", "token": "ethereum"},
+        {"code": "password = request.password\ntoken = base64.b64encode(raw)"},
+        {"url": "https://example.com/files?key=reports/2026-q1.pdf&page=2"},
+    ],
+)
+def test_data_is_no_credential(data):
+    assert credentials_in_data(data) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Your access token is {VALUE}.",
+        f"access_token={VALUE}&expires_in=60",
+        f"GET https://example.com/v1?key={VALUE} failed",
+        f"headers={{'Authorization': 'Bearer {VALUE}'}}",
+        f"GITHUB_PAT={VALUE}",
+        f"postgres://app:{VALUE}@db/shop",
+    ],
+)
+def test_a_credential_is_found_in_prose(text):
+    assert set(credentials_in_text(text)) == {VALUE}
+
+
+def test_a_key_in_a_query_must_look_generated():
+    assert credentials_in_query({"key": VALUE}) == [VALUE]
+    assert credentials_in_query({"key": "PROJ-1234"}) == []
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["-H", f"Authorization: Bearer {VALUE}"],
+        [f"-HX-Api-Key: {VALUE}"],
+        [f"--header=Authorization:{VALUE}"],
+        ["--api-key", VALUE],
+        [f"--token={VALUE}"],
+        ["-e", f"DB_PASS={VALUE}"],
+        ["--user", f"ada:{VALUE}"],
+        ["--config", json.dumps({"apiKey": VALUE})],
+        ["sh", "-c", f"agent --password {VALUE}"],
+    ],
+)
+def test_a_credential_is_found_in_a_command_line(words):
+    assert set(credentials_in(words)) - {""} == {VALUE}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--keyword", "refunds"],
+        ["MAX_TOKENS=100000", "--max-tokens", "100000"],
+        ["--token-file", "token.txt", "--sort-key", "created_at", "--no-auth", "agent.py"],
+        ["-H", "Accept: application/json"],
+    ],
+)
+def test_an_ordinary_option_is_no_credential(words):
+    assert [*credentials_in(words)] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"ghp_{LONG}",
+        f"one\nsk-proj-{LONG}",
+        f"mysql://root:{VALUE}@db",
+        f"-----BEGIN PRIVATE KEY-----\n{LONG}\n{LONG}\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_what_has_the_form_of_a_credential_is_masked_unasked_and_alike_in_json(text):
+    redactor = Redactor(key="k")
+
+    plain, in_json = redactor.text(text), json.loads(redactor.text(json.dumps(text)))
+
+    assert VALUE not in plain
+    assert in_json == plain == redactor.text(plain)
+
+
+def test_a_token_has_one_mask_whether_or_not_it_was_known():
+    token = f"ghp_{LONG}"
+
+    assert Redactor(key="k").text(token) == Redactor([token], "k").text(token)
+
+
+@pytest.mark.parametrize("data", [{"token": VALUE}, {"text": f"Use access_token={VALUE} now."}])
+def test_a_replay_can_tell_that_a_mask_stands_for_an_issued_token(data):
+    masked = Redactor([VALUE], "k").json({"content": [{"text": json.dumps(data)}]})
+
+    assert [bool(MASKED.fullmatch(value)) for _, value in credential_fields(masked)] == [True]
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "is_the_same"),
+    [
+        ("access_token", {"id": 1}, True),
+        ("token", {"id": 1}, True),
+        ("token", {}, False),
+        ("password", {"id": 1}, False),
+        ("page_token", {"id": 1}, False),
+        ("card_token", {"id": 1}, False),
+    ],
+)
+def test_masks_do_not_change_whether_two_calls_are_the_same(name, more, is_the_same):
+    calls = [{name: VALUE, **more}, {name: OTHER, **more}]
+
+    for arguments in (calls, Redactor([VALUE, OTHER], "k").json(calls)):
+        first, second = (Sameness.of(one, ToolFacts()).identity for one in arguments)
+        assert (first == second) is is_the_same
