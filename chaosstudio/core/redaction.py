@@ -177,7 +177,7 @@ class Redactor:
 
 
 def can_be_masked(secret: str) -> bool:
-    return len(secret) >= SHORTEST_SECRET and not MASKED.fullmatch(secret)
+    return len(secret) >= SHORTEST_SECRET and not (secret[0] == "[" and MASKED.fullmatch(secret))
 
 
 def not_shown_in(text: str, secrets: Iterable[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Finding many texts in another at once, in a time that hardly grows with their number."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from heapq import merge
 from itertools import compress, count
@@ -18,6 +18,7 @@ class TextSearch:
 
     def matches(self, text: str) -> Iterator[tuple[int, str]]:
         """Each place where a needle starts, in order, with the longest one that starts there."""
+        starts: Iterable[int]
         if len(self._needles) <= min(FEW, len(text)):
             present = [_places_of(needle, text) for needle in self._needles if needle in text]
             starts = merge(*present) if present else ()

@@ -1,6 +1,7 @@
 """Writing one request's calls to the journal: redacted first, then cut to size."""
 
 import hashlib
+import re
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -16,7 +17,7 @@ from chaosstudio.core.credentials import (
 )
 from chaosstudio.core.events import Body, CallStart, FaultEffect, Note, NoteKind, Outcome, Upstream
 from chaosstudio.core.jsondata import Json, as_text, canonical
-from chaosstudio.core.redaction import LONGEST_PIECE, Redactor, not_shown_in
+from chaosstudio.core.redaction import LONGEST_PIECE, Redactor
 from chaosstudio.core.reply import Change, Part
 from chaosstudio.core.strike import Firing, Strike
 from chaosstudio.core.tools import Tool
@@ -34,6 +35,7 @@ MOST_WITH_ISSUED, MOST_WITH_SENT = 1000, 1200
 """The secrets that a run learns. What replies hand out leaves room for what the agent sends."""
 NO_STRIKE = Strike(())
 _REFUSED = (Upstream.TOOL_ERROR, Upstream.ERROR)
+_WORD = re.compile(r"""[^\s"'\\,;]{6,}""")
 
 Counts = list[tuple[int, int]]
 
@@ -276,9 +278,8 @@ class Recorder:
 def _worth_knowing(found: list[str], start: str) -> list[str]:
     """Of a long body's credentials, those that its start may hold or the run has room for."""
     fitting = max(bisect_right([*accumulate(map(len, found))], len(start)) + 1, MOST_WITH_ISSUED)
-    rest = found[fitting:]
-    absent = set(not_shown_in(start, rest))
-    return [*found[:fitting], *(secret for secret in rest if secret not in absent)]
+    words = set(_WORD.findall(start)) if found[fitting:] else set()
+    return [*found[:fitting], *filter(words.__contains__, found[fitting:])]
 
 
 def _clipped(value: Json, most: int) -> Json:

@@ -114,7 +114,7 @@ class Setup:
         headers = [pair for target in self.targets for pair in (target.headers or {}).items()]
         commands = [self.command, *(t.command or () for t in self.file.scenario.targets)]
         commands += [getattr(self.file, name) or () for name in HOOKS]
-        commands += [[target.url] for target in self.file.scenario.targets if target.url]
+        commands += [(target.url,) for target in self.file.scenario.targets if target.url]
         typed = [secret for words in commands for secret in credentials_in(self.expanded(words))]
         found = (*secrets_in(headers), *typed, *self._secrets_in_variables)
         return tuple(value for value in found if not any(value in name for name in self.tool_names))
