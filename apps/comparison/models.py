@@ -7,6 +7,7 @@ from apps.base.leases import Leased
 from apps.runs.models import Run
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
+from chaosstudio.net.secrets import WrongKey
 
 
 class ExportFailed(Refused):
@@ -48,10 +49,14 @@ class Export(Document):
 
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+", db_index=False)
     format = models.CharField(max_length=10, choices=Format)
+    is_shared = models.BooleanField(default=False)
+    """It is for a share link, and holds only what the link's page shows."""
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["run", "format", "version"], name="one_export")
+            models.UniqueConstraint(
+                fields=["run", "format", "version", "is_shared"], name="one_export"
+            )
         ]
 
     def __str__(self) -> str:
@@ -63,11 +68,12 @@ class Export(Document):
 
 
 class ShareLink(Owned):
-    """Lets anyone who has it read one run. Revoking it deletes it."""
+    """Lets anyone who has it read one run, until it expires. Revoking it deletes it."""
 
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+")
     digest = models.CharField(max_length=64, unique=True)
     locked_token = models.BinaryField()
+    expires_at = models.DateTimeField(db_index=True)
 
     class Meta:
         verbose_name = "link"
@@ -76,6 +82,10 @@ class ShareLink(Owned):
         return f"Link to {self.run_id}"
 
     @property
-    def url(self) -> str:
-        token = config().vault.unlock(self.locked_token).decode()
+    def url(self) -> str | None:
+        """None if the encryption key is lost. The link still works for those who have it."""
+        try:
+            token = config().vault.unlock(self.locked_token).decode()
+        except WrongKey:
+            return None
         return f"{config().variables.public_url}/shared/{token}"

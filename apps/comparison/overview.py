@@ -13,6 +13,7 @@ from chaosstudio.core.wording import counted, listed
 from chaosstudio.engine.assessment import Summary
 from chaosstudio.judge.scoring import Card, lowest_card
 
+SHOWN_STEPS, SHOWN_FINDINGS = 100, 20
 RING_LENGTH = 289
 """The circumference of the score's ring, in the units of its drawing."""
 

@@ -11,7 +11,8 @@ from django.utils import timezone
 
 import chaosstudio
 from apps.comparison.models import ExportFailed
-from apps.comparison.overview import Overview
+from apps.comparison.overview import SHOWN_FINDINGS, Overview
+from apps.comparison.sharing import history_without_names, without_names
 from apps.comparison.timeline import details_of, timeline_of
 from apps.diagnosis.postmortems import postmortem_of
 from apps.judging.history import episodes_of, history_of, judged_events, root_cause_of
@@ -34,8 +35,8 @@ _one_at_a_time = threading.Lock()
 """Pango's font maps are not safe to share between threads."""
 
 
-def render_pdf(run: Run) -> Iterator[bytes]:
-    yield pdf_of(packet_html(run))
+def render_pdf(run: Run, *, is_shared: bool = False) -> Iterator[bytes]:
+    yield pdf_of(packet_html(run, is_shared=is_shared))
 
 
 def pdf_of(html: str) -> bytes:
@@ -58,23 +59,23 @@ def pdf_of(html: str) -> bytes:
     return bytes(pdf)
 
 
-def packet_html(run: Run) -> str:
+def packet_html(run: Run, *, is_shared: bool = False) -> str:
+    """For a share link, it leaves out all that the link's page does not show."""
     overview, episodes = Overview(run), episodes_of(run)
     worst = sorted(episodes, key=lambda episode: episode.verdict.points if episode.verdict else -1)
     firsts = [episode.events[0] for episode in worst[:MOST_EPISODES]]
     events = list(judged_events(run, rows_of(run).filter(seq__in=_charted(overview, worst))))
+    events = without_names(events) if is_shared else events
     by_seq = {event.seq: event for event in events}
     unscored = [event for event in events if event.triggered and not event.episode]
     by_tool = Event.objects.filter(run=run).values("tool")
     context = {
         "run": run,
         "overview": overview,
-        "history": history_of(run),
-        "cause": root_cause_of(run) if run.profile_id else None,
-        "postmortem": (written := postmortem_of(run)) and written.account,
-        "repeat": _request_for(run),
+        "is_shared": is_shared,
+        "history": history_without_names(run) if is_shared else history_of(run),
         "made_at": timezone.now(),
-        "findings": overview.summary.findings[:MOST_FINDINGS],
+        "findings": overview.summary.findings[: SHOWN_FINDINGS if is_shared else MOST_FINDINGS],
         "timeline": timeline_of(events, run.scenario_spec.kinds),
         "uncharted": overview.call_count - len(events),
         "tools": by_tool.annotate(
@@ -87,8 +88,14 @@ def packet_html(run: Run) -> str:
         "other_episodes": len(episodes) - len(firsts),
         "steps": run.trace.steps[:MOST_STEPS] if run.trace else (),
         "other_steps": max(len(run.trace.steps) - MOST_STEPS, 0) if run.trace else 0,
-        "yaml": profile_yaml(run.profile_spec) if run.profile_spec else "",
     }
+    if not is_shared:
+        context |= {
+            "cause": root_cause_of(run) if run.profile_id else None,
+            "postmortem": (written := postmortem_of(run)) and written.account,
+            "repeat": _request_for(run),
+            "yaml": profile_yaml(run.profile_spec) if run.profile_spec else "",
+        }
     return render_to_string("comparison/packet.html", context)
 
 

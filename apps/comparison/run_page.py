@@ -10,29 +10,31 @@ from apps.base.rendering import render
 from apps.comparison.documents import download
 from apps.comparison.exports import fetch_export
 from apps.comparison.models import Document, Format
-from apps.comparison.overview import Overview
+from apps.comparison.overview import SHOWN_FINDINGS, SHOWN_STEPS, Overview
+from apps.comparison.sharing import history_without_names, without_names
 from apps.comparison.timeline import details_of, timeline_of
 from apps.judging.history import history_of, judged_events
 from apps.runs.models import Run
 from apps.runs.records import rows_of
 
-CALLS_PER_PAGE, DETAILED_AT_ONCE, SHOWN_STEPS, SHOWN_FINDINGS = 50, 5, 100, 20
+CALLS_PER_PAGE, DETAILED_AT_ONCE = 50, 5
 
 
 def run_page(
-    request: HttpRequest, run: Run, *, here: str, exports: str, **more: Any
+    request: HttpRequest, run: Run, *, here: str, exports: str, is_shared: bool = False, **more: Any
 ) -> HttpResponse:
     """`here` is the page's own URL, ready for one more parameter. `exports` lacks only a suffix."""
     asked = request.GET.get("event", "")
     seq = int(asked) if asked.isascii() and asked.isdecimal() and len(asked) < 10 else None
     if seq and getattr(request, "htmx", None):
-        return _one_event(request, run, seq, here)
+        return _one_event(request, run, seq, here, is_shared)
     faulted_only = "faulted" in request.GET
     rows = rows_of(run).exclude(fired="") if faulted_only else rows_of(run)
     number = (seq - 1) // CALLS_PER_PAGE + 1 if seq else request.GET.get("page")
     page = Paginator(rows, CALLS_PER_PAGE).get_page(number)
     start = max(page.start_index() - 1, 0)
     events = list(judged_events(run, rows[start : page.end_index()]))
+    events = without_names(events) if is_shared else events
     timeline = timeline_of(events, run.scenario_spec.kinds)
     firsts = [bar for bar in timeline.bars if bar.event.episode == bar.event.seq]
     firsts.sort(key=lambda bar: bar.event.verdict.points if bar.event.verdict else -1)
@@ -40,7 +42,7 @@ def run_page(
     detailed = [*opened, *firsts[:DETAILED_AT_ONCE]]
     for bar, detail in zip(detailed, details_of(run, [bar.event for bar in detailed]), strict=True):
         bar.detail = detail
-    overview = Overview(run)
+    overview, read_history = Overview(run), history_without_names if is_shared else history_of
     return render(
         request,
         "comparison/run.html",
@@ -52,25 +54,30 @@ def run_page(
         timeline=timeline,
         opened=opened[0].event.seq if opened else None,
         steps=run.trace.steps[:SHOWN_STEPS] if run.trace else (),
-        history=history_of(run) if run.revision > 1 else (),
+        history=read_history(run) if run.revision > 1 else (),
         here=here,
         exports=exports,
         **more,
     )
 
 
-def _one_event(request: HttpRequest, run: Run, seq: int, here: str) -> HttpResponse:
+def _one_event(
+    request: HttpRequest, run: Run, seq: int, here: str, is_shared: bool
+) -> HttpResponse:
     if not (events := list(judged_events(run, rows_of(run).filter(seq=seq)))):
         raise NotFound(f"This run has no event {seq}.")
+    events = without_names(events) if is_shared else events
     return render(
         request, "comparison/event.html", run=run, detail=details_of(run, events)[0], here=here
     )
 
 
-def export_page(request: HttpRequest, run: Run, suffix: str, back: str) -> HttpResponseBase:
+def export_page(
+    request: HttpRequest, run: Run, suffix: str, back: str, *, is_shared: bool = False
+) -> HttpResponseBase:
     if suffix not in Format.values:
         raise NotFound("A run can be exported as JSON or as PDF.")
-    export = fetch_export(run=run, file_format=Format(suffix))
+    export = fetch_export(run=run, file_format=Format(suffix), is_shared=is_shared)
     return file_or_waiting_page(request, export, suffix, back)
 
 

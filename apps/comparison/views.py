@@ -13,6 +13,7 @@ from django.shortcuts import redirect
 from django.urls import path
 from django.views.decorators.http import require_safe
 from django_scopes import scope
+from pydantic import Field
 
 from apps.base.drafts import Draft
 from apps.base.rendering import render
@@ -42,6 +43,10 @@ class Filters(Spec):
     kind: Literal["base", "chaos"] | None = None
 
 
+class NewLink(Spec):
+    days: int = Field(sharing.USUAL_DAYS, ge=1, le=sharing.MOST_DAYS)
+
+
 def chaos_studio(request: HttpRequest) -> HttpResponseBase:
     if "chaosRunId" in request.GET:
         return one_run(request, pk=request.GET["chaosRunId"])
@@ -66,7 +71,7 @@ def one_run(request: Visit, pk: str) -> HttpResponse:
         previous=earlier.order_by("-created_at").values_list("pk", flat=True).first()
         if run.profile_id
         else None,
-        links=ShareLink.objects.filter(run=run).order_by("created_at")
+        links=sharing.live_links().filter(run=run).order_by("created_at")
         if request.member.can_edit
         else (),
     )
@@ -140,7 +145,7 @@ def export(request: Visit, pk: UUID, suffix: str) -> HttpResponseBase:
 @page(view=None, change=Role.EDITOR, of=Run)
 def share(request: Visit, pk: UUID) -> HttpResponse:
     run = Run.find(pk, *BULKY)
-    sharing.share_run(run=run)
+    sharing.share_run(run=run, days=parse(NewLink, Draft.posted(request).filled("days")).days)
     return redirect(f"{run.get_absolute_url()}#sharing")
 
 
@@ -171,14 +176,18 @@ def shared_run(request: HttpRequest, token: str) -> HttpResponseBase:
     return _by_link(
         request,
         token,
-        lambda run: run_page(request, run, here=f"{here}?", exports=f"{here}/export."),
+        lambda run: run_page(
+            request, run, here=f"{here}?", exports=f"{here}/export.", is_shared=True
+        ),
     )
 
 
 @require_safe
 def shared_export(request: HttpRequest, token: str, suffix: str) -> HttpResponseBase:
     return _by_link(
-        request, token, lambda run: export_page(request, run, suffix, f"/shared/{token}")
+        request,
+        token,
+        lambda run: export_page(request, run, suffix, f"/shared/{token}", is_shared=True),
     )
 
 

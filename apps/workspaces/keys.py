@@ -7,7 +7,7 @@ from django.utils import timezone
 from django_scopes import scopes_disabled
 
 from apps.workspaces import audit
-from apps.workspaces.models import ApiKey, Workspace
+from apps.workspaces.models import ApiKey, User, Workspace
 from chaosstudio.net.secrets import digest
 
 KEY_PREFIX = "cs_"
@@ -16,7 +16,12 @@ LAST_USE_PRECISION = timedelta(minutes=1)
 
 
 def create_api_key(
-    *, workspace: Workspace, name: str, can_write: bool = True, life: timedelta | None = None
+    *,
+    workspace: Workspace,
+    name: str,
+    can_write: bool = True,
+    life: timedelta | None = None,
+    created_by: User | None = None,
 ) -> str:
     """The new key. Only its hash is kept, so this is the one time that it can be shown."""
     key = KEY_PREFIX + secrets.token_urlsafe(32)
@@ -26,6 +31,7 @@ def create_api_key(
         hint=key[:9],
         digest=digest(key),
         can_write=can_write,
+        created_by=created_by,
         expires_at=timezone.now() + life if life else None,
     )
     row.save()

@@ -4,11 +4,13 @@ import secrets
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
-from apps.base.errors import Conflict, NotFound
+from apps.base.errors import Conflict, Forbidden, NotFound
 from apps.workspaces import audit
+from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Invitation, Membership, Role, User, Workspace
 from chaosstudio.net.secrets import digest
 
@@ -53,17 +55,31 @@ def join(*, workspace: Workspace, user: User, role: int) -> None:
 
 @transaction.atomic
 def change_role(*, member: Membership, role: Role) -> None:
+    lock_workspace(member.workspace_id)
     if role != Role.OWNER:
         _require_another_owner(member)
+    if role < member.role:
+        _close_invitations_to(member)
     Membership.objects.filter(pk=member.pk).update(role=role)
     audit.record("changed", member, f"now {role.label.lower()}")
 
 
 @transaction.atomic
 def remove_member(*, member: Membership) -> None:
+    lock_workspace(member.workspace_id)
     _require_another_owner(member)
+    _close_invitations_to(member)
     audit.record("removed", member)
     member.delete()
+
+
+def _close_invitations_to(member: Membership) -> None:
+    """Withdraw those that the member may have made, and refuse them any other that is open."""
+    if member.is_owner:
+        for invitation in Invitation.objects.filter(Q(created_by=member) | Q(created_by=None)):
+            withdraw_invitation(invitation=invitation)
+    for pk, closed_to in Invitation.objects.values_list("pk", "closed_to"):
+        Invitation.objects.filter(pk=pk).update(closed_to=[*closed_to, str(member.user_id)])
 
 
 def _require_another_owner(member: Membership) -> None:
@@ -72,12 +88,24 @@ def _require_another_owner(member: Membership) -> None:
         raise Conflict("A workspace needs an owner. Make someone else an owner first.")
 
 
-def invite(*, workspace: Workspace, role: Role, note: str = "") -> str:
+@transaction.atomic
+def invite(
+    *, workspace: Workspace, role: Role, note: str = "", created_by: Membership | None = None
+) -> str:
     """The token of a new invitation. Only its hash is kept."""
+    # Under the lock, so that a request that was let in just before a removal leaves nothing behind.
+    lock_workspace(workspace.pk)
+    if created_by and not Membership.objects.filter(pk=created_by.pk, role=Role.OWNER).exists():
+        raise Forbidden("Only an owner can invite someone, and you no longer are one.")
     token = secrets.token_urlsafe(24)
     expires_at = timezone.now() + INVITATION_LIFE
     row = Invitation(
-        workspace=workspace, role=role, note=note, digest=digest(token), expires_at=expires_at
+        workspace=workspace,
+        role=role,
+        note=note,
+        digest=digest(token),
+        expires_at=expires_at,
+        created_by=created_by,
     )
     row.save()
     audit.record("created", row, f"for the role {Role(role).label.lower()}")
@@ -97,8 +125,10 @@ def open_invitation(token: str) -> Invitation | None:
 
 @transaction.atomic
 def accept_invitation(*, token: str, user: User) -> Workspace:
-    invitation = open_invitation(token)
-    if invitation is None or not invitation.delete()[0]:
+    if invitation := open_invitation(token):
+        lock_workspace(invitation.workspace_id)
+        invitation = open_invitation(token)  # A removal may have closed it meanwhile.
+    if invitation is None or str(user.pk) in invitation.closed_to or not invitation.delete()[0]:
         raise NotFound(NO_INVITATION)
     join(workspace=invitation.workspace, user=user, role=invitation.role)
     return invitation.workspace

@@ -111,6 +111,12 @@ class Invitation(Owned):
     note = models.CharField(max_length=200, blank=True)
     digest = models.CharField(max_length=64, unique=True)
     expires_at = models.DateTimeField()
+    created_by = models.ForeignKey(
+        Membership, on_delete=models.CASCADE, null=True, related_name="+"
+    )
+    """None if that is not known. It is then withdrawn when any owner goes."""
+    closed_to = models.JSONField(default=list)
+    """The ids of the users who were removed or demoted after it was made."""
 
     def __str__(self) -> str:
         return self.note
@@ -149,6 +155,7 @@ class ApiKey(Owned):
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+    created_by = models.ForeignKey(User, on_delete=models.SET_NULL, null=True, related_name="+")
 
     class Meta:
         verbose_name = "API key"

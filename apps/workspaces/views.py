@@ -17,6 +17,7 @@ from pydantic import BeforeValidator, Field
 from apps.base.drafts import Draft
 from apps.base.failures import failure_page
 from apps.base.rendering import render
+from apps.operations.offboarding import access_of, change_access
 from apps.workspaces import keys, members
 from apps.workspaces.accounts import INVITATION_KEY
 from apps.workspaces.models import ApiKey, Invitation, Membership, Role, User
@@ -25,6 +26,7 @@ from apps.workspaces.pages import WORKSPACE_KEY, Visit, page, with_failure_page
 from chaosstudio.config import config
 from chaosstudio.core.problems import parse
 from chaosstudio.core.values import Label, Name, Spec
+from chaosstudio.core.wording import counted
 
 KEY_ACCESS = [("true", "Read and write"), ("false", "Read only")]
 KEY_LIVES = [(30, "In 30 days"), (90, "In 90 days"), (365, "In a year"), ("", "Never")]
@@ -95,7 +97,12 @@ def member_list(request: Visit) -> HttpResponse:
     if request.method == "POST":
         with draft.keeping_errors():
             seat = parse(Seat, draft.filled("role", "note"))
-            token = members.invite(workspace=request.workspace, role=seat.role, note=seat.note)
+            token = members.invite(
+                workspace=request.workspace,
+                role=seat.role,
+                note=seat.note,
+                created_by=request.member,
+            )
             draft, link = Draft(), f"{config().variables.public_url}/invitations/{token}"
     return _members_page(request, draft, link)
 
@@ -126,15 +133,20 @@ def rename(request: Visit) -> HttpResponse:
 
 @page(view=None, change=Role.OWNER, of=Membership)
 def change_member(request: Visit, pk: UUID) -> HttpResponse:
+    """Remove a member or change their role. With `review`, first offer what could be revoked."""
     member, draft = Membership.find(pk), Draft.posted(request)
     with draft.keeping_errors():
-        if draft.get("action") == "remove":
-            members.remove_member(member=member)
-            messages.success(request, f"{member.user} is no longer a member.")
-        else:
-            role = parse(Seat, draft.filled("role")).role
-            members.change_role(member=member, role=role)
-            messages.success(request, f"{member.user} now has the role {role.label.lower()}.")
+        role = None if draft.get("action") == "remove" else parse(Seat, draft.filled("role")).role
+        if draft.get("review") and ((groups := access_of(member, role)) or role is None):
+            return render(
+                request, "workspaces/offboarding.html", member=member, role=role, groups=groups
+            )
+        count = change_access(
+            member=member, new_role=role, revoked=set(request.POST.getlist("revoke"))
+        )
+        change = f"now has the role {role.label.lower()}" if role else "is no longer a member"
+        revoked = f" Revoked: {counted(count, 'item')}." if count else ""
+        messages.success(request, f"{member.user} {change}.{revoked}")
     for problem in draft.errors.values():
         messages.error(request, problem)
     return redirect("members")
@@ -156,6 +168,7 @@ def key_list(request: Visit) -> HttpResponse:
                 workspace=request.workspace,
                 name=new.name,
                 can_write=new.can_write,
+                created_by=request.user,
                 life=timedelta(days=new.days) if new.days else None,
             )
             draft = Draft()
