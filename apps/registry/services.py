@@ -10,6 +10,7 @@ from apps.base.errors import Conflict, NotFound
 from apps.profiles.models import Profile
 from apps.profiles.services import create_profile
 from apps.registry.models import Benchmark, Installation, Visibility
+from apps.registry.own_secrets import secrets_of, workspace_secrets
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import create_scenario, require_in_use
 from apps.verifiers.services import create_verifier, rules_of
@@ -19,13 +20,12 @@ from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.redaction import secrets_in
 from chaosstudio.core.scenario import Headers, ScenarioSpec, Url
 from chaosstudio.core.values import Name, Prose, Spec
 from chaosstudio.core.wording import did_you_mean
 from chaosstudio.engine.experiments.plan import MOST_PROFILES, MainGate, Trials
 from chaosstudio.registry.content import LAST_VERSION, BenchmarkFile, Setting
-from chaosstudio.registry.privacy import leaks_in, own_host_in, tokens_in
+from chaosstudio.registry.privacy import leaks_in, own_host_in
 
 
 class Publication(Spec):
@@ -72,11 +72,9 @@ def publish(*, scenario: Scenario, publication: Publication) -> Benchmark:
     )
     if latest and (latest.file.content, latest.file.notes) == (file.content, file.notes):
         raise Conflict(f"Nothing has changed since version {latest.version}.")
-    headers = [pair for found in scenario.headers().values() for pair in found.items()]
     urls = [target.address for target in scenario.spec.targets]
-    tokens = [token for url in urls for token in tokens_in(url)]
     hosts = list(filter(None, map(own_host_in, urls)))
-    _check(file, [*secrets_in(headers), *tokens, scenario.endpoint_token or ""], hosts)
+    _check(file, secrets_of(scenario), hosts)
     made = Benchmark(workspace=workspace, visibility=publication.visibility)
     return _store(made, file, "published")
 
@@ -95,7 +93,12 @@ def _profiles(scenario: Scenario, chosen: tuple[UUID, ...]) -> list[Profile]:
 
 def _check(file: BenchmarkFile, secrets: list[str], hosts: list[str]) -> None:
     file.check(config().limits)
-    if leaks := leaks_in(file.model_dump(mode="json"), secrets, hosts):
+    _refuse_leaks(file, secrets, hosts)
+
+
+def _refuse_leaks(file: BenchmarkFile, secrets: list[str], hosts: list[str]) -> None:
+    data = file.model_dump(mode="json")
+    if leaks := leaks_in(data, [*secrets, *workspace_secrets(data)], hosts):
         raise Invalid(leaks)
 
 
@@ -123,6 +126,8 @@ def import_benchmark(*, workspace: Workspace, file: BenchmarkFile) -> Benchmark:
 
 def set_visibility(*, benchmark: Benchmark, visibility: Visibility) -> None:
     if benchmark.visibility != visibility:
+        if visibility == Visibility.INSTALLATION:
+            _refuse_leaks(benchmark.file, [], [])
         benchmark.visibility = visibility
         benchmark.save(update_fields=["visibility"])
         audit.record("changed", benchmark, visibility)

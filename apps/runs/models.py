@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import ClassVar
 
 from django.db import models
@@ -17,6 +18,7 @@ from chaosstudio.core.tools import Catalog
 from chaosstudio.core.traces.steps import Trace
 from chaosstudio.engine.assessment import Summary
 from chaosstudio.judge.verifiers.checking import Rulebook
+from chaosstudio.net.secrets import WrongKey
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
 
 
@@ -38,6 +40,14 @@ class RecordedBy(models.TextChoices):
 JUDGED = (Status.SCORED, Status.INCONCLUSIVE, Status.FAILED)
 BULKY = ("catalog", "rulebook", "trace")
 """The columns of a run that most of its readers leave out."""
+NEEDS_ITS_OWNER = models.Q(recorded_by=RecordedBy.CLIENT) | models.Q(
+    scenario__endpoint_id__isnull=False
+)
+"""The runs that end when their owner goes quiet.
+
+One on a stable endpoint takes every caller's calls, and one that a client records cannot go on
+without that client. Any other harms nobody by waiting.
+"""
 
 
 class Run(Owned, Leased):
@@ -61,6 +71,8 @@ class Run(Owned, Leased):
     idempotency_digest = models.CharField(max_length=64, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
     expires_at = models.DateTimeField()
+    kept_until = models.DateTimeField(null=True)
+    """From then on, its owner counts as gone. Each sign of life moves it. None if never."""
     ended_at = models.DateTimeField(null=True)
     sealed_count = models.IntegerField(null=True)
     """The final number of calls, once every entry before the seal has been stored."""
@@ -125,8 +137,21 @@ class Run(Owned, Leased):
 
     @property
     def status_reason(self) -> str | None:
+        if self.status == Status.EXPIRED and self.ended_at and self.ended_at < self.expires_at:
+            return (
+                "Whoever started the run went quiet (CHAOSSTUDIO_MAX_QUIET_SECONDS). "
+                "To leave one alone for longer, start it with a life (`life_s`)."
+            )
         if self.status == Status.EXPIRED:
-            return "The run was not completed within its life (CHAOSSTUDIO_MAX_RUN_SECONDS)."
+            return (
+                "The run was not completed within its life "
+                "(`life_s`, or else CHAOSSTUDIO_MAX_RUN_SECONDS)."
+            )
+        if self.locked_token and not self.readable_token:
+            return (
+                "Its URLs cannot be decrypted. Add the key that it was started under to "
+                "CHAOSSTUDIO_ENCRYPTION_KEYS, or cancel it and start another."
+            )
         if self.status == Status.CANCELLED:
             return "The run was cancelled."
         return self.summary.reason if self.summary else None
@@ -134,6 +159,21 @@ class Run(Owned, Leased):
     @property
     def token(self) -> str | None:
         return config().vault.unlock(self.locked_token).decode() if self.locked_token else None
+
+    @property
+    def readable_token(self) -> str | None:
+        """Like `token`, but None if its encryption key is lost."""
+        try:
+            return self.token
+        except WrongKey:
+            return None
+
+    @property
+    def expires_if_quiet_at(self) -> datetime | None:
+        """When the run expires unless its owner is heard from. None if silence does not end it."""
+        if self.status != Status.ACTIVE or (self.kept_until or self.expires_at) >= self.expires_at:
+            return None
+        return self.kept_until if Run.objects.filter(NEEDS_ITS_OWNER, pk=self.pk).exists() else None
 
     @property
     def stand_ins(self) -> dict[str, str]:
@@ -146,10 +186,12 @@ class Run(Owned, Leased):
 
     def endpoints(self) -> dict[str, str]:
         """Empty once the run has ended. Only for those who may write."""
-        return endpoints_of(self.scenario_spec.targets, config().variables.proxy_url, self.token)
+        targets = self.scenario_spec.targets
+        return endpoints_of(targets, config().variables.proxy_url, self.readable_token)
 
     def otlp_endpoint(self) -> str | None:
-        return (token := self.token) and endpoint(config().variables.proxy_url, token, RECEIVER)
+        token = self.readable_token
+        return token and endpoint(config().variables.proxy_url, token, RECEIVER)
 
 
 class Event(models.Model):

@@ -15,7 +15,8 @@ _CREDENTIAL = re.compile(
     r"(?=[\w-]{0,80}\d)[\w-]{16}|\bAKIA[A-Z0-9]{16}|\beyJ[\w-]{10,2000}\.[\w-]{10}"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY"
     r"|(?i:\bbearer (?=[\w.~+/=-]{0,80}\d)[\w.~+/=-]{16})"
-    r"|://[^/:@\s]{0,200}:[^/@\s]{1,200}@|/r/[\w-]{30}|hooks\.slack\.com/\w"
+    r"|://[^/:@\s]{0,200}:[^/@\s]{1,200}@|/(?:r|shared|invitations|sign-in)/[\w-]{30}"
+    r"|/password/reset/key/\w|hooks\.slack\.com/\w"
     r"|(?i:(?:api[-_]?key|token|secret|password)\\?[\"']?\s?[=:]\s?\\?[\"']?"
     r"(?=[^\s&\"']{0,80}\d)[^\s&\"']{8})"
 )
@@ -30,6 +31,7 @@ _PRIVATE_NAME = re.compile(
 _ENV_FILE = re.compile(r"(?<![\w*-])\.env(?:\.\w+)?\.local\b")
 _URL = re.compile(r"https?://(?:[^/@]*@)?([^/?#]+)([^?#]*)\??([^#]*)")
 _TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{8,}|\d{12,}|.{24,}")
+_RANDOM_WORD = re.compile(r"[\w-]{30,}", re.ASCII)
 _PROVIDERS = ("api.openai.com", "api.anthropic.com")
 _LITERAL = re.compile(
     r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\w)|(?<![\w:])[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7}"
@@ -55,6 +57,16 @@ def tokens_in(url: str) -> Iterator[str]:
         if CREDENTIAL_NAME.search(name) or _TOKEN.fullmatch(value or name):
             found.append(value or name)
     yield from (*found, *map(unquote, found))
+
+
+def could_be_a_key(text: str) -> bool:
+    return _TOKEN.fullmatch(text) is not None
+
+
+def token_shaped_words(data: Json) -> set[str]:
+    """Every word that is long enough to be one of the studio's own keys or tokens."""
+    texts = (text for _, value in nodes(data) for text in _texts_of(value))
+    return {word for text in texts for word in _RANDOM_WORD.findall(text)}
 
 
 def leaks_in(data: Json, secrets: Collection[str], hosts: Collection[str]) -> dict[str, str]:

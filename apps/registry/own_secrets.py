@@ -1,0 +1,60 @@
+"""The secrets of the current workspace, none of which a benchmark may hold."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import chain
+
+from apps.comparison.models import ShareLink
+from apps.judging.judges import judge_keys
+from apps.monitors.models import Monitor
+from apps.runs.models import Run
+from apps.scenarios.models import Scenario
+from apps.workspaces.models import ApiKey, Invitation
+from chaosstudio.config import config
+from chaosstudio.core.jsondata import Json
+from chaosstudio.core.redaction import secrets_in
+from chaosstudio.net.secrets import WrongKey, digest
+from chaosstudio.registry.privacy import could_be_a_key, token_shaped_words, tokens_in
+
+SHORTEST_JUDGE_KEY = 12
+"""A local model takes a word such as `ollama` for its key, and notes may well name that."""
+
+
+def secrets_of(scenario: Scenario) -> list[str]:
+    headers = [pair for found in scenario.headers().values() for pair in found.items()]
+    tokens = [token for target in scenario.spec.targets for token in tokens_in(target.address)]
+    return [*secrets_in(headers), *tokens, scenario.endpoint_token or ""]
+
+
+def workspace_secrets(data: Json) -> list[str]:
+    """The secrets to look for in `data`. Those stored as a hash are given only if it holds them."""
+    scenarios, monitors = Scenario.objects.defer("catalog"), Monitor.objects.only("locked_secrets")
+    active = Run.objects.exclude(locked_token=None).only("locked_token")
+    stored = chain(
+        *(_readable(partial(secrets_of, scenario)) for scenario in scenarios),
+        *(_readable(partial(_of_a_monitor, monitor)) for monitor in monitors),
+        filter(None, (run.readable_token for run in active)),
+    )
+    keys = {*_readable(judge_keys), (judge.api_key or "") if (judge := config().judge) else ""}
+    digests = {
+        found
+        for model in (ApiKey, Invitation, ShareLink)
+        for found in model.objects.values_list("digest", flat=True)
+    }
+    return [
+        # Another scenario's header may hold an ordinary word, such as a team's name.
+        *filter(could_be_a_key, stored),
+        *(key for key in keys if len(key) >= SHORTEST_JUDGE_KEY or could_be_a_key(key)),
+        *(word for word in token_shaped_words(data) if digest(word) in digests),
+    ]
+
+
+def _of_a_monitor(monitor: Monitor) -> list[str]:
+    return monitor.secrets.texts
+
+
+def _readable(read: Callable[[], Iterable[str]]) -> list[str]:
+    try:
+        return list(read())
+    except WrongKey:
+        return []
