@@ -87,7 +87,10 @@ class Profiles(WorkspaceView):
 class Runs(WorkspaceView):
     @operation("start_experiment_run", {201: schemas.Run}, Slot)
     def post(self, request: Request, pk: UUID) -> Response:
-        """A run that the client records. The same body gives the same run again."""
+        """A run that the client records.
+
+        The same body gives the same run again, and keeps it alive.
+        """
         if (experiment := Experiment.find(pk)).recorded_by != RecordedBy.CLIENT:
             raise Conflict("The studio runs this experiment itself.")
         run = services.start_trial(experiment=experiment, slot=body_as(Slot, request))

@@ -5,6 +5,7 @@ from django.db import transaction
 from django_scopes import scope, scopes_disabled
 
 from apps.base.exclusion import alone
+from apps.operations.abandoned import Watch
 from apps.operations.deletion import apply_retention, purge
 from apps.scenarios.endpoints import republish
 from apps.scenarios.models import Scenario
@@ -13,9 +14,12 @@ from chaosstudio.celery import app
 from chaosstudio.config import config
 from chaosstudio.net.secrets import WrongKey
 
+_watch = Watch()
+
 
 @app.task(name="operations.sweep")
 def sweep() -> None:
+    _watch.sweep()
     with alone("deletion", wait=False) as is_mine:
         for workspace in Workspace.objects.exclude(deleted_at=None) if is_mine else ():
             purge(workspace)

@@ -12,7 +12,7 @@ from apps.judging.judges import judge_keys
 from apps.profiles.models import Profile
 from apps.runs import schemas, services
 from apps.runs.ingest import take_upload
-from apps.runs.models import BULKY, Run
+from apps.runs.models import BULKY, Run, Status
 from apps.runs.records import rows_of
 from apps.runs.schemas import EventQuery, ListedRun, RunInput, RunQuery, show_run
 from apps.scenarios.models import Scenario
@@ -26,6 +26,14 @@ IDEMPOTENCY_KEY = OpenApiParameter(
     location="header",
     description="The same key with the same body gives the same run again.",
 )
+
+
+def _watched(view: WorkspaceView, pk: UUID) -> Run:
+    """The run. Asking about it with a read-write key is a sign of life from its owner."""
+    run = Run.find(pk, *BULKY)
+    if view.key.can_write and run.status in (Status.ACTIVE, Status.SCORING):
+        services.keep_alive(run=run)
+    return run
 
 
 class Runs(WorkspaceView):
@@ -53,6 +61,7 @@ class Runs(WorkspaceView):
             system_name=given.system_name or "",
             seed=given.seed,
             recorded_by=given.recorded_by,
+            life_s=given.life_s,
             idempotency_key=request.headers.get("Idempotency-Key", ""),
         )
         return Response(show_run(run, with_endpoints=True), 201)
@@ -61,14 +70,14 @@ class Runs(WorkspaceView):
 class OneRun(WorkspaceView):
     @operation("read_run", {200: schemas.Run})
     def get(self, request: Request, pk: UUID) -> Response:
-        return Response(show_run(Run.find(pk, *BULKY), with_endpoints=self.key.can_write))
+        return Response(show_run(_watched(self, pk), with_endpoints=self.key.can_write))
 
 
 class Events(WorkspaceView):
     @operation("list_events", {200: Page[schemas.Event]}, query=EventQuery)
     def get(self, request: Request, pk: UUID) -> Response:
         """The run's calls, in the order that they were made."""
-        run, query = Run.find(pk, *BULKY), query_as(EventQuery, request)
+        run, query = _watched(self, pk), query_as(EventQuery, request)
         rows = rows_of(run).filter(seq__gt=query.after)
         if query.triggered is not None:
             rows = rows.exclude(fired="") if query.triggered else rows.filter(fired="")
@@ -80,7 +89,7 @@ class Events(WorkspaceView):
     @operation("send_events", {204: None}, Upload)
     def post(self, request: Request, pk: UUID) -> Response:
         """Add to the record of an active run with `recorded_by: client`. A repeat is harmless."""
-        run = Run.find(pk, *BULKY)
+        run = _watched(self, pk)
         take_upload(run=run, upload=parse(Upload, json_body(request, depth=UPLOAD_DEPTH)))
         return Response(status=204)
 

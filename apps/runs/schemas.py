@@ -41,6 +41,8 @@ class RunInput(Spec):
     """Left out, one is drawn."""
     recorded_by: models.RecordedBy = models.RecordedBy.STUDIO
     """A run recorded by the client has no endpoints, and is sent its events."""
+    life_s: int | None = Field(None, ge=1, le=2**31 - 1)
+    """The run lasts this many seconds, however quiet its owner is."""
 
 
 class RunQuery(PageQuery):
@@ -134,6 +136,8 @@ class Run(ListedRun):
     answer: str | None
     outcome: RunOutcome | None
     usage: Usage | None
+    expires_if_quiet_at: datetime | None
+    """Reading the run with a read-write key moves this on. Null if silence does not end it."""
 
 
 def show_run(run: models.Run, *, with_endpoints: bool) -> Run:
@@ -145,6 +149,7 @@ def show_run(run: models.Run, *, with_endpoints: bool) -> Run:
         answer=answer,
         outcome=report and report.outcome,
         usage=report and report.usage,
+        expires_if_quiet_at=run.expires_if_quiet_at,
     )
 
 

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import secrets
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
@@ -49,15 +49,22 @@ def start_run(
     idempotency_key: str = "",
     recorded_by: RecordedBy = RecordedBy.STUDIO,
     rules: Sequence[AnyRule] | None = None,
+    life_s: int | None = None,
 ) -> Run:
     """A new active run, or the one that the same request with the same key has started.
 
     It is held to `rules`, which by default are the scenario's verifiers as they stand now.
+    With `life_s` it lasts that long, however quiet its owner is.
     """
     ids = [row and str(row.pk) for row in (scenario, profile, base_run)]
-    key, request = idempotency_key and _digest(idempotency_key), _digest([ids, system_name, seed])
+    key = idempotency_key and _digest(idempotency_key)
+    request = _digest([ids, system_name, seed, *filter(None, [life_s])])
     if key and (earlier := _started_with(key, request)):
+        keep_alive(run=earlier)
         return earlier
+    limits = config().limits
+    if life_s and life_s > limits.max_run_seconds:
+        raise Invalid({"life_s": f"This is more seconds than {limits.cite('max_run_seconds')}."})
     _check_parts(scenario, profile, base_run)
     token = secrets.token_urlsafe(24) if recorded_by == RecordedBy.STUDIO else None
     if token:
@@ -81,7 +88,8 @@ def start_run(
         recorded_by=recorded_by,
         idempotency_digest=key,
         request_digest=request,
-        expires_at=timezone.now() + timedelta(seconds=config().limits.max_run_seconds),
+        expires_at=_in(life_s or limits.max_run_seconds),
+        kept_until=None if life_s else _in(limits.max_quiet_seconds),
     )
     try:
         with transaction.atomic():
@@ -113,10 +121,24 @@ def start_probe(
         catalog=scenario.catalog,
         rulebook=Rulebook(),
         locked_token=config().vault.lock(token.encode()),
-        expires_at=timezone.now() + timedelta(seconds=config().limits.max_run_seconds),
+        expires_at=_in(config().limits.max_run_seconds),
+        kept_until=_in(config().limits.max_quiet_seconds),
     )
     config().journal.publish(_plan(run, recordings), token)
     return run
+
+
+def keep_alive(*, run: Run, seconds: int | None = None) -> None:
+    """Note a sign of life from the run's owner, who may then be quiet for `seconds`."""
+    seconds = seconds or config().limits.max_quiet_seconds
+    # Only once a tenth has passed, or every poll would be a write.
+    if run.kept_until and run.kept_until < _in(seconds * 0.9):
+        run.kept_until = until = _in(seconds)
+        Run.objects.filter(pk=run.pk, kept_until__lt=until).update(kept_until=until)
+
+
+def _in(seconds: float) -> datetime:
+    return timezone.now() + timedelta(seconds=seconds)
 
 
 def _with_room_for_a_run(workspace_id: UUID) -> Workspace:

@@ -26,6 +26,7 @@ from apps.workspaces.pages import Visit, page
 from chaosstudio.core.problems import Invalid, parse
 
 LIVE_EVENTS, OFFERED_BASE_RUNS = 25, 20
+KEPT_ON_REQUEST_S = 3600
 
 
 @page(view=Role.EDITOR, change=Role.EDITOR, of=Profile)
@@ -75,6 +76,8 @@ def _start(profile: Profile, draft: Draft) -> Run:
 
 
 def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
+    if request.member.can_edit:
+        services.keep_alive(run=run)
     endpoints = run.endpoints() if request.member.can_edit else {}
     targets = run.scenario_spec.targets
     real = [target for target in targets if target.name not in run.stand_ins]
@@ -101,7 +104,10 @@ def _so_far(run: Run) -> dict[str, Any]:
 
 @page(of=Run)
 def live(request: Visit, pk: UUID) -> HttpResponse:
-    """Polled by a page that shows the run in `status`. It moves on when the run does."""
+    """Polled by a page that shows the run in `status`. It moves on when the run does.
+
+    This is no sign of life: a forgotten run is often one in a forgotten tab.
+    """
     run = Run.find(pk, *BULKY)
     if run.status != request.GET.get("status"):
         return HttpResponseClientRedirect(run.get_absolute_url()) if request.htmx else redirect(run)
@@ -127,9 +133,18 @@ def cancel(request: Visit, pk: UUID) -> HttpResponse:
     return redirect(run)
 
 
+@page(view=None, change=Role.EDITOR, of=Run)
+def keep(request: Visit, pk: UUID) -> HttpResponse:
+    run = Run.find(pk, *BULKY)
+    if run.status == Status.ACTIVE:
+        services.keep_alive(run=run, seconds=KEPT_ON_REQUEST_S)
+    return HttpResponse(status=204) if request.htmx else redirect(run)
+
+
 urlpatterns = [
     path("chaos-studio/profiles/<uuid:pk>/start", start, name="start_run"),
     path("runs/<uuid:pk>/live", live, name="live"),
     path("runs/<uuid:pk>/complete", complete, name="complete"),
+    path("runs/<uuid:pk>/keep", keep, name="keep_run"),
     path("runs/<uuid:pk>/cancel", cancel, name="cancel"),
 ]

@@ -11,6 +11,7 @@ from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.scenario import RUNNER_ONLY
+from chaosstudio.net.secrets import WrongKey
 
 NEVER = 1e11
 
@@ -25,7 +26,12 @@ def require_reachable(scenario: Scenario) -> None:
 def open_endpoint(*, scenario: Scenario) -> Scenario:
     scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
     require_reachable(scenario)
-    if scenario.locked_endpoint_token is None:
+    try:
+        token = scenario.endpoint_token
+    except WrongKey:  # Nobody can be told the old one, so a new one takes its place.
+        revoke_endpoint(scenario=scenario)
+        token = None
+    if token is None:
         scenario.locked_endpoint_token = config().vault.lock(secrets.token_urlsafe(24).encode())
         republish(scenario)
         audit.record("endpoint_opened", scenario)

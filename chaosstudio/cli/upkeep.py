@@ -17,7 +17,7 @@ from chaosstudio.core.limits import PER_WORKSPACE, Limits
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.wording import did_you_mean
 from chaosstudio.journal.interface import JournalDown
-from chaosstudio.net.secrets import WrongKey, new_encryption_key
+from chaosstudio.net.secrets import new_encryption_key
 
 if TYPE_CHECKING:
     from apps.workspaces.models import Workspace
@@ -87,7 +87,7 @@ def _run_postgres_tool(program: str, *arguments: str) -> None:
 
 def rotate_key() -> str:
     migrate()
-    from apps.operations.rotation import relock_everything
+    from apps.operations.rotation import Unreadable, relock_everything
 
     try:
         if len(config().variables.encryption_keys) == 1:
@@ -104,7 +104,7 @@ def rotate_key() -> str:
             config.cache_clear()
             count = relock_everything()
             config().store_encryption_keys([new])
-    except (WrongKey, JournalDown) as error:
+    except (Unreadable, JournalDown) as error:
         raise CommandFailed(str(error), FAILED) from None
     return f"{count:,} secrets now use a new key. Back up {config().home / 'secrets.json'} again."
 

@@ -43,6 +43,8 @@ class Limits(Spec):
     """Calls in flight per workspace, per proxy process"""
     max_run_seconds: PositiveInt = 24 * 3600
     """Life of an active run"""
+    max_quiet_seconds: PositiveInt = 300
+    """Silence from a runner, or from the owner of a run on a stable endpoint"""
     max_linger_seconds: PositiveInt = 30
     """Wait for the reply to an abandoned call"""
     max_active_runs: PositiveInt = 500

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from uuid import UUID
 
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.recording import Recording, replays_of
@@ -25,7 +27,7 @@ from chaosstudio.runner.lineup import Drafting
 from chaosstudio.runner.player import FOR_NO_CALLS, Played, Player
 from chaosstudio.runner.processes import Cancelled
 from chaosstudio.runner.stage import Halt, Stage
-from chaosstudio.runner.studio import Studio, StudioTrouble
+from chaosstudio.runner.studio import HEARTBEAT_S, Studio, StudioTrouble, heartbeat
 from chaosstudio.runner.target_judge import TargetJudge, TargetModel
 
 Progress = Callable[[Slot, Cell, int], None]
@@ -118,21 +120,28 @@ class Runner:
 
     def _play(self, slot: Slot, profile: ProfileSpec | None) -> tuple[Cell, Played]:
         self._stage.processes.check_not_cancelled()
+        every_s = min(HEARTBEAT_S, self._setup.limits.max_quiet_seconds / 5)
         try:
             run_id = self._studio.start_run(self._id, slot)
-            recordings = self._recordings if profile else {}
-            played = self._player.play(run_id, slot.seed, profile, recordings)
-            cell = self._studio.complete(run_id, played.report)
-            if cell.is_unclear and profile and self._open_model:
-                record = record_of(
-                    self._plan, profile.injections, slot.seed, played.berth, played.report
-                )
-                with self._open_model() as model:
-                    answers = model.answers_about(replace(record, base=self._base))
-                cell = self._studio.settle(run_id, answers)
-            return cell, played
+            with heartbeat(partial(self._studio.keep_alive, self._id, slot), every_s):
+                return self._play_and_judge(run_id, slot, profile)
         finally:
             self._studio.leave_thread()
+
+    def _play_and_judge(
+        self, run_id: UUID, slot: Slot, profile: ProfileSpec | None
+    ) -> tuple[Cell, Played]:
+        recordings = self._recordings if profile else {}
+        played = self._player.play(run_id, slot.seed, profile, recordings)
+        cell = self._studio.complete(run_id, played.report)
+        if cell.is_unclear and profile and self._open_model:
+            record = record_of(
+                self._plan, profile.injections, slot.seed, played.berth, played.report
+            )
+            with self._open_model() as model:
+                answers = model.answers_about(replace(record, base=self._base))
+            cell = self._studio.settle(run_id, answers)
+        return cell, played
 
 
 def _fault_of_base_run(cell: Cell, base: Played) -> str | None:

@@ -1,6 +1,9 @@
 """What the runner needs of a studio, embedded or hosted."""
 
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from uuid import UUID
 
 from chaosstudio.core.report import Report
@@ -9,6 +12,8 @@ from chaosstudio.engine.experiments.result import Cell, Experiment
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.judge.chained import ModelAnswers
 
+HEARTBEAT_S = 15
+
 
 class StudioTrouble(Exception):
     """The studio cannot be reached, or has refused. The message says which."""
@@ -16,6 +21,23 @@ class StudioTrouble(Exception):
 
 class Unknown(StudioTrouble):
     """The studio has nothing with that id."""
+
+
+@contextmanager
+def heartbeat(beat: Callable[[], object], every_s: float = HEARTBEAT_S) -> Iterator[None]:
+    """Call `beat` now and then while the block lasts, so that the studio knows we are alive."""
+    done = threading.Event()
+
+    def keep_beating() -> None:
+        while not done.wait(every_s):
+            with suppress(StudioTrouble):  # Whoever ends the run meets it too, and reports it.
+                beat()
+
+    threading.Thread(target=keep_beating, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 class Studio(ABC):
@@ -28,7 +50,15 @@ class Studio(ABC):
     def set_lineup(self, experiment: UUID, lineup: Lineup) -> None: ...
 
     @abstractmethod
-    def start_run(self, experiment: UUID, slot: Slot) -> UUID: ...
+    def start_run(self, experiment: UUID, slot: Slot) -> UUID:
+        """The run for this slot. Asking again gives the same one, and is a sign of life."""
+
+    def keep_alive(self, experiment: UUID, slot: Slot) -> None:
+        """Tell the studio that the slot's run still has its runner."""
+        try:
+            self.start_run(experiment, slot)
+        finally:
+            self.leave_thread()
 
     @abstractmethod
     def upload(self, run: UUID, upload: Upload) -> None: ...

@@ -1,0 +1,74 @@
+"""Ending the runs and experiments whose owner has gone quiet."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+from django_scopes import scope, scopes_disabled
+
+from apps.experiments.models import Experiment, Trial
+from apps.experiments.services import end_experiment
+from apps.exploration.models import Exploration
+from apps.runs.models import NEEDS_ITS_OWNER, RecordedBy, Run, Status
+from apps.runs.services import end_run
+from chaosstudio.config import config
+from chaosstudio.engine.experiments.result import Standing
+
+LONGEST_GAP = timedelta(minutes=1)
+"""Sweeps that are further apart mean that the studio was down, or its machine asleep."""
+RUNNER_GONE = "The runner went quiet (CHAOSSTUDIO_MAX_QUIET_SECONDS), and never finished it."
+
+
+class Watch:
+    """Ends what is abandoned, but after an outage first gives owners time to be heard again."""
+
+    def __init__(self) -> None:
+        self._awake_since = self._last_sweep = timezone.now()
+
+    def sweep(self) -> None:
+        now = timezone.now()
+        if now - self._last_sweep > LONGEST_GAP:
+            self._awake_since = now
+        self._last_sweep = now
+        if now - self._awake_since >= min(LONGEST_GAP, _longest_silence()):
+            end_abandoned()
+
+
+def end_abandoned() -> None:
+    now = timezone.now()
+    with scopes_disabled():
+        runs, experiments = _abandoned_runs(now), _abandoned_experiments(now)
+    for run in runs:
+        with scope(workspace=run.workspace_id):
+            end_run(run.pk, Status.EXPIRED)
+    for experiment in experiments:
+        with scope(workspace=experiment.workspace_id):
+            end_experiment(experiment=experiment, problem=RUNNER_GONE)
+
+
+def _longest_silence() -> timedelta:
+    return timedelta(seconds=config().limits.max_quiet_seconds)
+
+
+def _abandoned_runs(now: datetime) -> list[Run]:
+    """Leaves out those that a worker plays, for which its lease is the sign of life."""
+    of_a_monitor = Trial.objects.filter(
+        run=OuterRef("pk"), experiment__recorded_by=RecordedBy.STUDIO
+    )
+    searches = Exploration.objects.filter(scenario=OuterRef("scenario"), lease_until__gte=now)
+    is_a_probe = Q(request_digest="")
+    quiet = Run.objects.filter(
+        NEEDS_ITS_OWNER | is_a_probe, status=Status.ACTIVE, kept_until__lte=now
+    )
+    played = Q(Exists(of_a_monitor)) | (is_a_probe & Q(Exists(searches)))
+    return list(quiet.exclude(played).only("workspace"))
+
+
+def _abandoned_experiments(now: datetime) -> list[Experiment]:
+    is_kept = Q(run__kept_until__gt=now) | Q(run__kept_until=None) | Q(run__status=Status.SCORING)
+    running = Experiment.objects.filter(
+        status=Standing.RUNNING,
+        recorded_by=RecordedBy.CLIENT,
+        created_at__lte=now - _longest_silence(),
+    )
+    return list(running.exclude(Exists(Trial.objects.filter(is_kept, experiment=OuterRef("pk")))))
