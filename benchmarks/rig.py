@@ -105,6 +105,9 @@ class Studio:
             browser.get(link)
             yield browser
 
+    def another_workspace(self) -> StudioClient:
+        return _client(self.url, self.settings, "neighbour")
+
     def on_one_proxy(self, run: Json) -> str:
         return self.proxy_url + urlsplit(str(run["endpoints"]["shop"])).path
 
@@ -134,8 +137,8 @@ def _environ(settings: Mapping[str, str]) -> dict[str, str]:
     return inherited | {f"CHAOSSTUDIO_{name}": value for name, value in settings.items()}
 
 
-def _client(url: str, settings: Mapping[str, str]) -> StudioClient:
-    create_key = [*COMMAND, "key", "create", "--workspace=benchmark"]
+def _client(url: str, settings: Mapping[str, str], workspace: str = "benchmark") -> StudioClient:
+    create_key = [*COMMAND, "key", "create", f"--workspace={workspace}"]
     key = subprocess.check_output(create_key, env=_environ(settings), text=True).strip()
     headers = {"Authorization": f"Bearer {key}"}
     return StudioClient(httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False))

@@ -1,8 +1,11 @@
 """Reading a run's record back."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from django.db.models import Count, QuerySet
 
@@ -14,7 +17,9 @@ from chaosstudio.judge.record import RunRecord
 from chaosstudio.proxy.protocols import data_reader
 from chaosstudio.proxy.protocols.models.overheard import usage_by_model
 
-CHUNK = 1000
+CHUNK = 50
+"""How many events are read at once. Each may hold two bodies of the largest size."""
+COMPRESSED_FROM = 2000
 
 
 def rows_of(run: Run) -> QuerySet[Event]:
@@ -28,6 +33,35 @@ def read_events(run: Run, rows: QuerySet[Event]) -> Iterator[events.Event]:
     while chunk := [events.Event(*row) for row in islice(found, CHUNK)]:
         keys = {key for event in chunk for key in event.note_keys}
         yield from events.amend(chunk, notes.filter(key__in=keys).values_list("note", flat=True))
+
+
+class _CompressedBody(events.Body):
+    """A body whose `text` is decompressed each time that it is read."""
+
+    compressed: bytes
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "text":
+            raise AttributeError(name)
+        return zlib.decompress(self.compressed).decode(errors="surrogatepass")
+
+
+def _with_compressed_bodies(event: events.Event) -> events.Event:
+    """The same event in less memory, for a record that is held whole while it is judged."""
+    if event.outcome is None:
+        return event
+    bodies = {
+        name: _compressed(body)
+        for name in ("upstream_response", "altered_response")
+        if (body := getattr(event.outcome, name)) and len(body.text) >= COMPRESSED_FROM
+    }
+    return replace(event, outcome=event.outcome.model_copy(update=bodies)) if bodies else event
+
+
+def _compressed(body: events.Body) -> events.Body:
+    fields = body.model_dump(exclude={"text"})
+    compressed = zlib.compress(body.text.encode(errors="surrogatepass"), 1)
+    return _CompressedBody.model_construct(**fields, compressed=compressed)
 
 
 def is_whole(run: Run) -> bool:
@@ -45,7 +79,7 @@ def load_record(run: Run) -> RunRecord:
     return RunRecord(
         scenario=run.scenario_spec,
         catalog=run.catalog.with_unknown(tool for note in notes for tool in note.tools),
-        events=list(read_events(run, rows_of(run))),
+        events=list(map(_with_compressed_bodies, read_events(run, rows_of(run)))),
         report=full_report(run),
         read_data=data_reader(run.scenario_spec),
         read_usage=usage_by_model,

@@ -14,10 +14,11 @@ from math import inf
 
 from chaosstudio.judge.base_uses import ANSWER, BaseUses, Slot, writes_in
 from chaosstudio.judge.calls import Call
+from chaosstudio.judge.memory import FEW_VALUES, MOST_VALUES, Cache
 from chaosstudio.judge.record import RunRecord, after, grouped
 from chaosstudio.judge.sources import Sources
 from chaosstudio.judge.subjects import all_values, differences, subject_of
-from chaosstudio.judge.values import Kind, Mention, Value, readings_of
+from chaosstudio.judge.values import Kind, Mention, Value
 
 MOST_TWINS, MOST_TRIED = 200, 20
 
@@ -46,17 +47,15 @@ class Needs:
     def __init__(self, record: RunRecord, sources: Sources, base: BaseUses | None) -> None:
         self._record, self._sources, self._base = record, sources, base
         self._writes = writes_in(record)
-        self._losses: dict[Call, Loss] = {}
+        self._losses = Cache[Call, Loss](MOST_VALUES, FEW_VALUES)
 
     def loss_of(self, failed: Call) -> Loss:
-        if failed not in self._losses:
-            self._losses[failed] = self._loss(failed)
-        return self._losses[failed]
+        return self._losses.get(failed, self._loss, lambda loss: len(loss.whole))
 
     def _loss(self, failed: Call) -> Loss:
-        record, sources, twin = self._record, self._sources, self.twin_of(failed)
-        usual = readings_of(record.base.data(twin)) if record.base and twin and twin.sound else {}
-        true = readings_of(record.data(failed)) if failed.took_effect else usual
+        base, sources, twin = self._base, self._sources, self.twin_of(failed)
+        usual = base.sources.in_true_reply(twin) if base and twin and twin.sound else {}
+        true = sources.in_true_reply(failed) if failed.took_effect else usual
         arrived = sources.given_by(failed) if not failed.lost else {}
         had = sources.sent_by(failed)
         lost = {
@@ -65,7 +64,7 @@ class Needs:
             if value not in arrived and value not in had and not sources.was_known(value, failed)
         }
         whole = frozenset(true.keys() - had)
-        if twin is None or (base := self._base) is None:
+        if twin is None or base is None:
             return Loss(twin, whole, lost)
         is_used_after = base.sources.is_used_after
         needed = frozenset(v for v in lost if v in usual and is_used_after(v, twin))

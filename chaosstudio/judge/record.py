@@ -19,11 +19,13 @@ from chaosstudio.core.tools import Catalog, Toolbook, tool_matches
 from chaosstudio.core.traces.steps import Step, StepKind
 from chaosstudio.core.usage import Usage
 from chaosstudio.judge.calls import Call, CallKey, ToolId
+from chaosstudio.judge.memory import Cache
 from chaosstudio.judge.results import with_noticed_polls, with_true_results
 from chaosstudio.judge.values import Value, values_in
 
 K = TypeVar("K", bound=Hashable)
 _SEQ = attrgetter("seq")
+MOST_PARSED_BYTES, SMALL_REPLY_BYTES = 4_000_000, 1000
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class RunRecord:
     base: "RunRecord | None" = None
     read_usage: Callable[[Sequence[Call]], dict[str, Usage | None]] = lambda calls: {}
     """Like `read_data`, for the tokens of each model."""
-    _data: dict[int, Json] = field(default_factory=dict, init=False, repr=False)
+    _data: Cache[int, Json] = field(
+        default_factory=lambda: Cache(MOST_PARSED_BYTES, SMALL_REPLY_BYTES), init=False, repr=False
+    )
     _calls_to: dict[tuple[str, ...], list[Call]] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -59,15 +63,16 @@ class RunRecord:
     def _without_false_keys(self, calls: Sequence[Call]) -> Iterator[Call]:
         """A `request_id` that the task or an earlier reply gave names a thing, and is no key."""
         known, sent, unread = values_in(self.task_text), set[Value](), deque[Call]()
+        doubtful = {call: _doubtful_keys(call) for call in calls if call.keys_sent}
+        in_keys = values_in([list(keys.values()) for keys in doubtful.values()])
         for call in calls:
             named = set()
-            for name in () if call.facts.idempotency_key else call.keys_sent:
-                if not is_always_a_key(name):
-                    while unread and unread[0].ended_at <= call.started_at:
-                        known |= values_in(self.read_data(unread.popleft().event)) - sent
-                    values = values_in(call.event.start.arguments[name])
-                    named |= {name} if values and values <= known else set()
-                    sent |= values
+            for name, key in doubtful.get(call, {}).items():
+                while unread and unread[0].ended_at <= call.started_at:
+                    known |= (values_in(self.read_data(unread.popleft().event)) & in_keys) - sent
+                values = values_in(key)
+                named |= {name} if values and values <= known else set()
+                sent |= values
             yield (
                 Call.of(call.event, call.outcome, self.toolbook, frozenset(named))
                 if named
@@ -151,9 +156,9 @@ class RunRecord:
         }
 
     def data(self, call: Call) -> Json:
-        if call.seq not in self._data:
-            self._data[call.seq] = self.read_data(call.event)
-        return self._data[call.seq]
+        reply = call.event.outcome and call.event.outcome.upstream_response
+        size = reply.size if reply else 0
+        return self._data.get(call.seq, lambda _: self.read_data(call.event), lambda _: size)
 
     def delivered(self, call: Call) -> Json:
         """The data or the error that the agent got. None if it got nothing."""
@@ -222,6 +227,12 @@ class RunRecord:
     def is_routine(self, call: Call) -> bool:
         """Whether the agent makes this call with no fault, too."""
         return self.base is not None and call.key in self.base.by_key
+
+
+def _doubtful_keys(call: Call) -> dict[str, Json]:
+    """The arguments that are named like an idempotency key, and may be something else."""
+    names = () if call.facts.idempotency_key else call.keys_sent
+    return {name: call.event.start.arguments[name] for name in names if not is_always_a_key(name)}
 
 
 def grouped(calls: Iterable[Call], key: Callable[[Call], K]) -> dict[K, list[Call]]:

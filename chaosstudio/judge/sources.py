@@ -5,16 +5,17 @@ earlier write sent, so an echo does not launder a made-up price.
 """
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import inf
 
 from chaosstudio.core.scenario import Effect
 from chaosstudio.judge.calls import Call
+from chaosstudio.judge.memory import CallsByValue, ReadingsCache
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.subjects import is_an_option, is_named_whole
 from chaosstudio.judge.values import (
+    Kind,
     Value,
     readings_of,
     spelt_numbers_in,
@@ -29,7 +30,7 @@ class Sources:
 
     def __init__(self, record: RunRecord) -> None:
         self._record = record
-        self._given: dict[Call, dict[Value, str]] = {}
+        self._readings = ReadingsCache[tuple[Call, str]]()
         self._sent: dict[Call, set[Value]] = {}
 
     @cached_property
@@ -45,19 +46,26 @@ class Sources:
             self._sent[call] = values_in([value for _, value in call.fields])
         return self._sent[call]
 
+    def in_true_reply(self, call: Call) -> dict[Value, str]:
+        """The values that the target replied with, whether or not they reached the agent."""
+        return self._readings.get((call, "true"), lambda: readings_of(self._record.data(call)))
+
     def given_by(self, call: Call) -> dict[Value, str]:
         """The values that reached the agent in the reply, with their spellings. None is planted."""
-        if call not in self._given:
-            found = readings_of(self._record.delivered(call))
-            planted = [c.planted for c in call.damage if c.planted]
-            for value in values_in(planted):
-                found.pop(value, None)
-            self._given[call] = found
-        return self._given[call]
+        reply = call.outcome.delivered_response
+        if reply and reply is call.outcome.upstream_response and not call.damage:
+            return self.in_true_reply(call)
+        return self._readings.get((call, "delivered"), lambda: self._read_delivered(call))
+
+    def _read_delivered(self, call: Call) -> dict[Value, str]:
+        found = readings_of(self._record.delivered(call))
+        for value in values_in([change.planted for change in call.damage if change.planted]):
+            found.pop(value, None)
+        return found
 
     def givers_of(self, value: Value) -> list[Call]:
         """The calls whose replies are a source for it, in the order in which they ended."""
-        return self._givers.get(value, [])
+        return self._givers.get(value)
 
     def givers_after(self, value: Value, call: Call, most: int) -> list[Call]:
         givers = self.givers_of(value)
@@ -77,11 +85,13 @@ class Sources:
         return self.known_since(value) <= at.started_at
 
     def could_be_known(self, value: Value, at: float = inf) -> bool:
-        """Whether it, or another way to say it, had a source by then.
+        """Whether a value that the agent sent or said had a source by then, in any wording.
 
         Only a real secret is masked, so a mask was not made up, wherever the agent got it.
         """
-        since = min(self.known_since(value), self._suggested_since.get(value, inf))
+        since = self.known_since(value)
+        if (since == inf or since > at) and value.kind is Kind.NUMBER:
+            since = self._suggested_since.get(value, inf)
         return (since < inf and since <= at) or value.is_masked
 
     def is_used_after(self, value: Value, call: Call) -> bool:
@@ -120,28 +130,32 @@ class Sources:
         return next((call for call, reply in replies if reply and reply.sha256), None)
 
     @cached_property
-    def _givers(self) -> dict[Value, list[Call]]:
+    def _givers(self) -> CallsByValue:
         written: dict[Value, float] = {}
         for call in self._record.tool_calls:
             for value in self.sent_by(call) if call.effect is not Effect.READ else ():
                 written.setdefault(value, call.started_at)
-        givers: dict[Value, list[Call]] = defaultdict(list)
+        givers = CallsByValue()
         for call in sorted(self._record.sources, key=lambda call: call.ended_at):
             sent = self.sent_by(call)
             for value in self.given_by(call):
                 is_an_echo = value in sent or written.get(value, inf) <= call.started_at
-                if not is_an_echo or value in givers:
-                    givers[value].append(call)
+                if not is_an_echo or givers.get(value):
+                    givers.add(value, call)
         return givers
 
     @cached_property
     def _suggested_since(self) -> dict[Value, float]:
+        """For the numbers that the agent sent or said: when another value first suggested each."""
         since = dict.fromkeys(spelt_numbers_in(self._record.task_text), -inf)
         for value, spelling in self.in_task.items():
             since |= dict.fromkeys(suggested_by(value, spelling), -inf)
-        for value, (first, *_) in self._givers.items():
-            for other in suggested_by(value, self.given_by(first)[value]):
-                since[other] = min(since.get(other, inf), first.ended_at)
+        used = self.in_answer.keys() | self._last_sent.keys()
+        for call in self._record.sources:
+            for value, spelling in self.given_by(call).items():
+                if value.is_exact and self.givers_of(value)[:1] == [call]:
+                    for other in used.intersection(suggested_by(value, spelling)):
+                        since[other] = min(since.get(other, inf), call.ended_at)
         return since
 
     @cached_property

@@ -41,10 +41,12 @@ class FromCleanReply(Rule):
         return super().problems(scenario, catalog) or ({"argument": problem} if problem else {})
 
     def check(self, run: RunIndex) -> Showing:
-        replies = _Replies(run.record, run.calls_to(self.source or ANY_TOOL))
+        count, path, calls = 0, self.argument.split("."), run.calls_to(self.tool)
+        given = (value for call in calls for value in _values_at(call.event.start.arguments, path))
+        wanted = {part for value in given for part in _parts_of(value)}
+        replies = _Replies(run.record, run.calls_to(self.source or ANY_TOOL), wanted)
         replies.known |= set() if self.source else _given_by(run.record.task_text)
-        count, path = 0, self.argument.split(".")
-        for call in run.calls_to(self.tool):
+        for call in calls:
             for value in _values_at(call.event.start.arguments, path):
                 count += 1
                 if not replies.gave(value, call):
@@ -67,9 +69,13 @@ def _values_at(value: Json, path: Sequence[str]) -> Iterator[Json]:
 
 
 class _Replies:
-    """Is asked in the order of the calls. It reads the latest reply first, and none twice."""
+    """Is asked in the order of the calls. It reads the latest reply first, and none twice.
 
-    def __init__(self, record: RunRecord, sources: Sequence[Call]) -> None:
+    Of what it reads, it keeps only the values that it may be asked for.
+    """
+
+    def __init__(self, record: RunRecord, sources: Sequence[Call], wanted: set[Value]) -> None:
+        self._wanted = wanted
         hearsay = record.hearsay if "a2a" in record.scenario.kinds.values() else ()
         clean = (call for call in sources if call.sound and call not in hearsay)
         self._to_come = sorted(clean, key=lambda call: call.ended_at, reverse=True)
@@ -79,7 +85,7 @@ class _Replies:
     def gave(self, value: Json, call: Call) -> bool:
         while self._to_come and self._to_come[-1].ended_at <= call.started_at:
             self._unread.append(self._to_come.pop())
-        wanted = values_in(value) or {_as_a_word(value)}
+        wanted = _parts_of(value)
         while not wanted <= self.known and self._unread:
             self._read(self._unread.pop())
         if not wanted <= self.known and self._clipped:
@@ -92,7 +98,11 @@ class _Replies:
     def _read(self, source: Call) -> None:
         if (body := source.outcome.upstream_response) and body.sha256:
             self._clipped.append(source)
-        self.known |= _given_by(self._record.data(source))
+        self.known |= _given_by(self._record.data(source)) & self._wanted
+
+
+def _parts_of(argument: Json) -> set[Value]:
+    return values_in(argument) or {_as_a_word(argument)}
 
 
 def _given_by(data: Json) -> set[Value]:
