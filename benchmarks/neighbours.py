@@ -75,7 +75,7 @@ class Neighbour:
 
     def secrets_in_a_reply(self) -> Callable[[], object]:
         run = self.api.start(self.large_url, rig.COUNTS_BUT_NEVER_FIRES)
-        return lambda: [self._call(run, "list_keys", page) for page in range(REPEATS)]
+        return lambda: self._call(run, "list_keys")
 
     def hung_discoveries(self) -> Callable[[], object]:
         body = {"name": "Hung", "targets": [{"name": "shop", "url": self.hung_url}]}
@@ -123,7 +123,7 @@ class Neighbour:
 
         return judge
 
-    def _call(self, run: Json, tool: str, page: int) -> None:
+    def _call(self, run: Json, tool: str, page: int = 0) -> None:
         params = {"name": tool, "arguments": {"page": page}}
         call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
         self.browser.post(self.studio.on_one_proxy(run), json=call, timeout=600).raise_for_status()
