@@ -21,8 +21,9 @@ SHORTEST_JUDGE_KEY = 12
 
 
 def secrets_of(scenario: Scenario) -> list[str]:
-    headers = [pair for found in scenario.headers().values() for pair in found.items()]
-    tokens = [token for target in scenario.spec.targets for token in tokens_in(target.address)]
+    targets = scenario.targets_with_secrets()
+    headers = [pair for target in targets for pair in (target.headers or {}).items()]
+    tokens = [token for target in targets for token in tokens_in(target.address)]
     return [*secrets_in(headers), *tokens, scenario.endpoint_token or ""]
 
 

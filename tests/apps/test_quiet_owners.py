@@ -9,11 +9,15 @@ import pytest
 from django.utils import timezone
 
 from apps.experiments.models import Experiment
+from apps.experiments.services import start_in_the_studio, start_trial
+from apps.exploration.models import Exploration
 from apps.operations import abandoned
+from apps.profiles.models import Profile
 from apps.runs.models import Run
 from apps.runs.services import start_probe
 from apps.scenarios.models import Scenario
 from apps.workspaces.keys import create_api_key
+from chaosstudio.engine.experiments.plan import Slot
 from tests.support.api import Api, inject
 from tests.support.processes import Studio, eventually
 from tests.support.project import LOOKUP_FAILS, Project, script
@@ -80,11 +84,6 @@ def test_a_run_stays_while_its_owner_is_heard_or_asked_for_longer(api, member, w
 
 
 def test_a_workers_runs_last_as_long_as_its_lease(api, stable):
-    from apps.experiments.services import start_in_the_studio, start_trial
-    from apps.exploration.models import Exploration
-    from apps.profiles.models import Profile
-    from chaosstudio.engine.experiments.plan import Slot
-
     scenario = Scenario.find(stable[0])
     profile = Profile.find(api.profile(stable[0], inject("*", "auth_failure")))
     played = start_in_the_studio(scenario=scenario, profiles=[profile], system_name="", trials=1)
