@@ -147,7 +147,7 @@ class Run(Owned, Leased):
                 "The run was not completed within its life "
                 "(`life_s`, or else CHAOSSTUDIO_MAX_RUN_SECONDS)."
             )
-        if self.locked_token and not self.readable_token:
+        if self.status == Status.ACTIVE and self.locked_token and not self.readable_token:
             return (
                 "Its URLs cannot be decrypted. Add the key that it was started under to "
                 "CHAOSSTUDIO_ENCRYPTION_KEYS, or cancel it and start another."

@@ -117,7 +117,37 @@ def test_after_an_outage_owners_have_time_to_be_heard(monkeypatch):
     assert seen == [0, 1, 1, 1, 2]
 
 
-def test_a_silent_agent_keeps_its_run_and_a_killed_runner_loses_it(tmp_path, shop):
+def kill(runner):
+    for process in (runner, *psutil.Process(runner.pid).children(recursive=True)):
+        process.kill()
+    runner.communicate()
+
+
+def test_a_runner_is_heard_until_it_is_killed(api, studio, shop, tmp_path, in_workspace):
+    settings = {"URL": studio.url, "API_KEY": api.key, "MAX_QUIET_SECONDS": 1}
+    project = Project(tmp_path, shop.url, studio.settings | settings).write(LOOKUP_FAILS)
+    project.variables = {"TMPDIR": str(tmp_path)}
+    runner = project.start("run", "--", *script("time.sleep(120)"))
+    try:
+        eventually(Run.objects.exists, timeout=90)
+        Experiment.objects.update(created_at=timezone.now() - timedelta(hours=1))
+        after_silence(200)
+        eventually(
+            Run.objects.filter(kept_until__gt=timezone.now() + timedelta(seconds=200)).exists
+        )
+        assert Experiment.objects.get().status == "running"
+    finally:
+        kill(runner)
+
+    # More than once, since its last sign of life may still be on its way.
+    eventually(lambda: after_silence(301) or Experiment.objects.get().status == "inconclusive")
+
+    assert Run.objects.get().status == "expired"
+    assert "went quiet" in api.get(f"/experiments/{Experiment.objects.get().pk}")["status_reason"]
+
+
+@pytest.mark.verify
+def test_the_worker_spares_a_silent_agent_and_ends_a_killed_runners_run(tmp_path, shop):
     with Studio(tmp_path, settings={"MAX_QUIET_SECONDS": QUIET_S}) as studio:
         api, runners = Api(studio.url, studio.new_key()), []
 
@@ -136,10 +166,7 @@ def test_a_silent_agent_keeps_its_run_and_a_killed_runner_loses_it(tmp_path, sho
             assert statuses("runs") == ["active"] * 2
         finally:
             for runner in runners:
-                agents = psutil.Process(runner.pid).children(recursive=True)
-                for process in (runner, *agents):
-                    process.kill()
-                runner.communicate()
+                kill(runner)
 
         eventually(lambda: statuses("experiments") == ["inconclusive"] * 2)
         assert statuses("runs") == ["expired"] * 2
