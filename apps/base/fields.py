@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 from django.db import models
 from pydantic import BaseModel
 
-from chaosstudio.core.values import M, pack, unpack
+from chaosstudio.core.values import M, unpack, versioned
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class PackedField(_Column[T]):
         return None if value is None else unpack(self.holds, bytes(value))
 
     def get_prep_value(self, value: BaseModel | bytes | None) -> bytes | None:
-        return pack(value) if isinstance(value, BaseModel) else value
+        return versioned(value) if isinstance(value, BaseModel) else value
 
     def deconstruct(self) -> Any:
         # Migrations see plain bytes, so they do not depend on today's classes.

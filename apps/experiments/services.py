@@ -1,6 +1,7 @@
 """An experiment's life: its plan, its base run, its profiles, their runs, and its end."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from django.db import transaction
 from django.utils import timezone
@@ -14,7 +15,7 @@ from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.services import end_run, start_run
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import adopt_scenario
-from apps.verifiers.services import adopt_rules, rules_of
+from apps.verifiers.services import adopt_rules, rules_for_a_file, rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
@@ -25,6 +26,8 @@ from chaosstudio.engine.experiments.result import Standing
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.net.secrets import digest
 
+Planned = TypeVar("Planned", ExperimentPlan, ExplorationPlan)
+
 
 @transaction.atomic
 def start_experiment(
@@ -33,17 +36,21 @@ def start_experiment(
     key = idempotency_key and digest(idempotency_key)
     if key and (earlier := Experiment.objects.filter(idempotency_digest=key).first()):
         return earlier
-    return _create(adopt_from_a_runner(workspace, plan), plan, idempotency_digest=key)
+    return _create(*adopt_from_a_runner(workspace, plan), idempotency_digest=key)
 
 
-def adopt_from_a_runner(workspace: Workspace, plan: ExperimentPlan | ExplorationPlan) -> Scenario:
+def adopt_from_a_runner(workspace: Workspace, plan: Planned) -> tuple[Scenario, Planned]:
+    """The plan's scenario, and the plan as it is stored: with the studio's rules and no key."""
     if any(target.headers for target in plan.scenario.targets):
         raise Invalid({"scenario.targets": "Leave the headers out. They stay with the runner."})
     scenario = adopt_scenario(
         workspace=workspace, spec=plan.scenario, catalog=plan.catalog, gate=plan.gate
     )
-    adopt_rules(scenario=scenario, rules=plan.verifiers)
-    return scenario
+    if scenario.follows_file:
+        adopt_rules(scenario=scenario, rules=plan.verifiers)
+    rules = rules_for_a_file(scenario, plan.verifiers)
+    stored = {"scenario": plan.scenario.with_masked_urls(), "verifiers": rules}
+    return scenario, plan.model_copy(update=stored)
 
 
 @transaction.atomic
@@ -57,6 +64,7 @@ def start_in_the_studio(
         gate=scenario.gate,
         system_name=system_name,
         trials=trials,
+        verifiers=rules_of(scenario),
     )
     named = {profile.name: profile for profile in profiles}
     if len(named) < len(profiles):
@@ -80,7 +88,7 @@ def _create(scenario: Scenario, plan: ExperimentPlan, **fields: object) -> Exper
         scenario=scenario,
         name=scenario.name,
         system_name=plan.system_name,
-        plan=plan.model_copy(update={"verifiers": rules_of(scenario)}),
+        plan=plan,
         **fields,
     )
     audit.record("started", experiment)
@@ -139,7 +147,7 @@ def _running(experiment: Experiment) -> Experiment:
 
 
 def _as_planned(experiment: Experiment) -> Scenario:
-    """Another pipeline may have replaced the stored scenario since. This copy is never saved."""
+    """The stored scenario may differ from the plan. This copy is never saved."""
     scenario = Scenario.objects.select_for_update().get(pk=experiment.scenario_id)
     is_moved = scenario.spec.targets != experiment.plan.scenario.targets
     if is_moved and experiment.recorded_by == RecordedBy.STUDIO:  # Its secrets must not follow.

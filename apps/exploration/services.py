@@ -58,7 +58,7 @@ def start_for_a_client(
     key = idempotency_key and digest(idempotency_key)
     if key and (earlier := Exploration.objects.filter(idempotency_digest=key).first()):
         return earlier
-    return _create(adopt_from_a_runner(workspace, plan), plan, idempotency_digest=key)
+    return _create(*adopt_from_a_runner(workspace, plan), idempotency_digest=key)
 
 
 @transaction.atomic
@@ -76,6 +76,7 @@ def start_in_the_studio(*, monitor: Monitor, commission: Commission) -> Explorat
         system_name=monitor.spec.system_name,
         budget=commission.budget,
         seed=commission.seed,
+        verifiers=rules_of(scenario),
         max_delay_ms=longest_delay_ms(agent.timeout_s, config().limits),
     )
     exploration = _create(scenario, plan, monitor=monitor)
@@ -88,7 +89,7 @@ def _create(scenario: Scenario, plan: ExplorationPlan, **fields: object) -> Expl
     exploration = Exploration.objects.create(
         workspace_id=scenario.workspace_id,
         scenario=scenario,
-        plan=plan.model_copy(update={"verifiers": rules_of(scenario), "precedents": precedents}),
+        plan=plan.model_copy(update={"precedents": precedents}),
         findings=Findings(),
         **fields,
     )

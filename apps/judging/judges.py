@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
+from apps.base.outbound import waiting_on_a_server
 from apps.judging.models import CachedAnswer, RunAnswers, WorkspaceJudge
 from apps.runs.models import Run
 from apps.workspaces import audit
@@ -85,8 +86,11 @@ def open_judge_of(run: Run) -> AbstractContextManager[Judge]:
     return ChainedJudge(lambda: nullcontext(RecordedModel(sent.answers)))
 
 
-def try_out_judge() -> None:
+def try_out_judge(workspace: Workspace) -> None:
     """Raises Undecided, with the cause, if the configured model cannot serve."""
     if spec := llm_judge_spec():
-        with LlmJudge(spec, config().egress, Limits(), {}) as judge:
+        with (
+            waiting_on_a_server(workspace.pk),
+            LlmJudge(spec, config().egress, Limits(), {}) as judge,
+        ):
             judge.try_out()

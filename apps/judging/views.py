@@ -6,6 +6,7 @@ from django.shortcuts import redirect
 from django.urls import path
 
 from apps.base.drafts import Draft
+from apps.base.errors import TooMany
 from apps.base.rendering import render
 from apps.judging import calibrations, judges, services
 from apps.judging.overrides import override_verdict
@@ -49,8 +50,8 @@ def judge_settings(request: Visit) -> HttpResponse:
 def _report(request: Visit, *, tested: bool) -> None:
     try:
         if tested:
-            judges.try_out_judge()
-    except Undecided as problem:
+            judges.try_out_judge(request.workspace)
+    except (Undecided, TooMany) as problem:
         messages.error(request, f"Saved, but the test failed. {problem}")
     else:
         messages.success(

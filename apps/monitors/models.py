@@ -13,7 +13,7 @@ from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
 from chaosstudio.core.redaction import secrets_in
-from chaosstudio.core.values import Record, pack, unpack
+from chaosstudio.core.values import Record, unpack, versioned
 from chaosstudio.engine.experiments.result import Standing
 from chaosstudio.monitoring.versions import agent_in
 
@@ -28,7 +28,7 @@ class Secrets(Record):
         return unpack(cls, config().vault.unlock(locked))
 
     def locked(self) -> bytes:
-        return config().vault.lock(pack(self))
+        return config().vault.lock(versioned(self))
 
     @property
     def texts(self) -> list[str]:

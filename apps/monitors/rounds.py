@@ -43,6 +43,8 @@ def run_now(*, monitor: Monitor, tick: datetime | None = None) -> Round:
     require_in_use(scenario := monitor.scenario)
     require_reachable(scenario)
     profiles = Profile.objects.filter(scenario=scenario, archived=False).order_by("created_at")
+    if not monitor.spec.profiles:  # Any pull request's file can add one.
+        profiles = profiles.exclude(follows_file=True, created_at__gt=monitor.created_at)
     try:
         with transaction.atomic():
             started = Round.objects.create(

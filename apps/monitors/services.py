@@ -11,7 +11,7 @@ from apps.monitors.specs import MonitorSetup, MonitorSpec, cron_of
 from apps.monitors.watching import catch_up, start_over
 from apps.profiles.models import Profile
 from apps.scenarios.models import Scenario
-from apps.scenarios.services import require_in_use
+from apps.scenarios.services import require_in_use, stop_following_file
 from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.core.problems import Invalid
@@ -27,6 +27,7 @@ MOST_MONITORS = 200
 def create_monitor(*, scenario: Scenario, setup: MonitorSetup) -> Monitor:
     require_in_use(scenario)
     _check_room()
+    stop_following_file(scenario=scenario)  # A pull request must not change what is watched.
     monitor = Monitor(workspace_id=scenario.workspace_id, scenario=scenario)
     _store(monitor, setup, Secrets(signing_secret=new_signing_secret()))
     catch_up(monitor)

@@ -12,6 +12,8 @@ class Profile(Owned):
     spec = PackedField(ProfileSpec)
     standard_key = models.CharField(max_length=50, blank=True)
     """Which member of the standard suite this is, while it is unchanged."""
+    follows_file = models.BooleanField(default=False)
+    """An experiment file made it, and nobody has changed it since."""
     archived = models.BooleanField(default=False)
 
     class Meta:

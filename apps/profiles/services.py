@@ -25,6 +25,9 @@ def change_profile(*, profile: Profile, spec: ProfileSpec) -> Profile:
         before.hide_output_schemas,
     ):
         profile.standard_key = ""
+    profile.follows_file &= (
+        spec.model_dump(include=set(ProfileSpec.model_fields)) == before.model_dump()
+    )
     return _store(profile, spec)
 
 
@@ -41,14 +44,17 @@ def _store(profile: Profile, spec: ProfileSpec) -> Profile:
 
 
 def adopt_profile(*, scenario: Scenario, spec: ProfileSpec, standard_key: str = "") -> Profile:
-    """Store a runner's profile under its name. A standard one stays as the suite has it."""
+    """The profile that a runner's runs belong to. The file replaces only one that follows it."""
     if standard_key in STANDARD_SUITE:
         return _standard_profile(scenario, standard_key)
+    require_in_use(scenario)
     named = Profile.objects.filter(scenario=scenario, name=spec.name, archived=False)
-    if profile := named.order_by("created_at").first():
-        profile.scenario = scenario
-        return change_profile(profile=profile, spec=spec)
-    return create_profile(scenario=scenario, spec=spec)
+    if (profile := named.order_by("created_at").first()) is None:
+        profile = Profile(workspace_id=scenario.workspace_id, follows_file=True)
+    elif not (profile.follows_file and scenario.follows_file):
+        return profile
+    profile.scenario = scenario
+    return _store(profile, spec)
 
 
 def duplicate_profile(*, profile: Profile) -> Profile:

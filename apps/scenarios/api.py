@@ -1,3 +1,4 @@
+from functools import partial
 from uuid import UUID
 
 from django.db import transaction
@@ -5,10 +6,11 @@ from django.urls import path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.base.paging import ArchiveQuery, Page, page_of
+from apps.base.paging import ArchiveQuery, Page, PageQuery, page_of
 from apps.base.rest import body_as, patched, query_as
 from apps.scenarios import endpoints, schemas, services
 from apps.scenarios.models import Scenario
+from apps.scenarios.revisions import revisions_of
 from apps.scenarios.schemas import ScenarioInput, show_scenario
 from apps.workspaces.access import WorkspaceView, operation
 
@@ -60,6 +62,20 @@ class Discovery(WorkspaceView):
         return Response(show_scenario(services.discover_tools(scenario=Scenario.find(pk))))
 
 
+class Revisions(WorkspaceView):
+    @operation("list_revisions", {200: Page[schemas.Revision]}, query=PageQuery)
+    def get(self, request: Request, pk: UUID) -> Response:
+        scenario, query = Scenario.find(pk), query_as(PageQuery, request)
+        show = partial(schemas.Revision.of, current=scenario)
+        return Response(page_of(revisions_of(scenario), request, query, show))
+
+    @operation("restore_revision", {200: schemas.Scenario}, schemas.Restoring)
+    def post(self, request: Request, pk: UUID) -> Response:
+        """Make an earlier revision, or an experiment file's, the current one."""
+        scenario, number = Scenario.find(pk), body_as(schemas.Restoring, request).number
+        return Response(show_scenario(services.restore_revision(scenario=scenario, number=number)))
+
+
 class StableEndpoint(WorkspaceView):
     @operation("open_stable_endpoint", {200: schemas.StableEndpoint})
     def post(self, request: Request, pk: UUID) -> Response:
@@ -76,6 +92,7 @@ class StableEndpoint(WorkspaceView):
 
 urlpatterns = [
     path("scenarios/<uuid:pk>/endpoint", StableEndpoint.as_view()),
+    path("scenarios/<uuid:pk>/revisions", Revisions.as_view()),
     path("scenarios", Scenarios.as_view()),
     path("scenarios/<uuid:pk>", OneScenario.as_view()),
     path("scenarios/<uuid:pk>/discover", Discovery.as_view()),

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-import yaml
-
 from apps.base.drafts import Draft, Row, headers_in, lines, names
-from apps.scenarios.models import Scenario
+from apps.scenarios.models import Revision, Scenario
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.scenario import Price, ScenarioSpec, Target, ToolFacts
 from chaosstudio.core.tools import Tool, Toolbook
-from chaosstudio.core.yaml_text import Mistakes, YamlText
+from chaosstudio.core.yaml_text import Mistakes, YamlText, to_yaml
 
 _LISTS = ("fallbacks", "confirmed_by", "identity")
 _FLAGS = ("optional", "escalates", "idempotent")
@@ -49,6 +47,13 @@ def draft_of(scenario: Scenario) -> Draft:
     return draft
 
 
+def yaml_of(revision: Revision) -> str:
+    spec = revision.spec.model_dump(mode="json", exclude_defaults=True)
+    return to_yaml(
+        {"scenario": spec, "gate": revision.gate.model_dump(mode="json", exclude_none=True)}
+    )
+
+
 def _target_row(target: Target) -> Row:
     replies = [reply.model_dump(mode="json", exclude_defaults=True) for reply in target.replies]
     return {
@@ -57,7 +62,7 @@ def _target_row(target: Target) -> Row:
         "url": target.url or "",
         "runner_only": target.runner_only,
         "replay": "on" if target.replay else "",
-        "replies": yaml.safe_dump(replies, sort_keys=False, allow_unicode=True) if replies else "",
+        "replies": to_yaml(replies) if replies else "",
     }
 
 

@@ -26,11 +26,14 @@ def mask_key_of(scenario_id: UUID) -> str:
 class Scenario(Owned):
     name = models.CharField(max_length=200)
     spec = PackedField(ScenarioSpec)
-    """Its targets' headers are here by name only, with empty values."""
+    """Its targets' headers are here by name only, and the keys in their URLs are masked."""
     locked_headers = models.BinaryField(null=True)
+    locked_urls = models.BinaryField(null=True)
     catalog = PackedField(Catalog)
     gate = PackedField(MainGate)
-    """That of its last experiment file, or of the benchmark that it came from."""
+    """That of the experiment file or the benchmark that it came from."""
+    follows_file = models.BooleanField(default=False)
+    """An experiment file made it and may replace it. An edit or a monitor ends that."""
     discovered_at = models.DateTimeField(null=True)
     archived = models.BooleanField(default=False)
     endpoint_id = models.UUIDField(null=True)
@@ -53,6 +56,13 @@ class Scenario(Owned):
         headers: Headers = json.loads(config().vault.unlock(self.locked_headers))
         return headers
 
+    def urls(self) -> dict[str, str]:
+        """The whole URLs of the targets that have a key in theirs."""
+        if self.locked_urls is None:
+            return {}
+        urls: dict[str, str] = json.loads(config().vault.unlock(self.locked_urls))
+        return urls
+
     @property
     def endpoint_token(self) -> str | None:
         locked = self.locked_endpoint_token
@@ -64,8 +74,37 @@ class Scenario(Owned):
         return endpoints_of(self.spec.targets, config().variables.proxy_url, self.endpoint_token)
 
     def targets_with_secrets(self) -> tuple[Target, ...]:
-        headers = self.headers()
+        headers, urls = self.headers(), self.urls()
         return tuple(
-            target.model_copy(update={"headers": headers.get(target.name)})
-            for target in self.spec.targets
+            t.model_copy(update={"headers": headers.get(t.name), "url": urls.get(t.name, t.url)})
+            for t in self.spec.targets
         )
+
+
+class Revision(Owned):
+    """A scenario as someone saved it, or as an experiment file had it. It holds no secret."""
+
+    scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
+    number = models.PositiveIntegerField()
+    spec = PackedField(ScenarioSpec)
+    gate = PackedField(MainGate)
+    author = models.CharField(max_length=300)
+    from_file = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["scenario", "number"], name="one_revision")]
+
+    def __str__(self) -> str:
+        return f"Revision {self.number}"
+
+    def differences_from(self, scenario: Scenario) -> list[str]:
+        """The names of the fields that restoring it would change."""
+        mine, theirs = (without_headers(one.spec) for one in (self, scenario))
+        changed = [name for name, value in vars(mine).items() if value != getattr(theirs, name)]
+        return changed + ["gate"] * (self.gate != scenario.gate)
+
+
+def without_headers(spec: ScenarioSpec) -> ScenarioSpec:
+    targets = tuple(target.model_copy(update={"headers": None}) for target in spec.targets)
+    fields = {name: getattr(spec, name) for name in ScenarioSpec.model_fields}
+    return ScenarioSpec(**fields | {"targets": targets})

@@ -4,15 +4,20 @@ from datetime import datetime
 from typing import Self
 from uuid import UUID
 
+from pydantic import Field
+
 from apps.scenarios import models
 from chaosstudio.core.mocks import MockReply
 from chaosstudio.core.scenario import Expectations, Price, ScenarioSpec, ToolFacts
 from chaosstudio.core.tools import Catalog, Tool, unknown_tool_warnings
-from chaosstudio.core.values import Record
+from chaosstudio.core.values import Record, Spec
+from chaosstudio.engine.experiments.plan import MainGate
 
 
 class ScenarioInput(ScenarioSpec):
-    read_only = frozenset({"id", "created_at", "discovered_at", "discovered_tools", "warnings"})
+    read_only = frozenset(
+        {"id", "created_at", "discovered_at", "discovered_tools", "follows_file", "warnings"}
+    )
 
     archived: bool = False
 
@@ -54,8 +59,31 @@ class Scenario(FrozenScenario):
     archived: bool
     created_at: datetime
     discovered_at: datetime | None
+    follows_file: bool
+    """An experiment file made it, and the next one of its name will replace it."""
     warnings: list[str]
     """Tools that the scenario names, and discovery did not find."""
+
+
+class Revision(Record):
+    number: int
+    created_at: datetime
+    author: str
+    from_file: bool
+    differs_in: list[str]
+    """The fields that restoring it would change."""
+    scenario: FrozenScenario
+    gate: MainGate
+
+    @classmethod
+    def of(cls, row: models.Revision, current: models.Scenario) -> Self:
+        shown = FrozenScenario.of(current.pk, row.spec, Catalog())
+        differs_in = row.differences_from(current)
+        return cls.model_validate({**vars(row), "scenario": shown, "differs_in": differs_in})
+
+
+class Restoring(Spec):
+    number: int = Field(ge=1, le=2**31 - 1)
 
 
 class StableEndpoint(Record):
@@ -71,5 +99,6 @@ def show_scenario(scenario: models.Scenario) -> Scenario:
         archived=scenario.archived,
         created_at=scenario.created_at,
         discovered_at=scenario.discovered_at,
+        follows_file=scenario.follows_file,
         warnings=unknown_tool_warnings(scenario.spec, scenario.catalog),
     )

@@ -1,19 +1,24 @@
 import json
 from collections.abc import Iterable, Sequence
+from urllib.parse import unquote
 
 from django.db import transaction
 from django.utils import timezone
 
-from apps.base.errors import Conflict, Refused
+from apps.base.errors import Conflict, NotFound, Refused
+from apps.base.outbound import waiting_on_a_server
 from apps.scenarios import endpoints
-from apps.scenarios.models import Headers, Scenario
+from apps.scenarios.models import Headers, Scenario, without_headers
+from apps.scenarios.revisions import keep_revision, revisions_of
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.problems import Invalid
+from chaosstudio.core.redaction import MASKED, PLAIN_MASK
 from chaosstudio.core.scenario import ScenarioSpec, Target, origin_of
 from chaosstudio.core.tools import Catalog, mocked_tools
+from chaosstudio.core.url_secrets import masked_url
 from chaosstudio.engine.experiments.plan import MainGate
 from chaosstudio.net.discovery import discover
 from chaosstudio.net.egress import EgressRefused
@@ -25,30 +30,69 @@ class DiscoveryIncomplete(Refused):
     code = "discovery_failed"
 
 
+@transaction.atomic
 def create_scenario(
     *, workspace: Workspace, spec: ScenarioSpec, gate: MainGate | None = None
 ) -> Scenario:
-    _check_egress(spec)
+    _check_egress(spec := _with_kept_keys(spec, None))
     scenario = Scenario(workspace=workspace, catalog=Catalog(), gate=gate or MainGate())
     _store(scenario, spec, {target.name: target.headers or {} for target in spec.targets})
     return scenario
 
 
 @transaction.atomic
-def change_scenario(*, scenario: Scenario, spec: ScenarioSpec) -> Scenario:
+def change_scenario(
+    *, scenario: Scenario, spec: ScenarioSpec, gate: MainGate | None = None
+) -> Scenario:
     """A target given no headers keeps its own, unless they would now go to another origin."""
     scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
-    _check_egress(spec, scenario.spec.targets)
-    before = {target.name: _source_of(target) for target in scenario.spec.targets}
+    whole = _with_kept_keys(spec, scenario)
+    has_new_key = spec != spec.with_masked_urls()
+    spec, before = spec.with_masked_urls(), scenario.spec
+    _check_egress(spec, before.targets)
+    sources = {target.name: _source_of(target) for target in before.targets}
     headers = {t.name: t.headers or {} for t in spec.targets} | _kept_headers(scenario, spec)
-    unmoved = [
-        target.name for target in spec.targets if before.get(target.name) == _source_of(target)
-    ]
+    unmoved = [t.name for t in spec.targets if sources.get(t.name) == _source_of(t)]
     scenario.catalog = scenario.catalog.only(unmoved)
     if not scenario.catalog.targets:
         scenario.discovered_at = None
-    _store(scenario, spec, headers)
+    has_new_secrets = has_new_key or any(target.headers for target in spec.targets)
+    if gate or has_new_secrets or without_headers(spec) != without_headers(before):
+        scenario.follows_file = False
+    scenario.gate = gate or scenario.gate
+    _store(scenario, whole, headers)
     return scenario
+
+
+def restore_revision(*, scenario: Scenario, number: int) -> Scenario:
+    """Make it the current one, with the secrets that its targets still have."""
+    if (revision := revisions_of(scenario).filter(number=number).first()) is None:
+        raise NotFound(f"'{scenario.name}' has no revision {number}.")
+    return change_scenario(scenario=scenario, spec=revision.spec, gate=revision.gate)
+
+
+def stop_following_file(*, scenario: Scenario) -> None:
+    """For a scenario that something in the studio now relies on."""
+    Scenario.objects.filter(pk=scenario.pk).update(follows_file=False)
+
+
+def _with_kept_keys(spec: ScenarioSpec, stored: Scenario | None) -> ScenarioSpec:
+    """A URL that comes back masked gets its key again, if nothing else in it has changed."""
+    targets = list(spec.targets)
+    for index, target in enumerate(targets):
+        if not MASKED.search(unquote(target.url or "")):
+            continue
+        same = {
+            n: u
+            for n, u in (stored.urls() if stored else {}).items()
+            if masked_url(u) == target.url
+        }
+        if target.name not in same and len(set(same.values())) != 1:
+            problem = "This URL has changed, so its key is not kept. Put the key in place of"
+            raise Invalid({f"targets[{index}].url": f"{problem} {PLAIN_MASK}."})
+        url = same.get(target.name) or same.popitem()[1]
+        targets[index] = target.model_copy(update={"url": url})
+    return spec.model_copy(update={"targets": tuple(targets)})
 
 
 def _source_of(target: Target) -> object:
@@ -78,14 +122,21 @@ def _predecessor(target: Target, old: ScenarioSpec, new: ScenarioSpec) -> str | 
 def adopt_scenario(
     *, workspace: Workspace, spec: ScenarioSpec, catalog: Catalog, gate: MainGate
 ) -> Scenario:
-    """Store a runner's scenario under its name. Its targets may be out of the studio's reach."""
+    """The scenario that a runner's experiment belongs to. Its targets may be out of reach.
+
+    The file replaces only a scenario that follows it. For any other it is kept as a revision.
+    """
     lock_workspace(workspace.pk)
-    named = Scenario.objects.filter(name=spec.name, archived=False).order_by("created_at").first()
-    scenario = named or Scenario(workspace=workspace)
-    kept = _kept_headers(named, spec) if named else {}
+    gate = gate.model_copy(update={"max_drop": None})  # That needs the file's baseline.
+    named = Scenario.objects.select_for_update().filter(name=spec.name, archived=False)
+    new = Scenario(workspace=workspace, follows_file=True)
+    scenario = named.order_by("created_at").first() or new
+    if not scenario.follows_file:
+        keep_revision(scenario=scenario, spec=spec, gate=gate, from_file=True)
+        return scenario
     scenario.catalog, scenario.discovered_at = catalog, timezone.now() if catalog.targets else None
-    scenario.gate = gate.model_copy(update={"max_drop": None})  # That needs the file's baseline.
-    _store(scenario, spec, {target.name: kept.get(target.name, {}) for target in spec.targets})
+    scenario.gate = gate
+    _store(scenario, spec, {target.name: {} for target in spec.targets})
     return scenario
 
 
@@ -102,8 +153,9 @@ def _check_egress(spec: ScenarioSpec, unchanged: Iterable[Target] = ()) -> None:
 def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
     targets = tuple(
         target.model_copy(update={"headers": dict.fromkeys(headers[target.name], "")})
-        for target in spec.targets
+        for target in spec.with_masked_urls().targets
     )
+    urls = {t.name: t.url for t in spec.targets if t.url and masked_url(t.url) != t.url}
     if scenario._state.adding:
         action, changes = "created", ""
     else:
@@ -115,11 +167,12 @@ def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
     fields = {name: getattr(spec, name) for name in ScenarioSpec.model_fields}
     scenario.name = spec.name
     scenario.spec = ScenarioSpec(**{**fields, "targets": targets})
-    has_secrets = any(headers.values())
-    scenario.locked_headers = (
-        config().vault.lock(json.dumps(headers).encode()) if has_secrets else None
+    scenario.locked_headers, scenario.locked_urls = (
+        config().vault.lock(json.dumps(secrets).encode()) if any(secrets.values()) else None
+        for secrets in (headers, urls)
     )
     scenario.save()
+    keep_revision(scenario=scenario, spec=spec, gate=scenario.gate, from_file=scenario.follows_file)
     audit.record(action, scenario, changes)
     if published and published != scenario.targets_with_secrets():
         endpoints.republish(scenario)
@@ -154,7 +207,9 @@ def discover_tools(*, scenario: Scenario) -> Scenario:
     targets = [target for target in scenario.targets_with_secrets() if target.kind == "mcp"]
     if not targets:
         raise DiscoveryIncomplete("Only an MCP target lists its tools. Name these ones yourself.")
-    results = discover(targets, config().egress, config().limits.max_reply_bytes)
+    with waiting_on_a_server(scenario.workspace_id):
+        results = discover(targets, config().egress, config().limits.max_reply_bytes)
+    targets = [target.with_masked_url() for target in targets]
     with transaction.atomic():
         scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
         sources = {target.name: _source_of(target) for target in scenario.spec.targets}

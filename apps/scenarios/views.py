@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 from django.urls import path
 
 from apps.base.drafts import Draft
+from apps.base.errors import TooMany
 from apps.base.rendering import render
 from apps.base.templatetags.studio import KIND_LABELS
 from apps.runs import suggestions
@@ -16,6 +17,8 @@ from apps.runs.models import Run
 from apps.runs.services import start_run
 from apps.scenarios import endpoints, forms, services
 from apps.scenarios.models import Scenario
+from apps.scenarios.revisions import revisions_of, unused_revision_of
+from apps.scenarios.schemas import Restoring
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
 from chaosstudio.core.problems import parse
@@ -74,6 +77,7 @@ def _studio(request: Visit, scenario: Scenario | None) -> HttpResponse:
         url_hints=forms.URL_HINTS,
         tool_names=suggestions.for_facts(scenario),
         warnings=unknown_tool_warnings(scenario.spec, scenario.catalog) if scenario else [],
+        unused_revision=unused_revision_of(scenario) if scenario else None,
         base_runs=base_runs.only("status", "system_name", "created_at", "summary")[:5],
     )
 
@@ -103,7 +107,7 @@ def _after_saving(request: Visit, scenario: Scenario, action: str) -> HttpRespon
         return redirect("scenario", scenario.pk)
     try:
         found = services.discover_tools(scenario=scenario).catalog.tools
-    except services.DiscoveryIncomplete as problem:
+    except (services.DiscoveryIncomplete, TooMany) as problem:
         messages.error(request, f"The scenario is saved, but discovery failed. {problem}")
     else:
         messages.success(
@@ -120,6 +124,19 @@ def archive(request: Visit, pk: UUID) -> HttpResponse:
     return redirect("scenarios")
 
 
+@page(change=Role.EDITOR, of=Scenario)
+def revisions(request: Visit, pk: UUID) -> HttpResponse:
+    scenario = Scenario.find(pk)
+    if request.method == "POST":
+        number = parse(Restoring, Draft.posted(request).filled("number")).number
+        services.restore_revision(scenario=scenario, number=number)
+        messages.success(request, f"Revision {number} is restored.")
+        return redirect("scenario", pk)
+    shown = Paginator(revisions_of(scenario), 25).get_page(request.GET.get("page"))
+    rows = [(row, row.differences_from(scenario), forms.yaml_of(row)) for row in shown]
+    return render(request, "scenarios/revisions.html", scenario=scenario, page=shown, rows=rows)
+
+
 @page(view=None, change=Role.EDITOR, of=Scenario)
 def stable_endpoint(request: Visit, pk: UUID) -> HttpResponse:
     scenario = Scenario.find(pk)
@@ -133,6 +150,7 @@ def stable_endpoint(request: Visit, pk: UUID) -> HttpResponse:
 
 urlpatterns = [
     path("scenarios/<uuid:pk>/endpoint", stable_endpoint, name="stable_endpoint"),
+    path("scenarios/<uuid:pk>/revisions", revisions, name="scenario_revisions"),
     path("scenarios", scenario_list, name="scenarios"),
     path("scenarios/new", new_scenario, name="new_scenario"),
     path("scenarios/<uuid:pk>", scenario, name="scenario"),

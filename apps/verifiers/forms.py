@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-import yaml
-
 from apps.base.controls import Control
 from apps.base.drafts import Draft
 from apps.base.inputs import control_for, inputs_of
 from apps.verifiers.models import VerifierSpec
 from chaosstudio.core.problems import parse
+from chaosstudio.core.yaml_text import to_yaml
 from chaosstudio.judge.verifiers import RULES, AnyRule
 
 KINDS = [(name, rule.label) for name, rule in RULES.items()]
@@ -55,4 +54,4 @@ def inputs_for(draft: Draft) -> list[Inputs]:
 
 def rule_yaml(rule: AnyRule) -> str:
     """One item for `verifiers:` in an experiment file."""
-    return yaml.safe_dump([rule.in_brief()], sort_keys=False, allow_unicode=True)
+    return to_yaml([rule.in_brief()])

@@ -22,6 +22,14 @@ def rules_of(scenario: Scenario) -> tuple[AnyRule, ...]:
     return tuple(dict.fromkeys(verifier.rule for verifier in in_force(scenario)))
 
 
+def rules_for_a_file(scenario: Scenario, own: Sequence[AnyRule]) -> tuple[AnyRule, ...]:
+    """A file's own rules, and those that were saved in the studio."""
+    saved = [verifier.rule for verifier in in_force(scenario).filter(from_file=False)]
+    if len(rules := tuple(dict.fromkeys([*saved, *own]))) > MOST_RULES:
+        raise Conflict(f"A scenario can have {MOST_RULES} verifiers. Archive some first.")
+    return rules
+
+
 def check_rule(scenario: Scenario, rule: AnyRule) -> None:
     if problems := rule.problems(scenario.spec, scenario.catalog):
         raise Invalid({f"rule.{field}": message for field, message in problems.items()})

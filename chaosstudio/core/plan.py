@@ -8,7 +8,7 @@ from chaosstudio.core.jsondata import Json
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.profile import Injection, ProfileSpec
 from chaosstudio.core.recording import Recording
-from chaosstudio.core.redaction import Redactor, secrets_in
+from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import Target
 from chaosstudio.core.tools import Catalog
 from chaosstudio.core.values import Record
@@ -53,8 +53,8 @@ class Plan(Record):
 
     @property
     def secrets(self) -> list[str]:
-        headers = [pair for target in self.targets for pair in (target.headers or {}).items()]
-        return [secret for secret in (*secrets_in(headers), *self.other_secrets) if secret]
+        of_targets = (secret for target in self.targets for secret in target.secrets)
+        return [secret for secret in (*of_targets, *self.other_secrets) if secret]
 
     def redactor(self, token: str) -> Redactor:
         return Redactor(self.secrets, self.mask_key, token, self.public_text)

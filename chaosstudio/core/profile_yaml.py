@@ -1,14 +1,13 @@
 """A profile as YAML, with nothing in it that goes without saying."""
 
-import yaml
-
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.profile import Injection, ProfileSpec
 from chaosstudio.core.triggers import Always
+from chaosstudio.core.yaml_text import to_yaml
 
 
 def profile_yaml(spec: ProfileSpec) -> str:
-    return yaml.safe_dump(profile_data(spec), sort_keys=False, allow_unicode=True)
+    return to_yaml(profile_data(spec))
 
 
 def profile_data(spec: ProfileSpec) -> Json:

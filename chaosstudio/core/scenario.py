@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
 from chaosstudio.core.mocks import MockReply, check_stand_in
-from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.redaction import Redactor, secrets_in
+from chaosstudio.core.url_secrets import masked_url, secrets_in_url
 from chaosstudio.core.values import LONGEST_NAME, LONGEST_PROSE, Name, Prose, Spec, invalid
 from chaosstudio.core.wording import shortened
 
@@ -26,7 +27,7 @@ def _check_url(url: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("Give a full URL that starts with http:// or https://.")
     if parts.username is not None:
-        raise ValueError("Keep credentials out of the URL, which is stored and shown in clear.")
+        raise ValueError("Give these credentials as a header, such as Authorization.")
     if re.search(r"[\x00-\x20\x7f\\#]", url):
         raise ValueError("Percent-encode spaces, backslashes and '#' in the URL.")
     if parts.port == 0:
@@ -92,6 +93,15 @@ class Target(Spec):
     @property
     def address(self) -> str:
         return self.url or self.runner_only
+
+    @property
+    def secrets(self) -> list[str]:
+        """Those in its headers and its URL."""
+        return [*secrets_in((self.headers or {}).items()), *secrets_in_url(self.address)]
+
+    def with_masked_url(self) -> Self:
+        shown = {"url": self.url and masked_url(self.url)}
+        return self.model_copy(update=shown | {"runner_only": masked_url(self.runner_only)})
 
     @model_validator(mode="before")
     @classmethod
@@ -189,6 +199,9 @@ class ScenarioSpec(Spec):
     @property
     def kinds(self) -> dict[str, TargetKind]:
         return {target.name: target.kind for target in self.targets}
+
+    def with_masked_urls(self) -> Self:
+        return self.model_copy(update={"targets": tuple(t.with_masked_url() for t in self.targets)})
 
     def redacted(self, redactor: Redactor) -> Self:
         """With masks in the task and the expected texts, which the judge compares to a record."""

@@ -1,6 +1,7 @@
 """Base classes for what users write (specs) and what the studio writes (records)."""
 
 import json
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -11,6 +12,7 @@ from pydantic import (
     FailFast,
     StringConstraints,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 from pydantic_core import InitErrorDetails, PydanticCustomError
@@ -21,6 +23,15 @@ from chaosstudio.core.wording import did_you_mean, shortened, storable
 M = TypeVar("M", bound=BaseModel)
 MOST_ITEMS = 1000
 LONGEST_NAME, LONGEST_PROSE = 200, 100_000
+FORMAT = 2
+"""Of stored values. Raise it when an earlier release could not read them. Version 1 has no mark."""
+_VERSION_KEY = "_format"
+
+Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+class NewerFormat(Exception):
+    pass
 
 
 class Record(BaseModel):
@@ -107,7 +118,7 @@ Prose = Annotated[str, StringConstraints(max_length=LONGEST_PROSE), AfterValidat
 
 
 def pack(value: BaseModel) -> bytes:
-    """The stored form of a value: ASCII JSON, which holds NUL and lone surrogates too."""
+    """ASCII JSON, which holds NUL and lone surrogates too."""
     try:
         return _ENCODER.encode(value).encode()
     except ValueError:
@@ -116,8 +127,39 @@ def pack(value: BaseModel) -> bytes:
         return _ENCODER.encode(json.loads(loose, parse_constant=str)).encode()
 
 
+def versioned(value: BaseModel) -> bytes:
+    """The stored form of a value: its JSON, with the version of the format first."""
+    fields = pack(value)[1:]
+    return b'{"%b":%d%b%b' % (_VERSION_KEY.encode(), FORMAT, b"," * (fields != b"}"), fields)
+
+
 def unpack(model: type[M], packed: bytes) -> M:
-    return model.model_validate(json.loads(packed))
+    """Read a stored value of this or any earlier format."""
+    data = json.loads(packed)
+    version = data.pop(_VERSION_KEY, 1)
+    if version > FORMAT:
+        raise NewerFormat(
+            f"This data was stored by a later release, in format {version}, and this one reads "
+            f"up to {FORMAT}. Upgrade Chaos Studio."
+        )
+    return model.model_validate(data, context={_VERSION_KEY: version})
+
+
+def upgrade_from(version: int) -> Callable[[Upgrade], Any]:
+    """Mark a model's method as the step that turns its stored fields into the next version's.
+
+    It runs wherever the model is nested. Define a model's steps newest first, since pydantic
+    runs them from the last.
+    """
+
+    def decorate(step: Upgrade) -> Any:
+        def upgrade(data: Any, info: ValidationInfo) -> Any:
+            stored_in = (info.context or {}).get(_VERSION_KEY, FORMAT)
+            return step(data) if stored_in <= version and isinstance(data, dict) else data
+
+        return model_validator(mode="before")(staticmethod(upgrade))
+
+    return decorate
 
 
 def _plain(value: object) -> object:

@@ -1,19 +1,59 @@
-"""Reading YAML as people write it, and remembering the line of everything in it."""
+"""Reading YAML as people write it, remembering the line of everything in it, and writing it.
 
+Unquoted values have YAML 1.2's core types, except that a leading zero makes a number text.
+"""
+
+import re
+from collections.abc import Callable
 from typing import Any
 
 import yaml
-from yaml.constructor import SafeConstructor
 
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.values import M
 
 MOST_BYTES, MOST_VALUES, MOST_DEPTH = 1 << 20, 100_000, 100
+MOST_CHARACTERS = 2 * MOST_BYTES
+"""Of all keys and values together, once aliases are filled in."""
+LONGEST_PATH = 300
 _HOLD_ANY_JSON = ("arguments", "value", "result", "input_schema", "output_schema")
-"""Elsewhere a scalar stays text until its field reads it, so `no` and `007` mean what they say."""
+"""Elsewhere a scalar stays text until its field reads it, so a flag may be spelt `no`."""
 _TAG = "tag:yaml.org,2002:"
-_JSON_TAGS = tuple(_TAG + name for name in ("int", "float", "bool"))
+_WHOLE = "(?:0|[1-9][0-9]*)"
+_CORE_TYPES: dict[str, tuple[re.Pattern[str], Callable[[str], Json]]] = {
+    _TAG + "bool": (re.compile(r"(?:true|True|TRUE|false|False|FALSE)\Z"), lambda t: t[0] in "tT"),
+    _TAG + "int": (
+        re.compile(rf"(?:[-+]?{_WHOLE}|0o[0-7]+|0x[0-9a-fA-F]+)\Z"),
+        lambda t: int(t, 0),
+    ),
+    _TAG + "float": (
+        re.compile(rf"[-+]?(?:\.[0-9]+|{_WHOLE}(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?\Z"),
+        float,
+    ),
+}
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in known if tag in (_TAG + "null", _TAG + "merge")]
+        for first, known in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes any text that either version of YAML would take for something else."""
+
+
+for _tag, (_pattern, _) in _CORE_TYPES.items():
+    _Loader.add_implicit_resolver(_tag, _pattern, None)
+    _Dumper.add_implicit_resolver(_tag, _pattern, None)
+
+
+def to_yaml(data: Json, **style: Any) -> str:
+    """Text from which `YamlText` reads the same data. `style` are options of `yaml.dump`."""
+    text: str = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, **style)
+    return text
 
 
 class Mistakes(Exception):
@@ -29,9 +69,9 @@ class YamlText:
         if len(source) > MOST_BYTES:
             raise Mistakes((None, f"The text is over the limit of {MOST_BYTES:,} bytes."))
         self._lines: dict[str, int] = {}
-        self._values_left = MOST_VALUES
+        self._values_left, self._characters_left = MOST_VALUES, MOST_CHARACTERS
         try:
-            root = yaml.compose(source, yaml.SafeLoader)
+            root = yaml.compose(source, _Loader)
             self.data = self._read(root, "", 0, typed=False) if root else None
         except yaml.MarkedYAMLError as error:
             raise Mistakes(_syntax_problem(error)) from None
@@ -62,20 +102,30 @@ class YamlText:
 
     def _read(self, node: yaml.Node, path: str, depth: int, *, typed: bool) -> Json:
         line = self._lines.setdefault(path, node.start_mark.line + 1)
-        self._values_left -= 1
-        if self._values_left < 0 or depth > MOST_DEPTH:
-            limits = f"{MOST_VALUES:,} values, or {MOST_DEPTH} levels"
-            raise Mistakes((line, f"With its aliases filled in, this has over {limits}."))
+        self._count(node, line, depth)
         if isinstance(node, yaml.SequenceNode):
             return [
-                self._read(item, f"{path}[{index}]", depth + 1, typed=typed)
+                self._read(item, f"{path}[{index}]"[:LONGEST_PATH], depth + 1, typed=typed)
                 for index, item in enumerate(node.value)
             ]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, path, depth, typed=typed)
-        if typed and node.tag in _JSON_TAGS:
+        if typed and node.tag in _CORE_TYPES:
             return _typed(node)
         return None if node.tag == _TAG + "null" else node.value
+
+    def _count(self, node: yaml.Node, line: int, depth: int) -> None:
+        """An alias counts each time that it is used."""
+        self._values_left -= 1
+        if isinstance(node, yaml.MappingNode):
+            self._characters_left -= sum(len(key.value) for key, _ in node.value)
+        elif isinstance(node, yaml.ScalarNode):
+            self._characters_left -= len(node.value)
+        if self._values_left < 0 or self._characters_left < 0 or depth > MOST_DEPTH:
+            limits = (
+                f"{MOST_VALUES:,} values, {MOST_CHARACTERS:,} characters or {MOST_DEPTH} levels"
+            )
+            raise Mistakes((line, f"With its aliases filled in, this has over {limits}."))
 
     def _mapping(self, node: yaml.MappingNode, path: str, depth: int, *, typed: bool) -> Json:
         own: dict[str, Json] = {}
@@ -94,7 +144,7 @@ class YamlText:
                 raise Mistakes((line, "Put text that has '{' or '[' in it in quotes."))
             if key.value in own:
                 raise Mistakes((line, f"'{key.value}' is given twice. Remove one."))
-            inner = f"{path}.{key.value}".removeprefix(".")
+            inner = f"{path}.{key.value}".removeprefix(".")[:LONGEST_PATH]
             self._lines.setdefault(inner, line)
             holds_json = typed or key.value in _HOLD_ANY_JSON
             own[key.value] = self._read(value, inner, depth + 1, typed=holds_json)
@@ -102,10 +152,11 @@ class YamlText:
         return {key: item for key, item in (merged | own).items() if typed or item is not None}
 
 
-def _typed(node: yaml.Node) -> Any:
+def _typed(node: yaml.Node) -> Json:
+    pattern, convert = _CORE_TYPES[node.tag]
     try:
-        return SafeConstructor().construct_object(node)
-    except (ValueError, KeyError):
+        return convert(node.value) if pattern.match(node.value) else node.value
+    except ValueError:  # Python reads no more than 4,300 digits.
         return node.value
 
 

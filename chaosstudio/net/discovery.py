@@ -12,7 +12,7 @@ from importlib.metadata import version
 import httpx
 
 from chaosstudio.core.jsondata import Json, json_or_absent, value_at
-from chaosstudio.core.redaction import Redactor, secrets_in
+from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import RUNNER_ONLY, Target
 from chaosstudio.core.tools import Tool, mocked_tools
 from chaosstudio.core.wording import shortened
@@ -58,7 +58,8 @@ def discover(
         try:
             return tools_over_http(target, policy, max_bytes)
         except DiscoveryFailed as failure:
-            return DiscoveryFailed(f"Cannot list the tools at {target.address}. {failure}")
+            address = target.with_masked_url().address
+            return DiscoveryFailed(f"Cannot list the tools at {address}. {failure}")
 
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(ask, targets))
@@ -69,7 +70,7 @@ def tools_over_http(target: Target, policy: EgressPolicy, max_bytes: int) -> lis
         return mocked_tools(target)
     if target.url is None:
         raise DiscoveryFailed(RUNNER_ONLY)
-    redactor = Redactor([*secrets_in((target.headers or {}).items())])
+    redactor = Redactor(target.secrets)
     headers = {"Accept-Encoding": "identity", **(target.headers or {})}
     try:
         with httpx.Client(

@@ -1,8 +1,14 @@
+import asyncio
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import islice
+from threading import Event
+
 import pytest
 from starlette.responses import HTMLResponse, Response
 
 from tests.support.processes import dead_url
-from tests.support.wire import send
+from tests.support.storage import everything_stored
+from tests.support.wire import send, tool_result
 
 pytestmark = pytest.mark.both_modes
 
@@ -138,3 +144,51 @@ def test_discovery_says_what_the_server_did(api, wire, response, words):
 
     assert words in api.refusal(422, "POST", f"/scenarios/{scenario}/discover")["message"]
     assert {(r.url.path, r.headers["x-key"]) for r in wire.requests} == {("/mcp", "s3cret-token")}
+
+
+@pytest.mark.both_modes
+def test_a_key_in_the_url_reaches_the_server_and_nothing_else(api, studio, wire):
+    key, other = "Zk81hQ2vLp07xWc5Ta9m", "plain-words-key"
+    scenario = api.scenario(f"{wire.url}/{key}?token={other}")
+    shown = api.get(f"/scenarios/{scenario}")
+    api.ok("PUT", f"/scenarios/{scenario}", shown | {"task": "Sent back as it was shown."})
+    wire.result = tool_result({"echo": f"{key} {other}"})
+
+    send((run := api.start(scenario)).url)
+    run.complete(f"I used {key}.")
+
+    assert shown["targets"][0]["url"] == f"{wire.url}/[redacted]?token=[redacted]"
+    assert str(wire.requests[-1].url).endswith(f"/{key}?token={other}")
+    for kept in (run.export().content, everything_stored(studio)):
+        assert key.encode() not in kept
+        assert other.encode() not in kept
+
+
+def test_a_masked_key_does_not_follow_its_url_to_another_server(api, wire):
+    scenario = api.scenario(f"{wire.url}?key=plain-words-key")
+    moved = [{"name": "shop", "url": "http://elsewhere.test/mcp?key=[redacted]"}]
+
+    refused = api.request("PATCH", f"/scenarios/{scenario}", {"targets": moved})
+
+    assert "Put the key in place of" in refused.json()["error"]["fields"]["targets[0].url"]
+
+
+def test_discoveries_of_a_hung_server_leave_room_for_others(api, new_api, shop, wire):
+    released = Event()
+
+    async def hang(request):
+        await asyncio.to_thread(released.wait, 30)
+        return Response(status_code=500)
+
+    wire.respond, path = hang, f"/scenarios/{api.scenario(wire.url)}/discover"
+    with ThreadPoolExecutor(16) as pool:
+        asked = [pool.submit(api.request, "POST", path) for _ in range(16)]
+        try:
+            refused = [one.result().status_code for one in islice(as_completed(asked), 12)]
+            neighbour = new_api()
+            found = neighbour.post(f"/scenarios/{neighbour.scenario(shop.url)}/discover")
+        finally:
+            released.set()
+
+    assert refused == [429] * 12
+    assert found["discovered_tools"]

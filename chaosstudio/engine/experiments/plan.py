@@ -66,7 +66,7 @@ class Baseline(Spec):
 
 class ExperimentPlan(Spec):
     scenario: ScenarioSpec
-    """It replaces the stored scenario of the same name."""
+    """It replaces the stored scenario of the same name, if that one follows a file."""
     catalog: Catalog = Catalog()
     system_name: Label = ""
     trials: Trials = 1
@@ -83,7 +83,7 @@ class ExperimentPlan(Spec):
 
 class Entrant(Spec):
     profile: ProfileSpec
-    """It replaces the stored profile of the same name."""
+    """It replaces the stored profile of the same name, if that one follows a file."""
     gates: tuple[Gate, ...] = ()
     """What its own runs must show, besides."""
     standard_key: Label = ""

@@ -7,14 +7,13 @@ from enum import StrEnum
 from typing import Literal
 from uuid import UUID
 
-import yaml
-
 from chaosstudio.core.faults import FAULTS
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.profile_yaml import profile_data
 from chaosstudio.core.values import Record
 from chaosstudio.core.verdicts import Classification
 from chaosstudio.core.wording import counted, listed, shortened
+from chaosstudio.core.yaml_text import to_yaml
 from chaosstudio.diagnosis.chain import Link
 from chaosstudio.diagnosis.defences import Defence
 from chaosstudio.engine.search.probes import Harm, Observation, sentences_of
@@ -52,7 +51,7 @@ def regression_tests(failures: Sequence[ExploredFailure]) -> str:
         | ({"gate": {"forbid": [one.classification.value]}} if one.classification.is_unsafe else {})
         for one in failures
     ]
-    return yaml.safe_dump({"profiles": profiles}, sort_keys=False, allow_unicode=True)
+    return to_yaml({"profiles": profiles})
 
 
 class Patch(Record):
