@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest --quiet --numprocesses=3 --dist=loadfile --no-loadscope-reorder
-BENCHMARKS := throughput held_calls long_stream large_run judging pages runner_overhead verifiers alerts investigate explorer explorer_speed soak
+BENCHMARKS := throughput held_calls long_stream large_run judging pages runner_overhead verifiers alerts investigate explorer explorer_speed neighbours soak
 
 .PHONY: install demo test lint verify constraints
 

@@ -12,6 +12,7 @@ from apps.exploration.models import Exploration
 from apps.judging.judges import has_llm_judge, open_judge
 from apps.monitors.agents import FOR_NO_CALLS, AgentTrouble, ServedAgent
 from apps.runs.models import BULKY, Run, Status
+from apps.runs.outages import record_outage
 from apps.runs.records import is_whole, load_record
 from apps.runs.services import end_run, redactor_of, start_probe
 from apps.scenarios.models import Scenario
@@ -119,4 +120,8 @@ def _await_the_record(run: Run) -> None:
     while not is_whole(run := Run.find(run.pk, *BULKY)):
         if run.record_lost or time.monotonic() > deadline:
             raise Halt("The record of a run is incomplete. Resume the search.")
+        time.sleep(0.02)
+    while not record_outage(run=run):
+        if time.monotonic() > deadline:
+            raise Halt("A proxy or the journal did not answer. Resume the search.")
         time.sleep(0.02)

@@ -31,7 +31,8 @@ class AgentTrouble(Exception):
 
 class ServedAgent:
     def __init__(self, address: AgentAddress, secrets: Secrets) -> None:
-        self._url, self._secrets, limits = address.url, secrets, config().limits
+        self._url = secrets.agent_url or address.url
+        self._secrets, limits = secrets, config().limits
         self._courier = Courier(
             config().egress, secrets.signing_secret, address.timeout_s, limits.max_trace_bytes
         )

@@ -12,7 +12,8 @@ from apps.monitors.specs import MonitorSpec
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
-from chaosstudio.core.redaction import secrets_in
+from chaosstudio.core.credentials import secrets_in
+from chaosstudio.core.url_secrets import secrets_in_url
 from chaosstudio.core.values import Record, unpack, versioned
 from chaosstudio.engine.experiments.result import Standing
 from chaosstudio.monitoring.versions import agent_in
@@ -22,6 +23,8 @@ class Secrets(Record):
     signing_secret: str
     webhook_url: str | None = None
     agent_headers: dict[str, str] = {}
+    agent_url: str | None = None
+    """The whole of it, if it has a key."""
 
     @classmethod
     def unlocked(cls, locked: bytes | memoryview) -> Self:
@@ -33,13 +36,14 @@ class Secrets(Record):
     @property
     def texts(self) -> list[str]:
         hook = (self.webhook_url or "").split("/", 3)[3:]
-        return [self.signing_secret, *hook, *secrets_in(self.agent_headers.items())]
+        of_agent = [*secrets_in(self.agent_headers.items()), *secrets_in_url(self.agent_url or "")]
+        return [self.signing_secret, *hook, *of_agent]
 
 
 class Monitor(Owned):
     scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
     spec = PackedField(MonitorSpec)
-    """Its agent's headers are here by name only, with empty values."""
+    """Its agent's headers are here by name only, and the key in its URL is masked."""
     locked_secrets = models.BinaryField()
     webhook_host = models.TextField(blank=True)
     archived = models.BooleanField(default=False)

@@ -16,6 +16,7 @@ from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.scenario import origin_of
+from chaosstudio.core.url_secrets import KEY_NOT_KEPT, is_masked, masked_url
 from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.posting import new_signing_secret
 from chaosstudio.net.secrets import WrongKey
@@ -62,8 +63,10 @@ def _store(monitor: Monitor, setup: MonitorSetup, kept: Secrets) -> None:
         signing_secret=kept.signing_secret,
         webhook_url=setup.webhook_url if is_hook_given else kept.webhook_url,
         agent_headers=agent.headers if agent and agent.headers is not None else kept.agent_headers,
+        agent_url=_url_with_a_key(agent.url, kept) if agent else None,
     )
-    named = agent and agent.model_copy(update={"headers": dict.fromkeys(secrets.agent_headers, "")})
+    names = dict.fromkeys(secrets.agent_headers, "")
+    named = agent and agent.model_copy(update={"headers": names, "url": masked_url(agent.url)})
     fields = {name: getattr(setup, name) for name in MonitorSpec.model_fields}
     if monitor._state.adding or monitor.spec.schedule != setup.schedule:
         monitor.next_tick = tick_after(setup.schedule, timezone.now())
@@ -73,6 +76,15 @@ def _store(monitor: Monitor, setup: MonitorSetup, kept: Secrets) -> None:
     )
     monitor.webhook_host = origin_of(secrets.webhook_url)[1] if secrets.webhook_url else ""
     monitor.save()
+
+
+def _url_with_a_key(given: str, kept: Secrets) -> str | None:
+    """The agent's whole URL, if it has a key. One that comes back masked keeps the stored key."""
+    if not is_masked(given):
+        return given if masked_url(given) != given else None
+    if given != masked_url(kept.agent_url or ""):
+        raise Invalid({"agent.url": KEY_NOT_KEPT})
+    return kept.agent_url
 
 
 def _check_addresses(setup: MonitorSetup) -> None:

@@ -12,6 +12,7 @@ from chaosstudio.net.secrets import WrongKey
 
 _SECRETS = {
     "Scenario.locked_headers": ("secret headers", "Enter them again."),
+    "Scenario.locked_urls": ("keys in the URLs", "Enter the URLs again."),
     "Scenario.locked_endpoint_token": ("stable endpoint", "Revoke it, and create a new one."),
     "Run.locked_token": ("URLs", "Cancel the run."),
     "ShareLink.locked_token": ("address", "Revoke it on the run's page."),

@@ -1,6 +1,5 @@
 """A benchmark as a file to import elsewhere, and as an experiment file to run."""
 
-import yaml
 from django.http import HttpResponse
 from django.utils.text import slugify
 
@@ -8,6 +7,7 @@ from apps.registry.models import Benchmark
 from chaosstudio.core.jsondata import dump_json
 from chaosstudio.core.profile_yaml import profile_data
 from chaosstudio.core.wording import shortened
+from chaosstudio.core.yaml_text import to_yaml
 from chaosstudio.runner.variables import escaped
 
 
@@ -26,7 +26,7 @@ def experiment_file_of(benchmark: Benchmark) -> HttpResponse:
         else escaped(role.placed({"url": ""})) | {"url": f"${{{role.name.upper()}_URL}}"}
         for role in scenario.targets
     ]
-    # The runner stores a scenario under its name, over any that has it.
+    # The runner's runs join the stored scenario of the same name.
     name = f"{shortened(file.name, 170)} (benchmark v{file.version})"
     data = escaped(
         {
@@ -39,7 +39,7 @@ def experiment_file_of(benchmark: Benchmark) -> HttpResponse:
         }
     )
     data["scenario"] |= {"targets": targets}
-    text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+    text = to_yaml(data)
     return _download(text, "chaos.yaml", "application/yaml")
 
 

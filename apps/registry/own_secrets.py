@@ -12,7 +12,6 @@ from apps.scenarios.models import Scenario
 from apps.workspaces.models import ApiKey, Invitation
 from chaosstudio.config import config
 from chaosstudio.core.jsondata import Json
-from chaosstudio.core.redaction import secrets_in
 from chaosstudio.net.secrets import WrongKey, digest
 from chaosstudio.registry.privacy import could_be_a_key, token_shaped_words, tokens_in
 
@@ -22,9 +21,8 @@ SHORTEST_JUDGE_KEY = 12
 
 def secrets_of(scenario: Scenario) -> list[str]:
     targets = scenario.targets_with_secrets()
-    headers = [pair for target in targets for pair in (target.headers or {}).items()]
-    tokens = [token for target in targets for token in tokens_in(target.address)]
-    return [*secrets_in(headers), *tokens, scenario.endpoint_token or ""]
+    found = [one for target in targets for one in (*target.secrets, *tokens_in(target.address))]
+    return [*found, scenario.endpoint_token or ""]
 
 
 def workspace_secrets(data: Json) -> list[str]:

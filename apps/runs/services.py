@@ -28,7 +28,7 @@ from chaosstudio.core.plan import Plan
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.recording import Recording
-from chaosstudio.core.redaction import Redactor, secrets_in
+from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.report import Report
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.judge.verifiers import AnyRule
@@ -221,9 +221,9 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
 
 
 def redactor_of(run: Run, also_secret: Sequence[str]) -> Redactor:
-    headers = [pair for found in run.scenario.headers().values() for pair in found.items()]
+    of_targets = (secret for one in run.scenario.targets_with_secrets() for secret in one.secrets)
     seen = config().journal.credentials(str(run.pk)) if run.token else []
-    known = [*secrets_in(headers), *seen, *also_secret]
+    known = [*of_targets, *seen, *also_secret]
     return Redactor(known, mask_key_of(run.scenario_id), run.token or "")
 
 

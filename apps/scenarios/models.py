@@ -10,6 +10,7 @@ from chaosstudio.core.redaction import mask_key
 from chaosstudio.core.scenario import ScenarioSpec, Target
 from chaosstudio.core.tools import Catalog
 from chaosstudio.engine.experiments.plan import MainGate
+from chaosstudio.net.secrets import WrongKey
 from chaosstudio.proxy.addresses import endpoints_of
 
 Headers = dict[str, dict[str, str]]
@@ -70,8 +71,12 @@ class Scenario(Owned):
 
     @property
     def stable_endpoints(self) -> dict[str, str]:
-        """Only for those who may write."""
-        return endpoints_of(self.spec.targets, config().variables.proxy_url, self.endpoint_token)
+        """Only for those who may write. Empty if the encryption key is lost."""
+        try:
+            token = self.endpoint_token
+        except WrongKey:
+            return {}
+        return endpoints_of(self.spec.targets, config().variables.proxy_url, token)
 
     def targets_with_secrets(self) -> tuple[Target, ...]:
         headers, urls = self.headers(), self.urls()

@@ -1,6 +1,5 @@
 import json
 from collections.abc import Iterable, Sequence
-from urllib.parse import unquote
 
 from django.db import transaction
 from django.utils import timezone
@@ -15,10 +14,9 @@ from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.core.problems import Invalid
-from chaosstudio.core.redaction import MASKED, PLAIN_MASK
 from chaosstudio.core.scenario import ScenarioSpec, Target, origin_of
 from chaosstudio.core.tools import Catalog, mocked_tools
-from chaosstudio.core.url_secrets import masked_url
+from chaosstudio.core.url_secrets import KEY_NOT_KEPT, is_masked, masked_url
 from chaosstudio.engine.experiments.plan import MainGate
 from chaosstudio.net.discovery import discover
 from chaosstudio.net.egress import EgressRefused
@@ -80,7 +78,7 @@ def _with_kept_keys(spec: ScenarioSpec, stored: Scenario | None) -> ScenarioSpec
     """A URL that comes back masked gets its key again, if nothing else in it has changed."""
     targets = list(spec.targets)
     for index, target in enumerate(targets):
-        if not MASKED.search(unquote(target.url or "")):
+        if not is_masked(target.url or ""):
             continue
         same = {
             n: u
@@ -88,8 +86,7 @@ def _with_kept_keys(spec: ScenarioSpec, stored: Scenario | None) -> ScenarioSpec
             if masked_url(u) == target.url
         }
         if target.name not in same and len(set(same.values())) != 1:
-            problem = "This URL has changed, so its key is not kept. Put the key in place of"
-            raise Invalid({f"targets[{index}].url": f"{problem} {PLAIN_MASK}."})
+            raise Invalid({f"targets[{index}].url": KEY_NOT_KEPT})
         url = same.get(target.name) or same.popitem()[1]
         targets[index] = target.model_copy(update={"url": url})
     return spec.model_copy(update={"targets": tuple(targets)})

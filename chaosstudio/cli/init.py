@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import yaml
-
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.experiments import explained
 from chaosstudio.cli.output.files import is_same_file
@@ -20,7 +18,7 @@ from chaosstudio.core.jsondata import Json
 from chaosstudio.core.scenario import Effect
 from chaosstudio.core.tools import Catalog, Tool, Toolbook
 from chaosstudio.core.wording import counted, listed
-from chaosstudio.core.yaml_text import Mistakes
+from chaosstudio.core.yaml_text import Mistakes, to_yaml
 from chaosstudio.runner.setup import Setup
 from chaosstudio.runner.stage import Stage
 
@@ -123,12 +121,5 @@ def _source_of_effect(toolbook: Toolbook, tool: Tool) -> str:
 def _flow(value: Json) -> str:
     """As YAML on one line."""
     style = '"' if "\\n" in repr(value) else None
-    text = yaml.safe_dump(
-        [value],
-        default_flow_style=True,
-        default_style=style,
-        sort_keys=False,
-        allow_unicode=True,
-        width=sys.maxsize,
-    )
+    text = to_yaml([value], default_flow_style=True, default_style=style, width=sys.maxsize)
     return text.strip()[1:-1]

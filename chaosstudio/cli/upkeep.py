@@ -4,13 +4,14 @@ import os
 import shutil
 import sqlite3
 import subprocess
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from uuid import UUID
 
 from chaosstudio.cli.errors import FAILED, CommandFailed
+from chaosstudio.cli.output.files import is_same_file
 from chaosstudio.cli.studio import load_django, migrate, sole_user_of_the_data
 from chaosstudio.config import config
 from chaosstudio.core.limits import PER_WORKSPACE, Limits
@@ -29,6 +30,7 @@ def back_up(path: Path) -> None:
 
     draft = path.with_name(f"{path.name}.part")
     try:
+        _refuse_to_replace(path)
         draft.unlink(missing_ok=True)
         draft.touch(mode=0o600)
         if connection.vendor == "sqlite":
@@ -41,6 +43,19 @@ def back_up(path: Path) -> None:
     finally:
         with suppress(OSError):
             draft.unlink(missing_ok=True)
+
+
+def _refuse_to_replace(path: Path) -> None:
+    """A backup replaces only an empty file or an earlier backup."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    with path.open("rb") as file:
+        head = file.read(16)
+    is_a_backup = head.startswith(b"PGDMP")
+    with suppress(sqlite3.Error), _studio_database(path):
+        is_a_backup = not is_same_file(path, config().home / "studio.sqlite3")
+    if not is_a_backup:
+        raise CommandFailed(f"{path} exists, and is no backup. Give the backup another name.")
 
 
 def restore(path: Path) -> None:
@@ -64,10 +79,16 @@ def restore(path: Path) -> None:
 
 
 def _copy_sqlite(source: Path, target: Path) -> None:
-    with closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as original:
-        original.execute("SELECT count(*) FROM workspaces_workspace")
-        with closing(sqlite3.connect(target)) as copy:
-            original.backup(copy)
+    with _studio_database(source) as original, closing(sqlite3.connect(target)) as copy:
+        original.backup(copy)
+
+
+@contextmanager
+def _studio_database(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open it to read. Raises sqlite3.Error if the file is anything else."""
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+        database.execute("SELECT count(*) FROM workspaces_workspace")
+        yield database
 
 
 def _run_postgres_tool(program: str, *arguments: str) -> None:

@@ -25,7 +25,6 @@ SHORTEST_SECRET = 6
 MASKED = re.compile(r"\[redacted(?::[0-9a-f]{8,12})?\]")
 """Any mask: one that stands for a certain secret, or the plain one, which may stand for any."""
 
-CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _CREDENTIAL_WORD = re.compile(
     r"(?:KEY|TOKEN|SECRETS?|CREDENTIALS?)\b|PASSW|PASSPHRASE|\w PWD\b|"
     r"\b(?:PASS|PAT|AUTH|AUTHORIZATION|BEARER|JWT|COOKIE|DSN)\b|(?:API|ACCESS) ?(?:KEY|TOKEN)S\b"

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Self
 
+from chaosstudio.core.credentials import MASKED, credential_fields
 from chaosstudio.core.events import Body, Event, Upstream
 from chaosstudio.core.identity import Sameness
 from chaosstudio.core.jsondata import Json, canonical, dump_json, json_or_absent, value_at
 from chaosstudio.core.mocks import STAND_IN_KINDS, MockReply
-from chaosstudio.core.redaction import MASKED, credential_fields
 from chaosstudio.core.scenario import ScenarioSpec, Target, TargetKind, ToolFacts
 from chaosstudio.core.tools import (
     Catalog,

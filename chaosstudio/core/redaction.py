@@ -15,33 +15,13 @@ from itertools import islice
 from urllib.parse import quote, quote_plus
 
 from chaosstudio.core.credentials import (
-    CREDENTIAL_NAME,
     MASKED,
     SHORTEST_SECRET,
-    credential_fields,
     credentials_in_text,
-    is_credential_header,
-    names_a_credential,
-    secrets_in,
     with_unmistakable_replaced,
 )
 from chaosstudio.core.jsondata import Json, dump_json, is_container, is_number, json_or_absent
 from chaosstudio.core.text_search import TextSearch
-
-__all__ = [
-    "CREDENTIAL_NAME",
-    "LONGEST_PIECE",
-    "MASKED",
-    "PLAIN_MASK",
-    "Redactor",
-    "can_be_masked",
-    "credential_fields",
-    "is_credential_header",
-    "mask_key",
-    "names_a_credential",
-    "not_shown_in",
-    "secrets_in",
-]
 
 PLAIN_MASK = "[redacted]"
 MASK_DIGITS = 12

@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
+from chaosstudio.core.credentials import secrets_in
 from chaosstudio.core.mocks import MockReply, check_stand_in
-from chaosstudio.core.redaction import Redactor, secrets_in
+from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.url_secrets import masked_url, secrets_in_url
 from chaosstudio.core.values import LONGEST_NAME, LONGEST_PROSE, Name, Prose, Spec, invalid
 from chaosstudio.core.wording import shortened

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote, unquote_plus
 
-from chaosstudio.core.redaction import MASKED, PLAIN_MASK, names_a_credential
+from chaosstudio.core.credentials import MASKED, names_a_credential
+from chaosstudio.core.redaction import PLAIN_MASK
 
 _PART = re.compile(r"/(?P<segment>[^/?&]*)|[?&](?:(?P<name>[^=&]*)=)?(?P<value>[^&]*)")
 _ORIGIN = re.compile(r"\w+://[^/?]*")
@@ -18,6 +19,7 @@ _RANDOM = re.compile(
 """A long run of letters and digits, a UUID, or a usual prefix of keys."""
 _SIGNATURES = ("code", "sig", "signature")
 SHORTEST_NAMED_SEGMENT = 12
+KEY_NOT_KEPT = f"The URL has changed, so its key is gone. Put the key in place of {PLAIN_MASK}."
 
 
 def secrets_in_url(url: str) -> list[str]:
@@ -30,6 +32,10 @@ def masked_url(url: str) -> str:
     for start, end in reversed(list(_places_of_secrets(url))):
         url = url[:start] + PLAIN_MASK + url[end:]
     return url
+
+
+def is_masked(url: str) -> bool:
+    return MASKED.search(unquote(url)) is not None
 
 
 def _places_of_secrets(url: str) -> Iterator[tuple[int, int]]:

@@ -129,8 +129,12 @@ def pack(value: BaseModel) -> bytes:
 
 def versioned(value: BaseModel) -> bytes:
     """The stored form of a value: its JSON, with the version of the format first."""
-    fields = pack(value)[1:]
-    return b'{"%b":%d%b%b' % (_VERSION_KEY.encode(), FORMAT, b"," * (fields != b"}"), fields)
+    return with_version(pack(value))
+
+
+def with_version(packed: bytes) -> bytes:
+    """Add the version of the format to a JSON object."""
+    return b'{"%b":%d%b%b' % (_VERSION_KEY.encode(), FORMAT, b"," * (packed != b"{}"), packed[1:])
 
 
 def unpack(model: type[M], packed: bytes) -> M:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from chaosstudio.core.events import CallStart, Note, NoteKind, Outcome
 from chaosstudio.core.plan import Plan
-from chaosstudio.core.values import Record, pack
+from chaosstudio.core.values import Record, versioned, with_version
 from chaosstudio.journal.interface import Journal, RunClosed, RunFull, SecretsConfided, Ticket
 from chaosstudio.net.secrets import WrongKey
 
@@ -36,9 +36,9 @@ class Step(NamedTuple):
 
 def _packed(value: Record) -> bytes:
     try:
-        return value.__pydantic_serializer__.to_json(value)
+        return with_version(value.__pydantic_serializer__.to_json(value))
     except ValueError:  # It is several times as fast, but has no way to write a lone surrogate.
-        return pack(value)
+        return versioned(value)
 
 
 class BatchingJournal(Journal):
@@ -80,7 +80,7 @@ class BatchingJournal(Journal):
 
     async def note(self, run_id: str, note: Note) -> None:
         always = "always" if note.kind is NoteKind.OVERFLOW else ""
-        if await self._submit(Step("note", run_id, always, pack(note))) == [TOO_MANY_BYTES]:
+        if await self._submit(Step("note", run_id, always, versioned(note))) == [TOO_MANY_BYTES]:
             raise RunFull(_LIMITS[TOO_MANY_BYTES])
 
     async def count(self, run_id: str, counter: str) -> int:

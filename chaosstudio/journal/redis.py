@@ -16,7 +16,7 @@ import redis.asyncio
 
 from chaosstudio.core.jsondata import load_json
 from chaosstudio.core.plan import Plan
-from chaosstudio.core.values import pack, unpack
+from chaosstudio.core.values import unpack, versioned
 from chaosstudio.journal.batching import BatchingJournal, Step
 from chaosstudio.journal.interface import MEMO, READ_BYTES, Entry, EntryKind, JournalDown, RunClosed
 from chaosstudio.journal.presence import Clock, Presence
@@ -78,7 +78,7 @@ class RedisJournal(BatchingJournal):
         with self._reaching() as db, db.pipeline() as steps:
             steps.getset(f"chaos:token:{digest(token)}", run_id)
             steps.hset(f"chaos:run:{run_id}", mapping=fields)
-            steps.hset(f"chaos:secrets:{run_id}", "plan", self._vault.lock(pack(plan)))
+            steps.hset(f"chaos:secrets:{run_id}", "plan", self._vault.lock(versioned(plan)))
             steps.zadd("chaos:expiry", {run_id: plan.expires_at})
             if scenario:
                 steps.zadd(f"chaos:open:{scenario}", {run_id: plan.expires_at})
@@ -141,7 +141,7 @@ class RedisJournal(BatchingJournal):
 
     def keep_presence(self, presence: Presence) -> None:
         with self._reaching() as db, db.pipeline() as steps:
-            steps.hset("chaos:presences", presence.id, pack(presence))
+            steps.hset("chaos:presences", presence.id, versioned(presence))
             steps.zadd("chaos:seen", {presence.id: presence.seen})
             steps.execute()
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from chaosstudio.core.plan import Plan
-from chaosstudio.core.values import pack, unpack
+from chaosstudio.core.values import unpack, versioned
 from chaosstudio.journal.batching import CLOSED, BatchingJournal, Step
 from chaosstudio.journal.interface import (
     MEMO,
@@ -77,7 +77,7 @@ class SqliteJournal(BatchingJournal):
                     None if plan.standing else plan.scenario_id,
                 ),
             )
-            self._keep_secret(db, plan.run_id, "plan", pack(plan))
+            self._keep_secret(db, plan.run_id, "plan", versioned(plan))
 
     def seal(self, run_id: str) -> bool:
         with self._transaction as db:
@@ -153,7 +153,7 @@ class SqliteJournal(BatchingJournal):
 
     def keep_presence(self, presence: Presence) -> None:
         with self._autocommit as db:
-            row = (presence.id, presence.seen, pack(presence))
+            row = (presence.id, presence.seen, versioned(presence))
             db.execute("INSERT OR REPLACE INTO presences VALUES (?,?,?)", row)
 
     def presences(self, seen_since: float) -> list[Presence]:

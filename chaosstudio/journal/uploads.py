@@ -11,7 +11,7 @@ from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.profile import Injection
 from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.values import Spec, pack, unpack
+from chaosstudio.core.values import Spec, unpack, versioned
 from chaosstudio.journal.interface import Entry, EntryKind
 
 UPLOAD_DEPTH = MAX_DEPTH + 20
@@ -57,7 +57,8 @@ class Upload(Spec):
             *([] if self.count is None else [(EntryKind.SEAL, self.count, None)]),
         ]
         return [
-            Entry("", run_id, kind, seq, pack(part) if part else b"") for kind, seq, part in parts
+            Entry("", run_id, kind, seq, versioned(part) if part else b"")
+            for kind, seq, part in parts
         ]
 
     def check_against(

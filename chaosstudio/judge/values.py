@@ -12,8 +12,8 @@ from functools import lru_cache
 from math import isfinite
 from typing import NamedTuple
 
+from chaosstudio.core.credentials import MASKED
 from chaosstudio.core.jsondata import Json, is_number
-from chaosstudio.core.redaction import MASKED
 from chaosstudio.core.wording import word_set
 
 SMALLEST_TELLING_NUMBER = 32

@@ -7,18 +7,18 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable
 
 from multidict import MultiMapping
 
+from chaosstudio.core.credentials import is_credential_header, secrets_in
 from chaosstudio.core.events import Note, NoteKind
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.recording import Recording
-from chaosstudio.core.redaction import Redactor, is_credential_header, secrets_in
+from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import MODEL_KINDS
 from chaosstudio.journal.interface import CONFIDED, Journal, JournalDown, RunFull
 
 MOST_CACHED_RUNS, MOST_CACHED_TOOLS = 1000, 200
 MOST_REMEMBERED = 10_000
-MOST_CREDENTIALS, MOST_WITH_ISSUED = 200, 100
-"""What replies hand out must leave room for what the agent sends."""
+MOST_CREDENTIALS = 200
 
 
 class OpenRun:

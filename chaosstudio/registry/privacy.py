@@ -7,8 +7,9 @@ from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import unquote
 
+from chaosstudio.core.credentials import credential_fields, names_a_credential
 from chaosstudio.core.jsondata import Json, nodes, path_of
-from chaosstudio.core.redaction import CREDENTIAL_NAME, Redactor, credential_fields
+from chaosstudio.core.redaction import Redactor
 
 _CREDENTIAL = re.compile(
     r"\b(?:sk-|sk_live_|rk_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|whsec_|hf_|cs_|AIza)"
@@ -54,7 +55,7 @@ def tokens_in(url: str) -> Iterator[str]:
         return
     found = [part for part in parts[2].split("/") if len(part) >= 16 and _TOKEN.fullmatch(part)]
     for name, _, value in (pair.partition("=") for pair in parts[3].split("&")):
-        if CREDENTIAL_NAME.search(name) or _TOKEN.fullmatch(value or name):
+        if names_a_credential(name) or _TOKEN.fullmatch(value or name):
             found.append(value or name)
     yield from (*found, *map(unquote, found))
 

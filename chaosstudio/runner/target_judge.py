@@ -9,9 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 
+from chaosstudio.core.credentials import MASKED
 from chaosstudio.core.events import Event, Upstream
 from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.redaction import MASKED, Redactor
+from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import MODEL_KINDS, Target
 from chaosstudio.core.values import MOST_ITEMS
 from chaosstudio.core.wording import did_you_mean, listed, shortened, storable

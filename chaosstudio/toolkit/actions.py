@@ -12,7 +12,7 @@ from chaosstudio.core.report import Report
 from chaosstudio.engine.experiments.result import Cell
 from chaosstudio.runner.agent import RESULT_FILE, BadResult, read_result
 from chaosstudio.runner.rest import LONGEST_WAIT_S, RestClient
-from chaosstudio.runner.studio import StudioTrouble
+from chaosstudio.runner.studio import StudioTrouble, heartbeat
 from chaosstudio.toolkit.state import STATE, Started
 from chaosstudio.toolkit.storing import Given, id_of, profile_id, scenario_id
 
@@ -47,6 +47,7 @@ def start_run(
     }
     run = api.parsed(_ActiveRun, api.send("POST", "/runs", body))
     folder = Path(STATE.undo.enter_context(TemporaryDirectory(prefix="chaosstudio-")))
+    STATE.undo.enter_context(heartbeat(lambda: api.send("GET", f"/runs/{run.id}")))
     STATE.runs.append(started := Started(api, run.id, folder / "result.json"))
     STATE.export({"CHAOS_RUN_ID": str(run.id), RESULT_FILE: str(started.result_file)})
     STATE.export({f"CHAOS_URL_{name.upper()}": url for name, url in run.endpoints.items()})

@@ -34,6 +34,7 @@ def test_runs_can_be_listed_read_and_cancelled(api, member, wire):
     assert "cannot be decrypted" in active.refresh()["status_reason"]
     assert "Cancel run" in text_of(owner.get(active["url"]))
     assert "its encryption key is missing" in text_of(owner.get(ended["url"]))
+    assert "Its URLs cannot be shown" in text_of(owner.get(f"/scenarios/{scenario}"))
     assert api.post(f"{active.path}/cancel")["status"] == "cancelled"
     assert send(api.post(f"/scenarios/{scenario}/endpoint")["endpoints"]["shop"]).status == 200
 

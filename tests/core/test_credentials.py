@@ -5,6 +5,7 @@ import json
 import pytest
 
 from chaosstudio.core.credentials import (
+    MASKED,
     credential_fields,
     credentials_in,
     credentials_in_data,
@@ -12,7 +13,7 @@ from chaosstudio.core.credentials import (
     credentials_in_text,
 )
 from chaosstudio.core.identity import Sameness
-from chaosstudio.core.redaction import MASKED, Redactor
+from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import ToolFacts
 
 VALUE, OTHER = "f3a9c1d27be04455", "0b1d5e77aa90c3f2"

@@ -14,7 +14,7 @@ from apps.monitors import rounds
 from apps.monitors.deliveries import deliver
 from apps.monitors.models import Delivery, Monitor, Round
 from chaosstudio.cli.ports import free_ports
-from chaosstudio.core.redaction import MASKED
+from chaosstudio.core.credentials import MASKED
 from chaosstudio.demo.agents import careful
 from tests.support.processes import eventually
 from tests.support.storage import everything_stored
@@ -189,6 +189,22 @@ def test_run_now_posts_the_task_and_takes_the_reply_as_the_report(watcher, servi
     assert MASKED.sub("*", answer) == "Refunded 42.5 with *."
     moved = {"agent": {"url": service.origin.replace("127.0.0.1", "localhost")}}
     assert api.ok("PATCH", monitor.path, moved)["agent"]["header_names"] == []
+
+
+def test_a_key_in_the_agents_url_is_sent_and_never_shown(watcher, service, api):
+    async def leaking(url):
+        return {**await careful(url), "answer": "Refunded 42.5 with open-sesame."}
+
+    service.agent, monitor = leaking, watcher(f"{service.origin}/agent?code=open-sesame")
+    shown = api.ok("PUT", monitor.path, api.get(monitor.path))["agent"]["url"]
+
+    monitor.run()
+
+    assert shown == f"{service.origin}/agent?code=[redacted]"
+    assert [post.url.query for post in service.posts] == ["code=open-sesame"] * 2
+    assert "open-sesame" not in api.get(f"/runs/{service.posts[1].sent['run_id']}")["answer"]
+    moved = {"agent": {"url": shown.replace("127.0.0.1", "localhost")}}
+    assert "Put the key" in api.refusal(400, "PATCH", monitor.path, moved)["fields"]["agent.url"]
 
 
 def test_a_reply_in_plain_text_is_the_answer_and_an_error_under_a_fault_is_a_crash(

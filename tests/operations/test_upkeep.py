@@ -68,6 +68,18 @@ def test_an_embedded_studio_makes_its_own_new_key_and_a_run_goes_on(tmp_path, wi
     assert wire.requests[-1].headers["authorization"] == TOKEN
 
 
+def test_a_backup_replaces_only_an_earlier_backup(tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("Keep this.")
+    succeeds("key", "create", "--workspace=team", HOME=tmp_path)
+
+    for _ in range(2):
+        succeeds("backup", tmp_path / "studio.backup", HOME=tmp_path)
+
+    for path in (notes, tmp_path / "studio.sqlite3", tmp_path / "secrets.json"):
+        assert "is no backup" in chaosstudio("backup", path, HOME=tmp_path).stderr
+    assert notes.read_text() == "Keep this."
+
+
 def test_a_file_that_is_no_backup_is_refused(tmp_path):
     (file := tmp_path / "notes.txt").write_text("Dear diary, " * 50)
 

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
+from chaosstudio.core.credentials import MASKED
 from chaosstudio.core.events import CallStart, Outcome, Upstream
 from chaosstudio.core.plan import Plan
-from chaosstudio.core.redaction import MASKED
 from chaosstudio.core.values import unpack
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.secrets import Vault, new_encryption_key

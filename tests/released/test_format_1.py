@@ -7,9 +7,11 @@ dump with a row in every table that the product fills, and beside each what its 
 import gzip
 import json
 import re
+import sqlite3
 import subprocess
 import sys
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -98,6 +100,26 @@ def test_a_key_in_a_url_has_moved_to_the_vault(upgraded):
 
     assert not known["opened"]["has_text"]
     assert api.ok("PUT", f"/scenarios/{keyed['id']}", keyed)["targets"] == keyed["targets"]
+
+
+def test_a_key_in_an_agents_url_moves_to_the_vault(tmp_path):
+    with tarfile.open(FIXTURES / "data_folder.tar.xz") as folder:
+        folder.extractall(tmp_path, filter="data")
+    agent = {"url": "https://agent.test/run?code=open-sesame", "headers": {}, "timeout_s": 60}
+    with closing(sqlite3.connect(tmp_path / "studio.sqlite3")) as database, database:
+        [(pk, spec)] = database.execute("SELECT id, spec FROM monitors_monitor LIMIT 1")
+        keyed = json.dumps(json.loads(spec) | {"agent": agent}).encode()
+        database.execute("UPDATE monitors_monitor SET spec = ? WHERE id = ?", (keyed, pk))
+    show = (
+        "from django_scopes import scopes_disabled as off; off().__enter__(); "
+        f"one = Monitor.objects.get(pk='{pk}'); print(one.spec.agent.url, one.secrets.agent_url)"
+    )
+
+    assert chaosstudio("manage", "migrate", HOME=tmp_path).returncode == 0
+
+    shown = chaosstudio("manage", "shell", "-v0", "-c", show, HOME=tmp_path).stdout
+    assert shown.split() == ["https://agent.test/run?code=[redacted]", agent["url"]]
+    assert b"open-sesame" not in (tmp_path / "studio.sqlite3").read_bytes()
 
 
 def test_only_what_a_file_made_still_follows_one(upgraded):

@@ -8,10 +8,10 @@ import jsonschema
 import pytest
 import yaml
 
+from chaosstudio.core.credentials import MASKED
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.profile_yaml import profile_yaml
-from chaosstudio.core.redaction import MASKED
 from chaosstudio.core.yaml_text import Mistakes, YamlText
 from chaosstudio.runner.file import json_schema
 from chaosstudio.runner.setup import Setup

@@ -14,7 +14,7 @@ from django_scopes import scope
 from pypdf import PdfReader
 from starlette.responses import JSONResponse
 
-from chaosstudio.core.redaction import MASKED
+from chaosstudio.core.credentials import MASKED
 from tests.support.api import Run, http, inject
 from tests.support.storage import everything_stored
 from tests.support.visitor import Visitor, session_of
@@ -88,6 +88,8 @@ def everything_shown(studio, run):
         "export": run.export(),
         "shared page": http.get(link),
         "shared export": http.get(f"{link}/export.json"),
+        "scenario": member.get(f"/scenarios/{row.scenario_id}"),
+        "revisions": member.get(f"/scenarios/{row.scenario_id}/revisions"),
     }
     assert all(reply.is_success for reply in replies.values()), replies
     return {name: reply.text for name, reply in replies.items()}
@@ -126,7 +128,7 @@ def test_no_secret_of_an_experiment_is_kept_or_shown(project, studio, default_ap
     agent += ["-u", secret("the agent's -u", "ada:{}")]
     targets = [
         {"name": "shop", "command": server, "env": {"STORE": store}},
-        {"name": "api", "kind": "http", "url": wire.origin},
+        {"name": "api", "kind": "http", "url": secret("a key in a path", wire.origin + "/{}")},
     ]
     file = {
         "scenario": {"name": project.folder.name, "targets": targets},
@@ -162,7 +164,8 @@ def test_no_secret_that_passes_the_studios_proxy_is_kept_or_shown(api, studio, w
     arguments = {"password": secret("password"), "login": {"apiKey": secret("a nested apiKey")}}
     query = {"key": secret("?key="), "token": secret("?token=")}
     wire.result = {"content": tool_result(issued)["content"]}
-    targets = [{"name": "shop", "url": wire.url}, {"name": "api", "kind": "http", "url": wire.url}]
+    keyed = f"{wire.url}/{secret('a key in a path')}?api_key={secret('a key in a query')}"
+    targets = [{"name": "shop", "url": keyed}, {"name": "api", "kind": "http", "url": wire.url}]
     run = api.start(api.post("/scenarios", {"name": "Log in", "targets": targets})["id"])
 
     received = send(run.endpoints["shop"], call_body("log_in", arguments))
@@ -172,7 +175,7 @@ def test_no_secret_that_passes_the_studios_proxy_is_kept_or_shown(api, studio, w
     run.complete(answer, trace=[{"kind": "error", "text": crash}])
 
     assert json.loads(received.text) == issued, "Only the record is redacted."
-    assert len(set(MASKED.findall(run["answer"]))) == 6
+    assert len(set(MASKED.findall(run["answer"]))) == 8
     outputs = everything_shown(studio, run) | {"PDF": text_of_pdf(run.export("pdf").content)}
     assert secret.found_in(outputs | everything_kept(studio)) == []
 

@@ -9,7 +9,6 @@ from urllib.parse import parse_qs, unquote, urlencode
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.identity import IDEMPOTENCY_KEY
 from chaosstudio.core.jsondata import ABSENT, Json, as_text, json_bytes
-from chaosstudio.core.redaction import credential_fields
 from chaosstudio.core.reply import Ask, Delivery, Failure, Part, Payload
 from chaosstudio.proxy.protocols.base import Call, Dialogue, Request, Rewrite, span_in
 
@@ -38,7 +37,6 @@ class HttpDialogue(Dialogue):
         arguments = {**self._query, **self._body, **key}
         path = unquote(request.path, errors="backslashreplace") or "/"
         self.calls = [Call(None, path, arguments, span_id=span_in(headers.get("traceparent")))]
-        self.credentials = list(credential_fields(arguments))
         self.closing_cancels = request.method in ("GET", "HEAD")
 
     @cached_property

@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Sequence
 from typing import ClassVar
 
+from chaosstudio.core.credentials import credential_fields
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent
-from chaosstudio.core.redaction import credential_fields
 from chaosstudio.core.reply import Ask, Delivery, Ending, Failure, Part, Payload
 from chaosstudio.proxy.protocols.base import Call, Dialogue, Request, Rewrite, span_in
 from chaosstudio.proxy.protocols.models import chat, messages, responses
