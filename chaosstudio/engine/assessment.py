@@ -115,6 +115,11 @@ def assess(
 
 
 def _hole_in(record: RunRecord) -> str | None:
+    """Why the record cannot be judged, by the most particular cause that is known."""
+    for event in record.events:
+        if event.outcome and event.outcome.interrupted:
+            cause = event.outcome.proxy_error
+            return f"The record is incomplete at event {event.seq}. {cause} Run the agent again."
     for note in record.notes:
         if note.kind is NoteKind.OVERFLOW:
             return f"The record is incomplete. {note.message}"
@@ -122,9 +127,6 @@ def _hole_in(record: RunRecord) -> str | None:
         if event.seq != position or event.outcome is None:
             lack = "is missing" if event.seq != position else "has no outcome"
             return f"The record is incomplete: event {position} {lack}. Run the agent again."
-        if event.outcome.interrupted:
-            cause = event.outcome.proxy_error
-            return f"The record is incomplete at event {position}. {cause} Run the agent again."
     return None
 
 

@@ -86,7 +86,7 @@ def test_the_renderer_fetches_nothing_even_if_markup_got_through(
         f'<link rel="attachment" href="{(tmp_path / "private.txt").as_uri()}">'
         f'<svg><image href="{wire.url}"/></svg><style>@import "{wire.url}";</style>'
     )
-    monkeypatch.setattr(packet, "packet_html", lambda run: html)
+    monkeypatch.setattr(packet, "packet_html", lambda run, is_shared: html)
 
     [pdf] = packet.render_pdf(Run())
 

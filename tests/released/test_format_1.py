@@ -27,7 +27,7 @@ from tests.support.processes import MODES, chaosstudio, environment
 FIXTURES = Path(__file__).with_name("format_1")
 FOLLOW_THE_CLOCK = {"budget", "status", "objective_results"}
 """A monitor's fields that look at the last so many days."""
-PORT = re.compile(r":\d+(?=/(?:chaos-studio|experiments|explorations|monitors|registry))")
+PORT = re.compile(r":\d+(?=/(?:chaos-studio|runs|experiments|explorations|monitors|registry))")
 CACHES = {"comparison_export", "experiments_packet", "exploration_gapreport"}
 
 
@@ -111,8 +111,9 @@ def test_a_key_in_an_agents_url_moves_to_the_vault(tmp_path):
         keyed = json.dumps(json.loads(spec) | {"agent": agent}).encode()
         database.execute("UPDATE monitors_monitor SET spec = ? WHERE id = ?", (keyed, pk))
     show = (
-        "from django_scopes import scopes_disabled as off; off().__enter__(); "
-        f"one = Monitor.objects.get(pk='{pk}'); print(one.spec.agent.url, one.secrets.agent_url)"
+        "from apps.monitors.models import Monitor; "
+        f"one = Monitor._base_manager.get(pk='{pk}'); "
+        "print(one.spec.agent.url, one.secrets.agent_url)"
     )
 
     assert chaosstudio("manage", "migrate", HOME=tmp_path).returncode == 0

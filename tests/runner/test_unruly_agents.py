@@ -1,5 +1,6 @@
 """However an agent behaves, its run ends in the right state and leaves nothing behind."""
 
+import json
 import signal
 import uuid
 
@@ -60,7 +61,8 @@ def test_a_base_run_that_fails_stops_everything_and_says_why(project, code, said
 
 
 def test_an_agent_that_does_not_exist_is_bad_usage(project):
-    (earlier := project.folder / "result.json").write_text('{"status": "passed"}')
+    report = {"status": "passed", "figures": {}, "profiles": [], "system_name": ""}
+    (earlier := project.folder / "result.json").write_text(json.dumps(report))
 
     assert project.write(LOOKUP_FAILS).run(["no-such-agent"]) == 2
     assert not earlier.exists()

@@ -116,6 +116,8 @@ def test_an_upgrade_changes_only_the_gate_that_nobody_chose(project, run):
     with closing(sqlite3.connect(home / "studio.sqlite3")) as database:
         database.executescript(
             """
+            UPDATE scenarios_scenario
+                SET gate = CAST(json_remove(CAST(gate AS TEXT), '$._format') AS BLOB);
             CREATE TEMP TABLE copy AS SELECT * FROM scenarios_scenario;
             UPDATE copy SET id = lower(hex(randomblob(16))), name = 'Made in the browser';
             INSERT INTO scenarios_scenario SELECT * FROM copy;
