@@ -75,7 +75,7 @@ class Neighbour:
 
     def secrets_in_a_reply(self) -> Callable[[], object]:
         run = self.api.start(self.large_url, rig.COUNTS_BUT_NEVER_FIRES)
-        return lambda: self._call(run, "list_keys")
+        return lambda: [self._call(run, "list_keys", page) for page in range(REPEATS)]
 
     def hung_discoveries(self) -> Callable[[], object]:
         body = {"name": "Hung", "targets": [{"name": "shop", "url": self.hung_url}]}
@@ -130,7 +130,7 @@ class Neighbour:
 
 
 LOADS: dict[str, Callable[[Neighbour], Callable[[], object]]] = {
-    "a 2 MB reply that lists api_key fields": Neighbour.secrets_in_a_reply,
+    f"{REPEATS} replies of 2 MB that list api_key fields": Neighbour.secrets_in_a_reply,
     f"{DISCOVERIES} discoveries of a hung server": Neighbour.hung_discoveries,
     "a YAML paste with aliases": Neighbour.yaml_aliases,
     f"judging {LARGE_REPLIES:,} replies of 200 kB": Neighbour.large_judging,

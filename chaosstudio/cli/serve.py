@@ -27,7 +27,9 @@ from chaosstudio.logs import log_settings
 
 logger = logging.getLogger(__name__)
 
-WEB_THREADS, WORKER_THREADS = 16, 8
+WEB_THREADS, WORKER_THREADS = 24, 8
+THREAD_TURN_S = 0.0002
+"""How long a busy thread keeps another waiting, at each of the many times that one does I/O."""
 ORPHAN_GRACE_S = 5
 
 
@@ -120,6 +122,7 @@ def _proxy(host: str, port: int) -> None:
 
     require_free(host, port, "--port")
     allow_many_files()
+    sys.setswitchinterval(THREAD_TURN_S)
     # Most objects live for milliseconds, so collections can be rare. Each must also be small,
     # since every call in flight waits for it.
     gc.freeze()
@@ -145,6 +148,7 @@ def _worker() -> None:
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     task_postrun.connect(_heartbeat("worker"), weak=False)
     worker_ready.connect(lambda **event: _keep_reporting("worker"), weak=False)
+    sys.setswitchinterval(THREAD_TURN_S)
     stop = threading.Event()
     threading.Thread(target=drain_until, args=(stop,), name="drain", daemon=True).start()
     try:

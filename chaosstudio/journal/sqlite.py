@@ -114,7 +114,8 @@ class SqliteJournal(BatchingJournal):
         if entries:
             # The last row stays, emptied, so that SQLite never gives its id to a new entry.
             last = (int(entries[-1].id),)
-            with self._transaction as db:
+            # No transaction: calls would wait on it while this thread waits for its turn to run.
+            with self._autocommit as db:
                 db.execute("DELETE FROM entries WHERE id < ?", last)
                 db.execute("UPDATE entries SET payload = NULL WHERE id = ?", last)
             self._checkpoint()

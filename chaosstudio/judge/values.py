@@ -154,7 +154,7 @@ def readings_of(data: Json) -> dict[Value, str]:
     `12,345` is one number in prose, and two in a row of CSV.
     """
     found: dict[Value, str] = {}
-    for value, spelling, _ in mentions_in(data):
+    for value, spelling, _ in mentions_in(list(dict.fromkeys(_plain_items(data)))):
         found.setdefault(value, spelling)
         if value.kind is Kind.NUMBER and not spelling.replace(".", "", 1).isdecimal():
             for part in re.findall(r"\d+(?:\.\d+)?", spelling):

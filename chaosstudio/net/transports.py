@@ -1,7 +1,9 @@
 """An HTTP transport that connects only to an address that the egress policy has just checked."""
 
+import ssl
 import time
 from contextlib import suppress
+from functools import cache
 
 import httpx
 
@@ -9,9 +11,15 @@ from chaosstudio.core.scenario import origin_of
 from chaosstudio.net.egress import EgressPolicy
 
 
+@cache
+def _tls_settings() -> ssl.SSLContext:
+    """Shared, since loading the authorities takes longer than most requests."""
+    return httpx.create_ssl_context()
+
+
 class GuardedTransport(httpx.HTTPTransport):
     def __init__(self, policy: EgressPolicy) -> None:
-        super().__init__()
+        super().__init__(verify=_tls_settings())
         self._policy = policy
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:

@@ -218,15 +218,15 @@ class Exchange(ABC):
         if dialogue.lists_tools:
             await self.recorder.tools_listed(dialogue.listed_tools(message))
         if dialogue.follows_up and (key := dialogue.followed_up(message)):
-            outcome = self.outcome(dialogue.result_of(message), self.recorder.body(status, data))
-            await self.recorder.followed_up(key, outcome)
+            body = await self.recorder.body(status, data)
+            await self.recorder.followed_up(key, self.outcome(dialogue.result_of(message), body))
         if begun := next((b for b in self.pending if dialogue.answers(message, b.call)), None):
             result = dialogue.result_of(message, status)
             if begun.recalls and result is Upstream.OK:
                 await self.earlier_replies(begun, message)
             deferred = result is Upstream.DEFERRED
             key = dialogue.follow_up_key(begun.call, message) if deferred else None
-            body = self.recorder.body(status, data, damaged=bool(begun.effects))
+            body = await self.recorder.body(status, data, damaged=bool(begun.effects))
             await self._settle_unstruck(begun, self.outcome(result, body, follow_up_key=key))
 
     async def conclude(self, status: int, reader: ReplyReader) -> None:
@@ -235,9 +235,9 @@ class Exchange(ABC):
             return
         spill = reader.spill
         body = (
-            self.recorder.spilled(status, spill)
+            await self.recorder.spilled(status, spill)
             if spill
-            else self.recorder.body(status, reader.body)
+            else await self.recorder.body(status, reader.body)
         )
         if 300 <= status < 400:
             await self.settle_rest(Upstream.REDIRECTED, body)
@@ -294,6 +294,6 @@ class Exchange(ABC):
         text = f"Chaos Studio could not get a reply from the target '{self.arrival.target.name}'."
         status, message = self.dialogue.word(Failure(502, f"{text} {cause}"))
         data = self.dialogue.encode(message)
-        delivered = self.recorder.body(status, data)
+        delivered = await self.recorder.body(status, data)
         await self.settle_rest(result, proxy_error=cause, altered_response=delivered)
         await self.agent.send(status, headers.json_headers(), data)

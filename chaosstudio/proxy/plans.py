@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from multidict import MultiMapping
 
@@ -15,10 +17,15 @@ from chaosstudio.core.recording import Recording
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.scenario import MODEL_KINDS
 from chaosstudio.journal.interface import CONFIDED, Journal, JournalDown, RunFull
+from chaosstudio.proxy.shown import Shown
 
 MOST_CACHED_RUNS, MOST_CACHED_TOOLS = 1000, 200
 MOST_REMEMBERED = 10_000
 MOST_CREDENTIALS = 200
+LARGE_BODY_BYTES = 32 << 10
+
+T = TypeVar("T")
+_REDACTION_THREADS = ThreadPoolExecutor(4, "redaction")
 
 
 class OpenRun:
@@ -38,7 +45,16 @@ class OpenRun:
         self.redactor = plan.redactor(token)
         self.confided = 0
         """How much of what the run's proxies have confided the redactor knows."""
+        self.shown = Shown()
         self._seen: set[Hashable] = set()
+        self._redacting = asyncio.Lock()
+
+    async def redacting(self, size: int, work: Callable[[], T]) -> T:
+        """Do `work` on a body of this size. For a large one, other runs' calls go on meanwhile."""
+        if size < LARGE_BODY_BYTES:
+            return work()
+        async with self._redacting:  # So one run takes one thread.
+            return await asyncio.get_running_loop().run_in_executor(_REDACTION_THREADS, work)
 
     async def redactor_for(
         self, headers: MultiMapping[str], fields: Iterable[tuple[str, str]] = ()

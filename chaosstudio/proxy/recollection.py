@@ -3,14 +3,10 @@
 import hashlib
 import json
 import time
-from collections import deque
-from collections.abc import Iterable
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from chaosstudio.core.conversations import conversation_in
-from chaosstudio.core.jsondata import Json, as_text, canonical
-from chaosstudio.core.redaction import not_shown_in
+from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.scenario import MODEL_KINDS
 from chaosstudio.core.strike import Firing
 from chaosstudio.core.triggers import Moment
@@ -18,7 +14,6 @@ from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.protocols.base import Call
 
 MOST_REPLIES, MOST_SESSIONS = 200, 10_000
-MOST_SHOWN_BYTES, LEAST_CHARGE = 256 << 10, 256
 
 
 class Aftermath(NamedTuple):
@@ -27,37 +22,6 @@ class Aftermath(NamedTuple):
     firing: Firing
     is_over: bool
     """The target is back, but without this request's session."""
-
-
-class Shown:
-    """The latest arguments and replies that this proxy has stored for a run.
-
-    A value that they show in clear must stay so. Masked from now on, it would differ from itself,
-    and would be no better hidden.
-    """
-
-    def __init__(self) -> None:
-        self._values: deque[tuple[Json, int]] = deque()
-        self._size = 0
-
-    def add(self, value: Json, size: int) -> None:
-        self._values.append((value, size + LEAST_CHARGE))
-        self._size += size + LEAST_CHARGE
-        while self._size - self._values[0][1] > MOST_SHOWN_BYTES:
-            self._size -= self._values.popleft()[1]
-
-    def without(self, secrets: Iterable[str]) -> list[str]:
-        """Those of the secrets that have not been shown."""
-        return not_shown_in("\n".join(as_text(value) for value, _ in self._values), secrets)
-
-
-_SHOWN = WeakKeyDictionary[OpenRun, Shown]()
-
-
-def shown_in(run: OpenRun) -> Shown:
-    if (shown := _SHOWN.get(run)) is None:
-        shown = _SHOWN[run] = Shown()
-    return shown
 
 
 class Recollection:

@@ -27,7 +27,7 @@ from chaosstudio.proxy.aiming import firings_of, late_firings_of
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.protocols.base import Call
 from chaosstudio.proxy.reading import Spill
-from chaosstudio.proxy.recollection import Recollection, shown_in
+from chaosstudio.proxy.recollection import Recollection
 
 CLIPPED_VALUE_CHARACTERS = 1000
 LEAST_MARGIN = 64
@@ -66,7 +66,7 @@ class Recorder:
         self._redactor = redactor
         self._issued: list[str] = []
         """The secrets in this request's replies, until the run has learnt them."""
-        self._shown = shown_in(run)
+        self._shown = run.shown
         self._keep = run.plan.limits.max_kept_body_bytes
 
     @cached_property
@@ -80,7 +80,9 @@ class Recorder:
         if step is None and run.has_a_model:
             step = await self.past.step_of(call)
         matched = run.matching(self._target, call.tool, method, call.arguments)
-        await self._learn_sent(call)
+        await run.redacting(request_size, lambda: self._learn_sent(call))
+        if self._redactor is not run.redactor:
+            await self._share(self._redactor.secrets, MOST_WITH_SENT)
 
         def start() -> CallStart:
             arguments = self._redactor.json(call.arguments)
@@ -101,7 +103,7 @@ class Recorder:
                 by_sdk=call.by_sdk,
             )
 
-        ticket = await self._append(start)
+        ticket = await self._append(start, request_size)
         begun = Begun(call, ticket.seq, ticket.seq if step is None else step)
         counts = list(zip(matched, ticket.counts, strict=True))
         if run.looks_at_replies:
@@ -110,14 +112,11 @@ class Recorder:
             begun.on_request, begun.strike = Strike(firings).split()
         return begun
 
-    async def _learn_sent(self, call: Call) -> None:
-        """Have the run mask the credentials in a call's arguments and in its request's headers."""
-        run, sent = self._run, credentials_in_data(call.arguments)
-        if (target := run.targets.get(self._target)) and target.kind == "http":
+    def _learn_sent(self, call: Call) -> None:
+        sent = credentials_in_data(call.arguments)
+        if (target := self._run.targets.get(self._target)) and target.kind == "http":
             sent += credentials_in_query(call.arguments)
         self._redactor = self._redactor.knowing(self._unknown(sent))
-        if self._redactor is not run.redactor:
-            await self._share(self._redactor.secrets, MOST_WITH_SENT)
 
     def _unknown(self, found: Sequence[str]) -> list[str]:
         """Those that are neither masked yet, nor already in the record in clear."""
@@ -130,14 +129,15 @@ class Recorder:
         new = (secret for secret in secrets if secret not in known)
         await self._run.learn(islice(new, max(most - len(known), 0)), most)
 
-    async def _append(self, start: Callable[[], CallStart]) -> Ticket:
+    async def _append(self, start: Callable[[], CallStart], size: int) -> Ticket:
         """Append a call's start, masked with all that any proxy has learnt in the run so far."""
         run = self._run
         while True:
             if self._redactor is not run.redactor:
                 self._redactor = run.redactor.knowing(self._redactor.secrets)
+            confided, masked = run.confided, await run.redacting(size, start)
             try:
-                return await self._journal.begin(self._plan.run_id, start(), run.confided)
+                return await self._journal.begin(self._plan.run_id, masked, confided)
             except SecretsConfided as news:
                 await run.catch_up(news.times)
 
@@ -206,7 +206,11 @@ class Recorder:
             note = Note(kind=NoteKind.TOOLS, key=self._target, at=time.time(), tools=hints)
             await self._run.note(note)
 
-    def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
+    async def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
+        """A reply as the record keeps it: masked, and cut if it is long."""
+        return await self._run.redacting(len(data), lambda: self._body(status, data, damaged))
+
+    def _body(self, status: int, data: bytes, damaged: bool) -> Body:
         if len(data) > self._keep:
             return Body(
                 status=status,
@@ -251,8 +255,9 @@ class Recorder:
         self._redactor = self._redactor.knowing(secrets)
         self._issued += secrets
 
-    def spilled(self, status: int, spill: Spill) -> Body:
-        kept = self._start_of(bytes(spill.head), is_whole=False)
+    async def spilled(self, status: int, spill: Spill) -> Body:
+        head = bytes(spill.head)
+        kept = await self._run.redacting(len(head), lambda: self._start_of(head, is_whole=False))
         return Body(status=status, text=kept, size=spill.size, sha256=spill.hash.hexdigest())
 
     def effects(self, effects: Sequence[FaultEffect]) -> tuple[FaultEffect, ...]:

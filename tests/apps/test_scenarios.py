@@ -184,11 +184,11 @@ def test_discoveries_of_a_hung_server_leave_room_for_others(api, new_api, shop, 
     with ThreadPoolExecutor(16) as pool:
         asked = [pool.submit(api.request, "POST", path) for _ in range(16)]
         try:
-            refused = [one.result().status_code for one in islice(as_completed(asked), 12)]
+            refused = [one.result().status_code for one in islice(as_completed(asked), 8)]
             neighbour = new_api()
             found = neighbour.post(f"/scenarios/{neighbour.scenario(shop.url)}/discover")
         finally:
             released.set()
 
-    assert refused == [429] * 12
+    assert refused == [429] * 8
     assert found["discovered_tools"]

@@ -95,7 +95,7 @@ def test_a_secret_that_one_proxy_learns_is_masked_by_another(tmp_path):
     async def call(run, arguments, reply):
         recorder = Recorder(run, "shop", run.redactor)
         begun = await recorder.begin(Call(None, "tool", arguments), "POST", None, "", 0)
-        body = recorder.body(200, json.dumps(reply).encode())
+        body = await recorder.body(200, json.dumps(reply).encode())
         await recorder.end(begun, Outcome(ended_at=time.time(), upstream=Upstream.OK))
         return json.loads(body.text)
 

@@ -1,0 +1,35 @@
+"""What a proxy has already stored of a run in clear."""
+
+import threading
+from collections import deque
+from collections.abc import Iterable
+
+from chaosstudio.core.jsondata import Json, as_text
+from chaosstudio.core.redaction import not_shown_in
+
+MOST_SHOWN_BYTES, LEAST_CHARGE = 256 << 10, 256
+
+
+class Shown:
+    """The latest arguments and replies that this proxy has stored for a run. Safe from any thread.
+
+    A value that they show in clear must stay so. Masked from now on, it would differ from itself,
+    and would be no better hidden.
+    """
+
+    def __init__(self) -> None:
+        self._values: deque[tuple[Json, int]] = deque()
+        self._size, self._lock = 0, threading.Lock()
+
+    def add(self, value: Json, size: int) -> None:
+        with self._lock:
+            self._values.append((value, size + LEAST_CHARGE))
+            self._size += size + LEAST_CHARGE
+            while self._size - self._values[0][1] > MOST_SHOWN_BYTES:
+                self._size -= self._values.popleft()[1]
+
+    def without(self, secrets: Iterable[str]) -> list[str]:
+        """Those of the secrets that have not been shown."""
+        with self._lock:
+            values = [value for value, _ in self._values]
+        return not_shown_in("\n".join(map(as_text, values)), secrets)
