@@ -75,7 +75,12 @@ class Neighbour:
 
     def secrets_in_a_reply(self) -> Callable[[], object]:
         run = self.api.start(self.large_url, rig.COUNTS_BUT_NEVER_FIRES)
-        return lambda: [self._call(run, "list_keys", page) for page in range(REPEATS)]
+
+        def list_keys() -> None:
+            for page in range(REPEATS):
+                self._call(run, "list_keys", page)
+
+        return list_keys
 
     def hung_discoveries(self) -> Callable[[], object]:
         body = {"name": "Hung", "targets": [{"name": "shop", "url": self.hung_url}]}
