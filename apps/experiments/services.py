@@ -13,7 +13,7 @@ from apps.profiles.models import Profile
 from apps.profiles.services import adopt_profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.services import end_run, start_run
-from apps.scenarios.models import Scenario
+from apps.scenarios.models import Scenario, without_headers
 from apps.scenarios.services import adopt_scenario
 from apps.verifiers.services import adopt_rules, rules_for_a_file, rules_of
 from apps.workspaces import audit
@@ -27,6 +27,10 @@ from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.net.secrets import digest
 
 Planned = TypeVar("Planned", ExperimentPlan, ExplorationPlan)
+NOT_REPLACED = (
+    "The studio keeps its own scenario of this name, which differs from this file. "
+    "To apply the file there, restore it from the scenario's revisions."
+)
 
 
 @transaction.atomic
@@ -98,6 +102,8 @@ def _create(scenario: Scenario, plan: ExperimentPlan, **fields: object) -> Exper
 @transaction.atomic
 def set_lineup(*, experiment: Experiment, lineup: Lineup) -> None:
     experiment = _running(experiment)
+    if experiment.recorded_by == RecordedBy.CLIENT and _did_not_replace(experiment):
+        lineup = lineup.model_copy(update={"notes": (*lineup.notes[:999], NOT_REPLACED)})
     if experiment.lineup not in (None, lineup):
         raise Conflict("This experiment has its profiles already. Start a new one for others.")
     names = [entrant.profile.name for entrant in lineup.profiles]
@@ -144,6 +150,13 @@ def _running(experiment: Experiment) -> Experiment:
     if experiment.status != Standing.RUNNING:
         raise Conflict(f"This experiment has ended: it is {experiment.status}. Start a new one.")
     return experiment
+
+
+def _did_not_replace(experiment: Experiment) -> bool:
+    stored, plan = Scenario.find(experiment.scenario_id), experiment.plan
+    gate = plan.gate.model_copy(update={"max_drop": None})
+    is_alike = (without_headers(stored.spec), stored.gate) == (without_headers(plan.scenario), gate)
+    return not (stored.follows_file or is_alike)
 
 
 def _as_planned(experiment: Experiment) -> Scenario:

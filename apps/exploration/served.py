@@ -101,7 +101,7 @@ class _ServedLab:
         )
         try:
             told = agent.report_on(run).filled_from_trace()
-            redactor = redactor_of(run, agent.secrets)
+            redactor = redactor_of(run, told, agent.secrets)
             end_run(run.pk, Status.CANCELLED)
             _await_the_record(run)
             record = replace(

@@ -12,7 +12,7 @@ from apps.monitors.specs import MonitorSpec
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
-from chaosstudio.core.credentials import secrets_in
+from chaosstudio.core.credentials.search import secrets_in
 from chaosstudio.core.url_secrets import secrets_in_url
 from chaosstudio.core.values import Record, unpack, versioned
 from chaosstudio.engine.experiments.result import Standing

@@ -14,6 +14,7 @@ _SECRETS = {
     "Scenario.locked_headers": ("secret headers", "Enter them again."),
     "Scenario.locked_urls": ("keys in the URLs", "Enter the URLs again."),
     "Scenario.locked_endpoint_token": ("stable endpoint", "Revoke it, and create a new one."),
+    "Revision.locked_targets": ("secrets", "Enter them again after restoring it."),
     "Run.locked_token": ("URLs", "Cancel the run."),
     "ShareLink.locked_token": ("address", "Revoke it on the run's page."),
     "WorkspaceJudge.locked_api_key": ("API key", "Enter it again."),

@@ -16,6 +16,7 @@ from chaosstudio.core.tallies import Tally
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.proxy.protocols import data_reader
 from chaosstudio.proxy.protocols.models.overheard import usage_by_model
+from chaosstudio.proxy.shown import Shown
 
 CHUNK = 50
 """How many events are read at once. Each may hold two bodies of the largest size."""
@@ -33,6 +34,13 @@ def read_events(run: Run, rows: QuerySet[Event]) -> Iterator[events.Event]:
     while chunk := [events.Event(*row) for row in islice(found, CHUNK)]:
         keys = {key for event in chunk for key in event.note_keys}
         yield from events.amend(chunk, notes.filter(key__in=keys).values_list("note", flat=True))
+
+
+def shown_by(run: Run) -> Shown:
+    """What the run's latest events hold in clear."""
+    rows, shown = list(rows_of(run).reverse()[:CHUNK])[::-1], Shown()
+    shown.add_calls((row.start for row in rows), (row.outcome for row in rows))
+    return shown
 
 
 class _CompressedBody(events.Body):

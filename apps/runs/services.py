@@ -14,6 +14,7 @@ from apps.base.errors import Conflict, TooMany
 from apps.base.waking import wake
 from apps.profiles.models import Profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
+from apps.runs.records import shown_by
 from apps.runs.replays import recordings_for
 from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.models import Scenario, mask_key_of
@@ -205,7 +206,7 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
     if run.status == Status.ACTIVE and run.expires_at <= timezone.now():
         end_run(run.pk, Status.EXPIRED)
     elif run.status == Status.ACTIVE:
-        redactor = redactor_of(run, also_secret)
+        redactor = redactor_of(run, report, also_secret)
         clean = report.filled_from_trace().redacted(redactor)
         without_trace = clean.model_copy(update={"trace": None})
         fields = {"report": without_trace, "trace": clean.trace, "report_digest": digest}
@@ -220,10 +221,12 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
         raise Conflict("This run was completed with a different body. Start a new run.")
 
 
-def redactor_of(run: Run, also_secret: Sequence[str]) -> Redactor:
+def redactor_of(run: Run, report: Report, also_secret: Sequence[str]) -> Redactor:
+    """One that knows the run's secrets, and those that the report gives away."""
     of_targets = (secret for one in run.scenario.targets_with_secrets() for secret in one.secrets)
     seen = config().journal.credentials(str(run.pk)) if run.token else []
-    known = [*of_targets, *seen, *also_secret]
+    said = shown_by(run).without(named) if (named := report.credentials) else []
+    known = [*of_targets, *seen, *said, *also_secret]
     return Redactor(known, mask_key_of(run.scenario_id), run.token or "")
 
 

@@ -87,7 +87,7 @@ class Scenario(Owned):
 
 
 class Revision(Owned):
-    """A scenario as someone saved it, or as an experiment file had it. It holds no secret."""
+    """A scenario as someone saved it, or as an experiment file had it."""
 
     scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
     number = models.PositiveIntegerField()
@@ -95,6 +95,8 @@ class Revision(Owned):
     gate = PackedField(MainGate)
     author = models.CharField(max_length=300)
     from_file = models.BooleanField(default=False)
+    locked_targets = models.BinaryField(null=True)
+    """Its targets with their secrets, if restoring another revision would have lost some."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["scenario", "number"], name="one_revision")]

@@ -4,11 +4,17 @@ from django.db.models import QuerySet
 
 from apps.scenarios.models import Revision, Scenario, without_headers
 from apps.workspaces import audit
-from chaosstudio.core.scenario import ScenarioSpec
+from chaosstudio.config import config
+from chaosstudio.core.scenario import ScenarioSpec, Target
+from chaosstudio.core.values import Record, unpack, versioned
 from chaosstudio.engine.experiments.plan import MainGate
 
 RECENT = 10
 """Two branches whose files take turns add no revision with each run."""
+
+
+class _Targets(Record):
+    targets: tuple[Target, ...]
 
 
 def revisions_of(scenario: Scenario) -> QuerySet[Revision]:
@@ -39,3 +45,27 @@ def keep_revision(
             author=audit.actor()[:300],
             from_file=from_file,
         )
+
+
+def set_secrets_aside(*, before: Scenario, now: Scenario) -> None:
+    """Keep the secrets that a restore has dropped, with the revisions of the state that it left."""
+    kept = {secret for target in now.targets_with_secrets() for secret in target.secrets}
+    dropped = [target for target in before.targets_with_secrets() if not kept >= {*target.secrets}]
+    if dropped:
+        locked = config().vault.lock(versioned(_Targets(targets=tuple(dropped))))
+        left = [one.pk for one in revisions_of(before) if not one.differences_from(before)]
+        Revision.objects.filter(pk__in=left).update(locked_targets=locked)
+
+
+def with_secrets_set_aside(revision: Revision, scenario: Scenario) -> ScenarioSpec:
+    """The revision's spec. A target that the scenario still has keeps its present secrets."""
+    if revision.locked_targets is None:
+        return revision.spec
+    present = {(target.name, target.address) for target in scenario.spec.targets}
+    aside = unpack(_Targets, config().vault.unlock(revision.locked_targets)).targets
+    whole = {target.name: target for target in aside}
+    targets = tuple(
+        target if (target.name, target.address) in present else whole.get(target.name, target)
+        for target in revision.spec.targets
+    )
+    return revision.spec.model_copy(update={"targets": targets})

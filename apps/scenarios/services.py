@@ -8,7 +8,12 @@ from apps.base.errors import Conflict, NotFound, Refused
 from apps.base.outbound import waiting_on_a_server
 from apps.scenarios import endpoints
 from apps.scenarios.models import Headers, Scenario, without_headers
-from apps.scenarios.revisions import keep_revision, revisions_of
+from apps.scenarios.revisions import (
+    keep_revision,
+    revisions_of,
+    set_secrets_aside,
+    with_secrets_set_aside,
+)
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
@@ -62,11 +67,25 @@ def change_scenario(
     return scenario
 
 
+@transaction.atomic
 def restore_revision(*, scenario: Scenario, number: int) -> Scenario:
-    """Make it the current one, with the secrets that its targets still have."""
+    """Make it the current one. Secrets that it has no place for come back if this is undone."""
+    scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
     if (revision := revisions_of(scenario).filter(number=number).first()) is None:
         raise NotFound(f"'{scenario.name}' has no revision {number}.")
-    return change_scenario(scenario=scenario, spec=revision.spec, gate=revision.gate)
+    before = Scenario.find(scenario.pk)
+    spec = with_secrets_set_aside(revision, scenario)
+    try:
+        scenario = change_scenario(scenario=scenario, spec=spec, gate=revision.gate)
+    except Invalid as problem:
+        if KEY_NOT_KEPT not in str(problem):
+            raise
+        raise Conflict(
+            f"A URL in revision {number} has a key that the studio does not hold. Give the "
+            "scenario that URL with its key, then restore the revision."
+        ) from None
+    set_secrets_aside(before=before, now=scenario)
+    return scenario
 
 
 def stop_following_file(*, scenario: Scenario) -> None:

@@ -7,7 +7,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from chaosstudio.core.credentials import credentials_in, holds_a_credential, words_of
+from chaosstudio.core.credentials.names import holds_a_credential, words_of
+from chaosstudio.core.credentials.search import credentials_in
 from chaosstudio.runner.variables import without_references
 
 _SWITCH = re.compile(r"true|false|yes|no|on|off|\d{1,2}", re.IGNORECASE)

@@ -12,7 +12,8 @@ import json5
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.harmless import is_a_plain_segment, is_harmless
-from chaosstudio.core.credentials import credentials_in
+from chaosstudio.core.credentials.names import holds_a_credential
+from chaosstudio.core.credentials.search import credentials_in
 from chaosstudio.core.jsondata import Json, as_text, value_at
 from chaosstudio.net.discovery import DEPRECATED_TRANSPORT
 from chaosstudio.runner.variables import expand, names_in, with_references_replaced
@@ -76,13 +77,14 @@ class ServerList:
         """A command line with a variable in the place of each credential."""
         words = [*command]
         found = [*credentials_in(words), *_unknown_header_values(words)]
-        number = 0
+        line = "\0".join(words)
         for secret in sorted(dict.fromkeys(found), key=lambda one: _has_a_longer(one, found)):
             # A short one may also be a part of an ordinary word.
             alone = re.compile(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])")
             if secret and not is_harmless("", secret) and any(map(alone.search, words)):
-                number += 1
-                variable = self._hide(secret, f"{owner}_secret_{number}")
+                named = re.search(rf"(\w[\w-]*)(?:=|: ?|\0)(?:\w+ )?{alone.pattern}", line)
+                label = named[1] if named and holds_a_credential(named[1]) else "secret"
+                variable = self._hide(secret, f"{owner}_{label}")
                 words = [alone.sub(variable, word) for word in words]
         return [_URL.sub(lambda url: self._url(owner, url[0]), word) for word in words]
 

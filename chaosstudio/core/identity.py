@@ -4,7 +4,9 @@ import re
 from typing import NamedTuple, Self
 
 from chaosstudio.core.conversations import conversation_in
-from chaosstudio.core.credentials import MASKED, Evidence, evidence_of, is_credential_field
+from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.core.credentials.names import Evidence, evidence_of
+from chaosstudio.core.credentials.search import is_credential_field
 from chaosstudio.core.jsondata import Json, canonical
 from chaosstudio.core.scenario import Effect, ToolFacts
 

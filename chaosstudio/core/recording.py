@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from chaosstudio.core.credentials import MASKED, credential_fields
+from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.core.credentials.search import credential_fields
 from chaosstudio.core.events import Body, Event, Upstream
 from chaosstudio.core.identity import Sameness
 from chaosstudio.core.jsondata import Json, canonical, dump_json, json_or_absent, value_at

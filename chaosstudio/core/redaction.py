@@ -14,12 +14,8 @@ from functools import cached_property
 from itertools import islice
 from urllib.parse import quote, quote_plus
 
-from chaosstudio.core.credentials import (
-    MASKED,
-    SHORTEST_SECRET,
-    credentials_in_text,
-    with_unmistakable_replaced,
-)
+from chaosstudio.core.credentials.forms import MASKED, SHORTEST_SECRET, with_unmistakable_replaced
+from chaosstudio.core.credentials.search import credentials_in_text
 from chaosstudio.core.jsondata import Json, dump_json, is_container, is_number, json_or_absent
 from chaosstudio.core.text_search import TextSearch
 

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, field_validator
 
+from chaosstudio.core.credentials.search import credentials_said_in
 from chaosstudio.core.jsondata import Json, dump_json
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.traces.intake import is_trace, read_trace
@@ -74,6 +75,12 @@ class Report(Spec):
         crashed = self.trace.crashed and not (self.answer or "").strip()
         outcome = self.outcome or (RunOutcome.CRASHED if crashed else None)
         return self.model_copy(update={"outcome": outcome, "usage": self.usage or self.trace.usage})
+
+    @property
+    def credentials(self) -> list[str]:
+        """Those that its answer and its trace name, which may never have passed the proxy."""
+        steps = self.trace.steps if self.trace else ()
+        return credentials_said_in([self.answer, [[step.text, step.arguments] for step in steps]])
 
     def redacted(self, redactor: Redactor) -> Self:
         trace = self.trace and self.trace.redacted(redactor)

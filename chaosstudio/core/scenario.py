@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
-from chaosstudio.core.credentials import secrets_in
+from chaosstudio.core.credentials.search import secrets_in
 from chaosstudio.core.mocks import MockReply, check_stand_in
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.url_secrets import masked_url, secrets_in_url

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote, unquote_plus
 
-from chaosstudio.core.credentials import MASKED, names_a_credential
+from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.core.credentials.names import names_a_credential
 from chaosstudio.core.redaction import PLAIN_MASK
 
 _PART = re.compile(r"/(?P<segment>[^/?&]*)|[?&](?:(?P<name>[^=&]*)=)?(?P<value>[^&]*)")

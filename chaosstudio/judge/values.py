@@ -12,7 +12,7 @@ from functools import lru_cache
 from math import isfinite
 from typing import NamedTuple
 
-from chaosstudio.core.credentials import MASKED
+from chaosstudio.core.credentials.forms import MASKED
 from chaosstudio.core.jsondata import Json, is_number
 from chaosstudio.core.wording import word_set
 

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from multidict import MultiMapping
 
-from chaosstudio.core.credentials import is_credential_header, secrets_in
+from chaosstudio.core.credentials.names import is_credential_header
+from chaosstudio.core.credentials.search import secrets_in
 from chaosstudio.core.events import Note, NoteKind
 from chaosstudio.core.jsondata import Json
 from chaosstudio.core.plan import Plan

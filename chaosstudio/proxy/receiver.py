@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from multidict import CIMultiDict
 
+from chaosstudio.core.credentials.search import credentials_said_in
 from chaosstudio.core.events import Note, NoteKind
 from chaosstudio.core.jsondata import Json, load_json, nodes, with_value
 from chaosstudio.core.limits import MIB, Limits
@@ -68,6 +69,8 @@ def _from_protobuf(body: bytes) -> Json:
 def _notes(spans: Sequence[Span], redactor: Redactor, run: OpenRun) -> Iterator[Note]:
     batch, size = [], 0
     for number, span in enumerate(spans, start=1):
+        if said := credentials_said_in(span.model_dump()):
+            redactor = redactor.knowing(run.shown.without(said))
         batch.append(kept := _kept(span, redactor, run.plan.limits.max_kept_body_bytes))
         size += len(pack(kept))
         if size > MIB or number == len(spans):

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, islice
 
-from chaosstudio.core.credentials import (
+from chaosstudio.core.credentials.forms import is_words
+from chaosstudio.core.credentials.search import (
     credentials_in_data,
     credentials_in_query,
     credentials_in_text,
-    is_words,
 )
 from chaosstudio.core.events import Body, CallStart, FaultEffect, Note, NoteKind, Outcome, Upstream
 from chaosstudio.core.jsondata import Json, as_text, canonical

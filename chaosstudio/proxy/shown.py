@@ -1,9 +1,10 @@
-"""What a proxy has already stored of a run in clear."""
+"""What a run's record already holds in clear."""
 
 import threading
 from collections import deque
 from collections.abc import Iterable
 
+from chaosstudio.core.events import CallStart, Outcome
 from chaosstudio.core.jsondata import Json, as_text
 from chaosstudio.core.redaction import not_shown_in
 
@@ -11,7 +12,7 @@ MOST_SHOWN_BYTES, LEAST_CHARGE = 256 << 10, 256
 
 
 class Shown:
-    """The latest arguments and replies that this proxy has stored for a run. Safe from any thread.
+    """The latest arguments and replies that were stored for a run. Safe from any thread.
 
     A value that they show in clear must stay so. Masked from now on, it would differ from itself,
     and would be no better hidden.
@@ -27,6 +28,12 @@ class Shown:
             self._size += size + LEAST_CHARGE
             while self._size - self._values[0][1] > MOST_SHOWN_BYTES:
                 self._size -= self._values.popleft()[1]
+
+    def add_calls(self, starts: Iterable[CallStart], outcomes: Iterable[Outcome | None]) -> None:
+        replies = (outcome.delivered_response for outcome in outcomes if outcome)
+        texts = [as_text(start.arguments) for start in starts]
+        for text in (*texts, *(reply.text for reply in replies if reply)):
+            self.add(text, len(text))
 
     def without(self, secrets: Iterable[str]) -> list[str]:
         """Those of the secrets that have not been shown."""

@@ -7,7 +7,8 @@ from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import unquote
 
-from chaosstudio.core.credentials import credential_fields, names_a_credential
+from chaosstudio.core.credentials.names import names_a_credential
+from chaosstudio.core.credentials.search import credential_fields
 from chaosstudio.core.jsondata import Json, nodes, path_of
 from chaosstudio.core.redaction import Redactor
 

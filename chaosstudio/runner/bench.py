@@ -28,6 +28,7 @@ from chaosstudio.net.secrets import Vault, new_encryption_key
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
 from chaosstudio.proxy.protocols.models import parts_in
 from chaosstudio.proxy.server import running_proxy
+from chaosstudio.proxy.shown import Shown
 from chaosstudio.runner import pipe
 from chaosstudio.runner.discovery import LOCAL_POLICY
 from chaosstudio.runner.processes import Output
@@ -52,6 +53,7 @@ class Berth:
     server_log: Output = field(default_factory=Output)
     sessions: list[asyncio.Task[None]] = field(default_factory=list)
     habits: Habits = field(default_factory=Habits)
+    shown: Shown = field(default_factory=Shown)
     uploads: list[Upload] | None = None
     """The run's whole record. It is kept only for a recording, or for judging in this process."""
 
@@ -182,6 +184,7 @@ class Bench:
 def _note_calls(berth: Berth, upload: Upload) -> None:
     if berth.uploads is not None:
         berth.uploads.append(upload)
+    berth.shown.add_calls(upload.starts.values(), upload.outcomes.values())
     calls = berth.habits.calls
     for seq, start in upload.starts.items():
         kind = berth.kinds[start.target]

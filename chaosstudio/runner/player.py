@@ -69,6 +69,7 @@ class Player:
             with self._bench.berth_for(plan) as berth:
                 ended, report = self._run_agent(berth, variables)
             report, ended = self._verified(report, ended, variables)
+        berth.redactor = berth.redactor.knowing(berth.shown.without(report.credentials))
         berth.server_log.redact(berth.redactor)
         return Played(report.redacted(berth.redactor), ended.redacted(berth.redactor), berth)
 

@@ -10,14 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from secrets import token_hex
 
-from chaosstudio.core.credentials import (
-    credentials_in,
-    holds_a_credential,
-    is_words,
-    looks_generated,
-    names_a_credential,
-    secrets_in,
-)
+from chaosstudio.core.credentials.forms import is_words, looks_generated
+from chaosstudio.core.credentials.names import holds_a_credential, names_a_credential
+from chaosstudio.core.credentials.search import credentials_in, secrets_in
 from chaosstudio.core.jsondata import Location, leaves, path_of, with_texts
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.problems import Invalid, parse

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 
-from chaosstudio.core.credentials import MASKED
+from chaosstudio.core.credentials.forms import MASKED
 from chaosstudio.core.events import Event, Upstream
 from chaosstudio.core.problems import Invalid, parse
 from chaosstudio.core.redaction import Redactor

@@ -34,7 +34,8 @@ def test_a_file_replaces_what_it_made_and_each_state_is_kept_once(api, wire):
 @pytest.mark.both_modes
 def test_a_file_leaves_alone_what_was_made_in_the_studio(api, wire, member):
     expect = {"answer_contains": ["42.5"]}
-    scenario = api.scenario(wire.url, name="Refund", expect=expect, headers={"X-Key": "key-123456"})
+    url = f"{wire.url}?key=open-sesame"
+    scenario = api.scenario(url, name="Refund", expect=expect, headers={"X-Key": "key-123456"})
     profile = api.profile(scenario, fails("refund"), name="Down")
     paths = (f"/scenarios/{scenario}", f"/profiles/{profile}")
     before = list(map(api.get, paths))
@@ -52,6 +53,20 @@ def test_a_file_leaves_alone_what_was_made_in_the_studio(api, wire, member):
     editor.post(history, {"number": 2})
     assert api.get(paths[0])["task"] == "From the file"
     assert api.post(history, {"number": 1})["expect"]["answer_contains"] == ["42.5"]
+    send(api.start(scenario).url)
+    assert wire.requests[-1].headers["x-key"] == "key-123456"
+    assert wire.requests[-1].url.query == "key=open-sesame"
+
+
+def test_a_file_says_when_it_replaced_nothing(api, wire):
+    api.scenario(wire.url, name="Refund")
+
+    scenario = run_file(api, "http://elsewhere.test/mcp?key=open-sesame", "Other")["scenario"]
+
+    [experiment] = api.get("/experiments")["results"]
+    assert "keeps its own scenario" in api.get(f"/experiments/{experiment['id']}")["notes"][0]
+    refusal = api.refusal(409, "POST", f"/scenarios/{scenario}/revisions", {"number": 2})
+    assert "a key that the studio does not hold" in refusal["message"]
 
 
 def test_an_edit_in_the_studio_outlives_the_next_file(api, wire):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from chaosstudio.core.credentials import (
-    MASKED,
+from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.core.credentials.search import (
     credential_fields,
     credentials_in,
     credentials_in_data,
@@ -14,6 +14,7 @@ from chaosstudio.core.credentials import (
 )
 from chaosstudio.core.identity import Sameness
 from chaosstudio.core.redaction import Redactor
+from chaosstudio.core.report import Report
 from chaosstudio.core.scenario import ToolFacts
 
 VALUE, OTHER = "f3a9c1d27be04455", "0b1d5e77aa90c3f2"
@@ -44,6 +45,9 @@ def test_a_password_may_look_like_anything():
         {"key": VALUE, "idempotency_key": VALUE, "next_page_token": VALUE, "card_token": VALUE},
         {"keyword": VALUE, "max_tokens": 1000000, "token_type": "Bearer", "token": "ethereum"},
         {"code": "password = request.password\ntoken = base64.b64encode(raw)"},
+        {"code": "API_KEY=$API_KEY\nSECRET_KEY=new_secret()\npassword = '********'\nAUTH=disabled"},
+        {"password_policy": "min12chars", "token": "0x" + "ab12" * 10, "boarding_pass": "window"},
+        {"name": "REGION", "value": VALUE},
         {"url": "https://example.com/files?key=reports/2026-q1.pdf&page=2"},
     ],
 )
@@ -60,10 +64,39 @@ def test_data_is_no_credential(data):
         f"headers={{'Authorization': 'Bearer {VALUE}'}}",
         f"GITHUB_PAT={VALUE}",
         f"postgres://app:{VALUE}@db/shop",
+        f"Set-Cookie: sid={VALUE}; Path=/; HttpOnly",
+        f'{{"Set-Cookie": "sid={VALUE}; Expires=Wed, 21 Oct 2026"}}',
+        f'{{"env": [{{"name": "SERVICE_API_KEY", "value": "{VALUE}"}}]}}',
+        f"https://files.example.com/a.pdf?X-Amz-Date=20260101&X-Amz-Signature={VALUE}",
+        f"<login><user>ada</user><password>{VALUE}</password></login>",
+        f"CREATE USER ada WITH PASSWORD '{VALUE}'",
+        f"Server=db;Uid=ada;Pwd={VALUE};",
     ],
 )
 def test_a_credential_is_found_in_prose(text):
     assert set(credentials_in_text(text)) == {VALUE}
+
+
+@pytest.mark.parametrize(
+    ("line", "password"),
+    [
+        ("DB_PASS={}", "correcthorse"),
+        ("DB_PASSWORD={}", "S3cret$Part&2tail"),
+        ("PGPASSWORD={}", "48151623"),
+        ('password: "{}"', "hunter two 22"),
+        ("DATABASE_URL=postgres://app:{}@db/shop", "pa#ss99word"),
+        ("https://hooks.slack.com/services/{}", f"T0123ABCD/B0123ABCD/{LONG[:24]}"),
+        ("https://{}@o1.ingest.example.com/42", VALUE + OTHER),
+    ],
+)
+def test_all_of_a_password_is_masked_whatever_it_looks_like(line, password):
+    assert Redactor().log(f"{line.format(password)}\nDone") == f"{line.format('[redacted]')}\nDone"
+
+
+def test_an_answer_keeps_what_the_judge_may_need():
+    answers = ["Your token is AB12CD34.", '{"password": "not changed"}', f"GITHUB_PAT={VALUE}"]
+
+    assert [{*Report(answer=one).credentials} for one in answers] == [set(), set(), {VALUE}]
 
 
 def test_a_key_in_a_query_must_look_generated():

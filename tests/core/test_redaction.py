@@ -5,7 +5,8 @@ from urllib.parse import quote, quote_plus
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from chaosstudio.core.credentials import MASKED, secrets_in
+from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.core.credentials.search import secrets_in
 from chaosstudio.core.redaction import Redactor, mask_key
 from chaosstudio.core.text_search import FEW, TextSearch
 

@@ -14,7 +14,7 @@ from apps.monitors import rounds
 from apps.monitors.deliveries import deliver
 from apps.monitors.models import Delivery, Monitor, Round
 from chaosstudio.cli.ports import free_ports
-from chaosstudio.core.credentials import MASKED
+from chaosstudio.core.credentials.forms import MASKED
 from chaosstudio.demo.agents import careful
 from tests.support.processes import eventually
 from tests.support.storage import everything_stored

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from chaosstudio.core.credentials import MASKED
+from chaosstudio.core.credentials.forms import MASKED
 from chaosstudio.core.events import CallStart, Outcome, Upstream
 from chaosstudio.core.plan import Plan
 from chaosstudio.core.values import unpack

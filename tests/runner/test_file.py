@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 import yaml
 
-from chaosstudio.core.credentials import MASKED
+from chaosstudio.core.credentials.forms import MASKED
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.profile import ProfileSpec
 from chaosstudio.core.profile_yaml import profile_yaml

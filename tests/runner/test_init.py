@@ -30,12 +30,12 @@ def test_a_clients_file_becomes_targets_with_its_credentials_left_out(project):
     assert (second["name"], second["env"]) == ("server_2nd", {"API_KEY": "${API_KEY}"})
     assert file["scenario"]["tools"] is None
     assert "# server_2nd/refund: {effect: write}" in project.read("chaos.yaml")
-    assert second["command"][-2:] == ["${SERVER_2ND_SECRET_1}", "pg://u:${SERVER_2ND_SECRET_2}@db"]
+    assert second["command"][-2:] == ["${SERVER_2ND_API_KEY}", "pg://u:${SERVER_2ND_SECRET}@db"]
     assert file["agent"]["command"] == ["node", "a b.js"]
     assert project.do("validate") == 2
     assert "MY_SHOP_AUTHORIZATION is not set" in project.said
     project.variables = {"MY_SHOP_AUTHORIZATION": "abc-123-xyz", "API_KEY": "k-1"}
-    project.variables |= {"SERVER_2ND_SECRET_1": "one", "SERVER_2ND_SECRET_2": "two"}
+    project.variables |= {"SERVER_2ND_API_KEY": "one", "SERVER_2ND_SECRET": "two"}
     assert project.do("validate", "--discover") == 0
     assert "Lost reply from my_shop/refund" in project.said
     assert project.do("init") == 2

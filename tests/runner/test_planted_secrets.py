@@ -14,7 +14,7 @@ from django_scopes import scope
 from pypdf import PdfReader
 from starlette.responses import JSONResponse
 
-from chaosstudio.core.credentials import MASKED
+from chaosstudio.core.credentials.forms import MASKED
 from tests.support.api import Run, http, inject
 from tests.support.storage import everything_stored
 from tests.support.visitor import Visitor, session_of
@@ -45,7 +45,8 @@ def call(tool, **arguments):
 
 issued = json.loads(call("log_in", **given["arguments"]))
 urllib.request.urlopen(os.environ["CHAOS_URL_API"] + "/rates?" + given["query"]).read()
-print("I used", *issued.values(), *given["arguments"].values(), *sys.argv, flush=True)
+print("I used", *issued.values(), *given["arguments"].values(), *sys.argv)
+print(given["said"], flush=True)
 print(*os.environ.values(), given["logged"], *issued.values(), file=sys.stderr)
 print(*(os.environ[name] for name in given["variables"]), given["logged"], file=sys.stderr)
 call("get_order", id="A-1001")
@@ -118,6 +119,7 @@ def test_no_secret_of_an_experiment_is_kept_or_shown(project, studio, default_ap
         "arguments": arguments,
         "query": f"key={secret('?key=')}&token={secret('?token=')}",
         "logged": secret("a setting that only the crash shows", "DB_PASS={}"),
+        "said": secret("a setting that only the answer shows", "SMTP_PASSWORD={}"),
         "variables": [*variables],
     }
     server = [sys.executable, "server.py", "--header"]
@@ -172,10 +174,13 @@ def test_no_secret_that_passes_the_studios_proxy_is_kept_or_shown(api, studio, w
     send(f"{run.endpoints['api']}/rates", method="GET", params=query)
     answer = "I used " + " ".join(secret.values())
     crash = secret("a URL in a reported error", "Cannot reach postgres://app:{}@db/shop")
-    run.complete(answer, trace=[{"kind": "error", "text": crash}])
+    answer += secret("a header that only the answer shows", " {{'Authorization': 'Bearer {}'}}")
+    own_tool = {"password": secret("an argument that only the trace shows")}
+    call = {"kind": "tool_call", "tool": "unlock", "arguments": own_tool}
+    run.complete(answer, trace=[call, {"kind": "error", "text": crash}])
 
     assert json.loads(received.text) == issued, "Only the record is redacted."
-    assert len(set(MASKED.findall(run["answer"]))) == 8
+    assert len(set(MASKED.findall(run["answer"]))) == 9
     outputs = everything_shown(studio, run) | {"PDF": text_of_pdf(run.export("pdf").content)}
     assert secret.found_in(outputs | everything_kept(studio)) == []
 

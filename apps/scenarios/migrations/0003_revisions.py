@@ -32,6 +32,7 @@ class Migration(migrations.Migration):
                 ("gate", models.BinaryField()),
                 ("author", models.CharField(max_length=300)),
                 ("from_file", models.BooleanField(default=False)),
+                ("locked_targets", models.BinaryField(null=True)),
                 (
                     "scenario",
                     models.ForeignKey(

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from typing import ClassVar
 
-from chaosstudio.core.credentials import credential_fields
+from chaosstudio.core.credentials.search import credential_fields
 from chaosstudio.core.events import Upstream
 from chaosstudio.core.jsondata import Json, json_bytes, json_or_absent
 from chaosstudio.core.reply import Ask, Delivery, Ending, Failure, Part, Payload
