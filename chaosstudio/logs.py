@@ -8,6 +8,8 @@ from chaosstudio.config import config
 
 def _without_the_path(record: logging.LogRecord) -> bool:
     if request := record.__dict__.pop("request", None):
+        if getattr(request, "path_info", "") == "/readyz":  # Its answer says what is down.
+            return False
         match = getattr(request, "resolver_match", None)
         record.msg, record.args = "A request to /%s failed", (match.route if match else "",)
     return True

@@ -121,7 +121,8 @@ def handle_exception(error: Exception, context: Mapping[str, Any]) -> Response |
         case JournalDown() | OperationalError() | InterfaceError():
             what = "journal" if isinstance(error, JournalDown) else "database"
             logger.error("The %s cannot be used: %s", what, error)
-            message = f"The {what} is down. Try again shortly."
+            state = "has no room on its disk" if "is full" in str(error) else "is down"
+            message = f"The {what} {state}. Try again shortly."
             return Response(error_body("unavailable", message), 503, headers={"Retry-After": "5"})
         case exceptions.NotAuthenticated() | exceptions.AuthenticationFailed():
             challenge = {"WWW-Authenticate": "Bearer"}

@@ -19,6 +19,7 @@ from apps.runs.ingest import take_upload
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.services import complete_run
 from apps.workspaces.models import Workspace
+from chaosstudio.config import config
 from chaosstudio.core.problems import Invalid
 from chaosstudio.core.report import Report
 from chaosstudio.engine.experiments import result
@@ -36,8 +37,11 @@ def inside(workspace: Workspace) -> Iterator[None]:
             yield
     except NotFound as error:
         raise Unknown(str(error)) from None
-    except (Refused, Invalid, WrongKey, DatabaseError) as error:
+    except (Refused, Invalid, WrongKey) as error:
         raise StudioTrouble(str(error)) from None
+    except DatabaseError as error:
+        remedy = f" Free some space in {config().home}, and in TMPDIR." * ("is full" in str(error))
+        raise StudioTrouble(f"Results cannot be stored: {error}.{remedy}") from None
 
 
 def _judged(run: UUID) -> result.Cell:

@@ -1,6 +1,6 @@
 """Which judge a workspace has: its own, else the installation's, else the built-in one."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from apps.base.outbound import waiting_on_a_server
 from apps.judging.models import CachedAnswer, RunAnswers, WorkspaceJudge
@@ -18,6 +18,7 @@ from chaosstudio.judge.chained import ChainedJudge, RecordedModel
 from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.llm.judge import LlmJudge
 from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.net.secrets import WrongKey
 
 
 def set_judge(*, workspace: Workspace, spec: JudgeSpec) -> None:
@@ -45,7 +46,8 @@ def remove_judge() -> None:
 def llm_judge_spec() -> JudgeSpec | None:
     if (own := WorkspaceJudge.objects.first()) is None:
         return config().judge
-    key = config().vault.unlock(own.locked_api_key).decode() if own.locked_api_key else None
+    locked, what = own.locked_api_key, "The API key of the workspace's judge"
+    key = config().vault.unlock(locked, what).decode() if locked else None
     return own.spec.model_copy(update={"api_key": key})
 
 
@@ -55,7 +57,10 @@ def has_llm_judge() -> bool:
 
 def judge_keys() -> list[str]:
     """An agent often has the same key as the judge, and may leak it into its trace."""
-    return [spec.api_key for spec in (llm_judge_spec(), config().judge) if spec and spec.api_key]
+    specs = [config().judge]
+    with suppress(WrongKey):  # Judging names it. That must not keep a run from ending.
+        specs.append(llm_judge_spec())
+    return [spec.api_key for spec in specs if spec and spec.api_key]
 
 
 class _StoredAnswers:

@@ -28,7 +28,7 @@ class Secrets(Record):
 
     @classmethod
     def unlocked(cls, locked: bytes | memoryview) -> Self:
-        return unpack(cls, config().vault.unlock(locked))
+        return unpack(cls, config().vault.unlock(locked, "A secret of the monitor"))
 
     def locked(self) -> bytes:
         return config().vault.lock(versioned(self))

@@ -1,5 +1,6 @@
 """Ending the runs and experiments whose owner has gone quiet."""
 
+import time
 from datetime import datetime, timedelta
 
 from django.db.models import Exists, OuterRef, Q
@@ -13,6 +14,7 @@ from apps.runs.models import NEEDS_ITS_OWNER, RecordedBy, Run, Status
 from apps.runs.services import end_run
 from chaosstudio.config import config
 from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.journal.interface import JournalDown
 
 LONGEST_GAP = timedelta(minutes=1)
 """Sweeps that are further apart mean that the studio was down, or its machine asleep."""
@@ -27,11 +29,19 @@ class Watch:
 
     def sweep(self) -> None:
         now = timezone.now()
-        if now - self._last_sweep > LONGEST_GAP:
+        if now - self._last_sweep > LONGEST_GAP or not _is_web_running():
             self._awake_since = now
         self._last_sweep = now
         if now - self._awake_since >= min(LONGEST_GAP, _longest_silence()):
             end_abandoned()
+
+
+def _is_web_running() -> bool:
+    """Without it, no owner can give a sign of life."""
+    try:
+        return config().journal.roster(since=time.time()).is_running("web")
+    except JournalDown:
+        return False
 
 
 def end_abandoned() -> None:

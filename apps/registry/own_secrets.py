@@ -10,7 +10,6 @@ from apps.monitors.models import Monitor
 from apps.runs.models import Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import ApiKey, Invitation
-from chaosstudio.config import config
 from chaosstudio.core.jsondata import Json
 from chaosstudio.net.secrets import WrongKey, digest
 from chaosstudio.registry.privacy import could_be_a_key, token_shaped_words, tokens_in
@@ -34,7 +33,6 @@ def workspace_secrets(data: Json) -> list[str]:
         *(_readable(partial(_of_a_monitor, monitor)) for monitor in monitors),
         filter(None, (run.readable_token for run in active)),
     )
-    keys = {*_readable(judge_keys), (judge.api_key or "") if (judge := config().judge) else ""}
     digests = {
         found
         for model in (ApiKey, Invitation, ShareLink)
@@ -43,7 +41,7 @@ def workspace_secrets(data: Json) -> list[str]:
     return [
         # Another scenario's header may hold an ordinary word, such as a team's name.
         *filter(could_be_a_key, stored),
-        *(key for key in keys if len(key) >= SHORTEST_JUDGE_KEY or could_be_a_key(key)),
+        *(key for key in judge_keys() if len(key) >= SHORTEST_JUDGE_KEY or could_be_a_key(key)),
         *(word for word in token_shaped_words(data) if digest(word) in digests),
     ]
 

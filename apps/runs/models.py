@@ -158,7 +158,8 @@ class Run(Owned, Leased):
 
     @property
     def token(self) -> str | None:
-        return config().vault.unlock(self.locked_token).decode() if self.locked_token else None
+        locked = self.locked_token
+        return config().vault.unlock(locked, "The run's token").decode() if locked else None
 
     @property
     def readable_token(self) -> str | None:

@@ -26,7 +26,12 @@ def record_outage(*, run: Run) -> bool:
         return False
     if roster and (cause := roster.outage(start, end)):
         message = f"{cause} during this run, so calls may have been lost. Run the agent again."
-        note = events.Note(kind=events.NoteKind.OVERFLOW, key="", at=end, message=message)
-        row = Note(run_id=run.pk, key="", digest="outage", note=note)
-        Note.objects.bulk_create([row], ignore_conflicts=True)
+        _add_note(run, events.Note(kind=events.NoteKind.OVERFLOW, key="", at=end, message=message))
+    elif roster and roster.has_a_stop(start, end):
+        _add_note(run, events.Note(kind=events.NoteKind.PROXY_STOPPED, key="", at=end))
     return roster is not None
+
+
+def _add_note(run: Run, note: events.Note) -> None:
+    row = Note(run_id=run.pk, key="", digest="outage", note=note)
+    Note.objects.bulk_create([row], ignore_conflicts=True)

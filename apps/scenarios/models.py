@@ -54,20 +54,22 @@ class Scenario(Owned):
         """The secret headers, by target."""
         if self.locked_headers is None:
             return {}
-        headers: Headers = json.loads(config().vault.unlock(self.locked_headers))
+        what = f"A secret header of the scenario '{self}'"
+        headers: Headers = json.loads(config().vault.unlock(self.locked_headers, what))
         return headers
 
     def urls(self) -> dict[str, str]:
         """The whole URLs of the targets that have a key in theirs."""
         if self.locked_urls is None:
             return {}
-        urls: dict[str, str] = json.loads(config().vault.unlock(self.locked_urls))
+        what = f"The key in a URL of the scenario '{self}'"
+        urls: dict[str, str] = json.loads(config().vault.unlock(self.locked_urls, what))
         return urls
 
     @property
     def endpoint_token(self) -> str | None:
-        locked = self.locked_endpoint_token
-        return config().vault.unlock(locked).decode() if locked else None
+        locked, what = self.locked_endpoint_token, f"The stable endpoint of the scenario '{self}'"
+        return config().vault.unlock(locked, what).decode() if locked else None
 
     @property
     def stable_endpoints(self) -> dict[str, str]:

@@ -6,16 +6,24 @@ from allauth.account.adapter import DefaultAccountAdapter
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest
+from django_scopes import scopes_disabled
 
 from apps.base.mail import send_in_background
 from apps.workspaces.members import accept_invitation, create_workspace, open_invitation
-from apps.workspaces.models import User
+from apps.workspaces.models import Membership, User
 from apps.workspaces.operator import OPERATOR_EMAIL
 from chaosstudio.config import config
 
 INVITATION_KEY = "invitation"
 """In the session, the token of the invitation that brought a visitor here."""
 _SAID_BY_THE_NEXT_PAGE = ("logged_in.txt", "logged_out.txt", "email_confirmation_sent.txt")
+
+
+def may_create_a_workspace(user: User) -> bool:
+    """Where only the invited get in, someone who was removed does not let themselves back in."""
+    with scopes_disabled():
+        is_a_member = Membership.objects.filter(user=user).exists()
+    return config().variables.is_open_for_signup or is_a_member or user.email == OPERATOR_EMAIL
 
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]

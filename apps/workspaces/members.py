@@ -12,6 +12,7 @@ from apps.base.errors import Conflict, Forbidden, NotFound
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Invitation, Membership, Role, User, Workspace
+from chaosstudio.config import config
 from chaosstudio.net.secrets import digest
 
 INVITATION_LIFE = timedelta(days=7)
@@ -132,3 +133,11 @@ def accept_invitation(*, token: str, user: User) -> Workspace:
         raise NotFound(NO_INVITATION)
     join(workspace=invitation.workspace, user=user, role=invitation.role)
     return invitation.workspace
+
+
+def unconfirmed_addresses() -> set[str]:
+    """Those of the workspace's members who cannot sign in before they confirm them."""
+    if not config().variables.email_url:
+        return set()
+    waiting = Membership.objects.filter(user__emailaddress__verified=False)
+    return set(waiting.values_list("user__email", flat=True))

@@ -19,7 +19,7 @@ from apps.base.failures import failure_page
 from apps.base.rendering import render
 from apps.operations.offboarding import access_of, change_access
 from apps.workspaces import keys, members
-from apps.workspaces.accounts import INVITATION_KEY
+from apps.workspaces.accounts import INVITATION_KEY, may_create_a_workspace
 from apps.workspaces.models import ApiKey, Invitation, Membership, Role, User
 from apps.workspaces.operator import use_sign_in_link
 from apps.workspaces.pages import WORKSPACE_KEY, Visit, page, with_failure_page
@@ -66,7 +66,8 @@ def invitation(request: HttpRequest, token: str) -> HttpResponseBase:
 
     if request.method == "POST" and request.user.is_authenticated:
         return with_failure_page(request, accept)
-    if (offer := members.open_invitation(token)) is None:
+    offer = members.open_invitation(token)
+    if offer is None or str(request.user.pk) in offer.closed_to:
         return failure_page(request, 404, members.NO_INVITATION)
     if not request.user.is_authenticated:
         request.session[INVITATION_KEY] = token
@@ -76,6 +77,8 @@ def invitation(request: HttpRequest, token: str) -> HttpResponseBase:
 @login_required
 def new_workspace(request: Visit) -> HttpResponse:
     draft = Draft.posted(request)
+    if not may_create_a_workspace(request.user):
+        return render(request, "workspaces/new.html", status=403, is_closed=True)
     if request.method == "POST":
         with draft.keeping_errors():
             name = parse(Named, draft.filled("name")).name
@@ -116,6 +119,7 @@ def _members_page(request: Visit, draft: Draft, link: str | None) -> HttpRespons
         draft=draft,
         link=link,
         roles=Role.choices,
+        unconfirmed=members.unconfirmed_addresses(),
         members=Membership.objects.select_related("user").order_by("-role", "user__email"),
         invitations=Invitation.objects.filter(expires_at__gt=timezone.now()).order_by("created_at"),
     )

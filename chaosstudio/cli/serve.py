@@ -95,6 +95,7 @@ def _load_application() -> Callable[..., object]:
     """Granian's own loader puts the working folder, and any `apps` in it, on sys.path."""
     from chaosstudio.wsgi import application
 
+    _keep_reporting("web")
     return application
 
 
@@ -163,7 +164,7 @@ def _worker() -> None:
 
 
 def _keep_reporting(role: Role) -> None:
-    """Tell the journal that this process is running, for as long as it is. /readyz reads that."""
+    """Tell the journal that this process is running, for as long as it is."""
 
     def report() -> None:
         while True:

@@ -112,6 +112,7 @@ def rotate_key() -> str:
 
     try:
         if len(config().variables.encryption_keys) == 1:
+            relock_everything()  # After a restore, this names the secrets whose key is lost.
             raise CommandFailed(
                 "This process knows only one key. Set CHAOSSTUDIO_ENCRYPTION_KEYS to NEW,OLD first."
             )

@@ -124,6 +124,8 @@ class NoteKind(StrEnum):
     """A stand-in had no reply for a request that is no call."""
     OVERFLOW = "overflow"
     """Calls went unrecorded: the run outgrew its limits, or the journal was down."""
+    PROXY_STOPPED = "proxy_stopped"
+    """One of several proxies was stopped during the run, and may have refused a connection."""
     SPANS = "spans"
     """The agent sent spans to the run's OTLP receiver."""
 

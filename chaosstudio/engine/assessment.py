@@ -30,6 +30,11 @@ from chaosstudio.judge.verifiers.questions import AskTheJudge
 
 Status = Literal["scored", "inconclusive", "failed"]
 
+STOPPED = (
+    "A proxy was stopped during this run, and may have refused the agent's retry. "
+    "Run the agent again."
+)
+
 
 class Summary(Record):
     """The part of an assessment whose size does not grow with the run."""
@@ -79,6 +84,8 @@ def assess(
     analysis = RunAnalysis(record)
     all_evidence = [EpisodeEvidence(analysis, episode) for episode in analysis.episodes]
     episodes = judge_episodes(all_evidence, judge, prior)
+    if _may_owe_to_a_stopped_proxy(analysis, episodes):
+        return Assessment(summary=Summary(status="failed", reason=STOPPED, injections=tallies))
     judged = [(d, e.verdict) for d, e in zip(all_evidence, episodes, strict=True) if e.verdict]
     status, reason = _status(analysis, episodes, tallies)
     breakdown = breakdown_of(episodes) if status == "scored" else {}
@@ -128,6 +135,15 @@ def _hole_in(record: RunRecord) -> str | None:
             lack = "is missing" if event.seq != position else "has no outcome"
             return f"The record is incomplete: event {position} {lack}. Run the agent again."
     return None
+
+
+def _may_owe_to_a_stopped_proxy(analysis: RunAnalysis, episodes: Sequence[JudgedEpisode]) -> bool:
+    """Whether something went wrong that a refused connection could explain."""
+    if not any(note.kind is NoteKind.PROXY_STOPPED for note in analysis.record.notes):
+        return False
+    has_lost_points = any(one.verdict and one.verdict.points < 100 for one in episodes)
+    has_missed = task_score_of(analysis.expectations) not in (None, 100)
+    return has_lost_points or has_missed or analysis.record.broke_down
 
 
 def _status(

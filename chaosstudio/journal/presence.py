@@ -69,6 +69,10 @@ class Roster:
                 served_until = max(served_until, one.seen)
         return "No proxy was running" if served_until < end else None
 
+    def has_a_stop(self, start: float, end: float) -> bool:
+        """Whether a proxy was told to stop between the two times."""
+        return any(one.stopped and start < one.seen - self.skew_s < end for one in self._proxies)
+
     @property
     def _proxies(self) -> list[Presence]:
         return [one for one in self.presences if one.role == "proxy"]

@@ -9,9 +9,9 @@ _URL_SAFE = str.maketrans("+/", "-_")
 
 
 class WrongKey(Exception):
-    def __init__(self) -> None:
+    def __init__(self, what: str) -> None:
         super().__init__(
-            "A stored secret cannot be decrypted. Add the key that it was saved under to "
+            f"{what} cannot be decrypted. Add the key that it was saved under to "
             "CHAOSSTUDIO_ENCRYPTION_KEYS, or enter the secret again."
         )
 
@@ -25,11 +25,12 @@ class Vault:
     def lock(self, secret: bytes) -> bytes:
         return self._fernet.encrypt(secret)
 
-    def unlock(self, locked: bytes | memoryview) -> bytes:
+    def unlock(self, locked: bytes | memoryview, what: str = "A stored secret") -> bytes:
+        """Raises WrongKey, whose message starts with `what`."""
         try:
             return self._fernet.decrypt(bytes(locked))
         except InvalidToken:
-            raise WrongKey from None
+            raise WrongKey(what) from None
 
     def relock(self, locked: bytes | memoryview) -> bytes:
         return self.lock(self.unlock(locked))

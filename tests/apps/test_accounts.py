@@ -77,6 +77,11 @@ def test_with_sign_up_off_only_the_operator_and_the_invited_get_in(tmp_path):
         assert "Workspace and account: default" in guest.sign_up().text
         assert Visitor(own.url).get(invitation).status_code == 404
 
+        members = operator.get("/settings/members").text
+        *_, removal = re.findall(r"/settings/members/[\w-]{36}", members)
+        operator.post(removal, {"action": "remove"})
+        assert guest.post("/workspaces/new", {"name": "Back in"}).status_code == 403
+
 
 def test_the_last_owner_cannot_step_down_and_a_removed_member_is_out(member, in_workspace):
     owner, editor = member("owner"), member("editor")

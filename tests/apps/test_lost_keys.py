@@ -10,6 +10,7 @@ from apps.scenarios.models import Scenario
 from chaosstudio.config import config
 from chaosstudio.net.secrets import Vault, new_encryption_key
 from tests.support.processes import chaosstudio
+from tests.support.shop import fails
 from tests.support.visitor import text_of
 from tests.support.wire import send
 
@@ -39,6 +40,20 @@ def test_runs_can_be_listed_read_and_cancelled(api, member, wire):
     assert send(api.post(f"/scenarios/{scenario}/endpoint")["endpoints"]["shop"]).status == 200
 
 
+def test_each_refusal_names_the_secret_and_a_run_can_end(api, wire):
+    locked = api.scenario(wire.url, name="Locked", headers={"X-Key": "k"})
+    run = api.start(api.scenario(wire.url), fails("*"))
+    send(run.url)
+    api.ok("PUT", "/judge", {"provider": "openai", "model": "m", "url": wire.url, "api_key": "k"})
+    Scenario.objects.filter(pk=locked).update(locked_headers=LOST)
+    WorkspaceJudge.objects.update(locked_api_key=LOST)
+
+    refusal = api.refusal(409, "POST", "/runs", {"scenario": locked})
+
+    assert "A secret header of the scenario 'Locked'" in refusal["message"]
+    assert "The API key of the workspace's judge" in run.complete("Done.")["status_reason"]
+
+
 def test_rotate_key_names_every_secret_that_it_cannot_read(api, studio, wire):
     scenario, sound = (api.scenario(wire.url, name=n, headers={"X-Key": "k"}) for n in "AB")
     run = api.start(scenario)
@@ -49,7 +64,7 @@ def test_rotate_key_names_every_secret_that_it_cannot_read(api, studio, wire):
     Monitor.objects.update(locked_secrets=LOST)
     WorkspaceJudge.objects.update(locked_api_key=LOST)
     before = bytes(Scenario.find(sound).locked_headers)
-    keys = ",".join([*config().encryption_keys, new_encryption_key()])
+    keys = ",".join(config().encryption_keys)
 
     ended = chaosstudio("rotate-key", **{**studio.settings, "ENCRYPTION_KEYS": keys})
 

@@ -109,12 +109,13 @@ def test_after_an_outage_owners_have_time_to_be_heard(monkeypatch):
     monkeypatch.setattr(abandoned, "end_abandoned", lambda: swept.append(True))
     watch, seen = abandoned.Watch(), []
 
-    for pause_s in (30, 30, 3600, 30, 30):
+    for step, pause_s in enumerate((30, 30, 3600, 30, 30, 30, 30, 30)):
+        monkeypatch.setattr(abandoned, "_is_web_running", lambda step=step: step != 5)
         now[0] += timedelta(seconds=pause_s)
         watch.sweep()
         seen.append(len(swept))
 
-    assert seen == [0, 1, 1, 1, 2]
+    assert seen == [0, 1, 1, 1, 2, 2, 2, 3]
 
 
 def kill(runner):

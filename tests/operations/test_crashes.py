@@ -95,6 +95,8 @@ def test_a_proxy_that_is_told_to_stop_lets_its_calls_finish(own_studio, api, wir
 
     wire.respond, origin = slowly, own_studio.url_of("proxy")
     run, proxy = api.start(api.scenario(wire.url)), own_studio.child("proxy")
+    refused = api.start(api.scenario(wire.url), fails("*"))
+    send(refused.url)
     with ThreadPoolExecutor() as pool:
         call = pool.submit(send, url := run.url.replace(own_studio.proxy_url, origin))
         listing = pool.submit(send, url, {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
@@ -109,6 +111,8 @@ def test_a_proxy_that_is_told_to_stop_lets_its_calls_finish(own_studio, api, wir
     has_another_proxy = origin != own_studio.proxy_url
     assert run.complete(DONE)["status"] == ("scored" if has_another_proxy else "failed")
     assert has_another_proxy or "No proxy was running" in run["status_reason"]
+    assert refused.complete(DONE)["score"] is None, "Its retry may have met the stopped proxy."
+    assert not has_another_proxy or "A proxy was stopped" in refused["status_reason"]
 
 
 @pytest.mark.cluster_only

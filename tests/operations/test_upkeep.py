@@ -39,8 +39,9 @@ def test_a_backup_is_restored_whole_and_its_key_rotated(own_studio, pytestconfig
 
     def fill():
         succeeds("restore", backup, **restored.settings)
-        assert "only one key" in chaosstudio("rotate-key", **restored.settings).stderr
+        assert "of the scenario 'Refund'" in chaosstudio("rotate-key", **restored.settings).stderr
         succeeds("rotate-key", **restored.settings | {"ENCRYPTION_KEYS": f"{NEW},{OLD}"})
+        assert "only one key" in chaosstudio("rotate-key", **restored.settings).stderr
 
     restored.before_migrating = fill
     with restored:
