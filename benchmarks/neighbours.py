@@ -74,10 +74,10 @@ class Neighbour:
     hung_url: str
 
     def secrets_in_a_reply(self) -> Callable[[], object]:
-        run = self.api.start(self.large_url, rig.COUNTS_BUT_NEVER_FIRES)
+        runs = [self.api.start(self.large_url, rig.COUNTS_BUT_NEVER_FIRES) for _ in range(REPEATS)]
 
         def list_keys() -> None:
-            for page in range(REPEATS):
+            for page, run in enumerate(runs):
                 self._call(run, "list_keys", page)
 
         return list_keys

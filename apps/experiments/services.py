@@ -29,7 +29,7 @@ from chaosstudio.net.secrets import digest
 Planned = TypeVar("Planned", ExperimentPlan, ExplorationPlan)
 NOT_REPLACED = (
     "The studio keeps its own scenario of this name, which differs from this file. "
-    "To apply the file there, restore it from the scenario's revisions."
+    "To use the file's scenario and gate there, restore its revision."
 )
 
 

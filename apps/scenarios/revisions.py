@@ -57,15 +57,20 @@ def set_secrets_aside(*, before: Scenario, now: Scenario) -> None:
         Revision.objects.filter(pk__in=left).update(locked_targets=locked)
 
 
-def with_secrets_set_aside(revision: Revision, scenario: Scenario) -> ScenarioSpec:
-    """The revision's spec. A target that the scenario still has keeps its present secrets."""
-    if revision.locked_targets is None:
-        return revision.spec
-    present = {(target.name, target.address) for target in scenario.spec.targets}
-    aside = unpack(_Targets, config().vault.unlock(revision.locked_targets)).targets
+def spec_to_restore(revision: Revision, scenario: Scenario) -> ScenarioSpec:
+    """The revision's spec, with the secrets that were set aside for it.
+
+    A target stays as the scenario has it now if its address is the same, or if the revision has
+    none that the studio could reach.
+    """
+    locked, present = revision.locked_targets, {one.name: one for one in scenario.spec.targets}
+    aside = unpack(_Targets, config().vault.unlock(locked)).targets if locked else ()
     whole = {target.name: target for target in aside}
-    targets = tuple(
-        target if (target.name, target.address) in present else whole.get(target.name, target)
-        for target in revision.spec.targets
-    )
-    return revision.spec.model_copy(update={"targets": targets})
+
+    def restored(target: Target) -> Target:
+        now = present.get(target.name)
+        if now and now.kind == target.kind and target.runner_only and not now.runner_only:
+            return now.model_copy(update={"headers": None})
+        return target if now and now.address == target.address else whole.get(target.name, target)
+
+    return revision.spec.model_copy(update={"targets": tuple(map(restored, revision.spec.targets))})

@@ -12,7 +12,7 @@ from apps.scenarios.revisions import (
     keep_revision,
     revisions_of,
     set_secrets_aside,
-    with_secrets_set_aside,
+    spec_to_restore,
 )
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
@@ -74,7 +74,7 @@ def restore_revision(*, scenario: Scenario, number: int) -> Scenario:
     if (revision := revisions_of(scenario).filter(number=number).first()) is None:
         raise NotFound(f"'{scenario.name}' has no revision {number}.")
     before = Scenario.find(scenario.pk)
-    spec = with_secrets_set_aside(revision, scenario)
+    spec = spec_to_restore(revision, scenario)
     try:
         scenario = change_scenario(scenario=scenario, spec=spec, gate=revision.gate)
     except Invalid as problem:

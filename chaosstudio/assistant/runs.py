@@ -32,6 +32,8 @@ class StartRun(Tool):
     system_name: Label | None = None
     """The agent and its version."""
     seed: int | None = Field(None, ge=0)
+    life_s: int | None = Field(None, ge=1)
+    """Left out, a run on a stable endpoint ends after five minutes in which nobody reads it."""
 
     def call(self, api: RestClient) -> Reply:
         return ask(api, "POST", "/runs", self)

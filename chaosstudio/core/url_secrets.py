@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote, unquote_plus
 
-from chaosstudio.core.credentials.forms import MASKED
-from chaosstudio.core.credentials.names import names_a_credential
+from chaosstudio.core.credentials.forms import MASKED, SHORTEST_SECRET, is_words
+from chaosstudio.core.credentials.names import holds_a_credential
 from chaosstudio.core.redaction import PLAIN_MASK
 
 _PART = re.compile(r"/(?P<segment>[^/?&]*)|[?&](?:(?P<name>[^=&]*)=)?(?P<value>[^&]*)")
@@ -18,7 +18,7 @@ _RANDOM = re.compile(
     re.VERBOSE,
 )
 """A long run of letters and digits, a UUID, or a usual prefix of keys."""
-_SIGNATURES = ("code", "sig", "signature")
+_MAY_HOLD_DATA = ("key", "code", "sig", "signature", "auth")
 SHORTEST_NAMED_SEGMENT = 12
 KEY_NOT_KEPT = f"The URL has changed, so its key is gone. Put the key in place of {PLAIN_MASK}."
 
@@ -45,10 +45,11 @@ def _places_of_secrets(url: str) -> Iterator[tuple[int, int]]:
         group = "value" if part["segment"] is None else "segment"
         text = unquote(part[group])
         if group == "segment":  # As in /token/…, where /token/refresh is none.
-            is_named = names_a_credential(before) and len(text) >= SHORTEST_NAMED_SEGMENT
+            is_named = holds_a_credential(before) and len(text) >= SHORTEST_NAMED_SEGMENT
         else:
             name = unquote_plus(part["name"] or "")
-            is_named = names_a_credential(name) or name.lower() in _SIGNATURES
+            may_be_a_key = len(text) >= SHORTEST_SECRET and not is_words(text)
+            is_named = may_be_a_key if name.lower() in _MAY_HOLD_DATA else holds_a_credential(name)
         is_placeholder = MASKED.fullmatch(text) or "${" in text
         if text and not is_placeholder and (is_named or _RANDOM.search(text[:500])):
             yield part.span(group)

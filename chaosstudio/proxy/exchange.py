@@ -4,9 +4,10 @@ import asyncio
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from multidict import CIMultiDict
 
@@ -40,6 +41,7 @@ _WHY_NO_FAULT = {
     Upstream.OK: "The reply was too large to hold (CHAOSSTUDIO_MAX_REPLY_BYTES).",
 }
 
+T = TypeVar("T")
 Forward = Callable[[Rewrite | None], AbstractAsyncContextManager[UpstreamResponse]]
 
 
@@ -78,7 +80,7 @@ class Exchange(ABC):
     """What the record says if the task is cancelled."""
     _run_ended_at: float | None = None
     _stood_in: UpstreamResponse | None = None
-    _is_overdue = _forwarded = _resumable = _settling = False
+    _is_overdue = _forwarded = _resumable = _is_recording = False
 
     def __init__(self, arrival: Arrival, begun: list[Begun]) -> None:
         self.arrival = arrival
@@ -161,8 +163,16 @@ class Exchange(ABC):
             self._due_at = loop.time() + seconds
             self._deadline = loop.call_later(seconds, self._stop)
 
+    async def uncut(self, recording: Awaitable[T]) -> T:
+        """Wait for a step of recording, which no deadline may cut short."""
+        self._is_recording = True
+        try:
+            return await recording
+        finally:
+            self._is_recording = False
+
     def _stop(self) -> None:
-        if self._task and self._settling:  # An outcome is on its way into the journal.
+        if self._task and self._is_recording:
             self._deadline = asyncio.get_running_loop().call_later(0.01, self._stop)
         elif self._task:
             self._is_overdue = True
@@ -218,7 +228,7 @@ class Exchange(ABC):
         if dialogue.lists_tools:
             await self.recorder.tools_listed(dialogue.listed_tools(message))
         if dialogue.follows_up and (key := dialogue.followed_up(message)):
-            body = await self.recorder.body(status, data)
+            body = await self.uncut(self.recorder.body(status, data))
             await self.recorder.followed_up(key, self.outcome(dialogue.result_of(message), body))
         if begun := next((b for b in self.pending if dialogue.answers(message, b.call)), None):
             result = dialogue.result_of(message, status)
@@ -226,7 +236,7 @@ class Exchange(ABC):
                 await self.earlier_replies(begun, message)
             deferred = result is Upstream.DEFERRED
             key = dialogue.follow_up_key(begun.call, message) if deferred else None
-            body = await self.recorder.body(status, data, damaged=bool(begun.effects))
+            body = await self.uncut(self.recorder.body(status, data, damaged=bool(begun.effects)))
             await self._settle_unstruck(begun, self.outcome(result, body, follow_up_key=key))
 
     async def conclude(self, status: int, reader: ReplyReader) -> None:
@@ -235,9 +245,9 @@ class Exchange(ABC):
             return
         spill = reader.spill
         body = (
-            await self.recorder.spilled(status, spill)
+            await self.uncut(self.recorder.spilled(status, spill))
             if spill
-            else await self.recorder.body(status, reader.body)
+            else await self.uncut(self.recorder.body(status, reader.body))
         )
         if 300 <= status < 400:
             await self.settle_rest(Upstream.REDIRECTED, body)
@@ -266,9 +276,7 @@ class Exchange(ABC):
         if ended_at := self._run_ended_at or self.agent.gone_at:
             outcome = stopped_waiting(outcome, ended_at)
         self.pending.remove(begun)
-        self._settling = True
-        await self.recorder.end(begun, outcome)
-        self._settling = False
+        await self.uncut(self.recorder.end(begun, outcome))
         if self.agent.gone_at and not self.pending:
             self._stop_within(0)
 
@@ -294,6 +302,6 @@ class Exchange(ABC):
         text = f"Chaos Studio could not get a reply from the target '{self.arrival.target.name}'."
         status, message = self.dialogue.word(Failure(502, f"{text} {cause}"))
         data = self.dialogue.encode(message)
-        delivered = await self.recorder.body(status, data)
+        delivered = await self.uncut(self.recorder.body(status, data))
         await self.settle_rest(result, proxy_error=cause, altered_response=delivered)
         await self.agent.send(status, headers.json_headers(), data)

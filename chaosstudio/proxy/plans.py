@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from multidict import MultiMapping
 
@@ -30,7 +31,10 @@ _REDACTION_THREADS = ThreadPoolExecutor(4, "redaction")
 
 
 class OpenRun:
-    def __init__(self, plan: Plan, token: str, journal: Journal) -> None:
+    def __init__(
+        self, plan: Plan, token: str, journal: Journal, redacting: asyncio.Lock | None = None
+    ) -> None:
+        """The runs of a workspace share `redacting`, and so take one thread between them."""
         self.plan = plan
         self.token = token
         self.is_in_use = True
@@ -48,13 +52,13 @@ class OpenRun:
         """How much of what the run's proxies have confided the redactor knows."""
         self.shown = Shown()
         self._seen: set[Hashable] = set()
-        self._redacting = asyncio.Lock()
+        self._redacting = redacting or asyncio.Lock()
 
     async def redacting(self, size: int, work: Callable[[], T]) -> T:
         """Do `work` on a body of this size. For a large one, other runs' calls go on meanwhile."""
         if size < LARGE_BODY_BYTES:
             return work()
-        async with self._redacting:  # So one run takes one thread.
+        async with self._redacting:
             return await asyncio.get_running_loop().run_in_executor(_REDACTION_THREADS, work)
 
     async def redactor_for(
@@ -140,6 +144,7 @@ class Plans:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._runs: OrderedDict[str, OpenRun] = OrderedDict()
+        self._redacting = WeakValueDictionary[str, asyncio.Lock]()
         self._readings: dict[str, asyncio.Future[Plan | None]] = {}
 
     async def get(self, token: str) -> OpenRun | None:
@@ -174,7 +179,8 @@ class Plans:
             reading.add_done_callback(lambda _: self._readings.pop(key))
         if (plan := await asyncio.shield(reading)) is None:
             return None
-        run = self._runs[key] = self._runs.get(key) or OpenRun(plan, token, self._journal)
+        lock = self._redacting.setdefault(plan.workspace_id, asyncio.Lock())
+        run = self._runs[key] = self._runs.get(key) or OpenRun(plan, token, self._journal, lock)
         if len(self._runs) > MOST_CACHED_RUNS:
             self._runs.popitem(last=False)
         return run

@@ -67,7 +67,7 @@ class Sabotage(Interception):
             can_land = status < 300 or self._begun.strike.replaces
             if is_reply and can_land and dialogue.result_of(message, status) is Upstream.OK:
                 self._withheld_id = None
-                at, body = time.time(), await self.recorder.body(status, data)
+                at, body = time.time(), await self.uncut(self.recorder.body(status, data))
                 self._truth = _Truth(piece, message, body, at)
                 await self._strike_at(self._truth)
                 return True
@@ -154,7 +154,7 @@ class Sabotage(Interception):
     ) -> None:
         dialogue, data = self.dialogue, self.dialogue.encode(message)
         await self.hold(reply.delay_ms)
-        await self._record(await self.recorder.body(status, data))
+        await self._record(await self.uncut(self.recorder.body(status, data)))
         head = json_headers(*failure.headers if failure else ())
         if self._truth and (self.agent.started or (status == 200 and not dialogue.folds)):
             await self.pass_changed(self._truth.piece, message)
@@ -177,7 +177,7 @@ class Sabotage(Interception):
             # In a stream's small pieces, a secret would go unrecognised.
             shown = _share(_share(self.dialogue.encode(message), reply.truncate_at), reply.cut_at)
         self.recorder.learn_planted(self._effects)
-        delivered = await self.recorder.body(self.upstream.status, shown, damaged=True)
+        delivered = await self.uncut(self.recorder.body(self.upstream.status, shown, damaged=True))
         await self.hold(reply.delay_ms)
         if not reply.stall_ms:
             await self._record(delivered)

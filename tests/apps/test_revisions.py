@@ -58,6 +58,17 @@ def test_a_file_leaves_alone_what_was_made_in_the_studio(api, wire, member):
     assert wire.requests[-1].url.query == "key=open-sesame"
 
 
+def test_restoring_a_file_keeps_the_url_that_the_studio_needs(api, wire):
+    scenario = api.scenario(wire.url, name="Refund", headers={"X-Key": "key-123456"})
+    targets = [{"name": "shop", "runner_only": "${SHOP_URL}"}]
+    api.post("/experiments", {"scenario": {"name": "Refund", "task": "New", "targets": targets}})
+
+    assert api.post(f"/scenarios/{scenario}/revisions", {"number": 2})["task"] == "New"
+
+    send(api.start(scenario).url)
+    assert wire.requests[-1].headers["x-key"] == "key-123456"
+
+
 def test_a_file_says_when_it_replaced_nothing(api, wire):
     api.scenario(wire.url, name="Refund")
 

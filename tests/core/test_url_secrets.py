@@ -32,6 +32,7 @@ def test_a_key_is_found_and_masked(rest, key):
         "https://a1b2c3d4e5f6a7b8c9d0.example/mcp",
         "https://ai.example/openai/deployments/gpt-4o-mini-2024-07-18?api-version=2024-10-21",
         "https://shop.example/api/v2/token/refresh?max_tokens=100000&keyword=kettles",
+        "https://shop.example/orders?sort_key=status&auth_type=client&key=london&code=404",
         "https://shop.example/mcp?key=${SHOP_KEY}",
         "python server.py --root /data",
     ],

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 import time
 
 import pytest
@@ -12,7 +13,7 @@ from chaosstudio.core.plan import Plan
 from chaosstudio.core.values import unpack
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.secrets import Vault, new_encryption_key
-from chaosstudio.proxy.plans import OpenRun
+from chaosstudio.proxy.plans import LARGE_BODY_BYTES, OpenRun, Plans
 from chaosstudio.proxy.protocols.base import Call
 from chaosstudio.proxy.recorder import Recorder
 from tests.support.api import inject
@@ -131,3 +132,19 @@ def test_a_long_list_of_keys_is_masked_and_so_is_one_that_the_answer_repeats(api
     assert "live-0" not in export
     assert len(set(MASKED.findall(export))) > 3000
     assert masks_in(run["answer"]) < masks_in(run.events(1))
+
+
+def test_a_workspaces_large_bodies_take_one_thread_between_them(tmp_path):
+    journal = SqliteJournal(tmp_path / "journal", Vault([new_encryption_key()]))
+    tokens, released = ["busy"] * 8 + ["other"], threading.Event()
+    for n, workspace in enumerate(tokens):
+        fields = {"seed": 0, "expires_at": time.time() + 60, "targets": ()}
+        journal.publish(Plan(run_id=str(n), workspace_id=workspace, **fields), f"token-{n}")
+
+    async def main():
+        plans = Plans(journal)
+        *busy, other = [await plans.get(f"token-{n}") for n in range(len(tokens))]
+        held = [run.redacting(LARGE_BODY_BYTES, lambda: released.wait(10)) for run in busy]
+        return await asyncio.gather(*held, other.redacting(LARGE_BODY_BYTES, released.set))
+
+    assert asyncio.run(main()) == [True] * 8 + [None]

@@ -123,6 +123,22 @@ def test_a_key_in_an_agents_url_moves_to_the_vault(tmp_path):
     assert b"open-sesame" not in (tmp_path / "studio.sqlite3").read_bytes()
 
 
+def test_a_key_that_is_also_a_word_of_ours_damages_no_run(tmp_path):
+    with tarfile.open(FIXTURES / "data_folder.tar.xz") as folder:
+        folder.extractall(tmp_path, filter="data")
+    with closing(sqlite3.connect(tmp_path / "studio.sqlite3")) as database, database:
+        for pk, packed in database.execute("SELECT id, scenario_spec FROM runs_run").fetchall():
+            spec = json.loads(packed)
+            spec["targets"][0] |= {"url": "https://shop.test/?token=status", "runner_only": ""}
+            change = "UPDATE runs_run SET scenario_spec = ? WHERE id = ?"
+            database.execute(change, (json.dumps(spec).encode(), pk))
+    command = [sys.executable, Path(__file__).with_name("open_rows.py"), "token=status", ""]
+
+    opened = json.loads(subprocess.check_output(command, env=environment({"HOME": tmp_path})))
+
+    assert not opened["has_text"]
+
+
 def test_only_what_a_file_made_still_follows_one(upgraded):
     _, api, _ = upgraded
 

@@ -7,6 +7,8 @@ from django.db import migrations, models
 from django.db.migrations.state import StateApps
 
 from chaosstudio.config import config
+from chaosstudio.core.credentials.forms import is_words
+from chaosstudio.core.jsondata import with_texts
 from chaosstudio.core.redaction import Redactor
 from chaosstudio.core.url_secrets import masked_url, secrets_in_url
 
@@ -38,7 +40,7 @@ def lock_url_keys(apps: StateApps, schema_editor: Any) -> None:
                 )
             if owner == "run":
                 keys = [key for url in whole.values() for key in secrets_in_url(url)]
-                mask_record(apps, pk, Redactor(keys))
+                mask_record(apps, pk, Redactor([key for key in keys if not is_words(key)]))
 
 
 def mask_urls(targets: list[dict[str, Any]]) -> dict[tuple[str, str], str]:
@@ -52,7 +54,7 @@ def mask_urls(targets: list[dict[str, Any]]) -> dict[tuple[str, str], str]:
 
 
 def mask_record(apps: StateApps, run: object, redactor: Redactor) -> None:
-    """A reply or an error may repeat the key."""
+    """A reply or an error may repeat the key. One that is a word may also be our own, and stays."""
     for label, owner in (
         ("runs.Run", "pk"),
         ("runs.Event", "run"),
@@ -63,11 +65,10 @@ def mask_record(apps: StateApps, run: object, redactor: Redactor) -> None:
         fields = (f for f in model._meta.concrete_fields if isinstance(f, models.BinaryField))
         for name in (field.name for field in fields if not field.name.startswith("locked_")):
             rows = model.objects.filter(**{owner: run}).exclude(**{name: None})
-            texts = (
-                (pk, bytes(raw).decode()) for pk, raw in rows.values_list("pk", name).iterator()
-            )
-            for pk, text in [pair for pair in texts if redactor.text(pair[1]) != pair[1]]:
-                rows.filter(pk=pk).update(**{name: redactor.text(text).encode()})
+            for pk in list(rows.values_list("pk", flat=True)):
+                data = json.loads(bytes(rows.values_list(name, flat=True).get(pk=pk)))
+                if (masked := with_texts(data, lambda _, text: redactor.text(text))) != data:
+                    rows.filter(pk=pk).update(**{name: json.dumps(masked).encode()})
 
 
 class Migration(migrations.Migration):

@@ -17,7 +17,8 @@ def first_revisions(apps: StateApps, schema_editor: object) -> None:
         from_file = spec == spec_of_last_file(apps, scenario)
         if from_file and pk not in watched and scenario.locked_headers is None:
             scenarios.filter(pk=pk).update(follows_file=True)
-        mark_profiles(apps, scenario)
+        if pk not in watched:  # A monitor goes on playing all that it played.
+            mark_profiles(apps, scenario)
         revisions.create(
             workspace_id=scenario.workspace_id,
             scenario=scenario,
