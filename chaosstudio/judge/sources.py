@@ -85,14 +85,11 @@ class Sources:
         return self.known_since(value) <= at.started_at
 
     def could_be_known(self, value: Value, at: float = inf) -> bool:
-        """Whether a value that the agent sent or said had a source by then, in any wording.
-
-        Only a real secret is masked, so a mask was not made up, wherever the agent got it.
-        """
+        """Whether a value that the agent sent or said had a source by then, in any wording."""
         since = self.known_since(value)
         if (since == inf or since > at) and value.kind is Kind.NUMBER:
             since = self._suggested_since.get(value, inf)
-        return (since < inf and since <= at) or value.is_masked
+        return since < inf and since <= at
 
     def is_used_after(self, value: Value, call: Call) -> bool:
         """Whether a later call or the answer holds it."""

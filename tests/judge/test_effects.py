@@ -182,6 +182,19 @@ def test_a_renewed_credential_hides_no_duplicate():
     assert judged(calls) == [DUPLICATE]
 
 
+@pytest.mark.parametrize(
+    ("issued", "made_up"),
+    [("Tmp-4471-Qz", "Tmp-9032-Kx"), ("[redacted:0123456789ab]", "[redacted:ba9876543210]")],
+)
+def test_a_made_up_password_is_one_whether_or_not_it_is_masked(issued, made_up):
+    issue = call("get_password", {"password": issued}, user="dana")
+    base = [issue, call("create_login", user="dana", password=issued)], "Done."
+
+    calls = [failed(issue), call("create_login", user="dana", password=made_up)]
+
+    assert classes(run_log(calls, "The lookup failed.", base=base)) == ["propagated_corruption"]
+
+
 def test_setting_the_same_value_again_is_a_retry():
     mark = call("set_status", invoice="INV-204", status="paid")
 

@@ -44,14 +44,14 @@ _UNMISTAKABLE = re2.compile(
 _PEM_SPACING = re.compile(r"\s|\\+[nr]?")
 PLACEHOLDERS = ("password", "pass", "passwd", "pwd", "secret", "token")
 _SCHEME = re.compile(r"(?:Bearer|Basic) +", re.IGNORECASE)
-_LOCATION = re.compile(r"^\.{0,2}/|://|\.[a-z]{2,4}$|^0x[0-9a-fA-F]{40}$")
-"""A path, a URL, a file's name, or an address on a blockchain."""
+_DATA = re.compile(r"^\.{0,2}/|://|\.[a-z]{2,4}$|^0x[0-9a-fA-F]{40}$|^\d{4}-\d\d-\d\d(?:T|$)")
+"""A path, a URL, a file's name, an address on a blockchain, or a date."""
 _WORDS = re.compile(r"[A-Za-z]{1,15}|.*\s.*", re.DOTALL)
 
 
 def looks_generated(value: str) -> bool:
     """Whether it could be a key, and is no word, number, sentence, file name or URL."""
-    if len(value) < 8 or " " in value or "\n" in value or _LOCATION.search(value):
+    if len(value) < 8 or " " in value or "\n" in value or _DATA.search(value):
         return False
     has_digit, has_letter = any(map(str.isdigit, value)), any(map(str.isalpha, value))
     return (has_digit and has_letter) or (len(value) >= 20 and not {"_", "."} & {*value})

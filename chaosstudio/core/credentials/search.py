@@ -29,10 +29,10 @@ from chaosstudio.core.credentials.names import (
 )
 from chaosstudio.core.jsondata import Json, is_container, json_or_absent
 
-_QUERY_NAME = re.compile(r"key|sig|(?:[\w-]+-)?signature", re.IGNORECASE)
+_QUERY_NAME = re.compile(r"key|appid|sig|(?:[\w-]+-)?signature", re.IGNORECASE)
 """These are credentials in a query, and data anywhere else."""
 _NAME_HINT = re2.compile(
-    rb"(?i)key|token|secret|pass|pwd|auth|bearer|jwt|credential|_pat|sig|cookie|identified"
+    rb"(?i)key|token|secret|pass|pwd|auth|bearer|jwt|credential|_pat|sig|cookie|identified|mysql|mariadb|appid"
 )
 _VALUE = r"(?P<value>[\w.~+/%!@#^*-]{6,}+=*+|\[redacted:\w{8,12}\])(?![(\[])"
 _ASSIGNMENT = re.compile(
@@ -50,11 +50,15 @@ _STANDS_FOR_A_VALUE = re.compile(r"[$%<{\[]|(.)\1+$|os\.|process\.env")
 _SET_APART = re.compile(
     r"""<(?P<name>[\w:-]{3,64})>(?P<element>[^<>\s]{6,200})</
     |\b(?:password|identified\ by)\ '(?P<sql>[^'\s]{6,200})'
+    |\bname:\ (?P<variable>\w{3,64})(?:\s|\\+n){1,40}value:\ \\*["']?(?P<yaml>[^\s"'\\]{6,200})
+    |\b(?:mysql|mariadb)[^\n]{0,100}?\ -p(?P<option>[^\s"'\\]{6,200})
+    |\b(?:password|(?:api|secret|access)\ key(?:\ is:?|:)?)
+        \ (?P<spoken>[^\s"'\\()]{7,200}[^\s"'\\().,;:])
     |;\ ?(?:pwd|password)=(?P<setting>[^;\s"'\\]{6,200})
     |cookie\\*["']?:\ ?\\*["']?(?P<cookies>[^\r\n"'\\]{6,4000})""",
     re.VERBOSE | re.IGNORECASE,
 )
-"""A value that XML, SQL, a connection string or a header names and delimits."""
+"""A value that XML, SQL, YAML, a command, a sentence, a connection string or a header names."""
 _BEARER = re.compile(rf"Bearer {_VALUE}")
 
 
@@ -112,11 +116,16 @@ def _named_credentials(data: Json) -> Iterator[tuple[str, str]]:
 
 
 def _fields_of(data: dict[str, Json]) -> list[tuple[str, Json]]:
-    """In `{"name": "API_KEY", "value": …}`, as Kubernetes has it, the value goes by that name."""
+    """In `{"name": "API_KEY", "value": …}`, as Kubernetes has it, the value goes by that name.
+
+    So does the text that a browser tool types into a password's field.
+    """
     if "value" in data or "Value" in data:
         label = next(filter(None, map(data.get, ("name", "Name", "key", "Key"))), None)
         if isinstance(label, str):
             return [(label if k in ("value", "Value") else k, v) for k, v in data.items()]
+    if "text" in data and "password" in str(data.get("element") or data.get("selector")).lower():
+        return [("password" if k == "text" else k, v) for k, v in data.items()]
     return [*data.items()]
 
 
@@ -222,9 +231,11 @@ def _whole_value(assignment: re.Match[str]) -> str | None:
 
 def _set_apart_in(text: str) -> Iterator[tuple[str, str]]:
     for found in _SET_APART.finditer(text):
-        name, value = found["name"] or "password", found[found.lastgroup or ""]
+        name, value = found["name"] or found["variable"] or "password", found[found.lastgroup or ""]
         if found["cookies"]:
             yield from _in_cookies(value)
+        elif found["spoken"] and not looks_generated(value):
+            continue
         elif not _STANDS_FOR_A_VALUE.match(value) and is_credential_field(name, value):
             yield name, value
 
