@@ -73,10 +73,9 @@ def restore_revision(*, scenario: Scenario, number: int) -> Scenario:
     scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
     if (revision := revisions_of(scenario).filter(number=number).first()) is None:
         raise NotFound(f"'{scenario.name}' has no revision {number}.")
-    before = Scenario.find(scenario.pk)
     spec = spec_to_restore(revision, scenario)
     try:
-        scenario = change_scenario(scenario=scenario, spec=spec, gate=revision.gate)
+        restored = change_scenario(scenario=scenario, spec=spec, gate=revision.gate)
     except Invalid as problem:
         if KEY_NOT_KEPT not in str(problem):
             raise
@@ -84,8 +83,8 @@ def restore_revision(*, scenario: Scenario, number: int) -> Scenario:
             f"A URL in revision {number} has a key that the studio does not hold. Give the "
             "scenario that URL with its key, then restore the revision."
         ) from None
-    set_secrets_aside(before=before, now=scenario)
-    return scenario
+    set_secrets_aside(before=scenario, now=restored)
+    return restored
 
 
 def stop_following_file(*, scenario: Scenario) -> None:

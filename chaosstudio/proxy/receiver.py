@@ -69,17 +69,17 @@ def _from_protobuf(body: bytes) -> Json:
 def _notes(spans: Sequence[Span], redactor: Redactor, run: OpenRun) -> Iterator[Note]:
     batch, size = [], 0
     for number, span in enumerate(spans, start=1):
-        if said := credentials_said_in(span.model_dump()):
+        fields = span.model_dump()
+        if said := credentials_said_in(fields):
             redactor = redactor.knowing(run.shown.without(said))
-        batch.append(kept := _kept(span, redactor, run.plan.limits.max_kept_body_bytes))
+        batch.append(kept := _kept(redactor.json(fields), run.plan.limits.max_kept_body_bytes))
         size += len(pack(kept))
         if size > MIB or number == len(spans):
             yield Note(kind=NoteKind.SPANS, key=NoteKind.SPANS, at=time.time(), spans=tuple(batch))
             batch, size = [], 0
 
 
-def _kept(span: Span, redactor: Redactor, longest: int) -> Span:
-    fields = redactor.json(span.model_dump())
+def _kept(fields: Json, longest: int) -> Span:
     for location, value in list(nodes(fields)):
         if isinstance(value, str) and len(value) > longest:
             fields = with_value(fields, location, both_ends(value, longest))
