@@ -3,6 +3,7 @@
 from typing import Any
 
 from kombu.transport import redis
+from redis.exceptions import OutOfMemoryError
 
 from chaosstudio.journal.redis_connections import pool_options
 
@@ -22,3 +23,5 @@ class Channel(redis.Channel):
 
 class Transport(redis.Transport):
     Channel = Channel
+    # Celery waits out these errors, and ends the worker at any other.
+    connection_errors = (*redis.Transport.connection_errors, OutOfMemoryError)
