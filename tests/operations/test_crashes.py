@@ -150,6 +150,28 @@ def test_a_run_whose_retry_a_full_redis_turned_away_is_not_scored(own_studio, ap
 
 
 @pytest.mark.cluster_only
+def test_the_worker_outlives_a_full_redis(own_studio, api, wire):
+    server = redis.Redis.from_url(own_studio.settings["REDIS_URL"])
+    worker, losses = own_studio.child("worker"), own_studio.log.count("Connection to broker lost")
+    worker.suspend()
+    try:
+        eventually(lambda: server.llen("chaos:tasks:celery") > 1)
+        server.config_set("maxmemory", 1)
+        worker.resume()
+        eventually(lambda: own_studio.log.count("Connection to broker lost") > losses)
+    finally:
+        worker.resume()
+        server.config_set("maxmemory", 0)
+    await_ready(own_studio)
+
+    run = api.start(api.scenario(wire.url))
+    send(run.url)
+
+    assert run.complete(DONE)["status"] in ("scored", "failed")
+    assert worker.is_running()
+
+
+@pytest.mark.cluster_only
 def test_no_run_is_scored_whose_retry_met_a_dead_redis_by_any_way_in(own_studio, api, wire):
     def on(proxy, url):
         return url.replace(own_studio.proxy_url, own_studio.url_of(proxy))
