@@ -20,9 +20,9 @@ import psutil
 import uvloop
 
 from benchmarks.client import StudioClient
-from chaosstudio.cli.ports import free_ports
 from chaosstudio.core.jsondata import Json
 from deploy.local import LocalCluster, await_port
+from deploy.ports import reserve_ports
 
 COMMAND = [sys.executable, "-P", "-m", "chaosstudio"]
 TOKEN = "benchmark"
@@ -77,7 +77,7 @@ def _serve_upstream(port: int) -> None:
 
 @contextmanager
 def upstream(serve: Callable[[int], None] = _serve_upstream) -> Iterator[str]:
-    [port] = free_ports(1)
+    [port] = reserve_ports(1)
     process = multiprocessing.Process(target=serve, args=(port,), daemon=True)
     process.start()
     try:
@@ -147,7 +147,7 @@ def _client(url: str, settings: Mapping[str, str], workspace: str = "benchmark")
 @contextmanager
 def studio() -> Iterator[Studio]:
     """`chaosstudio up` on an empty data folder."""
-    port, proxy_port = free_ports(2)
+    port, proxy_port = reserve_ports(2)
     url, proxy_url = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{proxy_port}"
     with tempfile.TemporaryDirectory() as home:
         settings = {"HOME": home, "METRICS_TOKEN": TOKEN}

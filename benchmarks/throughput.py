@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 import psutil
 
 from benchmarks import rig
-from chaosstudio.cli.ports import free_ports
 from deploy.local import await_port, nginx_command, program
+from deploy.ports import reserve_ports
 
 ROUNDS, SECONDS = 3, 5
 LEAST_SPEED_UP, MOST_SHARE_OF_LATENCY = 3, 0.5
@@ -81,7 +81,7 @@ def rival(command: list[str], port: int) -> Iterator[str]:
 
 
 def rivals(stack: ExitStack, folder: Path, direct: str) -> dict[str, str]:
-    upstream, (nginx, mitm) = urlsplit(direct).netloc, free_ports(2)
+    upstream, (nginx, mitm) = urlsplit(direct).netloc, reserve_ports(2)
     mitmdump = [program("mitmdump", "none; `pipx install mitmproxy`"), "--quiet"]
     mitmdump += [f"--mode=reverse:http://{upstream}@127.0.0.1:{mitm}", f"--set=confdir={folder}"]
     config = NGINX.format(upstream=upstream, port=nginx)

@@ -22,7 +22,7 @@ import httpx
 import psutil
 import yaml
 
-from chaosstudio.cli.ports import free_ports
+from deploy.ports import reserve_ports
 
 SERVICES = yaml.safe_load((Path(__file__).parents[1] / "docker-compose.yml").read_text())[
     "services"
@@ -68,7 +68,7 @@ class LocalCluster:
         """`python` is the one that Chaos Studio is installed in. `environ` adds other variables."""
         self._python, self._other_variables = python, dict(environ or {})
         self.home, self._processes = folder, dict[str, subprocess.Popen[bytes]]()
-        self.ports = dict(zip(LISTENERS, free_ports(len(LISTENERS)), strict=True))
+        self.ports = dict(zip(LISTENERS, reserve_ports(len(LISTENERS)), strict=True))
         self.url, self.proxy_url = self.url_of("web"), self.url_of("balancer")
         self._variables = {
             **{name: secrets.token_hex(24) for name in ("POSTGRES_PASSWORD", "REDIS_PASSWORD")},

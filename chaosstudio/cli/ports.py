@@ -2,7 +2,6 @@
 
 import errno
 import socket
-from contextlib import ExitStack
 from ipaddress import ip_address
 
 from chaosstudio.cli.errors import CommandFailed
@@ -23,15 +22,8 @@ def usual_or_free_ports() -> tuple[int, int]:
         with _listen("127.0.0.1", 8000), _listen("127.0.0.1", 8001):
             return 8000, 8001
     except OSError:
-        port, proxy_port = free_ports(2)
-        return port, proxy_port
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as sockets:
-        return [
-            sockets.enter_context(_listen("127.0.0.1", 0)).getsockname()[1] for _ in range(count)
-        ]
+        with _listen("127.0.0.1", 0) as web, _listen("127.0.0.1", 0) as proxy:
+            return web.getsockname()[1], proxy.getsockname()[1]
 
 
 def is_loopback(host: str) -> bool:

@@ -10,8 +10,8 @@ import httpx
 import psutil
 import pytest
 
-from chaosstudio.cli.ports import free_ports
 from chaosstudio.config import Config
+from deploy.ports import reserve_ports
 from tests.support.api import Api, http, inject
 from tests.support.model import opinion
 from tests.support.processes import Studio, chaosstudio, down_at, environment, eventually
@@ -151,7 +151,7 @@ def test_key_create_prints_only_a_key_for_the_named_workspace(studio, wire):
 def test_a_port_in_use_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        ended = chaosstudio("up", "--port", *free_ports(1), "--proxy-port", port, HOME=tmp_path)
+        ended = chaosstudio("up", "--port", *reserve_ports(1), "--proxy-port", port, HOME=tmp_path)
 
     assert (ended.returncode, ended.stderr) == (
         2,

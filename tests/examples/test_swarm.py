@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from chaosstudio.cli.ports import free_ports
 from deploy.local import await_port
+from deploy.ports import reserve_ports
 from tests.support.processes import COMMAND, environment
 
 pytestmark = pytest.mark.verify
@@ -26,7 +26,7 @@ PATHOLOGIES = {
 @pytest.fixture(scope="module")
 def results(tmp_path_factory, _served_shop):
     """By form: what it wrote to --json."""
-    home, [port] = tmp_path_factory.mktemp("swarm"), free_ports(1)
+    home, [port] = tmp_path_factory.mktemp("swarm"), reserve_ports(1)
     variables = environment({"HOME": home})
     variables |= {"SHOP_URL": _served_shop.url, "SWARM_PORT": str(port)}
     with subprocess.Popen([sys.executable, "services.py"], cwd=SWARM, env=variables) as services:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from chaosstudio.cli.ports import free_ports
 from chaosstudio.core.problems import Invalid
 from chaosstudio.engine.experiments.gate import conclude_run
 from chaosstudio.engine.experiments.plan import Gate
@@ -17,6 +16,7 @@ from chaosstudio.runner.agent import BadResult
 from chaosstudio.runner.studio import StudioTrouble
 from chaosstudio.toolkit.actions import cancel_runs, complete_run, start_run
 from chaosstudio.toolkit.probes import gate_passes
+from deploy.ports import reserve_ports
 from tests.support.agent import connected_agent
 from tests.support.processes import environment
 from tests.support.shop import DONE, ORDER, fails
@@ -107,7 +107,7 @@ def test_a_read_only_key_cannot_start_a_run(start, read_only_key):
 @pytest.mark.parametrize(("agent", "deviates"), [("careful", False), ("careless", True)])
 def test_chaos_run_executes_the_example(studio, api, tmp_path, agent, deviates):
     programs, path = Path(sys.executable).parent, tmp_path / "journal.json"
-    shops = zip(("primary", "standby"), free_ports(2), strict=True)
+    shops = zip(("primary", "standby"), reserve_ports(2), strict=True)
     command = [
         *(programs / "chaos", "--no-version-check", "--no-log-file"),
         *(f"--settings={tmp_path / 'none.yaml'}", "run", "experiment.yaml"),

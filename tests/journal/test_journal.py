@@ -10,7 +10,6 @@ from contextlib import closing
 import pytest
 import redis
 
-from chaosstudio.cli.ports import free_ports
 from chaosstudio.core.events import CallStart, Note, Outcome
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
@@ -22,6 +21,7 @@ from chaosstudio.journal.redis import RedisJournal
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.secrets import Vault, WrongKey, new_encryption_key
 from deploy.local import NotInstalled, await_port, program
+from deploy.ports import reserve_ports
 
 OUTCOME = Outcome(ended_at=2, upstream="ok")
 
@@ -31,7 +31,7 @@ KEY = new_encryption_key()
 
 @pytest.fixture(scope="module")
 def redis_url(tmp_path_factory):
-    [port] = free_ports(1)
+    [port] = reserve_ports(1)
     try:
         command = [
             program("redis-server", "redis-server"),

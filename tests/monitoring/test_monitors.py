@@ -13,9 +13,9 @@ from starlette.responses import JSONResponse, PlainTextResponse, RedirectRespons
 from apps.monitors import rounds
 from apps.monitors.deliveries import deliver
 from apps.monitors.models import Delivery, Monitor, Round
-from chaosstudio.cli.ports import free_ports
 from chaosstudio.core.credentials.forms import MASKED
 from chaosstudio.demo.agents import careful
+from deploy.ports import reserve_ports
 from tests.support.processes import eventually
 from tests.support.storage import everything_stored
 from tests.support.visitor import Visitor, session_of, text_of
@@ -239,7 +239,7 @@ def test_a_reply_in_plain_text_is_the_answer_and_an_error_under_a_fault_is_a_cra
 def test_an_agent_that_cannot_be_used_is_shown_as_failing(watcher, service, response, words, posts):
     is_silent = response == "silence"
     service.respond = lambda request: asyncio.sleep(3, Response()) if is_silent else response
-    url = None if response else f"http://127.0.0.1:{free_ports(1)[0]}"
+    url = None if response else f"http://127.0.0.1:{reserve_ports(1)[0]}"
     monitor = watcher(url, timeout_s=0.3 if is_silent else 60)
 
     experiment = monitor.run()

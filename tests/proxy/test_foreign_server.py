@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import pytest
 
-from chaosstudio.cli.ports import free_ports
+from deploy.ports import reserve_ports
 from tests.support.agent import connected_agent
 from tests.support.api import ONCE, inject
 from tests.support.node import node_modules
@@ -30,7 +30,7 @@ def everything(tmp_path_factory):
     program = node_modules(f"{PACKAGE}@2026.8.31") / PACKAGE / "dist/index.js"
     preload = tmp_path_factory.mktemp("everything") / "loopback.cjs"
     preload.write_text(LOOPBACK_ONLY)
-    [port] = free_ports(1)
+    [port] = reserve_ports(1)
     command = ["node", "--require", preload, program, "streamableHttp"]
     environ = {"PATH": os.environ["PATH"], "PORT": str(port)}
     with subprocess.Popen(command, env=environ, stdout=subprocess.DEVNULL) as server:

@@ -14,7 +14,6 @@ import trustme
 from anyio.from_thread import start_blocking_portal
 from starlette.responses import Response
 
-from chaosstudio.cli.ports import free_ports
 from chaosstudio.core.events import Note, Outcome
 from chaosstudio.core.limits import Limits
 from chaosstudio.core.plan import Plan
@@ -25,6 +24,7 @@ from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.egress import EgressPolicy
 from chaosstudio.net.secrets import Vault, new_encryption_key
 from chaosstudio.proxy.server import running_proxy
+from deploy.ports import reserve_ports
 from tests.support.api import http, inject
 from tests.support.processes import eventually
 from tests.support.wire import FRAMINGS, call_body, send, stream, tool_result
@@ -114,7 +114,7 @@ def own_proxy(tmp_path, wire):
 
     @contextmanager
     def start(*injections, policy=LOOPBACK, url=None, public_host="127.0.0.1", **limits):
-        [port], limits = free_ports(1), Limits(**limits)
+        [port], limits = reserve_ports(1), Limits(**limits)
         plan = Plan(
             run_id="run",
             workspace_id="workspace",

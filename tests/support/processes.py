@@ -12,8 +12,8 @@ import httpx
 import psutil
 import pytest
 
-from chaosstudio.cli.ports import free_ports
 from deploy.local import LocalCluster, NotInstalled, await_port
+from deploy.ports import reserve_ports
 
 COMMAND = [sys.executable, "-P", "-m", "chaosstudio"]
 
@@ -67,7 +67,7 @@ class Keys:
 class Studio(Keys):
     def __init__(self, home, ports=None, settings=None):
         self.home = home
-        self.port, self.proxy_port = ports or free_ports(2)
+        self.port, self.proxy_port = ports or reserve_ports(2)
         self.url = f"http://127.0.0.1:{self.port}"
         self.proxy_url = f"http://127.0.0.1:{self.proxy_port}"
         self.settings = {"HOME": home, **(settings or {})}

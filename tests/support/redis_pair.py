@@ -10,8 +10,8 @@ import pytest
 import redis
 import trustme
 
-from chaosstudio.cli.ports import free_ports
 from deploy.local import NotInstalled, await_port, program
+from deploy.ports import reserve_ports
 from tests.support.processes import eventually
 
 
@@ -41,7 +41,7 @@ class RedisPair(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Forward)
         self.bare_url = f"rediss://127.0.0.1:{self.server_address[1]}/1"
         self.url = f"{self.bare_url}?ssl_ca_certs={authority_file}"
-        ports = free_ports(4)
+        ports = reserve_ports(4)
         self.tls_ports, self.plain_ports = ports[:2], ports[2:]
 
     @property
