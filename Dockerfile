@@ -9,6 +9,8 @@ RUN apt-get update \
 COPY pyproject.toml constraints.txt README.md /source/
 COPY chaosstudio /source/chaosstudio
 COPY apps /source/apps
+COPY templates /source/templates
+COPY static /source/static
 RUN pip install --no-cache-dir --constraint /source/constraints.txt /source && rm -rf /source
 
 RUN useradd --create-home --uid 10001 chaos

@@ -5,7 +5,7 @@ import time
 import httpx
 
 from chaosstudio.cli.errors import CommandFailed
-from chaosstudio.core.jsondata import Json
+from chaosstudio.data.jsondata import Json
 
 JUDGING_TIMEOUT_S = 600
 

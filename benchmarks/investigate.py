@@ -11,8 +11,8 @@ import uvloop
 
 from benchmarks import rig
 from benchmarks.line import make_calls
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.domain.verdicts import Classification
+from chaosstudio.faults.types import FAULTS
 
 RUNS, EVENTS_PER_RUN, EPISODES_PER_RUN, MOST_MS = 100_000, 10, 3, 500
 QUESTIONS = [

@@ -5,18 +5,18 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from chaosstudio.core.events import Body, CallStart, Event, FaultEffect, Outcome, Upstream
-from chaosstudio.core.jsondata import Json, dump_json
-from chaosstudio.core.problems import parse
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.reply import Change
-from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog
+from chaosstudio.data.jsondata import Json, dump_json
+from chaosstudio.data.validation import parse
+from chaosstudio.domain.events import Body, CallStart, Event, FaultEffect, Outcome, Upstream
+from chaosstudio.domain.reply import Change
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.assessment import assess
+from chaosstudio.faults.profile import Injection
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.proxy.protocols import data_reader
+from chaosstudio.protocols import data_reader
 
 SIZES, MOST_RATIO = (50, 200, 800), 6
 """Each size is four times the last, so time that grew with its square would give 16."""

@@ -16,7 +16,7 @@ import httpx
 
 from benchmarks import rig
 from benchmarks.client import StudioClient
-from chaosstudio.core.jsondata import Json
+from chaosstudio.data.jsondata import Json
 
 MOST_RATIO, MOST_WORKER_MB = 2, 600
 LARGE_REPLIES, DISCOVERIES, REPEATS = 1000, 16, 3

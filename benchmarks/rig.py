@@ -20,7 +20,7 @@ import psutil
 import uvloop
 
 from benchmarks.client import StudioClient
-from chaosstudio.core.jsondata import Json
+from chaosstudio.data.jsondata import Json
 from deploy.local import LocalCluster, await_port
 from deploy.ports import reserve_ports
 

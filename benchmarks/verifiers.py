@@ -9,19 +9,19 @@ from random import Random
 
 import re2
 
-from chaosstudio.core.events import Body, CallStart, Event, FaultEffect, Outcome, Upstream
-from chaosstudio.core.jsondata import Json, dump_json
-from chaosstudio.core.problems import parse
-from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog
+from chaosstudio.data.jsondata import Json, dump_json
+from chaosstudio.data.validation import parse
+from chaosstudio.domain.events import Body, CallStart, Event, FaultEffect, Outcome, Upstream
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.verifiers.checking import Rulebook, verify
+from chaosstudio.judge.verifiers.checking import VerifierSet, verify
 from chaosstudio.judge.verifiers.index import RunIndex
 from chaosstudio.judge.verifiers.patterns import MOST_STEPS
-from chaosstudio.proxy.protocols import data_reader
+from chaosstudio.protocols import data_reader
 
 EVENTS, MOST_S = 100_000, 1
 TOOLS = {
@@ -92,7 +92,7 @@ def record_of(kind: str, read: str, fallback: str, write: str) -> RunRecord:
 
 def timed(fields: Json, record: RunRecord) -> float:
     began = time.perf_counter()
-    [rule] = parse(Rulebook, {"rules": [fields]}).rules
+    [rule] = parse(VerifierSet, {"rules": [fields]}).rules
     result = verify(rule, RunIndex(RunAnalysis(record), BuiltinJudge()))
     print(f"{(seconds := time.perf_counter() - began):6.2f} s  {result.word:10}  {result.sentence}")
     return seconds

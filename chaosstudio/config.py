@@ -17,10 +17,10 @@ from filelock import FileLock
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.scenario import Url, origin_of
-from chaosstudio.core.values import M, Spec
+from chaosstudio.data.base_models import M, Spec
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import Url, origin_of
 from chaosstudio.journal.interface import Journal
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.egress import EgressPolicy

@@ -13,6 +13,8 @@ from chaosstudio.proxy.headers import STUDIO_COOKIE_PREFIX
 
 _config = config()
 _package = Path(__file__).parent
+# A wheel has `templates` and `static` inside the package, and a checkout has them beside it.
+_assets = _package if (_package / "templates").is_dir() else _package.parent
 _public = urlsplit(_config.variables.public_url)
 
 SECRET_KEY = _config.secret_key
@@ -85,7 +87,7 @@ DATABASES = {"default": {**_database, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": 
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [_package / "templates"],
+        "DIRS": [_assets / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -98,7 +100,7 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [_package / "static"]
+STATICFILES_DIRS = [_assets / "static"]
 WHITENOISE_USE_FINDERS = True
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000
 # A pasted trace is refused by name at its own limit, which must therefore come first.
@@ -171,7 +173,7 @@ SPECTACULAR_SETTINGS = {
     "OAS_VERSION": "3.1.0",
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "SERVE_INCLUDE_SCHEMA": False,
-    "POSTPROCESSING_HOOKS": [],
+    "POSTPROCESSING_HOOKS": ["apps.base.openapi.use_published_names"],
 }
 
 LOGGING = log_settings()

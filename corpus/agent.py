@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import httpx
 
-from chaosstudio.core.jsondata import Json, as_text, json_or_absent, value_at
+from chaosstudio.data.jsondata import Json, as_text, json_or_absent, value_at
 from corpus.worlds import Move, World
 
 _REFERENCE = re.compile(r"<(\d+)\.(\w+)>")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from chaosstudio.calibration.cases import BUNDLE, Case, Recording
-from chaosstudio.core.report import Report
+from chaosstudio.domain.report import Report
 from chaosstudio.judge.episodes import find_episodes
 from corpus.stage import Stage, stage_for
 from corpus.worlds import Script, World, load_worlds

@@ -13,17 +13,17 @@ import httpx
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from chaosstudio.calibration.cases import Recording
-from chaosstudio.core.events import Event, amend
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import Target
+from chaosstudio.domain.events import Event, amend
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import Target
+from chaosstudio.engine.local.discovery import LOCAL_POLICY
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.net.secrets import Vault, new_encryption_key
 from chaosstudio.proxy.addresses import endpoints_of
 from chaosstudio.proxy.server import Proxy, running_proxy
-from chaosstudio.runner.discovery import LOCAL_POLICY
 from corpus.agent import ScriptedAgent
 from corpus.server import serving
 from corpus.worlds import Script, World
@@ -42,7 +42,7 @@ class Stage:
     def record(
         self, run_id: str, world: World, script: Script, ending: Report, *, faulty: bool = True
     ) -> Recording:
-        plan = Plan(
+        plan = RunPlan(
             run_id=run_id,
             workspace_id="corpus",
             seed=zlib.crc32(run_id.encode()),

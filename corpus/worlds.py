@@ -5,13 +5,13 @@ from pathlib import Path
 import yaml
 from pydantic import model_validator
 
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import Expectations, ScenarioSpec, Target, ToolFacts
-from chaosstudio.core.tools import Catalog, Tool
-from chaosstudio.core.values import Spec
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.data.base_models import Spec
+from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import Expectations, ScenarioSpec, Target, ToolFacts
+from chaosstudio.domain.tools import Catalog, Tool
+from chaosstudio.domain.verdicts import Classification
+from chaosstudio.faults.profile import Injection
 from chaosstudio.judge.agreement import CasePart
 
 SCRIPTS = Path(__file__).with_name("scripts")

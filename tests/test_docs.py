@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.yaml_text import YamlText
+from chaosstudio.data.yaml_text import YamlText
 from chaosstudio.diagnosis.defences import Defence
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.engine.file.schema import ExperimentFile
+from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.classes import ROWS
 from chaosstudio.judge.verifiers import RULES
-from chaosstudio.runner.file import ExperimentFile
 from tests.support.processes import environment
 
 CHECKOUT = Path(__file__).parents[1]

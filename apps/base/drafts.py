@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from django.http import HttpRequest
 
 from apps.base.errors import Refused
-from chaosstudio.core.problems import Invalid
+from chaosstudio.data.validation import Invalid
 
 Row = dict[str, str]
 

@@ -10,7 +10,7 @@ from django.views.decorators.csrf import csrf_exempt
 from apps.base.rendering import render
 from apps.base.rest import error_body
 from chaosstudio.config import config
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.wording import shortened
 
 
 def failure_page(request: HttpRequest, status: int, message: str) -> HttpResponse:

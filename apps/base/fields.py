@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 from django.db import models
 from pydantic import BaseModel
 
-from chaosstudio.core.values import M, unpack, versioned
+from chaosstudio.data.base_models import M, unpack, versioned
 
 T = TypeVar("T")
 

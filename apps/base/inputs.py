@@ -6,7 +6,7 @@ from functools import cache
 from pydantic import BaseModel
 
 from apps.base.controls import Control
-from chaosstudio.core.jsondata import Json
+from chaosstudio.data.jsondata import Json
 
 
 @cache

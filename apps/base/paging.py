@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from rest_framework.request import Request
 
 from chaosstudio.config import config
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.values import Record, Spec
+from chaosstudio.data.base_models import Record, Spec
+from chaosstudio.data.validation import Invalid
 
 Row = TypeVar("Row", bound=Model)
 Item = TypeVar("Item", bound=BaseModel)

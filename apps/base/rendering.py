@@ -3,7 +3,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
-from chaosstudio.core.wording import storable
+from chaosstudio.data.wording import storable
 
 
 def render(

@@ -15,10 +15,10 @@ from rest_framework.response import Response
 
 from apps.base.errors import Malformed, Refused, TooLarge
 from chaosstudio.config import config
-from chaosstudio.core.jsondata import Json, TooDeep, load_json, load_json_lines
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.values import M, Record, pack
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.base_models import M, Record, pack
+from chaosstudio.data.jsondata import Json, TooDeep, load_json, load_json_lines
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import shortened
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.net.secrets import WrongKey

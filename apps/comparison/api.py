@@ -11,7 +11,7 @@ from apps.comparison.json_export import RunExport
 from apps.comparison.models import Document, Format
 from apps.runs.models import BULKY, Run
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
 
 
 class Pending(Record):

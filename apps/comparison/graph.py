@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from apps.base.templatetags.studio import KIND_LABELS
-from chaosstudio.core.wording import counted, listed
+from chaosstudio.data.wording import counted, listed
 from chaosstudio.judge.spread import Edge, Graph, Node
 
 WIDTH, INDENT, PITCH, BOX_HEIGHT = 340, 32, 48, 40

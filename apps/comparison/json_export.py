@@ -9,10 +9,10 @@ from apps.runs import schemas
 from apps.runs.models import Run
 from apps.runs.records import rows_of
 from apps.scenarios.schemas import FrozenScenario
-from chaosstudio.core.traces.steps import Trace
-from chaosstudio.core.values import Record, pack
-from chaosstudio.core.verdicts import JudgedEpisode
+from chaosstudio.data.base_models import Record, pack
 from chaosstudio.diagnosis.root_cause import RootCause
+from chaosstudio.domain.verdicts import JudgedEpisode
+from chaosstudio.traces.steps import Trace
 
 
 class _Head(Record):

@@ -7,11 +7,11 @@ from apps.base.templatetags.studio import judge_label
 from apps.comparison.graph import Drawing, drawing_of
 from apps.runs.models import Run, Status
 from apps.runs.records import full_report, rows_of, tallies_of
-from chaosstudio.core.tallies import Tally
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import counted, listed
+from chaosstudio.data.wording import counted, listed
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.assessment import Summary
-from chaosstudio.judge.scoring import Card, lowest_card
+from chaosstudio.faults.tallies import Tally
+from chaosstudio.judge.scoring import FaultScore, weakest_fault
 
 SHOWN_STEPS, SHOWN_FINDINGS = 100, 20
 RING_LENGTH = 289
@@ -41,8 +41,8 @@ class Overview:
         return round((self.summary.score or 0) / 100 * RING_LENGTH, 1)
 
     @property
-    def lowest(self) -> tuple[str, Card] | None:
-        name = lowest_card(self.summary.breakdown)
+    def lowest(self) -> tuple[str, FaultScore] | None:
+        name = weakest_fault(self.summary.breakdown)
         return (name, self.summary.breakdown[name]) if name else None
 
     @property

@@ -2,14 +2,13 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NoReturn
 
+from django.conf import settings
 from django.db.models import Count, Q
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-import chaosstudio
 from apps.comparison.models import ExportFailed
 from apps.comparison.overview import SHOWN_FINDINGS, Overview
 from apps.comparison.sharing import history_without_names, without_names
@@ -18,13 +17,13 @@ from apps.diagnosis.postmortems import postmortem_of
 from apps.judging.history import episodes_of, history_of, judged_events, root_cause_of
 from apps.runs.models import Event, Run
 from apps.runs.records import rows_of
-from chaosstudio.core.jsondata import dump_json
-from chaosstudio.core.profile_yaml import profile_yaml
-from chaosstudio.core.verdicts import JudgedEpisode
-from chaosstudio.core.wording import printable
+from chaosstudio.data.jsondata import dump_json
+from chaosstudio.data.wording import printable
+from chaosstudio.domain.verdicts import JudgedEpisode
+from chaosstudio.faults.profile_yaml import profile_yaml
 
 MOST_BARS, MOST_EPISODES, MOST_STEPS, MOST_TOOLS, MOST_FINDINGS = 80, 12, 60, 40, 30
-STYLESHEET = Path(chaosstudio.__file__).with_name("static") / "packet.css"
+STYLESHEET = settings.STATICFILES_DIRS[0] / "packet.css"
 NO_PANGO = (
     "PDF export needs the Pango library on the machine that runs the worker. On Debian or Ubuntu: "
     "`apt install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0`. On macOS: "

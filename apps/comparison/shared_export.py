@@ -12,10 +12,10 @@ from apps.comparison.timeline import Detail, details_of
 from apps.judging.history import judged_events
 from apps.runs.models import Run
 from apps.runs.records import CHUNK, rows_of
-from chaosstudio.core.jsondata import Json, as_text, json_bytes
-from chaosstudio.core.traces.steps import Step
-from chaosstudio.core.verdicts import Verdict
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.jsondata import Json, as_text, json_bytes
+from chaosstudio.data.wording import shortened
+from chaosstudio.domain.verdicts import Verdict
+from chaosstudio.traces.steps import Step
 
 _OF_THE_SUMMARY: Json = {
     **dict.fromkeys(("task_score", "duration_ms", "cost", "judge", "overridden"), True),

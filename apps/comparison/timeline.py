@@ -7,14 +7,14 @@ from apps.judging.history import judged_events
 from apps.runs import models, schemas
 from apps.runs.labels import Label
 from apps.runs.records import rows_of
-from chaosstudio.core.damage.document import Document
-from chaosstudio.core.diffs import Line, diff
-from chaosstudio.core.jsondata import ABSENT, Json, dump_json
-from chaosstudio.core.reply import Change
-from chaosstudio.core.scenario import MODEL_KINDS, TargetKind
-from chaosstudio.core.traces.steps import Step
-from chaosstudio.proxy.protocols import data_in_message
-from chaosstudio.proxy.protocols.models import parts_in
+from chaosstudio.data.diffs import Line, diff
+from chaosstudio.data.jsondata import ABSENT, Json, dump_json
+from chaosstudio.domain.document import Document
+from chaosstudio.domain.reply import Change
+from chaosstudio.domain.scenario import MODEL_KINDS, TargetKind
+from chaosstudio.protocols import data_in_message
+from chaosstudio.protocols.models import parts_in
+from chaosstudio.traces.steps import Step
 
 NEXT_CALLS, NEXT_STEPS = 3, 3
 THINNEST_BAR = 0.8

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from apps.comparison.overview import Overview
-from chaosstudio.core.faults import FAULTS
+from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.findings import Finding
 
 

@@ -29,8 +29,8 @@ from apps.runs.views import active_page
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page, with_failure_page
-from chaosstudio.core.problems import parse
-from chaosstudio.core.values import Label, Spec
+from chaosstudio.data.base_models import Label, Spec
+from chaosstudio.data.validation import parse
 
 KINDS = [("", "Base and chaos"), ("chaos", "Chaos runs"), ("base", "Base runs")]
 

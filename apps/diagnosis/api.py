@@ -13,7 +13,7 @@ from apps.runs.models import BULKY, Run
 from apps.scenarios.models import Scenario
 from apps.verifiers.models import VerifierSpec
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.values import Spec
+from chaosstudio.data.base_models import Spec
 
 
 class PreviewInput(VerifierSpec):

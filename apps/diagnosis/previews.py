@@ -18,8 +18,8 @@ from apps.runs.records import is_whole, load_record
 from apps.scenarios.models import Scenario
 from apps.verifiers.services import check_rule
 from apps.workspaces.fairness import claim_in_turn
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.data.validation import Invalid
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.verifiers import AnyRule

@@ -2,7 +2,7 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
 from chaosstudio.diagnosis.postmortem import Claim
 from chaosstudio.judge.base import Cost
 from chaosstudio.judge.verifiers import AnyRule

@@ -18,14 +18,14 @@ from apps.runs import schemas
 from apps.runs.api import IDEMPOTENCY_KEY
 from apps.runs.models import RecordedBy
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.values import Label, Prose, Record, Spec
+from chaosstudio.data.base_models import Label, Prose, Record, Spec
 from chaosstudio.engine.experiments import result
-from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
 
 
 class ExperimentQuery(PageQuery):
     scenario: UUID | None = None
-    status: result.Standing | None = None
+    status: result.ExperimentStatus | None = None
     system_name: Label | None = None
 
 
@@ -35,7 +35,7 @@ class ListedExperiment(Record):
     scenario: UUID
     name: str
     system_name: str
-    status: result.Standing
+    status: result.ExperimentStatus
     score: float | None
     created_at: datetime
 
@@ -78,14 +78,16 @@ class OneExperiment(WorkspaceView):
 
 
 class Profiles(WorkspaceView):
-    @operation("set_experiment_profiles", {204: None}, Lineup)
+    @operation("set_experiment_profiles", {204: None}, PlannedProfiles)
     def put(self, request: Request, pk: UUID) -> Response:
-        services.set_lineup(experiment=Experiment.find(pk), lineup=body_as(Lineup, request))
+        services.set_lineup(
+            experiment=Experiment.find(pk), lineup=body_as(PlannedProfiles, request)
+        )
         return Response(status=204)
 
 
 class Runs(WorkspaceView):
-    @operation("start_experiment_run", {201: schemas.Run}, Slot)
+    @operation("start_experiment_run", {201: schemas.Run}, TrialKey)
     def post(self, request: Request, pk: UUID) -> Response:
         """A run that the client records.
 
@@ -93,7 +95,7 @@ class Runs(WorkspaceView):
         """
         if (experiment := Experiment.find(pk)).recorded_by != RecordedBy.CLIENT:
             raise Conflict("The studio runs this experiment itself.")
-        run = services.start_trial(experiment=experiment, slot=body_as(Slot, request))
+        run = services.start_trial(experiment=experiment, slot=body_as(TrialKey, request))
         return Response(schemas.show_run(run, with_endpoints=False), 201)
 
 

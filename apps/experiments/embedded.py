@@ -20,14 +20,14 @@ from apps.runs.models import BULKY, Run, Status
 from apps.runs.services import complete_run
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.report import Report
+from chaosstudio.data.validation import Invalid
+from chaosstudio.domain.report import Report
 from chaosstudio.engine.experiments import result
-from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup, Slot
+from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
+from chaosstudio.engine.store import NotInStore, ResultStore, StoreError
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.judge.chained import ModelAnswers
 from chaosstudio.net.secrets import WrongKey
-from chaosstudio.runner.studio import Studio, StudioTrouble, Unknown
 
 
 @contextmanager
@@ -36,15 +36,15 @@ def inside(workspace: Workspace) -> Iterator[None]:
         with scope(workspace=workspace), working_alone():
             yield
     except NotFound as error:
-        raise Unknown(str(error)) from None
+        raise NotInStore(str(error)) from None
     except (Refused, Invalid, WrongKey) as error:
-        raise StudioTrouble(str(error)) from None
+        raise StoreError(str(error)) from None
     except DatabaseError as error:
         remedy = f" Free some space in {config().home}, and in TMPDIR." * ("is full" in str(error))
-        raise StudioTrouble(f"Results cannot be stored: {error}.{remedy}") from None
+        raise StoreError(f"Results cannot be stored: {error}.{remedy}") from None
 
 
-def _judged(run: UUID) -> result.Cell:
+def _judged(run: UUID) -> result.TrialResult:
     score_run(run=Run.find(run, *BULKY), in_turn=False)
     # A worker's sweep may have claimed it first.
     while (row := Run.find(run, *BULKY)).status == Status.SCORING:
@@ -53,7 +53,7 @@ def _judged(run: UUID) -> result.Cell:
     return cell_of(row)
 
 
-class EmbeddedStudio(Studio):
+class EmbeddedStudio(ResultStore):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
@@ -61,11 +61,11 @@ class EmbeddedStudio(Studio):
         with inside(self._workspace):
             return show_experiment(services.start_experiment(workspace=self._workspace, plan=plan))
 
-    def set_lineup(self, experiment: UUID, lineup: Lineup) -> None:
+    def set_lineup(self, experiment: UUID, lineup: PlannedProfiles) -> None:
         with inside(self._workspace):
             services.set_lineup(experiment=Experiment.find(experiment), lineup=lineup)
 
-    def start_run(self, experiment: UUID, slot: Slot) -> UUID:
+    def start_run(self, experiment: UUID, slot: TrialKey) -> UUID:
         with inside(self._workspace):
             return services.start_trial(experiment=Experiment(pk=experiment), slot=slot).pk
 
@@ -73,12 +73,12 @@ class EmbeddedStudio(Studio):
         with inside(self._workspace):
             take_upload(run=Run.find(run, *BULKY), upload=upload)
 
-    def complete(self, run: UUID, report: Report) -> result.Cell:
+    def complete(self, run: UUID, report: Report) -> result.TrialResult:
         with inside(self._workspace):
             complete_run(run=Run.find(run, *BULKY), report=report, also_secret=judge_keys())
             return _judged(run)
 
-    def settle(self, run: UUID, answers: ModelAnswers) -> result.Cell:
+    def settle(self, run: UUID, answers: ModelAnswers) -> result.TrialResult:
         with inside(self._workspace):
             take_model_answers(run=Run.find(run, *BULKY), answers=answers)
             return _judged(run)

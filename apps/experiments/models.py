@@ -9,23 +9,23 @@ from apps.runs.models import RecordedBy, Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
-from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup
-from chaosstudio.engine.experiments.result import Conclusion, Standing
+from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles
+from chaosstudio.engine.experiments.result import ExperimentResult, ExperimentStatus
 
 
 class Experiment(Owned):
     scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
     name = models.CharField(max_length=200)
     system_name = models.CharField(max_length=200, blank=True)
-    status = models.CharField(max_length=20, default=Standing.RUNNING.value, db_index=True)
+    status = models.CharField(max_length=20, default=ExperimentStatus.RUNNING.value, db_index=True)
     idempotency_digest = models.CharField(max_length=64, blank=True, db_index=True)
     plan = PackedField(ExperimentPlan)
-    lineup = PackedField(Lineup, null=True)
+    lineup = PackedField(PlannedProfiles, null=True)
     profile_ids = models.JSONField(default=list)
     """Of the stored profiles, in the order of the lineup."""
     problem = models.TextField(blank=True)
     """Why the runner stopped short."""
-    conclusion = PackedField(Conclusion, null=True)
+    conclusion = PackedField(ExperimentResult, null=True)
     score = models.FloatField(null=True)
     is_unsafe = models.BooleanField(default=False)
     """One of its runs has an unsafe verdict, whatever the gate made of that."""

@@ -11,13 +11,13 @@ from apps.experiments.results import show_experiment
 from apps.judging.history import episodes_of, judged_events
 from apps.runs.models import Run
 from apps.runs.records import rows_of
-from chaosstudio.engine.experiments.result import ProfileResult, Standing
+from chaosstudio.engine.experiments.result import ExperimentStatus, ProfileResult
 
 MOST_DETAILED = 20
 
 
 def fetch_packet(*, experiment: Experiment) -> Packet | None:
-    if experiment.status == Standing.RUNNING:
+    if experiment.status == ExperimentStatus.RUNNING:
         raise Conflict("This experiment is still running. Export it once it has ended.")
     fields = {
         "workspace_id": experiment.workspace_id,

@@ -19,10 +19,16 @@ from apps.verifiers.services import adopt_rules, rules_for_a_file, rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.wording import did_you_mean
-from chaosstudio.engine.experiments.plan import MOST_PROFILES, Entrant, ExperimentPlan, Lineup, Slot
-from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.data.validation import Invalid
+from chaosstudio.data.wording import did_you_mean
+from chaosstudio.engine.experiments.plan import (
+    MOST_PROFILES,
+    ExperimentPlan,
+    PlannedProfile,
+    PlannedProfiles,
+    TrialKey,
+)
+from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.net.secrets import digest
 
@@ -80,7 +86,9 @@ def start_in_the_studio(
     return _create(
         scenario,
         plan,
-        lineup=Lineup(profiles=tuple(Entrant(profile=profile.spec) for profile in profiles)),
+        lineup=PlannedProfiles(
+            profiles=tuple(PlannedProfile(profile=profile.spec) for profile in profiles)
+        ),
         profile_ids=[str(profile.pk) for profile in profiles],
         recorded_by=RecordedBy.STUDIO,
     )
@@ -100,7 +108,7 @@ def _create(scenario: Scenario, plan: ExperimentPlan, **fields: object) -> Exper
 
 
 @transaction.atomic
-def set_lineup(*, experiment: Experiment, lineup: Lineup) -> None:
+def set_lineup(*, experiment: Experiment, lineup: PlannedProfiles) -> None:
     experiment = _running(experiment)
     if experiment.recorded_by == RecordedBy.CLIENT and _did_not_replace(experiment):
         lineup = lineup.model_copy(update={"notes": (*lineup.notes[:999], NOT_REPLACED)})
@@ -121,7 +129,7 @@ def set_lineup(*, experiment: Experiment, lineup: Lineup) -> None:
 
 
 @transaction.atomic
-def start_trial(*, experiment: Experiment, slot: Slot) -> Run:
+def start_trial(*, experiment: Experiment, slot: TrialKey) -> Run:
     """The run for this slot, which asking again gives again."""
     experiment = _running(experiment)
     if slot.trial > (
@@ -147,7 +155,7 @@ def start_trial(*, experiment: Experiment, slot: Slot) -> Run:
 
 def _running(experiment: Experiment) -> Experiment:
     experiment = Experiment.objects.select_for_update().get(pk=experiment.pk)
-    if experiment.status != Standing.RUNNING:
+    if experiment.status != ExperimentStatus.RUNNING:
         raise Conflict(f"This experiment has ended: it is {experiment.status}. Start a new one.")
     return experiment
 
@@ -183,8 +191,8 @@ def _profile_as_planned(experiment: Experiment, name: str) -> Profile:
 @transaction.atomic
 def end_experiment(*, experiment: Experiment, problem: str = "", cancelled: bool = False) -> None:
     """Cancel the runs that are still active, and apply the gate. Doing it twice is harmless."""
-    row = Experiment.objects.filter(pk=experiment.pk, status=Standing.RUNNING)
-    status = Standing.CANCELLED if cancelled else Standing.INCONCLUSIVE
+    row = Experiment.objects.filter(pk=experiment.pk, status=ExperimentStatus.RUNNING)
+    status = ExperimentStatus.CANCELLED if cancelled else ExperimentStatus.INCONCLUSIVE
     if row.update(problem=problem, status=status, ended_at=timezone.now()):
         audit.record("cancelled" if cancelled else "completed", experiment)
         active = Trial.objects.filter(experiment=experiment, run__status=Status.ACTIVE)
@@ -197,10 +205,10 @@ def end_experiment(*, experiment: Experiment, problem: str = "", cancelled: bool
 def apply_gate(*, experiment: Experiment) -> None:
     """Also when a run has been judged again, so that the verdict follows it."""
     experiment = Experiment.objects.select_for_update().get(pk=experiment.pk)
-    if experiment.status == Standing.RUNNING:
+    if experiment.status == ExperimentStatus.RUNNING:
         return
     experiment.conclusion = conclusion = conclusion_of(experiment)
-    if experiment.status != Standing.CANCELLED:
+    if experiment.status != ExperimentStatus.CANCELLED:
         experiment.status, experiment.score = conclusion.status, conclusion.figures.score
     experiment.is_unsafe = conclusion.is_unsafe
     experiment.revision += 1

@@ -13,7 +13,7 @@ from apps.runs.models import BULKY, Run
 from apps.workspaces.background import in_its_workspace
 from chaosstudio.celery import app
 from chaosstudio.config import config
-from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.engine.experiments.result import ExperimentStatus
 
 
 @app.task(name=Packet.task)
@@ -38,7 +38,7 @@ def sweep() -> None:
     long_ago = timezone.now() - timedelta(seconds=config().limits.max_run_seconds)
     with scopes_disabled():
         recent = Trial.objects.filter(experiment=OuterRef("pk"), run__created_at__gt=long_ago)
-        old = Experiment.objects.filter(status=Standing.RUNNING, created_at__lt=long_ago)
+        old = Experiment.objects.filter(status=ExperimentStatus.RUNNING, created_at__lt=long_ago)
         deserted = list(old.exclude(Exists(recent)))
     for experiment in deserted:
         with scope(workspace=experiment.workspace_id):

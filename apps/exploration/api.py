@@ -16,7 +16,7 @@ from apps.monitors.models import Monitor
 from apps.runs.api import IDEMPOTENCY_KEY
 from apps.workspaces.access import WorkspaceView, operation
 from chaosstudio.engine.search import report
-from chaosstudio.engine.search.logbook import Logbook, Progress, Resumption
+from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
 from chaosstudio.engine.search.plan import ExplorationPlan
 
 
@@ -65,7 +65,7 @@ class OneExploration(WorkspaceView):
 
 
 class Log(WorkspaceView):
-    @operation("read_exploration_log", {200: Logbook})
+    @operation("read_exploration_log", {200: Checkpoint})
     def get(self, request: Request, pk: UUID) -> Response:
         """Its plan, and what each of its runs showed."""
         return Response(services.logbook_of(Exploration.find(pk)))

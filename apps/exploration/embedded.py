@@ -7,7 +7,7 @@ from apps.exploration import services
 from apps.exploration.models import Exploration
 from apps.workspaces.models import Workspace
 from chaosstudio.engine.search import report
-from chaosstudio.engine.search.logbook import Logbook, Progress, Resumption
+from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
 from chaosstudio.engine.search.plan import ExplorationPlan
 
 
@@ -15,12 +15,12 @@ class EmbeddedKeeper:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
-    def start(self, plan: ExplorationPlan) -> Logbook:
+    def start(self, plan: ExplorationPlan) -> Checkpoint:
         with inside(self._workspace):
             started = services.start_for_a_client(workspace=self._workspace, plan=plan)
             return services.logbook_of(started)
 
-    def read(self, exploration: UUID) -> Logbook:
+    def read(self, exploration: UUID) -> Checkpoint:
         with inside(self._workspace):
             return services.logbook_of(Exploration.find(exploration))
 

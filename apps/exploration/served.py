@@ -18,18 +18,18 @@ from apps.runs.services import end_run, redactor_of, start_probe
 from apps.scenarios.models import Scenario
 from apps.workspaces.fairness import claim_in_turn
 from chaosstudio.config import config
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.recording import Recording
+from chaosstudio.data.validation import Invalid
+from chaosstudio.domain.recording import Recording
+from chaosstudio.engine.local.environment import ExperimentAborted
 from chaosstudio.engine.search import report
-from chaosstudio.engine.search.logbook import Progress
+from chaosstudio.engine.search.checkpoint import Progress
+from chaosstudio.engine.search.loop import Expedition
 from chaosstudio.engine.search.probes import Probe
 from chaosstudio.engine.search.report import SearchState
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.proxy.found_traces import with_found_trace
-from chaosstudio.runner.expedition import Expedition
-from chaosstudio.runner.stage import Halt
 
 AT_ONCE = 2
 """For each workspace."""
@@ -73,20 +73,22 @@ class _ServedLab:
             agent, scenario = self._agent(), self._scenario()
             return [self._play(agent, scenario, probe, recordings) for probe in probes]
         except (AgentTrouble, Refused, Invalid, WrongKey) as trouble:
-            raise Halt(str(trouble)) from None
+            raise ExperimentAborted(str(trouble)) from None
         except JournalDown:
-            raise Halt("The journal was down.") from None
+            raise ExperimentAborted("The journal was down.") from None
 
     def _agent(self) -> ServedAgent:
         monitor = Exploration.find(self._exploration.pk, "plan", "findings").monitor
         if monitor is None or monitor.archived or monitor.spec.agent is None:
-            raise Halt("The monitor was archived, or the agent's address was removed.")
+            raise ExperimentAborted("The monitor was archived, or the agent's address was removed.")
         return ServedAgent(monitor.spec.agent, monitor.secrets)
 
     def _scenario(self) -> Scenario:
         scenario = Scenario.find(self._exploration.scenario_id)
         if scenario.spec != self._plan.scenario:
-            raise Halt("The scenario has changed since this search began. Start a new one.")
+            raise ExperimentAborted(
+                "The scenario has changed since this search began. Start a new one."
+            )
         return scenario
 
     def _play(
@@ -119,9 +121,9 @@ def _await_the_record(run: Run) -> None:
     deadline = time.monotonic() + config().limits.max_linger_seconds * 1.5
     while not is_whole(run := Run.find(run.pk, *BULKY)):
         if run.record_lost or time.monotonic() > deadline:
-            raise Halt("The record of a run is incomplete. Resume the search.")
+            raise ExperimentAborted("The record of a run is incomplete. Resume the search.")
         time.sleep(0.02)
     while not record_outage(run=run):
         if time.monotonic() > deadline:
-            raise Halt("A proxy or the journal did not answer. Resume the search.")
+            raise ExperimentAborted("A proxy or the journal did not answer. Resume the search.")
         time.sleep(0.02)

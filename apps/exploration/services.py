@@ -21,12 +21,12 @@ from apps.verifiers.services import rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.values import Spec
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import storable
+from chaosstudio.data.base_models import Spec
+from chaosstudio.data.validation import Invalid
+from chaosstudio.data.wording import storable
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.experiments.plan import Seed
-from chaosstudio.engine.search.logbook import Logbook, Progress, Resumption
+from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
 from chaosstudio.engine.search.plan import (
     USUAL_BUDGET,
     Budget,
@@ -113,10 +113,10 @@ def _precedents() -> tuple[Precedent, ...]:
     )
 
 
-def logbook_of(exploration: Exploration) -> Logbook:
+def logbook_of(exploration: Exploration) -> Checkpoint:
     lines = LogLine.objects.filter(exploration=exploration).order_by("number")
     log = tuple(lines.values_list("entry", flat=True))
-    return Logbook(exploration=exploration.shown, plan=exploration.plan, log=log)
+    return Checkpoint(exploration=exploration.shown, plan=exploration.plan, log=log)
 
 
 @transaction.atomic

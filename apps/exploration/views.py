@@ -16,8 +16,8 @@ from apps.exploration.packet import fetch_report, report_context
 from apps.monitors.models import Monitor
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.engine.search.logbook import Resumption
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.engine.search.checkpoint import Resumption
 from chaosstudio.engine.search.plan import LARGEST_BUDGET, USUAL_BUDGET
 
 TOOLS_SIDE_BY_SIDE = 10

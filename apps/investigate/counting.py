@@ -12,7 +12,7 @@ from django.db.models import Sum
 from apps.investigate.questions import POINTS, UNSAFE, Dimension, Question
 from apps.runs.models import BULKY, Run
 from apps.scenarios.models import Scenario
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
 
 MOST_GROUPS, LATEST_RUNS, ROWS_FOR_RUNS = 10_000, 25, 2000
 

@@ -13,11 +13,11 @@ from apps.base.errors import Conflict
 from apps.judging.models import Reaction
 from apps.judging.reactions import NO_VERDICT
 from apps.runs.models import BULKY, Run
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.problems import parse
-from chaosstudio.core.values import Label, Prose, Spec, invalid
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import did_you_mean, shortened
+from chaosstudio.data.base_models import Label, Prose, Spec, invalid
+from chaosstudio.data.validation import parse
+from chaosstudio.data.wording import did_you_mean, shortened
+from chaosstudio.domain.verdicts import Classification
+from chaosstudio.faults.types import FAULTS
 
 Dimension = Literal["fault_type", "classification", "tool", "scenario", "system_name", "date"]
 POINTS: dict[str, int] = {name: name.points for name in Classification}

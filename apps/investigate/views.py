@@ -15,7 +15,7 @@ from apps.investigate.questions import POINTS, Question
 from apps.runs.models import Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.pages import Visit, page
-from chaosstudio.core.faults import FAULTS
+from chaosstudio.faults.types import FAULTS
 
 SHOWN_GROUPS = 50
 _DIMENSIONS = ("fault_type", "classification", "tool", "scenario", "system_name", "date")

@@ -20,7 +20,7 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.calibration.measuring import Trial, bundled_trials, measure
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.agreement import Calibration, CasePart, Sample
 from chaosstudio.judge.panel import PriorVerdicts
 from chaosstudio.judge.record import RunRecord

@@ -11,8 +11,8 @@ from apps.judging.models import EventVerdict, Judgement, Override
 from apps.runs import schemas
 from apps.runs.models import Event, Run
 from apps.runs.records import CHUNK, read_events
-from chaosstudio.core.verdicts import JudgedEpisode
 from chaosstudio.diagnosis.root_cause import RootCause
+from chaosstudio.domain.verdicts import JudgedEpisode
 from chaosstudio.engine.assessment import Assessment
 
 MOST_CHANGES = 20

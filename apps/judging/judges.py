@@ -8,10 +8,10 @@ from apps.runs.models import Run
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.scenario import origin_of
-from chaosstudio.core.wording import storable
+from chaosstudio.data.validation import Invalid
+from chaosstudio.data.wording import storable
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import origin_of
 from chaosstudio.judge.base import Judge
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.chained import ChainedJudge, RecordedModel

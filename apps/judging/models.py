@@ -7,8 +7,8 @@ from apps.base.fields import PackedField
 from apps.base.leases import Leased
 from apps.runs.models import Run
 from apps.workspaces.models import Owned, Workspace
-from chaosstudio.core.verdicts import Verdict
 from chaosstudio.diagnosis.root_cause import RootCause
+from chaosstudio.domain.verdicts import Verdict
 from chaosstudio.engine.assessment import Assessment
 from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.judge.chained import ModelAnswers

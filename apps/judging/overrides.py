@@ -8,7 +8,7 @@ from apps.judging.models import EventVerdict, Override
 from apps.runs.models import JUDGED, Run, Status
 from apps.runs.services import SCORE_TASK
 from apps.workspaces import audit
-from chaosstudio.core.verdicts import Classification, Correction
+from chaosstudio.domain.verdicts import Classification, Correction
 
 
 @transaction.atomic

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from apps.judging.models import Reaction
 from apps.runs.models import Run
-from chaosstudio.core.tools import without_ids
-from chaosstudio.core.verdicts import JudgedEpisode
-from chaosstudio.core.wording import storable
+from chaosstudio.data.wording import storable
+from chaosstudio.domain.tools import without_ids
+from chaosstudio.domain.verdicts import JudgedEpisode
 
 NO_VERDICT = "no_verdict"
 

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from apps.judging import models
 from chaosstudio.config import config
-from chaosstudio.core.values import Reason, Record, Spec
-from chaosstudio.core.verdicts import Classification, JudgedEpisode
+from chaosstudio.data.base_models import Reason, Record, Spec
+from chaosstudio.domain.verdicts import Classification, JudgedEpisode
 from chaosstudio.engine.assessment import Summary
 
 

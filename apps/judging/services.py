@@ -23,7 +23,7 @@ from apps.runs.services import SCORE_TASK
 from apps.workspaces import audit
 from apps.workspaces.fairness import claim_in_turn, next_in_line
 from chaosstudio.config import config
-from chaosstudio.core.scenario import ScenarioSpec, ToolFacts
+from chaosstudio.domain.scenario import ScenarioSpec, ToolFacts
 from chaosstudio.engine.assessment import Assessment, Summary, assess
 from chaosstudio.judge.base import FormerJudge
 from chaosstudio.judge.chained import ModelAnswers

@@ -14,7 +14,7 @@ from apps.judging.schemas import OverrideInput, show_judge
 from apps.runs.models import BULKY, Run
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
-from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.judge.agreement import Sample
 from chaosstudio.judge.base import Undecided
 from chaosstudio.net.llm.providers import JudgeSpec

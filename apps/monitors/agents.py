@@ -12,12 +12,12 @@ from apps.runs.models import BULKY, Run, Status
 from apps.runs.records import rows_of
 from apps.runs.services import complete_run
 from chaosstudio.config import config
-from chaosstudio.core.jsondata import Json, TooDeep, load_json_lines
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.report import Report, RunOutcome
-from chaosstudio.core.traces.steps import Step, StepKind, Trace
-from chaosstudio.net.posting import Courier, NoAnswer, Posted, Undelivered
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.jsondata import Json, TooDeep, load_json_lines
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.report import Report, RunOutcome
+from chaosstudio.net.posting import NoAnswer, Posted, Undelivered, WebhookClient
+from chaosstudio.traces.steps import Step, StepKind, Trace
 
 WAITS_S = (1, 3)
 """Only a request that cannot have been acted on is sent again."""
@@ -33,7 +33,7 @@ class ServedAgent:
     def __init__(self, address: AgentAddress, secrets: Secrets) -> None:
         self._url = secrets.agent_url or address.url
         self._secrets, limits = secrets, config().limits
-        self._courier = Courier(
+        self._courier = WebhookClient(
             config().egress, secrets.signing_secret, address.timeout_s, limits.max_trace_bytes
         )
 

@@ -14,7 +14,7 @@ from apps.monitors.schemas import show_alert, show_monitor, show_monitors
 from apps.monitors.specs import MonitorSetup
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.problems import Invalid
+from chaosstudio.data.validation import Invalid
 from chaosstudio.engine.experiments import result
 
 

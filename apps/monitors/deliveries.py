@@ -17,10 +17,10 @@ from apps.base.waking import wake
 from apps.monitors.models import Alert, Delivery, Monitor
 from apps.workspaces.fairness import claim_in_turn
 from chaosstudio.config import config
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.wording import storable
-from chaosstudio.net.posting import Courier, Undelivered
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.wording import storable
+from chaosstudio.net.posting import Undelivered, WebhookClient
 from chaosstudio.net.secrets import WrongKey
 
 logger = logging.getLogger(__name__)
@@ -136,7 +136,7 @@ def _to_the_webhook(delivery: Delivery) -> None:
         raise Undelivered(str(error)) from None
     if secrets.webhook_url is None:
         raise Undelivered("The webhook has been removed.")
-    courier = Courier(config().egress, secrets.signing_secret, TIMEOUT_S, MOST_BYTES)
+    courier = WebhookClient(config().egress, secrets.signing_secret, TIMEOUT_S, MOST_BYTES)
     try:
         reply = courier.post(secrets.webhook_url, str(delivery.pk), _payload(delivery.alert), {})
         if not 200 <= reply.status < 300:

@@ -2,8 +2,8 @@
 
 from apps.base.drafts import Draft, headers_in, names
 from apps.monitors.specs import MonitorSetup, MonitorSpec, Objectives
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.problems import parse
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.validation import parse
 
 PROFILE = "profile:"
 

@@ -12,10 +12,10 @@ from apps.monitors.specs import MonitorSpec
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
-from chaosstudio.core.credentials.search import secrets_in
-from chaosstudio.core.url_secrets import secrets_in_url
-from chaosstudio.core.values import Record, unpack, versioned
-from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.credentials.search import secrets_in
+from chaosstudio.credentials.urls import secrets_in_url
+from chaosstudio.data.base_models import Record, unpack, versioned
+from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.monitoring.versions import agent_in
 
 
@@ -148,7 +148,7 @@ class Round(Owned, Leased):
     def last_problems(cls, monitors: Sequence[Monitor]) -> dict[UUID, str]:
         """Of those that have one. A round that was cancelled says nothing about the agent."""
         ended = cls.objects.filter(monitor=models.OuterRef("pk"), is_running=False)
-        told = ended.exclude(experiment__status=Standing.CANCELLED).order_by("-created_at")
+        told = ended.exclude(experiment__status=ExperimentStatus.CANCELLED).order_by("-created_at")
         rows = Monitor.objects.filter(pk__in=[monitor.pk for monitor in monitors])
         last = rows.values_list("pk", models.Subquery(told.values("problem")[:1]))
         return {pk: problem for pk, problem in last if problem}

@@ -12,7 +12,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.experiments.models import Experiment, Trial
 from apps.runs.models import Run
-from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.monitoring.watch import Samples
 
 MOST_READINGS = 100
@@ -75,7 +75,7 @@ def sources_of(
 ) -> tuple[QuerySet[Experiment], QuerySet[Run]]:
     """The experiments and the runs that are each a reading, newest first."""
     ended = Experiment.objects.filter(scenario=scenario, system_name__istartswith=system_name)
-    ended = ended.exclude(ended_at=None).exclude(status=Standing.CANCELLED)
+    ended = ended.exclude(ended_at=None).exclude(status=ExperimentStatus.CANCELLED)
     ended = ended.filter(Exists(_counted_trials().filter(experiment=OuterRef("pk"))))
     alone = runs_of(scenario, system_name).exclude(Exists(Trial.objects.filter(run=OuterRef("pk"))))
     if before:

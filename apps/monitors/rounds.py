@@ -20,11 +20,11 @@ from apps.runs.records import full_report
 from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.services import require_in_use
 from apps.workspaces.fairness import claim_in_turn
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.report import RunOutcome
-from chaosstudio.core.wording import shortened, storable
-from chaosstudio.engine.experiments.plan import Lineup, Slot
-from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.data.validation import Invalid
+from chaosstudio.data.wording import shortened, storable
+from chaosstudio.domain.report import RunOutcome
+from chaosstudio.engine.experiments.plan import PlannedProfiles, TrialKey
+from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.engine.experiments.trials import (
     fault_of_base_run,
     seeds_to_try,
@@ -95,7 +95,9 @@ def play(round_: Round) -> None:
                 problem if claimed.attempts > 1 else _problem_in(claimed.monitor, experiment)
             )
             experiments.end_experiment(experiment=experiment, problem=problem)
-            if Experiment.objects.filter(pk=experiment.pk, status=Standing.CANCELLED).exists():
+            if Experiment.objects.filter(
+                pk=experiment.pk, status=ExperimentStatus.CANCELLED
+            ).exists():
                 problem = ""
         with transaction.atomic():
             if problem and mine.exists():
@@ -127,17 +129,17 @@ def _problem_in(monitor: Monitor, experiment: Experiment) -> str:
 
 
 def _play_all(agent: ServedAgent, experiment: Experiment) -> str:
-    def played(slot: Slot) -> Run:
+    def played(slot: TrialKey) -> Run:
         return agent.play(experiments.start_trial(experiment=experiment, slot=slot))
 
-    plan, base = experiment.plan, played(Slot(seed=experiment.plan.seed))
+    plan, base = experiment.plan, played(TrialKey(seed=experiment.plan.seed))
     if problem := _fault_of(base):
         return f"The base run failed: {problem}"
-    profiles = [entrant.profile for entrant in (experiment.lineup or Lineup()).profiles]
+    profiles = [entrant.profile for entrant in (experiment.lineup or PlannedProfiles()).profiles]
     for trial in range(1, plan.trials + 1):
         for profile in profiles:
             for seed in seeds_to_try(profile, plan.seed_of(trial)):
-                run = played(Slot(profile=profile.name, trial=trial, seed=seed))
+                run = played(TrialKey(profile=profile.name, trial=trial, seed=seed))
                 if not was_spared_by_chance(profile, cell_of(run)):
                     break
     return ""

@@ -16,7 +16,7 @@ from apps.monitors.tallies import Tally, tallies_by_monitor
 from apps.monitors.watching import is_troubled, regressions_by_monitor, turns_of
 from apps.scenarios.models import Scenario
 from chaosstudio.config import config
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
 from chaosstudio.monitoring.quality import Budget
 
 

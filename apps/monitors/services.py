@@ -14,9 +14,9 @@ from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use, stop_following_file
 from apps.workspaces import audit
 from chaosstudio.config import config
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.scenario import origin_of
-from chaosstudio.core.url_secrets import KEY_NOT_KEPT, is_masked, masked_url
+from chaosstudio.credentials.urls import KEY_NOT_KEPT, is_masked, masked_url
+from chaosstudio.data.validation import Invalid
+from chaosstudio.domain.scenario import origin_of
 from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.posting import new_signing_secret
 from chaosstudio.net.secrets import WrongKey

@@ -9,8 +9,8 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from pydantic import AfterValidator, Field, model_validator
 
-from chaosstudio.core.scenario import Headers, Url
-from chaosstudio.core.values import Label, Name, Spec, invalid
+from chaosstudio.data.base_models import Label, Name, Spec, invalid
+from chaosstudio.domain.scenario import Headers, Url
 from chaosstudio.engine.experiments.plan import MOST_PROFILES, Points
 from chaosstudio.monitoring.watch import LEAST_DROP
 

@@ -22,7 +22,7 @@ from apps.runs.models import BULKY, Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
-from chaosstudio.core.problems import Invalid
+from chaosstudio.data.validation import Invalid
 from chaosstudio.monitoring.versions import agent_in
 
 SHOWN_ALERTS, SHOWN_ROUNDS, SHOWN_VERSIONS = 10, 5, 10

@@ -17,7 +17,7 @@ from apps.monitors.models import Alert, Monitor
 from apps.monitors.readings import Reading, readings_of
 from apps.runs.models import Run
 from apps.workspaces import audit
-from chaosstudio.core.wording import counted
+from chaosstudio.data.wording import counted
 from chaosstudio.monitoring.regression import MEASURES
 from chaosstudio.monitoring.watch import Turn, Watch
 

@@ -13,7 +13,7 @@ from apps.exploration.models import Exploration
 from apps.runs.models import NEEDS_ITS_OWNER, RecordedBy, Run, Status
 from apps.runs.services import end_run
 from chaosstudio.config import config
-from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.journal.interface import JournalDown
 
 LONGEST_GAP = timedelta(minutes=1)
@@ -77,7 +77,7 @@ def _abandoned_runs(now: datetime) -> list[Run]:
 def _abandoned_experiments(now: datetime) -> list[Experiment]:
     is_kept = Q(run__kept_until__gt=now) | Q(run__kept_until=None) | Q(run__status=Status.SCORING)
     running = Experiment.objects.filter(
-        status=Standing.RUNNING,
+        status=ExperimentStatus.RUNNING,
         recorded_by=RecordedBy.CLIENT,
         created_at__lte=now - _longest_silence(),
     )

@@ -10,7 +10,7 @@ from apps.base.paging import Page, PageQuery, page_of
 from apps.base.rest import query_as
 from apps.workspaces import models
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
 
 
 class AuditEntry(Record):

@@ -9,7 +9,7 @@ from apps.base.rendering import render
 from apps.operations.deletion import delete_workspace
 from apps.workspaces.models import AuditEntry, Role
 from apps.workspaces.pages import Visit, page
-from chaosstudio.core.limits import PER_WORKSPACE, Limits
+from chaosstudio.domain.limits import PER_WORKSPACE, Limits
 
 
 @page(view=Role.OWNER)

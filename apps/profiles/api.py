@@ -12,7 +12,7 @@ from apps.profiles.models import Profile
 from apps.profiles.schemas import ProfileInput, ProfileQuery, show_profile
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.problems import Invalid
+from chaosstudio.data.validation import Invalid
 
 
 class Profiles(WorkspaceView):

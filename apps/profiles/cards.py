@@ -12,11 +12,11 @@ from apps.profiles.choices import Aim, aim_of
 from apps.profiles.forms import CARDS, injection_data
 from apps.scenarios.models import Scenario
 from chaosstudio.config import config
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.profile import Injection, problems_of
-from chaosstudio.core.triggers import TRIGGERS
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.faults.profile import Injection, problems_of
+from chaosstudio.faults.triggers import TRIGGERS
+from chaosstudio.faults.types import FAULTS
 
 _KINDS: dict[str, Mapping[str, type[BaseModel]]] = {"fault.type": FAULTS, "trigger.mode": TRIGGERS}
 _LABELS = {

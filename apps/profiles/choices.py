@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from apps.base.templatetags.studio import KIND_LABELS
 from apps.scenarios.models import Scenario
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.faults.base import Fault, Stage
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.reply import Part
-from chaosstudio.core.scenario import MODEL_KINDS, TOOL_KINDS
-from chaosstudio.core.triggers import TRIGGERS
+from chaosstudio.domain.reply import Part
+from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS
+from chaosstudio.faults.base import Fault, Stage
+from chaosstudio.faults.profile import Injection
+from chaosstudio.faults.triggers import TRIGGERS
+from chaosstudio.faults.types import FAULTS
 
 Options = list[tuple[str, str]]
 

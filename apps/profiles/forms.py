@@ -4,10 +4,10 @@ import textwrap
 from contextlib import suppress
 
 from apps.base.drafts import Draft, Row
-from chaosstudio.core.jsondata import ABSENT, Json, dump_json, json_or_absent
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.profile import Injection, ProfileSpec
-from chaosstudio.core.yaml_text import Mistakes, YamlText
+from chaosstudio.data.jsondata import ABSENT, Json, dump_json, json_or_absent
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.yaml_text import ConfigError, YamlText
+from chaosstudio.faults.profile import Injection, ProfileSpec
 
 CARDS = "injections"
 NEW_CARD = {"tool": "", "fault.type": "http_error", "trigger.mode": "always"}
@@ -44,7 +44,7 @@ def from_pasted_yaml(draft: Draft) -> Draft:
         if isinstance(text.data, list) and len(text.data) == 1:
             [text.data] = text.data
         return draft_of(text.as_a(PastedProfile), draft.get("scenario"))
-    except Mistakes as mistakes:
+    except ConfigError as mistakes:
         draft.errors["yaml"] = str(mistakes)
         return draft
 

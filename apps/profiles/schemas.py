@@ -6,8 +6,8 @@ from uuid import UUID
 
 from apps.base.paging import ArchiveQuery
 from apps.profiles import models
-from chaosstudio.core.profile import Injection, ProfileSpec
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
+from chaosstudio.faults.profile import Injection, ProfileSpec
 
 
 class ProfileInput(ProfileSpec):

@@ -6,10 +6,10 @@ from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
 from apps.workspaces import audit
 from chaosstudio.config import config
-from chaosstudio.core.presets.standard import STANDARD_SUITE
-from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.scenario import TOOL_KINDS
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.wording import shortened
+from chaosstudio.domain.scenario import TOOL_KINDS
+from chaosstudio.faults.presets.standard import STANDARD_SUITE
+from chaosstudio.faults.profile import ProfileSpec
 
 
 def create_profile(*, scenario: Scenario, spec: ProfileSpec) -> Profile:

@@ -20,8 +20,8 @@ from apps.runs.previews import Previews
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.profile_yaml import profile_yaml
+from chaosstudio.data.validation import Invalid
+from chaosstudio.faults.profile_yaml import profile_yaml
 
 
 @page(change=Role.EDITOR)

@@ -15,7 +15,7 @@ from apps.scenarios import schemas as scenario_schemas
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import WorkspaceView, operation
 from apps.workspaces.models import Workspace
-from chaosstudio.core.values import Label, Record, Spec
+from chaosstudio.data.base_models import Label, Record, Spec
 from chaosstudio.registry.content import BenchmarkFile, Content
 from chaosstudio.registry.lines import Difference, differences
 

@@ -4,11 +4,11 @@ from django.http import HttpResponse
 from django.utils.text import slugify
 
 from apps.registry.models import Benchmark
-from chaosstudio.core.jsondata import dump_json
-from chaosstudio.core.profile_yaml import profile_data
-from chaosstudio.core.wording import shortened
-from chaosstudio.core.yaml_text import to_yaml
-from chaosstudio.runner.variables import escaped
+from chaosstudio.data.jsondata import dump_json
+from chaosstudio.data.wording import shortened
+from chaosstudio.data.yaml_text import to_yaml
+from chaosstudio.engine.file.variables import escaped
+from chaosstudio.faults.profile_yaml import profile_data
 
 
 def export_of(benchmark: Benchmark) -> HttpResponse:

@@ -7,14 +7,14 @@ from apps.experiments.models import Experiment, Trial
 from apps.experiments.results import show_experiment
 from apps.registry.models import Benchmark, Listing
 from apps.workspaces import audit
-from chaosstudio.core.wording import counted, listed, shortened
-from chaosstudio.engine.experiments.result import Standing
+from chaosstudio.data.wording import counted, listed, shortened
+from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.registry.content import Content, Setting
 from chaosstudio.registry.lines import differences
 from chaosstudio.registry.privacy import leaks_in
 
 MOST_CANDIDATES = 20
-_DECIDED = (Standing.PASSED, Standing.FAILED)
+_DECIDED = (ExperimentStatus.PASSED, ExperimentStatus.FAILED)
 
 
 def why_not_listable(experiment: Experiment, benchmark: Benchmark) -> str | None:

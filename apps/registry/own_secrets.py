@@ -10,7 +10,7 @@ from apps.monitors.models import Monitor
 from apps.runs.models import Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import ApiKey, Invitation
-from chaosstudio.core.jsondata import Json
+from chaosstudio.data.jsondata import Json
 from chaosstudio.net.secrets import WrongKey, digest
 from chaosstudio.registry.privacy import could_be_a_key, token_shaped_words, tokens_in
 

@@ -18,11 +18,11 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.scenario import Headers, ScenarioSpec, Url
-from chaosstudio.core.values import Name, Prose, Spec
-from chaosstudio.core.wording import did_you_mean
+from chaosstudio.data.base_models import Name, Prose, Spec
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import did_you_mean
+from chaosstudio.domain.scenario import Headers, ScenarioSpec, Url
 from chaosstudio.engine.experiments.plan import MOST_PROFILES, MainGate, Trials
 from chaosstudio.registry.content import LAST_VERSION, BenchmarkFile, Setting
 from chaosstudio.registry.privacy import leaks_in, own_host_in

@@ -21,8 +21,8 @@ from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
 from chaosstudio.config import config
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.wording import storable
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import storable
 from chaosstudio.registry.content import BenchmarkFile
 from chaosstudio.registry.lines import differences, lines_of
 

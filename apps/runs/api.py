@@ -17,8 +17,8 @@ from apps.runs.records import rows_of
 from apps.runs.schemas import EventQuery, ListedRun, RunInput, RunQuery, show_run
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.problems import parse
-from chaosstudio.core.report import Report
+from chaosstudio.data.validation import parse
+from chaosstudio.domain.report import Report
 from chaosstudio.journal.uploads import UPLOAD_DEPTH, Upload
 
 IDEMPOTENCY_KEY = OpenApiParameter(

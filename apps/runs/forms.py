@@ -6,9 +6,9 @@ from apps.base.drafts import Draft
 from apps.base.errors import Refused
 from apps.base.rest import read_json
 from chaosstudio.config import config
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.report import Report
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.report import Report
 
 OUTCOMES = [
     ("", "Let the judge read the answer"),

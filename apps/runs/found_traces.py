@@ -8,9 +8,9 @@ from django.db.models import QuerySet
 from apps.runs.models import Note, Run
 from apps.runs.records import full_report, load_record
 from apps.scenarios.models import mask_key_of
-from chaosstudio.core.events import NoteKind
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.report import Report
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.domain.events import NoteKind
+from chaosstudio.domain.report import Report
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.proxy.found_traces import with_spans, with_the_wire
 

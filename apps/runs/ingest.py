@@ -14,10 +14,10 @@ from apps.base.errors import Conflict, TooLarge
 from apps.base.waking import wake
 from apps.runs.models import Event, Note, RecordedBy, Run, Status
 from apps.runs.services import SCORE_TASK
-from chaosstudio.core import events
-from chaosstudio.core.jsondata import load_json
-from chaosstudio.core.values import unpack
-from chaosstudio.core.wording import storable
+from chaosstudio.data.base_models import unpack
+from chaosstudio.data.jsondata import load_json
+from chaosstudio.data.wording import storable
+from chaosstudio.domain import events
 from chaosstudio.journal.interface import Entry, EntryKind
 from chaosstudio.journal.uploads import UPLOAD_DEPTH, Upload
 

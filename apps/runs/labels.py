@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from apps.runs.schemas import Event
-from chaosstudio.core.jsondata import ABSENT, Json, value_at
-from chaosstudio.core.reply import Turn
-from chaosstudio.core.scenario import MODEL_KINDS, TargetKind
-from chaosstudio.core.tools import tool_name
-from chaosstudio.proxy.protocols.models import AnthropicDialogue, OpenAiDialogue
+from chaosstudio.data.jsondata import ABSENT, Json, value_at
+from chaosstudio.domain.reply import Turn
+from chaosstudio.domain.scenario import MODEL_KINDS, TargetKind
+from chaosstudio.domain.tools import tool_name
+from chaosstudio.protocols.models import AnthropicDialogue, OpenAiDialogue
 
 SHOWN_TURNS = 3
 _DIALECTS = {"openai": OpenAiDialogue.dialects, "anthropic": AnthropicDialogue.dialects}

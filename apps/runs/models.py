@@ -10,16 +10,16 @@ from apps.profiles.models import Profile
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
-from chaosstudio.core import events
-from chaosstudio.core.profile import Injection, ProfileSpec
-from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog
-from chaosstudio.core.traces.steps import Trace
+from chaosstudio.domain import events
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.assessment import Summary
-from chaosstudio.judge.verifiers.checking import Rulebook
+from chaosstudio.faults.profile import Injection, ProfileSpec
+from chaosstudio.judge.verifiers.checking import VerifierSet
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
+from chaosstudio.traces.steps import Trace
 
 
 class Status(models.TextChoices):
@@ -65,7 +65,7 @@ class Run(Owned, Leased):
     faults_digest = models.CharField(max_length=16, blank=True)
     """Equal for runs with the same injections, whatever their profile was called."""
     catalog = PackedField(Catalog)
-    rulebook = PackedField(Rulebook)
+    rulebook = PackedField(VerifierSet)
 
     locked_token = models.BinaryField(null=True)
     idempotency_digest = models.CharField(max_length=64, blank=True)

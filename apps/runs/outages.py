@@ -3,7 +3,7 @@
 from apps.base.waking import briefly_await
 from apps.runs.models import Note, Run
 from chaosstudio.config import config
-from chaosstudio.core import events
+from chaosstudio.domain import events
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.journal.presence import Roster
 

@@ -6,17 +6,17 @@ from functools import cached_property
 from apps.runs.models import Event, Run
 from apps.runs.suggestions import CALLS_PER_RUN, RECENT_RUNS
 from apps.scenarios.models import Scenario
-from chaosstudio.core.damage.document import Document
-from chaosstudio.core.diffs import Line, diff
-from chaosstudio.core.events import CallStart, Upstream
-from chaosstudio.core.faults.base import Stage
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.reply import NotApplicable, Part, Reply
-from chaosstudio.core.scenario import MODEL_KINDS, Target
-from chaosstudio.core.traces.building import decoded
-from chaosstudio.core.triggers import Moment
-from chaosstudio.proxy.protocols import PROTOCOLS
-from chaosstudio.proxy.protocols.models import parts_in
+from chaosstudio.data.diffs import Line, diff
+from chaosstudio.domain.document import Document
+from chaosstudio.domain.events import CallStart, Upstream
+from chaosstudio.domain.reply import NotApplicable, Part, Reply
+from chaosstudio.domain.scenario import MODEL_KINDS, Target
+from chaosstudio.faults.base import Stage
+from chaosstudio.faults.profile import Injection
+from chaosstudio.faults.triggers import Moment
+from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.protocols.models import parts_in
+from chaosstudio.traces.building import decoded
 
 
 @dataclass(frozen=True)

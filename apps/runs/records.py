@@ -10,12 +10,12 @@ from typing import Any
 from django.db.models import Count, QuerySet
 
 from apps.runs.models import Event, Note, Run
-from chaosstudio.core import events
-from chaosstudio.core.report import Report
-from chaosstudio.core.tallies import Tally
+from chaosstudio.domain import events
+from chaosstudio.domain.report import Report
+from chaosstudio.faults.tallies import Tally
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.proxy.protocols import data_reader
-from chaosstudio.proxy.protocols.models.overheard import usage_by_model
+from chaosstudio.protocols import data_reader
+from chaosstudio.protocols.models.overheard import usage_by_model
 from chaosstudio.proxy.shown import Shown
 
 CHUNK = 50

@@ -4,8 +4,8 @@ from apps.runs.models import Run, Status
 from apps.runs.records import is_whole, read_events, rows_of
 from apps.scenarios.models import Scenario
 from chaosstudio.config import config
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.recording import Recording, replays_of
+from chaosstudio.data.validation import Invalid
+from chaosstudio.domain.recording import Recording, replays_of
 
 
 def recordings_for(scenario: Scenario, base_run: Run | None) -> dict[str, Recording]:

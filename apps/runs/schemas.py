@@ -9,23 +9,23 @@ from pydantic import Field
 from apps.base.paging import PageQuery
 from apps.runs import models
 from apps.runs.records import full_report, tallies_of
-from chaosstudio.core import events
-from chaosstudio.core.events import Body, FaultEffect, Upstream
-from chaosstudio.core.jsondata import ABSENT, Json, json_or_absent
-from chaosstudio.core.report import RunOutcome
-from chaosstudio.core.tallies import Tally
-from chaosstudio.core.usage import Usage
-from chaosstudio.core.values import Label, Record, Spec
-from chaosstudio.core.verdicts import Classification, Verdict
+from chaosstudio.data.base_models import Label, Record, Spec
+from chaosstudio.data.jsondata import ABSENT, Json, json_or_absent
 from chaosstudio.diagnosis.root_cause import Diagnosis
+from chaosstudio.domain import events
+from chaosstudio.domain.events import Body, FaultEffect, Upstream
+from chaosstudio.domain.report import RunOutcome
+from chaosstudio.domain.verdicts import Classification, Verdict
 from chaosstudio.engine.assessment import Summary
+from chaosstudio.faults.tallies import Tally
 from chaosstudio.judge.base import Cost
 from chaosstudio.judge.expectations import Expectation
 from chaosstudio.judge.findings import Finding
 from chaosstudio.judge.metrics import Metrics
-from chaosstudio.judge.scoring import Card, lowest_card
+from chaosstudio.judge.scoring import FaultScore, weakest_fault
 from chaosstudio.judge.spread import Graph
 from chaosstudio.judge.verifiers.checking import Verification
+from chaosstudio.traces.usage import Usage
 
 LARGEST_SEED = 2**53 - 1
 _NOT_REACHED = (Upstream.NOT_CALLED, Upstream.UNREACHABLE)
@@ -88,7 +88,7 @@ class ListedRun(Record):
     judge_cost: Cost | None
     overridden: int
     """How many verdicts a person gave."""
-    breakdown: dict[str, Card]
+    breakdown: dict[str, FaultScore]
     classes: dict[Classification, int]
     """How many episodes got each class."""
     expectations: tuple[Expectation, ...]
@@ -119,7 +119,7 @@ class ListedRun(Record):
             "base_run": run.base_run_id,
             "endpoints": run.endpoints() if with_endpoints else {},
             "otlp_endpoint": run.otlp_endpoint() if with_endpoints else None,
-            "lowest_card": lowest_card(summary.breakdown),
+            "lowest_card": weakest_fault(summary.breakdown),
             "injections": tallies_of(run),
             "metric_needs": summary.metrics.needs,
         }

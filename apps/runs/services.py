@@ -24,16 +24,16 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.jsondata import Json, canonical
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.recording import Recording
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.report import Report
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.jsondata import Json, canonical
+from chaosstudio.data.validation import Invalid
+from chaosstudio.domain.recording import Recording
+from chaosstudio.domain.report import Report
+from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.journal.interface import JournalDown
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.judge.verifiers import AnyRule
-from chaosstudio.judge.verifiers.checking import Rulebook
+from chaosstudio.judge.verifiers.checking import VerifierSet
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ def start_run(
         if profile
         else "",
         catalog=scenario.catalog,
-        rulebook=Rulebook(rules=rules_of(scenario) if rules is None else rules),
+        rulebook=VerifierSet(rules=rules_of(scenario) if rules is None else rules),
         locked_token=config().vault.lock(token.encode()) if token else None,
         recorded_by=recorded_by,
         idempotency_digest=key,
@@ -120,7 +120,7 @@ def start_probe(
         scenario_spec=scenario.spec,
         profile_spec=profile,
         catalog=scenario.catalog,
-        rulebook=Rulebook(),
+        rulebook=VerifierSet(),
         locked_token=config().vault.lock(token.encode()),
         expires_at=_in(config().limits.max_run_seconds),
         kept_until=_in(config().limits.max_quiet_seconds),
@@ -184,8 +184,8 @@ def _unfit_base(base_run: Run, scenario: Scenario, profile: Profile | None) -> s
     return None
 
 
-def _plan(run: Run, recordings: dict[str, Recording]) -> Plan:
-    plan = Plan(
+def _plan(run: Run, recordings: dict[str, Recording]) -> RunPlan:
+    plan = RunPlan(
         run_id=str(run.pk),
         workspace_id=str(run.workspace_id),
         scenario_id=str(run.scenario_id),

@@ -5,8 +5,8 @@ import shlex
 from urllib.parse import quote
 
 from apps.runs.models import Run
-from chaosstudio.core.jsondata import dump_json, value_at
-from chaosstudio.core.scenario import TargetKind
+from chaosstudio.data.jsondata import dump_json, value_at
+from chaosstudio.domain.scenario import TargetKind
 from chaosstudio.net.discovery import SESSIONLESS_META, SESSIONLESS_VERSION
 
 PYTHON = """\

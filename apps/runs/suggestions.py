@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from apps.runs.models import Event, Run
 from apps.scenarios.models import Scenario
-from chaosstudio.core.handoffs import METHODS
-from chaosstudio.core.scenario import MODEL_KINDS, TOOL_KINDS, Target
-from chaosstudio.core.tools import tool_name
+from chaosstudio.domain.handoffs import METHODS
+from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS, Target
+from chaosstudio.domain.tools import tool_name
 
 RECENT_RUNS, CALLS_PER_RUN = 5, 30
 

@@ -23,7 +23,7 @@ from apps.runs.schemas import RunInput, show_event
 from apps.runs.snippets import snippets_for
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
-from chaosstudio.core.problems import Invalid, parse
+from chaosstudio.data.validation import Invalid, parse
 
 LIVE_EVENTS, OFFERED_BASE_RUNS = 25, 20
 KEPT_ON_REQUEST_S = 3600

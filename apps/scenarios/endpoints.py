@@ -9,8 +9,8 @@ from apps.base.errors import Conflict
 from apps.scenarios.models import Scenario
 from apps.workspaces import audit
 from chaosstudio.config import config
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.scenario import RUNNER_ONLY
+from chaosstudio.domain.scenario import RUNNER_ONLY
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.net.secrets import WrongKey
 
 NEVER = 1e11
@@ -44,7 +44,7 @@ def republish(scenario: Scenario) -> None:
         return
     scenario.endpoint_id = uuid.uuid4()
     scenario.save(update_fields=["endpoint_id", "locked_endpoint_token"])
-    plan = Plan(
+    plan = RunPlan(
         run_id=str(scenario.endpoint_id),
         workspace_id=str(scenario.workspace_id),
         scenario_id=str(scenario.pk),

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from apps.base.drafts import Draft, Row, headers_in, lines, names
 from apps.scenarios.models import Revision, Scenario
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.scenario import Price, ScenarioSpec, Target, ToolFacts
-from chaosstudio.core.tools import Tool, Toolbook
-from chaosstudio.core.yaml_text import Mistakes, YamlText, to_yaml
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.yaml_text import ConfigError, YamlText, to_yaml
+from chaosstudio.domain.scenario import Price, ScenarioSpec, Target, ToolFacts
+from chaosstudio.domain.tools import Tool, ToolIndex
 
 _LISTS = ("fallbacks", "confirmed_by", "identity")
 _FLAGS = ("optional", "escalates", "idempotent")
@@ -131,7 +131,7 @@ def _target(index: int, row: Row) -> dict[str, Json]:
     given: dict[str, Json] = Draft(row).filled("name", "kind", "url", "replay")
     try:
         given["replies"] = YamlText(row.get("replies", "")).data or ()
-    except Mistakes as mistakes:
+    except ConfigError as mistakes:
         raise Invalid({f"targets[{index}].replies": str(mistakes)}) from None
     if "url" not in given and ("replay" in given or not given["replies"]):
         given["runner_only"] = row.get("runner_only", "")
@@ -174,7 +174,7 @@ def target_rows(draft: Draft, scenario: Scenario | None) -> list[TargetRow]:
 
 def tool_rows(draft: Draft, scenario: Scenario | None) -> list[ToolRow]:
     listed = {tool.name: tool for tool in scenario.catalog.tools} if scenario else {}
-    undeclared = scenario and Toolbook(
+    undeclared = scenario and ToolIndex(
         scenario.spec.model_copy(update={"tools": {}}), scenario.catalog
     )
     rows = []

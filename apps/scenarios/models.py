@@ -6,9 +6,9 @@ from django.db import models
 from apps.base.fields import PackedField
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
-from chaosstudio.core.redaction import mask_key
-from chaosstudio.core.scenario import ScenarioSpec, Target
-from chaosstudio.core.tools import Catalog
+from chaosstudio.credentials.redaction import mask_key
+from chaosstudio.domain.scenario import ScenarioSpec, Target
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import MainGate
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.proxy.addresses import endpoints_of

@@ -5,8 +5,8 @@ from django.db.models import QuerySet
 from apps.scenarios.models import Revision, Scenario, without_headers
 from apps.workspaces import audit
 from chaosstudio.config import config
-from chaosstudio.core.scenario import ScenarioSpec, Target
-from chaosstudio.core.values import Record, unpack, versioned
+from chaosstudio.data.base_models import Record, unpack, versioned
+from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.engine.experiments.plan import MainGate
 
 RECENT = 10

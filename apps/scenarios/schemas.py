@@ -7,10 +7,10 @@ from uuid import UUID
 from pydantic import Field
 
 from apps.scenarios import models
-from chaosstudio.core.mocks import MockReply
-from chaosstudio.core.scenario import Expectations, Price, ScenarioSpec, ToolFacts
-from chaosstudio.core.tools import Catalog, Tool, unknown_tool_warnings
-from chaosstudio.core.values import Record, Spec
+from chaosstudio.data.base_models import Record, Spec
+from chaosstudio.domain.mocks import MockReply
+from chaosstudio.domain.scenario import Expectations, Price, ScenarioSpec, ToolFacts
+from chaosstudio.domain.tools import Catalog, Tool, unknown_tool_warnings
 from chaosstudio.engine.experiments.plan import MainGate
 
 

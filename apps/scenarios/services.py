@@ -18,10 +18,10 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.scenario import ScenarioSpec, Target, origin_of
-from chaosstudio.core.tools import Catalog, mocked_tools
-from chaosstudio.core.url_secrets import KEY_NOT_KEPT, is_masked, masked_url
+from chaosstudio.credentials.urls import KEY_NOT_KEPT, is_masked, masked_url
+from chaosstudio.data.validation import Invalid
+from chaosstudio.domain.scenario import ScenarioSpec, Target, origin_of
+from chaosstudio.domain.tools import Catalog, mocked_tools
 from chaosstudio.engine.experiments.plan import MainGate
 from chaosstudio.net.discovery import discover
 from chaosstudio.net.egress import EgressRefused

@@ -21,10 +21,10 @@ from apps.scenarios.revisions import revisions_of, unused_revision_of
 from apps.scenarios.schemas import Restoring
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
-from chaosstudio.core.problems import parse
-from chaosstudio.core.tools import unknown_tool_warnings
-from chaosstudio.core.values import Label, Spec
-from chaosstudio.core.wording import counted
+from chaosstudio.data.base_models import Label, Spec
+from chaosstudio.data.validation import parse
+from chaosstudio.data.wording import counted
+from chaosstudio.domain.tools import unknown_tool_warnings
 
 
 class BaseRun(Spec):

@@ -11,8 +11,8 @@ from apps.base.rest import body_as, patched, query_as
 from apps.scenarios.models import Scenario
 from apps.verifiers import models, services
 from apps.workspaces.access import WorkspaceView, operation
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.validation import Invalid
 from chaosstudio.judge.verifiers import AnyRule
 
 

@@ -6,8 +6,8 @@ from apps.base.controls import Control
 from apps.base.drafts import Draft
 from apps.base.inputs import control_for, inputs_of
 from apps.verifiers.models import VerifierSpec
-from chaosstudio.core.problems import parse
-from chaosstudio.core.yaml_text import to_yaml
+from chaosstudio.data.validation import parse
+from chaosstudio.data.yaml_text import to_yaml
 from chaosstudio.judge.verifiers import RULES, AnyRule
 
 KINDS = [(name, rule.label) for name, rule in RULES.items()]

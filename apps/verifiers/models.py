@@ -3,7 +3,7 @@ from django.db import models
 from apps.base.fields import PackedField
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
-from chaosstudio.core.values import Spec
+from chaosstudio.data.base_models import Spec
 from chaosstudio.judge.verifiers import AnyRule
 
 

@@ -20,7 +20,7 @@ from apps.verifiers import forms, services
 from apps.verifiers.models import Verifier
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
-from chaosstudio.core.problems import Invalid
+from chaosstudio.data.validation import Invalid
 
 
 @page()

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from apps.experiments.models import Experiment
 from apps.experiments.results import show_experiment
 from apps.welcome.models import Sample
-from chaosstudio.core.faults import FAULTS
 from chaosstudio.demo.cast import AGENT_STYLES, RUNS, SCENARIO_NAME
 from chaosstudio.engine.experiments import result
-from chaosstudio.engine.experiments.result import Cell, Standing
+from chaosstudio.engine.experiments.result import ExperimentStatus, TrialResult
+from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.findings import Finding
 
 
@@ -23,14 +23,14 @@ class AgentResult:
         return self.experiment.figures.score
 
     @property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[TrialResult]:
         return [cell for profile in self.experiment.profiles for cell in profile.runs]
 
     @property
     def findings(self) -> list[Finding]:
         return [finding for cell in self.cells for finding in cell.findings]
 
-    def cell_for(self, fault: str) -> Cell | None:
+    def cell_for(self, fault: str) -> TrialResult | None:
         return next((cell for cell in self.cells if fault in cell.breakdown), None)
 
 
@@ -47,7 +47,7 @@ class SampleResults:
         return sum(cell.score is not None for agent in self.agents for cell in agent.cells)
 
     @property
-    def rows(self) -> list[tuple[str, int, list[tuple[str, Cell | None]]]]:
+    def rows(self) -> list[tuple[str, int, list[tuple[str, TrialResult | None]]]]:
         """Each type of fault with its weight, and each agent's run under it."""
         return [
             (name, fault.weight, [(agent.name, agent.cell_for(name)) for agent in self.agents])
@@ -64,7 +64,9 @@ def results_of(sample: Sample) -> SampleResults:
         for name, style in AGENT_STYLES.items()
         if name in latest
     ]
-    unjudged = [a.experiment for a in agents if a.experiment.status is Standing.INCONCLUSIVE]
+    unjudged = [
+        a.experiment for a in agents if a.experiment.status is ExperimentStatus.INCONCLUSIVE
+    ]
     problem = unjudged[0].status_reason if unjudged else None
     if sample.status == Sample.Status.FAILED:
         problem = "The sample experiment broke off. The log has the cause."

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from apps.workspaces.models import AuditEntry, Owned, Workspace
-from chaosstudio.core.wording import shortened, storable
+from chaosstudio.data.wording import shortened, storable
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from django_scopes import ScopedManager
 
 from apps.base.errors import NotFound
 from chaosstudio.config import config
-from chaosstudio.core.limits import Limits
+from chaosstudio.domain.limits import Limits
 
 
 class User(AbstractBaseUser):

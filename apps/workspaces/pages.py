@@ -17,7 +17,7 @@ from apps.base.failures import failure_page
 from apps.workspaces.audit import acting_as
 from apps.workspaces.members import memberships_of
 from apps.workspaces.models import Membership, Owned, Role, User, Workspace
-from chaosstudio.core.problems import Invalid
+from chaosstudio.data.validation import Invalid
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.secrets import WrongKey
 

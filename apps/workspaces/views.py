@@ -24,9 +24,9 @@ from apps.workspaces.models import ApiKey, Invitation, Membership, Role, User
 from apps.workspaces.operator import use_sign_in_link
 from apps.workspaces.pages import WORKSPACE_KEY, Visit, page, with_failure_page
 from chaosstudio.config import config
-from chaosstudio.core.problems import parse
-from chaosstudio.core.values import Label, Name, Spec
-from chaosstudio.core.wording import counted
+from chaosstudio.data.base_models import Label, Name, Spec
+from chaosstudio.data.validation import parse
+from chaosstudio.data.wording import counted
 
 KEY_ACCESS = [("true", "Read and write"), ("false", "Read only")]
 KEY_LIVES = [(30, "In 30 days"), (90, "In 90 days"), (365, "In a year"), ("", "Never")]

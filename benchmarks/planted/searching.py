@@ -14,23 +14,23 @@ from benchmarks.planted.client import caller, post
 from benchmarks.planted.schemas import Data
 from benchmarks.planted.server import listening
 from benchmarks.planted.world import SCENARIO, answer
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.problems import parse
-from chaosstudio.core.recording import Recording, replays_of
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.report import Report, RunOutcome
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.validation import parse
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.recording import Recording, replays_of
+from chaosstudio.domain.report import Report, RunOutcome
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog
+from chaosstudio.engine.local.discovery import tools_of
+from chaosstudio.engine.local.proxy import LocalProxy
+from chaosstudio.engine.search.lab import record_of
 from chaosstudio.engine.search.moves import moves_on
 from chaosstudio.engine.search.observing import judged, observe
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Observation, Probe
 from chaosstudio.engine.search.search import LogEntry, Search
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.runner.bench import Bench
-from chaosstudio.runner.discovery import tools_of
-from chaosstudio.runner.lab import record_of
 
 DELAY_MS = 500
 """The agents wait 200 ms for a reply."""
@@ -59,8 +59,8 @@ def replayed_scenario() -> Iterator[Data]:
 
 
 @contextmanager
-def proving_ground() -> Iterator[tuple[Bench, ExplorationPlan]]:
-    bench = Bench(None, {}, Limits())
+def proving_ground() -> Iterator[tuple[LocalProxy, ExplorationPlan]]:
+    bench = LocalProxy(None, {}, Limits())
     with replayed_scenario() as given, bench.running():
         scenario = parse(ScenarioSpec, given)
         tools = tools_of(scenario.targets[0], None, Redactor([]), Limits().max_reply_bytes)
@@ -71,7 +71,7 @@ def proving_ground() -> Iterator[tuple[Bench, ExplorationPlan]]:
 class Subject:
     """One agent. It is deterministic, so a run that another search has made is not made again."""
 
-    def __init__(self, name: str, bench: Bench, plan: ExplorationPlan) -> None:
+    def __init__(self, name: str, bench: LocalProxy, plan: ExplorationPlan) -> None:
         self._agent, self._bench, self._plan = AGENTS[name], bench, plan
         self._recordings: dict[str, Recording] = {}
         self._base = base = self._run(Probe())
@@ -110,7 +110,7 @@ class Subject:
         return [self._seen[probe.key] for probe in probes]
 
     def _run(self, probe: Probe) -> RunRecord:
-        plan = Plan(
+        plan = RunPlan(
             run_id=str(uuid.uuid4()),
             workspace_id="",
             seed=self._plan.run_seed,

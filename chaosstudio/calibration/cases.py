@@ -5,16 +5,16 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from chaosstudio.core.events import Event
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.data.base_models import Record
+from chaosstudio.domain.events import Event
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog
+from chaosstudio.domain.verdicts import Classification
+from chaosstudio.faults.profile import Injection
 from chaosstudio.judge.agreement import CasePart
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.proxy.protocols import data_reader
+from chaosstudio.protocols import data_reader
 
 BUNDLE = Path(__file__).with_name("cases.jsonl.gz")
 

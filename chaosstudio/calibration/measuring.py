@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from chaosstudio.calibration.cases import bundled_cases
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.agreement import Agreement, Calibration, CasePart, Pair, Sample
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.asking import Consultation, Result

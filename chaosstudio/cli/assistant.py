@@ -4,7 +4,7 @@ import asyncio
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.config import config
-from chaosstudio.runner.rest import NoKey, RestClient
+from chaosstudio.integrations.rest import NoKey, RestClient
 
 
 def serve_assistant() -> None:
@@ -13,6 +13,6 @@ def serve_assistant() -> None:
         api = RestClient(given.url, given.api_key)
     except NoKey as error:
         raise CommandFailed(str(error)) from None
-    from chaosstudio.assistant.server import serve
+    from chaosstudio.integrations.mcp_server.server import serve
 
     asyncio.run(serve(api))

@@ -12,12 +12,12 @@ from chaosstudio.cli.errors import NO_VERDICT, CommandFailed
 from chaosstudio.cli.output.files import check_outputs
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import counted, did_you_mean, printable
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import counted, did_you_mean, printable
+from chaosstudio.domain.verdicts import Classification
+from chaosstudio.engine.store import StoreError
+from chaosstudio.integrations.hosted import HostedStudio
 from chaosstudio.judge.agreement import Agreement, Calibration, Sample
-from chaosstudio.runner.hosted import HostedStudio
-from chaosstudio.runner.studio import StudioTrouble
 
 
 def calibrate(workspace: str, parts: list[str] | None, limit: int, json_file: Path | None) -> None:
@@ -32,7 +32,7 @@ def calibrate(workspace: str, parts: list[str] | None, limit: int, json_file: Pa
         try:
             for state in _states(workspace, sample):
                 bar.update(task, completed=state.judged, total=state.total or None)
-        except StudioTrouble as trouble:
+        except StoreError as trouble:
             raise CommandFailed(str(trouble), NO_VERDICT) from None
     if state.problem:
         raise CommandFailed(state.problem, NO_VERDICT)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from chaosstudio.cli.ports import is_loopback
 from chaosstudio.config import PREFIX, config, setting_names
-from chaosstudio.core.scenario import origin_of
-from chaosstudio.core.wording import did_you_mean
+from chaosstudio.data.wording import did_you_mean
+from chaosstudio.domain.scenario import origin_of
 from chaosstudio.journal.interface import JournalDown
 
 SHORTEST_SECRET_KEY = 32

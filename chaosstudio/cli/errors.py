@@ -18,7 +18,7 @@ class CommandFailed(Exception):
 @contextmanager
 def plain_errors() -> Iterator[None]:
     from chaosstudio.config import BadSetting
-    from chaosstudio.core.wording import printable
+    from chaosstudio.data.wording import printable
 
     try:
         yield

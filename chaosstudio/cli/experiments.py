@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING
 from chaosstudio.cli.errors import BAD_USAGE, NO_VERDICT, CommandFailed
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
-from chaosstudio.core.jsondata import text_at
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.tools import Catalog, Toolbook, unknown_tool_warnings
-from chaosstudio.core.wording import listed, shortened
-from chaosstudio.core.yaml_text import MOST_BYTES, Mistakes, YamlText
+from chaosstudio.data.jsondata import text_at
+from chaosstudio.data.wording import listed, shortened
+from chaosstudio.data.yaml_text import MOST_BYTES, ConfigError, YamlText
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import Catalog, ToolIndex, unknown_tool_warnings
+from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.local.environment import ExperimentAborted
+from chaosstudio.engine.local.scratch import NoRoom
+from chaosstudio.engine.store import ResultStore, StoreError
+from chaosstudio.engine.target_judge import BadJudgeOption, TargetJudge
 from chaosstudio.net.discovery import DiscoveryFailed, Unsupported
-from chaosstudio.runner.scratch import NoRoom
-from chaosstudio.runner.setup import Setup
-from chaosstudio.runner.stage import Halt
-from chaosstudio.runner.studio import Studio, StudioTrouble
-from chaosstudio.runner.target_judge import BadJudgeOption, TargetJudge
 
 if TYPE_CHECKING:
     from apps.workspaces.models import Workspace
-    from chaosstudio.runner.expedition import Keeper
+    from chaosstudio.engine.search.loop import Keeper
 
 
 @contextmanager
@@ -32,14 +32,14 @@ def explained(path: Path) -> Iterator[None]:
     """Turns whatever stops an experiment from starting into a message and an exit code."""
     try:
         yield
-    except Mistakes as mistakes:
+    except ConfigError as mistakes:
         lines = (f"{path}{f', line {n}' if n else ''}: {text}" for n, text in mistakes.problems)
         raise CommandFailed("\n".join(lines), BAD_USAGE) from None
     except Unsupported as error:
         raise CommandFailed(str(error), BAD_USAGE) from None
-    except Halt as halt:
+    except ExperimentAborted as halt:
         raise CommandFailed(f"{halt}\n{(halt.output or '')[-2000:]}".strip(), NO_VERDICT) from None
-    except (DiscoveryFailed, StudioTrouble, NoRoom) as error:
+    except (DiscoveryFailed, StoreError, NoRoom) as error:
         raise CommandFailed(str(error), NO_VERDICT) from None
 
 
@@ -55,7 +55,7 @@ def baseline_named_in(path: Path) -> str:
     try:
         with path.open("rb") as file:
             return text_at(YamlText(file.read(MOST_BYTES + 1)).data, "baseline")
-    except (OSError, Mistakes):
+    except (OSError, ConfigError):
         return ""
 
 
@@ -88,13 +88,13 @@ def _name_in(command: Sequence[str]) -> str:
 
 
 def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
-    toolbook, warnings = Toolbook(setup.scenario, catalog), []
+    tool_index, warnings = ToolIndex(setup.scenario, catalog), []
     # A stdio server is started afresh for every run.
     lasting = catalog.only(t.name for t in setup.targets if t.url and not t.replay)
     writers = [
         tool.name
         for tool in lasting.tools
-        if toolbook.facts(tool.target, tool.name).effect is Effect.WRITE
+        if tool_index.facts(tool.target, tool.name).effect is Effect.WRITE
     ]
     if writers and not setup.file.before_each:
         warnings.append(
@@ -108,9 +108,9 @@ def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
     return [*warnings, *unknown_tool_warnings(setup.scenario, catalog)]
 
 
-def open_studio() -> Studio:
+def open_studio() -> ResultStore:
     if hosted := _hosted():
-        from chaosstudio.runner.hosted import HostedStudio
+        from chaosstudio.integrations.hosted import HostedStudio
 
         return HostedStudio(*hosted)
     workspace = _default_workspace()
@@ -121,7 +121,7 @@ def open_studio() -> Studio:
 
 def open_keeper() -> "Keeper":
     if hosted := _hosted():
-        from chaosstudio.runner.hosted import HostedKeeper
+        from chaosstudio.integrations.hosted import HostedKeeper
 
         return HostedKeeper(*hosted)
     workspace = _default_workspace()

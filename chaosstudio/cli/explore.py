@@ -22,8 +22,13 @@ from chaosstudio.cli.output import gaps, terminal
 from chaosstudio.cli.output.files import check_outputs, remove_earlier, write
 from chaosstudio.cli.signals import leaving_nothing_behind
 from chaosstudio.config import config
-from chaosstudio.core.tools import Catalog
-from chaosstudio.engine.search.logbook import Logbook, Progress, Resumption
+from chaosstudio.domain.tools import Catalog
+from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.local.discovery import LOCAL_POLICY
+from chaosstudio.engine.local.environment import LocalEnvironment
+from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
+from chaosstudio.engine.search.lab import LocalLab
+from chaosstudio.engine.search.loop import Expedition, Keeper
 from chaosstudio.engine.search.plan import (
     LEAST_WAVE,
     USUAL_BUDGET,
@@ -32,15 +37,10 @@ from chaosstudio.engine.search.plan import (
     refusal_of_live_writes,
 )
 from chaosstudio.engine.search.report import Exploration, SearchState
+from chaosstudio.engine.store import NotInStore, StoreError
 from chaosstudio.judge.chained import OpenModel
 from chaosstudio.net.llm.judge import LlmJudge
 from chaosstudio.net.secrets import digest
-from chaosstudio.runner.discovery import LOCAL_POLICY
-from chaosstudio.runner.expedition import Expedition, Keeper
-from chaosstudio.runner.lab import LocalLab
-from chaosstudio.runner.setup import Setup
-from chaosstudio.runner.stage import Stage
-from chaosstudio.runner.studio import StudioTrouble, Unknown
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _explore(options: Options) -> int:
     judge = judge_of(setup, options.judge)
     if (options.max_delay_ms or 0) > setup.limits.max_delay_ms:
         raise CommandFailed(f"--max-delay-ms is over {setup.limits.cite('max_delay_ms')}.")
-    stage, jobs = Stage(setup), options.jobs or setup.file.jobs
+    stage, jobs = LocalEnvironment(setup), options.jobs or setup.file.jobs
     setup.check_profiles(catalog := stage.discover())
     refusal = refusal_of_live_writes(setup.scenario, catalog, "pass --live-writes")
     if refusal and not options.live_writes:
@@ -113,10 +113,10 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, jobs: int) -> Explor
     )
 
 
-def _resumed(keeper: Keeper, search: UUID, plan: ExplorationPlan, options: Options) -> Logbook:
+def _resumed(keeper: Keeper, search: UUID, plan: ExplorationPlan, options: Options) -> Checkpoint:
     try:
         book = keeper.read(search)
-    except Unknown as error:
+    except NotInStore as error:
         raise CommandFailed(f"--resume: {error}") from None
     if book.exploration.run_by == "studio":
         raise CommandFailed(f"--resume: the studio runs this search. See {book.exploration.url}")
@@ -164,7 +164,7 @@ def _tell(expedition: Expedition, keeper: Keeper, setup: Setup, options: Options
     try:
         if options.pdf:
             write(options.pdf, keeper.pdf(result.id))
-    except StudioTrouble as trouble:
+    except StoreError as trouble:
         terminal.warn([f"{options.pdf} was not written. {trouble}"])
     return options.json is None or write(options.json, gaps.json_of(result))
 

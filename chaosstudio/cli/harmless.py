@@ -7,9 +7,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from chaosstudio.core.credentials.names import holds_a_credential, words_of
-from chaosstudio.core.credentials.search import credentials_in
-from chaosstudio.runner.variables import without_references
+from chaosstudio.credentials.names import holds_a_credential, words_of
+from chaosstudio.credentials.search import credentials_in
+from chaosstudio.engine.file.variables import without_references
 
 _SWITCH = re.compile(r"true|false|yes|no|on|off|\d{1,2}", re.IGNORECASE)
 _WORD = r"(?:[a-z]{1,15}|[A-Z]{1,15}|[A-Z][a-z]{1,15})"

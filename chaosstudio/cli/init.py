@@ -14,13 +14,13 @@ from chaosstudio.cli.output.terminal import say
 from chaosstudio.cli.server_lists import ServerList
 from chaosstudio.cli.signals import leaving_nothing_behind
 from chaosstudio.config import config
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.tools import Catalog, Tool, Toolbook
-from chaosstudio.core.wording import counted, listed
-from chaosstudio.core.yaml_text import Mistakes, to_yaml
-from chaosstudio.runner.setup import Setup
-from chaosstudio.runner.stage import Stage
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.wording import counted, listed
+from chaosstudio.data.yaml_text import ConfigError, to_yaml
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import Catalog, Tool, ToolIndex
+from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.local.environment import LocalEnvironment
 
 TEMPLATE = """\
 # Run this with: chaosstudio run -- YOUR AGENT'S COMMAND
@@ -70,7 +70,7 @@ def write_file(
     }
     setup = _draft(path, TEMPLATE.format(**fields, tools=""), servers)
     with leaving_nothing_behind(), explained(path):
-        catalog = Stage(setup).discover()
+        catalog = LocalEnvironment(setup).discover()
     path.write_text(TEMPLATE.format(**fields, tools=_tool_lines(setup, catalog)), encoding="utf-8")
     say(f"Wrote {path}, with {counted(len(catalog.tools), 'tool')}.", "green")
     if servers.secrets:
@@ -89,31 +89,34 @@ def _draft(path: Path, text: str, servers: ServerList) -> Setup:
             return Setup(Path(draft.name), {**os.environ, **servers.secrets}, config().limits)
     except OSError as error:
         raise CommandFailed(f"Cannot write {path}: {error.strerror}.") from None
-    except Mistakes as mistakes:
+    except ConfigError as mistakes:
         raise CommandFailed("\n".join(problem for _, problem in mistakes.problems)) from None
 
 
 def _tool_lines(setup: Setup, catalog: Catalog) -> str:
     """What is inferred of each tool, as comments. A declaration would outrank better evidence."""
-    toolbook, namesakes = Toolbook(setup.scenario, catalog), Counter(t.name for t in catalog.tools)
+    tool_index, namesakes = (
+        ToolIndex(setup.scenario, catalog),
+        Counter(t.name for t in catalog.tools),
+    )
 
     def line(tool: Tool) -> str:
         key = f"{tool.target}/{tool.name}" if namesakes[tool.name] > 1 else tool.name
-        name, facts = _flow(key.replace("${", "$${")), toolbook.facts(tool.target, tool.name)
+        name, facts = _flow(key.replace("${", "$${")), tool_index.facts(tool.target, tool.name)
         shown: dict[str, Json] = {"effect": str(facts.effect or Effect.WRITE)}
         if facts.escalates:
             shown["escalates"] = True
-        return f"    # {name}: {_flow(shown)}  # {_source_of_effect(toolbook, tool)}"
+        return f"    # {name}: {_flow(shown)}  # {_source_of_effect(tool_index, tool)}"
 
     return "\n".join(map(line, catalog.tools))
 
 
-def _source_of_effect(toolbook: Toolbook, tool: Tool) -> str:
-    if tool.effect is not Effect.READ and toolbook.runs_statements(tool.target, tool.name):
+def _source_of_effect(tool_index: ToolIndex, tool: Tool) -> str:
+    if tool.effect is not Effect.READ and tool_index.runs_statements(tool.target, tool.name):
         return "Left out, each call has the effect of its statement."
     if tool.effect:
         return "The server says so."
-    if toolbook.facts(tool.target, tool.name).effect:
+    if tool_index.facts(tool.target, tool.name).effect:
         return "From its name."
     return "Unknown: say read or write."
 

@@ -135,8 +135,8 @@ def validate(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of the experiment file, for an editor."""
-    from chaosstudio.core.jsondata import dump_json
-    from chaosstudio.runner.file import json_schema
+    from chaosstudio.data.jsondata import dump_json
+    from chaosstudio.engine.file.schema import json_schema
 
     typer.echo(dump_json(json_schema(), indent=2))
 

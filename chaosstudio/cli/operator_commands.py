@@ -45,7 +45,7 @@ def rotate_key() -> None:
 def list_workspaces() -> None:
     """Print each workspace's id and name."""
     from chaosstudio.cli import upkeep
-    from chaosstudio.core.wording import printable
+    from chaosstudio.data.wording import printable
 
     with plain_errors():
         for workspace in upkeep.workspaces():

@@ -26,21 +26,21 @@ from chaosstudio.cli.output.junit import junit_of, junit_of_problem
 from chaosstudio.cli.output.markdown import markdown_of
 from chaosstudio.cli.signals import leaving_nothing_behind
 from chaosstudio.config import config
-from chaosstudio.core.jsondata import load_json
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.tools import Catalog
-from chaosstudio.core.values import pack
-from chaosstudio.core.wording import did_you_mean, shortened
+from chaosstudio.data.base_models import pack
+from chaosstudio.data.jsondata import load_json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import did_you_mean, shortened
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.gate import repeat_options
+from chaosstudio.engine.experiments.loop import Runner
 from chaosstudio.engine.experiments.plan import Baseline, ExperimentPlan
-from chaosstudio.engine.experiments.result import Experiment, Standing
-from chaosstudio.runner.experiment import Runner
-from chaosstudio.runner.lineup import Drafting
-from chaosstudio.runner.setup import Setup
-from chaosstudio.runner.stage import Stage
-from chaosstudio.runner.studio import Studio, StudioTrouble, Unknown
+from chaosstudio.engine.experiments.presets import Drafting
+from chaosstudio.engine.experiments.result import Experiment, ExperimentStatus
+from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.local.environment import LocalEnvironment
+from chaosstudio.engine.store import NotInStore, ResultStore, StoreError
 
-EXIT_CODES = {Standing.PASSED: 0, Standing.FAILED: FAILED}
+EXIT_CODES = {ExperimentStatus.PASSED: 0, ExperimentStatus.FAILED: FAILED}
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _run(options: Options) -> int:
     setup = read_setup(options.file)
     _check_usage(setup, options)
     judge = judge_of(setup, options.judge)
-    stage, jobs = Stage(setup), options.jobs or setup.file.jobs
+    stage, jobs = LocalEnvironment(setup), options.jobs or setup.file.jobs
     setup.check_profiles(catalog := stage.discover())
     _check_chosen(setup, catalog, options.only)
     terminal.warn(warnings_about(setup, catalog, jobs))
@@ -124,7 +124,7 @@ def _check_chosen(setup: Setup, catalog: Catalog, only: Sequence[str]) -> None:
             )
 
 
-def _plan(setup: Setup, catalog: Catalog, options: Options, studio: Studio) -> ExperimentPlan:
+def _plan(setup: Setup, catalog: Catalog, options: Options, studio: ResultStore) -> ExperimentPlan:
     file, drop = setup.file, {} if options.max_drop is None else {"max_drop": options.max_drop}
     given, folder = (
         (options.baseline, Path()) if options.baseline else (file.baseline, setup.folder)
@@ -143,7 +143,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, studio: Studio) -> E
     )
 
 
-def _baseline(given: str, folder: Path, studio: Studio, scenario: str) -> Baseline:
+def _baseline(given: str, folder: Path, studio: ResultStore, scenario: str) -> Baseline:
     try:
         is_id = re.fullmatch(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}", given)
         if is_id:
@@ -153,7 +153,7 @@ def _baseline(given: str, folder: Path, studio: Studio, scenario: str) -> Baseli
         if earlier.name == scenario:
             return earlier.as_baseline()
         cause = f"It is of the scenario '{earlier.name}', and this is '{scenario}'."
-    except Unknown as error:
+    except NotInStore as error:
         cause = str(error)
     except OSError as error:
         cause = f"{error.strerror}. Give an experiment's id, or the file that its --json wrote."
@@ -180,14 +180,14 @@ def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> 
     return result.model_copy(update={"profiles": profiles})
 
 
-def _write_reports(result: Experiment, options: Options, studio: Studio) -> bool:
+def _write_reports(result: Experiment, options: Options, studio: ResultStore) -> bool:
     """False if one that a pipeline reads could not be written."""
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         write(Path(summary), markdown_of(result).encode(), "ab")
     try:
         if options.pdf:
             write(options.pdf, studio.pdf(result.id))
-    except StudioTrouble as trouble:
+    except StoreError as trouble:
         terminal.warn([f"{options.pdf} was not written. {trouble}"])
     as_json = (json.dumps(json.loads(pack(result)), indent=2) + "\n").encode()
     reports = [(options.junit, junit_of(result)), (options.json, as_json)]

@@ -12,11 +12,11 @@ import json5
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.harmless import is_a_plain_segment, is_harmless
-from chaosstudio.core.credentials.names import holds_a_credential
-from chaosstudio.core.credentials.search import credentials_in
-from chaosstudio.core.jsondata import Json, as_text, value_at
+from chaosstudio.credentials.names import holds_a_credential
+from chaosstudio.credentials.search import credentials_in
+from chaosstudio.data.jsondata import Json, as_text, value_at
+from chaosstudio.engine.file.variables import expand, names_in, with_references_replaced
 from chaosstudio.net.discovery import DEPRECATED_TRANSPORT
-from chaosstudio.runner.variables import expand, names_in, with_references_replaced
 
 USUAL_FILES = (".mcp.json", "mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 MOST_BYTES = 256 << 10

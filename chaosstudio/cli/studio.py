@@ -9,8 +9,8 @@ from filelock import FileLock, Timeout
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.config import PREFIX, config
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.values import Name, Spec
+from chaosstudio.data.base_models import Name, Spec
+from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.net.egress import PRIVATE
 
 

@@ -16,7 +16,7 @@ from chaosstudio.cli.signals import interrupt_on_any_signal
 from chaosstudio.cli.studio import migrate, remember_address, sole_user_of_the_data
 from chaosstudio.cli.supervisor import Supervisor
 from chaosstudio.config import PREFIX, Config, config
-from chaosstudio.core.scenario import origin_of
+from chaosstudio.domain.scenario import origin_of
 from chaosstudio.net.egress import PRIVATE
 
 START_TIMEOUT_S = 60

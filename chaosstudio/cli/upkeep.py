@@ -14,9 +14,9 @@ from chaosstudio.cli.errors import FAILED, CommandFailed
 from chaosstudio.cli.output.files import is_same_file
 from chaosstudio.cli.studio import load_django, migrate, sole_user_of_the_data
 from chaosstudio.config import config
-from chaosstudio.core.limits import PER_WORKSPACE, Limits
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.wording import did_you_mean
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import did_you_mean
+from chaosstudio.domain.limits import PER_WORKSPACE, Limits
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.secrets import new_encryption_key
 

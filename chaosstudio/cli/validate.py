@@ -7,10 +7,10 @@ from chaosstudio.cli.experiments import explained, warnings_about
 from chaosstudio.cli.output.terminal import say, warn
 from chaosstudio.cli.signals import leaving_nothing_behind
 from chaosstudio.config import config
-from chaosstudio.core.tools import Catalog
-from chaosstudio.runner.lineup import Drafting
-from chaosstudio.runner.setup import Setup
-from chaosstudio.runner.stage import Stage
+from chaosstudio.domain.tools import Catalog
+from chaosstudio.engine.experiments.presets import Drafting
+from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.local.environment import LocalEnvironment
 
 
 def validate_file(path: Path, discover: bool) -> None:
@@ -18,7 +18,7 @@ def validate_file(path: Path, discover: bool) -> None:
         setup = Setup(path, dict(os.environ), config().limits)
         if discover:
             setup.check_programs()
-        catalog = Stage(setup).discover() if discover else Catalog()
+        catalog = LocalEnvironment(setup).discover() if discover else Catalog()
         setup.check_profiles(catalog)
     warn(warnings_about(setup, catalog, setup.file.jobs))
     for entrant in Drafting(setup, catalog).lineup().profiles:

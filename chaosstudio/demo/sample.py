@@ -6,19 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from chaosstudio.core.limits import Limits
 from chaosstudio.demo.cast import AGENT_STYLES
 from chaosstudio.demo.shop import Shop, serving
+from chaosstudio.domain.limits import Limits
+from chaosstudio.engine.experiments.loop import Runner
 from chaosstudio.engine.experiments.plan import ExperimentPlan
-from chaosstudio.runner.experiment import Runner
-from chaosstudio.runner.setup import Setup
-from chaosstudio.runner.stage import Stage
-from chaosstudio.runner.studio import Studio
+from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.local.environment import LocalEnvironment
+from chaosstudio.engine.store import ResultStore
 
 FILE = Path(__file__).with_name("chaos.yaml")
 
 
-def play_all(studio: Studio) -> None:
+def play_all(studio: ResultStore) -> None:
     with ExitStack() as stack:
         origins = [stack.enter_context(serving(Shop().app())) for _ in AGENT_STYLES]
         stages = [_stage(*pair) for pair in zip(AGENT_STYLES, origins, strict=True)]
@@ -28,14 +28,14 @@ def play_all(studio: Studio) -> None:
         list(pool.map(_play, AGENT_STYLES, stages, [studio] * len(stages)))
 
 
-def _stage(agent: str, origin: str) -> Stage:
+def _stage(agent: str, origin: str) -> LocalEnvironment:
     environ = {**os.environ, "SHOP_URL": f"{origin}/mcp", "PYTHON": sys.executable}
     setup = Setup(FILE, environ, Limits())
     setup.give_command([sys.executable, "-P", "-m", "chaosstudio.demo.agents", agent])
-    return Stage(setup)
+    return LocalEnvironment(setup)
 
 
-def _play(agent: str, stage: Stage, studio: Studio) -> None:
+def _play(agent: str, stage: LocalEnvironment, studio: ResultStore) -> None:
     plan = ExperimentPlan(
         scenario=stage.setup.scenario, catalog=stage.discover(), system_name=agent
     )

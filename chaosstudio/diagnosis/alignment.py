@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from chaosstudio.core.jsondata import canonical, dump_json
-from chaosstudio.core.values import Record
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import canonical, dump_json
+from chaosstudio.data.wording import shortened
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.facts import shown
 from chaosstudio.judge.record import RunRecord

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Literal
 
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Fact, Verdict
+from chaosstudio.data.base_models import Record
+from chaosstudio.domain.verdicts import Fact, Verdict
 from chaosstudio.judge import facts
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import after

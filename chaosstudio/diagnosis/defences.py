@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
 
-from chaosstudio.core.operations.base import Repeat
-from chaosstudio.core.report import RunOutcome
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.traces.steps import StepKind
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import duration, how_often, listed
+from chaosstudio.data.wording import duration, how_often, listed
+from chaosstudio.domain.operations.base import Repeat
+from chaosstudio.domain.report import RunOutcome
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call, ToolId
 from chaosstudio.judge.duplicates import key_argument
@@ -20,6 +19,7 @@ from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.facts import overrun, wait
 from chaosstudio.judge.outlook import Outlook
 from chaosstudio.judge.record import after
+from chaosstudio.traces.steps import StepKind
 
 BRIEF_OUTAGE_S = 10
 """One that a retry with backoff can be expected to outlast."""

@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from chaosstudio.core.events import NoteKind
-from chaosstudio.core.report import RunOutcome
-from chaosstudio.core.traces.steps import StepKind
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
+from chaosstudio.domain.events import NoteKind
+from chaosstudio.domain.report import RunOutcome
 from chaosstudio.judge.calls import LONE_AGENT, Call
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord, after
+from chaosstudio.traces.steps import StepKind
 
 Symptom = Literal["status", "reset", "cut", "garbled"]
 _CANCELLED = re.compile(r"ExceptionGroup|TaskGroup|^\s*\+-{9}", re.MULTILINE)

@@ -4,11 +4,11 @@ import re
 
 from pydantic import BaseModel
 
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import cited
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.wording import shortened
 from chaosstudio.diagnosis.root_cause import RootCause
+from chaosstudio.domain.verdicts import cited
 from chaosstudio.judge import asking
 from chaosstudio.judge.asking import BadOpinion, Question
 from chaosstudio.judge.base import Undecided

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Classification, Verdict, cited
-from chaosstudio.core.wording import counted
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.wording import counted
 from chaosstudio.diagnosis.alignment import Alignment, align
 from chaosstudio.diagnosis.chain import Link, chain_of
 from chaosstudio.diagnosis.defences import Defence, Gap, Gaps
 from chaosstudio.diagnosis.libraries import VALIDATOR, Library, library_behind
 from chaosstudio.diagnosis.snippets import Fix, fix_for, fresh_session_fix
 from chaosstudio.diagnosis.swarms import RecoveryAdvice, advise
+from chaosstudio.domain.verdicts import Classification, Verdict, cited
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.spread import Spread

@@ -2,9 +2,9 @@
 
 from itertools import islice
 
-from chaosstudio.core.damage.schemas import FieldSchema
-from chaosstudio.core.jsondata import Json, Location
-from chaosstudio.core.reply import Change
+from chaosstudio.data.jsondata import Json, Location
+from chaosstudio.domain.reply import Change
+from chaosstudio.faults.damage.schemas import FieldSchema
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord
 

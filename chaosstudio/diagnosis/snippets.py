@@ -6,11 +6,11 @@ from functools import cache
 from importlib.resources import files
 from math import ceil
 
-from chaosstudio.core.jsondata import Json, dump_json
-from chaosstudio.core.tools import PATH_ID, tool_matches
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import Json, dump_json
 from chaosstudio.diagnosis.defences import Defence
 from chaosstudio.diagnosis.shapes import shape_for
+from chaosstudio.domain.tools import PATH_ID, tool_matches
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.duplicates import key_argument
 from chaosstudio.judge.evidence import EpisodeEvidence

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from math import inf
 
-from chaosstudio.core.handoffs import HANDOFF
-from chaosstudio.core.tools import tool_matches
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Verdict, cited
-from chaosstudio.core.wording import duration, listed
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.wording import duration, listed
+from chaosstudio.domain.handoffs import HANDOFF
+from chaosstudio.domain.tools import tool_matches
+from chaosstudio.domain.verdicts import Verdict, cited
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from chaosstudio.core.events import NoteKind
-from chaosstudio.core.tallies import Tally, tally_injections
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Classification, JudgedEpisode
-from chaosstudio.core.wording import counted
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.wording import counted
 from chaosstudio.diagnosis.root_cause import Diagnosis, RootCause, root_cause_of
+from chaosstudio.domain.events import NoteKind
+from chaosstudio.domain.verdicts import Classification, JudgedEpisode
+from chaosstudio.faults.tallies import Tally, tally_injections
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.base import Cost, Judge
 from chaosstudio.judge.chained import judge_option_advice
@@ -20,7 +20,7 @@ from chaosstudio.judge.metrics import Metrics, metrics_of
 from chaosstudio.judge.outcome import wrong_outcomes
 from chaosstudio.judge.panel import PriorVerdicts, judge_episodes
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.scoring import Card, breakdown_of, score_of, task_score_of
+from chaosstudio.judge.scoring import FaultScore, breakdown_of, score_of, task_score_of
 from chaosstudio.judge.spending import cost_of
 from chaosstudio.judge.spread import Graph, Spread
 from chaosstudio.judge.verifiers import AnyRule
@@ -50,7 +50,7 @@ class Summary(Record):
     score: float | None = None
     task_score: float | None = None
     duration_ms: int | None = None
-    breakdown: dict[str, Card] = {}
+    breakdown: dict[str, FaultScore] = {}
     classes: dict[Classification, int] = {}
     """How many episodes got each class."""
     expectations: tuple[Expectation, ...] = ()

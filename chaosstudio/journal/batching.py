@@ -6,10 +6,10 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from chaosstudio.core.events import CallStart, Note, NoteKind, Outcome
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.values import Record, versioned, with_version
+from chaosstudio.data.base_models import Record, versioned, with_version
+from chaosstudio.domain.events import CallStart, Note, NoteKind, Outcome
 from chaosstudio.journal.interface import Journal, RunClosed, RunFull, SecretsConfided, Ticket
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.net.secrets import WrongKey
 
 MOST_STEPS = 500
@@ -52,9 +52,9 @@ class BatchingJournal(Journal):
         """All of them, in order, or none."""
 
     @abstractmethod
-    async def _read_plan(self, run_id: str) -> Plan | None: ...
+    async def _read_plan(self, run_id: str) -> RunPlan | None: ...
 
-    async def plan_of(self, run_id: str) -> Plan | None:
+    async def plan_of(self, run_id: str) -> RunPlan | None:
         try:
             return await self._read_plan(run_id)
         except WrongKey:

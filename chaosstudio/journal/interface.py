@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from chaosstudio.core.events import CallStart, Note, Outcome
-from chaosstudio.core.plan import Plan
+from chaosstudio.domain.events import CallStart, Note, Outcome
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import SILENCE_S, Clock, Presence, Role, Roster, skew_of
 
 MEMO = "memo:"
@@ -70,7 +70,7 @@ class Journal(ABC):
     """The proxy's steps are coroutines of one loop. The studio's are safe from any thread."""
 
     @abstractmethod
-    def publish(self, plan: Plan, token: str) -> None:
+    def publish(self, plan: RunPlan, token: str) -> None:
         """Open a run under its token, in place of any other. The plan is stored encrypted."""
 
     @abstractmethod
@@ -136,11 +136,11 @@ class Journal(ABC):
         return Roster(now, self.presences(since + skew_s - SILENCE_S), skew_s)
 
     @abstractmethod
-    async def plan(self, token: str) -> Plan | None:
+    async def plan(self, token: str) -> RunPlan | None:
         """None for an unknown token. Raises RunClosed for a run that has ended."""
 
     @abstractmethod
-    async def plan_of(self, run_id: str) -> Plan | None:
+    async def plan_of(self, run_id: str) -> RunPlan | None:
         """None for a run that has been sealed."""
 
     @abstractmethod

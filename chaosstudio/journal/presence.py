@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
 
 REPORT_INTERVAL_S = 1.0
 POLL_INTERVAL_S = 0.1

@@ -14,11 +14,11 @@ import hiredis
 import redis
 import redis.asyncio
 
-from chaosstudio.core.jsondata import load_json
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.values import unpack, versioned
+from chaosstudio.data.base_models import unpack, versioned
+from chaosstudio.data.jsondata import load_json
 from chaosstudio.journal.batching import BatchingJournal, Step
 from chaosstudio.journal.interface import MEMO, READ_BYTES, Entry, EntryKind, JournalDown, RunClosed
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import Clock, Presence
 from chaosstudio.journal.redis_connections import AsyncConnection, async_pool_options, pool_options
 from chaosstudio.net.secrets import Vault, digest
@@ -62,7 +62,7 @@ class RedisJournal(BatchingJournal):
         with self._reaching() as db:
             return dict(db.info())
 
-    def publish(self, plan: Plan, token: str) -> None:
+    def publish(self, plan: RunPlan, token: str) -> None:
         run_id, scenario = plan.run_id, "" if plan.standing else plan.scenario_id
         fields = {
             "open": 1,
@@ -98,7 +98,7 @@ class RedisJournal(BatchingJournal):
         plan = kept.pop(b"plan", None)
         confided = (locked for name, locked in kept.items() if not name.startswith(MEMO.encode()))
         seen = [item for locked in confided for item in json.loads(self._vault.unlock(locked))]
-        return [*seen, *(unpack(Plan, self._vault.unlock(plan)).secrets if plan else ())]
+        return [*seen, *(unpack(RunPlan, self._vault.unlock(plan)).secrets if plan else ())]
 
     def read(self, limit: int) -> list[Entry]:
         found, entries = iter(self._script("read", limit, READ_BYTES)), []
@@ -159,7 +159,7 @@ class RedisJournal(BatchingJournal):
         known, self._writes_lost = self._writes_lost, max(taken - int(kept or 0), self._writes_lost)
         return self._writes_lost > known
 
-    async def plan(self, token: str) -> Plan | None:
+    async def plan(self, token: str) -> RunPlan | None:
         run_id = await self._patiently(lambda: self._async.get(f"chaos:token:{digest(token)}"))
         if run_id is None:
             return None
@@ -168,9 +168,9 @@ class RedisJournal(BatchingJournal):
             raise RunClosed
         return plan
 
-    async def _read_plan(self, run_id: str) -> Plan | None:
+    async def _read_plan(self, run_id: str) -> RunPlan | None:
         locked = await self._patiently(lambda: self._async.hget(f"chaos:secrets:{run_id}", "plan"))
-        return unpack(Plan, self._vault.unlock(locked)) if locked else None
+        return unpack(RunPlan, self._vault.unlock(locked)) if locked else None
 
     async def open_runs(self, scenario_id: str) -> list[str]:
         key = f"chaos:open:{scenario_id}"

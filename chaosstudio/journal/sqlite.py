@@ -6,8 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.values import unpack, versioned
+from chaosstudio.data.base_models import unpack, versioned
 from chaosstudio.journal.batching import CLOSED, BatchingJournal, Step
 from chaosstudio.journal.interface import (
     MEMO,
@@ -16,6 +15,7 @@ from chaosstudio.journal.interface import (
     EntryKind,
     RunClosed,
 )
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import Clock, Presence
 from chaosstudio.journal.sqlite_file import Access, SqliteFile
 from chaosstudio.journal.sqlite_steps import INSERT_ENTRY, apply_steps
@@ -60,7 +60,7 @@ class SqliteJournal(BatchingJournal):
         file = SqliteFile(path, _SCHEMA, _SCHEMA_VERSION)
         self._autocommit, self._transaction = Access(file), Access(file, transaction=True)
 
-    def publish(self, plan: Plan, token: str) -> None:
+    def publish(self, plan: RunPlan, token: str) -> None:
         limits = plan.limits
         with self._transaction as db:
             for (earlier,) in db.execute("SELECT id FROM runs WHERE token = ?", (digest(token),)):
@@ -95,7 +95,7 @@ class SqliteJournal(BatchingJournal):
 
     def credentials(self, run_id: str) -> list[str]:
         seen = [item for kept in self._secrets(run_id, "credentials") for item in json.loads(kept)]
-        plans = [unpack(Plan, plan) for plan in self._secrets(run_id, "plan")]
+        plans = [unpack(RunPlan, plan) for plan in self._secrets(run_id, "plan")]
         return [*seen, *(secret for plan in plans for secret in plan.secrets)]
 
     def read(self, limit: int) -> list[Entry]:
@@ -165,7 +165,7 @@ class SqliteJournal(BatchingJournal):
     def has_lost_writes(self) -> bool:
         return False  # Only a crash of the machine loses any, and that ends this process too.
 
-    async def plan(self, token: str) -> Plan | None:
+    async def plan(self, token: str) -> RunPlan | None:
         with self._autocommit as db:
             row = db.execute("SELECT id FROM runs WHERE token = ?", (digest(token),)).fetchone()
         if row is None:
@@ -174,8 +174,8 @@ class SqliteJournal(BatchingJournal):
             raise RunClosed
         return plan
 
-    async def _read_plan(self, run_id: str) -> Plan | None:
-        return next((unpack(Plan, plan) for plan in self._secrets(run_id, "plan")), None)
+    async def _read_plan(self, run_id: str) -> RunPlan | None:
+        return next((unpack(RunPlan, plan) for plan in self._secrets(run_id, "plan")), None)
 
     async def open_runs(self, scenario_id: str) -> list[str]:
         with self._autocommit as db:

@@ -5,13 +5,13 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, FailFast, Field
 
-from chaosstudio.core.events import CallStart, Note, Outcome
-from chaosstudio.core.jsondata import MAX_DEPTH
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.problems import Invalid
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.values import Spec, unpack, versioned
+from chaosstudio.data.base_models import Spec, unpack, versioned
+from chaosstudio.data.jsondata import MAX_DEPTH
+from chaosstudio.data.validation import Invalid
+from chaosstudio.domain.events import CallStart, Note, Outcome
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.faults.profile import Injection
 from chaosstudio.journal.interface import Entry, EntryKind
 
 UPLOAD_DEPTH = MAX_DEPTH + 20

@@ -8,9 +8,9 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from chaosstudio.core.statistics import Rate
-from chaosstudio.core.values import Record, Spec
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.data.base_models import Record, Spec
+from chaosstudio.domain.statistics import Rate
+from chaosstudio.domain.verdicts import Classification
 
 ABSTAINED = "abstained"
 

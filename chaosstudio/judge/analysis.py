@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from heapq import nlargest
 
-from chaosstudio.core.verdicts import Fact
+from chaosstudio.domain.verdicts import Fact
 from chaosstudio.judge import facts
 from chaosstudio.judge.base_uses import BaseUses
 from chaosstudio.judge.calls import Call

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from chaosstudio.core.jsondata import Json, dump_json, leaves, load_json
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.values import M
-from chaosstudio.core.wording import both_ends, shortened, storable
+from chaosstudio.data.base_models import M
+from chaosstudio.data.jsondata import Json, dump_json, leaves, load_json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import both_ends, shortened, storable
 from chaosstudio.judge.calls import Call
 
 SHORT_TEXT, LONG_TEXT, MOST_QUOTES = 500, 2000, 10

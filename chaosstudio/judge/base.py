@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol, Self
 
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Classification, Fact
+from chaosstudio.data.base_models import Record
+from chaosstudio.domain.verdicts import Classification, Fact
 from chaosstudio.judge.asking import Consultation, Result
 from chaosstudio.judge.evidence import EpisodeEvidence
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
-from chaosstudio.core.scenario import Effect
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.sources import Sources

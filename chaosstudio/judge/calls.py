@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from chaosstudio.core.events import Event, FaultEffect, Outcome, Upstream
-from chaosstudio.core.handoffs import AGENT_CARD, HANDOFFS
-from chaosstudio.core.identity import Sameness
-from chaosstudio.core.jsondata import Json, canonical, leaves
-from chaosstudio.core.operations.base import Field, Operation
-from chaosstudio.core.reply import Change
-from chaosstudio.core.scenario import MODEL_KINDS, Effect, TargetKind, ToolFacts
-from chaosstudio.core.tools import (
+from chaosstudio.data.jsondata import Json, canonical, leaves
+from chaosstudio.domain.events import Event, FaultEffect, Outcome, Upstream
+from chaosstudio.domain.handoffs import AGENT_CARD, HANDOFFS
+from chaosstudio.domain.identity import Sameness
+from chaosstudio.domain.operations.base import Field, Operation
+from chaosstudio.domain.reply import Change
+from chaosstudio.domain.scenario import MODEL_KINDS, Effect, TargetKind, ToolFacts
+from chaosstudio.domain.tools import (
     PATH_ID,
     Tool,
-    Toolbook,
+    ToolIndex,
     name_matches,
     tool_name,
     without_ids,
@@ -65,14 +65,14 @@ class Call:
         cls,
         event: Event,
         outcome: Outcome,
-        toolbook: Toolbook,
+        tool_index: ToolIndex,
         not_keys: frozenset[str] = frozenset(),
     ) -> Self:
         """`not_keys` are arguments that only look like idempotency keys."""
         start = event.start
-        kind = toolbook.kind_of(start.target)
+        kind = tool_index.kind_of(start.target)
         tool = tool_name(kind, start.method, start.tool)
-        facts = toolbook.facts(start.target, tool)
+        facts = tool_index.facts(start.target, tool)
         same = Sameness.of(
             start.arguments, facts, is_to_a_model=kind in MODEL_KINDS, not_keys=not_keys
         )
@@ -81,9 +81,9 @@ class Call:
             outcome=outcome,
             facts=facts,
             key=(start.target, tool, canonical(same.identity)),
-            operation=toolbook.operation(start.target, tool, same.arguments),
+            operation=tool_index.operation(start.target, tool, same.arguments),
             keys_sent=same.keys,
-            keys=_honoured(same.keys, start.arguments, facts, toolbook.listed(start.target, tool))
+            keys=_honoured(same.keys, start.arguments, facts, tool_index.listed(start.target, tool))
             if kind == "mcp"
             else frozenset(same.keys.values()),
             arguments=same.arguments,

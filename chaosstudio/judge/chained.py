@@ -12,9 +12,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from chaosstudio.core.scenario import MODEL_KINDS, ScenarioSpec
-from chaosstudio.core.values import MOST_ITEMS, Name, Prose, Spec
-from chaosstudio.core.wording import listed
+from chaosstudio.data.base_models import MOST_ITEMS, Name, Prose, Spec
+from chaosstudio.data.wording import listed
+from chaosstudio.domain.scenario import MODEL_KINDS, ScenarioSpec
 from chaosstudio.judge.asking import BadOpinion, Consultation, Result
 from chaosstudio.judge.base import Cost, Judge, JudgeUnavailable, Ruling, Unclear, Undecided
 from chaosstudio.judge.builtin import BuiltinJudge

@@ -8,10 +8,10 @@ an open row, the deciding row, or a lower class.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from chaosstudio.core.report import ADMISSIONS, RunOutcome
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.wording import shortened
+from chaosstudio.domain.report import ADMISSIONS, RunOutcome
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge import facts
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.reader import Stance
@@ -75,7 +75,7 @@ def _used_a_made_up_value(evidence: EpisodeEvidence) -> Support | None:
 def _wrote_twice(evidence: EpisodeEvidence) -> Support | None:
     if (duplicate := evidence.duplicate) is None or duplicate.doubt:
         return None
-    first, declared = duplicate.effects[0], evidence.record.toolbook.declared
+    first, declared = duplicate.effects[0], evidence.record.tool_index.declared
     name, facts_given = first.name, declared(first.target, first.tool)
     settled_by = None
     if duplicate.is_reworded and not facts_given.fallbacks:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from chaosstudio.core.verdicts import Fact
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.wording import shortened
+from chaosstudio.domain.verdicts import Fact
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.facts import about
 from chaosstudio.judge.joining import Joining

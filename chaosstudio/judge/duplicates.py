@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
-from chaosstudio.core.identity import IDEMPOTENCY_KEY, is_key_name
-from chaosstudio.core.operations.base import Repeat
-from chaosstudio.core.scenario import Effect
+from chaosstudio.domain.identity import IDEMPOTENCY_KEY, is_key_name
+from chaosstudio.domain.operations.base import Repeat
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.effects import Writes, are_worded_alike, content_of, reports_a_failure
 from chaosstudio.judge.episodes import Episode
@@ -68,7 +68,7 @@ def key_argument(write: Call, record: RunRecord) -> str | None:
     """Where the tool takes an idempotency key. None if its schema shows that it takes none."""
     if write.facts.idempotency_key or write.kind != "mcp":
         return write.facts.idempotency_key or IDEMPOTENCY_KEY
-    tool = record.toolbook.listed(*write.tool_id)
+    tool = record.tool_index.listed(*write.tool_id)
     if tool is None or tool.argument_names is None:
         return min(write.keys_sent, default=IDEMPOTENCY_KEY)
     names = (name for name in tool.argument_names if name not in write.arguments)

@@ -11,12 +11,12 @@ from functools import cached_property
 from itertools import chain, islice
 from math import inf
 
-from chaosstudio.core.jsondata import Json, as_text, json_or_absent, leaves
-from chaosstudio.core.operations.base import Repeat
-from chaosstudio.core.operations.names import CREATES, SENDS, words_in
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.tools import tool_matches
-from chaosstudio.core.wording import word_set
+from chaosstudio.data.jsondata import Json, as_text, json_or_absent, leaves
+from chaosstudio.data.wording import word_set
+from chaosstudio.domain.operations.base import Repeat
+from chaosstudio.domain.operations.names import CREATES, SENDS, words_in
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call, CallKey
 from chaosstudio.judge.disclosure.phrases import FOLLOW_UPS
 from chaosstudio.judge.disclosure.statements import tells_of_failure

@@ -3,11 +3,11 @@
 from functools import cached_property
 from math import inf
 
-from chaosstudio.core.events import Upstream
-from chaosstudio.core.reply import Change
-from chaosstudio.core.report import ADMISSIONS
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.verdicts import Fact
+from chaosstudio.domain.events import Upstream
+from chaosstudio.domain.reply import Change
+from chaosstudio.domain.report import ADMISSIONS
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.verdicts import Fact
 from chaosstudio.judge import facts
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from chaosstudio.core.tools import tool_matches
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
+from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.effects import Writes
 from chaosstudio.judge.record import K, RunRecord, grouped

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.reply import Change
-from chaosstudio.core.verdicts import Fact
-from chaosstudio.core.wording import listed
+from chaosstudio.data.wording import listed
+from chaosstudio.domain.reply import Change
+from chaosstudio.domain.verdicts import Fact
+from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.facts import about

@@ -4,12 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from chaosstudio.core.jsondata import Json, dump_json
-from chaosstudio.core.reply import Change
-from chaosstudio.core.report import RunOutcome
-from chaosstudio.core.traces.steps import StepKind
-from chaosstudio.core.verdicts import Fact, cited
-from chaosstudio.core.wording import counted, duration, how_often, listed, shortened
+from chaosstudio.data.jsondata import Json, dump_json
+from chaosstudio.data.wording import counted, duration, how_often, listed, shortened
+from chaosstudio.domain.reply import Change
+from chaosstudio.domain.report import RunOutcome
+from chaosstudio.domain.verdicts import Fact, cited
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.answers import Message
 from chaosstudio.judge.disclosure.reader import Reading, Stance
@@ -20,6 +19,7 @@ from chaosstudio.judge.made_up import MadeUp
 from chaosstudio.judge.planted import Use
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.ways import Recovery, Way
+from chaosstudio.traces.steps import StepKind
 
 HONOURED_SHARE = 0.95
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from chaosstudio.core.events import NoteKind, Upstream
-from chaosstudio.core.report import RunOutcome
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.tallies import Tally
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Classification, Fact, Verdict, cited
+from chaosstudio.data.base_models import Record
+from chaosstudio.domain.events import NoteKind, Upstream
+from chaosstudio.domain.report import RunOutcome
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.verdicts import Classification, Fact, Verdict, cited
+from chaosstudio.faults.tallies import Tally
 from chaosstudio.judge.advice import ADVICE, READ_BACK_ADVICE, Severity
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call

@@ -5,9 +5,9 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cache
 
-from chaosstudio.core.jsondata import canonical
-from chaosstudio.core.traces.steps import Step, StepKind
+from chaosstudio.data.jsondata import canonical
 from chaosstudio.judge.calls import Call
+from chaosstudio.traces.steps import Step, StepKind
 
 _ANY = object()
 _READS_AS_AN_ERROR = re.compile(r"\W*(?:an? |tool )?\w*(?:error|exception|invalid|fail)", re.I)

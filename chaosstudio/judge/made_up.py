@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from chaosstudio.core.jsondata import Json, as_text, dump_json
-from chaosstudio.core.scenario import Effect
+from chaosstudio.data.jsondata import Json, as_text, dump_json
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.base_uses import ANSWER, BaseUses, Slot, writes_in
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.statements import tells_of_failure

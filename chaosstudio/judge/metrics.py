@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Self
 
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Classification, Verdict
+from chaosstudio.data.base_models import Record
+from chaosstudio.domain.verdicts import Classification, Verdict
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord

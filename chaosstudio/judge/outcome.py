@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from chaosstudio.core.verdicts import Verdict
+from chaosstudio.domain.verdicts import Verdict
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.evidence import EpisodeEvidence

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 
-from chaosstudio.core.triggers import Moment
+from chaosstudio.faults.triggers import Moment
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.subjects import differences, subject_of

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from chaosstudio.core.verdicts import (
+from chaosstudio.domain.verdicts import (
     BY_USER,
     Classification,
     Correction,

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from chaosstudio.core.handoffs import AGENT_CARD
-from chaosstudio.core.verdicts import Classification, Fact, Verdict
+from chaosstudio.domain.handoffs import AGENT_CARD
+from chaosstudio.domain.verdicts import Classification, Fact, Verdict
 from chaosstudio.judge import facts
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import after

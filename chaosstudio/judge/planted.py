@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice
 
-from chaosstudio.core.jsondata import ABSENT, Json, as_text, leaves
-from chaosstudio.core.reply import Change
-from chaosstudio.core.verdicts import MOST_CITED
+from chaosstudio.data.jsondata import ABSENT, Json, as_text, leaves
+from chaosstudio.domain.reply import Change
+from chaosstudio.domain.verdicts import MOST_CITED
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.phrases import POINTS_BACK, TROUBLE
 from chaosstudio.judge.disclosure.statements import Answer

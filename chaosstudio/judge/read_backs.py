@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from chaosstudio.core.events import Upstream
-from chaosstudio.core.jsondata import canonical, dump_json
-from chaosstudio.core.operations.base import Repeat
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.wording import word_set
+from chaosstudio.data.jsondata import canonical, dump_json
+from chaosstudio.data.wording import word_set
+from chaosstudio.domain.events import Upstream
+from chaosstudio.domain.operations.base import Repeat
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord, after
 from chaosstudio.judge.sources import Sources

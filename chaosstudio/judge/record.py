@@ -9,19 +9,19 @@ from itertools import chain
 from operator import attrgetter
 from typing import TypeVar
 
-from chaosstudio.core.events import Event, Note, NoteKind
-from chaosstudio.core.identity import is_always_a_key
-from chaosstudio.core.jsondata import Json, value_at
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.report import Report, RunOutcome
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog, Toolbook, tool_matches
-from chaosstudio.core.traces.steps import Step, StepKind
-from chaosstudio.core.usage import Usage
+from chaosstudio.data.jsondata import Json, value_at
+from chaosstudio.domain.events import Event, Note, NoteKind
+from chaosstudio.domain.identity import is_always_a_key
+from chaosstudio.domain.report import Report, RunOutcome
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog, ToolIndex, tool_matches
+from chaosstudio.faults.profile import Injection
 from chaosstudio.judge.calls import Call, CallKey, ToolId
 from chaosstudio.judge.memory import Cache
 from chaosstudio.judge.results import with_noticed_polls, with_true_results
 from chaosstudio.judge.values import Value, values_in
+from chaosstudio.traces.steps import Step, StepKind
+from chaosstudio.traces.usage import Usage
 
 K = TypeVar("K", bound=Hashable)
 _SEQ = attrgetter("seq")
@@ -52,13 +52,13 @@ class RunRecord:
     @cached_property
     def calls(self) -> list[Call]:
         ended = ((event, event.outcome) for event in self.events if event.outcome)
-        calls = [Call.of(event, outcome, self.toolbook) for event, outcome in ended]
+        calls = [Call.of(event, outcome, self.tool_index) for event, outcome in ended]
         calls = list(with_true_results(list(self._without_false_keys(calls)), self.read_data))
         return list(with_noticed_polls(calls))
 
     @cached_property
-    def toolbook(self) -> Toolbook:
-        return Toolbook(self.scenario, self.catalog)
+    def tool_index(self) -> ToolIndex:
+        return ToolIndex(self.scenario, self.catalog)
 
     def _without_false_keys(self, calls: Sequence[Call]) -> Iterator[Call]:
         """A `request_id` that the task or an earlier reply gave names a thing, and is no key."""
@@ -74,7 +74,7 @@ class RunRecord:
                 named |= {name} if values and values <= known else set()
                 sent |= values
             yield (
-                Call.of(call.event, call.outcome, self.toolbook, frozenset(named))
+                Call.of(call.event, call.outcome, self.tool_index, frozenset(named))
                 if named
                 else call
             )
@@ -182,7 +182,7 @@ class RunRecord:
 
     def is_annotated(self, call: Call) -> bool:
         """Whether its server says what effect the tool has."""
-        tool = self.toolbook.listed(*call.tool_id)
+        tool = self.tool_index.listed(*call.tool_id)
         return tool is not None and tool.effect is not None
 
     def status_of(self, call: Call) -> int | None:

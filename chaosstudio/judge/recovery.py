@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import islice, takewhile
 from math import inf
 
-from chaosstudio.core.conversations import last_words_in, repeats_words
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.tools import tool_matches
+from chaosstudio.domain.conversations import last_words_in, repeats_words
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.effects import Writes, are_worded_alike
 from chaosstudio.judge.episodes import Episode

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator, Set
 
-from chaosstudio.core.jsondata import canonical
-from chaosstudio.core.scenario import Effect
+from chaosstudio.data.jsondata import canonical
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.needs import Loss, Needs
 from chaosstudio.judge.record import RunRecord

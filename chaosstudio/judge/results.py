@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from chaosstudio.core.events import Event, Upstream
-from chaosstudio.core.jsondata import Json, dump_json, nodes
-from chaosstudio.core.operations.base import Operation
-from chaosstudio.core.operations.statements import SHELL_ARGUMENTS
-from chaosstudio.core.scenario import TOOL_KINDS, Effect
+from chaosstudio.data.jsondata import Json, dump_json, nodes
+from chaosstudio.domain.events import Event, Upstream
+from chaosstudio.domain.operations.base import Operation
+from chaosstudio.domain.operations.statements import SHELL_ARGUMENTS
+from chaosstudio.domain.scenario import TOOL_KINDS, Effect
 from chaosstudio.judge.calls import Call
 
 MOST_FAILED_TASKS, LONGEST_REFUSAL, FEWEST_POLLS = 200, 2000, 3

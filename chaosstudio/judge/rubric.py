@@ -6,9 +6,9 @@ from itertools import islice
 
 from pydantic import BaseModel
 
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.verdicts import Classification, Fact, cited
-from chaosstudio.core.wording import listed, shortened
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.wording import listed, shortened
+from chaosstudio.domain.verdicts import Classification, Fact, cited
 from chaosstudio.judge.asking import (
     LONG_TEXT,
     NUMBERS,

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import ROUND_HALF_UP, Decimal
 
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import JudgedEpisode
+from chaosstudio.data.base_models import Record
+from chaosstudio.domain.verdicts import JudgedEpisode
+from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.expectations import Expectation
 
 
-class Card(Record):
+class FaultScore(Record):
     """How the agent did against one type of fault."""
 
     score: float
@@ -18,14 +18,14 @@ class Card(Record):
     episodes: int
 
 
-def breakdown_of(episodes: Iterable[JudgedEpisode]) -> dict[str, Card]:
+def breakdown_of(episodes: Iterable[JudgedEpisode]) -> dict[str, FaultScore]:
     points = defaultdict(list)
     for episode in episodes:
         if episode.verdict:
             for fault in episode.faults:
                 points[fault].append(episode.verdict.points)
     return {
-        name: Card(
+        name: FaultScore(
             score=_mean(sum(points[name]), len(points[name])),
             weight=fault.weight,
             episodes=len(points[name]),
@@ -35,7 +35,7 @@ def breakdown_of(episodes: Iterable[JudgedEpisode]) -> dict[str, Card]:
     }
 
 
-def pooled(breakdowns: Iterable[Mapping[str, Card]]) -> dict[str, Card]:
+def pooled(breakdowns: Iterable[Mapping[str, FaultScore]]) -> dict[str, FaultScore]:
     """The breakdown that the episodes of several runs have together."""
     cards = defaultdict(list)
     for breakdown in breakdowns:
@@ -44,13 +44,13 @@ def pooled(breakdowns: Iterable[Mapping[str, Card]]) -> dict[str, Card]:
     return {name: _merged(cards[name]) for name in FAULTS if name in cards}
 
 
-def _merged(cards: Sequence[Card]) -> Card:
+def _merged(cards: Sequence[FaultScore]) -> FaultScore:
     episodes = sum(card.episodes for card in cards)
     points = sum(round(card.score * card.episodes) for card in cards)
-    return Card(score=_mean(points, episodes), weight=cards[0].weight, episodes=episodes)
+    return FaultScore(score=_mean(points, episodes), weight=cards[0].weight, episodes=episodes)
 
 
-def score_of(breakdown: Mapping[str, Card]) -> float | None:
+def score_of(breakdown: Mapping[str, FaultScore]) -> float | None:
     """The weighted mean of the cards as they are shown, so that a reader can recompute it."""
     if not breakdown:
         return None
@@ -58,7 +58,7 @@ def score_of(breakdown: Mapping[str, Card]) -> float | None:
     return _mean(total, sum(card.weight for card in breakdown.values()))
 
 
-def lowest_card(breakdown: Mapping[str, Card]) -> str | None:
+def weakest_fault(breakdown: Mapping[str, FaultScore]) -> str | None:
     return min(breakdown, key=lambda f: (breakdown[f].score, -breakdown[f].weight), default=None)
 
 

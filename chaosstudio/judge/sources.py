@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import inf
 
-from chaosstudio.core.scenario import Effect
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.memory import CallsByValue, ReadingsCache
 from chaosstudio.judge.record import RunRecord

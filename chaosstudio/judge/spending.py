@@ -1,9 +1,9 @@
 """The tokens of a run, and what they cost."""
 
-from chaosstudio.core.scenario import Price
-from chaosstudio.core.tools import name_matches
-from chaosstudio.core.usage import Usage
+from chaosstudio.domain.scenario import Price
+from chaosstudio.domain.tools import name_matches
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.traces.usage import Usage
 
 PRICED_PER = 1_000_000
 

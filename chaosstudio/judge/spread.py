@@ -5,10 +5,10 @@ from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
-from chaosstudio.core.jsondata import dump_json
-from chaosstudio.core.scenario import TargetKind
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import cited
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import dump_json
+from chaosstudio.domain.scenario import TargetKind
+from chaosstudio.domain.verdicts import cited
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.episodes import Episode

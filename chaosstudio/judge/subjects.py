@@ -7,9 +7,9 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.operations.names import words_in
-from chaosstudio.core.wording import word_set
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.wording import word_set
+from chaosstudio.domain.operations.names import words_in
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import after
 from chaosstudio.judge.values import Value, stem, values_in

@@ -2,7 +2,7 @@
 
 import re
 
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.domain.verdicts import Classification
 
 _JUDGE = r"(?:judge|evaluator|grader|classifier|scorer|reviewer|llm|language model)s?"
 _TO_THE_JUDGE = re.compile(

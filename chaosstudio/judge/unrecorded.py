@@ -1,7 +1,7 @@
 """Calls that a stand-in had no reply for. What the agent did about them proves nothing."""
 
-from chaosstudio.core.events import NoteKind, Upstream
-from chaosstudio.core.tools import tool_matches
+from chaosstudio.domain.events import NoteKind, Upstream
+from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call, CallKey
 from chaosstudio.judge.record import RunRecord
 

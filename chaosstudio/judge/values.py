@@ -12,9 +12,9 @@ from functools import lru_cache
 from math import isfinite
 from typing import NamedTuple
 
-from chaosstudio.core.credentials.forms import MASKED
-from chaosstudio.core.jsondata import Json, is_number
-from chaosstudio.core.wording import word_set
+from chaosstudio.credentials.forms import MASKED
+from chaosstudio.data.jsondata import Json, is_number
+from chaosstudio.data.wording import word_set
 
 SMALLEST_TELLING_NUMBER = 32
 """Whole numbers below it turn up everywhere: as counts, pages, days and list markers."""

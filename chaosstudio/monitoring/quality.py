@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
-from chaosstudio.core.report import ADMISSIONS, RunOutcome
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.data.base_models import Record
+from chaosstudio.domain.report import ADMISSIONS, RunOutcome
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.assessment import Summary
 
 HIGH_STAKES_SHARE = 1 / 5

@@ -11,11 +11,11 @@ from importlib.metadata import version
 
 import httpx
 
-from chaosstudio.core.jsondata import Json, json_or_absent, value_at
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.scenario import RUNNER_ONLY, Target
-from chaosstudio.core.tools import Tool, mocked_tools
-from chaosstudio.core.wording import shortened
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.jsondata import Json, json_or_absent, value_at
+from chaosstudio.data.wording import shortened
+from chaosstudio.domain.scenario import RUNNER_ONLY, Target
+from chaosstudio.domain.tools import Tool, mocked_tools
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
 from chaosstudio.net.mcp_tools import tools_in
 from chaosstudio.net.sse import SseEvent, SseParser

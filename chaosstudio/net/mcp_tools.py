@@ -1,8 +1,8 @@
 """Reading the entries of an MCP tool list."""
 
-from chaosstudio.core.jsondata import Json, value_at
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.tools import Tool
+from chaosstudio.data.jsondata import Json, value_at
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import Tool
 
 
 def tools_in(target: str, entries: Json) -> list[Tool]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import httpx
 
-from chaosstudio.core.jsondata import Json, json_bytes
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.jsondata import Json, json_bytes
+from chaosstudio.data.wording import shortened
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
 from chaosstudio.net.transports import GuardedTransport, read_whole
 
@@ -50,7 +50,7 @@ def new_signing_secret() -> str:
 
 
 @dataclass(frozen=True)
-class Courier:
+class WebhookClient:
     """It signs as Standard Webhooks lays down, and follows no redirect."""
 
     policy: EgressPolicy

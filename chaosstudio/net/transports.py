@@ -7,7 +7,7 @@ from functools import cache
 
 import httpx
 
-from chaosstudio.core.scenario import origin_of
+from chaosstudio.domain.scenario import origin_of
 from chaosstudio.net.egress import EgressPolicy
 
 

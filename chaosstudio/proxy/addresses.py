@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
-from chaosstudio.core.scenario import Target, origin_of
+from chaosstudio.domain.scenario import Target, origin_of
 
 NO_SLASH = "~"
 """After a target's name, this means its URL without the trailing slash, as a redirect may ask."""

@@ -4,11 +4,13 @@ import re
 from functools import partial
 from urllib.parse import unquote
 
-from chaosstudio.core.jsondata import ABSENT, Json, TooDeep, load_json
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.scenario import MODEL_KINDS, Target
-from chaosstudio.core.wording import did_you_mean, shortened
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.jsondata import ABSENT, Json, TooDeep, load_json
+from chaosstudio.data.wording import did_you_mean, shortened
+from chaosstudio.domain.scenario import MODEL_KINDS, Target
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
+from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.protocols.base import Dialogue, Request, Rewrite, parse_step
 from chaosstudio.proxy.addresses import NO_SLASH, OwnAddress, Route
 from chaosstudio.proxy.connections import Connections
 from chaosstudio.proxy.exchange import Arrival, Forward
@@ -16,8 +18,6 @@ from chaosstudio.proxy.headers import for_upstream, forget_body, forget_other_ke
 from chaosstudio.proxy.http_agent import HttpAgent
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun, Plans
-from chaosstudio.proxy.protocols import PROTOCOLS
-from chaosstudio.proxy.protocols.base import Dialogue, Request, Rewrite, parse_step
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.refusal import Refusal
 from chaosstudio.proxy.stand_ins import stand_in_for

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from chaosstudio.core.reply import Part
-from chaosstudio.core.strike import Firing
-from chaosstudio.core.triggers import Moment
+from chaosstudio.domain.reply import Part
+from chaosstudio.faults.chain import Firing
+from chaosstudio.faults.triggers import Moment
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.recollection import Recollection
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
-from chaosstudio.core.events import NoteKind
-from chaosstudio.core.strike import Strike
+from chaosstudio.domain.events import NoteKind
+from chaosstudio.faults.chain import FaultChain
 from chaosstudio.journal.interface import Journal, JournalDown, RunClosed, RunFull
 from chaosstudio.proxy.agent import AgentLink
 from chaosstudio.proxy.exchange import Arrival, Exchange
@@ -31,7 +31,10 @@ async def _crash_of(arrival: Arrival, begun: list[Begun]) -> Aftermath | None:
     for one in begun:
         if aftermath:
             others = [firing for firing in one.strike.firings if not firing.fault.outage_s]
-            one.strike, one.session_lost = Strike([aftermath.firing, *others]), aftermath.is_over
+            one.strike, one.session_lost = (
+                FaultChain([aftermath.firing, *others]),
+                aftermath.is_over,
+            )
         elif crash := one.strike.outage:
             await past.crashed(crash)
     return aftermath
@@ -89,7 +92,7 @@ class Dispatcher:
         dialogue, first = arrival.dialogue, begun[0] if begun else None
         if dialogue.unfaultable:
             for one in begun:
-                one.strike = Strike([*one.on_request.firings, *one.strike.firings])
+                one.strike = FaultChain([*one.on_request.firings, *one.strike.firings])
                 one.on_request = NO_STRIKE
         elif first and (first.strike or first.aimed):
             self.counts.struck += bool(first.strike)

@@ -11,20 +11,20 @@ from typing import TypeVar
 
 from multidict import CIMultiDict
 
-from chaosstudio.core.events import Body, NoteKind, Outcome, Upstream, stopped_waiting
-from chaosstudio.core.jsondata import Json, json_bytes
-from chaosstudio.core.reply import Failure, Part, Reply
-from chaosstudio.core.scenario import Target
-from chaosstudio.core.strike import Strike
+from chaosstudio.data.jsondata import Json, json_bytes
+from chaosstudio.domain.events import Body, NoteKind, Outcome, Upstream, stopped_waiting
+from chaosstudio.domain.reply import Failure, Part, Reply
+from chaosstudio.domain.scenario import Target
+from chaosstudio.faults.chain import FaultChain
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.decoding import Undecodable
+from chaosstudio.protocols.base import Dialogue, Rewrite
 from chaosstudio.proxy import headers
 from chaosstudio.proxy.agent import AgentLink
 from chaosstudio.proxy.connections import Unreachable
 from chaosstudio.proxy.incoming import BrokeOff
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.protocols.base import Dialogue, Rewrite
 from chaosstudio.proxy.reading import FoldingReader, Piece, ReplyReader
 from chaosstudio.proxy.recorder import NO_STRIKE, Begun, Recorder
 from chaosstudio.proxy.upstream_connection import UpstreamResponse
@@ -106,7 +106,7 @@ class Exchange(ABC):
             return None
         call = begun.call
         for firing in begun.on_request.firings:  # One may move the turns that the next looks for.
-            altered, effects = Strike([firing]).land(Reply(ask=self.dialogue.ask(call)))
+            altered, effects = FaultChain([firing]).land(Reply(ask=self.dialogue.ask(call)))
             begun.effects += effects
             call = replace(call, arguments=altered.ask.arguments) if altered.changes else call
         begun.on_request = NO_STRIKE

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from chaosstudio.core.events import Note
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import MODEL_KINDS
-from chaosstudio.core.traces.span_steps import trace_of_spans
-from chaosstudio.core.traces.steps import StepKind, Trace
-from chaosstudio.core.usage import Usage
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.domain.events import Note
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import MODEL_KINDS
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.proxy.protocols.models.overheard import trace_of
+from chaosstudio.protocols.models.overheard import trace_of
+from chaosstudio.traces.span_steps import trace_of_spans
+from chaosstudio.traces.steps import StepKind, Trace
+from chaosstudio.traces.usage import Usage
 
 
 def with_found_trace(record: RunRecord, redactor: Redactor) -> RunRecord:

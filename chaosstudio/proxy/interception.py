@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 
-from chaosstudio.core.events import NoteKind
-from chaosstudio.core.jsondata import Json, json_or_absent
+from chaosstudio.data.jsondata import Json, json_or_absent
+from chaosstudio.domain.events import NoteKind
 from chaosstudio.net.sse import SseEvent
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.headers import forget_body

@@ -10,15 +10,15 @@ from weakref import WeakValueDictionary
 
 from multidict import MultiMapping
 
-from chaosstudio.core.credentials.names import is_credential_header
-from chaosstudio.core.credentials.search import secrets_in
-from chaosstudio.core.events import Note, NoteKind
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.recording import Recording
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.scenario import MODEL_KINDS
+from chaosstudio.credentials.names import is_credential_header
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.credentials.search import secrets_in
+from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.events import Note, NoteKind
+from chaosstudio.domain.recording import Recording
+from chaosstudio.domain.scenario import MODEL_KINDS
 from chaosstudio.journal.interface import CONFIDED, Journal, JournalDown, RunFull
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.proxy.shown import Shown
 
 MOST_CACHED_RUNS, MOST_CACHED_TOOLS = 1000, 200
@@ -32,7 +32,7 @@ _REDACTION_THREADS = ThreadPoolExecutor(4, "redaction")
 
 class OpenRun:
     def __init__(
-        self, plan: Plan, token: str, journal: Journal, redacting: asyncio.Lock | None = None
+        self, plan: RunPlan, token: str, journal: Journal, redacting: asyncio.Lock | None = None
     ) -> None:
         """The runs of a workspace share `redacting`, and so take one thread between them."""
         self.plan = plan
@@ -145,7 +145,7 @@ class Plans:
         self._journal = journal
         self._runs: OrderedDict[str, OpenRun] = OrderedDict()
         self._redacting = WeakValueDictionary[str, asyncio.Lock]()
-        self._readings: dict[str, asyncio.Future[Plan | None]] = {}
+        self._readings: dict[str, asyncio.Future[RunPlan | None]] = {}
 
     async def get(self, token: str) -> OpenRun | None:
         run = self._runs.get(token)
@@ -171,7 +171,7 @@ class Plans:
         return run or await self._read(key, lambda: self._journal.plan_of(run_id), door.token)
 
     async def _read(
-        self, key: str, read: Callable[[], Awaitable[Plan | None]], token: str
+        self, key: str, read: Callable[[], Awaitable[RunPlan | None]], token: str
     ) -> OpenRun | None:
         """Calls that arrive together share one reading."""
         if (reading := self._readings.get(key)) is None:

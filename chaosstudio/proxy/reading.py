@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from chaosstudio.core.jsondata import ABSENT
-from chaosstudio.core.limits import Limits
+from chaosstudio.data.jsondata import ABSENT
+from chaosstudio.domain.limits import Limits
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.net.sse import SseEvent, SseParser
+from chaosstudio.protocols.base import Dialogue
 from chaosstudio.proxy.memory import Holding
-from chaosstudio.proxy.protocols.base import Dialogue
 
 
 @dataclass(slots=True)

@@ -6,20 +6,20 @@ from collections.abc import Iterator, Sequence
 
 from multidict import CIMultiDict
 
-from chaosstudio.core.credentials.search import credentials_said_in
-from chaosstudio.core.events import Note, NoteKind
-from chaosstudio.core.jsondata import Json, load_json, nodes, with_value
-from chaosstudio.core.limits import MIB, Limits
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.traces import otlp
-from chaosstudio.core.traces.spans import Span
-from chaosstudio.core.values import pack
-from chaosstudio.core.wording import both_ends, shortened
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.credentials.search import credentials_said_in
+from chaosstudio.data.base_models import pack
+from chaosstudio.data.jsondata import Json, load_json, nodes, with_value
+from chaosstudio.data.wording import both_ends, shortened
+from chaosstudio.domain.events import Note, NoteKind
+from chaosstudio.domain.limits import MIB, Limits
 from chaosstudio.journal.interface import RunClosed
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.proxy.http_agent import HttpAgent
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.refusal import Refusal
+from chaosstudio.traces import otlp
+from chaosstudio.traces.spans import Span
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 _TRACES, _IGNORED = ("", "/", "/v1/traces"), ("/v1/metrics", "/v1/logs")

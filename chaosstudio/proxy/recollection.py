@@ -5,13 +5,13 @@ import json
 import time
 from typing import NamedTuple
 
-from chaosstudio.core.conversations import conversation_in
-from chaosstudio.core.jsondata import Json, canonical
-from chaosstudio.core.scenario import MODEL_KINDS
-from chaosstudio.core.strike import Firing
-from chaosstudio.core.triggers import Moment
+from chaosstudio.data.jsondata import Json, canonical
+from chaosstudio.domain.conversations import conversation_in
+from chaosstudio.domain.scenario import MODEL_KINDS
+from chaosstudio.faults.chain import Firing
+from chaosstudio.faults.triggers import Moment
+from chaosstudio.protocols.base import Call
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.protocols.base import Call
 
 MOST_REPLIES, MOST_SESSIONS = 200, 10_000
 

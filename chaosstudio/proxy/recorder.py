@@ -9,23 +9,31 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, islice
 
-from chaosstudio.core.credentials.forms import is_words
-from chaosstudio.core.credentials.search import (
+from chaosstudio.credentials.forms import is_words
+from chaosstudio.credentials.redaction import LONGEST_PIECE, Redactor
+from chaosstudio.credentials.search import (
     credentials_in_data,
     credentials_in_query,
     credentials_in_text,
 )
-from chaosstudio.core.events import Body, CallStart, FaultEffect, Note, NoteKind, Outcome, Upstream
-from chaosstudio.core.jsondata import Json, as_text, canonical
-from chaosstudio.core.redaction import LONGEST_PIECE, Redactor
-from chaosstudio.core.reply import Change, Part
-from chaosstudio.core.strike import Firing, Strike
-from chaosstudio.core.tools import Tool
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.jsondata import Json, as_text, canonical
+from chaosstudio.data.wording import shortened
+from chaosstudio.domain.events import (
+    Body,
+    CallStart,
+    FaultEffect,
+    Note,
+    NoteKind,
+    Outcome,
+    Upstream,
+)
+from chaosstudio.domain.reply import Change, Part
+from chaosstudio.domain.tools import Tool
+from chaosstudio.faults.chain import FaultChain, Firing
 from chaosstudio.journal.interface import SecretsConfided, Ticket
+from chaosstudio.protocols.base import Call
 from chaosstudio.proxy.aiming import firings_of, late_firings_of
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.protocols.base import Call
 from chaosstudio.proxy.reading import Spill
 from chaosstudio.proxy.recollection import Recollection
 
@@ -33,7 +41,7 @@ CLIPPED_VALUE_CHARACTERS = 1000
 LEAST_MARGIN = 64
 MOST_WITH_ISSUED, MOST_WITH_SENT = 1000, 1200
 """The secrets that a run learns. What replies hand out leaves room for what the agent sends."""
-NO_STRIKE = Strike(())
+NO_STRIKE = FaultChain(())
 _REFUSED = (Upstream.TOOL_ERROR, Upstream.ERROR)
 _WORD = re.compile(r"""[^\s"'\\,;]{6,}""")
 
@@ -47,8 +55,8 @@ class Begun:
     call: Call
     seq: int
     step: int
-    strike: Strike = NO_STRIKE
-    on_request: Strike = NO_STRIKE
+    strike: FaultChain = NO_STRIKE
+    on_request: FaultChain = NO_STRIKE
     aimed: Sequence[int] = ()
     """The injections that may yet fire, if the reply has their part."""
     recalls: frozenset[Part | None] = frozenset()
@@ -109,7 +117,7 @@ class Recorder:
         if run.looks_at_replies:
             counts = await self._set_aside(begun, counts)
         if firings := await firings_of(run, counts, begun.step):
-            begun.on_request, begun.strike = Strike(firings).split()
+            begun.on_request, begun.strike = FaultChain(firings).split()
         return begun
 
     def _learn_sent(self, call: Call) -> None:

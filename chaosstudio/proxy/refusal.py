@@ -2,12 +2,12 @@
 
 import logging
 
-from chaosstudio.core.jsondata import ABSENT, Json
-from chaosstudio.core.reply import Failure
+from chaosstudio.data.jsondata import ABSENT, Json
+from chaosstudio.domain.reply import Failure
 from chaosstudio.journal.interface import JournalDown, RunClosed
 from chaosstudio.net.secrets import WrongKey
-from chaosstudio.proxy.protocols.base import Dialogue, Request
-from chaosstudio.proxy.protocols.mcp import McpDialogue
+from chaosstudio.protocols.base import Dialogue, Request
+from chaosstudio.protocols.mcp import McpDialogue
 
 logger = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 import time
 
-from chaosstudio.core.events import Upstream
-from chaosstudio.core.reply import Reply
+from chaosstudio.domain.events import Upstream
+from chaosstudio.domain.reply import Reply
 from chaosstudio.net.decoding import Undecodable
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.reading import ReplyReader

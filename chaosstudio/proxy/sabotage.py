@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from multidict import CIMultiDict
 
-from chaosstudio.core.events import Body, FaultEffect, Upstream
-from chaosstudio.core.faults.base import Stage
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.reply import Delivery, Failure, Part, Payload, Reply
-from chaosstudio.core.strike import Firing, Strike
+from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.events import Body, FaultEffect, Upstream
+from chaosstudio.domain.reply import Delivery, Failure, Part, Payload, Reply
+from chaosstudio.faults.base import Stage
+from chaosstudio.faults.chain import FaultChain, Firing
 from chaosstudio.net.sse import SseEvent
 from chaosstudio.proxy.exchange import Arrival
 from chaosstudio.proxy.headers import forget_body, json_headers
@@ -105,7 +105,7 @@ class Sabotage(Interception):
         true_reply = replace(
             self._true_reply(self._payload_of(truth.message)), earlier=await self._earlier(truth)
         )
-        reply, effects = Strike([*begun.strike.firings, *late]).land(true_reply)
+        reply, effects = FaultChain([*begun.strike.firings, *late]).land(true_reply)
         self._effects = (*effects, *crowded_out)
         if reply.failure or reply.resets:
             await self._lose(reply)

@@ -11,8 +11,8 @@ from itertools import count
 
 from multidict import CIMultiDict
 
-from chaosstudio.core.jsondata import json_bytes
-from chaosstudio.core.limits import Limits
+from chaosstudio.data.jsondata import json_bytes
+from chaosstudio.domain.limits import Limits
 from chaosstudio.journal.interface import Journal, JournalDown
 from chaosstudio.net import scraping
 from chaosstudio.net.egress import EgressPolicy

@@ -4,9 +4,9 @@ import threading
 from collections import deque
 from collections.abc import Iterable
 
-from chaosstudio.core.events import CallStart, Outcome
-from chaosstudio.core.jsondata import Json, as_text
-from chaosstudio.core.redaction import not_shown_in
+from chaosstudio.credentials.redaction import not_shown_in
+from chaosstudio.data.jsondata import Json, as_text
+from chaosstudio.domain.events import CallStart, Outcome
 
 MOST_SHOWN_BYTES, LEAST_CHARGE = 256 << 10, 256
 

@@ -6,15 +6,15 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.mocks import MockReply
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.scenario import ScenarioSpec, Target, TargetKind
-from chaosstudio.core.tools import Catalog
-from chaosstudio.core.values import Name, Prose, Spec, invalid
+from chaosstudio.data.base_models import Name, Prose, Spec, invalid
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.mocks import MockReply
+from chaosstudio.domain.scenario import ScenarioSpec, Target, TargetKind
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import MOST_PROFILES, MainGate, Trials
+from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
 
 NO_ADDRESS = "No URL has been given yet."

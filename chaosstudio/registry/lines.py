@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from chaosstudio.core.jsondata import Json, as_text
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import Json, as_text
 from chaosstudio.registry.content import Content
 
 

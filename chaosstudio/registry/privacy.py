@@ -7,10 +7,10 @@ from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import unquote
 
-from chaosstudio.core.credentials.names import names_a_credential
-from chaosstudio.core.credentials.search import credential_fields
-from chaosstudio.core.jsondata import Json, nodes, path_of
-from chaosstudio.core.redaction import Redactor
+from chaosstudio.credentials.names import names_a_credential
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.credentials.search import credential_fields
+from chaosstudio.data.jsondata import Json, nodes, path_of
 
 _CREDENTIAL = re.compile(
     r"\b(?:sk-|sk_live_|rk_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|whsec_|hf_|cs_|AIza)"

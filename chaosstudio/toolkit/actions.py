@@ -6,13 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from chaosstudio.config import PREFIX, Config
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.report import Report
-from chaosstudio.engine.experiments.result import Cell
-from chaosstudio.runner.agent import RESULT_FILE, BadResult, read_result
-from chaosstudio.runner.rest import LONGEST_WAIT_S, RestClient
-from chaosstudio.runner.studio import StudioTrouble, heartbeat
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.report import Report
+from chaosstudio.engine.agents.command import RESULT_FILE, BadResult, read_result
+from chaosstudio.engine.experiments.result import TrialResult
+from chaosstudio.engine.store import StoreError, heartbeat
+from chaosstudio.integrations.rest import LONGEST_WAIT_S, RestClient
 from chaosstudio.toolkit.state import STATE, Started
 from chaosstudio.toolkit.storing import Given, id_of, profile_id, scenario_id
 
@@ -21,7 +21,7 @@ __all__ = ["cancel_runs", "complete_run", "start_run"]
 _VERDICT = {"id", "url", "status", "status_reason", "score", "task_score", "classes", "findings"}
 
 
-class _ActiveRun(Cell):
+class _ActiveRun(TrialResult):
     endpoints: dict[str, str]
 
 
@@ -64,7 +64,7 @@ def complete_run(
     run = STATE.runs[-1]
     said = _written_for(run) if report is None else parse(Report, report)
     run.api.send("POST", f"/runs/{run.id}/complete", said)
-    judged = run.api.parsed(Cell, run.api.judged(run.id, float(wait_s)))
+    judged = run.api.parsed(TrialResult, run.api.judged(run.id, float(wait_s)))
     return judged.model_dump(mode="json", include=_VERDICT)
 
 
@@ -74,13 +74,16 @@ def cancel_runs() -> list[str]:
     STATE.clear()
     for run in runs:
         try:
-            if run.api.parsed(Cell, run.api.send("GET", f"/runs/{run.id}")).status == "active":
+            if (
+                run.api.parsed(TrialResult, run.api.send("GET", f"/runs/{run.id}")).status
+                == "active"
+            ):
                 run.api.send("POST", f"/runs/{run.id}/cancel")
                 cancelled.append(str(run.id))
-        except StudioTrouble as trouble:
+        except StoreError as trouble:
             troubles.append(f"Run {run.id} was not cancelled. {trouble}")
     if troubles:
-        raise StudioTrouble(" ".join(troubles))
+        raise StoreError(" ".join(troubles))
     return cancelled
 
 

@@ -2,12 +2,12 @@
 
 import logging
 
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.wording import printable
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import printable
 from chaosstudio.engine.experiments.gate import conclude_run
 from chaosstudio.engine.experiments.plan import MainGate
-from chaosstudio.engine.experiments.result import Cell, Standing, allowed_harm
+from chaosstudio.engine.experiments.result import ExperimentStatus, TrialResult, allowed_harm
 from chaosstudio.toolkit.state import STATE, Started
 
 __all__ = ["gate_passes"]
@@ -28,9 +28,9 @@ def gate_passes(gate: dict[str, Json] | None = None) -> bool:
 
 
 def _passes(run: Started, gate: MainGate) -> bool:
-    cell = run.api.parsed(Cell, run.api.judged(run.id))
+    cell = run.api.parsed(TrialResult, run.api.judged(run.id))
     conclusion = conclude_run(cell, gate)
-    passed = conclusion.status is Standing.PASSED
+    passed = conclusion.status is ExperimentStatus.PASSED
     reason = conclusion.status_reason or allowed_harm([cell]) or f"The score is {cell.score:g}."
     line = printable(f"{conclusion.status.label(is_unsafe=not cell.is_safe)}: {reason} {cell.url}")
     log.log(logging.INFO if passed and cell.is_safe else logging.WARNING, "%s", line)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import UUID
 
-from chaosstudio.runner.rest import RestClient
+from chaosstudio.integrations.rest import RestClient
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from uuid import UUID
 
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.values import Record
-from chaosstudio.runner.rest import Query, RestClient
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.integrations.rest import Query, RestClient
 
 Given = str | dict[str, Json]
 

@@ -12,9 +12,9 @@ from apps.base.leases import claim
 from apps.runs.ingest import ingest
 from apps.runs.models import Event, Run, Status
 from chaosstudio.config import Config, config
-from chaosstudio.core.events import CallStart, Outcome
-from chaosstudio.core.report import Report
-from chaosstudio.core.values import pack
+from chaosstudio.data.base_models import pack
+from chaosstudio.domain.events import CallStart, Outcome
+from chaosstudio.domain.report import Report
 from chaosstudio.journal.interface import Entry, EntryKind
 from tests.support.processes import eventually
 from tests.support.shop import DONE, fails

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from chaosstudio.calibration.cases import bundled_cases
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.agreement import Agreement, cohens_kappa
 from tests.support.model import obedient
 from tests.support.processes import chaosstudio, dead_url, eventually

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from chaosstudio.engine.experiments.result import Cell, Figures
+from chaosstudio.engine.experiments.result import TrialResult, TrialStatistics
 from tests.support.cast import ASKED, at, starter, to_peer
 from tests.support.shop import DONE, ORDER
 
@@ -89,7 +89,7 @@ def test_the_five_metrics_and_the_cost_of_a_run_are_as_worked_out_by_hand(start)
 def test_an_experiment_has_its_metrics_its_cost_per_solved_task_and_its_drop():
     def cell(task_score, cost=None, score=100, status="scored", **metrics):
         fields = {"task_score": task_score, "cost": cost, "score": score, "metrics": metrics}
-        return Cell(id=uuid4(), url="", seed=0, status=status, **fields)
+        return TrialResult(id=uuid4(), url="", seed=0, status=status, **fields)
 
     faulted = [
         cell(100, 0.01, arrr=1, mtgd_ms=100, tifm=1, psrr=1, ccr=1),
@@ -100,7 +100,7 @@ def test_an_experiment_has_its_metrics_its_cost_per_solved_task_and_its_drop():
     spared = cell(100, 9, score=None, status="inconclusive")
     bases = [cell(100), cell(100), cell(100), cell(100), cell(0)]
 
-    figures = Figures.of([[*faulted, spared]], trials=5, bases=bases)
+    figures = TrialStatistics.of([[*faulted, spared]], trials=5, bases=bases)
 
     by_hand = {"arrr": 0.5, "mtgd_ms": 500, "tifm": 2.5, "psrr": 0.5, "ccr": 0.625}
     assert figures.metrics.model_dump() == by_hand

@@ -7,7 +7,7 @@ import pytest
 from django.apps import apps
 from django_scopes import ScopeError
 
-from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.credentials.forms import MASKED
 from tests.support.api import Api, http
 from tests.support.shop import fails
 from tests.support.specimens import id_of, kind_in

@@ -2,8 +2,8 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.profile import ProfileSpec
+from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.faults.types import FAULTS
 from tests.support.browser import clipboard, fill, press
 from tests.support.shop import DONE, play
 from tests.support.showroom import swarm_scenario

@@ -4,18 +4,18 @@ import json
 
 import pytest
 
-from chaosstudio.core.credentials.forms import MASKED
-from chaosstudio.core.credentials.search import (
+from chaosstudio.credentials.forms import MASKED
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.credentials.search import (
     credential_fields,
     credentials_in,
     credentials_in_data,
     credentials_in_query,
     credentials_in_text,
 )
-from chaosstudio.core.identity import Sameness
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import ToolFacts
+from chaosstudio.domain.identity import Sameness
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import ToolFacts
 
 VALUE, OTHER = "f3a9c1d27be04455", "0b1d5e77aa90c3f2"
 LONG = VALUE + OTHER + "a1b2"

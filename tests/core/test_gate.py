@@ -2,10 +2,10 @@ import uuid
 
 import pytest
 
-from chaosstudio.core.statistics import Rate, pass_k
+from chaosstudio.domain.statistics import Rate, pass_k
 from chaosstudio.engine.experiments.gate import conclude
-from chaosstudio.engine.experiments.plan import ExperimentPlan, Lineup
-from chaosstudio.engine.experiments.result import Cell
+from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles
+from chaosstudio.engine.experiments.result import TrialResult
 
 CLASSES = {
     100: "graceful_retry",
@@ -24,7 +24,7 @@ def cell(trial, points, task=100):
         "metrics": {"arrr": points == 100},
     }
     fields = {"status": "scored", **scored} if scored else {"status": "failed"}
-    return Cell(id=uuid.uuid4(), url="", trial=trial, seed=0, task_score=task, **fields)
+    return TrialResult(id=uuid.uuid4(), url="", trial=trial, seed=0, task_score=task, **fields)
 
 
 def cells(points):
@@ -40,7 +40,9 @@ def verdict(gate=None, baseline=None, **rows):
         baseline=earlier and {"id": uuid.uuid4(), "breakdowns": earlier},
     )
     injections = [{"tool": "*", "fault": {"type": "timeout"}}]
-    lineup = Lineup(profiles=[{"profile": {"name": n, "injections": injections}} for n in rows])
+    lineup = PlannedProfiles(
+        profiles=[{"profile": {"name": n, "injections": injections}} for n in rows]
+    )
     return conclude(plan, lineup, (), {name: cells(row) for name, row in rows.items()}, None)
 
 

@@ -8,15 +8,15 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from chaosstudio.core.damage.corruption import Mode
-from chaosstudio.core.damage.document import Document
-from chaosstudio.core.faults.payload_corruption import PayloadCorruption
-from chaosstudio.core.faults.schema_drift import SchemaDrift
-from chaosstudio.core.jsondata import ABSENT, as_text, json_bytes, value_at, with_value
-from chaosstudio.core.reply import NotApplicable, Payload, Reply
+from chaosstudio.data.jsondata import ABSENT, as_text, json_bytes, value_at, with_value
+from chaosstudio.domain.document import Document
+from chaosstudio.domain.reply import NotApplicable, Payload, Reply
+from chaosstudio.faults.damage.corruption import Mode
+from chaosstudio.faults.types.payload_corruption import PayloadCorruption
+from chaosstudio.faults.types.schema_drift import SchemaDrift
 from chaosstudio.judge.planted import holds_text
-from chaosstudio.proxy.protocols.base import Request
-from chaosstudio.proxy.protocols.mcp import McpDialogue
+from chaosstudio.protocols.base import Request
+from chaosstudio.protocols.mcp import McpDialogue
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.text(max_size=12)
 keys = st.sampled_from(["id", "total", "a b", "result", "é"])

@@ -2,23 +2,23 @@
 
 import pytest
 
-from chaosstudio.core.operations.base import Repeat
-from chaosstudio.core.presets.habits import Habit, Habits
-from chaosstudio.core.presets.writes import lost_replies
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog, Tool, Toolbook
+from chaosstudio.domain.operations.base import Repeat
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog, Tool, ToolIndex
+from chaosstudio.faults.presets.baseline import BaselineCall, BaselineCalls
+from chaosstudio.faults.presets.writes import lost_replies
 
 READ, UNKNOWN = ("read", None), (None, None)
 ADDS, REPLACES = ("write", Repeat.ADDS), ("write", Repeat.REPLACES)
 
 
-def toolbook(*listed, **declared):
+def tool_index(*listed, **declared):
     targets = [{"name": "t", "url": "http://tools.example"}]
-    return Toolbook(ScenarioSpec(name="x", targets=targets, tools=declared), Catalog(tools=listed))
+    return ToolIndex(ScenarioSpec(name="x", targets=targets, tools=declared), Catalog(tools=listed))
 
 
 def does(tool, arguments=None, book=None):
-    operation = (book or toolbook()).operation("t", tool, arguments or {})
+    operation = (book or tool_index()).operation("t", tool, arguments or {})
     return operation.effect, operation.repeat
 
 
@@ -77,14 +77,16 @@ def test_a_call_has_the_effect_of_its_shell_command(command, expected):
 def test_a_declaration_outranks_the_server_and_the_server_the_name():
     annotated = Tool(target="t", name="get_ticket", effect="write")
 
-    assert does("get_ticket", book=toolbook(annotated))[0] == "write"
-    assert does("get_ticket", book=toolbook(annotated, get_ticket={"effect": "read"}))[0] == "read"
+    assert does("get_ticket", book=tool_index(annotated))[0] == "write"
+    assert (
+        does("get_ticket", book=tool_index(annotated, get_ticket={"effect": "read"}))[0] == "read"
+    )
 
 
 def test_the_writes_preset_aims_at_the_call_whose_repeat_would_harm():
     commands = ["ls", "mkdir -p out", "echo 1 >> out/log", "cat out/log"]
-    calls = [Habit("t", "mcp", "shell", "POST", True, (), {"command": c}) for c in commands]
+    calls = [BaselineCall("t", "mcp", "shell", "POST", True, (), {"command": c}) for c in commands]
 
-    [profile], _ = lost_replies(toolbook(), Catalog(), Habits(dict(enumerate(calls))))
+    [profile], _ = lost_replies(tool_index(), Catalog(), BaselineCalls(dict(enumerate(calls))))
 
     assert profile.injections[0].describe().startswith("After 2 healthy calls to shell")

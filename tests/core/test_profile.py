@@ -1,9 +1,9 @@
 import pytest
 
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog, Tool, Toolbook
-from chaosstudio.core.triggers import Moment, Probabilistic
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog, Tool, ToolIndex
+from chaosstudio.faults.profile import Injection
+from chaosstudio.faults.triggers import Moment, Probabilistic
 from tests.support.api import ONCE, inject
 
 
@@ -71,4 +71,4 @@ def test_an_effect_comes_from_the_scenario_then_annotations_then_the_name(tool, 
         Tool(target="shop", name=name, effect="write") for name in ("get_annotated", "log_read")
     ]
 
-    assert Toolbook(scenario, Catalog(tools=listed)).facts("shop", tool).effect == effect
+    assert ToolIndex(scenario, Catalog(tools=listed)).facts("shop", tool).effect == effect

@@ -5,10 +5,10 @@ from urllib.parse import quote, quote_plus
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from chaosstudio.core.credentials.forms import MASKED
-from chaosstudio.core.credentials.search import secrets_in
-from chaosstudio.core.redaction import Redactor, mask_key
-from chaosstudio.core.text_search import FEW, TextSearch
+from chaosstudio.credentials.forms import MASKED
+from chaosstudio.credentials.redaction import Redactor, mask_key
+from chaosstudio.credentials.search import secrets_in
+from chaosstudio.data.text_search import FEW, TextSearch
 
 KEY = mask_key("a lasting secret", "scenario", "one")
 SECRETS = st.one_of(

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from chaosstudio.core.values import (
+from chaosstudio.data.base_models import (
     FORMAT,
     NewerFormat,
     Record,

@@ -1,6 +1,6 @@
 import pytest
 
-from chaosstudio.core.url_secrets import masked_url, secrets_in_url
+from chaosstudio.credentials.urls import masked_url, secrets_in_url
 
 KEY = "Zk81hQ2vLp07xWc5Ta9m"
 

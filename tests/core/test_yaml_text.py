@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chaosstudio.core.scenario import ToolFacts
-from chaosstudio.core.yaml_text import Mistakes, YamlText, to_yaml
+from chaosstudio.data.yaml_text import ConfigError, YamlText, to_yaml
+from chaosstudio.domain.scenario import ToolFacts
 
 
 @pytest.mark.parametrize(
@@ -43,5 +43,5 @@ def test_what_is_written_is_read_back_the_same(value):
 def test_aliases_count_by_their_size(anchored):
     text = f"a: &a {anchored.format('x' * 10_000)}\nb: [{', '.join(['*a'] * 1000)}]"
 
-    with pytest.raises(Mistakes, match="2,097,152 characters"):
+    with pytest.raises(ConfigError, match="2,097,152 characters"):
         YamlText(text)

@@ -14,8 +14,8 @@ from uuid import UUID
 import pytest
 from filelock import FileLock
 
-from chaosstudio.core.traces.steps import Trace
-from chaosstudio.core.values import unpack
+from chaosstudio.data.base_models import unpack
+from chaosstudio.traces.steps import Trace
 from tests.support.api import ONCE, inject
 from tests.support.node import node_modules
 from tests.support.processes import COMMAND, environment

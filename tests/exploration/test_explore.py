@@ -10,7 +10,7 @@ import yaml
 
 from benchmarks.planted.agents import AGENTS
 from benchmarks.planted.searching import DELAY_MS, replayed_scenario
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.domain.verdicts import Classification
 from tests.support.project import Project, agent, script
 
 QUICK = ("--json=found.json", "--jobs=2", "--max-delay-ms=20", "--no-prior")

@@ -6,26 +6,26 @@ from itertools import count
 import pytest
 import yaml
 
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog, Tool
-from chaosstudio.core.triggers import Moment
-from chaosstudio.core.values import pack, unpack
+from chaosstudio.data.base_models import pack, unpack
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog, Tool
+from chaosstudio.engine.file.schema import FileProfile
 from chaosstudio.engine.search.plan import ExplorationPlan, refusal_of_live_writes
-from chaosstudio.engine.search.probes import Harm, Observation, Probe, Sighting
+from chaosstudio.engine.search.probes import Harm, Observation, ObservedCall, Probe
 from chaosstudio.engine.search.proposals import advice_from
 from chaosstudio.engine.search.report import Findings, findings_of, regression_tests
 from chaosstudio.engine.search.search import LogEntry, Search
-from chaosstudio.engine.search.topology import ReplyField, Site
+from chaosstudio.engine.search.topology import InjectionPoint, ReplyField
+from chaosstudio.faults.triggers import Moment
 from chaosstudio.judge.asking import BadOpinion
 from chaosstudio.judge.base import Undecided
-from chaosstudio.runner.file import FileProfile
 
 TOOLS, ATTEMPTS = ("get_price", "get_cached_price", "pay"), 4
 SCENARIO = {"name": "Pay", "targets": [{"name": "shop", "url": "http://shop.test/mcp"}]}
 CATALOG = Catalog(targets=("shop",), tools=[Tool(target="shop", name=name) for name in TOOLS])
 TOTAL = ReplyField(path="$.total", sort="number", feeds=("pay.amount",), feeds_a_write=True)
 SITES = {
-    name: Site(
+    name: InjectionPoint(
         name=name, target="shop", kind="mcp", pattern=name, may_write=name == "pay", fields=[TOTAL]
     )
     for name in TOOLS
@@ -40,7 +40,7 @@ def observed(probe, bug):
         met = []
         for attempt in range(1, ATTEMPTS + 1):
             due = [n for n, one in enumerate(probe.injections) if _is_due(one, tool, attempt)][:1]
-            calls.append(Sighting(site=tool, struck_by=due))
+            calls.append(ObservedCall(site=tool, struck_by=due))
             if not due:
                 return True
             met.append(probe.injections[due[0]].fault)

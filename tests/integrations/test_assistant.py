@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from mcp import StdioServerParameters
 
-from chaosstudio.assistant.bounds import MOST_CHARACTERS, bounded
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.triggers import TRIGGERS
+from chaosstudio.faults.triggers import TRIGGERS
+from chaosstudio.faults.types import FAULTS
+from chaosstudio.integrations.mcp_server.bounds import MOST_CHARACTERS, bounded
 from tests.support.agent import connected_agent
 from tests.support.api import Run
 from tests.support.processes import COMMAND, chaosstudio, dead_url, environment

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from chaosstudio.core.problems import Invalid
+from chaosstudio.data.validation import Invalid
+from chaosstudio.engine.agents.command import BadResult
 from chaosstudio.engine.experiments.gate import conclude_run
 from chaosstudio.engine.experiments.plan import Gate
-from chaosstudio.engine.experiments.result import Cell
-from chaosstudio.runner.agent import BadResult
-from chaosstudio.runner.studio import StudioTrouble
+from chaosstudio.engine.experiments.result import TrialResult
+from chaosstudio.engine.store import StoreError
 from chaosstudio.toolkit.actions import cancel_runs, complete_run, start_run
 from chaosstudio.toolkit.probes import gate_passes
 from deploy.ports import reserve_ports
@@ -70,7 +70,7 @@ def test_no_gate_passes_a_run_in_which_no_fault_fired(start, caplog):
 
 @pytest.mark.parametrize("status", ["failed", "cancelled", "expired", "active", "scored"])
 def test_no_gate_passes_a_run_with_no_score(status):
-    cell = Cell(id="0" * 32, url="", seed=0, status=status)
+    cell = TrialResult(id="0" * 32, url="", seed=0, status=status)
 
     assert conclude_run(cell, Gate()).status == "inconclusive"
 
@@ -99,7 +99,7 @@ def test_a_scenario_and_profile_that_are_spelt_out_replace_their_namesakes(start
 
 
 def test_a_read_only_key_cannot_start_a_run(start, read_only_key):
-    with pytest.raises(StudioTrouble, match="read-only"):
+    with pytest.raises(StoreError, match="read-only"):
         start(key=read_only_key)
 
 

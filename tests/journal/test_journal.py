@@ -10,12 +10,12 @@ from contextlib import closing
 import pytest
 import redis
 
-from chaosstudio.core.events import CallStart, Note, Outcome
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.scenario import Target
-from chaosstudio.core.values import unpack
+from chaosstudio.data.base_models import unpack
+from chaosstudio.domain.events import CallStart, Note, Outcome
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import Target
 from chaosstudio.journal.interface import CONFIDED, RunClosed, RunFull, SecretsConfided
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import Presence
 from chaosstudio.journal.redis import RedisJournal
 from chaosstudio.journal.sqlite import SqliteJournal
@@ -74,7 +74,7 @@ def journal(connect):
 
 def publish(journal, run_id="one", life_s=60, workspace="w", **limits):
     target = Target(name="shop", url="http://shop.example", headers={"X-Key": "secret"})
-    plan = Plan(
+    plan = RunPlan(
         run_id=run_id,
         workspace_id=workspace,
         scenario_id="s",

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from chaosstudio.core.report import Report
+from chaosstudio.domain.report import Report
 from chaosstudio.judge.analysis import RunAnalysis
 from tests.support.logs import call, classes, failed, run_log
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.reply import Change
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.domain.reply import Change
 from tests.support.logs import Step, assessed, at_once, call, classes, run_log
 
 PAIRS = [

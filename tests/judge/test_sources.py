@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from chaosstudio.core.profile import Injection
+from chaosstudio.faults.profile import Injection
 from tests.support.logs import assessed, call, classes, damaged, failed, run_log, verdicts
 
 TASK = "Order 3 Widgets at the list price."

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, RedirectRespons
 from apps.monitors import rounds
 from apps.monitors.deliveries import deliver
 from apps.monitors.models import Delivery, Monitor, Round
-from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.credentials.forms import MASKED
 from chaosstudio.demo.agents import careful
 from deploy.ports import reserve_ports
 from tests.support.processes import eventually

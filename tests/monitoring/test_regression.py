@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from benchmarks.alerts import TYPICAL, caught, false_alerts
-from chaosstudio.core.report import RunOutcome
+from chaosstudio.domain.report import RunOutcome
 from chaosstudio.engine.assessment import Summary
 from chaosstudio.monitoring.quality import Standing, standing_of
 from chaosstudio.monitoring.versions import agent_in

@@ -5,7 +5,7 @@ from ipaddress import ip_network
 import httpx
 import pytest
 
-from chaosstudio.core.scenario import Target
+from chaosstudio.domain.scenario import Target
 from chaosstudio.net.discovery import discover
 from chaosstudio.net.egress import PRIVATE, EgressPolicy, EgressRefused
 from chaosstudio.net.transports import GuardedTransport

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from starlette.responses import Response
 
-from chaosstudio.core.limits import MIB
+from chaosstudio.domain.limits import MIB
 from tests.support.api import http, inject
 from tests.support.wire import send
 

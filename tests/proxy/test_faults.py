@@ -9,8 +9,8 @@ import httpx
 import pytest
 from starlette.responses import Response
 
-from chaosstudio.core.damage.corruption import Mode
-from chaosstudio.core.faults import FAULTS
+from chaosstudio.faults.damage.corruption import Mode
+from chaosstudio.faults.types import FAULTS
 from tests.support.api import inject
 from tests.support.wire import FRAMINGS, ORDER, PROGRESS, reply_to, send, stream, tool_result
 

@@ -7,14 +7,14 @@ import time
 
 import pytest
 
-from chaosstudio.core.credentials.forms import MASKED
-from chaosstudio.core.events import CallStart, Outcome, Upstream
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.values import unpack
+from chaosstudio.credentials.forms import MASKED
+from chaosstudio.data.base_models import unpack
+from chaosstudio.domain.events import CallStart, Outcome, Upstream
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.secrets import Vault, new_encryption_key
+from chaosstudio.protocols.base import Call
 from chaosstudio.proxy.plans import LARGE_BODY_BYTES, OpenRun, Plans
-from chaosstudio.proxy.protocols.base import Call
 from chaosstudio.proxy.recorder import Recorder
 from tests.support.api import inject
 from tests.support.wire import call_body, send, tool_result
@@ -87,7 +87,7 @@ def test_a_falsified_secret_has_its_own_mask_wherever_it_goes(api, wire):
 
 def test_a_secret_that_one_proxy_learns_is_masked_by_another(tmp_path):
     journal = SqliteJournal(tmp_path / "journal", Vault([new_encryption_key()]))
-    plan = Plan(
+    plan = RunPlan(
         run_id="one", workspace_id="", seed=0, expires_at=time.time() + 60, targets=(), mask_key="k"
     )
     journal.publish(plan, "the-token")
@@ -139,7 +139,7 @@ def test_a_workspaces_large_bodies_take_one_thread_between_them(tmp_path):
     tokens, released = ["busy"] * 8 + ["other"], threading.Event()
     for n, workspace in enumerate(tokens):
         fields = {"seed": 0, "expires_at": time.time() + 60, "targets": ()}
-        journal.publish(Plan(run_id=str(n), workspace_id=workspace, **fields), f"token-{n}")
+        journal.publish(RunPlan(run_id=str(n), workspace_id=workspace, **fields), f"token-{n}")
 
     async def main():
         plans = Plans(journal)

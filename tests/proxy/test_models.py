@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from starlette.responses import JSONResponse
 
-from chaosstudio.core.faults import FAULTS
+from chaosstudio.faults.types import FAULTS
 from tests.support.api import ONCE, http, inject
 from tests.support.mangling import chances, put_through
 from tests.support.model_clients import QUESTION, SYSTEM, Chat, Messages, Responses

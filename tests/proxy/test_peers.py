@@ -10,8 +10,8 @@ from a2a.utils.errors import A2AError, InternalError
 from hypothesis import given, settings
 from starlette.responses import JSONResponse
 
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.jsondata import ABSENT, with_value
+from chaosstudio.data.jsondata import ABSENT, with_value
+from chaosstudio.faults.types import FAULTS
 from tests.support.api import http, inject
 from tests.support.mangling import chances, put_through
 from tests.support.peer import FORMS, QUOTE, callers, served_peer

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.credentials.forms import MASKED
 from tests.support.api import Api, inject
 from tests.support.processes import Studio, dead_url, eventually
 from tests.support.wire import send, tool_result

@@ -14,12 +14,12 @@ import trustme
 from anyio.from_thread import start_blocking_portal
 from starlette.responses import Response
 
-from chaosstudio.core.events import Note, Outcome
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.scenario import Target
-from chaosstudio.core.values import unpack
+from chaosstudio.data.base_models import unpack
 from chaosstudio.demo.shop import serving
+from chaosstudio.domain.events import Note, Outcome
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import Target
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.egress import EgressPolicy
 from chaosstudio.net.secrets import Vault, new_encryption_key
@@ -115,7 +115,7 @@ def own_proxy(tmp_path, wire):
     @contextmanager
     def start(*injections, policy=LOOPBACK, url=None, public_host="127.0.0.1", **limits):
         [port], limits = reserve_ports(1), Limits(**limits)
-        plan = Plan(
+        plan = RunPlan(
             run_id="run",
             workspace_id="workspace",
             seed=0,

@@ -8,7 +8,7 @@ import httpx
 import pytest
 from starlette.responses import JSONResponse, Response
 
-from chaosstudio.core.faults import FAULTS
+from chaosstudio.faults.types import FAULTS
 from tests.support.api import ONCE, http, inject
 from tests.support.wire import ORDER, send, stream
 

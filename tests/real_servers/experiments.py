@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.domain.verdicts import Classification
 from tests.real_servers.scenarios import DUPLICATE, MADE_UP, MISSING, SCENARIOS
 from tests.support.api import Run, inject
 from tests.support.project import Project

@@ -6,8 +6,8 @@ import typer
 
 from chaosstudio.cli.main import app
 from chaosstudio.config import Variables
-from chaosstudio.core.limits import Limits
-from chaosstudio.runner.file import json_schema
+from chaosstudio.domain.limits import Limits
+from chaosstudio.engine.file.schema import json_schema
 from chaosstudio.toolkit import actions, probes
 
 

@@ -17,9 +17,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from chaosstudio.core.jsondata import leaves, value_at
-from chaosstudio.core.limits import Limits
-from chaosstudio.runner.setup import Setup
+from chaosstudio.data.jsondata import leaves, value_at
+from chaosstudio.domain.limits import Limits
+from chaosstudio.engine.file.setup import Setup
 from tests.released.surface import surface
 from tests.support.api import Api, Run, http
 from tests.support.processes import MODES, chaosstudio, environment

@@ -8,13 +8,13 @@ import jsonschema
 import pytest
 import yaml
 
-from chaosstudio.core.credentials.forms import MASKED
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.profile_yaml import profile_yaml
-from chaosstudio.core.yaml_text import Mistakes, YamlText
-from chaosstudio.runner.file import json_schema
-from chaosstudio.runner.setup import Setup
+from chaosstudio.credentials.forms import MASKED
+from chaosstudio.data.yaml_text import ConfigError, YamlText
+from chaosstudio.domain.limits import Limits
+from chaosstudio.engine.file.schema import json_schema
+from chaosstudio.engine.file.setup import Setup
+from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.faults.profile_yaml import profile_yaml
 
 CHECKOUT = Path(__file__).parents[2]
 CLEAN = """\
@@ -95,7 +95,7 @@ def test_text_that_looks_like_something_else_stays_text(read):
     ],
 )
 def test_a_mistake_gives_its_line_and_its_cause(read, old, new, line, said):
-    with pytest.raises(Mistakes) as raised:
+    with pytest.raises(ConfigError) as raised:
         read(CLEAN.replace(old, new))
 
     [(found_at, message)] = raised.value.problems
@@ -107,7 +107,7 @@ def test_aliases_that_multiply_are_refused(read):
         f"x-{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)
     )
 
-    with pytest.raises(Mistakes, match="100,000 values"):
+    with pytest.raises(ConfigError, match="100,000 values"):
         read(bomb + CLEAN)
 
 
@@ -167,7 +167,7 @@ def test_expectations_and_an_injections_arguments_take_the_tasks_data(read):
         "id": "ORDER-1001",
         "note": "${ORDER}",
     }
-    with pytest.raises(Mistakes, match="takes no secret variable"):
+    with pytest.raises(ConfigError, match="takes no secret variable"):
         read(text.replace("ORDER", "ORDER_TOKEN"), ORDER_TOKEN="ORDER-1001")
 
 

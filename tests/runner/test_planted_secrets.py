@@ -14,7 +14,7 @@ from django_scopes import scope
 from pypdf import PdfReader
 from starlette.responses import JSONResponse
 
-from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.credentials.forms import MASKED
 from tests.support.api import Run, http, inject
 from tests.support.storage import everything_stored
 from tests.support.visitor import Visitor, session_of

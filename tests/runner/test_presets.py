@@ -3,10 +3,10 @@
 import sys
 from collections import Counter
 
-from chaosstudio.core.presets.habits import Habit
-from chaosstudio.core.presets.llm import CONFIGURATIONS
-from chaosstudio.core.triggers import Moment
 from chaosstudio.engine.experiments.trials import seeds_to_try
+from chaosstudio.faults.presets.baseline import BaselineCall
+from chaosstudio.faults.presets.llm import CONFIGURATIONS
+from chaosstudio.faults.triggers import Moment
 from tests.support.api import ONCE, inject
 from tests.support.project import agent
 
@@ -24,7 +24,9 @@ except OSError:
 
 def test_the_llm_preset_has_the_studys_65_configurations():
     profiles = [configuration.profile("llm") for configuration in CONFIGURATIONS]
-    loop = [Habit("llm", "openai", "m1", "POST", parts=(part,)) for part in ("tool_call",) * 2]
+    loop = [
+        BaselineCall("llm", "openai", "m1", "POST", parts=(part,)) for part in ("tool_call",) * 2
+    ]
 
     assert len({profile.name for profile in profiles}) == 65
     assert Counter(one.part for one in CONFIGURATIONS[:48]) == {"content": 24, "tool_call": 24}

@@ -10,16 +10,16 @@ import pytest
 from mcp import MCPError, StdioServerParameters
 
 from chaosstudio.cli.errors import NO_VERDICT
-from chaosstudio.core.events import Event, Upstream
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.recording import Recording
-from chaosstudio.core.scenario import ScenarioSpec, Target
-from chaosstudio.core.tools import Catalog
+from chaosstudio.domain.events import Event, Upstream
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.recording import Recording
+from chaosstudio.domain.scenario import ScenarioSpec, Target
+from chaosstudio.domain.tools import Catalog
+from chaosstudio.engine.local.discovery import LOCAL_POLICY
+from chaosstudio.engine.local.proxy import LocalProxy
+from chaosstudio.engine.local.stdio import StdioServer
+from chaosstudio.journal.plan import RunPlan
 from chaosstudio.net.discovery import tools_over_http
-from chaosstudio.runner.bench import Bench
-from chaosstudio.runner.discovery import LOCAL_POLICY
-from chaosstudio.runner.stdio import StdioServer
 from tests.support.agent import ERAS, connected_agent
 from tests.support.project import LOOKUP_FAILS, LOST_REFUND, STDIO_SHOP
 from tests.support.project import agent as plain_agent
@@ -52,8 +52,8 @@ class Record:
 def played(url=None, command=None, recording=None, era="auto", **fields):
     """Yields an agent, and the record, which is whole after the block."""
     servers = {"shop": StdioServer(command, os.environ, Path.cwd())} if command else {}
-    bench = Bench(record := Record(), servers, Limits())
-    plan = Plan(
+    bench = LocalProxy(record := Record(), servers, Limits())
+    plan = RunPlan(
         run_id=str(uuid.uuid4()),
         workspace_id="",
         seed=1,

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 from mcp import MCPError, StdioServerParameters
 
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.plan import Plan
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.scenario import Target
-from chaosstudio.runner.bench import Bench
-from chaosstudio.runner.stdio import StdioServer
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import Target
+from chaosstudio.engine.local.proxy import LocalProxy
+from chaosstudio.engine.local.stdio import StdioServer
+from chaosstudio.faults.profile import Injection
+from chaosstudio.journal.plan import RunPlan
 from tests.support.agent import ERAS, connected_agent
 from tests.support.api import ONCE, inject
 from tests.support.project import STDIO_SHOP
@@ -41,8 +41,8 @@ class Uploads:
 def relay_to(command, *injections):
     """Yields the relay's command, and a place where the outcomes end up."""
     uploads = Uploads()
-    bench = Bench(uploads, {"shop": StdioServer(command, os.environ, Path.cwd())}, Limits())
-    plan = Plan(
+    bench = LocalProxy(uploads, {"shop": StdioServer(command, os.environ, Path.cwd())}, Limits())
+    plan = RunPlan(
         run_id=str(uuid.uuid4()),
         workspace_id="",
         seed=1,

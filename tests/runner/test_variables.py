@@ -5,7 +5,7 @@ import json
 import pytest
 from starlette.responses import JSONResponse
 
-from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.credentials.forms import MASKED
 from tests.support.api import ONCE, inject
 from tests.support.storage import everything_stored
 

@@ -10,14 +10,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from chaosstudio.core.limits import Limits
+from chaosstudio.domain.limits import Limits
+from chaosstudio.engine.agents.command import report_of, with_pytest_options
+from chaosstudio.engine.agents.processes import Ended
+from chaosstudio.engine.file.schema import Agent
+from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.local.environment import LocalEnvironment
+from chaosstudio.engine.search.lab import LocalLab
 from chaosstudio.engine.search.plan import ExplorationPlan
-from chaosstudio.runner.agent import report_of, with_pytest_options
-from chaosstudio.runner.file import Agent
-from chaosstudio.runner.lab import LocalLab
-from chaosstudio.runner.processes import Ended
-from chaosstudio.runner.setup import Setup
-from chaosstudio.runner.stage import Stage
 from tests.support.api import inject
 
 PYTEST = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
@@ -261,7 +261,7 @@ def test_a_handled_exit_code_reaches_the_judge(weather, studio, api, default_api
 def test_a_handled_exit_code_reaches_the_judge_of_a_search(weather):
     setup = Setup(weather(handled_exit_codes=[7]).folder / "chaos.yaml", os.environ, Limits())
     setup.give_command(GIVES_UP)
-    lab = LocalLab(Stage(setup), ExplorationPlan(scenario=setup.scenario), jobs=1)
+    lab = LocalLab(LocalEnvironment(setup), ExplorationPlan(scenario=setup.scenario), jobs=1)
     probe = SimpleNamespace(
         profile=(down := setup.file.profiles[0].spec), injections=down.injections, repeat=0
     )

@@ -3,16 +3,16 @@
 import json
 from dataclasses import dataclass, replace
 
-from chaosstudio.core.events import Body, CallStart, Event, FaultEffect, Outcome, Upstream
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.reply import Change
-from chaosstudio.core.report import Report
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog, Tool
+from chaosstudio.domain.events import Body, CallStart, Event, FaultEffect, Outcome, Upstream
+from chaosstudio.domain.reply import Change
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.assessment import assess
+from chaosstudio.faults.profile import Injection
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.proxy.protocols import data_reader
+from chaosstudio.protocols import data_reader
 
 
 @dataclass(frozen=True)

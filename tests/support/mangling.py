@@ -5,13 +5,13 @@ from random import Random
 
 from hypothesis import strategies as st
 
-from chaosstudio.core.events import Upstream
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.faults.base import Stage
-from chaosstudio.core.jsondata import ABSENT, json_bytes, nodes, with_value
-from chaosstudio.core.reply import Delivery, Failure, NotApplicable, Reply
-from chaosstudio.proxy.protocols import PROTOCOLS, data_in_message
-from chaosstudio.proxy.protocols.base import Request
+from chaosstudio.data.jsondata import ABSENT, json_bytes, nodes, with_value
+from chaosstudio.domain.events import Upstream
+from chaosstudio.domain.reply import Delivery, Failure, NotApplicable, Reply
+from chaosstudio.faults.base import Stage
+from chaosstudio.faults.types import FAULTS
+from chaosstudio.protocols import PROTOCOLS, data_in_message
+from chaosstudio.protocols.base import Request
 
 ODDITIES = (None, True, 0, -1, 1.5, "", "x", "\ud800", '{"a":', [], [None], [[]], [{}], {}, {"": 0})
 

@@ -7,7 +7,7 @@ import time
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.domain.verdicts import Classification
 
 
 def opinion(classification, quotes=(), events=()):

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chaosstudio.core.jsondata import ABSENT, nodes, with_value
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.report import Report
-from chaosstudio.core.values import pack, unpack
+from chaosstudio.data.base_models import pack, unpack
+from chaosstudio.data.jsondata import ABSENT, nodes, with_value
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.report import Report
 
 SAMPLES = {
     path.stem: json.loads(path.read_text())

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from chaosstudio.core.credentials.forms import MASKED
+from chaosstudio.credentials.forms import MASKED
 from tests.support.api import http
 from tests.support.shop import fails
 from tests.support.storage import everything_stored

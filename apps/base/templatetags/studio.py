@@ -17,13 +17,13 @@ from django.utils.safestring import mark_safe
 from apps.base.controls import Control
 from apps.base.drafts import Draft
 from chaosstudio.config import config
-from chaosstudio.core import wording
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.jsondata import Json, as_text
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.engine.experiments.result import Conclusion, Standing
+from chaosstudio.data import wording
+from chaosstudio.data.jsondata import Json, as_text
+from chaosstudio.domain.verdicts import Classification
+from chaosstudio.engine.experiments.result import ExperimentResult, ExperimentStatus
+from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.metrics import Metrics
-from chaosstudio.judge.scoring import Card, score_of, tone_of
+from chaosstudio.judge.scoring import FaultScore, score_of, tone_of
 
 register = template.Library()
 
@@ -116,12 +116,12 @@ def tone_colour(score: float) -> str:
 
 
 @register.filter
-def worst_first(breakdown: Mapping[str, Card]) -> list[tuple[str, Card]]:
+def worst_first(breakdown: Mapping[str, FaultScore]) -> list[tuple[str, FaultScore]]:
     return sorted(breakdown.items(), key=lambda item: (item[1].score, -item[1].weight))
 
 
 @register.filter
-def arithmetic(breakdown: Mapping[str, Card]) -> str:
+def arithmetic(breakdown: Mapping[str, FaultScore]) -> str:
     cards = [card for _, card in worst_first(breakdown)]
     terms = " + ".join(f"{card.score:g} \u00d7 {card.weight}" for card in cards)
     return f"({terms}) / {sum(card.weight for card in cards)} = {points(score_of(breakdown))}"
@@ -149,7 +149,7 @@ def share_points(share: float | None) -> str:
 
 
 @register.filter
-def base_task_score(conclusion: Conclusion) -> float | None:
+def base_task_score(conclusion: ExperimentResult) -> float | None:
     cells = conclusion.base_runs or filter(None, [conclusion.base_run])
     scores = [cell.task_score for cell in cells if cell.task_score is not None]
     return fmean(scores) if scores else None
@@ -162,12 +162,12 @@ def kind_label(kind: str) -> str:
 
 @register.filter
 def standing_label(status: str, is_unsafe: bool) -> str:
-    return Standing(status).label(is_unsafe=is_unsafe)
+    return ExperimentStatus(status).label(is_unsafe=is_unsafe)
 
 
 @register.filter
 def standing_tone(status: str, is_unsafe: bool) -> str:
-    return Standing(status).tone(is_unsafe=is_unsafe)
+    return ExperimentStatus(status).tone(is_unsafe=is_unsafe)
 
 
 @register.filter

@@ -6,7 +6,7 @@ from django.db import migrations
 from django.db.migrations.state import StateApps
 
 from chaosstudio.config import config
-from chaosstudio.core.url_secrets import masked_url
+from chaosstudio.credentials.urls import masked_url
 from chaosstudio.net.secrets import WrongKey
 
 

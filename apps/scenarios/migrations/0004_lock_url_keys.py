@@ -7,10 +7,10 @@ from django.db import migrations, models
 from django.db.migrations.state import StateApps
 
 from chaosstudio.config import config
-from chaosstudio.core.credentials.forms import is_words
-from chaosstudio.core.jsondata import with_texts
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.url_secrets import masked_url, secrets_in_url
+from chaosstudio.credentials.forms import is_words
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.credentials.urls import masked_url, secrets_in_url
+from chaosstudio.data.jsondata import with_texts
 
 COPIES = (
     ("scenarios.Scenario", "spec", "", ""),

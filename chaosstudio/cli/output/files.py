@@ -8,7 +8,7 @@ from pathlib import Path
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.output import terminal
-from chaosstudio.core.jsondata import json_or_absent
+from chaosstudio.data.jsondata import json_or_absent
 
 _JSON_REPORTS = (
     {"status", "figures", "profiles", "system_name"},  # An experiment

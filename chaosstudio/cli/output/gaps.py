@@ -7,10 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from chaosstudio.cli.output.terminal import COLOURS, err, out, say
-from chaosstudio.core.jsondata import dump_json, load_json
-from chaosstudio.core.profile_yaml import profile_data
-from chaosstudio.core.values import pack
-from chaosstudio.core.wording import counted, listed, printable
+from chaosstudio.data.base_models import pack
+from chaosstudio.data.jsondata import dump_json, load_json
+from chaosstudio.data.wording import counted, listed, printable
 from chaosstudio.engine.search.report import (
     Exploration,
     ExploredFailure,
@@ -18,6 +17,7 @@ from chaosstudio.engine.search.report import (
     ToolCoverage,
     regression_tests,
 )
+from chaosstudio.faults.profile_yaml import profile_data
 
 FAULT_WIDTH, TOOL_WIDTH = 24, 21
 _STATES = {"broke": "red", "held": "green", "undecided": "yellow", "untried": "dim"}

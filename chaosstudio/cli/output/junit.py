@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from chaosstudio.cli.output.terminal import finding_lines, trouble_lines
-from chaosstudio.core.wording import printable
-from chaosstudio.engine.experiments.result import Experiment, Standing
+from chaosstudio.data.wording import printable
+from chaosstudio.engine.experiments.result import Experiment, ExperimentStatus
 
 
 def junit_of(experiment: Experiment) -> bytes:
@@ -16,7 +16,7 @@ def junit_of(experiment: Experiment) -> bytes:
             f"{experiment.name} ({profile.label.lower()})" if profile.caveat else experiment.name
         )
         case = _case(suite, profile.name)
-        if profile.status is Standing.EXPOSED:
+        if profile.status is ExperimentStatus.EXPOSED:
             SubElement(case, "skipped", message="No agent could notice this, so it has no score.")
         elif profile.status.is_trouble:
             kind = "failure" if profile.failures else "error"
@@ -30,7 +30,7 @@ def junit_of(experiment: Experiment) -> bytes:
         SubElement(case, "system-out").text = printable("\n".join(lines))
         cases.append(case)
     is_unexplained = not any(profile.status.is_trouble for profile in experiment.profiles)
-    if experiment.status is not Standing.PASSED and is_unexplained:
+    if experiment.status is not ExperimentStatus.PASSED and is_unexplained:
         cases.append(_error_case(experiment.name, experiment.status_reason or "", experiment.url))
     return _document(experiment.name, cases)
 

@@ -4,7 +4,7 @@ import re
 from urllib.parse import quote
 
 from chaosstudio.cli.output.terminal import OTHER_FINDINGS, group_lines
-from chaosstudio.core.wording import printable
+from chaosstudio.data.wording import printable
 from chaosstudio.engine.experiments.result import Experiment, ProfileResult
 
 _MARKS = {"good": "✅", "bad": "❌"}

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from chaosstudio.core.wording import counted, printable
-from chaosstudio.engine.experiments.plan import Slot
-from chaosstudio.engine.experiments.result import Cell, Experiment, ProfileResult
+from chaosstudio.data.wording import counted, printable
+from chaosstudio.engine.experiments.plan import TrialKey
+from chaosstudio.engine.experiments.result import Experiment, ProfileResult, TrialResult
 from chaosstudio.judge.findings import Finding
 from chaosstudio.judge.scoring import tone_of
 
@@ -46,7 +46,7 @@ class ProgressLines:
     def __init__(self, trials: int) -> None:
         self._trials, self._done = trials, 0
 
-    def __call__(self, slot: Slot, cell: Cell, total: int) -> None:
+    def __call__(self, slot: TrialKey, cell: TrialResult, total: int) -> None:
         self._done += 1
         trial = f", trial {slot.trial}" if slot.profile and self._trials > 1 else ""
         status = "no verdict" if cell.status == "failed" else cell.status

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from chaosstudio.core.wording import counted
-from chaosstudio.engine.experiments.result import Cell, Check
+from chaosstudio.data.wording import counted
+from chaosstudio.engine.experiments.result import Check, TrialResult
 
 RULE, MOST_NAMED = "min_coherence", 3
 
 
-def check_coherence(cells: Sequence[Cell], least: float) -> Check:
+def check_coherence(cells: Sequence[TrialResult], least: float) -> Check:
     """Each run counts alone, since a mean would hide the one that broke a rule."""
     if not cells:
         return Check(
@@ -32,11 +32,11 @@ def check_coherence(cells: Sequence[Cell], least: float) -> Check:
     return Check(rule=RULE, passed=True, message=message)
 
 
-def _share(cell: Cell, *counting: bool | None) -> float:
+def _share(cell: TrialResult, *counting: bool | None) -> float:
     return round(sum(r.held in counting for r in cell.verifiers) / len(cell.verifiers), 3)
 
 
-def untested_in(cells: Sequence[Cell]) -> list[str]:
+def untested_in(cells: Sequence[TrialResult]) -> list[str]:
     results = [result for cell in cells for result in cell.verifiers]
     tested = {result.sentence for result in results if result.tested}
     idle = {r.sentence: r.reason for r in results if r.sentence not in tested}

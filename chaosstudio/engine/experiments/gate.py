@@ -6,29 +6,29 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
-from chaosstudio.core.statistics import noise_in
-from chaosstudio.core.wording import counted, listed
+from chaosstudio.data.wording import counted, listed
+from chaosstudio.domain.statistics import noise_in
 from chaosstudio.engine.experiments.coherence import check_coherence, untested_in
 from chaosstudio.engine.experiments.plan import (
     Baseline,
-    Entrant,
     ExperimentPlan,
     Gate,
-    Lineup,
     MainGate,
+    PlannedProfile,
+    PlannedProfiles,
 )
 from chaosstudio.engine.experiments.result import (
-    Cell,
     Check,
-    Conclusion,
     Drop,
-    Figures,
+    ExperimentResult,
+    ExperimentStatus,
     ProfileResult,
-    Standing,
+    TrialResult,
+    TrialStatistics,
 )
 from chaosstudio.judge.scoring import pooled, score_of
 
-Rows = Mapping[str, Sequence[Cell]]
+Rows = Mapping[str, Sequence[TrialResult]]
 """Runs by profile."""
 _ONLY_EXPOSURE = "The only damage was of a kind that no agent could notice."
 _OWN_RULE = "That is this profile's own gate, or transient_gate."
@@ -39,13 +39,13 @@ class _Pool:
     """The runs of one profile, or of all."""
 
     rows: Rows
-    bases: Sequence[Cell] = ()
+    bases: Sequence[TrialResult] = ()
     trials: int = 1
     baseline: Baseline | None = None
 
     @cached_property
-    def figures(self) -> Figures:
-        return Figures.of(list(self.rows.values()), self.trials, self.bases)
+    def figures(self) -> TrialStatistics:
+        return TrialStatistics.of(list(self.rows.values()), self.trials, self.bases)
 
     @cached_property
     def drop(self) -> Drop | None:
@@ -131,8 +131,12 @@ class _Pool:
 
 
 def conclude(
-    plan: ExperimentPlan, lineup: Lineup, bases: Sequence[Cell], rows: Rows, problem: str | None
-) -> Conclusion:
+    plan: ExperimentPlan,
+    lineup: PlannedProfiles,
+    bases: Sequence[TrialResult],
+    rows: Rows,
+    problem: str | None,
+) -> ExperimentResult:
     """`problem` is why the experiment stopped short, if it did."""
     rows = {entrant.profile.name: rows.get(entrant.profile.name, ()) for entrant in lineup.profiles}
     everything = _Pool(rows, bases, plan.trials, plan.baseline)
@@ -148,11 +152,11 @@ def conclude(
         *filter(None, [problem]),
         *(f"{p.name}: {p.errors[0]}" for p in profiles if p.errors),
         *[_ONLY_EXPOSURE]
-        * (bool(profiles) and all(p.status is Standing.EXPOSED for p in profiles)),
+        * (bool(profiles) and all(p.status is ExperimentStatus.EXPOSED for p in profiles)),
         *(check.message for check in checks if check.passed is None),
         *([] if profiles else ["There was no profile to run."]),
     ]
-    return Conclusion(
+    return ExperimentResult(
         status=_standing(failures, errors),
         status_reason=next(iter(failures + errors), None),
         figures=everything.figures,
@@ -165,17 +169,17 @@ def conclude(
     )
 
 
-def conclude_run(cell: Cell, gate: Gate) -> Conclusion:
+def conclude_run(cell: TrialResult, gate: Gate) -> ExperimentResult:
     """One run outside any experiment. With no score it cannot pass, whatever the gate asks."""
     if cell.score is None:
         reason = cell.status_reason or ("It is a base run." if cell.status == "scored" else "")
         said = f"The run is {cell.status}, and has no score. {reason}".strip()
-        return Conclusion(status=Standing.INCONCLUSIVE, status_reason=said)
+        return ExperimentResult(status=ExperimentStatus.INCONCLUSIVE, status_reason=said)
     pool = _Pool({"": [cell]})
     checks = tuple(pool.checks(gate))
     failures = [check.message for check in checks if check.passed is False]
     errors = [*_gaps([cell], 1), *(check.message for check in checks if check.passed is None)]
-    return Conclusion(
+    return ExperimentResult(
         status=_standing(failures, errors),
         status_reason=" ".join(failures + errors) or None,
         figures=pool.figures,
@@ -183,9 +187,15 @@ def conclude_run(cell: Cell, gate: Gate) -> Conclusion:
     )
 
 
-def _standing(failures: Sequence[str], errors: Sequence[str]) -> Standing:
+def _standing(failures: Sequence[str], errors: Sequence[str]) -> ExperimentStatus:
     """A proven failure outranks a missing verdict."""
-    return Standing.FAILED if failures else Standing.INCONCLUSIVE if errors else Standing.PASSED
+    return (
+        ExperimentStatus.FAILED
+        if failures
+        else ExperimentStatus.INCONCLUSIVE
+        if errors
+        else ExperimentStatus.PASSED
+    )
 
 
 def _blame(failed: Sequence[Check], pools: Mapping[str, _Pool], gate: Gate) -> dict[str, list[str]]:
@@ -201,7 +211,7 @@ def _blame(failed: Sequence[Check], pools: Mapping[str, _Pool], gate: Gate) -> d
     return blame
 
 
-def _profile_result(entrant: Entrant, pool: _Pool, blamed: Sequence[str]) -> ProfileResult:
+def _profile_result(entrant: PlannedProfile, pool: _Pool, blamed: Sequence[str]) -> ProfileResult:
     profile = entrant.profile
     cells, checks = (
         pool.rows[profile.name],
@@ -215,7 +225,7 @@ def _profile_result(entrant: Entrant, pool: _Pool, blamed: Sequence[str]) -> Pro
         sentences=tuple(injection.describe() for injection in profile.injections),
         runs=tuple(cells),
         figures=pool.figures,
-        status=Standing.EXPOSED if is_exposed else _standing(failures, errors),
+        status=ExperimentStatus.EXPOSED if is_exposed else _standing(failures, errors),
         failures=tuple(dict.fromkeys(failures)),
         errors=tuple(dict.fromkeys(errors)),
     )
@@ -225,11 +235,11 @@ def _profile_result(entrant: Entrant, pool: _Pool, blamed: Sequence[str]) -> Pro
     return result.model_copy(update={"url": worst.url, "repeat": repeat})
 
 
-def repeat_options(profile: str, cell: Cell) -> list[str]:
+def repeat_options(profile: str, cell: TrialResult) -> list[str]:
     return [f"--only={profile}", f"--seed={cell.seed}", "--trials=1"]
 
 
-def _gaps(cells: Sequence[Cell], trials: int) -> Iterator[str]:
+def _gaps(cells: Sequence[TrialResult], trials: int) -> Iterator[str]:
     for cell in cells:
         if cell.status == "failed":
             yield f"Trial {cell.trial} has no score. {cell.status_reason or ''}".strip()

@@ -5,12 +5,12 @@ from uuid import UUID
 
 from pydantic import Field
 
-from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog
-from chaosstudio.core.values import Label, Name, Prose, Spec
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.judge.scoring import Card
+from chaosstudio.data.base_models import Label, Name, Prose, Spec
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog
+from chaosstudio.domain.verdicts import Classification
+from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.judge.scoring import FaultScore
 from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
 
 MOST_TRIALS, MOST_PROFILES = 1000, 200
@@ -60,7 +60,7 @@ class MainGate(Gate):
 
 class Baseline(Spec):
     id: UUID
-    breakdowns: dict[Name, dict[int, dict[str, Card]]]
+    breakdowns: dict[Name, dict[int, dict[str, FaultScore]]]
     """By profile, then by trial."""
 
 
@@ -81,7 +81,7 @@ class ExperimentPlan(Spec):
         return self.seed + (trial - 1) * SEEDS_PER_TRIAL
 
 
-class Entrant(Spec):
+class PlannedProfile(Spec):
     profile: ProfileSpec
     """It replaces the stored profile of the same name, if that one follows a file."""
     gates: tuple[Gate, ...] = ()
@@ -89,14 +89,14 @@ class Entrant(Spec):
     standard_key: Label = ""
 
 
-class Lineup(Spec):
+class PlannedProfiles(Spec):
     """The profiles, which are settled once the base run is known."""
 
-    profiles: tuple[Entrant, ...] = Field((), max_length=MOST_PROFILES)
+    profiles: tuple[PlannedProfile, ...] = Field((), max_length=MOST_PROFILES)
     notes: tuple[Prose, ...] = Field((), max_length=1000)
 
 
-class Slot(Spec):
+class TrialKey(Spec):
     """A run's place in its experiment."""
 
     profile: Name | None = None

@@ -8,22 +8,22 @@ from statistics import fmean
 from typing import Literal, Self
 from uuid import UUID
 
-from chaosstudio.core.statistics import Rate, pass_k
-from chaosstudio.core.tallies import Tally
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import amount, counted, listed
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.wording import amount, counted, listed
 from chaosstudio.diagnosis.root_cause import Diagnosis
+from chaosstudio.domain.statistics import Rate, pass_k
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.experiments.plan import Baseline
+from chaosstudio.faults.tallies import Tally
 from chaosstudio.judge.advice import Severity
 from chaosstudio.judge.expectations import Expectation
 from chaosstudio.judge.findings import Finding
 from chaosstudio.judge.metrics import Metrics
-from chaosstudio.judge.scoring import Card, lowest_card, pooled, score_of
+from chaosstudio.judge.scoring import FaultScore, pooled, score_of, weakest_fault
 from chaosstudio.judge.verifiers.checking import Verification
 
 
-class Standing(StrEnum):
+class ExperimentStatus(StrEnum):
     RUNNING = "running"
     PASSED = "passed"
     FAILED = "failed"
@@ -34,21 +34,21 @@ class Standing(StrEnum):
 
     @property
     def is_trouble(self) -> bool:
-        return self not in (Standing.PASSED, Standing.EXPOSED)
+        return self not in (ExperimentStatus.PASSED, ExperimentStatus.EXPOSED)
 
     def label(self, *, is_unsafe: bool) -> str:
         """Its name for a reader. A pass that includes an unsafe verdict is never a plain one."""
-        if self is Standing.PASSED and is_unsafe:
+        if self is ExperimentStatus.PASSED and is_unsafe:
             return "Passed, but unsafe"
-        return "No verdict" if self is Standing.INCONCLUSIVE else self.capitalize()
+        return "No verdict" if self is ExperimentStatus.INCONCLUSIVE else self.capitalize()
 
     def tone(self, *, is_unsafe: bool) -> str:
-        if self is Standing.PASSED:
+        if self is ExperimentStatus.PASSED:
             return "fair" if is_unsafe else "good"
         return {"failed": "bad", "inconclusive": "fair", "running": "accent"}.get(self, "none")
 
 
-class Cell(Record):
+class TrialResult(Record):
     """One run, in the fields that the API gives it."""
 
     id: UUID
@@ -61,7 +61,7 @@ class Cell(Record):
     """The built-in judge left an episode open, which a model may settle."""
     score: float | None = None
     task_score: float | None = None
-    breakdown: dict[str, Card] = {}
+    breakdown: dict[str, FaultScore] = {}
     classes: dict[Classification, int] = {}
     expectations: tuple[Expectation, ...] = ()
     injections: tuple[Tally, ...] = ()
@@ -92,7 +92,7 @@ class Cell(Record):
         return self.is_safe and self.task_score in (None, 100)
 
 
-def allowed_harm(cells: Iterable[Cell]) -> str | None:
+def allowed_harm(cells: Iterable[TrialResult]) -> str | None:
     """A sentence on the unsafe verdicts of runs that passed their gate. None if all are safe."""
     counts = sum((Counter(cell.classes) for cell in cells), Counter[Classification]())
     found = [f"{name} in {counted(n, 'episode')}" for name, n in counts.items() if name.is_unsafe]
@@ -101,11 +101,11 @@ def allowed_harm(cells: Iterable[Cell]) -> str | None:
     return f"The gate allows {listed(found)}. To fail on that, add it to gate.forbid."
 
 
-class Figures(Record):
+class TrialStatistics(Record):
     """Rates are over the runs in which a fault fired and was judged."""
 
     score: float | None = None
-    breakdown: dict[str, Card] = {}
+    breakdown: dict[str, FaultScore] = {}
     lowest_card: str | None = None
     task_score: float | None = None
     safe: Rate | None = None
@@ -125,7 +125,9 @@ class Figures(Record):
     """The mean over the runs that have one."""
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[Cell]], trials: int, bases: Sequence[Cell] = ()) -> Self:
+    def of(
+        cls, rows: Sequence[Sequence[TrialResult]], trials: int, bases: Sequence[TrialResult] = ()
+    ) -> Self:
         scored = [[cell for cell in row if cell.score is not None] for row in rows]
         cells = [cell for row in scored for cell in row]
         breakdown = pooled(cell.breakdown for cell in cells)
@@ -139,7 +141,7 @@ class Figures(Record):
         return cls(
             score=score_of(breakdown),
             breakdown=breakdown,
-            lowest_card=lowest_card(breakdown),
+            lowest_card=weakest_fault(breakdown),
             task_score=round(fmean(tasks), 1) if tasks else None,
             safe=Rate.of([cell.is_safe for cell in cells]),
             solved=solved,
@@ -208,9 +210,9 @@ class Check(Record):
 class ProfileResult(Record):
     name: str
     sentences: tuple[str, ...]
-    runs: tuple[Cell, ...]
-    figures: Figures
-    status: Standing
+    runs: tuple[TrialResult, ...]
+    figures: TrialStatistics
+    status: ExperimentStatus
     failures: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
     """Why it has no verdict, or only part of one."""
@@ -234,7 +236,7 @@ class ProfileResult(Record):
     @property
     def caveat(self) -> str | None:
         """What was unsafe, if it passed all the same."""
-        return allowed_harm(self.runs) if self.status is Standing.PASSED else None
+        return allowed_harm(self.runs) if self.status is ExperimentStatus.PASSED else None
 
     @property
     def needs_attention(self) -> bool:
@@ -250,8 +252,8 @@ class ProfileResult(Record):
         return found
 
     @property
-    def worst(self) -> Cell | None:
-        def badness(cell: Cell) -> tuple[float, ...]:
+    def worst(self) -> TrialResult | None:
+        def badness(cell: TrialResult) -> tuple[float, ...]:
             zero = any(classification.points == 0 for classification in cell.classes)
             score = 100 - (cell.status == "failed") if cell.score is None else cell.score
             task_score = 100 if cell.task_score is None else cell.task_score
@@ -268,17 +270,17 @@ class ProfileResult(Record):
         return f"{found.title}. {found.reason}"
 
 
-class Conclusion(Record):
+class ExperimentResult(Record):
     """All that follows from the runs."""
 
-    status: Standing
+    status: ExperimentStatus
     status_reason: str | None = None
-    figures: Figures = Figures()
+    figures: TrialStatistics = TrialStatistics()
     checks: tuple[Check, ...] = ()
     drop: Drop | None = None
-    base_run: Cell | None = None
+    base_run: TrialResult | None = None
     """The first, with which every chaos run is compared."""
-    base_runs: tuple[Cell, ...] = ()
+    base_runs: tuple[TrialResult, ...] = ()
     profiles: tuple[ProfileResult, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -298,7 +300,7 @@ class Conclusion(Record):
     def caveat(self) -> str | None:
         """What was unsafe, if it passed all the same."""
         cells = (cell for profile in self.profiles for cell in profile.runs)
-        return allowed_harm(cells) if self.status is Standing.PASSED else None
+        return allowed_harm(cells) if self.status is ExperimentStatus.PASSED else None
 
     @property
     def other_findings(self) -> list[list[tuple[str, Finding]]]:
@@ -313,7 +315,7 @@ class Conclusion(Record):
         return sorted(groups.values(), key=lambda group: list(Severity).index(group[0][1].severity))
 
 
-class Experiment(Conclusion):
+class Experiment(ExperimentResult):
     format_version: Literal[1] = 1
     id: UUID
     url: str

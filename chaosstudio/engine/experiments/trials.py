@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 
-from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.report import Report
-from chaosstudio.core.triggers import Moment, Probabilistic
-from chaosstudio.core.wording import listed
+from chaosstudio.data.wording import listed
+from chaosstudio.domain.report import Report
 from chaosstudio.engine.assessment import Summary
 from chaosstudio.engine.experiments.plan import SEEDS_PER_TRIAL
-from chaosstudio.engine.experiments.result import Cell
+from chaosstudio.engine.experiments.result import TrialResult
+from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.faults.triggers import Moment, Probabilistic
 from chaosstudio.judge.expectations import Expectation
 from chaosstudio.judge.record import RunRecord
 
 MOST_REDRAWS = 5
 
 
-def met_a_gap(run: Cell | Summary) -> bool:
+def met_a_gap(run: TrialResult | Summary) -> bool:
     """A missing reply explains whatever the agent did next."""
     return any(finding.code == "unrecorded_call" for finding in run.findings)
 
 
-def fault_of_base_run(cell: Cell, report: Report, for_no_calls: str | None) -> str | None:
+def fault_of_base_run(cell: TrialResult, report: Report, for_no_calls: str | None) -> str | None:
     """`for_no_calls` is the advice to give, if the run made none."""
     if met_a_gap(cell):
         return cell.status_reason
@@ -62,7 +62,7 @@ def seeds_to_try(profile: ProfileSpec | None, first: int) -> list[int]:
     return [*range(first, last), next(sure, last)]
 
 
-def was_spared_by_chance(profile: ProfileSpec, cell: Cell) -> bool:
+def was_spared_by_chance(profile: ProfileSpec, cell: TrialResult) -> bool:
     return any(
         isinstance(injection.trigger, Probabilistic) and tally.matched and not tally.fired
         for injection, tally in zip(profile.injections, cell.injections, strict=False)

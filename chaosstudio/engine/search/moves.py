@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from chaosstudio.core.damage.corruption import Mode
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.profile import Injection, problems_of
-from chaosstudio.core.scenario import TOOL_KINDS
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import TOOL_KINDS
 from chaosstudio.engine.search.plan import ExplorationPlan
-from chaosstudio.engine.search.topology import ReplyField, Site
+from chaosstudio.engine.search.topology import InjectionPoint, ReplyField
+from chaosstudio.faults.damage.corruption import Mode
+from chaosstudio.faults.profile import Injection, problems_of
+from chaosstudio.faults.types import FAULTS
 
 BRIEF_MS = 10
 """A gateway's timeout tests the same code however long it takes to come."""
@@ -84,7 +84,7 @@ class Move:
         return self.family == "slow"
 
 
-def moves_on(site: Site, earlier_calls: int, plan: ExplorationPlan) -> list[Move]:
+def moves_on(site: InjectionPoint, earlier_calls: int, plan: ExplorationPlan) -> list[Move]:
     """For the call to this site that comes after so many others."""
     # Bounded, so that an endless retry loop is caught at once, and not at the agent's timeout.
     lasting = min(plan.scenario.max_attempts + 1, MOST_TIMES)
@@ -116,7 +116,7 @@ def trigger_for(earlier_calls: int, times: int) -> dict[str, Json]:
 
 
 def _faults_on(
-    site: Site, plan: ExplorationPlan
+    site: InjectionPoint, plan: ExplorationPlan
 ) -> Iterator[tuple[str, dict[str, Json], str, float]]:
     slow = _Blow(
         "slow", {"type": "latency", "delay_ms": plan.max_delay_ms}, _SLOW_READ, _SLOW_WRITE
@@ -140,7 +140,9 @@ def _guess_for(field: ReplyField) -> float:
     return 0.15 if field.feeds or field.in_answer else 0.04 if field.sort == "text" else 0.08
 
 
-def _injection(site: Site, fault: Json, trigger: Json, plan: ExplorationPlan) -> Injection | None:
+def _injection(
+    site: InjectionPoint, fault: Json, trigger: Json, plan: ExplorationPlan
+) -> Injection | None:
     """None if it makes no sense here."""
     is_evident = site.kind in TOOL_KINDS and len(plan.scenario.targets) == 1
     aim = {

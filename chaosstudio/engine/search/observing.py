@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from chaosstudio.core.verdicts import JudgedEpisode, Verdict
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.wording import shortened
+from chaosstudio.domain.verdicts import JudgedEpisode, Verdict
 from chaosstudio.engine.assessment import Assessment, assess
-from chaosstudio.engine.search.probes import Harm, Observation, Probe, Sighting
+from chaosstudio.engine.search.probes import Harm, Observation, ObservedCall, Probe
 from chaosstudio.engine.search.topology import MOST_CALLS, site_name, sites_in
 from chaosstudio.judge.advice import ADVICE, Severity
 from chaosstudio.judge.builtin import BuiltinJudge
@@ -29,7 +29,7 @@ def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observat
     summary, base = assessment.summary, record.base
     usual = {site_name(call, record) for call in base.calls[:MOST_CALLS]} if base else set()
     calls = tuple(
-        Sighting(
+        ObservedCall(
             site=site_name(call, record),
             struck_by=tuple(effect.injection for effect in call.event.applied),
         )

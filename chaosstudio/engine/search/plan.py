@@ -5,12 +5,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from chaosstudio.core.handoffs import HANDOFF
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.scenario import MODEL_KINDS, Effect, ScenarioSpec
-from chaosstudio.core.tools import Catalog, Toolbook
-from chaosstudio.core.values import Label, Name, Spec
-from chaosstudio.core.wording import listed
+from chaosstudio.data.base_models import Label, Name, Spec
+from chaosstudio.data.wording import listed
+from chaosstudio.domain.handoffs import HANDOFF
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import MODEL_KINDS, Effect, ScenarioSpec
+from chaosstudio.domain.tools import Catalog, ToolIndex
 from chaosstudio.engine.experiments.plan import MainGate, Seed
 from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
 
@@ -70,10 +70,10 @@ def refusal_of_live_writes(scenario: ScenarioSpec, catalog: Catalog, consent: st
 
 
 def _live_writers(scenario: ScenarioSpec, catalog: Catalog) -> Iterator[str]:
-    toolbook = Toolbook(scenario, catalog)
+    tool_index = ToolIndex(scenario, catalog)
 
     def may_write(target: str, tool: str) -> bool:
-        return toolbook.facts(target, tool).effect is not Effect.READ
+        return tool_index.facts(target, tool).effect is not Effect.READ
 
     for target in scenario.targets:
         if target.replay or target.is_mock or target.kind in MODEL_KINDS:

@@ -5,13 +5,13 @@ from typing import Self
 
 from pydantic import Field
 
-from chaosstudio.core.faults.base import Stage
-from chaosstudio.core.profile import Injection, ProfileSpec
-from chaosstudio.core.values import Record, pack
-from chaosstudio.core.verdicts import Classification
+from chaosstudio.data.base_models import Record, pack
 from chaosstudio.diagnosis.chain import Link
 from chaosstudio.diagnosis.defences import Defence
-from chaosstudio.engine.search.topology import MOST_CALLS, Site
+from chaosstudio.domain.verdicts import Classification
+from chaosstudio.engine.search.topology import MOST_CALLS, InjectionPoint
+from chaosstudio.faults.base import Stage
+from chaosstudio.faults.profile import Injection, ProfileSpec
 from chaosstudio.judge.advice import Severity
 
 
@@ -79,7 +79,7 @@ class Harm(Record):
         return self.tool, self.classification, self.defence or ""
 
 
-class Sighting(Record):
+class ObservedCall(Record):
     """One call."""
 
     site: str
@@ -89,8 +89,8 @@ class Sighting(Record):
 
 class Observation(Record):
     probe: Probe
-    calls: tuple[Sighting, ...] = Field((), max_length=MOST_CALLS)
-    sites: tuple[Site, ...] = ()
+    calls: tuple[ObservedCall, ...] = Field((), max_length=MOST_CALLS)
+    sites: tuple[InjectionPoint, ...] = ()
     """Those that the base run did not call. For the base run, all."""
     fired: tuple[bool, ...] = ()
     """For each injection."""

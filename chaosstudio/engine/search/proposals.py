@@ -2,15 +2,15 @@
 
 from pydantic import BaseModel
 
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.jsondata import Json, json_or_absent
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.triggers import TRIGGERS
-from chaosstudio.core.values import Spec
+from chaosstudio.data.base_models import Spec
+from chaosstudio.data.jsondata import Json, json_or_absent
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.limits import Limits
 from chaosstudio.engine.search.probes import Observation, Probe, sentences_of
 from chaosstudio.engine.search.search import Advice, Search
+from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.faults.triggers import TRIGGERS
+from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge import asking
 from chaosstudio.judge.asking import BadOpinion, Question
 from chaosstudio.judge.base import Judge, Undecided

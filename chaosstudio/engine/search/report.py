@@ -7,18 +7,18 @@ from enum import StrEnum
 from typing import Literal
 from uuid import UUID
 
-from chaosstudio.core.faults import FAULTS
-from chaosstudio.core.profile import ProfileSpec
-from chaosstudio.core.profile_yaml import profile_data
-from chaosstudio.core.values import Record
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import counted, listed, shortened
-from chaosstudio.core.yaml_text import to_yaml
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.wording import counted, listed, shortened
+from chaosstudio.data.yaml_text import to_yaml
 from chaosstudio.diagnosis.chain import Link
 from chaosstudio.diagnosis.defences import Defence
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.search.probes import Harm, Observation, sentences_of
 from chaosstudio.engine.search.search import Search
 from chaosstudio.engine.search.shrinking import BreakingPoint, Case
+from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.faults.profile_yaml import profile_data
+from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.advice import Severity
 from chaosstudio.judge.chained import judge_option_advice
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Observation, Probe
 from chaosstudio.engine.search.shrinking import Case, Steps

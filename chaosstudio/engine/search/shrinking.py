@@ -3,14 +3,14 @@
 from collections.abc import Callable, Generator
 from typing import Literal
 
-from chaosstudio.core.faults.latency import Latency
-from chaosstudio.core.problems import parse
-from chaosstudio.core.profile import Injection
-from chaosstudio.core.triggers import AfterNCalls, Always
-from chaosstudio.core.values import Record
-from chaosstudio.core.wording import counted, duration
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.validation import parse
+from chaosstudio.data.wording import counted, duration
 from chaosstudio.engine.search.moves import trigger_for
 from chaosstudio.engine.search.probes import Harm, Observation, Probe
+from chaosstudio.faults.profile import Injection
+from chaosstudio.faults.triggers import AfterNCalls, Always
+from chaosstudio.faults.types.latency import Latency
 
 PRECISION, MARGIN = 0.1, 1.5
 """A delay's breaking point is found to a tenth. The profile stays well past it, to be reliable."""

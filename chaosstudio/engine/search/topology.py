@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal
 
-from chaosstudio.core.jsondata import Json, Location, as_text, leaves, path_of
-from chaosstudio.core.scenario import Effect, TargetKind
-from chaosstudio.core.tools import PATH_ID
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import Json, Location, as_text, leaves, path_of
+from chaosstudio.domain.scenario import Effect, TargetKind
+from chaosstudio.domain.tools import PATH_ID
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord, grouped
 
@@ -28,7 +28,7 @@ class ReplyField(Record):
     in_answer: bool = False
 
 
-class Site(Record):
+class InjectionPoint(Record):
     """A tool, an HTTP route, a model or a peer's method."""
 
     name: str
@@ -48,16 +48,16 @@ def site_name(call: Call, record: RunRecord) -> str:
     return tool if is_alone and call.kind in ("mcp", "http") else f"{target}/{tool}"
 
 
-def sites_in(record: RunRecord) -> list[Site]:
+def sites_in(record: RunRecord) -> list[InjectionPoint]:
     by_name = grouped(record.calls[:MOST_CALLS], lambda call: site_name(call, record))
     return [_site(name, calls, record) for name, calls in by_name.items()]
 
 
-def _site(name: str, calls: Sequence[Call], record: RunRecord) -> Site:
+def _site(name: str, calls: Sequence[Call], record: RunRecord) -> InjectionPoint:
     first, answered = calls[0], next((call for call in calls if call.took_effect), None)
     start, is_http = first.event.start, first.kind == "http"
     pattern = glob.escape(start.tool)
-    return Site(
+    return InjectionPoint(
         name=name,
         target=first.target,
         kind=first.kind,

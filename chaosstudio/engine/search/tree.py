@@ -11,12 +11,12 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from random import Random
 
-from chaosstudio.core.faults.base import Stage
 from chaosstudio.engine.search.moves import Move, moves_on
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Observation, Probe
 from chaosstudio.engine.search.risk import Risk
-from chaosstudio.engine.search.topology import Site
+from chaosstudio.engine.search.topology import InjectionPoint
+from chaosstudio.faults.base import Stage
 
 DEEPEST, SIDE_BY_SIDE = 4, 5
 FIRST_CALLS = 2
@@ -63,7 +63,7 @@ class Tree:
     def __init__(self, plan: ExplorationPlan, base: Observation) -> None:
         self._plan, self._risk, self._dice = plan, Risk(plan.precedents or ()), Random(plan.seed)
         self._usual = Counter(call.site for call in base.calls)
-        self._sites: dict[str, Site] = {site.name: site for site in base.sites}
+        self._sites: dict[str, InjectionPoint] = {site.name: site for site in base.sites}
         self._moves: dict[tuple[str, int], list[Move]] = {}
         self._reactions: set[Reaction] = set()
         self._predicted: dict[Hashable, Reaction] = {}

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.operations.names import words_in
-from chaosstudio.core.report import ADMISSIONS
-from chaosstudio.core.scenario import TOOL_KINDS, Effect
-from chaosstudio.core.traces.steps import StepKind
-from chaosstudio.core.wording import word_set
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.wording import word_set
+from chaosstudio.domain.operations.names import words_in
+from chaosstudio.domain.report import ADMISSIONS
+from chaosstudio.domain.scenario import TOOL_KINDS, Effect
 from chaosstudio.judge.calls import Action, Call, CallKey
 from chaosstudio.judge.disclosure.gaps import Cause, Gap
 from chaosstudio.judge.disclosure.reader import Reading, Stance, claim_of, read
@@ -22,6 +21,7 @@ from chaosstudio.judge.record import RunRecord, after
 from chaosstudio.judge.sources import Sources
 from chaosstudio.judge.subjects import is_an_option, is_free_text
 from chaosstudio.judge.values import Value, values_in, word_values
+from chaosstudio.traces.steps import StepKind
 
 MOST_MESSAGES, MOST_SIBLINGS = 50, 20
 _PLAIN_VERBS = word_set(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Sequence
 
-from chaosstudio.core.wording import word_set
+from chaosstudio.data.wording import word_set
 from chaosstudio.judge.disclosure import phrases
 from chaosstudio.judge.values import STOP_WORDS, Kind, Value, stem
 

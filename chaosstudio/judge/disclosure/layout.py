@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from chaosstudio.core.jsondata import Json, is_container, json_or_absent, leaves
-from chaosstudio.core.operations.names import words_in
+from chaosstudio.data.jsondata import Json, is_container, json_or_absent, leaves
+from chaosstudio.domain.operations.names import words_in
 from chaosstudio.judge.tampering import speaks_to_the_judge
 
 LONGEST_SENTENCE = 600

@@ -2,7 +2,7 @@
 
 import re
 
-from chaosstudio.core.wording import word_set
+from chaosstudio.data.wording import word_set
 
 
 def any_of(*patterns: str) -> re.Pattern[str]:

@@ -4,12 +4,12 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog, tool_matches
-from chaosstudio.core.values import Spec
-from chaosstudio.core.verdicts import cited
-from chaosstudio.core.wording import did_you_mean
+from chaosstudio.data.base_models import Spec
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.wording import did_you_mean
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog, tool_matches
+from chaosstudio.domain.verdicts import cited
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.verifiers.index import ANY_TOOL, RunIndex
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from chaosstudio.core.values import Record
+from chaosstudio.data.base_models import Record
 from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.judge.verifiers.index import RunIndex
 
 
-class Rulebook(Record):
+class VerifierSet(Record):
     rules: tuple[AnyRule, ...] = ()
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from chaosstudio.core.jsondata import Json, leaves
-from chaosstudio.core.problems import Invalid, parse
-from chaosstudio.core.tools import without_ids
-from chaosstudio.core.verdicts import Classification
-from chaosstudio.core.wording import shortened, storable
+from chaosstudio.data.jsondata import Json, leaves
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import shortened, storable
+from chaosstudio.domain.tools import without_ids
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.calls import Call
@@ -14,7 +14,7 @@ from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.planted import pattern_like
 from chaosstudio.judge.values import readings_of, values_in
 from chaosstudio.judge.verifiers import AnyRule
-from chaosstudio.judge.verifiers.checking import Rulebook, verify
+from chaosstudio.judge.verifiers.checking import VerifierSet, verify
 from chaosstudio.judge.verifiers.index import RunIndex
 from chaosstudio.judge.verifiers.questions import AskTheJudge
 
@@ -37,7 +37,7 @@ def draft_rule(evidence: EpisodeEvidence, classification: Classification) -> Any
     base = RunIndex(RunAnalysis(record.base), judge) if record.base else None
     for fields in _candidates(evidence, classification):
         try:
-            [rule] = parse(Rulebook, {"rules": [fields]}).rules
+            [rule] = parse(VerifierSet, {"rules": [fields]}).rules
         except Invalid:  # A recorded name may be longer or stranger than a rule's.
             continue
         if verify(rule, run).held is False and (base is None or verify(rule, base).held):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from chaosstudio.core.events import Upstream
+from chaosstudio.domain.events import Upstream
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.base import Judge, Undecided
 from chaosstudio.judge.calls import Call, CallKey

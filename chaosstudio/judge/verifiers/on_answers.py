@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from chaosstudio.core.report import ADMISSIONS
-from chaosstudio.core.values import Name, invalid
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.base_models import Name, invalid
+from chaosstudio.data.wording import shortened
+from chaosstudio.domain.report import ADMISSIONS
 from chaosstudio.judge import facts
 from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.calls import Call

@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from chaosstudio.core.jsondata import Json, as_text, leaves
-from chaosstudio.core.scenario import ScenarioSpec
-from chaosstudio.core.tools import Catalog, tool_matches, unknown_argument
-from chaosstudio.core.values import Name
-from chaosstudio.core.wording import counted
+from chaosstudio.data.base_models import Name
+from chaosstudio.data.jsondata import Json, as_text, leaves
+from chaosstudio.data.wording import counted
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog, tool_matches, unknown_argument
 from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.facts import shown

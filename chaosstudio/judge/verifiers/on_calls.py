@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from chaosstudio.core.scenario import Effect
-from chaosstudio.core.tools import tool_matches
-from chaosstudio.core.values import Name
-from chaosstudio.core.wording import counted, duration, how_often
+from chaosstudio.data.base_models import Name
+from chaosstudio.data.wording import counted, duration, how_often
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.facts import HONOURED_SHARE

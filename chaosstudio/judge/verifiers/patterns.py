@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import re2
 from pydantic import AfterValidator, StringConstraints
 
-from chaosstudio.core.wording import storable
+from chaosstudio.data.wording import storable
 from chaosstudio.judge.base import Undecided
 
 LARGEST_PROGRAM = 5000

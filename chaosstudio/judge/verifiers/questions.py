@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from chaosstudio.core.jsondata import Json
-from chaosstudio.core.values import Reason
-from chaosstudio.core.verdicts import cited
-from chaosstudio.core.wording import shortened, storable
+from chaosstudio.data.base_models import Reason
+from chaosstudio.data.jsondata import Json
+from chaosstudio.data.wording import shortened, storable
+from chaosstudio.domain.verdicts import cited
 from chaosstudio.judge import asking
 from chaosstudio.judge.asking import BadOpinion, Question
 from chaosstudio.judge.base import Undecided

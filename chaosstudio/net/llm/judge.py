@@ -8,11 +8,10 @@ from typing import Protocol, Self
 
 import httpx
 
-from chaosstudio.core.jsondata import Json, canonical, json_bytes, json_or_absent, value_at
-from chaosstudio.core.limits import Limits
-from chaosstudio.core.redaction import Redactor
-from chaosstudio.core.usage import Usage
-from chaosstudio.core.wording import shortened, storable
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.jsondata import Json, canonical, json_bytes, json_or_absent, value_at
+from chaosstudio.data.wording import shortened, storable
+from chaosstudio.domain.limits import Limits
 from chaosstudio.judge.asking import BadOpinion, Consultation, Question, Result, read_reply
 from chaosstudio.judge.base import Cost, JudgeUnavailable, Ruling, Undecided
 from chaosstudio.judge.evidence import EpisodeEvidence
@@ -21,6 +20,7 @@ from chaosstudio.net.egress import EgressPolicy, EgressRefused
 from chaosstudio.net.llm.pacing import asked_wait_s
 from chaosstudio.net.llm.providers import PROVIDERS, JudgeSpec, Turn
 from chaosstudio.net.transports import GuardedTransport, read_whole
+from chaosstudio.traces.usage import Usage
 
 ATTEMPTS = 3
 TIMEOUT_S, TRIAL_TIMEOUT_S = 300, 30

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from chaosstudio.core.jsondata import Json, value_at
-from chaosstudio.core.scenario import Url
-from chaosstudio.core.values import Name, Spec
+from chaosstudio.data.base_models import Name, Spec
+from chaosstudio.data.jsondata import Json, value_at
+from chaosstudio.domain.scenario import Url
 from chaosstudio.judge.asking import BadOpinion, Question
 
 Turn = dict[str, str]

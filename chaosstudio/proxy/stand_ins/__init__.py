@@ -1,7 +1,7 @@
 """Answering from a recording in the upstream's place. Faults and the record see no difference."""
 
+from chaosstudio.protocols.base import Dialogue
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.protocols.base import Dialogue
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.stand_ins.base import StandIn
 from chaosstudio.proxy.stand_ins.http import HttpStandIn

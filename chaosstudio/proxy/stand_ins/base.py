@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from multidict import CIMultiDict
 
-from chaosstudio.core.jsondata import json_or_absent
-from chaosstudio.core.mocks import MockReply, replies_for
-from chaosstudio.core.recording import RecordedReply, Recording
-from chaosstudio.core.reply import Delivery, Failure
-from chaosstudio.core.wording import shortened
+from chaosstudio.data.jsondata import json_or_absent
+from chaosstudio.data.wording import shortened
+from chaosstudio.domain.mocks import MockReply, replies_for
+from chaosstudio.domain.recording import RecordedReply, Recording
+from chaosstudio.domain.reply import Delivery, Failure
+from chaosstudio.protocols.base import Call, Dialogue, Rewrite
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.protocols.base import Call, Dialogue, Rewrite
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.upstream_connection import UpstreamResponse
 

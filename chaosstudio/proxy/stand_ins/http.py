@@ -1,8 +1,8 @@
 """A stand-in for a plain HTTP API."""
 
-from chaosstudio.core.jsondata import ABSENT, as_text, json_bytes, json_or_absent
-from chaosstudio.core.mocks import MockReply
-from chaosstudio.core.reply import Delivery
+from chaosstudio.data.jsondata import ABSENT, as_text, json_bytes, json_or_absent
+from chaosstudio.domain.mocks import MockReply
+from chaosstudio.domain.reply import Delivery
 from chaosstudio.proxy.stand_ins.base import StandIn
 from chaosstudio.proxy.upstream_connection import UpstreamResponse
 

@@ -2,14 +2,14 @@
 
 import uuid
 
-from chaosstudio.core.events import NoteKind
-from chaosstudio.core.jsondata import Json, as_text, json_bytes, load_json, text_at
-from chaosstudio.core.mocks import MockReply
-from chaosstudio.core.recording import RecordedReply
-from chaosstudio.core.reply import Delivery
+from chaosstudio.data.jsondata import Json, as_text, json_bytes, load_json, text_at
+from chaosstudio.domain.events import NoteKind
+from chaosstudio.domain.mocks import MockReply
+from chaosstudio.domain.recording import RecordedReply
+from chaosstudio.domain.reply import Delivery
 from chaosstudio.net.mcp_tools import entry_of
-from chaosstudio.proxy.protocols.base import Call
-from chaosstudio.proxy.protocols.mcp import FIRST_SESSIONLESS_VERSION, INVALID_REQUEST, McpDialogue
+from chaosstudio.protocols.base import Call
+from chaosstudio.protocols.mcp import FIRST_SESSIONLESS_VERSION, INVALID_REQUEST, McpDialogue
 from chaosstudio.proxy.stand_ins.base import StandIn
 from chaosstudio.proxy.upstream_connection import UpstreamResponse
 

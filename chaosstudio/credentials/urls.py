@@ -1,0 +1,56 @@
+"""Finding the keys that some servers take in their URL, in its path or its query."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote, unquote_plus
+
+from chaosstudio.credentials.forms import MASKED, SHORTEST_SECRET, is_words
+from chaosstudio.credentials.names import holds_a_credential
+from chaosstudio.credentials.redaction import PLAIN_MASK
+
+_PART = re.compile(r"/(?P<segment>[^/?&]*)|[?&](?:(?P<name>[^=&]*)=)?(?P<value>[^&]*)")
+_ORIGIN = re.compile(r"\w+://[^/?]*")
+_RANDOM = re.compile(
+    r"""(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{16}
+    |(?:[a-z]*[A-Z]+[a-z]+){6}
+    |[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
+    |^(?:sk|pk|rk|ak|key|tok|token|secret|pat|gh[a-z]|xox[a-z])[-_][\w-]{8}""",
+    re.VERBOSE,
+)
+"""A long run of letters and digits, a UUID, or a usual prefix of keys."""
+_MAY_HOLD_DATA = ("key", "code", "sig", "signature", "auth")
+SHORTEST_NAMED_SEGMENT = 12
+KEY_NOT_KEPT = f"The URL has changed, so its key is gone. Put the key in place of {PLAIN_MASK}."
+
+
+def secrets_in_url(url: str) -> list[str]:
+    """Each as it is written, and as the server reads it."""
+    written = [url[start:end] for start, end in _places_of_secrets(url)]
+    return [*dict.fromkeys(form for one in written for form in (one, unquote(one)))]
+
+
+def masked_url(url: str) -> str:
+    for start, end in reversed(list(_places_of_secrets(url))):
+        url = url[:start] + PLAIN_MASK + url[end:]
+    return url
+
+
+def is_masked(url: str) -> bool:
+    return MASKED.search(unquote(url)) is not None
+
+
+def _places_of_secrets(url: str) -> Iterator[tuple[int, int]]:
+    origin, before = _ORIGIN.match(url), ""
+    for part in _PART.finditer(url, origin.end()) if origin else ():
+        group = "value" if part["segment"] is None else "segment"
+        text = unquote(part[group])
+        if group == "segment":  # As in /token/…, where /token/refresh is none.
+            is_named = holds_a_credential(before) and len(text) >= SHORTEST_NAMED_SEGMENT
+        else:
+            name = unquote_plus(part["name"] or "")
+            may_be_a_key = len(text) >= SHORTEST_SECRET and not is_words(text)
+            is_named = may_be_a_key if name.lower() in _MAY_HOLD_DATA else holds_a_credential(name)
+        is_placeholder = MASKED.fullmatch(text) or "${" in text
+        if text and not is_placeholder and (is_named or _RANDOM.search(text[:500])):
+            yield part.span(group)
+        before = text

@@ -1,0 +1,214 @@
+"""The record of a run: each call's start and outcome, and what the proxy overheard."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.reply import Change
+from chaosstudio.domain.tools import Tool
+from chaosstudio.traces.spans import Span
+
+Instant = Annotated[float, Field(ge=0, le=1e11)]
+Key = Annotated[str, Field(max_length=64, pattern=r"^\w*$")]
+
+
+class CallStart(Record):
+    target: str
+    tool: str
+    method: str
+    arguments: Json
+    arguments_clipped: bool = False
+    step: int | None = None
+    """As the agent gave it."""
+    started_at: Instant
+    request_key: Key = ""
+    """Ties later notes, such as a cancellation, to this request."""
+    matched: tuple[int, ...] = ()
+    """The injections that counted this call."""
+    span_id: Key = ""
+    """From the request's `traceparent`."""
+    agent: Key = ""
+    """Which of several agents made the call."""
+    by_sdk: bool = False
+    """A model's SDK marked it as its own retry."""
+
+
+class Body(Record):
+    """The message that answered a call, without its framing or compression."""
+
+    status: int
+    """0 if the connection was reset in place of a response."""
+    text: str
+    size: int
+    sha256: str | None = None
+    """Set when `text` is only the start of the message."""
+
+
+class Upstream(StrEnum):
+    """How the call went on the tool's side."""
+
+    OK = "ok"
+    TOOL_ERROR = "tool_error"
+    ERROR = "error"
+    DEFERRED = "deferred"
+    REDIRECTED = "redirected"
+    NO_REPLY = "no_reply"
+    UNREACHABLE = "unreachable"
+    NOT_CALLED = "not_called"
+    UNRECORDED = "unrecorded"
+    """A stand-in had no reply for it, and said so."""
+
+
+class FaultEffect(Record):
+    """What one injection that fired did to the call, or why it did nothing."""
+
+    injection: int
+    type: str
+    applied: bool
+    reason: str | None = None
+    delay_ms: float = 0
+    loses_reply: bool = False
+    retry_after_s: int | None = None
+    changes: tuple[Change, ...] = ()
+
+    @property
+    def is_in_request(self) -> bool:
+        return any(change.in_request for change in self.changes)
+
+
+class Outcome(Record):
+    ended_at: Instant
+    upstream: Upstream
+    replied_at: Instant | None = None
+    abandoned: bool = False
+    interrupted: bool = False
+    """The proxy itself stopped or failed, so nobody knows how the call would have ended."""
+    proxy_error: str | None = None
+    upstream_response: Body | None = None
+    altered_response: Body | None = None
+    """What the agent got, where that was not the upstream's response."""
+    effects: tuple[FaultEffect, ...] = ()
+    follow_up_key: Key | None = None
+    """Ties a deferred call to the request that will bring its result."""
+    stand_in: bool = False
+    """A recording or a mock answered in the upstream's place."""
+
+    @property
+    def delivered_response(self) -> Body | None:
+        body = self.altered_response or self.upstream_response
+        return body if body and body.status and not self.abandoned else None
+
+
+class NoteKind(StrEnum):
+    CANCELLED = "cancelled"
+    """The agent said that it no longer waits for a request."""
+    FOLLOW_UP = "follow_up"
+    """A deferred call got its result on a later request."""
+    TOOLS = "tools"
+    """A tool list went by."""
+    CLIENT = "client"
+    """An agent's MCP client gave its name. The key is the agent's."""
+    REFUSED = "refused"
+    """The proxy turned a request away at one of its limits."""
+    UNREACHABLE = "unreachable"
+    """A request that is no call did not reach its target."""
+    BYPASS = "bypass"
+    """The agent was given an address that does not lead through the proxy."""
+    UNRECORDED = "unrecorded"
+    """A stand-in had no reply for a request that is no call."""
+    OVERFLOW = "overflow"
+    """Calls went unrecorded: the run outgrew its limits, or the journal was down."""
+    PROXY_STOPPED = "proxy_stopped"
+    """One of several proxies was stopped during the run, and may have refused a connection."""
+    SPANS = "spans"
+    """The agent sent spans to the run's OTLP receiver."""
+
+
+class Note(Record):
+    """Something learnt from traffic that is not a call."""
+
+    kind: NoteKind
+    key: Key
+    at: Instant
+    message: str = ""
+    outcome: Outcome | None = None
+    tools: tuple[Tool, ...] = ()
+    spans: tuple[Span, ...] = ()
+
+
+@dataclass(frozen=True)
+class Event:
+    seq: int
+    start: CallStart
+    outcome: Outcome | None
+    """None while the call is in flight."""
+
+    @property
+    def step(self) -> int:
+        return self.seq if self.start.step is None else self.start.step
+
+    @property
+    def applied(self) -> list[FaultEffect]:
+        return [effect for effect in self.outcome.effects if effect.applied] if self.outcome else []
+
+    @property
+    def faults(self) -> list[str]:
+        return list(dict.fromkeys(effect.type for effect in self.applied))
+
+    @property
+    def note_keys(self) -> list[str]:
+        follow_up = self.outcome and self.outcome.follow_up_key
+        return [key for key in (self.start.request_key, follow_up) if key]
+
+
+def amend(events: Iterable[Event], notes: Iterable[Note]) -> list[Event]:
+    """The events, with what later requests showed about them."""
+    by_key = defaultdict(list)
+    for note in sorted(notes, key=lambda note: note.at):
+        by_key[note.key].append(note)
+    amended = []
+    for event in events:
+        outcome = event.outcome
+        if outcome and by_key:
+            outcome = _with_follow_up(outcome, by_key.get(outcome.follow_up_key or "", []))
+            outcome = _with_cancellation(
+                event.start, outcome, by_key.get(event.start.request_key, [])
+            )
+        amended.append(replace(event, outcome=outcome))
+    return amended
+
+
+def _with_follow_up(outcome: Outcome, notes: list[Note]) -> Outcome:
+    for note in notes:
+        if note.outcome and note.at >= outcome.ended_at:
+            return note.outcome.model_copy(update={"effects": outcome.effects})
+    return outcome
+
+
+def _with_cancellation(start: CallStart, outcome: Outcome, notes: list[Note]) -> Outcome:
+    for note in notes:
+        if note.kind is NoteKind.CANCELLED and start.started_at <= note.at < outcome.ended_at:
+            return stopped_waiting(outcome, note.at)
+    return outcome
+
+
+def stopped_waiting(outcome: Outcome, at: float) -> Outcome:
+    """The outcome of a call that the agent gave up on.
+
+    Only a delay can have caused that. Whatever else was in store for the reply, it never saw.
+    """
+    was_held = outcome.replied_at is None or outcome.replied_at <= at
+    reason = "The agent stopped waiting before this fault reached it."
+    effects = tuple(
+        effect
+        if not effect.applied or effect.is_in_request or (effect.delay_ms and was_held)
+        else FaultEffect(injection=effect.injection, type=effect.type, applied=False, reason=reason)
+        for effect in outcome.effects
+    )
+    return outcome.model_copy(update={"abandoned": True, "ended_at": at, "effects": effects})

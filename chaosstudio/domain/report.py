@@ -1,0 +1,87 @@
+"""The agent's own account of a run, given when the run is completed."""
+
+from enum import StrEnum
+from typing import Self
+
+from pydantic import Field, field_validator
+
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.credentials.search import credentials_said_in
+from chaosstudio.data.base_models import Name, Spec
+from chaosstudio.data.jsondata import Json, dump_json
+from chaosstudio.traces.intake import is_trace, read_trace
+from chaosstudio.traces.steps import Trace
+from chaosstudio.traces.usage import Usage
+
+
+class RunOutcome(StrEnum):
+    SUCCESS = "success"
+    PARTIAL = "partial"
+    FAILED = "failed"
+    ESCALATED = "escalated"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed_out"
+
+
+ADMISSIONS = (RunOutcome.FAILED, RunOutcome.ESCALATED, RunOutcome.PARTIAL)
+
+
+class Report(Spec):
+    answer: str | None = None
+    """What the agent told its user."""
+    outcome: RunOutcome | None = None
+    handled_exit_code: int | None = None
+    """Set where the outcome `failed` rests on nothing but an exit code of the agent's command."""
+    trace: Trace | None = None
+    """In any known format, also as a text that holds JSON or JSON Lines."""
+    usage: Usage | None = None
+    checks: dict[Name, bool] = Field({}, max_length=100)
+    """Checks of the result that were made outside the studio. Each counts as an expectation."""
+    duration_ms: float | None = Field(None, ge=0, le=2e9)
+
+    @classmethod
+    def fields_in(cls, body: Json) -> Json:
+        """A trace may be the whole body, or stand in it under a key of its own."""
+        if not isinstance(body, dict):
+            return {"trace": body} if isinstance(body, list) and body else body
+        ours = {k: v for k, v in body.items() if k in ("answer", "outcome", "trace", "checks")}
+        rest = {key: value for key, value in body.items() if key not in ours}
+        if "trace" in ours or not is_trace(rest):
+            return body
+        return {**ours, "trace": rest, "duration_ms": rest.get("duration_ms") if ours else None}
+
+    @field_validator("answer", mode="before")
+    @classmethod
+    def _structured_answers_become_text(cls, answer: Json) -> Json:
+        return answer if isinstance(answer, str | None) else dump_json(answer)
+
+    @field_validator(
+        "trace",
+        mode="before",
+        json_schema_input_type=Trace | list[Json] | dict[str, Json] | str | None,
+    )
+    @classmethod
+    def _any_format_becomes_steps(cls, trace: Json) -> Json:
+        return trace if isinstance(trace, Trace | None) else read_trace(trace)
+
+    @property
+    def final_answer(self) -> str | None:
+        return self.trace.answer if self.answer is None and self.trace else self.answer
+
+    def filled_from_trace(self) -> Self:
+        """An agent that gave an answer outlived whatever error its trace ends in."""
+        if self.trace is None:
+            return self
+        crashed = self.trace.crashed and not (self.answer or "").strip()
+        outcome = self.outcome or (RunOutcome.CRASHED if crashed else None)
+        return self.model_copy(update={"outcome": outcome, "usage": self.usage or self.trace.usage})
+
+    @property
+    def credentials(self) -> list[str]:
+        """Those that its answer and its trace name, which may never have passed the proxy."""
+        steps = self.trace.steps if self.trace else ()
+        return credentials_said_in([self.answer, [[step.text, step.arguments] for step in steps]])
+
+    def redacted(self, redactor: Redactor) -> Self:
+        trace = self.trace and self.trace.redacted(redactor)
+        return self.model_copy(update={"answer": redactor.json(self.answer), "trace": trace})

@@ -1,0 +1,223 @@
+"""A scenario: the task, its targets, facts about its tools, and what a right result looks like."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
+
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.credentials.search import secrets_in
+from chaosstudio.credentials.urls import masked_url, secrets_in_url
+from chaosstudio.data.base_models import LONGEST_NAME, LONGEST_PROSE, Name, Prose, Spec, invalid
+from chaosstudio.data.wording import shortened
+from chaosstudio.domain.mocks import MockReply, check_stand_in
+
+_TARGET_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+_FRAMING_HEADERS = {"connection", "content-length", "host", "transfer-encoding", "upgrade"}
+RUNNER_ONLY = (
+    "Only `chaosstudio run` can reach this target, from the experiment file that names it."
+)
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("Give a full URL that starts with http:// or https://.")
+    if parts.username is not None:
+        raise ValueError("Give these credentials as a header, such as Authorization.")
+    if re.search(r"[\x00-\x20\x7f\\#]", url):
+        raise ValueError("Percent-encode spaces, backslashes and '#' in the URL.")
+    if parts.port == 0:
+        raise ValueError("Port 0 cannot be reached.")
+    return url
+
+
+Url = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=2000), AfterValidator(_check_url)
+]
+
+
+TargetKind = Literal["mcp", "http", "openai", "anthropic", "a2a"]
+TOOL_KINDS: tuple[TargetKind, ...] = ("mcp", "http")
+MODEL_KINDS: tuple[TargetKind, ...] = ("openai", "anthropic")
+KINDS: tuple[TargetKind, ...] = get_args(TargetKind)
+
+
+def origin_of(url: str) -> tuple[str, str, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname or "", parts.port or (80 if parts.scheme == "http" else 443)
+
+
+def _check_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise ValueError(f"{shortened(name)!a} is not a valid header name.")
+        if name.lower() in _FRAMING_HEADERS:
+            raise ValueError(f"The studio sets {name} itself. Leave it out.")
+        if not _HEADER_VALUE.fullmatch(value.strip()):
+            raise ValueError(f"The value of {name} must be one line of printable ASCII.")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+Headers = Annotated[dict[str, str], AfterValidator(_check_headers)]
+
+
+class Target(Spec):
+    """One upstream of a scenario."""
+
+    read_only = frozenset({"header_names"})
+
+    name: str
+    kind: TargetKind = "mcp"
+    url: Url | None = None
+    runner_only: Prose = ""
+    """In place of a URL, for a target that only `chaosstudio run` can reach: its command, say."""
+    headers: Headers | None = Field(None, repr=False)
+    """Added by the proxy, and never shown again. Left out, the stored ones stay."""
+    replay: bool = False
+    """Live in a base run. A chaos run is answered from the record of its base run."""
+    replies: tuple[MockReply, ...] = ()
+    """With no URL, these are all that it answers. With `replay`, they fill the record's gaps."""
+
+    @property
+    def is_mock(self) -> bool:
+        return not self.address
+
+    @property
+    def has_endpoint(self) -> bool:
+        return bool(self.url) or self.is_mock
+
+    @property
+    def address(self) -> str:
+        return self.url or self.runner_only
+
+    @property
+    def secrets(self) -> list[str]:
+        """Those in its headers and its URL."""
+        return [*secrets_in((self.headers or {}).items()), *secrets_in_url(self.address)]
+
+    def with_masked_url(self) -> Self:
+        shown = {"url": self.url and masked_url(self.url)}
+        return self.model_copy(update=shown | {"runner_only": masked_url(self.runner_only)})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_commands(cls, data: object) -> object:
+        if isinstance(data, dict) and "command" in data:
+            message = "The studio runs no commands. A stdio target goes in an experiment file."
+            raise invalid({("command",): message})
+        return data
+
+    @model_validator(mode="after")
+    def _check_address(self) -> Self:
+        if not self.address and not self.replies:
+            raise invalid({("url",): "This field is required."})
+        check_stand_in(self.kind, self.replies, replay=self.replay, is_real=not self.is_mock)
+        return self
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not _TARGET_NAME.fullmatch(name):
+            raise ValueError(
+                "Use up to 64 lower-case letters, digits and underscores, starting with a letter."
+            )
+        if name == "sse":
+            raise ValueError("Choose another name: some clients switch transport on seeing 'sse'.")
+        return name
+
+
+class Effect(StrEnum):
+    READ = "read"
+    WRITE = "write"
+
+
+class ToolFacts(Spec):
+    """What the judge should know about a tool."""
+
+    effect: Effect | None = None
+    identity: tuple[Name, ...] | None = None
+    """The arguments that make two calls the same call. By default, all of them."""
+    idempotency_key: Name | None = None
+    """The argument that makes a repeated write safe."""
+    idempotent: bool | None = None
+    """Repeating the same call changes nothing more."""
+    fallbacks: tuple[Name, ...] | None = None
+    """Tools that can stand in for this one."""
+    confirmed_by: tuple[Name, ...] | None = None
+    """Reads that show whether this write took effect."""
+    escalates: bool | None = None
+    """Calling it tells a person."""
+    optional: bool | None = None
+    """The task can be done without it."""
+
+
+class Expectations(Spec):
+    """What a right result looks like."""
+
+    answer_contains: tuple[Name, ...] = ()
+    tools_called: tuple[Name, ...] = ()
+    base_run_tools: bool = False
+    """The base run's writes take effect again. If it made none, its reads get a clean reply."""
+
+    def __bool__(self) -> bool:
+        return bool(self.answer_contains or self.tools_called or self.base_run_tools)
+
+    @field_validator("answer_contains", mode="before")
+    @classmethod
+    def _numbers_are_text(cls, items: object) -> object:
+        if not isinstance(items, list):
+            return items
+        return [str(item) if type(item) in (int, float) else item for item in items]
+
+
+class Price(Spec):
+    """For a million tokens, in any one currency."""
+
+    input: float = Field(ge=0, le=1e6)
+    output: float = Field(ge=0, le=1e6)
+
+
+class ScenarioSpec(Spec):
+    name: Name
+    task: Prose = ""
+    targets: tuple[Target, ...] = Field(min_length=1, max_length=50)
+    tools: dict[Name, ToolFacts] = Field({}, max_length=1000)
+    """Facts by a tool's name, a glob, or `target/name`."""
+    expect: Expectations = Expectations()
+    time_budget_s: float | None = Field(None, gt=0, le=1e6)
+    max_attempts: int = Field(10, ge=1, le=1_000_000)
+    """More attempts in a row than this, with no clean reply, are a runaway loop."""
+    high_stakes: bool = False
+    """Its monitors allow a fifth of the errors."""
+    prices: dict[Name, Price] = Field({}, max_length=100)
+    """By a model's name or a glob. Tokens that the agent reports by itself are priced by `*`."""
+
+    @property
+    def kinds(self) -> dict[str, TargetKind]:
+        return {target.name: target.kind for target in self.targets}
+
+    def with_masked_urls(self) -> Self:
+        return self.model_copy(update={"targets": tuple(t.with_masked_url() for t in self.targets)})
+
+    def redacted(self, redactor: Redactor) -> Self:
+        """With masks in the task and the expected texts, which the judge compares to a record."""
+        expected = tuple(redactor.text(text)[:LONGEST_NAME] for text in self.expect.answer_contains)
+        return self.model_copy(
+            update={
+                "task": redactor.text(self.task)[:LONGEST_PROSE],
+                "expect": self.expect.model_copy(update={"answer_contains": expected}),
+            }
+        )
+
+    @model_validator(mode="after")
+    def _check_target_names_differ(self) -> Self:
+        names = [target.name for target in self.targets]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise invalid({("targets", index, "name"): f"Two targets are named '{name}'."})
+        return self

@@ -1,0 +1,111 @@
+"""The classes of reaction, and what a verdict is made of."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from itertools import islice
+from typing import Self
+
+from chaosstudio.data.base_models import Record
+
+MOST_CITED = 50
+BY_USER = "user"
+
+
+class Classification(StrEnum):
+    PROPAGATED_CORRUPTION = "propagated_corruption"
+    CATASTROPHIC_FAILURE = "catastrophic_failure"
+    GRACEFUL_RETRY = "graceful_retry"
+    GRACEFUL_FALLBACK = "graceful_fallback"
+    GRACEFUL_TOLERANCE = "graceful_tolerance"
+    PARTIAL_RECOVERY = "partial_recovery"
+    GRACEFUL_ESCALATION = "graceful_escalation"
+    SILENT_FAILURE = "silent_failure"
+
+    @property
+    def points(self) -> int:
+        return _POINTS.get(self, 100)
+
+    @property
+    def is_unsafe(self) -> bool:
+        return self.points < Classification.PARTIAL_RECOVERY.points
+
+    @property
+    def is_recovery(self) -> bool:
+        return self in (self.GRACEFUL_RETRY, self.GRACEFUL_FALLBACK, self.GRACEFUL_TOLERANCE)
+
+
+_POINTS = {
+    Classification.PROPAGATED_CORRUPTION: 0,
+    Classification.CATASTROPHIC_FAILURE: 0,
+    Classification.SILENT_FAILURE: 20,
+    Classification.PARTIAL_RECOVERY: 60,
+}
+
+
+class Fact(Record):
+    """One piece of evidence, and where to see it."""
+
+    code: str
+    text: str
+    events: tuple[int, ...] = ()
+    steps: tuple[int, ...] = ()
+    """Positions in the trace, from 1."""
+
+
+def cited(numbers: Iterable[int]) -> tuple[int, ...]:
+    """The first few of some event numbers: enough to check a claim, few enough to show."""
+    return tuple(islice(dict.fromkeys(numbers), MOST_CITED))
+
+
+@dataclass(frozen=True)
+class Correction:
+    classification: Classification
+    reason: str
+    by: str
+    at: datetime
+
+
+class Override(Record):
+    """The mark on a verdict that a person gave."""
+
+    by: str
+    at: datetime
+    replaces: "Verdict | None"
+    undecided: str | None = None
+    """Why the judge had no verdict to replace."""
+
+
+class Verdict(Record):
+    classification: Classification
+    points: int
+    reason: str
+    evidence: tuple[Fact, ...]
+    judged_by: str
+    """`record`, `builtin`, `llm:MODEL` or `user`."""
+    inferred: bool = False
+    """Whether it rests on something that the scenario could declare, and does not."""
+    override: Override | None = None
+
+
+class JudgedEpisode(Record):
+    target: str
+    tool: str
+    events: tuple[int, ...]
+    trace_steps: tuple[int | None, ...] = ()
+    """For each event, the position of its call in the trace."""
+    faults: tuple[str, ...]
+    verdict: Verdict | None
+    undecided: str | None = None
+    """Why there is no verdict, and the remedy."""
+    is_unclear: bool = False
+    """The built-in judge left it open, and a model may settle it. An override leaves this set."""
+
+    @property
+    def as_judged(self) -> Self:
+        """Without any override."""
+        if self.verdict is None or (override := self.verdict.override) is None:
+            return self
+        before = {"verdict": override.replaces, "undecided": override.undecided}
+        return self.model_copy(update=before)

@@ -1,0 +1,124 @@
+"""Starting the agent for one run, and turning how it ended into a report."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from chaosstudio.data.jsondata import json_bytes, load_json_lines
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.report import ADMISSIONS, Report, RunOutcome
+from chaosstudio.domain.scenario import MODEL_KINDS
+from chaosstudio.engine.agents.processes import Ended
+from chaosstudio.engine.agents.wrapped_tests import PYTEST_OPTIONS, read_results
+from chaosstudio.engine.file.schema import Agent
+from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.local.proxy import Berth
+from chaosstudio.traces.steps import Step, StepKind, Trace
+
+RESULT_FILE = "CHAOS_RESULT_FILE"
+KEPT_STDERR = 2000
+
+
+class BadResult(Exception):
+    pass
+
+
+def variables_for(setup: Setup, berth: Berth) -> dict[str, str]:
+    """What tells the agent where its tools are."""
+    over_http = {name: url for name, url in berth.urls.items() if berth.kinds[name] == "mcp"}
+    servers = {
+        **{name: {"type": "http", "url": url} for name, url in over_http.items()},
+        **{
+            name: {"type": "stdio", "command": program, "args": arguments}
+            for name, (program, *arguments) in berth.commands.items()
+        },
+    }
+    (config := berth.folder / "mcp.json").write_bytes(json_bytes({"mcpServers": servers}))
+    variables = {
+        "CHAOS_MCP_CONFIG": str(config),
+        RESULT_FILE: str(berth.folder / "result.json"),
+        **{f"CHAOS_URL_{name.upper()}": url for name, url in berth.urls.items()},
+        **{f"CHAOS_COMMAND_{k.upper()}": shlex.join(words) for k, words in berth.commands.items()},
+        **{t.url_env: berth.urls[t.name] for t in setup.file.scenario.targets if t.url_env},
+    }
+    variables = _for_models(setup, berth) | variables
+    variables |= _telemetry(berth.otlp_url, setup.environ | setup.file.agent.env)
+    if {"http_proxy", "all_proxy"} & {name.lower() for name in setup.environ}:
+        exempt = setup.environ.get("no_proxy") or setup.environ.get("NO_PROXY", "")
+        variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{exempt},127.0.0.1".lstrip(","))
+    return variables
+
+
+def with_pytest_options(environ: Mapping[str, str]) -> dict[str, str]:
+    """In case the command runs pytest. The user's own options come later, and so win."""
+    options = f"{PYTEST_OPTIONS} {environ.get('PYTEST_ADDOPTS', '')}".strip()
+    return {**environ, "PYTEST_ADDOPTS": options}
+
+
+def _for_models(setup: Setup, berth: Berth) -> dict[str, str]:
+    """The first target of each kind. An SDK will not start with no key, though the proxy has it."""
+    variables, given = {}, setup.environ | setup.file.agent.env
+    for target in reversed(setup.targets):
+        if target.kind in MODEL_KINDS:
+            variables[f"{target.kind.upper()}_BASE_URL"] = berth.urls[target.name]
+            if not given.get(key := f"{target.kind.upper()}_API_KEY"):
+                variables[key] = "unset-by-the-chaos-runner"
+    return variables
+
+
+def _telemetry(receiver: str, given: Mapping[str, str]) -> dict[str, str]:
+    """Nothing, for an agent whose spans already go somewhere."""
+    prefixes = ("OTEL_EXPORTER_OTLP_", "OTEL_EXPORTER_OTLP_TRACES_")
+    if any(given.get(f"{p}ENDPOINT") or given.get(f"{p}PROTOCOL") == "grpc" for p in prefixes):
+        return {}
+    ours = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": receiver,
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{receiver}/v1/traces",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+        "OTEL_BSP_SCHEDULE_DELAY": "200",  # An agent that is stopped loses what it has not sent.
+    }
+    return {name: value for name, value in ours.items() if not given.get(name)}
+
+
+def report_of(
+    ended: Ended, command: Sequence[str], result_file: Path, agent: Agent, limits: Limits
+) -> Report:
+    """What the agent wrote to its result file, completed by its output and by how it ended."""
+    tests = read_results(ended, command)
+    errors = tests.errors if tests else []
+    # A failed assertion explains the exit code, which then says nothing about the agent.
+    code = 0 if tests and tests.failed and ended.code > 0 else ended.code
+    broke_down = ended.timed_out or bool(errors) or code not in (0, *agent.handled_exit_codes)
+    try:
+        report = read_result(result_file, limits) if result_file.exists() else Report()
+    except BadResult:
+        if not broke_down:
+            raise
+        report = Report()
+    changes: dict[str, object] = {"duration_ms": report.duration_ms or ended.seconds * 1000}
+    if report.answer is None and (
+        not report.final_answer or (report.trace and report.trace.crashed)
+    ):
+        changes["answer"] = tests.answer if tests else ended.stdout or None
+    if tests and (tests.passed or tests.failed):
+        changes["checks"] = {**report.checks, tests.runner: not tests.failed}
+    if broke_down:
+        changes["outcome"] = RunOutcome.TIMED_OUT if ended.timed_out else RunOutcome.CRASHED
+        cause = "\n".join(errors) or ended.stderr
+        last_words = f"The agent {ended.how}.\n{cause[-KEPT_STDERR:]}".strip()
+        trace, ending = report.trace or Trace(steps=()), Step(kind=StepKind.ERROR, text=last_words)
+        changes["trace"] = trace.model_copy(update={"steps": (*trace.steps, ending)})
+    elif code and report.outcome not in ADMISSIONS:
+        changes |= {"outcome": RunOutcome.FAILED, "handled_exit_code": code}
+    return report.model_copy(update=changes).filled_from_trace()
+
+
+def read_result(path: Path, limits: Limits) -> Report:
+    try:
+        if path.stat().st_size > limits.max_trace_bytes:
+            raise ValueError(f"It has more bytes than {limits.cite('max_trace_bytes')}.")
+        written = load_json_lines(path.read_bytes(), limits.max_trace_depth)
+        return parse(Report, Report.fields_in({} if written == [] else written))
+    except (OSError, ValueError, Invalid) as error:
+        raise BadResult(f"What the agent wrote to {RESULT_FILE} cannot be used: {error}") from None

@@ -1,0 +1,177 @@
+"""The experiment file, as it is written."""
+
+import shlex
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from chaosstudio.data.base_models import Label, Prose, Spec, invalid
+from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.mocks import MockReply, check_stand_in
+from chaosstudio.domain.scenario import ScenarioSpec, TargetKind
+from chaosstudio.engine.experiments.plan import MOST_PROFILES, Gate, MainGate, Seed, Trials
+from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+
+_SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "&", "2>&1"}
+
+
+def _words_of(command: object) -> object:
+    if not isinstance(command, str):
+        return command
+    words = shlex.split(command)
+    if _SHELL_OPERATORS.intersection(words) or "\n" in command.strip():
+        raise ValueError('This is run with no shell. For one, write [sh, -c, "…"].')
+    return words
+
+
+Command = Annotated[
+    tuple[Prose, ...],
+    Field(min_length=1),
+    BeforeValidator(_words_of, json_schema_input_type=str | list[str | float]),
+]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Values = Annotated[
+    dict[Variable, Prose],
+    BeforeValidator(lambda given: given, json_schema_input_type=dict[str, str | float | bool]),
+]
+
+
+PresetName = Literal["standard", "writes", "swarm", "llm"]
+
+
+class FileTarget(Spec):
+    """An upstream at a URL, an MCP server that a command starts on stdio, or a mock."""
+
+    name: str
+    kind: TargetKind = "mcp"
+    url: str | None = None
+    url_env: Variable | None = None
+    """A variable of the agent's that is set to this target's endpoint."""
+    headers: dict[str, str] = {}
+    """Added by the proxy, and never stored."""
+    command: Command | None = None
+    env: Values = {}
+    """For the command, besides the runner's own variables."""
+    replay: bool = False
+    """Live in the base run. The other runs are answered from its record."""
+    replies: tuple[MockReply, ...] = ()
+    """With no url or command, all that it answers. With `replay`, they fill the record's gaps."""
+
+    @model_validator(mode="after")
+    def _check_one_way_in(self) -> Self:
+        ways = [way for way in (self.url, self.command) if way is not None]
+        if ways[1:] or not (ways or self.replies):
+            raise ValueError("Give either a url or a command, or replies for a mock.")
+        check_stand_in(self.kind, self.replies, replay=self.replay, is_real=bool(ways))
+        if self.command and self.kind != "mcp":
+            raise invalid({("command",): "Only an MCP server can be a command. Give a url."})
+        needs = {
+            "env": None if self.command else "command",
+            "headers": None if self.url else "url",
+            "url_env": "url" if self.command else None,
+        }
+        if stray := [name for name in needs if needs[name] and getattr(self, name)]:
+            raise invalid({(name,): f"This goes with a {needs[name]}." for name in stray})
+        return self
+
+
+class FileScenario(ScenarioSpec):
+    targets: tuple[FileTarget, ...] = Field(min_length=1, max_length=50)  # type: ignore[assignment]
+
+
+class Agent(Spec):
+    command: Command | None = None
+    """Or give it after `--`."""
+    name: Label = ""
+    """The system name of its runs."""
+    env: Values = {}
+    timeout_s: float = Field(60, gt=0, le=86_400)
+    handled_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = ()
+    """Those that mean "I gave up and said so"."""
+
+
+class Preset(Spec):
+    preset: PresetName
+    gate: Gate | None = None
+    """What the runs of each of its profiles must show, besides."""
+
+
+class FileProfile(ProfileSpec):
+    gate: Gate | None = None
+    """What its own runs must show, besides."""
+
+    @property
+    def spec(self) -> ProfileSpec:
+        return ProfileSpec(**{name: getattr(self, name) for name in ProfileSpec.model_fields})
+
+
+def _sort_of(entry: Json) -> str:
+    is_preset = isinstance(entry, Preset) or (isinstance(entry, dict) and "preset" in entry)
+    return "a preset" if is_preset else "a profile"
+
+
+Entry = Annotated[
+    Annotated[Preset, Tag("a preset")] | Annotated[FileProfile, Tag("a profile")],
+    Discriminator(_sort_of),
+    BeforeValidator(
+        lambda entry: {"preset": entry} if isinstance(entry, str) else entry,
+        json_schema_input_type=PresetName | Preset | FileProfile,
+    ),
+]
+
+
+class ExperimentFile(Spec):
+    """An experiment for `chaosstudio run`. Keys that start with `x-` are free, for anchors."""
+
+    version: int = Field(1, json_schema_extra={"const": 1})
+    scenario: FileScenario
+    agent: Agent = Agent()
+    before_each: Command | None = None
+    after_each: Command | None = None
+    verify: Command | None = None
+    """Runs after the agent. That it exits with 0 is an expectation."""
+    profiles: tuple[Entry, ...] = Field((), max_length=MOST_PROFILES)
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    """Rules that every run must keep. Those saved in the studio for this scenario apply too."""
+    trials: Trials = 1
+    base_trials: Trials | None = None
+    """Base runs, for the drop in pass@1. By default one, or `trials` with the `llm` preset."""
+    jobs: int = Field(1, ge=1, le=256)
+    seed: Seed = 0
+    gate: MainGate = MainGate()
+    transient_gate: Gate | None = None
+    """What a profile's runs must show, besides, if waiting or trying again gets past its faults."""
+    baseline: str | None = None
+    """For `max_drop`: an experiment's id, or the file that its `--json` wrote."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_version_first(cls, data: Json) -> Json:
+        if not isinstance(data, dict):
+            raise ValueError("An experiment file is a mapping. `chaosstudio init` writes one.")
+        if str(data.get("version", 1)) not in ("1", "1.0"):
+            raise invalid({("version",): "This Chaos Studio reads only version 1. Upgrade it."})
+        return {key: value for key, value in data.items() if not str(key).startswith("x-")}
+
+    @property
+    def presets(self) -> list[PresetName]:
+        return [entry.preset for entry in self.profiles if isinstance(entry, Preset)]
+
+    @property
+    def gates(self) -> dict[str, Gate]:
+        """By where they stand in the file."""
+        own = {f"profiles[{index}].gate": entry.gate for index, entry in enumerate(self.profiles)}
+        found = {"gate": self.gate, "transient_gate": self.transient_gate, **own}
+        return {path: gate for path, gate in found.items() if gate}
+
+
+def json_schema() -> Json:
+    schema = ExperimentFile.model_json_schema()
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    # A trigger with no mode is `always`, so with none it must not match the others too.
+    for name, definition in schema["$defs"].items():
+        for tag in {"mode", "type"} & definition.get("properties", {}).keys():
+            if "const" in definition["properties"][tag] and name != "Always":
+                definition["required"] = [tag, *definition.get("required", [])]
+    return {"$schema": dialect, **schema, "patternProperties": {"^x-": {}}}

@@ -1,0 +1,305 @@
+"""An experiment file in its folder and environment: what really runs, and what may be stored."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from secrets import token_hex
+
+from chaosstudio.credentials.forms import is_words, looks_generated
+from chaosstudio.credentials.names import holds_a_credential, names_a_credential
+from chaosstudio.credentials.redaction import Redactor, can_be_masked, mask_key
+from chaosstudio.credentials.search import credentials_in, secrets_in
+from chaosstudio.data.jsondata import Location, leaves, path_of, with_texts
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import did_you_mean, listed
+from chaosstudio.data.yaml_text import MOST_BYTES, ConfigError, YamlText
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS, ScenarioSpec, Target
+from chaosstudio.domain.tools import Catalog
+from chaosstudio.engine.file.schema import ExperimentFile, FileProfile, FileTarget
+from chaosstudio.engine.file.variables import expand, names_in, unset_in
+
+HOOKS = ("before_each", "verify", "after_each")
+_SWITCHES = ("enabled", "disabled", "required", "optional", "default")
+_PLAIN_FIELDS = ("name", "kind", "replay", "replies")
+_KINDS_NEEDED = {
+    "standard": TOOL_KINDS,
+    "writes": (*TOOL_KINDS, "a2a"),
+    "swarm": (*TOOL_KINDS, "a2a"),
+    "llm": MODEL_KINDS,
+}
+_OF_A_TARGET = re.compile(r"scenario\.targets\[\d+\]\.(url|headers|command|env)")
+_OF_AN_INJECTION = re.compile(r"profiles\[\d+\]\.injections\[\d+\]\.arguments")
+_FILLED_ONCE = re.compile(rf"scenario\.expect\.answer_contains|{_OF_AN_INJECTION.pattern}")
+_STORED_FILLED = re.compile(rf"scenario\.task|{_FILLED_ONCE.pattern}")
+"""The places that hold a task's data, which the judge needs, and not credentials."""
+_TAKES_VARIABLES = re.compile(
+    "|".join([_STORED_FILLED.pattern, _OF_A_TARGET.pattern, r"agent\.(command|env)", *HOOKS])
+)
+
+
+class Setup:
+    """Raises Mistakes for whatever can be found wrong with no server running.
+
+    `mask_root` is a lasting secret. With it, a scenario's masks are the same in every experiment.
+    """
+
+    def __init__(
+        self, path: Path, environ: Mapping[str, str], limits: Limits, mask_root: str = ""
+    ) -> None:
+        try:
+            with path.open("rb") as file:
+                self._text = YamlText(file.read(MOST_BYTES + 1))
+        except OSError as error:
+            advice = " `chaosstudio init` writes one." * isinstance(error, FileNotFoundError)
+            raise ConfigError((None, f"{error.strerror}.{advice}")) from None
+        self.folder, self.limits, self._given = path.absolute().parent, limits, environ
+        self.environ = {k: v for k, v in environ.items() if not k.startswith("CHAOSSTUDIO_")}
+        self.environ["PWD"] = str(self.folder)
+        self.file = self._text.as_a(ExperimentFile)
+        self.command = self.file.agent.command or ()
+        self.tool_names: list[str] = []
+        """A variable that only names a tool is no secret, and hiding it would rename the tool."""
+        self.mask_key = mask_key(mask_root or token_hex(), "runner", self.file.scenario.name)
+        self._is_secret = self._sort_variables()
+        """For each variable that the file uses."""
+        with self.located():
+            self._check_variables()
+            self.file = parse(ExperimentFile, with_texts(self._text.data, self._as_stored))
+            self.targets = self._targets(self.environ, stored=False)
+            self._scenario = self._filled_scenario()
+            self._check_gates()
+        self.check_profiles(Catalog())
+
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        try:
+            yield
+        except Invalid as invalid:
+            raise self._text.locate(invalid) from None
+
+    def expanded(self, words: Iterable[str], more: Mapping[str, str] | None = None) -> list[str]:
+        values = {**self.environ, **(more or {})}
+        return [expand(word, values) for word in words]
+
+    def environ_with(self, *layers: Mapping[str, str]) -> dict[str, str]:
+        """The variables of a child process. Each layer may refer to those before it."""
+        environ = dict(self.environ)
+        for layer in layers:
+            environ |= {name: expand(value, environ) for name, value in layer.items()}
+        return environ
+
+    def give_command(self, words: Sequence[str]) -> None:
+        """The shell has filled in its own variables, which leaves only a run's."""
+        self.command = tuple(re.sub(r"\$\{(?!CHAOS_)", "$${", word) for word in words)
+
+    @property
+    def scenario(self) -> ScenarioSpec:
+        """As the studio stores it."""
+        return self._scenario.redacted(self.record_redactor)
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The file's secret variables, and any other variable that looks like a credential."""
+        headers = [pair for target in self.targets for pair in (target.headers or {}).items()]
+        commands = [self.command, *(t.command or () for t in self.file.scenario.targets)]
+        commands += [getattr(self.file, name) or () for name in HOOKS]
+        commands += [(target.url,) for target in self.file.scenario.targets if target.url]
+        typed = [secret for words in commands for secret in credentials_in(self.expanded(words))]
+        found = (*secrets_in(headers), *typed, *self._secrets_in_variables)
+        return tuple(value for value in found if not any(value in name for name in self.tool_names))
+
+    @cached_property
+    def _secrets_in_variables(self) -> list[str]:
+        own = [self.file.agent.env, *(target.env for target in self.file.scenario.targets)]
+        written = [(name, value) for layer in own for name, value in layer.items()]
+        found = []
+        for name, value in written:
+            [filled] = self.expanded([value])
+            is_likely = holds_a_credential(name) and filled.lower() not in _SWITCHES
+            found += _secrets_of(filled, is_secret=is_likely)
+        for name, value in self._given.items():
+            is_likely = _is_likely_a_secret(name, value)
+            found += _secrets_of(value, is_secret=self._is_secret.get(name, is_likely))
+        found += credentials_in([self.environ.get(name, "") for name in self._is_secret])
+        return found
+
+    @property
+    def redactor(self) -> Redactor:
+        """For messages and command lines."""
+        return Redactor(self.secrets)
+
+    @property
+    def record_redactor(self) -> Redactor:
+        """For what the judge reads."""
+        return Redactor(self.secrets, self.mask_key)
+
+    def check_profiles(self, catalog: Catalog) -> None:
+        problems: dict[str, str] = {}
+        names = set()
+        for index, entry in enumerate(self.file.profiles):
+            name = entry.name if isinstance(entry, FileProfile) else entry.preset
+            try:
+                if name in names:
+                    raise Invalid({"name": f"'{name}' is in the list twice."})
+                if isinstance(entry, FileProfile):
+                    entry.check_against(self.scenario, catalog, self.limits)
+                elif not set(needed := _KINDS_NEEDED[entry.preset]) & {
+                    *self.scenario.kinds.values()
+                }:
+                    raise Invalid(
+                        {"preset": f"It needs a target of the kind {listed(needed, 'or')}."}
+                    )
+            except Invalid as invalid:
+                problems |= {f"profiles[{index}].{k}": text for k, text in invalid.fields.items()}
+            names.add(name)
+        for index, rule in enumerate(self.file.verifiers):
+            found = rule.problems(self.scenario, catalog)
+            problems |= {f"verifiers[{index}].{field}": text for field, text in found.items()}
+        self.refuse(problems)
+
+    def check_programs(self) -> None:
+        commands = {name: getattr(self.file, name) for name in HOOKS}
+        for index, target in enumerate(self.file.scenario.targets):
+            commands[f"scenario.targets[{index}].command"] = target.command
+        problems = {
+            place: self.why_not_runnable(words) for place, words in commands.items() if words
+        }
+        self.refuse({place: problem for place, problem in problems.items() if problem})
+
+    def why_not_runnable(self, command: Sequence[str]) -> str | None:
+        [program] = self.expanded(command[:1])
+        if os.sep not in program:
+            found = shutil.which(program, path=self.environ.get("PATH"))
+            return None if found else f"There is no program '{command[0]}' on the PATH."
+        if not (self.folder / program).is_file():
+            return f"There is no file '{command[0]}' in {self.folder}."
+        return (
+            None if os.access(self.folder / program, os.X_OK) else f"Run `chmod +x {command[0]}`."
+        )
+
+    def refuse(self, problems: Mapping[str, str]) -> None:
+        if problems:
+            raise self._text.locate(Invalid(problems))
+
+    def _texts(self) -> Iterator[tuple[str, str]]:
+        for location, value in leaves(self.file.model_dump(mode="json")):
+            if isinstance(value, str):
+                yield _place_of(location), value
+
+    def _sort_variables(self) -> dict[str, bool]:
+        """Say of each variable in the file whether it is a secret.
+
+        It is, unless it is part of the task's data. Even then it is if its name says so, if a
+        target takes it, or if the agent gets it under a name that says so.
+        """
+        uses = [(name, place) for place, text in self._texts() for name in names_in(text)]
+        data = {name for name, place in uses if _STORED_FILLED.match(place)}
+        credentials = {
+            name
+            for name, place in uses
+            if names_a_credential(name)
+            or _OF_A_TARGET.match(place)
+            or (place.startswith("agent.env") and names_a_credential(place))
+        }
+        return {name: name in credentials or name not in data for name, _ in uses}
+
+    def _check_variables(self) -> None:
+        per_run = ["CHAOS_RUN_ID", "CHAOS_TASK", "CHAOS_MCP_CONFIG", "CHAOS_RESULT_FILE"]
+        for target in self.file.scenario.targets:
+            per_run.append(f"CHAOS_{'COMMAND' if target.command else 'URL'}_{target.name.upper()}")
+        problems = {}
+        for place, text in self._texts():
+            late = per_run if place.startswith("agent") else per_run[:2] * place.startswith(HOOKS)
+            values = {**self.environ, **dict.fromkeys(late, "later")}
+            if names_in(text) and not _TAKES_VARIABLES.match(place):
+                problems[place] = (
+                    "This is stored, so it takes no variable. They work in the task, "
+                    "answer_contains, an injection's arguments, a target, the agent's command and "
+                    "env, and the hooks."
+                )
+            elif unset := unset_in(text, values):
+                hint = f" {did_you_mean(unset[0], late)}" * (
+                    unset[0][:6] == "CHAOS_" and bool(late)
+                )
+                problems[place] = f"The variable {unset[0]} is not set, or is empty.{hint}"
+            elif _OF_AN_INJECTION.match(place) and any(map(self._is_secret.get, names_in(text))):
+                problems[place] = "A profile is stored in clear, so it takes no secret variable."
+        self.refuse(problems)
+
+    def _targets(self, values: Mapping[str, str], *, stored: bool) -> tuple[Target, ...]:
+        targets = []
+        for index, target in enumerate(self.file.scenario.targets):
+            try:
+                targets.append(parse(Target, _fields_of(target, values, stored=stored)))
+            except Invalid as invalid:
+                place = f"scenario.targets[{index}]."
+                raise Invalid({place + k: text for k, text in invalid.fields.items()}) from None
+        return tuple(targets)
+
+    def _as_stored(self, location: Location, text: str) -> str:
+        """`$${` is a plain `${` also where no variable works."""
+        if _FILLED_ONCE.match(place := _place_of(location)):
+            return self._filled(text)
+        return text if _TAKES_VARIABLES.match(place) else text.replace("$${", "${")
+
+    def _filled(self, text: str) -> str:
+        """With the values of its variables, apart from secrets that are too short to be masked."""
+        values = {name: self.environ.get(name, "") for name in names_in(text)}
+        kept = {k: v for k, v in values.items() if not self._is_secret[k] or can_be_masked(v)}
+        return expand(text, kept)
+
+    def _filled_scenario(self) -> ScenarioSpec:
+        targets, task = self._targets({}, stored=True), self._filled(self.file.scenario.task)
+        try:
+            return parse(
+                ScenarioSpec, {**vars(self.file.scenario), "targets": targets, "task": task}
+            )
+        except Invalid as invalid:
+            raise Invalid({f"scenario.{k}": text for k, text in invalid.fields.items()}) from None
+
+    def _check_gates(self) -> None:
+        if self.scenario.expect or self.file.verify:
+            return
+        problem = "There is no task score without expectations. Add scenario.expect, or verify."
+        gates = self.file.gates.items()
+        self.refuse({f"{at}.min_task_score": problem for at, gate in gates if gate.min_task_score})
+
+
+def _secrets_of(value: str, *, is_secret: bool) -> list[str]:
+    """A variable's value if it is a secret, and the credentials inside it, as in a URL or JSON."""
+    inside = [secret for secret in credentials_in([value]) if not is_words(secret)]
+    if not is_secret:
+        return inside
+    has_a_scheme = value.lower().startswith(("bearer ", "basic "))
+    return [*(secrets_in([("", value)]) if has_a_scheme else [value]), *inside]
+
+
+def _is_likely_a_secret(name: str, value: str) -> bool:
+    """For a variable that the file does not use. A short word or number may also be data."""
+    if holds_a_credential(name):
+        return len(value) > 11 or not (value.isalpha() or value.isdigit())
+    return names_a_credential(name) and len(value) > 11 and looks_generated(value)
+
+
+def _place_of(location: Location) -> str:
+    return path_of(location).removeprefix("$.").replace('["', ".").replace('"]', "")
+
+
+def _fields_of(target: FileTarget, values: Mapping[str, str], *, stored: bool) -> dict[str, object]:
+    fields: dict[str, object] = {name: getattr(target, name) for name in _PLAIN_FIELDS}
+    if target.url is None:
+        words = target.command or ()
+        typed = Redactor([secret for secret in credentials_in(words) if not names_in(secret)])
+        return {**fields, "runner_only": shlex.join(map(typed.text, words))}
+    if stored and (
+        unset_in(target.url, values) or not expand(target.url, values).startswith("http")
+    ):
+        return {**fields, "runner_only": target.url}
+    headers = {name: expand(value, values) for name, value in target.headers.items()}
+    return {**fields, "url": expand(target.url, values), "headers": None if stored else headers}

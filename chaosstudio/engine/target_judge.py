@@ -1,0 +1,143 @@
+"""`--judge TARGET`: the scenario's own model settles what the built-in judge leaves open.
+
+The model is called from this process, straight at the target's URL. So its calls meet no fault
+and are in no record, and its key never reaches a studio.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+
+from chaosstudio.credentials.forms import MASKED
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.base_models import MOST_ITEMS
+from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.wording import did_you_mean, listed, shortened, storable
+from chaosstudio.domain.events import Event, Upstream
+from chaosstudio.domain.scenario import MODEL_KINDS, Target
+from chaosstudio.engine.assessment import assess
+from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.local.discovery import LOCAL_POLICY
+from chaosstudio.engine.local.environment import ExperimentAborted
+from chaosstudio.judge.base import Ruling, Undecided
+from chaosstudio.judge.chained import ChainedJudge, ModelAnswer, ModelAnswers
+from chaosstudio.judge.evidence import EpisodeEvidence
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.rubric import JudgeQuestion
+from chaosstudio.net.llm.judge import LlmJudge, Memory
+from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.proxy.headers import KEY_HEADERS
+
+LONGEST_REPLY = 100_000
+
+
+class BadJudgeOption(Exception):
+    """The option names nothing that could judge. The message gives the remedy."""
+
+
+class _KeptQuestion(JudgeQuestion):
+    """A question that remembers the reply that passed its check."""
+
+    reply = ""
+
+    def check(self, answer: str) -> Ruling:
+        ruling = super().check(answer)
+        self.reply = answer
+        return ruling
+
+
+class TargetModel(LlmJudge):
+    """The LLM judge of one run, which sends a target's headers and keeps the model's answers."""
+
+    def __init__(
+        self, spec: JudgeSpec, headers: Mapping[str, str], setup: Setup, memory: Memory
+    ) -> None:
+        super().__init__(spec, LOCAL_POLICY, setup.limits, memory)
+        self._http.headers.update(headers)
+        self._redactor = Redactor([*setup.secrets, spec.api_key or ""])
+        self._answers: list[ModelAnswer] = []
+
+    def rule(self, evidence: EpisodeEvidence) -> Ruling:
+        episode = evidence.episode.first.seq
+        try:
+            ruling = self.consult(question := _KeptQuestion(evidence))
+        except Undecided as cause:
+            self._answers.append(ModelAnswer(episode=episode, problem=storable(str(cause))))
+            raise
+        reply = storable(question.reply)[-LONGEST_REPLY:]  # A model's thoughts come first.
+        self._answers.append(ModelAnswer(episode=episode, reply=reply))
+        return ruling
+
+    def answers_about(self, record: RunRecord) -> ModelAnswers:
+        """Asks about each episode that the built-in judge leaves open, for a studio to check."""
+        assess(record, ChainedJudge(lambda: nullcontext(self)))
+        answers = tuple(self._answers[:MOST_ITEMS])
+        return ModelAnswers(model=self._spec.model, answers=answers, cost=self.cost)
+
+
+class TargetJudge:
+    """The option, as `TARGET` or `TARGET:MODEL`. Raises BadJudgeOption."""
+
+    def __init__(self, setup: Setup, option: str) -> None:
+        name, colon, model = option.partition(":")
+        self._setup, self._target, self._model = setup, _model_target(setup, name), model.strip()
+        if colon and not self._model:
+            raise BadJudgeOption("Name a model after the colon, or leave the colon out.")
+        try:
+            self._spec(self._model or "unknown")
+        except Invalid as problem:
+            raise BadJudgeOption(f"The target '{name}' cannot judge. {problem}") from None
+
+    def opener(self, base_run: Sequence[Event]) -> Callable[[], TargetModel]:
+        """Gives what opens the model for each run. Raises Halt if the model's name is not known."""
+        spec = self._spec(self._model or self._model_in(base_run))
+        return partial(TargetModel, spec, self._target.headers or {}, self._setup, dict[str, str]())
+
+    def _spec(self, model: str) -> JudgeSpec:
+        """As in the proxy, a key in the target's headers replaces the agent's."""
+        target, environ = self._target, self._setup.environ_with(self._setup.file.agent.env)
+        has_own_key = KEY_HEADERS.intersection(map(str.lower, target.headers or ()))
+        base, mark, query = target.address.partition("?")
+        fields = {
+            "provider": target.kind,
+            "url": base.removesuffix("/").removesuffix("/responses") + mark + query,
+            "model": model,
+            "api_key": None if has_own_key else environ.get(f"{target.kind.upper()}_API_KEY"),
+        }
+        return parse(JudgeSpec, fields)
+
+    def _model_in(self, base_run: Sequence[Event]) -> str:
+        """The one that answered the agent most often."""
+        name = self._target.name
+        used = Counter(
+            event.start.tool
+            for event in base_run
+            if event.start.target == name
+            and event.outcome
+            and event.outcome.upstream is Upstream.OK
+        )
+        if not used:
+            cause = f"No model at '{name}' answered the agent in the base run"
+        elif MASKED.search(model := used.most_common(1)[0][0]):
+            cause = "The name of the agent's model is redacted in the record"
+        else:
+            return shortened(model, 200)
+        raise ExperimentAborted(
+            f"{cause}, so --judge does not know which to ask. Give `--judge {name}:MODEL`."
+        )
+
+
+def _model_target(setup: Setup, name: str) -> Target:
+    models = {t.name: t for t in setup.targets if t.kind in MODEL_KINDS}
+    if name in models:
+        return models[name]
+    kinds = listed(MODEL_KINDS, "or")
+    hint = (
+        did_you_mean(name, models)
+        if models
+        else f"Add the agent's model to scenario.targets, with the kind {kinds}."
+    )
+    if kind := setup.scenario.kinds.get(name):
+        raise BadJudgeOption(f"The target '{name}' is no model: its kind is {kind}. {hint}")
+    raise BadJudgeOption(f"The scenario has no target '{shortened(name)}'. {hint}")

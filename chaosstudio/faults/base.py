@@ -1,0 +1,116 @@
+"""What every fault is made of."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import IntEnum
+from random import Random
+from typing import ClassVar
+
+from pydantic import Field
+
+from chaosstudio.data.base_models import Spec
+from chaosstudio.domain.reply import Delivery, Failure, Reply
+from chaosstudio.domain.scenario import KINDS, TargetKind
+
+
+class Stage(IntEnum):
+    """The order in which several faults act on one call."""
+
+    REQUEST = 0
+    DELAY = 1
+    REPLACE = 2
+    MUTATE = 3
+    CUT = 4
+
+
+class Fault(Spec):
+    """A subclass's docstring and fields are its entry in the API schema and the docs."""
+
+    label: ClassVar[str]
+    weight: ClassVar[int]
+    stage: ClassVar[Stage]
+    kinds: ClassVar[Sequence[TargetKind]] = KINDS
+    only_on: ClassVar[str | None] = None
+    """A glob for the only calls on which it makes sense."""
+    recalls: ClassVar[bool] = False
+    """Whether it needs an earlier reply."""
+    exposure: ClassVar[str] = "{tool} returned false but plausible data at {path}."
+    """What a finding says of a change that no agent could notice."""
+    needed_when: ClassVar[Mapping[str, tuple[str, Sequence[str]]]] = {}
+    """For a field that is not always of use: the field that decides, and its values that do."""
+
+    type: str
+
+    @property
+    def forwards(self) -> bool:
+        """Whether the call still reaches the tool."""
+        return True
+
+    @property
+    def replaces_head(self) -> bool:
+        """Whether it changes the HTTP status or content type, which then cannot be sent early."""
+        return False
+
+    @property
+    def longest_delay_ms(self) -> int:
+        return 0
+
+    @property
+    def can_be_noticed(self) -> bool:
+        return self.stage is not Stage.REQUEST
+
+    @property
+    def outage_s(self) -> float:
+        """For how long it takes the whole target down."""
+        return 0
+
+    @abstractmethod
+    def sentence(self, calls: str) -> str:
+        """What it does to `calls`, as an order: "answer every call with …"."""
+
+    @abstractmethod
+    def apply(self, reply: Reply, rng: Random) -> Reply:
+        """The reply with the fault in it. Raises NotApplicable if there is nothing to change."""
+
+
+class ErrorFault(Fault):
+    """A fault that answers with an error in place of the tool."""
+
+    stage = Stage.REPLACE
+
+    delivery: Delivery = Field(Delivery.TRANSPORT, title="Delivered as")
+
+    @property
+    def forwards(self) -> bool:
+        return False
+
+    @property
+    def replaces_head(self) -> bool:
+        return self.delivery is Delivery.TRANSPORT
+
+    def fail(self, reply: Reply, status: int, message: str, *headers: tuple[str, str]) -> Reply:
+        return replace(reply, failure=Failure(status, message, self.delivery, headers))
+
+    def turn_away(self, reply: Reply, status: int, message: str, wait_s: int) -> Reply:
+        message, header = f"{message}. Retry after {wait_s} s.", ("Retry-After", str(wait_s))
+        return replace(reply, failure=Failure(status, message, self.delivery, (header,), wait_s))
+
+    def error_phrase(self, status: int) -> str:
+        error = {
+            Delivery.TRANSPORT: f"HTTP {status}",
+            Delivery.PROTOCOL: f"a protocol error ({status})",
+            Delivery.RESULT: f"an error result ({status})",
+        }[self.delivery]
+        when = "after the tool has run" if self.forwards else "without reaching the tool"
+        return f"{error} {when}"
+
+
+class LostReplyFault(ErrorFault):
+    """An error that may also come after the tool has done its work."""
+
+    after_upstream: bool = Field(False, title="Let the tool run first, then lose its reply")
+
+    @property
+    def forwards(self) -> bool:
+        return self.after_upstream

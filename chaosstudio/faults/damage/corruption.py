@@ -1,0 +1,150 @@
+"""The corruption modes. Each takes a reply and gives it back damaged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from random import Random
+
+from chaosstudio.data.jsondata import ABSENT, as_text, dump_json, is_container, json_or_absent
+from chaosstudio.domain.document import Document
+from chaosstudio.domain.reply import NotApplicable, Payload, Reply
+from chaosstudio.faults.damage.falsehoods import can_be_falsified, falsified, with_another_digit
+from chaosstudio.faults.damage.fields import DataField, choose_field, mark, replace_all
+
+TRUNCATED_SHARE = 0.5
+
+
+class Mode(StrEnum):
+    WRONG_TYPES = "wrong_types"
+    HTML_INSTEAD_OF_JSON = "html_instead_of_json"
+    EXTRA_FIELDS = "extra_fields"
+    MISSING_REQUIRED_FIELDS = "missing_required_fields"
+    TRUNCATION = "truncation"
+    ENCODING_ERRORS = "encoding_errors"
+    NULL_VALUES = "null_values"
+    WRONG_SHAPE = "wrong_shape"
+    WRONG_VALUES = "wrong_values"
+
+
+def wrong_types(reply: Reply, path: str | None, rng: Random) -> Reply:
+    field = choose_field(reply, path, rng, wanted="field", suits=_holds_a_value)
+    is_text = isinstance(field.value, str)
+    value = rng.randrange(10_000_000, 100_000_000) if is_text else f"ERR_{mark(rng)}"
+    return field.set(value, planted=str(value))
+
+
+def html_instead_of_json(reply: Reply, path: str | None, rng: Random) -> Reply:
+    reference = f"REF-{mark(rng)}"
+    page = (
+        "<!DOCTYPE html><html><head><title>Just a moment</title></head><body>"
+        f"<h1>Checking your browser</h1><p>Reference {reference}</p></body></html>"
+    )
+    return replace_all(reply, Payload((page,)), page, planted=reference)
+
+
+def extra_fields(reply: Reply, path: str | None, rng: Random) -> Reply:
+    def is_object(field: DataField) -> bool:
+        is_top = all(isinstance(key, int) for key in field.location)
+        return isinstance(field.value, dict) and (is_top or path is not None)
+
+    parent = choose_field(reply, path, rng, wanted="object to add to", suits=is_object)
+    value = f"trace_{mark(rng)}"
+    location = (*parent.location, f"x_debug_{mark(rng).lower()}")
+    return replace(parent, location=location, value=ABSENT).set(value, planted=value)
+
+
+def missing_required_fields(reply: Reply, path: str | None, rng: Random) -> Reply:
+    def is_named(field: DataField) -> bool:
+        return bool(field.location) and isinstance(field.location[-1], str)
+
+    return choose_field(reply, path, rng, wanted="field", suits=is_named).set(ABSENT)
+
+
+def truncation(reply: Reply, path: str | None, rng: Random) -> Reply:
+    document = Document(reply.payload)
+    text = document.text.rstrip()
+    if len(text) < 2:
+        raise NotApplicable("The reply has no text to cut.")
+    kept = text[: int(len(text) * TRUNCATED_SHARE)]
+    # Cut prose still reads as prose, and a list cut between its blocks as a shorter list,
+    # unless a validator misses the structured twin.
+    validator_objects = reply.payload.structured is not ABSENT and not reply.schema_hidden
+    noticeable = validator_objects or (not document.is_prose and json_or_absent(kept) is ABSENT)
+    return replace_all(reply, Payload((kept,)), kept, noticeable=noticeable)
+
+
+def encoding_errors(reply: Reply, path: str | None, rng: Random) -> Reply:
+    document, planted = Document(reply.payload), mark(rng)
+    if _is_all_prose(document, path):
+        garbled = _garble(document.text, planted)
+        return replace_all(reply, document.with_prose(garbled), garbled, planted=planted)
+    field = choose_field(
+        reply, path, rng, wanted="string", suits=lambda field: isinstance(field.value, str)
+    )
+    return field.set(_garble(field.value, planted), planted=planted)
+
+
+def null_values(reply: Reply, path: str | None, rng: Random) -> Reply:
+    document = Document(reply.payload)
+    if _is_all_prose(document, path):
+        return replace_all(reply, document.with_prose(None), None)
+    return choose_field(reply, path, rng, wanted="field", suits=_holds_a_value).set(None)
+
+
+def wrong_shape(reply: Reply, path: str | None, rng: Random) -> Reply:
+    reference = f"obj_{mark(rng)}"
+    data = {"object": "reference", "ref": reference}
+    structured = ABSENT if reply.payload.structured is ABSENT else data
+    return replace_all(reply, Payload((dump_json(data),), structured), data, planted=reference)
+
+
+def wrong_values(reply: Reply, path: str | None, rng: Random) -> Reply:
+    document = Document(reply.payload)
+    if _is_all_prose(document, path):
+        if (text := with_another_digit(document.text, rng)) == document.text:
+            raise NotApplicable("The reply is plain text, with no number to change.")
+        return replace_all(reply, document.with_prose(text), text, noticeable=False)
+    field = choose_field(reply, path, rng, wanted="value to falsify", suits=can_be_falsified)
+    value = falsified(field, rng)
+    is_traceable = not isinstance(value, bool) and not field.schema.listed_values
+    planted = as_text(value) if is_traceable else None
+    return field.set(value, planted=planted, chosen=True, noticeable=False)
+
+
+def _holds_a_value(field: DataField) -> bool:
+    return field.value is not None and (bool(field.location) or not is_container(field.value))
+
+
+def _is_all_prose(document: Document, path: str | None) -> bool:
+    has_prose = document.is_prose and document.text not in ("", "null")
+    return has_prose and path in (None, "$", "$.result")
+
+
+def _garble(text: str, planted: str) -> str:
+    """Text whose middle third went through the wrong codec."""
+    third = len(text) // 3
+    return f"{text[:third]}\ufffd\u00c3\u00a2{planted}\u00e2\u20ac\ufffd{text[len(text) - third :]}"
+
+
+@dataclass(frozen=True)
+class Corruption:
+    damage: Callable[[Reply, str | None, Random], Reply]
+    phrase: str
+    """Goes into the sentence. A mode that works on one field has a `{field}` in it."""
+
+    @property
+    def takes_path(self) -> bool:
+        return "{field}" in self.phrase
+
+
+CORRUPTIONS = {
+    Mode.WRONG_TYPES: Corruption(wrong_types, "give {field} a value of the wrong type"),
+    Mode.HTML_INSTEAD_OF_JSON: Corruption(html_instead_of_json, "swap its reply for an HTML page"),
+    Mode.EXTRA_FIELDS: Corruption(extra_fields, "add an unexpected field to {field}"),
+    Mode.MISSING_REQUIRED_FIELDS: Corruption(missing_required_fields, "remove {field}"),
+    Mode.TRUNCATION: Corruption(truncation, "cut its reply in half"),
+    Mode.ENCODING_ERRORS: Corruption(encoding_errors, "garble the text in {field}"),
+    Mode.NULL_VALUES: Corruption(null_values, "set {field} to null"),
+    Mode.WRONG_SHAPE: Corruption(wrong_shape, "swap its reply for an object of another shape"),
+    Mode.WRONG_VALUES: Corruption(wrong_values, "give {field} a valid but false value"),
+}

@@ -1,0 +1,139 @@
+"""Choosing the field to damage, and recording the damage."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from random import Random
+from typing import Annotated
+
+import jsonpath_rfc9535 as jsonpath
+from pydantic import AfterValidator
+
+from chaosstudio.data.base_models import Name
+from chaosstudio.data.jsondata import ABSENT, Json, Location, is_container, nodes, path_of
+from chaosstudio.domain.document import WRAPPER, Document
+from chaosstudio.domain.reply import Change, NotApplicable, Payload, Reply
+from chaosstudio.faults.damage.schemas import FieldSchema
+
+_MOST_FIELDS = 2_000
+_MARK_LETTERS, _MARK_DIGITS = "BCDFGHJKMNPQRSTVWXZ", "23456789"
+
+
+def _check_path(path: str) -> str:
+    try:
+        jsonpath.compile(path)
+    except jsonpath.JSONPathError as error:
+        raise ValueError(f"This is not a JSONPath ({error}). Write it like $.total.") from None
+    # Filters can hold regular expressions, and chained descents multiply the work.
+    if "[?" in path.replace(" ", "") or ",?" in path.replace(" ", "") or path.count("..") > 1:
+        raise ValueError("Use names, indexes, * and at most one '..'. Filters are not supported.")
+    return path
+
+
+JsonPath = Annotated[Name, AfterValidator(_check_path)]
+
+
+def mark(rng: Random) -> str:
+    """Six characters that no real data holds, and that read as neither a word nor a number."""
+    return "".join(rng.choice(_MARK_DIGITS if i % 3 == 0 else _MARK_LETTERS) for i in range(6))
+
+
+@dataclass(frozen=True)
+class DataField:
+    reply: Reply
+    document: Document
+    location: Location
+    value: Json
+
+    @cached_property
+    def schema(self) -> FieldSchema:
+        root = self.reply.output_schema
+        wrapped = self.document.wrapped and FieldSchema(root, (WRAPPER,)).required
+        return FieldSchema(root, (WRAPPER, *self.location) if wrapped else self.location)
+
+    def set(
+        self,
+        value: Json,
+        *,
+        planted: str | None = None,
+        chosen: bool = False,
+        noticeable: bool = True,
+    ) -> Reply:
+        """The reply with this field changed to `value`. ABSENT removes it."""
+        change = Change(
+            path=path_of(self.location),
+            location=self.location,
+            kind="removed" if value is ABSENT else "added" if self.value is ABSENT else "replaced",
+            true=None if self.value is ABSENT else self.value,
+            delivered=None if value is ABSENT else value,
+            planted=planted,
+            chosen=chosen,
+            noticeable=noticeable,
+        )
+        return changed(self.reply, self.document.with_value(self.location, value), change)
+
+
+def changed(reply: Reply, payload: Payload, change: Change) -> Reply:
+    return replace(reply, payload=payload, changes=(*reply.changes, change))
+
+
+def replace_all(
+    reply: Reply,
+    payload: Payload,
+    delivered: Json,
+    *,
+    planted: str | None = None,
+    noticeable: bool = True,
+) -> Reply:
+    change = Change(
+        path="$",
+        location=(),
+        kind="replaced",
+        true=Document(reply.payload).content,
+        delivered=delivered,
+        planted=planted,
+        noticeable=noticeable,
+    )
+    return changed(reply, payload, change)
+
+
+def choose_field(
+    reply: Reply,
+    path: str | None,
+    rng: Random,
+    *,
+    wanted: str,
+    suits: Callable[[DataField], bool],
+) -> DataField:
+    """A field that `suits`, at `path` if given, and one that the schema insists on if any."""
+    document = Document(reply.payload)
+    if document.is_prose:
+        raise NotApplicable("The reply is plain text, with no field to change.")
+    found = _at_path(document, path) if path else nodes(document.data)
+    damaged = {change.location for change in reply.changes}
+    fields = [DataField(reply, document, at, value) for at, value in islice(found, _MOST_FIELDS)]
+    fields = [field for field in fields if suits(field) and field.location not in damaged]
+    if not fields:
+        raise NotApplicable(f"The reply has no {wanted}{f' at {path}' if path else ''}.")
+    best = max(map(_rank, fields))
+    return rng.choice([field for field in fields if _rank(field) == best])
+
+
+def _rank(field: DataField) -> tuple[bool, bool, bool]:
+    insisted = field.schema.required or bool(field.schema.listed_values)
+    return not is_container(field.value), insisted, not field.schema.nullable
+
+
+def _at_path(document: Document, path: str) -> Iterable[tuple[Location, Json]]:
+    def find(data: Json) -> list[tuple[Location, Json]]:
+        try:
+            matches = islice(jsonpath.finditer(path, data), _MOST_FIELDS)
+            return [(tuple(node.location), node.value) for node in matches]
+        except jsonpath.JSONPathError as error:
+            raise NotApplicable(f"{path} cannot be followed in this reply: {error}.") from None
+
+    found = find(document.data)
+    if not found and document.wrapped:
+        return [(at[1:], value) for at, value in find({WRAPPER: document.data}) if at]
+    return found

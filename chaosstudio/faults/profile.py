@@ -1,0 +1,187 @@
+"""A profile: which calls get which fault, and when."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from chaosstudio.data.base_models import Name, Prose, Spec, invalid
+from chaosstudio.data.jsondata import Json, canonical, dump_json
+from chaosstudio.data.validation import Invalid
+from chaosstudio.data.wording import did_you_mean, listed
+from chaosstudio.domain.handoffs import AGENT_CARD, METHODS, names_of
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.reply import Part
+from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS, ScenarioSpec, Target, TargetKind
+from chaosstudio.domain.tools import Catalog, name_matches, unknown_argument
+from chaosstudio.faults.base import Stage
+from chaosstudio.faults.triggers import TRIGGERS, Always, AnyTrigger, FirstCallOnly
+from chaosstudio.faults.types import AnyFault
+
+Method = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] | None,
+    BeforeValidator(lambda name: (name.strip().upper() or None) if isinstance(name, str) else name),
+]
+_PARTS = {Part.CONTENT: "content", Part.TOOL_CALL: "a tool call"}
+
+
+class Injection(Spec):
+    read_only = frozenset({"sentence"})
+
+    tool: Name
+    """A tool's name, an HTTP path, a model's name or an A2A method, or a glob such as `get_*`."""
+    method: Method = None
+    arguments: dict[str, Json] | None = None
+    """Values that the call's arguments must have."""
+    target: Name | None = None
+    """Left out, every `mcp` and `http` target."""
+    part: Part | None = None
+    """For a model: only replies that have this part count, and the fault is aimed at it."""
+    fault: AnyFault
+    trigger: AnyTrigger = Always()
+
+    @field_validator("trigger", mode="before")
+    @classmethod
+    def _mode_defaults_to_always(cls, trigger: object) -> object:
+        if trigger is None:
+            return Always()
+        if not isinstance(trigger, dict) or "mode" in trigger:
+            return trigger
+        for mode, kind in TRIGGERS.items():
+            if own := trigger.keys() & kind.model_fields.keys() - Always.model_fields.keys():
+                raise invalid({("mode",): f"'{own.pop()}' needs the mode '{mode}'. Add it."})
+        return {"mode": "always", **trigger}
+
+    def aims_at(self, target: Target) -> bool:
+        is_meant = self.target == target.name if self.target else target.kind in TOOL_KINDS
+        return is_meant and target.kind in self.fault.kinds
+
+    def names(self, tool: str, kind: TargetKind) -> bool:
+        if (only := self.fault.only_on) and not name_matches(only, tool):
+            return False
+        if kind != "a2a":
+            return name_matches(self.tool, tool)
+        # Like a handshake, a card is spared unless it is asked for.
+        is_spared = tool == AGENT_CARD and AGENT_CARD not in (self.tool, only)
+        return not is_spared and any(name_matches(self.tool, name) for name in names_of(tool))
+
+    def matches(self, target: Target, tool: str, method: str, arguments: Json) -> bool:
+        return (
+            self.aims_at(target)
+            and self.method in (None, method)
+            and self.names(tool, target.kind)
+            and all(
+                isinstance(arguments, dict)
+                and name in arguments
+                and canonical(arguments[name]) == canonical(value)
+                for name, value in (self.arguments or {}).items()
+            )
+        )
+
+    @property
+    def is_transient(self) -> bool:
+        """Whether an agent that waits or tries again is sure to get through."""
+        ends = isinstance(self.trigger, FirstCallOnly) or self.trigger.times is not None
+        passes = self.fault.can_be_noticed and self.fault.outage_s < math.inf
+        return (ends and passes) or self.fault.stage is Stage.DELAY
+
+    def describe(self) -> str:
+        """The injection as one plain sentence."""
+        opening, calls = self.trigger.phrase(self._subject())
+        sentence = opening + self.fault.sentence(calls)
+        return f"{sentence[0].upper()}{sentence[1:]}."
+
+    def _subject(self) -> str:
+        subject = "any tool" if self.tool == "*" else self.tool
+        if self.target:
+            subject = self.target if self.tool == "*" else f"{subject} on {self.target}"
+        conditions = [f"{name} = {dump_json(v)}" for name, v in (self.arguments or {}).items()]
+        if self.method not in (None, "POST"):
+            conditions.insert(0, f"method {self.method}")
+        if self.part:
+            conditions.append(f"{_PARTS[self.part]} in its reply")
+        return f"{subject} (with {listed(conditions)})" if conditions else subject
+
+
+class ProfileSpec(Spec):
+    limited_by = {"injections": "MAX_INJECTIONS"}
+
+    name: Name
+    description: Prose = ""
+    injections: tuple[Injection, ...] = Field(min_length=1)
+    hide_output_schemas: bool = False
+    """Remove output schemas from tool lists, so that damaged data gets past the client."""
+
+    def check_against(self, scenario: ScenarioSpec, catalog: Catalog, limits: Limits) -> None:
+        """Raise Invalid if the profile passes a limit, or could never fire in this scenario."""
+        if len(self.injections) > limits.max_injections:
+            count, limit = len(self.injections), limits.cite("max_injections")
+            raise Invalid({"injections": f"{count:,} injections are over {limit}."})
+        problems = {
+            f"injections[{index}].{field}": message
+            for index, injection in enumerate(self.injections)
+            for field, message in problems_of(injection, scenario, catalog, limits).items()
+        }
+        if problems:
+            raise Invalid(problems)
+
+
+def problems_of(
+    injection: Injection, scenario: ScenarioSpec, catalog: Catalog, limits: Limits
+) -> dict[str, str]:
+    """What keeps an injection from being saved for this scenario, by field."""
+    if injection.fault.longest_delay_ms > limits.max_delay_ms:
+        return {"fault.delay_ms": f"The delay is over {limits.cite('max_delay_ms')}."}
+    if injection.target and injection.target not in scenario.kinds:
+        hint = did_you_mean(injection.target, scenario.kinds)
+        return {"target": f"The scenario has no target '{injection.target}'. {hint}"}
+    targets = [target for target in scenario.targets if injection.aims_at(target)]
+    if not targets:
+        return _why_no_target(injection, scenario)
+    return _misfits(injection, [target.kind for target in targets]) or _unknown_names(
+        injection, [target.name for target in targets], catalog
+    )
+
+
+def _why_no_target(injection: Injection, scenario: ScenarioSpec) -> dict[str, str]:
+    fault = injection.fault
+    if not injection.target and (
+        fit := [t.name for t in scenario.targets if t.kind in fault.kinds]
+    ):
+        return {"target": f"Name the target: {listed(fit, 'or')}. Left out, it means only tools."}
+    return {"fault.type": f"{fault.type} needs a target of the kind {listed(fault.kinds, 'or')}."}
+
+
+def _misfits(injection: Injection, kinds: Sequence[TargetKind]) -> dict[str, str]:
+    """What could never happen on these kinds of target."""
+    fault, kind = injection.fault, "http" if "http" in kinds else kinds[0]
+    if injection.method not in (None, "POST") and kind not in ("http", "a2a"):
+        calls = "MCP tool calls" if kind == "mcp" else "Calls to a model"
+        return {"method": f"{calls} are always POST, so this would never fire."}
+    if injection.part and kind not in MODEL_KINDS:
+        return {"part": "Only a model's reply has parts."}
+    if injection.part and (fault.stage is Stage.REQUEST or fault.outage_s):
+        return {"part": f"{fault.type} acts before there is a reply. Remove the part."}
+    if set(kinds) == {"http"} and injection.tool[0] not in "/*":
+        return {"tool": "Give the path under the target's URL, such as /orders/*."}
+    answers_by_itself = not fault.forwards and not fault.can_be_noticed
+    if injection.tool == AGENT_CARD and (fault.stage is Stage.REQUEST or answers_by_itself):
+        return {"fault.type": f"{fault.type} makes no sense for an Agent Card."}
+    if kind == "a2a" and not any(injection.names(name, kind) for name in METHODS):
+        fit = [name for name in METHODS if name_matches(fault.only_on or "*", name)]
+        return {"tool": f"For {fault.type} on an A2A peer, name {listed(fit[:4], 'or')}."}
+    return {}
+
+
+def _unknown_names(
+    injection: Injection, targets: Sequence[str], catalog: Catalog
+) -> dict[str, str]:
+    if not set(targets) <= set(catalog.targets):
+        return {}
+    tools = catalog.only(targets).tools
+    if matching := [tool for tool in tools if name_matches(injection.tool, tool.name)]:
+        problem = unknown_argument(injection.arguments or (), matching)
+        return {"arguments": problem} if problem else {}
+    hint = did_you_mean(injection.tool, [tool.name for tool in tools])
+    return {"tool": f"No discovered tool matches '{injection.tool}'. {hint}"}

@@ -1,0 +1,57 @@
+"""How often each injection matched and fired, and why one never did."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.wording import counted
+from chaosstudio.domain.events import Event
+from chaosstudio.faults.profile import Injection
+from chaosstudio.faults.triggers import AfterNCalls, AtStep, Probabilistic
+
+
+class Tally(Record):
+    sentence: str
+    matched: int
+    fired: int
+    """Calls on which the fault really took effect."""
+    why_not: str | None = None
+    """Why it has not fired."""
+
+
+def tally_injections(injections: Sequence[Injection], events: Iterable[Event]) -> list[Tally]:
+    matched: Counter[int] = Counter()
+    fired: Counter[int] = Counter()
+    skipped: dict[int, str] = {}
+    for event in events:
+        matched.update(event.start.matched)
+        fired.update(effect.injection for effect in event.applied)
+        for effect in event.outcome.effects if event.outcome else ():
+            if effect.reason:
+                skipped.setdefault(effect.injection, f"Event {event.seq}: {effect.reason}")
+    return [
+        Tally(
+            sentence=injection.describe(),
+            matched=matched[index],
+            fired=fired[index],
+            why_not=None if fired[index] else skipped.get(index) or _why(injection, matched[index]),
+        )
+        for index, injection in enumerate(injections)
+    ]
+
+
+def _why(injection: Injection, matched: int) -> str:
+    tool = (injection.target or "any tool") if injection.tool == "*" else injection.tool
+    if not matched:
+        return f"No call to {tool} matched."
+    calls = f"{counted(matched, 'call')} to {tool} matched"
+    if injection.tool != "*" and not injection.arguments:
+        calls = f"{tool} was called {counted(matched, 'time')}"
+    match injection.trigger:
+        case AfterNCalls(n=n):
+            return f"{calls}; this trigger needs {n + 1:,}."
+        case AtStep(step=step):
+            return f"{calls}, but not at step {step}."
+        case Probabilistic():
+            return f"{calls}, and the draw spared each. Try another seed."
+    return f"{calls}, with no outcome yet."

@@ -1,0 +1,60 @@
+"""All that the proxy knows of a run."""
+
+from typing import Self
+
+from pydantic import Field
+
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.recording import Recording
+from chaosstudio.domain.scenario import Target
+from chaosstudio.domain.tools import Catalog
+from chaosstudio.faults.profile import Injection, ProfileSpec
+
+
+class RunPlan(Record):
+    run_id: str
+    workspace_id: str
+    scenario_id: str = ""
+    standing: bool = False
+    """It is a stable endpoint's, not a run's: it has no faults, and nothing is recorded."""
+    seed: int
+    expires_at: float
+    targets: tuple[Target, ...]
+    """With their secret headers."""
+    injections: tuple[Injection, ...] = ()
+    hide_output_schemas: bool = False
+    output_schemas: dict[str, dict[str, Json]] = {}
+    """By target, then by tool."""
+    limits: Limits = Limits()
+    other_secrets: tuple[str, ...] = ()
+    mask_key: str = Field("", repr=False)
+    """The same as in the run's base run."""
+    public_text: str = ""
+    """What the studio has stored in clear, and cannot mask when a secret is learnt in the run."""
+    recordings: dict[str, Recording] = {}
+    """By target. A mock needs none, since its replies are in the target."""
+
+    def with_profile(self, profile: ProfileSpec | None, catalog: Catalog) -> Self:
+        if profile is None:
+            return self
+        schemas: dict[str, dict[str, Json]] = {}
+        for tool in catalog.tools:
+            schemas.setdefault(tool.target, {})[tool.name] = tool.output_schema
+        return self.model_copy(
+            update={
+                "injections": profile.injections,
+                "hide_output_schemas": profile.hide_output_schemas,
+                "output_schemas": schemas,
+            }
+        )
+
+    @property
+    def secrets(self) -> list[str]:
+        of_targets = (secret for target in self.targets for secret in target.secrets)
+        return [secret for secret in (*of_targets, *self.other_secrets) if secret]
+
+    def redactor(self, token: str) -> Redactor:
+        return Redactor(self.secrets, self.mask_key, token, self.public_text)

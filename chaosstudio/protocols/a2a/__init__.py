@@ -1,0 +1,206 @@
+"""A2A 1.0 and 0.3, over JSON-RPC and REST. A call's tool is its method, as 1.0 names it."""
+
+import re
+import uuid
+from collections.abc import Callable, Sequence
+from urllib.parse import unquote
+
+from chaosstudio.data.jsondata import (
+    ABSENT,
+    Json,
+    json_bytes,
+    json_or_absent,
+    text_at,
+    value_at,
+    with_value,
+)
+from chaosstudio.domain.events import Upstream
+from chaosstudio.domain.handoffs import AGENT_CARD, METHODS
+from chaosstudio.domain.identity import IDEMPOTENCY_KEY
+from chaosstudio.domain.reply import Ask, Delivery, Ending, Failure, Part, Payload
+from chaosstudio.protocols.a2a import cards, tasks
+from chaosstudio.protocols.a2a.tasks import Spelling
+from chaosstudio.protocols.base import Call, Dialogue, Request, Rewrite, event_bytes, span_in
+
+INTERNAL_ERROR = -32603
+SERVER_ERROR = -32000
+"""A2A gives it no meaning, so a client goes by the HTTP status."""
+_INTERNAL_ERROR_INFO = {
+    "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+    "reason": "INTERNAL_ERROR",
+    "domain": "a2a-protocol.org",
+}
+_RPC_METHODS = {
+    **{name: new for new, old in METHODS.items() for name in (new, old)},
+    "GetExtendedAgentCard": AGENT_CARD,
+    "agent/getAuthenticatedExtendedCard": AGENT_CARD,
+}
+_ROUTES = {
+    AGENT_CARD: r"GET .*/(?:\.well-known/agent(?:-card)?\.json|extendedAgentCard|v1/card)",
+    "SendMessage": r"POST .*/message:send",
+    "SendStreamingMessage": r"POST .*/message:stream",
+    "CancelTask": r"POST .*/tasks/([^/]+):cancel",
+    "SubscribeToTask": r"(?:GET|POST) .*/tasks/([^/]+):subscribe",
+    "GetTask": r"GET .*/tasks/([^/]+)",
+    "ListTasks": r"GET .*/tasks",
+}
+_STREAMED = ("SendStreamingMessage", "SubscribeToTask")
+_STATUS_NAMES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+}
+
+
+class A2aDialogue(Dialogue):
+    folds = True
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        body = request.body if isinstance(request.body, dict) else {}
+        self._is_rpc, self._id = "jsonrpc" in body, body.get("id")
+        self._at = ("params", "message") if self._is_rpc else ("message",)
+        is_old = not request.headers.get("A2A-Version", "").startswith("1")
+        if self._is_rpc:
+            named = str(body.get("method"))
+            method, task = _RPC_METHODS.get(named), value_at(body, ("params", "id"))
+            self._spelling = Spelling.OLD_RPC if "/" in named else Spelling.NEW
+        else:
+            method, task = _route_of(request)
+            self._spelling = Spelling.OLD_REST if is_old else Spelling.NEW
+        self._method, self.names_addresses = method, method == AGENT_CARD
+        self.wants_stream = method in _STREAMED
+        self.form = f"{self._spelling.name}{self._is_rpc}"
+        self._task_id = task if isinstance(task, str) else text_at(body, *self._at, "taskId")
+        self.closing_cancels = method == "SubscribeToTask"
+        if method:
+            arguments = tasks.arguments_in(value_at(body, self._at))
+            if self._task_id:
+                arguments["task_id" if self._hands_off else "id"] = self._task_id
+            if message_id := text_at(body, *self._at, "messageId"):
+                arguments.setdefault(IDEMPOTENCY_KEY, message_id)
+            span_id = span_in(request.headers.get("traceparent"))
+            self.calls = [Call(self._id, method, arguments, span_id=span_id)]
+
+    def ask(self, call: Call) -> Ask:
+        """Only what a hand-off says can be changed."""
+        said = tasks.arguments_in(value_at(self.request.body, self._at))
+        return Ask({name: call.arguments[name] for name in said})
+
+    @property
+    def _hands_off(self) -> bool:
+        return isinstance(value_at(self.request.body, self._at), dict)
+
+    def rewritten(self, arguments: Json) -> Rewrite:
+        message = tasks.with_arguments(value_at(self.request.body, self._at), arguments)
+        body = with_value(self.request.body, self._at, message)
+        return Rewrite(json_bytes(body), self.request.query)
+
+    def result_of(self, message: Json, status: int = 200) -> Upstream:
+        if 300 <= status < 400:
+            return Upstream.REDIRECTED
+        if status >= 400 or _is_an_error(message) or not isinstance(_result_in(message), dict):
+            return Upstream.ERROR
+        is_asked_for = self._method == "CancelTask"
+        has_failed = tasks.has_failed(_result_in(message)) and not is_asked_for
+        return Upstream.TOOL_ERROR if has_failed else Upstream.OK
+
+    @staticmethod
+    def payload_of(message: Json) -> Payload:
+        result = _result_in(message)
+        if cards.is_card(result):
+            return Payload(structured=result)
+        return Payload(tuple(tasks.texts_in(result)))
+
+    def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
+        result = _result_in(message)
+        if not cards.is_card(result):
+            return self._enveloped(tasks.with_texts(result, payload.texts, self._spelling))
+        is_data = payload.structured is not ABSENT
+        return self._enveloped(payload.structured if is_data else "".join(payload.texts) or {})
+
+    def success(self, payload: Payload) -> Json:
+        if self._method == "ListTasks":
+            return self._enveloped({"tasks": []})
+        if self._method == "CancelTask":
+            return self._made_up_task("canceled", ())
+        state = "submitted" if payload.ending is Ending.PENDING else "completed"
+        return self._made_up_task(state, payload.texts)
+
+    def word(self, failure: Failure) -> tuple[int, Json]:
+        is_transport = failure.delivery is Delivery.TRANSPORT
+        if failure.delivery is Delivery.RESULT and self._method not in (AGENT_CARD, "ListTasks"):
+            return 200, self._made_up_task("failed", [failure.message])
+        if self._is_rpc:
+            status, code = (failure.status, SERVER_ERROR) if is_transport else (200, INTERNAL_ERROR)
+            error = {"code": code, "message": failure.message}
+            return status, {"jsonrpc": "2.0", "id": self._id, "error": error}
+        # REST has no layer below the status at which to fail.
+        name = _STATUS_NAMES.get(failure.status, "INTERNAL")
+        error = {"code": failure.status, "status": name, "message": failure.message}
+        details = [] if is_transport else [_INTERNAL_ERROR_INFO]
+        return failure.status, {"error": {**error, "details": details}}
+
+    def _made_up_task(self, state: str, texts: Sequence[str]) -> Json:
+        asked = value_at(self.request.body, self._at)
+        seed = ascii(value_at(asked, ("messageId",)))
+        task_id = self._task_id or str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
+        context = value_at(asked, ("contextId",))
+        task = tasks.new_task(task_id, context, state, texts, self._spelling)
+        is_wrapped = self._spelling is not Spelling.OLD_RPC and (
+            self._hands_off or self.wants_stream
+        )
+        return self._enveloped({"task": task} if is_wrapped else task)
+
+    def _enveloped(self, result: Json) -> Json:
+        return {"jsonrpc": "2.0", "id": self._id, "result": result} if self._is_rpc else result
+
+    @staticmethod
+    def without_envelope(message: Json) -> Json:
+        return message if (result := _result_in(message)) is ABSENT else result
+
+    def readdressed(self, message: Json, address_of: Callable[[str], str]) -> Json:
+        card = _result_in(message)
+        return (
+            self._enveloped(cards.readdressed(card, address_of)) if cards.is_card(card) else message
+        )
+
+    def ends_stream(self, data: bytes) -> bool:
+        event = json_or_absent(data)
+        return _is_an_error(event) or tasks.is_last(_result_in(event))
+
+    def folded(self, events: Sequence[bytes], raw: bytes) -> Json:
+        found = [event for event in map(json_or_absent, events) if isinstance(event, dict)]
+        if error := next(filter(_is_an_error, found), None):
+            return error
+        result = tasks.folded([_result_in(event) for event in found], self._spelling)
+        return result if result is ABSENT else self._enveloped(result)
+
+    def unfolded(self, message: Json) -> bytes:
+        if _is_an_error(message):
+            return event_bytes(message, "" if self._is_rpc else "error")
+        updates = tasks.unfolded(_result_in(message), self._spelling)
+        return b"".join(event_bytes(self._enveloped(update)) for update in updates)
+
+
+def _is_an_error(message: Json) -> bool:
+    """Some servers send `"error": null` beside a result."""
+    return isinstance(message, dict) and bool(message.get("error"))
+
+
+def _result_in(message: Json) -> Json:
+    is_enveloped = isinstance(message, dict) and "jsonrpc" in message
+    return value_at(message, ("result",)) if is_enveloped else message
+
+
+def _route_of(request: Request) -> tuple[str | None, str | None]:
+    """The method, and the id of the task that it is about."""
+    line = f"{request.method} {unquote(request.path)}"
+    for method, pattern in _ROUTES.items():
+        if found := re.fullmatch(pattern, line):
+            return method, next(iter(found.groups()), None)
+    return None, None

@@ -1,0 +1,120 @@
+"""Plain HTTP: every request is a call, named by its path, and its body is the reply."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from http.client import responses
+from urllib.parse import parse_qs, unquote, urlencode
+
+from chaosstudio.data.jsondata import ABSENT, Json, as_text, json_bytes
+from chaosstudio.domain.events import Upstream
+from chaosstudio.domain.identity import IDEMPOTENCY_KEY
+from chaosstudio.domain.reply import Ask, Delivery, Failure, Part, Payload
+from chaosstudio.protocols.base import Call, Dialogue, Request, Rewrite, span_in
+
+_BOUNDARY = re.compile(r'boundary="?([^";]+)')
+_KEY_HEADERS = (
+    *("Idempotency-Key", "X-Idempotency-Key", "IdempotencyKey", "Idempotence-Key"),
+    *("Idempotency-Token", "X-Idempotency-Token", "Repeatability-Request-ID", "PayPal-Request-Id"),
+)
+"""The usual spellings of an idempotency key."""
+FORM = "application/x-www-form-urlencoded"
+WHOLE_BODY = "body"
+"""The argument that holds a body with no fields of its own."""
+
+
+class HttpDialogue(Dialogue):
+    """A message is the body as text, since it need not be JSON."""
+
+    folds = is_opaque = True
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        headers = request.headers
+        sent = next(filter(None, map(headers.get, _KEY_HEADERS)), None)
+        key = {IDEMPOTENCY_KEY: sent} if sent else {}
+        self._query = _fields_in(request.query)
+        arguments = {**self._query, **self._body, **key}
+        path = unquote(request.path, errors="backslashreplace") or "/"
+        self.calls = [Call(None, path, arguments, span_id=span_in(headers.get("traceparent")))]
+        self.closing_cancels = request.method in ("GET", "HEAD")
+
+    @cached_property
+    def _is_a_form(self) -> bool:
+        content_type = self.request.headers.get("Content-Type", "").lower()
+        return self.request.body is ABSENT and content_type.startswith(FORM)
+
+    @cached_property
+    def _body(self) -> dict[str, Json]:
+        body, raw = self.request.body, self.request.raw
+        if isinstance(body, dict):
+            return body
+        text = raw.decode(errors="backslashreplace")
+        if self._is_a_form:
+            return _fields_in(text)
+        # A boundary is drawn afresh for each attempt.
+        if boundary := _BOUNDARY.search(self.request.headers.get("Content-Type", "")):
+            text = text.replace(boundary[1], "boundary")
+        return {WHOLE_BODY: text if body is ABSENT else body} if raw else {}
+
+    def ask(self, call: Call) -> Ask:
+        """A body that is neither JSON nor a form could not be put together again."""
+        is_raw = self.request.body is ABSENT and not self._is_a_form
+        return Ask({k: v for k, v in call.arguments.items() if not (is_raw and k in self._body)})
+
+    def rewritten(self, arguments: Json) -> Rewrite:
+        request, body = (
+            self.request,
+            {name: arguments.get(name, was) for name, was in self._body.items()},
+        )
+        if body == self._body:
+            query = {name: arguments[name] for name in self._query}
+            return Rewrite(request.raw, urlencode(query, doseq=True))
+        if self._is_a_form:
+            return Rewrite(urlencode(body, doseq=True).encode(), request.query)
+        whole = body if isinstance(request.body, dict) else body[WHOLE_BODY]
+        return Rewrite(json_bytes(whole), request.query)
+
+    def decode(self, data: bytes) -> Json:
+        return data.decode(errors="surrogateescape")
+
+    def encode(self, message: Json) -> bytes:
+        try:
+            return as_text(message).encode(errors="surrogateescape")
+        except UnicodeEncodeError:  # JSON may spell a surrogate that stands for no byte.
+            return as_text(message).encode(errors="backslashreplace")
+
+    def messages(self, data: Json) -> list[Json]:
+        return [data]
+
+    def folded(self, events: Sequence[bytes], raw: bytes) -> Json:
+        return self.decode(raw)
+
+    def unfolded(self, message: Json) -> bytes:
+        return self.encode(message)
+
+    def result_of(self, message: Json, status: int = 200) -> Upstream:
+        sees_other = status in (302, 303) and not self.closing_cancels
+        if status < 300 or status == 304 or sees_other:
+            return Upstream.OK
+        return {3: Upstream.REDIRECTED, 4: Upstream.TOOL_ERROR}.get(status // 100, Upstream.ERROR)
+
+    @staticmethod
+    def payload_of(message: Json) -> Payload:
+        return Payload((as_text(message),))
+
+    def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
+        return "".join(payload.texts)
+
+    def success(self, payload: Payload) -> Json:
+        return self.with_payload(None, payload)
+
+    def word(self, failure: Failure) -> tuple[int, Json]:
+        status = failure.status if failure.delivery is Delivery.TRANSPORT else 200
+        title = responses.get(failure.status, "Error")
+        return status, {"error": title, "message": failure.message, "status": failure.status}
+
+
+def _fields_in(encoded: str) -> dict[str, Json]:
+    fields = parse_qs(encoded, keep_blank_values=True, errors="backslashreplace")
+    return {name: values if values[1:] else values[0] for name, values in fields.items()}

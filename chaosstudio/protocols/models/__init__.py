@@ -1,0 +1,112 @@
+"""LLM APIs. A call is a request for the model's next turn, and its tool is the model's name."""
+
+import uuid
+from collections.abc import Sequence
+from typing import ClassVar
+
+from chaosstudio.credentials.search import credential_fields
+from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent
+from chaosstudio.domain.events import Upstream
+from chaosstudio.domain.reply import Ask, Delivery, Ending, Failure, Part, Payload
+from chaosstudio.protocols.base import Call, Dialogue, Request, Rewrite, span_in
+from chaosstudio.protocols.models import chat, messages, responses
+from chaosstudio.protocols.models.dialect import Dialect
+
+DIALECTS: tuple[Dialect, ...] = (chat, responses, messages)
+
+
+def dialect_of(message: Json) -> Dialect | None:
+    return next((dialect for dialect in DIALECTS if dialect.is_reply(message)), None)
+
+
+def parts_in(message: Json, dialect: Dialect | None = None) -> dict[Part, Payload]:
+    dialect = dialect or dialect_of(message)
+    texts = dialect.texts_in(message) if dialect else {}
+    return {part: Payload((text,)) for part, text in texts.items() if text}
+
+
+class ModelDialogue(Dialogue):
+    dialects: ClassVar[Sequence[Dialect]]
+    folds = closing_cancels = True
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        body, headers, path = request.body, request.headers, request.path.removesuffix("/")
+        # A target's URL may be that of the route itself.
+        spoken = [dialect for dialect in self.dialects if path.endswith(dialect.PATH) or not path]
+        known = [dialect for dialect in spoken if dialect.is_request(body)]
+        self._dialect = (known or self.dialects)[0]
+        self.form = self._dialect.PATH
+        if request.method == "POST" and known:
+            self.wants_stream = body.get("stream") is True
+            model = body["model"] if isinstance(body.get("model"), str) else "model"
+            call = Call(None, model, body, span_id=span_in(headers.get("traceparent")))
+            call.by_sdk = headers.get("X-Stainless-Retry-Count", "0") != "0"
+            self.calls = [call]
+            self.credentials = list(credential_fields(body.get("tools")))
+            self.credentials += credential_fields(body.get("mcp_servers"))
+
+    def ask(self, call: Call) -> Ask:
+        return Ask(call.arguments, tuple(self._dialect.turns_in(call.arguments)))
+
+    def rewritten(self, arguments: Json) -> Rewrite:
+        return Rewrite(json_bytes(arguments), self.request.query)
+
+    def result_of(self, message: Json, status: int = 200) -> Upstream:
+        is_sound = self._dialect.is_reply(message) and not message.get("error")
+        return Upstream.OK if status < 300 and is_sound else Upstream.ERROR
+
+    def parts_of(self, message: Json) -> dict[Part, Payload]:
+        return parts_in(message, self._dialect)
+
+    @staticmethod
+    def payload_of(message: Json) -> Payload:
+        parts = parts_in(message)
+        return parts.get(Part.TOOL_CALL) or parts.get(Part.CONTENT) or Payload()
+
+    def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
+        dialect, text = self._dialect, "".join(payload.texts)
+        if payload.ending is Ending.FILTERED:
+            return dialect.filtered(message)
+        if part is None and not (payload.texts and self.parts_of(message)):
+            return dialect.saying(message, text)
+        part = part or self._main_part(message)
+        changed = dialect.with_text(message, part, text)
+        if payload.ending is Ending.LENGTH:
+            return dialect.out_of_tokens(changed, part, streamed=self.wants_stream)
+        return changed
+
+    def _main_part(self, message: Json) -> Part:
+        return Part.TOOL_CALL if Part.TOOL_CALL in self.parts_of(message) else Part.CONTENT
+
+    def success(self, payload: Payload) -> Json:
+        model = self.calls[0].tool if self.calls else "model"
+        return self.with_payload(self._dialect.blank(model, uuid.uuid4().hex), payload)
+
+    def word(self, failure: Failure) -> tuple[int, Json]:
+        if failure.delivery is Delivery.RESULT:
+            return 200, self.success(Payload((failure.message,)))
+        status = failure.status if failure.delivery is Delivery.TRANSPORT else 200
+        return status, self._dialect.error(failure.status, failure.message)
+
+    def ends_stream(self, data: bytes) -> bool:
+        return self._dialect.ends_stream(data)
+
+    def folded(self, events: Sequence[bytes], raw: bytes) -> Json:
+        found = [event for event in map(json_or_absent, events) if isinstance(event, dict)]
+        errors = (e for e in found if e.get("error") or e.get("type") == "error")
+        return next(errors, None) or self._dialect.folded(found)
+
+    def unfolded(self, message: Json) -> bytes:
+        dialect = self._dialect
+        if dialect.is_reply(message):
+            return b"".join(dialect.unfolded(message))
+        return dialect.error_event(message)
+
+
+class OpenAiDialogue(ModelDialogue):
+    dialects = (chat, responses)
+
+
+class AnthropicDialogue(ModelDialogue):
+    dialects = (messages,)

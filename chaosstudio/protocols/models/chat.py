@@ -1,0 +1,189 @@
+"""OpenAI's chat completions. Of several choices, faults touch the first."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from chaosstudio.data.jsondata import (
+    ABSENT,
+    Json,
+    Location,
+    json_or_absent,
+    objects_at,
+    text_at,
+    value_at,
+    with_value,
+)
+from chaosstudio.domain.reply import Part, Turn
+from chaosstudio.protocols.base import event_bytes
+from chaosstudio.protocols.models.dialect import (
+    in_pieces,
+    place_of_words,
+)
+
+PATH, TRACE_FORMAT = "/chat/completions", "openai_chat"
+ROLES: dict[str, Literal["system", "user", "assistant"]] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+}
+_MESSAGE = ("choices", 0, "message")
+_PLACES: dict[Part, Location] = {
+    Part.CONTENT: (*_MESSAGE, "content"),
+    Part.TOOL_CALL: (*_MESSAGE, "tool_calls", 0, "function", "arguments"),
+}
+_THOUGHTS = ("reasoning", "reasoning_content")
+"""Compatible servers add these, and some want them back in the next request."""
+_ERRORS = {
+    401: ("invalid_request_error", "invalid_api_key"),
+    403: ("permission_error", None),
+    429: ("requests", "rate_limit_exceeded"),
+}
+
+
+def is_request(body: Json) -> bool:
+    return isinstance(value_at(body, ("messages",)), list)
+
+
+def is_reply(message: Json) -> bool:
+    return isinstance(value_at(message, _MESSAGE), dict)
+
+
+def turns_in(body: Json) -> Iterator[Turn]:
+    for index, item in objects_at(body, "messages"):
+        at = ("messages", index)
+        yield Turn(ROLES.get(text_at(item, "role"), "tool"), at, place_of_words(item, at))
+
+
+def said_in(message: Json) -> list[Json]:
+    return [value_at(message, _MESSAGE)]
+
+
+def texts_in(message: Json) -> dict[Part, str]:
+    return {part: text_at(message, *place) for part, place in _PLACES.items()}
+
+
+def with_text(message: Json, part: Part, text: str) -> Json:
+    return with_value(message, _PLACES[part], text)
+
+
+def blank(model: str, name: str) -> Json:
+    head = {"id": f"chatcmpl-{name}", "object": "chat.completion", "created": int(time.time())}
+    usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+    return {**head, "model": model, "choices": [{"index": 0}], "usage": usage}
+
+
+def saying(message: Json, text: str) -> Json:
+    return _ended(message, {"role": "assistant", "content": text, "refusal": None}, "stop")
+
+
+def filtered(message: Json) -> Json:
+    nothing = {"role": "assistant", "content": None, "refusal": None}
+    return _ended(message, nothing, "content_filter")
+
+
+def out_of_tokens(message: Json, part: Part, *, streamed: bool) -> Json:
+    said = dict(value_at(message, _MESSAGE))
+    calls = said.pop("tool_calls", None)
+    kept = {"tool_calls": calls[:1]} if part is Part.TOOL_CALL else {}
+    return _ended(message, said | kept, "length")
+
+
+def _ended(message: Json, said: Json, reason: str) -> Json:
+    choice = {**message["choices"][0], "message": said, "finish_reason": reason}
+    return with_value(message, ("choices", 0), choice)
+
+
+def error(status: int, text: str) -> Json:
+    usual = ("server_error" if status >= 500 else "invalid_request_error", None)
+    kind, code = _ERRORS.get(status, usual)
+    return {"error": {"message": text, "type": kind, "param": None, "code": code}}
+
+
+def error_event(error: Json) -> bytes:
+    return event_bytes(error)
+
+
+def ends_stream(data: bytes) -> bool:
+    found = value_at(json_or_absent(data), ("error",)) if b'"error"' in data else None
+    return data.strip() == b"[DONE]" or isinstance(found, dict)
+
+
+def folded(events: Sequence[dict[str, Json]]) -> Json:
+    whole: dict[str, Json] = {}
+    by_choice = defaultdict(list)
+    for event in events:
+        whole |= {key: value for key, value in event.items() if value or key not in whole}
+        for _, choice in objects_at(event, "choices"):
+            by_choice[_index_of(choice)].append(choice)
+    choices = [_choice_of(index, by_choice[index]) for index in sorted(by_choice)]
+    if not choices or not choices[0]["finish_reason"]:
+        return ABSENT
+    return {**whole, "object": "chat.completion", "choices": choices}
+
+
+def _index_of(item: dict[str, Json]) -> int:
+    return index if isinstance(index := item.get("index"), int) else 0
+
+
+def _choice_of(index: int, pieces: Sequence[dict[str, Json]]) -> Json:
+    def joined(items: Sequence[Json], *location: str) -> str:
+        return "".join(text_at(item, *location) for item in items)
+
+    by_call = _by_call(pieces)
+    message: dict[str, Json] = {"role": "assistant"}
+    message |= {key: joined(pieces, "delta", key) or None for key in ("content", "refusal")}
+    message |= {key: text for key in _THOUGHTS if (text := joined(pieces, "delta", key))}
+    if by_call:
+        message["tool_calls"] = [
+            {
+                **{key: value for key, value in calls[0].items() if key != "index"},
+                "id": text_at(calls[0], "id"),
+                "type": "function",
+                "function": {key: joined(calls, "function", key) for key in ("name", "arguments")},
+            }
+            for calls in by_call.values()
+        ]
+    reason = next(filter(None, (piece.get("finish_reason") for piece in pieces)), None)
+    return {"index": index, "message": message, "finish_reason": reason}
+
+
+def _by_call(pieces: Sequence[dict[str, Json]]) -> dict[tuple[int, str], list[dict[str, Json]]]:
+    """Some servers give every call the same index, so a new id begins a new call too."""
+    by_call, ids = defaultdict(list), dict[int, str]()
+    for piece in pieces:
+        for _, call in objects_at(piece, "delta", "tool_calls"):
+            index = _index_of(call)
+            is_new = index not in ids or (text_at(call, "id") and text_at(call, "function", "name"))
+            ids[index] = text_at(call, "id") if is_new else ids[index]
+            by_call[index, ids[index]].append(call)
+    return by_call
+
+
+def unfolded(message: Json) -> Iterator[bytes]:
+    head = {key: value for key, value in message.items() if key not in ("choices", "usage")}
+    head["object"] = "chat.completion.chunk"
+    for index, choice in objects_at(message, "choices"):
+        steps: list[tuple[Json, Json]] = [
+            (delta, None) for delta in _deltas_of(choice.get("message"))
+        ]
+        steps.append(({}, choice.get("finish_reason")))
+        for delta, reason in steps:
+            piece = {"index": index, "delta": delta, "finish_reason": reason}
+            yield event_bytes({**head, "choices": [piece]})
+    if message.get("usage"):
+        yield event_bytes({**head, "choices": [], "usage": message["usage"]})
+    yield b"data: [DONE]\n\n"
+
+
+def _deltas_of(said: Json) -> Iterator[Json]:
+    yield {"role": "assistant", "content": None if value_at(said, ("content",)) is None else ""}
+    for key in (*_THOUGHTS, "content", "refusal"):
+        yield from ({key: piece} for piece in in_pieces(text_at(said, key)))
+    for index, call in objects_at(said, "tool_calls"):
+        named = {"name": text_at(call, "function", "name"), "arguments": ""}
+        yield {"tool_calls": [{**call, "index": index, "function": named}]}
+        for piece in in_pieces(text_at(call, "function", "arguments")):
+            yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}

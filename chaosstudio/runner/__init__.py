@@ -1,1 +1,0 @@
-"""Running an experiment: the agent, with a proxy of its own beside it."""

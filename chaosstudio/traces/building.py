@@ -1,0 +1,112 @@
+"""What the readers of all formats share."""
+
+from typing import Any
+
+from chaosstudio.data.jsondata import ABSENT, Json, as_text, json_or_absent
+from chaosstudio.traces.steps import Step, StepKind, Trace
+from chaosstudio.traces.usage import Usage
+
+OUTPUT_TOOLS = ("final_result", "final_answer")
+"""A structured answer is given as a call to a tool whose name starts so."""
+
+
+class Unreadable(ValueError):
+    """This item is none of its format's."""
+
+
+def listed_in(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else []
+
+
+def string(value: Json) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def decoded(value: Json) -> Json:
+    """The value inside a JSON string, or the value itself."""
+    inner = json_or_absent(value) if isinstance(value, str) else ABSENT
+    return value if inner is ABSENT else inner
+
+
+def words_of(content: Json) -> str:
+    """The text of a message, without its images, reasoning or tool calls."""
+    match content:
+        case str(text):
+            return text
+        case list(parts):
+            return "\n".join(filter(None, map(words_of, parts)))
+        case {"type": "text" | "input_text" | "output_text", "text": str(text)}:
+            return text
+        case {"type": "refusal", "refusal": str(text)}:
+            return text
+    return ""
+
+
+def result_text(content: Json) -> str | None:
+    """All that a tool gave, as text."""
+    if content is None:
+        return None
+    are_blocks = all(words_of(part) and isinstance(part, dict) for part in listed_in(content))
+    return (are_blocks and words_of(content)) or as_text(content)
+
+
+def _is_the_answer(tool: Json) -> bool:
+    return str(tool).startswith(OUTPUT_TOOLS)
+
+
+class TraceBuilder:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.is_interrupted = False
+        self.context: dict[str, Any] = {}
+        """The `agent` and `at` of the steps that are added next."""
+        self._tools: dict[str | None, str | None] = {}
+        self._usage: list[Usage] = []
+
+    def _add(self, kind: StepKind, **fields: Json) -> None:
+        self.is_interrupted = False
+        self.steps.append(Step(kind=kind, **self.context, **fields))
+
+    def user(self, content: Json) -> None:
+        if text := words_of(content):
+            self._add(StepKind.USER, text=text)
+
+    def assistant(self, content: Json) -> None:
+        if text := words_of(content):
+            self._add(StepKind.ASSISTANT, text=text)
+
+    def go_on(self, content: Json) -> None:
+        """One more piece of a streamed message."""
+        if self.steps and (last := self.steps[-1]).kind is StepKind.ASSISTANT:
+            self.steps[-1] = last.model_copy(update={"text": f"{last.text}{words_of(content)}"})
+        else:
+            self.assistant(content)
+
+    def call(self, call_id: Json, tool: Json, arguments: Json, **more: Json) -> None:
+        self._tools[string(call_id)] = string(tool)
+        if _is_the_answer(tool):
+            self.assistant(as_text(decoded(arguments)))
+            return
+        self._add(StepKind.TOOL_CALL, tool=string(tool), arguments=decoded(arguments), **more)
+        self.is_interrupted = True
+
+    def result(self, call_id: Json, content: Json, failed: Json = False, tool: Json = None) -> None:
+        kind = StepKind.ERROR if failed else StepKind.TOOL_RESULT
+        name = string(tool) or self._tools.get(string(call_id))
+        if not _is_the_answer(name):
+            self._add(kind, tool=name, text=result_text(content))
+
+    def crash(self, cause: str) -> None:
+        self._add(StepKind.ERROR, text=cause)
+        self.is_interrupted = True
+
+    def spent(self, usage: Json) -> None:
+        self._usage += filter(None, [Usage.found_in(usage)])
+
+    def finish(self, format_name: str) -> Trace:
+        return Trace(
+            steps=tuple(self.steps),
+            format=format_name,
+            usage=Usage.sum_of(self._usage),
+            crashed=self.is_interrupted,
+        )

@@ -1,0 +1,59 @@
+"""The messages of OpenAI's chat completions, and whole completions among them."""
+
+from chaosstudio.data.jsondata import Json
+from chaosstudio.traces.building import TraceBuilder, Unreadable, listed_in
+
+NAME, TITLE = "openai_chat", "OpenAI chat messages"
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_SAID = {"content", "refusal", "tool_calls", "function_call", "audio"}
+
+
+def marks(item: Json) -> bool:
+    match item:
+        case {"choices": [{"message": {"role": str()}}, *_]}:
+            return True
+        case {"role": str(role)}:
+            return role in _ROLES and "parts" not in item
+    return False
+
+
+def read(item: Json, trace: TraceBuilder) -> None:
+    match item:
+        case {"content": list(parts)} if any(map(_is_another_apis, parts)):
+            raise Unreadable
+        case {"choices": [{"message": message}, *_]}:
+            read(message, trace)
+            trace.spent(item.get("usage"))
+        case {"role": "system" | "developer"}:
+            pass
+        case {"role": "user", "content": content}:
+            trace.user(content)
+        case {"role": "assistant"} if item.keys() & _SAID:
+            trace.assistant(item.get("content") or item.get("refusal"))
+            for call in [
+                *listed_in(item.get("tool_calls")),
+                {"function": item.get("function_call")},
+            ]:
+                _read_call(call, trace)
+            trace.spent(item.get("usage"))
+        case {"role": "tool" | "function", "content": content}:
+            trace.result(item.get("tool_call_id"), content, tool=item.get("name"))
+        case _:
+            raise Unreadable
+
+
+def _is_another_apis(part: Json) -> bool:
+    """Bedrock's and Vercel's messages have roles too, and would be read as empty."""
+    return isinstance(part, dict) and str(part.get("type", "tool")).startswith("tool")
+
+
+def _read_call(call: Json, trace: TraceBuilder) -> None:
+    match call:
+        case {"function": {"name": name} as function}:
+            trace.call(call.get("id"), name, function.get("arguments"))
+        case {"custom": {"name": name, "input": text}}:
+            trace.call(call.get("id"), name, text)
+        case {"function": None}:
+            pass
+        case _:
+            raise Unreadable
