@@ -7,19 +7,10 @@ from celery import Celery
 from chaosstudio.config import config
 
 SWEEP_INTERVAL_S = 3
-_SWEPT = (
-    "runs",
-    "judging",
-    "diagnosis",
-    "comparison",
-    "experiments",
-    "monitors",
-    "exploration",
-    "welcome",
-    "operations",
-)
+_APPS_WITH_TASKS = ("runs", "experiments", "monitors", "exploration", "registry", "operations")
+_SWEEPS = ("jobs", "runs", "experiments", "monitors", "exploration", "operations")
 _PERIODS_S = {
-    **{f"{name}.sweep": SWEEP_INTERVAL_S for name in _SWEPT},
+    **{f"{name}.sweep": SWEEP_INTERVAL_S for name in _SWEEPS},
     "operations.endpoints": 10,
     "operations.retention": 60,
 }
@@ -64,4 +55,4 @@ app.conf.update(
         for name, seconds in _PERIODS_S.items()
     },
 )
-app.autodiscover_tasks([f"apps.{name}" for name in (*_SWEPT, "registry")])
+app.autodiscover_tasks([f"apps.{name}" for name in _APPS_WITH_TASKS])

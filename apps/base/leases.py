@@ -1,4 +1,4 @@
-"""Claiming a row for background work, so that one worker has it, and a dead one lets go."""
+"""Leases on rows: one worker holds a row at a time, and a dead worker's hold runs out."""
 
 import logging
 import threading
@@ -15,11 +15,11 @@ from django.utils import timezone
 logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=15)
-MOST_ATTEMPTS = 3
-"""Work that has killed this many workers is given up, or it would kill them all."""
 
 
 class Leased(models.Model):
+    """A row that a background job works on."""
+
     lease_id = models.UUIDField(null=True)
     lease_until = models.DateTimeField(null=True)
     attempts = models.PositiveIntegerField(default=0)
@@ -28,38 +28,41 @@ class Leased(models.Model):
         abstract = True
 
 
-L = TypeVar("L", bound=Leased)
+LeasedRow = TypeVar("LeasedRow", bound=Leased)
 
 
-def unclaimed(rows: QuerySet[L]) -> QuerySet[L]:
+def unclaimed(rows: QuerySet[LeasedRow]) -> QuerySet[LeasedRow]:
     return rows.filter(Q(lease_until=None) | Q(lease_until__lt=timezone.now()))
 
 
 @contextmanager
 def claim(
-    row: QuerySet[L], has_room: Callable[[], bool] = lambda: True
-) -> Iterator[QuerySet[L] | None]:
-    """Yield the row narrowed to this lease, for the final UPDATE. None if it cannot be had."""
+    row: QuerySet[LeasedRow], has_room: Callable[[], bool] | None = None
+) -> Iterator[QuerySet[LeasedRow] | None]:
+    """Take the row's lease, and yield `row` narrowed to it. Yield None if it cannot be had.
+
+    The lease is renewed while the block runs.
+    """
     lease_id = uuid.uuid4()
     until = timezone.now() + LEASE
     lease = {"lease_id": lease_id, "lease_until": until, "attempts": F("attempts") + 1}
     with transaction.atomic():
-        is_mine = has_room() and unclaimed(row).update(**lease)
-    if not is_mine:
+        is_claimed = (has_room is None or has_room()) and unclaimed(row).update(**lease)
+    if not is_claimed:
         yield None
         return
-    mine, done = row.filter(lease_id=lease_id), threading.Event()
-    threading.Thread(target=_renew, args=(mine, done), daemon=True).start()
+    held, done = row.filter(lease_id=lease_id), threading.Event()
+    threading.Thread(target=_renew, args=(held, done), daemon=True).start()
     try:
-        yield mine
+        yield held
     finally:
         done.set()
 
 
-def _renew(mine: QuerySet[L], done: threading.Event) -> None:
+def _renew(held: QuerySet[LeasedRow], done: threading.Event) -> None:
     while not done.wait(LEASE.total_seconds() / 4):
         try:
-            mine.update(lease_until=timezone.now() + LEASE)
+            held.update(lease_until=timezone.now() + LEASE)
         except DatabaseError:
             logger.exception("Could not renew a lease")
         finally:

@@ -1,4 +1,4 @@
-"""Asking a worker to look at a row. If the message is lost, the sweep sends another."""
+"""Queueing a task for a worker, and waiting a moment for its result."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 from uuid import UUID
 
-from django.db import connection
+from django.db import transaction
 
 logger = logging.getLogger(__name__)
 
@@ -16,38 +16,26 @@ COURTESY_WAIT_S = 2.0
 
 T = TypeVar("T")
 _thread = threading.local()
-_spare_threads = threading.Semaphore(32)
 
 
-def wake(task: str, row_id: UUID) -> None:
+def enqueue(task: str, row_id: UUID) -> None:
+    """Queue the task for a row, once the current transaction has committed.
+
+    A failure is only logged, since a sweep finds the row later.
+    """
+    transaction.on_commit(lambda: _send(task, row_id))
+
+
+def _send(task: str, row_id: UUID) -> None:
     if getattr(_thread, "works_alone", False):
         return
-    # Celery is slow to import, and the runner never needs it.
+    # Celery is slow to import, and `chaosstudio run` never needs it.
     from chaosstudio.celery import app
 
     try:
         app.send_task(task, args=[str(row_id)], retry=False)
     except Exception:
         logger.exception("Could not queue %s for %s", task, row_id)
-
-
-def aside(work: Callable[[], None]) -> None:
-    """For a task that waits on someone else's server, so that judging never queues behind it.
-
-    With no thread to spare it is not done now, and the sweep asks again.
-    """
-
-    def run() -> None:
-        try:
-            work()
-        except Exception:
-            logger.exception("Work in the background failed")
-        finally:
-            connection.close()
-            _spare_threads.release()
-
-    if _spare_threads.acquire(blocking=False):
-        threading.Thread(target=run, daemon=True).start()
 
 
 def briefly_await(ready: Callable[[], T | None]) -> T | None:

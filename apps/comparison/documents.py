@@ -7,21 +7,15 @@ from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import TypeVar
 
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError
+from django.db.models import Q, QuerySet
 from django.http import FileResponse
-from django.utils import timezone
-from django_scopes import scopes_disabled
 
-from apps.base.leases import MOST_ATTEMPTS
-from apps.base.waking import briefly_await, wake
+from apps.base.waking import briefly_await, enqueue
 from apps.comparison.models import Document, ExportFailed
-from apps.workspaces.background import in_its_workspace
-from apps.workspaces.fairness import claim_in_turn, next_in_line
+from apps.workspaces.jobs import Job
 
 logger = logging.getLogger(__name__)
-
-KEEP = timedelta(days=1)
-"""A file can always be made again, so it is only a cache."""
 
 D = TypeVar("D", bound=Document)
 
@@ -40,7 +34,7 @@ def _request(model: type[D], fields: dict[str, object] | None) -> D | None:
         return None
     document, is_new = model.objects.get_or_create(defaults={}, **fields)
     if is_new:
-        transaction.on_commit(lambda: wake(model.task, document.pk))
+        enqueue(model.task, document.pk)
     return None if document.status == Document.Status.PENDING else document
 
 
@@ -49,41 +43,35 @@ def download(document: Document) -> FileResponse:
     return FileResponse(gzip.open(packed), as_attachment=True, filename=document.filename)
 
 
-def make_document(model: type[D], pk: str, render: Callable[[D], Iterable[bytes]]) -> None:
-    with in_its_workspace(model, pk, "gzipped") as document:
-        if document is None:
-            return
-        pending = model.objects.filter(status=Document.Status.PENDING)
-        with claim_in_turn(pending, document, lambda workspace: 1) as mine:
-            if mine is None:
-                return
-            try:
-                mine.update(status=Document.Status.READY, gzipped=_packed(document, render))
-            except ExportFailed as failure:
-                mine.update(status=Document.Status.FAILED, problem=str(failure))
-        for waiting in next_in_line(pending):
-            wake(model.task, waiting)
+def document_job(model: type[D], render: Callable[[D], Iterable[bytes]]) -> Job[D]:
+    """The job that renders documents of this model, and stores them compressed."""
 
+    def fail(held: QuerySet[D], problem: str) -> None:
+        held.update(status=Document.Status.FAILED, problem=problem)
 
-def _packed(document: D, render: Callable[[D], Iterable[bytes]]) -> bytes:
-    if document.attempts >= MOST_ATTEMPTS:
-        raise ExportFailed("Making this file was cut off several times. See the worker's log.")
-    packed = io.BytesIO()
-    try:
-        with gzip.open(packed, "wb", compresslevel=3) as file:
-            file.writelines(render(document))
-    except (DatabaseError, ExportFailed):
-        raise
-    except Exception as error:
-        logger.exception("Making %s failed", document.filename)
-        raise ExportFailed("Making this file failed. See the worker's log.") from error
-    return packed.getvalue()
+    def run(document: D, held: QuerySet[D]) -> None:
+        packed = io.BytesIO()
+        try:
+            with gzip.open(packed, "wb", compresslevel=3) as file:
+                file.writelines(render(document))
+        except DatabaseError:
+            raise
+        except ExportFailed as failure:
+            fail(held, str(failure))
+        except Exception:
+            logger.exception("Making %s failed", document.filename)
+            fail(held, "Making this file failed. See the worker's log.")
+        else:
+            held.update(status=Document.Status.READY, gzipped=packed.getvalue())
 
-
-def sweep_documents(model: type[D]) -> None:
-    with scopes_disabled():
-        for pk in next_in_line(model.objects.filter(status=Document.Status.PENDING)):
-            wake(model.task, pk)
-        old = model.objects.filter(created_at__lt=timezone.now() - KEEP)
-        if old.exists():
-            old.defer("gzipped").delete()
+    return Job(
+        model.task,
+        model,
+        pending=lambda: Q(status=Document.Status.PENDING),
+        run=run,
+        give_up=lambda document, held: fail(
+            held, "Making this file was cut off several times. See the worker's log."
+        ),
+        deferred=("gzipped",),
+        keep_for=timedelta(days=1),  # A file can always be made again.
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from apps.base.errors import Conflict
-from apps.comparison.documents import fetch_document
+from apps.comparison.documents import document_job, fetch_document
 from apps.comparison.json_export import render_json
 from apps.comparison.models import Export, Format
 from apps.comparison.packet import render_pdf
@@ -42,3 +42,6 @@ def _wanted(run: Run, file_format: Format, is_shared: bool) -> dict[str, object]
         "version": version,
         "is_shared": is_shared,
     }
+
+
+EXPORT_JOB = document_job(Export, render_export)

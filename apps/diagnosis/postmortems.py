@@ -1,22 +1,18 @@
 """A run's postmortem, which a model writes when it is first asked for."""
 
-from django.db import transaction
+from django.db.models import Q
 
 from apps.base.errors import Conflict
-from apps.base.leases import MOST_ATTEMPTS
-from apps.base.waking import wake
 from apps.diagnosis.models import Postmortem
 from apps.diagnosis.schemas import Account
 from apps.judging.history import root_cause_of
 from apps.judging.judges import has_llm_judge, open_judge
 from apps.runs.models import Run
 from apps.runs.records import load_record
-from apps.workspaces.fairness import claim_in_turn
+from apps.workspaces.jobs import Job
 from chaosstudio.diagnosis.postmortem import Inquest
 from chaosstudio.judge.base import Undecided
 from chaosstudio.net.secrets import WrongKey
-
-TASK = "diagnosis.postmortem"
 
 
 def postmortem_of(run: Run) -> Postmortem | None:
@@ -30,7 +26,7 @@ def postmortem_of(run: Run) -> Postmortem | None:
         return None
     fields = {"workspace_id": run.workspace_id, "account": Account()}
     asked, _ = Postmortem.objects.get_or_create(run=run, revision=run.revision, defaults=fields)
-    transaction.on_commit(lambda: wake(TASK, asked.pk))
+    POSTMORTEM_JOB.enqueue(asked.pk)
     return asked
 
 
@@ -44,17 +40,8 @@ def write_again(*, run: Run) -> None:
     postmortem_of(run)
 
 
-def write(postmortem: Postmortem) -> None:
-    waiting = Postmortem.objects.filter(is_running=True)
-    with claim_in_turn(waiting, postmortem, lambda workspace: 1) as mine:
-        if mine is not None:
-            mine.update(account=_account(postmortem), is_running=False)
-
-
 def _account(postmortem: Postmortem) -> Account:
     run = postmortem.run
-    if postmortem.attempts >= MOST_ATTEMPTS:
-        return Account(status="failed", problem="Writing was cut off several times.")
     if run.revision != postmortem.revision or (root_cause := root_cause_of(run)) is None:
         return Account(status="failed", problem="The run has been judged again since.")
     try:
@@ -63,3 +50,15 @@ def _account(postmortem: Postmortem) -> Account:
     except (Undecided, WrongKey) as cause:
         return Account(status="failed", problem=str(cause))
     return Account(status="done", written_by=judge.name, claims=claims, cost=judge.cost)
+
+
+_CUT_OFF = Account(status="failed", problem="Writing was cut off several times.")
+
+POSTMORTEM_JOB = Job(
+    "diagnosis.postmortem",
+    Postmortem,
+    pending=lambda: Q(is_running=True),
+    run=lambda postmortem, held: held.update(account=_account(postmortem), is_running=False),
+    give_up=lambda postmortem, held: held.update(account=_CUT_OFF, is_running=False),
+    own_thread=True,
+)

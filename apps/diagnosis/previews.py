@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from datetime import timedelta
 from uuid import UUID
 
-from django.db import transaction
+from django.db.models import Q, QuerySet
 
 from apps.base.errors import Conflict, NotFound
-from apps.base.leases import MOST_ATTEMPTS
-from apps.base.waking import briefly_await, wake
+from apps.base.waking import briefly_await
 from apps.diagnosis.models import Preview
 from apps.diagnosis.schemas import Backtest, PastRun
 from apps.judging.judges import open_judge
@@ -17,7 +16,7 @@ from apps.runs.models import JUDGED, Run
 from apps.runs.records import is_whole, load_record
 from apps.scenarios.models import Scenario
 from apps.verifiers.services import check_rule
-from apps.workspaces.fairness import claim_in_turn
+from apps.workspaces.jobs import Job
 from chaosstudio.data.validation import Invalid
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.analysis import RunAnalysis
@@ -29,9 +28,7 @@ from chaosstudio.judge.verifiers.index import RunIndex
 from chaosstudio.judge.verifiers.questions import AskTheJudge
 from chaosstudio.net.secrets import WrongKey
 
-TASK = "diagnosis.preview"
 MOST_RUNS, MOST_QUESTIONS, MOST_EVENTS = 50, 10, 200_000
-KEEP = timedelta(days=1)
 
 
 def start_preview(*, scenario: Scenario, rule: AnyRule, run: Run | None = None) -> Preview:
@@ -62,7 +59,7 @@ def _verdict_on(run: Run, seq: int | None) -> tuple[int, Classification]:
 def _start(scenario: Scenario, **fields: object) -> Preview:
     preview = Preview(workspace_id=scenario.workspace_id, scenario=scenario, **fields)
     preview.save(force_insert=True)
-    transaction.on_commit(lambda: wake(TASK, preview.pk))
+    PREVIEW_JOB.enqueue(preview.pk)
     return preview
 
 
@@ -71,20 +68,32 @@ def awaited(pk: UUID) -> Preview:
     return briefly_await(ended.first) or Preview.find(pk)
 
 
-def carry_out(preview: Preview) -> None:
-    waiting, state = Preview.objects.filter(is_running=True), preview.state
-    with claim_in_turn(waiting, preview, lambda workspace: 1) as mine:
-        if mine is None:
-            return
-        try:
-            if preview.attempts >= MOST_ATTEMPTS:
-                raise Conflict("Checking was cut off several times. See the worker's log.")
-            for state in _progress(preview):
-                mine.update(state=state)
-            ending = {"status": "done"}
-        except (Conflict, NotFound, WrongKey) as cause:
-            ending = {"status": "failed", "problem": str(cause)}
-        mine.update(state=state.model_copy(update=ending), is_running=False)
+def _run(preview: Preview, held: QuerySet[Preview]) -> None:
+    state = preview.state
+    try:
+        for state in _progress(preview):
+            held.update(state=state)
+        ending = {"status": "done"}
+    except (Conflict, NotFound, WrongKey) as cause:
+        ending = {"status": "failed", "problem": str(cause)}
+    held.update(state=state.model_copy(update=ending), is_running=False)
+
+
+def _give_up(preview: Preview, held: QuerySet[Preview]) -> None:
+    problem = "Checking was cut off several times. See the worker's log."
+    failed = preview.state.model_copy(update={"status": "failed", "problem": problem})
+    held.update(state=failed, is_running=False)
+
+
+PREVIEW_JOB = Job(
+    "diagnosis.preview",
+    Preview,
+    pending=lambda: Q(is_running=True),
+    run=_run,
+    give_up=_give_up,
+    own_thread=True,
+    keep_for=timedelta(days=1),
+)
 
 
 def _progress(preview: Preview) -> Iterator[Backtest]:

@@ -14,7 +14,7 @@ from apps.experiments import services
 from apps.experiments.models import Experiment
 from apps.experiments.results import cell_of, show_experiment
 from apps.judging.judges import judge_keys
-from apps.judging.services import score_run, take_model_answers
+from apps.judging.services import SCORING_JOB, take_model_answers
 from apps.runs.ingest import take_upload
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.services import complete_run
@@ -45,11 +45,11 @@ def inside(workspace: Workspace) -> Iterator[None]:
 
 
 def _judged(run: UUID) -> result.TrialResult:
-    score_run(run=Run.find(run, *BULKY), in_turn=False)
+    SCORING_JOB.attempt(Run.find(run, *BULKY), within_share=False)
     # A worker's sweep may have claimed it first.
     while (row := Run.find(run, *BULKY)).status == Status.SCORING:
         time.sleep(0.05)
-        score_run(run=row, in_turn=False)
+        SCORING_JOB.attempt(row, within_share=False)
     return cell_of(row)
 
 

@@ -3,7 +3,7 @@
 from django.template.loader import render_to_string
 
 from apps.base.errors import Conflict
-from apps.comparison.documents import fetch_document
+from apps.comparison.documents import document_job, fetch_document
 from apps.comparison.packet import pdf_of
 from apps.comparison.timeline import details_of
 from apps.experiments.models import Experiment, Packet
@@ -46,3 +46,6 @@ def _worst_event(profile: ProfileResult) -> object:
         return details_of(run, list(judged_events(run, rows_of(run).exclude(fired="")[:1])))
     worst = min(episodes, key=lambda episode: episode.verdict.points if episode.verdict else -1)
     return details_of(run, list(judged_events(run, rows_of(run).filter(seq=worst.events[0]))))
+
+
+PACKET_JOB = document_job(Packet, lambda packet: [render_packet(packet.experiment)])

@@ -4,21 +4,14 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
-from apps.base.waking import wake
-from apps.comparison.documents import make_document, sweep_documents
+from apps.base.waking import enqueue
 from apps.experiments import services
-from apps.experiments.models import Experiment, Packet, Trial
-from apps.experiments.packet import render_packet
+from apps.experiments.models import Experiment, Trial
 from apps.runs.models import BULKY, Run
-from apps.workspaces.background import in_its_workspace
+from apps.workspaces.jobs import in_its_workspace
 from chaosstudio.celery import app
 from chaosstudio.config import config
 from chaosstudio.engine.experiments.result import ExperimentStatus
-
-
-@app.task(name=Packet.task)
-def packet(packet_id: str) -> None:
-    make_document(Packet, packet_id, lambda row: [render_packet(row.experiment)])
 
 
 @app.task(name="experiments.rejudged")
@@ -28,13 +21,12 @@ def rejudged(run_id: str) -> None:
             return
         if trial := Trial.objects.filter(run=run).first():
             services.apply_gate(experiment=trial.experiment)
-            wake("registry.rejudged", trial.experiment_id)
-        wake("monitors.rejudged", run.pk)
+            enqueue("registry.rejudged", trial.experiment_id)
+        enqueue("monitors.rejudged", run.pk)
 
 
 @app.task(name="experiments.sweep")
 def sweep() -> None:
-    sweep_documents(Packet)
     long_ago = timezone.now() - timedelta(seconds=config().limits.max_run_seconds)
     with scopes_disabled():
         recent = Trial.objects.filter(experiment=OuterRef("pk"), run__created_at__gt=long_ago)

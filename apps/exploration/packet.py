@@ -5,7 +5,7 @@ from typing import Any
 from django.template.loader import render_to_string
 
 from apps.base.errors import Conflict
-from apps.comparison.documents import fetch_document
+from apps.comparison.documents import document_job, fetch_document
 from apps.comparison.packet import pdf_of
 from apps.exploration.models import Exploration, GapReport
 from chaosstudio.engine.search.report import Patch, SearchState, regression_tests
@@ -42,3 +42,6 @@ def report_context(exploration: Exploration, columns: int) -> dict[str, Any]:
         ],
         "never_called": [tool.tool for tool in shown.coverage if not tool.was_called],
     }
+
+
+REPORT_JOB = document_job(GapReport, lambda report: [render_report(report.exploration)])

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from django.db.models import Q, QuerySet
+
 from apps.base.errors import Refused
-from apps.base.leases import MOST_ATTEMPTS
 from apps.exploration import services
 from apps.exploration.models import Exploration
 from apps.judging.judges import has_llm_judge, open_judge
@@ -16,7 +17,7 @@ from apps.runs.outages import record_outage
 from apps.runs.records import is_whole, load_record
 from apps.runs.services import end_run, redactor_of, start_probe
 from apps.scenarios.models import Scenario
-from apps.workspaces.fairness import claim_in_turn
+from apps.workspaces.jobs import Job
 from chaosstudio.config import config
 from chaosstudio.data.validation import Invalid
 from chaosstudio.domain.recording import Recording
@@ -31,26 +32,26 @@ from chaosstudio.judge.record import RunRecord
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.proxy.found_traces import with_found_trace
 
-AT_ONCE = 2
-"""For each workspace."""
 
-
-def play(exploration: Exploration) -> None:
+def play(exploration: Exploration, held: QuerySet[Exploration]) -> None:
     """It goes on from the log, so a worker that dies costs only the runs since it last saved."""
-    waiting = Exploration.objects.filter(state=SearchState.RUNNING).exclude(monitor=None)
-    with claim_in_turn(waiting, exploration, lambda _: AT_ONCE) as mine:
-        if mine is None or (claimed := mine.first()) is None:
-            return
-        if claimed.attempts > MOST_ATTEMPTS:
-            problem = "The search was cut off several times. See the worker's log."
-            services.stop_exploration(exploration=claimed, problem=problem)
-        else:
-            model = partial(open_judge, claimed.workspace) if has_llm_judge() else None
-            book, lab = services.logbook_of(claimed), _ServedLab(claimed)
-            Expedition(book, lab, partial(_save, claimed), model).run()
-    Exploration.objects.filter(pk=claimed.pk, lease_id=claimed.lease_id).update(
-        lease_id=None, lease_until=None
-    )
+    model = partial(open_judge, exploration.workspace) if has_llm_judge() else None
+    book, lab = services.logbook_of(exploration), _ServedLab(exploration)
+    Expedition(book, lab, partial(_save, exploration), model).run()
+
+
+SEARCH_JOB = Job(
+    services.TASK,
+    Exploration,
+    pending=lambda: Q(state=SearchState.RUNNING, monitor__isnull=False, workspace__deleted_at=None),
+    run=play,
+    give_up=lambda exploration, held: services.stop_exploration(
+        exploration=exploration,
+        problem="The search was cut off several times. See the worker's log.",
+    ),
+    per_workspace=lambda workspace: 2,
+    own_thread=True,
+)
 
 
 def _save(exploration: Exploration, progress: Progress) -> report.Exploration:

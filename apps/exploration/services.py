@@ -7,7 +7,7 @@ from django.db.models import Q, Sum
 from django.utils import timezone
 
 from apps.base.errors import Conflict, NotFound
-from apps.base.waking import wake
+from apps.base.waking import enqueue
 from apps.experiments.services import adopt_from_a_runner
 from apps.exploration.models import Exploration, LogLine
 from apps.judging.models import Reaction
@@ -80,7 +80,7 @@ def start_in_the_studio(*, monitor: Monitor, commission: Commission) -> Explorat
         max_delay_ms=longest_delay_ms(agent.timeout_s, config().limits),
     )
     exploration = _create(scenario, plan, monitor=monitor)
-    transaction.on_commit(lambda: wake(TASK, exploration.pk))
+    enqueue(TASK, exploration.pk)
     return exploration
 
 
@@ -173,7 +173,7 @@ def resume_exploration(*, exploration: Exploration, resumption: Resumption) -> E
     exploration.save()
     audit.record("resumed", exploration)
     if exploration.monitor_id:
-        transaction.on_commit(lambda: wake(TASK, exploration.pk))
+        enqueue(TASK, exploration.pk)
     return exploration
 
 

@@ -6,11 +6,10 @@ from functools import partial
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.base.errors import Conflict
-from apps.base.leases import MOST_ATTEMPTS, claim
-from apps.base.waking import wake
 from apps.judging.history import episodes_of
 from apps.judging.judges import open_judge
 from apps.judging.models import CalibrationJob, Override
@@ -18,6 +17,7 @@ from apps.runs.models import Run
 from apps.runs.records import load_record
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
+from apps.workspaces.jobs import Job
 from apps.workspaces.models import Workspace
 from chaosstudio.calibration.measuring import Trial, bundled_trials, measure
 from chaosstudio.domain.verdicts import Classification
@@ -26,7 +26,6 @@ from chaosstudio.judge.panel import PriorVerdicts
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.net.secrets import WrongKey
 
-TASK = "judging.calibrate"
 PROGRESS_EVERY_S = 0.5
 
 
@@ -43,25 +42,32 @@ def start_calibration(*, workspace: Workspace, sample: Sample) -> CalibrationJob
     state = Calibration(started_at=timezone.now())
     job = CalibrationJob.objects.create(workspace=workspace, sample=sample, state=state)
     audit.record("started", job)
-    transaction.on_commit(lambda: wake(TASK, job.pk))
+    CALIBRATION_JOB.enqueue(job.pk)
     return job
 
 
-def carry_out(job: CalibrationJob) -> None:
-    with claim(CalibrationJob.objects.filter(pk=job.pk, is_running=True)) as mine:
-        if mine is None:
-            return
-        if job.attempts >= MOST_ATTEMPTS:
-            problem = "Measuring was cut off several times. See the worker's log."
-            mine.update(state=_failed(job.state, problem), is_running=False)
-            return
-        shown_at = 0.0
-        for state in calibrate(job.workspace, job.sample):
-            is_running = state.status == "running"
-            if not is_running or time.monotonic() - shown_at > PROGRESS_EVERY_S:
-                if not mine.update(state=state, is_running=is_running):
-                    return
-                shown_at = time.monotonic()
+def _run(job: CalibrationJob, held: QuerySet[CalibrationJob]) -> None:
+    saved_at = 0.0
+    for state in calibrate(job.workspace, job.sample):
+        is_running = state.status == "running"
+        if not is_running or time.monotonic() - saved_at > PROGRESS_EVERY_S:
+            if not held.update(state=state, is_running=is_running):
+                return
+            saved_at = time.monotonic()
+
+
+def _give_up(job: CalibrationJob, held: QuerySet[CalibrationJob]) -> None:
+    problem = "Measuring was cut off several times. See the worker's log."
+    held.update(state=_failed(job.state, problem), is_running=False)
+
+
+CALIBRATION_JOB = Job(
+    "judging.calibrate",
+    CalibrationJob,
+    pending=lambda: Q(is_running=True),
+    run=_run,
+    give_up=_give_up,
+)
 
 
 def calibrate(workspace: Workspace, sample: Sample) -> Iterator[Calibration]:

@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from apps.base.errors import Conflict, NotFound
-from apps.base.waking import wake
+from apps.base.waking import enqueue
 from apps.judging.models import EventVerdict, Override
 from apps.runs.models import JUDGED, Run, Status
 from apps.runs.services import SCORE_TASK
@@ -34,7 +34,7 @@ def override_verdict(
         by=audit.actor(),
     ).save()
     audit.record("overridden", run, f"event {episode}: {classification or 'withdrawn'}")
-    transaction.on_commit(lambda: wake(SCORE_TASK, run.pk))
+    enqueue(SCORE_TASK, run.pk)
 
 
 def corrections_of(run: Run) -> dict[int, Correction]:

@@ -4,24 +4,23 @@ import logging
 from datetime import timedelta
 
 from django.db import DatabaseError, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.base.errors import Conflict
-from apps.base.leases import MOST_ATTEMPTS, claim
-from apps.base.waking import wake
+from apps.base.waking import enqueue
 from apps.judging.history import latest_assessment
 from apps.judging.judges import judge_keys, open_judge_of
 from apps.judging.models import EventVerdict, Judgement, RunAnswers
 from apps.judging.overrides import corrections_of
 from apps.judging.reactions import store_reactions
 from apps.runs.found_traces import record_with_trace
-from apps.runs.models import JUDGED, RecordedBy, Run, Status
+from apps.runs.models import BULKY, JUDGED, RecordedBy, Run, Status
 from apps.runs.outages import record_outage
 from apps.runs.records import is_whole
-from apps.runs.services import SCORE_TASK
+from apps.runs.services import SCORE_TASK, ended_a_while_ago
 from apps.workspaces import audit
-from apps.workspaces.fairness import claim_in_turn, next_in_line
+from apps.workspaces.jobs import Job
 from chaosstudio.config import config
 from chaosstudio.domain.scenario import ScenarioSpec, ToolFacts
 from chaosstudio.engine.assessment import Assessment, Summary, assess
@@ -35,25 +34,16 @@ from chaosstudio.net.secrets import WrongKey
 logger = logging.getLogger(__name__)
 
 
-def score_run(*, run: Run, in_turn: bool = True) -> None:
-    """Judge the run if it is ready and nobody else is at it. Otherwise do nothing.
+_CUT_OFF = "Judging was cut off several times. See the worker's log, then rescore."
 
-    A caller that is no shared worker need not wait for the workspace's turn.
-    """
+
+def _is_ready(run: Run) -> bool:
+    """Whether the records of the run and of its base run are as complete as they will get."""
     if run.status != Status.SCORING or _is_waiting(run):
-        return
+        return False
     if (base := run.base_run) and base.status == Status.SCORING and _is_waiting(base):
-        return
-    if run.recorded_by == RecordedBy.STUDIO and not run.revision and not record_outage(run=run):
-        return
-    waiting = Run.objects.filter(status=Status.SCORING)
-    turn = claim_in_turn(waiting, run, lambda workspace: workspace.limits.max_runs_judged_at_once)
-    with turn if in_turn else claim(waiting.filter(pk=run.pk)) as mine:
-        if mine is None or (claimed := mine.first()) is None:
-            return
-        _save(claimed, mine, _assess(claimed))
-    for run_id in next_in_line(waiting):
-        wake(SCORE_TASK, run_id)
+        return False
+    return run.recorded_by != RecordedBy.STUDIO or bool(run.revision) or record_outage(run=run)
 
 
 def _is_waiting(run: Run) -> bool:
@@ -71,8 +61,6 @@ def _assess(run: Run) -> Assessment:
         is_clients = run.recorded_by == RecordedBy.CLIENT
         cause = "its count of calls was never sent" if is_clients else "the journal lost this run"
         return _failed(f"The record is incomplete: {cause}. Run the agent again.")
-    if run.attempts > MOST_ATTEMPTS:
-        return _failed("Judging was cut off several times. See the worker's log, then rescore.")
     if (base := run.base_run) and not (base.report and is_whole(base)):
         remedy = "Complete it, then rescore" if base.status == Status.ACTIVE else "Make a new one"
         return _failed(f"The base run is {base.status}, and has no whole record. {remedy}.")
@@ -110,14 +98,11 @@ def _failed(reason: str) -> Assessment:
 
 
 @transaction.atomic
-def _save(run: Run, mine: QuerySet[Run], assessment: Assessment) -> None:
+def _save(run: Run, held: QuerySet[Run], assessment: Assessment) -> None:
     summary, revision = assessment.summary, run.revision + 1
     result = {"status": summary.status, "summary": summary, "score": summary.score}
     result |= vars(standing_of(summary, run.report.outcome if run.report else None))
-    released = {"lease_id": None, "lease_until": None}
-    if not mine.update(
-        **result, **released, revision=revision, judged_at=run.judged_at or timezone.now()
-    ):
+    if not held.update(**result, revision=revision, judged_at=run.judged_at or timezone.now()):
         return
     Judgement(
         workspace_id=run.workspace_id,
@@ -140,7 +125,20 @@ def _save(run: Run, mine: QuerySet[Run], assessment: Assessment) -> None:
     store_reactions(run, assessment.episodes)
     logger.info("run.judged", extra={"id": str(run.pk), "status": summary.status})
     if run.revision:
-        transaction.on_commit(lambda: wake("experiments.rejudged", run.pk))
+        enqueue("experiments.rejudged", run.pk)
+
+
+SCORING_JOB = Job(
+    SCORE_TASK,
+    Run,
+    pending=lambda: Q(status=Status.SCORING),
+    run=lambda run, held: _save(run, held, _assess(run)),
+    give_up=lambda run, held: _save(run, held, _failed(_CUT_OFF)),
+    per_workspace=lambda workspace: workspace.limits.max_runs_judged_at_once,
+    is_ready=_is_ready,
+    deferred=BULKY,
+    swept=ended_a_while_ago,
+)
 
 
 def rescore_run(*, run: Run) -> None:
@@ -159,7 +157,7 @@ def rescore_run(*, run: Run) -> None:
         fields["catalog"] = run.catalog.with_unknown(run.scenario.catalog.tools)
     if Run.objects.filter(pk=run.pk, status__in=JUDGED).update(status=Status.SCORING, **fields):
         audit.record("rescored", run)
-        transaction.on_commit(lambda: wake(SCORE_TASK, run.pk))
+        enqueue(SCORE_TASK, run.pk)
 
 
 @transaction.atomic
@@ -181,7 +179,7 @@ def take_model_answers(*, run: Run, answers: ModelAnswers) -> None:
         workspace_id=run.workspace_id, run=run, defaults={"answers": answers}
     )
     audit.record("rescored", run, f"with the answers of {answers.model}")
-    transaction.on_commit(lambda: wake(SCORE_TASK, run.pk))
+    enqueue(SCORE_TASK, run.pk)
 
 
 def _with_gaps_filled(frozen: ScenarioSpec, current: ScenarioSpec) -> ScenarioSpec:

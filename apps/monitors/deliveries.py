@@ -3,19 +3,17 @@
 import html
 import logging
 from datetime import timedelta
-from functools import partial
 from smtplib import SMTPException, SMTPRecipientsRefused
 
 from django.core.mail import EmailMessage
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.base.errors import Conflict
 from apps.base.mail import LogBackend
-from apps.base.waking import wake
 from apps.monitors.models import Alert, Delivery, Monitor
-from apps.workspaces.fairness import claim_in_turn
+from apps.workspaces.jobs import Job
 from chaosstudio.config import config
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.data.jsondata import Json
@@ -25,9 +23,8 @@ from chaosstudio.net.secrets import WrongKey
 
 logger = logging.getLogger(__name__)
 
-TASK = "monitors.deliver"
 WAITS_S = (5, 30, 120, 600)
-TIMEOUT_S, MOST_BYTES, AT_ONCE = 10, 1 << 20, 4
+TIMEOUT_S, MOST_BYTES = 10, 1 << 20
 _WORTH_RETRYING = (408, 425, 429)
 _NO_MAIL_SERVER = "The studio has no mail server (CHAOSSTUDIO_EMAIL_URL), so it was only logged."
 
@@ -42,7 +39,7 @@ def send(alert: Alert) -> list[Delivery]:
         for channel, address in routes
     ]
     for delivery in made:
-        transaction.on_commit(partial(wake, TASK, delivery.pk))
+        DELIVERY_JOB.enqueue(delivery.pk)
     return made
 
 
@@ -63,44 +60,50 @@ def pending() -> QuerySet[Delivery]:
     return Delivery.objects.filter(status=Delivery.Status.PENDING)
 
 
-def due() -> QuerySet[Delivery]:
-    """A recovery never overtakes its regression."""
+def _is_due() -> Q:
+    """Matches the deliveries to try now. A recovery never overtakes its regression."""
     same = {"alert__monitor": OuterRef("alert__monitor"), "address": OuterRef("address")}
     earlier = pending().filter(**same, created_at__lt=OuterRef("created_at"))
-    return pending().filter(due_at__lte=timezone.now()).exclude(Exists(earlier))
+    return Q(~Exists(earlier), status=Delivery.Status.PENDING, due_at__lte=timezone.now())
 
 
-def deliver(delivery: Delivery) -> None:
-    with claim_in_turn(due(), delivery, lambda workspace: AT_ONCE) as mine:
-        if mine is None or (claimed := mine.first()) is None:
-            return
-        released = {"lease_id": None, "lease_until": None}
-        try:
-            _attempt(claimed)
-        except Undelivered as trouble:
-            waits_s = WAITS_S[claimed.attempts - 1 :] if trouble.may_pass else ()
-            mine.update(
-                status=Delivery.Status.PENDING if waits_s else Delivery.Status.FAILED,
-                due_at=timezone.now() + timedelta(seconds=waits_s[0] if waits_s else 0),
-                problem=storable(str(trouble)),
-                **released,
-            )
-        else:
-            mine.update(status=Delivery.Status.SENT, problem="", **released)
-
-
-def _attempt(delivery: Delivery) -> None:
-    """Whatever goes wrong counts as a try, or it would hold up every later alert."""
-    if delivery.attempts > len(WAITS_S) + 1:
-        raise Undelivered("The worker stopped while it was sending this.")
+def _deliver(delivery: Delivery, held: QuerySet[Delivery]) -> None:
+    """Try once. Whatever goes wrong counts as an attempt, or it would hold up every later alert."""
+    send_by_channel = _by_email if delivery.channel == "email" else _to_the_webhook
     try:
-        (_by_email if delivery.channel == "email" else _to_the_webhook)(delivery)
-    except Undelivered:
-        raise
+        send_by_channel(delivery)
+    except Undelivered as error:
+        _record_failure(delivery, held, str(error), retry=error.may_pass)
     except Exception as error:
         logger.exception("Could not deliver %s", delivery.pk)
-        cause = f"Sending failed with {type(error).__name__}. The studio's log has more."
-        raise Undelivered(cause, may_pass=True) from None
+        problem = f"Sending failed with {type(error).__name__}. The studio's log has more."
+        _record_failure(delivery, held, problem, retry=True)
+    else:
+        held.update(status=Delivery.Status.SENT, problem="")
+
+
+def _record_failure(
+    delivery: Delivery, held: QuerySet[Delivery], problem: str, *, retry: bool
+) -> None:
+    status, due_at = Delivery.Status.FAILED, timezone.now()
+    if retry and delivery.attempts <= len(WAITS_S):
+        status = Delivery.Status.PENDING
+        due_at += timedelta(seconds=WAITS_S[delivery.attempts - 1])
+    held.update(status=status, due_at=due_at, problem=storable(problem))
+
+
+DELIVERY_JOB = Job(
+    "monitors.deliver",
+    Delivery,
+    pending=_is_due,
+    run=_deliver,
+    give_up=lambda delivery, held: _record_failure(
+        delivery, held, "The worker stopped while it was sending this.", retry=False
+    ),
+    max_attempts=len(WAITS_S) + 1,
+    per_workspace=lambda workspace: 4,
+    own_thread=True,
+)
 
 
 def _headline(alert: Alert) -> str:

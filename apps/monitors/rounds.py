@@ -3,10 +3,10 @@
 from datetime import datetime
 
 from django.db import IntegrityError, transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.base.errors import Conflict, Refused
-from apps.base.waking import wake
 from apps.experiments import services as experiments
 from apps.experiments.models import Experiment
 from apps.experiments.results import cell_of
@@ -19,7 +19,7 @@ from apps.runs.models import Run
 from apps.runs.records import full_report
 from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.services import require_in_use
-from apps.workspaces.fairness import claim_in_turn
+from apps.workspaces.jobs import Job
 from chaosstudio.data.validation import Invalid
 from chaosstudio.data.wording import shortened, storable
 from chaosstudio.domain.report import RunOutcome
@@ -32,9 +32,6 @@ from chaosstudio.engine.experiments.trials import (
 )
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.secrets import WrongKey
-
-TASK = "monitors.round"
-AT_ONCE = 2
 
 
 def run_now(*, monitor: Monitor, tick: datetime | None = None) -> Round:
@@ -59,7 +56,7 @@ def run_now(*, monitor: Monitor, tick: datetime | None = None) -> Round:
             started.save(update_fields=["experiment"])
     except IntegrityError:
         raise Conflict("This monitor's last experiment is still running.") from None
-    transaction.on_commit(lambda: wake(TASK, started.pk))
+    ROUND_JOB.enqueue(started.pk)
     return started
 
 
@@ -84,25 +81,36 @@ def take_tick(monitor: Monitor) -> None:
         Round.objects.get_or_create(monitor=monitor, tick=tick, defaults=fields)
 
 
-def play(round_: Round) -> None:
-    with claim_in_turn(Round.objects.filter(is_running=True), round_, lambda _: AT_ONCE) as mine:
-        if mine is None or (claimed := mine.first()) is None:
-            return
-        # An agent's writes are real, so what a dead worker began is not begun again.
-        problem = "The worker stopped during this experiment."
-        if experiment := claimed.experiment:
-            problem = storable(
-                problem if claimed.attempts > 1 else _problem_in(claimed.monitor, experiment)
-            )
-            experiments.end_experiment(experiment=experiment, problem=problem)
-            if Experiment.objects.filter(
-                pk=experiment.pk, status=ExperimentStatus.CANCELLED
-            ).exists():
-                problem = ""
-        with transaction.atomic():
-            if problem and mine.exists():
-                _tell_if_new(claimed.monitor, problem)
-            mine.update(is_running=False, problem=problem)
+_WORKER_STOPPED = "The worker stopped during this experiment."
+
+
+def play(round_: Round, held: QuerySet[Round]) -> None:
+    experiment = round_.experiment
+    problem = _problem_in(round_.monitor, experiment) if experiment else _WORKER_STOPPED
+    _end(round_, held, storable(problem))
+
+
+def _end(round_: Round, held: QuerySet[Round], problem: str) -> None:
+    if experiment := round_.experiment:
+        experiments.end_experiment(experiment=experiment, problem=problem)
+        if Experiment.objects.filter(pk=experiment.pk, status=ExperimentStatus.CANCELLED).exists():
+            problem = ""
+    with transaction.atomic():
+        if problem and held.exists():
+            _tell_if_new(round_.monitor, problem)
+        held.update(is_running=False, problem=problem)
+
+
+ROUND_JOB = Job(
+    "monitors.round",
+    Round,
+    pending=lambda: Q(is_running=True),
+    run=play,
+    give_up=lambda round_, held: _end(round_, held, _WORKER_STOPPED),
+    max_attempts=1,  # An agent's writes are real, so what a dead worker began is not begun again.
+    per_workspace=lambda workspace: 2,
+    own_thread=True,
+)
 
 
 def _tell_if_new(monitor: Monitor, problem: str) -> None:

@@ -1,12 +1,11 @@
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
-from apps.base.waking import wake
-from apps.monitors import deliveries, rounds, watching
-from apps.monitors.models import Delivery, Monitor, Round
+from apps.base.waking import enqueue
+from apps.monitors import rounds, watching
+from apps.monitors.models import Monitor
 from apps.runs.models import BULKY, Run
-from apps.workspaces.background import in_its_workspace, with_row_aside
-from apps.workspaces.fairness import next_in_line
+from apps.workspaces.jobs import in_its_workspace
 from chaosstudio.celery import app
 
 LOOK = "monitors.look"
@@ -28,28 +27,12 @@ def rejudged(run_id: str) -> None:
                     watching.look(monitor, rejudged=True)
 
 
-@app.task(name=deliveries.TASK)
-def deliver(delivery_id: str) -> None:
-    with_row_aside(Delivery, delivery_id, deliveries.deliver)
-
-
-@app.task(name=rounds.TASK)
-def play(round_id: str) -> None:
-    with_row_aside(Round, round_id, rounds.play)
-
-
 @app.task(name="monitors.sweep")
 def sweep() -> None:
     with scopes_disabled():
         in_use = Monitor.objects.filter(archived=False, workspace__deleted_at=None)
-        waiting = {
-            LOOK: watching.with_news(in_use).values_list("pk", flat=True),
-            deliveries.TASK: next_in_line(deliveries.due()),
-            rounds.TASK: next_in_line(Round.objects.filter(is_running=True)),
-        }
-        for task, ids in waiting.items():
-            for pk in ids:
-                wake(task, pk)
+        for pk in watching.with_news(in_use).values_list("pk", flat=True):
+            enqueue(LOOK, pk)
         due = list(in_use.filter(next_tick__lte=timezone.now()))
     for monitor in due:
         with scope(workspace=monitor.workspace_id):

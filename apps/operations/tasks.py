@@ -1,25 +1,64 @@
+"""The tasks of all background jobs, their sweep, and the installation's upkeep."""
+
 from contextlib import suppress
+from typing import Any
 
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import transaction
 from django_scopes import scope, scopes_disabled
 
 from apps.base.exclusion import alone
+from apps.comparison.exports import EXPORT_JOB
+from apps.comparison.sharing import delete_expired_links
+from apps.diagnosis.postmortems import POSTMORTEM_JOB
+from apps.diagnosis.previews import PREVIEW_JOB
+from apps.experiments.packet import PACKET_JOB
+from apps.exploration.packet import REPORT_JOB
+from apps.exploration.served import SEARCH_JOB
+from apps.judging.calibrations import CALIBRATION_JOB
+from apps.judging.services import SCORING_JOB
+from apps.monitors.deliveries import DELIVERY_JOB
+from apps.monitors.rounds import ROUND_JOB
 from apps.operations.abandoned import Watch
 from apps.operations.deletion import apply_retention, purge
 from apps.scenarios.endpoints import republish
 from apps.scenarios.models import Scenario
+from apps.welcome.services import SAMPLE_JOB
+from apps.workspaces.jobs import Job
 from apps.workspaces.models import Workspace
 from chaosstudio.celery import app
 from chaosstudio.config import config
 from chaosstudio.net.secrets import WrongKey
 
+JOBS: tuple[Job[Any], ...] = (
+    SCORING_JOB,
+    CALIBRATION_JOB,
+    POSTMORTEM_JOB,
+    PREVIEW_JOB,
+    EXPORT_JOB,
+    PACKET_JOB,
+    REPORT_JOB,
+    DELIVERY_JOB,
+    ROUND_JOB,
+    SEARCH_JOB,
+    SAMPLE_JOB,
+)
+for _job in JOBS:
+    app.task(name=_job.name)(_job.handle)
+
 _watch = Watch()
+
+
+@app.task(name="jobs.sweep")
+def sweep_jobs() -> None:
+    for job in JOBS:
+        job.sweep()
 
 
 @app.task(name="operations.sweep")
 def sweep() -> None:
     _watch.sweep()
+    delete_expired_links()
     with alone("deletion", wait=False) as is_mine:
         for workspace in Workspace.objects.exclude(deleted_at=None) if is_mine else ():
             purge(workspace)

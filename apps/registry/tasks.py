@@ -1,6 +1,6 @@
 from apps.experiments.models import Experiment
 from apps.registry import listings
-from apps.workspaces.background import in_its_workspace
+from apps.workspaces.jobs import in_its_workspace
 from chaosstudio.celery import app
 
 

@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from django.db.models import F
 
 from apps.base.errors import Conflict, TooLarge
-from apps.base.waking import wake
+from apps.base.waking import enqueue
 from apps.runs.models import Event, Note, RecordedBy, Run, Status
 from apps.runs.services import SCORE_TASK
 from chaosstudio.data.base_models import unpack
@@ -47,7 +47,7 @@ def ingest(entries: Sequence[Entry]) -> None:
             batch.save()
     sealed = runs.filter(status=Status.SCORING, sealed_count__isnull=False)
     for run_id in sealed.values_list("pk", flat=True):
-        wake(SCORE_TASK, run_id)
+        enqueue(SCORE_TASK, run_id)
 
 
 def take_upload(*, run: Run, upload: Upload) -> None:

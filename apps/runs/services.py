@@ -8,10 +8,11 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.base.errors import Conflict, TooMany
-from apps.base.waking import wake
+from apps.base.waking import enqueue
 from apps.profiles.models import Profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.records import shown_by
@@ -247,11 +248,16 @@ def end_run(run_id: UUID, status: Status, **fields: object) -> bool:
     return bool(ended)
 
 
+def ended_a_while_ago() -> Q:
+    """Matches the runs that a sweep may take up. One that has only just ended is still in hand."""
+    return Q(ended_at__lt=timezone.now() - timedelta(seconds=2))
+
+
 def seal_run(run_id: UUID) -> None:
     """Close the run's plan. The drain has it judged when the seal reaches the database."""
     if Run.objects.filter(pk=run_id, recorded_by=RecordedBy.CLIENT).exists():
         Run.objects.filter(pk=run_id, sealed_count=None).update(record_lost=True)
-        wake(SCORE_TASK, run_id)
+        enqueue(SCORE_TASK, run_id)
         return
     try:
         known = config().journal.seal(str(run_id))
@@ -259,4 +265,4 @@ def seal_run(run_id: UUID) -> None:
         logger.exception("Could not seal the run %s; the sweep will try again", run_id)
         return
     if not known and Run.objects.filter(pk=run_id, sealed_count=None).update(record_lost=True):
-        wake(SCORE_TASK, run_id)
+        enqueue(SCORE_TASK, run_id)

@@ -32,7 +32,7 @@ def send_a_test(**settings):
         for _ in range(len(deliveries.WAITS_S) + 1):
             deliveries.pending().update(due_at=timezone.now())
             for delivery in deliveries.pending():
-                deliveries.deliver(delivery)
+                deliveries.DELIVERY_JOB.attempt(delivery)
 
 
 @pytest.mark.verify

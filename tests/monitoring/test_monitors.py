@@ -11,7 +11,7 @@ from standardwebhooks import Webhook
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 
 from apps.monitors import rounds
-from apps.monitors.deliveries import deliver
+from apps.monitors.deliveries import DELIVERY_JOB
 from apps.monitors.models import Delivery, Monitor, Round
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.demo.agents import careful
@@ -130,7 +130,7 @@ def test_a_dead_webhook_is_tried_five_times_and_then_shown_as_failing(
 
     def hurried():
         Delivery.objects.update(due_at=timezone.now() - timedelta(seconds=1))
-        deliver(Delivery.objects.get())
+        DELIVERY_JOB.attempt(Delivery.objects.get())
         return monitor["failing"]
 
     assert "The webhook answered HTTP 500" in eventually(hurried)["webhook"]
