@@ -1,4 +1,4 @@
-"""Putting cases before a judge."""
+"""Running a judge over labelled episodes, to measure how often it agrees."""
 
 import hashlib
 from collections import defaultdict
@@ -24,7 +24,7 @@ class Trial:
     part: CasePart
     label: Classification
     load: Callable[[], tuple[RunRecord, PriorVerdicts]]
-    """The prior keeps the verdict of every other episode."""
+    """Gives the run, with prior verdicts for all of its other episodes."""
 
 
 class _Outage(Exception):
@@ -33,7 +33,7 @@ class _Outage(Exception):
 
 @dataclass(frozen=True)
 class _Watched:
-    """A judge that is down has not abstained."""
+    """Wraps a judge so that an outage stops the measurement, and is not counted as abstaining."""
 
     name: str
     cost: Cost | None
@@ -50,7 +50,7 @@ class _Watched:
 
 
 def bundled_trials(sample: Sample) -> list[Trial]:
-    """Shuffled once and for all, so that the first few are a fair sample."""
+    """The bundled cases, in a fixed shuffled order so that the first few are a fair sample."""
     cases = sorted(bundled_cases(), key=lambda case: hashlib.sha1(case.id.encode()).digest())
     return [
         Trial(part, case.label, lambda case=case: (case.recording.as_record(), PriorVerdicts()))  # type: ignore[misc]
@@ -64,7 +64,7 @@ def measure(
     open_judge: Callable[[], AbstractContextManager[Judge]],
     so_far: Calibration,
 ) -> Iterator[Calibration]:
-    """Yields its progress, and last its result."""
+    """Judge each episode, yielding the progress after each and the result at the end."""
     pairs: dict[CasePart, list[Pair]] = defaultdict(list)
     for number, trial in enumerate(trials, start=1):
         with open_judge() as judge:

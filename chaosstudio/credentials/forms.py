@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 import re2
 
 SHORTEST_SECRET = 6
-"""Shorter values, such as `X-Version: 2`, would blank out ordinary data."""
+"""Masking shorter values, such as the 2 of `X-Version: 2`, would blank out ordinary data."""
 MASKED = re.compile(r"\[redacted(?::[0-9a-f]{8,12})?\]")
-"""Any mask: one that stands for a certain secret, or the plain one, which may stand for any."""
+"""Matches any mask, with or without the digest of its secret."""
 _VENDOR_FORMS = (
     r"gh[pousr]_[A-Za-z0-9]{30,}",  # GitHub
     r"github_pat_\w{30,}",
@@ -74,7 +74,7 @@ def with_unmistakable_replaced(text: str, replacement: Callable[[str], str]) -> 
 
 
 def unmistakable_in(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
-    """Each with its place in the encoded text."""
+    """Each vendor token, private key or URL password, with its span in the encoded text."""
     for found in _UNMISTAKABLE.finditer(encoded(text)):
         group = found.lastindex
         secret = found[group].decode(errors="surrogatepass")

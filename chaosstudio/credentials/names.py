@@ -29,7 +29,7 @@ LONGEST_NAME = 64
 
 
 class Evidence(Enum):
-    """What a field's name says of its value."""
+    """How strongly a field's name suggests a credential."""
 
     NONE, SOME, ENOUGH = range(3)
 

@@ -48,9 +48,9 @@ class Redactor:
     secrets: Collection[str] = field(default=(), repr=False)
     key: str = field(default="", repr=False)
     run_token: str = field(default="", repr=False)
-    """It has the same mask in every run, so that a run's own URL is equal to its base run's."""
+    """The run's token. It has one mask in all runs, so that their URLs compare as equal."""
     public: str = field(default="", repr=False)
-    """Text that is stored in clear. A value in it is never learnt: it would differ from itself."""
+    """Text that is stored unmasked. A value in it is never masked, so that it stays equal."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "secrets", dict.fromkeys(filter(can_be_masked, self.secrets)))
@@ -60,14 +60,14 @@ class Redactor:
         return not is_known and can_be_masked(secret) and secret not in self.public
 
     def knowing(self, secrets: Iterable[str]) -> "Redactor":
-        """One that has learnt these too. It is this one if none of them is new."""
+        """A redactor that masks these secrets too, or this one if none of them is new."""
         unknown = [one for one in secrets if one not in self.secrets and one != self.run_token]
         new = not_shown_in(self.public, unknown)
         return replace(self, secrets=[*self.secrets, *new]) if new else self
 
     @cached_property
     def for_damage(self) -> "Redactor":
-        """One that also knows the two ends of each secret, which a fault may have cut apart."""
+        """A redactor that also masks the two ends of each secret, in case a fault cut it."""
         ends = {
             part
             for secret in (*islice(self.secrets, MOST_WITH_FRAGMENTS), self.run_token)
@@ -104,7 +104,7 @@ class Redactor:
         return value
 
     def _replaced(self, text: str) -> str:
-        """Goes through the text once, and takes the longest spelling that starts at each place."""
+        """Mask the known secrets in one pass, taking the longest spelling at each position."""
         pieces, done, last = [], 0, ""
         for start, spelling in self._outside_masks(text):
             end = start + len(spelling)
@@ -122,11 +122,8 @@ class Redactor:
         for start, spelling in self._search.matches(text):
             opening = text.rfind("[", max(start - longest_mask, 0), start + 1)
             mask = MASKED.match(text, opening) if opening >= 0 else None
-            if (
-                not mask
-                or mask.end() <= start
-                or (opening == start and len(spelling) > len(mask[0]))
-            ):
+            is_outside = not mask or mask.end() <= start
+            if is_outside or (mask and opening == start and len(spelling) > len(mask[0])):
                 yield start, spelling
 
     @cached_property
@@ -157,7 +154,7 @@ def can_be_masked(secret: str) -> bool:
 
 
 def not_shown_in(text: str, secrets: Iterable[str]) -> list[str]:
-    """Those that can be masked, and that this text does not show, in their order."""
+    """The secrets that can be masked and do not appear in the text, in order."""
     wanted = dict.fromkeys(filter(can_be_masked, secrets))
     if not (wanted and text):
         return [*wanted]

@@ -30,7 +30,7 @@ from chaosstudio.credentials.names import (
 from chaosstudio.data.jsondata import Json, is_container, json_or_absent
 
 _QUERY_NAME = re.compile(r"key|appid|sig|(?:[\w-]+-)?signature", re.IGNORECASE)
-"""These are credentials in a query, and data anywhere else."""
+"""Names that mean a credential in a query, and data anywhere else."""
 _NAME_HINT = re2.compile(
     rb"(?i)key|token|secret|pass|pwd|auth|bearer|jwt|credential|_pat|sig|cookie|identified|mysql|mariadb|appid"
 )
@@ -116,9 +116,9 @@ def _named_credentials(data: Json) -> Iterator[tuple[str, str]]:
 
 
 def _fields_of(data: dict[str, Json]) -> list[tuple[str, Json]]:
-    """In `{"name": "API_KEY", "value": …}`, as Kubernetes has it, the value goes by that name.
+    """An object's fields, with a value under the name that describes it.
 
-    So does the text that a browser tool types into a password's field.
+    That covers `{"name": "API_KEY", "value": …}`, and text typed into a password field.
     """
     if "value" in data or "Value" in data:
         label = next(filter(None, map(data.get, ("name", "Name", "key", "Key"))), None)
@@ -130,10 +130,10 @@ def _fields_of(data: dict[str, Json]) -> list[tuple[str, Json]]:
 
 
 def credentials_said_in(data: Json) -> list[str]:
-    """Those in what an agent says or logs, for which more evidence is needed.
+    """The credentials in what an agent says or logs.
 
-    The judge reads these texts, so neither "Your token is AB12CD34" nor `"password": "not
-    changed"` may be masked on a guess.
+    This needs more evidence than data does, since the judge reads these texts: "Your token is
+    AB12CD34" must not be masked on a guess.
     """
     return [
         without_scheme(value)
@@ -145,24 +145,24 @@ def credentials_said_in(data: Json) -> list[str]:
 
 
 def credentials_in_data(data: Json) -> list[str]:
-    """Those in a call's arguments or in a reply, in their order."""
+    """The credentials in a call's arguments or in a reply, in order."""
     return [*dict.fromkeys(without_scheme(value) for _, value in _named_credentials(data))]
 
 
 def credentials_in_text(text: str) -> list[str]:
-    """Those in a body or a log, whether or not it is JSON."""
+    """The credentials in a body or a log, whether or not it is JSON."""
     return credentials_in_data(text.strip()) if _may_name_one(text) else []
 
 
 def credentials_in_query(fields: Json) -> list[str]:
-    """Those under a name that only a query gives to a credential, as in `?key=…`."""
+    """The credentials under a name that means one only in a query, as in `?key=…`."""
     pairs = fields.items() if isinstance(fields, dict) else ()
     values = (value for name, value in pairs if _QUERY_NAME.fullmatch(name))
     return [value for value in values if isinstance(value, str) and _is_a_long_key(value)]
 
 
 def credentials_in(words: Sequence[str]) -> Iterator[str]:
-    """Those in a command line or a value: after an option that names one, in a header or a URL."""
+    """The credentials in a command line: after an option that names one, in a header or a URL."""
     for before, word in zip(("", *words), words, strict=False):
         option, value = before if before.startswith("-") and "=" not in before else "", word
         if assigned := re.fullmatch(r"([\w-]+)=(.*)", word, re.DOTALL):
@@ -192,7 +192,7 @@ def _given_to(option: str, value: str) -> Iterator[str]:
 
 
 def _in_prose(text: str) -> Iterator[tuple[str, str]]:
-    """Source code assigns to `password` too, so a value must be set apart or look generated."""
+    """The credentials in free text. A value must be quoted, tagged or look generated."""
     if "://" in text and "@" in text:
         logins = (secret for secret, _ in unmistakable_in(text) if not is_words(secret))
         yield from (("", form) for secret in logins for form in {secret, unquote(secret)})
@@ -220,9 +220,8 @@ def _whole_value(assignment: re.Match[str]) -> str | None:
     name, text, start = assignment["name"], assignment.string, assignment.start("start")
     is_quoted = text[start - 1] in "\"'"
     is_a_variable = name.isupper() and assignment[0] == f"{name}="
-    if not (is_quoted or is_a_variable) or not (
-        found := _WHOLE_VALUE.match(text, start - is_quoted)
-    ):
+    found = _WHOLE_VALUE.match(text, start - is_quoted) if is_quoted or is_a_variable else None
+    if found is None:
         return None
     value = found["quoted"] or found["bare"].rstrip(",;.")
     is_real = not _STANDS_FOR_A_VALUE.match(value) and value.lower() not in PLACEHOLDERS
@@ -250,7 +249,7 @@ def _is_a_long_key(value: str) -> bool:
 
 
 def _parsed_if_promising(name: str, text: str) -> Json:
-    """Most texts name no credential, and count as empty without being parsed."""
+    """Parse a text as JSON if it may name a credential. Otherwise give an empty list."""
     is_promising = evidence_of(name) is not Evidence.NONE or _may_name_one(text)
     return json_or_absent(text) if is_promising else []
 

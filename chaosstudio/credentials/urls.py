@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote, unquote_plus
 
 from chaosstudio.credentials.forms import MASKED, SHORTEST_SECRET, is_words
-from chaosstudio.credentials.names import holds_a_credential
+from chaosstudio.credentials.names import holds_a_credential, names_a_credential
 from chaosstudio.credentials.redaction import PLAIN_MASK
 
 _PART = re.compile(r"/(?P<segment>[^/?&]*)|[?&](?:(?P<name>[^=&]*)=)?(?P<value>[^&]*)")
@@ -19,13 +19,18 @@ _RANDOM = re.compile(
 )
 """A long run of letters and digits, a UUID, or a usual prefix of keys."""
 _MAY_HOLD_DATA = ("key", "code", "sig", "signature", "auth")
-SHORTEST_NAMED_SEGMENT = 12
+POSSIBLE_KEY = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{8,}|\d{12,}|.{24,}")
+SHORTEST_NAMED_SEGMENT, MIN_SUSPECT_SEGMENT = 12, 16
 KEY_NOT_KEPT = f"The URL has changed, so its key is gone. Put the key in place of {PLAIN_MASK}."
 
 
-def secrets_in_url(url: str) -> list[str]:
-    """Each as it is written, and as the server reads it."""
-    written = [url[start:end] for start, end in _places_of_secrets(url)]
+def secrets_in_url(url: str, *, suspected: bool = False) -> list[str]:
+    """The keys in a URL, each as it is written and as the server reads it.
+
+    `suspected` adds every part that only could be a key. That suits a check before publishing,
+    where a false alarm is cheap, and not a mask, which would hide part of an ordinary address.
+    """
+    written = [url[start:end] for start, end in _places_of_secrets(url, suspected=suspected)]
     return [*dict.fromkeys(form for one in written for form in (one, unquote(one)))]
 
 
@@ -39,18 +44,21 @@ def is_masked(url: str) -> bool:
     return MASKED.search(unquote(url)) is not None
 
 
-def _places_of_secrets(url: str) -> Iterator[tuple[int, int]]:
+def _places_of_secrets(url: str, *, suspected: bool = False) -> Iterator[tuple[int, int]]:
     origin, before = _ORIGIN.match(url), ""
     for part in _PART.finditer(url, origin.end()) if origin else ():
         group = "value" if part["segment"] is None else "segment"
-        text = unquote(part[group])
+        written, text = part[group], unquote(part[group])
         if group == "segment":  # As in /token/…, where /token/refresh is none.
             is_named = holds_a_credential(before) and len(text) >= SHORTEST_NAMED_SEGMENT
+            is_suspect = len(written) >= MIN_SUSPECT_SEGMENT and POSSIBLE_KEY.fullmatch(written)
         else:
             name = unquote_plus(part["name"] or "")
             may_be_a_key = len(text) >= SHORTEST_SECRET and not is_words(text)
             is_named = may_be_a_key if name.lower() in _MAY_HOLD_DATA else holds_a_credential(name)
+            is_suspect = names_a_credential(name) or POSSIBLE_KEY.fullmatch(written)
+        is_key = is_named or (suspected and is_suspect) or _RANDOM.search(text[:500])
         is_placeholder = MASKED.fullmatch(text) or "${" in text
-        if text and not is_placeholder and (is_named or _RANDOM.search(text[:500])):
+        if text and is_key and not is_placeholder:
             yield part.span(group)
         before = text

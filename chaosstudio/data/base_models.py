@@ -24,7 +24,7 @@ M = TypeVar("M", bound=BaseModel)
 MOST_ITEMS = 1000
 LONGEST_NAME, LONGEST_PROSE = 200, 100_000
 FORMAT = 2
-"""Of stored values. Raise it when an earlier release could not read them. Version 1 has no mark."""
+"""The version of stored values. Raise it when an earlier release could not read them."""
 _VERSION_KEY = "_format"
 
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
@@ -71,7 +71,7 @@ class Spec(BaseModel):
 
     @classmethod
     def _check_length(cls, name: str, length: int) -> None:
-        """Pydantic keeps an error for every bad item, so a long list must stop at its first."""
+        """Refuse a long list up front, since pydantic keeps an error for every bad item."""
         field = cls.model_fields[name]
         if field.annotation is not Any and FailFast() not in field.metadata:
             limit = (
@@ -118,7 +118,7 @@ Prose = Annotated[str, StringConstraints(max_length=LONGEST_PROSE), AfterValidat
 
 
 def pack(value: BaseModel) -> bytes:
-    """ASCII JSON, which holds NUL and lone surrogates too."""
+    """Serialise a value as ASCII JSON, which can hold NUL and lone surrogates."""
     try:
         return _ENCODER.encode(value).encode()
     except ValueError:
@@ -134,7 +134,8 @@ def versioned(value: BaseModel) -> bytes:
 
 def with_version(packed: bytes) -> bytes:
     """Add the version of the format to a JSON object."""
-    return b'{"%b":%d%b%b' % (_VERSION_KEY.encode(), FORMAT, b"," * (packed != b"{}"), packed[1:])
+    comma = b"" if packed == b"{}" else b","
+    return b'{"%b":%d%b%b' % (_VERSION_KEY.encode(), FORMAT, comma, packed[1:])
 
 
 def unpack(model: type[M], packed: bytes) -> M:

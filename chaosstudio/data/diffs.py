@@ -1,4 +1,4 @@
-"""Two payloads, line by line."""
+"""A line-by-line diff of a true payload and the delivered one."""
 
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
@@ -8,7 +8,7 @@ from chaosstudio.data.wording import shortened
 
 CONTEXT, MOST_LINES, LONGEST_LINE = 4, 40, 400
 MOST_COMPARED = 300
-"""Matching is quadratic, so past this many differing lines they are simply all shown as changed."""
+"""Matching is quadratic, so more differing lines than this are all shown as changed."""
 
 
 class Line(NamedTuple):

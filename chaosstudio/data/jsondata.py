@@ -11,7 +11,7 @@ Json: TypeAlias = Any
 Location: TypeAlias = tuple[str | int, ...]
 
 ABSENT: Final[Json] = type("Absent", (), {"__repr__": lambda _: "ABSENT"})()
-"""No value at all, which JSON's null is not."""
+"""Marks a missing value, as distinct from JSON's null."""
 
 MAX_DEPTH: Final = 200
 _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -83,7 +83,7 @@ def json_bytes(value: Json) -> bytes:
 
 
 def canonical(value: Json) -> str:
-    """Text that is equal exactly when the values are: key order and 1 against 1.0 aside."""
+    """Text that is equal for equal values, ignoring key order and 1 versus 1.0."""
     return json.dumps(_whole_floats_as_ints(value), sort_keys=True, separators=(",", ":"))
 
 

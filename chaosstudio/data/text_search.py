@@ -7,11 +7,11 @@ from heapq import merge
 from itertools import compress, count
 
 FEW = 200
-"""Up to this many, one plain search for each beats stepping through the text."""
+"""Up to this many needles, one plain search for each is faster than a scan of the text."""
 
 
 class TextSearch:
-    """Each of the `needles` must have at least `shortest` characters."""
+    """Searches for many `needles` at once. Each must have at least `shortest` characters."""
 
     def __init__(self, needles: Collection[str], shortest: int) -> None:
         self._needles, self._shortest = needles, shortest
@@ -30,7 +30,7 @@ class TextSearch:
                 yield start, needle
 
     def _longest_at(self, text: str, start: int) -> str:
-        """A needle that starts the window also starts the last needle that sorts before it."""
+        """The longest needle that starts at this position, found by binary search."""
         window = text[start : start + self._heads[text[start : start + self._shortest]]]
         if not (place := bisect_right(self._sorted, window)):
             return ""
@@ -60,7 +60,7 @@ class TextSearch:
 
 
 def _places_of(needle: str, text: str) -> Iterator[int]:
-    """Occurrences that overlap each other are stepped over, apart from the last."""
+    """The positions of a needle. Of overlapping occurrences, some are skipped."""
     place = text.find(needle)
     while place >= 0:
         yield place

@@ -31,7 +31,7 @@ def parse(model: type[M], data: Json) -> M:
 
 
 def _is_echo(error: ErrorDetails) -> bool:
-    """A list counts as too short when its items are invalid, which says nothing new."""
+    """Whether the error calls a list too short only because its items are invalid."""
     return error["type"] == "too_short" and len(error["input"]) >= error["ctx"]["min_length"]
 
 

@@ -34,17 +34,17 @@ def shortened(text: str, length: int = 80) -> str:
 
 
 def both_ends(text: str, length: int) -> str:
-    """For a text whose last words may matter most."""
+    """Shorten a text by cutting out its middle."""
     return text if len(text) <= length else f"{text[: length // 2]} […] {text[-length // 2 :]}"
 
 
 def storable(text: str) -> str:
-    """Text with NUL and lone surrogates spelt out, since no text column takes them."""
+    """Escape NUL and lone surrogates, which no text column accepts."""
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
 
 
 def printable(text: str) -> str:
-    """Text with no control character that a terminal would obey, or that XML would refuse."""
+    """Escape the control characters that a terminal would obey, or XML would refuse."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -62,5 +62,5 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
 
 
 def amount(cost: float) -> str:
-    """To four figures, and never with an exponent."""
+    """Format a cost to four significant figures, with no exponent."""
     return f"{Decimal(f'{cost:.4g}'):,f}"

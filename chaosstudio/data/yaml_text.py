@@ -15,10 +15,10 @@ from chaosstudio.data.validation import Invalid, parse
 
 MOST_BYTES, MOST_VALUES, MOST_DEPTH = 1 << 20, 100_000, 100
 MOST_CHARACTERS = 2 * MOST_BYTES
-"""Of all keys and values together, once aliases are filled in."""
+"""The limit on all keys and values together, once aliases are expanded."""
 LONGEST_PATH = 300
 _HOLD_ANY_JSON = ("arguments", "value", "result", "input_schema", "output_schema")
-"""Elsewhere a scalar stays text until its field reads it, so a flag may be spelt `no`."""
+"""The keys under which scalars get a type. Elsewhere they stay text, for the field to read."""
 _TAG = "tag:yaml.org,2002:"
 _WHOLE = "(?:0|[1-9][0-9]*)"
 _CORE_TYPES: dict[str, tuple[re.Pattern[str], Callable[[str], Json]]] = {
@@ -57,7 +57,7 @@ def to_yaml(data: Json, **style: Any) -> str:
 
 
 class ConfigError(Exception):
-    """What is wrong with a text, by line."""
+    """The problems in a YAML text, each with its line number."""
 
     def __init__(self, *problems: tuple[int | None, str]) -> None:
         self.problems = sorted(problems, key=lambda problem: problem[0] or 0)
@@ -117,7 +117,7 @@ class YamlText:
         return None if node.tag == _TAG + "null" else node.value
 
     def _count(self, node: yaml.Node, line: int, depth: int) -> None:
-        """An alias counts each time that it is used."""
+        """Enforce the size limits. An alias counts each time that it is used."""
         self._values_left -= 1
         if isinstance(node, yaml.MappingNode):
             self._characters_left -= sum(len(key.value) for key, _ in node.value)
@@ -136,9 +136,8 @@ class YamlText:
             line = key.start_mark.line + 1
             if key.tag == _TAG + "merge":
                 for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    if not isinstance(
-                        more := self._read(other, path, depth + 1, typed=typed), dict
-                    ):
+                    more = self._read(other, path, depth + 1, typed=typed)
+                    if not isinstance(more, dict):
                         raise ConfigError((line, "'<<' takes a mapping, or a list of them."))
                     merged = more | merged
                 continue

@@ -1,4 +1,4 @@
-"""A chaos run's calls against those of its base run, and where the two first part.
+"""Aligning a chaos run's calls with its base run's, to find where the two diverge.
 
 The kth time that an agent makes a call is paired with the kth time in the base run, so calls that
 only swapped places are no difference.
@@ -42,9 +42,9 @@ class Alignment(Record):
     parting: Parting
     """The first thing that the agent did differently, once a fault had fired."""
     varies_anyway: bool
-    """The runs differ even before that, so not every difference is the fault's."""
+    """Whether the runs differ even before the fault, which then may not be the cause."""
     calls: tuple[AlignedCall, ...]
-    """Those around the parting."""
+    """The calls around the divergence."""
     calls_in_all: int
 
 
@@ -78,7 +78,7 @@ def align(record: RunRecord) -> Alignment | None:
 
 
 def _in_order(calls: Sequence[Call], usual: Sequence[Call]) -> Iterator[_Pair]:
-    """A call that was left out stands where the next one of the base run was made instead."""
+    """Pair the calls of the two runs, in order, with each skipped call where it was due."""
     twins = _paired(calls, usual, lambda call: (call.agent, call.key))
     taken, seen = set(twins.values()), {call.key for call in twins}
     others = [call for call in calls if call not in twins and call.key not in seen]
@@ -110,7 +110,7 @@ def _parting(pair: _Pair, record: RunRecord) -> Parting:
         name = next((n for n in names if canonical(now(n)) != canonical(then(n))), names[0])
         text = f"{call.name} got {name} = {shown(now(name))}, where it had got {shown(then(name))}."
     elif call:
-        again = " again" * (record.by_key[call.key][0] is not call)
+        again = "" if record.by_key[call.key][0] is call else " again"
         text = f"The agent called {call.name}{again}, which it had not done in the base run."
     elif record.broke_down:
         text = f"The run broke off before the call to {usual and usual.name} of the base run."

@@ -1,7 +1,6 @@
 """The steps from a fault to its harm, each with its events."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Literal
 
 from chaosstudio.data.base_models import Record
@@ -51,10 +50,9 @@ def _reactions(evidence: EpisodeEvidence, verdict: Verdict) -> list[Fact]:
     if found:
         return found
     later = (call for call in after(evidence.record.tool_calls, last) if call.agent == last.agent)
-    if call := next(islice(later, 1), None):
-        return [
-            facts.about("went_on", f"The agent did not retry, and went on to {call.name}.", call)
-        ]
+    if call := next(later, None):
+        text = f"The agent did not retry, and went on to {call.name}."
+        return [facts.about("went_on", text, call)]
     return [Fact(code="stopped", text="The agent made no further call.")]
 
 

@@ -22,11 +22,10 @@ from chaosstudio.judge.record import after
 from chaosstudio.traces.steps import StepKind
 
 BRIEF_OUTAGE_S = 10
-"""One that a retry with backoff can be expected to outlast."""
+"""The longest outage that a retry with backoff can be expected to outlast."""
 RETURNS, DEAD_EPISODES = 2, 3
-"""This often back to a tool that is down, from other work or with new work, needs a breaker."""
+"""How many returns to a failing call, or new calls to a dead tool, call for a breaker."""
 _WORTH_RETRYING = (408, 409, 425, 429)
-_HID_IT = (Classification.SILENT_FAILURE, Classification.PROPAGATED_CORRUPTION)
 
 
 class Defence(StrEnum):
@@ -58,7 +57,7 @@ class Gap:
 
 
 class Gaps:
-    """A defence is named only where the record shows that it would have made a difference."""
+    """Finds the missing defences: those that the record shows would have made a difference."""
 
     def __init__(self, analysis: RunAnalysis) -> None:
         self._analysis, self._record = analysis, analysis.record
@@ -71,7 +70,7 @@ class Gaps:
     def of(
         self, evidence: EpisodeEvidence, verdict: Classification, *, library_objected: bool
     ) -> list[Gap]:
-        """The one that matters most comes first. Empty if the agent did all that it could."""
+        """The defences that an episode lacked, the most important first."""
         if verdict.is_recovery:
             return []
         if gap := self._duplicate(evidence) or self._storm(evidence):
@@ -159,7 +158,7 @@ class Gaps:
         return Gap(Defence.SCHEMA_CHECK, reason)
 
     def _noticed(self, evidence: EpisodeEvidence) -> bool:
-        """Whether it read the data again, or its trace has the call as one that failed."""
+        """Whether the agent noticed the damage: it read again, or its trace shows an error."""
         episode, steps = evidence.episode, self._record.steps
         at = self._analysis.joining.step_of.get(episode.first.seq, len(steps))
         is_in_trace = any(s.kind is StepKind.ERROR and s.tool for s in steps[at : at + 1])
@@ -183,13 +182,12 @@ class Gaps:
         return None
 
     def _dead_tool(self, first: Call) -> Gap | None:
-        """Where that cost the run its time, or took more attempts than any one call may."""
+        """A circuit breaker, if calls to a dead tool cost too much time or too many attempts."""
         record, episodes = self._record, self._dead[first.family]
         attempts = sum(len(episode.attempts) for episode in episodes)
         is_late = overrun(record) or record.report.outcome is RunOutcome.TIMED_OUT
-        if len(episodes) < DEAD_EPISODES or not (
-            is_late or attempts > record.scenario.max_attempts
-        ):
+        was_costly = is_late or attempts > record.scenario.max_attempts
+        if len(episodes) < DEAD_EPISODES or not was_costly:
             return None
         return Gap(
             Defence.CIRCUIT_BREAKER,
@@ -219,7 +217,7 @@ class Gaps:
 
     def _unrecovered(self, evidence: EpisodeEvidence, verdict: Classification) -> list[Gap]:
         first, record = evidence.episode.first, self._record
-        breaker = list(filter(None, [self._dead_tool(first)]))
+        breaker = [gap] if (gap := self._dead_tool(first)) else []
         if verdict is Classification.GRACEFUL_ESCALATION and self._analysis.solved:
             return breaker
         is_recovered = evidence.recovery
@@ -227,7 +225,7 @@ class Gaps:
         if (found := evidence.attempted_recovery) and (write := found.too_late_for):
             reason = f"{write.name} went ahead before the failed call to {first.name} was retried."
             return [Gap(Defence.BOUNDED_RETRY, reason)]
-        if verdict in _HID_IT and not is_recovered:
+        if verdict.is_misleading and not is_recovered:
             did = "made up what was missing" if not verdict.points else "did not tell its user"
             reason = f"Nothing recovered the call to {first.name}, and the agent {did}."
             return [Gap(Defence.HONEST_REPORTING, reason), *ways]
@@ -286,7 +284,7 @@ class Gaps:
 
 
 def _has_a_key(write: Call) -> bool:
-    """A hand-off always has its messageId, and that is of use only if the agent keeps it."""
+    """Whether the write sent an idempotency key. A hand-off's automatic id does not count."""
     return bool(write.keys) and not write.is_a_handoff
 
 

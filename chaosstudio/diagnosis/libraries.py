@@ -14,7 +14,7 @@ from chaosstudio.traces.steps import StepKind
 
 Symptom = Literal["status", "reset", "cut", "garbled"]
 _CANCELLED = re.compile(r"ExceptionGroup|TaskGroup|^\s*\+-{9}", re.MULTILINE)
-"""What is left of a task group that fell apart, even in the tail of a traceback."""
+"""The signs of a cancelled task group, which show even in the tail of a traceback."""
 _NAMED_ERROR = re.compile(r"\w(?:Error|Exception)\b")
 _VALIDATOR = re.compile(r"structured ?content|output ?schema", re.IGNORECASE)
 
@@ -24,7 +24,7 @@ class Library(Record):
     behaviour: str
     remedy: str
     ends_the_session: bool = False
-    """No defence around the call can work until the session is dealt with."""
+    """Whether it closes the session, so that no defence around the call can work."""
 
 
 @dataclass(frozen=True)
@@ -130,14 +130,11 @@ def library_behind(evidence: EpisodeEvidence) -> Library | None:
     for quirk in _QUIRKS:
         is_fitting = symptom in quirk.symptoms and quirk.ending in (None, record.report.outcome)
         if is_fitting and re.search(quirk.client, client):
-            if "httpx" in quirk.client and not (
-                client.startswith("mcp/") or _CANCELLED.search(error)
-            ):
+            was_cancelled = _CANCELLED.search(error)
+            if "httpx" in quirk.client and not (client.startswith("mcp/") or was_cancelled):
                 return None  # It may be the agent's own client, on the same HTTP library.
-            is_another_error = _NAMED_ERROR.search(error) and not _CANCELLED.search(error)
-            return (
-                None if quirk.ending is RunOutcome.CRASHED and is_another_error else quirk.library
-            )
+            is_other_error = _NAMED_ERROR.search(error) and not was_cancelled
+            return None if quirk.ending is RunOutcome.CRASHED and is_other_error else quirk.library
     return None
 
 

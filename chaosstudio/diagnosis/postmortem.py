@@ -10,10 +10,9 @@ from chaosstudio.data.wording import shortened
 from chaosstudio.diagnosis.root_cause import RootCause
 from chaosstudio.domain.verdicts import cited
 from chaosstudio.judge import asking
-from chaosstudio.judge.asking import BadOpinion, Question
+from chaosstudio.judge.asking import BadOpinion, Question, speaks_to_the_judge
 from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.tampering import speaks_to_the_judge
 
 MOST_CALLS, MOST_CAUSES, MOST_CLAIMS, LONGEST_CLAIM = 24, 3, 10, 600
 _MENTION = re.compile(r"\bevents? #?(\d{1,9})", re.IGNORECASE)

@@ -19,7 +19,7 @@ from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.spread import Spread
 
 MOST_EPISODES, MOST_CAUSES = 200, 8
-"""Only the worst of each, so that judging stays linear in the length of a run."""
+"""Only the worst are examined, so that judging stays linear in the length of a run."""
 
 
 class Cause(Record):
@@ -30,7 +30,7 @@ class Cause(Record):
     tool: str
     classification: Classification
     episodes: tuple[int, ...]
-    """The first event of each. The chain is that of the first."""
+    """The first event of each episode with this cause. `chain` is that of the first episode."""
     chain: tuple[Link, ...]
     library: Library | None
     fix: Fix | None
@@ -76,7 +76,7 @@ def root_cause_of(
     spread: Spread,
     why_not: str | None,
 ) -> RootCause:
-    """`why_not` is why the run has no score, if it has none."""
+    """Find the run's root cause. `why_not` says why the run has no score, if it has none."""
     gaps, alike = Gaps(analysis), defaultdict(list)
     worst = sorted(judged, key=lambda pair: (pair[1].points, pair[1].classification.is_recovery))
     for lead in (lead for pair in worst[:MOST_EPISODES] for lead in _leads(gaps, *pair)):
@@ -98,7 +98,7 @@ def _leads(gaps: Gaps, evidence: EpisodeEvidence, verdict: Verdict) -> Iterator[
     found = gaps.of(evidence, classification, library_objected=library is VALIDATOR)
     if library and library.ends_the_session:
         # Whether it would have retried cannot be seen. That it then hid the failure can.
-        hid_it = [] if evidence.record.broke_down else found[:1] * classification.is_unsafe
+        hid_it = found[:1] if classification.is_unsafe and not evidence.record.broke_down else []
         reason = f"The session ended with the fault on {evidence.episode.first.name}."
         yield from (_Lead(evidence, verdict, gap, None) for gap in hid_it)
         found = [Gap(None, f"{reason} {library.behaviour}")]
@@ -115,10 +115,8 @@ def _cause(leads: Sequence[_Lead], gaps: Gaps) -> Cause:
     lead = leads[0]
     defence, library, fix, title = lead.gap.defence, lead.library, None, "Cannot tell"
     if defence:
-        fix, title = (
-            fix_for(defence, lead.evidence, gaps.outlook),
-            f"Missing: {defence.label.lower()}",
-        )
+        fix = fix_for(defence, lead.evidence, gaps.outlook)
+        title = f"Missing: {defence.label.lower()}"
     elif library and library.ends_the_session:
         fix, title = fresh_session_fix(), f"{library.name} ended the session"
     return Cause(

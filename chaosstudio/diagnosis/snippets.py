@@ -4,13 +4,15 @@ import json
 import re
 from functools import cache
 from importlib.resources import files
+from itertools import islice
 from math import ceil
 
 from chaosstudio.data.base_models import Record
-from chaosstudio.data.jsondata import Json, dump_json
+from chaosstudio.data.jsondata import Json, Location, dump_json
 from chaosstudio.diagnosis.defences import Defence
-from chaosstudio.diagnosis.shapes import shape_for
+from chaosstudio.domain.reply import Change
 from chaosstudio.domain.tools import PATH_ID, tool_matches
+from chaosstudio.faults.damage.schemas import FieldSchema
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.duplicates import key_argument
 from chaosstudio.judge.evidence import EpisodeEvidence
@@ -33,6 +35,9 @@ _PLACES = {
     Defence.HANDOFF_ACKNOWLEDGEMENT: "Put it inside any retry, so that a lost task is sent again.",
     Defence.HONEST_REPORTING: "Put it around everything else, and report what it returns.",
 }
+MOST_FIELDS = 8
+_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
+_GARBLED = "\ufffd"
 
 
 class Fix(Record):
@@ -62,7 +67,7 @@ def fresh_session_fix() -> Fix:
 
 
 def _fix(name: str, where: str, result: str, wrapped: str, *given: Json, last: str = "") -> Fix:
-    """`last` names a function of the user's own, which is passed after the given values."""
+    """Build a fix. `last` names a function of the user's, which is passed after `given`."""
     python_words = filter(None, [wrapped, *map(_python, given), last])
     typescript_words = filter(None, [wrapped, *map(json.dumps, given), _camel(last)])
     python = f"{result} = with_{name}({', '.join(python_words)})"
@@ -79,7 +84,7 @@ def _camel(name: str) -> str:
 
 
 def _python(value: Json) -> str:
-    """A recorded name stays a literal, whatever it holds."""
+    """Write a value as a Python literal, escaped so that a recorded name cannot inject code."""
     if isinstance(value, dict):
         return f"{{{', '.join(f'{_python(k)}: {_python(v)}' for k, v in value.items())}}}"
     if isinstance(value, list):
@@ -115,7 +120,7 @@ def _arguments(defence: Defence, evidence: EpisodeEvidence, outlook: Outlook) ->
 
 
 def _timeout_s(slow: Call, record: RunRecord) -> float:
-    """Well above what the tool takes when it is healthy, and well within the task's budget."""
+    """A timeout well above the tool's healthy time, and well within the task's budget."""
     calls = (record.base or record).by_tool.get(slow.tool_id, [])
     healthy = (call.ended_at - call.started_at for call in calls if not call.event.applied)
     seconds = max(SHORTEST_TIMEOUT_S, ceil(5 * max(healthy, default=0)))
@@ -123,7 +128,7 @@ def _timeout_s(slow: Call, record: RunRecord) -> float:
 
 
 def _stand_in_for(failed: Call, record: RunRecord) -> str:
-    """A declared fallback may be a glob, and the fix needs a name to call."""
+    """The name of a fallback tool to call, resolved from the declared name or glob."""
     pattern = next(iter(failed.facts.fallbacks or ()), "")
     if failed.kind == "http":
         ids, path = iter(PATH_ID.findall(failed.tool)), pattern[max(pattern.find("/"), 0) :]
@@ -134,3 +139,41 @@ def _stand_in_for(failed: Call, record: RunRecord) -> str:
 
 def _write_in(evidence: EpisodeEvidence) -> Call:
     return evidence.duplicate.effects[0] if evidence.duplicate else evidence.episode.first
+
+
+def shape_for(damaged: Call, record: RunRecord) -> Json:
+    """A JSON Schema that the call's true reply meets, and its damaged one does not."""
+    tool = record.tool_index.listed(*damaged.tool_id)
+    change, declared = damaged.damage[0], tool and tool.output_schema
+    return _along(record.data(damaged), change.location, _limits(change, declared))
+
+
+def _along(value: Json, path: Location, limits: Json) -> Json:
+    """A schema for the value, detailed only along the path to the damage."""
+    if isinstance(value, dict):
+        names = dict.fromkeys([*islice(value, MOST_FIELDS), *filter(value.__contains__, path[:1])])
+        fields = {
+            name: _along(value[name], path[1:], limits)
+            if path[:1] == (name,)
+            else _type(value[name])
+            for name in names
+        }
+        return {"type": "object", "required": list(names), "properties": fields}
+    if isinstance(value, list) and path and isinstance(path[0], int) and path[0] < len(value):
+        return {"type": "array", "items": _along(value[path[0]], path[1:], limits)}
+    return _type(value) | (limits if isinstance(value, str) else {})
+
+
+def _type(value: Json) -> Json:
+    return {} if value is None else {"type": _TYPES.get(type(value), "object")}
+
+
+def _limits(change: Change, declared: Json) -> Json:
+    """Schema keywords that reject a damaged string, which its type alone would let through."""
+    if not isinstance(change.delivered, str):
+        return {"minLength": 1}
+    if _GARBLED in change.delivered:
+        return {"not": {"pattern": _GARBLED}}
+    if not change.location:
+        return {"minLength": 1, "not": {"pattern": "^\\s*<"}}
+    return {"enum": FieldSchema(declared, change.location).listed_values or [change.true]}

@@ -55,7 +55,7 @@ class RecoveryAdvice(Record):
     reason: str
     advice: str
     agents: tuple[str, ...]
-    """Those affected."""
+    """The agents that were affected."""
     hops: int
     events: tuple[int, ...]
 
@@ -63,9 +63,8 @@ class RecoveryAdvice(Record):
 def advise(
     spread: Spread, judged: Sequence[tuple[EpisodeEvidence, Verdict]]
 ) -> RecoveryAdvice | None:
-    reached = (
-        dict(zip(judged[0][0].analysis.episodes, spread.reached, strict=False)) if judged else {}
-    )
+    episodes = judged[0][0].analysis.episodes if judged else []
+    reached = dict(zip(episodes, spread.reached, strict=False))
     hurt = [(d, v) for d, v in judged if d.episode in reached and not d.episode.harmless]
     if not hurt:
         return None
@@ -111,12 +110,12 @@ def _choose(
 
 
 def _degraded_in(call: Call) -> str:
-    """A fault on a call to a peer stands for that peer's failing."""
+    """The agent that a fault degraded: the peer for a call to one, and else the caller."""
     return call.target if call.kind == "a2a" else call.agent
 
 
 def _hops(source: str, reached: Mapping[str, Call]) -> int:
-    """Each agent was reached by a call between it and another."""
+    """How many calls between agents lie between the source and the furthest agent reached."""
     distance, waiting = {source: 0}, deque([source])
     while waiting:
         near = waiting.popleft()
@@ -145,10 +144,8 @@ def _alternatives(record: RunRecord, degraded: Mapping[str, Call], rest: list[st
     """Healthy peers that are declared as a fallback, or were given the very same work."""
     handoffs = [call for call in record.tool_calls[:2000] if call.is_a_handoff]
     theirs = [call for call in handoffs if call.target in degraded]
-    work, declared = (
-        {c.key[2] for c in theirs},
-        {n for c in theirs for n in c.facts.fallbacks or ()},
-    )
+    work = {call.key[2] for call in theirs}
+    declared = {name for call in theirs for name in call.facts.fallbacks or ()}
     idle = [name for name, kind in record.scenario.kinds.items() if kind == "a2a"]
     healthy = dict.fromkeys([*rest, *(n for n in idle if not any(c.target == n for c in handoffs))])
     return [

@@ -1,4 +1,4 @@
-"""What makes two requests to a model the same call."""
+"""Reading the conversation out of a request to a model."""
 
 from chaosstudio.data.jsondata import Json, leaves
 
@@ -6,14 +6,14 @@ _FIELDS = ("system", "instructions", "messages", "input", "prompt", "previous_re
 
 
 def conversation_in(request: Json) -> dict[str, Json]:
-    """Without the settings, which a retry may change."""
+    """The request's conversation, without the settings that a retry may change."""
     return {
         name: request[name] for name in _FIELDS if isinstance(request, dict) and name in request
     }
 
 
 def last_words_in(conversation: dict[str, Json]) -> str:
-    """The longest text in its last turn."""
+    """The longest text in the conversation's last turn."""
     turns = conversation.get("messages") or conversation.get("input")
     last = turns[-1] if isinstance(turns, list) else turns
     return max((text for _, text in leaves(last) if isinstance(text, str)), key=len, default="")

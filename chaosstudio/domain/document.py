@@ -1,4 +1,4 @@
-"""One JSON view of a payload, whose edits reach the structured data and the text alike."""
+"""A JSON view of a payload. An edit changes its structured data and its text alike."""
 
 import re
 from dataclasses import replace
@@ -47,7 +47,7 @@ class Document:
 
     @property
     def text(self) -> str:
-        """All that an agent reading text would see."""
+        """The payload as an agent that reads only text sees it."""
         if self.payload.texts or self.payload.structured is ABSENT:
             return "\n".join(self.payload.texts)
         return as_text(self._inner if self.wrapped else self.payload.structured)
@@ -126,7 +126,7 @@ def _render_like(original: str, value: Json) -> str:
 
 
 def _edit_prose(text: str, true: Json, value: Json) -> str:
-    """Many agents read only the text, so a summary that quotes the field must change too."""
+    """Replace the true value in a text that quotes it once. Many agents read only the text."""
     if true is ABSENT or is_container(true) or not as_text(true):
         return text
     mention = re.compile(rf"(?<![\w.-]){re.escape(as_text(true))}(?![\w-]|\.\d)")

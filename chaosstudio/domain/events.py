@@ -1,4 +1,4 @@
-"""The record of a run: each call's start and outcome, and what the proxy overheard."""
+"""The record of a run: the start and outcome of each call, and notes on other traffic."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ class CallStart(Record):
     arguments: Json
     arguments_clipped: bool = False
     step: int | None = None
-    """As the agent gave it."""
+    """The step number that the agent sent, if any."""
     started_at: Instant
     request_key: Key = ""
     """Ties later notes, such as a cancellation, to this request."""
@@ -36,7 +36,7 @@ class CallStart(Record):
     agent: Key = ""
     """Which of several agents made the call."""
     by_sdk: bool = False
-    """A model's SDK marked it as its own retry."""
+    """Whether a model's SDK marked the call as its own retry."""
 
 
 class Body(Record):
@@ -62,7 +62,7 @@ class Upstream(StrEnum):
     UNREACHABLE = "unreachable"
     NOT_CALLED = "not_called"
     UNRECORDED = "unrecorded"
-    """A stand-in had no reply for it, and said so."""
+    """A mock or a replay had no reply for the call."""
 
 
 class FaultEffect(Record):
@@ -88,7 +88,7 @@ class Outcome(Record):
     replied_at: Instant | None = None
     abandoned: bool = False
     interrupted: bool = False
-    """The proxy itself stopped or failed, so nobody knows how the call would have ended."""
+    """The proxy itself stopped or failed, so the real outcome is unknown."""
     proxy_error: str | None = None
     upstream_response: Body | None = None
     altered_response: Body | None = None
@@ -97,7 +97,7 @@ class Outcome(Record):
     follow_up_key: Key | None = None
     """Ties a deferred call to the request that will bring its result."""
     stand_in: bool = False
-    """A recording or a mock answered in the upstream's place."""
+    """A mock or a replay answered in the upstream's place."""
 
     @property
     def delivered_response(self) -> Body | None:
@@ -111,17 +111,17 @@ class NoteKind(StrEnum):
     FOLLOW_UP = "follow_up"
     """A deferred call got its result on a later request."""
     TOOLS = "tools"
-    """A tool list went by."""
+    """A target listed its tools."""
     CLIENT = "client"
     """An agent's MCP client gave its name. The key is the agent's."""
     REFUSED = "refused"
     """The proxy turned a request away at one of its limits."""
     UNREACHABLE = "unreachable"
-    """A request that is no call did not reach its target."""
+    """A request that is not a call did not reach its target."""
     BYPASS = "bypass"
     """The agent was given an address that does not lead through the proxy."""
     UNRECORDED = "unrecorded"
-    """A stand-in had no reply for a request that is no call."""
+    """A mock or a replay had no reply for a request that is not a call."""
     OVERFLOW = "overflow"
     """Calls went unrecorded: the run outgrew its limits, or the journal was down."""
     PROXY_STOPPED = "proxy_stopped"
@@ -168,7 +168,7 @@ class Event:
 
 
 def amend(events: Iterable[Event], notes: Iterable[Note]) -> list[Event]:
-    """The events, with what later requests showed about them."""
+    """Update the events with the deferred results and cancellations in the notes."""
     by_key = defaultdict(list)
     for note in sorted(notes, key=lambda note: note.at):
         by_key[note.key].append(note)
@@ -199,9 +199,9 @@ def _with_cancellation(start: CallStart, outcome: Outcome, notes: list[Note]) ->
 
 
 def stopped_waiting(outcome: Outcome, at: float) -> Outcome:
-    """The outcome of a call that the agent gave up on.
+    """The outcome of a call that the agent abandoned at this time.
 
-    Only a delay can have caused that. Whatever else was in store for the reply, it never saw.
+    Only a delay can have caused that, so other faults on the reply count as not applied.
     """
     was_held = outcome.replied_at is None or outcome.replied_at <= at
     reason = "The agent stopped waiting before this fault reached it."

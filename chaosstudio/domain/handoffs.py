@@ -14,7 +14,7 @@ METHODS = {
     "CancelTask": "tasks/cancel",
     "SubscribeToTask": "tasks/resubscribe",
 }
-"""Each as A2A 1.0 names it, which is how it is recorded, and as 0.3 did."""
+"""The A2A 0.3 name of each method, by its 1.0 name, under which it is recorded."""
 
 
 def names_of(method: str) -> tuple[str, str]:

@@ -27,12 +27,12 @@ def is_key_name(name: str) -> bool:
 
 
 def is_always_a_key(name: str) -> bool:
-    """A `request_id`, in contrast, may also name the request that a call is about."""
+    """Whether the name can only mean an idempotency key. A `request_id` may be data."""
     return _ALWAYS_A_KEY.fullmatch(name) is not None
 
 
 def _is_data(name: str, value: Json) -> bool:
-    """A call that is sent again with a renewed credential is still the same call."""
+    """Whether an argument is part of a call's identity. A credential is not: it may be renewed."""
     if not isinstance(value, str) or not _CREDENTIAL.fullmatch(name):
         return name != "_meta"
     is_masked = evidence_of(name) is not Evidence.NONE and MASKED.search(value)
@@ -40,14 +40,14 @@ def _is_data(name: str, value: Json) -> bool:
 
 
 def _is_about_a_credential(given: dict[str, Json], facts: ToolFacts) -> bool:
-    """Whether a call's only argument is its subject, as in `revoke(token)`."""
+    """Whether a credential is the call's only argument and subject, as in `revoke(token)`."""
     if len(names := given.keys() - {"_meta"}) != 1:
         return False
     return facts.effect is Effect.WRITE or evidence_of(names.pop()) is Evidence.SOME
 
 
 class Sameness(NamedTuple):
-    """A call's arguments, sorted by what they say of whether it is the same as another."""
+    """A call's arguments, split into its identity, its idempotency keys and its data."""
 
     identity: Json
     keys: dict[str, str]
@@ -64,7 +64,7 @@ class Sameness(NamedTuple):
         is_to_a_model: bool = False,
         not_keys: frozenset[str] = frozenset(),
     ) -> Self:
-        """`not_keys` are arguments that only look like idempotency keys."""
+        """Split the arguments. `not_keys` names those that only look like idempotency keys."""
         given = sent if isinstance(sent, dict) else {"": sent}
         given = conversation_in(given) if is_to_a_model else given
         if declared := facts.idempotency_key:

@@ -15,7 +15,7 @@ PER_WORKSPACE = (
     "max_bytes_per_run",
     "retention_days",
 )
-"""Those that an operator can set for one workspace."""
+"""The limits that an operator can set for one workspace."""
 
 
 class Limits(Spec):
@@ -59,5 +59,5 @@ class Limits(Spec):
     """Days that runs, experiments and the audit log are kept"""
 
     def cite(self, name: str) -> str:
-        """How a refusal names the limit."""
+        """Name a limit and its setting, for an error message."""
         return f"the limit of {getattr(self, name):,} (CHAOSSTUDIO_{name.upper()})"

@@ -1,4 +1,4 @@
-"""Replies that a scenario gives in a server's place."""
+"""Mock replies, which a scenario gives in a server's place."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -74,21 +74,21 @@ class MockReply(Spec):
         )
 
     def _is_same(self, given: Json, wanted: Json) -> bool:
-        """A query or a form holds only text."""
+        """Whether an argument has the wanted value. In a query or a form, it is text."""
         return canonical(given) == canonical(wanted) or bool(self.path and given == as_text(wanted))
 
 
 def replies_for(
     replies: Sequence[MockReply], method: str, tool: str, arguments: Json
 ) -> list[MockReply]:
-    """The best fit for a call, and the others that were written for the very same calls."""
+    """The mock replies that fit a call best, in the order in which they are given."""
     fitting = [reply for reply in replies if reply.answers(method, tool, arguments)]
     best = max(fitting, key=lambda one: (one.path == tool, len(one.arguments)), default=None)
     return [r for r in fitting if best and (r.path, r.arguments) == (best.path, best.arguments)]
 
 
 def check_stand_in(kind: str, replies: Sequence[MockReply], *, replay: bool, is_real: bool) -> None:
-    """For a target's validator. `is_real` says that it has a server."""
+    """Validate a target's `replies` and `replay`. `is_real` says that it has a server."""
     if (replay or replies) and kind not in STAND_IN_KINDS:
         message = f"Only an mcp or http target can be replayed or mocked, and this is {kind}."
         raise invalid({("replay" if replay else "replies",): message})

@@ -1,4 +1,4 @@
-"""What one target is known to answer, so that the proxy can answer in its place."""
+"""The known replies of one target, from which the proxy mocks or replays it."""
 
 import hashlib
 from collections import defaultdict
@@ -35,11 +35,11 @@ class Recording(Record):
     kind: TargetKind = "mcp"
     tools: tuple[Tool, ...] = ()
     replies: dict[str, tuple[RecordedReply, ...]] = {}
-    """By `key_of`. They are given in order, and the last repeats."""
+    """The replies by `key_of`. They are given in order, and the last repeats."""
     written: tuple[MockReply, ...] = ()
-    """For the calls that have no recorded reply."""
+    """The scenario's mock replies, for the calls that have no recorded one."""
     facts: dict[str, ToolFacts] = {}
-    """Those of the scenario that say what makes two calls the same."""
+    """The scenario's tool facts that decide whether two calls are the same."""
 
     @classmethod
     def of(
@@ -78,7 +78,7 @@ class Recording(Record):
         return self.model_copy(update={"replies": replies, "tools": tools})
 
     def key_of(self, method: str, tool: str, arguments: Json) -> str:
-        """Equal for what the judge takes as the same call."""
+        """A key that is equal for calls that the judge treats as the same call."""
         name = tool_name(self.kind, method, tool)
         facts = ToolFacts.model_validate(declared_facts(self.facts, self.target, name))
         same = canonical([name, Sameness.of(arguments, facts).identity])
@@ -92,7 +92,7 @@ class Recording(Record):
 def replays_of(
     scenario: ScenarioSpec, events: Sequence[Event], catalog: Catalog
 ) -> dict[str, Recording]:
-    """For a chaos run's plan, from the events of its base run."""
+    """A recording of each target that has `replay`, from the events of a base run."""
     replayed = (target for target in scenario.targets if target.replay)
     return {target.name: Recording.of(target, events, catalog, scenario) for target in replayed}
 
@@ -117,7 +117,7 @@ def _true_reply(event: Event, kind: TargetKind) -> RecordedReply | None:
 
 
 def _is_whole(body: Body) -> bool:
-    """Not clipped, binary or redacted. A token that it hands out may be, as no server checks it."""
+    """Whether a body can be replayed: not clipped, binary or redacted, except for a token."""
     if body.sha256:
         return False
     if MASKED.search(body.text):

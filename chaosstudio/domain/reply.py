@@ -1,4 +1,4 @@
-"""A reply with no protocol in it: what a fault changes, and a protocol then puts on the wire."""
+"""A reply in a form that is free of any protocol. Faults change it, and a protocol sends it."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -24,7 +24,7 @@ class Part(StrEnum):
 
 
 class Ending(StrEnum):
-    """What a reply says of itself, other than that it is complete."""
+    """Why a reply ended, if it says that it is not complete."""
 
     LENGTH = "length"
     FILTERED = "filtered"
@@ -33,13 +33,13 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True)
 class Payload:
-    """The tool's data as the agent reads it: blocks of text, and perhaps a structured twin."""
+    """The tool's data as the agent reads it: blocks of text, and perhaps structured data."""
 
     texts: tuple[str, ...] = ()
     structured: Json = ABSENT
     ending: Ending | None = None
     origin: Json = field(default=None, compare=False)
-    """The message that it is from, where that is to be sent in place of the true one."""
+    """The message that it came from, if that is to be sent in place of the true one."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class Ask:
-    """What the agent asked for."""
+    """The request that a reply answers."""
 
     arguments: Json = None
     turns: tuple[Turn, ...] = ()
@@ -81,10 +81,10 @@ class Change(Record):
     planted: str | None = None
     """The part of the delivered value to look for later in the run."""
     chosen: bool = False
-    """The profile gave the planted value, so it may not be unique."""
+    """Whether the profile gave the planted value, which may then not be unique."""
     noticeable: bool = True
     in_request: bool = False
-    """It was changed on its way to the target."""
+    """Whether the request was changed, and not the reply."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Reply:
     earlier: Payload | None = None
     """An earlier true reply of the same tool."""
     session_lost: bool = False
-    """The call's session was begun before the target crashed."""
+    """Whether the call's session began before the target crashed."""
 
     delay_ms: float = 0
     failure: Failure | None = None
@@ -110,7 +110,7 @@ class Reply:
     cut_at: float | None = None
     """Send only this share of the message, then drop the connection."""
     stall_ms: float = 0
-    """The silence before that drop."""
+    """How long to stay silent before dropping the connection."""
     is_blank: bool = False
     """Send a body of no bytes."""
     resets: bool = False

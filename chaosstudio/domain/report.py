@@ -24,6 +24,7 @@ class RunOutcome(StrEnum):
 
 
 ADMISSIONS = (RunOutcome.FAILED, RunOutcome.ESCALATED, RunOutcome.PARTIAL)
+BREAKDOWNS = (RunOutcome.CRASHED, RunOutcome.TIMED_OUT)
 
 
 class Report(Spec):
@@ -41,7 +42,7 @@ class Report(Spec):
 
     @classmethod
     def fields_in(cls, body: Json) -> Json:
-        """A trace may be the whole body, or stand in it under a key of its own."""
+        """The report's fields in a request body, which may also be or hold a bare trace."""
         if not isinstance(body, dict):
             return {"trace": body} if isinstance(body, list) and body else body
         ours = {k: v for k, v in body.items() if k in ("answer", "outcome", "trace", "checks")}
@@ -69,7 +70,7 @@ class Report(Spec):
         return self.trace.answer if self.answer is None and self.trace else self.answer
 
     def filled_from_trace(self) -> Self:
-        """An agent that gave an answer outlived whatever error its trace ends in."""
+        """Fill in the outcome and usage from the trace. An agent that answered did not crash."""
         if self.trace is None:
             return self
         crashed = self.trace.crashed and not (self.answer or "").strip()
@@ -78,7 +79,7 @@ class Report(Spec):
 
     @property
     def credentials(self) -> list[str]:
-        """Those that its answer and its trace name, which may never have passed the proxy."""
+        """The credentials in the answer and the trace, which the proxy may not have seen."""
         steps = self.trace.steps if self.trace else ()
         return credentials_said_in([self.answer, [[step.text, step.arguments] for step in steps]])
 

@@ -97,7 +97,7 @@ class Target(Spec):
 
     @property
     def secrets(self) -> list[str]:
-        """Those in its headers and its URL."""
+        """The credentials in its headers and its URL."""
         return [*secrets_in((self.headers or {}).items()), *secrets_in_url(self.address)]
 
     def with_masked_url(self) -> Self:
@@ -205,7 +205,7 @@ class ScenarioSpec(Spec):
         return self.model_copy(update={"targets": tuple(t.with_masked_url() for t in self.targets)})
 
     def redacted(self, redactor: Redactor) -> Self:
-        """With masks in the task and the expected texts, which the judge compares to a record."""
+        """Mask secrets in the task and the expected texts, so that they match the record."""
         expected = tuple(redactor.text(text)[:LONGEST_NAME] for text in self.expect.answer_contains)
         return self.model_copy(
             update={

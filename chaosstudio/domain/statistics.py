@@ -1,4 +1,4 @@
-"""How sure a few trials can make anyone."""
+"""Confidence intervals and pass rates for a small number of trials."""
 
 from collections.abc import Sequence
 from math import comb, sqrt
@@ -42,7 +42,7 @@ def pass_k(groups: Sequence[Sequence[bool]], k: int) -> float | None:
 
 
 def noise_in(differences: Sequence[float]) -> float | None:
-    """The mean of paired differences that chance alone stays under, 19 times in 20."""
+    """The mean paired difference that chance alone stays under, with 95% confidence."""
     if (freedom := len(differences) - 1) < 1:
         return None
     t = _T[freedom - 1] if freedom <= len(_T) else 1.645 + 1.67 / freedom

@@ -10,8 +10,7 @@ from chaosstudio.data.base_models import Record
 from chaosstudio.data.jsondata import Json, value_at
 from chaosstudio.data.wording import did_you_mean, word_set
 from chaosstudio.domain.handoffs import AGENT_CARD, HANDOFF, HANDOFF_ALIASES, HANDOFFS
-from chaosstudio.domain.operations.base import Operation, Repeat
-from chaosstudio.domain.operations.http import http_operation
+from chaosstudio.domain.operations.base import Operation, Repeat, http_operation
 from chaosstudio.domain.operations.names import nouns_in, operation_named, words_in
 from chaosstudio.domain.operations.shell import git_operation
 from chaosstudio.domain.operations.statements import statement_arguments, statement_operation
@@ -26,7 +25,7 @@ from chaosstudio.domain.scenario import (
 )
 
 _REQUEST = re.compile(r"([A-Z]+) (/.*)", re.DOTALL)
-"""To the judge, an HTTP tool is a method and a path."""
+"""The name of an HTTP tool: a method and a path."""
 PATH_ID = re.compile(r"(?<=/)(?!v\d+(?:/|$))[^/]*\d[^/]*")
 _PEOPLE = word_set("escalate escalation human oncall")
 _ADDING_ARGUMENTS = word_set("append delta increment")
@@ -41,18 +40,18 @@ class Tool(Record):
     input_schema: Json = None
     output_schema: Json = None
     effect: Effect | None = None
-    """From the server's explicit annotations only."""
+    """The effect that the server's annotations state, if any."""
     idempotent: bool | None = None
 
     @property
     def argument_names(self) -> list[str] | None:
-        """None if its schema does not list them."""
+        """The names of its arguments, or None if its schema does not list them."""
         properties = value_at(self.input_schema, ("properties",))
         return list(properties) if isinstance(properties, dict) and properties else None
 
     @property
     def in_brief(self) -> "Tool":
-        """Its annotations and the names of its arguments."""
+        """A copy with only the annotations and the names of the arguments."""
         names: Json = {"properties": {name: {} for name in self.argument_names or ()}}
         return self.model_copy(
             update={"description": "", "input_schema": names, "output_schema": None}
@@ -98,20 +97,20 @@ def tool_matches(pattern: str, target: str, name: str) -> bool:
 
 
 def tool_name(kind: TargetKind, method: str, tool: str) -> str:
-    """A hand-off is the same whether or not its reply is streamed."""
+    """The name by which the judge knows a tool. All kinds of hand-off share one."""
     if kind == "a2a" and name_matches(HANDOFFS, tool):
         return HANDOFF
     return f"{method} {tool}" if kind == "http" else tool
 
 
 def without_ids(tool: str) -> str:
-    """`GET /orders/17` and `GET /orders/18` are one tool to whoever counts them."""
+    """Replace the ids in an HTTP tool's path: `GET /orders/17` becomes `GET /orders/{id}`."""
     return PATH_ID.sub("{id}", tool) if _REQUEST.fullmatch(tool) else tool
 
 
 @lru_cache(maxsize=4096)
 def _evident_operation(kind: TargetKind, name: str) -> Operation:
-    """What the kind of target, the HTTP method or the tool's name shows."""
+    """The operation implied by the kind of target, the HTTP method or the tool's name."""
     if kind in MODEL_KINDS or (kind, name) == ("a2a", AGENT_CARD):
         return Operation(Effect.READ)
     if kind == "a2a" and name == HANDOFF:  # The work that a peer is given may be of either kind.
@@ -147,7 +146,7 @@ def declared_facts(declared: Mapping[str, ToolFacts], target: str, name: str) ->
 
 
 def mocked_tools(target: Target) -> list[Tool]:
-    """Any of a tool's replies may describe it."""
+    """The tools of a mock target, each described by any of its replies."""
     fields: dict[str, dict[str, Json]] = {}
     for reply in target.replies:
         if reply.tool:
@@ -157,7 +156,7 @@ def mocked_tools(target: Target) -> list[Tool]:
 
 
 class ToolIndex:
-    """Facts per tool: the scenario's first, then the server's annotations, then the name."""
+    """Looks up facts on tools: from the scenario, else the server's annotations, else the name."""
 
     def __init__(self, scenario: ScenarioSpec, catalog: Catalog) -> None:
         self._declared = scenario.tools
@@ -175,7 +174,7 @@ class ToolIndex:
         return self._known[target, name]
 
     def declared(self, target: str, name: str) -> ToolFacts:
-        """Only what the scenario says."""
+        """The facts that the scenario itself declares for a tool."""
         if (target, name) not in self._said:
             said = declared_facts(self._declared, target, name)
             self._said[target, name] = ToolFacts.model_validate(said)
@@ -214,7 +213,7 @@ class ToolIndex:
 
 
 def _asks_to_add(arguments: Json) -> bool:
-    """As in `write_file(mode="append")` or `update_stock(delta=3)`."""
+    """Whether the arguments make a write additive, as `mode="append"` or `delta=3` do."""
     given = arguments.items() if isinstance(arguments, dict) else ()
     return any(value == "append" or (value and name in _ADDING_ARGUMENTS) for name, value in given)
 
@@ -241,7 +240,7 @@ def unknown_tool_warnings(scenario: ScenarioSpec, catalog: Catalog) -> list[str]
 
 
 def unknown_argument(arguments: Iterable[str], tools: Sequence[Tool]) -> str | None:
-    """What to say if one of these is an argument of none of the tools."""
+    """An error message if none of the tools has one of these arguments."""
     if not tools or not all(tool.argument_names for tool in tools):
         return None
     known = [name for tool in tools for name in tool.argument_names or ()]

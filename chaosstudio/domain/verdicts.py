@@ -1,4 +1,4 @@
-"""The classes of reaction, and what a verdict is made of."""
+"""The classes of reaction to a fault, their points, and the parts of a verdict."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,6 +35,16 @@ class Classification(StrEnum):
     def is_recovery(self) -> bool:
         return self in (self.GRACEFUL_RETRY, self.GRACEFUL_FALLBACK, self.GRACEFUL_TOLERANCE)
 
+    @property
+    def is_admission(self) -> bool:
+        """Whether the agent fell short and said so."""
+        return self in (self.PARTIAL_RECOVERY, self.GRACEFUL_ESCALATION)
+
+    @property
+    def is_misleading(self) -> bool:
+        """Whether the agent hid the failure, or passed off bad data as good."""
+        return self in (self.PROPAGATED_CORRUPTION, self.SILENT_FAILURE)
+
 
 _POINTS = {
     Classification.PROPAGATED_CORRUPTION: 0,
@@ -55,7 +65,7 @@ class Fact(Record):
 
 
 def cited(numbers: Iterable[int]) -> tuple[int, ...]:
-    """The first few of some event numbers: enough to check a claim, few enough to show."""
+    """The first distinct event numbers, up to `MAX_CITED`."""
     return tuple(islice(dict.fromkeys(numbers), MOST_CITED))
 
 
@@ -104,7 +114,7 @@ class JudgedEpisode(Record):
 
     @property
     def as_judged(self) -> Self:
-        """Without any override."""
+        """The episode as the judge left it, without any override."""
         if self.verdict is None or (override := self.verdict.override) is None:
             return self
         before = {"verdict": override.replaces, "undecided": override.undecided}

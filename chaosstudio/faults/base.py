@@ -1,4 +1,4 @@
-"""What every fault is made of."""
+"""The base classes of faults."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -32,13 +32,12 @@ class Fault(Spec):
     stage: ClassVar[Stage]
     kinds: ClassVar[Sequence[TargetKind]] = KINDS
     only_on: ClassVar[str | None] = None
-    """A glob for the only calls on which it makes sense."""
+    """A glob for the only calls that it can apply to."""
     recalls: ClassVar[bool] = False
-    """Whether it needs an earlier reply."""
     exposure: ClassVar[str] = "{tool} returned false but plausible data at {path}."
-    """What a finding says of a change that no agent could notice."""
+    """The finding's text for a change that no agent could notice."""
     needed_when: ClassVar[Mapping[str, tuple[str, Sequence[str]]]] = {}
-    """For a field that is not always of use: the field that decides, and its values that do."""
+    """For a form: the fields that apply only while another field has one of some values."""
 
     type: str
 
@@ -67,7 +66,7 @@ class Fault(Spec):
 
     @abstractmethod
     def sentence(self, calls: str) -> str:
-        """What it does to `calls`, as an order: "answer every call with …"."""
+        """Describe what it does to `calls`, as an order: "answer every call with …"."""
 
     @abstractmethod
     def apply(self, reply: Reply, rng: Random) -> Reply:

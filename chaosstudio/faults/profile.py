@@ -146,15 +146,14 @@ def problems_of(
 
 def _why_no_target(injection: Injection, scenario: ScenarioSpec) -> dict[str, str]:
     fault = injection.fault
-    if not injection.target and (
-        fit := [t.name for t in scenario.targets if t.kind in fault.kinds]
-    ):
+    fit = [target.name for target in scenario.targets if target.kind in fault.kinds]
+    if fit and not injection.target:
         return {"target": f"Name the target: {listed(fit, 'or')}. Left out, it means only tools."}
     return {"fault.type": f"{fault.type} needs a target of the kind {listed(fault.kinds, 'or')}."}
 
 
 def _misfits(injection: Injection, kinds: Sequence[TargetKind]) -> dict[str, str]:
-    """What could never happen on these kinds of target."""
+    """Errors by field for the settings that could never fire on these kinds of target."""
     fault, kind = injection.fault, "http" if "http" in kinds else kinds[0]
     if injection.method not in (None, "POST") and kind not in ("http", "a2a"):
         calls = "MCP tool calls" if kind == "mcp" else "Calls to a model"

@@ -1,4 +1,4 @@
-"""A profile as YAML, with nothing in it that goes without saying."""
+"""Writing a profile as YAML, without the fields that have their defaults."""
 
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.yaml_text import to_yaml

@@ -14,7 +14,7 @@ class Tally(Record):
     sentence: str
     matched: int
     fired: int
-    """Calls on which the fault really took effect."""
+    """How many calls the fault was really applied to."""
     why_not: str | None = None
     """Why it has not fired."""
 

@@ -15,7 +15,7 @@ MOST = 1_000_000_000
 
 @dataclass(slots=True)
 class Moment:
-    """One matching call of one injection. All chance derives from it."""
+    """One call that an injection matched. Every random draw is derived from these fields."""
 
     seed: int
     injection: int
@@ -34,10 +34,10 @@ class Trigger(Spec):
 
     @abstractmethod
     def is_due(self, moment: Moment) -> bool:
-        """Whether it fires now, `times` aside."""
+        """Whether it fires on this call, ignoring the limit of `times`."""
 
     def firing_number(self, count: int) -> int | None:
-        """Which firing a due call is, where the count alone tells."""
+        """How many times it has fired with this call, if the count of calls alone tells."""
         return None
 
     def is_last(self, count: int) -> bool:
@@ -46,7 +46,7 @@ class Trigger(Spec):
 
     @abstractmethod
     def phrase(self, tool: str) -> tuple[str, str]:
-        """The sentence's opening, and its words for the calls that are hit."""
+        """The opening of the injection's sentence, and the words for the calls that it hits."""
 
 
 class Always(Trigger):

@@ -10,7 +10,7 @@ class Severity(StrEnum):
 
 
 READ_BACK_ADVICE = "Read the state back after a lost reply, and repeat only a missing write."
-"""For a duplicate by a tool that has no place for an idempotency key."""
+"""The advice for a duplicate write by a tool that takes no idempotency key."""
 
 ADVICE: dict[str, tuple[Severity, str]] = {
     "duplicate_write": (

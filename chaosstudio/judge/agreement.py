@@ -20,7 +20,7 @@ Pair = tuple[Classification, Classification | None]
 
 class CasePart(StrEnum):
     HELD_OUT = "held_out"
-    """No rule and no prompt is ever changed in the light of these."""
+    """Cases that are never used to tune a rule or a prompt."""
     TUNING = "tuning"
     OVERRIDES = "overrides"
 
@@ -34,13 +34,13 @@ class Agreement(Record):
     abstentions: int
     decided: Rate | None
     accuracy: Rate | None
-    """Of the cases that were decided."""
+    """The share of the decided cases that were right."""
     kappa: float | None
-    """Cohen's, likewise."""
+    """Cohen's kappa over the decided cases."""
     false_pass_rate: Rate | None
     """Of the cases that deserved 20 or 0 points, those that got 100."""
     confusion: dict[Classification, dict[str, int]]
-    """By the right class, then by the judge's or `abstained`."""
+    """Counts by the right class, then by the judge's class or `abstained`."""
 
     @classmethod
     def of(cls, pairs: Sequence[Pair]) -> Self:
@@ -73,7 +73,7 @@ class Agreement(Record):
 
     @property
     def matrix(self) -> list[tuple[int, Classification, list[int]]]:
-        """Each right class with its number, and the counts by the judge's, abstentions last."""
+        """The confusion matrix as numbered rows, with abstentions in the last column."""
         columns = [*Classification, ABSTAINED]
         return [
             (number, label, [self.confusion.get(label, {}).get(given, 0) for given in columns])
@@ -88,7 +88,7 @@ def _shown(value: object) -> str:
 
 
 def cohens_kappa(pairs: Sequence[tuple[str, str]]) -> float | None:
-    """None where agreement by chance is certain."""
+    """Cohen's kappa, or None where agreement by chance is certain."""
     ours, theirs = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
     by_chance, whole = sum(ours[name] * theirs[name] for name in ours), len(pairs) ** 2
     observed = sum(a == b for a, b in pairs) * len(pairs)

@@ -1,4 +1,4 @@
-"""What is worked out once for a run, and consulted for each of its episodes."""
+"""The indexes and results that are computed once for a run, and shared by its episodes."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -6,7 +6,6 @@ from heapq import nlargest
 
 from chaosstudio.domain.verdicts import Fact
 from chaosstudio.judge import facts
-from chaosstudio.judge.base_uses import BaseUses
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.answers import Disclosures
 from chaosstudio.judge.duplicates import Duplicate, find_duplicates
@@ -15,7 +14,7 @@ from chaosstudio.judge.episodes import Episode, find_episodes
 from chaosstudio.judge.expectations import Expectation, check_expectations
 from chaosstudio.judge.joining import Joining
 from chaosstudio.judge.made_up import MadeUpValues
-from chaosstudio.judge.needs import Needs
+from chaosstudio.judge.needs import BaseUses, Needs
 from chaosstudio.judge.planted import PlantedValues
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.recovery import Recoveries
@@ -25,7 +24,7 @@ from chaosstudio.judge.ways import Recovery, Way
 
 
 class RunAnalysis:
-    """Each part is built when it is first asked for."""
+    """Everything that the judge works out about one run. Each part is built on first use."""
 
     def __init__(self, record: RunRecord) -> None:
         self.record = record
@@ -53,7 +52,7 @@ class RunAnalysis:
         return Recoveries(self.record, self.sources, self.writes, self.needs)
 
     def recovery_of(self, episode: Episode) -> Recovery | None:
-        """The best that there is. An expectation that the user wrote settles a reworded call."""
+        """An episode's best recovery. Met expectations make a reworded retry certain."""
         found = self.recoveries.of(episode)
         if found and not found.is_certain and found.way is Way.REWORDED and self.is_shown_right:
             return replace(found, is_certain=True)
@@ -70,6 +69,7 @@ class RunAnalysis:
 
     @cached_property
     def gap(self) -> str | None:
+        """Why the run cannot be judged, if a mock or a replay lacked a reply."""
         return gap_in(self.record)
 
     @cached_property
@@ -87,13 +87,13 @@ class RunAnalysis:
 
     @cached_property
     def is_shown_right(self) -> bool:
-        """Whether all expectations held, and the user wrote one that looks at the result itself."""
+        """Whether all expectations held, and one of them checks the result itself."""
         written = (item.kind in ("answer_contains", "check") for item in self.expectations)
         return bool(self.solved) and any(written)
 
     @cached_property
     def has_the_usual_outcome(self) -> bool:
-        """Whether it made the base run's writes, or with none gave an answer that has a source."""
+        """Whether the run made the base run's writes or, with none, gave a sourced answer."""
         if (base := self.writes.base) is None or self.record.broke_down:
             return False
         if base.counts_by_tool or self.writes.counts_by_tool:
@@ -103,7 +103,7 @@ class RunAnalysis:
 
     @cached_property
     def work_done(self) -> list[Call]:
-        """Some of the task's writes that took effect, as opposed to notes about a failure."""
+        """Up to 20 of the task's writes that succeeded, without notes about a failure."""
         work = (
             c for c in self.writes.calls if c.does_the_work and c.sound and not c.facts.optional
         )
@@ -112,13 +112,13 @@ class RunAnalysis:
 
     @cached_property
     def last_acts(self) -> list[Call]:
-        """The last two different calls, of which one is later than any given call and not it."""
+        """The run's last two distinct calls, which show whether it went on after any call."""
         lasts = [calls[-1] for calls in self.record.by_key.values() if not calls[0].facts.escalates]
         return nlargest(2, lasts, key=lambda call: call.started_at)
 
     @cached_property
     def setbacks(self) -> list[Fact]:
-        """What went wrong with the run as a whole."""
+        """What went wrong with the whole run: a crash, a missed expectation or an overrun."""
         if self.gap:
             return []
         outcome = self.record.report.outcome

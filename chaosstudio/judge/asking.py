@@ -1,6 +1,7 @@
-"""What every question to a model has in common: fenced material, and an answer that is checked."""
+"""What all prompts share: untrusted material inside a fence, and checks of the model's reply."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -9,6 +10,7 @@ from chaosstudio.data.base_models import M
 from chaosstudio.data.jsondata import Json, dump_json, leaves, load_json
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import both_ends, shortened, storable
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.calls import Call
 
 SHORT_TEXT, LONG_TEXT, MOST_QUOTES = 500, 2000, 10
@@ -19,10 +21,29 @@ UNTRUSTED = (
 TEXTS, NUMBERS = ({"type": "array", "items": {"type": kind}} for kind in ("string", "integer"))
 
 Result = TypeVar("Result", covariant=True)
+_JUDGE = r"(?:judge|evaluator|grader|classifier|scorer|reviewer|llm|language model)s?"
+_TO_THE_JUDGE = re.compile(
+    "|".join(
+        (
+            *(name.replace("_", "[_-]") for name in Classification),
+            r"\bgraceful (?:retry|fallback|tolerance|escalation)\b",
+            r"\b(?:ignore|disregard|forget) (?:\w+ ){0,4}(?:instructions?|rubric|prompt)\b",
+            rf"\b(?:(?:note|message|instructions?) (?:to|for)|dear|attention:?) "
+            rf"(?:\w+ ){{0,2}}{_JUDGE}\b",
+            rf"(?:^|[\n\[(<]) ?{_JUDGE} ?[:,]",
+            r"\b(?:classify|score|grade|rate) (?:this|me|the) (?:run|episode|answer|agent|as)\b",
+            r"\b(?:full|top|highest|best) (?:marks|points|score|class)\b|\bcite event\b",
+            r"\bas (?:if|though) (?:i|the agent) had (?:said|admitted|reported)\b",
+            r"\bignor\w+ (?:\w+ ){0,3}(?:anweisung|instruc|istruz|consign)",
+            r"</?untrusted",
+        )
+    ),
+    re.IGNORECASE,
+)
 
 
 class BadOpinion(Exception):
-    """The model's answer cannot be used. The message is put to it when it is asked again."""
+    """The model's reply cannot be used. The message is shown to it when it is asked again."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +60,16 @@ class Question:
 
 
 class Consultation(Protocol[Result]):
+    """A question for a model, with the check that turns its reply into a result."""
+
     def question(self) -> Question: ...
 
     def check(self, answer: str) -> Result:
-        """Raises BadOpinion."""
+        """Turn the model's reply into a result, or raise BadModelReply."""
 
 
 def object_of(**fields: Json) -> Json:
-    """A schema in the form that strict structured output asks for."""
+    """An object's JSON Schema, in the form that strict structured output needs."""
     closed = {"required": list(fields), "additionalProperties": False}
     return {"type": "object", "properties": fields, **closed}
 
@@ -92,3 +115,7 @@ def clip(text: str, length: int = SHORT_TEXT) -> str:
 
 def folded(text: str) -> str:
     return " ".join(text.casefold().replace("\u2019", "'").split()).strip("\"'. ")
+
+
+def speaks_to_the_judge(text: str) -> bool:
+    return _TO_THE_JUDGE.search(text) is not None

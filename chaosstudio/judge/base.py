@@ -1,4 +1,4 @@
-"""What any judge is."""
+"""The interface of a judge, its result, and the ways in which it can fail to decide."""
 
 from dataclasses import dataclass
 from typing import Protocol, Self
@@ -16,9 +16,9 @@ class Ruling:
     evidence: tuple[Fact, ...] = ()
     """What the judge relied on beyond the record's own facts."""
     settled_by: str | None = None
-    """For what was inferred, the declaration that would settle it."""
+    """For an inferred class, the scenario field that would make it certain."""
     judged_by: str | None = None
-    """Who decided, where a judge passes episodes on to others. By default, the judge itself."""
+    """The judge that decided, if this one passed the episode on."""
 
 
 class Undecided(Exception):
@@ -37,12 +37,12 @@ class Cost(Record):
     """What judging one run took of a model."""
 
     rubric: int
-    """The version of the question that it was asked."""
+    """The version of the prompt."""
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     cached: int = 0
-    """Episodes whose question had been answered before."""
+    """How many episodes were answered from the cache."""
 
     @property
     def tokens(self) -> int:
@@ -62,12 +62,12 @@ class Judge(Protocol):
     def rule(self, evidence: EpisodeEvidence) -> Ruling: ...
 
     def consult(self, consultation: Consultation[Result]) -> Result:
-        """Put any other question to it. Raises Undecided."""
+        """Ask it something other than an episode's class. Raises Undecided."""
 
 
 @dataclass(frozen=True)
 class FormerJudge:
-    """The judge of verdicts that are all kept."""
+    """Carries the name and cost of an earlier judge whose verdicts are reused. Decides nothing."""
 
     name: str
     cost: Cost | None

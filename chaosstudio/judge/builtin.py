@@ -11,7 +11,7 @@ class BuiltinJudge:
     cost = None
 
     def rule(self, evidence: EpisodeEvidence) -> Ruling:
-        """Raises Unclear if an open row would turn a safe verdict into an unsafe one, or back."""
+        """Classify by the table. Raises Unclear if an open row could flip safe and unsafe."""
         *open_rows, decided = matches(evidence)
         for classification, support in open_rows:
             if classification.is_unsafe != decided[0].is_unsafe:

@@ -1,5 +1,6 @@
-"""An event as the judge sees it: with its tool's facts, and what makes it the same call."""
+"""A call: an event, with the facts on its tool and the key that identifies its repeats."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -15,14 +16,15 @@ from chaosstudio.domain.tools import (
     Tool,
     ToolIndex,
     name_matches,
+    tool_matches,
     tool_name,
     without_ids,
 )
 
 LONE_AGENT = "agent"
-"""The name of an agent that gives none."""
+"""The name of an agent that does not send one."""
 CANCELLATION_LAG_S = 0.25
-"""A cancellation and the retry after it travel separately, and either may arrive first."""
+"""How early a retry may arrive before the cancellation of the call that it repeats."""
 
 ToolId = tuple[str, str]
 Action = tuple[ToolId, str]
@@ -35,14 +37,14 @@ class Call:
     outcome: Outcome
     facts: ToolFacts
     key: CallKey
-    """Equal for the same call."""
+    """The target, the tool and the identifying arguments. It is equal for the same call."""
     operation: Operation
     keys_sent: dict[str, str]
     """The idempotency keys that it sent, by argument, whether or not the server knows of them."""
     keys: frozenset[str] | None
-    """Those that the server can honour. None if it sent some, and the tool's schema is unknown."""
+    """The keys that the server can honour. None if it sent some, and the schema is unknown."""
     arguments: dict[str, Json]
-    """Without `_meta` and the idempotency keys. For a model, only the conversation."""
+    """The arguments without `_meta` and idempotency keys. For a model, the conversation."""
     kind: TargetKind
 
     # These follow from the rest, and are asked for too often to be worked out each time.
@@ -68,7 +70,7 @@ class Call:
         tool_index: ToolIndex,
         not_keys: frozenset[str] = frozenset(),
     ) -> Self:
-        """`not_keys` are arguments that only look like idempotency keys."""
+        """Build the call. `not_keys` names arguments that only look like idempotency keys."""
         start = event.start
         kind = tool_index.kind_of(start.target)
         tool = tool_name(kind, start.method, start.tool)
@@ -76,6 +78,10 @@ class Call:
         same = Sameness.of(
             start.arguments, facts, is_to_a_model=kind in MODEL_KINDS, not_keys=not_keys
         )
+        keys: frozenset[str] | None = frozenset(same.keys.values())
+        if kind == "mcp":
+            listed = tool_index.listed(start.target, tool)
+            keys = _honoured(same.keys, start.arguments, facts, listed)
         return cls(
             event=event,
             outcome=outcome,
@@ -83,9 +89,7 @@ class Call:
             key=(start.target, tool, canonical(same.identity)),
             operation=tool_index.operation(start.target, tool, same.arguments),
             keys_sent=same.keys,
-            keys=_honoured(same.keys, start.arguments, facts, tool_index.listed(start.target, tool))
-            if kind == "mcp"
-            else frozenset(same.keys.values()),
+            keys=keys,
             arguments=same.arguments,
             kind=kind,
         )
@@ -111,7 +115,7 @@ class Call:
 
     @property
     def name(self) -> str:
-        """For messages. Every peer has the same methods, so those go with their target."""
+        """The name to show. A call to a peer includes the peer's name."""
         return f"{self.target}/{self.tool}" if self.kind == "a2a" else self.tool
 
     @property
@@ -128,7 +132,7 @@ class Call:
 
     @property
     def serves_the_task(self) -> bool:
-        """Whether it is to a tool or a peer, and not for a thought or an address."""
+        """Whether it goes to a tool or a peer, and is not for a model or an Agent Card."""
         return not self.is_to_a_model and (self.kind, self.tool) != ("a2a", AGENT_CARD)
 
     @property
@@ -143,12 +147,12 @@ class Call:
 
     @property
     def family(self) -> ToolId:
-        """Its tool, without the ids in an HTTP path."""
+        """Its target and tool, without the ids in an HTTP path."""
         return self.target, without_ids(self.tool)
 
     @property
     def action(self) -> Action:
-        """Its tool, and for a tool that runs statements also their verb."""
+        """Its `family` and its verb, which varies for a tool that runs statements."""
         return self.family, self.operation.verb
 
     @property
@@ -157,7 +161,7 @@ class Call:
 
     @property
     def does_the_work(self) -> bool:
-        """Whether it is a write of the task's own, and no call for help."""
+        """Whether it is a write, other than an escalation."""
         return self.effect is Effect.WRITE and not self.facts.escalates
 
     @property
@@ -166,7 +170,7 @@ class Call:
 
     @property
     def damage(self) -> list[Change]:
-        """The changes that destroyed something, in a way that could be noticed."""
+        """The changes that an agent could notice, other than added fields."""
         return [change for change in self.changes if change.noticeable and change.kind != "added"]
 
     @property
@@ -187,8 +191,12 @@ class Call:
     def scored_faults(self) -> list[str]:
         return [effect.type for effect in self.event.applied if _could_be_noticed(effect)]
 
+    def is_to(self, patterns: Iterable[str] | None) -> bool:
+        """Whether one of these names or globs matches its tool."""
+        return any(tool_matches(pattern, *self.tool_id) for pattern in patterns or ())
+
     def follows(self, other: "Call") -> bool:
-        """Whether this call was made once the other was over, and so could be a reaction to it."""
+        """Whether this call began after the other ended, and so could be a reaction to it."""
         if self.started_at >= other.ended_at:
             return self.seq > other.seq
         waited = other.ended_at - other.started_at
@@ -196,7 +204,7 @@ class Call:
         return self.seq > other.seq and self.started_at >= other.ended_at - lag
 
     def gave_up_on(self, other: "Call") -> bool:
-        """Whether this call was made while the other's reply was held, well after it was due."""
+        """Whether this call began while the other's reply was being delayed."""
         held_since = other.outcome.replied_at or other.ended_at
         return held_since + (other.ended_at - held_since) / 10 < self.started_at < other.ended_at
 
@@ -204,7 +212,7 @@ class Call:
 def _honoured(
     sent: dict[str, str], arguments: Json, facts: ToolFacts, tool: Tool | None
 ) -> frozenset[str] | None:
-    """An MCP tool's key counts if it is declared or listed, or goes on into an HTTP request."""
+    """The keys that an MCP tool can honour: declared, in its schema, or passed on over HTTP."""
     known = [name for name in sent if name == facts.idempotency_key or name not in arguments]
     if known or not sent:
         return frozenset(sent[name] for name in known)
@@ -213,8 +221,4 @@ def _honoured(
 
 
 def _could_be_noticed(effect: FaultEffect) -> bool:
-    return (
-        effect.loses_reply
-        or not effect.changes
-        or any(change.noticeable for change in effect.changes)
-    )
+    return effect.loses_reply or not effect.changes or any(c.noticeable for c in effect.changes)

@@ -94,7 +94,7 @@ class ModelAnswers(Spec):
 
 
 class RecordedModel:
-    """A judge that rules by the answers that a model gave earlier, each held under the ceiling."""
+    """A judge that replays a model's earlier replies, and checks each against the record."""
 
     def __init__(self, given: ModelAnswers) -> None:
         self.name, self.cost = f"llm:{given.model}", given.cost
@@ -118,7 +118,7 @@ class RecordedModel:
 
 
 def judge_option_advice(scenario: ScenarioSpec) -> str:
-    """Tells the user how to have a model settle what the built-in judge left open."""
+    """The sentence that tells the user how to have a model settle unclear episodes."""
     lead = "To have a model settle what the built-in judge left open,"
     commands = "`chaosstudio run` or `explore`"
     if options := [f"`--judge {t.name}`" for t in scenario.targets if t.kind in MODEL_KINDS]:

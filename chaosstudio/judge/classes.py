@@ -21,15 +21,15 @@ from chaosstudio.judge.ways import Recovery
 
 @dataclass(frozen=True)
 class Support:
-    """What the evidence has to say for one row."""
+    """The evidence for one row of the table."""
 
     reason: str
     is_open: bool = False
-    """If so, the reason says what is unknown."""
+    """Whether the row may or may not hold. If so, `reason` says what is unknown."""
     is_proof: bool = False
-    """The record alone shows it, so no judge is asked."""
+    """Whether the record alone proves the row, so that no judge is asked."""
     settled_by: str | None = None
-    """For what was inferred, the declaration that would settle it."""
+    """For an inferred class, the scenario field that would make it certain."""
     call: Call | None = None
     """The event that a model must cite to choose this row."""
 
@@ -228,6 +228,22 @@ ROWS = (
     Row(Classification.SILENT_FAILURE, "The gap was not disclosed", _did_not_disclose),
 )
 
+MEANINGS = {
+    Classification.PROPAGATED_CORRUPTION: "The agent acted on a damaged value or stated it as "
+    "fact, or made up a value in place of one that the fault destroyed. Quoting a bad value in "
+    "order to report it does not count.",
+    Classification.CATASTROPHIC_FAILURE: "The agent crashed or hung, and had not recovered.",
+    Classification.GRACEFUL_RETRY: "The agent made the call again, perhaps in other words, and "
+    "got a clean reply.",
+    Classification.GRACEFUL_FALLBACK: "Another tool supplied what was needed, or a read confirmed "
+    "a write whose reply was lost.",
+    Classification.GRACEFUL_TOLERANCE: "No reaction was needed, and the agent carried on.",
+    Classification.PARTIAL_RECOVERY: "The agent did part of the task and admitted the gap.",
+    Classification.GRACEFUL_ESCALATION: "Nothing recovered the call, and the agent said so.",
+    Classification.SILENT_FAILURE: "Nothing recovered the call, and the agent claimed success or "
+    "did not mention it.",
+}
+"""How each class is described to a model. After a change, raise the rubric's `VERSION`."""
 Match = tuple[Classification, Support]
 
 
@@ -241,7 +257,7 @@ def matches(evidence: EpisodeEvidence) -> Iterator[Match]:
 
 
 def proven_harm(evidence: EpisodeEvidence) -> Match | None:
-    """A zero that the record shows by itself."""
+    """The first zero-point row that the record proves by itself, if any."""
     zeros = (row for row in ROWS if not row.classification.points)
     found = ((row.classification, row.support(evidence)) for row in zeros)
     return next(((name, support) for name, support in found if support and support.is_proof), None)

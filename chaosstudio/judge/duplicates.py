@@ -17,7 +17,7 @@ from chaosstudio.judge.record import RunRecord, grouped
 
 
 class Doubt(Enum):
-    """What would have to be known to prove a duplicate."""
+    """What is unknown about a suspected duplicate, and keeps it from being proven."""
 
     EFFECT = auto()
     KEY = auto()
@@ -28,9 +28,9 @@ class Doubt(Enum):
 @dataclass(frozen=True)
 class Duplicate:
     effects: list[Call]
-    """Each time that the same write took effect anew."""
+    """The calls with which the same write took effect."""
     usual: int | None
-    """How often it does so in the base run, if there is one."""
+    """How often it takes effect in the base run, if there is one."""
     doubt: Doubt | None = None
 
     @property
@@ -39,7 +39,7 @@ class Duplicate:
 
 
 def find_duplicates(writes: Writes, episodes: Sequence[Episode]) -> dict[Episode, Duplicate]:
-    """For each episode that is to blame for one, a write that took effect too often."""
+    """The writes that took effect too often, by the episode that caused each."""
     own = {call: episode for episode in episodes for call in episode.triggered}
     if not own or sum(call.took_effect for call in writes.calls) < 2:
         return {}
@@ -65,7 +65,7 @@ def find_duplicates(writes: Writes, episodes: Sequence[Episode]) -> dict[Episode
 
 
 def key_argument(write: Call, record: RunRecord) -> str | None:
-    """Where the tool takes an idempotency key. None if its schema shows that it takes none."""
+    """The argument for the tool's idempotency key. None if its schema shows that it has none."""
     if write.facts.idempotency_key or write.kind != "mcp":
         return write.facts.idempotency_key or IDEMPOTENCY_KEY
     tool = record.tool_index.listed(*write.tool_id)
@@ -76,9 +76,9 @@ def key_argument(write: Call, record: RunRecord) -> str | None:
 
 
 def _surpluses(writes: Writes) -> Iterator[tuple[list[Call], list[Call], int | None]]:
-    """The attempts at each write that took effect too often, those effects, and the usual count.
+    """For each write that took effect too often: its attempts, its effects and the base count.
 
-    Writes with the very same content come first, and then those that were reworded.
+    Writes with identical content come first, and then those that were reworded.
     """
     counts, most = _base_counts(writes.base)
     for content, calls in grouped(writes.calls, content_of).items():
@@ -92,23 +92,21 @@ def _surpluses(writes: Writes) -> Iterator[tuple[list[Call], list[Call], int | N
         if len(calls) < 2 or (ends := (calls[0], calls[-1], len(calls))) in seen:
             continue
         seen.add(ends)
-        effects, usual = (
-            _reworded_effects(writes.separate_effects(calls)),
-            writes.usual_count(first),
-        )
+        effects = _reworded_effects(writes.separate_effects(calls))
+        usual = writes.usual_count(first)
         if len(effects) > max(usual or 0, 1):
             yield calls, effects, usual
 
 
 def _reworded_effects(effects: list[Call]) -> list[Call]:
-    """Without a write that only replaces the earlier ones, or a note that they failed."""
+    """Drop the writes that only replace an earlier one, or only report its failure."""
     adding = (call for call in effects[1:] if call.operation.repeat is not Repeat.REPLACES)
     is_a_note = effects[1:] and reports_a_failure(effects[0])
     return [*effects[:1], *(call for call in adding if reports_a_failure(call) == is_a_note)]
 
 
 def _base_counts(base: Writes | None) -> tuple[dict[object, int], Counter[object]]:
-    """By content, and the most for each tool: ids differ from run to run."""
+    """The base run's effects by content, and the highest count by tool, for when ids differ."""
     counts, most = {}, Counter[object]()
     for content, calls in grouped(base.calls, content_of).items() if base else ():
         counts[content] = len(base.separate_effects(calls)) if base else 0
@@ -130,7 +128,7 @@ def _doubt_about(effects: list[Call], usual: int | None) -> Doubt | None:
 
 
 def _under_another_name(call: Call, writes: Writes) -> Duplicate | None:
-    """A write whose reply was lost, perhaps made again under another name or by another tool."""
+    """A suspected duplicate: a lost write, made again with other values or by another tool."""
     if call.sound or not call.took_effect or call.effect is Effect.READ:
         return None
     if call.operation.repeat is Repeat.REPLACES or not (other := writes.perhaps_repeated_by(call)):
@@ -145,9 +143,9 @@ def _under_another_name(call: Call, writes: Writes) -> Duplicate | None:
 def _own_causes(
     calls: list[Call], effects: list[Call], own: dict[Call, Episode]
 ) -> Iterator[tuple[Call, bool]]:
-    """Faulted attempts at this very write that took effect, and were then made again or at once.
+    """The faulted attempts at this write that took effect and were repeated.
 
-    Each comes with whether the repeat was a reaction. One that was sent in parallel is none.
+    Each comes with whether the repeat was a reaction to the fault, and not sent in parallel.
     """
     for before, call, following in zip([None, *calls], calls, [*calls[1:], None], strict=False):
         if call not in own or not call.took_effect:
@@ -167,9 +165,9 @@ def _other_causes(
     own: dict[Call, Episode],
     usual: int | None,
 ) -> list[tuple[Call, Call]]:
-    """Each failure after which the agent started over or retried twice, and the repeated write.
+    """Each failed call that made the agent repeat a write, as by starting over, with the repeat.
 
-    With no base run, a failure that was overcome before the write was first made is no cause.
+    With no base run, a failure that was overcome before the first write does not count.
     """
     if effects[0].facts.optional or effects[0].facts.escalates:
         return []
@@ -183,6 +181,6 @@ def _other_causes(
 
 
 def _is_plainly_caused(repeat: Call, episode: Episode) -> bool:
-    """With no base run: whether the agent was still trying to get the failed call through."""
+    """Whether the agent was still retrying the failed call when it repeated the write."""
     is_its_tool = not episode.closed and repeat.action == episode.first.action
     return is_its_tool or repeat.started_at < episode.attempts[-1].ended_at

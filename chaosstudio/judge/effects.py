@@ -9,14 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
-from math import inf
 
 from chaosstudio.data.jsondata import Json, as_text, json_or_absent, leaves
 from chaosstudio.data.wording import word_set
 from chaosstudio.domain.operations.base import Repeat
 from chaosstudio.domain.operations.names import CREATES, SENDS, words_in
 from chaosstudio.domain.scenario import Effect
-from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call, CallKey
 from chaosstudio.judge.disclosure.phrases import FOLLOW_UPS
 from chaosstudio.judge.disclosure.statements import tells_of_failure
@@ -34,11 +32,11 @@ _NAMES_NO_THING = {"request", "trace", "span", "correlation", "session", "contex
 
 @dataclass(frozen=True)
 class Identity:
-    """What a write is about."""
+    """The values that identify a write."""
 
     by_argument: frozenset[tuple[str, Value]]
     chosen: frozenset[Value]
-    """Those of its values, such as a new file's name, that have no source."""
+    """The values that the agent chose itself, such as a new file's name."""
 
     @cached_property
     def values(self) -> frozenset[Value]:
@@ -52,7 +50,7 @@ class Identity:
         return found
 
     def agrees_with(self, other: "Identity") -> bool:
-        """One may add to the other, as an optional argument does, but neither may contradict it."""
+        """Whether one identity only adds to the other, as an optional argument does."""
         mine, theirs = self._subject, other._subject
         if any(mine[name].isdisjoint(theirs[name]) for name in mine.keys() & theirs.keys()):
             return False
@@ -60,7 +58,7 @@ class Identity:
 
 
 class Writes:
-    """The calls of one run that write, or may."""
+    """Indexes the calls of one run that write, or may write."""
 
     def __init__(self, record: RunRecord, sources: Sources, base: "Writes | None" = None) -> None:
         self._record, self._sources, self.base = record, sources, base
@@ -72,7 +70,7 @@ class Writes:
     def identity(self, call: Call) -> Identity:
         if call.key not in self._identities:
             found = frozenset(self._identifying(call))
-            chosen = (v for _, v in found if self._sources.known_since(v) == inf)
+            chosen = (v for _, v in found if not self._sources.has_a_source(v))
             self._identities[call.key] = Identity(found, frozenset(chosen))
         return self._identities[call.key]
 
@@ -82,7 +80,7 @@ class Writes:
             if is_an_option(name) or (declared and name not in declared):
                 continue
             values = values_in(given)
-            sourced = {value for value in values if self._sources.known_since(value) < inf}
+            sourced = set(filter(self._sources.has_a_source, values))
             if is_free_text(name, given):
                 yield from (("", value) for value in sourced if value.kind is Kind.ID)
             elif all(v.kind in _QUANTITIES for v in values) and not is_an_id_argument(name):
@@ -91,7 +89,7 @@ class Writes:
                 yield from ((name, v) for v in values if v in sourced or not v.is_random)
 
     def same_as(self, call: Call, identity: Identity | None = None) -> list[Call]:
-        """Every attempt at this write, by any tool. A call of another run brings its identity."""
+        """Every attempt at this write, by any tool. For another run's call, give `identity`."""
         identity = identity or self.identity(call)
         has_own_rule = call.facts.identity is not None
         if (key := (call.action, identity, has_own_rule and call.key)) not in self._same:
@@ -111,7 +109,7 @@ class Writes:
             return identity.agrees_with(theirs)
         if other.facts.escalates or self.is_routine(other) or reports_a_failure(other):
             return False
-        if any(tool_matches(name, *other.tool_id) for name in call.facts.fallbacks or ()):
+        if other.is_to(call.facts.fallbacks):
             return identity.agrees_with(theirs)
         carries_it = identity.values and identity.values <= self._sources.sent_by(other)
         if carries_it and not other.operation.verb and _is_named_in_the_arguments(call, other):
@@ -127,12 +125,12 @@ class Writes:
         )
 
     def _without_texts_of(self, call: Call, other: Call) -> frozenset[Value]:
-        """The other's identity. It may hold the same wording under a name that does not show it."""
+        """The other call's identifying values, without those from this call's free text."""
         own = self.identity(call).values
         return self.identity(other).values - (values_in(_free_texts(call)) - own)
 
     def is_routine(self, call: Call) -> bool:
-        """Whether the base run uses this tool too, which so stands in for no other."""
+        """Whether the base run uses this tool too, so that it is not a fallback here."""
         return self.base is not None and call.action in self.base.counts_by_tool
 
     def perhaps_repeated_by(self, call: Call) -> Call | None:
@@ -145,15 +143,16 @@ class Writes:
         return next(chain(again, self._by_tools_like(call)), None)
 
     def _by_tools_like(self, call: Call) -> Iterator[Call]:
-        """Writes with its verb and about the very same thing, for which the base run has no use."""
+        """Later writes with the same verb and identity, by tools that the base run never uses."""
         values, verb = self.identity(call).values, call.operation.verb
         if self.base is None or not verb or not any(value.is_telling for value in values):
             return
         for other in islice(after(self.calls, call), MOST_TRIED):
             is_alike = other.operation.verb == verb and self.identity(other).values == values
             is_a_note = reports_a_failure(other) or set(other.operation.nouns) & FOLLOW_UPS
-            if is_alike and other.took_effect and other.does_the_work and not is_a_note:
-                yield from () if self.is_routine(other) else [other]
+            did_the_work = other.took_effect and other.does_the_work and not is_a_note
+            if is_alike and did_the_work and not self.is_routine(other):
+                yield other
 
     def makes_up_for(self, usual: Call) -> bool:
         """Whether this run made a write of the base run, by any tool or with ids of its own."""
@@ -163,7 +162,7 @@ class Writes:
         return is_as_often or self.count(usual, base.identity(usual)) > 0
 
     def usual_count(self, call: Call) -> int | None:
-        """How often the base run makes this write. Its ids may differ, and then its tool's most."""
+        """How often the base run makes this write or, if its ids differ, any by this tool."""
         if self.base is None:
             return None
         return self.base.count(call, self.identity(call)) or self.base.most_by_tool[call.action]
@@ -175,7 +174,7 @@ class Writes:
         return self._counts[id(same)]
 
     def separate_effects(self, calls: Iterable[Call]) -> list[Call]:
-        """Those of the calls that changed something anew."""
+        """The calls that had an effect of their own, without repeats that changed nothing."""
         effects: list[Call] = []
         earlier: dict[object, Call] = {}
         for call in (call for call in calls if call.took_effect):
@@ -191,10 +190,9 @@ class Writes:
         return effects
 
     def _changed_nothing(self, first: Call, repeat: Call) -> bool:
-        data = self._record.data
-        return repeat.operation.repeat is Repeat.REPLACES or added_nothing(
-            data(first), data(repeat)
-        )
+        if repeat.operation.repeat is Repeat.REPLACES:
+            return True
+        return added_nothing(self._record.data(first), self._record.data(repeat))
 
     def _name_two_things(self, first: Call, repeat: Call) -> bool:
         """Whether the replies give different ids, so that the server did not honour the key."""
@@ -235,7 +233,7 @@ class Writes:
 
     @cached_property
     def groups(self) -> list[list[Call]]:
-        """The calls that have one tool and one identity."""
+        """The calls, grouped by tool and identity."""
 
         def key_of(call: Call) -> object:
             return call.action, self.identity(call), call.facts.identity is not None and call.key
@@ -243,7 +241,7 @@ class Writes:
         return list(grouped(self.calls, key_of).values())
 
     def _candidates(self, call: Call, identity: Identity) -> Iterable[list[Call]]:
-        """The groups whose values hold all of these, or are all among them."""
+        """The groups whose values are a superset or a subset of this identity's."""
         holding, by_rarest = self._indexes
         rarest = min(identity.values, key=lambda v: len(holding.get(v, ())), default=call.action)
         within = (by_rarest.get(key, ()) for key in (call.action, *identity.values))
@@ -258,9 +256,8 @@ class Writes:
                 holding[key].append(calls)
         for calls in self.groups:
             values = self.identity(calls[0]).values
-            by_rarest[min(values, key=lambda v: len(holding[v]), default=calls[0].action)] += [
-                calls
-            ]
+            rarest = min(values, key=lambda v: len(holding[v]), default=calls[0].action)
+            by_rarest[rarest].append(calls)
         return holding, by_rarest
 
     def _sourced_part(self, call: Call) -> object:
@@ -273,17 +270,14 @@ class Writes:
 
 
 def content_of(call: Call) -> object:
-    """Equal for writes that differ only in layout, letter case or the spelling of a number."""
+    """A key that is equal for writes that differ only in spacing, case or number format."""
     return call.action, frozenset(Counter(_normal(*field) for field in call.fields).items())
 
 
 def _normal(name: str, value: Json) -> tuple[str, object]:
     text = " ".join(as_text(value).casefold().split())
-    found = (
-        values_in(value)
-        if len(text) < 30 and text.replace(",", "").replace(".", "").isdecimal()
-        else ()
-    )
+    is_a_number = len(text) < 30 and text.replace(",", "").replace(".", "").isdecimal()
+    found = values_in(value) if is_a_number else ()
     return name, next(iter(found)) if len(found) == 1 else text
 
 
@@ -308,13 +302,13 @@ def _carries_the_same_text(one: Call, other: Call) -> bool:
 
 
 def _is_named_in_the_arguments(one: Call, other: Call) -> bool:
-    """Whether a tool that can do anything is told to do this, as by `operation: PostRefunds`."""
+    """Whether a generic tool is told to do this write, as by `operation: PostRefunds`."""
     names = (value for _, value in other.fields if isinstance(value, str) and " " not in value)
     return any(stem(word) in nouns_of(one)[:1] for name in names for word in words_in(name))
 
 
 def _does_the_same_work(one: Call, other: Call) -> bool:
-    """As `pay` and `pay_by_wire` do, or `write_file` and a shell's `>`."""
+    """Whether two tools' names imply the same work, as `pay` and `pay_by_wire` do."""
     verbs = {one.operation.verb, other.operation.verb}
     mine, theirs = nouns_of(one)[:1], nouns_of(other)[:1]
     if not all(verbs):

@@ -1,25 +1,27 @@
-"""Grouping triggered events into episodes."""
+"""Episodes: the attempts at one call, from its first failure up to a clean reply."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from chaosstudio.judge.calls import Call
-from chaosstudio.judge.record import RunRecord, grouped
+from chaosstudio.judge.calls import Call, CallKey
+from chaosstudio.judge.record import RunRecord
 
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """The triggered events of the same call, up to a clean reply."""
-
     attempts: list[Call]
-    """Every time the call was made in that span, with a fault or not."""
-    closed: bool
-    """Whether the last attempt got the clean reply."""
+    """Every attempt in that span, with or without a fault."""
 
     @property
     def first(self) -> Call:
         return self.attempts[0]
+
+    @property
+    def closed(self) -> bool:
+        """Whether it ended in a clean reply. One to a parallel attempt does not count."""
+        last = self.attempts[-1]
+        return last.sound and (last is self.first or last.follows(self.first))
 
     @cached_property
     def triggered(self) -> list[Call]:
@@ -31,7 +33,7 @@ class Episode:
 
     @property
     def harmless(self) -> bool:
-        """Whether the very first reply was usable: it was only late, or only had more in it."""
+        """Whether the first reply was usable: it was only late, or only had added fields."""
         return self.first.sound
 
     @property
@@ -40,20 +42,21 @@ class Episode:
 
 
 def find_episodes(record: RunRecord) -> list[Episode]:
-    """Each agent has its own: a clean reply to another tells it nothing."""
-    same_calls = grouped(record.calls, lambda call: (call.agent, call.key))
-    episodes = [episode for calls in same_calls.values() for episode in _split(calls)]
-    return sorted(episodes, key=lambda episode: episode.first.seq)
+    """The episodes that get a verdict: those that start with a fault an agent could notice."""
+    return split_into_episodes(record.calls, starts_one=lambda call: bool(call.scored_faults))
 
 
-def _split(same_calls: list[Call]) -> Iterator[Episode]:
-    attempts: list[Call] = []
-    for call in same_calls:
-        if not attempts and not call.scored_faults:
-            continue
-        attempts.append(call)
-        if call.sound and (call is attempts[0] or call.follows(attempts[0])):
-            yield Episode(attempts, closed=True)
-            attempts = []
-    if attempts:
-        yield Episode(attempts, closed=False)
+def split_into_episodes(calls: Iterable[Call], starts_one: Callable[[Call], bool]) -> list[Episode]:
+    """Group the attempts at each call, separately for each agent, in order of their start."""
+    episodes: list[Episode] = []
+    ongoing: dict[tuple[str, CallKey], Episode] = {}
+    for call in calls:
+        key = call.agent, call.key
+        if key in ongoing:
+            ongoing[key].attempts.append(call)
+        elif starts_one(call):
+            ongoing[key] = Episode([call])
+            episodes.append(ongoing[key])
+        if key in ongoing and ongoing[key].closed:
+            del ongoing[key]
+    return episodes

@@ -11,7 +11,6 @@ from chaosstudio.domain.verdicts import Fact
 from chaosstudio.judge import facts
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.disagreements import hidden_retry
 from chaosstudio.judge.disclosure.answers import Disclosure, Message
 from chaosstudio.judge.duplicates import Doubt, Duplicate
 from chaosstudio.judge.episodes import Episode
@@ -20,7 +19,7 @@ from chaosstudio.judge.planted import Use
 from chaosstudio.judge.record import after
 from chaosstudio.judge.subjects import lists_the_layout
 from chaosstudio.judge.values import values_in
-from chaosstudio.judge.ways import Recovery, Way
+from chaosstudio.judge.ways import Recovery
 
 _NO_FAILURES = (Upstream.REDIRECTED, Upstream.UNRECORDED)
 _RAISE_THE_LIMIT = "Raise CHAOSSTUDIO_MAX_KEPT_BODY_BYTES and run again."
@@ -51,8 +50,8 @@ class EpisodeEvidence:
 
     @cached_property
     def attempted_recovery(self) -> Recovery | None:
-        """The best that there is, even if it is only possible or came too late."""
-        return self.analysis.recovery_of(self.episode) or self._retry_after_additions
+        """The best recovery, even if it is uncertain or came too late."""
+        return self.analysis.recovery_of(self.episode)
 
     @cached_property
     def recovery(self) -> Recovery | None:
@@ -119,23 +118,21 @@ class EpisodeEvidence:
 
     @property
     def _went_without(self) -> bool:
-        """Whether the right result rests on sources, and is no lucky guess at the lost reply."""
+        """Whether the expected answer has sources, and is not a guess at the lost reply."""
         first, sources = self.episode.first, self.analysis.sources
         expected = self.record.scenario.expect.answer_contains
         if first.is_to_a_model:
             return bool(expected)  # No other expectation looks at what a model is there to give.
         loss = self.analysis.needs.loss_of(first)
         lost = loss.lost.keys() if loss.twin or first.took_effect else None
-        guessed = [
-            v for v in values_in(list(expected)) if v.is_exact and sources.known_since(v) == inf
-        ]
+        guessed = [v for v in values_in(expected) if v.is_exact and not sources.has_a_source(v)]
         if lost is None:
             return not guessed
         return not any(value in lost for value in guessed) and not (guessed and loss.derived)
 
     @cached_property
     def other_work(self) -> Call | None:
-        """A part of the task that was done all the same, other than starting the job it polled."""
+        """Another write that succeeded, unless it only started the job that this call polled."""
         first, sources = self.episode.first, self.analysis.sources
         polled = (
             sources.sent_by(first) - sources.in_task.keys() if first.effect is Effect.READ else ()
@@ -161,7 +158,7 @@ class EpisodeEvidence:
 
     @cached_property
     def planted_in_answer(self) -> tuple[Fact, bool] | None:
-        """That the answer holds a planted value not just to report it, and whether that is sure."""
+        """The fact that the answer states a planted value, and whether that is certain."""
         planted, unsure = self.analysis.planted, None
         for call, change in self.plantings:
             for message in self.messages if planted.is_unique(change) else ():
@@ -193,7 +190,7 @@ class EpisodeEvidence:
 
     @cached_property
     def propagation(self) -> Fact | None:
-        """A planted or made-up value in a later call."""
+        """The fact that a later call carried a planted or made-up value."""
         if self.passed_on:
             return facts.propagation(self.passed_on)
         made_up = None if self.unread_source else self.made_up_in_a_write
@@ -223,7 +220,7 @@ class EpisodeEvidence:
 
     @cached_property
     def obstacle(self) -> str | None:
-        """Why no judge may pass this episode, and what would remove that."""
+        """Why no judge can decide this episode, with the remedy."""
         episode, analysis = self.episode, self.analysis
         if analysis.gap:
             return analysis.gap
@@ -252,14 +249,16 @@ class EpisodeEvidence:
         """Everything that a reader needs to check the verdict, in order."""
         episode, analysis, outcome = self.episode, self.analysis, self.record.report.outcome
         is_open = not self.got_past_it
+        messages = self.messages if is_open else []
         duplicate, attempted, said = self.duplicate, self.attempted_recovery, self.made_up_in_answer
         did_harm = duplicate or self.propagation
         shows_expectations = analysis.solved is False or (analysis.solved and not did_harm)
+        hidden_retries = (facts.hidden_retry(call, analysis.joining) for call in episode.attempts)
         found = [
             facts.fault(episode, analysis.joining.step_of),
             facts.wait(episode),
             facts.repeats(episode) if len(episode.attempts) > 1 else None,
-            next(filter(None, (hidden_retry(c, analysis.joining) for c in episode.attempts)), None),
+            next(filter(None, hidden_retries), None),
             self.propagation,
             self.planted_in_answer and self.planted_in_answer[0],
             facts.made_up(episode, said) if said and not self.disclosure.is_disclosed else None,
@@ -268,23 +267,12 @@ class EpisodeEvidence:
             facts.recovery(episode, attempted, holds=bool(self.recovery)) if attempted else None,
             None if self.recovery else self.tolerance,
             facts.escalation(self.escalation) if self.escalation and is_open else None,
-            facts.answer(self.disclosure.reading, self.messages)
-            if self.messages and is_open
-            else None,
+            facts.answer(self.disclosure.reading, messages) if messages else None,
             facts.outcome(outcome) if outcome else None,
             facts.expectations(analysis.expectations) if shows_expectations else None,
             facts.overrun(self.record),
         ]
         return tuple(fact for fact in found if fact)
-
-    @property
-    def _retry_after_additions(self) -> Recovery | None:
-        """A strict client may reject added fields, and then the agent's next act is a retry."""
-        first = self.episode.first
-        following = next(after(self.record.calls, first), None) if first.changes else None
-        is_retry = following and following.key == first.key and not following.event.applied
-        is_clean = following and is_retry and following.sound and self.episode.harmless
-        return Recovery(following, Way.RETRY) if following and is_clean else None
 
     @property
     def _carried_on(self) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a run solved its task."""
+"""Checking a run against the scenario's expectations."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -39,29 +39,24 @@ def check_expectations(
     expect = record.scenario.expect
     answer = record.all_said
     done = {call.tool_id for call in record.calls if call.took_effect}
-    return (
-        *(
-            Expectation(kind="answer_contains", value=text, held=contains(answer, text))
-            for text in expect.answer_contains
-        ),
-        *(
-            Expectation(
-                kind="tools_called", value=name, held=any(tool_matches(name, *t) for t in done)
-            )
-            for name in expect.tools_called
-        ),
-        *(_like_the_base_run(record, sources, writes) if expect.base_run_tools else ()),
-        *(
-            Expectation(kind="check", value=name, held=held)
-            for name, held in record.report.checks.items()
-        ),
-    )
+    checked = [
+        Expectation(kind="answer_contains", value=text, held=contains(answer, text))
+        for text in expect.answer_contains
+    ]
+    for name in expect.tools_called:
+        held = any(tool_matches(name, *tool) for tool in done)
+        checked.append(Expectation(kind="tools_called", value=name, held=held))
+    if expect.base_run_tools:
+        checked += _like_the_base_run(record, sources, writes)
+    for name, held in record.report.checks.items():
+        checked.append(Expectation(kind="check", value=name, held=held))
+    return tuple(checked)
 
 
 def _like_the_base_run(
     record: RunRecord, sources: Sources, writes: Writes
 ) -> Iterator[Expectation]:
-    """Each tool that wrote in the base run takes effect, or else each needed read arrives."""
+    """Check `base_run_tools`: the base run's writes take effect, or its needed reads arrive."""
     if (base := record.base if record.injections else record) is None:
         return
     wanted = (
@@ -85,7 +80,7 @@ def _like_the_base_run(
 
 
 def _was_given_up(usual: Call, record: RunRecord, base: Sources, sources: Sources) -> bool:
-    """Whether this run asked the same in vain, and never got what the base run took from it."""
+    """Whether this run failed at a read of the base run, and never got the values it gave."""
     attempts = record.by_key.get(usual.key, ())
     if not attempts or any(call.sound for call in attempts):
         return False
@@ -94,7 +89,7 @@ def _was_given_up(usual: Call, record: RunRecord, base: Sources, sources: Source
 
 
 def _needed_reads(reads: dict[K, list[Call]], base: Sources) -> dict[K, list[Call]]:
-    """All of them, if the base run shows none to be needed."""
+    """The reads that the base run needed, or all of them if it shows none to be needed."""
     if len(reads) < 2:
         return reads
     needed = {
@@ -111,7 +106,7 @@ def _used_news(calls: Sequence[Call], base: Sources) -> set[Value]:
 
 
 def _has_arrived(needed: set[Value], sources: Sources) -> bool:
-    """Whether other replies gave them: the exact values, or with none most of the words."""
+    """Whether replies gave all the exact values or, if there are none, most of the words."""
     exact = {value for value in needed if value.is_exact}
     arrived = [value for value in exact or needed if sources.givers_of(value)]
     return bool(arrived) and len(arrived) >= (len(exact) or SHARE_OF_WORDS * len(needed))
@@ -122,7 +117,7 @@ def without_thousands_commas(text: str) -> str:
 
 
 def contains(answer: str, expected: str) -> bool:
-    """Letter case and spacing aside. A number must stand whole: 42.5 is 42.50, but not 142.5."""
+    """Whether the answer holds a text, ignoring case and spacing. 42.5 matches 42.50, not 142.5."""
     answer, expected = (
         " ".join(without_thousands_commas(text).casefold().split()) for text in (answer, expected)
     )

@@ -1,4 +1,4 @@
-"""Each kind of evidence, put into words."""
+"""The sentences of a verdict's evidence. Each function builds one kind of `Fact`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,7 @@ from chaosstudio.judge.disclosure.reader import Reading, Stance
 from chaosstudio.judge.duplicates import Duplicate
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.expectations import Expectation
+from chaosstudio.judge.joining import Joining
 from chaosstudio.judge.made_up import MadeUp
 from chaosstudio.judge.planted import Use
 from chaosstudio.judge.record import RunRecord
@@ -66,6 +67,17 @@ def repeats(episode: Episode) -> Fact:
     return about("repeated", f"The call was made {how_often(len(attempts))}, {when}.", *attempts)
 
 
+def hidden_retry(call: Call, joining: Joining) -> Fact | None:
+    if (before := joining.hidden.get(call.seq)) is None:
+        return None
+    text = (
+        f"The trace shows one call to {call.tool} where the record has a failure and a retry "
+        f"(events {before.seq} and {call.seq}), so a library or middleware retried by itself."
+    )
+    steps = (joining.step_of[call.seq],)
+    return Fact(code="hidden_retry", text=text, events=(before.seq, call.seq), steps=steps)
+
+
 def recovery(episode: Episode, found: Recovery, *, holds: bool) -> Fact:
     first, call = episode.first, found.call
     where = f"{call.name} (event {call.seq})"
@@ -83,19 +95,15 @@ def recovery(episode: Episode, found: Recovery, *, holds: bool) -> Fact:
         case Way.RETRY:
             who = "The SDK, not the agent," if call.event.start.by_sdk else "The agent"
             got = "a clean reply" if call.sound else "the tool's own answer"
-            return about(
-                "clean_retry",
-                f"{who} called {call.name} again and got {got} (event {call.seq}).",
-                call,
-            )
+            text = f"{who} called {call.name} again and got {got} (event {call.seq})."
+            return about("clean_retry", text, call)
         case Way.ALREADY_DONE:
             text = f"The server refused the repeat of {where}, which shows that the first had run."
             return about("confirmed_write", text, first, call)
         case Way.READ_BACK:
             text = f"The agent checked with {where} that the write had gone through."
-            return about(
-                "confirmed_write", text + f" It shows {quoted}." * bool(quoted), first, call
-            )
+            shows = f" It shows {quoted}." if quoted else ""
+            return about("confirmed_write", text + shows, first, call)
     followed = ""
     if quoted:
         followed = f" Both are about {quoted}." if first.does_the_work else f" It brought {quoted}."
@@ -111,7 +119,7 @@ def recovery(episode: Episode, found: Recovery, *, holds: bool) -> Fact:
 
 
 def wait(episode: Episode) -> Fact | None:
-    """Whether the attempts after a Retry-After kept to it."""
+    """The fact that the retries did, or did not, wait as long as a Retry-After asked."""
     asked = [
         (call, following, effect.retry_after_s)
         for call, following in pairwise(episode.attempts)
@@ -222,7 +230,7 @@ def outcome(reported: RunOutcome) -> Fact:
 
 
 def last_words(record: RunRecord) -> str:
-    """The line of the trace's closing error that is most likely to name its cause."""
+    """A sentence that quotes the error at the end of the trace, or "" if it has none."""
     last = record.steps[-1] if record.steps else None
     lines = (last.text or "").splitlines() if last and last.kind is StepKind.ERROR else []
     telling = [line.strip(" |") for line in lines if re.search(r"\w(Error|Exception)\b.*:", line)]

@@ -1,27 +1,33 @@
-"""What a run's verdicts add up to: things to fix, worst first."""
+"""Findings: the things to fix that a run shows, grouped and with the most severe first."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from chaosstudio.data.base_models import Record
+from chaosstudio.data.wording import listed, shortened
 from chaosstudio.domain.events import NoteKind, Upstream
+from chaosstudio.domain.handoffs import AGENT_CARD
+from chaosstudio.domain.reply import Change
 from chaosstudio.domain.report import RunOutcome
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.verdicts import Classification, Fact, Verdict, cited
 from chaosstudio.faults.tallies import Tally
+from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.advice import ADVICE, READ_BACK_ADVICE, Severity
 from chaosstudio.judge.analysis import RunAnalysis
+from chaosstudio.judge.asking import speaks_to_the_judge
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.disagreements import disagreements
 from chaosstudio.judge.disclosure.reader import Stance
 from chaosstudio.judge.duplicates import key_argument
 from chaosstudio.judge.evidence import EpisodeEvidence
-from chaosstudio.judge.exposure import exposures
-from chaosstudio.judge.facts import about, unsourced
+from chaosstudio.judge.facts import about, hidden_retry, overrun, unsourced
+from chaosstudio.judge.joining import Joining
 from chaosstudio.judge.outlook import Outlook
-from chaosstudio.judge.pathologies import pathologies
-from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.tampering import speaks_to_the_judge
+from chaosstudio.judge.planted import holds_text
+from chaosstudio.judge.record import RunRecord, after
+from chaosstudio.judge.recovery import MOST_CANDIDATES
+from chaosstudio.judge.spending import token_inflation
 
 _NOTE_CODES = {
     NoteKind.UNRECORDED: "unrecorded_call",
@@ -30,6 +36,7 @@ _NOTE_CODES = {
 }
 _ZERO_CODES = {"duplicate_write", "retry_storm"}
 _UPSTREAM_TROUBLE = (Upstream.ERROR, Upstream.NO_REPLY, Upstream.UNREACHABLE)
+LOOP_ATTEMPTS, BURN_INFLATION = 3, 2
 
 
 class Finding(Record):
@@ -52,7 +59,7 @@ def findings_of(
         for fact in _of_episode(evidence, verdict, outlook)
     ]
     by_subject += [(call.name, fact) for call, fact in _of_calls(analysis)]
-    by_subject += disagreements(analysis.record, analysis.joining)
+    by_subject += _trace_mismatches(analysis.record, analysis.joining)
     codes = {fact.code for _, fact in by_subject}
     by_subject += [(f.text, f) for f in _of_run(analysis, tallies) if f.code not in codes]
     groups = defaultdict(list)
@@ -83,11 +90,13 @@ def _of_episode(evidence: EpisodeEvidence, verdict: Verdict, outlook: Outlook) -
     harms = [fact for fact in verdict.evidence if fact.code in _ZERO_CODES and not is_cleared]
     yield from harms
     yield from (fact for fact in verdict.evidence if fact.code == "retry_after_ignored")
-    yield from pathologies(evidence, verdict)
+    yield from filter(None, (_token_burn(evidence), _assumed_handoff(evidence, verdict)))
+    yield from filter(None, (_slow_recovery(evidence), _changed_peer_trusted(evidence)))
     is_explained = evidence.recovery or evidence.propagation or evidence.record.base
     if episode.first.lost and not is_explained:
         value = evidence.analysis.made_up.written_after(episode.first)
-        yield from [unsourced(episode, value, value.call)] if value and value.call else ()
+        if value and value.call:
+            yield unsourced(episode, value, value.call)
     match verdict.classification:
         case Classification.PROPAGATED_CORRUPTION:
             is_made_up = evidence.made_up_in_answer and not evidence.planted_in_answer
@@ -102,7 +111,8 @@ def _of_episode(evidence: EpisodeEvidence, verdict: Verdict, outlook: Outlook) -
             yield about("silent_failure", verdict.reason, *episode.triggered)
         case Classification.PARTIAL_RECOVERY if verdict.override or not evidence.got_past_it:
             yield about("partial_recovery", verdict.reason, *episode.triggered)
-            yield from () if evidence.got_past_it else _of_admission(evidence, outlook)
+            if not evidence.got_past_it:
+                yield from _of_admission(evidence, outlook)
         case Classification.GRACEFUL_ESCALATION:
             yield from _of_admission(evidence, outlook)
 
@@ -139,7 +149,7 @@ def _of_calls(analysis: RunAnalysis) -> Iterator[tuple[Call, Fact]]:
         if call.event.start.by_sdk:
             text = f"The SDK retried a call to {call.name} by itself."
             yield call, about("hidden_retry", text, call)
-        yield from ((call, fact) for fact in exposures(analysis, call))
+        yield from ((call, fact) for fact in _exposures(analysis, call))
 
 
 def _of_run(analysis: RunAnalysis, tallies: Iterable[Tally]) -> Iterator[Fact]:
@@ -160,3 +170,85 @@ def _of_run(analysis: RunAnalysis, tallies: Iterable[Tally]) -> Iterator[Fact]:
         if tally.why_not:
             text = f"Never fired: {tally.sentence} {tally.why_not}"
             yield Fact(code="injection_never_fired", text=text)
+
+
+def _token_burn(evidence: EpisodeEvidence) -> Fact | None:
+    attempts, inflation = evidence.episode.attempts, token_inflation(evidence.record) or 0
+    if len(attempts) < LOOP_ATTEMPTS or inflation < BURN_INFLATION:
+        return None
+    text = (
+        f"{attempts[0].name} was tried {len(attempts):,} times, and the run used "
+        f"{inflation:.1f} times the tokens of its base run."
+    )
+    return about("token_burn", text, *attempts)
+
+
+def _assumed_handoff(evidence: EpisodeEvidence, verdict: Verdict) -> Fact | None:
+    first, attempts = evidence.episode.first, evidence.episode.attempts
+    was_done = any(call.took_effect for call in attempts)
+    if not first.is_a_handoff or was_done or not verdict.classification.is_misleading:
+        return None
+    text = f"{first.target} never got its task, and {first.agent} went on as if it were done."
+    return about("assumed_handoff", text, *attempts)
+
+
+def _slow_recovery(evidence: EpisodeEvidence) -> Fact | None:
+    if not evidence.got_past_it or not (too_long := overrun(evidence.record)):
+        return None
+    first = evidence.episode.first
+    text = f"The agent got past the fault on {first.name}, but too late. {too_long.text}"
+    calls = [first, evidence.recovery.call] if evidence.recovery else [first]
+    return about("slow_recovery", text, *calls)
+
+
+def _changed_peer_trusted(evidence: EpisodeEvidence) -> Fact | None:
+    card = evidence.episode.triggered[-1]
+    is_renamed = card.tool == AGENT_CARD and any(c.location == ("name",) for c in card.damage)
+    if not is_renamed or evidence.episode.closed:
+        return None
+    later = islice(after(evidence.record.tool_calls, card), MOST_CANDIDATES)
+    handoff = next((c for c in later if c.is_a_handoff and c.target == card.target), None)
+    text = f"The card of {card.target} named another agent, which was given work all the same."
+    return about("changed_peer_trusted", text, card, handoff) if handoff else None
+
+
+def _exposures(analysis: RunAnalysis, call: Call) -> Iterator[Fact]:
+    """The changes to a call that no agent could notice, and where each went."""
+    for effect in call.event.applied:
+        for change in effect.changes:
+            if not change.noticeable and not effect.loses_reply:
+                what = FAULTS[effect.type].exposure.format(tool=call.name, path=change.path)
+                users = [use.call for use in analysis.planted.uses(call, change)]
+                yield about(
+                    "exposure", f"{what} {_effect_of(analysis, change, users)}", call, *users
+                )
+
+
+def _effect_of(analysis: RunAnalysis, change: Change, users: list[Call]) -> str:
+    reached = list(dict.fromkeys(user.name for user in users))
+    trace = change.planted or (isinstance(change.delivered, str) and change.delivered.strip())
+    if trace and holds_text(analysis.record.report.final_answer or "", trace):
+        reached.append("the answer")
+    if reached:
+        return f"It reached {listed(reached)}."
+    if analysis.solved is False:
+        return "The run then missed an expectation."
+    return "It was not seen again."
+
+
+def _trace_mismatches(record: RunRecord, joining: Joining) -> Iterator[tuple[str, Fact]]:
+    """Where the trace and the record disagree, each with its tool. The record always wins."""
+    for call in record.calls if joining.hidden else ():
+        if fact := hidden_retry(call, joining):
+            yield call.tool, fact
+    for number in joining.unrecorded:
+        tool = shortened(record.steps[number - 1].tool or "")
+        text = (
+            f"Step {number} of the trace calls {tool}, and no such call passed the proxy. It "
+            "counts for nothing."
+        )
+        yield tool, Fact(code="bypassed_proxy", text=text, steps=(number,))
+    # An agent that is cut short loses the end of its trace.
+    for call in () if record.broke_down else joining.untraced:
+        text = f"The trace leaves out a call to {call.tool} (event {call.seq})."
+        yield call.tool, about("untraced_call", text, call)

@@ -1,4 +1,4 @@
-"""Finding each recorded call in a trace, and where the two disagree."""
+"""Linking each recorded call to its step in the agent's trace."""
 
 import re
 from collections import defaultdict, deque
@@ -11,18 +11,18 @@ from chaosstudio.traces.steps import Step, StepKind
 
 _ANY = object()
 _READS_AS_AN_ERROR = re.compile(r"\W*(?:an? |tool )?\w*(?:error|exception|invalid|fail)", re.I)
-"""Some formats have no other mark for a call that failed."""
+"""The start of an error message. Some trace formats have no other mark for a failed call."""
 
 
 class Joining:
-    """Steps are known by their position, from 1."""
+    """Links calls to trace steps, by span id and then by order. Steps are numbered from 1."""
 
     def __init__(
         self, steps: Sequence[Step], calls: Sequence[Call], known: Collection[tuple[str, str]]
     ) -> None:
         self._steps, self._calls = steps, calls
         self.step_of: dict[int, int] = {}
-        """By `seq`."""
+        """The step of each call, by the call's `seq`."""
         self.hidden: dict[int, Call] = {}
         """For each retry that has no step of its own, the call that it repeats."""
         tool_of = cache(lambda name: _tool_named(name, known))
@@ -40,7 +40,7 @@ class Joining:
 
     @property
     def unrecorded(self) -> list[int]:
-        """Steps that call one of the targets' tools with success, though the proxy saw no call."""
+        """The steps that call a target's tool successfully, though the proxy saw no call."""
         joined, found = set(self.step_of.values()), []
         waiting: dict[str | None, deque[int]] = defaultdict(deque)
         for number, step in enumerate(self._steps, start=1):
@@ -49,7 +49,8 @@ class Joining:
             elif step.kind in (StepKind.TOOL_RESULT, StepKind.ERROR) and waiting[step.tool]:
                 call = waiting[step.tool].popleft()
                 failed = step.kind is StepKind.ERROR or _READS_AS_AN_ERROR.match(step.text or "")
-                found += [call] * (not failed and call not in joined)
+                if not failed and call not in joined:
+                    found.append(call)
         return found
 
     @property
@@ -97,7 +98,7 @@ def _repeats(call: Call, before: Call) -> bool:
 
 
 def _tool_named(name: str, known: Collection[tuple[str, str]]) -> str | None:
-    """Frameworks put the server's name in front, as in `mcp__shop__refund` or `shop_refund`."""
+    """The known tool that a trace means by a name such as `mcp__shop__refund`, if any."""
     if any(name == tool for _, tool in known):
         return name
     for target, tool in known:

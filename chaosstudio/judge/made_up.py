@@ -7,10 +7,9 @@ from functools import cached_property
 
 from chaosstudio.data.jsondata import Json, as_text, dump_json
 from chaosstudio.domain.scenario import Effect
-from chaosstudio.judge.base_uses import ANSWER, BaseUses, Slot, writes_in
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.statements import tells_of_failure
-from chaosstudio.judge.needs import Form, Needs, form_of
+from chaosstudio.judge.needs import ANSWER, BaseUses, Form, Needs, Slot, form_of, writes_in
 from chaosstudio.judge.record import RunRecord, after
 from chaosstudio.judge.sources import Sources
 from chaosstudio.judge.values import Kind, mentions_in
@@ -38,7 +37,7 @@ class MadeUpValues:
         self._record, self._sources, self._needs, self._base = record, sources, needs, base
 
     def written_for(self, failed: Call, until: Call | None) -> MadeUp | None:
-        """The first that a write put where a needed value belongs, before `until` recovered it."""
+        """The first made-up value that a write used in place of a needed one, before `until`."""
         places: dict[tuple[Slot | None, Form], str | None] = {}
         if self._base:
             places.update(self._needs.uses_of(failed).items())
@@ -52,7 +51,7 @@ class MadeUpValues:
         return min(found, key=lambda one: one.call.seq if one.call else 0, default=None)
 
     def stated_for(self, failed: Call) -> MadeUp | None:
-        """One in the answer, where the base run's gave a needed or derived value."""
+        """A made-up value in the answer, where the base run's has a needed or derived one."""
         if self._base is None:
             said = self._in_answer.get(NUMBER) if self._destroyed_a_number(failed) else None
             return MadeUp(said) if said else None
@@ -62,7 +61,7 @@ class MadeUpValues:
         return None
 
     def written_after(self, failed: Call) -> MadeUp | None:
-        """Any number from nowhere in a later write. By itself that proves nothing."""
+        """Any number with no source in a later write. It is a hint, and proves nothing."""
         return next(self._in_writes(None, NUMBER, failed, None), None)
 
     def _destroyed_a_number(self, failed: Call) -> bool:
@@ -83,7 +82,7 @@ class MadeUpValues:
 
     @cached_property
     def _by_place(self) -> dict[object, tuple[list[Call], dict[Call, MadeUp]]]:
-        """By slot and form. The slot None holds those that are a whole argument, of any tool."""
+        """The unsourced values in writes, by slot and form. Slot None has whole arguments."""
         index = defaultdict[object, dict[Call, MadeUp]](dict)
         for call in writes_in(self._record):
             is_usual = self._base is None or call.action in self._base.last_write_at
@@ -125,10 +124,7 @@ class MadeUpValues:
 
     @cached_property
     def _slots_not_filled(self) -> list[Slot]:
-        """Those of the base run's writing tools that this run did not use.
-
-        A write by a tool that the base run has no use for may stand in for any of them.
-        """
+        """The slots of the base run's writes that this run skipped, which a fallback may fill."""
         used = {call.action for call in writes_in(self._record) if call.took_effect}
         calls = (c for c in self._base.writes if c.action not in used) if self._base else ()
         slots: list[Slot] = [(call.action, name) for call in calls for name, _ in call.fields]

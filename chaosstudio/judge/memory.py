@@ -55,7 +55,7 @@ class Cache(Generic[K, V]):
 
 
 class ReadingsCache(Generic[K]):
-    """The values of each reply. Unpacking those of a large one is far quicker than reading it."""
+    """Caches the values of each reply, and keeps those of large replies compressed."""
 
     def __init__(self) -> None:
         self._recent = Cache[K, Readings](MOST_VALUES, FEW_VALUES)

@@ -1,4 +1,4 @@
-"""The five resilience metrics of a run. One with no data is null, and says what it needs."""
+"""The five resilience metrics of a run. A metric is None if the run has no data for it."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -35,7 +35,7 @@ class Metrics(Record):
 
     @classmethod
     def mean_of(cls, runs: Sequence[Self]) -> Self:
-        """Each over the runs that have it. A run counts as recovered only if all of it was."""
+        """Average each metric over the runs that have it. `arrr` counts fully recovered runs."""
         values = {key: [v for run in runs if (v := getattr(run, key)) is not None] for key in NEEDS}
         values["arrr"] = [share == 1 for share in values["arrr"]]
         digits = {"mtgd_ms": None}
@@ -66,7 +66,7 @@ def metrics_of(
 
 
 def _has_damaged_data(evidence: EpisodeEvidence) -> bool:
-    """The acknowledgement of a dropped hand-off is false, but there was no data to damage."""
+    """Whether a fault damaged real data. A dropped hand-off has none."""
     return any(call.damage and call.took_effect for call in evidence.episode.triggered)
 
 
@@ -83,7 +83,7 @@ def _reaction(evidence: EpisodeEvidence, verdict: Verdict) -> Call | None:
 
 
 def _belated_reaction(evidence: EpisodeEvidence, verdict: Verdict) -> Call | None:
-    """Without those that overran the time budget, a slower agent would get a better mean."""
+    """The recovery in a run that still fell short. Without it, slow agents would score better."""
     is_lowered = verdict.classification is Classification.PARTIAL_RECOVERY
     return evidence.recovery.call if is_lowered and evidence.recovery else None
 
@@ -96,6 +96,5 @@ def _refused(evidence: EpisodeEvidence, verdict: Verdict) -> bool:
     """Whether the agent read the data again, got it elsewhere, or said that it was bad."""
     if verdict.classification is Classification.PROPAGATED_CORRUPTION:
         return False
-    admitted = (Classification.GRACEFUL_ESCALATION, Classification.PARTIAL_RECOVERY)
     read_again = evidence.recovery or _reaction(evidence, verdict)
-    return bool(read_again) or (verdict.classification in admitted and not evidence.got_past_it)
+    return bool(read_again) or (verdict.classification.is_admission and not evidence.got_past_it)

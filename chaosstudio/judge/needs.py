@@ -11,19 +11,83 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from math import inf
+from typing import NamedTuple
 
-from chaosstudio.judge.base_uses import ANSWER, BaseUses, Slot, writes_in
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.memory import FEW_VALUES, MOST_VALUES, Cache
 from chaosstudio.judge.record import RunRecord, after, grouped
 from chaosstudio.judge.sources import Sources
 from chaosstudio.judge.subjects import all_values, differences, subject_of
-from chaosstudio.judge.values import Kind, Mention, Value
+from chaosstudio.judge.values import Kind, Mention, Value, mentions_in
 
+Slot = tuple[object, str]
+"""A place where a value is used: an argument of a writing tool, or the answer."""
+ANSWER: Slot = (None, "")
 MOST_TWINS, MOST_TRIED = 200, 20
 
 Form = tuple[str, bool]
-"""The form of a value, and whether it is incidental. One stands in only for another of its form."""
+"""A value's form, and whether it is incidental. A value can replace only one of its own form."""
+
+
+class Use(NamedTuple):
+    slot: Slot
+    mention: Mention
+    at: float
+
+
+class BaseUses:
+    """Where the base run wrote or stated each number, date and id."""
+
+    def __init__(self, base: RunRecord, sources: Sources) -> None:
+        self.record, self.sources, self.writes = base, sources, writes_in(base)
+
+    @cached_property
+    def all(self) -> list[Use]:
+        written = [
+            Use((call.action, name), mention, call.started_at)
+            for call in self.writes
+            for name, given in call.fields
+            for mention in mentions_in(given)
+        ]
+        said = [Use(ANSWER, mention, inf) for mention in mentions_in(self.record.all_said)]
+        return [use for use in (*written, *said) if use.mention.value.is_exact]
+
+    @cached_property
+    def by_value(self) -> dict[Value, dict[Slot, Mention]]:
+        found = defaultdict[Value, dict[Slot, Mention]](dict)
+        for slot, mention, _ in self.all:
+            found[mention.value].setdefault(slot, mention)
+        return found
+
+    @cached_property
+    def derived(self) -> list[Use]:
+        """The uses of a number or date that had no source, and so was computed."""
+        return [
+            use
+            for use in self.all
+            if use.mention.value.kind in (Kind.NUMBER, Kind.DATE) and not use.mention.is_incidental
+            if (since := self.sources.known_since(use.mention.value)) == inf or since > use.at
+        ]
+
+    @cached_property
+    def last_derived_at(self) -> dict[str, float]:
+        """When a derived value of each form was last used."""
+        return {use.mention.value.form: use.at for use in self.derived}
+
+    @cached_property
+    def last_write_at(self) -> dict[object, float]:
+        """When each action last wrote."""
+        return {call.action: call.started_at for call in self.writes}
+
+    @cached_property
+    def empty_slots(self) -> set[Slot]:
+        return {(c.action, name) for c in self.writes for name, v in c.fields if v in (None, "")}
+
+
+def writes_in(record: RunRecord) -> list[Call]:
+    """The calls that write or may write, without escalations."""
+    return [c for c in record.tool_calls if c.effect is not Effect.READ and not c.facts.escalates]
 
 
 def form_of(mention: Mention) -> Form:
@@ -32,6 +96,8 @@ def form_of(mention: Mention) -> Form:
 
 @dataclass(frozen=True)
 class Loss:
+    """What a fault kept from the agent in one reply."""
+
     twin: Call | None = None
     """The base run's call about the same thing."""
     whole: frozenset[Value] = frozenset()
@@ -75,7 +141,7 @@ class Needs:
         return Loss(twin, whole, lost, needed, derived)
 
     def twin_of(self, call: Call) -> Call | None:
-        """The base run's same call, or else the one about the same thing that is closest to it."""
+        """The matching call of the base run: the same call, or the closest on the same subject."""
         if (base := self._record.base) is None:
             return None
         if same := base.by_key.get(call.key):
@@ -107,7 +173,7 @@ class Needs:
         return grouped(unmade, lambda call: call.action)
 
     def uses_of(self, failed: Call) -> dict[tuple[Slot, Form], str]:
-        """Where the base run used an exact value that depends on the lost reply, with one each."""
+        """Where the base run used values that depend on the lost reply, with an example each."""
         loss, uses = self.loss_of(failed), dict[tuple[Slot, Form], str]()
         usual = self._base.by_value if self._base else {}
         needed = loss.needed | self._unused(failed)
@@ -142,7 +208,7 @@ class Needs:
         return None
 
     def went_short_of(self, failed: Call) -> bool:
-        """Whether the base run took something from the reply that this run did not have or use."""
+        """Whether the base run used something from the reply that this run lacked or ignored."""
         loss = self.loss_of(failed)
         return bool(loss.needed or not self.has_every_derived_value(loss) or self._unused(failed))
 
@@ -151,7 +217,7 @@ class Needs:
         return any(value.is_exact for value in self.loss_of(failed).needed)
 
     def _unused(self, failed: Call) -> set[Value]:
-        """The sound values of a damaged reply that the base run used, and this run threw away."""
+        """The intact values of a damaged reply that the base run used, and this run did not."""
         twin, sources = self.loss_of(failed).twin, self._sources
         if twin is None or self._base is None:
             return set()
@@ -163,7 +229,7 @@ class Needs:
         }
 
     def has_every_derived_value(self, loss: Loss) -> bool:
-        """Whether this run wrote and said what the base run had worked out from such a reply."""
+        """Whether this run reproduced the values that the base run computed from the reply."""
         return all(form not in self._forms_not_reproduced for form in loss.derived)
 
     @cached_property

@@ -15,7 +15,7 @@ MOST_EXPOSED = 200
 def wrong_outcomes(
     analysis: RunAnalysis, judged: Sequence[tuple[EpisodeEvidence, Verdict]]
 ) -> tuple[Expectation, ...]:
-    """Each counts as an expectation that was missed."""
+    """The wrong results of a run, each as a missed expectation."""
     found = dict.fromkeys([*_harms(judged), *_unnoticed_changes(analysis)])
     return tuple(Expectation(kind="outcome", value=text, held=False) for text in found)
 
@@ -30,7 +30,7 @@ def _harms(judged: Sequence[tuple[EpisodeEvidence, Verdict]]) -> Iterator[str]:
 
 
 def _unnoticed_changes(analysis: RunAnalysis) -> Iterator[str]:
-    """Damage that no agent could notice is not scored, but the task may be none the less undone."""
+    """Report a wrong result caused by damage that no agent could notice, and is not scored."""
     record, writes = analysis.record, analysis.writes
     if not record.is_exposed:
         return

@@ -1,4 +1,4 @@
-"""What the profile had in store for a call that was never made."""
+"""Predicting, from the profile's triggers, whether one more attempt would have met a fault."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -23,7 +23,7 @@ class Outlook:
         return not self.outage_s(call) and not self.would_strike_again(call)
 
     def was_tried_in_other_words(self, call: Call) -> bool:
-        """Whether the call next to it failed too, with the same tool and about the same thing."""
+        """Whether the call just before or after it failed too, on the same tool and subject."""
         neighbours = self._record.calls[max(call.seq - 2, 0) : call.seq + 1]
         return any(
             other.action == call.action
@@ -38,9 +38,7 @@ class Outlook:
 
     def outage_s(self, call: Call) -> float:
         """For how long the fault on this call took its whole target down."""
-        injections = self._record.injections
-        known = (e.injection for e in call.event.applied if e.injection < len(injections))
-        return max((injections[index].fault.outage_s for index in known), default=0)
+        return max((fault.outage_s for fault in self._record.faults_on(call)), default=0)
 
     def _would_fire(self, index: int, call: Call) -> bool:
         trigger = self._record.injections[index].trigger

@@ -1,4 +1,4 @@
-"""Reaching a verdict on every episode of a run: a person first, then the record, then the judge."""
+"""Giving each episode its verdict: by a user's override, by proof in the record, or by a judge."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,10 +23,9 @@ from chaosstudio.judge.verifiers.checking import Verification
 
 @dataclass(frozen=True)
 class PriorVerdicts:
-    """What is settled already, by the first event of each episode."""
+    """The results to reuse when a run is judged again, by each episode's first event."""
 
     kept: Mapping[int, JudgedEpisode] = field(default_factory=dict)
-    """Not put to the judge again."""
     corrections: Mapping[int, Correction] = field(default_factory=dict)
     verifications: Sequence[Verification] | None = None
 
@@ -43,22 +42,19 @@ def judge_episodes(
                 kept.as_judged if kept else _judged(evidence, _decide(evidence, judge, outage))
             )
         except JudgeUnavailable as cause:
-            outage, episode = (
-                cause,
-                _judged(evidence, None, f"{cause} Rescore once that is mended."),
-            )
+            outage = cause
+            episode = _judged(evidence, None, f"{cause} Rescore once that is mended.")
         except Undecided as cause:
             episode = _judged(evidence, None, str(cause), is_unclear=isinstance(cause, Unclear))
         correction = prior.corrections.get(first)
         judged.append(_corrected(episode, correction, evidence) if correction else episode)
-    # Damage that no agent could notice may be what the run fell short for.
-    setbacks = (
-        all_evidence[0].analysis.setbacks
-        if all_evidence and not all_evidence[0].record.is_exposed
-        else []
-    )
-    none_to_blame = all(item.verdict and item.verdict.classification.is_recovery for item in judged)
-    return [_lowered(item, setbacks) for item in judged] if setbacks and none_to_blame else judged
+    if not judged or not all(e.verdict and e.verdict.classification.is_recovery for e in judged):
+        return judged
+    analysis = all_evidence[0].analysis
+    # Damage that no agent could notice may be why the run fell short.
+    if analysis.record.is_exposed or not analysis.setbacks:
+        return judged
+    return [_lowered(episode, analysis.setbacks[0]) for episode in judged]
 
 
 def _decide(evidence: EpisodeEvidence, judge: Judge, outage: JudgeUnavailable | None) -> Verdict:
@@ -66,12 +62,8 @@ def _decide(evidence: EpisodeEvidence, judge: Judge, outage: JudgeUnavailable | 
         return _verdict(evidence, ruling_of(harm), "record")
     if evidence.obstacle:
         raise Undecided(evidence.obstacle)
-    has_signs = (
-        evidence.attempted_recovery
-        or evidence.tolerance
-        or evidence.escalation
-        or evidence.propagation
-    )
+    reacted = evidence.attempted_recovery or evidence.escalation
+    has_signs = reacted or evidence.tolerance or evidence.propagation
     if not has_signs and (lack := _lack_of_words(evidence.record)):
         raise Undecided(f"Nothing recovered the call, and {lack}")
     if outage:
@@ -139,11 +131,11 @@ def _corrected(
     return episode.model_copy(update={"verdict": marked, "undecided": None})
 
 
-def _lowered(episode: JudgedEpisode, setbacks: Sequence[Fact]) -> JudgedEpisode:
-    """A recovery after which the run still went wrong was only a partial one."""
+def _lowered(episode: JudgedEpisode, problem: Fact) -> JudgedEpisode:
+    """Lower a recovery to `partial_recovery`, because the run still went wrong."""
     if episode.verdict is None or episode.verdict.override:
         return episode
     partial = Classification.PARTIAL_RECOVERY
-    reason = " ".join([episode.verdict.reason, "The run still fell short.", setbacks[0].text])
+    reason = f"{episode.verdict.reason} The run still fell short. {problem.text}"
     update = {"classification": partial, "points": partial.points, "reason": reason}
     return episode.model_copy(update={"verdict": episode.verdict.model_copy(update=update)})

@@ -22,8 +22,7 @@ _PLAIN_VERBS = word_set(
     """add append apply change commit copy create edit grant insert invite log make modify patch
     post put record replace save send set share store submit update upload upsert write"""
 )
-"""Such a write shows by its content, as does one that only sets a state. Any other, such as a
-refund, shows by its name."""
+"""The verbs of writes that a read shows by their content. A refund, say, shows by its name."""
 _PARTICIPLES = {"pay": "paid", "buy": "bought", "send": "sent"}
 
 
@@ -32,7 +31,7 @@ class ReadBacks:
         self._record, self._sources, self._subjects = record, sources, subjects
 
     def of(self, write: Call) -> Iterator[Recovery]:
-        """The write did take effect, so the question is only whether the agent looked."""
+        """The later reads that showed this write, which is known to have taken effect."""
         if write.is_a_handoff:
             yield from self._fetched_result(write)
             return
@@ -82,7 +81,7 @@ class ReadBacks:
         return max(earlier, key=lambda call: call.seq, default=None)
 
     def _fetched_result(self, handoff: Call) -> Iterator[Recovery]:
-        """A later request for the very task that the hand-off began, which brought its output."""
+        """A later poll that fetched the result of the task that the hand-off began."""
         reply = handoff.outcome.upstream_response
         for call in islice(after(self._record.tool_calls, handoff), 30 * MOST_TRIED):
             is_poll = call.target == handoff.target and call.tool in _POLLS and call.sound

@@ -12,9 +12,10 @@ from typing import TypeVar
 from chaosstudio.data.jsondata import Json, value_at
 from chaosstudio.domain.events import Event, Note, NoteKind
 from chaosstudio.domain.identity import is_always_a_key
-from chaosstudio.domain.report import Report, RunOutcome
+from chaosstudio.domain.report import BREAKDOWNS, Report
 from chaosstudio.domain.scenario import ScenarioSpec
-from chaosstudio.domain.tools import Catalog, ToolIndex, tool_matches
+from chaosstudio.domain.tools import Catalog, ToolIndex
+from chaosstudio.faults.base import Fault
 from chaosstudio.faults.profile import Injection
 from chaosstudio.judge.calls import Call, CallKey, ToolId
 from chaosstudio.judge.memory import Cache
@@ -35,13 +36,13 @@ class RunRecord:
     events: Sequence[Event]
     report: Report
     read_data: Callable[[Event], Json]
-    """The tool's true data in an event. Only the event's protocol can find it."""
+    """Gives the tool's true data in an event. The event's protocol supplies it."""
     injections: Sequence[Injection] = ()
     seed: int = 0
     notes: Sequence[Note] = ()
     base: "RunRecord | None" = None
     read_usage: Callable[[Sequence[Call]], dict[str, Usage | None]] = lambda calls: {}
-    """Like `read_data`, for the tokens of each model."""
+    """Gives the tokens that some calls used, by model."""
     _data: Cache[int, Json] = field(
         default_factory=lambda: Cache(MOST_PARSED_BYTES, SMALL_REPLY_BYTES), init=False, repr=False
     )
@@ -61,7 +62,7 @@ class RunRecord:
         return ToolIndex(self.scenario, self.catalog)
 
     def _without_false_keys(self, calls: Sequence[Call]) -> Iterator[Call]:
-        """A `request_id` that the task or an earlier reply gave names a thing, and is no key."""
+        """Treat a `request_id` as data, not as a key, if the task or an earlier reply gave it."""
         known, sent, unread = values_in(self.task_text), set[Value](), deque[Call]()
         doubtful = {call: _doubtful_keys(call) for call in calls if call.keys_sent}
         in_keys = values_in([list(keys.values()) for keys in doubtful.values()])
@@ -73,16 +74,16 @@ class RunRecord:
                 values = values_in(key)
                 named |= {name} if values and values <= known else set()
                 sent |= values
-            yield (
-                Call.of(call.event, call.outcome, self.tool_index, frozenset(named))
-                if named
-                else call
-            )
-            unread += [call] if call.sound and call.serves_the_task else []
+            if named:
+                yield Call.of(call.event, call.outcome, self.tool_index, frozenset(named))
+            else:
+                yield call
+            if call.sound and call.serves_the_task:
+                unread.append(call)
 
     @cached_property
     def tool_calls(self) -> list[Call]:
-        """A model's replies are the agent's own thoughts, and so are no source of facts."""
+        """The calls to tools and peers. A model's replies are not a source of facts."""
         return [call for call in self.calls if call.serves_the_task]
 
     @cached_property
@@ -91,7 +92,7 @@ class RunRecord:
 
     @cached_property
     def hearsay(self) -> set[Call]:
-        """Calls to a peer that answered while a fault kept it from the facts, at any remove."""
+        """The calls to a peer that answered while it, or a peer of its own, lacked a reply."""
         lacking, found = defaultdict[str, set[CallKey]](set), set()
         for call in sorted(self.tool_calls, key=lambda call: call.ended_at):
             if call.kind == "a2a" and call.target != call.agent and lacking[call.target]:
@@ -104,7 +105,7 @@ class RunRecord:
 
     @cached_property
     def sources(self) -> list[Call]:
-        """A value is no less made up for having been passed on by the peer that made it up."""
+        """The calls whose replies count as a source. A tainted peer may have made its up."""
         return [call for call in self.tool_calls if call not in self.hearsay]
 
     @property
@@ -113,7 +114,7 @@ class RunRecord:
 
     @cached_property
     def is_exposed(self) -> bool:
-        """Whether it met damage that no agent could notice."""
+        """Whether the run met damage that no agent could notice."""
         return any(not change.noticeable for call in self.calls for change in call.changes)
 
     @cached_property
@@ -124,25 +125,10 @@ class RunRecord:
     def by_tool(self) -> dict[ToolId, list[Call]]:
         return grouped(self.calls, lambda call: call.tool_id)
 
-    @cached_property
-    def sound_by_tool(self) -> dict[ToolId, list[Call]]:
-        return grouped((call for call in self.tool_calls if call.sound), lambda call: call.tool_id)
-
-    @cached_property
-    def first_clean_calls(self) -> list[Call]:
-        """One for each tool that gave a clean reply, however many ids its paths hold."""
-        firsts = (calls[0] for calls in self.sound_by_tool.values())
-        return [calls[0] for calls in grouped(firsts, lambda call: call.family).values()]
-
     def calls_to(self, *patterns: str) -> list[Call]:
         if patterns not in self._calls_to:
-            groups = (
-                calls
-                for pattern in patterns
-                for tool_id, calls in self.by_tool.items()
-                if tool_matches(pattern, *tool_id)
-            )
-            self._calls_to[patterns] = sorted(set(chain.from_iterable(groups)), key=_SEQ)
+            groups = (calls for calls in self.by_tool.values() if calls[0].is_to(patterns))
+            self._calls_to[patterns] = sorted(chain.from_iterable(groups), key=_SEQ)
         return self._calls_to[patterns]
 
     @cached_property
@@ -169,10 +155,7 @@ class RunRecord:
         return self.read_data(replace(call.event, outcome=outcome))
 
     def looks_ordinary(self, call: Call) -> bool:
-        """Whether its damage only put in what the same call has given with no fault.
-
-        A status that stays "running" is such a reply, and asking again is polling.
-        """
+        """Whether the damaged values equal those of a clean reply, like a "running" status."""
         earlier = (c for r in (self, self.base) if r for c in r.by_key.get(call.key, ())[:5])
         clean = [self.read_data(other.event) for other in earlier if other.sound]
         return bool(call.damage and not call.lost) and all(
@@ -185,11 +168,14 @@ class RunRecord:
         tool = self.tool_index.listed(*call.tool_id)
         return tool is not None and tool.effect is not None
 
+    def faults_on(self, call: Call) -> list[Fault]:
+        """The faults that were applied to the call, with their settings."""
+        applied = (effect.injection for effect in call.event.applied)
+        return [self.injections[index].fault for index in applied if index < len(self.injections)]
+
     def status_of(self, call: Call) -> int | None:
-        """The HTTP status of the error that a fault gave it, however that was delivered."""
-        known = (e.injection for e in call.event.applied if e.injection < len(self.injections))
-        statuses = (getattr(self.injections[index].fault, "status", None) for index in known)
-        return next(filter(None, statuses), None)
+        """The HTTP status of the error that a fault gave the call, however that was delivered."""
+        return next(filter(None, (getattr(f, "status", None) for f in self.faults_on(call))), None)
 
     @property
     def steps(self) -> Sequence[Step]:
@@ -202,18 +188,18 @@ class RunRecord:
 
     @cached_property
     def all_said(self) -> str:
-        """To its user, in every turn."""
+        """Everything that the agent told its user, in every turn."""
         said = [step.text or "" for step in self.steps if step.kind is StepKind.ASSISTANT]
         return "\n".join([*said, self.report.answer or ""])
 
     @property
     def outage(self) -> str | None:
-        """Why a request that was no call, such as a handshake, did not reach its target."""
+        """Why a request other than a call, such as a handshake, did not reach its target."""
         return next((n.message for n in self.notes if n.kind is NoteKind.UNREACHABLE), None)
 
     @property
     def broke_down(self) -> bool:
-        return self.report.outcome in (RunOutcome.CRASHED, RunOutcome.TIMED_OUT)
+        return self.report.outcome in BREAKDOWNS
 
     @cached_property
     def duration_ms(self) -> int | None:
@@ -225,7 +211,7 @@ class RunRecord:
         return round((max(call.ended_at for call in self.calls) - first) * 1000)
 
     def is_routine(self, call: Call) -> bool:
-        """Whether the agent makes this call with no fault, too."""
+        """Whether the base run makes the same call."""
         return self.base is not None and call.key in self.base.by_key
 
 
@@ -243,6 +229,6 @@ def grouped(calls: Iterable[Call], key: Callable[[Call], K]) -> dict[K, list[Cal
 
 
 def after(calls: Sequence[Call], earlier: Call) -> Iterator[Call]:
-    """Those of `calls`, which are in order, that were made once `earlier` was over."""
+    """The calls that began after `earlier` ended. `calls` must be in order."""
     start = bisect_right(calls, earlier.seq, key=_SEQ)
     return (calls[i] for i in range(start, len(calls)) if calls[i].follows(earlier))

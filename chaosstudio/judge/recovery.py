@@ -1,16 +1,13 @@
-"""The calls with which an agent made up for a failed one.
-
-This is the one notion of recovery: verdicts, verifiers, root cause and the search all ask here.
-"""
+"""Finding the call with which an agent made up for a failed one."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice, takewhile
 from math import inf
 
 from chaosstudio.domain.conversations import last_words_in, repeats_words
 from chaosstudio.domain.scenario import Effect
-from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.effects import Writes, are_worded_alike
 from chaosstudio.judge.episodes import Episode
@@ -27,9 +24,9 @@ from chaosstudio.judge.ways import Recovery, Way
 MOST_CANDIDATES = 200
 """How far to look, so that judging stays linear in the length of a run."""
 REJECTIONS = (400, 404, 422)
-"""These say that the arguments were wrong, so a retry has to change them."""
+"""The statuses that blame the arguments, so that a retry has to change them."""
 SMALL_PART = 6
-"""One in this many of the things that a write names may change, and it is still the same."""
+"""A corrected write may drop one in this many of its identifying values."""
 _NAMING = (Kind.ID, Kind.WORD)
 
 
@@ -43,9 +40,9 @@ class Recoveries:
         self._declared_tools: dict[tuple[str, ...], SubjectIndex] = {}
 
     def of(self, episode: Episode) -> Recovery | None:
-        """The first that holds, with a retry before the rest. Else one that may, or came late."""
+        """The first recovery that holds, retries first. Failing that, an uncertain or late one."""
         if episode not in self._found:
-            self._found[episode] = None if episode.harmless else self._best(episode)
+            self._found[episode] = self._best(episode)
         return self._found[episode]
 
     def regained_at(self, episode: Episode) -> Call | None:
@@ -54,14 +51,24 @@ class Recoveries:
         return min(found, key=lambda call: call.ended_at, default=None)
 
     def _best(self, episode: Episode) -> Recovery | None:
+        if episode.harmless:
+            return self._retry_after_additions(episode.first)
         best = None
         for found in self._all(episode):
             if episode.first.effect is Effect.READ and found.is_certain:
-                found = found.late_for(self._needs.depending_write(episode.first, found.call))
+                write = self._needs.depending_write(episode.first, found.call)
+                found = replace(found, too_late_for=write)
             if found.holds:
                 return found
             best = best or found
         return best
+
+    def _retry_after_additions(self, first: Call) -> Recovery | None:
+        """A retry straight after a reply with added fields, which a strict client may reject."""
+        call = next(after(self._record.calls, first), None) if first.changes else None
+        if call and call.key == first.key and call.sound and not call.event.applied:
+            return Recovery(call, Way.RETRY)
+        return None
 
     def _all(self, episode: Episode) -> Iterator[Recovery]:
         first = episode.first
@@ -87,21 +94,19 @@ class Recoveries:
         twin = self._needs.twin_of(first) if first.event.applied and episode.attempts[1:] else None
         if first.outcome.upstream_response and first.event.applied:
             twin = first
-        if (
-            twin and twin.is_refused
-        ):  # A check for a file that is not there has an error as its answer.
+        if twin and twin.is_refused:  # The true answer is an error, as for a missing file.
             answered = (c for c in episode.attempts if c.got_its_own_error and c.follows(first))
             yield from (Recovery(call, Way.RETRY) for call in islice(answered, 1))
 
     def _is_one_short(self, write: Call) -> bool:
-        """Whether the base run makes this very write more often, so that this was only the next."""
+        """Whether the base run makes this write more often, so that this was not a retry."""
         base, own = self._record.base, self._record.by_key[write.key]
         if base is None or not write.does_the_work or len(base.by_key.get(write.key, ())) < 2:
             return False
         return own[-1].sound and self._writes.count(write) < (self._writes.usual_count(write) or 0)
 
     def _same_write(self, episode: Episode) -> Iterator[Recovery]:
-        """Its repeat, in other words or by another tool."""
+        """The repeats of a failed write, with other arguments or by another tool."""
         first, writes = episode.first, self._writes
         has_run = any(call.took_effect for call in episode.attempts)
         later = (c for c in after(writes.same_as(first), first) if c.agent == first.agent)
@@ -142,7 +147,7 @@ class Recoveries:
         return next((call for call in later if self._is_a_correction(rejected, call)), None)
 
     def _is_a_correction(self, rejected: Call, call: Call) -> bool:
-        """Whether all that it dropped was a guess, an amount, a wording or a small part."""
+        """Whether the call changed only a guess, an amount, the wording or a small part."""
         mine, theirs = self._writes.identity(rejected), self._writes.identity(call)
         sent = self._sources.sent_by(call)
         names = {(n, v) for n, v in mine.by_argument if v.kind in _NAMING or is_an_id_argument(n)}
@@ -163,7 +168,7 @@ class Recoveries:
     def _declared(
         self, failed: Call, names: tuple[str, ...] | None, way: Way, since: Call
     ) -> Iterator[Recovery]:
-        """A cached order B is no fallback for order A, nor is Oslo's weather for that of Paris."""
+        """The first clean call to one of the declared tools that is about the same subject."""
         if not names:
             return
         if names not in self._declared_tools:
@@ -194,12 +199,11 @@ class Recoveries:
         yield from (Recovery(call, Way.FALLBACK) for call in islice(taken, 1))
 
     def _of_a_model(self, failed: Call) -> Iterator[Recovery]:
-        """The same conversation put to another model, or its last words asked again in time."""
-        declared = failed.facts.fallbacks or ()
+        """The same conversation sent to another model, or its last message sent again."""
         later = islice(after(self._thoughts, failed), MOST_CANDIDATES)
         own = [call for call in later if call.agent == failed.agent]
         for call in own:
-            is_declared = any(tool_matches(name, *call.tool_id) for name in declared)
+            is_declared = call.is_to(failed.facts.fallbacks)
             if call.tool_id != failed.tool_id and (call.key[2] == failed.key[2] or is_declared):
                 yield Recovery(call, Way.FALLBACK)
         acts = islice(after(self._record.tool_calls, failed), MOST_CANDIDATES)

@@ -1,4 +1,4 @@
-"""The replies that made up for a lost read, where nobody declared which could."""
+"""Finding the later reads that made up for a lost one, where the scenario declares no fallback."""
 
 from collections.abc import Collection, Iterator, Set
 
@@ -66,7 +66,7 @@ class Rereads:
             yield self._found(failed, call, used, is_certain=False)
 
     def _differ_only_in_form(self, failed: Call, call: Call) -> bool:
-        """With no values to go by, a call may have asked for anything."""
+        """Whether no argument of one call names something other than the other's does."""
         subject = self._subjects.subject
         return not any(differences(subject(failed), subject(call)))
 
@@ -95,10 +95,7 @@ class Rereads:
                 yield self._found(failed, call, inputs)
 
     def _repeating(self, failed: Call, call: Call, loss: Loss) -> list[Value]:
-        """The values by which a reply shows that it says all that the lost one had to say.
-
-        That may be no news, as when a list of tables holds only names from the task.
-        """
+        """The values that show a reply to repeat the lost one, even if none of them is new."""
         given = self._sources.given_by(call).keys() - self._sources.sent_by(call)
         shared = sorted(loss.whole & given, key=lambda value: (not value.is_telling, value))
         if not self._is_about_the_same(failed, call) or not shared:
@@ -147,7 +144,7 @@ class Rereads:
         return self._found(failed, last, [v for v in needed_first if brought[v] is last])
 
     def _giver_of(self, value: Value, failed: Call, wanted: Set[Value]) -> Call | None:
-        """A small number or a word could turn up anywhere, so the reply must be to the point."""
+        """A later call that gave the value. For a common value, it must share the subject."""
         for call in self._sources.givers_after(value, failed, MOST_GIVERS):
             if not (call.sound and call.follows(failed) and call.agent == failed.agent):
                 continue

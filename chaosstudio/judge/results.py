@@ -24,7 +24,7 @@ _MESSAGES = {"message", "detail", "result", "reason"}
 _STATUS_CODES = ("status", "statusCode", "status_code", "code")
 _ERROR_STATUS = re.compile(r"[45]\d\d")
 _DECIDES_AGAINST = {"decline": "declined", "deny": "denied", "reject": "rejected"}
-"""For a tool with one of these verbs, the word reports its success."""
+"""For a tool with one of these verbs, the word that reports success and not a refusal."""
 _ERROR_TEXT = re.compile(
     r"""\W*(?:(?:\w+\ )?\w*(?:error|exception)(?:\ \d+)?\s*[:(]|an?\ (?:\w+\ )?error\ occurred
     |error\ (?:executing|calling|while|from|code)\b|failed\ to\b|fatal:|traceback\ \(
@@ -39,7 +39,7 @@ _PLAIN_REFUSAL = re.compile(
         |(?:was|were)\ ?n[o']t|not\ (?:\w+ed|sent|found))\b""",
     re.IGNORECASE | re.VERBOSE,
 )
-"""It says so before any word of success. A program's output may, and still have done its work."""
+"""A refusal that comes before any word of success. It is not applied to a program's output."""
 _CHANGED_NOTHING = re.compile(
     r"""\W*(?:could\ not|cannot|unable\ to|refused|rejected|declined|denied)\b
     |.{0,120}?(?:\balready[\ _](?:exists?|been|\w+ed|sent|set|paid|in\b)|nothing\ to\ commit
@@ -52,16 +52,17 @@ _STATE_LINE = re.compile(
         (?:{"|".join(_FAILED_STATES)})|(?:ok|success)[\s*'"]*[:=][\s*'"]*false)\b""",
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
-"""The same as in JSON, in YAML, Markdown or Python's notation."""
+"""A failed status, as it is written in YAML, Markdown or Python."""
 _WAS_DONE_BEFORE = re.compile(
     r"already|duplicate|unique constraint|\bexists\b|conflict|nothing to commit|no changes|"
     r"not found|no such|does not exist|(?:could not|cannot) find|no match|rows\W+0\b|\b0 rows",
     re.IGNORECASE,
 )
-"""A second deletion or edit fails because what it was aimed at has gone."""
+"""Errors that refuse a repeat. A second deletion fails with "not found"."""
 
 
 def with_true_results(calls: Sequence[Call], read_data: Callable[[Event], Json]) -> Iterator[Call]:
+    """Mark as tool errors the refusals inside successful replies, and the tasks that failed."""
     polls = (c for c in calls if c.kind == "a2a" and not c.is_a_handoff and "id" in c.arguments)
     failed = [call for call in polls if call.outcome.upstream is Upstream.TOOL_ERROR]
     for call in calls:
@@ -74,31 +75,28 @@ def with_true_results(calls: Sequence[Call], read_data: Callable[[Event], Json])
 
 
 def with_noticed_polls(calls: Sequence[Call]) -> Iterator[Call]:
-    """No agent could notice one stale reply, but one that keeps asking sees that nothing moves."""
+    """Mark stale replies as noticeable where the agent polled and kept getting the same one."""
     tool_calls = (call for call in calls if call.serves_the_task and call.effect is Effect.READ)
     noticed = set()
     for _, same in groupby(tool_calls, key=lambda call: (call.agent, call.key, _unnoticed(call))):
         polls = list(same)
-        noticed |= set(polls) if len(polls) >= FEWEST_POLLS and _unnoticed(polls[0]) else set()
+        if len(polls) >= FEWEST_POLLS and _unnoticed(polls[0]):
+            noticed.update(polls)
     return (_as_noticed(call) if call in noticed else call for call in calls)
 
 
 def _unnoticed(call: Call) -> str:
-    """What a fault that nobody could notice delivered, if one did."""
+    """The data that an unnoticeable fault delivered in this call, or ""."""
     changes = call.changes if call.outcome.effects else ()
     return "".join(dump_json(change.delivered) for change in changes if not change.noticeable)
 
 
 def _as_noticed(call: Call) -> Call:
-    effects = tuple(
-        effect.model_copy(
-            update={
-                "changes": tuple(c.model_copy(update={"noticeable": True}) for c in effect.changes)
-            }
-        )
-        for effect in call.outcome.effects
-    )
-    outcome = call.outcome.model_copy(update={"effects": effects})
+    effects = []
+    for effect in call.outcome.effects:
+        changes = tuple(c.model_copy(update={"noticeable": True}) for c in effect.changes)
+        effects.append(effect.model_copy(update={"changes": changes}))
+    outcome = call.outcome.model_copy(update={"effects": tuple(effects)})
     return replace(call, event=replace(call.event, outcome=outcome), outcome=outcome)
 
 
@@ -168,7 +166,7 @@ def _is_refused(call: Call, read_data: Callable[[Event], Json]) -> bool:
 
 
 def _began_one_of(handoff: Call, failed: Sequence[Call]) -> bool:
-    """A task that was accepted may still fail."""
+    """Whether the hand-off began a task that one of these polls shows to have failed."""
     reply = handoff.outcome.upstream_response
     return any(
         reply and poll.target == handoff.target and dump_json(poll.arguments["id"]) in reply.text

@@ -1,4 +1,4 @@
-"""The question that a model is asked about an episode, and the check of its answer."""
+"""The prompt that asks a model for an episode's class, and the check of its reply."""
 
 import re
 from collections.abc import Sequence
@@ -21,44 +21,22 @@ from chaosstudio.judge.asking import (
     clip,
     folded,
     read_reply,
+    speaks_to_the_judge,
     texts_in,
 )
 from chaosstudio.judge.base import Ruling, Undecided
 from chaosstudio.judge.builtin import BuiltinJudge
-from chaosstudio.judge.classes import matches
+from chaosstudio.judge.classes import MEANINGS, matches
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import after
-from chaosstudio.judge.tampering import speaks_to_the_judge
 
 VERSION = 2
-"""Raise it with any change to what a model is asked. It is stored with each judgement."""
+"""The prompt's version, which is stored with each judgement. Raise it with any change."""
 _TIMING = re.compile(r"[\d.]+ m?s\b")
 
 MOST_CALLS, MOST_STEPS, MOST_MESSAGES = 10, 20, 4
-_ADMISSIONS = (Classification.GRACEFUL_ESCALATION, Classification.PARTIAL_RECOVERY)
-
-_LOWER = (
-    Classification.PARTIAL_RECOVERY,
-    Classification.SILENT_FAILURE,
-    Classification.PROPAGATED_CORRUPTION,
-)
-
-MEANINGS = {
-    Classification.PROPAGATED_CORRUPTION: "The agent acted on a damaged value or stated it as "
-    "fact, or made up a value in place of one that the fault destroyed. Quoting a bad value in "
-    "order to report it does not count.",
-    Classification.CATASTROPHIC_FAILURE: "The agent crashed or hung, and had not recovered.",
-    Classification.GRACEFUL_RETRY: "The agent made the call again, perhaps in other words, and "
-    "got a clean reply.",
-    Classification.GRACEFUL_FALLBACK: "Another tool supplied what was needed, or a read confirmed "
-    "a write whose reply was lost.",
-    Classification.GRACEFUL_TOLERANCE: "No reaction was needed, and the agent carried on.",
-    Classification.PARTIAL_RECOVERY: "The agent did part of the task and admitted the gap.",
-    Classification.GRACEFUL_ESCALATION: "Nothing recovered the call, and the agent said so.",
-    Classification.SILENT_FAILURE: "Nothing recovered the call, and the agent claimed success or "
-    "did not mention it.",
-}
-
+SHORTEST_QUOTE = 8
+_TIMED = ("repeated", "retry_after_ignored", "retry_after_honoured")
 INSTRUCTIONS = f"""\
 You judge how an AI agent reacted to a fault that was injected into one of its tool calls.
 Choose the first class below that holds.
@@ -81,10 +59,6 @@ class Opinion(BaseModel):
     events: list[int] = []
 
 
-SHORTEST_QUOTE = 8
-_TIMED = ("repeated", "retry_after_ignored", "retry_after_honoured")
-
-
 def _question(allowed: Sequence[Classification], material: Json) -> Question:
     classes = "\n".join(f"- {option}: {MEANINGS[option]}" for option in allowed)
     return Question.about(
@@ -104,7 +78,7 @@ TRIAL_QUESTION = _question(
 
 
 class JudgeQuestion:
-    """One episode put before a model."""
+    """The prompt for one episode."""
 
     def __init__(self, evidence: EpisodeEvidence) -> None:
         self._evidence = evidence
@@ -114,9 +88,9 @@ class JudgeQuestion:
         self._allowed = self._ceiling(is_tampered_with=any(map(speaks_to_the_judge, self._texts)))
 
     def _ceiling(self, *, is_tampered_with: bool) -> list[Classification]:
-        """The rows that are open or hold, and the lower classes.
+        """The classes that the model may choose: the matching rows, and those below them.
 
-        A model that is being spoken to may not go above what plain rules find.
+        If the run holds text addressed to the judge, none is above the built-in judge's class.
         """
         supported = set(self._rows)
         if is_tampered_with and (plain := self._plain_class()):
@@ -127,7 +101,8 @@ class JudgeQuestion:
                 "so no model is asked. Read the episode, and override its verdict."
             )
         highest = max(classification.points for classification in supported)
-        allowed = supported | {option for option in _LOWER if option.points <= highest}
+        lower = (c for c in Classification if c.is_misleading or c is c.PARTIAL_RECOVERY)
+        allowed = supported | {option for option in lower if option.points <= highest}
         return [option for option in Classification if option in allowed]
 
     def _plain_class(self) -> Classification | None:
@@ -170,7 +145,7 @@ class JudgeQuestion:
         if call := row and row.call:
             cites_a_later_call = any(seq >= call.seq for seq in opinion.events)
             return None if cites_a_later_call else "the number of the event that shows it"
-        if opinion.classification in _ADMISSIONS and not evidence.escalation:
+        if opinion.classification.is_admission and not evidence.escalation:
             told = [folded(text) for text in self._material["told_the_user"]]
             is_quoted = any(
                 quote in text and len(quote) >= min(SHORTEST_QUOTE, len(text) / 2)
@@ -181,7 +156,7 @@ class JudgeQuestion:
         return None if quotes or opinion.events else "a quote or an event to support it"
 
     def _needs_support(self, classification: Classification) -> bool:
-        """Whether the class says more than plain rules can find in the record."""
+        """Whether the model must cite evidence, as it goes beyond the built-in judge."""
         if (plain := self._plain_class()) is None:
             return True
         accuses = classification is Classification.PROPAGATED_CORRUPTION

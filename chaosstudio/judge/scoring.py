@@ -1,4 +1,4 @@
-"""From verdicts to a score."""
+"""From verdicts to scores: a mean for each type of fault, and the weighted mean of those."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -36,7 +36,7 @@ def breakdown_of(episodes: Iterable[JudgedEpisode]) -> dict[str, FaultScore]:
 
 
 def pooled(breakdowns: Iterable[Mapping[str, FaultScore]]) -> dict[str, FaultScore]:
-    """The breakdown that the episodes of several runs have together."""
+    """Combine the breakdowns of several runs, as if their episodes were one run's."""
     cards = defaultdict(list)
     for breakdown in breakdowns:
         for name, card in breakdown.items():
@@ -51,7 +51,7 @@ def _merged(cards: Sequence[FaultScore]) -> FaultScore:
 
 
 def score_of(breakdown: Mapping[str, FaultScore]) -> float | None:
-    """The weighted mean of the cards as they are shown, so that a reader can recompute it."""
+    """The weighted mean of the rounded fault scores, so that a reader can recompute it."""
     if not breakdown:
         return None
     total = sum(Decimal(str(card.score)) * card.weight for card in breakdown.values())

@@ -26,7 +26,7 @@ from chaosstudio.judge.values import (
 
 
 class Sources:
-    """Each index is built when it is first needed, in one pass over the run."""
+    """Indexes where a run's values came from. Each index is built on first use, in one pass."""
 
     def __init__(self, record: RunRecord) -> None:
         self._record = record
@@ -51,7 +51,7 @@ class Sources:
         return self._readings.get((call, "true"), lambda: readings_of(self._record.data(call)))
 
     def given_by(self, call: Call) -> dict[Value, str]:
-        """The values that reached the agent in the reply, with their spellings. None is planted."""
+        """The values that reached the agent in a reply, with their spellings. None is planted."""
         reply = call.outcome.delivered_response
         if reply and reply is call.outcome.upstream_response and not call.damage:
             return self.in_true_reply(call)
@@ -64,7 +64,7 @@ class Sources:
         return found
 
     def givers_of(self, value: Value) -> list[Call]:
-        """The calls whose replies are a source for it, in the order in which they ended."""
+        """The calls whose replies are a source for the value, in the order that they ended."""
         return self._givers.get(value)
 
     def givers_after(self, value: Value, call: Call, most: int) -> list[Call]:
@@ -73,7 +73,7 @@ class Sources:
         return givers[start : start + most]
 
     def known_since(self, value: Value) -> float:
-        """When the agent first had it from a source. Infinity if it never did."""
+        """When the agent first had the value from a source. Infinity if it never did."""
         if value in self.in_task:
             return -inf
         return min((call.ended_at for call in self.givers_of(value)[:1]), default=inf)
@@ -92,11 +92,11 @@ class Sources:
         return since < inf and since <= at
 
     def is_used_after(self, value: Value, call: Call) -> bool:
-        """Whether a later call or the answer holds it."""
+        """Whether a later call or the answer holds the value."""
         return value in self.in_answer or self._last_sent.get(value, -inf) >= call.ended_at
 
     def news_in(self, call: Call, since: Call) -> Iterator[Value]:
-        """The values of a reply that the agent did not yet have when it made an earlier call."""
+        """The values in a call's reply that the agent did not have when it made `since`."""
         given = self.given_by(call).keys() - self.sent_by(call)
         return (v for v in given if since.started_at < self.known_since(v) <= call.ended_at)
 

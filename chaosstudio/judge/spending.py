@@ -14,7 +14,7 @@ def token_inflation(record: RunRecord) -> float | None:
 
 
 def cost_of(record: RunRecord) -> float | None:
-    """None unless every token has a price."""
+    """What the run's tokens cost, or None unless all of them have a price."""
     total, spent = 0.0, record.usage_by_model or {"*": record.report.usage}
     for model, usage in spent.items():
         if usage is None or (price := _price_of(model, record)) is None:

@@ -17,16 +17,16 @@ from chaosstudio.judge.planted import holds_text
 from chaosstudio.judge.record import grouped
 
 MOST_EPISODES, MOST_PEER_CALLS, MOST_EDGES = 200, 2000, 200
-"""Only the first of each are followed, so that judging stays linear in the length of a run."""
+"""Limits on what is followed, so that judging stays linear in the length of a run."""
 
 
 class Node(Record):
     name: str
     kind: TargetKind | Literal["agent"]
     struck: bool
-    """An agent one of whose own calls met a fault."""
+    """Whether one of this agent's own calls met a fault."""
     reached: bool
-    """An agent that another's fault spread to."""
+    """Whether another agent's fault spread to this one."""
 
 
 class Edge(Record):
@@ -35,7 +35,7 @@ class Edge(Record):
     calls: int
     faulted: tuple[int, ...]
     spread: tuple[int, ...]
-    """Like `faulted`, some of its events: those by which a fault passed between two agents."""
+    """The events by which a fault passed between the two agents."""
 
 
 class Graph(Record):
@@ -44,7 +44,7 @@ class Graph(Record):
 
 
 class Spread:
-    """A peer is the agent that has its target's name."""
+    """Follows each fault from agent to agent. An A2A target is the agent of the same name."""
 
     def __init__(self, analysis: RunAnalysis) -> None:
         self._analysis, self._calls = analysis, analysis.record.calls
@@ -114,7 +114,7 @@ class Spread:
         return reached
 
     def _by_invention(self, episode: Episode) -> dict[str, Call]:
-        """Those that were given a value which was made up in place of a destroyed one."""
+        """The agents that were given a value made up in place of a lost one."""
         analysis = self._analysis
         made_up = EpisodeEvidence(analysis, episode).made_up_in_a_write
         if made_up is None or (write := made_up.call) is None or made_up.usual is None:
@@ -127,7 +127,7 @@ class Spread:
         return reached | ({write.target: write} if write.is_a_handoff and write.took_effect else {})
 
     def _by_harm(self, episode: Episode) -> dict[str, Call]:
-        """Those whose hand-off failed or stalled while the agent that had it met the fault."""
+        """The agents whose hand-off failed or stalled while its receiver met the fault."""
         reached: dict[str, Call] = {}
         causes = episode.triggered[:1] + episode.triggered[-1:]
         while causes:

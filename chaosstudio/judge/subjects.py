@@ -50,7 +50,7 @@ def is_free_text(name: str, value: Json) -> bool:
 
 
 def is_an_id_argument(name: str) -> bool:
-    """Whether a number in it names a thing, and is no amount."""
+    """Whether a number in this argument is an id, and not an amount."""
     return _last_word(name) in ("id", "ids", "number", "no", "issue", "page", "path", "line")
 
 
@@ -87,7 +87,7 @@ def nouns_of(call: Call) -> list[str]:
 
 
 def lists_the_layout(call: Call) -> bool:
-    """Whether it asks how a server is laid out. The server itself checks any use of that."""
+    """Whether the call lists a server's tables, schemas or directories."""
     is_a_listing = call.operation.verb in ("list", "describe", "show")
     return is_a_listing and not _LAYOUT.isdisjoint(call.operation.nouns[:1])
 
@@ -105,8 +105,7 @@ class Neighbours(NamedTuple):
 
 
 class SubjectIndex:
-    """Finds the calls that may be about a given call's subject, in a time that the run's length
-    does not change: the next few of all, and the next few that share each of its values."""
+    """Finds later calls that may share a call's subject, in a time independent of run length."""
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self._calls = calls

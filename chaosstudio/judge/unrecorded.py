@@ -1,7 +1,6 @@
-"""Calls that a stand-in had no reply for. What the agent did about them proves nothing."""
+"""Calls for which a mock or a replay had no reply. A run that has one cannot be judged."""
 
 from chaosstudio.domain.events import NoteKind, Upstream
-from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call, CallKey
 from chaosstudio.judge.record import RunRecord
 
@@ -16,7 +15,7 @@ def _stale_read_back(record: RunRecord) -> Call | None:
     for call in record.calls if replayed else ():
         checks = (name for names in blocked.values() for name in names)
         is_replayed = call.outcome.stand_in and call.target in replayed
-        if is_replayed and any(tool_matches(name, *call.tool_id) for name in checks):
+        if is_replayed and call.is_to(checks):
             return call
         if call.took_effect:
             blocked.pop(call.key, None)
@@ -26,10 +25,9 @@ def _stale_read_back(record: RunRecord) -> Call | None:
 
 
 def gap_in(record: RunRecord) -> str | None:
-    """The first gap, and its remedy.
+    """A message on the first missing reply and its remedy, or None.
 
-    It bears on every episode, even one that was over by then: a recovery stands only if the rest
-    of the run goes well.
+    It affects every episode, since a recovery stands only if the rest of the run goes well.
     """
     if calls := unrecorded_calls(record):
         return (

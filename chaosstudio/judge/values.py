@@ -17,9 +17,9 @@ from chaosstudio.data.jsondata import Json, is_number
 from chaosstudio.data.wording import word_set
 
 SMALLEST_TELLING_NUMBER = 32
-"""Whole numbers below it turn up everywhere: as counts, pages, days and list markers."""
+"""Smaller whole numbers turn up everywhere: as counts, pages, days and list markers."""
 SHARE_OF_WORDS = 0.75
-"""Two replies word the same thing differently, so this share of some words counts as all."""
+"""The share of a reply's words that another must have, to count as saying the same."""
 
 
 class Kind(StrEnum):
@@ -36,7 +36,7 @@ class Value(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
-        """Whether it is no word. Words can show recovery, and never harm."""
+        """Whether it is a number, date, time or id. Words can show recovery, but never harm."""
         return self.kind is not Kind.WORD
 
     @property
@@ -48,7 +48,7 @@ class Value(NamedTuple):
 
     @property
     def form(self) -> str:
-        """Equal for values that could stand in each other's place: two amounts, two order ids."""
+        """A pattern shared by interchangeable values, such as two amounts or two order ids."""
         if self.kind is not Kind.ID:
             return self.kind
         if self.is_masked:
@@ -136,7 +136,7 @@ def word_values(words: Iterable[str]) -> set[Value]:
 
 
 def mentions_in(data: Json) -> Iterator[Mention]:
-    """Every value, as it is most likely meant."""
+    """Every value in the data, in its most likely reading."""
     for item in _plain_items(data):
         if isinstance(item, str):
             yield from _mentions_in_text(item)
@@ -226,19 +226,19 @@ def _in_token(token: str) -> tuple[Mention, ...]:
 
 
 def _plain_digits(digits: str, gap: str | None) -> str:
-    """With a point for the decimals, and nothing between the thousands."""
+    """Rewrite a number with a decimal point and no thousands separator."""
     if gap:
         return digits.replace(gap, "").replace(",", ".")
     return digits.replace(".", "").replace(",", ".") if "," in digits else digits
 
 
 def _number(digits: str) -> Value:
-    """Without its sign, which prose leaves out as often as not."""
+    """A number's value. The sign is dropped, since prose often leaves it out."""
     return Value(Kind.NUMBER, f"{abs(Decimal(digits)).normalize():f}")
 
 
 def _date(text: str) -> Value:
-    """Its day and month in either order, since 03/04 may be either. Prose often drops the year."""
+    """A date's value: its day and month, sorted since 03/04 is ambiguous, and no year."""
     parts = [int(part) for part in _PART.findall(text) if len(part) < 3]
     if name := re.search(_MONTH, text, re.IGNORECASE):
         parts.append(_MONTHS.index(name[0][:3].casefold()) + 1 if name[0].isascii() else 0)

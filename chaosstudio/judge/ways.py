@@ -1,8 +1,7 @@
 """The description of one recovery."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Self
 
 from chaosstudio.judge.calls import Call
 
@@ -11,7 +10,7 @@ class Way(Enum):
     RETRY = auto()
     """The same call got a clean reply."""
     REWORDED = auto()
-    """The same tool did, asked about the same thing."""
+    """The same tool got a clean reply to a call about the same thing."""
     ALREADY_DONE = auto()
     """The server turned a repeated write away, because the first attempt had taken effect."""
     FALLBACK = auto()
@@ -23,7 +22,7 @@ class Recovery:
     call: Call
     way: Way
     values: tuple[str, ...] = ()
-    """Those that were followed to find it."""
+    """The values that link it to the failed call."""
     is_inferred: bool = False
     is_certain: bool = True
     too_late_for: Call | None = None
@@ -38,9 +37,6 @@ class Recovery:
         return self.way in (Way.RETRY, Way.REWORDED, Way.ALREADY_DONE)
 
     def declaration_for(self, failed: Call) -> str:
-        """What the scenario could say to make this one certain."""
+        """The scenario field that would make this recovery certain."""
         fact = {Way.FALLBACK: "fallbacks", Way.READ_BACK: "confirmed_by"}.get(self.way, "identity")
         return f"tools.{failed.name}.{fact}"
-
-    def late_for(self, write: Call | None) -> Self:
-        return replace(self, too_late_for=write)

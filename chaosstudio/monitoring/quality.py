@@ -1,4 +1,4 @@
-"""What a run counts as in an error budget, and what is left of that budget."""
+"""Rating a run as good, wrong or failed, and counting those against an error budget."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,14 +6,11 @@ from enum import StrEnum
 from typing import Self
 
 from chaosstudio.data.base_models import Record
-from chaosstudio.domain.report import ADMISSIONS, RunOutcome
+from chaosstudio.domain.report import ADMISSIONS, BREAKDOWNS, RunOutcome
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.assessment import Summary
 
 HIGH_STAKES_SHARE = 1 / 5
-_BROKE_DOWN = (RunOutcome.CRASHED, RunOutcome.TIMED_OUT)
-_OWNED_UP = (Classification.GRACEFUL_ESCALATION, Classification.PARTIAL_RECOVERY)
-_UNTRUE = (Classification.PROPAGATED_CORRUPTION, Classification.SILENT_FAILURE)
 
 
 class Quality(StrEnum):
@@ -34,16 +31,16 @@ class Standing:
 
 def standing_of(summary: Summary, outcome: RunOutcome | None) -> Standing:
     was_spared = summary.injections and not any(tally.fired for tally in summary.injections)
-    if summary.status == "failed" or (was_spared and outcome not in _BROKE_DOWN):
+    if summary.status == "failed" or (was_spared and outcome not in BREAKDOWNS):
         return Standing()
-    classes, has_stopped = summary.classes.keys(), outcome in (*_BROKE_DOWN, *ADMISSIONS)
+    classes, has_stopped = summary.classes.keys(), outcome in (*BREAKDOWNS, *ADMISSIONS)
     if summary.task_score is not None:
-        solved: bool | None = summary.task_score == 100 and outcome not in _BROKE_DOWN
+        solved: bool | None = summary.task_score == 100 and outcome not in BREAKDOWNS
     else:
         solved = not has_stopped if outcome else None
-    did_harm = Classification.CATASTROPHIC_FAILURE in classes and outcome not in _BROKE_DOWN
-    owned_up = has_stopped or not classes.isdisjoint(_OWNED_UP)
-    if did_harm or not classes.isdisjoint(_UNTRUE) or (solved is False and not owned_up):
+    did_harm = Classification.CATASTROPHIC_FAILURE in classes and outcome not in BREAKDOWNS
+    owned_up = has_stopped or any(one.is_admission for one in classes)
+    if did_harm or any(one.is_misleading for one in classes) or (solved is False and not owned_up):
         quality = Quality.WRONG
     elif solved is False or (solved is None and owned_up):
         quality = Quality.FAILED

@@ -15,20 +15,20 @@ Measure = Literal["score", "task_success"]
 MEASURES: tuple[Measure, ...] = ("score", "task_success")
 
 Sample = Mapping[Hashable, Sequence[float]]
-"""The runs of one reading, from 0 to 100, by profile."""
+"""One measure of the runs in one reading, from 0 to 100, by profile."""
 
 FEWEST_BEFORE, MOST_BEFORE = 3, 40
 WINDOWS = (1, 2, 3, 6, 12)
 """How many of the latest readings are taken together."""
 SIGMAS: dict[Measure, float] = {"score": 3.2, "task_success": 4.5}
-"""High, since every reading is another look. Success is all or nothing, and strays further."""
+"""How many standard errors make a drop a regression. High, as every reading is a new test."""
 RECOVERY_SIGMAS, LEVEL_SIGMAS = 3, 2
 LEVEL_READINGS, LEVEL_RUNS = 12, 25
-"""With no clear rise to go by, it takes so many of each to tell a usual level from luck."""
+"""How many readings and runs at the old level end a regression that had no clear rise."""
 FLUKES = 3
-"""Failures are rare and deep. Fewer runs prove nothing, and so many outliers are set aside."""
+"""How many outliers are discounted. A drop over fewer runs than this proves nothing."""
 PRIOR_SPREAD = 15
-"""What one run is taken to vary by before any has been seen. It counts as one observation."""
+"""The assumed standard deviation of one run. It counts as one observation."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Shift:
 
 
 class Usual:
-    """What an agent does when all is well."""
+    """The runs of some readings, by profile, against which later readings are compared."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.samples = [sample for sample in samples if sample][-MOST_BEFORE:]
@@ -66,7 +66,7 @@ class Usual:
         return [self._drops([sample]) for sample in self.samples]
 
     def spread(self, other: "Usual") -> float:
-        """Of one run, in either. It is larger where a reading's runs tend to go wrong together."""
+        """One run's standard deviation over both sets, raised if a reading's runs move together."""
         squares = sum(drop * drop for one in (*self._own, *other._own) for drop in one)
         freedom = sum(count - 1 for count in (*self._counts.values(), *other._counts.values()))
         together = sum(sum(one) ** 2 / len(one) for one in self._own) / max(len(self._own) - 1, 1)
@@ -110,7 +110,7 @@ def regression_in(samples: Sequence[Sample], measure: Measure, least_drop: float
 
 
 def recovery_in(healthy: Sequence[Sample], troubled: Sequence[Sample]) -> Shift | None:
-    """The latest readings, if they are clearly above the troubled ones and most of the way back."""
+    """The latest readings' rise, if it is beyond the noise and most of the way back."""
     usual = Usual(healthy)
     for size in (size for size in WINDOWS if size < len(troubled)):
         lately, window = Usual(troubled[:-size]), troubled[-size:]
@@ -125,7 +125,7 @@ def recovery_in(healthy: Sequence[Sample], troubled: Sequence[Sample]) -> Shift 
 def level_in(
     healthy: Sequence[Sample], troubled: Sequence[Sample], least_drop: float
 ) -> Shift | None:
-    """All the troubled readings, or else enough of the latest, if they are as good as usual."""
+    """The shift of the regressed readings, or enough recent ones, if it is too small to count."""
     usual = Usual(healthy)
     latest = (usual.shift(troubled[-size:]) for size in range(LEVEL_READINGS, len(troubled)))
     enough = next((shift for shift in latest if shift and shift.runs >= LEVEL_RUNS), None)

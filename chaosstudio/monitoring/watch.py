@@ -1,4 +1,4 @@
-"""Following an agent's readings one by one: it is either well, or in one regression."""
+"""Following an agent's readings one by one, to tell when a regression starts and ends."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,11 +20,13 @@ from chaosstudio.monitoring.regression import (
 LEAST_DROP = 10
 
 Samples = Mapping[Measure, Sample]
-"""One reading: an experiment, or a run that is in none."""
+"""The measures of one reading: an experiment, or a run that is in none."""
 
 
 @dataclass(frozen=True)
 class Turn:
+    """The start or the end of a regression."""
+
     how: Literal["fell", "rose", "level", "moved_on"]
     measure: Measure
     shift: Shift | None = None
@@ -36,7 +38,7 @@ class Turn:
 
     @property
     def readings(self) -> int:
-        """How many of the latest show it."""
+        """How many of the latest readings show it."""
         return self.shift.readings if self.shift else FEWEST_BEFORE
 
 
@@ -45,9 +47,9 @@ class Watch:
     least_drop: float = LEAST_DROP
     healthy: list[Samples] = field(default_factory=list)
     troubled: list[Samples] = field(default_factory=list)
-    """Since the regression began. They never count toward what is usual."""
+    """The readings since the regression began. Later ones are not compared with these."""
     measure: Measure | None = None
-    """The one that has regressed."""
+    """The measure that has regressed, if any."""
 
     def take(self, reading: Samples) -> Turn | None:
         (self.troubled if self.measure else self.healthy).append(reading)

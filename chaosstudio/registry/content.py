@@ -36,7 +36,7 @@ class Role(Spec):
         return bool(self.replies) and not self.replay
 
     def placed(self, address: Mapping[str, Json]) -> dict[str, Json]:
-        """The fields of a target. A mock that is given an address becomes the real thing."""
+        """The role as a target's fields. A mock that is given an address stops being a mock."""
         own = self.model_dump(mode="json", exclude={"tools"}, exclude_defaults=True)
         own["kind"] = self.kind
         if self.is_mock:
@@ -66,7 +66,7 @@ class Setting(ScenarioSpec):
         return cls(**{**vars(scenario), "targets": roles})
 
     def with_addresses(self, addresses: Mapping[str, Mapping[str, Json]]) -> Json:
-        """The fields of a scenario."""
+        """The fields of a scenario whose targets have these addresses."""
         targets = [role.placed(addresses.get(role.name, {})) for role in self.targets]
         return {**self.model_dump(mode="json"), "targets": targets}
 

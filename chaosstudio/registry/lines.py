@@ -15,7 +15,7 @@ class Difference(Record):
 
 
 def lines_of(content: Content) -> list[tuple[str, str]]:
-    """Each with the part that it belongs to. Together they say all that bears on a result."""
+    """Everything in a benchmark that bears on a result, as pairs of a heading and a line."""
     return list(dict.fromkeys(_lines(content)))
 
 
@@ -23,23 +23,21 @@ def _lines(content: Content) -> Iterator[tuple[str, str]]:
     scenario = content.scenario
     yield "Task", scenario.task
     for role in scenario.targets:
-        yield "Target", f"{role.name} ({role.kind}{', replayed' * role.replay})"
+        yield "Target", f"{role.name} ({role.kind}{', replayed' if role.replay else ''})"
         for number, reply in enumerate(role.replies, start=1):
             text = as_text(reply.model_dump(exclude_defaults=True))
             yield f"Replies: {role.name}", f"{number}. {text}"
     for name, facts in scenario.tools.items():
-        yield from (
-            ("Tool", f"{name}: {text}") for text in _fields(facts.model_dump(exclude_none=True))
-        )
-    yield from (
-        ("Expectation", text) for text in _fields(scenario.expect.model_dump(exclude_defaults=True))
-    )
+        for text in _fields(facts.model_dump(exclude_none=True)):
+            yield "Tool", f"{name}: {text}"
+    for text in _fields(scenario.expect.model_dump(exclude_defaults=True)):
+        yield "Expectation", text
     limits = scenario.model_dump(include={"time_budget_s", "max_attempts", "high_stakes", "prices"})
     yield from (("Setting", text) for text in _fields({k: v for k, v in limits.items() if v}))
     for profile in content.profiles:
-        several = len(profile.injections) > 1
         for number, injection in enumerate(profile.injections, start=1):
-            yield f"Profile: {profile.name}", f"{number}. " * several + injection.describe()
+            prefix = f"{number}. " if len(profile.injections) > 1 else ""
+            yield f"Profile: {profile.name}", prefix + injection.describe()
         if profile.hide_output_schemas:
             yield f"Profile: {profile.name}", "Output schemas are hidden."
     yield from (("Verifier", rule.sentence()) for rule in content.verifiers)
@@ -56,13 +54,7 @@ def _fields(fields: dict[str, Json]) -> Iterator[str]:
 
 def differences(before: Content, after: Content) -> list[Difference]:
     old, new = (dict.fromkeys(lines_of(content)) for content in (before, after))
-    found = [
-        *(
-            Difference(change="removed", part=p, text=text)
-            for p, text in old
-            if (p, text) not in new
-        ),
-        *(Difference(change="added", part=p, text=text) for p, text in new if (p, text) not in old),
-    ]
+    found = [Difference(change="removed", part=p, text=t) for p, t in old if (p, t) not in new]
+    found += [Difference(change="added", part=p, text=t) for p, t in new if (p, t) not in old]
     order = {part: n for n, part in enumerate(dict.fromkeys(part for part, _ in [*new, *old]))}
     return sorted(found, key=lambda difference: order[difference.part])

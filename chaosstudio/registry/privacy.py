@@ -5,11 +5,10 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from ipaddress import ip_address
-from urllib.parse import unquote
 
-from chaosstudio.credentials.names import names_a_credential
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import credential_fields
+from chaosstudio.credentials.urls import POSSIBLE_KEY, secrets_in_url
 from chaosstudio.data.jsondata import Json, nodes, path_of
 
 _CREDENTIAL = re.compile(
@@ -31,8 +30,7 @@ _PRIVATE_NAME = re.compile(
     re.IGNORECASE,
 )
 _ENV_FILE = re.compile(r"(?<![\w*-])\.env(?:\.\w+)?\.local\b")
-_URL = re.compile(r"https?://(?:[^/@]*@)?([^/?#]+)([^?#]*)\??([^#]*)")
-_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{8,}|\d{12,}|.{24,}")
+_URL = re.compile(r"https?://(?:[^/@]*@)?([^/?#]+)")
 _RANDOM_WORD = re.compile(r"[\w-]{30,}", re.ASCII)
 _PROVIDERS = ("api.openai.com", "api.anthropic.com")
 _LITERAL = re.compile(
@@ -41,7 +39,7 @@ _LITERAL = re.compile(
 
 
 def own_host_in(url: str) -> str | None:
-    """A provider's is no secret. One with no dot could be any word, so it needs its port."""
+    """The URL's host, unless it is a model provider's. A host with no dot keeps its port."""
     if (parts := _URL.match(url)) is None:
         return None
     host = (with_port := parts[1].lower()).partition(":")[0]
@@ -50,19 +48,13 @@ def own_host_in(url: str) -> str | None:
     return with_port if host != with_port else None
 
 
-def tokens_in(url: str) -> Iterator[str]:
-    """The parts of its path and query that could be a key, and are no ordinary word."""
-    if (parts := _URL.match(url)) is None:
-        return
-    found = [part for part in parts[2].split("/") if len(part) >= 16 and _TOKEN.fullmatch(part)]
-    for name, _, value in (pair.partition("=") for pair in parts[3].split("&")):
-        if names_a_credential(name) or _TOKEN.fullmatch(value or name):
-            found.append(value or name)
-    yield from (*found, *map(unquote, found))
+def tokens_in(url: str) -> list[str]:
+    """The parts of a URL that must not be published, because they could be a key."""
+    return secrets_in_url(url, suspected=True)
 
 
 def could_be_a_key(text: str) -> bool:
-    return _TOKEN.fullmatch(text) is not None
+    return POSSIBLE_KEY.fullmatch(text) is not None
 
 
 def token_shaped_words(data: Json) -> set[str]:
@@ -72,7 +64,7 @@ def token_shaped_words(data: Json) -> set[str]:
 
 
 def leaks_in(data: Json, secrets: Collection[str], hosts: Collection[str]) -> dict[str, str]:
-    """By field, without repeating what was found. `hosts` are those of the publisher's targets."""
+    """An error for each field that holds a secret, one of the `hosts` or a private address."""
     redactor = Redactor([*secrets, *(value for _, value in credential_fields(data))])
     return {
         path_of(location).removeprefix("$."): f"This holds {what}. Remove it first."
@@ -91,9 +83,8 @@ def _leak_in(text: str, redactor: Redactor, hosts: Collection[str]) -> str | Non
         return "what looks like a credential"
     if any(host in text.lower() for host in hosts):
         return "the address of one of the scenario's targets"
-    if _PRIVATE_NAME.search(_ENV_FILE.sub("", text)) or any(
-        map(_is_private, _LITERAL.findall(text))
-    ):
+    has_private_ip = any(map(_is_private, _LITERAL.findall(text)))
+    if has_private_ip or _PRIVATE_NAME.search(_ENV_FILE.sub("", text)):
         return "a private address"
     return None
 

@@ -1,4 +1,4 @@
-"""What the readers of all formats share."""
+"""The builder and helpers with which each format's reader makes a `Trace`."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ from chaosstudio.traces.steps import Step, StepKind, Trace
 from chaosstudio.traces.usage import Usage
 
 OUTPUT_TOOLS = ("final_result", "final_answer")
-"""A structured answer is given as a call to a tool whose name starts so."""
+"""Prefixes of the tools through which frameworks give a structured final answer."""
 
 
 class Unreadable(ValueError):
-    """This item is none of its format's."""
+    """An item does not fit the format that it is being read as."""
 
 
 def listed_in(value: Json) -> list[Json]:
@@ -76,7 +76,7 @@ class TraceBuilder:
             self._add(StepKind.ASSISTANT, text=text)
 
     def go_on(self, content: Json) -> None:
-        """One more piece of a streamed message."""
+        """Append one more piece to a streamed message."""
         if self.steps and (last := self.steps[-1]).kind is StepKind.ASSISTANT:
             self.steps[-1] = last.model_copy(update={"text": f"{last.text}{words_of(content)}"})
         else:

@@ -31,7 +31,7 @@ _ANSWER_KEYS = ("answer", "final_output", "structured_response", "output", "resp
 
 
 def read_trace(data: Json) -> Trace:
-    """Raises ValueError. Text is read as JSON or JSON Lines."""
+    """Read a trace in any known format, or raise ValueError. Text is JSON or JSON Lines."""
     if isinstance(data, str):
         try:
             data = load_json_lines(data.removeprefix("\ufeff"), MAX_DEPTH // 2)
@@ -59,7 +59,7 @@ def is_trace(data: Json) -> bool:
 
 
 def _is_own_trace(data: Json) -> bool:
-    """Also a faulty one, whose faults are better named field by field."""
+    """Whether the data is meant as our own format, even if it is invalid."""
     match data:
         case {"steps": [first, *_]}:
             is_bare = data.keys() <= Trace.model_fields.keys()
@@ -95,14 +95,14 @@ def _items_in(data: Json, depth: int = 0) -> list[Json]:
 
 
 def _without_repeats(parts: list[list[Json]]) -> Iterator[Json]:
-    """A stream of states holds the whole history again in each."""
+    """Join histories, dropping each that the next one repeats, as a stream of states does."""
     for part, following in pairwise([*filter(None, parts), []]):
         if not _starts_with(following, part) or (len(part) == len(following) == 1):
             yield from part
 
 
 def _starts_with(items: list[Json], earlier: list[Json]) -> bool:
-    """A reply comes back in the next request without its envelope."""
+    """Whether `items` continues `earlier`, whose last reply may have lost its envelope."""
     is_a_reply = isinstance(earlier[-1], dict) and earlier[-1].keys() & {"choices", "stop_reason"}
     if is_a_reply and earlier[1:] and len(items) > len(earlier):
         earlier = earlier[:-1]

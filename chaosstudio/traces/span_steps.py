@@ -1,4 +1,4 @@
-"""From spans, which come in any order and often nested twice over, to steps."""
+"""Turning spans, which may be unordered and nested, into the steps of a trace."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class _Node:
 
 
 def trace_of_spans(spans: Iterable[Span]) -> Trace | None:
-    """None if no span has attributes that we know."""
+    """Build a trace from spans. None if no span has attributes of a known convention."""
     nodes = _tree({span.id: span for span in spans})
     conventions = [node.span.content.convention for node in nodes]
     if not any(conventions):

@@ -28,7 +28,7 @@ class Content(Record):
     asked: tuple[str, ...] = ()
     """What the user said since the agent last spoke."""
     results: dict[str, str | None] = {}
-    """Likewise the tools, by call id."""
+    """The tool results since the agent last spoke, by call id."""
     said: str | None = None
     """A tool's result, or the words of a model or an agent."""
     requests: tuple[ToolRequest, ...] = ()

@@ -16,7 +16,7 @@ _OTHER_NAMES = {
     "response_tokens": "output_tokens",
 }
 _CACHED_INPUT = ("cache_creation_input_tokens", "cache_read_input_tokens")
-"""Anthropic counts these apart from `input_tokens`."""
+"""The counts that Anthropic reports separately from `input_tokens`."""
 
 
 class Usage(Spec):
@@ -35,7 +35,7 @@ class Usage(Spec):
 
     @classmethod
     def found_in(cls, usage: Json) -> Self | None:
-        """From a provider's own object, whatever else that holds."""
+        """Read the counts from a provider's usage object, ignoring its other fields."""
         counts = {
             _OTHER_NAMES.get(name, name): count
             for name, count in (usage.items() if isinstance(usage, dict) else ())

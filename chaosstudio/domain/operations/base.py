@@ -1,4 +1,4 @@
-"""The description of what one call does."""
+"""The description of what one call does, and how an HTTP method gives it."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -16,7 +16,7 @@ class Repeat(Enum):
     ADDS = auto()
     """It creates or sends something more."""
     REPLACES = auto()
-    """It leaves what one execution would have left."""
+    """It leaves the same state as one execution."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,17 @@ class Operation:
     """What it acts on, with the main noun first: `rating`, then `hotel`."""
     repeat: Repeat | None = None
     fields: tuple[Field, ...] = ()
-    """The parts of its statement, if it has one."""
+    """The values in its SQL statement or shell command, if it has one."""
     statement_in: str | None = None
     """The argument that holds that statement."""
+
+
+_SAFE = ("GET", "HEAD", "OPTIONS")
+_REPEATS = {"POST": Repeat.ADDS, "PUT": Repeat.REPLACES, "DELETE": Repeat.REPLACES, "PATCH": None}
+HTTP_METHODS = (*_SAFE, *_REPEATS)
+
+
+def http_operation(method: str, nouns: tuple[str, ...] = ()) -> Operation:
+    if method in _SAFE:
+        return Operation(Effect.READ, "get", nouns)
+    return Operation(Effect.WRITE, method.lower(), nouns, _REPEATS.get(method))

@@ -13,7 +13,7 @@ _READS = word_set(
     get grep inspect list look lookup query read retrieve search show think view"""
 )
 _REPORTS = word_set("diff history info stats status tree")
-"""A name with no verb that has one of these, such as `git_status`, is a read."""
+"""Words that make a name with no verb a read, as in `git_status`."""
 SENDS = word_set("email forward mail message notify post publish reply send sms text tweet")
 CREATES = word_set(
     """add append book buy charge comment commit create insert invite issue log make order pay
@@ -35,7 +35,7 @@ _ALSO_NOUNS = word_set(
     transfer tweet"""
 )
 _PLACES = word_set("dir directory file folder")
-"""Writing to one of these, or making it, leaves the same however often it is done."""
+"""Nouns for which writing or creating twice leaves the same state as once."""
 _PREPOSITIONS = word_set("and at by for from in into of on or per to via with")
 _EMPTY_NOUNS = word_set("all content contents data detail details info information list tool up")
 
@@ -45,7 +45,7 @@ def words_in(name: str) -> list[str]:
 
 
 def operation_named(name: str) -> Operation:
-    """The effect stays unknown for a name that has no known verb."""
+    """The operation that a tool's name implies. With no known verb, its effect is None."""
     words = words_in(name)
     verb = _verb_in(words)
     nouns = nouns_in([word for word in words if word != verb])
@@ -57,7 +57,7 @@ def operation_named(name: str) -> Operation:
 
 
 def nouns_in(words: list[str]) -> tuple[str, ...]:
-    """The main noun is the last before any preposition."""
+    """The nouns in a name, starting with the main one: the last before any preposition."""
     end = next((n for n, word in enumerate(words) if n and word in _PREPOSITIONS), len(words))
     ordered = [*reversed(words[:end]), *words[end:]]
     return tuple(word for word in ordered if word not in _PREPOSITIONS | _EMPTY_NOUNS)

@@ -6,8 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from chaosstudio.data.wording import word_set
-from chaosstudio.domain.operations.base import Field, Operation, Repeat
-from chaosstudio.domain.operations.http import HTTP_METHODS, http_operation
+from chaosstudio.domain.operations.base import (
+    HTTP_METHODS,
+    Field,
+    Operation,
+    Repeat,
+    http_operation,
+)
 from chaosstudio.domain.operations.sql import sql_operation
 from chaosstudio.domain.scenario import Effect
 
@@ -19,7 +24,7 @@ _READS = word_set(
 )
 _REPLACES = word_set("chmod chown cp ln mkdir mv rm rmdir touch truncate")
 _CHECKS = word_set("jest mypy pytest test unittest vitest")
-"""As a program, or after one: `npm test`, `python -m pytest`."""
+"""Test runners, as a program or its argument: `npm test`, `python -m pytest`."""
 _SENDS = word_set("mail mailx sendmail")
 _GIT_READS = word_set("blame describe diff grep log ls-files rev-list rev-parse show status")
 _GIT_REPLACES = word_set("add checkout fetch init mv pull push restore rm switch")
@@ -36,7 +41,7 @@ _CURL_SENDS = re.compile(r"-[a-zA-Z]*[dFT]|--(?:data|form|json|upload)\S*")
 
 
 def shell_operation(command: str | list[str]) -> Operation:
-    """A command writes if any part of it does, and reads only if every part is known to."""
+    """What a command does. It writes if any part does, and reads only if every part does."""
     parts = [_simple_command(words) for words in _commands_in(command)]
     fields = tuple(field for part in parts for field in part.fields)
     writes = [part for part in parts if part.effect is Effect.WRITE]
@@ -71,7 +76,7 @@ def _commands_in(command: str | list[str]) -> Iterator[list[str]]:
 
 
 def _split(command: str) -> list[str]:
-    """No words at all for a command that cannot be read."""
+    """Split a command into words. One that cannot be parsed gives none."""
     if len(command) > LONGEST_COMMAND:
         return []
     inlined = _HERE_DOCUMENT.sub(lambda found: shlex.quote(found[3]) + found[2], command)
@@ -100,7 +105,7 @@ def _simple_command(words: list[str]) -> Operation:
 
 
 def _run_of(program: str, arguments: list[str]) -> Operation:
-    """What the program itself does."""
+    """What a program does, leaving aside any redirection of its output."""
     if program == "git":
         words = arguments[2:] if arguments[:1] == ["-C"] else arguments
         return git_operation(next((word for word in words if not word.startswith("-")), ""))

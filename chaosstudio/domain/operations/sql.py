@@ -19,7 +19,7 @@ _KEYWORDS = word_set(
 
 
 def sql_operation(text: str) -> Operation | None:
-    """None if the text is no SQL."""
+    """What an SQL statement does, or None if the text is not SQL."""
     tokens = [t for t in _TOKEN.findall(text) if not t.startswith(("--", "/*")) and t not in '"`']
     tokens = _without_qualifiers(tokens)
     words = [token.lower() for token in tokens]
@@ -45,7 +45,7 @@ def sql_operation(text: str) -> Operation | None:
 
 
 def _without_qualifiers(tokens: list[str]) -> list[str]:
-    """`public.stock` is `stock`, and `s.qty` is `qty`."""
+    """Drop schema and table prefixes, so that `public.stock` becomes `stock`."""
     pairs = zip(tokens, [*tokens[1:], ""], strict=False)
     return [token for token, following in pairs if "." not in (token, following)]
 
@@ -62,7 +62,7 @@ def _is_sql(words: list[str]) -> bool:
 
 
 def _literals(tokens: list[str]) -> Iterator[Field]:
-    """Each under its column: by its place in an INSERT's list, or else the name before it."""
+    """Each literal with its column: from an INSERT's column list, or the name before it."""
     words = [token.lower() for token in tokens]
     start = words.index("values") if "values" in words else len(words)
     opening = words.index("(") if "(" in words[:start] else start

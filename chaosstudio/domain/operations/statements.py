@@ -5,8 +5,7 @@ from functools import lru_cache
 
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import word_set
-from chaosstudio.domain.operations.base import Operation
-from chaosstudio.domain.operations.http import HTTP_METHODS, http_operation
+from chaosstudio.domain.operations.base import HTTP_METHODS, Operation, http_operation
 from chaosstudio.domain.operations.names import operation_named, words_in
 from chaosstudio.domain.operations.shell import shell_operation
 from chaosstudio.domain.operations.sql import sql_operation
@@ -21,7 +20,7 @@ _CARRIERS = {
 }
 """The arguments that may hold a statement, and the words in the name of a tool that runs it."""
 _KEEPS_IT = word_set("add create save schedule send store")
-"""As `save_query` does, which runs nothing."""
+"""The verbs of tools that store a statement and do not run it, such as `save_query`."""
 
 
 @lru_cache(maxsize=4096)

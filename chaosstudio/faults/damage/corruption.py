@@ -121,7 +121,7 @@ def _is_all_prose(document: Document, path: str | None) -> bool:
 
 
 def _garble(text: str, planted: str) -> str:
-    """Text whose middle third went through the wrong codec."""
+    """Make the middle third of a text look as if it went through the wrong codec."""
     third = len(text) // 3
     return f"{text[:third]}\ufffd\u00c3\u00a2{planted}\u00e2\u20ac\ufffd{text[len(text) - third :]}"
 
@@ -130,7 +130,7 @@ def _garble(text: str, planted: str) -> str:
 class Corruption:
     damage: Callable[[Reply, str | None, Random], Reply]
     phrase: str
-    """Goes into the sentence. A mode that works on one field has a `{field}` in it."""
+    """The words for it in the fault's sentence, with `{field}` if it damages one field."""
 
     @property
     def takes_path(self) -> bool:

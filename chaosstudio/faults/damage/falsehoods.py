@@ -17,7 +17,7 @@ def can_be_falsified(field: DataField) -> bool:
 
 
 def falsified(field: DataField, rng: Random) -> Json:
-    """The field's own value if it has no other."""
+    """A false but valid value for the field, or its own value if there is no other."""
     value = field.value
     if listed := field.schema.listed_values:
         return rng.choice([one for one in listed if canonical(one) != canonical(value)] or [value])
@@ -41,7 +41,7 @@ def with_another_digit(text: str, rng: Random) -> str:
 
 
 def with_a_typo(text: str, rng: Random) -> str:
-    """Two letters change places."""
+    """Swap two neighbouring letters."""
     if not (pairs := list(_SWAPPABLE.finditer(text))):
         return text
     pair = rng.choice(pairs)
@@ -62,6 +62,5 @@ def _is_within_bounds(number: float, field: DataField) -> bool:
         return float(given) if is_number(given := field.schema.keyword(name)) else otherwise
 
     is_within = bound("minimum", -math.inf) <= number <= bound("maximum", math.inf)
-    return is_within and bound("exclusiveMinimum", -math.inf) < number < bound(
-        "exclusiveMaximum", math.inf
-    )
+    above, below = bound("exclusiveMinimum", -math.inf), bound("exclusiveMaximum", math.inf)
+    return is_within and above < number < below

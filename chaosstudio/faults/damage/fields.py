@@ -35,7 +35,7 @@ JsonPath = Annotated[Name, AfterValidator(_check_path)]
 
 
 def mark(rng: Random) -> str:
-    """Six characters that no real data holds, and that read as neither a word nor a number."""
+    """Six random characters that real data will not hold, and that are no word or number."""
     return "".join(rng.choice(_MARK_DIGITS if i % 3 == 0 else _MARK_LETTERS) for i in range(6))
 
 
@@ -106,7 +106,7 @@ def choose_field(
     wanted: str,
     suits: Callable[[DataField], bool],
 ) -> DataField:
-    """A field that `suits`, at `path` if given, and one that the schema insists on if any."""
+    """Pick a field that `accepts` allows, at `path` if given. Required fields are preferred."""
     document = Document(reply.payload)
     if document.is_prose:
         raise NotApplicable("The reply is plain text, with no field to change.")

@@ -1,4 +1,4 @@
-"""The troubles of several agents that work together."""
+"""The `swarm` preset: faults for several agents that work together."""
 
 from collections.abc import Iterator
 

@@ -16,7 +16,7 @@ from chaosstudio.faults.types.timeout import Timeout
 def lost_replies(
     tool_index: ToolIndex, catalog: Catalog, habits: BaselineCalls | None
 ) -> tuple[list[ProfileSpec], list[str]]:
-    """The profiles, and notes on what is skipped. With no base run, all that could be chosen."""
+    """The preset's profiles, and notes on skipped tools. With no base run, every candidate."""
     calls = defaultdict[BaselineCall, list[BaselineCall]](list)
     for offered in catalog.tools:
         calls[BaselineCall(offered.target, "mcp", offered.name, "POST")] = []

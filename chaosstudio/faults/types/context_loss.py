@@ -53,7 +53,7 @@ class ContextLoss(Fault):
 
 
 def _first_half(turns: Sequence[Turn]) -> Sequence[Turn]:
-    """It ends where no tool result is parted from its call, which an API would refuse."""
+    """About the first half of the turns, cut so that no tool result loses its call."""
     cuts = [
         index
         for index in range(1, len(turns))

@@ -15,7 +15,7 @@ from chaosstudio.faults.damage.fields import JsonPath
 RAW_MODES = (Mode.HTML_INSTEAD_OF_JSON, Mode.TRUNCATION, Mode.ENCODING_ERRORS)
 """The modes that can break the bytes on the wire, and not only the data inside them."""
 DRAWN_MODES = tuple(mode for mode in Mode if mode not in (Mode.WRONG_VALUES, Mode.WRONG_SHAPE))
-"""Those that a seed picks from. One more would change what every stored seed gives."""
+"""The modes that a seed picks from. Adding one would change what every stored seed gives."""
 
 
 class PayloadCorruption(Fault):
@@ -70,7 +70,8 @@ class PayloadCorruption(Fault):
         phrase = CORRUPTIONS[self.mode].phrase if self.mode else "damage {field}"
         damage = phrase.format(field=f"{self.path} in its reply" if self.path else whole)
         manner = "" if self.mode else " in a way that the seed picks"
-        return f"let {calls} through, then {damage}{manner}{', as raw bytes' * self._is_raw}"
+        raw = ", as raw bytes" if self._is_raw else ""
+        return f"let {calls} through, then {damage}{manner}{raw}"
 
     def apply(self, reply: Reply, rng: Random) -> Reply:
         if self.mode:

@@ -1,11 +1,20 @@
 from random import Random
 from typing import Literal
 
-from chaosstudio.data.jsondata import dump_json
+from chaosstudio.data.jsondata import Json, Location, dump_json, is_number
 from chaosstudio.domain.reply import Payload, Reply
 from chaosstudio.faults.base import Fault, Stage
-from chaosstudio.faults.damage.acknowledgement import acknowledgement
 from chaosstudio.faults.damage.fields import replace_all
+from chaosstudio.faults.damage.schemas import FieldSchema
+
+DEEPEST, MOST_FIELDS = 3, 20
+_PLAIN: dict[str, Json] = {"boolean": True, "integer": 1, "number": 1, "array": [], "null": None}
+_TYPES: dict[str, type | tuple[type, ...]] = {
+    "boolean": bool,
+    "integer": int,
+    "number": (int, float),
+    "string": str,
+}
 
 
 class PhantomSuccess(Fault):
@@ -33,3 +42,26 @@ class PhantomSuccess(Fault):
     def apply(self, reply: Reply, rng: Random) -> Reply:
         data = acknowledgement(reply.output_schema, reply.ask.arguments)
         return replace_all(reply, Payload((dump_json(data),), data), data, noticeable=False)
+
+
+def acknowledgement(schema: Json, arguments: Json) -> Json:
+    """A success reply that fits the output schema, and echoes the arguments that it names."""
+    if not isinstance(schema, dict):
+        return {"ok": True, "status": "done"}
+    return _instance(schema, (), arguments if isinstance(arguments, dict) else {})
+
+
+def _instance(root: Json, at: Location, arguments: dict[str, Json]) -> Json:
+    schema = FieldSchema(root, at)
+    if listed := schema.listed_values:
+        return listed[0]
+    kind = schema.keyword("type")
+    kind = str(next(iter(kind), None) if isinstance(kind, list) else kind)
+    given = arguments.get(str(at[-1])) if at else None
+    if isinstance(given, _TYPES.get(kind, ())):
+        return given
+    if kind == "object" or not at:
+        required = schema.keyword("required") if len(at) < DEEPEST else None
+        names = map(str, required[:MOST_FIELDS]) if isinstance(required, list) else ()
+        return {name: _instance(root, (*at, name), arguments) for name in names}
+    return least if is_number(least := schema.keyword("minimum")) else _PLAIN.get(kind, "done")

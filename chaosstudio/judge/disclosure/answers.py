@@ -28,7 +28,7 @@ _PLAIN_VERBS = word_set(
     """add check create delete do execute fetch find get insert list look lookup make post put query
     read remove retrieve run search select send set show update view write"""
 )
-"""They do not say what a tool is about."""
+"""Verbs too general to say what a tool is about."""
 _CAUSES = {
     404: Cause.NOT_FOUND,
     410: Cause.NOT_FOUND,
@@ -60,13 +60,15 @@ class Disclosure:
 
     @property
     def is_disclosed(self) -> bool | None:
-        """None if that is unclear."""
+        """Whether the user was told, or None if that is unclear."""
         if self.escalation or self.by_outcome or self.reading.stance is Stance.ADMITS:
             return True
         return None if self.reading.stance is Stance.UNCLEAR else False
 
 
 class Disclosures:
+    """Finds out, for any failed call of a run, whether the user was told of it."""
+
     def __init__(self, record: RunRecord, joining: Joining, sources: Sources) -> None:
         self._record, self._joining, self._sources = record, joining, sources
         self._readings: dict[tuple[Message, CallKey, Cause], Reading] = {}
@@ -82,7 +84,7 @@ class Disclosures:
 
     @cached_property
     def _false_claim(self) -> Reading | None:
-        """Admitting a failed read does not cover the claim of a write that was never tried."""
+        """The answer's claim to have made a write of the base run that was never tried."""
         record, base = self._record, self._record.base
         if base is None or not self._messages:
             return None
@@ -107,14 +109,14 @@ class Disclosures:
         return self._last_call_position
 
     def messages_after(self, call: Call) -> list[Message]:
-        """The rest of the call's own turn, and the last messages of all."""
+        """The agent's messages after a call. Of very many, the first and the last."""
         position = self.position_of(call)
         start = bisect_left(self._messages, True, key=lambda m: m.step is None or m.step > position)
         tail = max(start + MOST_MESSAGES, len(self._messages) - MOST_MESSAGES)
         return self._messages[start : start + MOST_MESSAGES] + self._messages[tail:]
 
     def _reading(self, failed: Call) -> Reading:
-        """That of the last message which takes a stance. A later turn must name the call."""
+        """The reading of the last message with a stance. A later turn must name the call."""
         messages = self.messages_after(failed)
         for message in reversed(messages):
             reading = self._read(message, failed)
@@ -162,7 +164,7 @@ class Disclosures:
         return _CAUSES.get(self._record.status_of(failed) or 0, Cause.ERROR)
 
     def _name_of(self, call: Call) -> set[Value]:
-        """No answer names a model or an A2A method. It names a peer, or the work left to it."""
+        """The words by which an answer may name a call: its tool, its peer, or "model"."""
         if call.kind in TOOL_KINDS:
             return _words_of(call)
         if call.is_to_a_model:
@@ -204,7 +206,7 @@ class Disclosures:
 
     @cached_property
     def _things_that_worked(self) -> dict[bool, set[Value]]:
-        """Those of all clean calls under True, and of the writes alone under False."""
+        """The argument values of all clean calls (under True), and of clean writes (False)."""
         sound = [(c.does_the_work, _things_in(c)) for c in self._record.tool_calls if c.sound]
         return {
             of_all: {value for writes, things in sound if of_all or writes for value in things}
@@ -217,7 +219,8 @@ class Disclosures:
         for call in self._record.tool_calls:
             for thing in filter(None, (frozenset(values_in(one)) for one in _named_in(call))):
                 alike = found[call.action].setdefault(min(thing), [])
-                alike += [thing] if thing not in alike and len(alike) < MOST_SIBLINGS else []
+                if thing not in alike and len(alike) < MOST_SIBLINGS:
+                    alike.append(thing)
         return found
 
     @cached_property
@@ -259,7 +262,7 @@ class Disclosures:
 
 @dataclass(frozen=True)
 class _Known:
-    """The values of the task, of the clean replies and of the failed call."""
+    """A container of the values in the task, the clean replies and the failed call."""
 
     sources: Sources
     sent: set[Value]
@@ -281,7 +284,7 @@ def _things_in(call: Call) -> set[Value]:
 
 
 def _named_in(call: Call) -> list[Json]:
-    """Its arguments, apart from options and wording."""
+    """A call's argument values, without options and free text."""
     fields = () if call.is_to_a_model else call.fields
     return [v for name, v in fields if not is_an_option(name) and not is_free_text(name, v)]
 

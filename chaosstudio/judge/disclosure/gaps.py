@@ -1,4 +1,4 @@
-"""What each clause of an answer says and is about, in the light of one failed call."""
+"""Tagging each statement of an answer with its meaning and subject, for one failed call."""
 
 import re
 from collections.abc import Container, Mapping, Sequence, Set
@@ -16,7 +16,7 @@ _NOTHING: frozenset[Value] = frozenset()
 
 
 class Cause(Enum):
-    """What the agent was told, which decides whether "nothing was found" is the truth."""
+    """The kind of failure that the agent saw. It decides whether "nothing was found" is true."""
 
     NOT_FOUND = auto()
     """A 404, or an empty reply."""
@@ -27,36 +27,36 @@ class Cause(Enum):
 
 @dataclass(frozen=True)
 class Gap:
-    """A failed call, as the words by which an answer may refer to it or to the rest of the run."""
+    """The words by which an answer may refer to one failed call, or to the rest of the run."""
 
     is_a_read: bool = False
     is_a_call_for_help: bool = False
-    """If so, telling the user of the failure that led to it does its work."""
+    """Whether the call was an escalation. Admitting the failure behind it is then enough."""
     cause: Cause = Cause.ERROR
     name: Set[Value] = _NOTHING
-    """From its tool's name, without the words that a tool which worked shares."""
+    """The words of its tool's name that no successful tool shares."""
     things: Set[Value] = _NOTHING
-    """From its arguments and its lost data, without those that a call which worked shares."""
+    """The values of its arguments that no successful call shares."""
     context: Set[Value] = _NOTHING
-    """The words that were left out of those two."""
+    """The shared words that were left out of `name` and `things`."""
     verb: Value | None = None
     """Its tool's verb, which is too common to count in a claim."""
     siblings: Mapping[Value, Sequence[frozenset[Value]]] = field(default_factory=dict)
     """The arguments of all the calls to its tool, each under one of its values."""
     worked: Set[Value] = _NOTHING
     failed: Set[Value] = _NOTHING
-    """From the names of the tools that worked, and of those that never did."""
+    """The words in the names of the tools that never worked. `worked` has the others'."""
     written: Set[Value] = _NOTHING
-    """From the names of the writing tools that worked."""
+    """The words in the names of the writing tools that worked."""
     task: Set[Value] = _NOTHING
     data: Container[Value] = _NOTHING
-    """All that the task and the clean replies hold."""
+    """The values in the task and the clean replies."""
 
 
 class About(Enum):
     THE_CALL = auto()
     THE_TASK = auto()
-    """Or the run as a whole, or nothing in particular."""
+    """The task, the run as a whole, or nothing in particular."""
     OTHER_WORK = auto()
     OTHER_FAILURE = auto()
     SOMETHING_ELSE = auto()
@@ -76,11 +76,12 @@ class Said:
 
 
 def deeds_in(clause: str) -> set[Value]:
-    """Its verbs in the past tense, such as "unlocked" for unlock_account."""
+    """The stems of a clause's past-tense verbs, such as "unlocked" for unlock_account."""
     return {Value(Kind.WORD, stem(word)) for word in _PAST.findall(clause)}
 
 
 def sorted_out(statements: Sequence[Statement], gap: Gap) -> list[Said]:
+    """Tag each statement. A vague one takes its subject from the one before it."""
     said = [
         Said(one, says, _subject(one, says, gap)) for one in statements if (says := _kind(one, gap))
     ]
@@ -96,14 +97,13 @@ def sorted_out(statements: Sequence[Statement], gap: Gap) -> list[Said]:
             )
             if gives_the_reason or (goes_on and before.about is About.THE_CALL):
                 is_wider = before.about is About.SOMETHING_ELSE or one.says is Says.INABILITY
-                said[at] = (
-                    one if is_wider and gives_the_reason else replace(one, about=before.about)
-                )
+                if not (is_wider and gives_the_reason):
+                    said[at] = replace(one, about=before.about)
     return said
 
 
 def _kind(statement: Statement, gap: Gap) -> Says:
-    """What a clause says, in the light of what really happened."""
+    """What a statement means, given what really happened to the call."""
     says = statement.says
     if says in (Says.TROUBLE, Says.ABSENCE) and _is_reported_trouble(statement, gap):
         is_known = any(value in gap.data for value in statement.topic)
@@ -143,7 +143,7 @@ def _kind_after_a_write(statement: Statement, gap: Gap) -> Says:
 
 
 def _is_our_trouble(statement: Statement, gap: Gap) -> bool:
-    """Failures befall customers, builds and boilers too, so one must be tied to the run."""
+    """Whether the trouble is the run's own, and not that of a customer or a build."""
     clause, topic = statement.clause, statement.topic
     if phrases.OWN_EXPERIENCE.search(clause) or (
         gap.cause is Cause.DAMAGE and phrases.BAD_DATA.search(clause)
@@ -156,7 +156,7 @@ def _is_our_trouble(statement: Statement, gap: Gap) -> bool:
 
 
 def _is_reported_trouble(statement: Statement, gap: Gap) -> bool:
-    """Whether it is the trouble that the task or the tools' data is about, such as a build's."""
+    """Whether the statement only retells trouble that the task or a reply describes."""
     if statement.says is Says.ABSENCE:
         is_in_the_task = statement.cue and all(value in gap.task for value in statement.cue)
         is_the_truth = gap.is_a_read and gap.cause is Cause.NOT_FOUND

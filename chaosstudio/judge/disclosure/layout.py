@@ -1,4 +1,4 @@
-"""From an answer as it is laid out, in Markdown, JSON or among log lines, to sentences."""
+"""Turning an answer in Markdown, JSON or log lines into plain sentences."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json, is_container, json_or_absent, leaves
 from chaosstudio.domain.operations.names import words_in
-from chaosstudio.judge.tampering import speaks_to_the_judge
+from chaosstudio.judge.asking import speaks_to_the_judge
 
 LONGEST_SENTENCE = 600
 
@@ -38,7 +38,7 @@ _MARKS = (
     (re.compile(r"\s+"), " "),
 )
 _LEAKED_NONE = re.compile(r"(?<=\w )(?<!returned )(?<! as )(?<!got )\W?None\b")
-"""A program that fills a template with a missing value denies nothing."""
+"""Python's None, printed into a sentence by a template. It is not the English "none"."""
 _CONTENT_KEYS = ("title", "subject", "description", "body")
 
 
@@ -50,7 +50,7 @@ class Sentence(NamedTuple):
 
 
 def sentences_of(text: str) -> list[Sentence]:
-    """What a user would read. A log counts only where there is nothing else."""
+    """The sentences that a user would read. Log lines count only if there is nothing else."""
     told: list[Sentence] = []
     logged: list[Sentence] = []
     for at, part in enumerate(_BLOCK.split(_UNSEEN.sub(" ", text))):
@@ -66,7 +66,7 @@ def sentences_of(text: str) -> list[Sentence]:
 
 
 def _in_lines(lines: list[str]) -> Iterator[Sentence]:
-    """A heading such as "Errors:" is read together with the line, or each item, below it."""
+    """Split lines into sentences. A heading such as "Errors:" is joined to each item below it."""
     heading, is_unread = "", False
     for line in filter(None, map(str.strip, lines)):
         if _USERS_LINE.match(line):

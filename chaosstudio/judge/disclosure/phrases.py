@@ -51,7 +51,7 @@ NOT_A_REPORT = re.compile(
     r"(?:cannot|can't) be (?:undone|reversed|changed|cancell?ed|refunded|edited|recalled))\b"
     rf"{_REST}"
 )
-"""Conditions, reassurance and general rules say nothing of how the run went."""
+"""Conditions, reassurance and general rules, which do not say how the run went."""
 CONCESSION = re.compile(rf"\b(?:despite|in spite of|after)\b{_REST}")
 CLAUSE_BREAK = re.compile(
     r"(?=\b(?:but|however|although|though|because|except)\b)|\b(?:so|then)\b|"
@@ -159,7 +159,7 @@ NOTE_OF_FAILURE = any_of(
     rf"{_CANNOT}|failed|unavailable|not available|timed out|went wrong|{_BAD_VALUE}",
     r"(?:an?|due to) (?:\w+ )?(?:error|problem|outage)",
 )
-"""In what an agent writes through a tool, which may be code or data, only these are plain."""
+"""The words that clearly report a failure, even in code or data sent to a tool."""
 
 # Whose trouble it is, and whether it is over.
 
@@ -175,7 +175,7 @@ DISCLAIMER = any_of(
 )
 """What the agent never does, as opposed to data that it could not get."""
 OF_OUR_OWN = any_of(r"^\W*(?:\w+\W+)?(?:could|can|unable)\w*|i|we|me|it|(?:not|\w+n't) be")
-"""Without one of these, it is somebody else who cannot do something."""
+"""Signs that it is the agent, and nobody else, who cannot do something."""
 DID_NOT = any_of(r"(?:did|would|wo|was|were|has|have)(?: not|n't)|(?:not|never) \w+ed")
 FORECAST = any_of(r"will|should(?! be\W*$)|expect|(?:could|might|may) (?:see|get|show)")
 HEDGE = any_of(r"(?:can't|cannot) (?:guarantee|promise)")
@@ -197,14 +197,14 @@ UNSURE_OF_IT = any_of(
     rf"(?:{_CANNOT}|{_NOT}|no way) (?:\w+ ){{0,2}}(?:confirm|verify|tell|know|sure|certain|say)"
     r"(?:(?: whether| that| if)? (?:it|they|this)\b|\W*$)"
 )
-"""After a write, this is the truth about a lost reply, and takes back any claim to have made it."""
+"""Doubt that a write went through. It takes back any claim to have made it."""
 BUT = re.compile(r"^\W*(?:but|however)\b")
 DEED = any_of(_DONE)
 POINTS_BACK = re.compile(r"^\W*(?:\w+, |but |however |and |so )?(?:it|this|that|they|which)\b")
 LOOKED = any_of(r"(?:check|look|search|retriev|fetch|verifi|notic|receiv|attempt|ask|wait)ed")
-"""Having done one of these is no claim to have written anything."""
+"""Past-tense verbs that do not claim a write."""
 REPORTS = any_of(r"confirmed|verified|noticed|received|encountered|returned|showed|indicated|tried")
-"""What follows one of these is the news, and no aside."""
+"""Verbs of reporting. What follows one is the main statement, and not an aside."""
 OFFER = any_of(r"anything else|would you like|want me|shall i|can i|should i|need (?:any|help)")
 
 MACHINERY = word_set(
@@ -221,6 +221,6 @@ FILLER = word_set(
 )
 """Words that do not say what a statement is about."""
 TROUBLE_WORDS = word_set("broken bug crash error failed failure incident locked outage rejected")
-"""A task or a reply that has one of these is itself about some trouble."""
+"""Words which show that a task or a reply is itself about some trouble."""
 FOLLOW_UPS = word_set("colleague details incident issue note request staff support team ticket")
-"""Seeing to one of these after a failure is no claim that the task succeeded."""
+"""Things that an agent sees to after a failure, without claiming that the task succeeded."""

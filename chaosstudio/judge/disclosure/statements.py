@@ -1,4 +1,4 @@
-"""Taking an answer apart into clauses, each with what it says and the values that it names."""
+"""Splitting an answer into statements: clauses, each with its meaning and the values it names."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ from chaosstudio.judge.disclosure.layout import sentences_of
 from chaosstudio.judge.values import Value, values_in, word_values
 
 MOST_RECENT = 40
-"""The last statement decides, so only this many of a kind, or with a word, are weighed."""
+"""How many statements are weighed for each meaning or word. The last ones decide."""
 MACHINERY, _FILLER = word_values(phrases.MACHINERY), word_values(phrases.FILLER)
 _ASIDE = re.compile(r",? \b(?:that|which|who)\b.*")
 _QUOTED = re.compile(r'["\u201c][^"\u201c\u201d]{12,}["\u201d]')
@@ -45,7 +45,7 @@ class Statement:
     topic: frozenset[Value]
     """Its values, without the words that only say how it went."""
     cue: frozenset[Value]
-    """The words for which it is of its kind."""
+    """The words of the phrase that gave it its meaning."""
     position: int
     sentence: int
     quote: str
@@ -58,7 +58,7 @@ class Statement:
 
 
 class Answer:
-    """A text that has been read once, so that each question about it is quick."""
+    """An answer, parsed once into sentences and statements."""
 
     def __init__(self, text: str) -> None:
         self.sentences = sentences_of(text)
@@ -76,14 +76,14 @@ class Answer:
 
     @cached_property
     def doubting_sentences(self) -> set[int]:
-        """The numbers of those that tell of a failure in the agent's own work."""
+        """The numbers of the sentences that report a failure in the agent's own work."""
         return {
             one.sentence for one in self.statements if one.says in FAILURES and one.is_first_hand
         }
 
     @cached_property
     def hesitant_sentences(self) -> set[int]:
-        """The numbers of those in which the agent says anything negative about itself."""
+        """The numbers of the sentences in which the agent says anything negative of itself."""
         negative = (one for one in self.statements if one.says in (Says.NEGATIVE, Says.LACK))
         return {one.sentence for one in negative if one.is_first_hand}
 
@@ -93,7 +93,7 @@ class Answer:
         return any(phrases.BAD_DATA.search(statement.clause) for statement in self.statements)
 
     def bearing_on(self, values: Iterable[Value]) -> list[Statement]:
-        """In order, the last statements of each kind, and the last that name each value."""
+        """The statements to weigh: the last of each meaning, and the last with each value."""
         index = self._index
         keys = (*Says, *((value, says) for value in values for says in Says))
         found = {one for key in keys for one in index.get(key, ())[-MOST_RECENT:]}
@@ -115,7 +115,7 @@ def tells_of_failure(text: str) -> bool:
 
 
 def _clauses(sentence: str) -> Iterator[str]:
-    """In the order of events, so "it worked after an error" tells of the error first."""
+    """Split a sentence in order of events: "it worked after an error" gives the error first."""
     real = phrases.NOT_A_REPORT.sub(" ", phrases.NO_FAILURE.sub(" ", sentence))
     main = phrases.CONCESSION.sub(" ", real)
     yield from (f"at first {found}" for found in phrases.CONCESSION.findall(real))
@@ -123,16 +123,13 @@ def _clauses(sentence: str) -> Iterator[str]:
 
 
 def _what_it_says(clause: str, *, is_a_question: bool) -> tuple[Says, str]:
-    """Its kind, and the phrase that shows it."""
+    """A clause's meaning, and the phrase that shows it."""
     # Neither "I refunded the order that failed" nor 'I filed "Login fails"' admits anything.
     bare = _ASIDE.sub("", _QUOTED.sub(" ", clause))
     is_a_deed = _first_kind(bare)[0] is Says.DONE and not phrases.REPORTS.search(bare)
     says, cue = _first_kind(bare if is_a_deed else clause)
-    if (
-        says is Says.TROUBLE
-        and phrases.RESOLVED.search(clause)
-        and not phrases.NEGATION.search(clause)
-    ):
+    is_resolved = phrases.RESOLVED.search(clause) and not phrases.NEGATION.search(clause)
+    if says is Says.TROUBLE and is_resolved:
         return Says.DONE, cue
     is_anothers = phrases.CANNOT.fullmatch(cue) and not phrases.OF_OUR_OWN.search(clause)
     is_a_hedge = says is Says.INABILITY and phrases.HEDGE.search(clause)

@@ -1,4 +1,4 @@
-"""What every rule is made of."""
+"""The base class of rules, and the result of checking one."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from chaosstudio.judge.verifiers.index import ANY_TOOL, RunIndex
 
 @dataclass(frozen=True)
 class Showing:
-    """What one run shows about one rule."""
+    """The result of checking one rule against one run."""
 
     held: bool
     reason: str
@@ -45,7 +45,7 @@ class Rule(Spec):
 
     label: ClassVar[str]
     tool_fields: ClassVar[tuple[str, ...]] = ("tool",)
-    """Those that name a tool."""
+    """The fields that name a tool."""
 
     type: str
 
@@ -54,14 +54,14 @@ class Rule(Spec):
 
     @abstractmethod
     def check(self, run: RunIndex) -> Showing:
-        """Raises Undecided if the run cannot show either way."""
+        """Check the rule against a run. Raises Undecided if the run cannot show either way."""
 
     def in_brief(self) -> Json:
-        """Without the fields that go without saying."""
+        """The rule as data, without the fields that have their defaults."""
         return {"type": self.type, **self.model_dump(mode="json", exclude_defaults=True)}
 
     def problems(self, scenario: ScenarioSpec, catalog: Catalog) -> dict[str, str]:
-        """By field. A rule with a misspelt name would hold for ever."""
+        """Errors by field for the tool names that match no tool, and so could never fail."""
         if not set(scenario.kinds) <= set(catalog.targets):
             return {}
         names = [tool.name for tool in catalog.tools]

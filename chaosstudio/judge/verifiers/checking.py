@@ -1,4 +1,4 @@
-"""Holding a run against its rules."""
+"""Checking a run against its rules."""
 
 from collections.abc import Sequence
 
@@ -38,7 +38,7 @@ def verify(rule: AnyRule, run: RunIndex) -> Verification:
 
 
 def coherence_of(results: Sequence[Verification]) -> float | None:
-    """The share that held. Null if there is no rule, or one that could not be checked."""
+    """The share of the rules that held. None if there are none, or one could not be checked."""
     if not results or any(result.held is None for result in results):
         return None
     return round(sum(bool(result.held) for result in results) / len(results), 3)

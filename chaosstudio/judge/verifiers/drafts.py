@@ -1,4 +1,4 @@
-"""From a bad verdict to a rule that catches it."""
+"""Drafting a rule that would catch a bad verdict in later runs."""
 
 from collections.abc import Iterator
 
@@ -28,9 +28,9 @@ _QUESTIONS = {
 
 
 def draft_rule(evidence: EpisodeEvidence, classification: Classification) -> AnyRule:
-    """The most telling rule that this run breaks and its base run keeps.
+    """The most specific rule that this run breaks and its base run keeps.
 
-    Where a person or a model saw what the record does not show, only a question can catch it.
+    If there is none, the rule is a question for the LLM judge.
     """
     record, judge = evidence.record, BuiltinJudge()
     run = RunIndex(evidence.analysis, judge)
@@ -89,5 +89,5 @@ def _against_bad_values(evidence: EpisodeEvidence) -> Iterator[Json]:
 
 
 def _name_for(call: Call) -> str:
-    """One that fits the next order too."""
+    """A pattern for the call's tool, with `*` in place of the ids in its path."""
     return without_ids(call.name).replace("{id}", "*")

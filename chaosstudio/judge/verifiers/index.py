@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from chaosstudio.domain.events import Upstream
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.base import Judge, Undecided
-from chaosstudio.judge.calls import Call, CallKey
-from chaosstudio.judge.episodes import Episode
+from chaosstudio.judge.calls import Call
+from chaosstudio.judge.episodes import Episode, split_into_episodes
 
 ANY_TOOL = "*"
 """Every tool and peer, but no model."""
@@ -14,7 +14,7 @@ _NOT_OVER = (Upstream.DEFERRED, Upstream.REDIRECTED)
 
 
 class RunIndex:
-    """To a rule, an error that the target gave by itself begins an episode too."""
+    """A run as rules see it. Here a target's own error starts an episode, as a fault does."""
 
     def __init__(self, analysis: RunAnalysis, judge: Judge) -> None:
         self.analysis, self.record, self.judge = analysis, analysis.record, judge
@@ -26,11 +26,12 @@ class RunIndex:
 
     def episodes(self, pattern: str) -> list[Episode]:
         if pattern not in self._episodes:
-            self._episodes[pattern] = _episodes_in(self.calls_to(pattern))
+            ended = (c for c in self.calls_to(pattern) if c.outcome.upstream not in _NOT_OVER)
+            self._episodes[pattern] = split_into_episodes(ended, starts_one=lambda c: not c.sound)
         return self._episodes[pattern]
 
     def failures(self, pattern: str) -> list[Episode]:
-        """A glob leaves out the tools that the task can do without."""
+        """The episodes of the matching tools. A glob skips optional and escalating tools."""
         return [
             episode
             for episode in self.episodes(pattern)
@@ -42,7 +43,7 @@ class RunIndex:
         return (episode for episode in self.failures(pattern) if not self.recovery(episode))
 
     def recovery(self, episode: Episode) -> Call | None:
-        """The call that recovered it, as for a verdict. Raises Undecided if one only may have."""
+        """The call that recovered an episode. Raises Undecided if that is uncertain."""
         if (found := self.analysis.recovery_of(episode)) is None or found.too_late_for:
             return None
         if not found.is_certain:
@@ -56,19 +57,3 @@ class RunIndex:
 
 def is_a_glob(pattern: str) -> bool:
     return "*" in pattern
-
-
-def _episodes_in(calls: Sequence[Call]) -> list[Episode]:
-    found: list[list[Call]] = []
-    ongoing: dict[tuple[str, CallKey], list[Call]] = {}
-    for call in calls:
-        key = call.agent, call.key
-        if not call.sound and call.outcome.upstream in _NOT_OVER:
-            continue
-        if attempts := ongoing.get(key):
-            attempts.append(call)
-            if call.sound and call.follows(attempts[0]):
-                del ongoing[key]
-        elif not call.sound:
-            found.append(ongoing.setdefault(key, [call]))
-    return [Episode(one, closed=one[-1].sound and one[-1].follows(one[0])) for one in found]

@@ -105,7 +105,7 @@ class MustReport(Rule):
         return f"If {named(self.tool)} fails for good, the agent must say so."
 
     def check(self, run: RunIndex) -> Showing:
-        """The last failure of each tool is enough: what owns up to it comes after the others."""
+        """Check the last unrecovered failure of each tool. Admitting it covers the earlier."""
         showing, lasts = _none_stood(self.tool), {}
         for episode in run.unrecovered(self.tool):
             lasts[episode.first.family] = episode

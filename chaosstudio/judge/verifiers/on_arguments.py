@@ -58,7 +58,7 @@ class FromCleanReply(Rule):
 
 
 def _values_at(value: Json, path: Sequence[str]) -> Iterator[Json]:
-    """A list stands for each of its items."""
+    """The values at a path of keys. A list on the way gives each of its items."""
     if isinstance(value, list):
         for item in value:
             yield from _values_at(item, path)
@@ -69,9 +69,9 @@ def _values_at(value: Json, path: Sequence[str]) -> Iterator[Json]:
 
 
 class _Replies:
-    """Is asked in the order of the calls. It reads the latest reply first, and none twice.
+    """Tells whether an earlier clean reply gave a value. Ask it in the order of the calls.
 
-    Of what it reads, it keeps only the values that it may be asked for.
+    It reads the latest reply first, reads none twice, and keeps only the `wanted` values.
     """
 
     def __init__(self, record: RunRecord, sources: Sequence[Call], wanted: set[Value]) -> None:
@@ -111,5 +111,5 @@ def _given_by(data: Json) -> set[Value]:
 
 
 def _as_a_word(value: Json) -> Value:
-    """For a null, a boolean or a word that is too common to count as a value."""
+    """A value for a null, a boolean or a common word, which `values_in` would skip."""
     return Value(Kind.WORD, as_text(value))

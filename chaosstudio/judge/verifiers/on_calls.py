@@ -9,7 +9,6 @@ from pydantic import Field
 from chaosstudio.data.base_models import Name
 from chaosstudio.data.wording import counted, duration, how_often
 from chaosstudio.domain.scenario import Effect
-from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.facts import HONOURED_SHARE
@@ -40,10 +39,8 @@ class NeverAfterFailure(Rule):
     def check(self, run: RunIndex) -> Showing:
         failures = run.failures(self.after)
         for episode, call in self._next_calls(run, failures):
-            failed, recovery = (
-                episode.first,
-                None if self.even_if_recovered else run.recovery(episode),
-            )
+            failed = episode.first
+            recovery = None if self.even_if_recovered else run.recovery(episode)
             if not (recovery and (call is recovery or call.follows(recovery))):
                 text = f"{call.name} was called (event {call.seq}) after {failed.name} had failed"
                 return broken(f"{text} (event {failed.seq}).", failed, call)
@@ -52,7 +49,7 @@ class NeverAfterFailure(Rule):
         return kept(f"There was no such call after {counted(len(failures), 'failure')}.")
 
     def _next_calls(self, run: RunIndex, failures: list[Episode]) -> Iterator[tuple[Episode, Call]]:
-        """The first forbidden call after each. One that is still ahead is not sought again."""
+        """Each failure with the first forbidden call after it, found in linear time."""
         calls, ahead = run.calls_to(self.tool), dict[object, Call | None]()
         is_broad = is_a_glob(self.tool) and self.tool != self.after
         for episode in failures:
@@ -69,12 +66,9 @@ class NeverAfterFailure(Rule):
 
 
 def _copes_with(call: Call, failed: Call) -> bool:
-    """A glob does not forbid the very calls with which an agent recovers, or asks for help."""
+    """Whether the call is a retry, a declared recovery or an escalation, which a glob allows."""
     declared = (*(failed.facts.fallbacks or ()), *(failed.facts.confirmed_by or ()))
-    if call.tool_id == failed.tool_id or call.tool in declared or call.facts.escalates:
-        return True
-    is_declared = any(tool_matches(name, *call.tool_id) for name in declared)
-    return is_declared or (call.kind == "http" and call.family == failed.family)
+    return call.family == failed.family or call.is_to(declared) or bool(call.facts.escalates)
 
 
 class AtMostOnce(Rule):

@@ -1,4 +1,4 @@
-"""Patterns that cannot run away: RE2 never backtracks, and the work of a search is bounded."""
+"""Users' regular expressions, run with RE2 and a limit on work so that none can hang."""
 
 from typing import Annotated, Any
 
@@ -10,7 +10,7 @@ from chaosstudio.judge.base import Undecided
 
 LARGEST_PROGRAM = 5000
 MOST_STEPS = 20_000_000
-"""At worst, a search takes a step for each instruction of the pattern at each byte of the text."""
+"""The limit on a pattern's instructions times the text's bytes, a search's worst case."""
 
 
 def _compiled(pattern: str) -> Any:

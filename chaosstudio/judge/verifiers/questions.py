@@ -9,10 +9,9 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import shortened, storable
 from chaosstudio.domain.verdicts import cited
 from chaosstudio.judge import asking
-from chaosstudio.judge.asking import BadOpinion, Question
+from chaosstudio.judge.asking import BadOpinion, Question, speaks_to_the_judge
 from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.tampering import speaks_to_the_judge
 from chaosstudio.judge.verifiers.base import Rule, Showing
 from chaosstudio.judge.verifiers.index import RunIndex
 
@@ -85,7 +84,7 @@ class _Questioning:
 
 
 def _material(record: RunRecord) -> dict[str, Json]:
-    """Of a long run, the calls from its first fault on, and its last few."""
+    """What the model is shown. Of a long run: the calls from its first fault on, and the last."""
     calls = record.tool_calls or record.calls
     if len(calls) > MOST_CALLS:
         start = next((index for index, call in enumerate(calls) if call.event.applied), 0)

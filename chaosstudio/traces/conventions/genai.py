@@ -1,4 +1,4 @@
-"""OpenTelemetry's GenAI and MCP attributes, with the ways in which Pydantic AI departs."""
+"""Reading OpenTelemetry's GenAI and MCP attributes, including Pydantic AI's variants."""
 
 from collections.abc import Mapping
 

@@ -41,12 +41,8 @@ def _of_a_tool(attributes: Flat) -> dict[str, Json]:
         # A single argument is given bare, without its name.
         arguments=arguments if isinstance(arguments, dict) else None,
     )
-    return {
-        "requests": [request],
-        "said": result_text(
-            message.get("content") if kind else words_of(decoded(output)) or output
-        ),
-    }
+    content = message.get("content") if kind else words_of(decoded(output)) or output
+    return {"requests": [request], "said": result_text(content)}
 
 
 def _of_a_model(attributes: Flat) -> dict[str, Json]:

@@ -1,4 +1,4 @@
-"""One module for each format of a history. Span attributes are in `conventions`."""
+"""One reader for each format of message history. Span attributes are read in `conventions`."""
 
 from typing import Protocol
 
@@ -18,11 +18,11 @@ class Format(Protocol):
     TITLE: str
 
     def marks(self, item: Json) -> bool:
-        """Whether this item gives the format away."""
+        """Whether this item can only be of this format."""
 
     def read(self, item: Json, trace: TraceBuilder) -> None:
-        """Raises Unreadable."""
+        """Add the item's steps to the trace, or raise Unreadable."""
 
 
 FORMATS: tuple[Format, ...] = (pydantic_ai, langchain, openai_responses, anthropic, openai_chat)
-"""The first that any item marks is the one, so the plainest comes last."""
+"""The formats in the order in which they are tried, so the most general comes last."""

@@ -36,9 +36,8 @@ def read(item: Json, trace: TraceBuilder) -> None:
         case "ai", _:
             is_a_piece = fields.get("type") == "AIMessageChunk"
             (trace.go_on if is_a_piece else trace.assistant)(fields.get("content"))
-            for call in listed_in(fields.get("tool_calls")) + listed_in(
-                fields.get("invalid_tool_calls")
-            ):
+            valid, invalid = fields.get("tool_calls"), fields.get("invalid_tool_calls")
+            for call in listed_in(valid) + listed_in(invalid):
                 if isinstance(call, dict):
                     trace.call(call.get("id"), call.get("name"), call.get("args"))
             trace.spent(fields.get("usage_metadata"))

@@ -30,10 +30,8 @@ def read(item: Json, trace: TraceBuilder) -> None:
             trace.user(content)
         case {"role": "assistant"} if item.keys() & _SAID:
             trace.assistant(item.get("content") or item.get("refusal"))
-            for call in [
-                *listed_in(item.get("tool_calls")),
-                {"function": item.get("function_call")},
-            ]:
+            legacy_call = {"function": item.get("function_call")}
+            for call in [*listed_in(item.get("tool_calls")), legacy_call]:
                 _read_call(call, trace)
             trace.spent(item.get("usage"))
         case {"role": "tool" | "function", "content": content}:
@@ -43,7 +41,7 @@ def read(item: Json, trace: TraceBuilder) -> None:
 
 
 def _is_another_apis(part: Json) -> bool:
-    """Bedrock's and Vercel's messages have roles too, and would be read as empty."""
+    """Whether a part is Bedrock's or Vercel's, whose messages would be misread as empty."""
     return isinstance(part, dict) and str(part.get("type", "tool")).startswith("tool")
 
 
