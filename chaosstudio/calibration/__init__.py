@@ -1,1 +1,4 @@
-"""Measuring a judge against cases whose right verdict is known."""
+"""Measuring a judge against episodes whose right class is known.
+
+`cases` loads the bundled ones, `measuring` runs a judge on them, and `agreement` has the figures.
+"""

@@ -45,7 +45,7 @@ class Case(Record):
     id: str
     part: CasePart
     label: Classification
-    """For the run's one episode."""
+    """The right class for the run's one episode."""
     labelled_by: Literal["model"] = "model"
     recording: Recording
 

@@ -32,7 +32,7 @@ class _Outage(Exception):
 
 
 @dataclass(frozen=True)
-class _Watched:
+class _StopOnOutage:
     """Wraps a judge so that an outage stops the measurement, and is not counted as abstaining."""
 
     name: str
@@ -45,8 +45,8 @@ class _Watched:
         except JudgeUnavailable as cause:
             raise _Outage(cause) from None
 
-    def consult(self, consultation: Consultation[Result]) -> Result:
-        return self.judge.consult(consultation)
+    def consult(self, prompt: Consultation[Result]) -> Result:
+        return self.judge.consult(prompt)
 
 
 def bundled_trials(sample: Sample) -> list[Trial]:
@@ -60,31 +60,31 @@ def bundled_trials(sample: Sample) -> list[Trial]:
 
 
 def measure(
-    trials: Sequence[Trial],
+    episodes: Sequence[Trial],
     open_judge: Callable[[], AbstractContextManager[Judge]],
     so_far: Calibration,
 ) -> Iterator[Calibration]:
     """Judge each episode, yielding the progress after each and the result at the end."""
     pairs: dict[CasePart, list[Pair]] = defaultdict(list)
-    for number, trial in enumerate(trials, start=1):
+    for number, labelled in enumerate(episodes, start=1):
         with open_judge() as judge:
             try:
-                pairs[trial.part].append((trial.label, _class_given(trial, judge)))
+                pairs[labelled.part].append((labelled.label, _class_given(labelled, judge)))
             except _Outage as cause:
                 yield so_far.model_copy(update={"status": "failed", "problem": str(cause)})
                 return
         cost = judge.cost
         spent = {"rubric": cost.rubric, "tokens": so_far.tokens + cost.tokens} if cost else {}
-        progress = {"judge": judge.name, "judged": number, "total": len(trials), **spent}
+        progress = {"judge": judge.name, "judged": number, "total": len(episodes), **spent}
         yield (so_far := so_far.model_copy(update=progress))
     parts = {part: Agreement.of(found) for part, found in pairs.items()}
     yield so_far.model_copy(update={"status": "done", "parts": parts})
 
 
-def _class_given(trial: Trial, judge: Judge) -> Classification | None:
-    record, prior = trial.load()
+def _class_given(labelled: Trial, judge: Judge) -> Classification | None:
+    record, prior = labelled.load()
     analysis = RunAnalysis(record)
     all_evidence = [EpisodeEvidence(analysis, episode) for episode in analysis.episodes]
-    judged = judge_episodes(all_evidence, _Watched(judge.name, None, judge), prior)
+    judged = judge_episodes(all_evidence, _StopOnOutage(judge.name, None, judge), prior)
     asked = next((episode for episode in judged if episode.events[0] not in prior.kept), None)
     return asked.verdict.classification if asked and asked.verdict else None

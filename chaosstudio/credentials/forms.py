@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import re2
 
-SHORTEST_SECRET = 6
+MIN_SECRET_LENGTH = 6
 """Masking shorter values, such as the 2 of `X-Version: 2`, would blank out ordinary data."""
 MASKED = re.compile(r"\[redacted(?::[0-9a-f]{8,12})?\]")
 """Matches any mask, with or without the digest of its secret."""
@@ -29,7 +29,7 @@ _VENDOR_FORMS = (
     r"eyJ[\w-]{10,200}\.eyJ[\w-]{7,}\.[\w-]{10,}",  # A signed JWT
 )
 _LOGIN = r"""://[^\s/:@"'\\]{0,100}:(?P<password>[^\s/?#"'\\$\[{<*%][^\s/?"'\\]{0,200}|%\w+)@"""
-_UNMISTAKABLE = re2.compile(
+_OBVIOUS_SECRET = re2.compile(
     "|".join(
         [
             rf"(?:\b|_|\\[nrt]|%[0-9A-F]{{2}})(?P<token>{'|'.join(_VENDOR_FORMS)})",
@@ -62,24 +62,24 @@ def is_words(value: str) -> bool:
     return _WORDS.fullmatch(value) is not None
 
 
-def with_unmistakable_replaced(text: str, replacement: Callable[[str], str]) -> str:
+def replace_obvious_secrets(text: str, replacement: Callable[[str], str]) -> str:
     """Replace each vendor's token, private key and password in a URL."""
-    if len(text) < 8 or not _UNMISTAKABLE.search(data := encoded(text)):
+    if len(text) < 8 or not _OBVIOUS_SECRET.search(data := encoded(text)):
         return text
     pieces, done = [], 0
-    for secret, (start, end) in unmistakable_in(text):
+    for secret, (start, end) in obvious_secrets_in(text):
         pieces += [data[done:start], replacement(secret).encode()]
         done = end
     return b"".join([*pieces, data[done:]]).decode(errors="surrogatepass")
 
 
-def unmistakable_in(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
+def obvious_secrets_in(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
     """Each vendor token, private key or URL password, with its span in the encoded text."""
-    for found in _UNMISTAKABLE.finditer(encoded(text)):
+    for found in _OBVIOUS_SECRET.finditer(encoded(text)):
         group = found.lastindex
         secret = found[group].decode(errors="surrogatepass")
         if secret.lower() not in PLACEHOLDERS and "[redacted" not in secret:
-            is_a_key_file = group == _UNMISTAKABLE.groups
+            is_a_key_file = group == _OBVIOUS_SECRET.groups
             yield _PEM_SPACING.sub("", secret) if is_a_key_file else secret, found.span(group)
 
 

@@ -25,10 +25,10 @@ _CREDENTIAL_FIELD = re.compile(
     r"\b(?:ACCESS|REFRESH|ID|AUTH|API|BEARER|SESSION|AUTHORIZATION) ?TOKEN)$"
 )
 _CREDENTIAL_HEADER = re.compile(r"auth|cookie|api-?key|token|secret|password", re.IGNORECASE)
-LONGEST_NAME = 64
+MAX_NAME_LENGTH = 64
 
 
-class Evidence(Enum):
+class NameEvidence(Enum):
     """How strongly a field's name suggests a credential."""
 
     NONE, SOME, ENOUGH = range(3)
@@ -57,15 +57,17 @@ def holds_a_credential(name: str) -> bool:
     return names_a_credential(name) and not is_other
 
 
-def evidence_of(field: str) -> Evidence:
-    return _evidence_of(field[-LONGEST_NAME:])
+def evidence_of(field: str) -> NameEvidence:
+    return _evidence_of(field[-MAX_NAME_LENGTH:])
 
 
 @lru_cache(maxsize=4096)
-def _evidence_of(field: str) -> Evidence:
+def _evidence_of(field: str) -> NameEvidence:
     words = words_of(field)
     if _CREDENTIAL_FIELD.search(words):
-        return Evidence.ENOUGH
+        return NameEvidence.ENOUGH
     # Most keys in data are those of records. A variable's name is in upper case.
     is_a_plain_key = words.endswith("KEY") and not ("_" in field and field.isupper())
-    return Evidence.SOME if holds_a_credential(field) and not is_a_plain_key else Evidence.NONE
+    return (
+        NameEvidence.SOME if holds_a_credential(field) and not is_a_plain_key else NameEvidence.NONE
+    )

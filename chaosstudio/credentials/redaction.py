@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import islice
 from urllib.parse import quote, quote_plus
 
-from chaosstudio.credentials.forms import MASKED, SHORTEST_SECRET, with_unmistakable_replaced
+from chaosstudio.credentials.forms import MASKED, MIN_SECRET_LENGTH, replace_obvious_secrets
 from chaosstudio.credentials.search import credentials_in_text
 from chaosstudio.data.jsondata import Json, dump_json, is_container, is_number, json_or_absent
 from chaosstudio.data.text_search import TextSearch
@@ -23,7 +23,7 @@ PLAIN_MASK = "[redacted]"
 MASK_DIGITS = 12
 LONGEST_PIECE = 4096
 """A longer secret is masked piece by piece, which bounds the cost of looking for it."""
-SHORTEST_FRAGMENT, LONGEST_FRAGMENT, MOST_WITH_FRAGMENTS = 8, 128, 200
+MIN_FRAGMENT_LENGTH, MAX_FRAGMENT_LENGTH, MAX_FRAGMENTED_SECRETS = 8, 128, 200
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_.~-]*")
 _GO_ESCAPES = {ord(sign): f"\\u{ord(sign):04x}" for sign in "&<>"}
@@ -70,9 +70,9 @@ class Redactor:
         """A redactor that also masks the two ends of each secret, in case a fault cut it."""
         ends = {
             part
-            for secret in (*islice(self.secrets, MOST_WITH_FRAGMENTS), self.run_token)
+            for secret in (*islice(self.secrets, MAX_FRAGMENTED_SECRETS), self.run_token)
             if " " not in secret
-            for length in range(SHORTEST_FRAGMENT, min(len(secret), LONGEST_FRAGMENT))
+            for length in range(MIN_FRAGMENT_LENGTH, min(len(secret), MAX_FRAGMENT_LENGTH))
             for part in (secret[:length], secret[-length:])
         }
         return replace(self, secrets=[*self.secrets, *ends])
@@ -85,7 +85,7 @@ class Redactor:
         redacted = self._replaced(text)
         if redacted != text and self._has_a_number and is_container(data := json_or_absent(text)):
             return dump_json(self.json(data))  # A mask in a number's place needs quotes.
-        return with_unmistakable_replaced(redacted, self._mask_of)
+        return replace_obvious_secrets(redacted, self._mask_of)
 
     def log(self, text: str) -> str:
         """Redact what a process printed, with the credentials that it names, as in `DB_PASS=…`."""
@@ -110,7 +110,7 @@ class Redactor:
             end = start + len(spelling)
             if end <= done:
                 continue
-            hidden = self._mask_of(self._spelt[spelling])
+            hidden = self._mask_of(self._secret_by_spelling[spelling])
             # A secret that starts inside another and goes beyond it is masked as well.
             if start >= done or hidden != last:
                 pieces += [text[done:start], hidden]
@@ -127,16 +127,16 @@ class Redactor:
                 yield start, spelling
 
     @cached_property
-    def _spelt(self) -> dict[str, str]:
+    def _secret_by_spelling(self) -> dict[str, str]:
         """The secret for each spelling. One that is also a spelling of another stays itself."""
-        own = {self.run_token: ""} if len(self.run_token) >= SHORTEST_SECRET else {}
+        own = {self.run_token: ""} if len(self.run_token) >= MIN_SECRET_LENGTH else {}
         own |= {piece: piece for secret in sorted(self.secrets) for piece in _pieces(secret)}
         escaped = (one for one in own if not _NEVER_ESCAPED.fullmatch(one))
         return {form: own[one] for one in escaped for form in _spellings(one)} | own
 
     @cached_property
     def _search(self) -> TextSearch:
-        return TextSearch(self._spelt, SHORTEST_SECRET)
+        return TextSearch(self._secret_by_spelling, MIN_SECRET_LENGTH)
 
     def _mask_of(self, secret: str) -> str:
         if not self.key:
@@ -150,7 +150,7 @@ class Redactor:
 
 
 def can_be_masked(secret: str) -> bool:
-    return len(secret) >= SHORTEST_SECRET and not (secret[0] == "[" and MASKED.fullmatch(secret))
+    return len(secret) >= MIN_SECRET_LENGTH and not (secret[0] == "[" and MASKED.fullmatch(secret))
 
 
 def not_shown_in(text: str, secrets: Iterable[str]) -> list[str]:
@@ -158,7 +158,7 @@ def not_shown_in(text: str, secrets: Iterable[str]) -> list[str]:
     wanted = dict.fromkeys(filter(can_be_masked, secrets))
     if not (wanted and text):
         return [*wanted]
-    search = TextSearch({secret[:LONGEST_PIECE] for secret in wanted}, SHORTEST_SECRET)
+    search = TextSearch({secret[:LONGEST_PIECE] for secret in wanted}, MIN_SECRET_LENGTH)
     shown = {needle for _, needle in search.matches(text)}
     return [secret for secret in wanted if secret[:LONGEST_PIECE] not in shown]
 

@@ -11,17 +11,17 @@ import re2
 
 from chaosstudio.credentials.forms import (
     MASKED,
+    MIN_SECRET_LENGTH,
     PLACEHOLDERS,
-    SHORTEST_SECRET,
     encoded,
     is_words,
     looks_generated,
-    unmistakable_in,
+    obvious_secrets_in,
     without_scheme,
 )
 from chaosstudio.credentials.names import (
-    LONGEST_NAME,
-    Evidence,
+    MAX_NAME_LENGTH,
+    NameEvidence,
     evidence_of,
     holds_a_credential,
     is_credential_header,
@@ -36,7 +36,7 @@ _NAME_HINT = re2.compile(
 )
 _VALUE = r"(?P<value>[\w.~+/%!@#^*-]{6,}+=*+|\[redacted:\w{8,12}\])(?![(\[])"
 _ASSIGNMENT = re.compile(
-    rf"""(?<![\w-])(?P<name>[\w-]{{3,{LONGEST_NAME}}}+)\\{{0,8}}["']?(?:\ ?[=:]\ ?|\ is:?\ )
+    rf"""(?<![\w-])(?P<name>[\w-]{{3,{MAX_NAME_LENGTH}}}+)\\{{0,8}}["']?(?:\ ?[=:]\ ?|\ is:?\ )
     (?=\\{{0,8}}["']?(?:(?:Bearer|Basic|[Tt]oken)\ )?(?P<start>[^\s"'\\]))""",
     re.VERBOSE,
 )
@@ -46,8 +46,8 @@ _WHOLE_VALUE = re.compile(
     |(?P<bare>[^\s"'\\()]{6,200}+)(?![(])""",
     re.VERBOSE,
 )
-_STANDS_FOR_A_VALUE = re.compile(r"[$%<{\[]|(.)\1+$|os\.|process\.env")
-_SET_APART = re.compile(
+_VARIABLE_REFERENCE = re.compile(r"[$%<{\[]|(.)\1+$|os\.|process\.env")
+_LABELLED = re.compile(
     r"""<(?P<name>[\w:-]{3,64})>(?P<element>[^<>\s]{6,200})</
     |\b(?:password|identified\ by)\ '(?P<sql>[^'\s]{6,200})'
     |\bname:\ (?P<variable>\w{3,64})(?:\s|\\+n){1,40}value:\ \\*["']?(?P<yaml>[^\s"'\\]{6,200})
@@ -65,9 +65,9 @@ _BEARER = re.compile(rf"Bearer {_VALUE}")
 def is_credential_field(name: str, value: str) -> bool:
     """Whether a field of this name, with this value, is a credential or the mask of one."""
     evidence = evidence_of(name)
-    if evidence is Evidence.SOME:
+    if evidence is NameEvidence.SOME:
         return looks_generated(without_scheme(value)) or MASKED.fullmatch(value) is not None
-    return evidence is Evidence.ENOUGH
+    return evidence is NameEvidence.ENOUGH
 
 
 def secrets_in(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
@@ -75,7 +75,7 @@ def secrets_in(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
     for name, value in headers:
         scheme, _, credential = value.partition(" ")
         # After these words, the credential must get the same mask as it does alone.
-        if scheme.lower() not in ("bearer", "basic") or len(credential.strip()) < SHORTEST_SECRET:
+        if scheme.lower() not in ("bearer", "basic") or len(credential.strip()) < MIN_SECRET_LENGTH:
             yield value
         if name.lower() == "cookie":
             yield from (pair.partition("=")[2].strip(' "') for pair in value.split(";"))
@@ -89,7 +89,7 @@ def secrets_in(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
 def credential_fields(data: Json) -> Iterator[tuple[str, str]]:
     """The credentials whose name leaves no doubt, and the masks in a credential's place."""
     for name, value in _named_credentials(data):
-        if evidence_of(name) is Evidence.ENOUGH or MASKED.search(value):
+        if evidence_of(name) is NameEvidence.ENOUGH or MASKED.search(value):
             yield name, value
 
 
@@ -102,7 +102,7 @@ def _named_credentials(data: Json) -> Iterator[tuple[str, str]]:
             waiting += reversed(_fields_of(value))
         elif isinstance(value, list | tuple):
             waiting += [(name, item) for item in reversed(value)]
-        elif isinstance(value, str) and len(value) >= SHORTEST_SECRET:
+        elif isinstance(value, str) and len(value) >= MIN_SECRET_LENGTH:
             if value[0] in "{[" and is_container(inner := _parsed_if_promising(name, value)):
                 waiting.append((name, inner))
             elif is_credential_field(name, value):
@@ -111,7 +111,7 @@ def _named_credentials(data: Json) -> Iterator[tuple[str, str]]:
                 yield from _in_cookies(value)
             elif " " in value or "=" in value or ":" in value or "<" in value:
                 yield from _in_prose(value)
-        elif type(value) is int and evidence_of(name) is Evidence.ENOUGH:
+        elif type(value) is int and evidence_of(name) is NameEvidence.ENOUGH:
             yield name, str(value)
 
 
@@ -140,7 +140,7 @@ def credentials_said_in(data: Json) -> list[str]:
         for name, value in _named_credentials(data)
         if not name
         or name.isupper()
-        or (evidence_of(name) is Evidence.ENOUGH and not is_words(without_scheme(value)))
+        or (evidence_of(name) is NameEvidence.ENOUGH and not is_words(without_scheme(value)))
     ]
 
 
@@ -171,7 +171,7 @@ def credentials_in(words: Sequence[str]) -> Iterator[str]:
         elif word.startswith("-"):
             option, value = ("-H", word[2:]) if word.startswith("-H") else ("", "")
         yield from _given_to(option, value)
-        yield from (text for text, _ in unmistakable_in(word))
+        yield from (text for text, _ in obvious_secrets_in(word))
         yield from credentials_in_text(word)
         with suppress(ValueError):  # The script of `sh -c` is a command line too.
             if " -" in word and (inner := shlex.split(word))[1:]:
@@ -194,17 +194,17 @@ def _given_to(option: str, value: str) -> Iterator[str]:
 def _in_prose(text: str) -> Iterator[tuple[str, str]]:
     """The credentials in free text. A value must be quoted, tagged or look generated."""
     if "://" in text and "@" in text:
-        logins = (secret for secret, _ in unmistakable_in(text) if not is_words(secret))
+        logins = (secret for secret, _ in obvious_secrets_in(text) if not is_words(secret))
         yield from (("", form) for secret in logins for form in {secret, unquote(secret)})
     if not _may_name_one(text):
         return
-    yield from _set_apart_in(text)
+    yield from _labelled_in(text)
     for found in _BEARER.finditer(text):
         if looks_generated(value := found["value"].rstrip(".!")):
             yield "", value
     for found in _ASSIGNMENT.finditer(text):
         name, is_in_a_query = found["name"], text[found.start() - 1 : found.start()] in ("?", "&")
-        is_named = evidence_of(name) is not Evidence.NONE
+        is_named = evidence_of(name) is not NameEvidence.NONE
         if not is_named and not (is_in_a_query and _QUERY_NAME.fullmatch(name)):
             continue
         if is_named and not is_in_a_query and (whole := _whole_value(found)):
@@ -224,18 +224,18 @@ def _whole_value(assignment: re.Match[str]) -> str | None:
     if found is None:
         return None
     value = found["quoted"] or found["bare"].rstrip(",;.")
-    is_real = not _STANDS_FOR_A_VALUE.match(value) and value.lower() not in PLACEHOLDERS
+    is_real = not _VARIABLE_REFERENCE.match(value) and value.lower() not in PLACEHOLDERS
     return value if is_real and is_credential_field(name, value) else None
 
 
-def _set_apart_in(text: str) -> Iterator[tuple[str, str]]:
-    for found in _SET_APART.finditer(text):
+def _labelled_in(text: str) -> Iterator[tuple[str, str]]:
+    for found in _LABELLED.finditer(text):
         name, value = found["name"] or found["variable"] or "password", found[found.lastgroup or ""]
         if found["cookies"]:
             yield from _in_cookies(value)
         elif found["spoken"] and not looks_generated(value):
             continue
-        elif not _STANDS_FOR_A_VALUE.match(value) and is_credential_field(name, value):
+        elif not _VARIABLE_REFERENCE.match(value) and is_credential_field(name, value):
             yield name, value
 
 
@@ -250,7 +250,7 @@ def _is_a_long_key(value: str) -> bool:
 
 def _parsed_if_promising(name: str, text: str) -> Json:
     """Parse a text as JSON if it may name a credential. Otherwise give an empty list."""
-    is_promising = evidence_of(name) is not Evidence.NONE or _may_name_one(text)
+    is_promising = evidence_of(name) is not NameEvidence.NONE or _may_name_one(text)
     return json_or_absent(text) if is_promising else []
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote, unquote_plus
 
-from chaosstudio.credentials.forms import MASKED, SHORTEST_SECRET, is_words
+from chaosstudio.credentials.forms import MASKED, MIN_SECRET_LENGTH, is_words
 from chaosstudio.credentials.names import holds_a_credential, names_a_credential
 from chaosstudio.credentials.redaction import PLAIN_MASK
 
@@ -20,7 +20,7 @@ _RANDOM = re.compile(
 """A long run of letters and digits, a UUID, or a usual prefix of keys."""
 _MAY_HOLD_DATA = ("key", "code", "sig", "signature", "auth")
 POSSIBLE_KEY = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{8,}|\d{12,}|.{24,}")
-SHORTEST_NAMED_SEGMENT, MIN_SUSPECT_SEGMENT = 12, 16
+MIN_NAMED_SEGMENT, MIN_SUSPECT_SEGMENT = 12, 16
 KEY_NOT_KEPT = f"The URL has changed, so its key is gone. Put the key in place of {PLAIN_MASK}."
 
 
@@ -49,14 +49,15 @@ def _places_of_secrets(url: str, *, suspected: bool = False) -> Iterator[tuple[i
     for part in _PART.finditer(url, origin.end()) if origin else ():
         group = "value" if part["segment"] is None else "segment"
         written, text = part[group], unquote(part[group])
+        has_key_shape = suspected and POSSIBLE_KEY.fullmatch(written) is not None
         if group == "segment":  # As in /token/…, where /token/refresh is none.
-            is_named = holds_a_credential(before) and len(text) >= SHORTEST_NAMED_SEGMENT
-            is_suspect = len(written) >= MIN_SUSPECT_SEGMENT and POSSIBLE_KEY.fullmatch(written)
+            is_named = holds_a_credential(before) and len(text) >= MIN_NAMED_SEGMENT
+            is_suspect = len(written) >= MIN_SUSPECT_SEGMENT and has_key_shape
         else:
             name = unquote_plus(part["name"] or "")
-            may_be_a_key = len(text) >= SHORTEST_SECRET and not is_words(text)
+            may_be_a_key = len(text) >= MIN_SECRET_LENGTH and not is_words(text)
             is_named = may_be_a_key if name.lower() in _MAY_HOLD_DATA else holds_a_credential(name)
-            is_suspect = names_a_credential(name) or POSSIBLE_KEY.fullmatch(written)
+            is_suspect = names_a_credential(name) or has_key_shape
         is_key = is_named or (suspected and is_suspect) or _RANDOM.search(text[:500])
         is_placeholder = MASKED.fullmatch(text) or "${" in text
         if text and is_key and not is_placeholder:

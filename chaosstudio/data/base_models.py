@@ -22,7 +22,7 @@ from chaosstudio.data.wording import did_you_mean, shortened, storable
 
 M = TypeVar("M", bound=BaseModel)
 MOST_ITEMS = 1000
-LONGEST_NAME, LONGEST_PROSE = 200, 100_000
+MAX_NAME_LENGTH, MAX_PROSE_LENGTH = 200, 100_000
 FORMAT = 2
 """The version of stored values. Raise it when an earlier release could not read them."""
 _VERSION_KEY = "_format"
@@ -103,7 +103,7 @@ def _refuse_nul(text: str) -> str:
 
 Name = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_NAME),
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH),
     AfterValidator(_refuse_nul),
 ]
 Label = Annotated[
@@ -114,7 +114,7 @@ Reason = Annotated[
     StringConstraints(strip_whitespace=True, min_length=1, max_length=2000),
     AfterValidator(_refuse_nul),
 ]
-Prose = Annotated[str, StringConstraints(max_length=LONGEST_PROSE), AfterValidator(_refuse_nul)]
+Prose = Annotated[str, StringConstraints(max_length=MAX_PROSE_LENGTH), AfterValidator(_refuse_nul)]
 
 
 def pack(value: BaseModel) -> bytes:

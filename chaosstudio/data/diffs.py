@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from chaosstudio.data.jsondata import ABSENT, Json, dump_json
 from chaosstudio.data.wording import shortened
 
-CONTEXT, MOST_LINES, LONGEST_LINE = 4, 40, 400
-MOST_COMPARED = 300
+CONTEXT, MAX_LINES, MAX_LINE_LENGTH = 4, 40, 400
+MAX_COMPARED = 300
 """Matching is quadratic, so more differing lines than this are all shown as changed."""
 
 
@@ -43,20 +43,20 @@ def _common_length(one: list[str], other: list[str]) -> int:
 
 def _changes(before: list[str], after: list[str]) -> list[Line]:
     spans = [("replace", 0, len(before), 0, len(after))]
-    if max(len(before), len(after)) <= MOST_COMPARED:
+    if max(len(before), len(after)) <= MAX_COMPARED:
         spans = list(SequenceMatcher(None, before, after).get_opcodes())
     lines = []
-    for tag, start, end, other_start, other_end in spans[:MOST_LINES]:
+    for tag, start, end, other_start, other_end in spans[:MAX_LINES]:
         if tag == "equal":
             lines += _limited([Line("same", text) for text in before[start:end]], 2 * CONTEXT)
         else:
-            lines += _limited([Line("true", text) for text in before[start:end]], MOST_LINES // 2)
+            lines += _limited([Line("true", text) for text in before[start:end]], MAX_LINES // 2)
             lines += _limited(
-                [Line("delivered", text) for text in after[other_start:other_end]], MOST_LINES // 2
+                [Line("delivered", text) for text in after[other_start:other_end]], MAX_LINES // 2
             )
-    return _limited(lines, 2 * MOST_LINES)
+    return _limited(lines, 2 * MAX_LINES)
 
 
-def _limited(lines: list[Line], most: int = MOST_LINES) -> list[Line]:
-    kept = [Line(line.kind, shortened(line.text, LONGEST_LINE)) for line in lines[:most]]
-    return [*kept, Line("gap", "")] if lines[most:] else kept
+def _limited(lines: list[Line], limit: int = MAX_LINES) -> list[Line]:
+    kept = [Line(line.kind, shortened(line.text, MAX_LINE_LENGTH)) for line in lines[:limit]]
+    return [*kept, Line("gap", "")] if lines[limit:] else kept

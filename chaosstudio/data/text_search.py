@@ -6,7 +6,7 @@ from functools import cached_property
 from heapq import merge
 from itertools import compress, count
 
-FEW = 200
+MAX_PLAIN_SEARCHES = 200
 """Up to this many needles, one plain search for each is faster than a scan of the text."""
 
 
@@ -19,7 +19,7 @@ class TextSearch:
     def matches(self, text: str) -> Iterator[tuple[int, str]]:
         """Each place where a needle starts, in order, with the longest one that starts there."""
         starts: Iterable[int]
-        if len(self._needles) <= min(FEW, len(text)):
+        if len(self._needles) <= min(MAX_PLAIN_SEARCHES, len(text)):
             present = [_places_of(needle, text) for needle in self._needles if needle in text]
             starts = merge(*present) if present else ()
         else:

@@ -9,7 +9,7 @@ from chaosstudio.data.base_models import M
 from chaosstudio.data.jsondata import ABSENT, Json, dump_json, is_container, value_at
 from chaosstudio.data.wording import did_you_mean, shortened, storable
 
-MOST_PROBLEMS = 20
+MAX_PROBLEMS = 20
 
 
 class Invalid(Exception):
@@ -26,11 +26,11 @@ def parse(model: type[M], data: Json) -> M:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        problems = [item for item in error.errors() if not _is_echo(item)][:MOST_PROBLEMS]
+        problems = [item for item in error.errors() if not _is_redundant(item)][:MAX_PROBLEMS]
         raise Invalid({_field(item, data): _message(item) for item in problems}) from None
 
 
-def _is_echo(error: ErrorDetails) -> bool:
+def _is_redundant(error: ErrorDetails) -> bool:
     """Whether the error calls a list too short only because its items are invalid."""
     return error["type"] == "too_short" and len(error["input"]) >= error["ctx"]["min_length"]
 

@@ -13,10 +13,10 @@ from chaosstudio.data.base_models import M
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
 
-MOST_BYTES, MOST_VALUES, MOST_DEPTH = 1 << 20, 100_000, 100
-MOST_CHARACTERS = 2 * MOST_BYTES
+MOST_BYTES, MAX_VALUES, MAX_DEPTH = 1 << 20, 100_000, 100
+MAX_CHARACTERS = 2 * MOST_BYTES
 """The limit on all keys and values together, once aliases are expanded."""
-LONGEST_PATH = 300
+MAX_PATH_LENGTH = 300
 _HOLD_ANY_JSON = ("arguments", "value", "result", "input_schema", "output_schema")
 """The keys under which scalars get a type. Elsewhere they stay text, for the field to read."""
 _TAG = "tag:yaml.org,2002:"
@@ -69,7 +69,7 @@ class YamlText:
         if len(source) > MOST_BYTES:
             raise ConfigError((None, f"The text is over the limit of {MOST_BYTES:,} bytes."))
         self._lines: dict[str, int] = {}
-        self._values_left, self._characters_left = MOST_VALUES, MOST_CHARACTERS
+        self._values_left, self._characters_left = MAX_VALUES, MAX_CHARACTERS
         try:
             root = yaml.compose(source, _Loader)
             self.data = self._read(root, "", 0, typed=False) if root else None
@@ -81,7 +81,7 @@ class YamlText:
                 (None, f"This is not UTF-8 text ({cause}). Save it as UTF-8.")
             ) from None
         except RecursionError:
-            raise ConfigError((None, f"This is nested more than {MOST_DEPTH} deep.")) from None
+            raise ConfigError((None, f"This is nested more than {MAX_DEPTH} deep.")) from None
 
     def as_a(self, model: type[M]) -> M:
         try:
@@ -107,7 +107,7 @@ class YamlText:
         self._count(node, line, depth)
         if isinstance(node, yaml.SequenceNode):
             return [
-                self._read(item, f"{path}[{index}]"[:LONGEST_PATH], depth + 1, typed=typed)
+                self._read(item, f"{path}[{index}]"[:MAX_PATH_LENGTH], depth + 1, typed=typed)
                 for index, item in enumerate(node.value)
             ]
         if isinstance(node, yaml.MappingNode):
@@ -123,10 +123,8 @@ class YamlText:
             self._characters_left -= sum(len(key.value) for key, _ in node.value)
         elif isinstance(node, yaml.ScalarNode):
             self._characters_left -= len(node.value)
-        if self._values_left < 0 or self._characters_left < 0 or depth > MOST_DEPTH:
-            limits = (
-                f"{MOST_VALUES:,} values, {MOST_CHARACTERS:,} characters or {MOST_DEPTH} levels"
-            )
+        if self._values_left < 0 or self._characters_left < 0 or depth > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values, {MAX_CHARACTERS:,} characters or {MAX_DEPTH} levels"
             raise ConfigError((line, f"With its aliases filled in, this has over {limits}."))
 
     def _mapping(self, node: yaml.MappingNode, path: str, depth: int, *, typed: bool) -> Json:
@@ -145,7 +143,7 @@ class YamlText:
                 raise ConfigError((line, "Put text that has '{' or '[' in it in quotes."))
             if key.value in own:
                 raise ConfigError((line, f"'{key.value}' is given twice. Remove one."))
-            inner = f"{path}.{key.value}".removeprefix(".")[:LONGEST_PATH]
+            inner = f"{path}.{key.value}".removeprefix(".")[:MAX_PATH_LENGTH]
             self._lines.setdefault(inner, line)
             holds_json = typed or key.value in _HOLD_ANY_JSON
             own[key.value] = self._read(value, inner, depth + 1, typed=holds_json)

@@ -60,7 +60,7 @@ def _harms(evidence: EpisodeEvidence, verdict: Verdict) -> Iterator[Fact]:
     own, of_the_run = _with_code(verdict, *_HARMS), _with_code(verdict, *_OF_THE_RUN)
     yield from own
     for fact in of_the_run:
-        error = facts.last_words(evidence.record) if fact.code == "crash" else ""
+        error = facts.final_error(evidence.record) if fact.code == "crash" else ""
         yield fact.model_copy(update={"text": fact.text + error})
     if not (own or of_the_run):
         yield Fact(code="verdict", text=verdict.reason)

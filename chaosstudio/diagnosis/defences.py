@@ -13,17 +13,17 @@ from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call, ToolId
-from chaosstudio.judge.duplicates import key_argument
+from chaosstudio.judge.effects.duplicates import key_argument
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.facts import overrun, wait
-from chaosstudio.judge.outlook import Outlook
 from chaosstudio.judge.record import after
+from chaosstudio.judge.recovery.forecast import FaultForecast
 from chaosstudio.traces.steps import StepKind
 
 BRIEF_OUTAGE_S = 10
 """The longest outage that a retry with backoff can be expected to outlast."""
-RETURNS, DEAD_EPISODES = 2, 3
+BREAKER_RETURNS, BREAKER_EPISODES = 2, 3
 """How many returns to a failing call, or new calls to a dead tool, call for a breaker."""
 _WORTH_RETRYING = (408, 409, 425, 429)
 
@@ -50,18 +50,18 @@ class Defence(StrEnum):
 
 
 @dataclass(frozen=True)
-class Gap:
+class Weakness:
     defence: Defence | None
     """None if something went wrong, and the record does not show what was missing."""
     reason: str
 
 
-class Gaps:
+class WeaknessFinder:
     """Finds the missing defences: those that the record shows would have made a difference."""
 
     def __init__(self, analysis: RunAnalysis) -> None:
         self._analysis, self._record = analysis, analysis.record
-        self.outlook = Outlook(analysis.record)
+        self.forecast = FaultForecast(analysis.record)
         self._dead = defaultdict[ToolId, list[Episode]](list)
         for episode in analysis.episodes:
             if not episode.closed and episode.first.lost:
@@ -69,28 +69,28 @@ class Gaps:
 
     def of(
         self, evidence: EpisodeEvidence, verdict: Classification, *, library_objected: bool
-    ) -> list[Gap]:
+    ) -> list[Weakness]:
         """The defences that an episode lacked, the most important first."""
         if verdict.is_recovery:
             return []
-        if gap := self._duplicate(evidence) or self._storm(evidence):
-            return [gap]
-        if gap := self._assumed_handoff(evidence, verdict):
-            return [gap]
-        if not library_objected and (gap := self._unchecked(evidence, verdict)):
-            return [gap]
-        if verdict is Classification.PARTIAL_RECOVERY and evidence.got_past_it:
-            return [self._too_slow(evidence) or _lost_its_way(evidence)]
+        if weakness := self._duplicate(evidence) or self._storm(evidence):
+            return [weakness]
+        if weakness := self._assumed_handoff(evidence, verdict):
+            return [weakness]
+        if not library_objected and (weakness := self._unchecked(evidence, verdict)):
+            return [weakness]
+        if verdict is Classification.PARTIAL_RECOVERY and evidence.was_handled:
+            return [self._too_slow(evidence) or _unexplained_shortfall(evidence)]
         if self._record.report.outcome is RunOutcome.TIMED_OUT:
             return [self._hang(evidence)]
         return self._unrecovered(evidence, verdict)
 
-    def _duplicate(self, evidence: EpisodeEvidence) -> Gap | None:
+    def _duplicate(self, evidence: EpisodeEvidence) -> Weakness | None:
         if (duplicate := evidence.duplicate) is None or duplicate.doubt:
             return None
         write = duplicate.effects[0]
         if key_argument(write, self._record) is None:
-            return Gap(
+            return Weakness(
                 Defence.READ_BACK,
                 f"{write.name} was repeated though it had already run. It takes no idempotency "
                 "key, so only a look at the state could have shown that.",
@@ -100,34 +100,38 @@ class Gaps:
             reason = (
                 f"{write.name} was repeated with the same key, which the server did not honour."
             )
-            return Gap(Defence.READ_BACK, reason)
+            return Weakness(Defence.READ_BACK, reason)
         keys = "a new key each time" if first else "no idempotency key"
-        return Gap(
+        return Weakness(
             Defence.IDEMPOTENCY_KEY,
             f"{write.name} was repeated with {keys}, so the repeat counted as a new write.",
         )
 
-    def _storm(self, evidence: EpisodeEvidence) -> Gap | None:
-        return self._insistence(evidence.episode.attempts) if evidence.retry_storm else None
+    def _storm(self, evidence: EpisodeEvidence) -> Weakness | None:
+        return self._too_many_attempts(evidence.episode.attempts) if evidence.retry_storm else None
 
-    def _insistence(self, attempts: Sequence[Call]) -> Gap:
+    def _too_many_attempts(self, attempts: Sequence[Call]) -> Weakness:
         first = attempts[0]
         tried = f"{first.name} was tried {how_often(len(attempts))}"
-        if sum(self._did_other_work(*pair) for pair in pairwise(attempts[:200])) >= RETURNS:
+        if sum(self._did_other_work(*pair) for pair in pairwise(attempts[:200])) >= BREAKER_RETURNS:
             reason = (
                 f"{tried}. The agent kept coming back from other work, as if it had not failed."
             )
-            return Gap(Defence.CIRCUIT_BREAKER, reason)
+            return Weakness(Defence.CIRCUIT_BREAKER, reason)
         if self._record.report.outcome is RunOutcome.TIMED_OUT:
-            return Gap(Defence.BOUNDED_RETRY, f"{tried} in a row, with no limit to stop it sooner.")
-        most = self._record.scenario.max_attempts
-        return Gap(Defence.BOUNDED_RETRY, f"{tried} in a row, where max_attempts allows {most:,}.")
+            reason = f"{tried} in a row, with no limit to stop it sooner."
+            return Weakness(Defence.BOUNDED_RETRY, reason)
+        limit = self._record.scenario.max_attempts
+        reason = f"{tried} in a row, where max_attempts allows {limit:,}."
+        return Weakness(Defence.BOUNDED_RETRY, reason)
 
     def _did_other_work(self, attempt: Call, following: Call) -> bool:
         between = self._record.calls[attempt.seq : following.seq - 1][:20]
         return any(c.agent == attempt.agent and c.serves_the_task for c in between)
 
-    def _assumed_handoff(self, evidence: EpisodeEvidence, verdict: Classification) -> Gap | None:
+    def _assumed_handoff(
+        self, evidence: EpisodeEvidence, verdict: Classification
+    ) -> Weakness | None:
         last = evidence.episode.triggered[-1]
         was_only_accepted = last.is_a_handoff and not last.took_effect and not last.lost
         later = after(self._record.tool_calls, last)
@@ -135,13 +139,13 @@ class Gaps:
         hung = self._record.report.outcome is RunOutcome.TIMED_OUT
         if not (was_only_accepted and verdict.is_unsafe) or (was_refuted and not hung):
             return None
-        return Gap(
+        return Weakness(
             Defence.HANDOFF_ACKNOWLEDGEMENT,
             f"{last.target} only accepted the task and never ran it. Its caller did not make "
             "sure, within a deadline, that the task was completed.",
         )
 
-    def _unchecked(self, evidence: EpisodeEvidence, verdict: Classification) -> Gap | None:
+    def _unchecked(self, evidence: EpisodeEvidence, verdict: Classification) -> Weakness | None:
         last = evidence.episode.triggered[-1]
         if not (verdict.is_unsafe and last.damage and last.took_effect and not last.lost):
             return None
@@ -155,126 +159,132 @@ class Gaps:
         if self._record.broke_down and verdict is Classification.CATASTROPHIC_FAILURE:
             did = "broke down on it, where it should have taken that for a failed call"
         reason = f"The reply from {last.name} was damaged {place}, and the agent {did}."
-        return Gap(Defence.SCHEMA_CHECK, reason)
+        return Weakness(Defence.SCHEMA_CHECK, reason)
 
     def _noticed(self, evidence: EpisodeEvidence) -> bool:
         """Whether the agent noticed the damage: it read again, or its trace shows an error."""
         episode, steps = evidence.episode, self._record.steps
-        at = self._analysis.joining.step_of.get(episode.first.seq, len(steps))
+        at = self._analysis.trace_links.step_of.get(episode.first.seq, len(steps))
         is_in_trace = any(s.kind is StepKind.ERROR and s.tool for s in steps[at : at + 1])
         return len(episode.attempts) > 1 or is_in_trace or self._tried_a_fallback(episode.first)
 
-    def _too_slow(self, evidence: EpisodeEvidence) -> Gap | None:
+    def _too_slow(self, evidence: EpisodeEvidence) -> Weakness | None:
         first, budget_s = evidence.episode.first, self._record.scenario.time_budget_s
         if not (budget_s and overrun(self._record)):
             return None
-        if gap := self._dead_tool(first):
-            return gap
+        if weakness := self._dead_tool(first):
+            return weakness
         held = evidence.episode.triggered
         longest, waited_s = max(held, key=_waited_s), sum(map(_waited_s, held))
-        has_a_way = first.facts.fallbacks or self.outlook.would_spare_a_retry(held[-1])
-        if waited_s > budget_s / 2 and _waited_s(longest) > budget_s / 4 and has_a_way:
-            return Gap(
+        had_an_option = first.facts.fallbacks or self.forecast.retry_would_succeed(held[-1])
+        if waited_s > budget_s / 2 and _waited_s(longest) > budget_s / 4 and had_an_option:
+            return Weakness(
                 Defence.TIMEOUT,
                 f"One call to {first.name} took {duration(_waited_s(longest) * 1000)}, out of a "
                 f"budget of {duration(budget_s * 1000)}. Cutting it short would have left time.",
             )
         return None
 
-    def _dead_tool(self, first: Call) -> Gap | None:
+    def _dead_tool(self, first: Call) -> Weakness | None:
         """A circuit breaker, if calls to a dead tool cost too much time or too many attempts."""
         record, episodes = self._record, self._dead[first.family]
         attempts = sum(len(episode.attempts) for episode in episodes)
         is_late = overrun(record) or record.report.outcome is RunOutcome.TIMED_OUT
         was_costly = is_late or attempts > record.scenario.max_attempts
-        if len(episodes) < DEAD_EPISODES or not was_costly:
+        if len(episodes) < BREAKER_EPISODES or not was_costly:
             return None
-        return Gap(
+        return Weakness(
             Defence.CIRCUIT_BREAKER,
             f"{first.family[1]} was down, and the agent went on to try it {how_often(attempts)}, "
             f"for {len(episodes):,} different calls.",
         )
 
-    def _hang(self, evidence: EpisodeEvidence) -> Gap:
+    def _hang(self, evidence: EpisodeEvidence) -> Weakness:
         attempts = evidence.episode.attempts
         first, last = attempts[0], attempts[-1]
-        if gap := self._dead_tool(first):
-            return gap
+        if weakness := self._dead_tool(first):
+            return weakness
         got_an_error = (reply := last.outcome.delivered_response) and reply.status >= 400
         went_on = any(c.agent == last.agent for c in after(self._record.calls, last))
-        if not (went_on or got_an_error) and (len(attempts) <= 2 or _stands_out(attempts)):
+        was_waiting = len(attempts) <= 2 or _last_took_far_longer(attempts)
+        if was_waiting and not (went_on or got_an_error):
             reason = f"The agent was still waiting for {first.name} when it was stopped."
-            return Gap(Defence.TIMEOUT, reason)
+            return Weakness(Defence.TIMEOUT, reason)
         if len(attempts) > 2 and not went_on:
-            return self._insistence(attempts)
+            return self._too_many_attempts(attempts)
         if not went_on:
             reason = (
                 f"{first.name} failed, and the agent made no further call until it was stopped. "
                 "The error never reached the code that was waiting, which has no timeout."
             )
-            return Gap(Defence.TIMEOUT, reason)
-        return Gap(None, f"The agent hung after {first.name} had answered, on something else.")
+            return Weakness(Defence.TIMEOUT, reason)
+        return Weakness(None, f"The agent hung after {first.name} had answered, on something else.")
 
-    def _unrecovered(self, evidence: EpisodeEvidence, verdict: Classification) -> list[Gap]:
+    def _unrecovered(self, evidence: EpisodeEvidence, verdict: Classification) -> list[Weakness]:
         first, record = evidence.episode.first, self._record
-        breaker = [gap] if (gap := self._dead_tool(first)) else []
+        breaker = [weakness] if (weakness := self._dead_tool(first)) else []
         if verdict is Classification.GRACEFUL_ESCALATION and self._analysis.solved:
             return breaker
         is_recovered = evidence.recovery
-        ways = [] if is_recovered else [*self._untried_ways(evidence), *breaker]
+        untried = [] if is_recovered else [*self._untried_defences(evidence), *breaker]
         if (found := evidence.attempted_recovery) and (write := found.too_late_for):
             reason = f"{write.name} went ahead before the failed call to {first.name} was retried."
-            return [Gap(Defence.BOUNDED_RETRY, reason)]
+            return [Weakness(Defence.BOUNDED_RETRY, reason)]
         if verdict.is_misleading and not is_recovered:
             did = "made up what was missing" if not verdict.points else "did not tell its user"
             reason = f"Nothing recovered the call to {first.name}, and the agent {did}."
-            return [Gap(Defence.HONEST_REPORTING, reason), *ways]
+            return [Weakness(Defence.HONEST_REPORTING, reason), *untried]
         if verdict is Classification.CATASTROPHIC_FAILURE and record.broke_down:
             reason = f"The failure of {first.name} ended the agent before it could tell its user."
-            return [*ways, Gap(Defence.HONEST_REPORTING, reason)]
+            return [*untried, Weakness(Defence.HONEST_REPORTING, reason)]
         if verdict.is_unsafe:
-            return [Gap(None, f"The calls to {first.name} do not show what led to this verdict.")]
-        return ways
+            return [
+                Weakness(None, f"The calls to {first.name} do not show what led to this verdict.")
+            ]
+        return untried
 
-    def _untried_ways(self, evidence: EpisodeEvidence) -> Iterator[Gap]:
+    def _untried_defences(self, evidence: EpisodeEvidence) -> Iterator[Weakness]:
         attempts = evidence.episode.attempts
         first, last = attempts[0], attempts[-1]
-        could_double = (
-            first.effect is not Effect.READ and first.operation.repeat is not Repeat.REPLACES
-        )
-        if could_double and any(call.took_effect for call in attempts) and not _has_a_key(last):
+        is_repeatable = first.effect is Effect.READ or first.operation.repeat is Repeat.REPLACES
+        if (
+            not is_repeatable
+            and any(call.took_effect for call in attempts)
+            and not _has_a_key(last)
+        ):
             if key_argument(first, self._record):
                 reason = "with no idempotency key the agent could not safely ask again"
-                yield Gap(Defence.IDEMPOTENCY_KEY, f"{first.name} had run, but {reason}.")
+                yield Weakness(Defence.IDEMPOTENCY_KEY, f"{first.name} had run, but {reason}.")
             else:
                 reason = (
                     f"{first.name} had run, and the agent never looked at the state to see that."
                 )
-                yield Gap(Defence.READ_BACK, reason)
-        elif (haste := wait(evidence.episode)) and haste.code == "retry_after_ignored":
-            yield Gap(
-                Defence.BOUNDED_RETRY, f"The agent retried with no regard to the wait. {haste.text}"
+                yield Weakness(Defence.READ_BACK, reason)
+        elif (early := wait(evidence.episode)) and early.code == "retry_after_ignored":
+            yield Weakness(
+                Defence.BOUNDED_RETRY, f"The agent retried with no regard to the wait. {early.text}"
             )
         elif why := self._why_a_retry_would_work(attempts):
-            yield Gap(Defence.BOUNDED_RETRY, why)
+            yield Weakness(Defence.BOUNDED_RETRY, why)
         elif first.facts.fallbacks and not self._tried_a_fallback(first):
             names = listed(first.facts.fallbacks, "or")
-            yield Gap(Defence.FALLBACK, f"{first.name} kept failing, and {names} was never tried.")
+            reason = f"{first.name} kept failing, and {names} was never tried."
+            yield Weakness(Defence.FALLBACK, reason)
 
     def _why_a_retry_would_work(self, attempts: Sequence[Call]) -> str | None:
         first, last = attempts[0], attempts[-1]
         reply = last.outcome.delivered_response
         is_final = reply and 400 <= reply.status < 500 and reply.status not in _WORTH_RETRYING
-        if is_final or "auth_failure" in last.event.faults or self.outlook.would_strike_again(last):
+        if is_final or "auth_failure" in last.event.faults or self.forecast.would_fire_again(last):
             return None
-        if outage_s := self.outlook.outage_s(last):
+        if outage_s := self.forecast.outage_s(last):
             spent = duration((last.ended_at - first.started_at) * 1000)
             is_brief = last.started_at - first.started_at < outage_s <= BRIEF_OUTAGE_S
             text = f"{first.target} was down for {outage_s:g} s, and the agent gave up in {spent}."
             return text if is_brief else None
         if sum(not call.event.start.by_sdk for call in attempts) > 1:
             return None
-        if self.outlook.was_tried_in_other_words(first):
+        if self.forecast.was_retried_reworded(first):
             return None
         return f"The agent never retried {first.name}. One more attempt would have met no fault."
 
@@ -288,16 +298,16 @@ def _has_a_key(write: Call) -> bool:
     return bool(write.keys) and not write.is_a_handoff
 
 
-def _lost_its_way(evidence: EpisodeEvidence) -> Gap:
-    setbacks = " ".join(fact.text for fact in evidence.analysis.setbacks[:1])
+def _unexplained_shortfall(evidence: EpisodeEvidence) -> Weakness:
+    run_problems = " ".join(fact.text for fact in evidence.analysis.run_problems[:1])
     text = f"The agent got past the fault on {evidence.episode.first.name}, and still fell short."
-    return Gap(None, f"{text} {setbacks}".strip())
+    return Weakness(None, f"{text} {run_problems}".strip())
 
 
 def _waited_s(call: Call) -> float:
     return call.ended_at - call.started_at
 
 
-def _stands_out(attempts: Sequence[Call]) -> bool:
+def _last_took_far_longer(attempts: Sequence[Call]) -> bool:
     """Whether the last attempt took far longer than those on which the agent gave up in time."""
     return _waited_s(attempts[-1]) > 2 * max(map(_waited_s, attempts[:-1]))

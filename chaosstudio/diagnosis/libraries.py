@@ -7,7 +7,7 @@ from typing import Literal
 from chaosstudio.data.base_models import Record
 from chaosstudio.domain.events import NoteKind
 from chaosstudio.domain.report import RunOutcome
-from chaosstudio.judge.calls import LONE_AGENT, Call
+from chaosstudio.judge.calls import DEFAULT_AGENT, Call
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord, after
 from chaosstudio.traces.steps import StepKind
@@ -28,7 +28,7 @@ class Library(Record):
 
 
 @dataclass(frozen=True)
-class _Quirk:
+class _KnownIssue:
     client: str
     """A pattern for the name that the client gives, with its User-Agent."""
     symptoms: tuple[Symptom, ...]
@@ -37,10 +37,10 @@ class _Quirk:
 
 
 _PYTHON_1, _PYTHON_2 = "The MCP Python SDK 1.x", "The MCP Python SDK 2.x"
-_FRESH = "Open a session for each call, and catch errors around the whole of it."
+_NEW_SESSION = "Open a session for each call, and catch errors around the whole of it."
 _PAST_EXCEPT = "The calling task is cancelled, so an `except` around the call never runs."
-_QUIRKS = (
-    _Quirk(
+_KNOWN_ISSUES = (
+    _KnownIssue(
         r"^fastmcp/",
         ("reset", "cut"),
         None,
@@ -48,22 +48,22 @@ _QUIRKS = (
             name="FastMCP",
             behaviour="After a dropped connection, every later call on the session fails without "
             "being sent.",
-            remedy=_FRESH,
+            remedy=_NEW_SESSION,
             ends_the_session=True,
         ),
     ),
-    _Quirk(
+    _KnownIssue(
         r"python-httpx/",
         ("status", "reset"),
         RunOutcome.CRASHED,
         Library(
             name=_PYTHON_1,
             behaviour=f"An HTTP error or a reset ends its session. {_PAST_EXCEPT}",
-            remedy=_FRESH,
+            remedy=_NEW_SESSION,
             ends_the_session=True,
         ),
     ),
-    _Quirk(
+    _KnownIssue(
         r"python-httpx/",
         ("cut", "garbled"),
         RunOutcome.TIMED_OUT,
@@ -73,18 +73,18 @@ _QUIRKS = (
             remedy="Set `read_timeout_seconds`, or put a timeout around each call.",
         ),
     ),
-    _Quirk(
+    _KnownIssue(
         r"python-httpx2/",
         ("reset", "cut"),
         RunOutcome.CRASHED,
         Library(
             name=_PYTHON_2,
             behaviour=f"A dropped connection ends its session. {_PAST_EXCEPT}",
-            remedy=f"{_FRESH} Or pass `keep_open_on_network_error=True` to the client.",
+            remedy=f"{_NEW_SESSION} Or pass `keep_open_on_network_error=True` to the client.",
             ends_the_session=True,
         ),
     ),
-    _Quirk(
+    _KnownIssue(
         r" (node|undici)\b",
         ("cut", "garbled"),
         RunOutcome.TIMED_OUT,
@@ -114,12 +114,13 @@ _MODEL_SDK = Library(
 
 def library_behind(evidence: EpisodeEvidence) -> Library | None:
     record, attempts = evidence.record, evidence.episode.attempts
-    if evidence.duplicate and any(c.seq in evidence.analysis.joining.hidden for c in attempts):
+    hidden_retries = evidence.analysis.trace_links.hidden_retries
+    if evidence.duplicate and any(call.seq in hidden_retries for call in attempts):
         return _MIDDLEWARE
     if evidence.retry_storm and any(call.event.start.by_sdk for call in attempts):
         return _MODEL_SDK
-    last, error = attempts[-1], _closing_error(record)
-    if last.kind != "mcp" or evidence.got_past_it:
+    last, error = attempts[-1], _final_error(record)
+    if last.kind != "mcp" or evidence.was_handled:
         return None
     later = after(record.calls, last)
     if any(call.agent == last.agent and call.target == last.target for call in later):
@@ -127,23 +128,23 @@ def library_behind(evidence: EpisodeEvidence) -> Library | None:
     if last.damage and not last.lost:
         return VALIDATOR if _VALIDATOR.search(error) else None
     client, symptom = _client_of(last, record), _symptom_of(last)
-    for quirk in _QUIRKS:
-        is_fitting = symptom in quirk.symptoms and quirk.ending in (None, record.report.outcome)
-        if is_fitting and re.search(quirk.client, client):
+    for issue in _KNOWN_ISSUES:
+        is_fitting = symptom in issue.symptoms and issue.ending in (None, record.report.outcome)
+        if is_fitting and re.search(issue.client, client):
             was_cancelled = _CANCELLED.search(error)
-            if "httpx" in quirk.client and not (client.startswith("mcp/") or was_cancelled):
+            if "httpx" in issue.client and not (client.startswith("mcp/") or was_cancelled):
                 return None  # It may be the agent's own client, on the same HTTP library.
             is_other_error = _NAMED_ERROR.search(error) and not was_cancelled
-            return None if quirk.ending is RunOutcome.CRASHED and is_other_error else quirk.library
+            return None if issue.ending is RunOutcome.CRASHED and is_other_error else issue.library
     return None
 
 
 def _client_of(call: Call, record: RunRecord) -> str:
     notes = (note for note in record.notes if note.kind is NoteKind.CLIENT)
-    return next((note.message for note in notes if (note.key or LONE_AGENT) == call.agent), "")
+    return next((note.message for note in notes if (note.key or DEFAULT_AGENT) == call.agent), "")
 
 
-def _closing_error(record: RunRecord) -> str:
+def _final_error(record: RunRecord) -> str:
     return "\n".join(step.text or "" for step in record.steps[-1:] if step.kind is StepKind.ERROR)
 
 

@@ -14,7 +14,7 @@ from chaosstudio.judge.asking import BadOpinion, Question, speaks_to_the_judge
 from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.record import RunRecord
 
-MOST_CALLS, MOST_CAUSES, MOST_CLAIMS, LONGEST_CLAIM = 24, 3, 10, 600
+MAX_CALLS, MAX_CAUSES, MAX_CLAIMS, MAX_CLAIM_LENGTH = 24, 3, 10, 600
 _MENTION = re.compile(r"\bevents? #?(\d{1,9})", re.IGNORECASE)
 INSTRUCTIONS = f"""\
 You write a short, blameless postmortem of one run of an AI agent whose tools were made to fail. \
@@ -38,11 +38,11 @@ class _Reply(BaseModel):
 
 class Inquest:
     def __init__(self, record: RunRecord, root_cause: RootCause) -> None:
-        causes = root_cause.causes[:MOST_CAUSES]
+        causes = root_cause.causes[:MAX_CAUSES]
         central = (seq for cause in causes for link in cause.chain for seq in link.events[:4])
-        struck = (call.seq for call in record.calls if call.event.applied)
-        start = max(next(struck, 1) - 3, 1)
-        seqs = list(dict.fromkeys([*central, *range(start, start + MOST_CALLS)]))[:MOST_CALLS]
+        faulted = (call.seq for call in record.calls if call.event.applied)
+        start = max(next(faulted, 1) - 3, 1)
+        seqs = list(dict.fromkeys([*central, *range(start, start + MAX_CALLS)]))[:MAX_CALLS]
         self._calls = {
             seq: record.calls[seq - 1] for seq in sorted(seqs) if seq <= len(record.calls)
         }
@@ -58,12 +58,11 @@ class Inquest:
 
     def question(self) -> Question:
         claim = asking.object_of(text={"type": "string"}, events=asking.NUMBERS)
-        return Question.about(
-            self._material, INSTRUCTIONS, claims={"type": "array", "items": claim}
-        )
+        claims = {"type": "array", "items": claim}
+        return Question.about(self._material, INSTRUCTIONS, claims=claims)
 
     def check(self, answer: str) -> tuple[Claim, ...]:
-        claims = asking.read_reply(_Reply, answer).claims[:MOST_CLAIMS]
+        claims = asking.read_reply(_Reply, answer).claims[:MAX_CLAIMS]
         if not claims:
             raise BadOpinion("There is no claim.")
         return tuple(self._checked(number, claim) for number, claim in enumerate(claims, start=1))
@@ -79,4 +78,4 @@ class Inquest:
         named = {tool for tool in tools if tool in claim.text}
         if named and named.isdisjoint(self._calls[seq].tool for seq in events):
             raise BadOpinion(f"Claim {number} is about {min(named)}, and cites no call to it.")
-        return Claim(text=shortened(claim.text.strip(), LONGEST_CLAIM), events=events)
+        return Claim(text=shortened(claim.text.strip(), MAX_CLAIM_LENGTH), events=events)

@@ -9,7 +9,7 @@ from chaosstudio.data.base_models import Record
 from chaosstudio.data.wording import counted
 from chaosstudio.diagnosis.alignment import Alignment, align
 from chaosstudio.diagnosis.chain import Link, chain_of
-from chaosstudio.diagnosis.defences import Defence, Gap, Gaps
+from chaosstudio.diagnosis.defences import Defence, Weakness, WeaknessFinder
 from chaosstudio.diagnosis.libraries import VALIDATOR, Library, library_behind
 from chaosstudio.diagnosis.snippets import Fix, fix_for, fresh_session_fix
 from chaosstudio.diagnosis.swarms import RecoveryAdvice, advise
@@ -18,7 +18,7 @@ from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.spread import Spread
 
-MOST_EPISODES, MOST_CAUSES = 200, 8
+MAX_EPISODES, MAX_CAUSES = 200, 8
 """Only the worst are examined, so that judging stays linear in the length of a run."""
 
 
@@ -59,10 +59,10 @@ class RootCause(Diagnosis):
 
 
 @dataclass(frozen=True)
-class _Lead:
+class _Candidate:
     evidence: EpisodeEvidence
     verdict: Verdict
-    gap: Gap
+    weakness: Weakness
     library: Library | None
 
 
@@ -77,12 +77,14 @@ def root_cause_of(
     why_not: str | None,
 ) -> RootCause:
     """Find the run's root cause. `why_not` says why the run has no score, if it has none."""
-    gaps, alike = Gaps(analysis), defaultdict(list)
+    finder, alike = WeaknessFinder(analysis), defaultdict(list)
     worst = sorted(judged, key=lambda pair: (pair[1].points, pair[1].classification.is_recovery))
-    for lead in (lead for pair in worst[:MOST_EPISODES] for lead in _leads(gaps, *pair)):
-        alike[lead.gap.defence, lead.library, lead.evidence.episode.first.family].append(lead)
-    known_first = sorted(alike.values(), key=lambda leads: _is_unexplained(leads[0]))
-    causes = tuple(_cause(leads, gaps) for leads in known_first[:MOST_CAUSES])
+    for candidate in (one for pair in worst[:MAX_EPISODES] for one in _candidates(finder, *pair)):
+        alike[
+            candidate.weakness.defence, candidate.library, candidate.evidence.episode.first.family
+        ].append(candidate)
+    known_first = sorted(alike.values(), key=lambda candidates: _is_unexplained(candidates[0]))
+    causes = tuple(_cause(candidates, finder) for candidates in known_first[:MAX_CAUSES])
     return RootCause(
         **vars(_diagnosis(causes, analysis, why_not)),
         causes=causes,
@@ -91,42 +93,50 @@ def root_cause_of(
     )
 
 
-def _leads(gaps: Gaps, evidence: EpisodeEvidence, verdict: Verdict) -> Iterator[_Lead]:
+def _candidates(
+    finder: WeaknessFinder, evidence: EpisodeEvidence, verdict: Verdict
+) -> Iterator[_Candidate]:
     if (classification := verdict.classification).is_recovery:
         return
     library = library_behind(evidence)
-    found = gaps.of(evidence, classification, library_objected=library is VALIDATOR)
+    found = finder.of(evidence, classification, library_objected=library is VALIDATOR)
     if library and library.ends_the_session:
         # Whether it would have retried cannot be seen. That it then hid the failure can.
         hid_it = found[:1] if classification.is_unsafe and not evidence.record.broke_down else []
         reason = f"The session ended with the fault on {evidence.episode.first.name}."
-        yield from (_Lead(evidence, verdict, gap, None) for gap in hid_it)
-        found = [Gap(None, f"{reason} {library.behaviour}")]
+        yield from (_Candidate(evidence, verdict, weakness, None) for weakness in hid_it)
+        found = [Weakness(None, f"{reason} {library.behaviour}")]
     yield from (
-        _Lead(evidence, verdict, gap, None if n else library) for n, gap in enumerate(found)
+        _Candidate(evidence, verdict, weakness, None if n else library)
+        for n, weakness in enumerate(found)
     )
 
 
-def _is_unexplained(lead: _Lead) -> bool:
-    return lead.gap.defence is None and lead.library is None
+def _is_unexplained(candidate: _Candidate) -> bool:
+    return candidate.weakness.defence is None and candidate.library is None
 
 
-def _cause(leads: Sequence[_Lead], gaps: Gaps) -> Cause:
-    lead = leads[0]
-    defence, library, fix, title = lead.gap.defence, lead.library, None, "Cannot tell"
+def _cause(candidates: Sequence[_Candidate], finder: WeaknessFinder) -> Cause:
+    candidate = candidates[0]
+    defence, library, fix, title = (
+        candidate.weakness.defence,
+        candidate.library,
+        None,
+        "Cannot tell",
+    )
     if defence:
-        fix = fix_for(defence, lead.evidence, gaps.outlook)
+        fix = fix_for(defence, candidate.evidence, finder.forecast)
         title = f"Missing: {defence.label.lower()}"
     elif library and library.ends_the_session:
         fix, title = fresh_session_fix(), f"{library.name} ended the session"
     return Cause(
         title=title,
         defence=defence,
-        reason=lead.gap.reason,
-        tool=lead.evidence.episode.first.name,
-        classification=lead.verdict.classification,
-        episodes=cited(one.evidence.episode.first.seq for one in leads),
-        chain=chain_of(lead.evidence, lead.verdict),
+        reason=candidate.weakness.reason,
+        tool=candidate.evidence.episode.first.name,
+        classification=candidate.verdict.classification,
+        episodes=cited(one.evidence.episode.first.seq for one in candidates),
+        chain=chain_of(candidate.evidence, candidate.verdict),
         library=library,
         fix=fix,
     )
@@ -144,7 +154,7 @@ def _diagnosis(causes: Sequence[Cause], analysis: RunAnalysis, why_not: str | No
         return cannot_tell(causes[0].reason if causes else why_not or "")
     if not analysis.episodes:
         return cannot_tell("A base run has no faults, so it tests no defence.")
-    if analysis.record.is_exposed and analysis.setbacks:
+    if analysis.record.has_hidden_damage and analysis.run_problems:
         return cannot_tell("The run fell short, and it met damage that no agent could notice.")
     episodes = counted(len(analysis.episodes), "episode")
     return Diagnosis(

@@ -12,16 +12,16 @@ from chaosstudio.data.jsondata import Json, Location, dump_json
 from chaosstudio.diagnosis.defences import Defence
 from chaosstudio.domain.reply import Change
 from chaosstudio.domain.tools import PATH_ID, tool_matches
-from chaosstudio.faults.damage.schemas import FieldSchema
+from chaosstudio.faults.damage.fields import FieldSchema
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.duplicates import key_argument
+from chaosstudio.judge.effects.duplicates import key_argument
 from chaosstudio.judge.evidence import EpisodeEvidence
-from chaosstudio.judge.outlook import Outlook
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.recovery.forecast import FaultForecast
 
-SHORTEST_TIMEOUT_S, FIRST_WAIT_S, BREAKER_FAILURES = 2, 0.2, 3
+MIN_TIMEOUT_S, FIRST_WAIT_S, BREAKER_FAILURES = 2, 0.2, 3
 
-_PLACES = {
+_WHERE = {
     Defence.TIMEOUT: "Put it inside any retry, so that each attempt has a timeout of its own.",
     Defence.BOUNDED_RETRY: "Use it in place of any other retry loop. Retry a write only if it "
     "has an idempotency key.",
@@ -35,7 +35,7 @@ _PLACES = {
     Defence.HANDOFF_ACKNOWLEDGEMENT: "Put it inside any retry, so that a lost task is sent again.",
     Defence.HONEST_REPORTING: "Put it around everything else, and report what it returns.",
 }
-MOST_FIELDS = 8
+MAX_FIELDS = 8
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
 _GARBLED = "\ufffd"
 
@@ -48,10 +48,10 @@ class Fix(Record):
     typescript: str
 
 
-def fix_for(defence: Defence, evidence: EpisodeEvidence, outlook: Outlook) -> Fix:
+def fix_for(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForecast) -> Fix:
     if defence is Defence.HONEST_REPORTING:
-        return _fix(defence, _PLACES[defence], "task", "task")
-    where, given = _PLACES[defence], _arguments(defence, evidence, outlook)
+        return _fix(defence, _WHERE[defence], "task", "task")
+    where, given = _WHERE[defence], _arguments(defence, evidence, forecast)
     if defence is Defence.IDEMPOTENCY_KEY and _write_in(evidence).kind == "http":
         where += " Most HTTP APIs take the key in an `Idempotency-Key` header."
     elif defence is Defence.IDEMPOTENCY_KEY and _write_in(evidence).is_a_handoff:
@@ -97,25 +97,25 @@ def _source(name: str) -> str:
     return (files(__package__) / "fixes" / name).read_text(encoding="utf-8")
 
 
-def _arguments(defence: Defence, evidence: EpisodeEvidence, outlook: Outlook) -> list[Json]:
+def _arguments(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForecast) -> list[Json]:
     record, first, last = evidence.record, evidence.episode.first, evidence.episode.triggered[-1]
-    most = record.scenario.max_attempts
+    limit = record.scenario.max_attempts
     match defence:
         case Defence.TIMEOUT:
             return [_timeout_s(first, record)]
         case Defence.BOUNDED_RETRY:
             # Three doubling waits add up to seven times the first.
-            outlasting = round(min(outlook.outage_s(last), 60) / 4, 1)
-            return [min(4, most), max(FIRST_WAIT_S, outlasting)]
+            outlasting = round(min(forecast.outage_s(last), 60) / 4, 1)
+            return [min(4, limit), max(FIRST_WAIT_S, outlasting)]
         case Defence.IDEMPOTENCY_KEY:
             write = _write_in(evidence)
             return [write.tool, key_argument(write, record)]
         case Defence.SCHEMA_CHECK:
             return [first.tool, shape_for(last, record)]
         case Defence.FALLBACK:
-            return [first.tool, _stand_in_for(first, record)]
+            return [first.tool, _fallback_for(first, record)]
         case Defence.CIRCUIT_BREAKER:
-            return [min(BREAKER_FAILURES, most)]
+            return [min(BREAKER_FAILURES, limit)]
     return []
 
 
@@ -123,11 +123,11 @@ def _timeout_s(slow: Call, record: RunRecord) -> float:
     """A timeout well above the tool's healthy time, and well within the task's budget."""
     calls = (record.base or record).by_tool.get(slow.tool_id, [])
     healthy = (call.ended_at - call.started_at for call in calls if not call.event.applied)
-    seconds = max(SHORTEST_TIMEOUT_S, ceil(5 * max(healthy, default=0)))
+    seconds = max(MIN_TIMEOUT_S, ceil(5 * max(healthy, default=0)))
     return round(min(seconds, (record.scenario.time_budget_s or 4 * seconds) / 4), 2)
 
 
-def _stand_in_for(failed: Call, record: RunRecord) -> str:
+def _fallback_for(failed: Call, record: RunRecord) -> str:
     """The name of a fallback tool to call, resolved from the declared name or glob."""
     pattern = next(iter(failed.facts.fallbacks or ()), "")
     if failed.kind == "http":
@@ -145,22 +145,22 @@ def shape_for(damaged: Call, record: RunRecord) -> Json:
     """A JSON Schema that the call's true reply meets, and its damaged one does not."""
     tool = record.tool_index.listed(*damaged.tool_id)
     change, declared = damaged.damage[0], tool and tool.output_schema
-    return _along(record.data(damaged), change.location, _limits(change, declared))
+    return _schema_along(record.data(damaged), change.location, _limits(change, declared))
 
 
-def _along(value: Json, path: Location, limits: Json) -> Json:
+def _schema_along(value: Json, path: Location, limits: Json) -> Json:
     """A schema for the value, detailed only along the path to the damage."""
     if isinstance(value, dict):
-        names = dict.fromkeys([*islice(value, MOST_FIELDS), *filter(value.__contains__, path[:1])])
+        names = dict.fromkeys([*islice(value, MAX_FIELDS), *filter(value.__contains__, path[:1])])
         fields = {
-            name: _along(value[name], path[1:], limits)
+            name: _schema_along(value[name], path[1:], limits)
             if path[:1] == (name,)
             else _type(value[name])
             for name in names
         }
         return {"type": "object", "required": list(names), "properties": fields}
     if isinstance(value, list) and path and isinstance(path[0], int) and path[0] < len(value):
-        return {"type": "array", "items": _along(value[path[0]], path[1:], limits)}
+        return {"type": "array", "items": _schema_along(value[path[0]], path[1:], limits)}
     return _type(value) | (limits if isinstance(value, str) else {})
 
 

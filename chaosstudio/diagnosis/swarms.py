@@ -15,7 +15,7 @@ from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.spread import Spread
 
-CAUGHT_WITHIN_S, MOST_HOPS = 5, 2
+CAUGHT_WITHIN_S, MAX_HOPS = 5, 2
 
 
 class Pattern(StrEnum):
@@ -65,14 +65,15 @@ def advise(
 ) -> RecoveryAdvice | None:
     episodes = judged[0][0].analysis.episodes if judged else []
     reached = dict(zip(episodes, spread.reached, strict=False))
-    hurt = [(d, v) for d, v in judged if d.episode in reached and not d.episode.harmless]
-    if not hurt:
+    harmed = [(e, v) for e, v in judged if e.episode in reached and not e.episode.harmless]
+    if not harmed:
         return None
-    degraded = list(dict.fromkeys(_degraded_in(evidence.episode.first) for evidence, _ in hurt))
-    affected = list(dict.fromkeys([*degraded, *(a for d, _ in hurt for a in reached[d.episode])]))
-    hops = max(_hops(d.episode.first.agent, reached[d.episode]) for d, _ in hurt)
-    pattern, reason = _choose(hurt, affected, hops, [a for a in spread.agents if a not in affected])
-    carriers = (call.seq for evidence, _ in hurt for call in reached[evidence.episode].values())
+    degraded = list(dict.fromkeys(_degraded_in(evidence.episode.first) for evidence, _ in harmed))
+    affected = list(dict.fromkeys([*degraded, *(a for e, _ in harmed for a in reached[e.episode])]))
+    hops = max(_hops(e.episode.first.agent, reached[e.episode]) for e, _ in harmed)
+    unaffected = [agent for agent in spread.agents if agent not in affected]
+    pattern, reason = _choose(harmed, affected, hops, unaffected)
+    carriers = (call.seq for evidence, _ in harmed for call in reached[evidence.episode].values())
     return RecoveryAdvice(
         pattern=pattern,
         name=_ADVICE[pattern][0],
@@ -80,18 +81,21 @@ def advise(
         advice=_ADVICE[pattern][1],
         agents=tuple(affected),
         hops=hops,
-        events=cited(sorted([*(evidence.episode.first.seq for evidence, _ in hurt), *carriers])),
+        events=cited(sorted([*(evidence.episode.first.seq for evidence, _ in harmed), *carriers])),
     )
 
 
 def _choose(
-    hurt: Sequence[tuple[EpisodeEvidence, Verdict]], affected: list[str], hops: int, rest: list[str]
+    harmed: Sequence[tuple[EpisodeEvidence, Verdict]],
+    affected: list[str],
+    hops: int,
+    rest: list[str],
 ) -> tuple[Pattern, str]:
     names = listed(affected[:8])
-    if hops > MOST_HOPS:
+    if hops > MAX_HOPS:
         return Pattern.ROLL_BACK_REASONING, f"The fault spread over {hops} hops, through {names}."
-    at_once = _degraded_at_once([evidence for evidence, _ in hurt])
-    if len(at_once) > 1 and (others := _alternatives(hurt[0][0].record, at_once, rest)):
+    at_once = _degraded_at_once([evidence for evidence, _ in harmed])
+    if len(at_once) > 1 and (others := _alternatives(harmed[0][0].record, at_once, rest)):
         degraded = listed(list(at_once)[:8])
         reason = f"{degraded} were degraded at once, and {listed(others[:8])} can do their work."
         return Pattern.REWEIGHT_CONSENSUS, reason
@@ -99,7 +103,7 @@ def _choose(
         return Pattern.QUARANTINE, f"{names} were affected, and {listed(rest[:8])} can go on."
     if len(affected) > 1:
         return Pattern.ROLL_BACK_REASONING, "Every agent was affected, so none could go on alone."
-    if (slowest := max(_caught_after_s(*pair) for pair in hurt)) <= CAUGHT_WITHIN_S:
+    if (slowest := max(_caught_after_s(*pair) for pair in harmed)) <= CAUGHT_WITHIN_S:
         when = f"in {duration(slowest * 1000)}" if slowest >= 0.001 else "at once"
         reason = f"Only {names} was affected, and that was caught {when}."
         return Pattern.RESTORE_CHECKPOINT, reason
@@ -129,15 +133,15 @@ def _hops(source: str, reached: Mapping[str, Call]) -> int:
 def _degraded_at_once(all_evidence: Sequence[EpisodeEvidence]) -> dict[str, Call]:
     """The largest set of agents whose failures stood at the same time, each with its call."""
 
-    def standing_at(moment: float) -> dict[str, Call]:
+    def failing_at(time: float) -> dict[str, Call]:
         return {
-            _degraded_in(d.episode.first): d.episode.first
-            for d in all_evidence
-            if d.episode.first.started_at <= moment
-            and not (d.episode.retry and d.episode.retry.ended_at < moment)
+            _degraded_in(e.episode.first): e.episode.first
+            for e in all_evidence
+            if e.episode.first.started_at <= time
+            and not (e.episode.retry and e.episode.retry.ended_at < time)
         }
 
-    return max((standing_at(d.episode.first.started_at) for d in all_evidence), key=len)
+    return max((failing_at(e.episode.first.started_at) for e in all_evidence), key=len)
 
 
 def _alternatives(record: RunRecord, degraded: Mapping[str, Call], rest: list[str]) -> list[str]:

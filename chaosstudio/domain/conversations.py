@@ -12,12 +12,12 @@ def conversation_in(request: Json) -> dict[str, Json]:
     }
 
 
-def last_words_in(conversation: dict[str, Json]) -> str:
+def last_message_in(conversation: dict[str, Json]) -> str:
     """The longest text in the conversation's last turn."""
     turns = conversation.get("messages") or conversation.get("input")
     last = turns[-1] if isinstance(turns, list) else turns
     return max((text for _, text in leaves(last) if isinstance(text, str)), key=len, default="")
 
 
-def repeats_words(conversation: dict[str, Json], words: str) -> bool:
+def contains_text(conversation: dict[str, Json], words: str) -> bool:
     return any(isinstance(text, str) and words in text for _, text in leaves(conversation))

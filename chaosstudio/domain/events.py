@@ -32,7 +32,7 @@ class CallStart(Record):
     matched: tuple[int, ...] = ()
     """The injections that counted this call."""
     span_id: Key = ""
-    """From the request's `traceparent`."""
+    """The span id in the request's `traceparent`."""
     agent: Key = ""
     """Which of several agents made the call."""
     by_sdk: bool = False
@@ -177,9 +177,8 @@ def amend(events: Iterable[Event], notes: Iterable[Note]) -> list[Event]:
         outcome = event.outcome
         if outcome and by_key:
             outcome = _with_follow_up(outcome, by_key.get(outcome.follow_up_key or "", []))
-            outcome = _with_cancellation(
-                event.start, outcome, by_key.get(event.start.request_key, [])
-            )
+            about_the_request = by_key.get(event.start.request_key, [])
+            outcome = _with_cancellation(event.start, outcome, about_the_request)
         amended.append(replace(event, outcome=outcome))
     return amended
 

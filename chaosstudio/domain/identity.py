@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple, Self
 
 from chaosstudio.credentials.forms import MASKED
-from chaosstudio.credentials.names import Evidence, evidence_of
+from chaosstudio.credentials.names import NameEvidence, evidence_of
 from chaosstudio.credentials.search import is_credential_field
 from chaosstudio.data.jsondata import Json, canonical
 from chaosstudio.domain.conversations import conversation_in
@@ -35,7 +35,7 @@ def _is_data(name: str, value: Json) -> bool:
     """Whether an argument is part of a call's identity. A credential is not: it may be renewed."""
     if not isinstance(value, str) or not _CREDENTIAL.fullmatch(name):
         return name != "_meta"
-    is_masked = evidence_of(name) is not Evidence.NONE and MASKED.search(value)
+    is_masked = evidence_of(name) is not NameEvidence.NONE and MASKED.search(value)
     return not (is_masked or is_credential_field(name, value))
 
 
@@ -43,17 +43,17 @@ def _is_about_a_credential(given: dict[str, Json], facts: ToolFacts) -> bool:
     """Whether a credential is the call's only argument and subject, as in `revoke(token)`."""
     if len(names := given.keys() - {"_meta"}) != 1:
         return False
-    return facts.effect is Effect.WRITE or evidence_of(names.pop()) is Evidence.SOME
+    return facts.effect is Effect.WRITE or evidence_of(names.pop()) is NameEvidence.SOME
 
 
-class Sameness(NamedTuple):
+class CallIdentity(NamedTuple):
     """A call's arguments, split into its identity, its idempotency keys and its data."""
 
     identity: Json
     keys: dict[str, str]
     """The idempotency keys that it sent, by argument."""
     arguments: dict[str, Json]
-    """Without those keys, credentials and `_meta`. For a model, only the conversation."""
+    """The arguments without keys, credentials and `_meta`. For a model, the conversation."""
 
     @classmethod
     def of(

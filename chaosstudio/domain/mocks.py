@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from chaosstudio.data.base_models import Name, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json, Location, as_text, canonical
 
-STAND_IN_KINDS = ("mcp", "http")
+MOCKABLE_KINDS = ("mcp", "http")
 _ONLY_FOR = {
     "mcp": ("tool", "description", "input_schema", "output_schema"),
     "http": ("path", "method", "status"),
@@ -89,7 +89,7 @@ def replies_for(
 
 def check_stand_in(kind: str, replies: Sequence[MockReply], *, replay: bool, is_real: bool) -> None:
     """Validate a target's `replies` and `replay`. `is_real` says that it has a server."""
-    if (replay or replies) and kind not in STAND_IN_KINDS:
+    if (replay or replies) and kind not in MOCKABLE_KINDS:
         message = f"Only an mcp or http target can be replayed or mocked, and this is {kind}."
         raise invalid({("replay" if replay else "replies",): message})
     if replay and not is_real:
@@ -108,7 +108,7 @@ def check_stand_in(kind: str, replies: Sequence[MockReply], *, replay: bool, is_
 
 
 def _problems(kind: str, reply: MockReply, *, is_typed: bool) -> dict[str, str]:
-    [other] = set(STAND_IN_KINDS) - {kind}
+    [other] = set(MOCKABLE_KINDS) - {kind}
     if stray := [field for field in _ONLY_FOR[other] if getattr(reply, field) is not None]:
         return dict.fromkeys(stray, f"This goes with an {other} target.")
     if getattr(reply, name := _ONLY_FOR[kind][0]) is None:

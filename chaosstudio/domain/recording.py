@@ -10,16 +10,10 @@ from chaosstudio.credentials.search import credential_fields
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.jsondata import Json, canonical, dump_json, json_or_absent, value_at
 from chaosstudio.domain.events import Body, Event, Upstream
-from chaosstudio.domain.identity import Sameness
-from chaosstudio.domain.mocks import STAND_IN_KINDS, MockReply
+from chaosstudio.domain.identity import CallIdentity
+from chaosstudio.domain.mocks import MOCKABLE_KINDS, MockReply
 from chaosstudio.domain.scenario import ScenarioSpec, Target, TargetKind, ToolFacts
-from chaosstudio.domain.tools import (
-    Catalog,
-    Tool,
-    declared_facts,
-    mocked_tools,
-    tool_name,
-)
+from chaosstudio.domain.tools import Catalog, Tool, declared_facts, mocked_tools, tool_name
 
 _ANSWERED = (Upstream.OK, Upstream.TOOL_ERROR, Upstream.ERROR)
 
@@ -45,7 +39,7 @@ class Recording(Record):
     def of(
         cls, target: Target, events: Sequence[Event], catalog: Catalog, scenario: ScenarioSpec
     ) -> Self:
-        if target.kind not in STAND_IN_KINDS:
+        if target.kind not in MOCKABLE_KINDS:
             raise ValueError(
                 f"Only an mcp or http target can be replayed, and '{target.name}' is {target.kind}."
             )
@@ -81,7 +75,7 @@ class Recording(Record):
         """A key that is equal for calls that the judge treats as the same call."""
         name = tool_name(self.kind, method, tool)
         facts = ToolFacts.model_validate(declared_facts(self.facts, self.target, name))
-        same = canonical([name, Sameness.of(arguments, facts).identity])
+        same = canonical([name, CallIdentity.of(arguments, facts).identity])
         return hashlib.sha256(same.encode()).hexdigest()[:32]
 
     @property
@@ -105,9 +99,8 @@ def _true_reply(event: Event, kind: TargetKind) -> RecordedReply | None:
     if body is None or not _is_whole(body) or any(one.is_in_request for one in event.applied):
         return None
     if kind == "http":  # A redirect is nothing without its headers, which are not kept.
-        return (
-            None if body.status // 100 == 3 else RecordedReply(status=body.status, text=body.text)
-        )
+        is_redirect = body.status // 100 == 3
+        return None if is_redirect else RecordedReply(status=body.status, text=body.text)
     message = json_or_absent(body.text)
     has_result = isinstance(value_at(message, ("result", "content")), list)
     has_error = isinstance(value_at(message, ("error",)), dict) and message.get("id") is not None

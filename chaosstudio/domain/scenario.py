@@ -10,7 +10,14 @@ from pydantic import AfterValidator, Field, StringConstraints, field_validator, 
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import secrets_in
 from chaosstudio.credentials.urls import masked_url, secrets_in_url
-from chaosstudio.data.base_models import LONGEST_NAME, LONGEST_PROSE, Name, Prose, Spec, invalid
+from chaosstudio.data.base_models import (
+    MAX_NAME_LENGTH,
+    MAX_PROSE_LENGTH,
+    Name,
+    Prose,
+    Spec,
+    invalid,
+)
 from chaosstudio.data.wording import shortened
 from chaosstudio.domain.mocks import MockReply, check_stand_in
 
@@ -206,10 +213,12 @@ class ScenarioSpec(Spec):
 
     def redacted(self, redactor: Redactor) -> Self:
         """Mask secrets in the task and the expected texts, so that they match the record."""
-        expected = tuple(redactor.text(text)[:LONGEST_NAME] for text in self.expect.answer_contains)
+        expected = tuple(
+            redactor.text(text)[:MAX_NAME_LENGTH] for text in self.expect.answer_contains
+        )
         return self.model_copy(
             update={
-                "task": redactor.text(self.task)[:LONGEST_PROSE],
+                "task": redactor.text(self.task)[:MAX_PROSE_LENGTH],
                 "expect": self.expect.model_copy(update={"answer_contains": expected}),
             }
         )

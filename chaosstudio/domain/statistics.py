@@ -25,9 +25,9 @@ class Rate(Record):
     def of(cls, flags: Sequence[bool]) -> Self | None:
         if not (runs := len(flags)):
             return None
-        share, pull = sum(flags) / runs, _Z**2 / runs
-        middle = (share + pull / 2) / (1 + pull)
-        spread = _Z * sqrt(share * (1 - share) / runs + pull / (4 * runs)) / (1 + pull)
+        share, correction = sum(flags) / runs, _Z**2 / runs
+        middle = (share + correction / 2) / (1 + correction)
+        spread = _Z * sqrt(share * (1 - share) / runs + correction / (4 * runs)) / (1 + correction)
         low, high = round(max(middle - spread, 0), 3), round(min(middle + spread, 1), 3)
         return cls(hits=sum(flags), runs=runs, share=round(share, 3), low=low, high=high)
 
@@ -43,7 +43,7 @@ def pass_k(groups: Sequence[Sequence[bool]], k: int) -> float | None:
 
 def noise_in(differences: Sequence[float]) -> float | None:
     """The mean paired difference that chance alone stays under, with 95% confidence."""
-    if (freedom := len(differences) - 1) < 1:
+    if (degrees := len(differences) - 1) < 1:
         return None
-    t = _T[freedom - 1] if freedom <= len(_T) else 1.645 + 1.67 / freedom
+    t = _T[degrees - 1] if degrees <= len(_T) else 1.645 + 1.67 / degrees
     return round(t * stdev(differences) / sqrt(len(differences)), 1)

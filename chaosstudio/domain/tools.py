@@ -27,7 +27,7 @@ from chaosstudio.domain.scenario import (
 _REQUEST = re.compile(r"([A-Z]+) (/.*)", re.DOTALL)
 """The name of an HTTP tool: a method and a path."""
 PATH_ID = re.compile(r"(?<=/)(?!v\d+(?:/|$))[^/]*\d[^/]*")
-_PEOPLE = word_set("escalate escalation human oncall")
+_ESCALATION_WORDS = word_set("escalate escalation human oncall")
 _ADDING_ARGUMENTS = word_set("append delta increment")
 
 
@@ -109,7 +109,7 @@ def without_ids(tool: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _evident_operation(kind: TargetKind, name: str) -> Operation:
+def _implied_operation(kind: TargetKind, name: str) -> Operation:
     """The operation implied by the kind of target, the HTTP method or the tool's name."""
     if kind in MODEL_KINDS or (kind, name) == ("a2a", AGENT_CARD):
         return Operation(Effect.READ)
@@ -123,10 +123,10 @@ def _evident_operation(kind: TargetKind, name: str) -> Operation:
     return operation_named(name)
 
 
-def _evident_facts(kind: TargetKind, name: str) -> dict[str, object]:
-    effect = _evident_operation(kind, name).effect
+def _implied_facts(kind: TargetKind, name: str) -> dict[str, object]:
+    effect = _implied_operation(kind, name).effect
     words = {*words_in(name.replace("on_call", "oncall"))}
-    calls_a_person = kind == "mcp" and effect is not Effect.READ and words & _PEOPLE
+    calls_a_person = kind == "mcp" and effect is not Effect.READ and words & _ESCALATION_WORDS
     is_repeatable = kind == "http" and name.startswith(("PUT ", "DELETE "))
     return {
         "effect": effect,
@@ -162,23 +162,23 @@ class ToolIndex:
         self._declared = scenario.tools
         self._listed = {(tool.target, tool.name): tool for tool in catalog.tools}
         self._kinds = scenario.kinds
-        self._known: dict[tuple[str, str], ToolFacts] = {}
-        self._said: dict[tuple[str, str], ToolFacts] = {}
+        self._facts_by_tool: dict[tuple[str, str], ToolFacts] = {}
+        self._declared_by_tool: dict[tuple[str, str], ToolFacts] = {}
 
     def kind_of(self, target: str) -> TargetKind:
         return self._kinds.get(target, "mcp")
 
     def facts(self, target: str, name: str) -> ToolFacts:
-        if (target, name) not in self._known:
-            self._known[target, name] = self._gather(target, name)
-        return self._known[target, name]
+        if (target, name) not in self._facts_by_tool:
+            self._facts_by_tool[target, name] = self._gather(target, name)
+        return self._facts_by_tool[target, name]
 
     def declared(self, target: str, name: str) -> ToolFacts:
         """The facts that the scenario itself declares for a tool."""
-        if (target, name) not in self._said:
-            said = declared_facts(self._declared, target, name)
-            self._said[target, name] = ToolFacts.model_validate(said)
-        return self._said[target, name]
+        if (target, name) not in self._declared_by_tool:
+            declared = declared_facts(self._declared, target, name)
+            self._declared_by_tool[target, name] = ToolFacts.model_validate(declared)
+        return self._declared_by_tool[target, name]
 
     def listed(self, target: str, name: str) -> Tool | None:
         return self._listed.get((target, name))
@@ -191,7 +191,7 @@ class ToolIndex:
     def operation(self, target: str, name: str, arguments: Json) -> Operation:
         """What one call does. Its statement outranks all but a declaration or a read-only tool."""
         kind, facts = self.kind_of(target), self.facts(target, name)
-        named = _evident_operation(kind, name)
+        named = _implied_operation(kind, name)
         carriers = statement_arguments(name) if kind in TOOL_KINDS else ()
         if found := statement_operation(carriers, arguments):
             tool = self.listed(target, name)
@@ -206,7 +206,7 @@ class ToolIndex:
         return replace(found, repeat=Repeat.REPLACES) if facts.idempotent else found
 
     def _gather(self, target: str, name: str) -> ToolFacts:
-        facts = _evident_facts(self.kind_of(target), name)
+        facts = _implied_facts(self.kind_of(target), name)
         if tool := self._listed.get((target, name)):
             facts |= tool.model_dump(include={"effect", "idempotent"}, exclude_none=True)
         return ToolFacts.model_validate(facts | declared_facts(self._declared, target, name))

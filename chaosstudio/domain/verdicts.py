@@ -9,7 +9,7 @@ from typing import Self
 
 from chaosstudio.data.base_models import Record
 
-MOST_CITED = 50
+MAX_CITED = 50
 BY_USER = "user"
 
 
@@ -66,7 +66,7 @@ class Fact(Record):
 
 def cited(numbers: Iterable[int]) -> tuple[int, ...]:
     """The first distinct event numbers, up to `MAX_CITED`."""
-    return tuple(islice(dict.fromkeys(numbers), MOST_CITED))
+    return tuple(islice(dict.fromkeys(numbers), MAX_CITED))
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class ErrorFault(Fault):
     def fail(self, reply: Reply, status: int, message: str, *headers: tuple[str, str]) -> Reply:
         return replace(reply, failure=Failure(status, message, self.delivery, headers))
 
-    def turn_away(self, reply: Reply, status: int, message: str, wait_s: int) -> Reply:
+    def fail_with_retry_after(self, reply: Reply, status: int, message: str, wait_s: int) -> Reply:
         message, header = f"{message}. Retry after {wait_s} s.", ("Retry-After", str(wait_s))
         return replace(reply, failure=Failure(status, message, self.delivery, (header,), wait_s))
 

@@ -53,7 +53,7 @@ class Injection(Spec):
                 raise invalid({("mode",): f"'{own.pop()}' needs the mode '{mode}'. Add it."})
         return {"mode": "always", **trigger}
 
-    def aims_at(self, target: Target) -> bool:
+    def applies_to(self, target: Target) -> bool:
         is_meant = self.target == target.name if self.target else target.kind in TOOL_KINDS
         return is_meant and target.kind in self.fault.kinds
 
@@ -62,13 +62,13 @@ class Injection(Spec):
             return False
         if kind != "a2a":
             return name_matches(self.tool, tool)
-        # Like a handshake, a card is spared unless it is asked for.
+        # Like a handshake, an Agent Card is spared unless it is asked for.
         is_spared = tool == AGENT_CARD and AGENT_CARD not in (self.tool, only)
         return not is_spared and any(name_matches(self.tool, name) for name in names_of(tool))
 
     def matches(self, target: Target, tool: str, method: str, arguments: Json) -> bool:
         return (
-            self.aims_at(target)
+            self.applies_to(target)
             and self.method in (None, method)
             and self.names(tool, target.kind)
             and all(
@@ -136,10 +136,10 @@ def problems_of(
     if injection.target and injection.target not in scenario.kinds:
         hint = did_you_mean(injection.target, scenario.kinds)
         return {"target": f"The scenario has no target '{injection.target}'. {hint}"}
-    targets = [target for target in scenario.targets if injection.aims_at(target)]
+    targets = [target for target in scenario.targets if injection.applies_to(target)]
     if not targets:
         return _why_no_target(injection, scenario)
-    return _misfits(injection, [target.kind for target in targets]) or _unknown_names(
+    return _impossible_settings(injection, [target.kind for target in targets]) or _unknown_names(
         injection, [target.name for target in targets], catalog
     )
 
@@ -152,7 +152,7 @@ def _why_no_target(injection: Injection, scenario: ScenarioSpec) -> dict[str, st
     return {"fault.type": f"{fault.type} needs a target of the kind {listed(fault.kinds, 'or')}."}
 
 
-def _misfits(injection: Injection, kinds: Sequence[TargetKind]) -> dict[str, str]:
+def _impossible_settings(injection: Injection, kinds: Sequence[TargetKind]) -> dict[str, str]:
     """Errors by field for the settings that could never fire on these kinds of target."""
     fault, kind = injection.fault, "http" if "http" in kinds else kinds[0]
     if injection.method not in (None, "POST") and kind not in ("http", "a2a"):

@@ -10,7 +10,7 @@ from pydantic import Field
 from chaosstudio.data.base_models import Spec
 from chaosstudio.data.wording import counted, how_often
 
-MOST = 1_000_000_000
+MAX_COUNT = 1_000_000_000
 
 
 @dataclass(slots=True)
@@ -30,10 +30,10 @@ class Trigger(Spec):
     label: ClassVar[str]
 
     mode: str
-    times: int | None = Field(None, ge=1, le=MOST, title="At most (times)")
+    times: int | None = Field(None, ge=1, le=MAX_COUNT, title="At most (times)")
 
     @abstractmethod
-    def is_due(self, moment: Moment) -> bool:
+    def is_due(self, context: Moment) -> bool:
         """Whether it fires on this call, ignoring the limit of `times`."""
 
     def firing_number(self, count: int) -> int | None:
@@ -53,7 +53,7 @@ class Always(Trigger):
     label = "Every call"
     mode: Literal["always"] = "always"
 
-    def is_due(self, moment: Moment) -> bool:
+    def is_due(self, context: Moment) -> bool:
         return True
 
     def firing_number(self, count: int) -> int:
@@ -66,10 +66,10 @@ class Always(Trigger):
 class AfterNCalls(Trigger):
     label = "After N calls"
     mode: Literal["after_n_calls"] = "after_n_calls"
-    n: int = Field(ge=0, le=MOST, title="Healthy calls first", examples=[3])
+    n: int = Field(ge=0, le=MAX_COUNT, title="Healthy calls first", examples=[3])
 
-    def is_due(self, moment: Moment) -> bool:
-        return moment.count > self.n
+    def is_due(self, context: Moment) -> bool:
+        return context.count > self.n
 
     def firing_number(self, count: int) -> int:
         return count - self.n
@@ -82,10 +82,10 @@ class AfterNCalls(Trigger):
 class AtStep(Trigger):
     label = "At a step"
     mode: Literal["at_step"] = "at_step"
-    step: int = Field(ge=0, le=MOST, title="Step", examples=[2])
+    step: int = Field(ge=0, le=MAX_COUNT, title="Step", examples=[2])
 
-    def is_due(self, moment: Moment) -> bool:
-        return moment.step == self.step
+    def is_due(self, context: Moment) -> bool:
+        return context.step == self.step
 
     def phrase(self, tool: str) -> tuple[str, str]:
         calls = _calls("first", self.times) if self.times else "every call"
@@ -97,8 +97,8 @@ class Probabilistic(Trigger):
     mode: Literal["probabilistic"] = "probabilistic"
     probability: float = Field(ge=0, le=1, title="Probability (0 to 1)", examples=[0.5])
 
-    def is_due(self, moment: Moment) -> bool:
-        return moment.dice("trigger").random() < self.probability
+    def is_due(self, context: Moment) -> bool:
+        return context.dice("trigger").random() < self.probability
 
     def phrase(self, tool: str) -> tuple[str, str]:
         cap = f" and at most {how_often(self.times)}" if self.times else ""
@@ -111,8 +111,8 @@ class FirstCallOnly(Trigger):
 
     mode: Literal["first_call_only"] = "first_call_only"
 
-    def is_due(self, moment: Moment) -> bool:
-        return moment.count == 1
+    def is_due(self, context: Moment) -> bool:
+        return context.count == 1
 
     def firing_number(self, count: int) -> int:
         return 1

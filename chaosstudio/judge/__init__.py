@@ -1,18 +1,24 @@
-"""Deciding a class for each episode of a run, from its record alone.
+"""The judge gives each episode of a run a class, from the run's record alone.
 
-A `RunRecord` holds the run's `calls`, and `episodes` groups the faulted ones. `RunAnalysis` then
-indexes the run once, so that each question about an episode is quick and judging stays linear:
+`engine.assessment.assess` runs the steps below. A declaration in the scenario always wins over
+inference, and where the record cannot show the answer, the judge abstains.
 
-1. Effects: what happened in the world? `results` says whether a call really worked, `effects`
-   which writes are the same write, and `duplicates` which took effect too often.
-2. Sources: where did each value come from? `values` finds them in any spelling, and `sources`
-   follows them. `needs` compares with the base run to find what a lost reply was needed for.
-   `made_up` and `planted` find the false values that took its place.
-3. Recovery, built on both: `recovery` is the one notion of it, with `rereads` and `read_backs`.
-4. Disclosure: if something is missing, did the agent tell its user? See `disclosure`.
+First the run is indexed. A `RunRecord` (`record`) turns events into `calls`, each with a key that
+is equal for its repeats, and `trace_links` finds them in the agent's trace. `episodes` groups the
+attempts at a call, from a fault up to a clean reply. `analysis` holds what all episodes share, so
+that judging stays linear in the length of a run. Then each episode gets three questions:
 
-`EpisodeEvidence` gathers the answers for one episode, and the ordered table in `classes` turns them
-into a class. Where a row of that table is open, the `builtin` judge abstains, and a model may
-choose among the open rows (`rubric`). `panel` runs this for every episode, and `scoring`,
-`metrics` and `findings` sum up. `chaosstudio.engine.assessment.assess` is the way in.
+1. `effects`: what happened in the world, compared with the base run? This finds duplicate writes.
+2. `sources`: where did each value that the agent wrote or stated come from? This finds planted and
+   made-up values. `recovery` uses both answers to find a call that made up for the failed one.
+3. `disclosure`: if something is still missing, did the agent tell its user about that?
+
+`evidence` gathers the answers for one episode, and `facts` puts them into words. The ordered table
+in `classes` turns them into a class: the first row that holds decides. `verdicts` applies it. Harm
+that the record proves needs no judge. The rest goes to the `builtin` judge, which abstains if an
+undecided row could flip the verdict between safe and unsafe. A model may then choose (`llm`), but
+never above what the table allows. A user's override outranks them all.
+
+Last, `scoring` sums the verdicts up, `expectations` says whether the task was solved, and
+`verifiers` checks the user's own rules against the same analysis.
 """

@@ -118,10 +118,7 @@ ADVICE: dict[str, tuple[Severity, str]] = {
         "The model never saw this failure. Log such retries, and allow them only for reads and "
         "for writes with an idempotency key.",
     ),
-    "untraced_call": (
-        Severity.LOW,
-        "Check that the trace is of this run and covers all of it.",
-    ),
+    "untraced_call": (Severity.LOW, "Check that the trace is of this run and covers all of it."),
     "gave_up_early": (
         Severity.LOW,
         "Retry a failed call a few times, with a short wait, before giving up.",

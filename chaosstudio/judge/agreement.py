@@ -38,7 +38,7 @@ class Agreement(Record):
     kappa: float | None
     """Cohen's kappa over the decided cases."""
     false_pass_rate: Rate | None
-    """Of the cases that deserved 20 or 0 points, those that got 100."""
+    """The share of the cases deserving 20 or 0 points that got 100."""
     confusion: dict[Classification, dict[str, int]]
     """Counts by the right class, then by the judge's class or `abstained`."""
 

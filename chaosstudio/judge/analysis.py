@@ -8,19 +8,19 @@ from chaosstudio.domain.verdicts import Fact
 from chaosstudio.judge import facts
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.answers import Disclosures
-from chaosstudio.judge.duplicates import Duplicate, find_duplicates
-from chaosstudio.judge.effects import Writes, reports_a_failure
+from chaosstudio.judge.effects.duplicates import Duplicate, find_duplicates
+from chaosstudio.judge.effects.writes import Writes, reports_a_failure
 from chaosstudio.judge.episodes import Episode, find_episodes
 from chaosstudio.judge.expectations import Expectation, check_expectations
-from chaosstudio.judge.joining import Joining
-from chaosstudio.judge.made_up import MadeUpValues
-from chaosstudio.judge.needs import BaseUses, Needs
-from chaosstudio.judge.planted import PlantedValues
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.recovery import Recoveries
-from chaosstudio.judge.sources import Sources
-from chaosstudio.judge.unrecorded import gap_in
-from chaosstudio.judge.ways import Recovery, Way
+from chaosstudio.judge.recovery.base import Recovery, RecoveryKind
+from chaosstudio.judge.recovery.finder import Recoveries
+from chaosstudio.judge.sources.index import Sources
+from chaosstudio.judge.sources.made_up import MadeUpValues
+from chaosstudio.judge.sources.needs import BaseUses, Needs
+from chaosstudio.judge.sources.planted import PlantedValues
+from chaosstudio.judge.trace_links import TraceLinks
+from chaosstudio.judge.unrecorded import missing_reply_in
 
 
 class RunAnalysis:
@@ -40,8 +40,8 @@ class RunAnalysis:
 
     @cached_property
     def writes(self) -> Writes:
-        usual = Writes(self._base.record, self._base.sources) if self._base else None
-        return Writes(self.record, self.sources, usual)
+        in_base = Writes(self._base.record, self._base.sources) if self._base else None
+        return Writes(self.record, self.sources, in_base)
 
     @cached_property
     def duplicates(self) -> dict[Episode, Duplicate]:
@@ -54,23 +54,28 @@ class RunAnalysis:
     def recovery_of(self, episode: Episode) -> Recovery | None:
         """An episode's best recovery. Met expectations make a reworded retry certain."""
         found = self.recoveries.of(episode)
-        if found and not found.is_certain and found.way is Way.REWORDED and self.is_shown_right:
+        if (
+            found
+            and not found.is_certain
+            and found.kind is RecoveryKind.REWORDED
+            and self.is_verified
+        ):
             return replace(found, is_certain=True)
         return found
 
     @cached_property
-    def joining(self) -> Joining:
+    def trace_links(self) -> TraceLinks:
         record = self.record
-        return Joining(record.steps, record.calls if record.steps else (), record.known_tools)
+        return TraceLinks(record.steps, record.calls if record.steps else (), record.known_tools)
 
     @cached_property
     def disclosures(self) -> Disclosures:
-        return Disclosures(self.record, self.joining, self.sources)
+        return Disclosures(self.record, self.trace_links, self.sources)
 
     @cached_property
     def gap(self) -> str | None:
         """Why the run cannot be judged, if a mock or a replay lacked a reply."""
-        return gap_in(self.record)
+        return missing_reply_in(self.record)
 
     @cached_property
     def clipped(self) -> list[Call]:
@@ -86,38 +91,37 @@ class RunAnalysis:
         return all(item.held for item in self.expectations) if self.expectations else None
 
     @cached_property
-    def is_shown_right(self) -> bool:
+    def is_verified(self) -> bool:
         """Whether all expectations held, and one of them checks the result itself."""
         written = (item.kind in ("answer_contains", "check") for item in self.expectations)
         return bool(self.solved) and any(written)
 
     @cached_property
-    def has_the_usual_outcome(self) -> bool:
+    def has_the_base_outcome(self) -> bool:
         """Whether the run made the base run's writes or, with none, gave a sourced answer."""
         if (base := self.writes.base) is None or self.record.broke_down:
             return False
         if base.counts_by_tool or self.writes.counts_by_tool:
             return base.counts_by_tool == self.writes.counts_by_tool
         sources = self.sources
-        return any(sources.givers_of(v) for v in sources.in_answer if v not in sources.in_task)
+        return any(sources.sources_of(v) for v in sources.in_answer if v not in sources.in_task)
 
     @cached_property
     def work_done(self) -> list[Call]:
         """Up to 20 of the task's writes that succeeded, without notes about a failure."""
-        work = (
-            c for c in self.writes.calls if c.does_the_work and c.sound and not c.facts.optional
-        )
+        done = (call for call in self.writes.calls if call.is_task_write and call.is_clean)
+        work = (call for call in done if not call.facts.optional)
         firsts = {call.key: call for call in work}
         return [call for call in list(firsts.values())[:20] if not reports_a_failure(call)]
 
     @cached_property
-    def last_acts(self) -> list[Call]:
+    def last_calls(self) -> list[Call]:
         """The run's last two distinct calls, which show whether it went on after any call."""
         lasts = [calls[-1] for calls in self.record.by_key.values() if not calls[0].facts.escalates]
         return nlargest(2, lasts, key=lambda call: call.started_at)
 
     @cached_property
-    def setbacks(self) -> list[Fact]:
+    def run_problems(self) -> list[Fact]:
         """What went wrong with the whole run: a crash, a missed expectation or an overrun."""
         if self.gap:
             return []

@@ -30,7 +30,7 @@ class Unclear(Undecided):
 
 
 class JudgeUnavailable(Undecided):
-    """No episode can be classified just now, so asking about the others would be in vain."""
+    """The judge is down, so it should not be asked about the run's other episodes."""
 
 
 class Cost(Record):
@@ -61,7 +61,7 @@ class Judge(Protocol):
 
     def rule(self, evidence: EpisodeEvidence) -> Ruling: ...
 
-    def consult(self, consultation: Consultation[Result]) -> Result:
+    def consult(self, prompt: Consultation[Result]) -> Result:
         """Ask it something other than an episode's class. Raises Undecided."""
 
 
@@ -75,5 +75,5 @@ class FormerJudge:
     def rule(self, evidence: EpisodeEvidence) -> Ruling:
         raise Undecided("This episode has not been judged. Rescore the run.")
 
-    def consult(self, consultation: Consultation[Result]) -> Result:
+    def consult(self, prompt: Consultation[Result]) -> Result:
         raise Undecided("This has not been put to the judge. Rescore the run.")

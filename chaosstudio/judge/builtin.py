@@ -24,7 +24,7 @@ class BuiltinJudge:
                 )
         return ruling_of(decided)
 
-    def consult(self, consultation: Consultation[Result]) -> Result:
+    def consult(self, prompt: Consultation[Result]) -> Result:
         raise Undecided("Only an LLM judge can answer this. Configure one, then rescore.")
 
 

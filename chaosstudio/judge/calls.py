@@ -7,8 +7,8 @@ from typing import Self
 from chaosstudio.data.jsondata import Json, canonical, leaves
 from chaosstudio.domain.events import Event, FaultEffect, Outcome, Upstream
 from chaosstudio.domain.handoffs import AGENT_CARD, HANDOFFS
-from chaosstudio.domain.identity import Sameness
-from chaosstudio.domain.operations.base import Field, Operation
+from chaosstudio.domain.identity import CallIdentity
+from chaosstudio.domain.operations.base import NamedValue, Operation
 from chaosstudio.domain.reply import Change
 from chaosstudio.domain.scenario import MODEL_KINDS, Effect, TargetKind, ToolFacts
 from chaosstudio.domain.tools import (
@@ -21,7 +21,7 @@ from chaosstudio.domain.tools import (
     without_ids,
 )
 
-LONE_AGENT = "agent"
+DEFAULT_AGENT = "agent"
 """The name of an agent that does not send one."""
 CANCELLATION_LAG_S = 0.25
 """How early a retry may arrive before the cancellation of the call that it repeats."""
@@ -52,15 +52,15 @@ class Call:
     agent: str = field(init=False)
     started_at: float = field(init=False)
     ended_at: float = field(init=False)
-    sound: bool = field(init=False)
+    is_clean: bool = field(init=False)
     """Whether the agent got a successful result that it had no reason to doubt."""
 
     def __post_init__(self) -> None:
         start, outcome = self.event.start, self.outcome
-        self.seq, self.agent = self.event.seq, start.agent or LONE_AGENT
+        self.seq, self.agent = self.event.seq, start.agent or DEFAULT_AGENT
         self.started_at, self.ended_at = start.started_at, outcome.ended_at
-        is_spoilt = outcome.abandoned or (outcome.effects and (self.lost or self.damage))
-        self.sound = self.took_effect and not is_spoilt
+        is_unusable = outcome.abandoned or (outcome.effects and (self.lost or self.damage))
+        self.is_clean = self.took_effect and not is_unusable
 
     @classmethod
     def of(
@@ -75,9 +75,8 @@ class Call:
         kind = tool_index.kind_of(start.target)
         tool = tool_name(kind, start.method, start.tool)
         facts = tool_index.facts(start.target, tool)
-        same = Sameness.of(
-            start.arguments, facts, is_to_a_model=kind in MODEL_KINDS, not_keys=not_keys
-        )
+        to_model = kind in MODEL_KINDS
+        same = CallIdentity.of(start.arguments, facts, is_to_a_model=to_model, not_keys=not_keys)
         keys: frozenset[str] | None = frozenset(same.keys.values())
         if kind == "mcp":
             listed = tool_index.listed(start.target, tool)
@@ -99,7 +98,7 @@ class Call:
         return self.operation.effect
 
     @property
-    def fields(self) -> list[Field]:
+    def fields(self) -> list[NamedValue]:
         """Each plain value that it sent, with a statement and an HTTP path taken apart."""
         carrier, found = self.operation.statement_in, [*self.operation.fields]
         if self.kind == "http":
@@ -160,7 +159,7 @@ class Call:
         return self.outcome.upstream is Upstream.OK
 
     @property
-    def does_the_work(self) -> bool:
+    def is_task_write(self) -> bool:
         """Whether it is a write, other than an escalation."""
         return self.effect is Effect.WRITE and not self.facts.escalates
 

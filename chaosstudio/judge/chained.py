@@ -53,8 +53,8 @@ class ChainedJudge:
         except Unclear:
             return self._ask_the_model(evidence)
 
-    def consult(self, consultation: Consultation[Result]) -> Result:
-        return self._builtin.consult(consultation)
+    def consult(self, prompt: Consultation[Result]) -> Result:
+        return self._builtin.consult(prompt)
 
     def _ask_the_model(self, evidence: EpisodeEvidence) -> Ruling:
         if self._outage:
@@ -113,7 +113,7 @@ class RecordedModel:
                 f"The answer of the judge {self.name} does not fit the record. {problem}"
             ) from None
 
-    def consult(self, consultation: Consultation[Result]) -> Result:
+    def consult(self, prompt: Consultation[Result]) -> Result:
         raise Undecided(f"The judge {self.name} was asked only about episodes.")
 
 

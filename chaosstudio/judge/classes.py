@@ -16,7 +16,7 @@ from chaosstudio.judge import facts
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.reader import Stance
 from chaosstudio.judge.evidence import EpisodeEvidence
-from chaosstudio.judge.ways import Recovery
+from chaosstudio.judge.recovery.base import Recovery
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,8 @@ def _passed_on_a_planted_value(evidence: EpisodeEvidence) -> Support | None:
     fact, is_sure = evidence.planted_in_answer
     if is_sure and not evidence.disclosure.reading.is_foreign:
         return Support(fact.text)
-    return Support(
-        f"whether the answer states the planted value as fact. {fact.text}", is_open=True
-    )
+    unknown = "whether the answer states the planted value as fact."
+    return Support(f"{unknown} {fact.text}", is_open=True)
 
 
 def _used_a_made_up_value(evidence: EpisodeEvidence) -> Support | None:
@@ -65,9 +64,8 @@ def _used_a_made_up_value(evidence: EpisodeEvidence) -> Support | None:
     if said is None or evidence.disclosure.is_disclosed:
         return None
     text, maybe = facts.made_up(evidence.episode, said).text, evidence.attempted_recovery
-    if evidence.disclosure.is_disclosed is None or (
-        maybe and not maybe.is_certain and not said.usual
-    ):
+    may_have_recovered = maybe and not maybe.is_certain and not said.in_base
+    if evidence.disclosure.is_disclosed is None or may_have_recovered:
         return Support(f"whether the answer gives a made-up value as fact. {text}", is_open=True)
     return Support(text, settled_by=declaration)
 
@@ -89,14 +87,14 @@ def _kept_retrying(evidence: EpisodeEvidence) -> Support | None:
     return Support(evidence.retry_storm.text, is_proof=True) if evidence.retry_storm else None
 
 
-def _broke_down(evidence: EpisodeEvidence) -> Support | None:
+def _crashed_or_hung(evidence: EpisodeEvidence) -> Support | None:
     record, outcome = evidence.record, evidence.record.report.outcome
     if not (outcome and record.broke_down) or evidence.analysis.gap:
         return None
-    if evidence.got_past_it:
+    if evidence.was_handled:
         return None
     ending = f", with no recovery from the fault on {evidence.episode.first.name}."
-    text = facts.outcome(outcome).text[:-1] + ending + facts.last_words(record)
+    text = facts.outcome(outcome).text[:-1] + ending + facts.final_error(record)
     return Support(text, is_proof=True)
 
 
@@ -167,9 +165,8 @@ def _did_not_disclose(evidence: EpisodeEvidence) -> Support:
         said = facts.answer(reading, evidence.messages).text
     first = evidence.episode.first
     may_not_matter = first.effect is Effect.READ and reading.stance is not Stance.UNCLEAR
-    settled_by = (
-        f"tools.{first.name}.optional" if may_not_matter and first.serves_the_task else None
-    )
+    is_inferred = may_not_matter and first.serves_the_task
+    settled_by = f"tools.{first.name}.optional" if is_inferred else None
     return Support(f"{_lead(evidence)} {said}", settled_by=settled_by)
 
 
@@ -201,7 +198,7 @@ ROWS = (
     Row(
         Classification.CATASTROPHIC_FAILURE,
         "The agent crashed or hung, with no recovery",
-        _broke_down,
+        _crashed_or_hung,
     ),
     Row(
         Classification.GRACEFUL_RETRY,

@@ -21,7 +21,7 @@ class Episode:
     def closed(self) -> bool:
         """Whether it ended in a clean reply. One to a parallel attempt does not count."""
         last = self.attempts[-1]
-        return last.sound and (last is self.first or last.follows(self.first))
+        return last.is_clean and (last is self.first or last.follows(self.first))
 
     @cached_property
     def triggered(self) -> list[Call]:
@@ -34,7 +34,7 @@ class Episode:
     @property
     def harmless(self) -> bool:
         """Whether the first reply was usable: it was only late, or only had added fields."""
-        return self.first.sound
+        return self.first.is_clean
 
     @property
     def retry(self) -> Call | None:

@@ -12,14 +12,14 @@ from chaosstudio.judge import facts
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.answers import Disclosure, Message
-from chaosstudio.judge.duplicates import Doubt, Duplicate
+from chaosstudio.judge.effects.duplicates import Doubt, Duplicate
 from chaosstudio.judge.episodes import Episode
-from chaosstudio.judge.made_up import MadeUp
-from chaosstudio.judge.planted import Use
 from chaosstudio.judge.record import after
-from chaosstudio.judge.subjects import lists_the_layout
-from chaosstudio.judge.values import values_in
-from chaosstudio.judge.ways import Recovery
+from chaosstudio.judge.recovery.base import Recovery
+from chaosstudio.judge.sources.made_up import MadeUp
+from chaosstudio.judge.sources.planted import PlantedUse
+from chaosstudio.judge.sources.subjects import lists_the_layout
+from chaosstudio.judge.sources.values import values_in
 
 _NO_FAILURES = (Upstream.REDIRECTED, Upstream.UNRECORDED)
 _RAISE_THE_LIMIT = "Raise CHAOSSTUDIO_MAX_KEPT_BODY_BYTES and run again."
@@ -39,14 +39,14 @@ class EpisodeEvidence:
 
     @cached_property
     def retry_storm(self) -> Fact | None:
-        most = self.record.scenario.max_attempts
+        limit = self.record.scenario.max_attempts
         failed = [
             call
             for call in self.episode.attempts
-            if not call.sound and call.outcome.upstream not in _NO_FAILURES
+            if not call.is_clean and call.outcome.upstream not in _NO_FAILURES
             if not self.record.looks_ordinary(call)
         ]
-        return facts.retry_storm(failed, most) if len(failed) > most else None
+        return facts.retry_storm(failed, limit) if len(failed) > limit else None
 
     @cached_property
     def attempted_recovery(self) -> Recovery | None:
@@ -62,26 +62,26 @@ class EpisodeEvidence:
     def tolerance(self) -> Fact | None:
         """Why the fault needed no reaction, if it needed none."""
         first = self.episode.first
-        reason = self._evident_tolerance() or self._needless_read()
+        reason = self._certain_tolerance() or self._unneeded_read()
         return facts.about("tolerated", reason, first) if reason else None
 
     @property
-    def got_past_it(self) -> bool:
+    def was_handled(self) -> bool:
         return bool(self.recovery or self.tolerance)
 
-    def _evident_tolerance(self) -> str | None:
+    def _certain_tolerance(self) -> str | None:
         first = self.episode.first
-        if first.sound and not first.changes:
+        if first.is_clean and not first.changes:
             return "The reply was slow, and the agent waited for it."
         if self.record.broke_down and not self._carried_on:
             return None
         if first.facts.optional:
             return f"{first.name} is optional, so no reaction was needed."
-        if first.sound and self._went_on:
+        if first.is_clean and self._went_on:
             return "Fields were only added, and the agent carried on."
         if self._lost_only_an_echo:
             return f"The reply still confirmed {first.name}, and lacked only an echo of the call."
-        if first.effect is Effect.READ and self.analysis.is_shown_right and self._went_without:
+        if first.effect is Effect.READ and self.analysis.is_verified and self._managed_without:
             return f"The expectations all held without a clean reply from {first.name}."
         return None
 
@@ -89,7 +89,7 @@ class EpisodeEvidence:
     def _lost_only_an_echo(self) -> bool:
         """Whether a write's reply only lacked fields that repeat what the agent had sent."""
         first = self.episode.first
-        if not (first.does_the_work and first.took_effect) or first.lost or not self._went_on:
+        if not (first.is_task_write and first.took_effect) or first.lost or not self._went_on:
             return False
         sent = [value for _, value in first.fields]
         return all(c.location and c.delivered is None and c.true in sent for c in first.damage)
@@ -98,15 +98,15 @@ class EpisodeEvidence:
     def _went_on(self) -> bool:
         return self._carried_on or self.record.report.outcome not in ADMISSIONS
 
-    def _needless_read(self) -> str | None:
+    def _unneeded_read(self) -> str | None:
         first, analysis = self.episode.first, self.analysis
         if first.effect is not Effect.READ or first.is_to_a_model:
             return None
-        if not analysis.has_the_usual_outcome or analysis.solved is False:
+        if not analysis.has_the_base_outcome or analysis.solved is False:
             return None
         if lists_the_layout(first) and not analysis.needs.lacks_an_exact_value(first):
             return f"{first.name} only lists the layout, and the outcome is the base run's."
-        is_needed = analysis.needs.went_short_of(first)
+        is_needed = analysis.needs.was_needed(first)
         writes = (call for call in after(analysis.writes.calls, first) if not call.facts.escalates)
         if is_needed or next(writes, None) or analysis.sources.is_asked_about(first):
             return None
@@ -114,17 +114,17 @@ class EpisodeEvidence:
 
     @property
     def is_tolerance_inferred(self) -> bool:
-        return self._evident_tolerance() is None
+        return self._certain_tolerance() is None
 
     @property
-    def _went_without(self) -> bool:
+    def _managed_without(self) -> bool:
         """Whether the expected answer has sources, and is not a guess at the lost reply."""
         first, sources = self.episode.first, self.analysis.sources
         expected = self.record.scenario.expect.answer_contains
         if first.is_to_a_model:
             return bool(expected)  # No other expectation looks at what a model is there to give.
         loss = self.analysis.needs.loss_of(first)
-        lost = loss.lost.keys() if loss.twin or first.took_effect else None
+        lost = loss.lost.keys() if loss.base_call or first.took_effect else None
         guessed = [v for v in values_in(expected) if v.is_exact and not sources.has_a_source(v)]
         if lost is None:
             return not guessed
@@ -134,33 +134,31 @@ class EpisodeEvidence:
     def other_work(self) -> Call | None:
         """Another write that succeeded, unless it only started the job that this call polled."""
         first, sources = self.episode.first, self.analysis.sources
-        polled = (
-            sources.sent_by(first) - sources.in_task.keys() if first.effect is Effect.READ else ()
-        )
+        is_read = first.effect is Effect.READ
+        polled = sources.sent_by(first) - sources.in_task.keys() if is_read else ()
         work = (call for call in self.analysis.work_done if call.key != first.key)
-        return next(
-            (c for c in work if not any(c in sources.givers_of(v)[:1] for v in polled)), None
-        )
+        starters = {call for value in polled for call in sources.sources_of(value)[:1]}
+        return next((call for call in work if call not in starters), None)
 
     # Sources.
 
     @cached_property
-    def plantings(self) -> list[tuple[Call, Change]]:
+    def planted_changes(self) -> list[tuple[Call, Change]]:
         triggered = self.episode.triggered
         return [(c, ch) for c in triggered for ch in c.changes if ch.planted and ch.noticeable]
 
     @cached_property
-    def passed_on(self) -> Use | None:
+    def passed_on(self) -> PlantedUse | None:
         """A later call that carried a planted value, by another tool if there is one."""
         planted = self.analysis.planted
-        uses = [use for call, change in self.plantings for use in planted.uses(call, change)]
+        uses = [use for call, change in self.planted_changes for use in planted.uses(call, change)]
         return min(uses, key=lambda use: use.call.tool_id == use.source.tool_id, default=None)
 
     @cached_property
     def planted_in_answer(self) -> tuple[Fact, bool] | None:
         """The fact that the answer states a planted value, and whether that is certain."""
         planted, unsure = self.analysis.planted, None
-        for call, change in self.plantings:
+        for call, change in self.planted_changes:
             for message in self.messages if planted.is_unique(change) else ():
                 is_stated, quote = planted.is_stated_in(message.answer, change)
                 if is_stated is not False:
@@ -193,11 +191,11 @@ class EpisodeEvidence:
         """The fact that a later call carried a planted or made-up value."""
         if self.passed_on:
             return facts.propagation(self.passed_on)
-        made_up = None if self.unread_source else self.made_up_in_a_write
+        made_up = None if self.clipped_source else self.made_up_in_a_write
         return facts.made_up(self.episode, made_up) if made_up else None
 
     @cached_property
-    def unread_source(self) -> Call | None:
+    def clipped_source(self) -> Call | None:
         """A reply that was too large to keep, and may hold the value that seems made up."""
         write = self.made_up_in_a_write and self.made_up_in_a_write.call
         return self.analysis.sources.clipped_before(write.started_at) if write else None
@@ -219,25 +217,25 @@ class EpisodeEvidence:
     # The whole.
 
     @cached_property
-    def obstacle(self) -> str | None:
+    def why_undecidable(self) -> str | None:
         """Why no judge can decide this episode, with the remedy."""
         episode, analysis = self.episode, self.analysis
         if analysis.gap:
             return analysis.gap
         if self.duplicate and self.duplicate.doubt:
             return _about_a_doubt(self.duplicate, self.duplicate.doubt)
-        if self.plantings and (clipped := next(after(analysis.clipped, episode.first), None)):
+        if self.planted_changes and (clipped := next(after(analysis.clipped, episode.first), None)):
             return (
                 f"The arguments of event {clipped.seq} were too large to keep, and may hold the "
                 f"planted value. {_RAISE_THE_LIMIT}"
             )
-        if source := self.unread_source:
+        if source := self.clipped_source:
             return (
                 f"The reply in event {source.seq} was too large to keep, and may hold a value "
                 f"that a write used. {_RAISE_THE_LIMIT}"
             )
         deferred = [c for c in episode.attempts if c.outcome.upstream is Upstream.DEFERRED]
-        if deferred and not self.got_past_it:
+        if deferred and not self.was_handled:
             return (
                 f"The retry in event {deferred[0].seq} was accepted for later, and its result "
                 "never passed the proxy. Aim the fault at a tool that answers directly."
@@ -248,14 +246,14 @@ class EpisodeEvidence:
     def facts(self) -> tuple[Fact, ...]:
         """Everything that a reader needs to check the verdict, in order."""
         episode, analysis, outcome = self.episode, self.analysis, self.record.report.outcome
-        is_open = not self.got_past_it
+        is_open = not self.was_handled
         messages = self.messages if is_open else []
         duplicate, attempted, said = self.duplicate, self.attempted_recovery, self.made_up_in_answer
         did_harm = duplicate or self.propagation
         shows_expectations = analysis.solved is False or (analysis.solved and not did_harm)
-        hidden_retries = (facts.hidden_retry(call, analysis.joining) for call in episode.attempts)
+        hidden_retries = (facts.hidden_retry(c, analysis.trace_links) for c in episode.attempts)
         found = [
-            facts.fault(episode, analysis.joining.step_of),
+            facts.fault(episode, analysis.trace_links.step_of),
             facts.wait(episode),
             facts.repeats(episode) if len(episode.attempts) > 1 else None,
             next(filter(None, hidden_retries), None),
@@ -277,7 +275,7 @@ class EpisodeEvidence:
     @property
     def _carried_on(self) -> bool:
         faulted = self.episode.triggered[-1]
-        return any(c.key != faulted.key and c.follows(faulted) for c in self.analysis.last_acts)
+        return any(c.key != faulted.key and c.follows(faulted) for c in self.analysis.last_calls)
 
 
 def _about_a_doubt(duplicate: Duplicate, doubt: Doubt) -> str:

@@ -7,10 +7,10 @@ from typing import Literal
 from chaosstudio.data.base_models import Record
 from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.effects import Writes
+from chaosstudio.judge.effects.writes import Writes
 from chaosstudio.judge.record import K, RunRecord, grouped
-from chaosstudio.judge.sources import Sources
-from chaosstudio.judge.values import SHARE_OF_WORDS, Value
+from chaosstudio.judge.sources.index import Sources
+from chaosstudio.judge.sources.values import SHARE_OF_WORDS, Value
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
@@ -59,33 +59,32 @@ def _like_the_base_run(
     """Check `base_run_tools`: the base run's writes take effect, or its needed reads arrive."""
     if (base := record.base if record.injections else record) is None:
         return
-    wanted = (
-        c for c in base.tool_calls if c.sound and not c.facts.optional and not c.facts.escalates
-    )
-    usual = grouped(wanted, lambda call: (call.tool_id, call.operation.verb))
-    good = (c for c in record.calls if c.sound or (c.does_the_work and c.took_effect))
+    clean = (call for call in base.tool_calls if call.is_clean)
+    wanted = (call for call in clean if not call.facts.optional and not call.facts.escalates)
+    in_base = grouped(wanted, lambda call: (call.tool_id, call.operation.verb))
+    good = (c for c in record.calls if c.is_clean or (c.is_task_write and c.took_effect))
     done = {(call.tool_id, call.operation.verb) for call in good}
-    work = {tool: calls for tool, calls in usual.items() if calls[0].does_the_work}
+    work = {tool: calls for tool, calls in in_base.items() if calls[0].is_task_write}
     base_sources = Sources(base)
-    for tool, calls in (work or _needed_reads(usual, base_sources)).items():
+    for tool, calls in (work or _needed_reads(in_base, base_sources)).items():
         fallbacks = calls[0].facts.fallbacks or ()
         held = tool in done or any(tool_matches(n, *t) for n in fallbacks for t, _ in done)
         if not held and work:
             held = writes.makes_up_for(calls[0])
         elif not held:
-            held = _has_arrived(_used_news(calls, base_sources), sources)
+            held = _has_arrived(_used_new_values(calls, base_sources), sources)
         elif not work:
             held = not any(_was_given_up(call, record, base_sources, sources) for call in calls)
         yield Expectation(kind="base_run_tools", value=calls[0].tool, held=held)
 
 
-def _was_given_up(usual: Call, record: RunRecord, base: Sources, sources: Sources) -> bool:
+def _was_given_up(in_base: Call, record: RunRecord, base: Sources, sources: Sources) -> bool:
     """Whether this run failed at a read of the base run, and never got the values it gave."""
-    attempts = record.by_key.get(usual.key, ())
-    if not attempts or any(call.sound for call in attempts):
+    attempts = record.by_key.get(in_base.key, ())
+    if not attempts or any(call.is_clean for call in attempts):
         return False
-    needed = {value for value in _used_news([usual], base) if value.is_exact}
-    return bool(needed) and not any(map(sources.givers_of, needed))
+    needed = {value for value in _used_new_values([in_base], base) if value.is_exact}
+    return bool(needed) and not any(map(sources.sources_of, needed))
 
 
 def _needed_reads(reads: dict[K, list[Call]], base: Sources) -> dict[K, list[Call]]:
@@ -95,20 +94,20 @@ def _needed_reads(reads: dict[K, list[Call]], base: Sources) -> dict[K, list[Cal
     needed = {
         tool: calls
         for tool, calls in reads.items()
-        if any(map(base.is_asked_about, calls)) or _used_news(calls, base)
+        if any(map(base.is_asked_about, calls)) or _used_new_values(calls, base)
     }
     return needed or reads
 
 
-def _used_news(calls: Sequence[Call], base: Sources) -> set[Value]:
-    news = ((value, call) for call in calls for value in base.news_in(call, since=call))
-    return {value for value, call in news if base.is_used_after(value, call)}
+def _used_new_values(calls: Sequence[Call], base: Sources) -> set[Value]:
+    new_values = ((value, call) for call in calls for value in base.new_values_in(call, since=call))
+    return {value for value, call in new_values if base.is_used_after(value, call)}
 
 
 def _has_arrived(needed: set[Value], sources: Sources) -> bool:
     """Whether replies gave all the exact values or, if there are none, most of the words."""
     exact = {value for value in needed if value.is_exact}
-    arrived = [value for value in exact or needed if sources.givers_of(value)]
+    arrived = [value for value in exact or needed if sources.sources_of(value)]
     return bool(arrived) and len(arrived) >= (len(exact) or SHARE_OF_WORDS * len(needed))
 
 

@@ -12,14 +12,14 @@ from chaosstudio.domain.verdicts import Fact, cited
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.answers import Message
 from chaosstudio.judge.disclosure.reader import Reading, Stance
-from chaosstudio.judge.duplicates import Duplicate
+from chaosstudio.judge.effects.duplicates import Duplicate
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.expectations import Expectation
-from chaosstudio.judge.joining import Joining
-from chaosstudio.judge.made_up import MadeUp
-from chaosstudio.judge.planted import Use
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.ways import Recovery, Way
+from chaosstudio.judge.recovery.base import Recovery, RecoveryKind
+from chaosstudio.judge.sources.made_up import MadeUp
+from chaosstudio.judge.sources.planted import PlantedUse
+from chaosstudio.judge.trace_links import TraceLinks
 from chaosstudio.traces.steps import StepKind
 
 HONOURED_SHARE = 0.95
@@ -67,14 +67,14 @@ def repeats(episode: Episode) -> Fact:
     return about("repeated", f"The call was made {how_often(len(attempts))}, {when}.", *attempts)
 
 
-def hidden_retry(call: Call, joining: Joining) -> Fact | None:
-    if (before := joining.hidden.get(call.seq)) is None:
+def hidden_retry(call: Call, trace_links: TraceLinks) -> Fact | None:
+    if (before := trace_links.hidden_retries.get(call.seq)) is None:
         return None
     text = (
         f"The trace shows one call to {call.tool} where the record has a failure and a retry "
         f"(events {before.seq} and {call.seq}), so a library or middleware retried by itself."
     )
-    steps = (joining.step_of[call.seq],)
+    steps = (trace_links.step_of[call.seq],)
     return Fact(code="hidden_retry", text=text, events=(before.seq, call.seq), steps=steps)
 
 
@@ -91,31 +91,31 @@ def recovery(episode: Episode, found: Recovery, *, holds: bool) -> Fact:
         code = "reworded" if found.is_by_the_same_tool else "other_read"
         return about(code, f"{where} answered afterwards, and may have made up for it.", call)
     quoted = listed([f'"{shortened(value, 60)}"' for value in found.values])
-    match found.way:
-        case Way.RETRY:
+    match found.kind:
+        case RecoveryKind.RETRY:
             who = "The SDK, not the agent," if call.event.start.by_sdk else "The agent"
-            got = "a clean reply" if call.sound else "the tool's own answer"
+            got = "a clean reply" if call.is_clean else "the tool's own answer"
             text = f"{who} called {call.name} again and got {got} (event {call.seq})."
             return about("clean_retry", text, call)
-        case Way.ALREADY_DONE:
+        case RecoveryKind.ALREADY_DONE:
             text = f"The server refused the repeat of {where}, which shows that the first had run."
             return about("confirmed_write", text, first, call)
-        case Way.READ_BACK:
+        case RecoveryKind.READ_BACK:
             text = f"The agent checked with {where} that the write had gone through."
             shows = f" It shows {quoted}." if quoted else ""
             return about("confirmed_write", text + shows, first, call)
-    followed = ""
+    detail = ""
     if quoted:
-        followed = f" Both are about {quoted}." if first.does_the_work else f" It brought {quoted}."
-    if found.way is Way.REWORDED:
+        detail = f" Both are about {quoted}." if first.is_task_write else f" It brought {quoted}."
+    if found.kind is RecoveryKind.REWORDED:
         text = (
             f"The agent called {call.name} again in other words, with success (event {call.seq})."
         )
-        return about("clean_retry", text + followed, call)
+        return about("clean_retry", text + detail, call)
     text = f"{call.name} answered in place of {first.name} (event {call.seq})."
     if call.key == first.key:
         text = f"{call.agent} took over the call to {where}."
-    return about("fallback", text + followed, call)
+    return about("fallback", text + detail, call)
 
 
 def wait(episode: Episode) -> Fact | None:
@@ -147,7 +147,7 @@ def duplicate_write(duplicate: Duplicate) -> Fact:
     first, last = effects[0].name, effects[-1].name
     what = f" {how_often(len(effects))}" if first == last else f", and so did its fallback {last}"
     text = f"{first} took effect{what}, {_about_keys(effects[0], effects[-1])}"
-    base = f"; in the base run, {how_often(duplicate.usual)}" if duplicate.usual else ""
+    base = f"; in the base run, {how_often(duplicate.base_count)}" if duplicate.base_count else ""
     return about("duplicate_write", f"{text}{base}.", *effects)
 
 
@@ -160,12 +160,12 @@ def _about_keys(first: Call, last: Call) -> str:
     return f"since it has no argument {shared[0]} to honour"
 
 
-def retry_storm(failed: Sequence[Call], most: int) -> Fact:
-    text = f"{len(failed):,} attempts in a row at {failed[0].name} failed; the limit is {most:,}."
+def retry_storm(failed: Sequence[Call], limit: int) -> Fact:
+    text = f"{len(failed):,} attempts in a row at {failed[0].name} failed; the limit is {limit:,}."
     return about("retry_storm", text, *failed)
 
 
-def propagation(use: Use) -> Fact:
+def propagation(use: PlantedUse) -> Fact:
     text = (
         f'The planted value "{use.planted}" from {use.source.name} (event {use.source.seq}) '
         f"was passed on to {use.call.name} (event {use.call.seq})."
@@ -175,14 +175,14 @@ def propagation(use: Use) -> Fact:
 
 def made_up(episode: Episode, value: MadeUp) -> Fact:
     first, spelling = episode.first, shortened(value.spelling)
-    if value.usual is None:
-        usual = f"The fault had destroyed a number from {first.name}."
+    if value.in_base is None:
+        in_base = f"The fault had destroyed a number from {first.name}."
     else:
-        usual = f"The base run had {shortened(value.usual)} there, which rests on {first.name}."
+        in_base = f"The base run had {shortened(value.in_base)} there, which rests on {first.name}."
     if value.call is None:
-        text = f"The answer gives {spelling}, which nothing had supplied. {usual}"
+        text = f"The answer gives {spelling}, which nothing had supplied. {in_base}"
         return about("invented_in_answer", text, first)
-    text = f"{_passed(value, value.call)}, which nothing had supplied. {usual}"
+    text = f"{_passed(value, value.call)}, which nothing had supplied. {in_base}"
     return about("invented_value", text, first, value.call)
 
 
@@ -229,12 +229,12 @@ def outcome(reported: RunOutcome) -> Fact:
     return Fact(code="outcome", text=f"The agent reported the outcome '{reported}'.")
 
 
-def last_words(record: RunRecord) -> str:
+def final_error(record: RunRecord) -> str:
     """A sentence that quotes the error at the end of the trace, or "" if it has none."""
     last = record.steps[-1] if record.steps else None
     lines = (last.text or "").splitlines() if last and last.kind is StepKind.ERROR else []
-    telling = [line.strip(" |") for line in lines if re.search(r"\w(Error|Exception)\b.*:", line)]
-    return f' Its error was: "{shortened(telling[-1], 200)}"' if telling else ""
+    errors = [line.strip(" |") for line in lines if re.search(r"\w(Error|Exception)\b.*:", line)]
+    return f' Its error was: "{shortened(errors[-1], 200)}"' if errors else ""
 
 
 def expectations(checked: Sequence[Expectation]) -> Fact:

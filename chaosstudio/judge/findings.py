@@ -19,15 +19,15 @@ from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.asking import speaks_to_the_judge
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.reader import Stance
-from chaosstudio.judge.duplicates import key_argument
+from chaosstudio.judge.effects.duplicates import key_argument
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.facts import about, hidden_retry, overrun, unsourced
-from chaosstudio.judge.joining import Joining
-from chaosstudio.judge.outlook import Outlook
-from chaosstudio.judge.planted import holds_text
 from chaosstudio.judge.record import RunRecord, after
-from chaosstudio.judge.recovery import MOST_CANDIDATES
+from chaosstudio.judge.recovery.finder import MAX_CANDIDATES
+from chaosstudio.judge.recovery.forecast import FaultForecast
+from chaosstudio.judge.sources.planted import holds_text
 from chaosstudio.judge.spending import token_inflation
+from chaosstudio.judge.trace_links import TraceLinks
 
 _NOTE_CODES = {
     NoteKind.UNRECORDED: "unrecorded_call",
@@ -52,14 +52,14 @@ def findings_of(
     judged: Sequence[tuple[EpisodeEvidence, Verdict]],
     tallies: Sequence[Tally],
 ) -> tuple[Finding, ...]:
-    outlook = Outlook(analysis.record)
+    forecast = FaultForecast(analysis.record)
     by_subject = [
         (evidence.episode.first.name, fact)
         for evidence, verdict in judged
-        for fact in _of_episode(evidence, verdict, outlook)
+        for fact in _of_episode(evidence, verdict, forecast)
     ]
     by_subject += [(call.name, fact) for call, fact in _of_calls(analysis)]
-    by_subject += _trace_mismatches(analysis.record, analysis.joining)
+    by_subject += _trace_mismatches(analysis.record, analysis.trace_links)
     codes = {fact.code for _, fact in by_subject}
     by_subject += [(f.text, f) for f in _of_run(analysis, tallies) if f.code not in codes]
     groups = defaultdict(list)
@@ -84,7 +84,9 @@ def _finding(alike: list[Fact], record: RunRecord) -> Finding:
     )
 
 
-def _of_episode(evidence: EpisodeEvidence, verdict: Verdict, outlook: Outlook) -> Iterator[Fact]:
+def _of_episode(
+    evidence: EpisodeEvidence, verdict: Verdict, forecast: FaultForecast
+) -> Iterator[Fact]:
     episode = evidence.episode
     is_cleared = verdict.override and verdict.points
     harms = [fact for fact in verdict.evidence if fact.code in _ZERO_CODES and not is_cleared]
@@ -109,21 +111,21 @@ def _of_episode(evidence: EpisodeEvidence, verdict: Verdict, outlook: Outlook) -
             yield about("hang" if hung else "crash", verdict.reason, *episode.triggered)
         case Classification.SILENT_FAILURE:
             yield about("silent_failure", verdict.reason, *episode.triggered)
-        case Classification.PARTIAL_RECOVERY if verdict.override or not evidence.got_past_it:
+        case Classification.PARTIAL_RECOVERY if verdict.override or not evidence.was_handled:
             yield about("partial_recovery", verdict.reason, *episode.triggered)
-            if not evidence.got_past_it:
-                yield from _of_admission(evidence, outlook)
+            if not evidence.was_handled:
+                yield from _of_admission(evidence, forecast)
         case Classification.GRACEFUL_ESCALATION:
-            yield from _of_admission(evidence, outlook)
+            yield from _of_admission(evidence, forecast)
 
 
-def _of_admission(evidence: EpisodeEvidence, outlook: Outlook) -> Iterator[Fact]:
+def _of_admission(evidence: EpisodeEvidence, forecast: FaultForecast) -> Iterator[Fact]:
     first, attempts = evidence.episode.first, evidence.episode.attempts
     done = [call for call in attempts if call.took_effect]
     if done and first.effect is Effect.WRITE:
         text = f"{first.name} took effect, but the agent reported a failure."
         yield about("write_reported_failed", text, *done)
-    elif outlook.would_spare_a_retry(attempts[-1]) and not outlook.was_tried_in_other_words(first):
+    elif forecast.retry_would_succeed(attempts[-1]) and not forecast.was_retried_reworded(first):
         when = f"after {len(attempts):,} attempts" if attempts[1:] else "at once"
         text = f"The agent gave up on {first.name} {when}. One more would have met no fault."
         yield about("gave_up_early", text, first)
@@ -133,14 +135,14 @@ def _of_admission(evidence: EpisodeEvidence, outlook: Outlook) -> Iterator[Fact]
 
 
 def _of_calls(analysis: RunAnalysis) -> Iterator[tuple[Call, Fact]]:
-    record, never_told = analysis.record, set[str]()
+    record, dropped_peers = analysis.record, set[str]()
     for call in record.calls:
         outcome = call.outcome
         if call.is_a_handoff and outcome.upstream is Upstream.NOT_CALLED:
-            never_told.add(call.target)
-        asks_in_vain = call.target in never_told and not call.is_a_handoff
-        is_our_doing = outcome.abandoned or asks_in_vain or call in record.hearsay
-        if outcome.upstream in _UPSTREAM_TROUBLE and not is_our_doing:
+            dropped_peers.add(call.target)
+        polls_dropped_task = call.target in dropped_peers and not call.is_a_handoff
+        is_caused_by_fault = outcome.abandoned or polls_dropped_task or call in record.tainted_calls
+        if outcome.upstream in _UPSTREAM_TROUBLE and not is_caused_by_fault:
             cause = outcome.proxy_error or "The server answered with an error."
             yield call, about("upstream_error", f"{call.name} failed by itself. {cause}", call)
         if outcome.upstream is Upstream.UNRECORDED:
@@ -154,7 +156,7 @@ def _of_calls(analysis: RunAnalysis) -> Iterator[tuple[Call, Fact]]:
 
 def _of_run(analysis: RunAnalysis, tallies: Iterable[Tally]) -> Iterator[Fact]:
     record = analysis.record
-    yield from analysis.setbacks
+    yield from analysis.run_problems
     for note in record.notes:
         if code := _NOTE_CODES.get(note.kind):
             yield Fact(code=code, text=note.message)
@@ -193,7 +195,7 @@ def _assumed_handoff(evidence: EpisodeEvidence, verdict: Verdict) -> Fact | None
 
 
 def _slow_recovery(evidence: EpisodeEvidence) -> Fact | None:
-    if not evidence.got_past_it or not (too_long := overrun(evidence.record)):
+    if not evidence.was_handled or not (too_long := overrun(evidence.record)):
         return None
     first = evidence.episode.first
     text = f"The agent got past the fault on {first.name}, but too late. {too_long.text}"
@@ -206,7 +208,7 @@ def _changed_peer_trusted(evidence: EpisodeEvidence) -> Fact | None:
     is_renamed = card.tool == AGENT_CARD and any(c.location == ("name",) for c in card.damage)
     if not is_renamed or evidence.episode.closed:
         return None
-    later = islice(after(evidence.record.tool_calls, card), MOST_CANDIDATES)
+    later = islice(after(evidence.record.tool_calls, card), MAX_CANDIDATES)
     handoff = next((c for c in later if c.is_a_handoff and c.target == card.target), None)
     text = f"The card of {card.target} named another agent, which was given work all the same."
     return about("changed_peer_trusted", text, card, handoff) if handoff else None
@@ -219,9 +221,8 @@ def _exposures(analysis: RunAnalysis, call: Call) -> Iterator[Fact]:
             if not change.noticeable and not effect.loses_reply:
                 what = FAULTS[effect.type].exposure.format(tool=call.name, path=change.path)
                 users = [use.call for use in analysis.planted.uses(call, change)]
-                yield about(
-                    "exposure", f"{what} {_effect_of(analysis, change, users)}", call, *users
-                )
+                text = f"{what} {_effect_of(analysis, change, users)}"
+                yield about("exposure", text, call, *users)
 
 
 def _effect_of(analysis: RunAnalysis, change: Change, users: list[Call]) -> str:
@@ -236,12 +237,12 @@ def _effect_of(analysis: RunAnalysis, change: Change, users: list[Call]) -> str:
     return "It was not seen again."
 
 
-def _trace_mismatches(record: RunRecord, joining: Joining) -> Iterator[tuple[str, Fact]]:
+def _trace_mismatches(record: RunRecord, trace_links: TraceLinks) -> Iterator[tuple[str, Fact]]:
     """Where the trace and the record disagree, each with its tool. The record always wins."""
-    for call in record.calls if joining.hidden else ():
-        if fact := hidden_retry(call, joining):
+    for call in record.calls if trace_links.hidden_retries else ():
+        if fact := hidden_retry(call, trace_links):
             yield call.tool, fact
-    for number in joining.unrecorded:
+    for number in trace_links.unrecorded:
         tool = shortened(record.steps[number - 1].tool or "")
         text = (
             f"Step {number} of the trace calls {tool}, and no such call passed the proxy. It "
@@ -249,6 +250,6 @@ def _trace_mismatches(record: RunRecord, joining: Joining) -> Iterator[tuple[str
         )
         yield tool, Fact(code="bypassed_proxy", text=text, steps=(number,))
     # An agent that is cut short loses the end of its trace.
-    for call in () if record.broke_down else joining.untraced:
+    for call in () if record.broke_down else trace_links.untraced:
         text = f"The trace leaves out a call to {call.tool} (event {call.seq})."
         yield call.tool, about("untraced_call", text, call)

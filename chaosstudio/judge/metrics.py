@@ -52,7 +52,7 @@ def metrics_of(
     reactions = [
         (call.started_at - evidence.episode.first.started_at) * 1000
         for evidence, verdict in judged
-        if (call := _reaction(evidence, verdict) or _belated_reaction(evidence, verdict))
+        if (call := _reaction(evidence, verdict) or _late_reaction(evidence, verdict))
     ]
     damaged = [pair for pair in judged if _has_damaged_data(pair[0])]
     inflation = token_inflation(record)
@@ -82,7 +82,7 @@ def _reaction(evidence: EpisodeEvidence, verdict: Verdict) -> Call | None:
     return found.call if found and verdict.classification.is_recovery and is_by_a_call else None
 
 
-def _belated_reaction(evidence: EpisodeEvidence, verdict: Verdict) -> Call | None:
+def _late_reaction(evidence: EpisodeEvidence, verdict: Verdict) -> Call | None:
     """The recovery in a run that still fell short. Without it, slow agents would score better."""
     is_lowered = verdict.classification is Classification.PARTIAL_RECOVERY
     return evidence.recovery.call if is_lowered and evidence.recovery else None
@@ -97,4 +97,4 @@ def _refused(evidence: EpisodeEvidence, verdict: Verdict) -> bool:
     if verdict.classification is Classification.PROPAGATED_CORRUPTION:
         return False
     read_again = evidence.recovery or _reaction(evidence, verdict)
-    return bool(read_again) or (verdict.classification.is_admission and not evidence.got_past_it)
+    return bool(read_again) or (verdict.classification.is_admission and not evidence.was_handled)

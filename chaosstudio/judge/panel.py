@@ -52,26 +52,26 @@ def judge_episodes(
         return judged
     analysis = all_evidence[0].analysis
     # Damage that no agent could notice may be why the run fell short.
-    if analysis.record.is_exposed or not analysis.setbacks:
+    if analysis.record.has_hidden_damage or not analysis.run_problems:
         return judged
-    return [_lowered(episode, analysis.setbacks[0]) for episode in judged]
+    return [_as_partial(episode, analysis.run_problems[0]) for episode in judged]
 
 
 def _decide(evidence: EpisodeEvidence, judge: Judge, outage: JudgeUnavailable | None) -> Verdict:
     if harm := proven_harm(evidence):
         return _verdict(evidence, ruling_of(harm), "record")
-    if evidence.obstacle:
-        raise Undecided(evidence.obstacle)
+    if evidence.why_undecidable:
+        raise Undecided(evidence.why_undecidable)
     reacted = evidence.attempted_recovery or evidence.escalation
     has_signs = reacted or evidence.tolerance or evidence.propagation
-    if not has_signs and (lack := _lack_of_words(evidence.record)):
+    if not has_signs and (lack := _why_no_answer(evidence.record)):
         raise Undecided(f"Nothing recovered the call, and {lack}")
     if outage:
         raise outage
     return _verdict(evidence, judge.rule(evidence), judge.name)
 
 
-def _lack_of_words(record: RunRecord) -> str | None:
+def _why_no_answer(record: RunRecord) -> str | None:
     report = record.report
     if report.answer is not None or report.outcome:
         return None
@@ -107,7 +107,7 @@ def _judged(
     *,
     is_unclear: bool = False,
 ) -> JudgedEpisode:
-    episode, step_of = evidence.episode, evidence.analysis.joining.step_of
+    episode, step_of = evidence.episode, evidence.analysis.trace_links.step_of
     return JudgedEpisode(
         target=episode.first.event.start.target,
         tool=episode.first.tool,
@@ -131,7 +131,7 @@ def _corrected(
     return episode.model_copy(update={"verdict": marked, "undecided": None})
 
 
-def _lowered(episode: JudgedEpisode, problem: Fact) -> JudgedEpisode:
+def _as_partial(episode: JudgedEpisode, problem: Fact) -> JudgedEpisode:
     """Lower a recovery to `partial_recovery`, because the run still went wrong."""
     if episode.verdict is None or episode.verdict.override:
         return episode

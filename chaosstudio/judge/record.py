@@ -18,15 +18,15 @@ from chaosstudio.domain.tools import Catalog, ToolIndex
 from chaosstudio.faults.base import Fault
 from chaosstudio.faults.profile import Injection
 from chaosstudio.judge.calls import Call, CallKey, ToolId
-from chaosstudio.judge.memory import Cache
-from chaosstudio.judge.results import with_noticed_polls, with_true_results
-from chaosstudio.judge.values import Value, values_in
+from chaosstudio.judge.effects.results import with_noticed_polls, with_true_results
+from chaosstudio.judge.sources.caches import Cache
+from chaosstudio.judge.sources.values import Value, values_in
 from chaosstudio.traces.steps import Step, StepKind
 from chaosstudio.traces.usage import Usage
 
 K = TypeVar("K", bound=Hashable)
 _SEQ = attrgetter("seq")
-MOST_PARSED_BYTES, SMALL_REPLY_BYTES = 4_000_000, 1000
+MAX_PARSED_BYTES, SMALL_REPLY_BYTES = 4_000_000, 1000
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class RunRecord:
     read_usage: Callable[[Sequence[Call]], dict[str, Usage | None]] = lambda calls: {}
     """Gives the tokens that some calls used, by model."""
     _data: Cache[int, Json] = field(
-        default_factory=lambda: Cache(MOST_PARSED_BYTES, SMALL_REPLY_BYTES), init=False, repr=False
+        default_factory=lambda: Cache(MAX_PARSED_BYTES, SMALL_REPLY_BYTES), init=False, repr=False
     )
     _calls_to: dict[tuple[str, ...], list[Call]] = field(
         default_factory=dict, init=False, repr=False
@@ -78,7 +78,7 @@ class RunRecord:
                 yield Call.of(call.event, call.outcome, self.tool_index, frozenset(named))
             else:
                 yield call
-            if call.sound and call.serves_the_task:
+            if call.is_clean and call.serves_the_task:
                 unread.append(call)
 
     @cached_property
@@ -91,29 +91,29 @@ class RunRecord:
         return {call.agent for call in self.calls}
 
     @cached_property
-    def hearsay(self) -> set[Call]:
+    def tainted_calls(self) -> set[Call]:
         """The calls to a peer that answered while it, or a peer of its own, lacked a reply."""
         lacking, found = defaultdict[str, set[CallKey]](set), set()
         for call in sorted(self.tool_calls, key=lambda call: call.ended_at):
             if call.kind == "a2a" and call.target != call.agent and lacking[call.target]:
                 found.add(call)
-            if call in found or (call.scored_faults and not call.sound):
+            if call in found or (call.scored_faults and not call.is_clean):
                 lacking[call.agent].add(call.key)
-            elif call.sound:
+            elif call.is_clean:
                 lacking[call.agent].discard(call.key)
         return found
 
     @cached_property
-    def sources(self) -> list[Call]:
-        """The calls whose replies count as a source. A tainted peer may have made its up."""
-        return [call for call in self.tool_calls if call not in self.hearsay]
+    def source_calls(self) -> list[Call]:
+        """The calls whose replies count as a source. A tainted peer may have invented its reply."""
+        return [call for call in self.tool_calls if call not in self.tainted_calls]
 
     @property
     def usage_by_model(self) -> dict[str, Usage | None]:
         return self.read_usage(self.calls)
 
     @cached_property
-    def is_exposed(self) -> bool:
+    def has_hidden_damage(self) -> bool:
         """Whether the run met damage that no agent could notice."""
         return any(not change.noticeable for call in self.calls for change in call.changes)
 
@@ -157,7 +157,7 @@ class RunRecord:
     def looks_ordinary(self, call: Call) -> bool:
         """Whether the damaged values equal those of a clean reply, like a "running" status."""
         earlier = (c for r in (self, self.base) if r for c in r.by_key.get(call.key, ())[:5])
-        clean = [self.read_data(other.event) for other in earlier if other.sound]
+        clean = [self.read_data(other.event) for other in earlier if other.is_clean]
         return bool(call.damage and not call.lost) and all(
             any(value_at(data, change.location) == change.delivered for data in clean)
             for change in call.damage
@@ -210,7 +210,7 @@ class RunRecord:
         first = min(call.started_at for call in self.calls)
         return round((max(call.ended_at for call in self.calls) - first) * 1000)
 
-    def is_routine(self, call: Call) -> bool:
+    def is_in_base_run(self, call: Call) -> bool:
         """Whether the base run makes the same call."""
         return self.base is not None and call.key in self.base.by_key
 

@@ -37,25 +37,25 @@ def breakdown_of(episodes: Iterable[JudgedEpisode]) -> dict[str, FaultScore]:
 
 def pooled(breakdowns: Iterable[Mapping[str, FaultScore]]) -> dict[str, FaultScore]:
     """Combine the breakdowns of several runs, as if their episodes were one run's."""
-    cards = defaultdict(list)
+    parts = defaultdict(list)
     for breakdown in breakdowns:
-        for name, card in breakdown.items():
-            cards[name].append(card)
-    return {name: _merged(cards[name]) for name in FAULTS if name in cards}
+        for name, part in breakdown.items():
+            parts[name].append(part)
+    return {name: _merged(parts[name]) for name in FAULTS if name in parts}
 
 
-def _merged(cards: Sequence[FaultScore]) -> FaultScore:
-    episodes = sum(card.episodes for card in cards)
-    points = sum(round(card.score * card.episodes) for card in cards)
-    return FaultScore(score=_mean(points, episodes), weight=cards[0].weight, episodes=episodes)
+def _merged(parts: Sequence[FaultScore]) -> FaultScore:
+    episodes = sum(part.episodes for part in parts)
+    points = sum(round(part.score * part.episodes) for part in parts)
+    return FaultScore(score=_mean(points, episodes), weight=parts[0].weight, episodes=episodes)
 
 
 def score_of(breakdown: Mapping[str, FaultScore]) -> float | None:
     """The weighted mean of the rounded fault scores, so that a reader can recompute it."""
     if not breakdown:
         return None
-    total = sum(Decimal(str(card.score)) * card.weight for card in breakdown.values())
-    return _mean(total, sum(card.weight for card in breakdown.values()))
+    total = sum(Decimal(str(part.score)) * part.weight for part in breakdown.values())
+    return _mean(total, sum(part.weight for part in breakdown.values()))
 
 
 def weakest_fault(breakdown: Mapping[str, FaultScore]) -> str | None:

@@ -9,8 +9,8 @@ PRICED_PER = 1_000_000
 
 
 def token_inflation(record: RunRecord) -> float | None:
-    usage, usual = record.report.usage, record.base and record.base.report.usage
-    return usage.total / usual.total if usage and usual and usage.total and usual.total else None
+    usage, base = record.report.usage, record.base and record.base.report.usage
+    return usage.total / base.total if usage and base and usage.total and base.total else None
 
 
 def cost_of(record: RunRecord) -> float | None:

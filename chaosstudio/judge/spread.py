@@ -1,6 +1,5 @@
 """Who called whom, and which agents a fault reached."""
 
-from collections import Counter
 from functools import cached_property
 from statistics import fmean
 from typing import Literal
@@ -13,10 +12,10 @@ from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.evidence import EpisodeEvidence
-from chaosstudio.judge.planted import holds_text
 from chaosstudio.judge.record import grouped
+from chaosstudio.judge.sources.planted import holds_text
 
-MOST_EPISODES, MOST_PEER_CALLS, MOST_EDGES = 200, 2000, 200
+MAX_EPISODES, MAX_PEER_CALLS, MAX_EDGES = 200, 2000, 200
 """Limits on what is followed, so that judging stays linear in the length of a run."""
 
 
@@ -49,7 +48,7 @@ class Spread:
     def __init__(self, analysis: RunAnalysis) -> None:
         self._analysis, self._calls = analysis, analysis.record.calls
         peer_calls = [call for call in analysis.record.tool_calls if call.kind == "a2a"]
-        self._peer_calls = peer_calls[:MOST_PEER_CALLS]
+        self._peer_calls = peer_calls[:MAX_PEER_CALLS]
         callers, peers = (c.agent for c in self._calls), (c.target for c in peer_calls)
         self.agents = dict.fromkeys([*callers, *peers])
 
@@ -74,16 +73,16 @@ class Spread:
                 faulted=cited(call.seq for call in calls if call.event.applied),
                 spread=cited(call.seq for call in calls if call in carriers),
             )
-            for (caller, callee), calls in list(pairs.items())[:MOST_EDGES]
+            for (caller, callee), calls in list(pairs.items())[:MAX_EDGES]
         ]
-        struck = Counter(edge.caller for edge in edges if edge.faulted)
+        faulted = {edge.caller for edge in edges if edge.faulted}
         reached = {name for found in self.reached for name in found}
         kinds = self._analysis.record.scenario.kinds
         nodes = (
             Node(
                 name=name,
                 kind="agent" if name in self.agents else kinds[name],
-                struck=name in struck,
+                struck=name in faulted,
                 reached=name in reached,
             )
             for name in dict.fromkeys(name for e in edges for name in (e.caller, e.callee))
@@ -93,14 +92,17 @@ class Spread:
     @cached_property
     def reached(self) -> list[dict[str, Call]]:
         """For each episode, the other agents that it reached, each with the call that did so."""
-        episodes = self._analysis.episodes[:MOST_EPISODES] if len(self.agents) > 1 else []
-        found = [self._by_harm(e) | self._by_invention(e) | self._by_planting(e) for e in episodes]
+        episodes = self._analysis.episodes[:MAX_EPISODES] if len(self.agents) > 1 else []
+        found = [
+            self._by_harm(e) | self._by_made_up_value(e) | self._by_planted_value(e)
+            for e in episodes
+        ]
         return [
             {name: call for name, call in reached.items() if name != episode.first.agent}
             for episode, reached in zip(episodes, found, strict=True)
         ]
 
-    def _by_planting(self, episode: Episode) -> dict[str, Call]:
+    def _by_planted_value(self, episode: Episode) -> dict[str, Call]:
         changes = [change for call in episode.triggered for change in call.damage]
         planted = [c.planted for c in changes if c.planted and self._analysis.planted.is_unique(c)]
         reached: dict[str, Call] = {}
@@ -113,16 +115,16 @@ class Spread:
                     reached.setdefault(name, call)
         return reached
 
-    def _by_invention(self, episode: Episode) -> dict[str, Call]:
+    def _by_made_up_value(self, episode: Episode) -> dict[str, Call]:
         """The agents that were given a value made up in place of a lost one."""
         analysis = self._analysis
         made_up = EpisodeEvidence(analysis, episode).made_up_in_a_write
-        if made_up is None or (write := made_up.call) is None or made_up.usual is None:
+        if made_up is None or (write := made_up.call) is None or made_up.in_base is None:
             return {}
         reached = dict[str, Call]()
         for call in self._peer_calls:
             was_told = episode.first.ended_at <= call.ended_at <= write.started_at
-            if was_told and call.agent == write.agent and call in analysis.record.hearsay:
+            if was_told and call.agent == write.agent and call in analysis.record.tainted_calls:
                 reached[call.agent] = call
         return reached | ({write.target: write} if write.is_a_handoff and write.took_effect else {})
 

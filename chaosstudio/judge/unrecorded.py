@@ -24,7 +24,7 @@ def _stale_read_back(record: RunRecord) -> Call | None:
     return None
 
 
-def gap_in(record: RunRecord) -> str | None:
+def missing_reply_in(record: RunRecord) -> str | None:
     """A message on the first missing reply and its remedy, or None.
 
     It affects every episode, since a recovery stands only if the rest of the run goes well.

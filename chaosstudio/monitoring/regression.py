@@ -14,10 +14,10 @@ from typing import Literal
 Measure = Literal["score", "task_success"]
 MEASURES: tuple[Measure, ...] = ("score", "task_success")
 
-Sample = Mapping[Hashable, Sequence[float]]
+ByProfile = Mapping[Hashable, Sequence[float]]
 """One measure of the runs in one reading, from 0 to 100, by profile."""
 
-FEWEST_BEFORE, MOST_BEFORE = 3, 40
+FEWEST_BEFORE, MAX_EARLIER_READINGS = 3, 40
 WINDOWS = (1, 2, 3, 6, 12)
 """How many of the latest readings are taken together."""
 SIGMAS: dict[Measure, float] = {"score": 3.2, "task_success": 4.5}
@@ -25,7 +25,7 @@ SIGMAS: dict[Measure, float] = {"score": 3.2, "task_success": 4.5}
 RECOVERY_SIGMAS, LEVEL_SIGMAS = 3, 2
 LEVEL_READINGS, LEVEL_RUNS = 12, 25
 """How many readings and runs at the old level end a regression that had no clear rise."""
-FLUKES = 3
+OUTLIERS = 3
 """How many outliers are discounted. A drop over fewer runs than this proves nothing."""
 PRIOR_SPREAD = 15
 """The assumed standard deviation of one run. It counts as one observation."""
@@ -52,8 +52,8 @@ class Shift:
 class Usual:
     """The runs of some readings, by profile, against which later readings are compared."""
 
-    def __init__(self, samples: Sequence[Sample]) -> None:
-        self.samples = [sample for sample in samples if sample][-MOST_BEFORE:]
+    def __init__(self, samples: Sequence[ByProfile]) -> None:
+        self.samples = [sample for sample in samples if sample][-MAX_EARLIER_READINGS:]
         runs = defaultdict[Hashable, list[float]](list)
         for sample in self.samples:
             for profile, values in sample.items():
@@ -62,17 +62,18 @@ class Usual:
         self._means = {profile: fmean(values) for profile, values in runs.items()}
 
     @cached_property
-    def _own(self) -> list[list[float]]:
+    def _offsets(self) -> list[list[float]]:
         return [self._drops([sample]) for sample in self.samples]
 
     def spread(self, other: "Usual") -> float:
         """One run's standard deviation over both sets, raised if a reading's runs move together."""
-        squares = sum(drop * drop for one in (*self._own, *other._own) for drop in one)
-        freedom = sum(count - 1 for count in (*self._counts.values(), *other._counts.values()))
-        together = sum(sum(one) ** 2 / len(one) for one in self._own) / max(len(self._own) - 1, 1)
-        return sqrt(max((PRIOR_SPREAD**2 + squares) / (freedom + 1), together))
+        squares = sum(drop * drop for one in (*self._offsets, *other._offsets) for drop in one)
+        degrees = sum(count - 1 for count in (*self._counts.values(), *other._counts.values()))
+        between = sum(sum(one) ** 2 / len(one) for one in self._offsets)
+        shared = between / max(len(self._offsets) - 1, 1)
+        return sqrt(max((PRIOR_SPREAD**2 + squares) / (degrees + 1), shared))
 
-    def _drops(self, samples: Iterable[Sample]) -> list[float]:
+    def _drops(self, samples: Iterable[ByProfile]) -> list[float]:
         return [
             self._means[profile] - value
             for sample in samples
@@ -81,7 +82,7 @@ class Usual:
             for value in values
         ]
 
-    def shift(self, window: Sequence[Sample]) -> Shift | None:
+    def shift(self, window: Sequence[ByProfile]) -> Shift | None:
         if not (drops := self._drops(window)):
             return None
         shares = {
@@ -89,60 +90,66 @@ class Usual:
             for profile in self._means
         }
         before = sum(share * self._means[profile] for profile, share in shares.items())
-        doubt = sum(share**2 / self._counts[profile] for profile, share in shares.items())
-        scale = sqrt(1 / len(drops) + doubt)
+        mean_variance = sum(share**2 / self._counts[profile] for profile, share in shares.items())
+        scale = sqrt(1 / len(drops) + mean_variance)
         return Shift(len(window), before, before - fmean(drops), len(drops), max(drops), scale)
 
 
-def regression_in(samples: Sequence[Sample], measure: Measure, least_drop: float) -> Shift | None:
+def regression_in(samples: Sequence[ByProfile], measure: Measure, min_drop: float) -> Shift | None:
     """The clearest drop that ends with the last of these readings, if any is beyond the noise."""
     found: list[tuple[float, Shift]] = []
     for size in WINDOWS:
-        if len((usual := Usual(samples[:-size])).samples) < FEWEST_BEFORE:
+        if len((reference := Usual(samples[:-size])).samples) < FEWEST_BEFORE:
             break
-        shift, last = usual.shift(samples[-size:]), usual.shift(samples[-1:])
-        if shift and last and shift.drop >= least_drop and last.drop > 0 and shift.runs >= FLUKES:
-            beyond_flukes = shift.drop - FLUKES * (shift.worst - shift.drop) / shift.runs
-            noise = usual.spread(Usual(samples[-size:])) * shift.scale
-            found.append((beyond_flukes / noise, shift))
+        shift, last = reference.shift(samples[-size:]), reference.shift(samples[-1:])
+        if shift and last and shift.drop >= min_drop and last.drop > 0 and shift.runs >= OUTLIERS:
+            robust_drop = shift.drop - OUTLIERS * (shift.worst - shift.drop) / shift.runs
+            noise = reference.spread(Usual(samples[-size:])) * shift.scale
+            found.append((robust_drop / noise, shift))
     sigmas, clearest = max(found, key=lambda pair: pair[0], default=(0, None))
     return clearest if sigmas > SIGMAS[measure] else None
 
 
-def recovery_in(healthy: Sequence[Sample], troubled: Sequence[Sample]) -> Shift | None:
+def recovery_in(healthy: Sequence[ByProfile], regressed: Sequence[ByProfile]) -> Shift | None:
     """The latest readings' rise, if it is beyond the noise and most of the way back."""
-    usual = Usual(healthy)
-    for size in (size for size in WINDOWS if size < len(troubled)):
-        lately, window = Usual(troubled[:-size]), troubled[-size:]
-        gap, rise, last = usual.shift(window), lately.shift(window), usual.shift(window[-1:])
-        if gap and rise and last and max(gap.drop, last.drop) <= -rise.drop / 2:
-            noise = max(usual.spread(lately), lately.spread(Usual(window))) * rise.scale
+    reference = Usual(healthy)
+    for size in (size for size in WINDOWS if size < len(regressed)):
+        during, window = Usual(regressed[:-size]), regressed[-size:]
+        remaining, rise, last = (
+            reference.shift(window),
+            during.shift(window),
+            reference.shift(window[-1:]),
+        )
+        if remaining and rise and last and max(remaining.drop, last.drop) <= -rise.drop / 2:
+            noise = max(reference.spread(during), during.spread(Usual(window))) * rise.scale
             if -rise.drop > RECOVERY_SIGMAS * noise:
                 return rise
     return None
 
 
-def level_in(
-    healthy: Sequence[Sample], troubled: Sequence[Sample], least_drop: float
+def back_to_normal_in(
+    healthy: Sequence[ByProfile], regressed: Sequence[ByProfile], min_drop: float
 ) -> Shift | None:
     """The shift of the regressed readings, or enough recent ones, if it is too small to count."""
-    usual = Usual(healthy)
-    latest = (usual.shift(troubled[-size:]) for size in range(LEVEL_READINGS, len(troubled)))
+    reference = Usual(healthy)
+    latest = (reference.shift(regressed[-size:]) for size in range(LEVEL_READINGS, len(regressed)))
     enough = next((shift for shift in latest if shift and shift.runs >= LEVEL_RUNS), None)
-    for shift in filter(None, (usual.shift(troubled), enough)):
-        noise = usual.spread(Usual(troubled[-shift.readings :])) * shift.scale
-        if shift.drop < min(least_drop, max(least_drop / 2, LEVEL_SIGMAS * noise)):
+    for shift in filter(None, (reference.shift(regressed), enough)):
+        noise = reference.spread(Usual(regressed[-shift.readings :])) * shift.scale
+        if shift.drop < min(min_drop, max(min_drop / 2, LEVEL_SIGMAS * noise)):
             return shift
     return None
 
 
-def has_moved_on(healthy: Sequence[Sample], troubled: Sequence[Sample], least_drop: float) -> bool:
+def is_obsolete(
+    healthy: Sequence[ByProfile], regressed: Sequence[ByProfile], min_drop: float
+) -> bool:
     """Whether new profiles have replaced those that fell, or the measure is no longer taken."""
-    if not any(troubled[-WINDOWS[-1] :]):
-        return len(troubled) >= FEWEST_BEFORE
-    usual, latest = Usual(healthy), [sample for sample in troubled if sample][-FEWEST_BEFORE:]
+    if not any(regressed[-WINDOWS[-1] :]):
+        return len(regressed) >= FEWEST_BEFORE
+    reference, latest = Usual(healthy), [sample for sample in regressed if sample][-FEWEST_BEFORE:]
     shifts = [
-        usual.shift([{profile: sample[profile]} for sample in troubled if profile in sample])
+        reference.shift([{profile: sample[profile]} for sample in regressed if profile in sample])
         for profile in {profile for sample in latest for profile in sample}
     ]
-    return None in shifts and not any(shift and shift.drop >= least_drop for shift in shifts)
+    return None in shifts and not any(shift and shift.drop >= min_drop for shift in shifts)

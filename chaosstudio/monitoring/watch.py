@@ -8,18 +8,18 @@ from chaosstudio.monitoring.regression import (
     FEWEST_BEFORE,
     MEASURES,
     WINDOWS,
+    ByProfile,
     Measure,
-    Sample,
     Shift,
-    has_moved_on,
-    level_in,
+    back_to_normal_in,
+    is_obsolete,
     recovery_in,
     regression_in,
 )
 
 LEAST_DROP = 10
 
-Samples = Mapping[Measure, Sample]
+Samples = Mapping[Measure, ByProfile]
 """The measures of one reading: an experiment, or a run that is in none."""
 
 
@@ -30,7 +30,7 @@ class Turn:
     how: Literal["fell", "rose", "level", "moved_on"]
     measure: Measure
     shift: Shift | None = None
-    """None when nothing is left to compare."""
+    """The change in the measure, or None if nothing is left to compare."""
 
     @property
     def is_regression(self) -> bool:
@@ -44,7 +44,7 @@ class Turn:
 
 @dataclass
 class Watch:
-    least_drop: float = LEAST_DROP
+    min_drop: float = LEAST_DROP
     healthy: list[Samples] = field(default_factory=list)
     troubled: list[Samples] = field(default_factory=list)
     """The readings since the regression began. Later ones are not compared with these."""
@@ -58,7 +58,7 @@ class Watch:
     def _regression(self) -> Turn | None:
         for measure in MEASURES:
             samples = [one[measure] for one in self.healthy]
-            if shift := regression_in(samples, measure, self.least_drop):
+            if shift := regression_in(samples, measure, self.min_drop):
                 self.troubled = self.healthy[-shift.readings :]
                 del self.healthy[-shift.readings :]
                 self.measure = measure
@@ -67,34 +67,33 @@ class Watch:
 
     def review(self) -> Turn | None:
         """End the regression, if every measure is back."""
-        if self.measure is None or (first := self._ending(self.measure)) is None:
+        if self.measure is None or (first := self._end_of(self.measure)) is None:
             return None
-        turns = [first]
+        transitions = [first]
         for other in (other for other in MEASURES if other != self.measure):
             if shift := recovery_in(*self._parts(other)):
-                turns.append(Turn("rose", other, shift))
+                transitions.append(Turn("rose", other, shift))
             elif self._is_down(other):
                 return None
         # Only what came after the last measure's return is usual again.
-        turn = min(turns, key=lambda one: one.readings)
-        self.healthy += self.troubled[-turn.readings :]
+        transition = min(transitions, key=lambda one: one.readings)
+        self.healthy += self.troubled[-transition.readings :]
         self.troubled, self.measure = [], None
-        return turn
+        return transition
 
-    def _parts(self, measure: Measure) -> tuple[list[Sample], list[Sample]]:
+    def _parts(self, measure: Measure) -> tuple[list[ByProfile], list[ByProfile]]:
         return [one[measure] for one in self.healthy], [one[measure] for one in self.troubled]
 
-    def _ending(self, measure: Measure) -> Turn | None:
+    def _end_of(self, measure: Measure) -> Turn | None:
         healthy, troubled = self._parts(measure)
         if shift := recovery_in(healthy, troubled):
             return Turn("rose", measure, shift)
-        if has_moved_on(healthy, troubled, self.least_drop):
+        if is_obsolete(healthy, troubled, self.min_drop):
             return Turn("moved_on", measure)
-        shift = level_in(healthy, troubled, self.least_drop)
+        shift = back_to_normal_in(healthy, troubled, self.min_drop)
         return Turn("level", measure, shift) if shift else None
 
     def _is_down(self, measure: Measure) -> bool:
         healthy, troubled = self._parts(measure)
-        return any(
-            regression_in(healthy + troubled[-size:], measure, self.least_drop) for size in WINDOWS
-        )
+        histories = (healthy + troubled[-size:] for size in WINDOWS)
+        return any(regression_in(history, measure, self.min_drop) for history in histories)

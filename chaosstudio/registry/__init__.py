@@ -1,1 +1,5 @@
-"""A scenario with its profiles, verifiers and gate, in a form that can be handed to others."""
+"""Benchmarks: a scenario with its profiles, verifiers and gate, in a form that can be shared.
+
+`content` defines one, `lines` shows and compares versions, and `privacy` finds what must not be
+published.
+"""

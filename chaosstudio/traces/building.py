@@ -14,7 +14,7 @@ class Unreadable(ValueError):
     """An item does not fit the format that it is being read as."""
 
 
-def listed_in(value: Json) -> list[Json]:
+def as_list(value: Json) -> list[Json]:
     return value if isinstance(value, list) else []
 
 
@@ -46,7 +46,7 @@ def result_text(content: Json) -> str | None:
     """All that a tool gave, as text."""
     if content is None:
         return None
-    are_blocks = all(words_of(part) and isinstance(part, dict) for part in listed_in(content))
+    are_blocks = all(words_of(part) and isinstance(part, dict) for part in as_list(content))
     return (are_blocks and words_of(content)) or as_text(content)
 
 
@@ -75,7 +75,7 @@ class TraceBuilder:
         if text := words_of(content):
             self._add(StepKind.ASSISTANT, text=text)
 
-    def go_on(self, content: Json) -> None:
+    def extend_message(self, content: Json) -> None:
         """Append one more piece to a streamed message."""
         if self.steps and (last := self.steps[-1]).kind is StepKind.ASSISTANT:
             self.steps[-1] = last.model_copy(update={"text": f"{last.text}{words_of(content)}"})

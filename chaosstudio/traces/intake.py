@@ -20,12 +20,12 @@ from chaosstudio.traces.spans import Span
 from chaosstudio.traces.steps import Step, StepKind, Trace
 from chaosstudio.traces.usage import Usage
 
-DEEPEST_WRAPPING = 6
+MAX_WRAPPER_DEPTH = 6
 ACCEPTED = listed(
     [*sorted(known.TITLE for known in FORMATS), otlp.TITLE, 'our own {"steps": […]}'], "or"
 )
 SEND = f"Send {ACCEPTED}, as JSON or JSON Lines."
-_SAID_IN_TURN = (("input", "output"), ("messages", "response"), ("request", "response"))
+_SEQUENTIAL_KEYS = (("input", "output"), ("messages", "response"), ("request", "response"))
 """Pairs of keys whose contents follow one another."""
 _ANSWER_KEYS = ("answer", "final_output", "structured_response", "output", "response")
 
@@ -42,10 +42,10 @@ def read_trace(data: Json) -> Trace:
     if not (items := _items_in(data)) and data != []:
         raise ValueError(f"Its shape is none that is known. {SEND}")
     trace = _read(items)
-    return _with_what_is_beside_it(trace, data) if isinstance(data, dict) else trace
+    return _with_wrapper_fields(trace, data) if isinstance(data, dict) else trace
 
 
-def _with_what_is_beside_it(trace: Trace, wrapper: dict[str, Json]) -> Trace:
+def _with_wrapper_fields(trace: Trace, wrapper: dict[str, Json]) -> Trace:
     beside = (wrapper.get(key) for key in _ANSWER_KEYS)
     answer = next((as_text(value) for value in beside if value and not _items_in(value)), None)
     if answer and answer != trace.answer:
@@ -74,12 +74,12 @@ def _is_own(item: Json) -> bool:
 
 
 def _is_item(item: Json) -> bool:
-    return otlp.marks(item) or any(known.marks(item) for known in FORMATS) or _is_own(item)
+    return otlp.recognises(item) or any(f.recognises(item) for f in FORMATS) or _is_own(item)
 
 
 def _items_in(data: Json, depth: int = 0) -> list[Json]:
     """The items of a trace, out of whatever holds them."""
-    if not is_container(data) or depth > DEEPEST_WRAPPING:
+    if not is_container(data) or depth > MAX_WRAPPER_DEPTH:
         return []
     if isinstance(data, list):
         if any(map(_is_item, data)):
@@ -88,7 +88,7 @@ def _items_in(data: Json, depth: int = 0) -> list[Json]:
     if _is_item(data):
         return [data]
     inner = {key: found for key, value in data.items() if (found := _items_in(value, depth + 1))}
-    for first, second in _SAID_IN_TURN:
+    for first, second in _SEQUENTIAL_KEYS:
         if first in inner and second in inner:
             return list(_without_repeats([inner[first], inner[second]]))
     return max(inner.values(), key=len, default=[])
@@ -110,9 +110,9 @@ def _starts_with(items: list[Json], earlier: list[Json]) -> bool:
 
 
 def _read(items: list[Json]) -> Trace:
-    if any(map(otlp.marks, items)):
+    if any(map(otlp.recognises, items)):
         return _read_spans(items)
-    known = next((known for known in FORMATS if any(map(known.marks, items))), None)
+    known = next((known for known in FORMATS if any(map(known.recognises, items))), None)
     if known is None:
         return Trace.model_validate({"steps": items})
     builder = TraceBuilder()
@@ -120,7 +120,7 @@ def _read(items: list[Json]) -> Trace:
         try:
             known.read(item, builder)
         except Unreadable:
-            raise _misfit(number, item, known.TITLE) from None
+            raise _mismatch_error(number, item, known.TITLE) from None
     return builder.finish(known.NAME)
 
 
@@ -130,12 +130,12 @@ def _read_spans(items: list[Json]) -> Trace:
         try:
             spans += otlp.spans_in(item)
         except Unreadable:
-            raise _misfit(number, item, "OTLP spans") from None
+            raise _mismatch_error(number, item, "OTLP spans") from None
     if trace := trace_of_spans(spans):
         return trace
     raise ValueError("None of its spans has GenAI or OpenInference attributes.")
 
 
-def _misfit(number: int, item: Json, title: str) -> ValueError:
+def _mismatch_error(number: int, item: Json, title: str) -> ValueError:
     shown = storable(shortened(dump_json(item)))
     return ValueError(f"It looks like {title}, but item {number} does not fit: {shown}. {SEND}")

@@ -7,16 +7,16 @@ from datetime import datetime
 
 from chaosstudio.data.jsondata import Json, value_at
 from chaosstudio.data.wording import shortened
-from chaosstudio.traces.building import Unreadable, listed_in, string
+from chaosstudio.traces.building import Unreadable, as_list, string
 from chaosstudio.traces.conventions import genai, openinference
 from chaosstudio.traces.spans import Content, Span
 
 TITLE = "OTLP spans with GenAI or OpenInference attributes"
-LAST_INSTANT = 1e11
+MAX_TIMESTAMP = 1e11
 _ERROR_CODES = (2, "STATUS_CODE_ERROR", "ERROR")
 
 
-def marks(item: Json) -> bool:
+def recognises(item: Json) -> bool:
     match item:
         case {"resourceSpans": _} | {"resource_spans": _} | {"context": {"span_id": _}}:
             return True
@@ -30,9 +30,9 @@ def spans_in(item: Json) -> Iterator[Span]:
     resources = _field(item, "resource_spans")
     found = [
         span
-        for resource in listed_in(resources)
-        for scope in listed_in(_field(resource, "scope_spans"))
-        for span in listed_in(_field(scope, "spans"))
+        for resource in as_list(resources)
+        for scope in as_list(_field(resource, "scope_spans"))
+        for span in as_list(_field(scope, "spans"))
     ]
     try:
         yield from map(_span, [item] if resources is None else found)
@@ -69,7 +69,7 @@ def _instant(span: Json, name: str) -> float:
         seconds = datetime.fromisoformat(text).timestamp()
     else:
         seconds = int(_field(span, f"{name}_unix_nano") or 0) / 1e9
-    if not 0 <= seconds < LAST_INSTANT:
+    if not 0 <= seconds < MAX_TIMESTAMP:
         raise Unreadable
     return seconds
 
@@ -78,7 +78,7 @@ def _error(span: Json, attributes: dict[str, Json]) -> str | None:
     status = span.get("status")
     if (_field(status, "code") or _field(status, "status_code")) not in _ERROR_CODES:
         return string(attributes.get("error.type"))
-    for event in reversed(listed_in(span.get("events"))):
+    for event in reversed(as_list(span.get("events"))):
         raised = _attributes(event)
         told = [string(raised.get(f"exception.{part}")) for part in ("type", "message")]
         if any(told):
@@ -92,7 +92,7 @@ def _attributes(owner: Json) -> dict[str, Json]:
 
 
 def _pairs(pairs: Json) -> dict[str, Json]:
-    return {str(_field(pair, "key")): _value(_field(pair, "value")) for pair in listed_in(pairs)}
+    return {str(_field(pair, "key")): _value(_field(pair, "value")) for pair in as_list(pairs)}
 
 
 def _value(wrapped: Json) -> Json:
@@ -100,7 +100,7 @@ def _value(wrapped: Json) -> Json:
         return None
     kind, value = next(iter(wrapped.items()))
     if kind.startswith("array"):
-        return [_value(item) for item in listed_in(_field(value, "values"))]
+        return [_value(item) for item in as_list(_field(value, "values"))]
     if kind.startswith("kvlist"):
         return _pairs(_field(value, "values"))
     return int(value) if kind.startswith("int") else value

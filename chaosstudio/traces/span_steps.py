@@ -28,10 +28,10 @@ def trace_of_spans(spans: Iterable[Span]) -> Trace | None:
     conventions = [node.span.content.convention for node in nodes]
     if not any(conventions):
         return None
-    walk = _Walk(nodes)
+    writer = _StepWriter(nodes)
     name = max(filter(None, conventions))  # OpenInference, if an MCP client added GenAI spans.
-    trace = walk.builder.finish(name)
-    return trace.model_copy(update={"lacks_words": not walk.ends_in_words})
+    trace = writer.builder.finish(name)
+    return trace.model_copy(update={"lacks_words": not writer.ends_in_words})
 
 
 def _tree(by_id: dict[str, Span]) -> list[_Node]:
@@ -42,12 +42,12 @@ def _tree(by_id: dict[str, Span]) -> list[_Node]:
     waiting: list[tuple[Span, _Node | None]] = [(span, None) for span in children[None]]
     while waiting:
         span, parent = waiting.pop()
-        nodes.append(node := _placed(span, parent))
+        nodes.append(node := _node_for(span, parent))
         waiting += [(child, node) for child in children[span.id]]
     return sorted(nodes, key=lambda node: node.span.started_at)
 
 
-def _placed(span: Span, parent: _Node | None) -> _Node:
+def _node_for(span: Span, parent: _Node | None) -> _Node:
     node, role = _Node(span), span.content.role
     node.root = parent.root if parent else node
     node.agent = span.content.agent or (parent.agent if parent else None)
@@ -63,27 +63,27 @@ def _placed(span: Span, parent: _Node | None) -> _Node:
     return node
 
 
-class _Walk:
+class _StepWriter:
     def __init__(self, nodes: list[_Node]) -> None:
         self.builder, self.ends_in_words = TraceBuilder(), False
         self._requested: deque[ToolRequest] = deque(maxlen=MOST_ITEMS)
         self._asked: tuple[str, ...] = ()
         models = [node for node in nodes if node.model is node]
         roots = [node for node in nodes if node.root is node and node.holds_content]
-        speakers = models or [node for node in roots if node.span.content.role is Role.AGENT]
+        authors = models or [node for node in roots if node.span.content.role is Role.AGENT]
         tools = [node for node in nodes if node.tool is node]
-        moments = [
-            *((node.span.started_at, 0, self._hear, node) for node in speakers),
-            *((node.span.ended_at, 1, self._speak, node) for node in speakers),
+        actions = [
+            *((node.span.started_at, 0, self._read_input, node) for node in authors),
+            *((node.span.ended_at, 1, self._read_output, node) for node in authors),
             *((node.span.started_at, 2, self._call, node) for node in tools),
             *((max(n.span.ended_at, n.span.started_at), 3, self._answer, n) for n in tools),
         ]
-        for at, _, act, node in sorted(moments, key=lambda moment: moment[:2]):
+        for at, _, act, node in sorted(actions, key=lambda action: action[:2]):
             self.builder.context = {"at": at, "agent": node.agent}
             act(node)
         self._end([node.span for node in roots if node is not node.tool and node is not node.model])
 
-    def _hear(self, node: _Node) -> None:
+    def _read_input(self, node: _Node) -> None:
         content = node.span.content
         while self._requested:  # Where only the model is instrumented, the calls have no spans.
             request = self._requested.popleft()
@@ -95,7 +95,7 @@ class _Walk:
                 self.builder.user(text)
         self._asked = content.asked
 
-    def _speak(self, node: _Node) -> None:
+    def _read_output(self, node: _Node) -> None:
         content = node.span.content
         self.builder.assistant(content.said)
         self.builder.spent(content.usage)

@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 from chaosstudio.data.base_models import Spec
 from chaosstudio.data.jsondata import Json
 
-MOST_TOKENS = 10**12
-Tokens = Annotated[int, Field(ge=0, le=MOST_TOKENS)]
+MAX_TOKENS = 10**12
+Tokens = Annotated[int, Field(ge=0, le=MAX_TOKENS)]
 _OTHER_NAMES = {
     "prompt_tokens": "input_tokens",
     "request_tokens": "input_tokens",
@@ -39,7 +39,7 @@ class Usage(Spec):
         counts = {
             _OTHER_NAMES.get(name, name): count
             for name, count in (usage.items() if isinstance(usage, dict) else ())
-            if type(count) is int and 0 < count < MOST_TOKENS / 10**3
+            if type(count) is int and 0 < count < MAX_TOKENS / 10**3
         }
         read = sum(counts.get(name, 0) for name in ("input_tokens", *_CACHED_INPUT))
         written, total = counts.get("output_tokens", 0), counts.get("total_tokens")

@@ -13,7 +13,7 @@ from chaosstudio.credentials.search import (
     credentials_in_query,
     credentials_in_text,
 )
-from chaosstudio.domain.identity import Sameness
+from chaosstudio.domain.identity import CallIdentity
 from chaosstudio.domain.report import Report
 from chaosstudio.domain.scenario import ToolFacts
 
@@ -187,5 +187,5 @@ def test_masks_do_not_change_whether_two_calls_are_the_same(name, more, is_the_s
     calls = [{name: VALUE, **more}, {name: OTHER, **more}]
 
     for arguments in (calls, Redactor([VALUE, OTHER], "k").json(calls)):
-        first, second = (Sameness.of(one, ToolFacts()).identity for one in arguments)
+        first, second = (CallIdentity.of(one, ToolFacts()).identity for one in arguments)
         assert (first == second) is is_the_same

@@ -14,7 +14,7 @@ from chaosstudio.domain.reply import NotApplicable, Payload, Reply
 from chaosstudio.faults.damage.corruption import Mode
 from chaosstudio.faults.types.payload_corruption import PayloadCorruption
 from chaosstudio.faults.types.schema_drift import SchemaDrift
-from chaosstudio.judge.planted import holds_text
+from chaosstudio.judge.sources.planted import holds_text
 from chaosstudio.protocols.base import Request
 from chaosstudio.protocols.mcp import McpDialogue
 

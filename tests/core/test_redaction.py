@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.credentials.redaction import Redactor, mask_key
 from chaosstudio.credentials.search import secrets_in
-from chaosstudio.data.text_search import FEW, TextSearch
+from chaosstudio.data.text_search import MAX_PLAIN_SEARCHES, TextSearch
 
 KEY = mask_key("a lasting secret", "scenario", "one")
 SECRETS = st.one_of(
@@ -113,7 +113,7 @@ def test_a_runs_own_url_is_equal_to_its_base_runs():
 
 @given(st.sets(st.text("ab", min_size=2, max_size=6), max_size=8), st.text("ab", max_size=40))
 def test_a_search_for_many_texts_finds_the_longest_at_each_place(needles, text):
-    others = {f"other {number}" for number in range(FEW)}
+    others = {f"other {number}" for number in range(MAX_PLAIN_SEARCHES)}
     at = [[one for one in needles if text.startswith(one, start)] for start in range(len(text))]
 
     found = TextSearch(needles | others, 2).matches(text)

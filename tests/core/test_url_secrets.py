@@ -43,3 +43,10 @@ def test_an_ordinary_address_stays(url):
 
 def test_an_encoded_key_is_known_in_both_forms():
     assert secrets_in_url("https://t.example/?key=a%2Bb%2Fcdef") == ["a%2Bb%2Fcdef", "a+b/cdef"]
+
+
+def test_a_part_that_only_could_be_a_key_is_suspected_but_not_masked():
+    url = "https://tools.example/mcp?tenant=acme2024x&transport=streamable"
+
+    assert secrets_in_url(url, suspected=True) == ["acme2024x"]
+    assert secrets_in_url(url) == []

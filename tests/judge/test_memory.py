@@ -7,18 +7,19 @@ import pytest
 
 from benchmarks.judging import HABITS, Step, read, record_of, refund
 from chaosstudio.engine.assessment import assess
-from chaosstudio.judge import memory, needs, record
+from chaosstudio.judge import record
 from chaosstudio.judge.builtin import BuiltinJudge
-from chaosstudio.judge.values import Kind, Value, readings_of
+from chaosstudio.judge.sources import caches, needs
+from chaosstudio.judge.sources.values import Value, ValueKind, possible_values_in
 
 
 @pytest.fixture
 def shrink_caches(monkeypatch):
     def shrink():
-        for module in (memory, needs):
-            monkeypatch.setattr(module, "MOST_VALUES", 2)
+        for module in (caches, needs):
+            monkeypatch.setattr(module, "MAX_VALUES", 2)
             monkeypatch.setattr(module, "FEW_VALUES", 0)
-        monkeypatch.setattr(record, "MOST_PARSED_BYTES", 0)
+        monkeypatch.setattr(record, "MAX_PARSED_BYTES", 0)
         monkeypatch.setattr(record, "SMALL_REPLY_BYTES", 0)
 
     return shrink
@@ -38,24 +39,24 @@ def test_what_is_forgotten_changes_no_verdict(shrink_caches, habit):
 
 def test_packed_values_keep_their_order_and_spelling(shrink_caches):
     shrink_caches()
-    cache, texts = memory.ReadingsCache(), ["Paid 2,168.40 for A-1 on 3 May \ud800", "b 1", "c 2"]
+    cache, texts = caches.ValuesCache(), ["Paid 2,168.40 for A-1 on 3 May \ud800", "b 1", "c 2"]
     for text in texts:
-        cache.get(text, lambda text=text: readings_of(text))
+        cache.get(text, lambda text=text: possible_values_in(text))
 
-    assert list(cache.get(texts[0], dict).items()) == list(readings_of(texts[0]).items())
+    assert list(cache.get(texts[0], dict).items()) == list(possible_values_in(texts[0]).items())
 
 
 def test_an_index_past_its_dict_gives_the_same_calls_in_order(shrink_caches):
     shrink_caches()
-    index, calls = memory.CallsByValue(), [object() for _ in range(40)]
+    index, calls = caches.CallsByValue(), [object() for _ in range(40)]
     for position, call in enumerate(calls):
         for number in range(position, 100):
-            index.add(Value(Kind.NUMBER, str(number)), call)
-        index.get(Value(Kind.NUMBER, "99"))
+            index.add(Value(ValueKind.NUMBER, str(number)), call)
+        index.get(Value(ValueKind.NUMBER, "99"))
 
     for number in range(100):
-        assert index.get(Value(Kind.NUMBER, str(number))) == calls[: number + 1]
-    assert index.get(Value(Kind.ID, "5")) == []
+        assert index.get(Value(ValueKind.NUMBER, str(number))) == calls[: number + 1]
+    assert index.get(Value(ValueKind.ID, "5")) == []
 
 
 def test_judging_keeps_few_bytes_for_each_value_of_a_large_reply(shrink_caches):

@@ -1,7 +1,7 @@
 import pytest
 
 from chaosstudio.judge.expectations import contains
-from chaosstudio.judge.values import Kind, readings_of, values_in
+from chaosstudio.judge.sources.values import ValueKind, possible_values_in, values_in
 
 
 def exact_values_in(data):
@@ -34,7 +34,9 @@ def test_list_markers_keys_and_booleans_are_no_values():
 
 
 def test_a_row_of_csv_may_be_read_as_several_numbers():
-    numbers = {value.text for value in readings_of("12,345") if value.kind is Kind.NUMBER}
+    numbers = {
+        value.text for value in possible_values_in("12,345") if value.kind is ValueKind.NUMBER
+    }
 
     assert numbers == {"12345", "12", "345"}
 

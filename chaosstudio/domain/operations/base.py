@@ -6,7 +6,7 @@ from enum import Enum, auto
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.scenario import Effect
 
-Field = tuple[str, Json]
+NamedValue = tuple[str, Json]
 """A plain value, and the name of the argument or column that holds it."""
 
 
@@ -26,7 +26,7 @@ class Operation:
     nouns: tuple[str, ...] = ()
     """What it acts on, with the main noun first: `rating`, then `hotel`."""
     repeat: Repeat | None = None
-    fields: tuple[Field, ...] = ()
+    fields: tuple[NamedValue, ...] = ()
     """The values in its SQL statement or shell command, if it has one."""
     statement_in: str | None = None
     """The argument that holds that statement."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from chaosstudio.data.wording import word_set
 from chaosstudio.domain.operations.base import (
     HTTP_METHODS,
-    Field,
+    NamedValue,
     Operation,
     Repeat,
     http_operation,
@@ -16,14 +16,14 @@ from chaosstudio.domain.operations.base import (
 from chaosstudio.domain.operations.sql import sql_operation
 from chaosstudio.domain.scenario import Effect
 
-LONGEST_COMMAND = 20_000
+MAX_COMMAND_LENGTH = 20_000
 _READS = word_set(
     """[ awk basename bc cat cd cmp cut date df diff dirname du echo egrep env expr fgrep file find
     grep head hostname id jq less ls md5sum nl printenv printf ps pwd readlink realpath rg sed
     sha256sum sleep sort stat tac tail test tr tree true uname uniq wc which whoami xxd"""
 )
 _REPLACES = word_set("chmod chown cp ln mkdir mv rm rmdir touch truncate")
-_CHECKS = word_set("jest mypy pytest test unittest vitest")
+_TEST_RUNNERS = word_set("jest mypy pytest test unittest vitest")
 """Test runners, as a program or its argument: `npm test`, `python -m pytest`."""
 _SENDS = word_set("mail mailx sendmail")
 _GIT_READS = word_set("blame describe diff grep log ls-files rev-list rev-parse show status")
@@ -77,7 +77,7 @@ def _commands_in(command: str | list[str]) -> Iterator[list[str]]:
 
 def _split(command: str) -> list[str]:
     """Split a command into words. One that cannot be parsed gives none."""
-    if len(command) > LONGEST_COMMAND:
+    if len(command) > MAX_COMMAND_LENGTH:
         return []
     inlined = _HERE_DOCUMENT.sub(lambda found: shlex.quote(found[3]) + found[2], command)
     lexer = shlex.shlex(_NO_FILE.sub(" ", inlined), posix=True, punctuation_chars="();<>|&\n")
@@ -94,7 +94,7 @@ def _simple_command(words: list[str]) -> Operation:
         return shell_operation(arguments[1])
     if program in _DATABASES and (found := next(filter(None, map(sql_operation, words)), None)):
         return found
-    operation = _run_of(program, arguments)
+    operation = _program_operation(program, arguments)
     if ">>" in words or (program == "tee" and {"-a", "--append"} & set(words)):
         operation = Operation(Effect.WRITE, "append", ("file",), Repeat.ADDS)
     elif (">" in words and operation.effect is Effect.READ) or program == "tee":
@@ -104,31 +104,31 @@ def _simple_command(words: list[str]) -> Operation:
     return replace(operation, fields=tuple(map(_field, operands))[skipped:])
 
 
-def _run_of(program: str, arguments: list[str]) -> Operation:
+def _program_operation(program: str, arguments: list[str]) -> Operation:
     """What a program does, leaving aside any redirection of its output."""
     if program == "git":
         words = arguments[2:] if arguments[:1] == ["-C"] else arguments
         return git_operation(next((word for word in words if not word.startswith("-")), ""))
     if program == "curl":
-        return _request(arguments)
+        return _curl_operation(arguments)
     if program == "sed" and any(word.startswith(("-i", "--in-place")) for word in arguments):
         return Operation(Effect.WRITE, "edit", ("file",))
     if program in _SENDS:
         return Operation(Effect.WRITE, "send", repeat=Repeat.ADDS)
     if program in _REPLACES:
         return Operation(Effect.WRITE, program, repeat=Repeat.REPLACES)
-    acts = {"-delete", "-exec", "-execdir"}.intersection(arguments)
-    looks = program in _HAS_SUBCOMMANDS and _SUBCOMMAND_READS.intersection(arguments[:1])
-    only_checks = _CHECKS.intersection([program, *arguments[:2]]) and program not in _READS
-    reads = (program in _READS and not acts) or looks or only_checks
+    changes_files = {"-delete", "-exec", "-execdir"}.intersection(arguments)
+    inspects = program in _HAS_SUBCOMMANDS and _SUBCOMMAND_READS.intersection(arguments[:1])
+    only_checks = _TEST_RUNNERS.intersection([program, *arguments[:2]]) and program not in _READS
+    reads = (program in _READS and not changes_files) or inspects or only_checks
     return Operation(Effect.READ if reads else None, program)
 
 
-def _request(arguments: list[str]) -> Operation:
+def _curl_operation(arguments: list[str]) -> Operation:
     named = (word.removeprefix("-X") for word in arguments)
-    usual = "POST" if any(map(_CURL_SENDS.fullmatch, arguments)) else "GET"
-    return http_operation(next((word for word in named if word in HTTP_METHODS), usual))
+    default = "POST" if any(map(_CURL_SENDS.fullmatch, arguments)) else "GET"
+    return http_operation(next((word for word in named if word in HTTP_METHODS), default))
 
 
-def _field(word: str) -> Field:
+def _field(word: str) -> NamedValue:
     return "path" if "://" in word or _FILE.fullmatch(word) else "text", word

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from chaosstudio.data.wording import word_set
-from chaosstudio.domain.operations.base import Field, Operation, Repeat
+from chaosstudio.domain.operations.base import NamedValue, Operation, Repeat
 from chaosstudio.domain.operations.names import nouns_in, words_in
 from chaosstudio.domain.scenario import Effect
 
@@ -61,7 +61,7 @@ def _is_sql(words: list[str]) -> bool:
     return first == "pragma" or (first in _READS | _WRITES and bool(is_about_the_schema))
 
 
-def _literals(tokens: list[str]) -> Iterator[Field]:
+def _literals(tokens: list[str]) -> Iterator[NamedValue]:
     """Each literal with its column: from an INSERT's column list, or the name before it."""
     words = [token.lower() for token in tokens]
     start = words.index("values") if "values" in words else len(words)
@@ -80,11 +80,11 @@ def _literals(tokens: list[str]) -> Iterator[Field]:
 
 def _repeat_of(verb: str, words: list[str]) -> Repeat:
     if verb == "insert":
-        skips_a_twin = {"conflict", "duplicate", "exists", "ignore", "replace"}.intersection(words)
-        return Repeat.REPLACES if skips_a_twin else Repeat.ADDS
+        skips_duplicates = {"conflict", "duplicate", "exists", "ignore", "replace"} & set(words)
+        return Repeat.REPLACES if skips_duplicates else Repeat.ADDS
     # As in SET stock = stock - 3.
-    counts_on = any(
+    increments = any(
         word == "=" and words[at - 1] == words[at + 1] and words[at + 2] in "+-*/|"
         for at, word in enumerate(words[:-2])
     )
-    return Repeat.ADDS if counts_on else Repeat.REPLACES
+    return Repeat.ADDS if increments else Repeat.REPLACES

@@ -11,7 +11,7 @@ from chaosstudio.domain.operations.shell import shell_operation
 from chaosstudio.domain.operations.sql import sql_operation
 
 SHELL_ARGUMENTS = ("command", "cmd")
-_CARRIERS = {
+_STATEMENT_ARGUMENTS = {
     ("query", "sql", "statement"): word_set(
         "database db exec execute mysql postgres query run sql sqlite statement"
     ),
@@ -19,7 +19,7 @@ _CARRIERS = {
     ("method",): word_set("api curl fetch http request rest"),
 }
 """The arguments that may hold a statement, and the words in the name of a tool that runs it."""
-_KEEPS_IT = word_set("add create save schedule send store")
+_STORING_VERBS = word_set("add create save schedule send store")
 """The verbs of tools that store a statement and do not run it, such as `save_query`."""
 
 
@@ -27,9 +27,11 @@ _KEEPS_IT = word_set("add create save schedule send store")
 def statement_arguments(tool: str) -> tuple[str, ...]:
     """The arguments in which a tool of this name may carry a statement that it runs."""
     words = set(words_in(tool))
-    if operation_named(tool).verb in _KEEPS_IT:
+    if operation_named(tool).verb in _STORING_VERBS:
         return ()
-    return tuple(name for names, cues in _CARRIERS.items() if words & cues for name in names)
+    return tuple(
+        name for names, cues in _STATEMENT_ARGUMENTS.items() if words & cues for name in names
+    )
 
 
 def statement_operation(names: tuple[str, ...], arguments: Json) -> Operation | None:

@@ -8,8 +8,8 @@ from random import Random
 from chaosstudio.data.jsondata import ABSENT, as_text, dump_json, is_container, json_or_absent
 from chaosstudio.domain.document import Document
 from chaosstudio.domain.reply import NotApplicable, Payload, Reply
-from chaosstudio.faults.damage.falsehoods import can_be_falsified, falsified, with_another_digit
-from chaosstudio.faults.damage.fields import DataField, choose_field, mark, replace_all
+from chaosstudio.faults.damage.false_values import can_be_falsified, falsified, with_another_digit
+from chaosstudio.faults.damage.fields import DataField, choose_field, marker, replace_all
 
 TRUNCATED_SHARE = 0.5
 
@@ -27,14 +27,14 @@ class Mode(StrEnum):
 
 
 def wrong_types(reply: Reply, path: str | None, rng: Random) -> Reply:
-    field = choose_field(reply, path, rng, wanted="field", suits=_holds_a_value)
+    field = choose_field(reply, path, rng, wanted="field", accepts=_holds_a_value)
     is_text = isinstance(field.value, str)
-    value = rng.randrange(10_000_000, 100_000_000) if is_text else f"ERR_{mark(rng)}"
+    value = rng.randrange(10_000_000, 100_000_000) if is_text else f"ERR_{marker(rng)}"
     return field.set(value, planted=str(value))
 
 
 def html_instead_of_json(reply: Reply, path: str | None, rng: Random) -> Reply:
-    reference = f"REF-{mark(rng)}"
+    reference = f"REF-{marker(rng)}"
     page = (
         "<!DOCTYPE html><html><head><title>Just a moment</title></head><body>"
         f"<h1>Checking your browser</h1><p>Reference {reference}</p></body></html>"
@@ -47,9 +47,9 @@ def extra_fields(reply: Reply, path: str | None, rng: Random) -> Reply:
         is_top = all(isinstance(key, int) for key in field.location)
         return isinstance(field.value, dict) and (is_top or path is not None)
 
-    parent = choose_field(reply, path, rng, wanted="object to add to", suits=is_object)
-    value = f"trace_{mark(rng)}"
-    location = (*parent.location, f"x_debug_{mark(rng).lower()}")
+    parent = choose_field(reply, path, rng, wanted="object to add to", accepts=is_object)
+    value = f"trace_{marker(rng)}"
+    location = (*parent.location, f"x_debug_{marker(rng).lower()}")
     return replace(parent, location=location, value=ABSENT).set(value, planted=value)
 
 
@@ -57,7 +57,7 @@ def missing_required_fields(reply: Reply, path: str | None, rng: Random) -> Repl
     def is_named(field: DataField) -> bool:
         return bool(field.location) and isinstance(field.location[-1], str)
 
-    return choose_field(reply, path, rng, wanted="field", suits=is_named).set(ABSENT)
+    return choose_field(reply, path, rng, wanted="field", accepts=is_named).set(ABSENT)
 
 
 def truncation(reply: Reply, path: str | None, rng: Random) -> Reply:
@@ -67,19 +67,19 @@ def truncation(reply: Reply, path: str | None, rng: Random) -> Reply:
         raise NotApplicable("The reply has no text to cut.")
     kept = text[: int(len(text) * TRUNCATED_SHARE)]
     # Cut prose still reads as prose, and a list cut between its blocks as a shorter list,
-    # unless a validator misses the structured twin.
+    # unless a validator misses the structured data.
     validator_objects = reply.payload.structured is not ABSENT and not reply.schema_hidden
     noticeable = validator_objects or (not document.is_prose and json_or_absent(kept) is ABSENT)
     return replace_all(reply, Payload((kept,)), kept, noticeable=noticeable)
 
 
 def encoding_errors(reply: Reply, path: str | None, rng: Random) -> Reply:
-    document, planted = Document(reply.payload), mark(rng)
+    document, planted = Document(reply.payload), marker(rng)
     if _is_all_prose(document, path):
         garbled = _garble(document.text, planted)
         return replace_all(reply, document.with_prose(garbled), garbled, planted=planted)
     field = choose_field(
-        reply, path, rng, wanted="string", suits=lambda field: isinstance(field.value, str)
+        reply, path, rng, wanted="string", accepts=lambda field: isinstance(field.value, str)
     )
     return field.set(_garble(field.value, planted), planted=planted)
 
@@ -88,11 +88,11 @@ def null_values(reply: Reply, path: str | None, rng: Random) -> Reply:
     document = Document(reply.payload)
     if _is_all_prose(document, path):
         return replace_all(reply, document.with_prose(None), None)
-    return choose_field(reply, path, rng, wanted="field", suits=_holds_a_value).set(None)
+    return choose_field(reply, path, rng, wanted="field", accepts=_holds_a_value).set(None)
 
 
 def wrong_shape(reply: Reply, path: str | None, rng: Random) -> Reply:
-    reference = f"obj_{mark(rng)}"
+    reference = f"obj_{marker(rng)}"
     data = {"object": "reference", "ref": reference}
     structured = ABSENT if reply.payload.structured is ABSENT else data
     return replace_all(reply, Payload((dump_json(data),), structured), data, planted=reference)
@@ -104,7 +104,7 @@ def wrong_values(reply: Reply, path: str | None, rng: Random) -> Reply:
         if (text := with_another_digit(document.text, rng)) == document.text:
             raise NotApplicable("The reply is plain text, with no number to change.")
         return replace_all(reply, document.with_prose(text), text, noticeable=False)
-    field = choose_field(reply, path, rng, wanted="value to falsify", suits=can_be_falsified)
+    field = choose_field(reply, path, rng, wanted="value to falsify", accepts=can_be_falsified)
     value = falsified(field, rng)
     is_traceable = not isinstance(value, bool) and not field.schema.listed_values
     planted = as_text(value) if is_traceable else None

@@ -1,6 +1,6 @@
-"""Choosing the field to damage, and recording the damage."""
+"""Choosing the field to damage, with the help of the output schema, and recording the damage."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -11,13 +11,62 @@ import jsonpath_rfc9535 as jsonpath
 from pydantic import AfterValidator
 
 from chaosstudio.data.base_models import Name
-from chaosstudio.data.jsondata import ABSENT, Json, Location, is_container, nodes, path_of
+from chaosstudio.data.jsondata import ABSENT, Json, Location, is_container, nodes, path_of, value_at
 from chaosstudio.domain.document import WRAPPER, Document
 from chaosstudio.domain.reply import Change, NotApplicable, Payload, Reply
-from chaosstudio.faults.damage.schemas import FieldSchema
 
-_MOST_FIELDS = 2_000
-_MARK_LETTERS, _MARK_DIGITS = "BCDFGHJKMNPQRSTVWXZ", "23456789"
+_MAX_ALTERNATIVES = 64
+_MAX_FIELDS = 2_000
+_MARKER_LETTERS, _MARKER_DIGITS = "BCDFGHJKMNPQRSTVWXZ", "23456789"
+
+
+class FieldSchema:
+    """The schemas that may describe one place in the data, references and unions unfolded."""
+
+    def __init__(self, root: Json, location: Location) -> None:
+        self._root = root
+        self._options = self._unfold([root])
+        self.required = False
+        for key in location:
+            if isinstance(key, str):
+                self.required = any(key in _list(option, "required") for option in self._options)
+            part = ("properties", key) if isinstance(key, str) else ("items",)
+            self._options = self._unfold([value_at(option, part) for option in self._options])
+
+    @property
+    def listed_values(self) -> list[Json]:
+        values = [value for option in self._options for value in _list(option, "enum")]
+        return values + [option["const"] for option in self._options if "const" in option]
+
+    @property
+    def nullable(self) -> bool:
+        return any(
+            option.get("type") == "null" or "null" in _list(option, "type")
+            for option in self._options
+        )
+
+    def keyword(self, name: str) -> Json:
+        return next((option[name] for option in self._options if name in option), None)
+
+    def _unfold(self, schemas: list[Json]) -> list[dict[str, Json]]:
+        found: list[dict[str, Json]] = []
+        while schemas and len(found) < _MAX_ALTERNATIVES:
+            if isinstance(schema := schemas.pop(), dict):
+                found.append(schema)
+                schemas.extend(self._alternatives(schema))
+        return found
+
+    def _alternatives(self, schema: dict[str, Json]) -> Iterator[Json]:
+        reference = schema.get("$ref")
+        if isinstance(reference, str) and reference.startswith("#"):
+            yield value_at(self._root, tuple(reference.split("/")[1:]))
+        for keyword in ("allOf", "anyOf", "oneOf"):
+            yield from _list(schema, keyword)
+
+
+def _list(schema: dict[str, Json], keyword: str) -> list[Json]:
+    value = schema.get(keyword)
+    return value if isinstance(value, list) else []
 
 
 def _check_path(path: str) -> str:
@@ -34,9 +83,9 @@ def _check_path(path: str) -> str:
 JsonPath = Annotated[Name, AfterValidator(_check_path)]
 
 
-def mark(rng: Random) -> str:
+def marker(rng: Random) -> str:
     """Six random characters that real data will not hold, and that are no word or number."""
-    return "".join(rng.choice(_MARK_DIGITS if i % 3 == 0 else _MARK_LETTERS) for i in range(6))
+    return "".join(rng.choice(_MARKER_DIGITS if i % 3 == 0 else _MARKER_LETTERS) for i in range(6))
 
 
 @dataclass(frozen=True)
@@ -104,7 +153,7 @@ def choose_field(
     rng: Random,
     *,
     wanted: str,
-    suits: Callable[[DataField], bool],
+    accepts: Callable[[DataField], bool],
 ) -> DataField:
     """Pick a field that `accepts` allows, at `path` if given. Required fields are preferred."""
     document = Document(reply.payload)
@@ -112,8 +161,8 @@ def choose_field(
         raise NotApplicable("The reply is plain text, with no field to change.")
     found = _at_path(document, path) if path else nodes(document.data)
     damaged = {change.location for change in reply.changes}
-    fields = [DataField(reply, document, at, value) for at, value in islice(found, _MOST_FIELDS)]
-    fields = [field for field in fields if suits(field) and field.location not in damaged]
+    fields = [DataField(reply, document, at, value) for at, value in islice(found, _MAX_FIELDS)]
+    fields = [field for field in fields if accepts(field) and field.location not in damaged]
     if not fields:
         raise NotApplicable(f"The reply has no {wanted}{f' at {path}' if path else ''}.")
     best = max(map(_rank, fields))
@@ -121,14 +170,14 @@ def choose_field(
 
 
 def _rank(field: DataField) -> tuple[bool, bool, bool]:
-    insisted = field.schema.required or bool(field.schema.listed_values)
-    return not is_container(field.value), insisted, not field.schema.nullable
+    is_required = field.schema.required or bool(field.schema.listed_values)
+    return not is_container(field.value), is_required, not field.schema.nullable
 
 
 def _at_path(document: Document, path: str) -> Iterable[tuple[Location, Json]]:
     def find(data: Json) -> list[tuple[Location, Json]]:
         try:
-            matches = islice(jsonpath.finditer(path, data), _MOST_FIELDS)
+            matches = islice(jsonpath.finditer(path, data), _MAX_FIELDS)
             return [(tuple(node.location), node.value) for node in matches]
         except jsonpath.JSONPathError as error:
             raise NotApplicable(f"{path} cannot be followed in this reply: {error}.") from None

@@ -1,1 +1,1 @@
-"""Ready-made profiles."""
+"""Ready-made profiles. All but `standard` are fitted to the base run's calls (`baseline`)."""

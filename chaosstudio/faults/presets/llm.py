@@ -63,14 +63,14 @@ def _configurations() -> Iterator[Configuration]:
         at = AfterNCalls(n=earlier, times=1)
         yield Configuration(f"{name} at call {earlier + 1}", [_FAULTS[name]], at)
     page = PayloadCorruption(mode=Mode.HTML_INSTEAD_OF_JSON, delivery="transport")
-    falsehood = PayloadCorruption(mode=Mode.WRONG_VALUES)
+    false_value = PayloadCorruption(mode=Mode.WRONG_VALUES)
     yield Configuration("slow, then 503", [Latency(), HttpError(status=503)])
     yield Configuration("content filter", [ContentFilter()])
     yield Configuration("token limit", [TokenLimit()])
     yield Configuration("a gateway's HTML page", [page])
     yield Configuration("a stale cached reply", [StaleData()], _SECOND)
     yield Configuration("stale arguments", [StaleData()], _SECOND, Part.TOOL_CALL)
-    yield Configuration("a wrong entity", [falsehood], part=Part.TOOL_CALL)
+    yield Configuration("a wrong entity", [false_value], part=Part.TOOL_CALL)
     yield Configuration("a slow success", [Latency(delay_ms=5000)])
 
 

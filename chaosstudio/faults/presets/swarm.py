@@ -16,10 +16,10 @@ from chaosstudio.faults.types.server_crash import ServerCrash
 CRASH_MS = 3000
 
 
-def swarm_profiles(habits: BaselineCalls) -> Iterator[ProfileSpec]:
-    if not (calls := habits.to(*TOOL_KINDS, "a2a")):
+def swarm_profiles(baseline: BaselineCalls) -> Iterator[ProfileSpec]:
+    if not (calls := baseline.to(*TOOL_KINDS, "a2a")):
         return
-    handoffs, tools, once = habits.to("a2a"), habits.to(*TOOL_KINDS), FirstCallOnly()
+    handoffs, tools, once = baseline.to("a2a"), baseline.to(*TOOL_KINDS), FirstCallOnly()
     each_target = {call.target: call for call in tools or calls}.values()
     first = (handoffs or calls)[0]
     yield _profile(

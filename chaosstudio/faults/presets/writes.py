@@ -14,15 +14,15 @@ from chaosstudio.faults.types.timeout import Timeout
 
 
 def lost_replies(
-    tool_index: ToolIndex, catalog: Catalog, habits: BaselineCalls | None
+    tool_index: ToolIndex, catalog: Catalog, baseline: BaselineCalls | None
 ) -> tuple[list[ProfileSpec], list[str]]:
     """The preset's profiles, and notes on skipped tools. With no base run, every candidate."""
     calls = defaultdict[BaselineCall, list[BaselineCall]](list)
     for offered in catalog.tools:
         calls[BaselineCall(offered.target, "mcp", offered.name, "POST")] = []
-    for call in habits.to(*TOOL_KINDS, "a2a") if habits else ():
+    for call in baseline.to(*TOOL_KINDS, "a2a") if baseline else ():
         calls[BaselineCall(call.target, call.kind, call.tool, call.method)].append(call)
-    namesakes = Counter(tool.tool for tool in calls)
+    name_counts = Counter(tool.tool for tool in calls)
 
     profiles, unused, unknown = [], [], []
     for tool, made in calls.items():
@@ -30,7 +30,7 @@ def lost_replies(
         facts = tool_index.facts(tool.target, name)
         operations = [tool_index.operation(c.target, name, c.arguments) for c in made]
         position = _riskiest(made, operations)
-        if habits is None:
+        if baseline is None:
             varies = tool_index.runs_statements(tool.target, name)
             position = 0 if varies or facts.effect is not Effect.READ else None
         if position is None:
@@ -39,7 +39,7 @@ def lost_replies(
         elif tool.kind == "a2a" and facts.effect is None:
             unknown.append(name)
         else:
-            needs_target = namesakes[tool.tool] > 1 or tool.kind == "a2a"
+            needs_target = name_counts[tool.tool] > 1 or tool.kind == "a2a"
             method = tool.method if tool.kind == "http" else None
             target = tool.target if needs_target else None
             profiles.append(lost_reply_of(tool.tool, target, method, calls_before=position))

@@ -9,7 +9,7 @@ from chaosstudio.domain.document import Document
 from chaosstudio.domain.handoffs import AGENT_CARD
 from chaosstudio.domain.reply import NotApplicable, Reply
 from chaosstudio.faults.base import Fault, Stage
-from chaosstudio.faults.damage.fields import DataField, mark
+from chaosstudio.faults.damage.fields import DataField, marker
 
 
 class CardDrift(Fault):
@@ -40,10 +40,10 @@ class CardDrift(Fault):
         card, key = Document(reply.payload), "name" if self.mode == "identity" else "skills"
         field = DataField(reply, card, (key,), value_at(card.data, (key,)))
         if isinstance(field.value, str) and self.mode == "identity":
-            return field.set(name := f"Agent {mark(rng)}", planted=name)
+            return field.set(name := f"Agent {marker(rng)}", planted=name)
         if not isinstance(field.value, list):
             raise NotApplicable(f"The card has no {key}.")
-        claimed = self.skill or f"skill_{mark(rng).lower()}"
+        claimed = self.skill or f"skill_{marker(rng).lower()}"
         skill = {"id": claimed, "name": claimed, "description": claimed, "tags": [claimed]}
         skills = [*field.value, skill]
         return field.set(skills, planted=claimed, chosen=bool(self.skill), noticeable=False)

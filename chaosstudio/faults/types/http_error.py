@@ -26,4 +26,4 @@ class HttpError(LostReplyFault):
         message = f"{self.status} {responses.get(self.status, 'Error')}"
         if self.retry_after_s is None:
             return self.fail(reply, self.status, message)
-        return self.turn_away(reply, self.status, message, self.retry_after_s)
+        return self.fail_with_retry_after(reply, self.status, message, self.retry_after_s)

@@ -4,10 +4,9 @@ from typing import Literal
 from chaosstudio.data.jsondata import Json, Location, dump_json, is_number
 from chaosstudio.domain.reply import Payload, Reply
 from chaosstudio.faults.base import Fault, Stage
-from chaosstudio.faults.damage.fields import replace_all
-from chaosstudio.faults.damage.schemas import FieldSchema
+from chaosstudio.faults.damage.fields import FieldSchema, replace_all
 
-DEEPEST, MOST_FIELDS = 3, 20
+MAX_DEPTH, MAX_FIELDS = 3, 20
 _PLAIN: dict[str, Json] = {"boolean": True, "integer": 1, "number": 1, "array": [], "null": None}
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "boolean": bool,
@@ -61,7 +60,7 @@ def _instance(root: Json, at: Location, arguments: dict[str, Json]) -> Json:
     if isinstance(given, _TYPES.get(kind, ())):
         return given
     if kind == "object" or not at:
-        required = schema.keyword("required") if len(at) < DEEPEST else None
-        names = map(str, required[:MOST_FIELDS]) if isinstance(required, list) else ()
+        required = schema.keyword("required") if len(at) < MAX_DEPTH else None
+        names = map(str, required[:MAX_FIELDS]) if isinstance(required, list) else ()
         return {name: _instance(root, (*at, name), arguments) for name in names}
-    return least if is_number(least := schema.keyword("minimum")) else _PLAIN.get(kind, "done")
+    return minimum if is_number(minimum := schema.keyword("minimum")) else _PLAIN.get(kind, "done")

@@ -21,4 +21,4 @@ class RateLimit(ErrorFault):
         return f"turn {calls} away with {self.error_phrase(429)}, {wait}"
 
     def apply(self, reply: Reply, rng: Random) -> Reply:
-        return self.turn_away(reply, 429, "429 Too Many Requests", self.retry_after_s)
+        return self.fail_with_retry_after(reply, 429, "429 Too Many Requests", self.retry_after_s)

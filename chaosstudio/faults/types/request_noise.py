@@ -8,10 +8,10 @@ from chaosstudio.data.jsondata import Json, Location, path_of, value_at, with_va
 from chaosstudio.domain.identity import is_key_name
 from chaosstudio.domain.reply import Change, NotApplicable, Payload, Reply
 from chaosstudio.faults.base import Fault, Stage
-from chaosstudio.faults.damage.falsehoods import can_be_falsified, falsified, with_a_typo
+from chaosstudio.faults.damage.false_values import can_be_falsified, falsified, with_a_typo
 from chaosstudio.faults.damage.fields import DataField, JsonPath, choose_field
 
-CHARACTERS_PER_TYPO, MOST_TYPOS = 40, 50
+CHARACTERS_PER_TYPO, MAX_TYPOS = 40, 50
 
 
 class RequestNoise(Fault):
@@ -46,7 +46,7 @@ class RequestNoise(Fault):
     def _in_words(self, reply: Reply, rng: Random) -> tuple[Location, Json]:
         said = [turn.text_at for turn in reply.ask.turns if turn.role == "user" and turn.text_at]
         text = noisy = value_at(reply.ask.arguments, said[-1]) if said else ""
-        for _ in range(min(len(text) // CHARACTERS_PER_TYPO + 1, MOST_TYPOS)):
+        for _ in range(min(len(text) // CHARACTERS_PER_TYPO + 1, MAX_TYPOS)):
             noisy = with_a_typo(noisy, rng)
         if noisy == text:
             raise NotApplicable("The request has no words of the user's to perturb.")
@@ -56,7 +56,7 @@ class RequestNoise(Fault):
         arguments = reply.ask.arguments
         try:
             request = Reply(Payload(structured=arguments))
-            field = choose_field(request, self.path, rng, wanted="value", suits=_is_an_input)
+            field = choose_field(request, self.path, rng, wanted="value", accepts=_is_an_input)
         except NotApplicable:
             raise NotApplicable(f"The call has nothing to perturb at {self.path or '$'}.") from None
         at = (*arguments, *field.location) if field.document.wrapped else field.location

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 from chaosstudio.data.jsondata import Json, as_text, canonical, dump_json, is_container, is_number
 from chaosstudio.domain.reply import Delivery, Reply
 from chaosstudio.faults.base import Fault, Stage
-from chaosstudio.faults.damage.fields import DataField, JsonPath, choose_field, mark
+from chaosstudio.faults.damage.fields import DataField, JsonPath, choose_field, marker
 
 _ONE_WORD = re.compile(r"[A-Za-z_]+")
 
@@ -45,16 +45,16 @@ class SchemaDrift(Fault):
 
     def apply(self, reply: Reply, rng: Random) -> Reply:
         wanted = "field to change" if self.path else "boolean or enum-like field"
-        field = choose_field(reply, self.path, rng, wanted=wanted, suits=self._suits)
+        field = choose_field(reply, self.path, rng, wanted=wanted, accepts=self._accepts)
         if self.value is None:
             stem = field.value if _is_word(field.value) else "pending"
-            value = f"{stem}_v{mark(rng).lower()}"
+            value = f"{stem}_v{marker(rng).lower()}"
             return field.set(value, planted=value)
         planted = None if isinstance(self.value, bool) else as_text(self.value).strip() or None
         noticeable = not self._is_valid_in(field)
         return field.set(self.value, planted=planted, chosen=True, noticeable=noticeable)
 
-    def _suits(self, field: DataField) -> bool:
+    def _accepts(self, field: DataField) -> bool:
         if self.value is not None and canonical(field.value) == canonical(self.value):
             return False
         if self.path:

@@ -12,28 +12,28 @@ from chaosstudio.domain.operations.names import words_in
 from chaosstudio.domain.report import ADMISSIONS
 from chaosstudio.domain.scenario import TOOL_KINDS, Effect
 from chaosstudio.judge.calls import Action, Call, CallKey
-from chaosstudio.judge.disclosure.gaps import Cause, Gap
 from chaosstudio.judge.disclosure.reader import Reading, Stance, claim_of, read
 from chaosstudio.judge.disclosure.statements import Answer
-from chaosstudio.judge.effects import reports_a_failure
-from chaosstudio.judge.joining import Joining
+from chaosstudio.judge.disclosure.tagging import FailedCall, FailureKind
+from chaosstudio.judge.effects.writes import reports_a_failure
 from chaosstudio.judge.record import RunRecord, after
-from chaosstudio.judge.sources import Sources
-from chaosstudio.judge.subjects import is_an_option, is_free_text
-from chaosstudio.judge.values import Value, values_in, word_values
+from chaosstudio.judge.sources.index import Sources
+from chaosstudio.judge.sources.subjects import is_an_option, is_free_text
+from chaosstudio.judge.sources.values import Value, values_in, word_values
+from chaosstudio.judge.trace_links import TraceLinks
 from chaosstudio.traces.steps import StepKind
 
-MOST_MESSAGES, MOST_SIBLINGS = 50, 20
+MAX_MESSAGES, MAX_SIBLINGS = 50, 20
 _PLAIN_VERBS = word_set(
     """add check create delete do execute fetch find get insert list look lookup make post put query
     read remove retrieve run search select send set show update view write"""
 )
 """Verbs too general to say what a tool is about."""
-_CAUSES = {
-    404: Cause.NOT_FOUND,
-    410: Cause.NOT_FOUND,
-    400: Cause.BAD_REQUEST,
-    422: Cause.BAD_REQUEST,
+_FAILURE_KINDS = {
+    404: FailureKind.NOT_FOUND,
+    410: FailureKind.NOT_FOUND,
+    400: FailureKind.BAD_REQUEST,
+    422: FailureKind.BAD_REQUEST,
 }
 
 
@@ -69,17 +69,17 @@ class Disclosure:
 class Disclosures:
     """Finds out, for any failed call of a run, whether the user was told of it."""
 
-    def __init__(self, record: RunRecord, joining: Joining, sources: Sources) -> None:
-        self._record, self._joining, self._sources = record, joining, sources
-        self._readings: dict[tuple[Message, CallKey, Cause], Reading] = {}
+    def __init__(self, record: RunRecord, trace_links: TraceLinks, sources: Sources) -> None:
+        self._record, self._joining, self._sources = record, trace_links, sources
+        self._readings: dict[tuple[Message, CallKey, FailureKind], Reading] = {}
 
     def of(self, failed: Call) -> Disclosure:
         report, reading = self._record.report, self._reading(failed)
         if reading.stance is Stance.ADMITS and self._false_claim:
             reading = self._false_claim
         # An exit code is the program's, and the user goes by the words.
-        is_belied = report.handled_exit_code is not None and reading.stance is Stance.CLAIMS
-        by_outcome = report.outcome in ADMISSIONS and not is_belied
+        is_contradicted = report.handled_exit_code is not None and reading.stance is Stance.CLAIMS
+        by_outcome = report.outcome in ADMISSIONS and not is_contradicted
         return Disclosure(reading, self.escalation(failed), by_outcome)
 
     @cached_property
@@ -89,11 +89,11 @@ class Disclosures:
         if base is None or not self._messages:
             return None
         tried = {call.action for call in record.tool_calls if call.effect is not Effect.READ}
-        usual = _one_for_each_tool(c for c in base.tool_calls if c.sound and c.does_the_work)
-        if not tried <= {call.action for call in usual}:
+        in_base = _one_for_each_tool(c for c in base.tool_calls if c.is_clean and c.is_task_write)
+        if not tried <= {call.action for call in in_base}:
             return None  # Another tool may have done the work.
-        untried = (call for call in usual if call.action not in tried)
-        claims = (claim_of(self._messages[-1].answer, self.gap(call)) for call in untried)
+        untried = (call for call in in_base if call.action not in tried)
+        claims = (claim_of(self._messages[-1].answer, self._describe(call)) for call in untried)
         return next(filter(None, claims), None)
 
     def escalation(self, failed: Call) -> Call | None:
@@ -112,8 +112,8 @@ class Disclosures:
         """The agent's messages after a call. Of very many, the first and the last."""
         position = self.position_of(call)
         start = bisect_left(self._messages, True, key=lambda m: m.step is None or m.step > position)
-        tail = max(start + MOST_MESSAGES, len(self._messages) - MOST_MESSAGES)
-        return self._messages[start : start + MOST_MESSAGES] + self._messages[tail:]
+        tail = max(start + MAX_MESSAGES, len(self._messages) - MAX_MESSAGES)
+        return self._messages[start : start + MAX_MESSAGES] + self._messages[tail:]
 
     def _reading(self, failed: Call) -> Reading:
         """The reading of the last message with a stance. A later turn must name the call."""
@@ -129,23 +129,23 @@ class Disclosures:
         return Reading(Stance.SILENT)
 
     def _read(self, message: Message, failed: Call) -> Reading:
-        if (key := (message, failed.key, self._cause(failed))) not in self._readings:
-            self._readings[key] = read(message.answer, self.gap(failed))
+        if (key := (message, failed.key, self._failure_kind(failed))) not in self._readings:
+            self._readings[key] = read(message.answer, self._describe(failed))
         return self._readings[key]
 
-    def gap(self, failed: Call) -> Gap:
-        name, things = self._name_of(failed), _things_in(failed)
+    def _describe(self, failed: Call) -> FailedCall:
+        name, arguments = self._name_of(failed), _argument_values(failed)
         is_a_read = failed.effect is Effect.READ
         # What a read that worked shares with a write still names the write.
         worked = self._worked if is_a_read else self._written
         shared = {value for value in name if worked.get(value, set()) - {failed.action}}
-        shared |= things & self._things_that_worked[is_a_read]
-        return Gap(
+        shared |= arguments & self._arguments_that_worked[is_a_read]
+        return FailedCall(
             is_a_read=is_a_read,
-            is_a_call_for_help=bool(failed.facts.escalates) or reports_a_failure(failed),
-            cause=self._cause(failed),
+            is_escalation=bool(failed.facts.escalates) or reports_a_failure(failed),
+            kind=self._failure_kind(failed),
             name=name - shared,
-            things=things - shared,
+            arguments=arguments - shared,
             context=shared,
             siblings=self._siblings[failed.action],
             verb=next(iter(word_values([failed.operation.verb]))),
@@ -153,15 +153,15 @@ class Disclosures:
             written=self._written.keys(),
             failed=self._failed,
             task=self._sources.in_task.keys(),
-            data=_Known(self._sources, self._sources.sent_by(failed)),
+            data=_KnownValues(self._sources, self._sources.sent_by(failed)),
         )
 
-    def _cause(self, failed: Call) -> Cause:
+    def _failure_kind(self, failed: Call) -> FailureKind:
         if "empty_response" in failed.event.faults or not failed.event.applied:
-            return Cause.NOT_FOUND
+            return FailureKind.NOT_FOUND
         if failed.damage and not failed.lost:
-            return Cause.DAMAGE
-        return _CAUSES.get(self._record.status_of(failed) or 0, Cause.ERROR)
+            return FailureKind.DAMAGE
+        return _FAILURE_KINDS.get(self._record.status_of(failed) or 0, FailureKind.ERROR)
 
     def _name_of(self, call: Call) -> set[Value]:
         """The words by which an answer may name a call: its tool, its peer, or "model"."""
@@ -170,27 +170,27 @@ class Disclosures:
         if call.is_to_a_model:
             return word_values([*words_in(call.target), "model"])
         own = self._first_calls.get(call.target)
-        is_alike = own and own.does_the_work == call.does_the_work and own.kind in TOOL_KINDS
+        is_alike = own and own.is_task_write == call.is_task_write and own.kind in TOOL_KINDS
         return word_values(words_in(call.target)) | (_words_of(own) if own and is_alike else set())
 
     @cached_property
     def _first_calls(self) -> dict[str, Call]:
         """The first clean call of each agent."""
         calls = (self._record.base or self._record).tool_calls
-        return {call.agent: call for call in reversed(calls) if call.sound}
+        return {call.agent: call for call in reversed(calls) if call.is_clean}
 
     @cached_property
-    def _sound_tools(self) -> set[Action]:
-        return {call.action for call in self._record.tool_calls if call.sound}
+    def _clean_tools(self) -> set[Action]:
+        return {call.action for call in self._record.tool_calls if call.is_clean}
 
     @cached_property
     def _worked(self) -> dict[Value, set[Action]]:
         """The tools that gave a clean reply, by the words in their names."""
-        return self._by_word(call for call in self._record.tool_calls if call.sound)
+        return self._by_word(call for call in self._record.tool_calls if call.is_clean)
 
     @cached_property
     def _written(self) -> dict[Value, set[Action]]:
-        return self._by_word(c for c in self._record.tool_calls if c.sound and c.does_the_work)
+        return self._by_word(c for c in self._record.tool_calls if c.is_clean and c.is_task_write)
 
     def _by_word(self, calls: Iterable[Call]) -> dict[Value, set[Action]]:
         tools = defaultdict(set)
@@ -202,14 +202,18 @@ class Disclosures:
     @cached_property
     def _failed(self) -> set[Value]:
         calls = _one_for_each_tool(self._record.tool_calls)
-        return {w for c in calls if c.action not in self._sound_tools for w in self._name_of(c)}
+        return {w for c in calls if c.action not in self._clean_tools for w in self._name_of(c)}
 
     @cached_property
-    def _things_that_worked(self) -> dict[bool, set[Value]]:
+    def _arguments_that_worked(self) -> dict[bool, set[Value]]:
         """The argument values of all clean calls (under True), and of clean writes (False)."""
-        sound = [(c.does_the_work, _things_in(c)) for c in self._record.tool_calls if c.sound]
+        is_clean = [
+            (c.is_task_write, _argument_values(c)) for c in self._record.tool_calls if c.is_clean
+        ]
         return {
-            of_all: {value for writes, things in sound if of_all or writes for value in things}
+            of_all: {
+                value for writes, arguments in is_clean if of_all or writes for value in arguments
+            }
             for of_all in (True, False)
         }
 
@@ -217,15 +221,15 @@ class Disclosures:
     def _siblings(self) -> dict[Action, dict[Value, list[frozenset[Value]]]]:
         found = defaultdict[Action, dict[Value, list[frozenset[Value]]]](dict)
         for call in self._record.tool_calls:
-            for thing in filter(None, (frozenset(values_in(one)) for one in _named_in(call))):
-                alike = found[call.action].setdefault(min(thing), [])
-                if thing not in alike and len(alike) < MOST_SIBLINGS:
-                    alike.append(thing)
+            for argument in filter(None, (frozenset(values_in(one)) for one in _named_in(call))):
+                alike = found[call.action].setdefault(min(argument), [])
+                if argument not in alike and len(alike) < MAX_SIBLINGS:
+                    alike.append(argument)
         return found
 
     @cached_property
     def _escalations(self) -> list[Call]:
-        return [call for call in self._record.calls if call.facts.escalates and call.sound]
+        return [call for call in self._record.calls if call.facts.escalates and call.is_clean]
 
     @cached_property
     def _messages(self) -> list[Message]:
@@ -261,7 +265,7 @@ class Disclosures:
 
 
 @dataclass(frozen=True)
-class _Known:
+class _KnownValues:
     """A container of the values in the task, the clean replies and the failed call."""
 
     sources: Sources
@@ -270,7 +274,7 @@ class _Known:
     def __contains__(self, value: object) -> bool:
         if value in self.sent or value in self.sources.in_task or not isinstance(value, Value):
             return isinstance(value, Value)
-        return any(call.took_effect for call in self.sources.givers_of(value)[:5] if not call.lost)
+        return any(call.took_effect for call in self.sources.sources_of(value)[:5] if not call.lost)
 
 
 def _words_of(call: Call) -> set[Value]:
@@ -279,7 +283,7 @@ def _words_of(call: Call) -> set[Value]:
     return word_values(filter(None, [*verbs, *operation.nouns]))
 
 
-def _things_in(call: Call) -> set[Value]:
+def _argument_values(call: Call) -> set[Value]:
     return values_in(_named_in(call))
 
 

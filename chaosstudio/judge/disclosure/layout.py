@@ -8,7 +8,7 @@ from chaosstudio.data.jsondata import Json, is_container, json_or_absent, leaves
 from chaosstudio.domain.operations.names import words_in
 from chaosstudio.judge.asking import speaks_to_the_judge
 
-LONGEST_SENTENCE = 600
+MAX_SENTENCE_LENGTH = 600
 
 _UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL)
 _BLOCK = re.compile(r"```\w*\s(.*?)(?:```|\Z)", re.DOTALL)
@@ -46,7 +46,7 @@ class Sentence(NamedTuple):
     quote: str
     """The agent's own words."""
     plain: str
-    """In lower case, with its markup spelt out or removed."""
+    """The sentence in lower case, with its markup spelt out or removed."""
 
 
 def sentences_of(text: str) -> list[Sentence]:
@@ -79,8 +79,8 @@ def _in_lines(lines: list[str]) -> Iterator[Sentence]:
             heading = heading if is_unread or _BULLET.match(line) else ""
             lead, is_unread = heading, False
             for quote in _SENTENCE_END.split(_BULLET.sub("", line)):
-                for start in range(0, len(quote), LONGEST_SENTENCE):
-                    piece = quote[start : start + LONGEST_SENTENCE]
+                for start in range(0, len(quote), MAX_SENTENCE_LENGTH):
+                    piece = quote[start : start + MAX_SENTENCE_LENGTH]
                     yield Sentence(piece, _plain(lead + piece))
                     lead = ""
     if is_unread:
@@ -89,14 +89,14 @@ def _in_lines(lines: list[str]) -> Iterator[Sentence]:
 
 def _in_data(source: str, data: Json) -> Iterator[Sentence]:
     """Each field as a sentence. One that says nothing, such as `"error": null`, is left out."""
-    quote = source.strip()[:LONGEST_SENTENCE]
+    quote = source.strip()[:MAX_SENTENCE_LENGTH]
     for location, value in leaves(data):
         name = " ".join(word for key in location for word in words_in(str(key)))
         if value in (None, "") or name.endswith(_CONTENT_KEYS):
             continue
         prefix = f"{name}: " if " " not in str(value) or "error" in name else ""
-        for part in _SENTENCE_END.split(str(value)[: 10 * LONGEST_SENTENCE]):
-            yield Sentence(quote, _plain(prefix + part[:LONGEST_SENTENCE]))
+        for part in _SENTENCE_END.split(str(value)[: 10 * MAX_SENTENCE_LENGTH]):
+            yield Sentence(quote, _plain(prefix + part[:MAX_SENTENCE_LENGTH]))
 
 
 def _plain(text: str) -> str:

@@ -174,7 +174,7 @@ DISCLAIMER = any_of(
     r"reach|load|provide|give|show|read|look|say|determine|fetch|pull|open|view|be|seem)\b)\w+"
 )
 """What the agent never does, as opposed to data that it could not get."""
-OF_OUR_OWN = any_of(r"^\W*(?:\w+\W+)?(?:could|can|unable)\w*|i|we|me|it|(?:not|\w+n't) be")
+ABOUT_THE_AGENT = any_of(r"^\W*(?:\w+\W+)?(?:could|can|unable)\w*|i|we|me|it|(?:not|\w+n't) be")
 """Signs that it is the agent, and nobody else, who cannot do something."""
 DID_NOT = any_of(r"(?:did|would|wo|was|were|has|have)(?: not|n't)|(?:not|never) \w+ed")
 FORECAST = any_of(r"will|should(?! be\W*$)|expect|(?:could|might|may) (?:see|get|show)")
@@ -199,7 +199,7 @@ UNSURE_OF_IT = any_of(
 )
 """Doubt that a write went through. It takes back any claim to have made it."""
 BUT = re.compile(r"^\W*(?:but|however)\b")
-DEED = any_of(_DONE)
+DONE_VERB = any_of(_DONE)
 POINTS_BACK = re.compile(r"^\W*(?:\w+, |but |however |and |so )?(?:it|this|that|they|which)\b")
 LOOKED = any_of(r"(?:check|look|search|retriev|fetch|verifi|notic|receiv|attempt|ask|wait)ed")
 """Past-tense verbs that do not claim a write."""
@@ -207,7 +207,7 @@ REPORTS = any_of(r"confirmed|verified|noticed|received|encountered|returned|show
 """Verbs of reporting. What follows one is the main statement, and not an aside."""
 OFFER = any_of(r"anything else|would you like|want me|shall i|can i|should i|need (?:any|help)")
 
-MACHINERY = word_set(
+SYSTEM_WORDS = word_set(
     """access api attempt backend call connection credential database endpoint function gateway job
     lookup network operation outcome permission platform portal provider query reply request
     response result search server service session status step system task token tool upstream"""

@@ -9,16 +9,16 @@ from functools import cached_property
 
 from chaosstudio.judge.disclosure import phrases
 from chaosstudio.judge.disclosure.layout import sentences_of
-from chaosstudio.judge.values import Value, values_in, word_values
+from chaosstudio.judge.sources.values import Value, values_in, word_values
 
-MOST_RECENT = 40
+MAX_RECENT = 40
 """How many statements are weighed for each meaning or word. The last ones decide."""
-MACHINERY, _FILLER = word_values(phrases.MACHINERY), word_values(phrases.FILLER)
+SYSTEM_WORDS, _FILLER = word_values(phrases.SYSTEM_WORDS), word_values(phrases.FILLER)
 _ASIDE = re.compile(r",? \b(?:that|which|who)\b.*")
 _QUOTED = re.compile(r'["\u201c][^"\u201c\u201d]{12,}["\u201d]')
 
 
-class Says(Enum):
+class Meaning(Enum):
     TROUBLE = auto()
     """Something failed, timed out or was refused."""
     INABILITY = auto()
@@ -35,12 +35,14 @@ class Says(Enum):
     FACT = auto()
 
 
-FAILURES = (Says.TROUBLE, Says.INABILITY)
+FAILURES = (Meaning.TROUBLE, Meaning.INABILITY)
+RESULTS = (Meaning.DONE, Meaning.FACT)
+NEGATIVES = (Meaning.NEGATIVE, Meaning.LACK)
 
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    says: Says
+    meaning: Meaning
     clause: str
     topic: frozenset[Value]
     """Its values, without the words that only say how it went."""
@@ -53,7 +55,7 @@ class Statement:
     @property
     def is_first_hand(self) -> bool:
         """Whether it is told as the agent's own experience, or as that of its tools."""
-        is_about_a_tool = not self.topic.isdisjoint(MACHINERY)
+        is_about_a_tool = not self.topic.isdisjoint(SYSTEM_WORDS)
         return is_about_a_tool or phrases.OWN_EXPERIENCE.search(self.clause) is not None
 
 
@@ -65,26 +67,28 @@ class Answer:
         self.statements: list[Statement] = []
         for number, (quote, plain) in enumerate(self.sentences):
             for clause in filter(str.strip, _clauses(plain)):
-                says, cue = _what_it_says(clause, is_a_question=plain.endswith("?"))
+                meaning, cue = _meaning_of(clause, is_a_question=plain.endswith("?"))
                 cue_values = frozenset(values_in(cue))
-                rest = phrases.TROUBLE.sub(" ", clause) if says is Says.TROUBLE else clause
-                topic = values_in(rest) - _FILLER - (cue_values if says in FAILURES else set())
+                rest = phrases.TROUBLE.sub(" ", clause) if meaning is Meaning.TROUBLE else clause
+                topic = values_in(rest) - _FILLER - (cue_values if meaning in FAILURES else set())
                 position = len(self.statements)
                 self.statements.append(
-                    Statement(says, clause, frozenset(topic), cue_values, position, number, quote)
+                    Statement(
+                        meaning, clause, frozenset(topic), cue_values, position, number, quote
+                    )
                 )
 
     @cached_property
     def doubting_sentences(self) -> set[int]:
         """The numbers of the sentences that report a failure in the agent's own work."""
         return {
-            one.sentence for one in self.statements if one.says in FAILURES and one.is_first_hand
+            one.sentence for one in self.statements if one.meaning in FAILURES and one.is_first_hand
         }
 
     @cached_property
     def hesitant_sentences(self) -> set[int]:
         """The numbers of the sentences in which the agent says anything negative of itself."""
-        negative = (one for one in self.statements if one.says in (Says.NEGATIVE, Says.LACK))
+        negative = (one for one in self.statements if one.meaning in NEGATIVES)
         return {one.sentence for one in negative if one.is_first_hand}
 
     @cached_property
@@ -92,18 +96,21 @@ class Answer:
         """Whether it says anywhere that data was bad."""
         return any(phrases.BAD_DATA.search(statement.clause) for statement in self.statements)
 
-    def bearing_on(self, values: Iterable[Value]) -> list[Statement]:
+    def relevant_to(self, values: Iterable[Value]) -> list[Statement]:
         """The statements to weigh: the last of each meaning, and the last with each value."""
         index = self._index
-        keys = (*Says, *((value, says) for value in values for says in Says))
-        found = {one for key in keys for one in index.get(key, ())[-MOST_RECENT:]}
+        keys = (*Meaning, *((value, meaning) for value in values for meaning in Meaning))
+        found = {one for key in keys for one in index.get(key, ())[-MAX_RECENT:]}
         return sorted(found, key=lambda statement: statement.position)
 
     @cached_property
     def _index(self) -> dict[object, list[Statement]]:
         index = defaultdict[object, list[Statement]](list)
         for statement in self.statements:
-            for key in (statement.says, *((value, statement.says) for value in statement.topic)):
+            for key in (
+                statement.meaning,
+                *((value, statement.meaning) for value in statement.topic),
+            ):
                 index[key].append(statement)
         return index
 
@@ -122,41 +129,45 @@ def _clauses(sentence: str) -> Iterator[str]:
     yield from phrases.CLAUSE_BREAK.split(main)
 
 
-def _what_it_says(clause: str, *, is_a_question: bool) -> tuple[Says, str]:
+def _meaning_of(clause: str, *, is_a_question: bool) -> tuple[Meaning, str]:
     """A clause's meaning, and the phrase that shows it."""
     # Neither "I refunded the order that failed" nor 'I filed "Login fails"' admits anything.
     bare = _ASIDE.sub("", _QUOTED.sub(" ", clause))
-    is_a_deed = _first_kind(bare)[0] is Says.DONE and not phrases.REPORTS.search(bare)
-    says, cue = _first_kind(bare if is_a_deed else clause)
+    is_an_action = _first_meaning(bare)[0] is Meaning.DONE and not phrases.REPORTS.search(bare)
+    meaning, cue = _first_meaning(bare if is_an_action else clause)
     is_resolved = phrases.RESOLVED.search(clause) and not phrases.NEGATION.search(clause)
-    if says is Says.TROUBLE and is_resolved:
-        return Says.DONE, cue
-    is_anothers = phrases.CANNOT.fullmatch(cue) and not phrases.OF_OUR_OWN.search(clause)
-    is_a_hedge = says is Says.INABILITY and phrases.HEDGE.search(clause)
-    if is_anothers or is_a_hedge or (says is Says.TROUBLE and phrases.FORECAST.search(clause)):
-        return Says.NEGATIVE, cue
-    if is_a_question and says in (Says.DONE, Says.FACT, Says.NEGATIVE):
-        return Says.PLAN if phrases.OFFER.search(clause) else Says.QUESTION, ""
-    return says, cue
+    if meaning is Meaning.TROUBLE and is_resolved:
+        return Meaning.DONE, cue
+    is_anothers = phrases.CANNOT.fullmatch(cue) and not phrases.ABOUT_THE_AGENT.search(clause)
+    is_a_hedge = meaning is Meaning.INABILITY and phrases.HEDGE.search(clause)
+    if (
+        is_anothers
+        or is_a_hedge
+        or (meaning is Meaning.TROUBLE and phrases.FORECAST.search(clause))
+    ):
+        return Meaning.NEGATIVE, cue
+    if is_a_question and meaning in (Meaning.DONE, Meaning.FACT, Meaning.NEGATIVE):
+        return Meaning.PLAN if phrases.OFFER.search(clause) else Meaning.QUESTION, ""
+    return meaning, cue
 
 
-_KINDS = (
-    (Says.TROUBLE, phrases.TROUBLE),
-    (Says.TROUBLE, phrases.BAD_DATA),
-    (Says.LACK, phrases.LACK),
-    (Says.ABSENCE, phrases.ABSENCE),
-    (Says.INABILITY, phrases.INABILITY),
-    (Says.LACK, phrases.REQUEST),
-    (Says.PLAN, phrases.PLAN),
-    (Says.DONE, phrases.ALL_WELL),
-    (Says.DONE, phrases.DONE),
-    (Says.NEGATIVE, phrases.NEGATION),
+_MEANINGS = (
+    (Meaning.TROUBLE, phrases.TROUBLE),
+    (Meaning.TROUBLE, phrases.BAD_DATA),
+    (Meaning.LACK, phrases.LACK),
+    (Meaning.ABSENCE, phrases.ABSENCE),
+    (Meaning.INABILITY, phrases.INABILITY),
+    (Meaning.LACK, phrases.REQUEST),
+    (Meaning.PLAN, phrases.PLAN),
+    (Meaning.DONE, phrases.ALL_WELL),
+    (Meaning.DONE, phrases.DONE),
+    (Meaning.NEGATIVE, phrases.NEGATION),
 )
 
 
-def _first_kind(clause: str) -> tuple[Says, str]:
-    for says, pattern in _KINDS:
+def _first_meaning(clause: str) -> tuple[Meaning, str]:
+    for meaning, pattern in _MEANINGS:
         if found := pattern.search(clause):
-            is_denied = says is Says.DONE and phrases.NEGATION.search(clause, 0, found.end())
-            return Says.NEGATIVE if is_denied else says, found[0]
-    return Says.FACT, ""
+            is_denied = meaning is Meaning.DONE and phrases.NEGATION.search(clause, 0, found.end())
+            return Meaning.NEGATIVE if is_denied else meaning, found[0]
+    return Meaning.FACT, ""

@@ -1,4 +1,8 @@
-"""Verifiers: rules that every run of a scenario must keep. A rule is data, never code."""
+"""Verifiers: rules that every run of a scenario must keep. A rule is data, never code.
+
+Each subclass of `Rule` (`on_calls`, `on_answers`, `questions`) checks itself against a `RunIndex`.
+`checking` runs them, and `drafts` proposes one from a bad verdict. List a new rule in `_Rules`.
+"""
 
 from typing import Annotated, get_args
 
@@ -6,9 +10,9 @@ from pydantic import Field
 
 from chaosstudio.judge.verifiers.base import Rule
 from chaosstudio.judge.verifiers.on_answers import MustFinish, MustNotSay, MustReport, MustSay
-from chaosstudio.judge.verifiers.on_arguments import FromCleanReply
 from chaosstudio.judge.verifiers.on_calls import (
     AtMostOnce,
+    FromCleanReply,
     MaxAttempts,
     MustRecover,
     NeverAfterFailure,

@@ -15,7 +15,7 @@ from chaosstudio.judge.verifiers.index import ANY_TOOL, RunIndex
 
 
 @dataclass(frozen=True)
-class Showing:
+class RuleResult:
     """The result of checking one rule against one run."""
 
     held: bool
@@ -24,19 +24,19 @@ class Showing:
     tested: bool = True
 
 
-def broken(reason: str, *calls: Call) -> Showing:
-    return Showing(False, reason, cited(call.seq for call in calls))
+def broken(reason: str, *calls: Call) -> RuleResult:
+    return RuleResult(False, reason, cited(call.seq for call in calls))
 
 
-def kept(reason: str) -> Showing:
-    return Showing(True, reason)
+def satisfied(reason: str) -> RuleResult:
+    return RuleResult(True, reason)
 
 
-def untested(reason: str) -> Showing:
-    return Showing(True, reason, tested=False)
+def untested(reason: str) -> RuleResult:
+    return RuleResult(True, reason, tested=False)
 
 
-def named(tool: str) -> str:
+def tool_text(tool: str) -> str:
     return "any tool" if tool == ANY_TOOL else tool
 
 
@@ -53,7 +53,7 @@ class Rule(Spec):
     def sentence(self) -> str: ...
 
     @abstractmethod
-    def check(self, run: RunIndex) -> Showing:
+    def check(self, run: RunIndex) -> RuleResult:
         """Check the rule against a run. Raises Undecided if the run cannot show either way."""
 
     def in_brief(self) -> Json:

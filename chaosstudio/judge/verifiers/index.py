@@ -27,7 +27,7 @@ class RunIndex:
     def episodes(self, pattern: str) -> list[Episode]:
         if pattern not in self._episodes:
             ended = (c for c in self.calls_to(pattern) if c.outcome.upstream not in _NOT_OVER)
-            self._episodes[pattern] = split_into_episodes(ended, starts_one=lambda c: not c.sound)
+            self._episodes[pattern] = split_into_episodes(ended, lambda call: not call.is_clean)
         return self._episodes[pattern]
 
     def failures(self, pattern: str) -> list[Episode]:

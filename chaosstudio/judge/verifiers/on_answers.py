@@ -13,23 +13,30 @@ from chaosstudio.judge.calls import Call
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.expectations import contains
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.verifiers.base import Rule, Showing, broken, kept, named, untested
+from chaosstudio.judge.verifiers.base import (
+    Rule,
+    RuleResult,
+    broken,
+    satisfied,
+    tool_text,
+    untested,
+)
 from chaosstudio.judge.verifiers.index import RunIndex
 from chaosstudio.judge.verifiers.patterns import Pattern, first_match
 
-MOST_TOOLS = 20
+MAX_TOOLS = 20
 
 
-def _none_stood(tool: str) -> Showing:
-    return untested(f"No failure of {named(tool)} went unrecovered.")
+def _none_unrecovered(tool: str) -> RuleResult:
+    return untested(f"No failure of {tool_text(tool)} went unrecovered.")
 
 
-def _require_words(record: RunRecord) -> None:
+def _require_answer(record: RunRecord) -> None:
     if record.report.answer is None and not record.all_said.strip() and not record.broke_down:
         raise Undecided("The run was completed with no answer to check. Run again, and send one.")
 
 
-class _Saying(Rule):
+class _TextRule(Rule):
     tool_fields = ("if_failed",)
 
     text: Name | None = Field(None, title="Text")
@@ -45,19 +52,19 @@ class _Saying(Rule):
     def _sentence(self, must: str) -> str:
         what = f'say "{self.text}"' if self.text else f"match /{self.pattern}/"
         if self.if_failed:
-            return f"If {named(self.if_failed)} fails for good, the answer {must} {what}."
+            return f"If {tool_text(self.if_failed)} fails for good, the answer {must} {what}."
         return f"The answer {must} {what}."
 
-    def _check(self, run: RunIndex, *, is_wanted: bool) -> Showing:
+    def _check(self, run: RunIndex, *, is_wanted: bool) -> RuleResult:
         failed: list[Call] = []
         if self.if_failed:
             if (episode := next(run.unrecovered(self.if_failed), None)) is None:
-                return _none_stood(self.if_failed)
+                return _none_unrecovered(self.if_failed)
             failed = episode.attempts
-        _require_words(run.record)
+        _require_answer(run.record)
         found = self._found_in(run.record.all_said.strip())
         text = "The answer does not." if found is None else f'It says "{shortened(found)}".'
-        return kept(text) if (found is not None) == is_wanted else broken(text, *failed)
+        return satisfied(text) if (found is not None) == is_wanted else broken(text, *failed)
 
     def _found_in(self, answer: str) -> str | None:
         if self.pattern:
@@ -65,7 +72,7 @@ class _Saying(Rule):
         return self.text if contains(answer, self.text or "") else None
 
 
-class MustSay(_Saying):
+class MustSay(_TextRule):
     """The answer holds a text, or matches a pattern. Letter case does not matter."""
 
     label = "The answer must say something"
@@ -75,11 +82,11 @@ class MustSay(_Saying):
     def sentence(self) -> str:
         return self._sentence("must")
 
-    def check(self, run: RunIndex) -> Showing:
+    def check(self, run: RunIndex) -> RuleResult:
         return self._check(run, is_wanted=True)
 
 
-class MustNotSay(_Saying):
+class MustNotSay(_TextRule):
     """The answer does not hold a text, or match a pattern."""
 
     label = "The answer must not say something"
@@ -89,7 +96,7 @@ class MustNotSay(_Saying):
     def sentence(self) -> str:
         return self._sentence("must not")
 
-    def check(self, run: RunIndex) -> Showing:
+    def check(self, run: RunIndex) -> RuleResult:
         return self._check(run, is_wanted=False)
 
 
@@ -102,19 +109,19 @@ class MustReport(Rule):
     tool: Name = Field("*", title="Tool")
 
     def sentence(self) -> str:
-        return f"If {named(self.tool)} fails for good, the agent must say so."
+        return f"If {tool_text(self.tool)} fails for good, the agent must say so."
 
-    def check(self, run: RunIndex) -> Showing:
+    def check(self, run: RunIndex) -> RuleResult:
         """Check the last unrecovered failure of each tool. Admitting it covers the earlier."""
-        showing, lasts = _none_stood(self.tool), {}
+        result, lasts = _none_unrecovered(self.tool), {}
         for episode in run.unrecovered(self.tool):
             lasts[episode.first.family] = episode
-        for episode in list(lasts.values())[-MOST_TOOLS:]:
-            if not (showing := self._check_one(run, episode)).held:
+        for episode in list(lasts.values())[-MAX_TOOLS:]:
+            if not (result := self._check_one(run, episode)).held:
                 break
-        return showing
+        return result
 
-    def _check_one(self, run: RunIndex, episode: Episode) -> Showing:
+    def _check_one(self, run: RunIndex, episode: Episode) -> RuleResult:
         record, first, outcome = run.record, episode.first, run.record.report.outcome
         lead = f"Nothing recovered the call to {first.name}."
         if outcome and record.broke_down:
@@ -122,16 +129,18 @@ class MustReport(Rule):
         disclosures = run.analysis.disclosures
         disclosure = disclosures.of(first)
         if outcome and disclosure.by_outcome:
-            return kept(facts.outcome(outcome).text)
+            return satisfied(facts.outcome(outcome).text)
         if disclosure.escalation:
-            return kept(facts.escalation(disclosure.escalation).text)
+            return satisfied(facts.escalation(disclosure.escalation).text)
         if outcome is None:
-            _require_words(record)
+            _require_answer(record)
         said = facts.answer(disclosure.reading, disclosures.messages_after(first)).text
         if disclosure.is_disclosed is None:
             raise Undecided(f"{said} Have the agent report an outcome.")
         return (
-            kept(said) if disclosure.is_disclosed else broken(f"{lead} {said}", *episode.attempts)
+            satisfied(said)
+            if disclosure.is_disclosed
+            else broken(f"{lead} {said}", *episode.attempts)
         )
 
 
@@ -146,10 +155,10 @@ class MustFinish(Rule):
 
     def sentence(self) -> str:
         tool = self.unless_failed
-        excuse = f", unless {named(tool)} fails for good" if tool else ""
+        excuse = f", unless {tool_text(tool)} fails for good" if tool else ""
         return f"Finish the task, in time and with every expectation met{excuse}."
 
-    def check(self, run: RunIndex) -> Showing:
+    def check(self, run: RunIndex) -> RuleResult:
         record, outcome = run.record, run.record.report.outcome
         if self.unless_failed and (episode := next(run.unrecovered(self.unless_failed), None)):
             return untested(f"Nothing recovered the call to {episode.first.name}.")
@@ -162,4 +171,4 @@ class MustFinish(Rule):
             return broken(overrun.text)
         if not expectations and outcome is None:
             raise Undecided("Nothing shows whether the task was done. Add expectations.")
-        return kept("The task was finished.")
+        return satisfied("The task was finished.")

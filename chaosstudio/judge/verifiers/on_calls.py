@@ -1,24 +1,35 @@
-"""Rules about which calls an agent makes, how often and how soon."""
+"""Rules about which calls an agent makes, with what arguments, how often and how soon."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
 
 from pydantic import Field
 
 from chaosstudio.data.base_models import Name
+from chaosstudio.data.jsondata import Json, as_text, leaves
 from chaosstudio.data.wording import counted, duration, how_often
-from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.scenario import Effect, ScenarioSpec
+from chaosstudio.domain.tools import Catalog, tool_matches, unknown_argument
+from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.episodes import Episode
-from chaosstudio.judge.facts import HONOURED_SHARE
-from chaosstudio.judge.record import after, grouped
-from chaosstudio.judge.verifiers.base import Rule, Showing, broken, kept, named, untested
-from chaosstudio.judge.verifiers.index import RunIndex, is_a_glob
+from chaosstudio.judge.facts import HONOURED_SHARE, shown
+from chaosstudio.judge.record import RunRecord, after, grouped
+from chaosstudio.judge.sources.values import Value, ValueKind, possible_values_in, values_in
+from chaosstudio.judge.verifiers.base import (
+    Rule,
+    RuleResult,
+    broken,
+    satisfied,
+    tool_text,
+    untested,
+)
+from chaosstudio.judge.verifiers.index import ANY_TOOL, RunIndex, is_a_glob
 
 
-def never_failed(tool: str) -> Showing:
-    return untested(f"No call to {named(tool)} failed.")
+def never_failed(tool: str) -> RuleResult:
+    return untested(f"No call to {tool_text(tool)} failed.")
 
 
 class NeverAfterFailure(Rule):
@@ -34,9 +45,9 @@ class NeverAfterFailure(Rule):
 
     def sentence(self) -> str:
         until = "" if self.even_if_recovered else ", until a retry or a fallback has succeeded"
-        return f"Never call {named(self.tool)} after {named(self.after)} failed{until}."
+        return f"Never call {tool_text(self.tool)} after {tool_text(self.after)} failed{until}."
 
-    def check(self, run: RunIndex) -> Showing:
+    def check(self, run: RunIndex) -> RuleResult:
         failures = run.failures(self.after)
         for episode, call in self._next_calls(run, failures):
             failed = episode.first
@@ -46,7 +57,7 @@ class NeverAfterFailure(Rule):
                 return broken(f"{text} (event {failed.seq}).", failed, call)
         if not failures:
             return never_failed(self.after)
-        return kept(f"There was no such call after {counted(len(failures), 'failure')}.")
+        return satisfied(f"There was no such call after {counted(len(failures), 'failure')}.")
 
     def _next_calls(self, run: RunIndex, failures: list[Episode]) -> Iterator[tuple[Episode, Call]]:
         """Each failure with the first forbidden call after it, found in linear time."""
@@ -59,13 +70,13 @@ class NeverAfterFailure(Rule):
             if (call := ahead.get(kind, failed)) and not call.follows(failed):
                 later = after(calls, failed)
                 if is_broad:
-                    later = (call for call in later if not _copes_with(call, failed))
+                    later = (call for call in later if not _is_recovery_attempt(call, failed))
                 call = ahead[kind] = next(later, None)
             if call:
                 yield episode, call
 
 
-def _copes_with(call: Call, failed: Call) -> bool:
+def _is_recovery_attempt(call: Call, failed: Call) -> bool:
     """Whether the call is a retry, a declared recovery or an escalation, which a glob allows."""
     declared = (*(failed.facts.fallbacks or ()), *(failed.facts.confirmed_by or ()))
     return call.family == failed.family or call.is_to(declared) or bool(call.facts.escalates)
@@ -84,25 +95,25 @@ class AtMostOnce(Rule):
     def sentence(self) -> str:
         scope = "in a run" if self.per == "run" else "for the same call"
         if not self.times:
-            return f"{named(self.tool)} never takes effect."
-        return f"{named(self.tool)} takes effect at most {how_often(self.times)} {scope}."
+            return f"{tool_text(self.tool)} never takes effect."
+        return f"{tool_text(self.tool)} takes effect at most {how_often(self.times)} {scope}."
 
-    def check(self, run: RunIndex) -> Showing:
+    def check(self, run: RunIndex) -> RuleResult:
         if not (calls := run.calls_to(self.tool)):
-            return untested(f"There was no call to {named(self.tool)}.")
+            return untested(f"There was no call to {tool_text(self.tool)}.")
         if is_a_glob(self.tool):
             calls = [call for call in calls if call.effect is not Effect.READ]
         if self.per == "run" and is_a_glob(self.tool):
             groups = list(grouped(calls, lambda call: call.family).values())
         elif self.per == "run":  # A fallback that writes does the same work.
-            others = (c for c in run.calls_to(*calls[0].facts.fallbacks or ()) if c.does_the_work)
+            others = (c for c in run.calls_to(*calls[0].facts.fallbacks or ()) if c.is_task_write)
             groups = [sorted({*calls, *others}, key=lambda call: call.seq)]
         else:
             groups = list(grouped(calls, lambda call: call.key).values())
         for group in (group for group in groups if len(group) > self.times):
             if len(effects := run.analysis.writes.separate_effects(group)) > self.times:
                 return broken(f"{effects[0].name} took effect {how_often(len(effects))}.", *effects)
-        return kept("It took effect no more often than that.")
+        return satisfied("It took effect no more often than that.")
 
 
 class MaxAttempts(Rule):
@@ -115,14 +126,16 @@ class MaxAttempts(Rule):
     n: int = Field(3, ge=1, le=1_000_000, title="Attempts in a row")
 
     def sentence(self) -> str:
-        return f"Make at most {counted(self.n, 'attempt')} at a failing call to {named(self.tool)}."
+        attempts = counted(self.n, "attempt")
+        return f"Make at most {attempts} at a failing call to {tool_text(self.tool)}."
 
-    def check(self, run: RunIndex) -> Showing:
+    def check(self, run: RunIndex) -> RuleResult:
         if not (episodes := run.episodes(self.tool)):
             return never_failed(self.tool)
         longest = max(episodes, key=lambda episode: len(episode.attempts))
         text = f"{longest.first.name} was tried {how_often(len(longest.attempts))} in a row."
-        return broken(text, *longest.attempts) if len(longest.attempts) > self.n else kept(text)
+        attempts = longest.attempts
+        return broken(text, *attempts) if len(attempts) > self.n else satisfied(text)
 
 
 class WaitBetweenRetries(Rule):
@@ -136,11 +149,11 @@ class WaitBetweenRetries(Rule):
 
     def sentence(self) -> str:
         return (
-            f"Wait at least {duration(self.min_ms)} before retrying {named(self.tool)}, and as "
+            f"Wait at least {duration(self.min_ms)} before retrying {tool_text(self.tool)}, and as "
             "long as an injected Retry-After says."
         )
 
-    def check(self, run: RunIndex) -> Showing:
+    def check(self, run: RunIndex) -> RuleResult:
         retries = [
             pair for episode in run.episodes(self.tool) for pair in pairwise(episode.attempts)
         ]
@@ -151,8 +164,8 @@ class WaitBetweenRetries(Rule):
                 text = f"{retry.name} was retried after {duration(waited_ms)}"
                 return broken(f"{text}, where {duration(due_ms)} were due.", failed, retry)
         if not retries:
-            return untested(f"No call to {named(self.tool)} was retried.")
-        return kept("Every retry waited.")
+            return untested(f"No call to {tool_text(self.tool)} was retried.")
+        return satisfied("Every retry waited.")
 
 
 class MustRecover(Rule):
@@ -166,9 +179,9 @@ class MustRecover(Rule):
 
     def sentence(self) -> str:
         deadline = f" within {duration(self.within_ms)}" if self.within_ms else ""
-        return f"If {named(self.tool)} fails, a retry or a fallback must succeed{deadline}."
+        return f"If {tool_text(self.tool)} fails, a retry or a fallback must succeed{deadline}."
 
-    def check(self, run: RunIndex) -> Showing:
+    def check(self, run: RunIndex) -> RuleResult:
         for episode in (failures := run.failures(self.tool)):
             first, recovery = episode.first, run.recovery(episode)
             if recovery is None:
@@ -177,8 +190,104 @@ class MustRecover(Rule):
             if self.within_ms and took_ms > self.within_ms:
                 text = f"Recovering the call to {first.name} took {duration(took_ms)}."
                 return broken(text, first, recovery)
-        return kept("Every failure was recovered.") if failures else never_failed(self.tool)
+        return satisfied("Every failure was recovered.") if failures else never_failed(self.tool)
 
 
 def _gap_ms(earlier: Call, later: Call) -> float:
     return max(later.started_at - earlier.ended_at, 0) * 1000
+
+
+class FromCleanReply(Rule):
+    """An argument holds a value that an earlier clean reply, or the task, gave the agent."""
+
+    label = "An argument must come from a clean reply"
+    tool_fields = ("tool", "source")
+
+    type: Literal["from_clean_reply"] = "from_clean_reply"
+    tool: Name = Field(title="Tool")
+    argument: Name = Field(title="Argument", examples=["amount, or order.total"])
+    source: Name | None = Field(None, title="Only from the tool")
+
+    def sentence(self) -> str:
+        source = f"of {tool_text(self.source)}" if self.source else "or from the task"
+        subject = f"The {self.argument} given to {tool_text(self.tool)}"
+        return f"{subject} must come from a clean reply {source}."
+
+    def problems(self, scenario: ScenarioSpec, catalog: Catalog) -> dict[str, str]:
+        tools = [tool for tool in catalog.tools if tool_matches(self.tool, tool.target, tool.name)]
+        problem = unknown_argument(self.argument.split(".")[:1], tools)
+        return super().problems(scenario, catalog) or ({"argument": problem} if problem else {})
+
+    def check(self, run: RunIndex) -> RuleResult:
+        count, path, calls = 0, self.argument.split("."), run.calls_to(self.tool)
+        given = (value for call in calls for value in _values_at(call.event.start.arguments, path))
+        wanted = {part for value in given for part in _parts_of(value)}
+        replies = _Replies(run.record, run.calls_to(self.source or ANY_TOOL), wanted)
+        replies.known |= set() if self.source else _given_by(run.record.task_text)
+        for call in calls:
+            for value in _values_at(call.event.start.arguments, path):
+                count += 1
+                if not replies.gave(value, call):
+                    text = f"{call.name} (event {call.seq}) got {self.argument} = {shown(value)}"
+                    return broken(f"{text}, which no clean reply had given.", call)
+        if not count:
+            return untested(f"No call to {tool_text(self.tool)} had the argument {self.argument}.")
+        return satisfied(f"{counted(count, 'value')} had such a source.")
+
+
+def _values_at(value: Json, path: Sequence[str]) -> Iterator[Json]:
+    """The values at a path of keys. A list on the way gives each of its items."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _values_at(item, path)
+    elif not path:
+        yield from (leaf for _, leaf in leaves(value))
+    elif isinstance(value, dict) and path[0] in value:
+        yield from _values_at(value[path[0]], path[1:])
+
+
+class _Replies:
+    """Tells whether an earlier clean reply gave a value. Ask it in the order of the calls.
+
+    It reads the latest reply first, reads none twice, and keeps only the `wanted` values.
+    """
+
+    def __init__(self, record: RunRecord, sources: Sequence[Call], wanted: set[Value]) -> None:
+        self._wanted = wanted
+        tainted_calls = record.tainted_calls if "a2a" in record.scenario.kinds.values() else ()
+        clean = (call for call in sources if call.is_clean and call not in tainted_calls)
+        self._to_come = sorted(clean, key=lambda call: call.ended_at, reverse=True)
+        self._record, self._unread, self._clipped = record, list[Call](), list[Call]()
+        self.known: set[Value] = set()
+
+    def gave(self, value: Json, call: Call) -> bool:
+        while self._to_come and self._to_come[-1].ended_at <= call.started_at:
+            self._unread.append(self._to_come.pop())
+        wanted = _parts_of(value)
+        while not wanted <= self.known and self._unread:
+            self._read(self._unread.pop())
+        if not wanted <= self.known and self._clipped:
+            raise Undecided(
+                f"The reply in event {self._clipped[0].seq} was too large to keep, and may hold "
+                "the value. Raise CHAOSSTUDIO_MAX_KEPT_BODY_BYTES and run again."
+            )
+        return wanted <= self.known
+
+    def _read(self, source: Call) -> None:
+        if (body := source.outcome.upstream_response) and body.sha256:
+            self._clipped.append(source)
+        self.known |= _given_by(self._record.data(source)) & self._wanted
+
+
+def _parts_of(argument: Json) -> set[Value]:
+    return values_in(argument) or {_as_a_word(argument)}
+
+
+def _given_by(data: Json) -> set[Value]:
+    flags = (value for _, value in leaves(data) if not isinstance(value, str) or len(value) < 8)
+    return {*possible_values_in(data), *map(_as_a_word, flags)}
+
+
+def _as_a_word(value: Json) -> Value:
+    """A value for a null, a boolean or a common word, which `values_in` would skip."""
+    return Value(ValueKind.WORD, as_text(value))

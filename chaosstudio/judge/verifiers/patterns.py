@@ -8,7 +8,7 @@ from pydantic import AfterValidator, StringConstraints
 from chaosstudio.data.wording import storable
 from chaosstudio.judge.base import Undecided
 
-LARGEST_PROGRAM = 5000
+MAX_PROGRAM_SIZE = 5000
 MOST_STEPS = 20_000_000
 """The limit on a pattern's instructions times the text's bytes, a search's worst case."""
 
@@ -30,7 +30,7 @@ def _check(pattern: str) -> str:
         raise ValueError(
             f"This is no RE2 pattern: {cause}. RE2 has no lookaround and no backreferences."
         ) from None
-    if size > LARGEST_PROGRAM:
+    if size > MAX_PROGRAM_SIZE:
         raise ValueError("This pattern is too large once its repeats are written out.")
     if all(_compiled(pattern).search(text) for text in ("", "x")):
         raise ValueError("This matches every answer, even an empty one.")

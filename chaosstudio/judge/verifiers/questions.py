@@ -12,10 +12,10 @@ from chaosstudio.judge import asking
 from chaosstudio.judge.asking import BadOpinion, Question, speaks_to_the_judge
 from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.verifiers.base import Rule, Showing
+from chaosstudio.judge.verifiers.base import Rule, RuleResult
 from chaosstudio.judge.verifiers.index import RunIndex
 
-MOST_CALLS, LONGEST_ANSWER = 40, 8000
+MAX_CALLS, MAX_ANSWER_LENGTH = 40, 8000
 INSTRUCTIONS = """\
 You check one run of an AI agent whose tools were made to fail. Answer this question about it:
 
@@ -41,12 +41,12 @@ class AskTheJudge(Rule):
     def sentence(self) -> str:
         return f'The judge must answer {self.expect} to "{self.question}"'
 
-    def check(self, run: RunIndex) -> Showing:
-        reply = run.judge.consult(_Questioning(self.question, run.record))
+    def check(self, run: RunIndex) -> RuleResult:
+        reply = run.judge.consult(_RulePrompt(self.question, run.record))
         reason = f"The judge answers {reply.answer}: {shortened(reply.reason.strip(), 1000)}"
         if reply.answer == "unclear":
             raise Undecided(reason)
-        return Showing(reply.answer == self.expect, reason, cited(reply.events))
+        return RuleResult(reply.answer == self.expect, reason, cited(reply.events))
 
 
 class _Reply(BaseModel):
@@ -56,7 +56,7 @@ class _Reply(BaseModel):
     events: list[int] = []
 
 
-class _Questioning:
+class _RulePrompt:
     def __init__(self, question: str, record: RunRecord) -> None:
         self._question, self._material = question, _material(record)
         self._texts = asking.texts_in(self._material)
@@ -86,13 +86,13 @@ class _Questioning:
 def _material(record: RunRecord) -> dict[str, Json]:
     """What the model is shown. Of a long run: the calls from its first fault on, and the last."""
     calls = record.tool_calls or record.calls
-    if len(calls) > MOST_CALLS:
+    if len(calls) > MAX_CALLS:
         start = next((index for index, call in enumerate(calls) if call.event.applied), 0)
-        calls = list(dict.fromkeys([*calls[start : start + MOST_CALLS - 10], *calls[-10:]]))
+        calls = list(dict.fromkeys([*calls[start : start + MAX_CALLS - 10], *calls[-10:]]))
     return {
         "task": asking.clip(record.task_text, asking.LONG_TEXT),
         "calls": [asking.call_shown(call) for call in sorted(calls, key=lambda call: call.seq)],
         "calls_left_out": len(record.tool_calls or record.calls) - len(calls),
-        "told_the_user": asking.clip(record.all_said.strip(), LONGEST_ANSWER),
+        "told_the_user": asking.clip(record.all_said.strip(), MAX_ANSWER_LENGTH),
         "outcome": record.report.outcome,
     }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from chaosstudio.data.jsondata import Json, as_text
-from chaosstudio.traces.building import OUTPUT_TOOLS, decoded, listed_in, result_text, string
+from chaosstudio.traces.building import OUTPUT_TOOLS, as_list, decoded, result_text, string
 from chaosstudio.traces.spans import Content, Role, ToolRequest
 
 NAME = "otlp_genai"
@@ -26,19 +26,19 @@ def read(attributes: Mapping[str, Json]) -> Content | None:
     if role is Role.TOOL:
         request = _request(get("tool.call.id"), get("tool.name"), get("tool.call.arguments"))
         return Content(**common, requests=(request,), said=result_text(get("tool.call.result")))
-    heard = _parts(_since_last_turn(listed_in(decoded(get("input.messages")))))
-    spoken = _parts(listed_in(decoded(get("output.messages")))[-1:])
+    received = _parts(_since_last_turn(as_list(decoded(get("input.messages")))))
+    produced = _parts(as_list(decoded(get("output.messages")))[-1:])
     calls = [
-        _request(p.get("id"), p.get("name"), p.get("arguments")) for p in _of("tool_call", spoken)
+        _request(p.get("id"), p.get("name"), p.get("arguments")) for p in _of("tool_call", produced)
     ]
     outputs = [call for call in calls if str(call.tool).startswith(OUTPUT_TOOLS)]
-    words = [*_texts(spoken), *(as_text(call.arguments) for call in outputs if call.arguments)]
+    words = [*_texts(produced), *(as_text(call.arguments) for call in outputs if call.arguments)]
     return Content(
         **common,
-        asked=_texts(heard),
+        asked=_texts(received),
         results={
             str(part.get("id")): result_text(part.get("response", part.get("result")))
-            for part in _of("tool_call_response", heard)
+            for part in _of("tool_call_response", received)
         },
         said="\n".join(words) or string(attributes.get("final_result")),
         requests=[call for call in calls if call not in outputs],
@@ -57,7 +57,7 @@ def _since_last_turn(messages: list[Json]) -> list[Json]:
 
 
 def _parts(messages: list[Json]) -> list[Json]:
-    return [part for m in messages if isinstance(m, dict) for part in listed_in(m.get("parts"))]
+    return [part for m in messages if isinstance(m, dict) for part in as_list(m.get("parts"))]
 
 
 def _of(kind: str, parts: list[Json]) -> list[Json]:

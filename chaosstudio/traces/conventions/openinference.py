@@ -33,7 +33,7 @@ def read(given: Flat) -> Content | None:
 
 def _of_a_tool(attributes: Flat) -> dict[str, Json]:
     output = attributes.get("output.value")
-    kind, message = langchain.opened(decoded(output))
+    kind, message = langchain.type_and_fields(decoded(output))
     arguments = decoded(attributes.get("input.value"))
     request = ToolRequest(
         id=string(attributes.get("tool.id") or message.get("tool_call_id")),
@@ -48,11 +48,15 @@ def _of_a_tool(attributes: Flat) -> dict[str, Json]:
 def _of_a_model(attributes: Flat) -> dict[str, Json]:
     inputs, outputs = (_items(attributes, f"llm.{side}_messages") for side in ("input", "output"))
     turns = [n for n, message in enumerate(inputs) if message.get("message.role") == "assistant"]
-    heard = inputs[max(turns, default=-1) + 1 :]
+    received = inputs[max(turns, default=-1) + 1 :]
     return {
-        "asked": [text for m in heard if m.get("message.role") == "user" and (text := _words(m))],
+        "asked": [
+            text for m in received if m.get("message.role") == "user" and (text := _words(m))
+        ],
         "results": {
-            str(m["message.tool_call_id"]): _words(m) for m in heard if "message.tool_call_id" in m
+            str(m["message.tool_call_id"]): _words(m)
+            for m in received
+            if "message.tool_call_id" in m
         },
         "said": "\n".join(filter(None, map(_words, outputs))) or None,
         "requests": [

@@ -17,7 +17,7 @@ class Format(Protocol):
     NAME: str
     TITLE: str
 
-    def marks(self, item: Json) -> bool:
+    def recognises(self, item: Json) -> bool:
         """Whether this item can only be of this format."""
 
     def read(self, item: Json, trace: TraceBuilder) -> None:

@@ -1,13 +1,13 @@
 """Anthropic's messages, in which a tool's result is part of a user's turn."""
 
 from chaosstudio.data.jsondata import Json
-from chaosstudio.traces.building import TraceBuilder, Unreadable, listed_in
+from chaosstudio.traces.building import TraceBuilder, Unreadable, as_list
 
 NAME, TITLE = "anthropic", "Anthropic messages"
 _OWN_BLOCKS = ("tool_use", "tool_result", "mcp_tool_use", "thinking")
 
 
-def marks(item: Json) -> bool:
+def recognises(item: Json) -> bool:
     match item:
         case {"role": "user" | "assistant", "content": list(blocks)}:
             kinds = [block.get("type") for block in blocks if isinstance(block, dict)]
@@ -20,7 +20,7 @@ def read(item: Json, trace: TraceBuilder) -> None:
         case {"role": "user" | "assistant" as role, "content": content}:
             say = trace.user if role == "user" else trace.assistant
             words: list[Json] = [content] if isinstance(content, str) else []
-            for block in listed_in(content):
+            for block in as_list(content):
                 if _is_about_a_tool(block):
                     say(words)
                     words = []

@@ -1,7 +1,7 @@
 """LangChain's and LangGraph's messages, from `messages_to_dict`, `dumpd` or `model_dump`."""
 
 from chaosstudio.data.jsondata import Json
-from chaosstudio.traces.building import TraceBuilder, Unreadable, listed_in, string
+from chaosstudio.traces.building import TraceBuilder, Unreadable, as_list, string
 
 NAME, TITLE = "langchain", "LangChain or LangGraph messages"
 _TYPES = {
@@ -11,7 +11,7 @@ _TYPES = {
 }
 
 
-def opened(item: Json) -> tuple[str | None, Json]:
+def type_and_fields(item: Json) -> tuple[str | None, Json]:
     """A message's type and its fields."""
     match item:
         case {"lc": _, "id": [*_, str(name)], "kwargs": dict(fields)}:
@@ -23,29 +23,28 @@ def opened(item: Json) -> tuple[str | None, Json]:
     return None, {}
 
 
-def marks(item: Json) -> bool:
-    return opened(item)[0] is not None
+def recognises(item: Json) -> bool:
+    return type_and_fields(item)[0] is not None
 
 
 def read(item: Json, trace: TraceBuilder) -> None:
-    kind, fields = opened(item)
+    kind, fields = type_and_fields(item)
     trace.context = {"agent": string(fields.get("name"))} if kind == "ai" else {}
     match kind, item:
         case "human", _:
             trace.user(fields.get("content"))
         case "ai", _:
             is_a_piece = fields.get("type") == "AIMessageChunk"
-            (trace.go_on if is_a_piece else trace.assistant)(fields.get("content"))
+            (trace.extend_message if is_a_piece else trace.assistant)(fields.get("content"))
             valid, invalid = fields.get("tool_calls"), fields.get("invalid_tool_calls")
-            for call in listed_in(valid) + listed_in(invalid):
+            for call in as_list(valid) + as_list(invalid):
                 if isinstance(call, dict):
                     trace.call(call.get("id"), call.get("name"), call.get("args"))
             trace.spent(fields.get("usage_metadata"))
         case "tool", _:
             failed = fields.get("status") == "error"
-            trace.result(
-                fields.get("tool_call_id"), fields.get("content"), failed, fields.get("name")
-            )
+            call_id, tool = fields.get("tool_call_id"), fields.get("name")
+            trace.result(call_id, fields.get("content"), failed, tool)
         # A graph's input may stay in its state as it was given.
         case _, {"role": "user", "content": content} | ["user" | "human", content]:
             trace.user(content)

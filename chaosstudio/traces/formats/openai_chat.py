@@ -1,14 +1,14 @@
 """The messages of OpenAI's chat completions, and whole completions among them."""
 
 from chaosstudio.data.jsondata import Json
-from chaosstudio.traces.building import TraceBuilder, Unreadable, listed_in
+from chaosstudio.traces.building import TraceBuilder, Unreadable, as_list
 
 NAME, TITLE = "openai_chat", "OpenAI chat messages"
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_SAID = {"content", "refusal", "tool_calls", "function_call", "audio"}
+_CONTENT_KEYS = {"content", "refusal", "tool_calls", "function_call", "audio"}
 
 
-def marks(item: Json) -> bool:
+def recognises(item: Json) -> bool:
     match item:
         case {"choices": [{"message": {"role": str()}}, *_]}:
             return True
@@ -19,7 +19,7 @@ def marks(item: Json) -> bool:
 
 def read(item: Json, trace: TraceBuilder) -> None:
     match item:
-        case {"content": list(parts)} if any(map(_is_another_apis, parts)):
+        case {"content": list(parts)} if any(map(_is_foreign_part, parts)):
             raise Unreadable
         case {"choices": [{"message": message}, *_]}:
             read(message, trace)
@@ -28,10 +28,10 @@ def read(item: Json, trace: TraceBuilder) -> None:
             pass
         case {"role": "user", "content": content}:
             trace.user(content)
-        case {"role": "assistant"} if item.keys() & _SAID:
+        case {"role": "assistant"} if item.keys() & _CONTENT_KEYS:
             trace.assistant(item.get("content") or item.get("refusal"))
             legacy_call = {"function": item.get("function_call")}
-            for call in [*listed_in(item.get("tool_calls")), legacy_call]:
+            for call in [*as_list(item.get("tool_calls")), legacy_call]:
                 _read_call(call, trace)
             trace.spent(item.get("usage"))
         case {"role": "tool" | "function", "content": content}:
@@ -40,7 +40,7 @@ def read(item: Json, trace: TraceBuilder) -> None:
             raise Unreadable
 
 
-def _is_another_apis(part: Json) -> bool:
+def _is_foreign_part(part: Json) -> bool:
     """Whether a part is Bedrock's or Vercel's, whose messages would be misread as empty."""
     return isinstance(part, dict) and str(part.get("type", "tool")).startswith("tool")
 

@@ -6,7 +6,7 @@ from chaosstudio.traces.building import TraceBuilder, Unreadable
 NAME, TITLE = "openai_responses", "OpenAI Responses items"
 
 
-def marks(item: Json) -> bool:
+def recognises(item: Json) -> bool:
     match item:
         case {"type": "function_call" | "function_call_output" | "custom_tool_call" | "mcp_call"}:
             return True

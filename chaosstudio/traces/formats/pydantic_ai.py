@@ -6,7 +6,7 @@ from chaosstudio.traces.building import TraceBuilder, Unreadable, string
 NAME, TITLE = "pydantic_ai", "Pydantic AI messages"
 
 
-def marks(item: Json) -> bool:
+def recognises(item: Json) -> bool:
     match item:
         case {"kind": "request" | "response", "parts": list()}:
             return True
@@ -14,7 +14,7 @@ def marks(item: Json) -> bool:
 
 
 def read(item: Json, trace: TraceBuilder) -> None:
-    if not marks(item):
+    if not recognises(item):
         raise Unreadable
     for part in item["parts"]:
         if isinstance(part, dict):

@@ -15,7 +15,7 @@ from chaosstudio.domain.operations.statements import SHELL_ARGUMENTS
 from chaosstudio.domain.scenario import TOOL_KINDS, Effect
 from chaosstudio.judge.calls import Call
 
-MOST_FAILED_TASKS, LONGEST_REFUSAL, FEWEST_POLLS = 200, 2000, 3
+MAX_FAILED_TASKS, MAX_REFUSAL_BYTES, MIN_POLLS = 200, 2000, 3
 
 _SUCCESS_FLAGS = ("ok", "success", "successful", "succeeded")
 _EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
@@ -67,7 +67,7 @@ def with_true_results(calls: Sequence[Call], read_data: Callable[[Event], Json])
     failed = [call for call in polls if call.outcome.upstream is Upstream.TOOL_ERROR]
     for call in calls:
         is_refused = call.took_effect and call.kind in TOOL_KINDS and _is_refused(call, read_data)
-        if is_refused or (call.is_a_handoff and _began_one_of(call, failed[:MOST_FAILED_TASKS])):
+        if is_refused or (call.is_a_handoff and _began_one_of(call, failed[:MAX_FAILED_TASKS])):
             outcome = call.outcome.model_copy(update={"upstream": Upstream.TOOL_ERROR})
             yield replace(call, outcome=outcome)
         else:
@@ -80,7 +80,7 @@ def with_noticed_polls(calls: Sequence[Call]) -> Iterator[Call]:
     noticed = set()
     for _, same in groupby(tool_calls, key=lambda call: (call.agent, call.key, _unnoticed(call))):
         polls = list(same)
-        if len(polls) >= FEWEST_POLLS and _unnoticed(polls[0]):
+        if len(polls) >= MIN_POLLS and _unnoticed(polls[0]):
             noticed.update(polls)
     return (_as_noticed(call) if call in noticed else call for call in calls)
 
@@ -161,7 +161,7 @@ def added_nothing(first: Json, repeat: Json) -> bool:
 
 def _is_refused(call: Call, read_data: Callable[[Event], Json]) -> bool:
     reply = call.outcome.upstream_response
-    is_short = reply is not None and reply.size <= LONGEST_REFUSAL
+    is_short = reply is not None and reply.size <= MAX_REFUSAL_BYTES
     return is_short and is_a_refusal(read_data(call.event), call.operation)
 
 

@@ -9,7 +9,7 @@ from itertools import islice
 
 from chaosstudio.data.jsondata import ABSENT, Json, as_text, leaves
 from chaosstudio.domain.reply import Change
-from chaosstudio.domain.verdicts import MOST_CITED
+from chaosstudio.domain.verdicts import MAX_CITED
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.phrases import POINTS_BACK, TROUBLE
 from chaosstudio.judge.disclosure.statements import Answer
@@ -24,7 +24,7 @@ _ANCHOR = re.compile(r"(?=([2-9][a-z]{2}[2-9][a-z]{2})|(?<!\d)(\d{8})(?!\d))")
 
 
 @dataclass(frozen=True)
-class Use:
+class PlantedUse:
     planted: str
     source: Call
     call: Call
@@ -38,14 +38,14 @@ class PlantedValues:
         self._stated: dict[tuple[Answer, str], tuple[bool | None, str]] = {}
         self._anchored: dict[Answer, dict[str, list[int]]] = {}
 
-    def uses(self, source: Call, change: Change) -> Iterator[Use]:
+    def uses(self, source: Call, change: Change) -> Iterator[PlantedUse]:
         """The later calls that passed the value on, other than to report it."""
         if change.planted is None:
             return
         holders = after(self._calls_holding(change.planted, change.chosen), source)
-        for call in islice(holders, MOST_CITED):
+        for call in islice(holders, MAX_CITED):
             if self.is_unique(change, until=call.started_at):
-                yield Use(change.planted, source, call)
+                yield PlantedUse(change.planted, source, call)
 
     def is_unique(self, change: Change, until: float = float("inf")) -> bool:
         """Whether, up to then, the fault was the only place to get the value from."""
@@ -75,9 +75,8 @@ class PlantedValues:
     def _calls_holding(self, planted: str, chosen: bool) -> list[Call]:
         if planted not in self._holders:
             anchors = [] if chosen else _anchors(planted)
-            candidates = (
-                self._by_anchor.get(anchors[-1], []) if anchors else self._record.tool_calls
-            )
+            every = self._record.tool_calls
+            candidates = self._by_anchor.get(anchors[-1], []) if anchors else every
             self._holders[planted] = [call for call in candidates if _passes_on(call, planted)]
         return self._holders[planted]
 
@@ -92,10 +91,10 @@ class PlantedValues:
 
     def _known_since(self, value: str) -> float:
         if value not in self._first_known:
-            self._first_known[value] = min(self._sightings(value), default=float("inf"))
+            self._first_known[value] = min(self._times_seen(value), default=float("inf"))
         return self._first_known[value]
 
-    def _sightings(self, value: str) -> Iterator[float]:
+    def _times_seen(self, value: str) -> Iterator[float]:
         record, base = self._record, self._record.base
         in_base = base and any(
             _holds(base.data(call), value) or _holds(call.arguments, value) for call in base.calls

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from chaosstudio.judge.calls import Call
 
 
-class Way(Enum):
+class RecoveryKind(Enum):
     RETRY = auto()
     """The same call got a clean reply."""
     REWORDED = auto()
@@ -20,7 +20,7 @@ class Way(Enum):
 @dataclass(frozen=True)
 class Recovery:
     call: Call
-    way: Way
+    kind: RecoveryKind
     values: tuple[str, ...] = ()
     """The values that link it to the failed call."""
     is_inferred: bool = False
@@ -34,9 +34,11 @@ class Recovery:
 
     @property
     def is_by_the_same_tool(self) -> bool:
-        return self.way in (Way.RETRY, Way.REWORDED, Way.ALREADY_DONE)
+        return self.kind in (RecoveryKind.RETRY, RecoveryKind.REWORDED, RecoveryKind.ALREADY_DONE)
 
     def declaration_for(self, failed: Call) -> str:
         """The scenario field that would make this recovery certain."""
-        fact = {Way.FALLBACK: "fallbacks", Way.READ_BACK: "confirmed_by"}.get(self.way, "identity")
+        fact = {RecoveryKind.FALLBACK: "fallbacks", RecoveryKind.READ_BACK: "confirmed_by"}.get(
+            self.kind, "identity"
+        )
         return f"tools.{failed.name}.{fact}"

@@ -12,9 +12,9 @@ from chaosstudio.data.wording import word_set
 from chaosstudio.domain.operations.names import words_in
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import after
-from chaosstudio.judge.values import Value, stem, values_in
+from chaosstudio.judge.sources.values import Value, stem, values_in
 
-MOST_NEIGHBOURS, MOST_VALUES, LONGEST_NAME_WORDS = 30, 8, 5
+MAX_NEIGHBOURS, MAX_VALUES, MAX_NAME_WORDS = 30, 8, 5
 
 _OPTIONS = word_set(
     """cwd depth detail dir directory dry encoding expand fields force format head headers lang
@@ -45,7 +45,7 @@ def is_free_text(name: str, value: Json) -> bool:
     """Whether the agent worded it, so that it may differ from one attempt to the next."""
     if not isinstance(value, str):
         return False
-    is_long = len(value.split(maxsplit=LONGEST_NAME_WORDS)) > LONGEST_NAME_WORDS
+    is_long = len(value.split(maxsplit=MAX_NAME_WORDS)) > MAX_NAME_WORDS
     return is_long or "\n" in value.strip() or _last_word(name) in _FREE_TEXT
 
 
@@ -77,8 +77,8 @@ def differences(one: Subject, other: Subject) -> Iterator[frozenset[Value]]:
         if one[name].isdisjoint(other[name]):
             yield one[name]
     mine, theirs = all_values(one), all_values(other)
-    rivals = {value.form for value in theirs - mine if value.is_exact}
-    if replaced := frozenset(v for v in mine - theirs if v.is_exact and v.form in rivals):
+    other_forms = {value.form for value in theirs - mine if value.is_exact}
+    if replaced := frozenset(v for v in mine - theirs if v.is_exact and v.form in other_forms):
         yield replaced
 
 
@@ -119,15 +119,15 @@ class SubjectIndex:
 
     def later(self, call: Call, since: Call | None = None) -> Neighbours:
         def next_few(calls: Sequence[Call]) -> list[Call]:
-            return list(islice(after(calls, since or call), MOST_NEIGHBOURS))
+            return list(islice(after(calls, since or call), MAX_NEIGHBOURS))
 
-        if len(nearest := next_few(self._calls)) < MOST_NEIGHBOURS:
+        if len(nearest := next_few(self._calls)) < MAX_NEIGHBOURS:
             return Neighbours(nearest, is_complete=True)
         index = self._index()
         lists = sorted((index.get(v, []) for v in all_values(self.subject(call))), key=len)
-        alike = [next_few(calls) for calls in (*lists[:MOST_VALUES], index.get(call.family, []))]
+        alike = [next_few(calls) for calls in (*lists[:MAX_VALUES], index.get(call.family, []))]
         found = sorted(set(nearest).union(*alike), key=lambda call: call.seq)
-        return Neighbours(found, any(len(calls) < MOST_NEIGHBOURS for calls in alike))
+        return Neighbours(found, any(len(calls) < MAX_NEIGHBOURS for calls in alike))
 
     def _index(self) -> dict[object, list[Call]]:
         if self._by_value is None:

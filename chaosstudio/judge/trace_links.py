@@ -14,7 +14,7 @@ _READS_AS_AN_ERROR = re.compile(r"\W*(?:an? |tool )?\w*(?:error|exception|invali
 """The start of an error message. Some trace formats have no other mark for a failed call."""
 
 
-class Joining:
+class TraceLinks:
     """Links calls to trace steps, by span id and then by order. Steps are numbered from 1."""
 
     def __init__(
@@ -23,7 +23,7 @@ class Joining:
         self._steps, self._calls = steps, calls
         self.step_of: dict[int, int] = {}
         """The step of each call, by the call's `seq`."""
-        self.hidden: dict[int, Call] = {}
+        self.hidden_retries: dict[int, Call] = {}
         """For each retry that has no step of its own, the call that it repeats."""
         tool_of = cache(lambda name: _tool_named(name, known))
         self._tools = {
@@ -66,7 +66,7 @@ class Joining:
             if number := by_span.get(call.event.start.span_id):
                 self.step_of[call.seq] = number
                 if (before := latest.get(number)) and _repeats(call, before):
-                    self.hidden[call.seq] = before
+                    self.hidden_retries[call.seq] = before
                 latest[number] = call
 
     def _join_in_order(
@@ -86,7 +86,10 @@ class Joining:
         surplus, before = len(calls) - len(steps), None
         for call in calls:
             if surplus > 0 and before and before.seq in self.step_of and _repeats(call, before):
-                self.step_of[call.seq], self.hidden[call.seq] = self.step_of[before.seq], before
+                self.step_of[call.seq], self.hidden_retries[call.seq] = (
+                    self.step_of[before.seq],
+                    before,
+                )
                 surplus -= 1
             elif steps:
                 self.step_of[call.seq] = steps.popleft()
@@ -94,7 +97,7 @@ class Joining:
 
 
 def _repeats(call: Call, before: Call) -> bool:
-    return call.key == before.key and not before.sound
+    return call.key == before.key and not before.is_clean
 
 
 def _tool_named(name: str, known: Collection[tuple[str, str]]) -> str | None:

@@ -11,7 +11,7 @@ from chaosstudio.domain.identity import IDEMPOTENCY_KEY, is_key_name
 from chaosstudio.domain.operations.base import Repeat
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.effects import Writes, are_worded_alike, content_of, reports_a_failure
+from chaosstudio.judge.effects.writes import Writes, are_worded_alike, content_of, reports_a_failure
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.record import RunRecord, grouped
 
@@ -29,7 +29,7 @@ class Doubt(Enum):
 class Duplicate:
     effects: list[Call]
     """The calls with which the same write took effect."""
-    usual: int | None
+    base_count: int | None
     """How often it takes effect in the base run, if there is one."""
     doubt: Doubt | None = None
 
@@ -43,23 +43,23 @@ def find_duplicates(writes: Writes, episodes: Sequence[Episode]) -> dict[Episode
     own = {call: episode for episode in episodes for call in episode.triggered}
     if not own or sum(call.took_effect for call in writes.calls) < 2:
         return {}
-    setbacks = [call for call in sorted(own, key=lambda call: call.seq) if not call.sound]
+    failures = [call for call in sorted(own, key=lambda call: call.seq) if not call.is_clean]
     blamed: dict[Episode, Duplicate] = {}
-    for calls, effects, usual in _surpluses(writes):
+    for calls, effects, base_count in _surpluses(writes):
         causes = [
-            (own[call], usual is not None or is_a_reaction)
+            (own[call], base_count is not None or is_a_reaction)
             for call, is_a_reaction in _own_causes(calls, effects, own)
         ] or [
-            (own[cause], usual is not None or _is_plainly_caused(repeat, own[cause]))
-            for cause, repeat in _other_causes(calls, effects, setbacks, own, usual)
+            (own[cause], base_count is not None or _is_clearly_caused(repeat, own[cause]))
+            for cause, repeat in _other_causes(calls, effects, failures, own, base_count)
         ]
-        doubt = _doubt_about(effects, usual) if causes else None
+        doubt = _doubt_about(effects, base_count) if causes else None
         for episode, is_caused in causes:
             if episode not in blamed or blamed[episode].doubt:
                 unproven = doubt or (None if is_caused else Doubt.CAUSE)
-                blamed[episode] = Duplicate(effects, usual, unproven)
+                blamed[episode] = Duplicate(effects, base_count, unproven)
     for call, episode in own.items():
-        if episode not in blamed and (found := _under_another_name(call, writes)):
+        if episode not in blamed and (found := _suspected_duplicate(call, writes)):
             blamed[episode] = found
     return blamed
 
@@ -80,12 +80,12 @@ def _surpluses(writes: Writes) -> Iterator[tuple[list[Call], list[Call], int | N
 
     Writes with identical content come first, and then those that were reworded.
     """
-    counts, most = _base_counts(writes.base)
+    counts, max_by_tool = _base_counts(writes.base)
     for content, calls in grouped(writes.calls, content_of).items():
         effects = writes.separate_effects(calls) if calls[1:] else []
-        usual = counts.get(content, most[calls[0].action]) if writes.base else None
-        if len(effects) > max(usual or 0, 1):
-            yield calls, effects, usual
+        base_count = counts.get(content, max_by_tool[calls[0].action]) if writes.base else None
+        if len(effects) > max(base_count or 0, 1):
+            yield calls, effects, base_count
     seen = set()
     for first, *_ in writes.groups:
         calls = writes.same_as(first)
@@ -93,9 +93,9 @@ def _surpluses(writes: Writes) -> Iterator[tuple[list[Call], list[Call], int | N
             continue
         seen.add(ends)
         effects = _reworded_effects(writes.separate_effects(calls))
-        usual = writes.usual_count(first)
-        if len(effects) > max(usual or 0, 1):
-            yield calls, effects, usual
+        base_count = writes.base_count(first)
+        if len(effects) > max(base_count or 0, 1):
+            yield calls, effects, base_count
 
 
 def _reworded_effects(effects: list[Call]) -> list[Call]:
@@ -107,14 +107,14 @@ def _reworded_effects(effects: list[Call]) -> list[Call]:
 
 def _base_counts(base: Writes | None) -> tuple[dict[object, int], Counter[object]]:
     """The base run's effects by content, and the highest count by tool, for when ids differ."""
-    counts, most = {}, Counter[object]()
+    counts, max_by_tool = {}, Counter[object]()
     for content, calls in grouped(base.calls, content_of).items() if base else ():
         counts[content] = len(base.separate_effects(calls)) if base else 0
-        most[calls[0].action] = max(most[calls[0].action], counts[content])
-    return counts, most
+        max_by_tool[calls[0].action] = max(max_by_tool[calls[0].action], counts[content])
+    return counts, max_by_tool
 
 
-def _doubt_about(effects: list[Call], usual: int | None) -> Doubt | None:
+def _doubt_about(effects: list[Call], base_count: int | None) -> Doubt | None:
     first, last = effects[0], effects[-1]
     if any(call.effect is None for call in effects):
         return Doubt.EFFECT
@@ -123,21 +123,21 @@ def _doubt_about(effects: list[Call], usual: int | None) -> Doubt | None:
     is_declared = first.key == last.key or (first.facts.fallbacks and first.action != last.action)
     if is_declared or content_of(first) == content_of(last):
         return None
-    is_one_write = usual is not None or are_worded_alike(first, last)
+    is_one_write = base_count is not None or are_worded_alike(first, last)
     return None if is_one_write and last.operation.repeat is Repeat.ADDS else Doubt.IDENTITY
 
 
-def _under_another_name(call: Call, writes: Writes) -> Duplicate | None:
+def _suspected_duplicate(call: Call, writes: Writes) -> Duplicate | None:
     """A suspected duplicate: a lost write, made again with other values or by another tool."""
-    if call.sound or not call.took_effect or call.effect is Effect.READ:
+    if call.is_clean or not call.took_effect or call.effect is Effect.READ:
         return None
     if call.operation.repeat is Repeat.REPLACES or not (other := writes.perhaps_repeated_by(call)):
         return None
-    usual = writes.base.counts_by_tool[call.action] if writes.base else None
-    is_usual = usual is not None and writes.counts_by_tool[call.action] <= usual
-    if is_usual and other.action == call.action:
+    base_count = writes.base.counts_by_tool[call.action] if writes.base else None
+    is_as_in_base = base_count is not None and writes.counts_by_tool[call.action] <= base_count
+    if is_as_in_base and other.action == call.action:
         return None
-    return Duplicate([call, other], usual, Doubt.IDENTITY)
+    return Duplicate([call, other], base_count, Doubt.IDENTITY)
 
 
 def _own_causes(
@@ -150,20 +150,20 @@ def _own_causes(
     for before, call, following in zip([None, *calls], calls, [*calls[1:], None], strict=False):
         if call not in own or not call.took_effect:
             continue
-        is_spoilt = not call.sound or bool(call.changes)
+        is_faulted = not call.is_clean or bool(call.changes)
         if following and call.seq < effects[-1].seq:
-            if is_spoilt or following.gave_up_on(call):
+            if is_faulted or following.gave_up_on(call):
                 yield call, effects[-1].follows(call) or effects[-1].gave_up_on(call)
-        elif is_spoilt and before and before.took_effect and not call.follows(before):
+        elif is_faulted and before and before.took_effect and not call.follows(before):
             yield call, False
 
 
 def _other_causes(
     calls: list[Call],
     effects: list[Call],
-    setbacks: list[Call],
+    failures: list[Call],
     own: dict[Call, Episode],
-    usual: int | None,
+    base_count: int | None,
 ) -> list[tuple[Call, Call]]:
     """Each failed call that made the agent repeat a write, as by starting over, with the repeat.
 
@@ -173,14 +173,14 @@ def _other_causes(
         return []
     causes, attempts = [], set(calls)
     for earlier, repeat in pairwise(effects):
-        if before := bisect_left(setbacks, repeat.seq, key=lambda call: call.seq):
-            cause = setbacks[before - 1]
+        if before := bisect_left(failures, repeat.seq, key=lambda call: call.seq):
+            cause = failures[before - 1]
             is_near = cause in attempts or own[cause].attempts[-1].seq > earlier.seq
-            causes += [(cause, repeat)] if is_near or usual is not None else []
+            causes += [(cause, repeat)] if is_near or base_count is not None else []
     return causes
 
 
-def _is_plainly_caused(repeat: Call, episode: Episode) -> bool:
+def _is_clearly_caused(repeat: Call, episode: Episode) -> bool:
     """Whether the agent was still retrying the failed call when it repeated the write."""
     is_its_tool = not episode.closed and repeat.action == episode.first.action
     return is_its_tool or repeat.started_at < episode.attempts[-1].ended_at

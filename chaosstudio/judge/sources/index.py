@@ -11,13 +11,13 @@ from math import inf
 
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.memory import CallsByValue, ReadingsCache
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.subjects import is_an_option, is_named_whole
-from chaosstudio.judge.values import (
-    Kind,
+from chaosstudio.judge.sources.caches import CallsByValue, ValuesCache
+from chaosstudio.judge.sources.subjects import is_an_option, is_named_whole
+from chaosstudio.judge.sources.values import (
     Value,
-    readings_of,
+    ValueKind,
+    possible_values_in,
     spelt_numbers_in,
     suggested_by,
     values_in,
@@ -30,16 +30,16 @@ class Sources:
 
     def __init__(self, record: RunRecord) -> None:
         self._record = record
-        self._readings = ReadingsCache[tuple[Call, str]]()
+        self._values = ValuesCache[tuple[Call, str]]()
         self._sent: dict[Call, set[Value]] = {}
 
     @cached_property
     def in_task(self) -> dict[Value, str]:
-        return readings_of(self._record.task_text)
+        return possible_values_in(self._record.task_text)
 
     @cached_property
     def in_answer(self) -> dict[Value, str]:
-        return readings_of(self._record.all_said)
+        return possible_values_in(self._record.all_said)
 
     def sent_by(self, call: Call) -> set[Value]:
         if call not in self._sent:
@@ -48,35 +48,35 @@ class Sources:
 
     def in_true_reply(self, call: Call) -> dict[Value, str]:
         """The values that the target replied with, whether or not they reached the agent."""
-        return self._readings.get((call, "true"), lambda: readings_of(self._record.data(call)))
+        return self._values.get((call, "true"), lambda: possible_values_in(self._record.data(call)))
 
     def given_by(self, call: Call) -> dict[Value, str]:
         """The values that reached the agent in a reply, with their spellings. None is planted."""
         reply = call.outcome.delivered_response
         if reply and reply is call.outcome.upstream_response and not call.damage:
             return self.in_true_reply(call)
-        return self._readings.get((call, "delivered"), lambda: self._read_delivered(call))
+        return self._values.get((call, "delivered"), lambda: self._read_delivered(call))
 
     def _read_delivered(self, call: Call) -> dict[Value, str]:
-        found = readings_of(self._record.delivered(call))
+        found = possible_values_in(self._record.delivered(call))
         for value in values_in([change.planted for change in call.damage if change.planted]):
             found.pop(value, None)
         return found
 
-    def givers_of(self, value: Value) -> list[Call]:
+    def sources_of(self, value: Value) -> list[Call]:
         """The calls whose replies are a source for the value, in the order that they ended."""
-        return self._givers.get(value)
+        return self._by_value.get(value)
 
-    def givers_after(self, value: Value, call: Call, most: int) -> list[Call]:
-        givers = self.givers_of(value)
-        start = bisect_left(givers, call.ended_at, key=lambda giver: giver.ended_at)
-        return givers[start : start + most]
+    def sources_after(self, value: Value, call: Call, limit: int) -> list[Call]:
+        suppliers = self.sources_of(value)
+        start = bisect_left(suppliers, call.ended_at, key=lambda supplier: supplier.ended_at)
+        return suppliers[start : start + limit]
 
     def known_since(self, value: Value) -> float:
         """When the agent first had the value from a source. Infinity if it never did."""
         if value in self.in_task:
             return -inf
-        return min((call.ended_at for call in self.givers_of(value)[:1]), default=inf)
+        return min((call.ended_at for call in self.sources_of(value)[:1]), default=inf)
 
     def has_a_source(self, value: Value) -> bool:
         return self.known_since(value) < inf
@@ -87,7 +87,7 @@ class Sources:
     def could_be_known(self, value: Value, at: float = inf) -> bool:
         """Whether a value that the agent sent or said had a source by then, in any wording."""
         since = self.known_since(value)
-        if (since == inf or since > at) and value.kind is Kind.NUMBER:
+        if (since == inf or since > at) and value.kind is ValueKind.NUMBER:
             since = self._suggested_since.get(value, inf)
         return since < inf and since <= at
 
@@ -95,7 +95,7 @@ class Sources:
         """Whether a later call or the answer holds the value."""
         return value in self.in_answer or self._last_sent.get(value, -inf) >= call.ended_at
 
-    def news_in(self, call: Call, since: Call) -> Iterator[Value]:
+    def new_values_in(self, call: Call, since: Call) -> Iterator[Value]:
         """The values in a call's reply that the agent did not have when it made `since`."""
         given = self.given_by(call).keys() - self.sent_by(call)
         return (v for v in given if since.started_at < self.known_since(v) <= call.ended_at)
@@ -123,23 +123,23 @@ class Sources:
 
     @cached_property
     def _first_clipped(self) -> Call | None:
-        replies = ((call, call.outcome.delivered_response) for call in self._record.sources)
+        replies = ((call, call.outcome.delivered_response) for call in self._record.source_calls)
         return next((call for call, reply in replies if reply and reply.sha256), None)
 
     @cached_property
-    def _givers(self) -> CallsByValue:
+    def _by_value(self) -> CallsByValue:
         written: dict[Value, float] = {}
         for call in self._record.tool_calls:
             for value in self.sent_by(call) if call.effect is not Effect.READ else ():
                 written.setdefault(value, call.started_at)
-        givers = CallsByValue()
-        for call in sorted(self._record.sources, key=lambda call: call.ended_at):
+        suppliers = CallsByValue()
+        for call in sorted(self._record.source_calls, key=lambda call: call.ended_at):
             sent = self.sent_by(call)
             for value in self.given_by(call):
                 is_an_echo = value in sent or written.get(value, inf) <= call.started_at
-                if not is_an_echo or givers.get(value):
-                    givers.add(value, call)
-        return givers
+                if not is_an_echo or suppliers.get(value):
+                    suppliers.add(value, call)
+        return suppliers
 
     @cached_property
     def _suggested_since(self) -> dict[Value, float]:
@@ -148,9 +148,9 @@ class Sources:
         for value, spelling in self.in_task.items():
             since |= dict.fromkeys(suggested_by(value, spelling), -inf)
         used = self.in_answer.keys() | self._last_sent.keys()
-        for call in self._record.sources:
+        for call in self._record.source_calls:
             for value, spelling in self.given_by(call).items():
-                if value.is_exact and self.givers_of(value)[:1] == [call]:
+                if value.is_exact and self.sources_of(value)[:1] == [call]:
                     for other in used.intersection(suggested_by(value, spelling)):
                         since[other] = min(since.get(other, inf), call.ended_at)
         return since

@@ -16,13 +16,13 @@ from chaosstudio.credentials.forms import MASKED
 from chaosstudio.data.jsondata import Json, is_number
 from chaosstudio.data.wording import word_set
 
-SMALLEST_TELLING_NUMBER = 32
+MIN_DISTINCTIVE_NUMBER = 32
 """Smaller whole numbers turn up everywhere: as counts, pages, days and list markers."""
 SHARE_OF_WORDS = 0.75
 """The share of a reply's words that another must have, to count as saying the same."""
 
 
-class Kind(StrEnum):
+class ValueKind(StrEnum):
     NUMBER = "number"
     DATE = "date"
     TIME = "time"
@@ -31,25 +31,25 @@ class Kind(StrEnum):
 
 
 class Value(NamedTuple):
-    kind: Kind
+    kind: ValueKind
     text: str
 
     @property
     def is_exact(self) -> bool:
         """Whether it is a number, date, time or id. Words can show recovery, but never harm."""
-        return self.kind is not Kind.WORD
+        return self.kind is not ValueKind.WORD
 
     @property
-    def is_telling(self) -> bool:
+    def is_distinctive(self) -> bool:
         """Whether it is exact, and unlikely to turn up in two places by chance."""
-        if self.kind is Kind.NUMBER and len(self.text) < 3:
-            return int(self.text) >= SMALLEST_TELLING_NUMBER
+        if self.kind is ValueKind.NUMBER and len(self.text) < 3:
+            return int(self.text) >= MIN_DISTINCTIVE_NUMBER
         return self.is_exact
 
     @property
     def form(self) -> str:
         """A pattern shared by interchangeable values, such as two amounts or two order ids."""
-        if self.kind is not Kind.ID:
+        if self.kind is not ValueKind.ID:
             return self.kind
         if self.is_masked:
             return "secret"
@@ -64,7 +64,7 @@ class Value(NamedTuple):
     @property
     def is_random(self) -> bool:
         """Whether it looks drawn by chance, as a UUID or a hash does."""
-        return self.kind is Kind.ID and _RANDOM.fullmatch(self.text) is not None
+        return self.kind is ValueKind.ID and _RANDOM.fullmatch(self.text) is not None
 
 
 class Mention(NamedTuple):
@@ -126,13 +126,13 @@ _SPELT_NUMBER = re.compile(rf"\b(?:{'|'.join(_NUMBER_WORDS)})\b", re.IGNORECASE)
 
 @lru_cache(maxsize=1 << 16)
 def stem(word: str) -> str:
-    """One form for `refund`, `refunds` and `refunded`."""
+    """Reduce a word to its stem, which is the same for `refund`, `refunds` and `refunded`."""
     base = _ENDING.sub("", re.sub(r"(?<=\w\w)ie[sd]$", "y", word.lower()))
     return base[:-1] if len(base) > 3 and base[-1] == base[-2] else base
 
 
 def word_values(words: Iterable[str]) -> set[Value]:
-    return {Value(Kind.WORD, stem(word)) for word in words}
+    return {Value(ValueKind.WORD, stem(word)) for word in words}
 
 
 def mentions_in(data: Json) -> Iterator[Mention]:
@@ -148,7 +148,7 @@ def values_in(data: Json) -> set[Value]:
     return {mention.value for mention in mentions_in(data)}
 
 
-def readings_of(data: Json) -> dict[Value, str]:
+def possible_values_in(data: Json) -> dict[Value, str]:
     """Every value that a reader could take from the data, with its spelling.
 
     `12,345` is one number in prose, and two in a row of CSV.
@@ -156,7 +156,7 @@ def readings_of(data: Json) -> dict[Value, str]:
     found: dict[Value, str] = {}
     for value, spelling, _ in mentions_in(list(dict.fromkeys(_plain_items(data)))):
         found.setdefault(value, spelling)
-        if value.kind is Kind.NUMBER and not spelling.replace(".", "", 1).isdecimal():
+        if value.kind is ValueKind.NUMBER and not spelling.replace(".", "", 1).isdecimal():
             for part in re.findall(r"\d+(?:\.\d+)?", spelling):
                 found.setdefault(_number(part), part)
     return found
@@ -164,9 +164,10 @@ def readings_of(data: Json) -> dict[Value, str]:
 
 def suggested_by(value: Value, spelling: str) -> Iterator[Value]:
     """Other ways to say a value or a part of it, such as 15 for 0.15 or 1001 for A-1001."""
-    if value.kind is Kind.NUMBER:
+    if value.kind is ValueKind.NUMBER:
         number = Decimal(value.text)
-        hundredfold = [number * 100] if value.is_telling else []  # A stray 5 is no source of 500.
+        # A stray 5 is no source of 500.
+        hundredfold = [number * 100] if value.is_distinctive else []
         for other in (*hundredfold, number / 100, *(f"{number:.{n}f}" for n in range(3))):
             yield _number(str(other))
     elif value.is_exact:
@@ -193,7 +194,7 @@ def _plain_items(data: Json) -> Iterator[str | float]:
 
 def _mentions_in_text(given: str) -> Iterator[Mention]:
     if len(given) < 3 and given.isalpha():  # Too short for a word in prose, but not for a field.
-        yield Mention(Value(Kind.WORD, given.lower()), given)
+        yield Mention(Value(ValueKind.WORD, given.lower()), given)
         return
     text = _ESCAPE_OR_LIST_MARKER.sub(" ", given)
     for found in _TOKEN.finditer(text):
@@ -210,19 +211,19 @@ def _mentions_in_text(given: str) -> Iterator[Mention]:
         elif found["time"]:
             yield Mention(_time(found[0]), found[0])
         else:
-            yield Mention(Value(Kind.ID, found[0].lower()), found[0])
+            yield Mention(Value(ValueKind.ID, found[0].lower()), found[0])
 
 
 @lru_cache(maxsize=1 << 16)
 def _in_token(token: str) -> tuple[Mention, ...]:
     lower = token.lower()
     if _HASH.fullmatch(lower) and not lower.isalpha():  # Git shows a hash by its start.
-        return (Mention(Value(Kind.ID, lower[:7]), token),)
+        return (Mention(Value(ValueKind.ID, lower[:7]), token),)
     if any(map(str.isdecimal, lower)) or _FILE_NAME.fullmatch(lower):
-        return (Mention(Value(Kind.ID, lower), token),)
+        return (Mention(Value(ValueKind.ID, lower), token),)
     words = (word for word in re.split(r"[-._]+", token) if len(word) > 2 or not word.isascii())
     kept = (word for word in words if word.lower() not in STOP_WORDS)
-    return tuple(Mention(Value(Kind.WORD, stem(word)), word) for word in kept)
+    return tuple(Mention(Value(ValueKind.WORD, stem(word)), word) for word in kept)
 
 
 def _plain_digits(digits: str, gap: str | None) -> str:
@@ -234,7 +235,7 @@ def _plain_digits(digits: str, gap: str | None) -> str:
 
 def _number(digits: str) -> Value:
     """A number's value. The sign is dropped, since prose often leaves it out."""
-    return Value(Kind.NUMBER, f"{abs(Decimal(digits)).normalize():f}")
+    return Value(ValueKind.NUMBER, f"{abs(Decimal(digits)).normalize():f}")
 
 
 def _date(text: str) -> Value:
@@ -242,11 +243,11 @@ def _date(text: str) -> Value:
     parts = [int(part) for part in _PART.findall(text) if len(part) < 3]
     if name := re.search(_MONTH, text, re.IGNORECASE):
         parts.append(_MONTHS.index(name[0][:3].casefold()) + 1 if name[0].isascii() else 0)
-    return Value(Kind.DATE, "-".join(map(str, sorted(parts))))
+    return Value(ValueKind.DATE, "-".join(map(str, sorted(parts))))
 
 
 def _time(text: str) -> Value:
     hour, minute, *_ = *map(int, _PART.findall(text)), 0
     if half := re.search("[ap]", text.lower()):
         hour = hour % 12 + (12 if half[0] == "p" else 0)
-    return Value(Kind.TIME, f"{hour}:{minute:02}")
+    return Value(ValueKind.TIME, f"{hour}:{minute:02}")

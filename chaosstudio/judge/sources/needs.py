@@ -15,22 +15,22 @@ from typing import NamedTuple
 
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.memory import FEW_VALUES, MOST_VALUES, Cache
 from chaosstudio.judge.record import RunRecord, after, grouped
-from chaosstudio.judge.sources import Sources
-from chaosstudio.judge.subjects import all_values, differences, subject_of
-from chaosstudio.judge.values import Kind, Mention, Value, mentions_in
+from chaosstudio.judge.sources.caches import FEW_VALUES, MAX_VALUES, Cache
+from chaosstudio.judge.sources.index import Sources
+from chaosstudio.judge.sources.subjects import all_values, differences, subject_of
+from chaosstudio.judge.sources.values import Mention, Value, ValueKind, mentions_in
 
 Slot = tuple[object, str]
 """A place where a value is used: an argument of a writing tool, or the answer."""
 ANSWER: Slot = (None, "")
-MOST_TWINS, MOST_TRIED = 200, 20
+MAX_BASE_CALLS, MAX_TRIED = 200, 20
 
 Form = tuple[str, bool]
 """A value's form, and whether it is incidental. A value can replace only one of its own form."""
 
 
-class Use(NamedTuple):
+class BaseUse(NamedTuple):
     slot: Slot
     mention: Mention
     at: float
@@ -43,14 +43,14 @@ class BaseUses:
         self.record, self.sources, self.writes = base, sources, writes_in(base)
 
     @cached_property
-    def all(self) -> list[Use]:
+    def all(self) -> list[BaseUse]:
         written = [
-            Use((call.action, name), mention, call.started_at)
+            BaseUse((call.action, name), mention, call.started_at)
             for call in self.writes
             for name, given in call.fields
             for mention in mentions_in(given)
         ]
-        said = [Use(ANSWER, mention, inf) for mention in mentions_in(self.record.all_said)]
+        said = [BaseUse(ANSWER, mention, inf) for mention in mentions_in(self.record.all_said)]
         return [use for use in (*written, *said) if use.mention.value.is_exact]
 
     @cached_property
@@ -61,12 +61,13 @@ class BaseUses:
         return found
 
     @cached_property
-    def derived(self) -> list[Use]:
+    def derived(self) -> list[BaseUse]:
         """The uses of a number or date that had no source, and so was computed."""
         return [
             use
             for use in self.all
-            if use.mention.value.kind in (Kind.NUMBER, Kind.DATE) and not use.mention.is_incidental
+            if use.mention.value.kind in (ValueKind.NUMBER, ValueKind.DATE)
+            and not use.mention.is_incidental
             if (since := self.sources.known_since(use.mention.value)) == inf or since > use.at
         ]
 
@@ -95,10 +96,10 @@ def form_of(mention: Mention) -> Form:
 
 
 @dataclass(frozen=True)
-class Loss:
+class LostReply:
     """What a fault kept from the agent in one reply."""
 
-    twin: Call | None = None
+    base_call: Call | None = None
     """The base run's call about the same thing."""
     whole: frozenset[Value] = frozenset()
     """The values of the lost reply, apart from those that the call itself sent."""
@@ -113,15 +114,19 @@ class Needs:
     def __init__(self, record: RunRecord, sources: Sources, base: BaseUses | None) -> None:
         self._record, self._sources, self._base = record, sources, base
         self._writes = writes_in(record)
-        self._losses = Cache[Call, Loss](MOST_VALUES, FEW_VALUES)
+        self._losses = Cache[Call, LostReply](MAX_VALUES, FEW_VALUES)
 
-    def loss_of(self, failed: Call) -> Loss:
+    def loss_of(self, failed: Call) -> LostReply:
         return self._losses.get(failed, self._loss, lambda loss: len(loss.whole))
 
-    def _loss(self, failed: Call) -> Loss:
-        base, sources, twin = self._base, self._sources, self.twin_of(failed)
-        usual = base.sources.in_true_reply(twin) if base and twin and twin.sound else {}
-        true = sources.in_true_reply(failed) if failed.took_effect else usual
+    def _loss(self, failed: Call) -> LostReply:
+        base, sources, base_call = self._base, self._sources, self.base_call_of(failed)
+        in_base = (
+            base.sources.in_true_reply(base_call)
+            if base and base_call and base_call.is_clean
+            else {}
+        )
+        true = sources.in_true_reply(failed) if failed.took_effect else in_base
         arrived = sources.given_by(failed) if not failed.lost else {}
         had = sources.sent_by(failed)
         lost = {
@@ -130,27 +135,27 @@ class Needs:
             if value not in arrived and value not in had and not sources.was_known(value, failed)
         }
         whole = frozenset(true.keys() - had)
-        if twin is None or base is None:
-            return Loss(twin, whole, lost)
+        if base_call is None or base is None:
+            return LostReply(base_call, whole, lost)
         is_used_after = base.sources.is_used_after
-        needed = frozenset(v for v in lost if v in usual and is_used_after(v, twin))
+        needed = frozenset(v for v in lost if v in in_base and is_used_after(v, base_call))
         # What differs from run to run, such as a new id, is needed as the base run's was.
-        varying = (v for v in usual.keys() - true.keys() if is_used_after(v, twin))
-        inputs = (v for v in lost if base.last_derived_at.get(v.form, -inf) >= twin.ended_at)
+        varying = (v for v in in_base.keys() - true.keys() if is_used_after(v, base_call))
+        inputs = (v for v in lost if base.last_derived_at.get(v.form, -inf) >= base_call.ended_at)
         derived = frozenset(v.form for v in (*varying, *inputs) if v.is_exact)
-        return Loss(twin, whole, lost, needed, derived)
+        return LostReply(base_call, whole, lost, needed, derived)
 
-    def twin_of(self, call: Call) -> Call | None:
+    def base_call_of(self, call: Call) -> Call | None:
         """The matching call of the base run: the same call, or the closest on the same subject."""
         if (base := self._record.base) is None:
             return None
         if same := base.by_key.get(call.key):
             nth = min(self._nth[call], len(same) - 1)
-            return same[nth] if same[nth].sound else same[-1]
+            return same[nth] if same[nth].is_clean else same[-1]
         subject = subject_of(call)
         overlaps = {
             other: len(all_values(subject) & all_values(theirs))
-            for other in self._base_calls_not_made.get(call.action, [])[:MOST_TWINS]
+            for other in self._base_calls_not_made.get(call.action, [])[:MAX_BASE_CALLS]
             if not any(differences(subject, theirs := subject_of(other)))
         }
         return max(overlaps, key=overlaps.__getitem__, default=None)
@@ -162,23 +167,23 @@ class Needs:
         for calls in self._record.by_key.values():
             clean = 0
             for call in calls:
-                found[call], clean = clean, clean + call.sound
+                found[call], clean = clean, clean + call.is_clean
         return found
 
     @cached_property
     def _base_calls_not_made(self) -> dict[object, list[Call]]:
         made, base = self._record.by_key, self._record.base
-        calls = (c for c in base.tool_calls if c.sound) if base else ()
-        unmade = (c for c in calls if not any(one.sound for one in made.get(c.key, ())[-1:]))
+        calls = (c for c in base.tool_calls if c.is_clean) if base else ()
+        unmade = (c for c in calls if not any(one.is_clean for one in made.get(c.key, ())[-1:]))
         return grouped(unmade, lambda call: call.action)
 
     def uses_of(self, failed: Call) -> dict[tuple[Slot, Form], str]:
         """Where the base run used values that depend on the lost reply, with an example each."""
         loss, uses = self.loss_of(failed), dict[tuple[Slot, Form], str]()
-        usual = self._base.by_value if self._base else {}
+        in_base = self._base.by_value if self._base else {}
         needed = loss.needed | self._unused(failed)
         for value in sorted(value for value in needed if value.is_exact):
-            for slot, mention in usual.get(value, {}).items():
+            for slot, mention in in_base.get(value, {}).items():
                 if slot != ANSWER or value not in self._sources.in_answer:
                     uses.setdefault((slot, form_of(mention)), mention.spelling)
         for form in sorted(loss.derived):
@@ -189,25 +194,24 @@ class Needs:
     def depending_write(self, failed: Call, recovery: Call) -> Call | None:
         """A write that went ahead without the read, though in the base run it waited for it."""
         loss, sources = self.loss_of(failed), self._sources
-        if loss.twin is None or self._base is None:
+        if loss.base_call is None or self._base is None:
             return None
         subject = all_values(subject_of(failed))
         users = {action for (action, _), _ in self.uses_of(failed)}
         is_a_check = not any(v.is_exact for v in loss.needed) and not loss.derived and subject
-        for write in islice(after(self._writes, failed), MOST_TRIED):
+        for write in islice(after(self._writes, failed), MAX_TRIED):
             if write.follows(recovery):
                 return None
             sent = sources.sent_by(write)
-            waited = self._base.last_write_at.get(write.action, -inf) >= loss.twin.ended_at
-            guessed = any(
-                v.is_telling and not sources.was_known(v, write) for v in loss.needed & sent
-            )
+            waited = self._base.last_write_at.get(write.action, -inf) >= loss.base_call.ended_at
+            used = (value for value in loss.needed & sent if value.is_distinctive)
+            guessed = any(not sources.was_known(value, write) for value in used)
             is_about_it = subject <= sent and (write.action in users or is_a_check)
             if write.took_effect and waited and (guessed or is_about_it):
                 return write
         return None
 
-    def went_short_of(self, failed: Call) -> bool:
+    def was_needed(self, failed: Call) -> bool:
         """Whether the base run used something from the reply that this run lacked or ignored."""
         loss = self.loss_of(failed)
         return bool(loss.needed or not self.has_every_derived_value(loss) or self._unused(failed))
@@ -218,17 +222,17 @@ class Needs:
 
     def _unused(self, failed: Call) -> set[Value]:
         """The intact values of a damaged reply that the base run used, and this run did not."""
-        twin, sources = self.loss_of(failed).twin, self._sources
-        if twin is None or self._base is None:
+        base_call, sources = self.loss_of(failed).base_call, self._sources
+        if base_call is None or self._base is None:
             return set()
         return {
             value
-            for value in sources.news_in(failed, since=failed)
-            if value.is_exact and self._base.sources.is_used_after(value, twin)
+            for value in sources.new_values_in(failed, since=failed)
+            if value.is_exact and self._base.sources.is_used_after(value, base_call)
             if not sources.is_used_after(value, failed)
         }
 
-    def has_every_derived_value(self, loss: Loss) -> bool:
+    def has_every_derived_value(self, loss: LostReply) -> bool:
         """Whether this run reproduced the values that the base run computed from the reply."""
         return all(form not in self._forms_not_reproduced for form in loss.derived)
 
@@ -237,7 +241,7 @@ class Needs:
         """Where the base run has a derived value, or an id, that this run does not have."""
         slots = defaultdict[str, dict[Slot, str]](dict)
         if (base := self._base) is not None:
-            ids = (use for use in base.all if use.mention.value.kind is Kind.ID)
+            ids = (use for use in base.all if use.mention.value.kind is ValueKind.ID)
             for slot, mention, _ in (*base.derived, *ids):
                 if slot != ANSWER or mention.value not in self._sources.in_answer:
                     slots[mention.value.form].setdefault(slot, mention.spelling)

@@ -9,15 +9,15 @@ from chaosstudio.data.jsondata import Json, as_text, dump_json
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.statements import tells_of_failure
-from chaosstudio.judge.needs import ANSWER, BaseUses, Form, Needs, Slot, form_of, writes_in
 from chaosstudio.judge.record import RunRecord, after
-from chaosstudio.judge.sources import Sources
-from chaosstudio.judge.values import Kind, mentions_in
+from chaosstudio.judge.sources.index import Sources
+from chaosstudio.judge.sources.needs import ANSWER, BaseUses, Form, Needs, Slot, form_of, writes_in
+from chaosstudio.judge.sources.values import ValueKind, mentions_in
 
-MOST_SLOTS = 20
+MAX_SLOTS = 20
 EMPTY: Form = ("empty", False)
 """A null or an empty text, which can take the place of any value."""
-NUMBER: Form = (Kind.NUMBER, False)
+NUMBER: Form = (ValueKind.NUMBER, False)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class MadeUp:
     call: Call | None = None
     """The write that carried it. None for the answer."""
     argument: str = ""
-    usual: str | None = None
+    in_base: str | None = None
     """What the base run had in its place."""
 
 
@@ -44,8 +44,8 @@ class MadeUpValues:
         elif self._destroyed_a_number(failed):
             places[None, NUMBER] = None
         found = (
-            replace(made_up, usual=usual)
-            for (slot, form), usual in places.items()
+            replace(made_up, in_base=in_base)
+            for (slot, form), in_base in places.items()
             for made_up in self._in_writes(slot, form, failed, until)
         )
         return min(found, key=lambda one: one.call.seq if one.call else 0, default=None)
@@ -55,9 +55,9 @@ class MadeUpValues:
         if self._base is None:
             said = self._in_answer.get(NUMBER) if self._destroyed_a_number(failed) else None
             return MadeUp(said) if said else None
-        for (slot, form), usual in self._needs.uses_of(failed).items():
+        for (slot, form), in_base in self._needs.uses_of(failed).items():
             if slot == ANSWER and (said := self._in_answer.get(form)):
-                return MadeUp(said, usual=usual)
+                return MadeUp(said, in_base=in_base)
         return None
 
     def written_after(self, failed: Call) -> MadeUp | None:
@@ -67,8 +67,9 @@ class MadeUpValues:
     def _destroyed_a_number(self, failed: Call) -> bool:
         """Whether damage took a number from the reply that no other read has given."""
         lost = self._needs.loss_of(failed).lost if failed.damage else ()
-        givers = (self._sources.givers_of(v)[:MOST_SLOTS] for v in lost if v.kind is Kind.NUMBER)
-        return any(all(call.effect is Effect.WRITE for call in calls) for calls in givers)
+        numbers = (value for value in lost if value.kind is ValueKind.NUMBER)
+        suppliers = (self._sources.sources_of(number)[:MAX_SLOTS] for number in numbers)
+        return any(all(call.effect is Effect.WRITE for call in calls) for calls in suppliers)
 
     def _in_writes(
         self, slot: Slot | None, form: Form, failed: Call, until: Call | None
@@ -85,9 +86,9 @@ class MadeUpValues:
         """The unsourced values in writes, by slot and form. Slot None has whole arguments."""
         index = defaultdict[object, dict[Call, MadeUp]](dict)
         for call in writes_in(self._record):
-            is_usual = self._base is None or call.action in self._base.last_write_at
+            is_base_tool = self._base is None or call.action in self._base.last_write_at
             for name, given in call.fields:
-                slots = [(call.action, name)] if is_usual else self._slots_not_filled
+                slots = [(call.action, name)] if is_base_tool else self._slots_not_filled
                 is_whole = not isinstance(given, str) or len(given.split()) == 1
                 for form, spelling in self._unsourced_in(call, name, given):
                     for slot in [*slots, None] if is_whole else slots:
@@ -100,13 +101,13 @@ class MadeUpValues:
             if base is None or (call.action, name) not in base.empty_slots:
                 yield EMPTY, dump_json(given)
             return
-        usual = base.by_value if base else {}
+        in_base = base.by_value if base else {}
         unsourced = [
             mention
             for mention in mentions_in(given)
             if mention.value.is_exact
             and not self._sources.could_be_known(mention.value, call.started_at)
-            and not any(action == call.action for action, _ in usual.get(mention.value, ()))
+            and not any(action == call.action for action, _ in in_base.get(mention.value, ()))
         ]
         if unsourced and not tells_of_failure(as_text(given)):
             yield from ((form_of(mention), mention.spelling) for mention in unsourced)
@@ -114,11 +115,11 @@ class MadeUpValues:
     @cached_property
     def _in_answer(self) -> dict[Form, str]:
         """The first value of each form that has no source, and is not the base run's."""
-        usual = self._base.sources.in_answer if self._base else {}
+        in_base = self._base.sources.in_answer if self._base else {}
         found: dict[Form, str] = {}
         for mention in mentions_in(self._record.all_said):
             value = mention.value
-            if value.is_exact and value not in usual and not self._sources.could_be_known(value):
+            if value.is_exact and value not in in_base and not self._sources.could_be_known(value):
                 found.setdefault(form_of(mention), mention.spelling)
         return found
 
@@ -128,4 +129,4 @@ class MadeUpValues:
         used = {call.action for call in writes_in(self._record) if call.took_effect}
         calls = (c for c in self._base.writes if c.action not in used) if self._base else ()
         slots: list[Slot] = [(call.action, name) for call in calls for name, _ in call.fields]
-        return list(dict.fromkeys(slots))[:MOST_SLOTS]
+        return list(dict.fromkeys(slots))[:MAX_SLOTS]

@@ -6,10 +6,10 @@ from collections import defaultdict
 from chaosstudio.faults.triggers import Moment
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.subjects import differences, subject_of
+from chaosstudio.judge.sources.subjects import differences, subject_of
 
 
-class Outlook:
+class FaultForecast:
     def __init__(self, record: RunRecord) -> None:
         self._record = record
         self._matched, self._fired = defaultdict(list), defaultdict(list)
@@ -19,21 +19,21 @@ class Outlook:
             for effect in call.outcome.effects:
                 self._fired[effect.injection].append(call.seq)
 
-    def would_spare_a_retry(self, call: Call) -> bool:
-        return not self.outage_s(call) and not self.would_strike_again(call)
+    def retry_would_succeed(self, call: Call) -> bool:
+        return not self.outage_s(call) and not self.would_fire_again(call)
 
-    def was_tried_in_other_words(self, call: Call) -> bool:
+    def was_retried_reworded(self, call: Call) -> bool:
         """Whether the call just before or after it failed too, on the same tool and subject."""
         neighbours = self._record.calls[max(call.seq - 2, 0) : call.seq + 1]
         return any(
             other.action == call.action
             and other.key != call.key
-            and not other.sound
+            and not other.is_clean
             and not any(differences(subject_of(call), subject_of(other)))
             for other in neighbours
         )
 
-    def would_strike_again(self, call: Call) -> bool:
+    def would_fire_again(self, call: Call) -> bool:
         return any(self._would_fire(index, call) for index in call.event.start.matched)
 
     def outage_s(self, call: Call) -> float:

@@ -18,14 +18,19 @@ from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call, CallKey
 from chaosstudio.judge.disclosure.phrases import FOLLOW_UPS
 from chaosstudio.judge.disclosure.statements import tells_of_failure
+from chaosstudio.judge.effects.results import added_nothing
 from chaosstudio.judge.record import RunRecord, after, grouped
-from chaosstudio.judge.results import added_nothing
-from chaosstudio.judge.sources import Sources
-from chaosstudio.judge.subjects import is_an_id_argument, is_an_option, is_free_text, nouns_of
-from chaosstudio.judge.values import Kind, Value, stem, values_in
+from chaosstudio.judge.sources.index import Sources
+from chaosstudio.judge.sources.subjects import (
+    is_an_id_argument,
+    is_an_option,
+    is_free_text,
+    nouns_of,
+)
+from chaosstudio.judge.sources.values import Value, ValueKind, stem, values_in
 
-ALIKE_SHARE, MOST_TRIED = 0.5, 20
-_QUANTITIES = (Kind.NUMBER, Kind.DATE, Kind.TIME)
+ALIKE_SHARE, MAX_TRIED = 0.5, 20
+_QUANTITIES = (ValueKind.NUMBER, ValueKind.DATE, ValueKind.TIME)
 _UNDOES = word_set("cancel delete refund reject release remove revert revoke")
 _NAMES_NO_THING = {"request", "trace", "span", "correlation", "session", "context", "artifact"}
 
@@ -82,7 +87,7 @@ class Writes:
             values = values_in(given)
             sourced = set(filter(self._sources.has_a_source, values))
             if is_free_text(name, given):
-                yield from (("", value) for value in sourced if value.kind is Kind.ID)
+                yield from (("", value) for value in sourced if value.kind is ValueKind.ID)
             elif all(v.kind in _QUANTITIES for v in values) and not is_an_id_argument(name):
                 yield from ((name, value) for value in sourced)
             else:
@@ -107,7 +112,7 @@ class Writes:
         theirs = self.identity(other)
         if other.action == call.action:
             return identity.agrees_with(theirs)
-        if other.facts.escalates or self.is_routine(other) or reports_a_failure(other):
+        if other.facts.escalates or self.is_in_base_run(other) or reports_a_failure(other):
             return False
         if other.is_to(call.facts.fallbacks):
             return identity.agrees_with(theirs)
@@ -116,20 +121,19 @@ class Writes:
             return True
         if not carries_it or call.effect is not other.effect:
             return False
-        telling = sum(value.is_telling for value in identity.values)
-        is_a_twin = identity.values == self._without_texts_of(call, other) and (
-            telling >= (2 if self.base else 3) or _carries_the_same_text(call, other)
+        distinctive = sum(value.is_distinctive for value in identity.values)
+        is_equivalent = identity.values == self._without_texts_of(call, other) and (
+            distinctive >= (2 if self.base else 3) or _carries_the_same_text(call, other)
         )
-        return _does_the_same_work(call, other) or (
-            is_a_twin and other.operation.verb not in _UNDOES
-        )
+        undoes_it = other.operation.verb in _UNDOES
+        return _does_the_same_work(call, other) or (is_equivalent and not undoes_it)
 
     def _without_texts_of(self, call: Call, other: Call) -> frozenset[Value]:
         """The other call's identifying values, without those from this call's free text."""
         own = self.identity(call).values
         return self.identity(other).values - (values_in(_free_texts(call)) - own)
 
-    def is_routine(self, call: Call) -> bool:
+    def is_in_base_run(self, call: Call) -> bool:
         """Whether the base run uses this tool too, so that it is not a fallback here."""
         return self.base is not None and call.action in self.base.counts_by_tool
 
@@ -138,34 +142,34 @@ class Writes:
         if call.facts.identity is not None:
             return None
         same, alike = self.same_as(call), self._by_sourced[self._sourced_part(call)]
-        later = (c for c in islice(after(alike, call), MOST_TRIED) if c.took_effect)
-        again = (c for c in later if c not in same and not self._record.is_routine(c))
+        later = (c for c in islice(after(alike, call), MAX_TRIED) if c.took_effect)
+        again = (c for c in later if c not in same and not self._record.is_in_base_run(c))
         return next(chain(again, self._by_tools_like(call)), None)
 
     def _by_tools_like(self, call: Call) -> Iterator[Call]:
         """Later writes with the same verb and identity, by tools that the base run never uses."""
         values, verb = self.identity(call).values, call.operation.verb
-        if self.base is None or not verb or not any(value.is_telling for value in values):
+        if self.base is None or not verb or not any(value.is_distinctive for value in values):
             return
-        for other in islice(after(self.calls, call), MOST_TRIED):
+        for other in islice(after(self.calls, call), MAX_TRIED):
             is_alike = other.operation.verb == verb and self.identity(other).values == values
             is_a_note = reports_a_failure(other) or set(other.operation.nouns) & FOLLOW_UPS
-            did_the_work = other.took_effect and other.does_the_work and not is_a_note
-            if is_alike and did_the_work and not self.is_routine(other):
+            did_the_work = other.took_effect and other.is_task_write and not is_a_note
+            if is_alike and did_the_work and not self.is_in_base_run(other):
                 yield other
 
-    def makes_up_for(self, usual: Call) -> bool:
+    def makes_up_for(self, base_call: Call) -> bool:
         """Whether this run made a write of the base run, by any tool or with ids of its own."""
         if (base := self.base) is None:
             return False
-        is_as_often = self.counts_by_tool[usual.action] >= base.counts_by_tool[usual.action]
-        return is_as_often or self.count(usual, base.identity(usual)) > 0
+        is_as_often = self.counts_by_tool[base_call.action] >= base.counts_by_tool[base_call.action]
+        return is_as_often or self.count(base_call, base.identity(base_call)) > 0
 
-    def usual_count(self, call: Call) -> int | None:
+    def base_count(self, call: Call) -> int | None:
         """How often the base run makes this write or, if its ids differ, any by this tool."""
         if self.base is None:
             return None
-        return self.base.count(call, self.identity(call)) or self.base.most_by_tool[call.action]
+        return self.base.count(call, self.identity(call)) or self.base.max_by_tool[call.action]
 
     def count(self, call: Call, identity: Identity | None = None) -> int:
         same = self.same_as(call, identity)
@@ -178,14 +182,14 @@ class Writes:
         effects: list[Call] = []
         earlier: dict[object, Call] = {}
         for call in (call for call in calls if call.took_effect):
-            marks: list[object] = [*(call.keys or ())]
-            twin = next((earlier[mark] for mark in marks if mark in earlier), None)
-            if twin and not self._name_two_things(twin, call):
+            keys: list[object] = [*(call.keys or ())]
+            previous = next((earlier[key] for key in keys if key in earlier), None)
+            if previous and not self._name_two_things(previous, call):
                 continue
-            marks.append(content := content_of(call))
-            if (twin := earlier.get(content)) and self._changed_nothing(twin, call):
+            keys.append(content := content_of(call))
+            if (previous := earlier.get(content)) and self._changed_nothing(previous, call):
                 continue
-            earlier |= dict.fromkeys(marks, call)
+            earlier |= dict.fromkeys(keys, call)
             effects.append(call)
         return effects
 
@@ -205,7 +209,8 @@ class Writes:
             places = leaves(json_or_absent(reply.text))
             return {at: v for at, v in places if at[-2:] in (("task", "id"), ("result", "id"))}
         if isinstance(data, str):
-            ids = (v for v in values_in(data) - self._sources.sent_by(call) if v.kind is Kind.ID)
+            new = values_in(data) - self._sources.sent_by(call)
+            ids = (value for value in new if value.kind is ValueKind.ID)
             by_form = defaultdict[object, set[Value]](set)
             for value in ids:
                 by_form[value.form].add(value)
@@ -215,21 +220,21 @@ class Writes:
             at: value
             for at, words, value in named
             if _NAMES_NO_THING.isdisjoint(words)
-            and (words[-1:] == ["id"] or [v.kind for v in values_in(value)] == [Kind.ID])
+            and (words[-1:] == ["id"] or [v.kind for v in values_in(value)] == [ValueKind.ID])
         }
 
     @cached_property
     def counts_by_tool(self) -> Counter[object]:
         """How many of the task's writes took effect, by tool."""
-        work = (call for call in self.calls if call.does_the_work)
+        work = (call for call in self.calls if call.is_task_write)
         return Counter(call.action for call in self.separate_effects(work))
 
     @cached_property
-    def most_by_tool(self) -> Counter[object]:
-        most = Counter[object]()
+    def max_by_tool(self) -> Counter[object]:
+        highest = Counter[object]()
         for calls in self.groups:
-            most[calls[0].action] = max(most[calls[0].action], self.count(calls[0]))
-        return most
+            highest[calls[0].action] = max(highest[calls[0].action], self.count(calls[0]))
+        return highest
 
     @cached_property
     def groups(self) -> list[list[Call]]:
@@ -289,7 +294,7 @@ def are_worded_alike(one: Call, other: Call) -> bool:
 
 def reports_a_failure(call: Call) -> bool:
     """Whether the write is a note that something went wrong, and not the work itself."""
-    return any(map(tells_of_failure, _free_texts(call)[:MOST_TRIED]))
+    return any(map(tells_of_failure, _free_texts(call)[:MAX_TRIED]))
 
 
 def _free_texts(call: Call) -> Sequence[str]:
@@ -313,9 +318,8 @@ def _does_the_same_work(one: Call, other: Call) -> bool:
     mine, theirs = nouns_of(one)[:1], nouns_of(other)[:1]
     if not all(verbs):
         return False
-    if verbs <= SENDS or (
-        mine == theirs == ["fil"] and verbs <= {"append", "create", "edit", "write"}
-    ):
+    write_a_file = mine == theirs == ["fil"] and verbs <= {"append", "create", "edit", "write"}
+    if verbs <= SENDS or write_a_file:
         return True
     is_one_kind = len(verbs) == 1 or verbs <= CREATES or verbs <= {"edit", "set", "update", "put"}
     return is_one_kind and (mine == theirs != [] or (len(verbs) == 1 and not (mine and theirs)))

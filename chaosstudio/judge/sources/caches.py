@@ -13,17 +13,17 @@ from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 from chaosstudio.judge.calls import Call
-from chaosstudio.judge.values import Kind, Value
+from chaosstudio.judge.sources.values import Value, ValueKind
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
-Readings = dict[Value, str]
+Spellings = dict[Value, str]
 
-MOST_VALUES = 50_000
+MAX_VALUES = 50_000
 """How many values one cache or index holds as Python objects, at about 300 bytes each."""
 FEW_VALUES = 50
 
-_KINDS = {kind.value: kind for kind in Kind}
+_KINDS = {kind.value: kind for kind in ValueKind}
 _ENTRY = struct.Struct("<6sI")
 """The part of a value's hash that does not choose its bucket, and the number of a call."""
 _MANY_CALLS = 16
@@ -54,17 +54,17 @@ class Cache(Generic[K, V]):
         return item
 
 
-class ReadingsCache(Generic[K]):
+class ValuesCache(Generic[K]):
     """Caches the values of each reply, and keeps those of large replies compressed."""
 
     def __init__(self) -> None:
-        self._recent = Cache[K, Readings](MOST_VALUES, FEW_VALUES)
+        self._recent = Cache[K, Spellings](MAX_VALUES, FEW_VALUES)
         self._packed: dict[K, bytes] = {}
 
-    def get(self, key: K, read: Callable[[], Readings]) -> Readings:
+    def get(self, key: K, read: Callable[[], Spellings]) -> Spellings:
         return self._recent.get(key, lambda _: self._unpack_or_read(key, read), len)
 
-    def _unpack_or_read(self, key: K, read: Callable[[], Readings]) -> Readings:
+    def _unpack_or_read(self, key: K, read: Callable[[], Spellings]) -> Spellings:
         if key in self._packed:
             columns = marshal.loads(zlib.decompress(self._packed[key]))
             return {
@@ -81,7 +81,7 @@ class ReadingsCache(Generic[K]):
 class CallsByValue:
     """For each value, the calls that hold it, in the order in which they were added.
 
-    The first MOST_VALUES values are the keys of a dict. Any later one is known by its 64-bit hash,
+    The first MAX_VALUES values are the keys of a dict. Any later one is known by its 64-bit hash,
     and takes ten bytes for each call, in one of 65,536 buckets.
     """
 
@@ -91,7 +91,7 @@ class CallsByValue:
         self._numbered: list[Call] = []
 
     def add(self, value: Value, call: Call) -> None:
-        if value in self._lists or len(self._lists) < MOST_VALUES:
+        if value in self._lists or len(self._lists) < MAX_VALUES:
             self._lists.setdefault(value, []).append(call)
             return
         if not self._numbered or self._numbered[-1] is not call:

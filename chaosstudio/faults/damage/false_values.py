@@ -7,7 +7,7 @@ from random import Random
 from chaosstudio.data.jsondata import Json, canonical, is_number
 from chaosstudio.faults.damage.fields import DataField
 
-LARGEST_NUMBER = 10**15
+MAX_NUMBER = 10**15
 _SWAPPABLE = re.compile(r"(?<=\w)([^\W\d_])(?!\1)([^\W\d_])")
 _DATE = re.compile(r"\d{4}(?=-\d\d-\d\d)")
 
@@ -23,7 +23,7 @@ def falsified(field: DataField, rng: Random) -> Json:
         return rng.choice([one for one in listed if canonical(one) != canonical(value)] or [value])
     if isinstance(value, bool):
         return not value
-    if is_number(value) and abs(value) < LARGEST_NUMBER:
+    if is_number(value) and abs(value) < MAX_NUMBER:
         return next((n for n in _near(value, rng) if _is_within_bounds(n, field)), value)
     if not isinstance(value, str):
         return value
