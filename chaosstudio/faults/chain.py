@@ -11,6 +11,8 @@ from chaosstudio.faults.triggers import Moment
 
 @dataclass(frozen=True)
 class Firing:
+    """A fault whose trigger has fired on a call."""
+
     fault: Fault
     moment: Moment
 
@@ -21,7 +23,10 @@ class Firing:
 
 
 class FaultChain:
-    """Delays add up, the first replacement wins, mutations go in order, and a cut comes last."""
+    """The faults that fire on one call, in the order in which they apply.
+
+    Delays add up, the first replacement wins, mutations go in order, and a cut comes last.
+    """
 
     def __init__(self, firings: Sequence[Firing]) -> None:
         self.firings = firings
@@ -61,7 +66,7 @@ class FaultChain:
         return next((firing for firing in self._active if firing.fault.outage_s), None)
 
     def split(self) -> tuple["FaultChain", "FaultChain"]:
-        """What acts on the request, and the rest."""
+        """Return the faults that act on the request, and those that act on the reply."""
         early = [firing for firing in self.firings if firing.fault.stage is Stage.REQUEST]
         return FaultChain(early), FaultChain(
             [firing for firing in self.firings if firing not in early]
@@ -71,11 +76,12 @@ class FaultChain:
     def cuts(self) -> bool:
         return any(firing.fault.stage is Stage.CUT for firing in self._active)
 
-    def land(self, reply: Reply) -> tuple[Reply, tuple[FaultEffect, ...]]:
+    def apply(self, reply: Reply) -> tuple[Reply, tuple[FaultEffect, ...]]:
+        """Return the reply as the faults leave it, and what each of them did."""
         effects = []
         for firing in self._active:
             try:
-                struck = _apply(firing, reply)
+                faulted = _apply(firing, reply)
             except NotApplicable as reason:
                 effects.append(firing.skipped(str(reason)))
                 continue
@@ -84,17 +90,17 @@ class FaultChain:
                     injection=firing.moment.injection,
                     type=firing.fault.type,
                     applied=True,
-                    delay_ms=struck.delay_ms + struck.stall_ms - reply.delay_ms - reply.stall_ms,
-                    loses_reply=struck.is_lost and firing.fault.stage is not Stage.DELAY,
-                    retry_after_s=struck.failure.retry_after_s if struck.failure else None,
-                    changes=struck.changes[len(reply.changes) :],
+                    delay_ms=faulted.delay_ms + faulted.stall_ms - reply.delay_ms - reply.stall_ms,
+                    loses_reply=faulted.is_lost and firing.fault.stage is not Stage.DELAY,
+                    retry_after_s=faulted.failure.retry_after_s if faulted.failure else None,
+                    changes=faulted.changes[len(reply.changes) :],
                 )
             )
-            reply = struck
+            reply = faulted
         return reply, (*effects, *self._shadowed)
 
-    def miss(self, reason: str) -> tuple[FaultEffect, ...]:
-        """The record of a strike that had nothing to land on."""
+    def skip(self, reason: str) -> tuple[FaultEffect, ...]:
+        """Return the effects to record when there was nothing to apply the faults to."""
         return (*(firing.skipped(reason) for firing in self._active), *self._shadowed)
 
 

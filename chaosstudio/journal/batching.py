@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 
 from chaosstudio.data.base_models import Record, versioned, with_version
 from chaosstudio.domain.events import CallStart, Note, NoteKind, Outcome
-from chaosstudio.journal.interface import Journal, RunClosed, RunFull, SecretsConfided, Ticket
+from chaosstudio.journal.interface import CallNumbers, Journal, NewSecrets, RunClosed, RunFull
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.net.secrets import WrongKey
 
-MOST_STEPS = 500
+MAX_BATCH_STEPS = 500
 CLOSED, TOO_MANY_CALLS, TOO_MANY_BYTES, LACKS_SECRETS = -1, -2, -3, -4
 _LIMITS = {TOO_MANY_CALLS: "max_calls_per_run", TOO_MANY_BYTES: "max_bytes_per_run"}
 
 
 class Step(NamedTuple):
-    """Its result is a list of numbers, of which the first is negative for a refusal.
+    """One operation in a batch. Its result is a list of numbers, the first negative if refused.
 
-    - `start`: `detail` is `confided` or nothing, a semicolon, and the counters' names with commas
-      between. Gives `seq`, then each count; or LACKS_SECRETS, then the counter CONFIDED.
+    - `start`: `detail` is `secret_batches` or nothing, a semicolon, and the counters' names with
+      commas between. Gives `seq`, then each count; or LACKS_SECRETS, then SECRET_BATCHES.
     - `end`: `detail` is the `seq`.
     - `note`: with any `detail`, it is taken even by a run that is full.
     - `count`: `detail` names the counter. Gives its new value.
@@ -49,10 +49,20 @@ class BatchingJournal(Journal):
 
     @abstractmethod
     async def _apply(self, steps: Sequence[Step]) -> Sequence[Sequence[int]]:
-        """All of them, in order, or none."""
+        """Apply all the steps in order, or none, and return their results."""
 
     @abstractmethod
     async def _read_plan(self, run_id: str) -> RunPlan | None: ...
+
+    @abstractmethod
+    async def _run_id_of(self, token: str) -> str | None: ...
+
+    async def plan(self, token: str) -> RunPlan | None:
+        if (run_id := await self._run_id_of(token)) is None:
+            return None
+        if (plan := await self.plan_of(run_id)) is None or not await self.is_open(run_id):
+            raise RunClosed
+        return plan
 
     async def plan_of(self, run_id: str) -> RunPlan | None:
         try:
@@ -64,15 +74,18 @@ class BatchingJournal(Journal):
                 await self.note(run_id, note)
             raise
 
-    async def begin(self, run_id: str, start: CallStart, confided: int | None = None) -> Ticket:
-        detail = f"{'' if confided is None else confided};{','.join(map(str, start.matched))}"
+    async def begin(
+        self, run_id: str, start: CallStart, secret_batches: int | None = None
+    ) -> CallNumbers:
+        known = "" if secret_batches is None else secret_batches
+        detail = f"{known};{','.join(map(str, start.matched))}"
         seq, *counts = await self._step(Step("start", run_id, detail, _packed(start)))
         if seq == LACKS_SECRETS:
-            raise SecretsConfided(counts[0])
+            raise NewSecrets(counts[0])
         if seq < 0:
             raise RunClosed if seq == CLOSED else RunFull(_LIMITS[seq])
         self._in_flight += 1
-        return Ticket(seq, counts)
+        return CallNumbers(seq, counts)
 
     async def end(self, run_id: str, seq: int, outcome: Outcome) -> None:
         self._in_flight -= 1
@@ -90,16 +103,16 @@ class BatchingJournal(Journal):
         return await self._submit(Step("open", run_id)) != [CLOSED]
 
     async def _step(self, step: Step) -> Sequence[int]:
-        """A call that is alone has nothing to wait for."""
+        """Apply a step at once if its call is the only one, and otherwise in the next batch."""
         if self._in_flight or self._waiting or self._is_writing:
             return await self._submit(step)
         self._is_writing = True
         try:
             return (await self._apply([step]))[0]
         finally:
-            self._write_the_rest()
+            self._start_writer()
 
-    def _write_the_rest(self) -> None:
+    def _start_writer(self) -> None:
         self._is_writing = bool(self._waiting)
         if self._is_writing:
             self._writer = asyncio.create_task(self._write())
@@ -107,13 +120,13 @@ class BatchingJournal(Journal):
     def _submit(self, step: Step) -> asyncio.Future[list[int]]:
         self._waiting.append((step, result := asyncio.get_running_loop().create_future()))
         if not self._is_writing:
-            self._write_the_rest()
+            self._start_writer()
         return result
 
     async def _write(self) -> None:
-        """One batch at a time, which keeps their order, while the next one gathers."""
-        while batch := self._waiting[:MOST_STEPS]:
-            del self._waiting[:MOST_STEPS]
+        """Write one batch at a time, which keeps their order, while the next one gathers."""
+        while batch := self._waiting[:MAX_BATCH_STEPS]:
+            del self._waiting[:MAX_BATCH_STEPS]
             try:
                 results = await self._apply([step for step, _ in batch])
             except Exception as error:  # noqa: BLE001 - it is raised in each caller

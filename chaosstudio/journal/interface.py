@@ -11,8 +11,8 @@ from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import SILENCE_S, Clock, Presence, Role, Roster, skew_of
 
 MEMO = "memo:"
-CONFIDED = "confided"
-"""The counter of the times that a run's proxies have confided secrets."""
+SECRET_BATCHES = "confided"
+"""Counts the batches of secrets that a run's proxies have shared."""
 READ_BYTES = 32 << 20
 
 
@@ -32,12 +32,12 @@ class RunFull(Exception):
         self.limit = limit
 
 
-class SecretsConfided(Exception):
-    """Another proxy has confided secrets that this one lacks. `times` counts all, from any."""
+class NewSecrets(Exception):
+    """Another proxy has shared secrets that this one lacks. `batches` counts all so far."""
 
-    def __init__(self, times: int) -> None:
-        super().__init__(times)
-        self.times = times
+    def __init__(self, batches: int) -> None:
+        super().__init__(batches)
+        self.batches = batches
 
 
 class EntryKind(StrEnum):
@@ -60,14 +60,14 @@ class Entry:
 
 
 @dataclass(slots=True)
-class Ticket:
+class CallNumbers:
     seq: int
     counts: Sequence[int]
     """This call's number for each injection in `CallStart.matched`."""
 
 
 class Journal(ABC):
-    """The proxy's steps are coroutines of one loop. The studio's are safe from any thread."""
+    """The proxy calls the coroutines, from one loop. The studio calls the rest, from any thread."""
 
     @abstractmethod
     def publish(self, plan: RunPlan, token: str) -> None:
@@ -83,11 +83,11 @@ class Journal(ABC):
 
     @abstractmethod
     def credentials(self, run_id: str) -> list[str]:
-        """While the run is open: its plan's secrets, and those that have been confided."""
+        """Return an open run's secrets: its plan's, and those that proxies have shared."""
 
     @abstractmethod
     def read(self, limit: int) -> list[Entry]:
-        """The oldest entries, up to about READ_BYTES. They stay until they are deleted."""
+        """Return the oldest entries, up to about READ_BYTES. They stay until they are deleted."""
 
     @abstractmethod
     def delete(self, entries: Sequence[Entry]) -> None:
@@ -95,7 +95,7 @@ class Journal(ABC):
 
     @abstractmethod
     def backlog(self) -> int:
-        """How many entries wait to be read."""
+        """Return how many entries wait to be read."""
 
     @abstractmethod
     def knows(self, plan_id: str) -> bool: ...
@@ -110,10 +110,10 @@ class Journal(ABC):
 
     @abstractmethod
     def clock(self) -> Clock:
-        """The journal's own time, and when it last sealed a run."""
+        """Return the journal's own time, and when it last sealed a run."""
 
     @abstractmethod
-    def keep_presence(self, presence: Presence) -> None:
+    def store_presence(self, presence: Presence) -> None:
         """Store a process's report, in place of its last."""
 
     @abstractmethod
@@ -121,15 +121,15 @@ class Journal(ABC):
 
     @abstractmethod
     def has_lost_writes(self) -> bool:
-        """Whether steps that it took from this process have gone missing since the last asking."""
+        """Whether any write of this process has gone missing since the last call of this."""
 
     def report_alive(self, role: Role) -> None:
         """Record that some process of this role is running."""
         now = self.clock().now
-        self.keep_presence(Presence(id=role, role=role, began=now, seen=now))
+        self.store_presence(Presence(id=role, role=role, began=now, seen=now))
 
     def roster(self, since: float) -> Roster:
-        """The processes that may have been running at any time since then."""
+        """Return the processes that may have been running at any time since then."""
         asked_at = time.time()
         now = self.clock().now
         skew_s = skew_of(now, asked_at)
@@ -137,11 +137,11 @@ class Journal(ABC):
 
     @abstractmethod
     async def plan(self, token: str) -> RunPlan | None:
-        """None for an unknown token. Raises RunClosed for a run that has ended."""
+        """Return a token's plan, or None if it is unknown. Raises RunClosed if its run ended."""
 
     @abstractmethod
     async def plan_of(self, run_id: str) -> RunPlan | None:
-        """None for a run that has been sealed."""
+        """Return a run's plan, or None if the run has been sealed."""
 
     @abstractmethod
     async def open_runs(self, scenario_id: str) -> list[str]: ...
@@ -150,10 +150,12 @@ class Journal(ABC):
     async def is_open(self, run_id: str) -> bool: ...
 
     @abstractmethod
-    async def begin(self, run_id: str, start: CallStart, confided: int | None = None) -> Ticket:
+    async def begin(
+        self, run_id: str, start: CallStart, secret_batches: int | None = None
+    ) -> CallNumbers:
         """Check that the run is open, number and count the call, and append its start.
 
-        Raises SecretsConfided instead if the run's counter CONFIDED is above `confided`.
+        Raises NewSecrets instead if the run's counter SECRET_BATCHES is above `secret_batches`.
         """
 
     @abstractmethod
@@ -176,5 +178,5 @@ class Journal(ABC):
         """Keep a value, encrypted, for every proxy to recall while the run is open."""
 
     @abstractmethod
-    async def confide(self, run_id: str, credentials: Iterable[str]) -> None:
+    async def share_secrets(self, run_id: str, credentials: Iterable[str]) -> None:
         """Keep credentials, encrypted, so that they can be redacted from the run's report."""

@@ -22,6 +22,8 @@ Role = Literal["web", "proxy", "worker", "beat"]
 
 
 class Presence(Record):
+    """One process's latest report."""
+
     id: str
     role: Role
     began: float
@@ -55,7 +57,7 @@ class Roster:
         return any(self._is_alive(one) and one.seen < until + self.skew_s for one in self._proxies)
 
     def outage(self, start: float, end: float) -> str | None:
-        """Why a call between the two times may have gone unserved, or None if none can have."""
+        """Return why a call between the two times may have gone unserved, if one may have."""
         start, end = start + self.skew_s, end + self.skew_s
         for one in self._proxies:
             if any(down < end and start < up for down, up in one.outages):
@@ -82,5 +84,5 @@ class Roster:
 
 
 def skew_of(now: float, asked_at: float) -> float:
-    """How far `now`, which the journal has just given, is from any time that it could be here."""
+    """Return how far the journal's clock, which has just read `now`, is ahead of ours."""
     return now - min(max(now, asked_at), time.time())

@@ -17,16 +17,16 @@ import redis.asyncio
 from chaosstudio.data.base_models import unpack, versioned
 from chaosstudio.data.jsondata import load_json
 from chaosstudio.journal.batching import BatchingJournal, Step
-from chaosstudio.journal.interface import MEMO, READ_BYTES, Entry, EntryKind, JournalDown, RunClosed
+from chaosstudio.journal.interface import MEMO, READ_BYTES, Entry, EntryKind, JournalDown
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import Clock, Presence
 from chaosstudio.journal.redis_connections import AsyncConnection, async_pool_options, pool_options
 from chaosstudio.net.secrets import Vault, digest
 
 TIMEOUT_S = 5
-OUTAGE_PATIENCE_S = 10
+RETRY_FOR_S = 10
 """A call waits this long for Redis to restart. Refusing it would be a fault of our own."""
-WRITER_MEMORY_S = 3600
+WRITER_TTL_S = 3600
 """As in apply.lua."""
 _SCRIPTS = {
     name: (files(__package__) / "lua" / f"{name}.lua").read_text()
@@ -48,18 +48,18 @@ class RedisJournal(BatchingJournal):
         self._down_since: float | None = None
 
     @contextmanager
-    def _reaching(self) -> Iterator[Any]:
+    def _connected(self) -> Iterator[Any]:
         try:
             yield self._redis
         except redis.RedisError as error:
             raise JournalDown(str(error)) from error
 
     def _script(self, name: str, *arguments: Any) -> Any:
-        with self._reaching():
+        with self._connected():
             return self._scripts[name](args=arguments)
 
     def server_facts(self) -> dict[str, Any]:
-        with self._reaching() as db:
+        with self._connected() as db:
             return dict(db.info())
 
     def publish(self, plan: RunPlan, token: str) -> None:
@@ -75,7 +75,7 @@ class RedisJournal(BatchingJournal):
             "max_calls": plan.limits.max_calls_per_run,
             "max_bytes": plan.limits.max_bytes_per_run,
         }
-        with self._reaching() as db, db.pipeline() as steps:
+        with self._connected() as db, db.pipeline() as steps:
             steps.getset(f"chaos:token:{digest(token)}", run_id)
             steps.hset(f"chaos:run:{run_id}", mapping=fields)
             steps.hset(f"chaos:secrets:{run_id}", "plan", self._vault.lock(versioned(plan)))
@@ -93,11 +93,11 @@ class RedisJournal(BatchingJournal):
         self._script("close", plan_id, "forget")
 
     def credentials(self, run_id: str) -> list[str]:
-        with self._reaching() as db:
+        with self._connected() as db:
             kept = db.hgetall(f"chaos:secrets:{run_id}")
         plan = kept.pop(b"plan", None)
-        confided = (locked for name, locked in kept.items() if not name.startswith(MEMO.encode()))
-        seen = [item for locked in confided for item in json.loads(self._vault.unlock(locked))]
+        shared = (locked for name, locked in kept.items() if not name.startswith(MEMO.encode()))
+        seen = [item for locked in shared for item in json.loads(self._vault.unlock(locked))]
         return [*seen, *(unpack(RunPlan, self._vault.unlock(plan)).secrets if plan else ())]
 
     def read(self, limit: int) -> list[Entry]:
@@ -112,15 +112,15 @@ class RedisJournal(BatchingJournal):
         self._script("delete", *(part for pair in last_ids.items() for part in pair))
 
     def backlog(self) -> int:
-        with self._reaching() as db:
+        with self._connected() as db:
             return sum(db.xlen(stream) for stream in db.smembers("chaos:waiting"))
 
     def knows(self, plan_id: str) -> bool:
-        with self._reaching() as db:
+        with self._connected() as db:
             return bool(db.exists(f"chaos:run:{plan_id}"))
 
     def relock(self) -> None:
-        with self._reaching() as db:
+        with self._connected() as db:
             for key in db.scan_iter("chaos:secrets:*"):
                 for name, locked in db.hgetall(key).items():
                     self._script(
@@ -128,76 +128,75 @@ class RedisJournal(BatchingJournal):
                     )
 
     def prune(self, expired_before: float) -> None:
-        with self._reaching() as db:
+        with self._connected() as db:
             for run_id in db.zrangebyscore("chaos:expiry", "-inf", expired_before, 0, 1000):
                 self.withdraw(run_id.decode())
             if gone := db.zrangebyscore("chaos:seen", "-inf", expired_before, 0, 1000):
                 db.pipeline().zrem("chaos:seen", *gone).hdel("chaos:presences", *gone).execute()
 
     def clock(self) -> Clock:
-        with self._reaching() as db, db.pipeline(transaction=False) as steps:
+        with self._connected() as db, db.pipeline(transaction=False) as steps:
             last_seal, (seconds, microseconds) = steps.get("chaos:last-seal").time().execute()
         return Clock(seconds + microseconds / 1e6, float(last_seal or 0))
 
-    def keep_presence(self, presence: Presence) -> None:
-        with self._reaching() as db, db.pipeline() as steps:
+    def store_presence(self, presence: Presence) -> None:
+        with self._connected() as db, db.pipeline() as steps:
             steps.hset("chaos:presences", presence.id, versioned(presence))
             steps.zadd("chaos:seen", {presence.id: presence.seen})
             steps.execute()
 
     def presences(self, seen_since: float) -> list[Presence]:
-        with self._reaching() as db:
+        with self._connected() as db:
             ids = db.zrangebyscore("chaos:seen", seen_since, "+inf")
             reports = db.hmget("chaos:presences", ids) if ids else []
         return [unpack(Presence, report) for report in reports if report]
 
     def has_lost_writes(self) -> bool:
-        """Redis counts this process's batches too. A failover or power cut sets that back."""
+        """Compare our count of batches with Redis's, which a failover or power cut sets back."""
         taken, memory = self._writes_taken, f"chaos:writer:{self._writer_id}"
-        with self._reaching() as db, db.pipeline() as steps:
-            kept, _ = steps.hget(memory, "writes").expire(memory, WRITER_MEMORY_S).execute()
+        with self._connected() as db, db.pipeline() as steps:
+            kept, _ = steps.hget(memory, "writes").expire(memory, WRITER_TTL_S).execute()
         known, self._writes_lost = self._writes_lost, max(taken - int(kept or 0), self._writes_lost)
         return self._writes_lost > known
 
-    async def plan(self, token: str) -> RunPlan | None:
-        run_id = await self._patiently(lambda: self._async.get(f"chaos:token:{digest(token)}"))
-        if run_id is None:
-            return None
-        plan = await self.plan_of(run_id.decode())
-        if plan is None or not await self.is_open(plan.run_id):
-            raise RunClosed
-        return plan
+    async def _run_id_of(self, token: str) -> str | None:
+        run_id = await self._with_retries(lambda: self._async.get(f"chaos:token:{digest(token)}"))
+        return run_id.decode() if run_id else None
 
     async def _read_plan(self, run_id: str) -> RunPlan | None:
-        locked = await self._patiently(lambda: self._async.hget(f"chaos:secrets:{run_id}", "plan"))
+        locked = await self._with_retries(
+            lambda: self._async.hget(f"chaos:secrets:{run_id}", "plan")
+        )
         return unpack(RunPlan, self._vault.unlock(locked)) if locked else None
 
     async def open_runs(self, scenario_id: str) -> list[str]:
         key = f"chaos:open:{scenario_id}"
-        found = await self._patiently(lambda: self._async.zrangebyscore(key, time.time(), "+inf"))
+        found = await self._with_retries(
+            lambda: self._async.zrangebyscore(key, time.time(), "+inf")
+        )
         return [run_id.decode() for run_id in found]
 
-    async def confide(self, run_id: str, credentials: Iterable[str]) -> None:
-        await self._keep_secret(run_id, uuid.uuid4().hex, json.dumps([*credentials]).encode())
+    async def share_secrets(self, run_id: str, credentials: Iterable[str]) -> None:
+        await self._store_secret(run_id, uuid.uuid4().hex, json.dumps([*credentials]).encode())
 
     async def recall(self, run_id: str, key: str) -> bytes | None:
-        locked = await self._patiently(
+        locked = await self._with_retries(
             lambda: self._async.hget(f"chaos:secrets:{run_id}", MEMO + key)
         )
         return self._vault.unlock(locked) if locked else None
 
     async def remember(self, run_id: str, key: str, value: bytes) -> None:
-        await self._keep_secret(run_id, MEMO + key, value)
+        await self._store_secret(run_id, MEMO + key, value)
 
-    async def _keep_secret(self, run_id: str, name: str, secret: bytes) -> None:
+    async def _store_secret(self, run_id: str, name: str, secret: bytes) -> None:
         arguments = (run_id, name, self._vault.lock(secret))
-        await self._patiently(lambda: self._async.eval(_SCRIPTS["secret"], 0, *arguments))
+        await self._with_retries(lambda: self._async.eval(_SCRIPTS["secret"], 0, *arguments))
 
     async def _apply(self, steps: Sequence[Step]) -> list[list[int]]:
         self._batches += 1
         arguments = [self._writer_id, self._batches, time.time(), *(v for s in steps for v in s)]
         results: list[list[int]] = load_json(
-            await self._patiently(lambda: self._send_batch(arguments))
+            await self._with_retries(lambda: self._send_batch(arguments))
         )
         self._writes_taken += any(step.kind != "open" for step in steps)
         return results
@@ -209,7 +208,7 @@ class RedisJournal(BatchingJournal):
             return await self._ask("EVAL", _SCRIPTS["apply"], 0, *arguments)
 
     async def _ask(self, *command: Any) -> Any:
-        """Batches go one at a time, so they skip the pool, which costs more than the round trip."""
+        """Send a batch on its own connection, since the pool costs more than the round trip."""
         connection = self._batch_connection
         try:
             async with asyncio.timeout(TIMEOUT_S):
@@ -219,14 +218,14 @@ class RedisJournal(BatchingJournal):
         except TimeoutError:
             raise redis.TimeoutError("Redis gave no answer.") from None
 
-    async def _patiently(self, ask: Callable[[], Awaitable[Any]]) -> Any:
-        """Everything that is asked this way is safe to repeat."""
+    async def _with_retries(self, ask: Callable[[], Awaitable[Any]]) -> Any:
+        """Repeat a command, which must be safe to repeat, until Redis answers or time is up."""
         while True:
             try:
                 answer = await ask()
             except (redis.ConnectionError, redis.TimeoutError) as error:
                 self._down_since = self._down_since or time.monotonic()
-                if time.monotonic() - self._down_since > OUTAGE_PATIENCE_S:
+                if time.monotonic() - self._down_since > RETRY_FOR_S:
                     raise JournalDown(str(error)) from error
                 await asyncio.sleep(0.05)
             except redis.RedisError as error:

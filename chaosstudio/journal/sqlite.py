@@ -8,13 +8,7 @@ from pathlib import Path
 
 from chaosstudio.data.base_models import unpack, versioned
 from chaosstudio.journal.batching import CLOSED, BatchingJournal, Step
-from chaosstudio.journal.interface import (
-    MEMO,
-    READ_BYTES,
-    Entry,
-    EntryKind,
-    RunClosed,
-)
+from chaosstudio.journal.interface import MEMO, READ_BYTES, Entry, EntryKind
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import Clock, Presence
 from chaosstudio.journal.sqlite_file import Access, SqliteFile
@@ -52,7 +46,7 @@ INSERT OR IGNORE INTO last_seal VALUES (0, 0);
 
 
 class SqliteJournal(BatchingJournal):
-    """A batch takes less time than handing it to a thread would, so it runs in the loop."""
+    """Writes in the event loop, since a batch takes less time than handing it to a thread."""
 
     def __init__(self, path: Path, vault: Vault) -> None:
         super().__init__()
@@ -77,7 +71,7 @@ class SqliteJournal(BatchingJournal):
                     None if plan.standing else plan.scenario_id,
                 ),
             )
-            self._keep_secret(db, plan.run_id, "plan", versioned(plan))
+            self._store_secret(db, plan.run_id, "plan", versioned(plan))
 
     def seal(self, run_id: str) -> bool:
         with self._transaction as db:
@@ -152,7 +146,7 @@ class SqliteJournal(BatchingJournal):
             [(last_seal,)] = db.execute("SELECT at FROM last_seal")
         return Clock(time.time(), last_seal)
 
-    def keep_presence(self, presence: Presence) -> None:
+    def store_presence(self, presence: Presence) -> None:
         with self._autocommit as db:
             row = (presence.id, presence.seen, versioned(presence))
             db.execute("INSERT OR REPLACE INTO presences VALUES (?,?,?)", row)
@@ -165,14 +159,10 @@ class SqliteJournal(BatchingJournal):
     def has_lost_writes(self) -> bool:
         return False  # Only a crash of the machine loses any, and that ends this process too.
 
-    async def plan(self, token: str) -> RunPlan | None:
+    async def _run_id_of(self, token: str) -> str | None:
         with self._autocommit as db:
             row = db.execute("SELECT id FROM runs WHERE token = ?", (digest(token),)).fetchone()
-        if row is None:
-            return None
-        if (plan := await self.plan_of(row[0])) is None or not await self.is_open(row[0]):
-            raise RunClosed
-        return plan
+        return row[0] if row else None
 
     async def _read_plan(self, run_id: str) -> RunPlan | None:
         return next((unpack(RunPlan, plan) for plan in self._secrets(run_id, "plan")), None)
@@ -198,17 +188,16 @@ class SqliteJournal(BatchingJournal):
     async def remember(self, run_id: str, key: str, value: bytes) -> None:
         with self._transaction as db:
             if apply_steps(db, [Step("open", run_id)]) != [[CLOSED]]:
-                db.execute(
-                    "DELETE FROM secrets WHERE run_id = ? AND kind = ?", (run_id, MEMO + key)
-                )
-                self._keep_secret(db, run_id, MEMO + key, value)
+                delete = "DELETE FROM secrets WHERE run_id = ? AND kind = ?"
+                db.execute(delete, (run_id, MEMO + key))
+                self._store_secret(db, run_id, MEMO + key, value)
 
-    async def confide(self, run_id: str, credentials: Iterable[str]) -> None:
+    async def share_secrets(self, run_id: str, credentials: Iterable[str]) -> None:
         with self._transaction as db:
             if apply_steps(db, [Step("open", run_id)]) != [[CLOSED]]:
-                self._keep_secret(db, run_id, "credentials", json.dumps([*credentials]).encode())
+                self._store_secret(db, run_id, "credentials", json.dumps([*credentials]).encode())
 
-    def _keep_secret(self, db: sqlite3.Connection, run_id: str, kind: str, secret: bytes) -> None:
+    def _store_secret(self, db: sqlite3.Connection, run_id: str, kind: str, secret: bytes) -> None:
         db.execute("INSERT INTO secrets VALUES (?,?,?)", (run_id, kind, self._vault.lock(secret)))
 
     def _secrets(self, run_id: str, kind: str) -> list[bytes]:

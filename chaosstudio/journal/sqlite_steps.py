@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from chaosstudio.journal.batching import CLOSED, LACKS_SECRETS, TOO_MANY_BYTES, TOO_MANY_CALLS, Step
-from chaosstudio.journal.interface import CONFIDED
+from chaosstudio.journal.interface import SECRET_BATCHES
 
 INSERT_ENTRY = "INSERT INTO entries (run_id, kind, seq, payload) VALUES (?,?,?,?)"
 
@@ -26,7 +26,7 @@ class _Run:
         return self.counters[name]
 
     def take(self, step: Step) -> tuple[list[int], int | None]:
-        """The step's result, and the `seq` of its entry if it makes one."""
+        """Apply a step. Return its result, and the `seq` of its entry if it makes one."""
         if step.kind == "end":
             return [0], int(step.detail)
         if step.kind == "count":
@@ -42,8 +42,8 @@ class _Run:
         if self.calls >= self.max_calls:
             return [TOO_MANY_CALLS], None
         known, _, counters = step.detail.partition(";")
-        if known and (confided := self.counters.get(CONFIDED, 0)) > int(known):
-            return [LACKS_SECRETS, confided], None
+        if known and (secret_batches := self.counters.get(SECRET_BATCHES, 0)) > int(known):
+            return [LACKS_SECRETS, secret_batches], None
         self.calls += 1
         return [self.calls, *map(self.count, filter(None, counters.split(",")))], self.calls
 

@@ -29,16 +29,16 @@ class Decoder:
     def is_identity(self) -> bool:
         return self._encoding in ("", "identity")
 
-    def feed(self, chunk: bytes, most: int) -> bytes:
+    def feed(self, chunk: bytes, max_bytes: int) -> bytes:
         if self.is_identity or not chunk:
             return chunk
         try:
             self._step = self._step or self._start(chunk)
-            decoded = self._step(chunk, most + 1)
+            decoded = self._step(chunk, max_bytes + 1)
         except (zlib.error, brotli.error, zstd.ZstdError, EOFError) as error:
             raise Undecodable(f"It is not valid {self._encoding}: {error}.") from None
-        if len(decoded) > most:
-            raise ExpandsTooFar(f"It expands to more than {most:,} bytes.")
+        if len(decoded) > max_bytes:
+            raise ExpandsTooFar(f"It expands to more than {max_bytes:,} bytes.")
         return decoded
 
     def _start(self, first: bytes) -> Callable[[bytes, int], bytes]:
@@ -52,5 +52,5 @@ class Decoder:
                 return zstd.ZstdDecompressor().decompress
             case "br":
                 stream = brotli.Decompressor()
-                return lambda chunk, most: stream.process(chunk, output_buffer_limit=most)
+                return lambda chunk, max_bytes: stream.process(chunk, output_buffer_limit=max_bytes)
         raise Undecodable(f"Its Content-Encoding, {self._encoding!a}, is unknown.")

@@ -1,6 +1,7 @@
 """Asking an MCP server for its tools.
 
-The official client would do, but importing it takes a third of what a whole experiment may cost.
+The official client does not serve. It rejects a whole list if one tool's schema is malformed, reads
+a JSON reply of any size, hides a 401, and adds half a second of imports to every experiment.
 """
 
 import time
@@ -17,12 +18,12 @@ from chaosstudio.data.wording import shortened
 from chaosstudio.domain.scenario import RUNNER_ONLY, Target
 from chaosstudio.domain.tools import Tool, mocked_tools
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
-from chaosstudio.net.mcp_tools import tools_in
-from chaosstudio.net.sse import SseEvent, SseParser
 from chaosstudio.net.transports import GuardedTransport
+from chaosstudio.protocols.mcp.tools import tools_in
+from chaosstudio.protocols.sse import SseEvent, SseParser
 
 TIMEOUT_S = 15
-MOST_PAGES = 100
+MAX_PAGES = 100
 SESSION_VERSION, SESSIONLESS_VERSION = "2025-11-25", "2026-07-28"
 SESSIONLESS_META = {
     "io.modelcontextprotocol/protocolVersion": SESSIONLESS_VERSION,
@@ -45,14 +46,14 @@ class Unsupported(DiscoveryFailed):
     """No second try will help."""
 
 
-class Declined(DiscoveryFailed):
+class Rejected(DiscoveryFailed):
     """The server did not take the request, and may speak the protocol's other era."""
 
 
 def discover(
     targets: Sequence[Target], policy: EgressPolicy, max_bytes: int
 ) -> list[list[Tool] | DiscoveryFailed]:
-    """For each target, its tools or the reason why they could not be read."""
+    """Return each target's tools, or the reason why they could not be read."""
 
     def ask(target: Target) -> list[Tool] | DiscoveryFailed:
         try:
@@ -77,7 +78,7 @@ def tools_over_http(target: Target, policy: EgressPolicy, max_bytes: int) -> lis
             transport=GuardedTransport(policy), headers=headers, timeout=TIMEOUT_S, trust_env=False
         ) as http:
             return tools_in(
-                target.name, redactor.json(_Http(http, target.url, max_bytes).entries())
+                target.name, redactor.json(_HttpClient(http, target.url, max_bytes).entries())
             )
     except httpx.TimeoutException:
         cause = f"No answer within {TIMEOUT_S} s."
@@ -90,7 +91,7 @@ def tools_over_http(target: Target, policy: EgressPolicy, max_bytes: int) -> lis
     raise DiscoveryFailed(shortened(redactor.text(cause), 400))
 
 
-def entries_in_a_session(send: Send) -> list[Json]:
+def list_with_session(send: Send) -> list[Json]:
     client = {"name": "chaosstudio", "version": version("chaosstudio")}
     hello = {"protocolVersion": SESSION_VERSION, "capabilities": {}, "clientInfo": client}
     _ask(send, 0, "initialize", hello)
@@ -98,47 +99,49 @@ def entries_in_a_session(send: Send) -> list[Json]:
     return _pages(send, {})
 
 
-def entries_with_no_session(send: Send) -> list[Json]:
+def list_without_session(send: Send) -> list[Json]:
     return _pages(send, {"_meta": SESSIONLESS_META})
 
 
 def _pages(send: Send, params: dict[str, Json]) -> list[Json]:
     entries: list[Json] = []
-    for number in range(1, MOST_PAGES + 1):
+    for number in range(1, MAX_PAGES + 1):
         page = _ask(send, number, "tools/list", params)
         if not isinstance(page.get("tools"), list):
-            raise Declined("Its reply holds no list of tools.")
+            raise Rejected("Its reply holds no list of tools.")
         entries += page["tools"]
         if not page.get("nextCursor"):
             return entries
         params = {**params, "cursor": page["nextCursor"]}
-    raise DiscoveryFailed(f"The list goes on for more than {MOST_PAGES} pages.")
+    raise DiscoveryFailed(f"The list goes on for more than {MAX_PAGES} pages.")
 
 
 def _ask(send: Send, number: int, method: str, params: Json) -> dict[str, Json]:
     reply = send({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
     if isinstance(result := value_at(reply, ("result",)), dict):
         return result
-    said = value_at(reply, ("error", "message"))
-    raise Declined(f"It refused {method}: {said}." if isinstance(said, str) else "It is not MCP.")
+    reason = value_at(reply, ("error", "message"))
+    raise Rejected(
+        f"It refused {method}: {reason}." if isinstance(reason, str) else "It is not MCP."
+    )
 
 
 def is_reply_to(request: dict[str, Json], message: Json) -> bool:
     return value_at(message, ("id",)) == request["id"] and "method" not in message
 
 
-class _Http:
+class _HttpClient:
     def __init__(self, http: httpx.Client, url: str, max_bytes: int) -> None:
         self._http, self._url, self._bytes_left = http, url, max_bytes
         self._deadline = time.monotonic() + TIMEOUT_S
         self._session: dict[str, str] = {}
 
     def entries(self) -> list[Json]:
-        with suppress(Declined):
-            return entries_with_no_session(self._send)
+        with suppress(Rejected):
+            return list_without_session(self._send)
         try:
-            return entries_in_a_session(self._send)
-        except Declined as refusal:
+            return list_with_session(self._send)
+        except Rejected as refusal:
             if self._is_deprecated():
                 raise Unsupported(DEPRECATED_TRANSPORT) from None
             advice = "Check that the URL is a streamable HTTP endpoint of MCP."
@@ -205,4 +208,4 @@ def _check(response: httpx.Response) -> None:
     if status in (401, 403):
         raise DiscoveryFailed(f"It answered HTTP {status}. Check the target's headers.")
     if not response.is_success:
-        raise Declined(f"It answered HTTP {status}.")
+        raise Rejected(f"It answered HTTP {status}.")

@@ -49,7 +49,7 @@ class EgressPolicy:
     """The database and Redis, by host and port."""
 
     def resolve(self, host: str, port: int) -> list[str]:
-        """The addresses to connect to, each checked. Raises OSError for an unknown name."""
+        """Return the addresses to connect to, each checked. Raises OSError for an unknown name."""
         try:
             addresses = [host] if _is_literal(host) else self.resolver(host, port)
         except UnicodeError:
@@ -99,7 +99,7 @@ def _is_literal(host: str) -> bool:
 
 
 def _unwrapped(address: Address) -> Address:
-    """The IPv4 address that a mapped, 6to4 or NAT64 address leads to."""
+    """Return the IPv4 address that a mapped, 6to4 or NAT64 address leads to."""
     if isinstance(address, IPv4Address):
         return address
     if address in _NAT64:
@@ -112,7 +112,7 @@ def _within(address: Address, networks: Sequence[Network]) -> bool:
 
 
 def _is_this_machine(address: Address) -> bool:
-    """Only a local address can be bound, and binding sends nothing."""
+    """Test by binding, which only a local address allows, and which sends nothing."""
     try:
         with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
             probe.bind((str(address), 0))

@@ -7,7 +7,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4"
 
 
 def scrape(collector: Any, token: str | None, authorization: str) -> tuple[int, bytes]:
-    """The status and the body. Web and proxy are public, and their figures are not."""
+    """Return a status and a body. The figures need a token, since the servers are public."""
     if not token:
         return 404, b"Set CHAOSSTUDIO_METRICS_TOKEN to switch metrics on.\n"
     given = authorization.encode(errors="replace")

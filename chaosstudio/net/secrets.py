@@ -41,5 +41,5 @@ def new_encryption_key() -> str:
 
 
 def digest(token: str) -> str:
-    """For random tokens, which are too long to guess and so need no salt."""
+    """Hash a random token, which is too long to guess and so needs no salt."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()

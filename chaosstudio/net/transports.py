@@ -13,7 +13,7 @@ from chaosstudio.net.egress import EgressPolicy
 
 @cache
 def _tls_settings() -> ssl.SSLContext:
-    """Shared, since loading the authorities takes longer than most requests."""
+    """Return one shared context, since loading the authorities takes longer than most requests."""
     return httpx.create_ssl_context()
 
 

@@ -1,44 +1,61 @@
-"""One module for each kind of target."""
+"""All that is particular to each kind of target, as pure functions of requests and messages.
+
+Each kind has one module or package, with a `ProtocolAdapter` that is registered in `PROTOCOLS`:
+
+- `mcp/`: MCP, with its tool lists and its mock and replayed answers.
+- `http`: any plain HTTP API.
+- `models/`: the LLM APIs, with one module for each dialect.
+- `a2a/`: peer agents, with their tasks and Agent Cards.
+
+The proxy makes an adapter for each request. It asks which calls the request holds, which message
+answers them, and how to put a changed payload or an error back on the wire. Code that reads the
+record has no request, and uses the static methods of `PROTOCOLS[kind]`.
+
+Nothing here does I/O or knows a fault. The values in `chaosstudio.domain.reply` are all that
+faults and protocols share. `sse` has the framing of streams, which every protocol uses.
+"""
 
 from collections.abc import Callable
 
 from chaosstudio.data.jsondata import ABSENT, Json, json_or_absent
 from chaosstudio.domain.document import Document
-from chaosstudio.domain.events import Body, Event
+from chaosstudio.domain.events import Event
 from chaosstudio.domain.reply import Payload
 from chaosstudio.domain.scenario import ScenarioSpec
-from chaosstudio.protocols.a2a import A2aDialogue
-from chaosstudio.protocols.base import Dialogue
-from chaosstudio.protocols.http import HttpDialogue
+from chaosstudio.protocols.a2a import A2aAdapter
+from chaosstudio.protocols.base import ProtocolAdapter, Request
+from chaosstudio.protocols.http import HttpAdapter
 from chaosstudio.protocols.mcp import McpDialogue
 from chaosstudio.protocols.models import AnthropicDialogue, OpenAiDialogue
 
-PROTOCOLS: dict[str, type[Dialogue]] = {
+PROTOCOLS: dict[str, type[ProtocolAdapter]] = {
     "mcp": McpDialogue,
-    "http": HttpDialogue,
+    "http": HttpAdapter,
     "openai": OpenAiDialogue,
     "anthropic": AnthropicDialogue,
-    "a2a": A2aDialogue,
+    "a2a": A2aAdapter,
 }
-
-
-def data_in(kind: str, body: Body | None) -> Json:
-    """The tool's data in a recorded response, or its bare text if that is no whole message."""
-    if body is None:
-        return None
-    message = json_or_absent(body.text)
-    return data_in_message(kind, body.text if message is ABSENT else message)
+DEFAULT_ADAPTER = McpDialogue(Request("", "", {}, ABSENT))
+"""Words the error for a request whose target is unknown."""
 
 
 def data_reader(scenario: ScenarioSpec) -> Callable[[Event], Json]:
-    """Finds the tool's true data in the events of this scenario."""
+    """Return a function that gives the tool's true data in an event of this scenario."""
     kinds = scenario.kinds
-    return lambda event: data_in(
-        kinds[event.start.target], event.outcome.upstream_response if event.outcome else None
-    )
+
+    def read(event: Event) -> Json:
+        if event.outcome is None or (body := event.outcome.upstream_response) is None:
+            return None
+        message = json_or_absent(body.text)
+        return data_in_message(
+            kinds[event.start.target], body.text if message is ABSENT else message
+        )
+
+    return read
 
 
 def data_in_message(kind: str, message: Json) -> Json:
+    """Return the tool's data in a message, or what it says instead, such as an error."""
     protocol = PROTOCOLS[kind]
     payload = protocol.payload_of(message)
     return protocol.without_envelope(message) if payload == Payload() else Document(payload).content

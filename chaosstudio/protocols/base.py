@@ -1,4 +1,4 @@
-"""What the proxy needs from a protocol: name the call, find the payload, word an error."""
+"""The interface that every protocol implements, and the values that pass through it."""
 
 import re
 from abc import ABC, abstractmethod
@@ -6,16 +6,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from chaosstudio.credentials.search import credentials_in_data
 from chaosstudio.data.jsondata import ABSENT, Json, json_bytes, json_or_absent
+from chaosstudio.data.wording import shortened
 from chaosstudio.domain.events import Upstream
-from chaosstudio.domain.reply import Ask, Failure, Part, Payload
+from chaosstudio.domain.mocks import MockReply
+from chaosstudio.domain.recording import RecordedReply, Recording
+from chaosstudio.domain.reply import Ask, Delivery, Failure, Part, Payload
 from chaosstudio.domain.tools import Tool
+from chaosstudio.protocols.sse import event_bytes
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-([0-9a-f]{16})-")
 
 
 class Request(NamedTuple):
-    """Nothing in its path or query is decoded."""
+    """A request to a target. Its path and query are still percent-encoded."""
 
     target: str
     method: str
@@ -26,18 +31,19 @@ class Request(NamedTuple):
     """Under the target's URL."""
     query: str = ""
     raw: bytes = b""
+    received_at: float = 0
 
 
 class Rewrite(NamedTuple):
-    """What to forward in place of a request's own."""
+    """The body and query to forward in place of a request's own."""
 
     body: bytes
     query: str
 
 
 @dataclass(eq=False, slots=True)
-class Call:
-    """A call as a request names it."""
+class CallRequest:
+    """One call that a request makes."""
 
     id: Json
     tool: str
@@ -49,82 +55,100 @@ class Call:
     by_sdk: bool = False
 
 
-def span_in(traceparent: Json) -> str:
-    found = isinstance(traceparent, str) and _TRACEPARENT.match(traceparent.strip().lower())
-    return found[1] if found else ""
+KnownReplies = Mapping[CallRequest, RecordedReply | MockReply | None]
+"""Each call's recorded or mock reply, or None if it has neither."""
 
 
-def parse_step(given: Json) -> int | None:
-    text = str(given).strip() if type(given) in (int, str) else ""
-    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None
+class ReplayedResponse(NamedTuple):
+    """The response that a mock or replayed target gives."""
+
+    status: int
+    body: bytes = b""
+    content_type: str = "application/json"
+    headers: Sequence[tuple[str, str]] = ()
+    gaps: Sequence[str] = ()
+    """A sentence on each thing but a call that the agent needed, and the recording lacks."""
 
 
-def event_bytes(data: Json, name: str = "") -> bytes:
-    return (f"event: {name}\n" if name else "").encode() + b"data: " + json_bytes(data) + b"\n\n"
+class ProtocolAdapter(ABC):
+    """Reads one request to a target, and reads and writes the messages that answer it."""
 
-
-class Dialogue(ABC):
-    """One HTTP request to a target, and the messages that answer it."""
-
-    calls: Sequence[Call] = ()
+    calls: Sequence[CallRequest] = ()
     cancelled: Sequence[str] = ()
     """The request keys of earlier calls that this request gives up on."""
     session: str | None = None
     client = ""
     """The library that sent it, if that says so: its name and version, then its User-Agent."""
     credentials: Sequence[tuple[str, str]] = ()
-    """Those in its query or body, each with its name."""
-    is_opaque = False
+    """The named credentials in its query or body."""
+    accepts_any_body = False
     """Whether it is recorded as a call even if its body cannot be read."""
-    unfaultable: str | None = None
+    why_no_faults: str | None = None
     """Why no fault can be put into this request, if none can."""
     lists_tools = False
     follows_up = False
     """Whether the response may hold the result of an earlier call."""
     closing_cancels = False
     """Whether hanging up means "stop working on it"."""
-    names_addresses = False
+    reply_has_urls = False
     """Whether the reply holds URLs that must lead to the proxy."""
-    folds = False
+    bypass_warning = "A reply of '{target}' names a URL outside that target's."
+    stream_is_one_reply = False
     """Whether a stream is one reply in many events, and not many messages."""
     wants_stream = False
-    form = ""
-    """Where a target speaks in several forms, a reply in one is of no use in another."""
+    variant = ""
+    """Which of the protocol's encodings it uses. A reply in one is of no use in another."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
 
     @property
-    def bears_on_a_run(self) -> bool:
+    def concerns_a_run(self) -> bool:
+        """Whether the request or its response may add to a run's record."""
         return bool(self.calls or self.cancelled or self.lists_tools or self.follows_up)
 
-    # Every protocol words these in its own way.
-
-    @abstractmethod
-    def result_of(self, message: Json, status: int = 200) -> Upstream: ...
+    # Rules that need no request. What the judge or a page must know of a protocol belongs here.
 
     @staticmethod
     @abstractmethod
-    def payload_of(message: Json) -> Payload: ...
+    def payload_of(message: Json) -> Payload:
+        """Return the tool's data in a reply."""
+
+    @staticmethod
+    def without_envelope(message: Json) -> Json:
+        """Return what a message with no payload says, such as its error."""
+        return message
+
+    @staticmethod
+    def credentials_in(arguments: Json) -> list[str]:
+        return credentials_in_data(arguments)
+
+    # Every protocol implements these.
 
     @abstractmethod
-    def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json: ...
+    def result_of(self, message: Json, status: int = 200) -> Upstream:
+        """Classify a reply: a success, the tool's own error, a deferral and so on."""
+
+    @abstractmethod
+    def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
+        """Return the reply with this payload in place of its own, or of one part of it."""
 
     @abstractmethod
     def success(self, payload: Payload) -> Json:
-        """A reply that no target gave."""
+        """Make a successful reply that no target gave."""
 
     @abstractmethod
-    def word(self, failure: Failure) -> tuple[int, Json]:
-        """The HTTP status and the message with which this protocol reports a failure."""
+    def error_reply(self, failure: Failure) -> tuple[int, Json]:
+        """Return the HTTP status and the message with which this protocol reports a failure."""
 
     @abstractmethod
-    def rewritten(self, arguments: Json) -> Rewrite:
-        """The request, with these arguments for its one call."""
+    def rewrite_request(self, arguments: Json) -> Rewrite:
+        """Return the request with these arguments for its one call."""
 
-    # The rest suit a request with one JSON reply.
+    # These defaults suit a request with one JSON reply.
 
-    def ask(self, call: Call) -> Ask:
+    def ask(self, call: CallRequest) -> Ask:
+        """Return the part of a call that a fault may change."""
         return Ask(call.arguments)
 
     def decode(self, data: bytes) -> Json:
@@ -134,33 +158,28 @@ class Dialogue(ABC):
         return json_bytes(message)
 
     def messages(self, data: Json) -> list[Json]:
-        """The messages in one body or one event."""
+        """Return the messages in one decoded body or event."""
         return [data] if type(data) is dict else []
 
-    def answers(self, message: Json, call: Call) -> bool:
+    def answers(self, message: Json, call: CallRequest) -> bool:
         return True
 
     def parts_of(self, message: Json) -> dict[Part, Payload]:
         return {}
 
-    @staticmethod
-    def without_envelope(message: Json) -> Json:
-        """What a message with no payload says, such as its error."""
+    def with_proxy_urls(self, message: Json, proxy_url_of: Callable[[str], str]) -> Json:
         return message
 
-    def readdressed(self, message: Json, address_of: Callable[[str], str]) -> Json:
-        return message
-
-    # For a protocol that folds.
+    # For a protocol whose stream is one reply.
 
     def ends_stream(self, data: bytes) -> bool:
         return False
 
-    def folded(self, events: Sequence[bytes], raw: bytes) -> Json:
-        """The one message that these events' data make. ABSENT if they stop short of one."""
+    def join_stream(self, events: Sequence[bytes], raw: bytes) -> Json:
+        """Return the one message that these events' data make, or ABSENT if they stop short."""
         return ABSENT
 
-    def unfolded(self, message: Json) -> bytes:
+    def as_stream(self, message: Json) -> bytes:
         return event_bytes(message)
 
     # For a protocol in which a server lists tools, asks back, or answers later.
@@ -169,12 +188,12 @@ class Dialogue(ABC):
         """Whether the server will not go on until the agent has seen this message."""
         return False
 
-    def follow_up_key(self, call: Call, message: Json) -> str | None:
-        """For a deferred call, the key under which its result will turn up."""
+    def follow_up_key(self, call: CallRequest, message: Json) -> str | None:
+        """Return the key under which a deferred call's result will turn up."""
         return None
 
     def followed_up(self, message: Json) -> str | None:
-        """The key of the earlier call that this message settles, if it settles one."""
+        """Return the key of the earlier call that this message settles, if it settles one."""
         return None
 
     def listed_tools(self, message: Json) -> list[Tool]:
@@ -182,3 +201,26 @@ class Dialogue(ABC):
 
     def without_output_schemas(self, message: Json) -> Json:
         return message
+
+    # For a protocol whose targets can be mocked or replayed.
+
+    def replay(self, recording: Recording, replies: KnownReplies) -> ReplayedResponse:
+        """Answer the request in the target's place."""
+        raise NotImplementedError
+
+    def unrecorded_reply(self, call: CallRequest, delivery: Delivery) -> tuple[int, Json]:
+        message = (
+            f"Chaos Studio has no recording of this call to {shortened(call.tool)}, and the "
+            f"target '{self.request.target}' is not live. Record or write its reply."
+        )
+        return self.error_reply(Failure(501, message, delivery))
+
+
+def span_id_in(traceparent: Json) -> str:
+    found = isinstance(traceparent, str) and _TRACEPARENT.match(traceparent.strip().lower())
+    return found[1] if found else ""
+
+
+def parse_step(given: Json) -> int | None:
+    text = str(given).strip() if type(given) in (int, str) else ""
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None

@@ -6,11 +6,22 @@ from functools import cached_property
 from http.client import responses
 from urllib.parse import parse_qs, unquote, urlencode
 
-from chaosstudio.data.jsondata import ABSENT, Json, as_text, json_bytes
+from chaosstudio.credentials.search import credentials_in_data, credentials_in_query
+from chaosstudio.data.jsondata import ABSENT, Json, as_text, json_bytes, json_or_absent
 from chaosstudio.domain.events import Upstream
 from chaosstudio.domain.identity import IDEMPOTENCY_KEY
+from chaosstudio.domain.mocks import MockReply
+from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.reply import Ask, Delivery, Failure, Part, Payload
-from chaosstudio.protocols.base import Call, Dialogue, Request, Rewrite, span_in
+from chaosstudio.protocols.base import (
+    CallRequest,
+    KnownReplies,
+    ProtocolAdapter,
+    ReplayedResponse,
+    Request,
+    Rewrite,
+    span_id_in,
+)
 
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 _KEY_HEADERS = (
@@ -23,10 +34,10 @@ WHOLE_BODY = "body"
 """The argument that holds a body with no fields of its own."""
 
 
-class HttpDialogue(Dialogue):
+class HttpAdapter(ProtocolAdapter):
     """A message is the body as text, since it need not be JSON."""
 
-    folds = is_opaque = True
+    stream_is_one_reply = accepts_any_body = True
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -36,7 +47,9 @@ class HttpDialogue(Dialogue):
         self._query = _fields_in(request.query)
         arguments = {**self._query, **self._body, **key}
         path = unquote(request.path, errors="backslashreplace") or "/"
-        self.calls = [Call(None, path, arguments, span_id=span_in(headers.get("traceparent")))]
+        self.calls = [
+            CallRequest(None, path, arguments, span_id=span_id_in(headers.get("traceparent")))
+        ]
         self.closing_cancels = request.method in ("GET", "HEAD")
 
     @cached_property
@@ -57,16 +70,14 @@ class HttpDialogue(Dialogue):
             text = text.replace(boundary[1], "boundary")
         return {WHOLE_BODY: text if body is ABSENT else body} if raw else {}
 
-    def ask(self, call: Call) -> Ask:
-        """A body that is neither JSON nor a form could not be put together again."""
+    def ask(self, call: CallRequest) -> Ask:
+        """Leave out a body that is neither JSON nor a form, which could not be rebuilt."""
         is_raw = self.request.body is ABSENT and not self._is_a_form
         return Ask({k: v for k, v in call.arguments.items() if not (is_raw and k in self._body)})
 
-    def rewritten(self, arguments: Json) -> Rewrite:
-        request, body = (
-            self.request,
-            {name: arguments.get(name, was) for name, was in self._body.items()},
-        )
+    def rewrite_request(self, arguments: Json) -> Rewrite:
+        request = self.request
+        body = {name: arguments.get(name, was) for name, was in self._body.items()}
         if body == self._body:
             query = {name: arguments[name] for name in self._query}
             return Rewrite(request.raw, urlencode(query, doseq=True))
@@ -87,10 +98,10 @@ class HttpDialogue(Dialogue):
     def messages(self, data: Json) -> list[Json]:
         return [data]
 
-    def folded(self, events: Sequence[bytes], raw: bytes) -> Json:
+    def join_stream(self, events: Sequence[bytes], raw: bytes) -> Json:
         return self.decode(raw)
 
-    def unfolded(self, message: Json) -> bytes:
+    def as_stream(self, message: Json) -> bytes:
         return self.encode(message)
 
     def result_of(self, message: Json, status: int = 200) -> Upstream:
@@ -103,16 +114,48 @@ class HttpDialogue(Dialogue):
     def payload_of(message: Json) -> Payload:
         return Payload((as_text(message),))
 
+    @staticmethod
+    def credentials_in(arguments: Json) -> list[str]:
+        return credentials_in_data(arguments) + credentials_in_query(arguments)
+
     def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
         return "".join(payload.texts)
 
     def success(self, payload: Payload) -> Json:
         return self.with_payload(None, payload)
 
-    def word(self, failure: Failure) -> tuple[int, Json]:
+    def error_reply(self, failure: Failure) -> tuple[int, Json]:
         status = failure.status if failure.delivery is Delivery.TRANSPORT else 200
         title = responses.get(failure.status, "Error")
         return status, {"error": title, "message": failure.message, "status": failure.status}
+
+    def replay(self, recording: Recording, replies: KnownReplies) -> ReplayedResponse:
+        [(call, reply)] = replies.items()
+        if reply is None:
+            status, message = self.unrecorded_reply(call, Delivery.TRANSPORT)
+            return ReplayedResponse(status, json_bytes(message))
+        if not isinstance(reply, MockReply):
+            status, text = reply.status, reply.text
+        elif reply.error is not None:
+            status, text = reply.status or 500, as_text({"error": reply.error})
+        else:
+            status, text = (
+                reply.status or 200,
+                "" if reply.result is None else as_text(reply.result),
+            )
+        return ReplayedResponse(status, self.encode(text), _guess_content_type(text))
+
+
+def _guess_content_type(text: str) -> str:
+    """Tell a body's type from its text, since the record keeps no headers."""
+    if json_or_absent(text) is not ABSENT:
+        return "application/json"
+    start = text[:100].lstrip().lower()
+    if start.startswith(("data:", "event:", "id:")) and text.endswith(("\n\n", "\r\n\r\n")):
+        return "text/event-stream"
+    if start.startswith(("<!doctype html", "<html")):
+        return "text/html; charset=utf-8"
+    return "application/xml" if start.startswith("<?xml") else "text/plain; charset=utf-8"
 
 
 def _fields_in(encoded: str) -> dict[str, Json]:

@@ -1,4 +1,4 @@
-"""Between a run's endpoint and its target's URL, in both directions."""
+"""Translating between a run's endpoint and its target's URL, in both directions."""
 
 import re
 from collections.abc import Iterable
@@ -36,7 +36,7 @@ def endpoints_of(targets: Iterable[Target], proxy_url: str, token: str | None) -
     )
 
 
-class Route(NamedTuple):
+class EndpointPath(NamedTuple):
     """A request's path, taken apart. Nothing in it is decoded."""
 
     token: str
@@ -47,7 +47,7 @@ class Route(NamedTuple):
     """From an endpoint such as `shop@planner`."""
 
     @classmethod
-    def parse(cls, raw_path: str) -> "Route | None":
+    def parse(cls, raw_path: str) -> "EndpointPath | None":
         found = _ENDPOINT.fullmatch(raw_path)
         return cls(found[1], found[2], found[4], found[5] or "", found[3] or "") if found else None
 
@@ -63,7 +63,7 @@ class Route(NamedTuple):
         return f"{base}?{query}" if query else base
 
     def public_location(self, location: str, target_url: str, proxy_url: str) -> str:
-        """A redirect within the target, as an address on the proxy. Any other stays as it is."""
+        """Turn a redirect within the target into an address on the proxy. Any other stays."""
         try:
             absolute = urljoin(self.upstream_url(target_url), location)
             is_ours = _same_server(absolute, target_url)
@@ -72,7 +72,7 @@ class Route(NamedTuple):
         return self.public_address(absolute, target_url, proxy_url) if is_ours else absolute
 
     def public_address(self, url: str, target_url: str, proxy_url: str) -> str:
-        """A server may not know the name by which it is reached, but knows its own port."""
+        """Turn a URL of the target into one on the proxy. A matching port is proof enough."""
         try:
             to, target = urlsplit(url), urlsplit(target_url)
             is_ours = _same_server(url, target_url) or (to.port and to.port == target.port)
@@ -88,7 +88,7 @@ class Route(NamedTuple):
 
 
 def _same_server(url: str, other: str) -> bool:
-    """The scheme aside, since a server behind a TLS terminator often has it wrong."""
+    """Compare hosts and ports. A server behind a TLS terminator often has its scheme wrong."""
     (_, host, port), (_, other_host, other_port) = origin_of(url), origin_of(other)
     return host == other_host and (port == other_port or {port, other_port} == {80, 443})
 
@@ -97,12 +97,11 @@ class OwnAddress:
     """The names under which the proxy answers. It rewrites Host, so it must do this check."""
 
     def __init__(self, public_url: str) -> None:
-        self._public = urlsplit(public_url)
-        self._public_url = public_url
-        self._names = {*_LOOPBACK_NAMES, self._public.hostname}
+        self._public_url, self._public_name = public_url, urlsplit(public_url).hostname
+        self._names = {*_LOOPBACK_NAMES, self._public_name}
 
     def accepts_host(self, host: str) -> bool:
-        """Rebinding needs a name, so any bare address is safe."""
+        """Accept the proxy's own names, and any bare address, since DNS rebinding needs a name."""
         name = _hostname(f"//{host}")
         return name in self._names or _is_address(name)
 
@@ -110,9 +109,9 @@ class OwnAddress:
         name = _hostname(origin)
         return bool(name) and (name in self._names or name == _hostname(f"//{host}"))
 
-    def as_dialled(self, host: str) -> str:
-        """The proxy's URL for this client, which follows a redirect only within one origin."""
-        is_public = _hostname(f"//{host}") == self._public.hostname
+    def url_for(self, host: str) -> str:
+        """Return the proxy's URL as a client dialled it, so that a redirect keeps its origin."""
+        is_public = _hostname(f"//{host}") == self._public_name
         return self._public_url if is_public else f"http://{host}"
 
 

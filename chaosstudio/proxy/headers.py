@@ -26,9 +26,9 @@ KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key"})
 SANDBOX = ("Content-Security-Policy", "sandbox")
 
 
-def for_upstream(headers: CIMultiDict[str], added: Mapping[str, str]) -> CIMultiDict[str]:
+def for_upstream(headers: Mapping[str, str], added: Mapping[str, str]) -> CIMultiDict[str]:
     forwarded = _without(headers, _NOT_FORWARDED)
-    if "Cookie" in headers and STUDIO_COOKIE_PREFIX in "".join(forwarded.getall("Cookie", ())):
+    if "Cookie" in forwarded and STUDIO_COOKIE_PREFIX in "".join(forwarded.getall("Cookie", ())):
         pairs = ";".join(forwarded.popall("Cookie")).split(";")
         if kept := [pair for pair in pairs if not _is_studio_cookie(pair)]:
             forwarded["Cookie"] = ";".join(kept).strip()
@@ -37,8 +37,8 @@ def for_upstream(headers: CIMultiDict[str], added: Mapping[str, str]) -> CIMulti
     return forwarded
 
 
-def forget_other_keys(headers: CIMultiDict[str], added: Mapping[str, str]) -> None:
-    """A model's API takes its key in any of these, and may try the agent's before the target's."""
+def drop_other_keys(headers: CIMultiDict[str], added: Mapping[str, str]) -> None:
+    """Drop the agent's API key if the target adds its own, or a model's API may try it first."""
     if own := KEY_HEADERS.intersection(map(str.lower, added)):
         for name in KEY_HEADERS - own:
             headers.popall(name, None)
@@ -57,22 +57,22 @@ def json_headers(*extra: tuple[str, str]) -> CIMultiDict[str]:
     return CIMultiDict([("Content-Type", "application/json"), SANDBOX, *extra])
 
 
-def forget_body(headers: CIMultiDict[str]) -> None:
+def drop_body_headers(headers: CIMultiDict[str]) -> None:
     """Drop what describes a body that is no longer the one being sent."""
     for name in ("Content-Encoding", "Content-Length", "Content-Digest", "Digest", "ETag"):
         headers.popall(name, None)
 
 
-def _without(headers: CIMultiDict[str], unwanted: frozenset[str]) -> CIMultiDict[str]:
-    kept = headers.copy()
-    for name in _dropped(tuple(headers), ",".join(headers.getall("Connection", ())), unwanted):
+def _without(headers: Mapping[str, str], unwanted: frozenset[str]) -> CIMultiDict[str]:
+    kept = CIMultiDict(headers)
+    for name in _dropped(tuple(kept), ",".join(kept.getall("Connection", ())), unwanted):
         kept.popall(name, None)
     return kept
 
 
 @lru_cache(maxsize=256)
 def _dropped(names: tuple[str, ...], connection: str, unwanted: frozenset[str]) -> list[str]:
-    """A client sends the same names with every call."""
+    """Return the names to drop. Cached, as a client sends the same ones with every call."""
     unwanted = unwanted.union(_HOP_BY_HOP, connection.lower().replace(" ", "").split(","))
     return [n for n in names if n.lower() in unwanted or n.lower().startswith("x-chaos-")]
 

@@ -9,7 +9,7 @@ class MemoryBudget:
         self._by_workspace: Counter[str] = Counter()
 
     def add(self, workspace: str, size: int) -> bool:
-        """The last quarter is only for workspaces that hold little."""
+        """Count more bytes, and say if they fit. The last quarter is for modest workspaces."""
         self.held += size
         own = self._by_workspace[workspace] = self._by_workspace[workspace] + size
         return self.held <= (self.limit if own <= self.limit / 16 else self.limit * 3 / 4)

@@ -10,31 +10,26 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Counts:
-    """Plain numbers, since the client library's own take a lock on every call."""
+class Metrics:
+    """A Prometheus collector of plain numbers, since the library's own take a lock on each call."""
 
     calls: int = 0
-    struck: int = 0
+    faulted: int = 0
     refusals: Counter[int] = field(default_factory=Counter)
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    counts: Counts
-    in_flight: int
-    held_bytes: int
+    in_flight: int = 0
+    held_bytes: int = 0
 
     def collect(self) -> Iterator["Metric"]:
         from prometheus_client import PROCESS_COLLECTOR
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-        name, counts = "chaosstudio_proxy", self.counts
-        yield CounterMetricFamily(f"{name}_calls", "Calls recorded.", counts.calls)
+        name = "chaosstudio_proxy"
+        yield CounterMetricFamily(f"{name}_calls", "Calls recorded.", self.calls)
         yield CounterMetricFamily(
-            f"{name}_faulted_calls", "Calls that a trigger hit.", counts.struck
+            f"{name}_faulted_calls", "Calls that a trigger hit.", self.faulted
         )
         refusals = CounterMetricFamily(f"{name}_refusals", "Not forwarded.", labels=["status"])
-        for status, count in counts.refusals.items():
+        for status, count in self.refusals.items():
             refusals.add_metric([str(status)], count)
         yield refusals
         yield GaugeMetricFamily(f"{name}_in_flight", "Requests in flight.", self.in_flight)

@@ -1,4 +1,4 @@
-"""The plans that a proxy has read lately. Losing them loses nothing."""
+"""A cache of the runs that this process serves. All of it can be read again from the journal."""
 
 import asyncio
 import time
@@ -17,13 +17,13 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.events import Note, NoteKind
 from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.scenario import MODEL_KINDS
-from chaosstudio.journal.interface import CONFIDED, Journal, JournalDown, RunFull
+from chaosstudio.journal.interface import SECRET_BATCHES, Journal, JournalDown, RunFull
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.proxy.shown import Shown
 
-MOST_CACHED_RUNS, MOST_CACHED_TOOLS = 1000, 200
-MOST_REMEMBERED = 10_000
-MOST_CREDENTIALS = 200
+MAX_CACHED_RUNS, MAX_CACHED_TOOLS = 1000, 200
+MAX_SEEN = 10_000
+MAX_HEADER_SECRETS = 200
 LARGE_BODY_BYTES = 32 << 10
 
 T = TypeVar("T")
@@ -31,10 +31,12 @@ _REDACTION_THREADS = ThreadPoolExecutor(4, "redaction")
 
 
 class OpenRun:
+    """A plan, with the secrets and the notes that this process has seen in its run."""
+
     def __init__(
-        self, plan: RunPlan, token: str, journal: Journal, redacting: asyncio.Lock | None = None
+        self, plan: RunPlan, token: str, journal: Journal, lock: asyncio.Lock | None = None
     ) -> None:
-        """The runs of a workspace share `redacting`, and so take one thread between them."""
+        """The runs of a workspace share `lock`, and so take one redaction thread between them."""
         self.plan = plan
         self.token = token
         self.is_in_use = True
@@ -48,23 +50,23 @@ class OpenRun:
         self.may_crash = any(one.fault.outage_s for one in plan.injections)
         self.looks_at_replies = any(one.part or one.fault.recalls for one in plan.injections)
         self.redactor = plan.redactor(token)
-        self.confided = 0
-        """How much of what the run's proxies have confided the redactor knows."""
+        self.secret_batches = 0
+        """How many of the run's batches of shared secrets the redactor knows."""
         self.shown = Shown()
         self._seen: set[Hashable] = set()
-        self._redacting = redacting or asyncio.Lock()
+        self._redaction_lock = lock or asyncio.Lock()
 
-    async def redacting(self, size: int, work: Callable[[], T]) -> T:
+    async def run_redaction(self, size: int, work: Callable[[], T]) -> T:
         """Do `work` on a body of this size. For a large one, other runs' calls go on meanwhile."""
         if size < LARGE_BODY_BYTES:
             return work()
-        async with self._redacting:
+        async with self._redaction_lock:
             return await asyncio.get_running_loop().run_in_executor(_REDACTION_THREADS, work)
 
     async def redactor_for(
         self, headers: MultiMapping[str], fields: Iterable[tuple[str, str]] = ()
     ) -> Redactor:
-        """One that knows the run's secrets, and the credentials that the agent has sent."""
+        """Return a redactor of the run's secrets and the credentials that the agent has sent."""
         sent = [pair for pair in headers.items() if is_credential_header(pair[0])]
         sent += fields
         if sent == self._last_sent:
@@ -73,27 +75,30 @@ class OpenRun:
         self._last_sent = self._last_sent if new else sent
         if not new or self.plan.standing:
             return self.redactor
-        await self.learn(new, MOST_CREDENTIALS)
+        await self.learn(new, MAX_HEADER_SECRETS)
         return self.redactor.knowing(new)
 
-    async def learn(self, secrets: Iterable[str], most: int) -> None:
-        """Have every proxy mask these for the rest of the run, unless that makes over `most`."""
+    async def learn(self, secrets: Iterable[str], limit: int) -> None:
+        """Have every proxy mask these for the rest of the run, unless that makes over `limit`."""
         new = {secret for secret in secrets if self.redactor.lacks(secret)}
-        if not new or self.plan.standing or len(self.redactor.secrets) + len(new) > most:
+        if not new or self.plan.standing or len(self.redactor.secrets) + len(new) > limit:
             return
-        await self.journal.confide(self.plan.run_id, new)
-        times = await self.journal.count(self.plan.run_id, CONFIDED)
+        await self.journal.share_secrets(self.plan.run_id, new)
+        batches = await self.journal.count(self.plan.run_id, SECRET_BATCHES)
         self.redactor = self.redactor.knowing(new)
-        if times == self.confided + 1:
-            self.confided = times
+        if batches == self.secret_batches + 1:
+            self.secret_batches = batches
 
-    async def catch_up(self, times: int) -> None:
-        """Learn what other proxies have confided."""
+    async def load_shared_secrets(self, batches: int) -> None:
+        """Learn the secrets that other proxies have shared."""
         secrets = await asyncio.to_thread(self.journal.credentials, self.plan.run_id)
-        self.redactor, self.confided = self.redactor.knowing(secrets), max(self.confided, times)
+        self.redactor, self.secret_batches = (
+            self.redactor.knowing(secrets),
+            max(self.secret_batches, batches),
+        )
 
     def matching(self, target: str, tool: str, method: str, arguments: Json) -> tuple[int, ...]:
-        """The injections that count this call."""
+        """Return the injections that count this call."""
         if (found := self._matching.get((target, tool, method))) is None:
             injections = enumerate(self.plan.injections)
             found = tuple(
@@ -101,14 +106,14 @@ class OpenRun:
                 for n, one in injections
                 if one.matches(self.targets[target], tool, method, arguments)
             )
-            is_small = len(self._matching) < MOST_CACHED_TOOLS and len(tool) < 200
+            is_small = len(self._matching) < MAX_CACHED_TOOLS and len(tool) < 200
             if is_small and not any(one.arguments for one in self.plan.injections):
                 self._matching[target, tool, method] = found
         return found
 
-    def is_news(self, what: Hashable) -> bool:
+    def is_first_time(self, what: Hashable) -> bool:
         """True the first time only, which spares the journal repeated notes."""
-        if what in self._seen or len(self._seen) > MOST_REMEMBERED:
+        if what in self._seen or len(self._seen) > MAX_SEEN:
             return False
         self._seen.add(what)
         return True
@@ -119,33 +124,33 @@ class OpenRun:
         try:
             await self.journal.note(self.plan.run_id, note)
         except RunFull as full:
-            await self.overflowed(full)
+            await self.note_overflow(full)
 
-    async def remark(self, kind: NoteKind, message: str) -> None:
-        if self.is_news(message):
+    async def note_once(self, kind: NoteKind, message: str) -> None:
+        if self.is_first_time(message):
             try:
                 await self.note(Note(kind=kind, key="", at=time.time(), message=message))
             except JournalDown:
                 self._seen.discard(message)
                 raise
 
-    async def refused(self, message: str) -> None:
-        await self.remark(NoteKind.REFUSED, message)
+    async def note_refused(self, message: str) -> None:
+        await self.note_once(NoteKind.REFUSED, message)
 
-    async def overflowed(self, full: RunFull) -> str:
+    async def note_overflow(self, full: RunFull) -> str:
         message = f"The run reached {self.plan.limits.cite(full.limit)}."
-        await self.remark(NoteKind.OVERFLOW, message)
+        await self.note_once(NoteKind.OVERFLOW, message)
         return message
 
 
-class Plans:
-    """A plan never changes, so it can be kept. Whether its run is open is asked each time."""
+class PlanCache:
+    """Runs by token. A plan never changes, but whether its run is open is asked each time."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._runs: OrderedDict[str, OpenRun] = OrderedDict()
-        self._redacting = WeakValueDictionary[str, asyncio.Lock]()
-        self._readings: dict[str, asyncio.Future[RunPlan | None]] = {}
+        self._locks = WeakValueDictionary[str, asyncio.Lock]()
+        self._loading: dict[str, asyncio.Future[RunPlan | None]] = {}
 
     async def get(self, token: str) -> OpenRun | None:
         run = self._runs.get(token)
@@ -158,29 +163,29 @@ class Plans:
         return await self._read(token, lambda: self._journal.plan(token), token)
 
     def forget_unused(self) -> None:
-        """Those that no request has asked for since the last time."""
+        """Drop the runs that no request has asked for since the last call of this."""
         for key, run in list(self._runs.items()):
             if not run.is_in_use:
                 del self._runs[key]
             run.is_in_use = False
 
-    async def behind(self, door: OpenRun, run_id: str) -> OpenRun | None:
-        key = f"{door.plan.run_id}/{run_id}"
+    async def for_stable_endpoint(self, endpoint: OpenRun, run_id: str) -> OpenRun | None:
+        key = f"{endpoint.plan.run_id}/{run_id}"
         if run := self._runs.get(key):
             run.is_in_use = True
-        return run or await self._read(key, lambda: self._journal.plan_of(run_id), door.token)
+        return run or await self._read(key, lambda: self._journal.plan_of(run_id), endpoint.token)
 
     async def _read(
         self, key: str, read: Callable[[], Awaitable[RunPlan | None]], token: str
     ) -> OpenRun | None:
-        """Calls that arrive together share one reading."""
-        if (reading := self._readings.get(key)) is None:
-            reading = self._readings[key] = asyncio.ensure_future(read())
-            reading.add_done_callback(lambda _: self._readings.pop(key))
+        """Read a plan and cache it. Requests that arrive together share one read."""
+        if (reading := self._loading.get(key)) is None:
+            reading = self._loading[key] = asyncio.ensure_future(read())
+            reading.add_done_callback(lambda _: self._loading.pop(key))
         if (plan := await asyncio.shield(reading)) is None:
             return None
-        lock = self._redacting.setdefault(plan.workspace_id, asyncio.Lock())
+        lock = self._locks.setdefault(plan.workspace_id, asyncio.Lock())
         run = self._runs[key] = self._runs.get(key) or OpenRun(plan, token, self._journal, lock)
-        if len(self._runs) > MOST_CACHED_RUNS:
+        if len(self._runs) > MAX_CACHED_RUNS:
             self._runs.popitem(last=False)
         return run

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from chaosstudio.data.jsondata import ABSENT
 from chaosstudio.domain.limits import Limits
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
-from chaosstudio.net.sse import SseEvent, SseParser
-from chaosstudio.protocols.base import Dialogue
+from chaosstudio.protocols.base import ProtocolAdapter
+from chaosstudio.protocols.sse import SseParser
 from chaosstudio.proxy.memory import Holding
 
 
 @dataclass(slots=True)
-class Piece:
+class Frame:
     """One event of a stream, a whole plain body, or some bytes with no message in them."""
 
     raw: bytes
@@ -22,8 +22,8 @@ class Piece:
     """The message in it, if any."""
 
 
-class Spill:
-    """A message too large to read, of which only the start, the size and a hash are kept."""
+class Oversized:
+    """The start, size and hash of a message that is too large to hold."""
 
     def __init__(self, start: bytes, keep: int) -> None:
         self.head = start[:keep]
@@ -36,108 +36,108 @@ class Spill:
 
 
 class ReplyReader:
-    def __init__(self, headers: Mapping[str, str], limits: Limits, holding: Holding) -> None:
+    """Splits a response into frames, within the limits on what the proxy may hold."""
+
+    def __init__(self, headers: Mapping[str, str], limits: Limits, memory: Holding) -> None:
         self.is_stream = headers.get("Content-Type", "").lower().startswith("text/event-stream")
-        self.spill: Spill | None = None
+        self.oversized: Oversized | None = None
         self.body = b""
         """A plain response's decoded body, once it has ended."""
         self._decoder = Decoder(headers.get("Content-Encoding", ""))
         self._limits = limits
-        self._holding = holding
+        self._memory = memory
         self._parser = SseParser()
         self._buffer = self._parser.pending if self.is_stream else bytearray()
 
-    def feed(self, chunk: bytes, last: bool) -> list[Piece]:
-        """The pieces that this chunk completes. Raises Undecodable."""
+    def feed(self, chunk: bytes, last: bool) -> list[Frame]:
+        """Return the frames that this chunk completes. Raises Undecodable."""
         if self.is_stream:
             chunk = self._decoder.feed(chunk, self._limits.max_reply_bytes)
-        if self.spill:
-            self.spill.add(chunk)
-            return [Piece(chunk)]
+        if self.oversized:
+            self.oversized.add(chunk)
+            return [Frame(chunk)]
         held = len(self._buffer)
         if self.is_stream:
-            pieces = [_piece(event) for event in self._parser.feed(chunk)]
+            frames = [Frame(event.raw, event.data) for event in self._parser.feed(chunk)]
         else:
-            pieces = []
+            frames = []
             self._buffer += chunk
-        has_room = self._holding.grow(len(self._buffer) - held)
+        has_room = self._memory.grow(len(self._buffer) - held)
         size, limits = len(self._buffer), self._limits
         if size > limits.max_reply_bytes or (not has_room and size > limits.max_kept_body_bytes):
-            return [*pieces, self._spill()]
+            return [*frames, self._give_up()]
         if last and self._buffer:
-            pieces.append(self._rest() if self.is_stream else self._whole_body())
-        return pieces
+            frames.append(self._rest() if self.is_stream else self._whole_body())
+        return frames
 
-    def unfinished(self) -> Piece:
-        """Take the bytes that no piece has covered yet."""
+    def unfinished(self) -> Frame:
+        """Take the bytes that no frame has covered yet."""
         return self._rest()
 
-    def _rest(self) -> Piece:
-        piece = Piece(bytes(self._buffer))
-        self._holding.grow(-len(self._buffer))
+    def _rest(self) -> Frame:
+        frame = Frame(bytes(self._buffer))
+        self._memory.grow(-len(self._buffer))
         self._buffer.clear()
-        return piece
+        return frame
 
-    def _spill(self) -> Piece:
-        piece = self._rest()
+    def _give_up(self) -> Frame:
+        frame = self._rest()
         is_readable = self.is_stream or self._decoder.is_identity
-        self.spill = Spill(piece.raw, self._limits.max_kept_body_bytes if is_readable else 0)
-        return piece
+        self.oversized = Oversized(
+            frame.raw, self._limits.max_kept_body_bytes if is_readable else 0
+        )
+        return frame
 
-    def _whole_body(self) -> Piece:
+    def _whole_body(self) -> Frame:
         raw = bytes(self._buffer)
         try:
             self.body = self._decoder.feed(raw, self._limits.max_reply_bytes)
         except ExpandsTooFar:
-            return self._spill()
+            return self._give_up()
         except Undecodable:
             self.body = raw
         self._buffer.clear()
-        return Piece(raw, self.body)
+        return Frame(raw, self.body)
 
 
-class FoldingReader(ReplyReader):
-    """For a protocol whose response is one reply, be it empty or spread over many events."""
+class JoiningReader(ReplyReader):
+    """Reads a response as one reply, even if it is empty or spread over many events."""
 
     def __init__(
-        self, headers: Mapping[str, str], limits: Limits, holding: Holding, dialogue: Dialogue
+        self, headers: Mapping[str, str], limits: Limits, memory: Holding, adapter: ProtocolAdapter
     ) -> None:
-        super().__init__(headers, limits, holding)
-        self._dialogue, self._is_over = dialogue, False
+        super().__init__(headers, limits, memory)
+        self._dialogue, self._is_over = adapter, False
         self._raw = bytearray()
         self._events: list[bytes] = []
 
-    def feed(self, chunk: bytes, last: bool) -> list[Piece]:
-        pieces = super().feed(chunk, last)
+    def feed(self, chunk: bytes, last: bool) -> list[Frame]:
+        frames = super().feed(chunk, last)
         if not self.is_stream:
-            return pieces or ([Piece(b"", b"")] if last else [])
+            return frames or ([Frame(b"", b"")] if last else [])
         if self._is_over:
-            return [Piece(piece.raw) for piece in pieces]
-        has_room, is_whole = True, last
-        for piece in pieces:
-            self._raw += piece.raw
-            has_room = self._holding.grow(2 * len(piece.raw))
-            if piece.data:
-                self._events.append(piece.data)
-                is_whole = is_whole or self._dialogue.ends_stream(piece.data)
+            return [Frame(frame.raw) for frame in frames]
+        has_room, is_complete = True, last
+        for frame in frames:
+            self._raw += frame.raw
+            has_room = self._memory.grow(2 * len(frame.raw))
+            if frame.data:
+                self._events.append(frame.data)
+                is_complete = is_complete or self._dialogue.ends_stream(frame.data)
         size, limits = len(self._raw), self._limits
         is_too_large = size > limits.max_reply_bytes
-        if self.spill or is_too_large or (not has_room and size > limits.max_kept_body_bytes):
+        if self.oversized or is_too_large or (not has_room and size > limits.max_kept_body_bytes):
             self._is_over, rest = True, self.unfinished()
-            self.spill = Spill(rest.raw, limits.max_kept_body_bytes)
+            self.oversized = Oversized(rest.raw, limits.max_kept_body_bytes)
             return [rest]
-        return [self._folded()] if is_whole else []
+        return [self._joined()] if is_complete else []
 
-    def _folded(self) -> Piece:
-        message = self._dialogue.folded(self._events, bytes(self._raw))
+    def _joined(self) -> Frame:
+        message = self._dialogue.join_stream(self._events, bytes(self._raw))
         self._is_over, raw = True, self.unfinished().raw
-        return Piece(raw, None if message is ABSENT else self._dialogue.encode(message))
+        return Frame(raw, None if message is ABSENT else self._dialogue.encode(message))
 
-    def unfinished(self) -> Piece:
+    def unfinished(self) -> Frame:
         held, self._raw, self._events = bytes(self._raw), bytearray(), []
-        self._holding.grow(-2 * len(held))
-        return Piece(held + super().unfinished().raw)
-
-
-def _piece(event: SseEvent) -> Piece:
-    return Piece(event.raw, event.data)
+        self._memory.grow(-2 * len(held))
+        return Frame(held + super().unfinished().raw)

@@ -15,9 +15,10 @@ from chaosstudio.domain.events import Note, NoteKind
 from chaosstudio.domain.limits import MIB, Limits
 from chaosstudio.journal.interface import RunClosed
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
-from chaosstudio.proxy.http_agent import HttpAgent
+from chaosstudio.proxy.http1.server import ClientRequest
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.refusal import Refusal
+from chaosstudio.proxy.routing import Router
 from chaosstudio.traces import otlp
 from chaosstudio.traces.spans import Span
 
@@ -25,10 +26,13 @@ PROTOBUF, JSON = "application/x-protobuf", "application/json"
 _TRACES, _IGNORED = ("", "/", "/v1/traces"), ("/v1/metrics", "/v1/logs")
 
 
-async def receive(agent: HttpAgent, path: str, body: bytes, run: OpenRun | None) -> None:
-    """With no run, as on a stable endpoint between runs, spans are dropped."""
-    headers = agent.request.headers
-    if agent.method != "POST" or path not in (*_TRACES, *_IGNORED):
+async def receive_spans(
+    request: ClientRequest, path: str, body: bytes, endpoint: OpenRun, router: Router
+) -> None:
+    """Record an OTLP export. On a stable endpoint between runs, it is dropped."""
+    headers, is_stable = request.headers, endpoint.plan.standing
+    run = await router.active_run(request, endpoint, has_calls=False) if is_stable else endpoint
+    if request.method != "POST" or path not in (*_TRACES, *_IGNORED):
         raise Refusal(404, "The OTLP receiver takes a POST to /v1/traces.")
     is_protobuf = "protobuf" in headers.get("Content-Type", "")
     if run and path in _TRACES:
@@ -40,7 +44,7 @@ async def receive(agent: HttpAgent, path: str, body: bytes, run: OpenRun | None)
         for note in await asyncio.to_thread(lambda: list(_notes(_read(*reading), redactor, run))):
             await run.note(note)
     kind, empty = (PROTOBUF, b"") if is_protobuf else (JSON, b"{}")
-    await agent.send(200, CIMultiDict({"Content-Type": kind}), empty)
+    await request.send(200, CIMultiDict({"Content-Type": kind}), empty)
 
 
 def _read(body: bytes, encoding: str, is_protobuf: bool, limits: Limits) -> list[Span]:
@@ -70,8 +74,8 @@ def _notes(spans: Sequence[Span], redactor: Redactor, run: OpenRun) -> Iterator[
     batch, size = [], 0
     for number, span in enumerate(spans, start=1):
         fields = span.model_dump()
-        if said := credentials_said_in(fields):
-            redactor = redactor.knowing(run.shown.without(said))
+        if found := credentials_said_in(fields):
+            redactor = redactor.knowing(run.shown.without(found))
         batch.append(kept := _kept(redactor.json(fields), run.plan.limits.max_kept_body_bytes))
         size += len(pack(kept))
         if size > MIB or number == len(spans):

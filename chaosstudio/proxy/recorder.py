@@ -1,103 +1,59 @@
-"""Writing one request's calls to the journal: redacted first, then cut to size."""
+"""Writing calls to the journal: redacted first, then cut to size."""
 
 import hashlib
 import re
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, islice
 
 from chaosstudio.credentials.forms import is_words
 from chaosstudio.credentials.redaction import LONGEST_PIECE, Redactor
-from chaosstudio.credentials.search import (
-    credentials_in_data,
-    credentials_in_query,
-    credentials_in_text,
-)
+from chaosstudio.credentials.search import credentials_in_text
 from chaosstudio.data.jsondata import Json, as_text, canonical
 from chaosstudio.data.wording import shortened
-from chaosstudio.domain.events import (
-    Body,
-    CallStart,
-    FaultEffect,
-    Note,
-    NoteKind,
-    Outcome,
-    Upstream,
-)
-from chaosstudio.domain.reply import Change, Part
+from chaosstudio.domain.events import Body, CallStart, FaultEffect, Note, NoteKind, Outcome
+from chaosstudio.domain.reply import Change
+from chaosstudio.domain.scenario import Target
 from chaosstudio.domain.tools import Tool
-from chaosstudio.faults.chain import FaultChain, Firing
-from chaosstudio.journal.interface import SecretsConfided, Ticket
-from chaosstudio.protocols.base import Call
-from chaosstudio.proxy.aiming import firings_of, late_firings_of
+from chaosstudio.journal.interface import NewSecrets
+from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.protocols.base import CallRequest
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.reading import Spill
-from chaosstudio.proxy.recollection import Recollection
+from chaosstudio.proxy.reading import Oversized
 
 CLIPPED_VALUE_CHARACTERS = 1000
-LEAST_MARGIN = 64
-MOST_WITH_ISSUED, MOST_WITH_SENT = 1000, 1200
+MIN_MARGIN = 64
+MAX_ISSUED_SECRETS, MAX_SENT_SECRETS = 1000, 1200
 """The secrets that a run learns. What replies hand out leaves room for what the agent sends."""
-NO_STRIKE = FaultChain(())
-_REFUSED = (Upstream.TOOL_ERROR, Upstream.ERROR)
 _WORD = re.compile(r"""[^\s"'\\,;]{6,}""")
-
-Counts = list[tuple[int, int]]
-
-
-@dataclass(eq=False, slots=True)
-class Begun:
-    """A call that is in the journal and still lacks its outcome."""
-
-    call: Call
-    seq: int
-    step: int
-    strike: FaultChain = NO_STRIKE
-    on_request: FaultChain = NO_STRIKE
-    aimed: Sequence[int] = ()
-    """The injections that may yet fire, if the reply has their part."""
-    recalls: frozenset[Part | None] = frozenset()
-    """The parts for which some injection needs earlier replies. None is the whole."""
-    session_lost: bool = False
-    effects: tuple[FaultEffect, ...] = ()
-    """Those that were had before the reply was read."""
-    replied_at: float | None = None
 
 
 class Recorder:
-    def __init__(self, run: OpenRun, target: str, redactor: Redactor) -> None:
-        self._run, self._plan, self._journal = run, run.plan, run.journal
-        self._target = target
-        self._redactor = redactor
+    """Writes one exchange's share of the record, and learns the secrets that pass in it."""
+
+    def __init__(self, run: OpenRun, target: Target, redactor: Redactor) -> None:
+        self._run, self._target, self._redactor = run, target, redactor
         self._issued: list[str] = []
-        """The secrets in this request's replies, until the run has learnt them."""
-        self._shown = run.shown
+        """The secrets in this exchange's replies, until the run has learnt them."""
         self._keep = run.plan.limits.max_kept_body_bytes
 
-    @cached_property
-    def past(self) -> Recollection:
-        return Recollection(self._run, self._target)
-
     async def begin(
-        self, call: Call, method: str, step: int | None, caller: str, request_size: int
-    ) -> Begun:
-        run, step = self._run, call.step if step is None else step
-        if step is None and run.has_a_model:
-            step = await self.past.step_of(call)
-        matched = run.matching(self._target, call.tool, method, call.arguments)
-        await run.redacting(request_size, lambda: self._learn_sent(call))
+        self, call: CallRequest, method: str, step: int | None, caller: str, request_size: int
+    ) -> tuple[int, dict[int, int]]:
+        """Record a call's start. Return its `seq`, and its number for each matching injection."""
+        run, target = self._run, self._target.name
+        matched = run.matching(target, call.tool, method, call.arguments)
+        await run.run_redaction(request_size, lambda: self._learn_sent(call))
         if self._redactor is not run.redactor:
-            await self._share(self._redactor.secrets, MOST_WITH_SENT)
+            await self._share(self._redactor.secrets, MAX_SENT_SECRETS)
 
         def start() -> CallStart:
             arguments = self._redactor.json(call.arguments)
             kept = _clipped(arguments, self._keep) if request_size > self._keep else arguments
-            self._shown.add(kept, min(request_size, self._keep))
+            self._run.shown.add(kept, min(request_size, self._keep))
             return CallStart(
-                target=self._target,
+                target=target,
                 tool=shortened(self._redactor.text(call.tool), 200),
                 method=method,
                 arguments=kept,
@@ -111,86 +67,46 @@ class Recorder:
                 by_sdk=call.by_sdk,
             )
 
-        ticket = await self._append(start, request_size)
-        begun = Begun(call, ticket.seq, ticket.seq if step is None else step)
-        counts = list(zip(matched, ticket.counts, strict=True))
-        if run.looks_at_replies:
-            counts = await self._set_aside(begun, counts)
-        if firings := await firings_of(run, counts, begun.step):
-            begun.on_request, begun.strike = FaultChain(firings).split()
-        return begun
+        while True:  # Until it is masked with all that any proxy has learnt in the run so far.
+            if self._redactor is not run.redactor:
+                self._redactor = run.redactor.knowing(self._redactor.secrets)
+            known, masked = run.secret_batches, await run.run_redaction(request_size, start)
+            try:
+                numbers = await run.journal.begin(run.plan.run_id, masked, known)
+            except NewSecrets as newer:
+                await run.load_shared_secrets(newer.batches)
+            else:
+                return numbers.seq, dict(zip(matched, numbers.counts, strict=True))
 
-    def _learn_sent(self, call: Call) -> None:
-        sent = credentials_in_data(call.arguments)
-        if (target := self._run.targets.get(self._target)) and target.kind == "http":
-            sent += credentials_in_query(call.arguments)
+    def _learn_sent(self, call: CallRequest) -> None:
+        sent = PROTOCOLS[self._target.kind].credentials_in(call.arguments)
         self._redactor = self._redactor.knowing(self._unknown(sent))
 
     def _unknown(self, found: Sequence[str]) -> list[str]:
-        """Those that are neither masked yet, nor already in the record in clear."""
+        """Return the secrets that are neither masked yet, nor already in the record in clear."""
         new = [secret for secret in found if secret not in self._redactor.secrets]
-        return self._shown.without(new) if new else []
+        return self._run.shown.without(new) if new else []
 
-    async def _share(self, secrets: Iterable[str], most: int) -> None:
+    async def _share(self, secrets: Iterable[str], limit: int) -> None:
         """Have the run learn as many of these as it has room for."""
         known = self._run.redactor.secrets
         new = (secret for secret in secrets if secret not in known)
-        await self._run.learn(islice(new, max(most - len(known), 0)), most)
+        await self._run.learn(islice(new, max(limit - len(known), 0)), limit)
 
-    async def _append(self, start: Callable[[], CallStart], size: int) -> Ticket:
-        """Append a call's start, masked with all that any proxy has learnt in the run so far."""
-        run = self._run
-        while True:
-            if self._redactor is not run.redactor:
-                self._redactor = run.redactor.knowing(self._redactor.secrets)
-            confided, masked = run.confided, await run.redacting(size, start)
-            try:
-                return await self._journal.begin(self._plan.run_id, masked, confided)
-            except SecretsConfided as news:
-                await run.catch_up(news.times)
-
-    def as_recorded(self, call: Call) -> tuple[str, Json]:
-        """Its tool and arguments, as an event would hold them."""
+    def as_recorded(self, call: CallRequest) -> tuple[str, Json]:
+        """Return a call's tool and arguments as an event would hold them."""
         tool, arguments = self._redactor.text(call.tool), self._redactor.json(call.arguments)
         return shortened(tool, 200), _clipped(arguments, self._keep)
 
-    async def _set_aside(self, begun: Begun, counts: Counts) -> Counts:
-        """Note what must wait for the reply, and give the counts of the other injections."""
-        injections = {index: self._plan.injections[index] for index, _ in counts}
-        begun.recalls = frozenset(one.part for one in injections.values() if one.fault.recalls)
-        aimed = (index for index, one in injections.items() if one.part)
-        begun.aimed = [index for index in aimed if not await self.past.is_spent(index)]
-        return [(index, count) for index, count in counts if not injections[index].part]
-
-    async def late_firings(self, begun: Begun, parts: Collection[Part]) -> list[Firing]:
-        return await late_firings_of(self._run, self.past, begun.aimed, parts, begun.step)
-
-    def with_early_effects(self, begun: Begun, outcome: Outcome) -> Outcome:
-        """An error in answer to a changed request is the fault's doing, and can be noticed."""
-        is_refused = outcome.upstream_response and outcome.upstream in _REFUSED
-        early = (
-            effect.model_copy(update={"loses_reply": True})
-            if is_refused and effect.is_in_request
-            else effect
-            for effect in self.effects(begun.effects)
-        )
-        unused = begun.on_request.miss("The call was not forwarded.")
-        return outcome.model_copy(
-            update={
-                "effects": (*early, *unused, *outcome.effects),
-                "replied_at": begun.replied_at or outcome.replied_at,
-            }
-        )
-
-    async def end(self, begun: Begun, outcome: Outcome) -> None:
+    async def end(self, seq: int, outcome: Outcome) -> None:
         if self._issued:
             await self._share_issued()
-        await self._journal.end(self._plan.run_id, begun.seq, outcome)
+        await self._run.journal.end(self._run.plan.run_id, seq, outcome)
 
     async def _share_issued(self) -> None:
-        """Words, as in `"password": "required"`, stay readable in the rest of the run."""
+        """Have the run learn what replies handed out, but not words such as "required"."""
         issued, self._issued = self._issued, []
-        await self._share((one for one in issued if not is_words(one)), MOST_WITH_ISSUED)
+        await self._share((one for one in issued if not is_words(one)), MAX_ISSUED_SECRETS)
 
     async def cancelled(self, key: str) -> None:
         await self._run.note(Note(kind=NoteKind.CANCELLED, key=key, at=time.time()))
@@ -201,7 +117,7 @@ class Recorder:
         await self._run.note(note)
 
     async def client_seen(self, caller: str, client: str) -> None:
-        if self._run.is_news(("client", caller, client)):
+        if self._run.is_first_time(("client", caller, client)):
             name = shortened(self._redactor.text(client), 200)
             await self._run.note(
                 Note(kind=NoteKind.CLIENT, key=caller, at=time.time(), message=name)
@@ -209,14 +125,16 @@ class Recorder:
 
     async def tools_listed(self, tools: Sequence[Tool]) -> None:
         """Note what the judge needs of each tool, even where nobody ran discovery."""
-        hints = tuple(t.in_brief for t in tools if self._run.is_news(("tool", t.target, t.name)))
+        hints = tuple(
+            t.in_brief for t in tools if self._run.is_first_time(("tool", t.target, t.name))
+        )
         if hints:
-            note = Note(kind=NoteKind.TOOLS, key=self._target, at=time.time(), tools=hints)
+            note = Note(kind=NoteKind.TOOLS, key=self._target.name, at=time.time(), tools=hints)
             await self._run.note(note)
 
     async def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
-        """A reply as the record keeps it: masked, and cut if it is long."""
-        return await self._run.redacting(len(data), lambda: self._body(status, data, damaged))
+        """Return a reply as the record keeps it: masked, and cut if it is long."""
+        return await self._run.run_redaction(len(data), lambda: self._body(status, data, damaged))
 
     def _body(self, status: int, data: bytes, damaged: bool) -> Body:
         if len(data) > self._keep:
@@ -227,31 +145,27 @@ class Recorder:
                 sha256=_sha256(data),
             )
         text = data.decode(errors="backslashreplace")
-        self._learn_issued(text)
+        if found := credentials_in_text(text):  # One is handed out before it is ever sent.
+            self._learn(self._unknown(found))
         kept = (self._redactor.for_damage if damaged else self._redactor).text(text)
-        self._shown.add(kept, len(data))
+        self._run.shown.add(kept, len(data))
         return Body(status=status, text=kept, size=len(data))
 
-    def _start_of(self, data: bytes, *, damaged: bool = False, is_whole: bool = True) -> str:
+    def _start_of(self, data: bytes, *, damaged: bool = False, is_complete: bool = True) -> str:
         """Redact as much of a long body as is kept. All of it is searched for credentials."""
         text = data.decode(errors="backslashreplace")
         found = credentials_in_text(text)
-        longest = max([LEAST_MARGIN, self._redactor.longest_secret, *map(len, found)])
+        longest = max([MIN_MARGIN, self._redactor.longest_secret, *map(len, found)])
         margin = 3 * min(longest, LONGEST_PIECE)
         start = text[: self._keep + margin]
-        self._learn(self._unknown(_worth_knowing(found, start)))
+        self._learn(self._unknown(_secrets_to_learn(found, start)))
         kept = (self._redactor.for_damage if damaged else self._redactor).text(start)
-        if len(start) < len(text) or not is_whole:
+        if len(start) < len(text) or not is_complete:
             # The cut may fall inside a secret, whose first half would then go unrecognised.
             kept = kept[: max(len(kept) - margin, 0)]
         kept = kept.encode()[: self._keep].decode(errors="ignore")
-        self._shown.add(kept, len(kept))
+        self._run.shown.add(kept, len(kept))
         return kept
-
-    def _learn_issued(self, text: str) -> None:
-        """A credential is handed out before it is ever sent."""
-        if found := credentials_in_text(text):
-            self._learn(self._unknown(found))
 
     def learn_planted(self, effects: Sequence[FaultEffect]) -> None:
         """Take a falsified secret for a secret, so that it has one mask wherever it goes next."""
@@ -263,12 +177,17 @@ class Recorder:
         self._redactor = self._redactor.knowing(secrets)
         self._issued += secrets
 
-    async def spilled(self, status: int, spill: Spill) -> Body:
-        head = bytes(spill.head)
-        kept = await self._run.redacting(len(head), lambda: self._start_of(head, is_whole=False))
-        return Body(status=status, text=kept, size=spill.size, sha256=spill.hash.hexdigest())
+    async def oversized_body(self, status: int, oversized: Oversized) -> Body:
+        head = bytes(oversized.head)
+        kept = await self._run.run_redaction(
+            len(head), lambda: self._start_of(head, is_complete=False)
+        )
+        return Body(
+            status=status, text=kept, size=oversized.size, sha256=oversized.hash.hexdigest()
+        )
 
     def effects(self, effects: Sequence[FaultEffect]) -> tuple[FaultEffect, ...]:
+        """Return the effects with their changed values masked and cut."""
         self.learn_planted(effects)
         return tuple(
             effect.model_copy(update={"changes": tuple(map(self._change, effect.changes))})
@@ -288,23 +207,23 @@ class Recorder:
         )
 
 
-def _worth_knowing(found: list[str], start: str) -> list[str]:
-    """Of a long body's credentials, those that its start may hold or the run has room for."""
-    fitting = max(bisect_right([*accumulate(map(len, found))], len(start)) + 1, MOST_WITH_ISSUED)
+def _secrets_to_learn(found: list[str], start: str) -> list[str]:
+    """Pick those of a long body's credentials that its start holds, or the run has room for."""
+    fitting = max(bisect_right([*accumulate(map(len, found))], len(start)) + 1, MAX_ISSUED_SECRETS)
     words = set(_WORD.findall(start)) if found[fitting:] else set()
     return [*found[:fitting], *filter(words.__contains__, found[fitting:])]
 
 
-def _clipped(value: Json, most: int) -> Json:
-    """The value, with its long members cut and hashed, so that equal values stay equal."""
-    if len(canonical(value)) <= most:
+def _clipped(value: Json, limit: int) -> Json:
+    """Cut and hash the long members of a value, so that equal values stay equal."""
+    if len(canonical(value)) <= limit:
         return value
     if isinstance(value, dict):
         members = {name: _clipped(item, CLIPPED_VALUE_CHARACTERS) for name, item in value.items()}
-        if len(canonical(members)) <= most:
+        if len(canonical(members)) <= limit:
             return members
     whole = canonical(value).encode()
-    start = as_text(value)[: min(most, CLIPPED_VALUE_CHARACTERS)]
+    start = as_text(value)[: min(limit, CLIPPED_VALUE_CHARACTERS)]
     return f"{start}… [{len(whole):,} bytes, sha256 {_sha256(whole)}]"
 
 

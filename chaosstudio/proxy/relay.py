@@ -1,57 +1,206 @@
-"""A reply that no fault changes: the response's bytes go to the agent as they come."""
+"""The third step's way back: carrying a target's response to the agent, and recording it."""
 
 import time
+from collections import deque
+from typing import NamedTuple
 
-from chaosstudio.domain.events import Upstream
-from chaosstudio.domain.reply import Reply
+from multidict import CIMultiDict
+
+from chaosstudio.data.jsondata import Json, json_or_absent
+from chaosstudio.domain.events import Body, NoteKind, Upstream
 from chaosstudio.net.decoding import Undecodable
-from chaosstudio.proxy.exchange import Exchange
-from chaosstudio.proxy.reading import ReplyReader
-from chaosstudio.proxy.recorder import NO_STRIKE
-from chaosstudio.proxy.upstream_connection import UpstreamResponse
+from chaosstudio.protocols.sse import SseEvent
+from chaosstudio.proxy import headers
+from chaosstudio.proxy.exchange import Call, Exchange
+from chaosstudio.proxy.http1.client import UpstreamResponse
+from chaosstudio.proxy.http1.message import ConnectionLost
+from chaosstudio.proxy.reading import Frame, JoiningReader, ReplyReader
 
 
-class Relay(Exchange):
-    async def answer(self, upstream: UpstreamResponse, reader: ReplyReader) -> None:
-        self._overhears = self.dialogue.lists_tools or self.dialogue.follows_up
-        head = self.head_of(upstream)
-        # A response that is here in full goes out in one write, once it is in the record.
-        if not upstream.is_whole:
-            await self.agent.start(upstream.status, head, upstream.reason)
-        last = False
-        while not last:
-            chunk, last = await upstream.read()
-            if self.pending or self._overhears:
-                await self._inspect(upstream.status, reader, chunk, last)
-            if not self.agent.started and last and "Content-Length" in head:
-                await self.agent.send(upstream.status, head, chunk, upstream.reason)
-                return
-            if not self.agent.started:
-                await self.agent.start(upstream.status, head, upstream.reason)
-            await self.agent.write(chunk)
-
-    async def _inspect(self, status: int, reader: ReplyReader, chunk: bytes, last: bool) -> None:
-        try:
-            pieces = reader.feed(chunk, last)
-        except Undecodable as error:
-            self._overhears = False
-            await self.settle_rest(Upstream.ERROR, proxy_error=f"The reply cannot be read. {error}")
+async def relay(exchange: Exchange, upstream: UpstreamResponse) -> None:
+    """Pass a response on byte for byte, as it comes."""
+    responder, status = exchange.responder, upstream.status
+    head, reader = _head_of(exchange, upstream), _reader_for(exchange, upstream)
+    reads_to_the_end = exchange.adapter.lists_tools or exchange.adapter.follows_up
+    # A response that is here in full goes out in one write, once it is in the record.
+    if not upstream.is_complete:
+        await responder.start(status, head, upstream.reason)
+    last = False
+    while not last:
+        chunk, last = await upstream.read()
+        if exchange.calls or reads_to_the_end:
+            try:
+                frames = reader.feed(chunk, last)
+            except Undecodable as error:
+                reads_to_the_end, frames = False, []
+                cause = f"The reply cannot be read. {error}"
+                await exchange.end_all(Upstream.ERROR, proxy_error=cause)
+            for frame in frames:
+                for message, data in exchange.messages_in(frame):
+                    await exchange.record_message(status, message, data)
+            if last:
+                await exchange.record_end_of_response(status, reader)
+        if not responder.started and last and "Content-Length" in head:
+            await responder.send(status, head, chunk, upstream.reason)
             return
-        for piece in pieces:
-            for message, data in self.messages_in(piece):
-                await self.observe(status, message, data)
-        if last:
-            await self.conclude(status, reader)
+        if not responder.started:
+            await responder.start(status, head, upstream.reason)
+        await responder.write(chunk)
 
 
-class LateRelay(Relay):
-    """Only delays fired. The start of the reply is held, and the rest streams as it comes."""
+class TrueReply(NamedTuple):
+    """The target's own successful reply to a call, which the agent has not seen."""
 
-    async def answer(self, upstream: UpstreamResponse, reader: ReplyReader) -> None:
-        if upstream.status < 300:
-            [begun] = self.pending
-            reply, effects = begun.strike.land(Reply())
-            begun.strike, begun.effects = NO_STRIKE, (*begun.effects, *effects)
-            begun.replied_at = time.time()
-            await self.hold(reply.delay_ms)
-        await super().answer(upstream, reader)
+    frame: Frame
+    message: Json
+    body: Body
+    at: float
+
+
+class FramedResponse:
+    """A response that is passed on frame by frame, so that a message in it can be changed."""
+
+    def __init__(self, exchange: Exchange, upstream: UpstreamResponse) -> None:
+        self._exchange, self._upstream = exchange, upstream
+        self._reader = _reader_for(exchange, upstream)
+        self.status, self.is_stream = upstream.status, self._reader.is_stream
+        self.head = _head_of(exchange, upstream)
+        if self.is_stream:
+            headers.drop_body_headers(self.head)
+        self._frames: deque[Frame] = deque()
+        self._unsent = bytearray()
+        self._has_ended = False
+
+    async def relay_until_reply(self, call: Call) -> TrueReply | None:
+        """Pass frames on up to a call's successful reply, and return that without sending it.
+
+        If none comes, the whole response has been passed on, and the call has been ended.
+        """
+        exchange, adapter, status = self._exchange, self._exchange.adapter, self.status
+        faults, withheld_id = call.decision.reply_faults, None
+        # Nobody reads the body of a redirect, so only its loss could be noticed.
+        can_be_faulted = status < 300 or faults.replaces
+        if self.is_stream and not faults.replaces_head and not call.decision.part_injections:
+            await self.flush()
+        while frame := await self._next_frame():
+            for message, data in exchange.messages_in(frame):
+                is_reply = call in exchange.calls and adapter.answers(message, call.request)
+                if (
+                    is_reply
+                    and can_be_faulted
+                    and adapter.result_of(message, status) is Upstream.OK
+                ):
+                    at = time.time()
+                    return TrueReply(frame, message, await exchange.body(status, data), at)
+                await exchange.record_message(status, message, data)
+                if adapter.awaits_agent(message):
+                    await self.flush()
+            event = SseEvent(frame.raw)
+            has_events = self.is_stream and not adapter.stream_is_one_reply
+            if call not in exchange.calls and has_events:
+                withheld_id = None
+            elif faults.cuts and has_events and (ids := event.values(b"id")):
+                # With an event id, a client would resume after the cut and get the reply whole.
+                withheld_id, event = ids[-1], event.without(b"id")
+            await self._pass_on(event.raw)
+        if withheld_id is not None:
+            # The server ended the stream to be polled, which the agent can do only with its id.
+            await exchange.responder.write(b"id: " + withheld_id + b"\ndata: \n\n")
+        return None
+
+    async def relay_edited(self) -> None:
+        """Pass the response on with its URLs leading to the proxy, and no output schemas."""
+        exchange, adapter, route = self._exchange, self._exchange.adapter, self._exchange.route
+        outside: list[str] = []
+
+        def proxy_url_of(url: str) -> str:
+            if (public := route.public_url(url)) == url:
+                outside.append(url)
+            return public
+
+        if self.is_stream:
+            await self.flush()
+        while frame := await self._next_frame():
+            messages, edited = [], []
+            for message, data in exchange.messages_in(frame):
+                await exchange.record_message(self.status, message, data)
+                messages.append(message)
+                moved = adapter.with_proxy_urls(message, proxy_url_of)
+                edited.append(adapter.without_output_schemas(moved))
+            if outside:
+                warning = adapter.bypass_warning.format(target=route.target.name)
+                await route.run.note_once(NoteKind.BYPASS, warning)
+            if edited == messages:
+                await self._pass_on(frame.raw)
+            else:
+                is_batch = isinstance(json_or_absent(frame.data or b""), list)
+                data = self.framed_like(frame, edited if is_batch else edited[0])
+                if self.is_stream:
+                    await self.flush(data)
+                else:
+                    await exchange.responder.send(self.status, self.head_for(len(data)), data)
+
+    def framed_like(self, frame: Frame, message: Json) -> bytes:
+        """Return the bytes that put another message in a frame's place."""
+        adapter = self._exchange.adapter
+        if not self.is_stream:
+            return adapter.encode(message)
+        if adapter.stream_is_one_reply:
+            return adapter.as_stream(message)
+        return SseEvent(frame.raw).with_data(adapter.encode(message)).raw
+
+    def head_for(self, length: int) -> CIMultiDict[str]:
+        """Return the target's headers, for another body of this length."""
+        head = self.head.copy()
+        headers.drop_body_headers(head)
+        head["Content-Length"] = str(length)
+        return head
+
+    async def flush(self, more: bytes = b"") -> None:
+        """Send the head if it has not gone yet, all that was held back, and then `more`."""
+        responder = self._exchange.responder
+        if not responder.started:
+            await responder.start(self.status, self.head, self._upstream.reason)
+        unsent, self._unsent = bytes(self._unsent) + more, bytearray()
+        await responder.write(unsent)
+
+    async def _pass_on(self, raw: bytes) -> None:
+        """Send bytes, or hold a bounded amount back while the head may yet be replaced."""
+        self._unsent += raw
+        has_room = len(self._unsent) <= self._exchange.route.run.plan.limits.max_kept_body_bytes
+        if self._exchange.responder.started or (self.is_stream and not has_room):
+            await self.flush()
+
+    async def _next_frame(self) -> Frame | None:
+        """Return the next frame. After the last, end the unanswered calls and flush."""
+        exchange, reader = self._exchange, self._reader
+        while not self._frames:
+            if self._has_ended:
+                await exchange.record_end_of_response(self.status, reader)
+                await self.flush()
+                return None
+            if reader.oversized:
+                await self.flush()
+            try:
+                chunk, self._has_ended = await self._upstream.read()
+            except ConnectionLost:
+                await self.flush(reader.unfinished().raw)
+                raise
+            self._frames += reader.feed(chunk, self._has_ended)
+            if self._has_ended and reader.oversized:
+                await exchange.record_end_of_response(self.status, reader)
+        return self._frames.popleft()
+
+
+def _head_of(exchange: Exchange, upstream: UpstreamResponse) -> CIMultiDict[str]:
+    head = headers.for_agent(upstream.headers)
+    if location := head.get("Location"):
+        head["Location"] = exchange.route.redirect_url(location)
+    return head
+
+
+def _reader_for(exchange: Exchange, upstream: UpstreamResponse) -> ReplyReader:
+    limits = exchange.route.run.plan.limits
+    if exchange.adapter.stream_is_one_reply:
+        return JoiningReader(upstream.headers, limits, exchange.memory, exchange.adapter)
+    return ReplyReader(upstream.headers, limits, exchange.memory)

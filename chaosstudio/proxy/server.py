@@ -1,39 +1,32 @@
-"""The proxy as an HTTP server."""
+"""Starting and stopping the proxy, its health probes, and its housekeeping."""
 
 import asyncio
-import logging
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from functools import partial
 from itertools import count
 
 from multidict import CIMultiDict
 
-from chaosstudio.data.jsondata import json_bytes
 from chaosstudio.domain.limits import Limits
 from chaosstudio.journal.interface import Journal, JournalDown
 from chaosstudio.net import scraping
 from chaosstudio.net.egress import EgressPolicy
-from chaosstudio.proxy.addresses import RECEIVER, OwnAddress
-from chaosstudio.proxy.admission import Admission, read_body
-from chaosstudio.proxy.attendance import Attendance
-from chaosstudio.proxy.connections import Connections
-from chaosstudio.proxy.dispatcher import Dispatcher
+from chaosstudio.proxy.addresses import OwnAddress
 from chaosstudio.proxy.headers import json_headers
-from chaosstudio.proxy.http_agent import AgentConnection, HttpAgent
-from chaosstudio.proxy.incoming import BrokeOff
-from chaosstudio.proxy.memory import Holding, MemoryBudget
-from chaosstudio.proxy.metrics import Snapshot
-from chaosstudio.proxy.plans import OpenRun, Plans
-from chaosstudio.proxy.receiver import receive
-from chaosstudio.proxy.refusal import REFUSALS, word_refusal
-
-logger = logging.getLogger(__name__)
+from chaosstudio.proxy.heartbeat import Heartbeat
+from chaosstudio.proxy.http1.pool import ConnectionPool
+from chaosstudio.proxy.http1.server import ClientConnection, ClientRequest
+from chaosstudio.proxy.memory import MemoryBudget
+from chaosstudio.proxy.pipeline import Pipeline
+from chaosstudio.proxy.plans import PlanCache
+from chaosstudio.proxy.routing import Router
+from chaosstudio.proxy.tracker import ExchangeTracker
 
 WATCH_INTERVAL_S, READY_TIMEOUT_S, PLAN_IDLE_S = 0.25, 1, 30
-LONGEST_IDLE_S = 3600
+MAX_IDLE_S = 3600
 """Over any client's own limit, or a call could be sent down a closing connection."""
 PROBES = frozenset(("/healthz", "/readyz", "/metrics"))
 BACKLOG = 4096
@@ -48,74 +41,45 @@ class Proxy:
         self, journal: Journal, policy: EgressPolicy, public_url: str, limits: Limits
     ) -> None:
         self._journal = journal
-        self.attendance = Attendance(journal)
-        self.plans = Plans(journal)
-        self.dispatcher = Dispatcher(journal, self.attendance.refused_a_request)
+        self.heartbeat = Heartbeat(journal)
+        self.plans = PlanCache(journal)
+        self.dispatcher = ExchangeTracker(journal, self.heartbeat.note_refusal)
         self.memory = MemoryBudget(limits.max_held_bytes)
-        self.connections = Connections(policy)
-        self.agents: set[AgentConnection] = set()
-        self._admission = Admission(OwnAddress(public_url), self.plans, self.connections)
+        self.pool = ConnectionPool(policy)
+        self.clients: set[ClientConnection] = set()
+        router = Router(OwnAddress(public_url), self.plans)
+        self.pipeline = Pipeline(router, self.dispatcher, self.pool, self.memory)
 
-    async def answer(self, agent: HttpAgent) -> None:
-        if agent.path in PROBES:
-            await self._probe(agent)
-            return
-        holding, arrival = Holding(self.memory), None
-        try:
-            route, door = await self._admission.door_for(agent)
-            holding.workspace = door.plan.workspace_id
-            if route.target == RECEIVER:
-                await self._receive(agent, route.rest, door, await read_body(agent, door, holding))
-                return
-            arrival = await self._admission.admit(agent, route, door, holding)
-            await self.dispatcher.see_through(arrival)
-        except REFUSALS as error:
-            if isinstance(error, JournalDown):
-                self.attendance.refused_a_request()
-            status, message = word_refusal(error, arrival.dialogue if arrival else None)
-            self.dispatcher.counts.refusals[status] += 1
-            wait = [("Retry-After", "1")] if status in (429, 503) else []
-            await agent.send(status, json_headers(*wait), json_bytes(message))
-        except BrokeOff:
-            agent.hang_up()
-        except Exception:
-            logger.exception("A request could not be admitted")
-        finally:
-            holding.release()
-            if not agent.started:
-                agent.hang_up()
+    def answer(self, request: ClientRequest) -> Awaitable[None]:
+        return self._probe(request) if request.path in PROBES else self.pipeline.serve(request)
 
-    async def _receive(self, agent: HttpAgent, path: str, door: OpenRun, body: bytes) -> None:
-        behind = self._admission.run_behind
-        run = await behind(door, agent, is_a_call=False) if door.plan.standing else door
-        await receive(agent, path, body, run)
-
-    async def _probe(self, agent: HttpAgent) -> None:
-        if agent.path == "/metrics":
-            snapshot = Snapshot(self.dispatcher.counts, self.dispatcher.in_flight, self.memory.held)
-            given = agent.request.headers.get("Authorization", "")
-            status, body = scraping.scrape(snapshot, self.metrics_token, given)
-            await agent.send(status, CIMultiDict({"Content-Type": scraping.CONTENT_TYPE}), body)
+    async def _probe(self, request: ClientRequest) -> None:
+        if request.path == "/metrics":
+            metrics, given = self.pipeline.metrics, request.headers.get("Authorization", "")
+            metrics.in_flight, metrics.held_bytes = len(self.dispatcher.in_flight), self.memory.held
+            status, body = scraping.scrape(metrics, self.metrics_token, given)
+            await request.send(status, CIMultiDict({"Content-Type": scraping.CONTENT_TYPE}), body)
             return
         try:
-            if agent.path == "/readyz":
+            if request.path == "/readyz":
                 # A write, since a full Redis still answers reads.
                 await asyncio.wait_for(self._journal.count("", "probes"), READY_TIMEOUT_S)
         except (JournalDown, TimeoutError):
-            await agent.send(503, json_headers(), b'{"status":"unready","down":["journal"]}')
+            await request.send(503, json_headers(), b'{"status":"unready","down":["journal"]}')
         else:
-            await agent.send(200, json_headers(), b'{"status":"ok"}')
+            await request.send(200, json_headers(), b'{"status":"ok"}')
 
     async def tidy_up(self) -> None:
+        """Keep dropping idle plans and connections, and the exchanges of ended runs."""
         for turn in count(1):
             await asyncio.sleep(WATCH_INTERVAL_S)
             if turn % round(PLAN_IDLE_S / WATCH_INTERVAL_S) == 0:
                 self.plans.forget_unused()
-            self.connections.close_idle(now := time.monotonic())
-            for agent in [a for a in self.agents if now - (a.idle_since or now) > LONGEST_IDLE_S]:
-                agent.retire()
+            self.pool.close_idle(now := time.monotonic())
+            for client in [a for a in self.clients if now - (a.idle_since or now) > MAX_IDLE_S]:
+                client.close_when_idle()
             await self.dispatcher.record_refused_calls()
-            await self.dispatcher.let_go_of_ended_runs()
+            await self.dispatcher.release_ended_runs()
 
 
 @asynccontextmanager
@@ -131,27 +95,29 @@ async def running_proxy(
 ) -> AsyncIterator[Proxy]:
     """Serve until the block ends. One that `reports` tells the journal when it was serving."""
     proxy, loop = Proxy(journal, policy, public_url, limits), asyncio.get_running_loop()
-    connection = partial(AgentConnection, proxy.answer, proxy.dispatcher.abandon, proxy.agents)
+    connection = partial(
+        ClientConnection, proxy.answer, proxy.dispatcher.agent_has_gone, proxy.clients
+    )
     if reports:
-        await proxy.attendance.report()
+        await proxy.heartbeat.report()
     server = await loop.create_server(connection, host, port, backlog=BACKLOG)
-    reporter = loop.create_task(proxy.attendance.keep_reporting()) if reports else None
+    reporter = loop.create_task(proxy.heartbeat.keep_reporting()) if reports else None
     proxy.port, watcher = server.sockets[0].getsockname()[1], loop.create_task(proxy.tidy_up())
     try:
         yield proxy
     finally:
         if reporter:
             reporter.cancel()
-            await proxy.attendance.report(stopped=True)
+            await proxy.heartbeat.report(stopped=True)
         server.close()
-        for agent in list(proxy.agents):
-            agent.retire()
+        for client in list(proxy.clients):
+            client.close_when_idle()
         deadline = loop.time() + proxy.shutdown_grace_s
         for _ in range(proxy.shutdown_grace_s * 50):
-            if not any(agent.is_awaiting_an_answer for agent in proxy.agents):
+            if not any(client.is_awaiting_an_answer for client in proxy.clients):
                 break
             await asyncio.sleep(1 / 50)
-        await proxy.dispatcher.finish(max(deadline - loop.time(), 0))
+        await proxy.dispatcher.shut_down(max(deadline - loop.time(), 0))
         watcher.cancel()
-        proxy.connections.close_idle(math.inf)
+        proxy.pool.close_idle(math.inf)
         await asyncio.sleep(0)  # The last answers leave their buffers.

@@ -8,7 +8,7 @@ from chaosstudio.credentials.redaction import not_shown_in
 from chaosstudio.data.jsondata import Json, as_text
 from chaosstudio.domain.events import CallStart, Outcome
 
-MOST_SHOWN_BYTES, LEAST_CHARGE = 256 << 10, 256
+MAX_BYTES, OVERHEAD_BYTES = 256 << 10, 256
 
 
 class Shown:
@@ -24,9 +24,9 @@ class Shown:
 
     def add(self, value: Json, size: int) -> None:
         with self._lock:
-            self._values.append((value, size + LEAST_CHARGE))
-            self._size += size + LEAST_CHARGE
-            while self._size - self._values[0][1] > MOST_SHOWN_BYTES:
+            self._values.append((value, size + OVERHEAD_BYTES))
+            self._size += size + OVERHEAD_BYTES
+            while self._size - self._values[0][1] > MAX_BYTES:
                 self._size -= self._values.popleft()[1]
 
     def add_calls(self, starts: Iterable[CallStart], outcomes: Iterable[Outcome | None]) -> None:
@@ -36,7 +36,7 @@ class Shown:
             self.add(text, len(text))
 
     def without(self, secrets: Iterable[str]) -> list[str]:
-        """Those of the secrets that have not been shown."""
+        """Return the secrets that the record does not hold in clear."""
         with self._lock:
             values = [value for value, _ in self._values]
         return not_shown_in("\n".join(map(as_text, values)), secrets)

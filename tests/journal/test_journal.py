@@ -14,7 +14,7 @@ from chaosstudio.data.base_models import unpack
 from chaosstudio.domain.events import CallStart, Note, Outcome
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Target
-from chaosstudio.journal.interface import CONFIDED, RunClosed, RunFull, SecretsConfided
+from chaosstudio.journal.interface import SECRET_BATCHES, NewSecrets, RunClosed, RunFull
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import Presence
 from chaosstudio.journal.redis import RedisJournal
@@ -118,7 +118,7 @@ def test_calls_are_numbered_per_run_and_counted_per_injection(journal, run):
         for call in [("one", start(0)), ("two", start(0)), ("one", start(0, 1))]
     ]
 
-    assert [(ticket.seq, list(ticket.counts)) for ticket in tickets] == [
+    assert [(numbers.seq, list(numbers.counts)) for numbers in tickets] == [
         (1, [1]),
         (1, [1]),
         (2, [2, 1]),
@@ -136,10 +136,10 @@ def test_concurrent_writers_leave_no_gap_and_no_repeat(journal, connect):
         return asyncio.run(begin_all(connect()))
 
     with ThreadPoolExecutor(4) as pool:
-        tickets = [ticket for some in pool.map(begin_many, range(4)) for ticket in some]
+        tickets = [numbers for some in pool.map(begin_many, range(4)) for numbers in some]
 
-    assert sorted(ticket.seq for ticket in tickets) == list(range(1, 101))
-    assert all(list(ticket.counts) == [ticket.seq] for ticket in tickets)
+    assert sorted(numbers.seq for numbers in tickets) == list(range(1, 101))
+    assert all(list(numbers.counts) == [numbers.seq] for numbers in tickets)
 
 
 def test_a_seal_closes_the_run_but_still_takes_outcomes(journal, run):
@@ -189,7 +189,7 @@ def test_a_full_run_takes_no_more_calls(journal, run):
 
 def test_credentials_are_kept_only_while_the_run_is_open(journal, run):
     publish(journal)
-    run(journal.confide("one", ["a key"]))
+    run(journal.share_secrets("one", ["a key"]))
 
     assert journal.credentials("one") == ["a key", "secret"]
     journal.seal("one")
@@ -198,13 +198,13 @@ def test_credentials_are_kept_only_while_the_run_is_open(journal, run):
 
 def test_a_call_is_not_taken_from_a_proxy_that_lacks_a_confided_secret(journal, run):
     publish(journal)
-    run(journal.count("one", CONFIDED))
+    run(journal.count("one", SECRET_BATCHES))
 
-    with pytest.raises(SecretsConfided) as raised:
+    with pytest.raises(NewSecrets) as raised:
         run(journal.begin("one", start(), 0))
 
     assert written(journal) == []
-    assert run(journal.begin("one", start(), raised.value.times)).seq == 1
+    assert run(journal.begin("one", start(), raised.value.batches)).seq == 1
 
 
 def test_a_scenario_has_the_runs_that_are_still_open(journal, run):
@@ -247,8 +247,8 @@ def test_a_proxy_that_lacks_the_key_marks_the_run_once(journal, connect, run):
 def test_reports_and_the_last_seal_are_seen_from_any_process_until_pruned(journal, connect):
     before = journal.clock()
     first = Presence(id="p", role="proxy", began=before.now, seen=before.now - 1)
-    journal.keep_presence(first)
-    journal.keep_presence(latest := first.model_copy(update={"seen": before.now}))
+    journal.store_presence(first)
+    journal.store_presence(latest := first.model_copy(update={"seen": before.now}))
     publish(journal)
     journal.seal("one")
 

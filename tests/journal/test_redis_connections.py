@@ -10,7 +10,7 @@ from django.core.cache.backends.redis import RedisCache
 from chaosstudio.journal.redis import RedisJournal
 from chaosstudio.journal.redis_connections import CachePool
 from chaosstudio.net.secrets import Vault, new_encryption_key
-from chaosstudio.proxy.attendance import Attendance
+from chaosstudio.proxy.heartbeat import Heartbeat
 from tests.support.redis_pair import redis_pair
 
 VAULT = Vault([new_encryption_key()])
@@ -25,7 +25,7 @@ def nodes(tmp_path_factory):
 @pytest.fixture
 def writer(monkeypatch):
     """Makes a function that writes to Redis as one of its users does, on lasting connections."""
-    monkeypatch.setattr("chaosstudio.journal.redis.OUTAGE_PATIENCE_S", 0)
+    monkeypatch.setattr("chaosstudio.journal.redis.RETRY_FOR_S", 0)
 
     def make(user, url):
         journal = RedisJournal(url, VAULT)
@@ -63,7 +63,7 @@ def test_a_certificate_must_be_trusted_and_for_the_host(nodes, writer, user):
 def test_the_first_write_after_a_failover_reaches_the_new_primary(
     tmp_path, writer, user, monkeypatch
 ):
-    monkeypatch.setattr("chaosstudio.journal.redis.OUTAGE_PATIENCE_S", 10)
+    monkeypatch.setattr("chaosstudio.journal.redis.RETRY_FOR_S", 10)
     with redis_pair(tmp_path) as nodes:
         write = writer(user, nodes.url)
         write()
@@ -78,8 +78,8 @@ def test_the_first_write_after_a_failover_reaches_the_new_primary(
 @pytest.mark.parametrize("loses_a_write", [False, True])
 def test_a_failover_is_an_outage_only_if_it_loses_a_write(tmp_path, loses_a_write):
     with redis_pair(tmp_path) as nodes, asyncio.Runner() as runner:
-        attendance = Attendance(journal := RedisJournal(nodes.url, VAULT))
-        runner.run(attendance.report())
+        heartbeat = Heartbeat(journal := RedisJournal(nodes.url, VAULT))
+        runner.run(heartbeat.report())
         start = time.time()
         runner.run(journal.count("run", "calls"))
         nodes.replicate()
@@ -91,7 +91,7 @@ def test_a_failover_is_an_outage_only_if_it_loses_a_write(tmp_path, loses_a_writ
         runner.run(journal.count("run", "calls"))
         end = time.time()
 
-        runner.run(attendance.report(stopped=True))
+        runner.run(heartbeat.report(stopped=True))
 
         assert bool(journal.roster(since=start).outage(start, end)) == loses_a_write
         assert not journal.has_lost_writes()

@@ -10,11 +10,12 @@ import pytest
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.data.base_models import unpack
 from chaosstudio.domain.events import CallStart, Outcome, Upstream
+from chaosstudio.domain.scenario import Target
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.secrets import Vault, new_encryption_key
-from chaosstudio.protocols.base import Call
-from chaosstudio.proxy.plans import LARGE_BODY_BYTES, OpenRun, Plans
+from chaosstudio.protocols.base import CallRequest
+from chaosstudio.proxy.plans import LARGE_BODY_BYTES, OpenRun, PlanCache
 from chaosstudio.proxy.recorder import Recorder
 from tests.support.api import inject
 from tests.support.wire import call_body, send, tool_result
@@ -94,10 +95,10 @@ def test_a_secret_that_one_proxy_learns_is_masked_by_another(tmp_path):
     first, second = (OpenRun(plan, "the-token", journal) for _ in range(2))
 
     async def call(run, arguments, reply):
-        recorder = Recorder(run, "shop", run.redactor)
-        begun = await recorder.begin(Call(None, "tool", arguments), "POST", None, "", 0)
+        recorder = Recorder(run, Target(name="shop", url="http://shop.example"), run.redactor)
+        seq, _ = await recorder.begin(CallRequest(None, "tool", arguments), "POST", None, "", 0)
         body = await recorder.body(200, json.dumps(reply).encode())
-        await recorder.end(begun, Outcome(ended_at=time.time(), upstream=Upstream.OK))
+        await recorder.end(seq, Outcome(ended_at=time.time(), upstream=Upstream.OK))
         return json.loads(body.text)
 
     issued = asyncio.run(call(first, {}, {"access_token": SECRET}))
@@ -142,9 +143,9 @@ def test_a_workspaces_large_bodies_take_one_thread_between_them(tmp_path):
         journal.publish(RunPlan(run_id=str(n), workspace_id=workspace, **fields), f"token-{n}")
 
     async def main():
-        plans = Plans(journal)
+        plans = PlanCache(journal)
         *busy, other = [await plans.get(f"token-{n}") for n in range(len(tokens))]
-        held = [run.redacting(LARGE_BODY_BYTES, lambda: released.wait(10)) for run in busy]
-        return await asyncio.gather(*held, other.redacting(LARGE_BODY_BYTES, released.set))
+        held = [run.run_redaction(LARGE_BODY_BYTES, lambda: released.wait(10)) for run in busy]
+        return await asyncio.gather(*held, other.run_redaction(LARGE_BODY_BYTES, released.set))
 
     assert asyncio.run(main()) == [True] * 8 + [None]

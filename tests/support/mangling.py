@@ -39,41 +39,41 @@ def put_through(kind, path, sound, chance, headers=None, rounds=10):
     """`sound` is a request's body, a reply, and the events of a stream."""
     (rng, anything), (body, reply, events) = chance, sound
 
-    def dialogue_for(body):
+    def adapter_for(body):
         return PROTOCOLS[kind](Request("t", "POST", headers or {}, body, path))
 
     def variants(value):
         return [anything, *(mangle(value, rng) for _ in range(rounds))]
 
-    dialogue, replies = dialogue_for(body), variants(reply)
+    adapter, replies = adapter_for(body), variants(reply)
     for mangled in variants(body):
-        _ask(dialogue_for(mangled), kind, rng)
+        _ask(adapter_for(mangled), kind, rng)
     for mangled in variants(events):
         data = list(map(json_bytes, mangled if isinstance(mangled, list) else [mangled]))
         for one in data:
-            dialogue.ends_stream(one)
-        replies.append(dialogue.folded(data, b""))
-    for message in (one for found in replies for one in dialogue.messages(found)):
+            adapter.ends_stream(one)
+        replies.append(adapter.join_stream(data, b""))
+    for message in (one for found in replies for one in adapter.messages(found)):
         data_in_message(kind, message)
-        dialogue.encode(dialogue.readdressed(message, str))
-        if dialogue.result_of(message) is Upstream.OK:
-            _damage(dialogue, message, kind, rng)
+        adapter.encode(adapter.with_proxy_urls(message, str))
+        if adapter.result_of(message) is Upstream.OK:
+            _damage(adapter, message, kind, rng)
 
 
-def _ask(dialogue, kind, rng):
-    _send(dialogue, dialogue.word(Failure(500, "Down", rng.choice(list(Delivery))))[1])
-    for call in dialogue.calls:
+def _ask(adapter, kind, rng):
+    _send(adapter, adapter.error_reply(Failure(500, "Down", rng.choice(list(Delivery))))[1])
+    for call in adapter.calls:
         with suppress(NotApplicable):
-            asked = Reply(ask=dialogue.ask(call))
-            dialogue.rewritten(_struck(asked, kind, Stage.REQUEST, rng).ask.arguments)
+            asked = Reply(ask=adapter.ask(call))
+            adapter.rewrite_request(_struck(asked, kind, Stage.REQUEST, rng).ask.arguments)
 
 
-def _damage(dialogue, message, kind, rng):
-    aims = {None: dialogue.payload_of(message), **dialogue.parts_of(message)}
+def _damage(adapter, message, kind, rng):
+    aims = {None: adapter.payload_of(message), **adapter.parts_of(message)}
     part, payload = rng.choice(list(aims.items()))
     with suppress(NotApplicable):
         damaged = _struck(Reply(payload), kind, Stage.MUTATE, rng).payload
-        _send(dialogue, dialogue.readdressed(dialogue.with_payload(message, damaged, part), str))
+        _send(adapter, adapter.with_proxy_urls(adapter.with_payload(message, damaged, part), str))
 
 
 def _struck(reply, kind, stage, rng):
@@ -81,6 +81,6 @@ def _struck(reply, kind, stage, rng):
     return rng.choice(suited)().apply(reply, rng)
 
 
-def _send(dialogue, message):
-    dialogue.encode(message)
-    dialogue.unfolded(message)
+def _send(adapter, message):
+    adapter.encode(message)
+    adapter.as_stream(message)

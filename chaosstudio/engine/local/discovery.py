@@ -12,9 +12,9 @@ from chaosstudio.domain.tools import Tool
 from chaosstudio.engine.agents.processes import Output
 from chaosstudio.engine.local.stdio import StdioServer
 from chaosstudio.net import discovery
-from chaosstudio.net.discovery import Declined, DiscoveryFailed
+from chaosstudio.net.discovery import DiscoveryFailed, Rejected
 from chaosstudio.net.egress import PRIVATE, EgressPolicy
-from chaosstudio.net.mcp_tools import tools_in
+from chaosstudio.protocols.mcp.tools import tools_in
 
 LOCAL_POLICY = EgressPolicy(PRIVATE)
 START_TIMEOUT_S = 60
@@ -26,13 +26,11 @@ def tools_of(
 ) -> list[Tool]:
     try:
         if server is None:
-            found = discovery.tools_over_http(target, LOCAL_POLICY, max_bytes)
-        else:
-            found = tools_in(target.name, _entries_over_stdio(server, redactor, max_bytes))
+            return discovery.tools_over_http(target, LOCAL_POLICY, max_bytes)
+        return tools_in(target.name, _entries_over_stdio(server, redactor, max_bytes))
     except DiscoveryFailed as failure:
         cause = redactor.text(str(failure))
         raise type(failure)(f"Cannot list the tools of '{target.name}'. {cause}") from None
-    return found
 
 
 def _entries_over_stdio(server: StdioServer, redactor: Redactor, max_bytes: int) -> list[Json]:
@@ -44,9 +42,9 @@ def _entries_over_stdio(server: StdioServer, redactor: Redactor, max_bytes: int)
                 def send(message: dict[str, Json]) -> Json:
                     return portal.call(_exchange, process, message)
 
-                with suppress(Declined):
-                    return discovery.entries_in_a_session(send)
-                return discovery.entries_with_no_session(send)
+                with suppress(Rejected):
+                    return discovery.list_with_session(send)
+                return discovery.list_without_session(send)
         except TimeoutError:
             cause = f"It gave no answer within {START_TIMEOUT_S} s."
         except (OSError, ValueError, DiscoveryFailed) as error:

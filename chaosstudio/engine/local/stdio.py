@@ -15,19 +15,20 @@ from multidict import CIMultiDict
 from chaosstudio.data.jsondata import Json, canonical, json_bytes, json_or_absent
 from chaosstudio.domain.events import NoteKind
 from chaosstudio.engine.agents.processes import Output, end_family
-from chaosstudio.protocols.base import Dialogue, Request, Rewrite
+from chaosstudio.protocols.base import ProtocolAdapter, Request, Rewrite
 from chaosstudio.protocols.mcp import McpDialogue
-from chaosstudio.proxy.admission import parse_body
-from chaosstudio.proxy.agent import AgentLink
-from chaosstudio.proxy.exchange import Arrival, Forward
-from chaosstudio.proxy.incoming import BrokeOff
+from chaosstudio.proxy.exchange import Exchange
+from chaosstudio.proxy.http1.client import UpstreamResponse
+from chaosstudio.proxy.http1.message import ConnectionLost
 from chaosstudio.proxy.memory import Holding
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.recorder import Recorder
-from chaosstudio.proxy.refusal import REFUSALS, word_refusal
+from chaosstudio.proxy.refusal import REFUSALS, refusal_reply
+from chaosstudio.proxy.replay import replay
+from chaosstudio.proxy.requests import parse_body
+from chaosstudio.proxy.responder import Responder
+from chaosstudio.proxy.routing import Route
 from chaosstudio.proxy.server import Proxy
-from chaosstudio.proxy.stand_ins import stand_in_for
-from chaosstudio.proxy.upstream_connection import UpstreamResponse
 
 EXIT_GRACE_S = 0.5
 _JSON = CIMultiDict({"Content-Type": "application/json"})
@@ -35,13 +36,15 @@ _JSON = CIMultiDict({"Content-Type": "application/json"})
 
 @dataclass(frozen=True)
 class StdioServer:
+    """How to start a server process."""
+
     command: Sequence[str]
     environ: Mapping[str, str]
     folder: Path
 
     @asynccontextmanager
     async def running(
-        self, log: Output, longest_line: int
+        self, log: Output, max_line_bytes: int
     ) -> AsyncIterator[asyncio.subprocess.Process]:
         process = await asyncio.create_subprocess_exec(
             *self.command,
@@ -50,7 +53,7 @@ class StdioServer:
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,
-            limit=longest_line,
+            limit=max_line_bytes,
             start_new_session=True,
         )
 
@@ -72,24 +75,24 @@ class StdioServer:
             logging.cancel()
 
 
-class _StdioAgent(AgentLink):
-    """There is no status on stdio. The JSON-RPC error in a failure's body is all that arrives."""
+class _LineResponder(Responder):
+    """Writes a response's body as one line. Its status and headers have no place on stdio."""
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer, self._line = writer, bytearray()
-        self._aside = asyncio.Event()
+        self._turn_released = asyncio.Event()
 
     async def wait(self, seconds: float) -> None:
-        self.step_aside()
+        self.release_turn()
         await super().wait(seconds)
 
-    def step_aside(self) -> None:
-        self._aside.set()
+    def release_turn(self) -> None:
+        self._turn_released.set()
 
-    async def out_of_the_way(self) -> None:
-        """Until its line has gone on, or a fault holds it back. No later line may overtake it."""
-        self._aside.clear()
-        await self._aside.wait()
+    async def wait_for_turn(self) -> None:
+        """Wait until its line has gone on or a fault delays it, so that no later one overtakes."""
+        self._turn_released.clear()
+        await self._turn_released.wait()
 
     async def start(self, *head: Json, **more: Json) -> None:
         self.started = True
@@ -115,7 +118,7 @@ class _StdioAgent(AgentLink):
 
 class _Awaited(NamedTuple):
     reply: asyncio.Future[bytes | None]
-    agent: _StdioAgent
+    responder: _LineResponder
 
 
 class StdioSession:
@@ -130,12 +133,12 @@ class StdioSession:
         self._target = run.targets[target]
         self._headers = {"Mcp-Session-Id": uuid.uuid4().hex}
         self._awaited: dict[str, _Awaited] = {}
-        self._answering: dict[asyncio.Task[None], AgentLink] = {}
+        self._answering: dict[asyncio.Task[None], Exchange] = {}
 
     async def serve(self, lines: asyncio.StreamReader, server: StdioServer, log: Output) -> None:
         if self._target.name in self._run.recordings:
             await self._pass_requests(lines)
-            self._hear_no_more()
+            self._end_of_input()
             await self._finish_answering()
             return
         try:
@@ -146,7 +149,7 @@ class StdioSession:
                 await self._relay(lines, process.stdout)
         except OSError as error:
             cause = f"The target '{self._target.name}' could not be started: {error.strerror}."
-            await self._run.remark(NoteKind.UNREACHABLE, cause)
+            await self._run.note_once(NoteKind.UNREACHABLE, cause)
 
     async def _relay(self, lines: asyncio.StreamReader, replies: asyncio.StreamReader) -> None:
         self._replying = asyncio.create_task(self._pass_replies(replies))
@@ -154,7 +157,7 @@ class StdioSession:
         try:
             await asyncio.wait([asking, self._replying], return_when=asyncio.FIRST_COMPLETED)
             if asking.done():
-                self._hear_no_more()
+                self._end_of_input()
             asking.cancel()
             await self._finish_answering()
             await asyncio.wait([self._replying], timeout=EXIT_GRACE_S)
@@ -162,17 +165,19 @@ class StdioSession:
             asking.cancel()
             self._replying.cancel()
 
-    def _hear_no_more(self) -> None:
+    def _end_of_input(self) -> None:
         if self._server:
             self._server.close()
-        for agent in self._answering.values():
-            self._proxy.dispatcher.abandon(agent, only_if_struck=True)
+        # An agent that closes its input may still read replies, but does not wait out a fault.
+        for exchange in self._answering.values():
+            if any(call.decision.reply_faults for call in exchange.calls):
+                exchange.agent_has_gone()
 
     async def _finish_answering(self) -> None:
         if self._answering:
             await asyncio.wait(self._answering)
 
-    def _tell_server(self, line: bytes) -> None:
+    def _write_to_server(self, line: bytes) -> None:
         assert self._server is not None
         self._server.write(line)
 
@@ -183,80 +188,71 @@ class StdioSession:
                 await (self._server or self._agent).drain()
         except ValueError:
             limit = self._run.plan.limits.cite("max_request_bytes")
-            await self._run.refused(f"A message on stdio is over {limit}.")
+            await self._run.note_refused(f"A message on stdio is over {limit}.")
         except ConnectionError:
             pass
 
     async def _take(self, line: bytes) -> None:
-        dialogue, run = None, self._run
+        """Start an exchange for a line that concerns the run, and pass any other straight on."""
+        adapter, run, target = None, self._run, self._target
         try:
             message, size = parse_body(line, "", run)
-            dialogue = McpDialogue(Request(self._target.name, "POST", self._headers, message))
-            recorder = Recorder(run, self._target.name, await run.redactor_for(CIMultiDict()))
-            ids = [canonical(m["id"]) for m in dialogue.messages(message) if "id" in m]
-            stand_in = stand_in_for(run, dialogue, recorder)
-            if not (ids and dialogue.bears_on_a_run):
-                for key in dialogue.cancelled:
+            adapter = McpDialogue(Request(target.name, "POST", self._headers, message, raw=line))
+            recorder = Recorder(run, target, await run.redactor_for(CIMultiDict()))
+            if not (_request_ids(adapter) and adapter.concerns_a_run):
+                for key in adapter.cancelled:
                     await recorder.cancelled(key)
-                if stand_in is None:
-                    self._tell_server(line)
-                elif reply := (await (await stand_in.answer()).read())[0]:
+                if target.name not in run.recordings:
+                    self._write_to_server(line)
+                    return
+                response, _ = await replay(run, adapter, recorder)
+                if reply := (await response.read())[0]:
                     self._agent.write(reply + b"\n")
                 return
         except REFUSALS as error:
-            self._refuse(error, dialogue)
+            self._refuse(error, adapter)
             return
-        agent = _StdioAgent(self._agent)
-        forward: Forward = partial(self._ask, line, ids, agent)
-        arrival = Arrival(
-            agent=agent,
-            forward=stand_in.forward if stand_in else forward,
-            method="POST",
-            size=size,
-            run=run,
-            door=run.plan.run_id,
-            target=self._target,
-            dialogue=dialogue,
-            recorder=recorder,
-            holding=Holding(self._proxy.memory),
-        )
-        task = asyncio.create_task(self._answer(arrival, agent))
-        self._answering[task] = agent
+        responder, memory = _LineResponder(self._agent), Holding(self._proxy.memory)
+        route, send = Route(run, target, endpoint=run), partial(self._send, responder)
+        exchange = Exchange(route, adapter, responder, recorder, send, memory, size)
+        task = asyncio.create_task(self._answer(exchange, responder))
+        self._answering[task] = exchange
         task.add_done_callback(self._answering.pop)
-        task.add_done_callback(lambda _: agent.step_aside())
-        await agent.out_of_the_way()
+        task.add_done_callback(lambda _: responder.release_turn())
+        await responder.wait_for_turn()
 
-    async def _answer(self, arrival: Arrival, agent: _StdioAgent) -> None:
+    async def _answer(self, exchange: Exchange, responder: _LineResponder) -> None:
         try:
-            await self._proxy.dispatcher.see_through(arrival)
+            await self._proxy.pipeline.handle(exchange)
         except REFUSALS as error:
-            self._refuse(error, arrival.dialogue)
+            self._refuse(error, exchange.adapter)
         finally:
-            arrival.holding.release()
-        agent.end_line()
+            exchange.memory.release()
+        responder.end_line()
 
-    def _refuse(self, error: Exception, dialogue: Dialogue | None) -> None:
-        self._agent.write(json_bytes(word_refusal(error, dialogue)[1]) + b"\n")
+    def _refuse(self, error: Exception, adapter: ProtocolAdapter | None) -> None:
+        self._agent.write(json_bytes(refusal_reply(error, adapter)[1]) + b"\n")
 
     @asynccontextmanager
-    async def _ask(
-        self, line: bytes, ids: Sequence[str], agent: _StdioAgent, rewrite: Rewrite | None
+    async def _send(
+        self, responder: _LineResponder, exchange: Exchange, rewrite: Rewrite | None
     ) -> AsyncIterator[UpstreamResponse]:
         reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
-        self._awaited |= dict.fromkeys(ids, _Awaited(reply, agent))
-        self._tell_server((rewrite.body if rewrite else line).removesuffix(b"\n") + b"\n")
-        agent.step_aside()
+        self._awaited |= dict.fromkeys(_request_ids(exchange.adapter), _Awaited(reply, responder))
+        line = rewrite.body if rewrite else exchange.adapter.request.raw
+        self._write_to_server(line.removesuffix(b"\n") + b"\n")
+        responder.release_turn()
         if self._replying.done() or (answer := await reply) is None:
-            raise BrokeOff("The server process ended with no reply.")
+            raise ConnectionLost("The server process ended with no reply.")
         yield UpstreamResponse(200, "OK", _JSON, answer)
 
     async def _pass_replies(self, replies: asyncio.StreamReader) -> None:
         try:
             with suppress(ValueError, ConnectionError):
                 while line := await replies.readline():
-                    if (awaited := self._claimant_of(line)) and not awaited.reply.done():
+                    if (awaited := self._awaiting(line)) and not awaited.reply.done():
                         awaited.reply.set_result(line.removesuffix(b"\n"))
-                        await awaited.agent.out_of_the_way()
+                        await awaited.responder.wait_for_turn()
                     elif not self._agent.is_closing():
                         self._agent.write(line)
         finally:
@@ -264,8 +260,12 @@ class StdioSession:
                 if not reply.done():
                     reply.set_result(None)
 
-    def _claimant_of(self, line: bytes) -> _Awaited | None:
+    def _awaiting(self, line: bytes) -> _Awaited | None:
         data = json_or_absent(line) if self._awaited else None
         messages = [m for m in (data if isinstance(data, list) else [data]) if isinstance(m, dict)]
         ids = [canonical(message.get("id")) for message in messages if "method" not in message]
         return next(filter(None, [self._awaited.pop(key, None) for key in ids]), None)
+
+
+def _request_ids(adapter: ProtocolAdapter) -> list[str]:
+    return [canonical(m["id"]) for m in adapter.messages(adapter.request.body) if "id" in m]

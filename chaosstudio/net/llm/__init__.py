@@ -1,1 +1,1 @@
-"""Asking a model to judge."""
+"""The LLM judge's client: `judge` asks and retries, and `providers` speaks each API."""

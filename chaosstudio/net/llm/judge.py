@@ -3,7 +3,6 @@
 import hashlib
 import time
 from contextlib import suppress
-from types import TracebackType
 from typing import Protocol, Self
 
 import httpx
@@ -24,12 +23,12 @@ from chaosstudio.traces.usage import Usage
 
 ATTEMPTS = 3
 TIMEOUT_S, TRIAL_TIMEOUT_S = 300, 30
-FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 60
+FIRST_WAIT_S, MAX_WAIT_S = 0.5, 60
 MAX_REPLY_BYTES = 1 << 20
-SHORTEST_ANSWER_TOKENS, LONGEST_ANSWER_TOKENS = 256, 4096
+MIN_ANSWER_TOKENS, MAX_ANSWER_TOKENS = 256, 4096
 BYTES_PER_TOKEN = 3
 """On the low side, so that a guess of a question's tokens is on the high side."""
-MOST_HOPELESS_EPISODES = 3
+MAX_FAILURES_IN_A_ROW = 3
 _TRANSIENT_STATUSES = (408, 409, 429)
 
 
@@ -55,7 +54,7 @@ class LlmJudge:
         self._spec, self._limits, self._memory = spec, limits, memory
         self._provider = PROVIDERS[spec.provider]
         self._redactor = Redactor([spec.api_key or ""])
-        self._hopeless = 0
+        self._failures_in_a_row = 0
         base = httpx.URL(spec.base_url)
         self._url = base.copy_with(path=self._provider.path(base.path.rstrip("/")))
         self._http = httpx.Client(
@@ -71,9 +70,7 @@ class LlmJudge:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, *exception: type[BaseException] | BaseException | TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._http.close()
 
     def rule(self, evidence: EpisodeEvidence) -> Ruling:
@@ -95,10 +92,12 @@ class LlmJudge:
                 last_problem = str(problem)
                 correction = f"\n\nYour last reply was not accepted. {problem} Reply again."
             else:
-                self._hopeless, self._memory[key] = 0, answer
+                self._failures_in_a_row, self._memory[key] = 0, answer
                 return ruling
-        self._hopeless += 1
-        failure = JudgeUnavailable if self._hopeless >= MOST_HOPELESS_EPISODES else Undecided
+        self._failures_in_a_row += 1
+        failure = (
+            JudgeUnavailable if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW else Undecided
+        )
         raise failure(
             f"The judge {self.name} gave no usable answer in {ATTEMPTS} tries. {last_problem} "
             "A stronger model may help."
@@ -115,34 +114,36 @@ class LlmJudge:
     def _ask(self, question: Question, correction: str = "", attempts: int = ATTEMPTS) -> str:
         turns: list[Turn] = [{"role": "user", "content": storable(question.material + correction)}]
         size = len(json_bytes([question.instructions, turns, question.schema])) // BYTES_PER_TOKEN
-        body = json_bytes(self._provider.body(self._spec.model, question, turns, self._room(size)))
+        body = json_bytes(
+            self._provider.body(self._spec.model, question, turns, self._answer_budget(size))
+        )
         for attempt in range(1, attempts + 1):
             try:
                 self._count(reply := self._post(body), size)
                 return self._redactor.text(self._provider.text(reply))
-            except _Transient as trouble:
-                cause = f"{trouble}, {attempt} times in a row" if attempt > 1 else str(trouble)
-                wait_s = FIRST_WAIT_S * attempt if trouble.wait_s is None else trouble.wait_s
-                if wait_s > LONGEST_WAIT_S:
+            except _Transient as error:
+                cause = f"{error}, {attempt} times in a row" if attempt > 1 else str(error)
+                wait_s = FIRST_WAIT_S * attempt if error.wait_s is None else error.wait_s
+                if wait_s > MAX_WAIT_S:
                     cause += f", and asked for a wait of {wait_s:,.0f} s"
                     break
                 if attempt < attempts:
                     time.sleep(wait_s)
         raise self._unavailable(cause)
 
-    def _room(self, question_tokens: int) -> int:
-        """How long the answer may be."""
+    def _answer_budget(self, question_tokens: int) -> int:
+        """Return how many tokens the answer may have."""
         left = self._limits.max_judge_tokens_per_run - self.cost.tokens - question_tokens
-        if left < SHORTEST_ANSWER_TOKENS:
+        if left < MIN_ANSWER_TOKENS:
             raise JudgeUnavailable(
                 f"The judge {self.name} has used {self.cost.tokens:,} tokens, and one more "
                 f"question could pass {self._limits.cite('max_judge_tokens_per_run')}. Its answers "
                 "so far are kept, and cost nothing the next time."
             )
-        return min(left, LONGEST_ANSWER_TOKENS)
+        return min(left, MAX_ANSWER_TOKENS)
 
     def _count(self, reply: Json, question_tokens: int) -> None:
-        """A server that reports no usage is counted by size, so that the limit still holds."""
+        """Add a reply to the cost. One with no usage counts by size, so that the limit holds."""
         usage = Usage.found_in(value_at(reply, ("usage",))) or Usage(
             input_tokens=question_tokens, output_tokens=len(str(reply)) // BYTES_PER_TOKEN
         )

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 
 
 def asked_wait_s(headers: Mapping[str, str]) -> float | None:
-    """From Retry-After, as seconds or a date, or from the finer header that OpenAI adds."""
+    """Read the wait from Retry-After, or from the finer header that OpenAI adds."""
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(ValueError):
             if (seconds := float(headers.get(name, "")) / per_second) >= 0:

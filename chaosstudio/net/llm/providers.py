@@ -48,11 +48,11 @@ class Provider(Protocol):
     def headers(self, api_key: str | None) -> dict[str, str]: ...
 
     def body(
-        self, model: str, question: Question, turns: Sequence[Turn], most_tokens: int
+        self, model: str, question: Question, turns: Sequence[Turn], max_tokens: int
     ) -> Json: ...
 
     def text(self, reply: Json) -> str:
-        """The model's words. Raises BadOpinion if it refused, or was cut short."""
+        """Return the model's text. Raises BadOpinion if it refused, or was cut short."""
 
 
 class OpenAI:
@@ -64,13 +64,13 @@ class OpenAI:
     def headers(self, api_key: str | None) -> dict[str, str]:
         return {"Authorization": f"Bearer {api_key}"} if api_key else {}
 
-    def body(self, model: str, question: Question, turns: Sequence[Turn], most_tokens: int) -> Json:
+    def body(self, model: str, question: Question, turns: Sequence[Turn], max_tokens: int) -> Json:
         schema = {"name": "verdict", "schema": question.schema, "strict": True}
         return {
             "model": model,
             "messages": [{"role": "system", "content": question.instructions}, *turns],
             "response_format": {"type": "json_schema", "json_schema": schema},
-            "max_completion_tokens": most_tokens,
+            "max_completion_tokens": max_tokens,
         }
 
     def text(self, reply: Json) -> str:
@@ -94,10 +94,10 @@ class Anthropic:
         key = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         return {"anthropic-version": "2026-10-21", **key}
 
-    def body(self, model: str, question: Question, turns: Sequence[Turn], most_tokens: int) -> Json:
+    def body(self, model: str, question: Question, turns: Sequence[Turn], max_tokens: int) -> Json:
         return {
             "model": model,
-            "max_tokens": most_tokens,
+            "max_tokens": max_tokens,
             "system": question.instructions,
             "messages": turns,
             "output_config": {"format": {"type": "json_schema", "schema": question.schema}},

@@ -1,4 +1,7 @@
-"""A2A 1.0 and 0.3, over JSON-RPC and REST. A call's tool is its method, as 1.0 names it."""
+"""A2A 1.0 and 0.3, over JSON-RPC and REST. A call's tool is its method, as 1.0 names it.
+
+`tasks` reads and writes tasks and messages, and `cards` points an Agent Card at the proxy.
+"""
 
 import re
 import uuid
@@ -19,8 +22,9 @@ from chaosstudio.domain.handoffs import AGENT_CARD, METHODS
 from chaosstudio.domain.identity import IDEMPOTENCY_KEY
 from chaosstudio.domain.reply import Ask, Delivery, Ending, Failure, Part, Payload
 from chaosstudio.protocols.a2a import cards, tasks
-from chaosstudio.protocols.a2a.tasks import Spelling
-from chaosstudio.protocols.base import Call, Dialogue, Request, Rewrite, event_bytes, span_in
+from chaosstudio.protocols.a2a.tasks import Encoding
+from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Request, Rewrite, span_id_in
+from chaosstudio.protocols.sse import event_bytes
 
 INTERNAL_ERROR = -32603
 SERVER_ERROR = -32000
@@ -56,8 +60,9 @@ _STATUS_NAMES = {
 }
 
 
-class A2aDialogue(Dialogue):
-    folds = True
+class A2aAdapter(ProtocolAdapter):
+    stream_is_one_reply = True
+    bypass_warning = "The card of '{target}' names a URL outside that target's."
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -68,34 +73,34 @@ class A2aDialogue(Dialogue):
         if self._is_rpc:
             named = str(body.get("method"))
             method, task = _RPC_METHODS.get(named), value_at(body, ("params", "id"))
-            self._spelling = Spelling.OLD_RPC if "/" in named else Spelling.NEW
+            self._encoding = Encoding.OLD_RPC if "/" in named else Encoding.NEW
         else:
             method, task = _route_of(request)
-            self._spelling = Spelling.OLD_REST if is_old else Spelling.NEW
-        self._method, self.names_addresses = method, method == AGENT_CARD
+            self._encoding = Encoding.OLD_REST if is_old else Encoding.NEW
+        self._method, self.reply_has_urls = method, method == AGENT_CARD
         self.wants_stream = method in _STREAMED
-        self.form = f"{self._spelling.name}{self._is_rpc}"
+        self.variant = f"{self._encoding.name}{self._is_rpc}"
         self._task_id = task if isinstance(task, str) else text_at(body, *self._at, "taskId")
         self.closing_cancels = method == "SubscribeToTask"
         if method:
             arguments = tasks.arguments_in(value_at(body, self._at))
             if self._task_id:
-                arguments["task_id" if self._hands_off else "id"] = self._task_id
+                arguments["task_id" if self._sends_message else "id"] = self._task_id
             if message_id := text_at(body, *self._at, "messageId"):
                 arguments.setdefault(IDEMPOTENCY_KEY, message_id)
-            span_id = span_in(request.headers.get("traceparent"))
-            self.calls = [Call(self._id, method, arguments, span_id=span_id)]
+            span_id = span_id_in(request.headers.get("traceparent"))
+            self.calls = [CallRequest(self._id, method, arguments, span_id=span_id)]
 
-    def ask(self, call: Call) -> Ask:
-        """Only what a hand-off says can be changed."""
-        said = tasks.arguments_in(value_at(self.request.body, self._at))
-        return Ask({name: call.arguments[name] for name in said})
+    def ask(self, call: CallRequest) -> Ask:
+        """Return the content of a hand-off, without its ids."""
+        content = tasks.arguments_in(value_at(self.request.body, self._at))
+        return Ask({name: call.arguments[name] for name in content})
 
     @property
-    def _hands_off(self) -> bool:
+    def _sends_message(self) -> bool:
         return isinstance(value_at(self.request.body, self._at), dict)
 
-    def rewritten(self, arguments: Json) -> Rewrite:
+    def rewrite_request(self, arguments: Json) -> Rewrite:
         message = tasks.with_arguments(value_at(self.request.body, self._at), arguments)
         body = with_value(self.request.body, self._at, message)
         return Rewrite(json_bytes(body), self.request.query)
@@ -119,7 +124,7 @@ class A2aDialogue(Dialogue):
     def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
         result = _result_in(message)
         if not cards.is_card(result):
-            return self._enveloped(tasks.with_texts(result, payload.texts, self._spelling))
+            return self._enveloped(tasks.with_texts(result, payload.texts, self._encoding))
         is_data = payload.structured is not ABSENT
         return self._enveloped(payload.structured if is_data else "".join(payload.texts) or {})
 
@@ -127,14 +132,14 @@ class A2aDialogue(Dialogue):
         if self._method == "ListTasks":
             return self._enveloped({"tasks": []})
         if self._method == "CancelTask":
-            return self._made_up_task("canceled", ())
+            return self._new_task("canceled", ())
         state = "submitted" if payload.ending is Ending.PENDING else "completed"
-        return self._made_up_task(state, payload.texts)
+        return self._new_task(state, payload.texts)
 
-    def word(self, failure: Failure) -> tuple[int, Json]:
+    def error_reply(self, failure: Failure) -> tuple[int, Json]:
         is_transport = failure.delivery is Delivery.TRANSPORT
         if failure.delivery is Delivery.RESULT and self._method not in (AGENT_CARD, "ListTasks"):
-            return 200, self._made_up_task("failed", [failure.message])
+            return 200, self._new_task("failed", [failure.message])
         if self._is_rpc:
             status, code = (failure.status, SERVER_ERROR) if is_transport else (200, INTERNAL_ERROR)
             error = {"code": code, "message": failure.message}
@@ -145,14 +150,14 @@ class A2aDialogue(Dialogue):
         details = [] if is_transport else [_INTERNAL_ERROR_INFO]
         return failure.status, {"error": {**error, "details": details}}
 
-    def _made_up_task(self, state: str, texts: Sequence[str]) -> Json:
+    def _new_task(self, state: str, texts: Sequence[str]) -> Json:
         asked = value_at(self.request.body, self._at)
         seed = ascii(value_at(asked, ("messageId",)))
         task_id = self._task_id or str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
         context = value_at(asked, ("contextId",))
-        task = tasks.new_task(task_id, context, state, texts, self._spelling)
-        is_wrapped = self._spelling is not Spelling.OLD_RPC and (
-            self._hands_off or self.wants_stream
+        task = tasks.new_task(task_id, context, state, texts, self._encoding)
+        is_wrapped = self._encoding is not Encoding.OLD_RPC and (
+            self._sends_message or self.wants_stream
         )
         return self._enveloped({"task": task} if is_wrapped else task)
 
@@ -163,27 +168,29 @@ class A2aDialogue(Dialogue):
     def without_envelope(message: Json) -> Json:
         return message if (result := _result_in(message)) is ABSENT else result
 
-    def readdressed(self, message: Json, address_of: Callable[[str], str]) -> Json:
+    def with_proxy_urls(self, message: Json, proxy_url_of: Callable[[str], str]) -> Json:
         card = _result_in(message)
         return (
-            self._enveloped(cards.readdressed(card, address_of)) if cards.is_card(card) else message
+            self._enveloped(cards.with_proxy_urls(card, proxy_url_of))
+            if cards.is_card(card)
+            else message
         )
 
     def ends_stream(self, data: bytes) -> bool:
         event = json_or_absent(data)
         return _is_an_error(event) or tasks.is_last(_result_in(event))
 
-    def folded(self, events: Sequence[bytes], raw: bytes) -> Json:
+    def join_stream(self, events: Sequence[bytes], raw: bytes) -> Json:
         found = [event for event in map(json_or_absent, events) if isinstance(event, dict)]
         if error := next(filter(_is_an_error, found), None):
             return error
-        result = tasks.folded([_result_in(event) for event in found], self._spelling)
+        result = tasks.join_stream([_result_in(event) for event in found], self._encoding)
         return result if result is ABSENT else self._enveloped(result)
 
-    def unfolded(self, message: Json) -> bytes:
+    def as_stream(self, message: Json) -> bytes:
         if _is_an_error(message):
             return event_bytes(message, "" if self._is_rpc else "error")
-        updates = tasks.unfolded(_result_in(message), self._spelling)
+        updates = tasks.as_stream(_result_in(message), self._encoding)
         return b"".join(event_bytes(self._enveloped(update)) for update in updates)
 
 
@@ -198,7 +205,7 @@ def _result_in(message: Json) -> Json:
 
 
 def _route_of(request: Request) -> tuple[str | None, str | None]:
-    """The method, and the id of the task that it is about."""
+    """Return a REST request's method, and the id of the task that it is about."""
     line = f"{request.method} {unquote(request.path)}"
     for method, pattern in _ROUTES.items():
         if found := re.fullmatch(pattern, line):

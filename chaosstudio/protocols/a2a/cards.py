@@ -11,12 +11,12 @@ def is_card(result: Json) -> bool:
     return isinstance(result, dict) and bool(result.keys() & {"skills", "url", *_INTERFACE_LISTS})
 
 
-def readdressed(card: dict[str, Json], address_of: Callable[[str], str]) -> Json:
-    """Without gRPC, which would go round the proxy, or the signatures, which no longer hold."""
+def with_proxy_urls(card: dict[str, Json], proxy_url_of: Callable[[str], str]) -> Json:
+    """Point a card at the proxy. Drop gRPC, which would bypass it, and the broken signatures."""
 
     def moved(interface: dict[str, Json]) -> dict[str, Json]:
         url = interface.get("url")
-        return {**interface, "url": address_of(url)} if isinstance(url, str) else interface
+        return {**interface, "url": proxy_url_of(url)} if isinstance(url, str) else interface
 
     changed = {key: value for key, value in moved(card).items() if key != "signatures"}
     for key in _INTERFACE_LISTS:

@@ -1,4 +1,4 @@
-"""A2A's tasks, messages and their parts, in each of three spellings."""
+"""A2A's tasks, messages and their parts, in each of three encodings."""
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
@@ -16,8 +16,8 @@ from chaosstudio.data.jsondata import (
 )
 
 _FAILED = ("failed", "rejected", "canceled", "cancelled")
-_OVER = (*_FAILED, "completed")
-_AT_REST = (*_OVER, "input_required", "auth_required")
+_TERMINAL = (*_FAILED, "completed")
+_NOT_WORKING = (*_TERMINAL, "input_required", "auth_required")
 _KINDS = {
     "task": "task",
     "message": "message",
@@ -26,7 +26,7 @@ _KINDS = {
 }
 
 
-class Spelling(Enum):
+class Encoding(Enum):
     NEW = auto()
     OLD_RPC = auto()
     """An object names its own `kind`, where the others wrap it in a key."""
@@ -34,8 +34,8 @@ class Spelling(Enum):
     """A message has `content` for `parts`, and data is nested once more."""
 
 
-def _opened(result: Json) -> tuple[str, Location]:
-    """What a result is, and where in it that stands."""
+def _kind_and_location(result: Json) -> tuple[str, Location]:
+    """Return what kind of object a result holds, and where."""
     for key, kind in _KINDS.items():
         if text_at(result, "kind") == kind:
             return key, ()
@@ -44,18 +44,18 @@ def _opened(result: Json) -> tuple[str, Location]:
     return "task", ()
 
 
-def _wrapped(key: str, body: dict[str, Json], spelling: Spelling) -> Json:
-    return {**body, "kind": _KINDS[key]} if spelling is Spelling.OLD_RPC else {key: body}
+def _wrapped(key: str, body: dict[str, Json], encoding: Encoding) -> Json:
+    return {**body, "kind": _KINDS[key]} if encoding is Encoding.OLD_RPC else {key: body}
 
 
 def _state_of(result: Json) -> str:
-    state = text_at(result, *_opened(result)[1], "status", "state")
+    state = text_at(result, *_kind_and_location(result)[1], "status", "state")
     return state.lower().removeprefix("task_state_").replace("-", "_")
 
 
-def _state(name: str, spelling: Spelling) -> str:
-    name = "cancelled" if name == "canceled" and spelling is Spelling.OLD_REST else name
-    return name if spelling is Spelling.OLD_RPC else f"TASK_STATE_{name.upper()}"
+def _state(name: str, encoding: Encoding) -> str:
+    name = "cancelled" if name == "canceled" and encoding is Encoding.OLD_REST else name
+    return name if encoding is Encoding.OLD_RPC else f"TASK_STATE_{name.upper()}"
 
 
 def has_failed(result: Json) -> bool:
@@ -63,15 +63,15 @@ def has_failed(result: Json) -> bool:
 
 
 def is_last(update: Json) -> bool:
-    """A stream that takes a task up again may open with that task, still waiting for input."""
-    kind, at = _opened(update)
+    """Whether an update ends its stream. One that resumes a task may open with it, waiting."""
+    kind, at = _kind_and_location(update)
     if kind == "message" or value_at(update, (*at, "final")) is True:
         return True
-    return _state_of(update) in (_OVER if kind == "task" else _AT_REST)
+    return _state_of(update) in (_TERMINAL if kind == "task" else _NOT_WORKING)
 
 
 def _parts_in(root: Json, at: Location) -> list[Location]:
-    """The text and data parts of the message or artifact there."""
+    """Find the text and data parts of the message or artifact at a location."""
     return [
         (*at, key, index)
         for key in ("parts", "content")
@@ -81,7 +81,7 @@ def _parts_in(root: Json, at: Location) -> list[Location]:
 
 
 def _output_of(result: Json) -> list[Location]:
-    kind, at = _opened(result)
+    kind, at = _kind_and_location(result)
     if kind == "message":
         return _parts_in(result, at)
     artifacts = [(*at, "artifacts", index) for index, _ in objects_at(result, *at, "artifacts")]
@@ -89,7 +89,7 @@ def _output_of(result: Json) -> list[Location]:
     return parts or _parts_in(result, (*at, "status", "message"))
 
 
-def _value_place(root: Json, part: Location) -> Location:
+def _value_location(root: Json, part: Location) -> Location:
     found = value_at(root, part)
     if "text" in found:
         return (*part, "text")
@@ -98,14 +98,14 @@ def _value_place(root: Json, part: Location) -> Location:
 
 
 def texts_in(result: Json) -> Iterator[str]:
-    return (as_text(value_at(result, _value_place(result, part))) for part in _output_of(result))
+    return (as_text(value_at(result, _value_location(result, part))) for part in _output_of(result))
 
 
-def with_texts(result: Json, texts: Sequence[str], spelling: Spelling) -> Json:
-    """Data that has lost its shape becomes text. Parts with no text left for them go."""
-    shapes = (dict, list) if spelling is Spelling.NEW else (dict,)
+def with_texts(result: Json, texts: Sequence[str], encoding: Encoding) -> Json:
+    """Replace a result's output. Malformed data becomes text, and surplus parts are dropped."""
+    shapes = (dict, list) if encoding is Encoding.NEW else (dict,)
     for position, part in reversed(list(enumerate(_output_of(result)))):
-        place, text = _value_place(result, part), "".join(texts[position : position + 1])
+        place, text = _value_location(result, part), "".join(texts[position : position + 1])
         if position >= len(texts):
             result = with_value(result, part, ABSENT)
         elif text == as_text(value_at(result, place)):
@@ -115,18 +115,18 @@ def with_texts(result: Json, texts: Sequence[str], spelling: Spelling) -> Json:
         elif place[-1] == "text":
             result = with_value(result, place, text)
         else:
-            result = with_value(result, part, _text_part(text, spelling))
+            result = with_value(result, part, _text_part(text, encoding))
     return result
 
 
-def _text_part(text: str, spelling: Spelling) -> Json:
-    return {"kind": "text", "text": text} if spelling is Spelling.OLD_RPC else {"text": text}
+def _text_part(text: str, encoding: Encoding) -> Json:
+    return {"kind": "text", "text": text} if encoding is Encoding.OLD_RPC else {"text": text}
 
 
-def _argument_places(message: Json) -> dict[str, Location]:
+def _argument_locations(message: Json) -> dict[str, Location]:
     places: dict[str, Location] = {}
     for number, part in enumerate(_parts_in(message, ()), start=1):
-        place = _value_place(message, part)
+        place = _value_location(message, part)
         value = value_at(message, place)
         found = (
             {key: (*place, key) for key in value}
@@ -138,42 +138,42 @@ def _argument_places(message: Json) -> dict[str, Location]:
 
 
 def arguments_in(message: Json) -> dict[str, Json]:
-    """Its `text`, and the fields of its data. Its own id is new each time, and is left out."""
-    return {name: value_at(message, at) for name, at in _argument_places(message).items()}
+    """Return a message's `text` and the fields of its data, but not its id, which varies."""
+    return {name: value_at(message, at) for name, at in _argument_locations(message).items()}
 
 
 def with_arguments(message: Json, arguments: dict[str, Json]) -> Json:
-    for name, at in _argument_places(message).items():
+    for name, at in _argument_locations(message).items():
         message = with_value(message, at, arguments[name])
     return message
 
 
 def new_task(
-    task_id: str, context: Json, state: str, texts: Sequence[str], spelling: Spelling
+    task_id: str, context: Json, state: str, texts: Sequence[str], encoding: Encoding
 ) -> dict[str, Json]:
-    task: dict[str, Json] = {"kind": "task"} if spelling is Spelling.OLD_RPC else {}
+    task: dict[str, Json] = {"kind": "task"} if encoding is Encoding.OLD_RPC else {}
     task |= {"id": task_id, "contextId": context if isinstance(context, str) else task_id}
-    task["status"] = {"state": _state(state, spelling)}
-    parts = [_text_part(text, spelling) for text in texts]
+    task["status"] = {"state": _state(state, encoding)}
+    parts = [_text_part(text, encoding) for text in texts]
     if state == "failed":
-        said = {
+        content = {
             "messageId": task_id,
-            "content" if spelling is Spelling.OLD_REST else "parts": parts,
+            "content" if encoding is Encoding.OLD_REST else "parts": parts,
         }
-        is_old = spelling is Spelling.OLD_RPC
+        is_old = encoding is Encoding.OLD_RPC
         role = {"kind": "message", "role": "agent"} if is_old else {"role": "ROLE_AGENT"}
-        task["status"]["message"] = {**said, **role}
+        task["status"]["message"] = {**content, **role}
     elif parts:
         task["artifacts"] = [{"artifactId": task_id, "parts": parts}]
     return task
 
 
-def folded(updates: Sequence[Json], spelling: Spelling) -> Json:
-    """The task as the updates leave it. ABSENT if they stop while it is being worked on."""
+def join_stream(updates: Sequence[Json], encoding: Encoding) -> Json:
+    """Return the task as the updates leave it, or ABSENT if it is still being worked on."""
     task: dict[str, Json] = {}
     artifacts: dict[str, dict[str, Json]] = {}
     for update in updates:
-        kind, at = _opened(update)
+        kind, at = _kind_and_location(update)
         match kind, value_at(update, at):
             case "message", _:
                 return update
@@ -189,13 +189,13 @@ def folded(updates: Sequence[Json], spelling: Spelling) -> Json:
                 earlier = artifacts.get(name) if body.get("append") else None
                 artifacts[name] = _appended(earlier, artifact) if earlier else artifact
     task |= {"artifacts": list(artifacts.values())} if artifacts else {}
-    whole = _wrapped("task", task, spelling)
-    is_over = _state_of(whole) in _AT_REST or any(map(is_last, updates))
+    whole = _wrapped("task", task, encoding)
+    is_over = _state_of(whole) in _NOT_WORKING or any(map(is_last, updates))
     return whole if task and is_over else ABSENT
 
 
 def _appended(artifact: dict[str, Json], more: dict[str, Json]) -> dict[str, Json]:
-    """Text that came in pieces is one part."""
+    """Append more parts to an artifact, joining adjacent text."""
     parts = [part for _, part in objects_at(artifact, "parts")]
     for _, part in objects_at(more, "parts"):
         if parts and text_at(parts[-1], "text") and text_at(part, "text"):
@@ -205,16 +205,16 @@ def _appended(artifact: dict[str, Json], more: dict[str, Json]) -> dict[str, Jso
     return {**artifact, "parts": parts}
 
 
-def unfolded(result: Json, spelling: Spelling) -> Iterator[Json]:
-    kind, at = _opened(result)
-    if kind == "message" or _state_of(result) not in _AT_REST:
+def as_stream(result: Json, encoding: Encoding) -> Iterator[Json]:
+    kind, at = _kind_and_location(result)
+    if kind == "message" or _state_of(result) not in _NOT_WORKING:
         yield result
         return
     task = value_at(result, at)
     begun = {key: value for key, value in task.items() if key != "artifacts"}
-    yield _wrapped("task", {**begun, "status": {"state": _state("working", spelling)}}, spelling)
+    yield _wrapped("task", {**begun, "status": {"state": _state("working", encoding)}}, encoding)
     ids = {"taskId": task.get("id"), "contextId": task.get("contextId")}
     for _, artifact in objects_at(task, "artifacts"):
-        yield _wrapped("artifactUpdate", {**ids, "artifact": artifact, "lastChunk": True}, spelling)
-    final = {} if spelling is Spelling.NEW else {"final": True}
-    yield _wrapped("statusUpdate", {**ids, "status": task["status"], **final}, spelling)
+        yield _wrapped("artifactUpdate", {**ids, "artifact": artifact, "lastChunk": True}, encoding)
+    final = {} if encoding is Encoding.NEW else {"final": True}
+    yield _wrapped("statusUpdate", {**ids, "status": task["status"], **final}, encoding)

@@ -1,4 +1,7 @@
-"""LLM APIs. A call is a request for the model's next turn, and its tool is the model's name."""
+"""LLM APIs. A call is a request for the model's next turn, and its tool is the model's name.
+
+One adapter serves them all. What differs is in a `Dialect`: `chat`, `responses` or `messages`.
+"""
 
 import uuid
 from collections.abc import Sequence
@@ -8,7 +11,7 @@ from chaosstudio.credentials.search import credential_fields
 from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent
 from chaosstudio.domain.events import Upstream
 from chaosstudio.domain.reply import Ask, Delivery, Ending, Failure, Part, Payload
-from chaosstudio.protocols.base import Call, Dialogue, Request, Rewrite, span_in
+from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Request, Rewrite, span_id_in
 from chaosstudio.protocols.models import chat, messages, responses
 from chaosstudio.protocols.models.dialect import Dialect
 
@@ -20,41 +23,42 @@ def dialect_of(message: Json) -> Dialect | None:
 
 
 def parts_in(message: Json, dialect: Dialect | None = None) -> dict[Part, Payload]:
+    """Return the parts that a model's reply has: its content, its tool call, or both."""
     dialect = dialect or dialect_of(message)
     texts = dialect.texts_in(message) if dialect else {}
     return {part: Payload((text,)) for part, text in texts.items() if text}
 
 
-class ModelDialogue(Dialogue):
+class ModelAdapter(ProtocolAdapter):
     dialects: ClassVar[Sequence[Dialect]]
-    folds = closing_cancels = True
+    stream_is_one_reply = closing_cancels = True
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         body, headers, path = request.body, request.headers, request.path.removesuffix("/")
         # A target's URL may be that of the route itself.
-        spoken = [dialect for dialect in self.dialects if path.endswith(dialect.PATH) or not path]
-        known = [dialect for dialect in spoken if dialect.is_request(body)]
+        matching = [dialect for dialect in self.dialects if path.endswith(dialect.PATH) or not path]
+        known = [dialect for dialect in matching if dialect.is_request(body)]
         self._dialect = (known or self.dialects)[0]
-        self.form = self._dialect.PATH
+        self.variant = self._dialect.PATH
         if request.method == "POST" and known:
             self.wants_stream = body.get("stream") is True
             model = body["model"] if isinstance(body.get("model"), str) else "model"
-            call = Call(None, model, body, span_id=span_in(headers.get("traceparent")))
+            call = CallRequest(None, model, body, span_id=span_id_in(headers.get("traceparent")))
             call.by_sdk = headers.get("X-Stainless-Retry-Count", "0") != "0"
             self.calls = [call]
             self.credentials = list(credential_fields(body.get("tools")))
             self.credentials += credential_fields(body.get("mcp_servers"))
 
-    def ask(self, call: Call) -> Ask:
+    def ask(self, call: CallRequest) -> Ask:
         return Ask(call.arguments, tuple(self._dialect.turns_in(call.arguments)))
 
-    def rewritten(self, arguments: Json) -> Rewrite:
+    def rewrite_request(self, arguments: Json) -> Rewrite:
         return Rewrite(json_bytes(arguments), self.request.query)
 
     def result_of(self, message: Json, status: int = 200) -> Upstream:
-        is_sound = self._dialect.is_reply(message) and not message.get("error")
-        return Upstream.OK if status < 300 and is_sound else Upstream.ERROR
+        is_reply = self._dialect.is_reply(message) and not message.get("error")
+        return Upstream.OK if status < 300 and is_reply else Upstream.ERROR
 
     def parts_of(self, message: Json) -> dict[Part, Payload]:
         return parts_in(message, self._dialect)
@@ -69,7 +73,7 @@ class ModelDialogue(Dialogue):
         if payload.ending is Ending.FILTERED:
             return dialect.filtered(message)
         if part is None and not (payload.texts and self.parts_of(message)):
-            return dialect.saying(message, text)
+            return dialect.with_only_text(message, text)
         part = part or self._main_part(message)
         changed = dialect.with_text(message, part, text)
         if payload.ending is Ending.LENGTH:
@@ -81,9 +85,10 @@ class ModelDialogue(Dialogue):
 
     def success(self, payload: Payload) -> Json:
         model = self.calls[0].tool if self.calls else "model"
-        return self.with_payload(self._dialect.blank(model, uuid.uuid4().hex), payload)
+        empty = self._dialect.empty_reply(model, uuid.uuid4().hex, int(self.request.received_at))
+        return self.with_payload(empty, payload)
 
-    def word(self, failure: Failure) -> tuple[int, Json]:
+    def error_reply(self, failure: Failure) -> tuple[int, Json]:
         if failure.delivery is Delivery.RESULT:
             return 200, self.success(Payload((failure.message,)))
         status = failure.status if failure.delivery is Delivery.TRANSPORT else 200
@@ -92,21 +97,21 @@ class ModelDialogue(Dialogue):
     def ends_stream(self, data: bytes) -> bool:
         return self._dialect.ends_stream(data)
 
-    def folded(self, events: Sequence[bytes], raw: bytes) -> Json:
+    def join_stream(self, events: Sequence[bytes], raw: bytes) -> Json:
         found = [event for event in map(json_or_absent, events) if isinstance(event, dict)]
         errors = (e for e in found if e.get("error") or e.get("type") == "error")
-        return next(errors, None) or self._dialect.folded(found)
+        return next(errors, None) or self._dialect.join_stream(found)
 
-    def unfolded(self, message: Json) -> bytes:
+    def as_stream(self, message: Json) -> bytes:
         dialect = self._dialect
         if dialect.is_reply(message):
-            return b"".join(dialect.unfolded(message))
+            return b"".join(dialect.as_stream(message))
         return dialect.error_event(message)
 
 
-class OpenAiDialogue(ModelDialogue):
+class OpenAiDialogue(ModelAdapter):
     dialects = (chat, responses)
 
 
-class AnthropicDialogue(ModelDialogue):
+class AnthropicDialogue(ModelAdapter):
     dialects = (messages,)

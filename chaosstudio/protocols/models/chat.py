@@ -1,6 +1,5 @@
 """OpenAI's chat completions. Of several choices, faults touch the first."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -16,11 +15,8 @@ from chaosstudio.data.jsondata import (
     with_value,
 )
 from chaosstudio.domain.reply import Part, Turn
-from chaosstudio.protocols.base import event_bytes
-from chaosstudio.protocols.models.dialect import (
-    in_pieces,
-    place_of_words,
-)
+from chaosstudio.protocols.models.dialect import split_text, text_location
+from chaosstudio.protocols.sse import event_bytes
 
 PATH, TRACE_FORMAT = "/chat/completions", "openai_chat"
 ROLES: dict[str, Literal["system", "user", "assistant"]] = {
@@ -30,11 +26,11 @@ ROLES: dict[str, Literal["system", "user", "assistant"]] = {
     "assistant": "assistant",
 }
 _MESSAGE = ("choices", 0, "message")
-_PLACES: dict[Part, Location] = {
+_PART_LOCATIONS: dict[Part, Location] = {
     Part.CONTENT: (*_MESSAGE, "content"),
     Part.TOOL_CALL: (*_MESSAGE, "tool_calls", 0, "function", "arguments"),
 }
-_THOUGHTS = ("reasoning", "reasoning_content")
+_REASONING_FIELDS = ("reasoning", "reasoning_content")
 """Compatible servers add these, and some want them back in the next request."""
 _ERRORS = {
     401: ("invalid_request_error", "invalid_api_key"),
@@ -54,28 +50,28 @@ def is_reply(message: Json) -> bool:
 def turns_in(body: Json) -> Iterator[Turn]:
     for index, item in objects_at(body, "messages"):
         at = ("messages", index)
-        yield Turn(ROLES.get(text_at(item, "role"), "tool"), at, place_of_words(item, at))
+        yield Turn(ROLES.get(text_at(item, "role"), "tool"), at, text_location(item, at))
 
 
-def said_in(message: Json) -> list[Json]:
+def trace_items(message: Json) -> list[Json]:
     return [value_at(message, _MESSAGE)]
 
 
 def texts_in(message: Json) -> dict[Part, str]:
-    return {part: text_at(message, *place) for part, place in _PLACES.items()}
+    return {part: text_at(message, *place) for part, place in _PART_LOCATIONS.items()}
 
 
 def with_text(message: Json, part: Part, text: str) -> Json:
-    return with_value(message, _PLACES[part], text)
+    return with_value(message, _PART_LOCATIONS[part], text)
 
 
-def blank(model: str, name: str) -> Json:
-    head = {"id": f"chatcmpl-{name}", "object": "chat.completion", "created": int(time.time())}
+def empty_reply(model: str, name: str, created: int) -> Json:
+    head = {"id": f"chatcmpl-{name}", "object": "chat.completion", "created": created}
     usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
     return {**head, "model": model, "choices": [{"index": 0}], "usage": usage}
 
 
-def saying(message: Json, text: str) -> Json:
+def with_only_text(message: Json, text: str) -> Json:
     return _ended(message, {"role": "assistant", "content": text, "refusal": None}, "stop")
 
 
@@ -85,14 +81,14 @@ def filtered(message: Json) -> Json:
 
 
 def out_of_tokens(message: Json, part: Part, *, streamed: bool) -> Json:
-    said = dict(value_at(message, _MESSAGE))
-    calls = said.pop("tool_calls", None)
+    turn = dict(value_at(message, _MESSAGE))
+    calls = turn.pop("tool_calls", None)
     kept = {"tool_calls": calls[:1]} if part is Part.TOOL_CALL else {}
-    return _ended(message, said | kept, "length")
+    return _ended(message, turn | kept, "length")
 
 
-def _ended(message: Json, said: Json, reason: str) -> Json:
-    choice = {**message["choices"][0], "message": said, "finish_reason": reason}
+def _ended(message: Json, turn: Json, reason: str) -> Json:
+    choice = {**message["choices"][0], "message": turn, "finish_reason": reason}
     return with_value(message, ("choices", 0), choice)
 
 
@@ -111,7 +107,7 @@ def ends_stream(data: bytes) -> bool:
     return data.strip() == b"[DONE]" or isinstance(found, dict)
 
 
-def folded(events: Sequence[dict[str, Json]]) -> Json:
+def join_stream(events: Sequence[dict[str, Json]]) -> Json:
     whole: dict[str, Json] = {}
     by_choice = defaultdict(list)
     for event in events:
@@ -135,7 +131,7 @@ def _choice_of(index: int, pieces: Sequence[dict[str, Json]]) -> Json:
     by_call = _by_call(pieces)
     message: dict[str, Json] = {"role": "assistant"}
     message |= {key: joined(pieces, "delta", key) or None for key in ("content", "refusal")}
-    message |= {key: text for key in _THOUGHTS if (text := joined(pieces, "delta", key))}
+    message |= {key: text for key in _REASONING_FIELDS if (text := joined(pieces, "delta", key))}
     if by_call:
         message["tool_calls"] = [
             {
@@ -151,7 +147,7 @@ def _choice_of(index: int, pieces: Sequence[dict[str, Json]]) -> Json:
 
 
 def _by_call(pieces: Sequence[dict[str, Json]]) -> dict[tuple[int, str], list[dict[str, Json]]]:
-    """Some servers give every call the same index, so a new id begins a new call too."""
+    """Group the deltas by tool call. Some servers use one index, so a new id begins one too."""
     by_call, ids = defaultdict(list), dict[int, str]()
     for piece in pieces:
         for _, call in objects_at(piece, "delta", "tool_calls"):
@@ -162,7 +158,7 @@ def _by_call(pieces: Sequence[dict[str, Json]]) -> dict[tuple[int, str], list[di
     return by_call
 
 
-def unfolded(message: Json) -> Iterator[bytes]:
+def as_stream(message: Json) -> Iterator[bytes]:
     head = {key: value for key, value in message.items() if key not in ("choices", "usage")}
     head["object"] = "chat.completion.chunk"
     for index, choice in objects_at(message, "choices"):
@@ -178,12 +174,12 @@ def unfolded(message: Json) -> Iterator[bytes]:
     yield b"data: [DONE]\n\n"
 
 
-def _deltas_of(said: Json) -> Iterator[Json]:
-    yield {"role": "assistant", "content": None if value_at(said, ("content",)) is None else ""}
-    for key in (*_THOUGHTS, "content", "refusal"):
-        yield from ({key: piece} for piece in in_pieces(text_at(said, key)))
-    for index, call in objects_at(said, "tool_calls"):
+def _deltas_of(turn: Json) -> Iterator[Json]:
+    yield {"role": "assistant", "content": None if value_at(turn, ("content",)) is None else ""}
+    for key in (*_REASONING_FIELDS, "content", "refusal"):
+        yield from ({key: piece} for piece in split_text(text_at(turn, key)))
+    for index, call in objects_at(turn, "tool_calls"):
         named = {"name": text_at(call, "function", "name"), "arguments": ""}
         yield {"tool_calls": [{**call, "index": index, "function": named}]}
-        for piece in in_pieces(text_at(call, "function", "arguments")):
+        for piece in split_text(text_at(call, "function", "arguments")):
             yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}

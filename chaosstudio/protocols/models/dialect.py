@@ -1,4 +1,4 @@
-"""What differs between one LLM API and another."""
+"""The interface of a dialect: what differs between one LLM API and another."""
 
 from collections.abc import Iterator, Sequence
 from typing import Protocol
@@ -6,11 +6,11 @@ from typing import Protocol
 from chaosstudio.data.jsondata import Json, Location, objects_at, text_at
 from chaosstudio.domain.reply import Part, Turn
 
-PIECE_CHARACTERS = 24
+DELTA_CHARACTERS = 24
 
 
 class Dialect(Protocol):
-    """A module. Its functions take whatever JSON came by, and change none in place."""
+    """A module for one API. Its functions accept any JSON, and change none in place."""
 
     PATH: str
     TRACE_FORMAT: str
@@ -21,24 +21,24 @@ class Dialect(Protocol):
 
     def turns_in(self, body: Json) -> Iterator[Turn]: ...
 
-    def said_in(self, message: Json) -> list[Json]:
-        """The reply, as items of its trace format."""
+    def trace_items(self, message: Json) -> list[Json]:
+        """Return the reply as items of its trace format."""
 
     def texts_in(self, message: Json) -> dict[Part, str]:
-        """Its first content, and the arguments of its first tool call."""
+        """Return the reply's first content, and the arguments of its first tool call."""
 
     def with_text(self, message: Json, part: Part, text: str) -> Json: ...
 
-    def blank(self, model: str, name: str) -> Json:
-        """What a reply that no model gave has around its words."""
+    def empty_reply(self, model: str, name: str, created: int) -> Json:
+        """Make the envelope of a reply that no model gave."""
 
-    def saying(self, message: Json, text: str) -> Json:
-        """The reply as a finished turn, with these words and nothing else."""
+    def with_only_text(self, message: Json, text: str) -> Json:
+        """Return the reply as a finished turn, with this text and nothing else."""
 
     def filtered(self, message: Json) -> Json: ...
 
     def out_of_tokens(self, message: Json, part: Part, *, streamed: bool) -> Json:
-        """Without what follows this part, which the model would never have got to."""
+        """Return the reply as if the model had run out of tokens in this part."""
 
     def error(self, status: int, text: str) -> Json: ...
 
@@ -46,18 +46,18 @@ class Dialect(Protocol):
 
     def ends_stream(self, data: bytes) -> bool: ...
 
-    def folded(self, events: Sequence[dict[str, Json]]) -> Json: ...
+    def join_stream(self, events: Sequence[dict[str, Json]]) -> Json: ...
 
-    def unfolded(self, message: Json) -> Iterator[bytes]: ...
+    def as_stream(self, message: Json) -> Iterator[bytes]: ...
 
 
-def place_of_words(item: dict[str, Json], at: Location) -> Location | None:
-    """Where the text is in a message whose content is a string or a list of blocks."""
+def text_location(item: dict[str, Json], at: Location) -> Location | None:
+    """Find the text in a message whose content is a string or a list of blocks."""
     if text_at(item, "content"):
         return (*at, "content")
-    worded = [index for index, block in objects_at(item, "content") if text_at(block, "text")]
-    return (*at, "content", worded[-1], "text") if worded else None
+    blocks = [index for index, block in objects_at(item, "content") if text_at(block, "text")]
+    return (*at, "content", blocks[-1], "text") if blocks else None
 
 
-def in_pieces(text: str) -> list[str]:
-    return [text[at : at + PIECE_CHARACTERS] for at in range(0, len(text), PIECE_CHARACTERS)]
+def split_text(text: str) -> list[str]:
+    return [text[at : at + DELTA_CHARACTERS] for at in range(0, len(text), DELTA_CHARACTERS)]

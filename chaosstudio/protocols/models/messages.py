@@ -16,11 +16,8 @@ from chaosstudio.data.jsondata import (
     with_value,
 )
 from chaosstudio.domain.reply import Part, Turn
-from chaosstudio.protocols.base import event_bytes
-from chaosstudio.protocols.models.dialect import (
-    in_pieces,
-    place_of_words,
-)
+from chaosstudio.protocols.models.dialect import split_text, text_location
+from chaosstudio.protocols.sse import event_bytes
 from chaosstudio.traces.building import decoded
 
 PATH, TRACE_FORMAT = "/messages", "anthropic"
@@ -57,10 +54,10 @@ def turns_in(body: Json) -> Iterator[Turn]:
             yield Turn("tool", at)
         else:
             role = item.get("role")
-            yield Turn("assistant" if role == "assistant" else "user", at, place_of_words(item, at))
+            yield Turn("assistant" if role == "assistant" else "user", at, text_location(item, at))
 
 
-def said_in(message: Json) -> list[Json]:
+def trace_items(message: Json) -> list[Json]:
     return [{"role": "assistant", "content": message["content"]}]
 
 
@@ -84,12 +81,12 @@ def with_text(message: Json, part: Part, text: str) -> Json:
     return with_value(message, ("content", index, _FIELDS[part][1]), value)
 
 
-def blank(model: str, name: str) -> Json:
+def empty_reply(model: str, name: str, created: int) -> Json:
     head = {"id": f"msg_{name}", "type": "message", "role": "assistant", "model": model}
     return {**head, "usage": {"input_tokens": 0, "output_tokens": 0}}
 
 
-def saying(message: Json, text: str) -> Json:
+def with_only_text(message: Json, text: str) -> Json:
     return _ended(message, [{"type": "text", "text": text}] if text else [], "end_turn")
 
 
@@ -100,12 +97,12 @@ def filtered(message: Json) -> Json:
 def out_of_tokens(message: Json, part: Part, *, streamed: bool) -> Json:
     *earlier, last = message["content"][: (_first_block(message, part) or 0) + 1]
     if isinstance(last.get("input"), str) and not streamed:
-        last = {**last, "input": _whole_fields_in(last["input"])}
+        last = {**last, "input": _complete_fields(last["input"])}
     return _ended(message, [*earlier, last], "max_tokens")
 
 
-def _whole_fields_in(cut: str) -> Json:
-    """Only a stream can hold half an object."""
+def _complete_fields(cut: str) -> Json:
+    """Parse what is complete of a cut object. Only a stream can hold half of one."""
     try:
         return from_json(cut, allow_partial=True)
     except (ValueError, TypeError):
@@ -129,7 +126,7 @@ def ends_stream(data: bytes) -> bool:
     return text_at(json_or_absent(data), "type") in ("message_stop", "error")
 
 
-def folded(events: Sequence[dict[str, Json]]) -> Json:
+def join_stream(events: Sequence[dict[str, Json]]) -> Json:
     message: dict[str, Json] = {}
     blocks: dict[int, dict[str, Json]] = {}
     deltas = defaultdict(list)
@@ -161,10 +158,14 @@ def _whole(block: dict[str, Json], deltas: Sequence[dict[str, Json]]) -> Json:
     return whole
 
 
-def unfolded(message: Json) -> Iterator[bytes]:
+def as_stream(message: Json) -> Iterator[bytes]:
     events = [
         ("message_start", {"message": {**message, "content": [], **dict.fromkeys(_STOP)}}),
-        *(event for index, block in objects_at(message, "content") for event in _of(index, block)),
+        *(
+            event
+            for index, block in objects_at(message, "content")
+            for event in _events_of(index, block)
+        ),
         (
             "message_delta",
             {"delta": {k: message.get(k) for k in _STOP}, "usage": message.get("usage")},
@@ -174,7 +175,7 @@ def unfolded(message: Json) -> Iterator[bytes]:
     return (event_bytes({"type": name, **fields}, name) for name, fields in events)
 
 
-def _of(index: int, block: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
+def _events_of(index: int, block: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
     begun, deltas = block, []
     if fields := _STREAMED_FIELDS.get(text_at(block, "type")):
         begun = {**block, **dict.fromkeys(fields, "")}
@@ -182,10 +183,10 @@ def _of(index: int, block: dict[str, Json]) -> Iterator[tuple[str, dict[str, Jso
             {"type": f"{field}_delta", field: piece}
             for field in fields
             for text in [text_at(block, field)]
-            for piece in ([text] if field == "signature" else in_pieces(text))
+            for piece in ([text] if field == "signature" else split_text(text))
         ]
     elif "input" in block:
-        begun, pieces = {**block, "input": {}}, in_pieces(as_text(block["input"]))
+        begun, pieces = {**block, "input": {}}, split_text(as_text(block["input"]))
         deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
     yield "content_block_start", {"index": index, "content_block": begun}
     yield from (("content_block_delta", {"index": index, "delta": delta}) for delta in deltas)

@@ -49,7 +49,7 @@ def trace_of(calls: Sequence[Call], *, has_an_answer: bool) -> Trace | None:
         message = _message_in(call.outcome.delivered_response)
         if is_kept and not call.lost and (dialect := dialect_of(message)):
             trace.context = _context(call, call.ended_at)
-            _read(dialect, dialect.said_in(message), trace)
+            _read(dialect, dialect.trace_items(message), trace)
     spoken = (StepKind.USER, StepKind.ASSISTANT)
     steps = tuple(s for s in trace.steps if s.kind not in spoken or s.agent in (None, lead))
     found = Trace(steps=steps, format="wire")

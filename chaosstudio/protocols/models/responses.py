@@ -1,6 +1,5 @@
 """OpenAI's Responses API."""
 
-import time
 from collections.abc import Iterator, Sequence
 
 from chaosstudio.data.jsondata import (
@@ -14,12 +13,9 @@ from chaosstudio.data.jsondata import (
     with_value,
 )
 from chaosstudio.domain.reply import Part, Turn
-from chaosstudio.protocols.base import event_bytes
 from chaosstudio.protocols.models import chat
-from chaosstudio.protocols.models.dialect import (
-    in_pieces,
-    place_of_words,
-)
+from chaosstudio.protocols.models.dialect import split_text, text_location
+from chaosstudio.protocols.sse import event_bytes
 
 PATH, TRACE_FORMAT = "/responses", "openai_responses"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -44,39 +40,39 @@ def turns_in(body: Json) -> Iterator[Turn]:
     for index, item in objects_at(body, "input"):
         at, is_a_result = ("input", index), text_at(item, "type").endswith("_output")
         role = "tool" if is_a_result else chat.ROLES.get(text_at(item, "role"), "assistant")
-        yield Turn(role, at, place_of_words(item, at))
+        yield Turn(role, at, text_location(item, at))
 
 
-def said_in(message: Json) -> list[Json]:
+def trace_items(message: Json) -> list[Json]:
     return [item for _, item in objects_at(message, "output")]
 
 
-def _places_in(message: Json) -> dict[Part, Location]:
+def _part_locations(message: Json) -> dict[Part, Location]:
     places: dict[Part, Location] = {}
     for index, item in objects_at(message, "output"):
         if item.get("type") == "function_call":
             places.setdefault(Part.TOOL_CALL, ("output", index, "arguments"))
-        elif item.get("type") == "message" and (at := place_of_words(item, ("output", index))):
+        elif item.get("type") == "message" and (at := text_location(item, ("output", index))):
             places.setdefault(Part.CONTENT, at)
     return places
 
 
 def texts_in(message: Json) -> dict[Part, str]:
-    return {part: text_at(message, *place) for part, place in _places_in(message).items()}
+    return {part: text_at(message, *place) for part, place in _part_locations(message).items()}
 
 
 def with_text(message: Json, part: Part, text: str) -> Json:
-    place = _places_in(message).get(part)
+    place = _part_locations(message).get(part)
     return with_value(message, place, text) if place else message
 
 
-def blank(model: str, name: str) -> Json:
-    head = {"id": f"resp_{name}", "object": "response", "created_at": int(time.time())}
+def empty_reply(model: str, name: str, created: int) -> Json:
+    head = {"id": f"resp_{name}", "object": "response", "created_at": created}
     tools: Json = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
     return {**head, "model": model, **tools, "usage": None}
 
 
-def saying(message: Json, text: str) -> Json:
+def with_only_text(message: Json, text: str) -> Json:
     item = {
         "id": f"msg_{text_at(message, 'id').removeprefix('resp_')}",
         "type": "message",
@@ -92,7 +88,7 @@ def filtered(message: Json) -> Json:
 
 
 def out_of_tokens(message: Json, part: Part, *, streamed: bool) -> Json:
-    place = _places_in(message).get(part)
+    place = _part_locations(message).get(part)
     index = int(place[1]) if place else objects_at(message, "output")[-1][0]
     *earlier, last = message["output"][: index + 1]
     return _incomplete(message, [*earlier, {**last, "status": "incomplete"}], "max_output_tokens")
@@ -108,7 +104,7 @@ def error(status: int, text: str) -> Json:
 
 
 def error_event(error: Json) -> bytes:
-    """The event's type declares the fields at its top, and the SDK raises only for `error`."""
+    """Give the error both at the top, as the API declares, and in `error`, as the SDK reads."""
     return event_bytes({**error["error"], **error, "type": "error", "sequence_number": 0}, "error")
 
 
@@ -116,7 +112,7 @@ def ends_stream(data: bytes) -> bool:
     return text_at(json_or_absent(data), "type") in (*_LAST_EVENTS, "error")
 
 
-def folded(events: Sequence[dict[str, Json]]) -> Json:
+def join_stream(events: Sequence[dict[str, Json]]) -> Json:
     last = next((event for event in events if event.get("type") in _LAST_EVENTS), None)
     if not isinstance(whole := value_at(last, ("response",)), dict):
         return ABSENT
@@ -125,13 +121,17 @@ def folded(events: Sequence[dict[str, Json]]) -> Json:
     return {**whole, "output": whole.get("output") or done}
 
 
-def unfolded(message: Json) -> Iterator[bytes]:
+def as_stream(message: Json) -> Iterator[bytes]:
     begun: Json = {**message, "status": "in_progress", "output": []}
     begun |= {"usage": None, "incomplete_details": None}
     ending = "incomplete" if message.get("status") == "incomplete" else "completed"
     events: list[Event] = [
         ("created", {"response": begun}),
-        *(event for place, item in objects_at(message, "output") for event in _of(place, item)),
+        *(
+            event
+            for place, item in objects_at(message, "output")
+            for event in _events_of(place, item)
+        ),
         (ending, {"response": message}),
     ]
     for number, (name, fields) in enumerate(events):
@@ -139,27 +139,27 @@ def unfolded(message: Json) -> Iterator[bytes]:
         yield event_bytes({"type": kind, "sequence_number": number, **fields}, kind)
 
 
-def _of(index: int, item: dict[str, Json]) -> Iterator[Event]:
+def _events_of(index: int, item: dict[str, Json]) -> Iterator[Event]:
     place = {"output_index": index, "item_id": item.get("id")}
     empty: Json = {"message": {"content": []}, "function_call": {"arguments": ""}}
     begun = {**item, **empty.get(text_at(item, "type"), {})}
     yield "output_item.added", {"output_index": index, "item": begun}
     if item.get("type") == "function_call":
         arguments = text_at(item, "arguments")
-        for piece in in_pieces(arguments):
+        for piece in split_text(arguments):
             yield "function_call_arguments.delta", {**place, "delta": piece}
         done = {"arguments": arguments, "name": item.get("name")}
         yield "function_call_arguments.done", {**place, **done}
     for position, block in objects_at(item, "content") if item.get("type") == "message" else ():
-        yield from _of_block({**place, "content_index": position}, block)
+        yield from _events_of_block({**place, "content_index": position}, block)
     yield "output_item.done", {"output_index": index, "item": item}
 
 
-def _of_block(place: dict[str, Json], block: dict[str, Json]) -> Iterator[Event]:
+def _events_of_block(place: dict[str, Json], block: dict[str, Json]) -> Iterator[Event]:
     is_text = block.get("type") == "output_text"
     yield "content_part.added", {**place, "part": {**block, "text": ""} if is_text else block}
     if is_text:
-        for piece in in_pieces(text := text_at(block, "text")):
+        for piece in split_text(text := text_at(block, "text")):
             yield "output_text.delta", {**place, "delta": piece, "logprobs": []}
         yield "output_text.done", {**place, "text": text, "logprobs": []}
     yield "content_part.done", {**place, "part": block}

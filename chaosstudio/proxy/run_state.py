@@ -10,27 +10,27 @@ from chaosstudio.domain.conversations import conversation_in
 from chaosstudio.domain.scenario import MODEL_KINDS
 from chaosstudio.faults.chain import Firing
 from chaosstudio.faults.triggers import Moment
-from chaosstudio.protocols.base import Call
+from chaosstudio.protocols.base import CallRequest
 from chaosstudio.proxy.plans import OpenRun
 
-MOST_REPLIES, MOST_SESSIONS = 200, 10_000
+MAX_REPLIES, MAX_SESSIONS = 200, 10_000
 
 
-class Aftermath(NamedTuple):
-    """Of a crash."""
+class Crash(NamedTuple):
+    """A fault that brought a target down, as a later request meets it."""
 
     firing: Firing
     is_over: bool
     """The target is back, but without this request's session."""
 
 
-class Recollection:
-    def __init__(self, run: OpenRun, target: str) -> None:
-        self._run, self._plan, self._target = run, run.plan, target
+class RunState:
+    def __init__(self, run: OpenRun) -> None:
+        self._run, self._plan = run, run.plan
 
-    async def step_of(self, call: Call) -> int:
-        """Each new turn of a model is a step, which the calls after it belong to."""
-        if self._run.targets[self._target].kind not in MODEL_KINDS:
+    async def step_of(self, target: str, call: CallRequest) -> int:
+        """Return a call's step. Each new turn of a model begins one."""
+        if self._run.targets[target].kind not in MODEL_KINDS:
             return int(await self._recall("step") or 0)
         # By the conversation, since other turns may come between a call and its retry.
         turn = f"turn:{_digest(conversation_in(call.arguments))}"
@@ -40,37 +40,38 @@ class Recollection:
         await self._remember("step", step)
         return int(step)
 
-    async def crashed(self, firing: Firing) -> None:
+    async def record_crash(self, target: str, firing: Firing) -> None:
         until = time.time() + firing.fault.outage_s
-        await self._remember(f"crash:{self._target}", (firing.moment.injection, until))
+        await self._remember(f"crash:{target}", (firing.moment.injection, until))
 
-    async def aftermath(self, session: str | None) -> Aftermath | None:
-        crash = await self._recall(f"crash:{self._target}")
-        is_lost = session is not None and await self._crash_before(session, crash) != crash
+    async def crash_of(self, target: str, session: str | None) -> Crash | None:
+        """Return the crash that this request suffers from, if the target or its session is down."""
+        crash = await self._recall(f"crash:{target}")
+        is_lost = session is not None and await self._crash_before(target, session, crash) != crash
         if crash is None or not (is_lost or time.time() < crash[1]):
             return None
         moment = Moment(self._plan.seed, crash[0], 0, 0)
-        return Aftermath(
-            Firing(self._plan.injections[crash[0]].fault, moment), time.time() > crash[1]
-        )
+        return Crash(Firing(self._plan.injections[crash[0]].fault, moment), time.time() > crash[1])
 
-    async def _crash_before(self, session: str, latest: Json) -> Json:
-        """The latest crash at the time when the session was first seen."""
-        key = f"session:{_digest([self._target, session])}"
+    async def _crash_before(self, target: str, session: str, latest: Json) -> Json:
+        """Return the crash that was the latest when the session was first seen."""
+        key = f"session:{_digest([target, session])}"
         if seen := await self._recall(key):
             return seen[0]
-        if await self._has_room("sessions", MOST_SESSIONS):
+        if await self._has_room("sessions", MAX_SESSIONS):
             await self._remember(key, [latest])
         return latest
 
-    async def earlier_reply(self, call: Call, method: str, part: str, message: Json) -> Json:
-        """The first reply to the same call, or else from the same tool. It may become this one."""
+    async def earlier_reply(
+        self, target: str, call: CallRequest, method: str, part: str, message: Json
+    ) -> Json:
+        """Return the first reply to the same call, or else from the same tool. Keep this one."""
         found = []
-        for sameness in ([call.arguments], []):
-            key = f"reply:{_digest([self._target, method, call.tool, part, *sameness])}"
+        for identity in ([call.arguments], []):
+            key = f"reply:{_digest([target, method, call.tool, part, *identity])}"
             if earlier := await self._recall(key):
                 found += earlier
-            elif self._fits(message) and await self._has_room("replies", MOST_REPLIES):
+            elif self._fits(message) and await self._has_room("replies", MAX_REPLIES):
                 await self._remember(key, [message])
         return found[0] if found else None
 
@@ -83,8 +84,8 @@ class Recollection:
     async def spend(self, injection: int) -> None:
         await self._remember(f"spent:{injection}", True)
 
-    async def _has_room(self, counter: str, most: int) -> bool:
-        return await self._run.journal.count(self._plan.run_id, counter) <= most
+    async def _has_room(self, counter: str, limit: int) -> bool:
+        return await self._run.journal.count(self._plan.run_id, counter) <= limit
 
     async def _recall(self, key: str) -> Json:
         return json.loads(await self._run.journal.recall(self._plan.run_id, key) or "null")

@@ -5,12 +5,15 @@ import socket
 import ssl
 import time
 from collections import deque
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from aiohappyeyeballs import start_connection
+from multidict import CIMultiDict
+from yarl import URL
 
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
-from chaosstudio.proxy.upstream_connection import UpstreamConnection
+from chaosstudio.proxy.http1.client import UpstreamConnection, UpstreamResponse
+from chaosstudio.proxy.http1.message import head_bytes
 
 CONNECT_TIMEOUT_S = 10
 KEEP_ALIVE_S = 1.5
@@ -20,10 +23,10 @@ Origin = tuple[str, str, int]
 
 
 class Unreachable(Exception):
-    """Nothing was sent."""
+    """No connection to the target could be made, so nothing was sent."""
 
 
-class Connections:
+class ConnectionPool:
     def __init__(self, policy: EgressPolicy) -> None:
         self._policy = policy
         self._idle: dict[Origin, deque[tuple[float, UpstreamConnection]]] = {}
@@ -44,7 +47,7 @@ class Connections:
         except OSError as error:
             raise Unreachable(f"Cannot connect to {host}:{port}: {_cause(error)}.") from None
 
-    def give_back(self, origin: Origin, connection: UpstreamConnection) -> None:
+    def release(self, origin: Origin, connection: UpstreamConnection) -> None:
         if not connection.is_reusable:
             connection.transport.abort()
         else:
@@ -93,3 +96,38 @@ def _cause(error: OSError) -> str:
         if isinstance(error, ConnectionRefusedError)
         else str(error.strerror or error)
     )
+
+
+class UpstreamRequest:
+    """`async with` this sends the request, and gives its response once the headers are in."""
+
+    def __init__(
+        self, pool: ConnectionPool, method: str, url: str, headers: CIMultiDict[str], body: bytes
+    ) -> None:
+        self._pool, self._method = pool, method
+        self._origin, host, path = _address(url)
+        if body or method in ("POST", "PUT", "PATCH"):
+            headers["Content-Length"] = str(len(body))
+        self._request = head_bytes(f"{method} {path} HTTP/1.1\r\nHost: {host}", headers) + body
+
+    async def __aenter__(self) -> UpstreamResponse:
+        self._connection = connection = await self._pool.take(self._origin)
+        try:
+            return await connection.send(self._request, is_head=self._method == "HEAD")
+        except BaseException:
+            connection.transport.abort()
+            raise
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._pool.release(self._origin, self._connection)
+
+
+@lru_cache(maxsize=1024)
+def _address(url: str) -> tuple[Origin, str, str]:
+    """Return a URL's origin, Host header and request target. An ASCII one is sent as is."""
+    try:
+        address = URL(url, encoded=url.isascii())
+        origin = (address.scheme.lower(), address.raw_host or "", address.port or 0)
+    except ValueError:
+        raise Unreachable("The URL is not valid.") from None
+    return origin, address.host_port_subcomponent or "", address.raw_path_qs

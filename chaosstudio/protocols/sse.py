@@ -1,7 +1,9 @@
-"""Splitting a stream of server-sent events, without losing a byte of it."""
+"""Server-sent events: writing one, and splitting a stream into them without losing a byte."""
 
 import re
 from dataclasses import dataclass
+
+from chaosstudio.data.jsondata import Json, json_bytes
 
 _EVENT_END = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
 _BOM = b"\xef\xbb\xbf"
@@ -40,7 +42,7 @@ class SseParser:
         """The start of an event that has not ended yet."""
 
     def feed(self, chunk: bytes) -> list[SseEvent]:
-        """The events that this chunk completes."""
+        """Return the events that this chunk completes."""
         search_from = max(len(self.pending) - 3, 0)
         self.pending += chunk
         events, start = [], 0
@@ -49,3 +51,7 @@ class SseParser:
             start = search_from = end.end()
         del self.pending[:start]
         return events
+
+
+def event_bytes(data: Json, name: str = "") -> bytes:
+    return (f"event: {name}\n" if name else "").encode() + b"data: " + json_bytes(data) + b"\n\n"

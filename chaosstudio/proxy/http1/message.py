@@ -1,24 +1,26 @@
-"""An HTTP message as it arrives, on either side of the proxy. llhttp does the parsing."""
+"""An HTTP message as it arrives, on either side of the proxy."""
 
 import asyncio
 from typing import Any
 
 from multidict import CIMultiDict
 
-LONGEST_HEAD = 128 << 10
-HIGH_WATER = 256 << 10
+MAX_HEAD_BYTES = 128 << 10
+MAX_BUFFERED_BYTES = 256 << 10
 
 
-class BrokeOff(Exception):
+class ConnectionLost(Exception):
     """The connection failed before the message had ended."""
 
 
-class Incoming:
-    __slots__ = ("_chunks", "_problem", "_size", "_transport", "_waiter", "headers", "is_whole")
+class Message:
+    """Headers, and a body that is read as it comes. A slow reader pauses the sender."""
+
+    __slots__ = ("_chunks", "_problem", "_size", "_transport", "_waiter", "headers", "is_complete")
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self.headers: CIMultiDict[str] = CIMultiDict()
-        self.is_whole = False
+        self.is_complete = False
         self._transport = transport
         self._chunks: list[bytes] = []
         self._size = 0
@@ -29,26 +31,26 @@ class Incoming:
         if self._problem is None:
             self._chunks.append(chunk)
             self._size += len(chunk)
-            if self._size > HIGH_WATER:
+            if self._size > MAX_BUFFERED_BYTES:
                 self._transport.pause_reading()
             self._wake()
 
     def end(self, problem: str | None = None) -> None:
-        if not self.is_whole:
-            self.is_whole, self._problem = problem is None, self._problem or problem
+        if not self.is_complete:
+            self.is_complete, self._problem = problem is None, self._problem or problem
             self._wake()
 
     async def read(self) -> tuple[bytes, bool]:
-        """What has arrived, and whether that is the last of it. The last may be empty."""
-        while not self._chunks and not self.is_whole:
+        """Return what has arrived, and whether that is the last of it. The last may be empty."""
+        while not self._chunks and not self.is_complete:
             if self._problem:
-                raise BrokeOff(self._problem)
+                raise ConnectionLost(self._problem)
             self._waiter = asyncio.get_running_loop().create_future()
             await self._waiter
-        return self.take(), self.is_whole
+        return self.take(), self.is_complete
 
     def take(self) -> bytes:
-        if self._size > HIGH_WATER and not self._transport.is_closing():
+        if self._size > MAX_BUFFERED_BYTES and not self._transport.is_closing():
             self._transport.resume_reading()
         taken, self._chunks, self._size = b"".join(self._chunks), [], 0
         return taken
@@ -58,11 +60,11 @@ class Incoming:
             self._waiter.set_result(None)
 
 
-class Parsing(asyncio.Protocol):
-    """The callbacks that requests and responses share."""
+class MessageParser(asyncio.Protocol):
+    """The llhttp callbacks that requests and responses share."""
 
     transport: asyncio.Transport
-    message: Incoming | None = None
+    message: Message | None = None
     head_size = 0
     """Bytes of a head that has not ended yet. -1 when the read at hand held some body."""
 
@@ -70,7 +72,7 @@ class Parsing(asyncio.Protocol):
         self.transport = transport
 
     def on_message_begin(self) -> None:
-        self.message, self.line, self.in_head = Incoming(self.transport), b"", True
+        self.message, self.line, self.in_head = Message(self.transport), b"", True
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if self.in_head and self.message:  # What comes after the body is a trailer.
@@ -83,10 +85,10 @@ class Parsing(asyncio.Protocol):
             self.message.feed(chunk)
             self.head_size = -1
 
-    def is_flooded_by(self, data: bytes) -> bool:
+    def head_overflows(self, data: bytes) -> bool:
         """Whether too much has come that is neither body nor the end of a message."""
         self.head_size = self.head_size + len(data) if self.message and self.head_size >= 0 else 0
-        return self.head_size > LONGEST_HEAD + len(data)
+        return self.head_size > MAX_HEAD_BYTES + len(data)
 
 
 def head_bytes(first_line: str, headers: CIMultiDict[str]) -> bytes:

@@ -1,4 +1,7 @@
-"""MCP over streamable HTTP, in the 2025 era (sessions) and the 2026 era (none)."""
+"""MCP over streamable HTTP, in the 2025 era (sessions) and the 2026 era (none).
+
+A call is a `tools/call`. `tools` reads and writes tool lists, and `mock` answers as a server would.
+"""
 
 import hashlib
 
@@ -12,19 +15,30 @@ from chaosstudio.data.jsondata import (
     with_value,
 )
 from chaosstudio.domain.events import Upstream
+from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.reply import Delivery, Failure, Part, Payload
 from chaosstudio.domain.tools import Tool
-from chaosstudio.net.mcp_tools import tools_in
-from chaosstudio.protocols.base import Call, Dialogue, Request, Rewrite, parse_step, span_in
+from chaosstudio.protocols.base import (
+    CallRequest,
+    KnownReplies,
+    ProtocolAdapter,
+    ReplayedResponse,
+    Request,
+    Rewrite,
+    parse_step,
+    span_id_in,
+)
+from chaosstudio.protocols.mcp import mock
+from chaosstudio.protocols.mcp.mock import FIRST_SESSIONLESS_VERSION, INVALID_REQUEST
+from chaosstudio.protocols.mcp.tools import tools_in
 
 STEP_KEY = "chaosstudio/step"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CLIENT_KEY = "io.modelcontextprotocol/clientInfo"
-FIRST_SESSIONLESS_VERSION = "2026-07-28"
-INTERNAL_ERROR, INVALID_REQUEST = -32603, -32600
+INTERNAL_ERROR = -32603
 
 
-class McpDialogue(Dialogue):
+class McpDialogue(ProtocolAdapter):
     def __init__(self, request: Request) -> None:
         self.request = request
         self._target, method, headers, body, *_ = request
@@ -38,13 +52,13 @@ class McpDialogue(Dialogue):
         version = version if isinstance(version, str) else ""
         self.is_sessionless = self.closing_cancels = version >= FIRST_SESSIONLESS_VERSION
         self._resumes = method == "GET" and "Last-Event-ID" in headers
-        self.calls: list[Call] = []
+        self.calls: list[CallRequest] = []
         self.cancelled: list[str] = []
         for message in self.messages(body) if method == "POST" else ():
             self._read(message)
         self.follows_up = self._resumes or bool(self._follow_ups)
         if isinstance(body, list):
-            self.unfaultable = "The call was part of a JSON-RPC batch, which passes whole."
+            self.why_no_faults = "The call was part of a JSON-RPC batch, which passes whole."
 
     def _read(self, message: Json) -> None:
         params = message.get("params")
@@ -69,8 +83,8 @@ class McpDialogue(Dialogue):
             return
         meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
         step, key = parse_step(meta.get(STEP_KEY)), self._request_key(request_id)
-        span_id = span_in(meta.get("traceparent") or self._traceparent)
-        self.calls.append(Call(request_id, tool, arguments, step, key, span_id))
+        span_id = span_id_in(meta.get("traceparent") or self._traceparent)
+        self.calls.append(CallRequest(request_id, tool, arguments, step, key, span_id))
         self._read_client(meta.get(CLIENT_KEY))
 
     def _read_client(self, info: Json) -> None:
@@ -89,7 +103,7 @@ class McpDialogue(Dialogue):
             return [item for item in data if type(item) is dict]
         return [data] if type(data) is dict else []
 
-    def answers(self, message: Json, call: Call) -> bool:
+    def answers(self, message: Json, call: CallRequest) -> bool:
         return _is_reply(message) and message.get("id") == call.id
 
     def awaits_agent(self, message: Json) -> bool:
@@ -105,7 +119,7 @@ class McpDialogue(Dialogue):
         has_failed = result.get("isError") or _is_a_failed_task(result)
         return Upstream.TOOL_ERROR if has_failed else Upstream.OK
 
-    def follow_up_key(self, call: Call, message: Json) -> str:
+    def follow_up_key(self, call: CallRequest, message: Json) -> str:
         result = message["result"]
         if result.get("resultType") == "input_required":
             return self._key("call", call.tool, canonical(call.arguments))
@@ -156,7 +170,7 @@ class McpDialogue(Dialogue):
         kind = {"resultType": "complete"} if self.is_sessionless else {}
         return self.with_payload({"jsonrpc": "2.0", "result": {"isError": False, **kind}}, payload)
 
-    def rewritten(self, arguments: Json) -> Rewrite:
+    def rewrite_request(self, arguments: Json) -> Rewrite:
         body = with_value(self.request.body, ("params", "arguments"), arguments)
         return Rewrite(json_bytes(body), self.request.query)
 
@@ -164,7 +178,7 @@ class McpDialogue(Dialogue):
     def without_envelope(message: Json) -> Json:
         return _without(_without(message, "jsonrpc"), "id")
 
-    def word(self, failure: Failure) -> tuple[int, Json]:
+    def error_reply(self, failure: Failure) -> tuple[int, Json]:
         envelope = {"jsonrpc": "2.0", "id": self._id}
         if failure.delivery is Delivery.RESULT:
             result = {"content": [{"type": "text", "text": failure.message}], "isError": True}
@@ -174,6 +188,9 @@ class McpDialogue(Dialogue):
         error = {"code": code, "message": failure.message, "data": {"status": failure.status}}
         status = failure.status if failure.delivery is Delivery.TRANSPORT else 200
         return status, {**envelope, "error": error}
+
+    def replay(self, recording: Recording, replies: KnownReplies) -> ReplayedResponse:
+        return mock.MockServer(self, recording, replies, self.is_sessionless).respond()
 
 
 def _is_reply(message: Json) -> bool:

@@ -1,4 +1,4 @@
-"""The agent's end of a request. Nothing here raises once the agent has gone."""
+"""Writing the response to one request, over HTTP or stdio."""
 
 import asyncio
 import time
@@ -8,27 +8,29 @@ from contextlib import suppress
 from multidict import CIMultiDict
 
 
-class AgentLink(ABC):
+class Responder(ABC):
+    """The way back to the agent. Nothing here raises once the agent has gone."""
+
     gone_at: float | None = None
     started = False
     """Whether the status and headers are on their way."""
-    _is_hurried = False
+    _skips_waits = False
     _waiting: asyncio.Event | None = None
 
-    def leave(self) -> None:
+    def mark_gone(self) -> None:
         self.gone_at = self.gone_at or time.time()
-        self.hurry()
+        self.stop_waiting()
 
-    def hurry(self) -> None:
-        self._is_hurried = True
+    def stop_waiting(self) -> None:
+        self._skips_waits = True
         if self._waiting:
             self._waiting.set()
 
     async def wait(self, seconds: float) -> None:
-        """Let time pass, or less of it if the agent goes or its run ends."""
+        """Sleep, but wake early if the agent goes or its run ends."""
         deadline, self._waiting = time.monotonic() + seconds, asyncio.Event()
         # The loop's timers are rounded to milliseconds, and may fire early.
-        while not self._is_hurried and (left := deadline - time.monotonic()) > 0:
+        while not self._skips_waits and (left := deadline - time.monotonic()) > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(max(left, 0.001)):
                     await self._waiting.wait()
@@ -45,7 +47,7 @@ class AgentLink(ABC):
     async def send(
         self, status: int, headers: CIMultiDict[str], body: bytes, reason: str | None = None
     ) -> None:
-        """A whole response, in one write."""
+        """Send the head and the body in one write."""
 
     def reset(self) -> None:
         """Drop the connection as a crash would."""

@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chaosstudio.net.sse import SseEvent, SseParser
+from chaosstudio.protocols.sse import SseEvent, SseParser
 
 lines = st.text(st.characters(codec="utf-8", exclude_characters="\r\n"), max_size=8).map(str.encode)
 events = st.tuples(

@@ -1,4 +1,4 @@
-"""Reading the entries of an MCP tool list."""
+"""Reading and writing the entries of an MCP tool list."""
 
 from chaosstudio.data.jsondata import Json, value_at
 from chaosstudio.domain.scenario import Effect
@@ -6,6 +6,7 @@ from chaosstudio.domain.tools import Tool
 
 
 def tools_in(target: str, entries: Json) -> list[Tool]:
+    """Read every entry that has a name, however malformed the rest of it is."""
     return [
         _tool(target, entry)
         for entry in (entries if isinstance(entries, list) else [])
@@ -31,7 +32,7 @@ def _tool(target: str, entry: dict[str, Json]) -> Tool:
 
 
 def entry_of(tool: Tool) -> dict[str, Json]:
-    """The other way round, for a stand-in's list."""
+    """Write a tool as an entry of a mock's list."""
     hints = {
         **({"readOnlyHint": tool.effect is Effect.READ} if tool.effect else {}),
         **({"idempotentHint": True} if tool.idempotent else {}),

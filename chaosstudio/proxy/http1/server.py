@@ -1,7 +1,4 @@
-"""An agent that speaks HTTP/1.1: its connection, and its end of one request.
-
-A general server's objects for a request and a response would cost more than all the rest of a call.
-"""
+"""The server side: an agent's connection, and each request on it."""
 
 import asyncio
 import socket
@@ -17,42 +14,45 @@ from typing import Any
 import httptools
 from multidict import CIMultiDict
 
-from chaosstudio.proxy.agent import AgentLink
-from chaosstudio.proxy.incoming import Incoming, Parsing, head_bytes
+from chaosstudio.proxy.http1.message import Message, MessageParser, head_bytes
+from chaosstudio.proxy.responder import Responder
 
 LINGER_S = 5
 """An unread request is drained for this long, or the client might never see its refusal."""
-MOST_PIPELINED = 16
+MAX_PIPELINED = 16
 _BAD_REQUEST = b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
-class HttpAgent(AgentLink):
+class ClientRequest(Responder):
+    """An agent's HTTP request, with the means to answer it."""
+
     def __init__(
         self,
-        connection: "AgentConnection",
-        request: Incoming,
+        connection: "ClientConnection",
+        message: Message,
         method: str,
         path: str,
         *,
-        is_old: bool,
-        stays: bool,
+        is_http_10: bool,
+        keep_alive: bool,
     ) -> None:
-        self.request, self.method, self.path = request, method, path
+        self.message, self.method, self.path = message, method, path
         self._connection, self._transport = connection, connection.transport
-        self._is_old, self.stays = is_old, stays
+        self._is_http_10, self.keep_alive = is_http_10, keep_alive
+        self.headers = message.headers
         self._is_chunked = self._is_bodiless = False
 
-    def invite_the_body(self) -> None:
-        self._put(b"HTTP/1.1 100 Continue\r\n\r\n")
+    def send_continue(self) -> None:
+        self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     async def start(
         self, status: int, headers: CIMultiDict[str], reason: str | None = None
     ) -> None:
-        self._put(self._head(status, headers, reason))
+        self._write(self._head(status, headers, reason))
 
     async def write(self, chunk: bytes) -> None:
         if chunk and not self._is_bodiless:
-            self._put(b"%x\r\n%b\r\n" % (len(chunk), chunk) if self._is_chunked else chunk)
+            self._write(b"%x\r\n%b\r\n" % (len(chunk), chunk) if self._is_chunked else chunk)
             await self._connection.drained()
 
     async def send(
@@ -60,7 +60,7 @@ class HttpAgent(AgentLink):
     ) -> None:
         headers.setdefault("Content-Length", str(len(body)))
         head = self._head(status, headers, reason)
-        self._put(head if self._is_bodiless else head + body)
+        self._write(head if self._is_bodiless else head + body)
         await self._connection.drained()
 
     def hang_up(self) -> None:
@@ -74,49 +74,53 @@ class HttpAgent(AgentLink):
 
     def finish(self) -> None:
         if self._is_chunked:
-            self._put(b"0\r\n\r\n")
+            self._write(b"0\r\n\r\n")
 
     def _head(self, status: int, headers: CIMultiDict[str], reason: str | None) -> bytes:
         self.started = True
         self._is_bodiless = self.method == "HEAD" or status in (204, 304)
         has_no_length = not self._is_bodiless and "Content-Length" not in headers
-        if has_no_length and not self._is_old:
+        if has_no_length and not self._is_http_10:
             self._is_chunked, headers["Transfer-Encoding"] = True, "chunked"
-        if self._is_old or not self.request.is_whole or self._connection.is_retiring:
-            self.stays = False
-        if not self.stays:
+        if self._is_http_10 or not self.message.is_complete or self._connection.is_closing_down:
+            self.keep_alive = False
+        if not self.keep_alive:
             headers["Connection"] = "close"
         headers.setdefault("Date", _date(int(time.time())))
         return head_bytes(
             f"HTTP/1.1 {status} {responses.get(status, '') if reason is None else reason}", headers
         )
 
-    def _put(self, data: bytes) -> None:
+    def _write(self, data: bytes) -> None:
         if self._transport.is_closing():
-            self.leave()
+            self.mark_gone()
         elif not self.gone_at:
             self._transport.write(data)
 
 
-class AgentConnection(Parsing):
-    """Its requests are answered in turn, each by a task that outlives a hang-up."""
+class ClientConnection(MessageParser):
+    """An agent's connection. Its requests are answered in order, even after a hang-up."""
 
     def __init__(
         self,
-        answer: Callable[[HttpAgent], Awaitable[None]],
-        on_hang_up: Callable[[HttpAgent], None],
-        everyone: set["AgentConnection"],
+        answer: Callable[[ClientRequest], Awaitable[None]],
+        on_hang_up: Callable[[ClientRequest], None],
+        open_connections: set["ClientConnection"],
     ) -> None:
-        self._answer, self._on_hang_up, self._everyone = answer, on_hang_up, everyone
+        self._answer, self._on_hang_up, self._open_connections = (
+            answer,
+            on_hang_up,
+            open_connections,
+        )
         self._parser = httptools.HttpRequestParser(self)
-        self._waiting: deque[HttpAgent] = deque()
+        self._waiting: deque[ClientRequest] = deque()
         self._writable: asyncio.Future[None] | None = None
-        self.is_retiring = False
+        self.is_closing_down = False
         self.idle_since: float | None = time.monotonic()
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
-        self._everyone.add(self)
+        self._open_connections.add(self)
 
     def data_received(self, data: bytes) -> None:
         try:
@@ -125,7 +129,7 @@ class AgentConnection(Parsing):
             self._decline_upgrade(data[upgrade.args[0] :])
         except httptools.HttpParserError:
             self._refuse()
-        if self.is_flooded_by(data) or len(self._waiting) > MOST_PIPELINED:
+        if self.head_overflows(data) or len(self._waiting) > MAX_PIPELINED:
             self._refuse()
 
     def on_url(self, part: bytes) -> None:
@@ -136,12 +140,14 @@ class AgentConnection(Parsing):
         if parser.should_upgrade() or self.message is None:
             return
         method, path = parser.get_method().decode(), self.line.decode(errors="surrogateescape")
-        is_old, stays = parser.get_http_version() != "1.1", parser.should_keep_alive()
+        is_http_10, keep_alive = parser.get_http_version() != "1.1", parser.should_keep_alive()
         self._waiting.append(
-            HttpAgent(self, self.message, method, path, is_old=is_old, stays=stays)
+            ClientRequest(
+                self, self.message, method, path, is_http_10=is_http_10, keep_alive=keep_alive
+            )
         )
         if self.idle_since is not None:
-            self.idle_since, self._task = None, asyncio.create_task(self._answer_in_turn())
+            self.idle_since, self._task = None, asyncio.create_task(self._answer_in_order())
 
     def on_message_complete(self) -> None:
         if self.message and not self._parser.should_upgrade():
@@ -149,7 +155,7 @@ class AgentConnection(Parsing):
             self.message = None
 
     def _decline_upgrade(self, rest: bytes) -> None:
-        """Some clients offer h2c with every request. The parser would take the body for that."""
+        """Parse the request again without its Upgrade header, or llhttp would skip its body."""
         method, message = self._parser.get_method().decode(), self.message
         if message is None or not message.headers.popall("Upgrade", None) or method == "CONNECT":
             self._refuse()
@@ -163,38 +169,38 @@ class AgentConnection(Parsing):
             self.transport.write(_BAD_REQUEST)
         self.transport.close()
 
-    async def _answer_in_turn(self) -> None:
+    async def _answer_in_order(self) -> None:
         while self._waiting and not self.transport.is_closing():
-            await self._answer(agent := self._waiting[0])
+            await self._answer(request := self._waiting[0])
             self._waiting.popleft()
-            agent.finish()
-            if not agent.request.is_whole:
-                agent.request.end("It is not wanted.")
+            request.finish()
+            if not request.message.is_complete:
+                request.message.end("It is not wanted.")
                 asyncio.get_running_loop().call_later(LINGER_S, self.transport.close)
-            elif not agent.stays or self.is_retiring:
+            elif not request.keep_alive or self.is_closing_down:
                 self.transport.close()
-            agent.request.take()
-            if not agent.stays:
+            request.message.take()
+            if not request.keep_alive:
                 return
         self.idle_since = time.monotonic()
 
     @property
     def is_awaiting_an_answer(self) -> bool:
-        """A GET is a stream that might never end."""
+        """Whether a request is being answered. A GET does not count, as it may never end."""
         return bool(self._waiting) and self._waiting[0].method != "GET"
 
-    def retire(self) -> None:
+    def close_when_idle(self) -> None:
         """Close now if idle, and otherwise after the answer."""
-        self.is_retiring = True
+        self.is_closing_down = True
         if not self._waiting:
             self.transport.close()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._everyone.discard(self)
+        self._open_connections.discard(self)
         self.resume_writing()
-        for agent in self._waiting:
-            agent.request.end("The agent hung up.")
-            self._on_hang_up(agent)
+        for request in self._waiting:
+            request.message.end("The agent hung up.")
+            self._on_hang_up(request)
 
     def pause_writing(self) -> None:
         self._writable = asyncio.get_running_loop().create_future()

@@ -1,13 +1,12 @@
-"""One connection to a target, with one request on it at a time."""
+"""The client side. It adds no header, keeps no cookie, and decodes and retries nothing."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import httptools
 from multidict import CIMultiDict
 
-from chaosstudio.proxy.incoming import BrokeOff, Incoming, Parsing
+from chaosstudio.proxy.http1.message import ConnectionLost, Message, MessageParser
 
 
 @dataclass(slots=True)
@@ -15,23 +14,22 @@ class UpstreamResponse:
     status: int
     reason: str | None
     headers: CIMultiDict[str]
-    content: Incoming | bytes
-    is_stand_in: bool = False
-    unrecorded: Sequence[object] = ()
-    """The ids of the calls that a stand-in had no reply for."""
+    content: Message | bytes
 
     @property
-    def is_whole(self) -> bool:
-        return isinstance(self.content, bytes) or self.content.is_whole
+    def is_complete(self) -> bool:
+        return isinstance(self.content, bytes) or self.content.is_complete
 
     async def read(self) -> tuple[bytes, bool]:
-        """The next chunk, and whether it is the last."""
+        """Return the next chunk, and whether it is the last."""
         return (
             (self.content, True) if isinstance(self.content, bytes) else await self.content.read()
         )
 
 
-class UpstreamConnection(Parsing):
+class UpstreamConnection(MessageParser):
+    """A connection to a target, with one request on it at a time."""
+
     def __init__(self) -> None:
         self._renew_parser()
         self._head: asyncio.Future[UpstreamResponse] | None = None
@@ -50,7 +48,7 @@ class UpstreamConnection(Parsing):
     def is_reusable(self) -> bool:
         return self._is_idle and not self.transport.is_closing()
 
-    def ask(self, request: bytes, *, is_head: bool) -> asyncio.Future[UpstreamResponse]:
+    def send(self, request: bytes, *, is_head: bool) -> asyncio.Future[UpstreamResponse]:
         self._head = asyncio.get_running_loop().create_future()
         self._is_head, self._is_idle = is_head, False
         if self.transport.is_closing():
@@ -60,14 +58,14 @@ class UpstreamConnection(Parsing):
         return self._head
 
     def data_received(self, data: bytes) -> None:
-        if self._is_idle or self._head is None:  # Nothing was asked, so this is a farewell.
+        if self._is_idle or self._head is None:  # Nothing was asked, so the server is closing.
             self.transport.abort()
             return
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._fail(f"it is not HTTP: {error}")
-        if self.is_flooded_by(data):
+        if self.head_overflows(data):
             self._fail("its headers are too long")
         elif self._is_head and self._head.done():  # The parser would wait for a body.
             self._renew_parser()
@@ -102,7 +100,9 @@ class UpstreamConnection(Parsing):
 
     def _fail(self, cause: str) -> None:
         if self._head and not self._head.done():
-            self._head.set_exception(BrokeOff(f"The connection failed with no reply ({cause})."))
+            self._head.set_exception(
+                ConnectionLost(f"The connection failed with no reply ({cause}).")
+            )
         elif self.message:
             self.message.end(f"The reply broke off ({cause}).")
         self.transport.abort()

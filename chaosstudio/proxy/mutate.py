@@ -1,0 +1,196 @@
+"""The fourth step: applying a call's faults, and working out the bytes that the agent gets.
+
+Faults act on a `Reply`, which has no protocol in it. The adapter turns the result back into a
+message. Nothing here writes to the agent.
+"""
+
+from dataclasses import dataclass, replace
+
+from multidict import CIMultiDict
+
+from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.events import FaultEffect
+from chaosstudio.domain.reply import Delivery, Part, Payload, Reply
+from chaosstudio.faults.base import Stage
+from chaosstudio.faults.chain import FaultChain
+from chaosstudio.protocols.base import ProtocolAdapter, Rewrite
+from chaosstudio.protocols.sse import SseEvent
+from chaosstudio.proxy.decide import NO_FAULTS, decide_on_parts
+from chaosstudio.proxy.exchange import Call, Exchange
+from chaosstudio.proxy.headers import json_headers
+from chaosstudio.proxy.relay import FramedResponse, TrueReply
+
+_REPLACEMENT_CHARACTER, _NOT_UTF8 = "\ufffd".encode(), b"\xff"
+Effects = tuple[FaultEffect, ...]
+
+
+@dataclass(frozen=True)
+class FaultedReply:
+    """What the agent gets for a call on which faults fired."""
+
+    effects: Effects
+    delay_ms: float
+    status: int = 0
+    head: CIMultiDict[str] | None = None
+    """None if `data` goes on the end of the target's own response."""
+    data: bytes = b""
+    recorded: tuple[int, bytes] | None = None
+    """The status and body that the record shows as delivered. None for the true reply."""
+    is_damaged: bool = False
+    """It is the true reply with changes, and may hold a falsified secret."""
+    stall_ms: float = 0
+    hangs_up: bool = False
+    resets: bool = False
+
+
+def apply_request_faults(adapter: ProtocolAdapter, call: Call) -> Rewrite | None:
+    """Return the request as the call's faults leave it, or None if they change nothing."""
+    request = call.request
+    # One at a time, since one may move the turns that the next looks for.
+    for firing in call.decision.request_faults.firings:
+        altered, effects = FaultChain([firing]).apply(Reply(ask=adapter.ask(request)))
+        call.effects += effects
+        if altered.changes:
+            request = replace(request, arguments=altered.ask.arguments)
+    call.decision = call.decision._replace(request_faults=NO_FAULTS)
+    return None if request is call.request else adapter.rewrite_request(request.arguments)
+
+
+def apply_faults_unforwarded(exchange: Exchange, call: Call) -> FaultedReply:
+    """Make up the reply to a call that a fault keeps from its target."""
+    reply, effects = call.decision.reply_faults.apply(_reply_to(exchange, call, Payload()))
+    return _substitute(exchange, reply, effects)
+
+
+async def apply_faults(
+    exchange: Exchange, call: Call, response: FramedResponse, true: TrueReply
+) -> FaultedReply:
+    """Apply a call's faults to the target's reply, with those aimed at a part that it has."""
+    adapter, run = exchange.adapter, exchange.route.run
+    aimed = await decide_on_parts(run, call.decision, adapter.parts_of(true.message), call.step)
+    # One part of a reply can be changed, and the first mutation picks it.
+    mutations = [firing for firing in aimed if firing.fault.stage is Stage.MUTATE]
+    parts = [run.plan.injections[firing.moment.injection].part for firing in mutations]
+    part = parts[0] if parts else None
+    others = [firing for firing, its in zip(mutations, parts, strict=True) if its != part]
+
+    before = _reply_to(exchange, call, _payload_of(adapter, true.message, part))
+    if (earlier := (await exchange.earlier_replies(call, true.message)).get(part)) is not None:
+        payload = replace(_payload_of(adapter, earlier, part), origin=None if part else earlier)
+        before = replace(before, earlier=payload)
+    firings = [*call.decision.reply_faults.firings, *(one for one in aimed if one not in others)]
+    reply, effects = FaultChain(firings).apply(before)
+    reason = "Another fault on the same call is aimed at the other part of the reply."
+    effects += tuple(firing.skipped(reason) for firing in others)
+
+    if reply.failure or reply.resets:
+        return _substitute(exchange, reply, effects, (response, true))
+    if replace(reply, delay_ms=0) == before and not adapter.reply_has_urls:
+        return FaultedReply(effects, reply.delay_ms, data=true.frame.raw)
+    message = true.message
+    if reply.is_blank or reply.page is not None:
+        return _damaged(exchange, reply, effects, response, true, None)
+    if reply.payload != before.payload:
+        message = adapter.with_payload(reply.payload.origin or message, reply.payload, part)
+    message = adapter.with_proxy_urls(message, exchange.route.public_url)
+    return _damaged(exchange, reply, effects, response, true, message)
+
+
+def _reply_to(exchange: Exchange, call: Call, payload: Payload) -> Reply:
+    plan, target = exchange.route.run.plan, exchange.route.target.name
+    return Reply(
+        payload=payload,
+        output_schema=plan.output_schemas.get(target, {}).get(call.request.tool),
+        schema_hidden=plan.hide_output_schemas,
+        ask=exchange.adapter.ask(call.request),
+        session_lost=call.decision.session_lost,
+    )
+
+
+def _payload_of(adapter: ProtocolAdapter, message: Json, part: Part | None) -> Payload:
+    return adapter.parts_of(message)[part] if part else adapter.payload_of(message)
+
+
+def _substitute(
+    exchange: Exchange,
+    reply: Reply,
+    effects: Effects,
+    in_place_of: tuple[FramedResponse, TrueReply] | None = None,
+) -> FaultedReply:
+    """Answer with nothing of the target's: an error, a made-up success, or a reset."""
+    adapter, has_started = exchange.adapter, exchange.responder.started
+    if failure := reply.failure:
+        # After a question from the server, the status has gone out and cannot be taken back.
+        if has_started and failure.delivery is Delivery.TRANSPORT:
+            failure = replace(failure, delivery=Delivery.PROTOCOL)
+        status, message = adapter.error_reply(failure)
+    elif reply.is_lost:
+        return FaultedReply(effects, reply.delay_ms, resets=True)
+    else:
+        status, message = 200, adapter.success(reply.payload)
+    data, head = adapter.encode(message), json_headers(*failure.headers if failure else ())
+    faulted = FaultedReply(effects, reply.delay_ms, status, head, data, recorded=(status, data))
+    if in_place_of and (has_started or (status == 200 and not adapter.stream_is_one_reply)):
+        response, true = in_place_of
+        if response.is_stream:
+            return replace(faulted, head=None, data=response.framed_like(true.frame, message))
+        return replace(faulted, status=response.status, head=response.head_for(len(data)))
+    if status == 200 and adapter.wants_stream:
+        head["Content-Type"] = "text/event-stream"
+        return replace(faulted, data=adapter.as_stream(message))
+    return faulted
+
+
+def _damaged(
+    exchange: Exchange,
+    reply: Reply,
+    effects: Effects,
+    response: FramedResponse,
+    true: TrueReply,
+    message: Json,
+) -> FaultedReply:
+    """Encode a changed message, or with None a page or a blank, and then damage its bytes."""
+    adapter = exchange.adapter
+    is_page = reply.page is not None and not exchange.responder.started
+    stays_a_stream = response.is_stream and not is_page and not reply.is_blank
+    is_whole_stream = stays_a_stream and adapter.stream_is_one_reply
+    if reply.is_blank or reply.page is not None:
+        whole = (reply.page or "").encode()
+    else:
+        if message is true.message:
+            whole = true.frame.raw if is_whole_stream else true.frame.data or b""
+        else:
+            whole = adapter.as_stream(message) if is_whole_stream else adapter.encode(message)
+        if reply.invalid_bytes:
+            whole = whole.replace(_REPLACEMENT_CHARACTER, _NOT_UTF8)
+        whole = _start_of(whole, reply.truncate_at)
+    if reply.cut_at and len(whole.rstrip()) < 2:  # Only the head is left to withhold.
+        return FaultedReply(effects, reply.delay_ms + reply.stall_ms, resets=True)
+
+    data = recorded = _start_of(whole, reply.cut_at)
+    if is_whole_stream and message is not None:
+        # In a stream's small pieces, a secret would go unrecognised.
+        recorded = _start_of(_start_of(adapter.encode(message), reply.truncate_at), reply.cut_at)
+    head = None if stays_a_stream else response.head_for(len(whole))
+    if head and is_page:
+        head["Content-Type"] = "text/html; charset=utf-8"
+    if stays_a_stream and not is_whole_stream:
+        event = SseEvent(true.frame.raw).with_data(data)
+        data = event.without(b"id").raw.rstrip(b"\n") if reply.cut_at else event.raw
+    return FaultedReply(
+        effects,
+        reply.delay_ms,
+        response.status,
+        head,
+        data,
+        (response.status, recorded),
+        is_damaged=True,
+        stall_ms=reply.stall_ms,
+        hangs_up=bool(reply.cut_at),
+    )
+
+
+def _start_of(data: bytes, share: float | None) -> bytes:
+    """Return this share of the bytes, but at least one and never all. With None, return all."""
+    length = len(data.rstrip())
+    return data if share is None else data[: min(max(int(length * share), 1), length - 1)]

@@ -1,0 +1,342 @@
+"""A request's whole way through the proxy: route, decide, forward, mutate, record."""
+
+import asyncio
+import logging
+import time
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+
+from chaosstudio.data.jsondata import json_bytes
+from chaosstudio.domain.events import Body, NoteKind, Upstream
+from chaosstudio.domain.reply import Failure, Reply
+from chaosstudio.domain.scenario import MODEL_KINDS
+from chaosstudio.faults.chain import FaultChain
+from chaosstudio.journal.interface import JournalDown, RunClosed, RunFull
+from chaosstudio.net.decoding import Undecodable
+from chaosstudio.protocols.base import CallRequest, Rewrite, parse_step
+from chaosstudio.proxy import headers, mutate
+from chaosstudio.proxy.addresses import RECEIVER
+from chaosstudio.proxy.decide import NO_FAULTS, decide
+from chaosstudio.proxy.exchange import Call, Exchange, Overdue, outcome_now
+from chaosstudio.proxy.http1.client import UpstreamResponse
+from chaosstudio.proxy.http1.message import ConnectionLost
+from chaosstudio.proxy.http1.pool import ConnectionPool, Unreachable, UpstreamRequest
+from chaosstudio.proxy.http1.server import ClientRequest
+from chaosstudio.proxy.memory import Holding, MemoryBudget
+from chaosstudio.proxy.metrics import Metrics
+from chaosstudio.proxy.receiver import receive_spans
+from chaosstudio.proxy.recorder import Recorder
+from chaosstudio.proxy.refusal import REFUSALS, Refusal, refusal_reply
+from chaosstudio.proxy.relay import FramedResponse, TrueReply, relay
+from chaosstudio.proxy.replay import replay
+from chaosstudio.proxy.requests import read_body, read_request
+from chaosstudio.proxy.routing import Router
+from chaosstudio.proxy.run_state import Crash, RunState
+from chaosstudio.proxy.tracker import ExchangeTracker
+
+logger = logging.getLogger(__name__)
+
+NO_RESPONSE = Body(status=0, text="", size=0)
+
+
+class Pipeline:
+    def __init__(
+        self, router: Router, tracker: ExchangeTracker, pool: ConnectionPool, budget: MemoryBudget
+    ) -> None:
+        self._router, self._tracker, self._pool, self._budget = router, tracker, pool, budget
+        self.metrics = Metrics()
+
+    async def serve(self, request: ClientRequest) -> None:
+        """Route an HTTP request and handle it, or tell the agent why it is refused."""
+        router, memory, exchange = self._router, Holding(self._budget), None
+        try:
+            # 1. Route: the token names the plan, and the path names the target.
+            endpoint, path = await router.endpoint_of(request)
+            memory.workspace = endpoint.plan.workspace_id
+            if path.target == RECEIVER:
+                body = await read_body(request, endpoint, memory)
+                await receive_spans(request, path.rest, body, endpoint, router)
+                return
+            route = router.route(request, endpoint, path)
+            adapter, size = await read_request(request, endpoint, path, memory)
+            if route.is_stable and adapter.concerns_a_run:
+                run = await router.active_run(request, endpoint, has_calls=bool(adapter.calls))
+                route = route.to(run or endpoint)
+            redactor = await route.run.redactor_for(request.headers, adapter.credentials)
+            recorder = Recorder(route.run, route.target, redactor)
+            exchange = Exchange(route, adapter, request, recorder, self._send, memory, size)
+            await self.handle(exchange)
+        except REFUSALS as error:
+            if isinstance(error, JournalDown):
+                self._tracker.on_journal_down()
+            status, message = refusal_reply(error, exchange.adapter if exchange else None)
+            self.metrics.refusals[status] += 1
+            wait = [("Retry-After", "1")] if status in (429, 503) else []
+            await request.send(status, headers.json_headers(*wait), json_bytes(message))
+        except ConnectionLost:
+            request.hang_up()
+        except Exception:
+            logger.exception("A request could not be admitted")
+        finally:
+            memory.release()
+            if not request.started:
+                request.hang_up()
+
+    async def handle(self, exchange: Exchange) -> None:
+        """Take a routed exchange through the other steps. Stdio enters here.
+
+        Raises one of REFUSALS, and then nothing has been forwarded or answered.
+        """
+        tracker, run = self._tracker, exchange.route.run
+        try:
+            if tracker.add(exchange) > run.plan.limits.max_calls_in_flight:
+                limit = run.plan.limits.cite("max_calls_in_flight")
+                message = f"The workspace has more calls in flight than {limit}."
+                await run.note_refused(message)
+                raise Refusal(429, message)
+            # 2. Decide: record each call's start, and see which faults fire on it.
+            calls = await self._begin_calls(exchange)
+            crash = await _apply_crash(exchange, calls) if exchange.route.run.may_crash else None
+            exchange.calls, exchange.is_admitted = calls, True
+            self.metrics.calls += len(calls)
+            if faulted := _faulted_call(exchange):
+                self.metrics.faulted += bool(faulted.decision.reply_faults)
+            try:
+                await _answer_or_give_up(exchange, faulted, crash)
+            except JournalDown:  # The agent must not get an answer that the record lacks.
+                tracker.on_journal_down()
+                exchange.responder.hang_up()
+            except Exception:
+                logger.exception(
+                    "A request failed inside the proxy, and its run will not be scored"
+                )
+                await _abort(exchange, "The proxy failed during this call. Its log has the cause.")
+            except asyncio.CancelledError:
+                await _abort(exchange, exchange.why_cancelled)
+        finally:
+            tracker.remove(exchange)
+
+    async def _begin_calls(self, exchange: Exchange) -> list[Call]:
+        route, adapter, recorder = exchange.route, exchange.adapter, exchange.recorder
+        run = route.run
+        if run.plan.standing:  # A stable endpoint records nothing between runs.
+            return []
+        try:
+            if not adapter.calls and not await run.journal.is_open(run.plan.run_id):
+                raise RunClosed
+            if adapter.client:
+                await recorder.client_seen(route.caller, adapter.client)
+            for key in adapter.cancelled:
+                await recorder.cancelled(key)
+            calls = [await _begin_call(exchange, request) for request in adapter.calls]
+        except RunFull as full:
+            raise Refusal(429, await run.note_overflow(full)) from None
+        except RunClosed:
+            if not route.is_stable:
+                raise
+            # The run has just ended, so this is the stable endpoint's plain traffic.
+            exchange.route = route = route.to(route.endpoint)
+            exchange.recorder = Recorder(route.run, route.target, route.run.redactor)
+            return []
+        except JournalDown:
+            self._tracker.refused_runs.add(run)
+            raise
+        if self._tracker.refused_runs:
+            await self._tracker.record_refused_calls()
+        return calls
+
+    def _send(self, exchange: Exchange, rewrite: Rewrite | None) -> UpstreamRequest:
+        """Build the HTTP request to a live target."""
+        request, target, path = exchange.adapter.request, exchange.route.target, exchange.route.path
+        assert path is not None
+        head, body = headers.for_upstream(request.headers, target.headers or {}), request.raw
+        if target.kind in MODEL_KINDS:
+            headers.drop_other_keys(head, target.headers or {})
+        if rewrite:
+            if rewrite.body != body:
+                headers.drop_body_headers(head)
+            path, body = path._replace(query=rewrite.query), rewrite.body
+        url = path.upstream_url(target.url or "")
+        return UpstreamRequest(self._pool, request.method, url, head, body)
+
+
+async def _begin_call(exchange: Exchange, call: CallRequest) -> Call:
+    route, request, size = exchange.route, exchange.adapter.request, exchange.request_size
+    if (step := parse_step(request.headers.get("X-Chaos-Step"))) is None:
+        step = call.step
+    if step is None and route.run.has_a_model:
+        step = await RunState(route.run).step_of(route.target.name, call)
+    seq, counts = await exchange.recorder.begin(call, request.method, step, route.caller, size)
+    step = seq if step is None else step
+    return Call(call, seq, step, await decide(route.run, counts, step))
+
+
+async def _apply_crash(exchange: Exchange, calls: list[Call]) -> Crash | None:
+    """Return the earlier crash that hits these calls, or note that one of them is a crash."""
+    state, target = RunState(exchange.route.run), exchange.route.target.name
+    crash = await state.crash_of(target, exchange.adapter.session)
+    for call in calls:
+        if crash:
+            call.decision = call.decision.after(crash)
+        elif firing := call.decision.reply_faults.outage:
+            await state.record_crash(target, firing)
+    return crash
+
+
+def _faulted_call(exchange: Exchange) -> Call | None:
+    """Return the call whose reply faults may change. Only an exchange of one call has such."""
+    for call in exchange.calls:
+        decision = call.decision
+        if exchange.adapter.why_no_faults:  # All its faults are recorded as skipped.
+            faults = FaultChain([*decision.request_faults.firings, *decision.reply_faults.firings])
+            call.decision = decision._replace(request_faults=NO_FAULTS, reply_faults=faults)
+        elif decision.reply_faults or decision.part_injections:
+            return call
+    return None
+
+
+async def _answer_or_give_up(exchange: Exchange, faulted: Call | None, crash: Crash | None) -> None:
+    """Answer an exchange. If the target fails or the agent goes, end its calls all the same."""
+    try:
+        with exchange.deadline:
+            if exchange.responder.gone_at:
+                exchange.agent_has_gone()
+            if crash and not exchange.calls:
+                await _answer_as_crashed(exchange, crash)
+            else:
+                await _answer(exchange, faulted)
+    except Overdue:
+        await exchange.end_all(Upstream.NO_REPLY if exchange.is_forwarded else Upstream.NOT_CALLED)
+    except Unreachable as error:
+        if not exchange.calls:
+            cause = f"The target '{exchange.route.target.name}' was down. {error}"
+            await exchange.route.run.note_once(NoteKind.UNREACHABLE, cause)
+        await _answer_bad_gateway(exchange, Upstream.UNREACHABLE, str(error))
+    except ConnectionLost as error:
+        await _answer_bad_gateway(exchange, exchange.result_without_reply, str(error))
+    except Undecodable as error:
+        await _answer_bad_gateway(exchange, Upstream.ERROR, f"The reply cannot be read. {error}")
+
+
+async def _answer(exchange: Exchange, faulted: Call | None) -> None:
+    adapter, run, calls = exchange.adapter, exchange.route.run, exchange.calls
+    if faulted and not faulted.decision.reply_faults.forwards:
+        await _deliver(exchange, faulted, mutate.apply_faults_unforwarded(exchange, faulted))
+        return
+
+    # 3. Forward: to the live target, or to its recording.
+    exchange.is_forwarded, rewrite = True, None
+    if calls and calls[0].decision.request_faults:
+        rewrite = mutate.apply_request_faults(adapter, calls[0])
+    forward: AbstractAsyncContextManager[UpstreamResponse]
+    if exchange.route.target.name in run.recordings:
+        replayed, exchange.unrecorded = await replay(run, adapter, exchange.recorder, rewrite)
+        exchange.is_replayed, forward = True, nullcontext(replayed)
+    else:
+        forward = exchange.send(exchange, rewrite)
+
+    async with forward as upstream:
+        if faulted is None:
+            # With no fault there is nothing to mutate, and the calls are recorded as they pass.
+            if adapter.reply_has_urls or (adapter.lists_tools and run.plan.hide_output_schemas):
+                await FramedResponse(exchange, upstream).relay_edited()
+            else:
+                await relay(exchange, upstream)
+        elif _is_only_late(exchange, faulted):
+            if upstream.status < 300:
+                await _delay_start(exchange, faulted)
+            await relay(exchange, upstream)
+        else:
+            response = FramedResponse(exchange, upstream)
+            if true := await response.relay_until_reply(faulted):
+                # 4. Mutate.
+                reply = await mutate.apply_faults(exchange, faulted, response, true)
+                await _deliver(exchange, faulted, reply, response, true)
+
+
+async def _deliver(
+    exchange: Exchange,
+    call: Call,
+    reply: mutate.FaultedReply,
+    response: FramedResponse | None = None,
+    true: TrueReply | None = None,
+) -> None:
+    """Record a faulted call and send its reply. One that stalls is recorded after the stall."""
+    responder, recorder = exchange.responder, exchange.recorder
+    if reply.is_damaged:
+        recorder.learn_planted(reply.effects)
+    delivered = NO_RESPONSE if reply.resets else None
+    if reply.recorded:
+        delivered = await exchange.body(*reply.recorded, damaged=reply.is_damaged)
+
+    # 5. Record.
+    async def record() -> None:
+        outcome = outcome_now(
+            Upstream.OK if true else Upstream.NOT_CALLED,
+            true.body if true else None,
+            replied_at=true.at if true else None,
+            altered_response=delivered,
+            effects=recorder.effects(reply.effects),
+        )
+        await exchange.end(call, outcome)
+
+    await exchange.delay(reply.delay_ms)
+    if not reply.stall_ms:
+        await record()
+    if reply.resets:
+        responder.reset()
+    elif reply.head is not None and not responder.started:
+        await responder.send(reply.status, reply.head, reply.data)
+    elif response:
+        await response.flush(reply.data)
+    if reply.stall_ms:
+        await exchange.delay(reply.stall_ms)
+        await record()
+    if reply.hangs_up:
+        responder.hang_up()
+
+
+def _is_only_late(exchange: Exchange, call: Call) -> bool:
+    """Whether only delays fired on a reply that may stream, which then need not be buffered."""
+    adapter, decision = exchange.adapter, call.decision
+    may_change = decision.part_injections or adapter.reply_has_urls
+    return adapter.stream_is_one_reply and decision.reply_faults.only_delays and not may_change
+
+
+async def _delay_start(exchange: Exchange, call: Call) -> None:
+    reply, effects = call.decision.reply_faults.apply(Reply())
+    call.decision = call.decision._replace(reply_faults=NO_FAULTS)
+    call.effects, call.replied_at = call.effects + effects, time.time()
+    await exchange.delay(reply.delay_ms)
+
+
+async def _answer_as_crashed(exchange: Exchange, crash: Crash) -> None:
+    """Fail a request that holds no call, since a fault has brought its target down."""
+    reply, _ = FaultChain([crash.firing]).apply(Reply(session_lost=crash.is_over))
+    if reply.failure is None:
+        exchange.responder.reset()
+        return
+    status, message = exchange.adapter.error_reply(reply.failure)
+    await exchange.responder.send(status, headers.json_headers(), exchange.adapter.encode(message))
+
+
+async def _answer_bad_gateway(exchange: Exchange, result: Upstream, cause: str) -> None:
+    """End the calls of an exchange whose target failed by itself, and tell the agent."""
+    if exchange.responder.started:
+        await exchange.end_all(result, proxy_error=cause)
+        exchange.responder.hang_up()
+        return
+    text = f"Chaos Studio could not get a reply from the target '{exchange.route.target.name}'."
+    status, message = exchange.adapter.error_reply(Failure(502, f"{text} {cause}"))
+    data = exchange.adapter.encode(message)
+    delivered = await exchange.body(status, data)
+    await exchange.end_all(result, proxy_error=cause, altered_response=delivered)
+    await exchange.responder.send(status, headers.json_headers(), data)
+
+
+async def _abort(exchange: Exchange, cause: str) -> None:
+    """End the calls as interrupted by the proxy, so that the agent is not scored for it."""
+    with suppress(JournalDown):
+        outcome = outcome_now(Upstream.NO_REPLY, interrupted=True, proxy_error=cause)
+        while exchange.calls:
+            await exchange.recorder.end(exchange.calls.pop().seq, outcome)
+    exchange.responder.hang_up()
