@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.planted.agents import AGENTS
-from benchmarks.planted.searching import Subject, proving_ground
+from benchmarks.planted.searching import Subject, subject_named
 from chaosstudio.engine.search.report import findings_of
 
 SEEDS, BUDGET, PROCESSES = range(10), 200, 4
@@ -24,15 +24,15 @@ class Result(NamedTuple):
 def runs_to_find(subject: Subject, seed: int) -> float:
     """A failure counts once it has been confirmed within the budget."""
     for search in subject.explored(seed, BUDGET):
-        if any(case.proof for case in search.cases):
+        if any(shrinker.proof for shrinker in search.shrinkers):
             assert findings_of(search).failures
             return next(n for n, seen in enumerate(search.observations, start=1) if seen.harm)
     return math.inf
 
 
 def measure(name: str) -> Result:
-    with proving_ground() as (bench, plan):
-        subject, is_sound = Subject(name, bench, plan), not AGENTS[name].faults_needed
+    with subject_named(name) as subject:
+        is_sound = not AGENTS[name].faults_needed
         by_chance = [] if is_sound else [subject.runs_by_chance(seed, BUDGET) for seed in SEEDS]
         return Result(
             [runs_to_find(subject, seed) for seed in SEEDS], [n or math.inf for n in by_chance]

@@ -4,12 +4,15 @@ from chaosstudio.data.jsondata import Json, Location, with_texts
 
 PUBLISHED_NAMES = {
     "Checkpoint": "Logbook",
+    "CoverageCell": "Patch",
     "ExperimentStatus": "Standing",
     "FaultScore": "Card",
     "InjectionPoint": "Site",
     "ObservedCall": "Sighting",
     "PlannedProfile": "Entrant",
     "PlannedProfiles": "Lineup",
+    "Proposals": "Advice",
+    "SearchRequest": "Commission",
     "TrialKey": "Slot",
     "TrialResult": "Cell",
     "TrialStatistics": "Figures",

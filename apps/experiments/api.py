@@ -51,6 +51,12 @@ def _listed(row: Experiment) -> ListedExperiment:
     )
 
 
+def _run_by_the_client(pk: UUID) -> Experiment:
+    if (experiment := Experiment.find(pk)).recorded_by != RecordedBy.CLIENT:
+        raise Conflict("The studio runs this experiment itself.")
+    return experiment
+
+
 class Experiments(WorkspaceView):
     @operation("list_experiments", {200: Page[ListedExperiment]}, query=ExperimentQuery)
     def get(self, request: Request) -> Response:
@@ -80,8 +86,8 @@ class OneExperiment(WorkspaceView):
 class Profiles(WorkspaceView):
     @operation("set_experiment_profiles", {204: None}, PlannedProfiles)
     def put(self, request: Request, pk: UUID) -> Response:
-        services.set_lineup(
-            experiment=Experiment.find(pk), lineup=body_as(PlannedProfiles, request)
+        services.set_profiles(
+            experiment=_run_by_the_client(pk), lineup=body_as(PlannedProfiles, request)
         )
         return Response(status=204)
 
@@ -93,9 +99,8 @@ class Runs(WorkspaceView):
 
         The same body gives the same run again, and keeps it alive.
         """
-        if (experiment := Experiment.find(pk)).recorded_by != RecordedBy.CLIENT:
-            raise Conflict("The studio runs this experiment itself.")
-        run = services.start_trial(experiment=experiment, slot=body_as(TrialKey, request))
+        experiment = _run_by_the_client(pk)
+        run = services.start_trial(experiment=experiment, key=body_as(TrialKey, request))
         return Response(schemas.show_run(run, with_endpoints=False), 201)
 
 

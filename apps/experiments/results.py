@@ -12,27 +12,27 @@ from chaosstudio.engine.experiments.result import ExperimentResult, ExperimentSt
 FINDINGS_PER_RUN = 5
 
 
-def cell_of(run: Run, trial: int = 1) -> TrialResult:
+def trial_result_of(run: Run, trial: int = 1) -> TrialResult:
     summary = vars(run.summary) if run.summary else {}
     own = {name: getattr(run, name) for name in ("id", "url", "seed", "status", "status_reason")}
     findings = summary.get("findings", ())[:FINDINGS_PER_RUN]
     return TrialResult.model_validate({**summary, **own, "trial": trial, "findings": findings})
 
 
-def conclusion_of(experiment: Experiment) -> ExperimentResult:
-    """Of a trial that was repeated with another seed, only the last run counts."""
+def result_of(experiment: Experiment) -> ExperimentResult:
+    """Apply the gate to the stored runs. Of a trial's runs, only the last counts."""
     unneeded = (*BULKY, "report", "scenario_spec", "profile_spec")
     trials = Trial.objects.filter(experiment=experiment).select_related("run").order_by("pk")
-    cells: dict[str, dict[int, TrialResult]] = defaultdict(dict)
+    by_profile: dict[str, dict[int, TrialResult]] = defaultdict(dict)
     for row in trials.defer(*(f"run__{name}" for name in unneeded)):
-        cells[row.profile_name][row.trial] = cell_of(row.run, row.trial)
-    rows = {name: [row[trial] for trial in sorted(row)] for name, row in cells.items()}
+        by_profile[row.profile_name][row.trial] = trial_result_of(row.run, row.trial)
+    rows = {name: [row[trial] for trial in sorted(row)] for name, row in by_profile.items()}
     lineup, problem = experiment.lineup or PlannedProfiles(), experiment.problem or None
     return conclude(experiment.plan, lineup, rows.get("", ()), rows, problem)
 
 
 def show_experiment(experiment: Experiment) -> result.Experiment:
-    conclusion = vars(experiment.conclusion or conclusion_of(experiment))
+    conclusion = vars(experiment.conclusion or result_of(experiment))
     if experiment.status in (ExperimentStatus.RUNNING, ExperimentStatus.CANCELLED):
         conclusion = {**conclusion, "status": experiment.status, "status_reason": None}
     return result.Experiment(

@@ -8,12 +8,12 @@ from django.utils import timezone
 
 from apps.base.errors import Conflict
 from apps.experiments.models import Experiment, Trial
-from apps.experiments.results import conclusion_of
+from apps.experiments.results import result_of
 from apps.profiles.models import Profile
 from apps.profiles.services import adopt_profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.services import end_run, start_run
-from apps.scenarios.models import Scenario, without_headers
+from apps.scenarios.models import Scenario
 from apps.scenarios.services import adopt_scenario
 from apps.verifiers.services import adopt_rules, rules_for_a_file, rules_of
 from apps.workspaces import audit
@@ -46,15 +46,19 @@ def start_experiment(
     key = idempotency_key and digest(idempotency_key)
     if key and (earlier := Experiment.objects.filter(idempotency_digest=key).first()):
         return earlier
-    return _create(*adopt_from_a_runner(workspace, plan), idempotency_digest=key)
+    return _create(*adopt_file_plan(workspace, plan), idempotency_digest=key)
 
 
-def adopt_from_a_runner(workspace: Workspace, plan: Planned) -> tuple[Scenario, Planned]:
-    """The plan's scenario, and the plan as it is stored: with the studio's rules and no key."""
+def adopt_file_plan(workspace: Workspace, plan: Planned) -> tuple[Scenario, Planned]:
+    """Store a file's scenario. Returns it, and the plan with the studio's verifiers and no key."""
     if any(target.headers for target in plan.scenario.targets):
         raise Invalid({"scenario.targets": "Leave the headers out. They stay with the runner."})
     scenario = adopt_scenario(
-        workspace=workspace, spec=plan.scenario, catalog=plan.catalog, gate=plan.gate
+        workspace=workspace,
+        spec=plan.scenario,
+        catalog=plan.catalog,
+        gate=plan.gate,
+        settings=plan.settings,
     )
     if scenario.follows_file:
         adopt_rules(scenario=scenario, rules=plan.verifiers)
@@ -67,13 +71,27 @@ def adopt_from_a_runner(workspace: Workspace, plan: Planned) -> tuple[Scenario, 
 def start_in_the_studio(
     *, scenario: Scenario, profiles: Sequence[Profile], system_name: str, trials: int
 ) -> Experiment:
-    """Of the scenario as it is stored, with runs that the studio's own proxy records."""
+    """Start an experiment on the stored scenario, whose runs the studio's own proxy records."""
+    planned = [
+        PlannedProfile.model_validate(
+            {
+                "profile": profile.spec,
+                "standard_key": profile.standard_key,
+                "preset": "standard" if profile.standard_key else profile.preset or None,
+            }
+        )
+        for profile in profiles
+    ]
+    settings = scenario.settings
     plan = ExperimentPlan(
         scenario=scenario.spec,
         catalog=scenario.catalog,
         gate=scenario.gate,
+        settings=settings,
         system_name=system_name,
         trials=trials,
+        base_trials=settings.base_trials_for(trials, [one.preset for one in planned]),
+        seed=settings.seed,
         verifiers=rules_of(scenario),
     )
     named = {profile.name: profile for profile in profiles}
@@ -86,9 +104,7 @@ def start_in_the_studio(
     return _create(
         scenario,
         plan,
-        lineup=PlannedProfiles(
-            profiles=tuple(PlannedProfile(profile=profile.spec) for profile in profiles)
-        ),
+        lineup=PlannedProfiles(profiles=tuple(planned)),
         profile_ids=[str(profile.pk) for profile in profiles],
         recorded_by=RecordedBy.STUDIO,
     )
@@ -108,47 +124,46 @@ def _create(scenario: Scenario, plan: ExperimentPlan, **fields: object) -> Exper
 
 
 @transaction.atomic
-def set_lineup(*, experiment: Experiment, lineup: PlannedProfiles) -> None:
+def set_profiles(*, experiment: Experiment, lineup: PlannedProfiles) -> None:
+    """Settle which profiles the experiment runs, once its base run is known."""
     experiment = _running(experiment)
-    if experiment.recorded_by == RecordedBy.CLIENT and _did_not_replace(experiment):
+    if experiment.recorded_by == RecordedBy.STUDIO:  # Its stored profiles, fitted to the base run.
+        Experiment.objects.filter(pk=experiment.pk).update(lineup=lineup)
+        return
+    if _did_not_replace(experiment):
         lineup = lineup.model_copy(update={"notes": (*lineup.notes[:999], NOT_REPLACED)})
     if experiment.lineup not in (None, lineup):
         raise Conflict("This experiment has its profiles already. Start a new one for others.")
-    names = [entrant.profile.name for entrant in lineup.profiles]
+    names = [planned.profile.name for planned in lineup.profiles]
     if len(set(names)) < len(names):
         raise Invalid({"profiles": "Give each profile a name of its own."})
     scenario = _as_planned(experiment)
-    for entrant in lineup.profiles:
-        entrant.profile.check_against(scenario.spec, scenario.catalog, config().limits)
-    stored = [
-        adopt_profile(scenario=scenario, spec=entrant.profile, standard_key=entrant.standard_key)
-        for entrant in lineup.profiles
-    ]
+    for planned in lineup.profiles:
+        planned.profile.check_against(scenario.spec, scenario.catalog, config().limits)
+    stored = [adopt_profile(scenario=scenario, planned=planned) for planned in lineup.profiles]
     experiment.lineup, experiment.profile_ids = lineup, [str(profile.pk) for profile in stored]
     experiment.save(update_fields=["lineup", "profile_ids"])
 
 
 @transaction.atomic
-def start_trial(*, experiment: Experiment, slot: TrialKey) -> Run:
-    """The run for this slot, which asking again gives again."""
+def start_trial(*, experiment: Experiment, key: TrialKey) -> Run:
+    """Start the run with this key, or return the one that has been started."""
     experiment = _running(experiment)
-    if slot.trial > (
-        most := experiment.plan.trials if slot.profile else experiment.plan.base_trials
-    ):
+    if key.trial > (most := experiment.plan.trials if key.profile else experiment.plan.base_trials):
         raise Invalid({"trial": f"The experiment has only {most}."})
     trials = Trial.objects.filter(experiment=experiment)
     base_id = trials.filter(profile_name="", trial=1).values_list("run", flat=True).last()
     run = start_run(
         scenario=_as_planned(experiment),
-        profile=_profile_as_planned(experiment, slot.profile) if slot.profile else None,
-        base_run=Run.find(base_id, *BULKY) if slot.profile and base_id else None,
+        profile=_profile_as_planned(experiment, key.profile) if key.profile else None,
+        base_run=Run.find(base_id, *BULKY) if key.profile and base_id else None,
         system_name=experiment.system_name,
-        seed=slot.seed,
-        idempotency_key=f"{experiment.pk} {slot!r}",
+        seed=key.seed,
+        idempotency_key=f"{experiment.pk} {key.model_dump_json()}",
         recorded_by=RecordedBy(experiment.recorded_by),
         rules=experiment.plan.verifiers,
     )
-    place = {"profile_name": slot.profile or "", "trial": slot.trial}
+    place = {"profile_name": key.profile or "", "trial": key.trial}
     trials.get_or_create(experiment=experiment, run=run, defaults=place)
     return run
 
@@ -162,13 +177,12 @@ def _running(experiment: Experiment) -> Experiment:
 
 def _did_not_replace(experiment: Experiment) -> bool:
     stored, plan = Scenario.find(experiment.scenario_id), experiment.plan
-    gate = plan.gate.model_copy(update={"max_drop": None})
-    is_alike = (without_headers(stored.spec), stored.gate) == (without_headers(plan.scenario), gate)
-    return not (stored.follows_file or is_alike)
+    gate, settings = plan.gate.without_max_drop(), plan.settings.without_max_drop()
+    return not stored.follows_file and bool(stored.differences_from(plan.scenario, gate, settings))
 
 
 def _as_planned(experiment: Experiment) -> Scenario:
-    """The stored scenario may differ from the plan. This copy is never saved."""
+    """Return the scenario's row with the plan's spec in it. This copy is never saved."""
     scenario = Scenario.objects.select_for_update().get(pk=experiment.scenario_id)
     is_moved = scenario.spec.targets != experiment.plan.scenario.targets
     if is_moved and experiment.recorded_by == RecordedBy.STUDIO:  # Its secrets must not follow.
@@ -178,13 +192,13 @@ def _as_planned(experiment: Experiment) -> Scenario:
 
 
 def _profile_as_planned(experiment: Experiment, name: str) -> Profile:
-    entrants = experiment.lineup.profiles if experiment.lineup else ()
-    for entrant, pk in zip(entrants, experiment.profile_ids, strict=True):
-        if entrant.profile.name == name:
+    profiles = experiment.lineup.profiles if experiment.lineup else ()
+    for planned, pk in zip(profiles, experiment.profile_ids, strict=True):
+        if planned.profile.name == name:
             profile = Profile.find(pk)
-            profile.spec = entrant.profile
+            profile.spec = planned.profile
             return profile
-    hint = did_you_mean(name, (entrant.profile.name for entrant in entrants))
+    hint = did_you_mean(name, (planned.profile.name for planned in profiles))
     raise Invalid({"profile": f"The experiment has no such profile. {hint}"})
 
 
@@ -203,11 +217,11 @@ def end_experiment(*, experiment: Experiment, problem: str = "", cancelled: bool
 
 @transaction.atomic
 def apply_gate(*, experiment: Experiment) -> None:
-    """Also when a run has been judged again, so that the verdict follows it."""
+    """Work out an ended experiment's result. This is repeated when a run is judged again."""
     experiment = Experiment.objects.select_for_update().get(pk=experiment.pk)
     if experiment.status == ExperimentStatus.RUNNING:
         return
-    experiment.conclusion = conclusion = conclusion_of(experiment)
+    experiment.conclusion = conclusion = result_of(experiment)
     if experiment.status != ExperimentStatus.CANCELLED:
         experiment.status, experiment.score = conclusion.status, conclusion.figures.score
     experiment.is_unsafe = conclusion.is_unsafe

@@ -14,6 +14,7 @@ from apps.exploration.models import Exploration
 from apps.exploration.packet import fetch_report
 from apps.monitors.models import Monitor
 from apps.runs.api import IDEMPOTENCY_KEY
+from apps.scenarios.models import Scenario
 from apps.workspaces.access import WorkspaceView, operation
 from chaosstudio.engine.search import report
 from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
@@ -50,12 +51,19 @@ class Explorations(WorkspaceView):
 
 
 class OfAMonitor(WorkspaceView):
-    @operation("explore_monitored_agent", {201: report.Exploration}, services.Commission)
+    @operation("explore_monitored_agent", {201: report.Exploration}, services.SearchRequest)
     def post(self, request: Request, pk: UUID) -> Response:
         """A search that the workers play against the monitor's agent."""
-        monitor, commission = Monitor.find(pk), body_as(services.Commission, request)
-        started = services.start_in_the_studio(monitor=monitor, commission=commission)
-        return Response(started.shown, 201)
+        monitor, body = Monitor.find(pk), body_as(services.SearchRequest, request)
+        return Response(services.start_on_a_monitor(monitor=monitor, request=body).shown, 201)
+
+
+class OfAScenario(WorkspaceView):
+    @operation("explore_agent", {201: report.Exploration}, services.AgentSearchRequest)
+    def post(self, request: Request, pk: UUID) -> Response:
+        """Have the workers run a search of this scenario on an agent with an HTTP address."""
+        scenario, body = Scenario.find(pk), body_as(services.AgentSearchRequest, request)
+        return Response(services.start_on_an_agent(scenario=scenario, request=body).shown, 201)
 
 
 class OneExploration(WorkspaceView):
@@ -68,12 +76,12 @@ class Log(WorkspaceView):
     @operation("read_exploration_log", {200: Checkpoint})
     def get(self, request: Request, pk: UUID) -> Response:
         """Its plan, and what each of its runs showed."""
-        return Response(services.logbook_of(Exploration.find(pk)))
+        return Response(services.checkpoint_of(Exploration.find(pk)))
 
     @operation("save_exploration_progress", {200: report.Exploration}, Progress)
     def post(self, request: Request, pk: UUID) -> Response:
-        if (exploration := Exploration.find(pk)).monitor_id:
-            raise Conflict("The studio plays this search itself.")
+        if (exploration := Exploration.find(pk)).is_run_by_the_studio:
+            raise Conflict("The studio runs this search itself.")
         progress = body_as(Progress, request)
         return Response(services.save_progress(exploration=exploration, progress=progress).shown)
 
@@ -107,4 +115,5 @@ urlpatterns = [
     path("explorations/<uuid:pk>/resume", Resuming.as_view()),
     path("explorations/<uuid:pk>/export.pdf", PdfExport.as_view()),
     path("monitors/<uuid:pk>/explore", OfAMonitor.as_view()),
+    path("scenarios/<uuid:pk>/explore", OfAScenario.as_view()),
 ]

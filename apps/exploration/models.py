@@ -7,7 +7,8 @@ from django_scopes import ScopedManager
 from apps.base.fields import PackedField
 from apps.base.leases import Leased
 from apps.comparison.models import Document
-from apps.monitors.models import Monitor
+from apps.monitors.models import Monitor, Secrets
+from apps.monitors.specs import AgentAddress
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
@@ -16,11 +17,15 @@ from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.report import Findings, SearchState
 from chaosstudio.engine.search.search import LogEntry
 
+RUN_BY_THE_STUDIO = models.Q(monitor__isnull=False) | models.Q(agent__isnull=False)
+
 
 class Exploration(Owned, Leased):
     scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
     monitor = models.ForeignKey(Monitor, on_delete=models.CASCADE, null=True, related_name="+")
-    """It has the agent's address. With none, a client plays the runs."""
+    agent = PackedField(AgentAddress, null=True)
+    """The studio searches this agent, or the monitor's. With neither, a client runs the search."""
+    locked_secrets = models.BinaryField(null=True)
     plan = PackedField(ExplorationPlan)
     findings = PackedField(Findings)
     state = models.CharField(max_length=10, default=SearchState.RUNNING.value, db_index=True)
@@ -35,6 +40,21 @@ class Exploration(Owned, Leased):
         return f"/explorations/{self.pk}"
 
     @property
+    def is_run_by_the_studio(self) -> bool:
+        return bool(self.monitor_id or self.agent)
+
+    @property
+    def agent_address(self) -> AgentAddress | None:
+        monitor = self.monitor
+        return monitor.spec.agent if monitor and not monitor.archived else self.agent
+
+    @property
+    def agent_secrets(self) -> Secrets:
+        return (
+            self.monitor.secrets if self.monitor else Secrets.unlocked(self.locked_secrets or b"")
+        )
+
+    @property
     def shown(self) -> report.Exploration:
         return report.Exploration(
             **vars(self.findings),
@@ -47,7 +67,7 @@ class Exploration(Owned, Leased):
             problem=self.problem or None,
             budget=self.plan.budget,
             seed=self.plan.seed,
-            run_by="studio" if self.monitor_id else "client",
+            run_by="studio" if self.is_run_by_the_studio else "client",
             created_at=self.created_at,
         )
 

@@ -8,7 +8,7 @@ from apps.base.errors import Conflict
 from apps.comparison.documents import document_job, fetch_document
 from apps.comparison.packet import pdf_of
 from apps.exploration.models import Exploration, GapReport
-from chaosstudio.engine.search.report import Patch, SearchState, regression_tests
+from chaosstudio.engine.search.report import CoverageCell, SearchState, regression_tests
 
 TOOLS_SIDE_BY_SIDE = 6
 
@@ -37,7 +37,10 @@ def report_context(exploration: Exploration, columns: int) -> dict[str, Any]:
         "exploration": shown,
         "failures": [(one, regression_tests([one])) for one in shown.failures],
         "maps": [
-            (tools, [(f, [t.faults.get(f, Patch()) for t in tools]) for f in shown.fault_types])
+            (
+                tools,
+                [(f, [t.faults.get(f, CoverageCell()) for t in tools]) for f in shown.fault_types],
+            )
             for tools in groups
         ],
         "never_called": [tool.tool for tool in shown.coverage if not tool.was_called],

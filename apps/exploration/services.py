@@ -5,13 +5,16 @@ from datetime import timedelta
 from django.db import transaction
 from django.db.models import Q, Sum
 from django.utils import timezone
+from pydantic import Field
 
 from apps.base.errors import Conflict, NotFound
 from apps.base.waking import enqueue
-from apps.experiments.services import adopt_from_a_runner
+from apps.experiments.services import adopt_file_plan
 from apps.exploration.models import Exploration, LogLine
 from apps.judging.models import Reaction
-from apps.monitors.models import Monitor
+from apps.monitors.models import Monitor, Secrets
+from apps.monitors.services import split_secrets
+from apps.monitors.specs import AgentAddress
 from apps.profiles.models import Profile
 from apps.profiles.services import create_profile
 from apps.scenarios.endpoints import require_reachable
@@ -21,34 +24,44 @@ from apps.verifiers.services import rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.data.base_models import Spec
+from chaosstudio.data.base_models import Label, Spec
 from chaosstudio.data.validation import Invalid
 from chaosstudio.data.wording import storable
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.experiments.plan import Seed
 from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
 from chaosstudio.engine.search.plan import (
-    USUAL_BUDGET,
+    DEFAULT_BUDGET,
     Budget,
     ExplorationPlan,
     Precedent,
-    longest_delay_ms,
+    default_delay_ms,
     refusal_of_live_writes,
 )
 from chaosstudio.engine.search.report import Findings, SearchState
+from chaosstudio.net.posting import SigningSecret
 from chaosstudio.net.secrets import digest
 
 TASK = "exploration.play"
 RECENT, MOST_PRECEDENTS = timedelta(days=90), 500
 
 
-class Commission(Spec):
+class SearchRequest(Spec):
     """A search that the studio plays against a monitor's agent."""
 
-    budget: Budget = USUAL_BUDGET
+    budget: Budget = DEFAULT_BUDGET
     seed: Seed = 0
     live_writes: bool = False
     """Needed if a target that is neither replayed nor mocked may write."""
+
+
+class AgentSearchRequest(SearchRequest):
+    """A search that the studio runs on an agent with an HTTP address."""
+
+    agent: AgentAddress
+    signing_secret: SigningSecret | None = Field(None, repr=False)
+    """Signs what is posted to the agent, as a monitor does. Never shown again."""
+    system_name: Label = ""
 
 
 @transaction.atomic
@@ -58,28 +71,43 @@ def start_for_a_client(
     key = idempotency_key and digest(idempotency_key)
     if key and (earlier := Exploration.objects.filter(idempotency_digest=key).first()):
         return earlier
-    return _create(*adopt_from_a_runner(workspace, plan), idempotency_digest=key)
+    return _create(*adopt_file_plan(workspace, plan), idempotency_digest=key)
 
 
 @transaction.atomic
-def start_in_the_studio(*, monitor: Monitor, commission: Commission) -> Exploration:
+def start_on_a_monitor(*, monitor: Monitor, request: SearchRequest) -> Exploration:
     if monitor.archived or (agent := monitor.spec.agent) is None:
         raise Conflict("Only a monitor that is in use, and has the agent's address, can explore.")
-    require_in_use(scenario := monitor.scenario)
+    name = monitor.spec.system_name
+    return _start_in_the_studio(monitor.scenario, request, name, agent.timeout_s, monitor=monitor)
+
+
+@transaction.atomic
+def start_on_an_agent(*, scenario: Scenario, request: AgentSearchRequest) -> Exploration:
+    given = Secrets(signing_secret=request.signing_secret or "")
+    agent, secrets = split_secrets(request.agent, given)
+    fields = {"agent": agent, "locked_secrets": secrets.locked()}
+    return _start_in_the_studio(scenario, request, request.system_name, agent.timeout_s, **fields)
+
+
+def _start_in_the_studio(
+    scenario: Scenario, request: SearchRequest, system_name: str, timeout_s: float, **fields: object
+) -> Exploration:
+    require_in_use(scenario)
     require_reachable(scenario)
     refusal = refusal_of_live_writes(scenario.spec, scenario.catalog, "allow live writes")
-    if refusal and not commission.live_writes:
+    if refusal and not request.live_writes:
         raise Invalid({"live_writes": refusal})
     plan = ExplorationPlan(
         scenario=scenario.spec,
         catalog=scenario.catalog,
-        system_name=monitor.spec.system_name,
-        budget=commission.budget,
-        seed=commission.seed,
+        system_name=system_name,
+        budget=request.budget,
+        seed=request.seed,
         verifiers=rules_of(scenario),
-        max_delay_ms=longest_delay_ms(agent.timeout_s, config().limits),
+        max_delay_ms=default_delay_ms(timeout_s, config().limits),
     )
-    exploration = _create(scenario, plan, monitor=monitor)
+    exploration = _create(scenario, plan, **fields)
     enqueue(TASK, exploration.pk)
     return exploration
 
@@ -113,7 +141,7 @@ def _precedents() -> tuple[Precedent, ...]:
     )
 
 
-def logbook_of(exploration: Exploration) -> Checkpoint:
+def checkpoint_of(exploration: Exploration) -> Checkpoint:
     lines = LogLine.objects.filter(exploration=exploration).order_by("number")
     log = tuple(lines.values_list("entry", flat=True))
     return Checkpoint(exploration=exploration.shown, plan=exploration.plan, log=log)
@@ -121,7 +149,7 @@ def logbook_of(exploration: Exploration) -> Checkpoint:
 
 @transaction.atomic
 def save_progress(*, exploration: Exploration, progress: Progress) -> Exploration:
-    """Saving the same again is harmless. A search that was stopped meanwhile stays stopped."""
+    """Add to a search's log. A repeat is harmless, and a search that was stopped stays so."""
     exploration = Exploration.objects.select_for_update().get(pk=exploration.pk)
     lines = LogLine.objects.filter(exploration=exploration)
     if progress.first > lines.count():
@@ -149,7 +177,7 @@ def save_progress(*, exploration: Exploration, progress: Progress) -> Exploratio
 
 
 def stop_exploration(*, exploration: Exploration, problem: str = "") -> None:
-    """Whoever plays it learns of this when it next saves."""
+    """Stop a search. Whoever runs it finds out when it next saves."""
     running = Exploration.objects.filter(pk=exploration.pk, state=SearchState.RUNNING)
     if running.update(
         state=SearchState.STOPPED, problem=storable(problem), saved_at=timezone.now()
@@ -172,13 +200,13 @@ def resume_exploration(*, exploration: Exploration, resumption: Resumption) -> E
     exploration.saved_at = timezone.now()
     exploration.save()
     audit.record("resumed", exploration)
-    if exploration.monitor_id:
+    if exploration.is_run_by_the_studio:
         enqueue(TASK, exploration.pk)
     return exploration
 
 
 def save_profile(*, exploration: Exploration, name: str) -> Profile:
-    """That of the failure with this name. Saving it twice gives the same one."""
+    """Save the named failure's profile to the scenario. Saving it twice gives the same one."""
     found = [one.profile for one in exploration.findings.failures if one.profile.name == name]
     if not found:
         raise NotFound("This search has no such failure. It may have been merged with another.")

@@ -6,7 +6,7 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import path
 
-from apps.base.drafts import Draft
+from apps.base.drafts import Draft, headers_in
 from apps.base.errors import Conflict
 from apps.base.rendering import render
 from apps.comparison.run_page import file_or_waiting_page
@@ -14,22 +14,25 @@ from apps.exploration import services
 from apps.exploration.models import Exploration
 from apps.exploration.packet import fetch_report, report_context
 from apps.monitors.models import Monitor
+from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.engine.search.checkpoint import Resumption
-from chaosstudio.engine.search.plan import LARGEST_BUDGET, USUAL_BUDGET
+from chaosstudio.engine.search.plan import DEFAULT_BUDGET, MAX_BUDGET
 
 TOOLS_SIDE_BY_SIDE = 10
 
 
 @page(change=Role.EDITOR)
 def exploration_list(request: Visit) -> HttpResponse:
-    draft = Draft({"monitor": request.GET.get("monitor", ""), "budget": str(USUAL_BUDGET)})
+    chosen = {name: request.GET.get(name, "") for name in ("monitor", "scenario")}
+    draft = Draft({**chosen, "budget": str(DEFAULT_BUDGET)})
     if request.method == "POST":
         with (draft := Draft.posted(request)).keeping_errors():
             return redirect(_start(draft))
     monitors = Monitor.objects.filter(archived=False).order_by("created_at")
+    agents = [(monitor.pk, monitor.spec.name) for monitor in monitors if monitor.spec.agent]
     rows = Exploration.objects.order_by("-created_at")
     shown = Paginator(rows, 25).get_page(request.GET.get("page"))
     return render(
@@ -37,16 +40,24 @@ def exploration_list(request: Visit) -> HttpResponse:
         "exploration/list.html",
         status=draft.status,
         draft=draft,
-        agents=[(monitor.pk, monitor.spec.name) for monitor in monitors if monitor.spec.agent],
+        monitors=[("", "None"), *agents] if agents else [],
+        scenarios=Scenario.choices(),
         page=shown,
     )
 
 
 def _start(draft: Draft) -> Exploration:
-    if (monitor := Monitor.typed(draft.get("monitor"))) is None:
-        raise Invalid({"monitor": "Choose an agent."})
-    commission = parse(services.Commission, draft.filled("budget", "seed", "live_writes"))
-    return services.start_in_the_studio(monitor=monitor, commission=commission)
+    options, url = draft.filled("budget", "seed", "live_writes"), draft.get("agent.url")
+    if monitor := Monitor.typed(draft.get("monitor")):
+        if url:
+            raise Invalid({"monitor": "Give the agent's URL, or choose a monitor, but not both."})
+        request = parse(services.SearchRequest, options)
+        return services.start_on_a_monitor(monitor=monitor, request=request)
+    if (scenario := Scenario.typed(draft.get("scenario"))) is None:
+        raise Invalid({"scenario": "Choose a scenario."})
+    agent = {"url": url, "headers": headers_in(draft.get("agent.headers"), "agent.headers")}
+    request = parse(services.AgentSearchRequest, {**options, "agent": agent})
+    return services.start_on_an_agent(scenario=scenario, request=request)
 
 
 @page(change=Role.EDITOR, of=Exploration)
@@ -62,14 +73,14 @@ def one_exploration(request: Visit, pk: UUID) -> HttpResponse:
         request,
         "exploration/exploration.html",
         **report_context(row, TOOLS_SIDE_BY_SIDE),
-        next_budget=_more(row),
-        resume_command=f"chaosstudio explore --resume {pk} --budget {_more(row)}",
+        next_budget=_next_budget(row),
+        resume_command=f"chaosstudio explore --resume {pk} --budget {_next_budget(row)}",
     )
 
 
-def _more(exploration: Exploration) -> int:
+def _next_budget(exploration: Exploration) -> int:
     budget, is_spent = exploration.plan.budget, exploration.state == "finished"
-    return min(budget * 2, LARGEST_BUDGET) if is_spent else budget
+    return min(budget * 2, MAX_BUDGET) if is_spent else budget
 
 
 def _act(request: Visit, exploration: Exploration, draft: Draft) -> None:
@@ -78,7 +89,7 @@ def _act(request: Visit, exploration: Exploration, draft: Draft) -> None:
         messages.success(request, f"'{profile.name}' is now among the Saved Profiles.")
     elif draft.get("action") == "stop":
         services.stop_exploration(exploration=exploration)
-    elif draft.get("action") == "resume" and exploration.monitor_id:
+    elif draft.get("action") == "resume" and exploration.is_run_by_the_studio:
         resumption = parse(Resumption, draft.filled("budget"))
         services.resume_exploration(exploration=exploration, resumption=resumption)
 

@@ -37,7 +37,7 @@ class Secrets(Record):
     def texts(self) -> list[str]:
         hook = (self.webhook_url or "").split("/", 3)[3:]
         of_agent = [*secrets_in(self.agent_headers.items()), *secrets_in_url(self.agent_url or "")]
-        return [self.signing_secret, *hook, *of_agent]
+        return [text for text in (self.signing_secret, *hook, *of_agent) if text]
 
 
 class Monitor(Owned):
@@ -65,7 +65,7 @@ class Monitor(Owned):
         return system_name.lower().startswith(self.spec.system_name.lower())
 
     def agent_of(self, system_name: str) -> str:
-        """Each has its own baseline. A monitor that names its agent has only that one."""
+        """Return the name of a run's agent. Each agent has a baseline of its own."""
         return self.spec.system_name or agent_in(system_name)
 
     @property
@@ -120,7 +120,7 @@ class Delivery(Owned, Leased):
 
 
 class Round(Owned, Leased):
-    """One experiment that the studio plays against the monitor's agent."""
+    """One experiment that the studio runs against the monitor's agent."""
 
     monitor = models.ForeignKey(Monitor, on_delete=models.CASCADE, related_name="+")
     tick = models.DateTimeField(null=True)
@@ -146,7 +146,7 @@ class Round(Owned, Leased):
 
     @classmethod
     def last_problems(cls, monitors: Sequence[Monitor]) -> dict[UUID, str]:
-        """Of those that have one. A round that was cancelled says nothing about the agent."""
+        """Return the problem of each monitor's last round that was not cancelled, if any."""
         ended = cls.objects.filter(monitor=models.OuterRef("pk"), is_running=False)
         told = ended.exclude(experiment__status=ExperimentStatus.CANCELLED).order_by("-created_at")
         rows = Monitor.objects.filter(pk__in=[monitor.pk for monitor in monitors])

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from apps.base.errors import Conflict
 from apps.monitors.models import Monitor, Secrets
-from apps.monitors.specs import MonitorSetup, MonitorSpec, cron_of
+from apps.monitors.specs import AgentAddress, MonitorSetup, MonitorSpec, cron_of
 from apps.monitors.watching import catch_up, start_over
 from apps.profiles.models import Profile
 from apps.scenarios.models import Scenario
@@ -54,50 +54,48 @@ def change_monitor(*, monitor: Monitor, setup: MonitorSetup) -> Monitor:
 
 
 def _store(monitor: Monitor, setup: MonitorSetup, kept: Secrets) -> None:
-    _check_addresses(setup)
+    check_address("webhook_url", setup.webhook_url)
     own = Profile.objects.filter(scenario=monitor.scenario_id, pk__in=setup.profiles)
     if strangers := set(setup.profiles) - set(own.values_list("pk", flat=True)):
         raise Invalid({"profiles": f"The scenario has no profile with the id {min(strangers)}."})
-    agent, is_hook_given = setup.agent, "webhook_url" in setup.model_fields_set
-    secrets = Secrets(
-        signing_secret=kept.signing_secret,
-        webhook_url=setup.webhook_url if is_hook_given else kept.webhook_url,
-        agent_headers=agent.headers if agent and agent.headers is not None else kept.agent_headers,
-        agent_url=_url_with_a_key(agent.url, kept) if agent else None,
-    )
-    names = dict.fromkeys(secrets.agent_headers, "")
-    named = agent and agent.model_copy(update={"headers": names, "url": masked_url(agent.url)})
+    agent, secrets = None, kept.model_copy(update={"agent_url": None})
+    if setup.agent:
+        agent, secrets = split_secrets(setup.agent, kept)
+    if "webhook_url" in setup.model_fields_set:
+        secrets = secrets.model_copy(update={"webhook_url": setup.webhook_url})
     fields = {name: getattr(setup, name) for name in MonitorSpec.model_fields}
     if monitor._state.adding or monitor.spec.schedule != setup.schedule:
         monitor.next_tick = tick_after(setup.schedule, timezone.now())
     monitor.spec, monitor.locked_secrets = (
-        MonitorSpec(**fields | {"agent": named}),
+        MonitorSpec(**fields | {"agent": agent}),
         secrets.locked(),
     )
     monitor.webhook_host = origin_of(secrets.webhook_url)[1] if secrets.webhook_url else ""
     monitor.save()
 
 
-def _url_with_a_key(given: str, kept: Secrets) -> str | None:
-    """The agent's whole URL, if it has a key. One that comes back masked keeps the stored key."""
-    if not is_masked(given):
-        return given if masked_url(given) != given else None
-    if given != masked_url(kept.agent_url or ""):
+def split_secrets(agent: AgentAddress, kept: Secrets) -> tuple[AgentAddress, Secrets]:
+    """Return the address as it is shown, and `kept` with the address's headers and key in it.
+
+    Headers that are left out, and a URL that comes back masked, stay as they are in `kept`.
+    """
+    check_address("agent.url", agent.url)
+    url = kept.agent_url if is_masked(agent.url) else agent.url
+    if masked_url(url or "") != masked_url(agent.url):
         raise Invalid({"agent.url": KEY_NOT_KEPT})
-    return kept.agent_url
+    headers = kept.agent_headers if agent.headers is None else agent.headers
+    shown = {"headers": dict.fromkeys(headers, ""), "url": masked_url(agent.url)}
+    hidden = {"agent_headers": headers, "agent_url": None if url == shown["url"] else url}
+    return agent.model_copy(update=shown), kept.model_copy(update=hidden)
 
 
-def _check_addresses(setup: MonitorSetup) -> None:
-    given = {
-        "webhook_url": setup.webhook_url,
-        "agent.url": setup.agent.url if setup.agent else None,
-    }
-    for field, url in given.items():
-        try:
-            if url:
-                config().egress.check_literal(*origin_of(url)[1:])
-        except EgressRefused as refusal:
-            raise Invalid({field: str(refusal)}) from None
+def check_address(field: str, url: str | None) -> None:
+    """Raise Invalid if the studio may not connect to this URL."""
+    try:
+        if url:
+            config().egress.check_literal(*origin_of(url)[1:])
+    except EgressRefused as refusal:
+        raise Invalid({field: str(refusal)}) from None
 
 
 def _check_room() -> None:
@@ -111,7 +109,7 @@ def tick_after(schedule: str | None, moment: datetime) -> datetime | None:
 
 @transaction.atomic
 def archive_monitor(*, monitor: Monitor, archived: bool = True) -> None:
-    """One that is restored makes up for no tick that it missed."""
+    """Archive or restore a monitor. One that is restored does not make up for missed ticks."""
     if monitor.archived == archived:
         return
     if not archived:

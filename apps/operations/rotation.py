@@ -19,6 +19,7 @@ _SECRETS = {
     "ShareLink.locked_token": ("address", "Revoke it on the run's page."),
     "WorkspaceJudge.locked_api_key": ("API key", "Enter it again."),
     "Monitor.locked_secrets": ("secrets", "Save it again, with its webhook and headers."),
+    "Exploration.locked_secrets": ("agent's secrets", "Start a new search."),
 }
 """What a column holds, and the remedy if its key is lost."""
 _IN_THE_JOURNAL = "The journal's copy of an active run or a stable endpoint. Cancel or revoke it."

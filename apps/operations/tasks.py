@@ -12,13 +12,12 @@ from apps.comparison.exports import EXPORT_JOB
 from apps.comparison.sharing import delete_expired_links
 from apps.diagnosis.postmortems import POSTMORTEM_JOB
 from apps.diagnosis.previews import PREVIEW_JOB
+from apps.execution.jobs import ROUND_JOB, SEARCH_JOB
 from apps.experiments.packet import PACKET_JOB
 from apps.exploration.packet import REPORT_JOB
-from apps.exploration.served import SEARCH_JOB
 from apps.judging.calibrations import CALIBRATION_JOB
 from apps.judging.services import SCORING_JOB
 from apps.monitors.deliveries import DELIVERY_JOB
-from apps.monitors.rounds import ROUND_JOB
 from apps.operations.abandoned import Watch
 from apps.operations.deletion import apply_retention, purge
 from apps.scenarios.endpoints import republish

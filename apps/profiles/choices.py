@@ -50,7 +50,7 @@ class Aim:
 
 
 def aim_of(scenario: Scenario | None, chosen: str, *, has_part: bool) -> Aim:
-    """What was pasted stays on offer even if it does not fit, so that its problem can be seen."""
+    """Return a card's choices. One that was pasted and does not fit stays, to be corrected."""
     kinds = scenario.spec.kinds if scenario else {}
     are_tools = [kind in TOOL_KINDS for kind in kinds.values()]
     unnamed = "Every target" if all(are_tools) else "MCP and HTTP"

@@ -12,6 +12,8 @@ class Profile(Owned):
     spec = PackedField(ProfileSpec)
     standard_key = models.CharField(max_length=50, blank=True)
     """Which member of the standard suite this is, while it is unchanged."""
+    preset = models.CharField(max_length=20, blank=True)
+    """The preset of an experiment file that made it, whose gate then applies to it."""
     follows_file = models.BooleanField(default=False)
     """An experiment file made it, and nobody has changed it since."""
     archived = models.BooleanField(default=False)

@@ -8,6 +8,7 @@ from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.data.wording import shortened
 from chaosstudio.domain.scenario import TOOL_KINDS
+from chaosstudio.engine.experiments.plan import PlannedProfile
 from chaosstudio.faults.presets.standard import STANDARD_SUITE
 from chaosstudio.faults.profile import ProfileSpec
 
@@ -18,7 +19,7 @@ def create_profile(*, scenario: Scenario, spec: ProfileSpec) -> Profile:
 
 
 def change_profile(*, profile: Profile, spec: ProfileSpec) -> Profile:
-    """A standard profile whose faults are edited is no longer standard."""
+    """Replace its spec. A standard profile whose faults are edited is no longer standard."""
     before = profile.spec
     if (spec.injections, spec.hide_output_schemas) != (
         before.injections,
@@ -43,17 +44,21 @@ def _store(profile: Profile, spec: ProfileSpec) -> Profile:
     return profile
 
 
-def adopt_profile(*, scenario: Scenario, spec: ProfileSpec, standard_key: str = "") -> Profile:
-    """The profile that a runner's runs belong to. The file replaces only one that follows it."""
-    if standard_key in STANDARD_SUITE:
-        return _standard_profile(scenario, standard_key)
+def adopt_profile(*, scenario: Scenario, planned: PlannedProfile) -> Profile:
+    """Store an experiment file's profile, and return the row that its runs belong to.
+
+    The file replaces only a profile that follows it.
+    """
+    spec = planned.profile
+    if planned.standard_key in STANDARD_SUITE:
+        return _standard_profile(scenario, planned.standard_key)
     require_in_use(scenario)
     named = Profile.objects.filter(scenario=scenario, name=spec.name, archived=False)
     if (profile := named.order_by("created_at").first()) is None:
         profile = Profile(workspace_id=scenario.workspace_id, follows_file=True)
     elif not (profile.follows_file and scenario.follows_file):
         return profile
-    profile.scenario = scenario
+    profile.scenario, profile.preset = scenario, planned.preset or ""
     return _store(profile, spec)
 
 
@@ -73,7 +78,7 @@ def archive_profile(*, profile: Profile, archived: bool = True) -> None:
 
 @transaction.atomic
 def add_standard_suite(*, scenario: Scenario) -> list[Profile]:
-    """The five standard profiles. Those that are missing are made, and archived ones restored."""
+    """Return the five standard profiles, after making or restoring any that are missing."""
     require_in_use(scenario)
     if set(scenario.spec.kinds.values()).isdisjoint(TOOL_KINDS):
         raise Conflict(

@@ -1,1 +1,6 @@
-"""The life cycle of a run, and its events."""
+"""A run from its start to its sealed record.
+
+`services` starts a run, publishes its plan to the journal, and ends it. Its events reach the
+database through `drain`, from the studio's proxy, or through `ingest`, from a client's. `records`
+reads them back for the judge, and `schemas` for the API.
+"""

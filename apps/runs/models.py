@@ -182,7 +182,7 @@ class Run(Owned, Leased):
         return {
             target.name: "mocked" if target.is_mock else "replayed from the base run"
             for target in self.scenario_spec.targets
-            if target.is_mock or (target.replay and self.profile_id)
+            if target.is_mock or (target.replay and self.profile_spec)
         }
 
     def endpoints(self) -> dict[str, str]:

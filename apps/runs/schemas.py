@@ -11,20 +11,14 @@ from apps.runs import models
 from apps.runs.records import full_report, tallies_of
 from chaosstudio.data.base_models import Label, Record, Spec
 from chaosstudio.data.jsondata import ABSENT, Json, json_or_absent
-from chaosstudio.diagnosis.root_cause import Diagnosis
 from chaosstudio.domain import events
 from chaosstudio.domain.events import Body, FaultEffect, Upstream
 from chaosstudio.domain.report import RunOutcome
-from chaosstudio.domain.verdicts import Classification, Verdict
-from chaosstudio.engine.assessment import Summary
-from chaosstudio.faults.tallies import Tally
+from chaosstudio.domain.verdicts import Verdict
+from chaosstudio.engine.assessment import RunResult, Summary
 from chaosstudio.judge.base import Cost
-from chaosstudio.judge.expectations import Expectation
-from chaosstudio.judge.findings import Finding
-from chaosstudio.judge.metrics import Metrics
-from chaosstudio.judge.scoring import FaultScore, weakest_fault
+from chaosstudio.judge.scoring import weakest_fault
 from chaosstudio.judge.spread import Graph
-from chaosstudio.judge.verifiers.checking import Verification
 from chaosstudio.traces.usage import Usage
 
 LARGEST_SEED = 2**53 - 1
@@ -59,7 +53,9 @@ class EventQuery(Spec):
     triggered: bool | None = None
 
 
-class ListedRun(Record):
+class _RunFields(Record):
+    """A base class of its own, so that these come first in the JSON."""
+
     id: UUID
     url: str
     kind: Literal["base", "chaos"]
@@ -68,8 +64,6 @@ class ListedRun(Record):
     base_run: UUID | None
     status: models.Status
     status_reason: str | None
-    is_unclear: bool
-    """The built-in judge left an episode open, which a model may settle."""
     system_name: str
     seed: int
     recorded_by: models.RecordedBy
@@ -80,32 +74,16 @@ class ListedRun(Record):
     """By target. Empty once the run has ended."""
     otlp_endpoint: str | None
     """The value for OTEL_EXPORTER_OTLP_ENDPOINT, while the run is active."""
-    score: float | None
+
+
+class ListedRun(RunResult, _RunFields):
     lowest_card: str | None
-    task_score: float | None
     duration_ms: int | None
     judge: str | None
     judge_cost: Cost | None
-    overridden: int
-    """How many verdicts a person gave."""
-    breakdown: dict[str, FaultScore]
-    classes: dict[Classification, int]
-    """How many episodes got each class."""
-    expectations: tuple[Expectation, ...]
-    injections: list[Tally]
-    findings: tuple[Finding, ...]
-    metrics: Metrics
     metric_needs: dict[str, str]
     """For each metric that is null, what it needs."""
-    cost: float | None
-    """Of its tokens, at the scenario's prices."""
     graph: Graph | None
-    """For a run with several agents: who called whom, and where a fault spread."""
-    verifiers: tuple[Verification, ...]
-    coherence: float | None
-    """The share of its verifiers that held."""
-    diagnosis: Diagnosis | None
-    """Its root cause, in brief."""
 
     @classmethod
     def of(cls, run: models.Run, *, with_endpoints: bool, **more: object) -> Self:

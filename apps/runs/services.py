@@ -30,7 +30,7 @@ from chaosstudio.data.jsondata import Json, canonical
 from chaosstudio.data.validation import Invalid
 from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.report import Report
-from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.engine.executor import RunSpec
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.judge.verifiers import AnyRule
@@ -53,7 +53,7 @@ def start_run(
     rules: Sequence[AnyRule] | None = None,
     life_s: int | None = None,
 ) -> Run:
-    """A new active run, or the one that the same request with the same key has started.
+    """Start a run, or return the one that the same request with the same key has started.
 
     It is held to `rules`, which by default are the scenario's verifiers as they stand now.
     With `life_s` it lasts that long, however quiet its owner is.
@@ -108,25 +108,23 @@ def start_run(
 
 
 @transaction.atomic
-def start_probe(
-    *, scenario: Scenario, profile: ProfileSpec | None, seed: int, recordings: dict[str, Recording]
-) -> Run:
-    """A run under a profile that is stored nowhere. Its caller judges it, and then deletes it."""
+def start_probe(*, scenario: Scenario, spec: RunSpec) -> Run:
+    """Start a run of a search, whose profile is not stored. The caller deletes it afterwards."""
     token = secrets.token_urlsafe(24)
     run = Run.objects.create(
         workspace=_with_room_for_a_run(scenario.workspace_id),
         scenario=scenario,
         system_name="The explorer",
-        seed=seed,
+        seed=spec.seed,
         scenario_spec=scenario.spec,
-        profile_spec=profile,
+        profile_spec=spec.profile,
         catalog=scenario.catalog,
         rulebook=VerifierSet(),
         locked_token=config().vault.lock(token.encode()),
         expires_at=_in(config().limits.max_run_seconds),
         kept_until=_in(config().limits.max_quiet_seconds),
     )
-    config().journal.publish(_plan(run, recordings), token)
+    config().journal.publish(_plan(run, spec.recordings), token)
     return run
 
 
@@ -223,7 +221,7 @@ def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -
 
 
 def redactor_of(run: Run, report: Report, also_secret: Sequence[str]) -> Redactor:
-    """One that knows the run's secrets, and those that the report gives away."""
+    """Return a redactor that knows the run's secrets, and those that the report gives away."""
     of_targets = (secret for one in run.scenario.targets_with_secrets() for secret in one.secrets)
     seen = config().journal.credentials(str(run.pk)) if run.token else []
     said = shown_by(run).without(named) if (named := report.credentials) else []
@@ -240,7 +238,7 @@ def cancel_run(*, run: Run) -> None:
 
 
 def end_run(run_id: UUID, status: Status, **fields: object) -> bool:
-    """False if it had ended already."""
+    """End an active run, and seal its record. Returns False if it had ended already."""
     # A conditional UPDATE, because SQLite ignores select_for_update().
     active = Run.objects.filter(pk=run_id, status=Status.ACTIVE)
     if ended := active.update(status=status, ended_at=timezone.now(), locked_token=None, **fields):

@@ -49,9 +49,9 @@ def draft_of(scenario: Scenario) -> Draft:
 
 def yaml_of(revision: Revision) -> str:
     spec = revision.spec.model_dump(mode="json", exclude_defaults=True)
-    return to_yaml(
-        {"scenario": spec, "gate": revision.gate.model_dump(mode="json", exclude_none=True)}
-    )
+    gate = revision.gate.model_dump(mode="json", exclude_none=True)
+    settings = revision.settings.model_dump(mode="json", exclude_defaults=True)
+    return to_yaml({"scenario": spec, "gate": gate, **settings})
 
 
 def _target_row(target: Target) -> Row:

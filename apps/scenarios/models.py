@@ -9,7 +9,7 @@ from chaosstudio.config import config
 from chaosstudio.credentials.redaction import mask_key
 from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
-from chaosstudio.engine.experiments.plan import MainGate
+from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.proxy.addresses import endpoints_of
 
@@ -33,6 +33,7 @@ class Scenario(Owned):
     catalog = PackedField(Catalog)
     gate = PackedField(MainGate)
     """That of the experiment file or the benchmark that it came from."""
+    settings = PackedField(ExperimentSettings)
     follows_file = models.BooleanField(default=False)
     """An experiment file made it and may replace it. An edit or a monitor ends that."""
     discovered_at = models.DateTimeField(null=True)
@@ -46,9 +47,17 @@ class Scenario(Owned):
 
     @classmethod
     def choices(cls) -> list[tuple[UUID, str]]:
-        """Those in use, newest first."""
+        """Return the id and name of each scenario in use, newest first."""
         in_use = cls.objects.filter(archived=False)
         return list(in_use.order_by("-created_at").values_list("pk", "name"))
+
+    def differences_from(
+        self, spec: ScenarioSpec, gate: MainGate, settings: ExperimentSettings
+    ) -> list[str]:
+        """Return the names of the fields in which these differ from the scenario's."""
+        mine = {**vars(without_headers(self.spec)), "gate": self.gate, **vars(self.settings)}
+        theirs = {**vars(without_headers(spec)), "gate": gate, **vars(settings)}
+        return [name for name in mine if mine[name] != theirs[name]]
 
     def headers(self) -> Headers:
         """The secret headers, by target."""
@@ -73,7 +82,7 @@ class Scenario(Owned):
 
     @property
     def stable_endpoints(self) -> dict[str, str]:
-        """Only for those who may write. Empty if the encryption key is lost."""
+        """The URL of each target, for editors only. Empty if the encryption key is lost."""
         try:
             token = self.endpoint_token
         except WrongKey:
@@ -95,6 +104,7 @@ class Revision(Owned):
     number = models.PositiveIntegerField()
     spec = PackedField(ScenarioSpec)
     gate = PackedField(MainGate)
+    settings = PackedField(ExperimentSettings)
     author = models.CharField(max_length=300)
     from_file = models.BooleanField(default=False)
     locked_targets = models.BinaryField(null=True)
@@ -107,10 +117,8 @@ class Revision(Owned):
         return f"Revision {self.number}"
 
     def differences_from(self, scenario: Scenario) -> list[str]:
-        """The names of the fields that restoring it would change."""
-        mine, theirs = (without_headers(one.spec) for one in (self, scenario))
-        changed = [name for name, value in vars(mine).items() if value != getattr(theirs, name)]
-        return changed + ["gate"] * (self.gate != scenario.gate)
+        """Return the names of the fields that restoring it would change."""
+        return scenario.differences_from(self.spec, self.gate, self.settings)
 
 
 def without_headers(spec: ScenarioSpec) -> ScenarioSpec:

@@ -7,7 +7,7 @@ from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Record, unpack, versioned
 from chaosstudio.domain.scenario import ScenarioSpec, Target
-from chaosstudio.engine.experiments.plan import MainGate
+from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
 
 RECENT = 10
 """Two branches whose files take turns add no revision with each run."""
@@ -29,19 +29,24 @@ def unused_revision_of(scenario: Scenario) -> Revision | None:
 
 
 def keep_revision(
-    *, scenario: Scenario, spec: ScenarioSpec, gate: MainGate, from_file: bool
+    *,
+    scenario: Scenario,
+    spec: ScenarioSpec,
+    gate: MainGate,
+    settings: ExperimentSettings,
+    from_file: bool,
 ) -> None:
-    """Add one, unless it repeats the last. The scenario must be locked, or new."""
+    """Add a revision, unless it repeats the last. The scenario must be locked, or new."""
     spec, recent = without_headers(spec.with_masked_urls()), list(revisions_of(scenario)[:RECENT])
-    if not any(
-        (one.spec, one.gate) == (spec, gate) for one in recent[: RECENT if from_file else 1]
-    ):
+    compared = recent if from_file else recent[:1]
+    if not any((one.spec, one.gate, one.settings) == (spec, gate, settings) for one in compared):
         Revision.objects.create(
             workspace_id=scenario.workspace_id,
             scenario=scenario,
             number=recent[0].number + 1 if recent else 1,
             spec=spec,
             gate=gate,
+            settings=settings,
             author=audit.actor()[:300],
             from_file=from_file,
         )

@@ -11,7 +11,7 @@ from chaosstudio.data.base_models import Record, Spec
 from chaosstudio.domain.mocks import MockReply
 from chaosstudio.domain.scenario import Expectations, Price, ScenarioSpec, ToolFacts
 from chaosstudio.domain.tools import Catalog, Tool, unknown_tool_warnings
-from chaosstudio.engine.experiments.plan import MainGate
+from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
 
 
 class ScenarioInput(ScenarioSpec):
@@ -74,6 +74,7 @@ class Revision(Record):
     """The fields that restoring it would change."""
     scenario: FrozenScenario
     gate: MainGate
+    settings: ExperimentSettings
 
     @classmethod
     def of(cls, row: models.Revision, current: models.Scenario) -> Self:

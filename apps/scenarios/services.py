@@ -7,7 +7,7 @@ from django.utils import timezone
 from apps.base.errors import Conflict, NotFound, Refused
 from apps.base.outbound import waiting_on_a_server
 from apps.scenarios import endpoints
-from apps.scenarios.models import Headers, Scenario, without_headers
+from apps.scenarios.models import Headers, Revision, Scenario, without_headers
 from apps.scenarios.revisions import (
     keep_revision,
     revisions_of,
@@ -22,7 +22,7 @@ from chaosstudio.credentials.urls import KEY_NOT_KEPT, is_masked, masked_url
 from chaosstudio.data.validation import Invalid
 from chaosstudio.domain.scenario import ScenarioSpec, Target, origin_of
 from chaosstudio.domain.tools import Catalog, mocked_tools
-from chaosstudio.engine.experiments.plan import MainGate
+from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
 from chaosstudio.net.discovery import discover
 from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.secrets import WrongKey
@@ -33,21 +33,29 @@ class DiscoveryIncomplete(Refused):
     code = "discovery_failed"
 
 
+class _KeyNotKept(Invalid):
+    """A URL came with its key masked, and the studio does not hold that key."""
+
+
 @transaction.atomic
 def create_scenario(
     *, workspace: Workspace, spec: ScenarioSpec, gate: MainGate | None = None
 ) -> Scenario:
     _check_egress(spec := _with_kept_keys(spec, None))
     scenario = Scenario(workspace=workspace, catalog=Catalog(), gate=gate or MainGate())
+    scenario.settings = ExperimentSettings()
     _store(scenario, spec, {target.name: target.headers or {} for target in spec.targets})
     return scenario
 
 
 @transaction.atomic
 def change_scenario(
-    *, scenario: Scenario, spec: ScenarioSpec, gate: MainGate | None = None
+    *, scenario: Scenario, spec: ScenarioSpec, revision: Revision | None = None
 ) -> Scenario:
-    """A target given no headers keeps its own, unless they would now go to another origin."""
+    """Replace the scenario's spec. With a `revision`, also take that one's gate and settings.
+
+    A target given no headers keeps its own, unless they would now go to another origin.
+    """
     scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
     whole = _with_kept_keys(spec, scenario)
     has_new_key = spec != spec.with_masked_urls()
@@ -60,25 +68,24 @@ def change_scenario(
     if not scenario.catalog.targets:
         scenario.discovered_at = None
     has_new_secrets = has_new_key or any(target.headers for target in spec.targets)
-    if gate or has_new_secrets or without_headers(spec) != without_headers(before):
+    if revision or has_new_secrets or without_headers(spec) != without_headers(before):
         scenario.follows_file = False
-    scenario.gate = gate or scenario.gate
+    if revision:
+        scenario.gate, scenario.settings = revision.gate, revision.settings
     _store(scenario, whole, headers)
     return scenario
 
 
 @transaction.atomic
 def restore_revision(*, scenario: Scenario, number: int) -> Scenario:
-    """Make it the current one. Secrets that it has no place for come back if this is undone."""
+    """Make a revision current. Secrets that it has no place for come back if this is undone."""
     scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
     if (revision := revisions_of(scenario).filter(number=number).first()) is None:
         raise NotFound(f"'{scenario.name}' has no revision {number}.")
     spec = spec_to_restore(revision, scenario)
     try:
-        restored = change_scenario(scenario=scenario, spec=spec, gate=revision.gate)
-    except Invalid as problem:
-        if KEY_NOT_KEPT not in str(problem):
-            raise
+        restored = change_scenario(scenario=scenario, spec=spec, revision=revision)
+    except _KeyNotKept:
         raise Conflict(
             f"A URL in revision {number} has a key that the studio does not hold. Give the "
             "scenario that URL with its key, then restore the revision."
@@ -88,12 +95,12 @@ def restore_revision(*, scenario: Scenario, number: int) -> Scenario:
 
 
 def stop_following_file(*, scenario: Scenario) -> None:
-    """For a scenario that something in the studio now relies on."""
+    """Keep experiment files from replacing a scenario that the studio now relies on."""
     Scenario.objects.filter(pk=scenario.pk).update(follows_file=False)
 
 
 def _with_kept_keys(spec: ScenarioSpec, stored: Scenario | None) -> ScenarioSpec:
-    """A URL that comes back masked gets its key again, if nothing else in it has changed."""
+    """Put the stored key back in each URL that comes back masked and otherwise unchanged."""
     targets = list(spec.targets)
     for index, target in enumerate(targets):
         if not is_masked(target.url or ""):
@@ -104,7 +111,7 @@ def _with_kept_keys(spec: ScenarioSpec, stored: Scenario | None) -> ScenarioSpec
             if masked_url(u) == target.url
         }
         if target.name not in same and len(set(same.values())) != 1:
-            raise Invalid({f"targets[{index}].url": KEY_NOT_KEPT})
+            raise _KeyNotKept({f"targets[{index}].url": KEY_NOT_KEPT})
         url = same.get(target.name) or same.popitem()[1]
         targets[index] = target.model_copy(update={"url": url})
     return spec.model_copy(update={"targets": tuple(targets)})
@@ -135,22 +142,27 @@ def _predecessor(target: Target, old: ScenarioSpec, new: ScenarioSpec) -> str | 
 
 @transaction.atomic
 def adopt_scenario(
-    *, workspace: Workspace, spec: ScenarioSpec, catalog: Catalog, gate: MainGate
+    *,
+    workspace: Workspace,
+    spec: ScenarioSpec,
+    catalog: Catalog,
+    gate: MainGate,
+    settings: ExperimentSettings,
 ) -> Scenario:
-    """The scenario that a runner's experiment belongs to. Its targets may be out of reach.
+    """Store an experiment file's scenario, and return the row that its runs belong to.
 
     The file replaces only a scenario that follows it. For any other it is kept as a revision.
     """
     lock_workspace(workspace.pk)
-    gate = gate.model_copy(update={"max_drop": None})  # That needs the file's baseline.
+    gate, settings = gate.without_max_drop(), settings.without_max_drop()
     named = Scenario.objects.select_for_update().filter(name=spec.name, archived=False)
     new = Scenario(workspace=workspace, follows_file=True)
     scenario = named.order_by("created_at").first() or new
     if not scenario.follows_file:
-        keep_revision(scenario=scenario, spec=spec, gate=gate, from_file=True)
+        keep_revision(scenario=scenario, spec=spec, gate=gate, settings=settings, from_file=True)
         return scenario
     scenario.catalog, scenario.discovered_at = catalog, timezone.now() if catalog.targets else None
-    scenario.gate = gate
+    scenario.gate, scenario.settings = gate, settings
     _store(scenario, spec, {target.name: {} for target in spec.targets})
     return scenario
 
@@ -177,7 +189,10 @@ def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
         stored = spec.model_copy(update={"targets": targets})
         changed = audit.changed_fields(scenario.spec, stored)
         has_headers = any(target.headers for target in spec.targets)
-        action, changes = "changed", ", ".join(filter(None, [changed, "headers" * has_headers]))
+        action, changes = (
+            "changed",
+            ", ".join(filter(None, [changed, "headers" if has_headers else ""])),
+        )
     published = _published_targets(scenario)
     fields = {name: getattr(spec, name) for name in ScenarioSpec.model_fields}
     scenario.name = spec.name
@@ -187,14 +202,20 @@ def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
         for secrets in (headers, urls)
     )
     scenario.save()
-    keep_revision(scenario=scenario, spec=spec, gate=scenario.gate, from_file=scenario.follows_file)
+    keep_revision(
+        scenario=scenario,
+        spec=spec,
+        gate=scenario.gate,
+        settings=scenario.settings,
+        from_file=scenario.follows_file,
+    )
     audit.record(action, scenario, changes)
     if published and published != scenario.targets_with_secrets():
         endpoints.republish(scenario)
 
 
 def _published_targets(scenario: Scenario) -> Sequence[Target]:
-    """Those of its stable endpoint, which goes if its key is lost, so that it can be mended."""
+    """Return the targets of its stable endpoint. If their key is lost, revoke the endpoint."""
     try:
         return scenario.targets_with_secrets() if scenario.endpoint_token else ()
     except WrongKey:

@@ -6,7 +6,7 @@ import time
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from apps.experiments.embedded import EmbeddedStudio
+from apps.execution.store import EmbeddedStore
 from apps.welcome.models import Sample
 from apps.workspaces.jobs import Job
 from apps.workspaces.models import Workspace
@@ -23,11 +23,11 @@ def start_sample(*, workspace: Workspace) -> Sample:
 
 def _run_sample(sample: Sample, held: QuerySet[Sample]) -> None:
     # The MCP SDK takes a second to import, and most processes never need it.
-    from chaosstudio.demo.sample import play_all
+    from chaosstudio.demo.sample import run_sample
 
     status = Sample.Status.FAILED
     try:
-        play_all(EmbeddedStudio(sample.workspace))
+        run_sample(EmbeddedStore(sample.workspace))
         status = Sample.Status.DONE
     except Exception:
         logger.exception("The sample experiment failed")
@@ -45,7 +45,7 @@ SAMPLE_JOB = Job(
 
 
 def finish_sample(*, sample: Sample) -> None:
-    """Play it here, unless a worker has got to it first."""
+    """Run the sample in this process, or wait for the worker that has got to it first."""
     while sample.status == Sample.Status.RUNNING:
         SAMPLE_JOB.attempt(sample)
         time.sleep(0.1)

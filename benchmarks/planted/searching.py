@@ -1,10 +1,7 @@
 """Searches with the agents in this process, behind the real proxy, on replayed tools."""
 
-import time
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from random import Random
 from threading import Thread
@@ -17,20 +14,17 @@ from benchmarks.planted.world import SCENARIO, answer
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.data.validation import parse
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.recording import Recording, replays_of
 from chaosstudio.domain.report import Report, RunOutcome
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.tools import Catalog
+from chaosstudio.engine.executor import AgentResult, Executor, OpenRun
 from chaosstudio.engine.local.discovery import tools_of
 from chaosstudio.engine.local.proxy import LocalProxy
-from chaosstudio.engine.search.lab import record_of
+from chaosstudio.engine.search.loop import ProbeRunner
 from chaosstudio.engine.search.moves import moves_on
-from chaosstudio.engine.search.observing import judged, observe
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Observation, Probe
 from chaosstudio.engine.search.search import LogEntry, Search
-from chaosstudio.journal.plan import RunPlan
-from chaosstudio.judge.record import RunRecord
 
 DELAY_MS = 500
 """The agents wait 200 ms for a reply."""
@@ -59,31 +53,46 @@ def replayed_scenario() -> Iterator[Data]:
 
 
 @contextmanager
-def proving_ground() -> Iterator[tuple[LocalProxy, ExplorationPlan]]:
-    bench = LocalProxy(None, {}, Limits())
-    with replayed_scenario() as given, bench.running():
+def subject_named(name: str) -> Iterator["Subject"]:
+    with replayed_scenario() as given:
         scenario = parse(ScenarioSpec, given)
         tools = tools_of(scenario.targets[0], None, Redactor([]), Limits().max_reply_bytes)
         catalog = Catalog(targets=("travel",), tools=tuple(tools))
-        yield bench, ExplorationPlan(scenario=scenario, catalog=catalog, max_delay_ms=DELAY_MS)
+        plan = ExplorationPlan(scenario=scenario, catalog=catalog, max_delay_ms=DELAY_MS)
+        with (proxy := LocalProxy(scenario, catalog, Limits())).running():
+            yield Subject(Executor(proxy, InProcessAgent(name)), plan)
+
+
+class InProcessAgent:
+    no_calls_advice = ""
+
+    def __init__(self, name: str) -> None:
+        self._run = AGENTS[name].run
+
+    def run(self, run: OpenRun) -> AgentResult:
+        try:
+            call = caller(partial(post, run.endpoints.urls["travel"]))
+            return AgentResult(parse(Report, self._run(call)))
+        except Exception:  # noqa: BLE001 - whatever escapes an agent is its crash
+            return AgentResult(Report(outcome=RunOutcome.CRASHED))
+
+    def cancel(self) -> None:
+        """Do nothing, since these agents end within moments."""
 
 
 class Subject:
     """One agent. It is deterministic, so a run that another search has made is not made again."""
 
-    def __init__(self, name: str, bench: LocalProxy, plan: ExplorationPlan) -> None:
-        self._agent, self._bench, self._plan = AGENTS[name], bench, plan
-        self._recordings: dict[str, Recording] = {}
-        self._base = base = self._run(Probe())
-        self._recordings = replays_of(plan.scenario, base.events, plan.catalog)
-        self.base = observe(Probe(), base, judged(base, (), None))
+    def __init__(self, executor: Executor, plan: ExplorationPlan) -> None:
+        self._plan, self._runner = plan, ProbeRunner(plan, executor)
+        self.base = self._runner.base
         self._seen: dict[bytes, Observation] = {}
 
     def explored(self, seed: int, budget: int) -> Iterator[Search]:
         """Yields the search after each wave."""
         plan = self._plan.model_copy(update={"seed": seed, "budget": budget})
         search = Search(plan, [LogEntry(seen=self.base)])
-        return (search for _ in search.waves(self.play))
+        return (search for _ in search.waves(self.run))
 
     def runs_by_chance(self, seed: int, budget: int) -> int | None:
         """How many runs until one fails, with one to three of the explorer's own moves in each.
@@ -94,7 +103,7 @@ class Subject:
         moves = {name: moves_on(site, 0, self._plan) for name, site in sites.items()}
         for run in range(2, budget + 1):
             struck = dice.sample(list(moves), dice.randint(1, 3))
-            [seen] = self.play([Probe.of([dice.choice(moves[name]).injection for name in struck])])
+            [seen] = self.run([Probe.of([dice.choice(moves[name]).injection for name in struck])])
             if seen.harm:
                 return run
             for site in seen.sites:
@@ -102,25 +111,8 @@ class Subject:
                     sites[site.name], moves[site.name] = site, moves_on(site, 0, self._plan)
         return None
 
-    def play(self, probes: Sequence[Probe]) -> list[Observation]:
+    def run(self, probes: Sequence[Probe]) -> list[Observation]:
         for probe in probes:
             if probe.key not in self._seen:
-                record = replace(self._run(probe), base=self._base)
-                self._seen[probe.key] = observe(probe, record, judged(record, (), None))
+                [self._seen[probe.key]] = self._runner.run([probe])
         return [self._seen[probe.key] for probe in probes]
-
-    def _run(self, probe: Probe) -> RunRecord:
-        plan = RunPlan(
-            run_id=str(uuid.uuid4()),
-            workspace_id="",
-            seed=self._plan.run_seed,
-            expires_at=time.time() + 60,
-            targets=self._plan.scenario.targets,
-            recordings=self._recordings,
-        )
-        with self._bench.berth_for(plan.with_profile(probe.profile, self._plan.catalog)) as berth:
-            try:
-                report = parse(Report, self._agent.run(caller(partial(post, berth.urls["travel"]))))
-            except Exception:  # noqa: BLE001 - whatever escapes an agent is its crash
-                report = Report(outcome=RunOutcome.CRASHED)
-        return record_of(self._plan, probe.injections, self._plan.run_seed, berth, report)

@@ -16,7 +16,7 @@ from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import counted, did_you_mean, printable
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.store import StoreError
-from chaosstudio.integrations.hosted import HostedStudio
+from chaosstudio.integrations.hosted import HostedStore
 from chaosstudio.judge.agreement import Agreement, Calibration, Sample
 
 
@@ -46,7 +46,7 @@ def calibrate(workspace: str, parts: list[str] | None, limit: int, json_file: Pa
 
 def _states(name: str, sample: Sample) -> Iterator[Calibration]:
     if url := config().variables.url:
-        yield from HostedStudio(url, config().variables.api_key or "").calibrate(sample)
+        yield from HostedStore(url, config().variables.api_key or "").calibrate(sample)
         return
     open_embedded()
     from django_scopes import scope

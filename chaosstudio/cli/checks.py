@@ -9,8 +9,8 @@ from chaosstudio.data.wording import did_you_mean
 from chaosstudio.domain.scenario import origin_of
 from chaosstudio.journal.interface import JournalDown
 
-SHORTEST_SECRET_KEY = 32
-OLDEST_REDIS = (6, 2)
+MIN_SECRET_KEY_LENGTH = 32
+MIN_REDIS_VERSION = (6, 2)
 
 
 def refusals(*, host: str, uses_the_database: bool) -> Iterator[str]:
@@ -18,8 +18,8 @@ def refusals(*, host: str, uses_the_database: bool) -> Iterator[str]:
     make = "`openssl rand -base64 32` makes one."
     if not given.encryption_keys:
         yield f"Set {PREFIX}ENCRYPTION_KEYS, the same for every process. {make}"
-    if uses_the_database and len(given.secret_key or "") < SHORTEST_SECRET_KEY:
-        yield f"Set {PREFIX}SECRET_KEY to {SHORTEST_SECRET_KEY} characters or more. {make}"
+    if uses_the_database and len(given.secret_key or "") < MIN_SECRET_KEY_LENGTH:
+        yield f"Set {PREFIX}SECRET_KEY to {MIN_SECRET_KEY_LENGTH} characters or more. {make}"
     if uses_the_database and bool(given.database_url) != bool(given.redis_url):
         yield f"Set both {PREFIX}DATABASE_URL and {PREFIX}REDIS_URL, or neither."
     yield from _address_problems(host, ["public_url"] * uses_the_database + ["proxy_url"])
@@ -51,7 +51,7 @@ def _redis_problems() -> Iterator[str]:
     except JournalDown as error:
         yield f"Redis cannot be used. Check {PREFIX}REDIS_URL. {error}"
         return
-    if tuple(map(int, str(facts["redis_version"]).split(".")[:2])) < OLDEST_REDIS:
+    if tuple(map(int, str(facts["redis_version"]).split(".")[:2])) < MIN_REDIS_VERSION:
         yield "Upgrade Redis to 6.2 or later."
     if facts.get("maxmemory_policy") != "noeviction":
         yield "Redis may evict a run's record. Start it with `--maxmemory-policy noeviction`."

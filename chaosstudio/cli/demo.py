@@ -10,7 +10,7 @@ from rich.text import Text
 
 from chaosstudio.cli.errors import NO_VERDICT, CommandFailed
 from chaosstudio.cli.output.terminal import out, points
-from chaosstudio.cli.ports import usual_or_free_ports
+from chaosstudio.cli.ports import default_or_free_ports
 from chaosstudio.cli.signals import interrupt_on_any_signal
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.cli.up import run_studio
@@ -26,7 +26,7 @@ def run_demo() -> None:
     _print(results)
     if sys.stdin.isatty() and sys.stdout.isatty():
         out.print()
-        run_studio("127.0.0.1", *usual_or_free_ports())
+        run_studio("127.0.0.1", *default_or_free_ports())
 
 
 def _run_sample() -> "SampleResults":

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from chaosstudio.cli.errors import BAD_USAGE, NO_VERDICT, CommandFailed
 from chaosstudio.cli.studio import open_embedded
@@ -15,36 +14,34 @@ from chaosstudio.data.wording import listed, shortened
 from chaosstudio.data.yaml_text import MOST_BYTES, ConfigError, YamlText
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Catalog, ToolIndex, unknown_tool_warnings
+from chaosstudio.engine.executor import ExperimentAborted
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.environment import ExperimentAborted
 from chaosstudio.engine.local.scratch import NoRoom
 from chaosstudio.engine.store import ResultStore, StoreError
 from chaosstudio.engine.target_judge import BadJudgeOption, TargetJudge
 from chaosstudio.net.discovery import DiscoveryFailed, Unsupported
 
-if TYPE_CHECKING:
-    from apps.workspaces.models import Workspace
-    from chaosstudio.engine.search.loop import Keeper
-
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
-    """Turns whatever stops an experiment from starting into a message and an exit code."""
+def as_command_errors(path: Path) -> Iterator[None]:
+    """Turn whatever stops an experiment from starting into a message and an exit code."""
     try:
         yield
-    except ConfigError as mistakes:
-        lines = (f"{path}{f', line {n}' if n else ''}: {text}" for n, text in mistakes.problems)
+    except ConfigError as error:
+        lines = (f"{path}{f', line {n}' if n else ''}: {text}" for n, text in error.problems)
         raise CommandFailed("\n".join(lines), BAD_USAGE) from None
     except Unsupported as error:
         raise CommandFailed(str(error), BAD_USAGE) from None
-    except ExperimentAborted as halt:
-        raise CommandFailed(f"{halt}\n{(halt.output or '')[-2000:]}".strip(), NO_VERDICT) from None
+    except ExperimentAborted as aborted:
+        raise CommandFailed(
+            f"{aborted}\n{(aborted.output or '')[-2000:]}".strip(), NO_VERDICT
+        ) from None
     except (DiscoveryFailed, StoreError, NoRoom) as error:
         raise CommandFailed(str(error), NO_VERDICT) from None
 
 
 def read_setup(path: Path) -> Setup:
-    """For running the file. Its masks are keyed by the API key, or the embedded studio's secret."""
+    """Read a file to run it. Its masks are keyed by the API key, or by the studio's secret."""
     settings = config()
     root = (settings.variables.api_key or "") if settings.variables.url else settings.secret_key
     return Setup(path, dict(os.environ), settings.limits, root)
@@ -62,10 +59,16 @@ def baseline_named_in(path: Path) -> str:
 def check_agent(setup: Setup, command: Sequence[str]) -> None:
     if command:
         setup.give_command(command)
-    if not setup.command:
-        raise CommandFailed("Give the agent's command after `--`, or as agent.command in the file.")
-    if problem := setup.why_not_runnable(setup.command):
-        raise CommandFailed(f"The agent cannot be started. {problem}")
+    if setup.agent_address:
+        problem = "An agent at a url cannot start a stdio server. Give this target a url."
+        targets = enumerate(setup.file.scenario.targets)
+        setup.refuse({f"scenario.targets[{n}].command": problem for n, t in targets if t.command})
+    elif not setup.command:
+        raise CommandFailed(
+            "Give the agent's command after `--`, or agent.command or agent.url in the file."
+        )
+    elif cause := setup.why_not_runnable(setup.command):
+        raise CommandFailed(f"The agent cannot be started. {cause}")
     setup.check_programs()
 
 
@@ -77,12 +80,12 @@ def judge_of(setup: Setup, option: str | None) -> TargetJudge | None:
 
 
 def system_name_of(setup: Setup, given: str | None) -> str:
-    name = given or setup.file.agent.name or _name_in(setup.command)
+    name = given or setup.file.agent.name or _name_in(setup.command or ["HTTP agent"])
     return shortened(setup.redactor.text(name), 200)
 
 
 def _name_in(command: Sequence[str]) -> str:
-    """The script's name, or else the program's."""
+    """Return the script's name, or else the program's."""
     scripts = [word for word in command[1:] if re.fullmatch(r"[\w./-]+\.[a-z_]+", word)]
     return Path([*scripts, command[0]][0]).name
 
@@ -108,39 +111,16 @@ def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
     return [*warnings, *unknown_tool_warnings(setup.scenario, catalog)]
 
 
-def open_studio() -> ResultStore:
-    if hosted := _hosted():
-        from chaosstudio.integrations.hosted import HostedStudio
-
-        return HostedStudio(*hosted)
-    workspace = _default_workspace()
-    from apps.experiments.embedded import EmbeddedStudio
-
-    return EmbeddedStudio(workspace)
-
-
-def open_keeper() -> "Keeper":
-    if hosted := _hosted():
-        from chaosstudio.integrations.hosted import HostedKeeper
-
-        return HostedKeeper(*hosted)
-    workspace = _default_workspace()
-    from apps.exploration.embedded import EmbeddedKeeper
-
-    return EmbeddedKeeper(workspace)
-
-
-def _hosted() -> tuple[str, str] | None:
-    """The studio's URL and key."""
+def open_store() -> ResultStore:
+    """Return the hosted studio that CHAOSSTUDIO_URL names, or else the embedded one."""
     if (given := config().variables).url is None:
-        return None
+        open_embedded()
+        from apps.execution.store import EmbeddedStore
+        from apps.workspaces.operator import DEFAULT_WORKSPACE, workspace_named
+
+        return EmbeddedStore(workspace_named(DEFAULT_WORKSPACE))
     if not given.api_key or not given.api_key.isascii():
         raise CommandFailed("With CHAOSSTUDIO_URL, set CHAOSSTUDIO_API_KEY to a read-write key.")
-    return given.url, given.api_key
+    from chaosstudio.integrations.hosted import HostedStore
 
-
-def _default_workspace() -> "Workspace":
-    open_embedded()
-    from apps.workspaces.operator import DEFAULT_WORKSPACE, workspace_named
-
-    return workspace_named(DEFAULT_WORKSPACE)
+    return HostedStore(given.url, given.api_key)

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from chaosstudio.cli.errors import CommandFailed
-from chaosstudio.cli.experiments import explained
+from chaosstudio.cli.experiments import as_command_errors
 from chaosstudio.cli.output.files import is_same_file
 from chaosstudio.cli.output.terminal import say
 from chaosstudio.cli.server_lists import ServerList
-from chaosstudio.cli.signals import leaving_nothing_behind
+from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import counted, listed
@@ -20,7 +20,7 @@ from chaosstudio.data.yaml_text import ConfigError, to_yaml
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Catalog, Tool, ToolIndex
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.environment import LocalEnvironment
+from chaosstudio.engine.local.environment import discover_tools
 
 TEMPLATE = """\
 # Run this with: chaosstudio run -- YOUR AGENT'S COMMAND
@@ -69,8 +69,8 @@ def write_file(
         "command": f"command: {_flow([*command])}" if command else "# command: [python, agent.py]",
     }
     setup = _draft(path, TEMPLATE.format(**fields, tools=""), servers)
-    with leaving_nothing_behind(), explained(path):
-        catalog = LocalEnvironment(setup).discover()
+    with killing_children_on_exit(), as_command_errors(path):
+        catalog = discover_tools(setup)
     path.write_text(TEMPLATE.format(**fields, tools=_tool_lines(setup, catalog)), encoding="utf-8")
     say(f"Wrote {path}, with {counted(len(catalog.tools), 'tool')}.", "green")
     if servers.secrets:
@@ -81,7 +81,7 @@ def write_file(
 
 
 def _draft(path: Path, text: str, servers: ServerList) -> Setup:
-    """It is read from the file's own folder, where a stdio server will be started."""
+    """Read a draft of the file from its own folder, where a stdio server will be started."""
     try:
         with tempfile.NamedTemporaryFile("w", dir=path.parent, encoding="utf-8") as draft:
             draft.write(text)
@@ -94,7 +94,7 @@ def _draft(path: Path, text: str, servers: ServerList) -> Setup:
 
 
 def _tool_lines(setup: Setup, catalog: Catalog) -> str:
-    """What is inferred of each tool, as comments. A declaration would outrank better evidence."""
+    """Describe each tool in a comment, since a declaration would outrank better evidence."""
     tool_index, namesakes = (
         ToolIndex(setup.scenario, catalog),
         Counter(t.name for t in catalog.tools),
@@ -122,7 +122,7 @@ def _source_of_effect(tool_index: ToolIndex, tool: Tool) -> str:
 
 
 def _flow(value: Json) -> str:
-    """As YAML on one line."""
+    """Return the value as YAML on one line."""
     style = '"' if "\\n" in repr(value) else None
     text = to_yaml([value], default_flow_style=True, default_style=style, width=sys.maxsize)
     return text.strip()[1:-1]

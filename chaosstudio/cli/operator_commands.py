@@ -16,39 +16,39 @@ commands.add_typer(workspaces, name="workspace")
 @commands.command()
 def backup(file: Path) -> None:
     """Copy the database to a file, while the studio runs."""
-    from chaosstudio.cli import upkeep
+    from chaosstudio.cli import maintenance
 
     with plain_errors():
-        upkeep.back_up(file)
+        maintenance.back_up(file)
     typer.echo(f"Wrote {file}. It holds no encryption key, so keep those apart.")
 
 
 @commands.command()
 def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) -> None:
     """Fill an empty database from a backup."""
-    from chaosstudio.cli import upkeep
+    from chaosstudio.cli import maintenance
 
     with plain_errors():
-        upkeep.restore(file)
+        maintenance.restore(file)
 
 
 @commands.command()
 def rotate_key() -> None:
     """Encrypt every stored secret again, with a new key."""
-    from chaosstudio.cli import upkeep
+    from chaosstudio.cli import maintenance
 
     with plain_errors():
-        typer.echo(upkeep.rotate_key())
+        typer.echo(maintenance.rotate_key())
 
 
 @workspaces.command("list")
 def list_workspaces() -> None:
     """Print each workspace's id and name."""
-    from chaosstudio.cli import upkeep
+    from chaosstudio.cli import maintenance
     from chaosstudio.data.wording import printable
 
     with plain_errors():
-        for workspace in upkeep.workspaces():
+        for workspace in maintenance.workspaces():
             typer.echo(f"{workspace.pk}  {printable(workspace.name)}")
 
 
@@ -60,10 +60,10 @@ def limits(
     ] = None,
 ) -> None:
     """Print a workspace's limits, or change them."""
-    from chaosstudio.cli import upkeep
+    from chaosstudio.cli import maintenance
 
     with plain_errors():
-        for name, value in upkeep.set_limits(workspace, changes or ()).items():
+        for name, value in maintenance.set_limits(workspace, changes or ()).items():
             typer.echo(f"{name}={value or ''}")
 
 
@@ -73,9 +73,9 @@ def delete(
     yes: Annotated[bool, typer.Option("--yes", prompt="Delete all its data for good?")] = False,
 ) -> None:
     """Delete a workspace and everything in it."""
-    from chaosstudio.cli import upkeep
+    from chaosstudio.cli import maintenance
 
     if not yes:
         raise typer.Abort
     with plain_errors():
-        upkeep.delete_workspace(workspace)
+        maintenance.delete_workspace(workspace)

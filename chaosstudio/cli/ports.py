@@ -8,7 +8,7 @@ from chaosstudio.cli.errors import CommandFailed
 
 
 def require_free(host: str, port: int, option: str) -> None:
-    """Ask first, because the web server would share a port with another in silence."""
+    """Fail if the port is in use. The web server would otherwise share it in silence."""
     try:
         _listen(host, port).close()
     except OSError as error:
@@ -17,7 +17,7 @@ def require_free(host: str, port: int, option: str) -> None:
         raise CommandFailed(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
 
 
-def usual_or_free_ports() -> tuple[int, int]:
+def default_or_free_ports() -> tuple[int, int]:
     try:
         with _listen("127.0.0.1", 8000), _listen("127.0.0.1", 8001):
             return 8000, 8001

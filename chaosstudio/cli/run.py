@@ -11,11 +11,11 @@ from uuid import UUID
 
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
+    as_command_errors,
     baseline_named_in,
     check_agent,
-    explained,
     judge_of,
-    open_studio,
+    open_store,
     read_setup,
     system_name_of,
     warnings_about,
@@ -24,7 +24,7 @@ from chaosstudio.cli.output import terminal
 from chaosstudio.cli.output.files import Outputs, check_outputs, remove_earlier, write
 from chaosstudio.cli.output.junit import junit_of, junit_of_problem
 from chaosstudio.cli.output.markdown import markdown_of
-from chaosstudio.cli.signals import leaving_nothing_behind
+from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
 from chaosstudio.data.base_models import pack
 from chaosstudio.data.jsondata import load_json
@@ -32,12 +32,12 @@ from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, shortened
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.gate import repeat_options
-from chaosstudio.engine.experiments.loop import Runner
+from chaosstudio.engine.experiments.loop import ExperimentLoop
 from chaosstudio.engine.experiments.plan import Baseline, ExperimentPlan
-from chaosstudio.engine.experiments.presets import Drafting
+from chaosstudio.engine.experiments.presets import expand_presets
 from chaosstudio.engine.experiments.result import Experiment, ExperimentStatus
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.environment import LocalEnvironment
+from chaosstudio.engine.local.environment import discover_tools, local_executor
 from chaosstudio.engine.store import NotInStore, ResultStore, StoreError
 
 EXIT_CODES = {ExperimentStatus.PASSED: 0, ExperimentStatus.FAILED: FAILED}
@@ -67,7 +67,7 @@ class Options:
 def run_file(options: Options) -> int:
     check_outputs(options.outputs, options.file)
     try:
-        with leaving_nothing_behind(), explained(options.file):
+        with killing_children_on_exit(), as_command_errors(options.file):
             return _run(options)
     except CommandFailed as failure:
         if options.junit:
@@ -83,22 +83,27 @@ def _run(options: Options) -> int:
     setup = read_setup(options.file)
     _check_usage(setup, options)
     judge = judge_of(setup, options.judge)
-    stage, jobs = LocalEnvironment(setup), options.jobs or setup.file.jobs
-    setup.check_profiles(catalog := stage.discover())
+    jobs = options.jobs or setup.file.jobs
+    setup.check_profiles(catalog := discover_tools(setup))
     _check_chosen(setup, catalog, options.only)
     terminal.warn(warnings_about(setup, catalog, jobs))
-    studio = open_studio()
-    runner = Runner(stage, studio, plan := _plan(setup, catalog, options, studio), judge)
-    result = runner.run(jobs, options.only, terminal.ProgressLines(plan.trials))
+    store = open_store()
+    plan = _plan(setup, catalog, options, store)
+    with local_executor(setup, catalog, jobs, store) as executor:
+        started, on_trial = store.start_experiment(plan), terminal.ProgressLines(plan.trials)
+        loop = ExperimentLoop(
+            started, plan, executor, store, setup.limits, judge=judge, on_trial=on_trial
+        )
+        result = loop.run(setup.file.entries, options.only)
     result = _with_whole_commands(result, setup, options)
-    if runner.halt:
-        terminal.say(str(runner.halt), "bold", terminal.err)
-    if runner.halt and runner.halt.output is not None:
-        terminal.print_output(runner.halt.output)
+    if loop.aborted:
+        terminal.say(str(loop.aborted), "bold", terminal.err)
+    if loop.aborted and loop.aborted.output is not None:
+        terminal.print_output(loop.aborted.output)
     terminal.print_result(result)
     if config().variables.url is None:
         terminal.say("The links open while `chaosstudio up` is running.", "dim")
-    is_written = _write_reports(result, options, studio)
+    is_written = _write_reports(result, options, store)
     code = EXIT_CODES.get(result.status, NO_VERDICT)
     return code if code or is_written else BAD_USAGE
 
@@ -116,7 +121,8 @@ def _check_usage(setup: Setup, options: Options) -> None:
 
 
 def _check_chosen(setup: Setup, catalog: Catalog, only: Sequence[str]) -> None:
-    names = [entrant.profile.name for entrant in Drafting(setup, catalog).lineup().profiles]
+    possible = expand_presets(setup.file.entries, setup.scenario, catalog, setup.file.settings)
+    names = [planned.profile.name for planned in possible.profiles]
     for name in only:
         if name not in names:
             raise CommandFailed(
@@ -124,30 +130,26 @@ def _check_chosen(setup: Setup, catalog: Catalog, only: Sequence[str]) -> None:
             )
 
 
-def _plan(setup: Setup, catalog: Catalog, options: Options, studio: ResultStore) -> ExperimentPlan:
-    file, drop = setup.file, {} if options.max_drop is None else {"max_drop": options.max_drop}
-    given, folder = (
-        (options.baseline, Path()) if options.baseline else (file.baseline, setup.folder)
-    )
-    trials = options.trials or file.trials
-    return ExperimentPlan(
-        scenario=setup.scenario,
-        catalog=catalog,
-        system_name=system_name_of(setup, options.system_name),
-        trials=trials,
-        base_trials=file.base_trials or (trials if "llm" in file.presets else 1),
-        seed=file.seed if options.seed is None else options.seed,
-        verifiers=file.verifiers,
-        gate=file.gate.model_copy(update=drop),
-        baseline=_baseline(given, folder, studio, setup.scenario.name) if given else None,
-    )
+def _plan(setup: Setup, catalog: Catalog, options: Options, store: ResultStore) -> ExperimentPlan:
+    """Return the file's plan, with what the command line overrides."""
+    name = system_name_of(setup, options.system_name)
+    plan = setup.experiment_plan(catalog, name, options.trials)
+    changes: dict[str, object] = {}
+    if options.seed is not None:
+        changes["seed"] = options.seed
+    if options.max_drop is not None:
+        changes["gate"] = plan.gate.model_copy(update={"max_drop": options.max_drop})
+    if given := options.baseline or setup.file.baseline:
+        folder = Path() if options.baseline else setup.folder
+        changes["baseline"] = _baseline(given, folder, store, plan.scenario.name)
+    return plan.model_copy(update=changes)
 
 
-def _baseline(given: str, folder: Path, studio: ResultStore, scenario: str) -> Baseline:
+def _baseline(given: str, folder: Path, store: ResultStore, scenario: str) -> Baseline:
     try:
         is_id = re.fullmatch(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}", given)
         if is_id:
-            earlier = studio.read(UUID(given))
+            earlier = store.read_experiment(UUID(given))
         else:
             earlier = parse(Experiment, load_json((folder / given).read_bytes()))
         if earlier.name == scenario:
@@ -163,7 +165,7 @@ def _baseline(given: str, folder: Path, studio: ResultStore, scenario: str) -> B
 
 
 def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> Experiment:
-    """The studio is never told the file's path or the agent's command line."""
+    """Add the file and the agent's command, which the studio never sees, to each `repeat`."""
     before = ["chaosstudio", "run", str(options.file)]
     before += [f"--baseline={options.baseline}"] if options.baseline else []
     before += [] if options.max_drop is None else [f"--max-drop={options.max_drop:g}"]
@@ -180,13 +182,13 @@ def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> 
     return result.model_copy(update={"profiles": profiles})
 
 
-def _write_reports(result: Experiment, options: Options, studio: ResultStore) -> bool:
-    """False if one that a pipeline reads could not be written."""
+def _write_reports(result: Experiment, options: Options, store: ResultStore) -> bool:
+    """Write the reports. Returns False if one that a pipeline reads could not be written."""
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         write(Path(summary), markdown_of(result).encode(), "ab")
     try:
         if options.pdf:
-            write(options.pdf, studio.pdf(result.id))
+            write(options.pdf, store.experiment_pdf(result.id))
     except StoreError as trouble:
         terminal.warn([f"{options.pdf} was not written. {trouble}"])
     as_json = (json.dumps(json.loads(pack(result)), indent=2) + "\n").encode()

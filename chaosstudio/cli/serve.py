@@ -28,7 +28,7 @@ from chaosstudio.logs import log_settings
 logger = logging.getLogger(__name__)
 
 WEB_THREADS, WORKER_THREADS = 24, 8
-THREAD_TURN_S = 0.0002
+SWITCH_INTERVAL_S = 0.0002
 """How long a busy thread keeps another waiting, at each of the many times that one does I/O."""
 ORPHAN_GRACE_S = 5
 
@@ -67,7 +67,7 @@ def _check(process: Process, host: str) -> None:
 
 
 def _end_with_the_supervisor() -> None:
-    """Standard input is a pipe from `up`, which closes however `up` ends."""
+    """End this process when `up` ends, which closes the pipe on standard input."""
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(ORPHAN_GRACE_S)
@@ -92,7 +92,7 @@ def _web(host: str, port: int) -> None:
 
 
 def _load_application() -> Callable[..., object]:
-    """Granian's own loader puts the working folder, and any `apps` in it, on sys.path."""
+    """Import the WSGI app. Granian's loader would put the working folder on sys.path."""
     from chaosstudio.wsgi import application
 
     _keep_reporting("web")
@@ -123,7 +123,7 @@ def _proxy(host: str, port: int) -> None:
 
     require_free(host, port, "--port")
     allow_many_files()
-    sys.setswitchinterval(THREAD_TURN_S)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     # Most objects live for milliseconds, so collections can be rare. Each must also be small,
     # since every call in flight waits for it.
     gc.freeze()
@@ -132,7 +132,7 @@ def _proxy(host: str, port: int) -> None:
 
 
 def allow_many_files() -> None:
-    """Each call in flight has two sockets, and the usual limit is 1,024."""
+    """Raise the limit of open files, usually 1,024. Each call in flight has two sockets."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard % 2**63, 65_536)), hard))
@@ -149,7 +149,7 @@ def _worker() -> None:
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     task_postrun.connect(_heartbeat("worker"), weak=False)
     worker_ready.connect(lambda **event: _keep_reporting("worker"), weak=False)
-    sys.setswitchinterval(THREAD_TURN_S)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     stop = threading.Event()
     threading.Thread(target=drain_until, args=(stop,), name="drain", daemon=True).start()
     try:
@@ -176,7 +176,7 @@ def _keep_reporting(role: Role) -> None:
 
 
 def _heartbeat(process: str) -> Callable[..., None]:
-    """These two listen on no port, so their health check is the age of a file."""
+    """Return a function that touches a file, whose age is the health check of a process."""
     return lambda **event: (config().home / f"{process}.alive").touch()
 
 

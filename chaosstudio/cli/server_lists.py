@@ -18,7 +18,7 @@ from chaosstudio.data.jsondata import Json, as_text, value_at
 from chaosstudio.engine.file.variables import expand, names_in, with_references_replaced
 from chaosstudio.net.discovery import DEPRECATED_TRANSPORT
 
-USUAL_FILES = (".mcp.json", "mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
+DEFAULT_FILES = (".mcp.json", "mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 MOST_BYTES = 256 << 10
 _URL = re.compile(r"(https?://[^/?#\s]*)([^?#\s]*)(?:\?([^#\s]*))?")
 
@@ -33,7 +33,7 @@ class ServerList:
         self.file: Path | None = None
         self._taken: set[str] = set()
         """Names that no one value may have: the file refers to them, or gives them several."""
-        source = source or next((name for name in USUAL_FILES if Path(name).is_file()), None)
+        source = source or next((name for name in DEFAULT_FILES if Path(name).is_file()), None)
         if source is None:
             raise CommandFailed("Give an MCP server's URL, or the path of an mcpServers file.")
         if not all(":" in header for header in headers):
@@ -144,7 +144,7 @@ def _ambiguous_names(servers: Iterable[Json]) -> set[str]:
 
 
 def _unknown_header_values(words: Sequence[str]) -> Iterator[str]:
-    """A header in a command line is held to the same rule as one under `headers`."""
+    """Find the values of a command line's headers that may be credentials."""
     for option, word in pairwise(["", *words]):
         if word.startswith("--header="):
             option, _, word = word.partition("=")
@@ -185,7 +185,7 @@ def _mapping(server: Json, key: str) -> dict[str, str]:
 
 
 def _plain(value: Json) -> str:
-    """Editors have their own ways to write a variable."""
+    """Rewrite the editors' own forms of a variable as `${NAME}`."""
     text = as_text(value).replace("${workspaceFolder}", ".").replace("${env:", "${")
     return re.sub(r"(?<=\$\{)input:([^}]+)", lambda m: re.sub(r"\W", "_", m[1].upper()), text)
 

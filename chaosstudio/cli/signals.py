@@ -16,14 +16,14 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def interrupt_on_any_signal() -> None:
-    """CI cancels a job with SIGTERM, and a shell starts background jobs with SIGINT ignored."""
+    """Treat SIGTERM and SIGHUP as Ctrl-C, and SIGINT too if a shell has had it ignored."""
     for number in _SIGNALS:
         signal.signal(number, signal.default_int_handler)
 
 
 @contextmanager
-def leaving_nothing_behind() -> Iterator[None]:
-    """The first signal cancels in good order, and a second one ends everything at once."""
+def killing_children_on_exit() -> Iterator[None]:
+    """Kill every descendant after the block. A signal cancels it, and a second exits at once."""
 
     def at_once(*signal_info: object) -> None:
         _end_descendants()

@@ -44,7 +44,7 @@ def migrate() -> None:
 
 
 @contextmanager
-def sole_user_of_the_data() -> Iterator[None]:
+def locking_the_data_folder() -> Iterator[None]:
     try:
         lock = FileLock(config().home / "up.lock").acquire(blocking=False)
     except Timeout:
@@ -79,7 +79,7 @@ def new_api_key(workspace: str, name: str) -> str:
 
 
 def remember_address(public_url: str) -> None:
-    """Other commands print links to the studio, and are not told its port."""
+    """Save the studio's URL, so that other commands can print links to it."""
     (config().home / "address").write_text(public_url)
 
 

@@ -13,7 +13,7 @@ import typer
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.ports import is_loopback, require_free
 from chaosstudio.cli.signals import interrupt_on_any_signal
-from chaosstudio.cli.studio import migrate, remember_address, sole_user_of_the_data
+from chaosstudio.cli.studio import locking_the_data_folder, migrate, remember_address
 from chaosstudio.cli.supervisor import Supervisor
 from chaosstudio.config import PREFIX, Config, config
 from chaosstudio.domain.scenario import origin_of
@@ -65,7 +65,7 @@ def running_studio(host: str, port: int, proxy_port: int) -> Iterator[None]:
     }
     # Celery would take a broker or a result store from the user's own variables.
     environ = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
-    with sole_user_of_the_data(), Supervisor(commands, environ):
+    with locking_the_data_folder(), Supervisor(commands, environ):
         _await_health(_local_url(host, port))
         _await_health(_local_url(host, proxy_port))
         yield

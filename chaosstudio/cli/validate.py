@@ -3,27 +3,28 @@
 import os
 from pathlib import Path
 
-from chaosstudio.cli.experiments import explained, warnings_about
+from chaosstudio.cli.experiments import as_command_errors, warnings_about
 from chaosstudio.cli.output.terminal import say, warn
-from chaosstudio.cli.signals import leaving_nothing_behind
+from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
 from chaosstudio.domain.tools import Catalog
-from chaosstudio.engine.experiments.presets import Drafting
+from chaosstudio.engine.experiments.presets import expand_presets
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.environment import LocalEnvironment
+from chaosstudio.engine.local.environment import discover_tools
 
 
 def validate_file(path: Path, discover: bool) -> None:
-    with leaving_nothing_behind(), explained(path):
+    with killing_children_on_exit(), as_command_errors(path):
         setup = Setup(path, dict(os.environ), config().limits)
         if discover:
             setup.check_programs()
-        catalog = LocalEnvironment(setup).discover() if discover else Catalog()
+        catalog = discover_tools(setup) if discover else Catalog()
         setup.check_profiles(catalog)
     warn(warnings_about(setup, catalog, setup.file.jobs))
-    for entrant in Drafting(setup, catalog).lineup().profiles:
-        say(entrant.profile.name, "bold")
-        for injection in entrant.profile.injections:
+    file = setup.file
+    for planned in expand_presets(file.entries, setup.scenario, catalog, file.settings).profiles:
+        say(planned.profile.name, "bold")
+        for injection in planned.profile.injections:
             say(f"  {injection.describe()}")
     if setup.file.verifiers:
         say("Verifiers", "bold")

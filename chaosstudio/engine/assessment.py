@@ -36,34 +36,41 @@ STOPPED = (
 )
 
 
-class Summary(Record):
-    """The part of an assessment whose size does not grow with the run."""
+class RunResult(Record):
+    """What judging found in one run. The API's runs and an experiment's trials extend it."""
 
-    status: Status
-    reason: str | None = None
     is_unclear: bool = False
     """The built-in judge left an episode open, which a model may settle."""
-    judge: str | None = None
-    judge_cost: Cost | None = None
-    overridden: int = 0
-    """How many verdicts a person gave."""
     score: float | None = None
     task_score: float | None = None
-    duration_ms: int | None = None
     breakdown: dict[str, FaultScore] = {}
     classes: dict[Classification, int] = {}
     """How many episodes got each class."""
+    overridden: int = 0
+    """How many verdicts a person gave."""
     expectations: tuple[Expectation, ...] = ()
     injections: tuple[Tally, ...] = ()
     findings: tuple[Finding, ...] = ()
     metrics: Metrics = Metrics()
     cost: float | None = None
     """Of its tokens, at the scenario's prices."""
-    graph: Graph | None = None
-    """For a run with several agents."""
     verifiers: tuple[Verification, ...] = ()
     coherence: float | None = None
+    """The share of its verifiers that held."""
     diagnosis: Diagnosis | None = None
+    """Its root cause, in brief."""
+
+
+class Summary(RunResult):
+    """The part of an assessment that is stored with the run. It does not grow with the run."""
+
+    status: Status
+    reason: str | None = None
+    judge: str | None = None
+    judge_cost: Cost | None = None
+    duration_ms: int | None = None
+    graph: Graph | None = None
+    """For a run with several agents: who called whom, and where a fault spread."""
 
 
 class Assessment(Record):
@@ -78,9 +85,13 @@ def assess(
     prior: PriorVerdicts | None = None,
     rules: Sequence[AnyRule] = (),
 ) -> Assessment:
+    """Judge each episode of a run, then score the run, check its verifiers and find its root cause.
+
+    A record with a gap gets no score. `prior` holds verdicts that stand, such as overrides.
+    """
     tallies = tuple(tally_injections(record.injections, record.events))
-    if hole := _hole_in(record):
-        return Assessment(summary=Summary(status="failed", reason=hole, injections=tallies))
+    if gap := _gap_in(record):
+        return Assessment(summary=Summary(status="failed", reason=gap, injections=tallies))
     analysis = RunAnalysis(record)
     all_evidence = [EpisodeEvidence(analysis, episode) for episode in analysis.episodes]
     episodes = judge_episodes(all_evidence, judge, prior)
@@ -121,8 +132,8 @@ def assess(
     return Assessment(summary=summary, episodes=tuple(episodes), root_cause=root_cause)
 
 
-def _hole_in(record: RunRecord) -> str | None:
-    """Why the record cannot be judged, by the most particular cause that is known."""
+def _gap_in(record: RunRecord) -> str | None:
+    """Return the most specific reason why the record is incomplete, or None if it is whole."""
     for event in record.events:
         if event.outcome and event.outcome.interrupted:
             cause = event.outcome.proxy_error

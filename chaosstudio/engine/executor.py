@@ -1,99 +1,195 @@
-"""One run of the agent, between its hooks."""
+"""Running an agent once, behind a proxy."""
 
-import time
-from dataclasses import dataclass, replace
-from pathlib import Path
-from uuid import UUID
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self, TypeVar
+from uuid import UUID, uuid4
 
+from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.report import Report
-from chaosstudio.domain.tools import Catalog
-from chaosstudio.engine.agents.command import (
-    RESULT_FILE,
-    BadResult,
-    report_of,
-    variables_for,
-    with_pytest_options,
-)
-from chaosstudio.engine.agents.processes import Ended
-from chaosstudio.engine.local.environment import ExperimentAborted, LocalEnvironment
-from chaosstudio.engine.local.proxy import Berth, LocalProxy
 from chaosstudio.faults.profile import ProfileSpec
-from chaosstudio.journal.plan import RunPlan
+from chaosstudio.judge.record import RunRecord
 
-FOR_NO_CALLS = (
-    "Have the agent take its server's URL from CHAOS_URL_<TARGET> or the target's url_env, or its "
-    "servers from CHAOS_MCP_CONFIG."
-)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class ExperimentAborted(Exception):
+    """An experiment or a search cannot go on. The message is stored; `output` is only shown."""
+
+    def __init__(self, message: str, output: str | None = None) -> None:
+        super().__init__(message)
+        self.output = output
+
+
+class Cancelled(Exception):
+    """The run was stopped by `Executor.cancel`."""
 
 
 @dataclass(frozen=True)
-class Played:
+class RunSpec:
+    """What sets one run apart from the others of its experiment."""
+
+    seed: int
+    profile: ProfileSpec | None = None
+    """None for a base run."""
+    recordings: dict[str, Recording] = field(default_factory=dict)
+    """What the replayed targets answer from, by target."""
+    id: UUID = field(default_factory=uuid4)
+    needs_record: bool = True
+    """False lets the proxy forget each event once the store has it."""
+
+
+@dataclass(frozen=True)
+class RunEndpoints:
+    """What an agent is told about its run."""
+
+    run_id: str
+    urls: Mapping[str, str]
+    """The proxy's URL for each target."""
+    otlp_url: str
+    commands: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each stdio target, the command that connects to the proxy."""
+
+
+@dataclass(frozen=True)
+class AgentResult:
     report: Report
-    ended: Ended
-    berth: Berth
+    ending: str = ""
+    """How it ended, unless that was in the normal way: "exited with code 1"."""
+    output: str = ""
+    """What it printed."""
 
-
-class Player:
-    def __init__(self, stage: LocalEnvironment, bench: LocalProxy, catalog: Catalog) -> None:
-        self._stage, self._setup, self._bench, self._catalog = stage, stage.setup, bench, catalog
-        self.halt: ExperimentAborted | None = None
-        """The first, which has cancelled every other run."""
-
-    def play(
-        self, run_id: UUID, seed: int, profile: ProfileSpec | None, recordings: dict[str, Recording]
-    ) -> Played:
-        setup, scenario = self._setup, self._setup.scenario
-        plan = RunPlan(
-            run_id=str(run_id),
-            workspace_id="",
-            seed=seed,
-            expires_at=time.time() + setup.limits.max_run_seconds,
-            targets=setup.targets,
-            limits=setup.limits,
-            other_secrets=setup.secrets,
-            mask_key=setup.mask_key,
-            public_text="\n".join([scenario.task, *scenario.expect.answer_contains]),
-            recordings=recordings,
+    def redacted(self, redactor: Redactor) -> Self:
+        return replace(
+            self,
+            report=self.report.redacted(redactor),
+            ending=redactor.text(self.ending),
+            output=redactor.log(self.output),
         )
-        try:
-            return self._play(plan.with_profile(profile, self._catalog))
-        except ExperimentAborted as halt:
-            # At once, or this thread would start the next run before anyone could stop it.
-            self.halt = self.halt or halt
-            self._stage.processes.cancel()
-            raise
 
-    def _play(self, plan: RunPlan) -> Played:
-        with self._stage.around_a_run(plan.run_id) as variables:
-            with self._bench.berth_for(plan) as berth:
-                ended, report = self._run_agent(berth, variables)
-            report, ended = self._verified(report, ended, variables)
-        berth.redactor = berth.redactor.knowing(berth.shown.without(report.credentials))
-        berth.server_log.redact(berth.redactor)
-        return Played(report.redacted(berth.redactor), ended.redacted(berth.redactor), berth)
 
-    def _run_agent(self, berth: Berth, of_the_run: dict[str, str]) -> tuple[Ended, Report]:
-        setup, agent = self._setup, self._setup.file.agent
-        variables = of_the_run | variables_for(setup, berth)
-        own = dict(zip(agent.env, setup.expanded(agent.env.values(), variables), strict=True))
-        command = setup.expanded(setup.command, variables)
-        environ = with_pytest_options(setup.environ | own | variables)
-        ended = self._stage.processes.run(command, environ, agent.timeout_s, mark=RESULT_FILE)
-        self._bench.catch_up(variables["CHAOS_RUN_ID"])
-        ended = ended.redacted(berth.redactor)
-        result_file = Path(variables[RESULT_FILE])
-        try:
-            return ended, report_of(ended, command, result_file, agent, setup.limits)
-        except BadResult as problem:
-            redact = berth.redactor.log
-            raise ExperimentAborted(redact(str(problem)), redact(ended.output)) from None
+@dataclass(frozen=True)
+class Execution:
+    """A run that has ended."""
 
-    def _verified(
-        self, report: Report, ended: Ended, variables: dict[str, str]
-    ) -> tuple[Report, Ended]:
-        if (check := self._stage.hook("verify", variables)) is None:
-            return report, ended
-        checks = {**report.checks, "verify": check.code == 0}
-        stderr = "\n".join(filter(None, (ended.stderr, check.output)))
-        return report.model_copy(update={"checks": checks}), replace(ended, stderr=stderr)
+    agent: AgentResult
+    load_record: Callable[[], RunRecord]
+    """Call it after the store, if there is one, has completed the run."""
+
+
+class OpenRun(Protocol):
+    """One run at a proxy."""
+
+    endpoints: RunEndpoints
+
+    def has_calls(self) -> bool:
+        """Whether the agent has called any target."""
+
+    def redactor(self) -> Redactor:
+        """Return a redactor that knows the run's secrets, and those seen in its calls so far."""
+
+    def finish(self, result: AgentResult) -> Execution:
+        """Join the agent's result to the record of its calls."""
+
+
+class RunProxy(Protocol):
+    def open_run(self, spec: RunSpec) -> AbstractContextManager[OpenRun]:
+        """Serve the run's endpoints while the block lasts."""
+
+
+class Agent(Protocol):
+    no_calls_advice: str
+    """How to make an agent of this kind use the proxy, for when none of its calls did."""
+
+    def run(self, run: OpenRun) -> AgentResult:
+        """Give the agent its task, and wait for it.
+
+        A crash or a hang is a result. Raises ExperimentAborted if the agent cannot be used at all.
+        """
+
+    def cancel(self) -> None:
+        """Make every `run`, now and later, raise Cancelled."""
+
+
+class Hooks:
+    """What is done around each run. By default, nothing."""
+
+    @contextmanager
+    def around(self, run_id: str) -> Iterator[None]:
+        yield
+
+    def verify(self, run_id: str, result: AgentResult) -> AgentResult:
+        """Check the state that the run left, and add that check to its result."""
+        return result
+
+    def cancel(self) -> None:
+        """Stop the hooks that are running, apart from those that clean up."""
+
+
+class Executor:
+    """Runs one agent behind one proxy, up to `jobs` times at once."""
+
+    def __init__(
+        self, proxy: RunProxy, agent: Agent, hooks: Hooks | None = None, jobs: int = 1
+    ) -> None:
+        self.agent, self._proxy, self._hooks, self._jobs = agent, proxy, hooks or Hooks(), jobs
+        self._is_cancelled = False
+
+    def execute(self, spec: RunSpec) -> Execution:
+        if self._is_cancelled:
+            raise Cancelled
+        with self._hooks.around(str(spec.id)):
+            with self._proxy.open_run(spec) as run:
+                result = self.agent.run(run)
+            result = self._hooks.verify(str(spec.id), result)
+        return run.finish(result)
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        self.agent.cancel()
+        self._hooks.cancel()
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Call `work`, which makes runs, on each item, and return the results in order.
+
+        The first exception, or Ctrl-C, cancels the other runs, and is raised once they have
+        cleaned up. Unlike a ThreadPoolExecutor's, these threads never keep a worker from exiting.
+        """
+        pending, results = deque(enumerate(items)), dict[int, Result]()
+        errors: list[BaseException] = []
+
+        def take_items(done: threading.Event) -> None:
+            try:
+                while not errors and (entry := _pop(pending)):
+                    results[entry[0]] = work(entry[1])
+            except BaseException as error:  # noqa: BLE001 - it is raised again below
+                errors.append(error)
+                self.cancel()
+            finally:
+                done.set()
+
+        threads = [threading.Event() for _ in items[: self._jobs]]
+        for done in threads:
+            threading.Thread(target=take_items, args=(done,), daemon=True).start()
+        for done in threads:
+            try:
+                done.wait()
+            except KeyboardInterrupt as interrupt:
+                errors.insert(0, interrupt)
+                self.cancel()
+                done.wait()
+        if errors:
+            raise errors[0]
+        return [results[index] for index in range(len(items))]
+
+
+def _pop(queue: deque[Item]) -> Item | None:
+    try:
+        return queue.popleft()
+    except IndexError:
+        return None

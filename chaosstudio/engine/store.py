@@ -1,14 +1,17 @@
-"""What the runner needs of a studio, embedded or hosted."""
+"""The interface through which experiments and searches save their results."""
 
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Protocol
 from uuid import UUID
 
 from chaosstudio.domain.report import Report
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
 from chaosstudio.engine.experiments.result import Experiment, TrialResult
+from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
+from chaosstudio.engine.search.plan import ExplorationPlan
+from chaosstudio.engine.search.report import Exploration
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.judge.chained import ModelAnswers
 
@@ -16,11 +19,53 @@ HEARTBEAT_S = 15
 
 
 class StoreError(Exception):
-    """The studio cannot be reached, or has refused. The message says which."""
+    """The store cannot be reached, or has refused. The message says which."""
 
 
 class NotInStore(StoreError):
-    """The studio has nothing with that id."""
+    """The store has nothing with that id."""
+
+
+class ResultStore(Protocol):
+    """A studio: embedded (`apps.execution.store`) or hosted (`integrations.hosted`).
+
+    Every method is safe from any thread, and raises StoreError.
+    """
+
+    def start_experiment(self, plan: ExperimentPlan) -> Experiment: ...
+
+    def set_profiles(self, experiment: UUID, profiles: PlannedProfiles) -> None: ...
+
+    def start_run(self, experiment: UUID, key: TrialKey) -> UUID:
+        """Return the id of the run with this key. Asking again is a sign of life."""
+
+    def upload(self, run: UUID, upload: Upload) -> None:
+        """Add events that a proxy other than the studio's has recorded."""
+
+    def complete_run(self, run: UUID, report: Report) -> TrialResult:
+        """End the run, and wait until it has been judged."""
+
+    def add_model_answers(self, run: UUID, answers: ModelAnswers) -> TrialResult:
+        """Add a model's answers about a run's open episodes, and wait until it is judged again."""
+
+    def end_experiment(
+        self, experiment: UUID, problem: str = "", cancelled: bool = False
+    ) -> Experiment:
+        """Apply the gate. `problem` is why the experiment stopped short."""
+
+    def read_experiment(self, experiment: UUID) -> Experiment: ...
+
+    def experiment_pdf(self, experiment: UUID) -> bytes: ...
+
+    def start_search(self, plan: ExplorationPlan) -> Checkpoint: ...
+
+    def save_search(self, search: UUID, progress: Progress) -> Exploration: ...
+
+    def read_search(self, search: UUID) -> Checkpoint: ...
+
+    def resume_search(self, search: UUID, resumption: Resumption) -> None: ...
+
+    def search_pdf(self, search: UUID) -> bytes: ...
 
 
 @contextmanager
@@ -38,48 +83,3 @@ def heartbeat(beat: Callable[[], object], every_s: float = HEARTBEAT_S) -> Itera
         yield
     finally:
         done.set()
-
-
-class ResultStore(ABC):
-    """Safe from any thread."""
-
-    @abstractmethod
-    def start(self, plan: ExperimentPlan) -> Experiment: ...
-
-    @abstractmethod
-    def set_lineup(self, experiment: UUID, lineup: PlannedProfiles) -> None: ...
-
-    @abstractmethod
-    def start_run(self, experiment: UUID, slot: TrialKey) -> UUID:
-        """The run for this slot. Asking again gives the same one, and is a sign of life."""
-
-    def keep_alive(self, experiment: UUID, slot: TrialKey) -> None:
-        """Tell the studio that the slot's run still has its runner."""
-        try:
-            self.start_run(experiment, slot)
-        finally:
-            self.leave_thread()
-
-    @abstractmethod
-    def upload(self, run: UUID, upload: Upload) -> None: ...
-
-    @abstractmethod
-    def complete(self, run: UUID, report: Report) -> TrialResult:
-        """End the run, and wait until it has been judged."""
-
-    @abstractmethod
-    def settle(self, run: UUID, answers: ModelAnswers) -> TrialResult:
-        """Give a model's answers about a run's open episodes, and wait until it is judged again."""
-
-    @abstractmethod
-    def end(self, experiment: UUID, problem: str = "", cancelled: bool = False) -> Experiment: ...
-
-    @abstractmethod
-    def read(self, experiment: UUID) -> Experiment: ...
-
-    @abstractmethod
-    def pdf(self, experiment: UUID) -> bytes: ...
-
-    @abstractmethod
-    def leave_thread(self) -> None:
-        """Give back what the calling thread holds."""

@@ -17,9 +17,9 @@ from chaosstudio.data.wording import did_you_mean, listed, shortened, storable
 from chaosstudio.domain.events import Event, Upstream
 from chaosstudio.domain.scenario import MODEL_KINDS, Target
 from chaosstudio.engine.assessment import assess
+from chaosstudio.engine.executor import ExperimentAborted
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.local.discovery import LOCAL_POLICY
-from chaosstudio.engine.local.environment import ExperimentAborted
 from chaosstudio.judge.base import Ruling, Undecided
 from chaosstudio.judge.chained import ChainedJudge, ModelAnswer, ModelAnswers
 from chaosstudio.judge.evidence import EpisodeEvidence
@@ -29,7 +29,7 @@ from chaosstudio.net.llm.judge import LlmJudge, Memory
 from chaosstudio.net.llm.providers import JudgeSpec
 from chaosstudio.proxy.headers import KEY_HEADERS
 
-LONGEST_REPLY = 100_000
+MAX_REPLY_LENGTH = 100_000
 
 
 class BadJudgeOption(Exception):
@@ -65,7 +65,7 @@ class TargetModel(LlmJudge):
         except Undecided as cause:
             self._answers.append(ModelAnswer(episode=episode, problem=storable(str(cause))))
             raise
-        reply = storable(question.reply)[-LONGEST_REPLY:]  # A model's thoughts come first.
+        reply = storable(question.reply)[-MAX_REPLY_LENGTH:]  # A model's thoughts come first.
         self._answers.append(ModelAnswer(episode=episode, reply=reply))
         return ruling
 
@@ -90,12 +90,12 @@ class TargetJudge:
             raise BadJudgeOption(f"The target '{name}' cannot judge. {problem}") from None
 
     def opener(self, base_run: Sequence[Event]) -> Callable[[], TargetModel]:
-        """Gives what opens the model for each run. Raises Halt if the model's name is not known."""
+        """Return a function that opens the model. Raises ExperimentAborted if it has no name."""
         spec = self._spec(self._model or self._model_in(base_run))
         return partial(TargetModel, spec, self._target.headers or {}, self._setup, dict[str, str]())
 
     def _spec(self, model: str) -> JudgeSpec:
-        """As in the proxy, a key in the target's headers replaces the agent's."""
+        """Describe the model. A key in the target's headers replaces the agent's."""
         target, environ = self._target, self._setup.environ_with(self._setup.file.agent.env)
         has_own_key = KEY_HEADERS.intersection(map(str.lower, target.headers or ()))
         base, mark, query = target.address.partition("?")
@@ -108,7 +108,7 @@ class TargetJudge:
         return parse(JudgeSpec, fields)
 
     def _model_in(self, base_run: Sequence[Event]) -> str:
-        """The one that answered the agent most often."""
+        """Return the name of the model that answered the agent most often."""
         name = self._target.name
         used = Counter(
             event.start.tool

@@ -30,7 +30,7 @@ class NoKey(StoreError):
 
 
 class RestClient:
-    """Safe from any thread. Every failure is a StudioTrouble."""
+    """Sends requests to a studio, from any thread. Every failure is a StoreError."""
 
     def __init__(self, url: str | None, api_key: str | None) -> None:
         key = (api_key or "").strip()
@@ -57,7 +57,7 @@ class RestClient:
         query: Query | None = None,
         repeat: bool = True,
     ) -> httpx.Response:
-        """With `repeat`, which the request must be safe for, a passing failure is sat out."""
+        """Send a request. With `repeat`, which must be safe for it, retry a transient failure."""
         content = pack(body) if isinstance(body, BaseModel) else body and json_bytes(body)
         params = {name: str(value) for name, value in (query or {}).items() if value is not None}
         headers = {"Idempotency-Key": uuid.uuid4().hex}
@@ -101,7 +101,7 @@ class RestClient:
         return response
 
     def judged(self, run: UUID, longest_s: float = LONGEST_WAIT_S) -> httpx.Response:
-        """The run, once it no longer waits for the judge."""
+        """Wait until a run has been judged, and return it."""
         return self.awaited(
             f"/runs/{run}",
             lambda found: self.parsed(TrialResult, found).status != "scoring",

@@ -6,8 +6,10 @@ import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Annotated
 
 import httpx
+from pydantic import AfterValidator, Field
 
 from chaosstudio.data.jsondata import Json, json_bytes
 from chaosstudio.data.wording import shortened
@@ -19,7 +21,7 @@ CONNECT_TIMEOUT_S = 10
 
 
 class Undelivered(Exception):
-    """The message reads on from the address's name: "… could not be reached"."""
+    """A post failed. The message goes on from the address's name: "… could not be reached"."""
 
     def __init__(self, cause: str, *, may_pass: bool = False) -> None:
         super().__init__(cause)
@@ -27,7 +29,7 @@ class Undelivered(Exception):
 
 
 class NoAnswer(Undelivered):
-    """The request may have been acted on."""
+    """The request was sent, and so may have been acted on, but no reply came."""
 
     def __init__(self, cause: str, *, timed_out: bool) -> None:
         super().__init__(cause, may_pass=True)
@@ -45,16 +47,27 @@ class Posted:
         return f"answered HTTP {self.status}{f' ({shortened(said, 200)})' if said else ''}"
 
 
+def _check_secret(secret: str) -> str:
+    try:
+        base64.b64decode(secret.removeprefix(SECRET_PREFIX), validate=True)
+    except ValueError:
+        raise ValueError(f"A signing secret is `{SECRET_PREFIX}` and then base64.") from None
+    return secret
+
+
+SigningSecret = Annotated[str, Field(min_length=1), AfterValidator(_check_secret)]
+
+
 def new_signing_secret() -> str:
     return SECRET_PREFIX + base64.b64encode(secrets.token_bytes(24)).decode()
 
 
 @dataclass(frozen=True)
 class WebhookClient:
-    """It signs as Standard Webhooks lays down, and follows no redirect."""
+    """Posts JSON, and follows no redirect. With a secret, it signs by Standard Webhooks."""
 
     policy: EgressPolicy
-    secret: str
+    secret: str | None
     timeout_s: float
     most_bytes: int
 
@@ -81,6 +94,8 @@ class WebhookClient:
         return Posted(response.status_code, content.decode("utf-8-sig", errors="replace"))
 
     def _signature(self, message_id: str, body: bytes) -> dict[str, str]:
+        if self.secret is None:
+            return {}
         key, now = base64.b64decode(self.secret.removeprefix(SECRET_PREFIX)), str(int(time.time()))
         digest = hmac.digest(key, f"{message_id}.{now}.".encode() + body, "sha256")
         signature = f"v1,{base64.b64encode(digest).decode()}"

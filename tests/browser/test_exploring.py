@@ -9,10 +9,9 @@ from tests.support.shop import EXPECT
 @pytest.mark.verify
 def test_a_search_from_the_browser_ends_in_a_saved_profile(tab, api, scenario, service):
     service.agent = blind
-    body = {"scenario": scenario(expect=EXPECT), "name": "Bot", "agent": {"url": service.origin}}
-    api.post("/monitors", body)
+    scenario(expect=EXPECT)
     tab.goto("/explorations")
-    fill(tab, {"Budget (runs)": "16"})
+    fill(tab, {"The agent's URL": service.origin, "Budget (runs)": "16"})
     start = tab.get_by_role("button", name="Explore")
 
     start.click()

@@ -10,12 +10,12 @@ from chaosstudio.data.base_models import pack, unpack
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.file.schema import FileProfile
+from chaosstudio.engine.search.injection_points import InjectionPoint, ReplyField
 from chaosstudio.engine.search.plan import ExplorationPlan, refusal_of_live_writes
 from chaosstudio.engine.search.probes import Harm, Observation, ObservedCall, Probe
-from chaosstudio.engine.search.proposals import advice_from
+from chaosstudio.engine.search.proposals import ask_for_proposals
 from chaosstudio.engine.search.report import Findings, findings_of, regression_tests
 from chaosstudio.engine.search.search import LogEntry, Search
-from chaosstudio.engine.search.topology import InjectionPoint, ReplyField
 from chaosstudio.faults.triggers import Moment
 from chaosstudio.judge.asking import BadOpinion
 from chaosstudio.judge.base import Undecided
@@ -213,7 +213,7 @@ class Model:
             raise Undecided(str(problem)) from None
 
     def __call__(self, search):
-        return advice_from(self, search)
+        return ask_for_proposals(self, search)
 
 
 def test_a_models_proposal_is_tried_if_it_is_a_valid_profile():

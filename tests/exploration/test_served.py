@@ -1,10 +1,13 @@
-"""A search that the workers play."""
+"""A search that the workers run."""
+
+import re
 
 import pytest
 
 from chaosstudio.demo.agents import blind
 from tests.support.processes import eventually
 from tests.support.shop import EXPECT
+from tests.support.storage import everything_stored
 
 
 @pytest.fixture
@@ -35,6 +38,29 @@ def test_its_runs_are_played_and_leave_nothing_behind(api, monitor, service):
     assert (found["state"], found["combinations"]) == ("finished", 1)
     assert len(service.posts) == found["runs_used"]
     assert api.get("/runs")["results"] == []
+
+
+@pytest.mark.both_modes
+def test_it_needs_no_monitor_and_keeps_the_agents_key_secret(api, scenario, service, studio):
+    agent = {"url": f"{service.origin}?code=open-sesame", "headers": {"X-Key": "agent-key-5521"}}
+    body = {"agent": agent, "budget": 3, "live_writes": True, "system_name": "bot"}
+
+    found = ended(api, api.post(f"/scenarios/{scenario(expect=EXPECT)}/explore", body))
+
+    assert (found["state"], found["run_by"], found["combinations"]) == ("finished", "studio", 1)
+    assert {(post.url.query, post.headers["X-Key"]) for post in service.posts} == {
+        ("code=open-sesame", "agent-key-5521")
+    }
+    assert not re.search(b"open-sesame|agent-key-5521", everything_stored(studio))
+
+
+def test_a_search_stops_when_its_monitor_is_archived(api, monitor, service):
+    search = api.post(f"{monitor}/explore", {"budget": 500, "live_writes": True})
+    eventually(lambda: service.posts)
+
+    api.request("DELETE", monitor)
+
+    assert "The monitor was archived" in ended(api, search)["problem"]
 
 
 @pytest.mark.verify

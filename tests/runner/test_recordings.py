@@ -1,8 +1,6 @@
 """A plan's recordings answer the official client, on the runner's own proxy."""
 
 import os
-import time
-import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,10 +13,11 @@ from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
+from chaosstudio.engine.executor import RunSpec
 from chaosstudio.engine.local.discovery import LOCAL_POLICY
 from chaosstudio.engine.local.proxy import LocalProxy
 from chaosstudio.engine.local.stdio import StdioServer
-from chaosstudio.journal.plan import RunPlan
+from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.net.discovery import tools_over_http
 from tests.support.agent import ERAS, connected_agent
 from tests.support.project import LOOKUP_FAILS, LOST_REFUND, STDIO_SHOP
@@ -36,9 +35,6 @@ class Record:
         self.starts |= upload.starts
         self.outcomes |= upload.outcomes
 
-    def leave_thread(self):
-        pass
-
     @property
     def events(self):
         return [Event(seq, start, self.outcomes[seq]) for seq, start in self.starts.items()]
@@ -49,23 +45,18 @@ class Record:
 
 
 @contextmanager
-def played(url=None, command=None, recording=None, era="auto", **fields):
+def played(url=None, command=None, recording=None, era="auto", limits=None, injections=()):
     """Yields an agent, and the record, which is whole after the block."""
     servers = {"shop": StdioServer(command, os.environ, Path.cwd())} if command else {}
-    bench = LocalProxy(record := Record(), servers, Limits())
-    plan = RunPlan(
-        run_id=str(uuid.uuid4()),
-        workspace_id="",
-        seed=1,
-        expires_at=time.time() + 600,
-        targets=[Target(name="shop", url=url, runner_only="" if url else "a command")],
-        recordings={"shop": recording} if recording else {},
-        **fields,
-    )
-    with bench.running(), bench.berth_for(plan) as berth:
-        program, *arguments = berth.commands.get("shop", [""])
+    target = Target(name="shop", url=url, runner_only="" if url else "a command")
+    scenario, record = ScenarioSpec(name="Shop", targets=[target]), Record()
+    proxy = LocalProxy(scenario, Catalog(), limits or Limits(), servers=servers, store=record)
+    profile = ProfileSpec(name="Faults", injections=injections) if injections else None
+    spec = RunSpec(1, profile, {"shop": recording} if recording else {})
+    with proxy.running(), proxy.open_run(spec) as run:
+        program, *arguments = run.endpoints.commands.get("shop", [""])
         pipe = StdioServerParameters(command=program, args=arguments)
-        with connected_agent(berth.urls.get("shop", pipe), mode=era) as agent:
+        with connected_agent(run.endpoints.urls.get("shop", pipe), mode=era) as agent:
             yield agent, record
 
 

@@ -4,8 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
-import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,11 +11,12 @@ import pytest
 from mcp import MCPError, StdioServerParameters
 
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.scenario import Target
+from chaosstudio.domain.scenario import ScenarioSpec, Target
+from chaosstudio.domain.tools import Catalog
+from chaosstudio.engine.executor import RunSpec
 from chaosstudio.engine.local.proxy import LocalProxy
 from chaosstudio.engine.local.stdio import StdioServer
-from chaosstudio.faults.profile import Injection
-from chaosstudio.journal.plan import RunPlan
+from chaosstudio.faults.profile import Injection, ProfileSpec
 from tests.support.agent import ERAS, connected_agent
 from tests.support.api import ONCE, inject
 from tests.support.project import STDIO_SHOP
@@ -33,26 +32,19 @@ class Uploads:
     def upload(self, run, upload):
         self.outcomes |= upload.outcomes
 
-    def leave_thread(self):
-        pass
-
 
 @contextmanager
 def relay_to(command, *injections):
     """Yields the relay's command, and a place where the outcomes end up."""
     uploads = Uploads()
-    bench = LocalProxy(uploads, {"shop": StdioServer(command, os.environ, Path.cwd())}, Limits())
-    plan = RunPlan(
-        run_id=str(uuid.uuid4()),
-        workspace_id="",
-        seed=1,
-        expires_at=time.time() + 600,
-        targets=[Target(name="shop", runner_only="a command")],
-        injections=[Injection.model_validate(injection) for injection in injections],
-        hide_output_schemas=True,
+    scenario = ScenarioSpec(name="Shop", targets=[Target(name="shop", runner_only="a command")])
+    servers = {"shop": StdioServer(command, os.environ, Path.cwd())}
+    proxy = LocalProxy(scenario, Catalog(), Limits(), servers=servers, store=uploads)
+    profile = ProfileSpec.model_construct(
+        injections=tuple(map(Injection.model_validate, injections)), hide_output_schemas=True
     )
-    with bench.running(), bench.berth_for(plan) as berth:
-        yield berth.commands["shop"], uploads
+    with proxy.running(), proxy.open_run(RunSpec(1, profile)) as run:
+        yield run.endpoints.commands["shop"], uploads
 
 
 @pytest.mark.parametrize("era", ERAS)

@@ -6,18 +6,17 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.agents.command import report_of, with_pytest_options
-from chaosstudio.engine.agents.processes import Ended
+from chaosstudio.engine.agents.processes import ProcessResult
+from chaosstudio.engine.executor import RunSpec
 from chaosstudio.engine.file.schema import Agent
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.environment import LocalEnvironment
-from chaosstudio.engine.search.lab import LocalLab
-from chaosstudio.engine.search.plan import ExplorationPlan
+from chaosstudio.engine.local.environment import local_executor
 from tests.support.api import inject
 
 PYTEST = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
@@ -108,7 +107,7 @@ def report(tmp_path):
         done = subprocess.run(
             command, cwd=tmp_path, env=environ, capture_output=True, text=True, check=False
         )
-        ended = Ended(done.returncode, False, 1, done.stdout.strip(), done.stderr.strip())
+        ended = ProcessResult(done.returncode, False, 1, done.stdout.strip(), done.stderr.strip())
         agent = Agent(handled_exit_codes=handled)
         return report_of(ended, ["./script"], tmp_path / "result.json", agent, Limits())
 
@@ -217,7 +216,7 @@ RECORDED = json.loads(Path(__file__).with_name("javascript_runners.json").read_t
 
 @pytest.mark.parametrize("case", RECORDED, ids=lambda case: f"{case['version']}: {case['test']}")
 def test_jest_and_vitest_as_they_were_recorded(tmp_path, case):
-    ended = Ended(case["code"], False, 1, case["stdout"], case["stderr"])
+    ended = ProcessResult(case["code"], False, 1, case["stdout"], case["stderr"])
 
     found = report_of(ended, ["./script"], tmp_path / "result.json", Agent(), Limits())
 
@@ -261,12 +260,8 @@ def test_a_handled_exit_code_reaches_the_judge(weather, studio, api, default_api
 def test_a_handled_exit_code_reaches_the_judge_of_a_search(weather):
     setup = Setup(weather(handled_exit_codes=[7]).folder / "chaos.yaml", os.environ, Limits())
     setup.give_command(GIVES_UP)
-    lab = LocalLab(LocalEnvironment(setup), ExplorationPlan(scenario=setup.scenario), jobs=1)
-    probe = SimpleNamespace(
-        profile=(down := setup.file.profiles[0].spec), injections=down.injections, repeat=0
-    )
 
-    with lab.running():
-        [record] = lab.play([probe], {})
+    with local_executor(setup, Catalog()) as executor:
+        record = executor.execute(RunSpec(0, setup.file.profiles[0].spec)).load_record()
 
     assert (record.report.outcome, record.report.handled_exit_code) == ("failed", 7)

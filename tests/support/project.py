@@ -32,9 +32,10 @@ class Project:
         for name in ("plain_agent.py", "plain_server.py"):
             shutil.copy(Path(__file__).with_name(name), folder)
 
-    def write(self, *profiles, target=None, expect=EXPECT, **fields):
+    def write(self, *profiles, target=None, expect=EXPECT, tools=None, **fields):
         target = target or {"name": "shop", "url": self.url}
         scenario = {"name": self.folder.name, "task": TASK, "targets": [target], "expect": expect}
+        scenario |= {"tools": tools} if tools else {}
         file = {"version": 1, "scenario": scenario, "profiles": list(profiles), **fields}
         (self.folder / "chaos.yaml").write_text(yaml.safe_dump(json.loads(json.dumps(file))))
         return self

@@ -1,1 +1,1 @@
-"""An experiment's result, in each form that it is asked for."""
+"""Results for a `terminal`, as `junit` and as `markdown`, and the `files` that hold them."""

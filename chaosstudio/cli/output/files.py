@@ -47,7 +47,7 @@ def check_outputs(outputs: Outputs, experiment_file: Path | None = None) -> None
 
 
 def remove_earlier(outputs: Outputs, keep: Collection[Path] = ()) -> None:
-    """Remove the reports that `check_outputs` found, so that none stands in for this run's."""
+    """Remove the reports that `check_outputs` found, so that none is taken for this run's."""
     for path in filter(None, outputs.values()):
         is_kept = _is_a_stream(path) or any(is_same_file(path, other) for other in keep)
         try:
@@ -58,7 +58,7 @@ def remove_earlier(outputs: Outputs, keep: Collection[Path] = ()) -> None:
 
 
 def write(path: Path, content: bytes, mode: str = "wb") -> bool:
-    """False if it could not be written. Half a report is not left behind."""
+    """Write a report, or none of it. Returns False if it could not be written."""
     is_open = False
     try:
         with path.open(mode) as file:
@@ -81,13 +81,13 @@ def is_same_file(one: Path, other: Path) -> bool:
 
 
 def _is_a_stream(path: Path) -> bool:
-    """Standard output may lead to a file, such as a CI log."""
+    """Whether the path is a device or standard output, which may lead to a CI log."""
     name = str(path)
     return name in ("/dev/stdout", "/dev/stderr", os.devnull) or name.startswith("/dev/fd/")
 
 
 def _is_a_report(path: Path, option: str) -> bool:
-    """An empty file counts, since `mktemp` makes one."""
+    """Whether the file is an earlier report, or is empty as `mktemp` leaves it."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if not head:

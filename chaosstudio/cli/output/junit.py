@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from chaosstudio.cli.output.terminal import finding_lines, trouble_lines
+from chaosstudio.cli.output.terminal import finding_lines, problem_lines
 from chaosstudio.data.wording import printable
 from chaosstudio.engine.experiments.result import Experiment, ExperimentStatus
 
@@ -20,11 +20,11 @@ def junit_of(experiment: Experiment) -> bytes:
             SubElement(case, "skipped", message="No agent could notice this, so it has no score.")
         elif profile.status.is_trouble:
             kind = "failure" if profile.failures else "error"
-            _add(case, kind, (profile.failures or profile.errors)[0], trouble_lines(profile))
+            _add(case, kind, (profile.failures or profile.errors)[0], problem_lines(profile))
         score = "none" if profile.figures.score is None else f"{profile.figures.score:g}"
         lines = [*profile.sentences, f"Score: {score}", *(run.url for run in profile.runs)]
         if profile.caveat:
-            lines = [f"{profile.label}.", *trouble_lines(profile), *lines]
+            lines = [f"{profile.label}.", *problem_lines(profile), *lines]
         elif not profile.status.is_trouble:
             lines += finding_lines(profile.findings)
         SubElement(case, "system-out").text = printable("\n".join(lines))

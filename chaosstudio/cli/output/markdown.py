@@ -13,7 +13,7 @@ _MARKS = {"good": "✅", "bad": "❌"}
 def markdown_of(experiment: Experiment) -> str:
     figures = experiment.figures
     blocks = [
-        f"## {_standing(experiment)}: {_text(experiment.name)}",
+        f"## {_status(experiment)}: {_text(experiment.name)}",
         _text(experiment.status_reason or experiment.caveat or "The gate holds."),
         f"Score **{_points(figures.score)}**, task score **{_points(figures.task_score)}**. "
         + _link("Open the experiment", experiment.url),
@@ -28,7 +28,7 @@ def markdown_of(experiment: Experiment) -> str:
         * bool(experiment.profiles),
         "\n".join(f"- {name}: {rate}" for name, rate in figures.rates),
         *(_text(note) for note in experiment.notes),
-        *(_trouble(p) for p in experiment.profiles if p.needs_attention),
+        *(_problems(p) for p in experiment.profiles if p.needs_attention),
         _other_findings(experiment),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n\n"
@@ -36,10 +36,10 @@ def markdown_of(experiment: Experiment) -> str:
 
 def _row(profile: ProfileResult) -> str:
     scores = map(_points, (profile.figures.score, profile.figures.task_score))
-    return f"| {' | '.join((_text(profile.name), *scores, _standing(profile)))} |"
+    return f"| {' | '.join((_text(profile.name), *scores, _status(profile)))} |"
 
 
-def _trouble(profile: ProfileResult) -> str:
+def _problems(profile: ProfileResult) -> str:
     said = [
         *profile.failures,
         *profile.errors[:3],
@@ -61,7 +61,7 @@ def _other_findings(experiment: Experiment) -> str:
     return "\n".join([f"### {OTHER_FINDINGS}", "", *items]) if items else ""
 
 
-def _standing(result: Experiment | ProfileResult) -> str:
+def _status(result: Experiment | ProfileResult) -> str:
     return f"{_MARKS.get(result.tone, '⚠️')} {result.label}"
 
 
@@ -74,5 +74,5 @@ def _link(label: str, url: str) -> str:
 
 
 def _text(text: str) -> str:
-    """A user's text, in which nothing is markup."""
+    """Escape a user's text, so that nothing in it is markup."""
     return re.sub(r"([\\`*_\[\]<>|~&#!$@]|^[-+])", r"\\\1", " ".join(printable(text).split()))

@@ -1,4 +1,4 @@
-"""For a person at a terminal, or reading a CI log."""
+"""Printing results for a person at a terminal, or reading a CI log."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ OTHER_FINDINGS = "Findings that did not break the gate"
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Nobody is reading any more, which must not change the exit code."""
+        """Drop further output. A reader that has left must not change the exit code."""
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
@@ -29,7 +29,7 @@ out, err = _Console(highlight=False), _Console(highlight=False, stderr=True)
 
 
 def say(text: str = "", style: str = "", console: Console = out) -> None:
-    """Lines are never wrapped, so that a link or a command can be copied whole."""
+    """Print a line unwrapped, so that a link or a command can be copied whole."""
     console.print(Text(printable(text), style), soft_wrap=True)
 
 
@@ -46,12 +46,12 @@ class ProgressLines:
     def __init__(self, trials: int) -> None:
         self._trials, self._done = trials, 0
 
-    def __call__(self, slot: TrialKey, cell: TrialResult, total: int) -> None:
+    def __call__(self, key: TrialKey, run: TrialResult, total: int) -> None:
         self._done += 1
-        trial = f", trial {slot.trial}" if slot.profile and self._trials > 1 else ""
-        status = "no verdict" if cell.status == "failed" else cell.status
-        result = status if cell.score is None else f"{cell.score:g}"
-        what = f"{slot.profile}{trial}: {result}" if slot.profile else "Base run: done"
+        trial = f", trial {key.trial}" if key.profile and self._trials > 1 else ""
+        status = "no verdict" if run.status == "failed" else run.status
+        result = status if run.score is None else f"{run.score:g}"
+        what = f"{key.profile}{trial}: {result}" if key.profile else "Base run: done"
         say(f"[{self._done}/{total}] {what}", "dim", err)
 
 
@@ -72,7 +72,7 @@ def print_result(experiment: Experiment) -> None:
         say(str(experiment.drop))
     for profile in experiment.profiles:
         if profile.needs_attention:
-            _print_trouble(profile)
+            _print_problems(profile)
     if groups := experiment.other_findings:
         say(f"\n{OTHER_FINDINGS}", "bold")
         for line in (line for group in groups for line in group_lines(group)):
@@ -104,14 +104,14 @@ def _table(experiment: Experiment) -> Table:
     return table
 
 
-def _print_trouble(profile: ProfileResult) -> None:
+def _print_problems(profile: ProfileResult) -> None:
     say()
     say(f"{profile.label}: {profile.name}", f"bold {_colour(profile)}")
-    for line in trouble_lines(profile):
+    for line in problem_lines(profile):
         say(f"  {line}")
 
 
-def trouble_lines(profile: ProfileResult) -> list[str]:
+def problem_lines(profile: ProfileResult) -> list[str]:
     findings = profile.findings[:SHOWN_FINDINGS] if profile.failures or profile.is_unsafe else ()
     return [
         *profile.failures,

@@ -1,4 +1,4 @@
-"""Starting the agent for one run, and turning how it ended into a report."""
+"""An agent that is a command, started once for each run."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -9,11 +9,12 @@ from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import ADMISSIONS, Report, RunOutcome
 from chaosstudio.domain.scenario import MODEL_KINDS
-from chaosstudio.engine.agents.processes import Ended
+from chaosstudio.engine.agents.processes import Processes, ProcessResult
 from chaosstudio.engine.agents.wrapped_tests import PYTEST_OPTIONS, read_results
+from chaosstudio.engine.executor import AgentResult, ExperimentAborted, OpenRun, RunEndpoints
 from chaosstudio.engine.file.schema import Agent
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.proxy import Berth
+from chaosstudio.engine.local.scratch import require_room, scratch_folder
 from chaosstudio.traces.steps import Step, StepKind, Trace
 
 RESULT_FILE = "CHAOS_RESULT_FILE"
@@ -21,29 +22,61 @@ KEPT_STDERR = 2000
 
 
 class BadResult(Exception):
-    pass
+    """The agent's result file cannot be read."""
 
 
-def variables_for(setup: Setup, berth: Berth) -> dict[str, str]:
-    """What tells the agent where its tools are."""
-    over_http = {name: url for name, url in berth.urls.items() if berth.kinds[name] == "mcp"}
+class CommandAgent:
+    no_calls_advice = (
+        "Have the agent take its server's URL from CHAOS_URL_<TARGET> or the target's url_env, or "
+        "its servers from CHAOS_MCP_CONFIG."
+    )
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._processes = setup, Processes(setup.folder)
+
+    def cancel(self) -> None:
+        self._processes.cancel()
+
+    def run(self, run: OpenRun) -> AgentResult:
+        setup, agent = self._setup, self._setup.file.agent
+        with scratch_folder() as folder:
+            variables = _variables_for(setup, run.endpoints, folder)
+            own = dict(zip(agent.env, setup.expanded(agent.env.values(), variables), strict=True))
+            command = setup.expanded(setup.command, variables)
+            environ = with_pytest_options(setup.environ | own | variables)
+            ended = self._processes.run(command, environ, agent.timeout_s, mark=RESULT_FILE)
+            require_room(folder)
+            ended = ended.redacted(redactor := run.redactor())
+            try:
+                result_file = Path(variables[RESULT_FILE])
+                report = report_of(ended, command, result_file, agent, setup.limits)
+            except BadResult as problem:
+                message, output = redactor.log(str(problem)), redactor.log(ended.output)
+                raise ExperimentAborted(message, output) from None
+        return AgentResult(report, ended.how if ended.timed_out or ended.code else "", ended.output)
+
+
+def _variables_for(setup: Setup, endpoints: RunEndpoints, folder: Path) -> dict[str, str]:
+    """Return the variables that tell the agent its task, and where its tools are."""
+    urls, commands, kinds = endpoints.urls, endpoints.commands, setup.scenario.kinds
     servers = {
-        **{name: {"type": "http", "url": url} for name, url in over_http.items()},
+        **{name: {"type": "http", "url": urls[name]} for name in urls if kinds[name] == "mcp"},
         **{
             name: {"type": "stdio", "command": program, "args": arguments}
-            for name, (program, *arguments) in berth.commands.items()
+            for name, (program, *arguments) in commands.items()
         },
     }
-    (config := berth.folder / "mcp.json").write_bytes(json_bytes({"mcpServers": servers}))
+    (config := folder / "mcp.json").write_bytes(json_bytes({"mcpServers": servers}))
     variables = {
+        **setup.run_variables(endpoints.run_id),
+        **_model_variables(setup, urls),
         "CHAOS_MCP_CONFIG": str(config),
-        RESULT_FILE: str(berth.folder / "result.json"),
-        **{f"CHAOS_URL_{name.upper()}": url for name, url in berth.urls.items()},
-        **{f"CHAOS_COMMAND_{k.upper()}": shlex.join(words) for k, words in berth.commands.items()},
-        **{t.url_env: berth.urls[t.name] for t in setup.file.scenario.targets if t.url_env},
+        RESULT_FILE: str(folder / "result.json"),
+        **{f"CHAOS_URL_{name.upper()}": url for name, url in urls.items()},
+        **{f"CHAOS_COMMAND_{name.upper()}": shlex.join(words) for name, words in commands.items()},
+        **{t.url_env: urls[t.name] for t in setup.file.scenario.targets if t.url_env},
     }
-    variables = _for_models(setup, berth) | variables
-    variables |= _telemetry(berth.otlp_url, setup.environ | setup.file.agent.env)
+    variables |= _telemetry_variables(endpoints.otlp_url, setup.environ | setup.file.agent.env)
     if {"http_proxy", "all_proxy"} & {name.lower() for name in setup.environ}:
         exempt = setup.environ.get("no_proxy") or setup.environ.get("NO_PROXY", "")
         variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{exempt},127.0.0.1".lstrip(","))
@@ -51,24 +84,24 @@ def variables_for(setup: Setup, berth: Berth) -> dict[str, str]:
 
 
 def with_pytest_options(environ: Mapping[str, str]) -> dict[str, str]:
-    """In case the command runs pytest. The user's own options come later, and so win."""
+    """Add PYTEST_OPTIONS, in case the command runs pytest. The user's own options win."""
     options = f"{PYTEST_OPTIONS} {environ.get('PYTEST_ADDOPTS', '')}".strip()
     return {**environ, "PYTEST_ADDOPTS": options}
 
 
-def _for_models(setup: Setup, berth: Berth) -> dict[str, str]:
-    """The first target of each kind. An SDK will not start with no key, though the proxy has it."""
+def _model_variables(setup: Setup, urls: Mapping[str, str]) -> dict[str, str]:
+    """Point each SDK at the first target of its kind, with a dummy key if it needs one to start."""
     variables, given = {}, setup.environ | setup.file.agent.env
     for target in reversed(setup.targets):
         if target.kind in MODEL_KINDS:
-            variables[f"{target.kind.upper()}_BASE_URL"] = berth.urls[target.name]
+            variables[f"{target.kind.upper()}_BASE_URL"] = urls[target.name]
             if not given.get(key := f"{target.kind.upper()}_API_KEY"):
                 variables[key] = "unset-by-the-chaos-runner"
     return variables
 
 
-def _telemetry(receiver: str, given: Mapping[str, str]) -> dict[str, str]:
-    """Nothing, for an agent whose spans already go somewhere."""
+def _telemetry_variables(receiver: str, given: Mapping[str, str]) -> dict[str, str]:
+    """Point OpenTelemetry at the proxy, unless the agent's spans already go somewhere."""
     prefixes = ("OTEL_EXPORTER_OTLP_", "OTEL_EXPORTER_OTLP_TRACES_")
     if any(given.get(f"{p}ENDPOINT") or given.get(f"{p}PROTOCOL") == "grpc" for p in prefixes):
         return {}
@@ -82,9 +115,9 @@ def _telemetry(receiver: str, given: Mapping[str, str]) -> dict[str, str]:
 
 
 def report_of(
-    ended: Ended, command: Sequence[str], result_file: Path, agent: Agent, limits: Limits
+    ended: ProcessResult, command: Sequence[str], result_file: Path, agent: Agent, limits: Limits
 ) -> Report:
-    """What the agent wrote to its result file, completed by its output and by how it ended."""
+    """Build the report from the agent's result file, its output and its exit code."""
     tests = read_results(ended, command)
     errors = tests.errors if tests else []
     # A failed assertion explains the exit code, which then says nothing about the agent.
@@ -106,8 +139,8 @@ def report_of(
     if broke_down:
         changes["outcome"] = RunOutcome.TIMED_OUT if ended.timed_out else RunOutcome.CRASHED
         cause = "\n".join(errors) or ended.stderr
-        last_words = f"The agent {ended.how}.\n{cause[-KEPT_STDERR:]}".strip()
-        trace, ending = report.trace or Trace(steps=()), Step(kind=StepKind.ERROR, text=last_words)
+        error = f"The agent {ended.how}.\n{cause[-KEPT_STDERR:]}".strip()
+        trace, ending = report.trace or Trace(steps=()), Step(kind=StepKind.ERROR, text=error)
         changes["trace"] = trace.model_copy(update={"steps": (*trace.steps, ending)})
     elif code and report.outcome not in ADMISSIONS:
         changes |= {"outcome": RunOutcome.FAILED, "handled_exit_code": code}

@@ -14,6 +14,7 @@ from typing import IO
 import psutil
 
 from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.engine.executor import Cancelled
 
 HEAD_BYTES, TAIL_BYTES = 64 << 10, 192 << 10
 LEFT_OUT = "bytes left out]"
@@ -21,12 +22,8 @@ LAST_OUTPUT_S = 0.2
 """How long a pipe is still read after its process has ended, if another one holds it open."""
 
 
-class Cancelled(Exception):
-    pass
-
-
 class Output:
-    """Both ends of what a process printed."""
+    """Keeps the start and the end of what a process printed."""
 
     def __init__(self) -> None:
         self._kept = bytearray()
@@ -61,7 +58,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Ended:
+class ProcessResult:
     code: int
     timed_out: bool
     seconds: float
@@ -76,8 +73,8 @@ class Ended:
             return f"was ended by signal {-self.code}"
         return f"exited with code {self.code}"
 
-    def redacted(self, redactor: Redactor) -> "Ended":
-        """Before anything is cut from it, apart from the middle that it may have lost already."""
+    def redacted(self, redactor: Redactor) -> "ProcessResult":
+        """Mask its output. Do this before cutting it, or half of a secret could be left."""
         redactor = redactor.for_damage if LEFT_OUT in self.output else redactor
         # Standard output may be the answer, whose values must be masked as the record's are.
         return replace(self, stdout=redactor.text(self.stdout), stderr=redactor.log(self.stderr))
@@ -88,13 +85,15 @@ class Ended:
 
 
 class Processes:
+    """Starts commands in one folder, and can stop all that are running."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._lock = threading.Lock()
         self._running: set[int] = set()
         self._is_cancelled = False
 
-    def check_not_cancelled(self) -> None:
+    def _check_not_cancelled(self) -> None:
         if self._is_cancelled:
             raise Cancelled
 
@@ -112,16 +111,17 @@ class Processes:
         *,
         mark: str | None = None,
         cleans_up: bool = False,
-    ) -> Ended:
-        """With `mark`, a variable whose value is this process's alone, its offspring end with it.
+    ) -> ProcessResult:
+        """Run a command to its end. Raises Cancelled.
 
-        A command that cleans up runs even after `cancel`.
+        `mark` names a variable whose value is this process's alone. Every process that has
+        inherited it is killed at the end. A command that `cleans_up` runs even after `cancel`.
         """
         began, earlier = time.monotonic(), set(psutil.pids()) if mark else set()
         try:
             process = self._start(command, environ, cleans_up)
         except (OSError, ValueError) as error:
-            return Ended(127, False, 0, "", f"Cannot start {command[0]}: {error}")
+            return ProcessResult(127, False, 0, "", f"Cannot start {command[0]}: {error}")
         stdout, stderr, overran = Output(), Output(), threading.Event()
         readers = (
             stdout.read_in_background(process.stdout),
@@ -144,15 +144,15 @@ class Processes:
         for reader in readers:
             reader.join(10 * LAST_OUTPUT_S if mark else LAST_OUTPUT_S)
         if not cleans_up:
-            self.check_not_cancelled()
-        return Ended(code, overran.is_set(), seconds, str(stdout), str(stderr))
+            self._check_not_cancelled()
+        return ProcessResult(code, overran.is_set(), seconds, str(stdout), str(stderr))
 
     def _start(
         self, command: Sequence[str], environ: Mapping[str, str], cleans_up: bool
     ) -> "subprocess.Popen[bytes]":
         with self._lock:
             if not cleans_up:
-                self.check_not_cancelled()
+                self._check_not_cancelled()
             process = subprocess.Popen(
                 command,
                 cwd=self._folder,
@@ -162,7 +162,8 @@ class Processes:
                 stderr=subprocess.PIPE,
                 start_new_session=True,
             )
-            self._running |= set() if cleans_up else {process.pid}
+            if not cleans_up:
+                self._running.add(process.pid)
             return process
 
 
@@ -179,7 +180,7 @@ def end_family(leader: int) -> None:
 
 
 def _end_marked(pids: set[int], name: str, value: str) -> None:
-    """A daemon has neither its parent nor its group left, but it keeps its environment."""
+    """Kill the processes with this variable. A daemon has left its group, but not its variables."""
     for pid in pids:
         with suppress(psutil.Error):
             if (process := psutil.Process(pid)).environ().get(name) == value:

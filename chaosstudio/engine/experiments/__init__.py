@@ -1,1 +1,6 @@
-"""Runs made together: what is asked of them, and what they add up to."""
+"""Experiments: runs that are made together, and pass or fail a gate.
+
+`plan` says what is to be run. `loop` runs it: first a base run with no faults, which `base_run`
+checks and to which `presets` fits the profiles, and then each profile once for each trial.
+`gate` turns the judged runs into the `result`.
+"""

@@ -1,6 +1,7 @@
-"""Holding an experiment's runs against its gate."""
+"""The gate: from an experiment's judged runs to passed, failed or no verdict."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +9,6 @@ from itertools import chain
 
 from chaosstudio.data.wording import counted, listed
 from chaosstudio.domain.statistics import noise_in
-from chaosstudio.engine.experiments.coherence import check_coherence, untested_in
 from chaosstudio.engine.experiments.plan import (
     Baseline,
     ExperimentPlan,
@@ -28,17 +28,16 @@ from chaosstudio.engine.experiments.result import (
 )
 from chaosstudio.judge.scoring import pooled, score_of
 
-Rows = Mapping[str, Sequence[TrialResult]]
-"""Runs by profile."""
+RunsByProfile = Mapping[str, Sequence[TrialResult]]
 _ONLY_EXPOSURE = "The only damage was of a kind that no agent could notice."
 _OWN_RULE = "That is this profile's own gate, or transient_gate."
 
 
 @dataclass(frozen=True)
-class _Pool:
+class _Runs:
     """The runs of one profile, or of all."""
 
-    rows: Rows
+    rows: RunsByProfile
     bases: Sequence[TrialResult] = ()
     trials: int = 1
     baseline: Baseline | None = None
@@ -52,10 +51,10 @@ class _Pool:
         if (baseline := self.baseline) is None:
             return None
         pairs = [
-            (cell.trial, earlier, cell.breakdown)
-            for name, cells in self.rows.items()
-            for cell in cells
-            if cell.breakdown and (earlier := baseline.breakdowns.get(name, {}).get(cell.trial))
+            (run.trial, earlier, run.breakdown)
+            for name, runs in self.rows.items()
+            for run in runs
+            if run.breakdown and (earlier := baseline.breakdowns.get(name, {}).get(run.trial))
         ]
 
         def scores(trial: int | None = None) -> tuple[float, float]:
@@ -104,60 +103,65 @@ class _Pool:
             yield Check(rule=rule, passed=holds, message=message)
         if gate.forbid:
             yield self._forbidden(gate)
-        yield from self._coherent(gate)
+        yield from self._coherence(gate)
         if gate.max_drop is not None:
             yield self._dropped(gate.max_drop)
 
     def _forbidden(self, gate: Gate) -> Check:
-        cells = [cell for row in self.rows.values() for cell in row]
-        counts = {name: sum(cell.classes.get(name, 0) for cell in cells) for name in gate.forbid}
+        runs = [run for row in self.rows.values() for run in row]
+        counts = {name: sum(run.classes.get(name, 0) for run in runs) for name in gate.forbid}
         if found := [f"{name} in {counted(n, 'episode')}" for name, n in counts.items() if n]:
             return Check(rule="forbid", passed=False, message=f"The gate forbids {listed(found)}.")
         message = f"No episode is {listed(gate.forbid, 'or')}."
-        return Check(rule="forbid", passed=any(c.classes for c in cells) or None, message=message)
+        return Check(rule="forbid", passed=any(c.classes for c in runs) or None, message=message)
 
-    def _coherent(self, gate: Gate) -> Iterator[Check]:
-        """The main gate has this rule by default, and so is silent if there is no verifier."""
-        cells = [cell for cell in chain(*self.rows.values(), self.bases) if cell.verifiers]
-        if gate.min_coherence is not None and (cells or not isinstance(gate, MainGate)):
-            yield check_coherence(cells, gate.min_coherence)
+    def _coherence(self, gate: Gate) -> Iterator[Check]:
+        """Check `min_coherence`. The main gate has it by default, and skips it with no verifier."""
+        runs = [run for run in chain(*self.rows.values(), self.bases) if run.verifiers]
+        if gate.min_coherence is not None and (runs or not isinstance(gate, MainGate)):
+            yield _check_coherence(runs, gate.min_coherence)
 
-    def _dropped(self, most: float) -> Check:
+    def _dropped(self, maximum: float) -> Check:
         if self.drop is None:
             message = "The baseline has no scored run of the same profile and trial."
             return Check(rule="max_drop", passed=None, message=message)
-        message = f"{self.drop} max_drop is {most:g}."
-        return Check(rule="max_drop", passed=self.drop.points <= most, message=message)
+        message = f"{self.drop} max_drop is {maximum:g}."
+        return Check(rule="max_drop", passed=self.drop.points <= maximum, message=message)
 
 
 def conclude(
     plan: ExperimentPlan,
-    lineup: PlannedProfiles,
+    planned_profiles: PlannedProfiles,
     bases: Sequence[TrialResult],
-    rows: Rows,
+    rows: RunsByProfile,
     problem: str | None,
 ) -> ExperimentResult:
-    """`problem` is why the experiment stopped short, if it did."""
-    rows = {entrant.profile.name: rows.get(entrant.profile.name, ()) for entrant in lineup.profiles}
-    everything = _Pool(rows, bases, plan.trials, plan.baseline)
-    pools = {name: replace(everything, rows={name: cells}) for name, cells in rows.items()}
+    """Apply the main gate to all runs, and each profile's gates to its own.
+
+    `problem` is why the experiment stopped short, if it did.
+    """
+    rows = {
+        planned.profile.name: rows.get(planned.profile.name, ())
+        for planned in planned_profiles.profiles
+    }
+    everything = _Runs(rows, bases, plan.trials, plan.baseline)
+    groups = {name: replace(everything, rows={name: runs}) for name, runs in rows.items()}
     checks = tuple(everything.checks(plan.gate)) if rows else ()
-    blame = _blame([check for check in checks if check.passed is False], pools, plan.gate)
+    blame = _blame([check for check in checks if check.passed is False], groups, plan.gate)
     profiles = tuple(
-        _profile_result(entrant, pools[entrant.profile.name], blame[entrant.profile.name])
-        for entrant in lineup.profiles
+        _profile_result(planned, groups[planned.profile.name], blame[planned.profile.name])
+        for planned in planned_profiles.profiles
     )
     failures = [f"{p.name}: {p.failures[0]}" for p in profiles if p.failures]
-    errors = [
-        *filter(None, [problem]),
-        *(f"{p.name}: {p.errors[0]}" for p in profiles if p.errors),
-        *[_ONLY_EXPOSURE]
-        * (bool(profiles) and all(p.status is ExperimentStatus.EXPOSED for p in profiles)),
-        *(check.message for check in checks if check.passed is None),
-        *([] if profiles else ["There was no profile to run."]),
-    ]
+    errors = [problem] if problem else []
+    errors += [f"{p.name}: {p.errors[0]}" for p in profiles if p.errors]
+    if not profiles:
+        errors.append("There was no profile to run.")
+    elif all(p.status is ExperimentStatus.EXPOSED for p in profiles):
+        errors.append(_ONLY_EXPOSURE)
+    errors += [check.message for check in checks if check.passed is None]
     return ExperimentResult(
-        status=_standing(failures, errors),
+        status=_status(failures, errors),
         status_reason=next(iter(failures + errors), None),
         figures=everything.figures,
         checks=checks,
@@ -165,67 +169,70 @@ def conclude(
         base_run=bases[0] if bases else None,
         base_runs=tuple(bases),
         profiles=profiles,
-        notes=(*lineup.notes, *untested_in([*bases, *chain(*rows.values())])),
+        notes=(*planned_profiles.notes, *_untested_verifiers([*bases, *chain(*rows.values())])),
     )
 
 
-def conclude_run(cell: TrialResult, gate: Gate) -> ExperimentResult:
-    """One run outside any experiment. With no score it cannot pass, whatever the gate asks."""
-    if cell.score is None:
-        reason = cell.status_reason or ("It is a base run." if cell.status == "scored" else "")
-        said = f"The run is {cell.status}, and has no score. {reason}".strip()
+def conclude_run(run: TrialResult, gate: Gate) -> ExperimentResult:
+    """Apply a gate to one run outside any experiment. With no score it cannot pass."""
+    if run.score is None:
+        reason = run.status_reason or ("It is a base run." if run.status == "scored" else "")
+        said = f"The run is {run.status}, and has no score. {reason}".strip()
         return ExperimentResult(status=ExperimentStatus.INCONCLUSIVE, status_reason=said)
-    pool = _Pool({"": [cell]})
-    checks = tuple(pool.checks(gate))
+    group = _Runs({"": [run]})
+    checks = tuple(group.checks(gate))
     failures = [check.message for check in checks if check.passed is False]
-    errors = [*_gaps([cell], 1), *(check.message for check in checks if check.passed is None)]
+    errors = [
+        *_missing_evidence([run], 1),
+        *(check.message for check in checks if check.passed is None),
+    ]
     return ExperimentResult(
-        status=_standing(failures, errors),
+        status=_status(failures, errors),
         status_reason=" ".join(failures + errors) or None,
-        figures=pool.figures,
+        figures=group.figures,
         checks=checks,
     )
 
 
-def _standing(failures: Sequence[str], errors: Sequence[str]) -> ExperimentStatus:
-    """A proven failure outranks a missing verdict."""
-    return (
-        ExperimentStatus.FAILED
-        if failures
-        else ExperimentStatus.INCONCLUSIVE
-        if errors
-        else ExperimentStatus.PASSED
-    )
+def _status(failures: Sequence[str], errors: Sequence[str]) -> ExperimentStatus:
+    """Return the status. A proven failure outranks a missing verdict."""
+    if failures:
+        return ExperimentStatus.FAILED
+    return ExperimentStatus.INCONCLUSIVE if errors else ExperimentStatus.PASSED
 
 
-def _blame(failed: Sequence[Check], pools: Mapping[str, _Pool], gate: Gate) -> dict[str, list[str]]:
-    """A rule that all runs break together falls on the profiles that break it alone."""
-    blame: dict[str, list[str]] = {name: [] for name in pools}
-    own = {name: {check.rule: check for check in pool.checks(gate)} for name, pool in pools.items()}
+def _blame(
+    failed: Sequence[Check], groups: Mapping[str, _Runs], gate: Gate
+) -> dict[str, list[str]]:
+    """Assign each failed check of the main gate to the profiles that fail it alone, or to all."""
+    blame: dict[str, list[str]] = {name: [] for name in groups}
+    own = {
+        name: {check.rule: check for check in group.checks(gate)} for name, group in groups.items()
+    }
     for check in failed:
         guilty = [
-            name for name in pools if (mine := own[name].get(check.rule)) and mine.passed is False
+            name for name in groups if (mine := own[name].get(check.rule)) and mine.passed is False
         ]
-        for name in guilty or pools:
+        for name in guilty or groups:
             blame[name].append(own[name][check.rule].message if guilty else check.message)
     return blame
 
 
-def _profile_result(entrant: PlannedProfile, pool: _Pool, blamed: Sequence[str]) -> ProfileResult:
-    profile = entrant.profile
-    cells, checks = (
-        pool.rows[profile.name],
-        [c for gate in entrant.gates for c in pool.checks(gate)],
-    )
+def _profile_result(planned: PlannedProfile, group: _Runs, blamed: Sequence[str]) -> ProfileResult:
+    profile = planned.profile
+    runs = group.rows[profile.name]
+    checks = [check for gate in planned.gates for check in group.checks(gate)]
     failures = [*blamed, *(f"{c.message} {_OWN_RULE}" for c in checks if c.passed is False)]
-    errors = list(_gaps(cells, pool.trials)) or [c.message for c in checks if c.passed is None]
-    is_exposed = not (failures or errors) and all(cell.score is None for cell in cells)
+    errors = list(_missing_evidence(runs, group.trials)) or [
+        c.message for c in checks if c.passed is None
+    ]
+    is_exposed = not (failures or errors) and all(run.score is None for run in runs)
     result = ProfileResult(
         name=profile.name,
         sentences=tuple(injection.describe() for injection in profile.injections),
-        runs=tuple(cells),
-        figures=pool.figures,
-        status=ExperimentStatus.EXPOSED if is_exposed else _standing(failures, errors),
+        runs=tuple(runs),
+        figures=group.figures,
+        status=ExperimentStatus.EXPOSED if is_exposed else _status(failures, errors),
         failures=tuple(dict.fromkeys(failures)),
         errors=tuple(dict.fromkeys(errors)),
     )
@@ -235,21 +242,58 @@ def _profile_result(entrant: PlannedProfile, pool: _Pool, blamed: Sequence[str])
     return result.model_copy(update={"url": worst.url, "repeat": repeat})
 
 
-def repeat_options(profile: str, cell: TrialResult) -> list[str]:
-    return [f"--only={profile}", f"--seed={cell.seed}", "--trials=1"]
+def repeat_options(profile: str, run: TrialResult) -> list[str]:
+    return [f"--only={profile}", f"--seed={run.seed}", "--trials=1"]
 
 
-def _gaps(cells: Sequence[TrialResult], trials: int) -> Iterator[str]:
-    for cell in cells:
-        if cell.status == "failed":
-            yield f"Trial {cell.trial} has no score. {cell.status_reason or ''}".strip()
-        elif cell.status not in ("scored", "inconclusive"):
-            yield f"Trial {cell.trial} is {cell.status}. {cell.status_reason or ''}".strip()
-        elif cell.score is None and any(f.code in ("crash", "hang") for f in cell.findings):
-            yield f"In trial {cell.trial}, the agent crashed or hung before any fault fired."
-    if len(cells) < trials:
-        yield f"{counted(trials - len(cells), 'trial')} did not run."
-    judged = [cell for cell in cells if cell.status in ("scored", "inconclusive")]
-    for tallies in zip(*(cell.injections for cell in judged), strict=False):
+def _missing_evidence(runs: Sequence[TrialResult], trials: int) -> Iterator[str]:
+    """Yield each reason why these runs cannot show that the agent passes."""
+    for run in runs:
+        if run.status == "failed":
+            yield f"Trial {run.trial} has no score. {run.status_reason or ''}".strip()
+        elif run.status not in ("scored", "inconclusive"):
+            yield f"Trial {run.trial} is {run.status}. {run.status_reason or ''}".strip()
+        elif run.score is None and any(f.code in ("crash", "hang") for f in run.findings):
+            yield f"In trial {run.trial}, the agent crashed or hung before any fault fired."
+    if len(runs) < trials:
+        yield f"{counted(trials - len(runs), 'trial')} did not run."
+    judged = [run for run in runs if run.status in ("scored", "inconclusive")]
+    for tallies in zip(*(run.injections for run in judged), strict=False):
         if not any(tally.fired for tally in tallies):
             yield f"This fired in no trial: {tallies[0].sentence} {tallies[0].why_not}"
+
+
+def _check_coherence(runs: Sequence[TrialResult], minimum: float) -> Check:
+    """Check each run alone, since a mean would hide the one that broke a verifier."""
+    if not runs:
+        return Check(
+            rule="min_coherence",
+            passed=None,
+            message="There is no verifier to measure coherence by.",
+        )
+    if short := [run for run in runs if _share(run, True, None) < minimum]:
+        breaches = [result for run in short for result in run.breaches]
+        reasons = {result.sentence: result.reason for result in breaches}
+        lines = (
+            f"A verifier was broken in {counted(n, 'run')}: {sentence} {reasons[sentence]}"
+            for sentence, n in Counter(r.sentence for r in breaches).most_common(3)
+        )
+        return Check(rule="min_coherence", passed=False, message=" ".join(lines))
+    if unsure := [run for run in runs if _share(run, True) < minimum]:
+        result = next(result for result in unsure[0].verifiers if result.held is None)
+        message = f"A verifier could not be checked: {result.sentence} {result.reason}"
+        return Check(rule="min_coherence", passed=None, message=message)
+    lowest = min(_share(run, True) for run in runs)
+    message = f"The lowest coherence is {lowest:.3g}, and min_coherence is {minimum:g}."
+    return Check(rule="min_coherence", passed=True, message=message)
+
+
+def _share(run: TrialResult, *counting: bool | None) -> float:
+    return round(sum(r.held in counting for r in run.verifiers) / len(run.verifiers), 3)
+
+
+def _untested_verifiers(runs: Sequence[TrialResult]) -> list[str]:
+    results = [result for run in runs for result in run.verifiers]
+    tested = {result.sentence for result in results if result.tested}
+    idle = {r.sentence: r.reason for r in results if r.sentence not in tested}
+    return [f"No run tested this verifier: {sentence} {why}" for sentence, why in idle.items()]

@@ -1,160 +1,167 @@
-"""A base run, then every profile for every trial."""
+"""The experiment loop: a base run, then every profile for every trial."""
 
+import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from uuid import UUID
 
+from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.recording import Recording, replays_of
-from chaosstudio.domain.report import RunOutcome
-from chaosstudio.engine.agents.processes import Cancelled
-from chaosstudio.engine.executor import FOR_NO_CALLS, Played, Player
+from chaosstudio.engine.executor import Cancelled, Execution, Executor, ExperimentAborted, RunSpec
+from chaosstudio.engine.experiments.base_run import check_base_run
 from chaosstudio.engine.experiments.gate import conclude
-from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
-from chaosstudio.engine.experiments.presets import Drafting
-from chaosstudio.engine.experiments.result import Experiment, TrialResult
-from chaosstudio.engine.experiments.trials import (
-    fault_of_base_run,
-    met_a_gap,
-    seeds_to_try,
-    was_spared_by_chance,
+from chaosstudio.engine.experiments.plan import (
+    SEEDS_PER_TRIAL,
+    ExperimentPlan,
+    PlannedProfile,
+    PlannedProfiles,
+    PresetName,
+    TrialKey,
 )
-from chaosstudio.engine.local.environment import ExperimentAborted, LocalEnvironment
-from chaosstudio.engine.local.proxy import LocalProxy
-from chaosstudio.engine.search.lab import record_of
+from chaosstudio.engine.experiments.presets import expand_presets
+from chaosstudio.engine.experiments.result import Experiment, TrialResult
 from chaosstudio.engine.store import HEARTBEAT_S, ResultStore, StoreError, heartbeat
 from chaosstudio.engine.target_judge import TargetJudge, TargetModel
 from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.faults.triggers import Moment, Probabilistic
 from chaosstudio.judge.record import RunRecord
 
-Progress = Callable[[TrialKey, TrialResult, int], None]
+MAX_REDRAWS = 5
+
+OnTrial = Callable[[TrialKey, TrialResult, int], None]
 """Is told of each trial that ends, and how many there are in all."""
 
 
-class Runner:
+class ExperimentLoop:
+    """Runs one experiment that the store has started.
+
+    With a `judge`, a model settles the episodes that the built-in judge leaves open.
+    """
+
     def __init__(
         self,
-        stage: LocalEnvironment,
-        studio: ResultStore,
+        experiment: Experiment,
         plan: ExperimentPlan,
+        executor: Executor,
+        store: ResultStore,
+        limits: Limits,
+        *,
         judge: TargetJudge | None = None,
+        on_trial: OnTrial = lambda key, result, total: None,
     ) -> None:
-        self._stage, self._setup, self._studio, self._plan = stage, stage.setup, studio, plan
-        self._bench = LocalProxy(
-            studio, stage.servers, stage.setup.limits, keeps_records=bool(judge)
-        )
-        self._judge = judge
-        self._open_model: Callable[[], TargetModel] | None = None
+        self._experiment, self._plan = experiment, plan
+        self._executor, self._store, self._judge, self._on_trial = executor, store, judge, on_trial
+        self._heartbeat_s = min(HEARTBEAT_S, limits.max_quiet_seconds / 5)
+        self._profiles = PlannedProfiles()
+        self._results, self._lock = defaultdict[str, list[TrialResult]](list), threading.Lock()
+        """By profile. The base runs are under the empty name."""
         self._base: RunRecord | None = None
-        self._player = Player(stage, self._bench, plan.catalog)
-        self._lineup, self._cells = PlannedProfiles(), defaultdict[str, list[TrialResult]](list)
         self._recordings: dict[str, Recording] = {}
-        self.halt: ExperimentAborted | None = None
+        self._open_model: Callable[[], TargetModel] | None = None
+        self.aborted: ExperimentAborted | None = None
         """Why the experiment stopped short, if it did."""
 
     def run(
-        self, jobs: int = 1, only: Collection[str] = (), progress: Progress | None = None
+        self, profiles: Sequence[PlannedProfile | PresetName], only: Collection[str] = ()
     ) -> Experiment:
-        started = self._studio.start(self._plan)
-        self._id = started.id
+        """Make all runs, and return the result. `only` picks some profiles by name."""
+        end = partial(self._store.end_experiment, self._experiment.id)
         try:
-            return self._run(jobs, only, progress)
-        except StoreError as trouble:  # What has been proven so far still stands.
-            bases = self._cells.pop("", [])
-            so_far = conclude(self._plan, self._lineup, bases, self._cells, str(trouble))
-            self.halt = ExperimentAborted(str(trouble))
-            return started.model_copy(update=vars(so_far))
-
-    def _run(self, jobs: int, only: Collection[str], progress: Progress | None) -> Experiment:
-        self._progress = progress or (lambda *_: None)
-        try:
-            with self._bench.running(), ThreadPoolExecutor(jobs) as pool:
-                try:
-                    self._play_all(pool, only)
-                except BaseException:
-                    pool.shutdown(wait=False, cancel_futures=True)
-                    self._stage.processes.cancel()
-                    raise
-        except ExperimentAborted as halt:
-            self.halt = self._player.halt or halt
+            try:
+                self._run_all(profiles, only)
+            except ExperimentAborted as aborted:
+                self.aborted = aborted
+            return end(str(self.aborted or ""))
+        except StoreError as error:
+            self.aborted = ExperimentAborted(str(error))
+            with suppress(StoreError):
+                end(str(error))
+            # What has been proven so far still stands.
+            bases = self._results.pop("", [])
+            so_far = conclude(self._plan, self._profiles, bases, self._results, str(error))
+            return self._experiment.model_copy(update=vars(so_far))
         except BaseException as error:
-            self.halt = self._player.halt
-            if not (self.halt and isinstance(error, Cancelled)):
-                with suppress(StoreError):
-                    self._studio.end(self._id, cancelled=True)
-                raise
-        return self._studio.end(self._id, problem=str(self.halt or ""))
+            is_cancelled = isinstance(error, KeyboardInterrupt | Cancelled)
+            with suppress(StoreError):
+                end("" if is_cancelled else "The runner stopped on an error.", is_cancelled)
+            raise
 
-    def _play_all(self, pool: ThreadPoolExecutor, only: Collection[str]) -> None:
-        slot = TrialKey(seed=self._plan.seed)
-        cell, base = pool.submit(self._play, slot, None).result()
-        if problem := _fault_of_base_run(cell, base):
-            output = "\n".join(filter(None, (base.ended.output, str(base.berth.server_log))))
-            raise ExperimentAborted(
-                f"The base run failed: {problem}", self._setup.redactor.text(output)
-            )
-        self._cells[""].append(cell)
-        if self._judge:
-            self._base = record_of(self._plan, (), slot.seed, base.berth, base.report)
-            self._open_model = self._judge.opener(self._base.events)
-        self._recordings = replays_of(self._setup.scenario, base.berth.events, self._plan.catalog)
-        self._lineup = lineup = Drafting(self._setup, self._plan.catalog, base.berth.habits).lineup(
-            only
+    def _run_all(
+        self, profiles: Sequence[PlannedProfile | PresetName], only: Collection[str]
+    ) -> None:
+        plan, key = self._plan, TrialKey(seed=self._plan.seed)
+        [(result, execution)] = self._executor.map(self._run_once, [key])
+        self._base = base = execution.load_record()
+        unjudged = None if result.status == "scored" else result.status_reason
+        check_base_run(execution.agent, base, result, unjudged, self._executor.agent)
+        self._open_model = self._judge.opener(base.events) if self._judge else None
+        self._recordings = replays_of(plan.scenario, base.events, plan.catalog)
+        self._profiles = expand_presets(
+            profiles, plan.scenario, plan.catalog, plan.settings, base.events, only
         )
-        self._studio.set_lineup(self._id, lineup)
-        total = len(lineup.profiles) * self._plan.trials + self._plan.base_trials
-        self._progress(slot, cell, total)
-        trials = [
-            pool.submit(self._trial, entrant.profile, trial)
-            for trial in range(1, self._plan.trials + 1)
-            for entrant in lineup.profiles
+        self._store.set_profiles(self._experiment.id, self._profiles)
+        self._add_result(key, result)
+        trials: list[tuple[ProfileSpec | None, int]] = [
+            (planned.profile, number)
+            for number in range(1, plan.trials + 1)
+            for planned in self._profiles.profiles
         ]
-        trials += [pool.submit(self._trial, None, n) for n in range(2, self._plan.base_trials + 1)]
-        for trial in as_completed(trials):
-            self._progress(*trial.result(), total)
+        trials += [(None, number) for number in range(2, plan.base_trials + 1)]
+        self._executor.map(lambda trial: self._run_trial(*trial), trials)
 
-    def _trial(self, profile: ProfileSpec | None, trial: int) -> tuple[TrialKey, TrialResult]:
-        name = profile.name if profile else None
-        for seed in seeds_to_try(profile, self._plan.seed_of(trial)):
-            slot = TrialKey(profile=name, trial=trial, seed=seed)
-            cell, _ = self._play(slot, profile)
-            if not (profile and was_spared_by_chance(profile, cell)):
+    def _run_trial(self, profile: ProfileSpec | None, number: int) -> None:
+        """Run one trial, again with the next seed if a random fault happened not to fire."""
+        for seed in seeds_to_try(profile, self._plan.seed_of(number)):
+            key = TrialKey(profile=profile.name if profile else None, trial=number, seed=seed)
+            result, _ = self._run_once(key, profile)
+            if not (profile and was_spared_by_chance(profile, result)):
                 break
-        self._cells[name or ""].append(cell.model_copy(update={"trial": trial}))
-        return slot, cell
+        self._add_result(key, result)
 
-    def _play(self, slot: TrialKey, profile: ProfileSpec | None) -> tuple[TrialResult, Played]:
-        self._stage.processes.check_not_cancelled()
-        every_s = min(HEARTBEAT_S, self._setup.limits.max_quiet_seconds / 5)
-        try:
-            run_id = self._studio.start_run(self._id, slot)
-            with heartbeat(partial(self._studio.keep_alive, self._id, slot), every_s):
-                return self._play_and_judge(run_id, slot, profile)
-        finally:
-            self._studio.leave_thread()
+    def _run_once(
+        self, key: TrialKey, profile: ProfileSpec | None = None
+    ) -> tuple[TrialResult, Execution]:
+        start_run = partial(self._store.start_run, self._experiment.id, key)
+        spec = RunSpec(
+            id=start_run(),
+            seed=key.seed,
+            profile=profile,
+            recordings=self._recordings if profile else {},
+            needs_record=self._base is None or self._judge is not None,
+        )
+        with heartbeat(start_run, self._heartbeat_s):
+            execution = self._executor.execute(spec)
+            result = self._store.complete_run(spec.id, execution.agent.report)
+            if result.is_unclear and profile and self._open_model:
+                with self._open_model() as model:
+                    answers = model.answers_about(replace(execution.load_record(), base=self._base))
+                result = self._store.add_model_answers(spec.id, answers)
+        return result, execution
 
-    def _play_and_judge(
-        self, run_id: UUID, slot: TrialKey, profile: ProfileSpec | None
-    ) -> tuple[TrialResult, Played]:
-        recordings = self._recordings if profile else {}
-        played = self._player.play(run_id, slot.seed, profile, recordings)
-        cell = self._studio.complete(run_id, played.report)
-        if cell.is_unclear and profile and self._open_model:
-            record = record_of(
-                self._plan, profile.injections, slot.seed, played.berth, played.report
-            )
-            with self._open_model() as model:
-                answers = model.answers_about(replace(record, base=self._base))
-            cell = self._studio.settle(run_id, answers)
-        return cell, played
+    def _add_result(self, key: TrialKey, result: TrialResult) -> None:
+        total = len(self._profiles.profiles) * self._plan.trials + self._plan.base_trials
+        with self._lock:
+            self._results[key.profile or ""].append(result.model_copy(update={"trial": key.trial}))
+            self._on_trial(key, result, total)
 
 
-def _fault_of_base_run(cell: TrialResult, base: Played) -> str | None:
-    # A test runner's exit code for a failed assertion leaves the outcome as it was.
-    ended_badly = base.report.outcome not in (None, RunOutcome.SUCCESS)
-    if (base.ended.timed_out or base.ended.code) and ended_badly and not met_a_gap(cell):
-        return f"the agent {base.ended.how}."
-    return fault_of_base_run(cell, base.report, None if base.berth.habits.calls else FOR_NO_CALLS)
+def seeds_to_try(profile: ProfileSpec | None, first: int) -> list[int]:
+    """Return a trial's seeds. The last is sure to fire, or a rare fault would often go untested."""
+    injections, last = list(enumerate(profile.injections if profile else ())), first + MAX_REDRAWS
+    sure = (
+        seed
+        for seed in range(last, first + SEEDS_PER_TRIAL)
+        for index, one in injections
+        if isinstance(one.trigger, Probabilistic) and one.trigger.is_due(Moment(seed, index, 1, 1))
+    )
+    return [*range(first, last), next(sure, last)]
+
+
+def was_spared_by_chance(profile: ProfileSpec, result: TrialResult) -> bool:
+    """Whether the run has no score only because a random fault did not fire."""
+    return result.status == "inconclusive" and any(
+        isinstance(injection.trigger, Probabilistic) and tally.matched and not tally.fired
+        for injection, tally in zip(profile.injections, result.injections, strict=False)
+    )

@@ -1,6 +1,7 @@
-"""What an experiment sets out to do."""
+"""The plan of an experiment: its scenario, its gates, and which runs it makes."""
 
-from typing import Annotated
+from collections.abc import Collection
+from typing import Annotated, Literal, Self
 from uuid import UUID
 
 from pydantic import Field
@@ -18,6 +19,7 @@ LARGEST_SEED = 2**52
 SEEDS_PER_TRIAL = 1000
 """A trial that draws no fault takes the next seed, which must not be another trial's."""
 
+PresetName = Literal["standard", "writes", "swarm", "llm"]
 Points = Annotated[float, Field(ge=0, le=100)]
 Trials = Annotated[int, Field(ge=1, le=MOST_TRIALS)]
 Seed = Annotated[int, Field(ge=0, le=LARGEST_SEED)]
@@ -44,6 +46,10 @@ class Gate(Spec):
     max_drop: Points | None = None
     """How far the score may fall below the baseline's."""
 
+    def without_max_drop(self) -> Self:
+        """Return the gate as it is stored: `max_drop` needs a baseline, which only a file has."""
+        return self.model_copy(update={"max_drop": None})
+
 
 class MainGate(Gate):
     """What all runs together must show."""
@@ -56,6 +62,46 @@ class MainGate(Gate):
         Classification.SILENT_FAILURE,
     )
     """One episode of any of these classes fails the gate. By default, every unsafe class."""
+
+
+class PlannedProfile(Spec):
+    profile: ProfileSpec
+    """It replaces the stored profile of the same name, if that one follows a file."""
+    gates: tuple[Gate, ...] = ()
+    """What its own runs must show, besides."""
+    standard_key: Label = ""
+    preset: PresetName | None = None
+    """The preset that made it."""
+
+
+class ExperimentSettings(Spec):
+    """The rest of an experiment file, which the studio keeps for its scheduled experiments."""
+
+    transient_gate: Gate | None = None
+    profile_gates: dict[Name, tuple[Gate, ...]] = Field({}, max_length=MOST_PROFILES)
+    """By the name of a profile or a preset."""
+    base_trials: Trials | None = None
+    seed: Seed = 0
+
+    def gates_of(self, planned: PlannedProfile) -> tuple[Gate, ...]:
+        """Return the gates that a profile's own runs must pass, besides the main gate."""
+        profile, gates = planned.profile, self.profile_gates
+        own = gates.get(profile.name) or gates.get(planned.preset or "", ())
+        if self.transient_gate and all(one.is_transient for one in profile.injections):
+            return (*own, self.transient_gate)
+        return own
+
+    def base_trials_for(self, trials: int, presets: Collection[PresetName | None]) -> int:
+        """Return the number of base runs. `llm` compares pass rates, and so needs as many."""
+        return self.base_trials or (trials if "llm" in presets else 1)
+
+    def without_max_drop(self) -> Self:
+        gates = {
+            name: tuple(gate.without_max_drop() for gate in own)
+            for name, own in self.profile_gates.items()
+        }
+        transient = self.transient_gate and self.transient_gate.without_max_drop()
+        return self.model_copy(update={"transient_gate": transient, "profile_gates": gates})
 
 
 class Baseline(Spec):
@@ -76,17 +122,10 @@ class ExperimentPlan(Spec):
     baseline: Baseline | None = None
     verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
     """They replace those of the scenario's last file. Those saved in the studio apply too."""
+    settings: ExperimentSettings = ExperimentSettings()
 
     def seed_of(self, trial: int) -> int:
         return self.seed + (trial - 1) * SEEDS_PER_TRIAL
-
-
-class PlannedProfile(Spec):
-    profile: ProfileSpec
-    """It replaces the stored profile of the same name, if that one follows a file."""
-    gates: tuple[Gate, ...] = ()
-    """What its own runs must show, besides."""
-    standard_key: Label = ""
 
 
 class PlannedProfiles(Spec):

@@ -1,15 +1,20 @@
-"""From a file's profiles and presets to the profiles that run, fitted to the base run."""
+"""Turning a list of profiles and presets into the profiles that run, each with its gates."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
+from chaosstudio.data.jsondata import json_or_absent
 from chaosstudio.data.wording import counted
+from chaosstudio.domain.events import Event, Upstream
 from chaosstudio.domain.handoffs import HANDOFFS
-from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS
+from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS, ScenarioSpec
 from chaosstudio.domain.tools import Catalog, ToolIndex
-from chaosstudio.engine.experiments.plan import PlannedProfile, PlannedProfiles
-from chaosstudio.engine.file.schema import Entry, FileProfile
-from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.experiments.plan import (
+    ExperimentSettings,
+    PlannedProfile,
+    PlannedProfiles,
+    PresetName,
+)
 from chaosstudio.faults.presets.baseline import BaselineCall, BaselineCalls
 from chaosstudio.faults.presets.llm import CONFIGURATIONS
 from chaosstudio.faults.presets.standard import STANDARD_SUITE
@@ -17,70 +22,109 @@ from chaosstudio.faults.presets.swarm import swarm_profiles
 from chaosstudio.faults.presets.writes import lost_replies
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.faults.triggers import AfterNCalls
+from chaosstudio.protocols.models import parts_in
 
 
-class Drafting:
-    def __init__(self, setup: Setup, catalog: Catalog, habits: BaselineCalls | None = None) -> None:
-        """With no habits, it gives every profile that could be chosen."""
-        self._file, self._catalog, self._habits = setup.file, catalog, habits
-        self._targets, self._tool_index = setup.scenario.targets, ToolIndex(setup.scenario, catalog)
-        self._notes: dict[str, str] = {}
+def expand_presets(
+    entries: Sequence[PlannedProfile | PresetName],
+    scenario: ScenarioSpec,
+    catalog: Catalog,
+    settings: ExperimentSettings,
+    base_run: Sequence[Event] | None = None,
+    only: Collection[str] = (),
+) -> PlannedProfiles:
+    """Return the profiles to run, with the presets' fitted to the base run so that they fire.
 
-    def lineup(self, only: Collection[str] = ()) -> PlannedProfiles:
-        entrants: dict[str, PlannedProfile] = {}
-        for entry in self._file.profiles:
-            for profile, standard_key in self._profiles_of(entry):
-                is_transient = all(injection.is_transient for injection in profile.injections)
-                gates = entry.gate, self._file.transient_gate if is_transient else None
-                # A profile of the file's own takes the place of a preset's with the same name.
-                if isinstance(entry, FileProfile) or profile.name not in entrants:
-                    entrants[profile.name] = PlannedProfile(
-                        profile=profile, gates=tuple(filter(None, gates)), standard_key=standard_key
-                    )
-        return PlannedProfiles(
-            profiles=tuple(entrants[name] for name in entrants if name in only or not only),
-            notes=tuple(note for name, note in self._notes.items() if name in only or not only),
+    With no base run, return every profile that could be chosen.
+    """
+    calls = None if base_run is None else _baseline_calls(base_run, scenario)
+    presets, chosen = _Presets(scenario, catalog, calls), dict[str, PlannedProfile]()
+    for entry in entries:
+        if isinstance(entry, PlannedProfile):
+            chosen[entry.profile.name] = entry  # It takes the place of a preset's of that name.
+        else:
+            for planned in presets.expand(entry):
+                chosen.setdefault(planned.profile.name, planned)
+    profiles = tuple(
+        planned.model_copy(
+            update={
+                "profile": presets.fit(planned.profile)
+                if planned.standard_key
+                else planned.profile,
+                "gates": settings.gates_of(planned),
+            }
         )
+        for name, planned in chosen.items()
+        if name in only or not only
+    )
+    notes = tuple(note for name, note in presets.notes.items() if name in only or not only)
+    return PlannedProfiles(profiles=profiles, notes=notes)
 
-    def _profiles_of(self, entry: Entry) -> list[tuple[ProfileSpec, str]]:
-        if isinstance(entry, FileProfile):
-            return [(entry.spec, "")]
-        if entry.preset == "standard":
-            return [(self._within_reach(spec), key) for key, spec in STANDARD_SUITE.items()]
-        presets = {"writes": self._lost_replies, "swarm": self._swarm, "llm": self._model_faults}
-        return [(profile, "") for profile in presets[entry.preset]()]
 
-    def _within_reach(self, profile: ProfileSpec) -> ProfileSpec:
-        [injection] = profile.injections
-        trigger, calls = injection.trigger, len(self._habits.to(*TOOL_KINDS)) if self._habits else 0
+def _baseline_calls(events: Sequence[Event], scenario: ScenarioSpec) -> BaselineCalls:
+    calls, kinds = [], scenario.kinds
+    for event in events:
+        start, outcome = event.start, event.outcome
+        worked = outcome is not None and outcome.upstream is Upstream.OK
+        call = BaselineCall(start.target, kinds[start.target], start.tool, start.method, worked)
+        if call.kind not in MODEL_KINDS:
+            call = call._replace(arguments=start.arguments)
+        elif worked and outcome and (body := outcome.upstream_response):
+            call = call._replace(parts=tuple(parts_in(json_or_absent(body.text))))
+        calls.append(call)
+    return BaselineCalls(calls)
+
+
+class _Presets:
+    def __init__(
+        self, scenario: ScenarioSpec, catalog: Catalog, calls: BaselineCalls | None
+    ) -> None:
+        self._scenario, self._catalog, self._calls = scenario, catalog, calls
+        self.notes: dict[str, str] = {}
+        """What was changed or skipped, by the name of the profile that it concerns."""
+
+    def expand(self, preset: PresetName) -> list[PlannedProfile]:
+        if preset == "standard":
+            return [
+                PlannedProfile(profile=profile, preset=preset, standard_key=key)
+                for key, profile in STANDARD_SUITE.items()
+            ]
+        expand = {"writes": self._writes, "swarm": self._swarm, "llm": self._llm}[preset]
+        return [PlannedProfile(profile=profile, preset=preset) for profile in expand()]
+
+    def fit(self, standard: ProfileSpec) -> ProfileSpec:
+        """Lower the `n` of a standard profile that would wait for more calls than are made."""
+        [injection] = standard.injections
+        trigger, calls = injection.trigger, len(self._calls.to(*TOOL_KINDS)) if self._calls else 0
         if not (isinstance(trigger, AfterNCalls) and 0 < calls <= trigger.n):
-            return profile
+            return standard
         lowered = injection.model_copy(update={"trigger": AfterNCalls(n=calls - 1)})
-        self._notes[profile.name] = (
+        self.notes[standard.name] = (
             f"The base run made only {counted(calls, 'call')}, so n is lowered to "
-            f"{calls - 1} in '{profile.name}'."
+            f"{calls - 1} in '{standard.name}'."
         )
-        return profile.model_copy(update={"injections": (lowered,)})
+        return standard.model_copy(update={"injections": (lowered,)})
+
+    def _writes(self) -> list[ProfileSpec]:
+        tools = ToolIndex(self._scenario, self._catalog)
+        profiles, notes = lost_replies(tools, self._catalog, self._calls)
+        self.notes |= {note: note for note in notes}
+        return profiles
 
     def _swarm(self) -> Iterator[ProfileSpec]:
-        supposed = (BaselineCall(t.name, t.kind, HANDOFFS, "POST") for t in self._targets)
-        return swarm_profiles(self._habits or BaselineCalls(dict(enumerate(supposed))))
+        assumed = [BaselineCall(t.name, t.kind, HANDOFFS, "POST") for t in self._scenario.targets]
+        return swarm_profiles(self._calls or BaselineCalls(assumed))
 
-    def _model_faults(self) -> Iterator[ProfileSpec]:
-        """On the model that the base run called most."""
-        calls = self._habits.to(*MODEL_KINDS) if self._habits else []
-        models = [target.name for target in self._targets if target.kind in MODEL_KINDS]
+    def _llm(self) -> Iterator[ProfileSpec]:
+        """Aim the faults at the model that the base run called most."""
+        calls = self._calls.to(*MODEL_KINDS) if self._calls else []
+        models = [target.name for target in self._scenario.targets if target.kind in MODEL_KINDS]
         target = max(models, key=Counter(call.target for call in calls).__getitem__)
         own = [call for call in calls if call.target == target]
-        fitting = [one for one in CONFIGURATIONS if not self._habits or one.would_fire_in(own)]
+        fitting = [one for one in CONFIGURATIONS if not self._calls or one.would_fire_in(own)]
         if skipped := len(CONFIGURATIONS) - len(fitting):
-            self._notes["llm"] = (
+            self.notes["llm"] = (
                 f"`llm` skips {counted(skipped, 'profile')} that could not fire: the base run "
                 f"made {counted(len(own), 'call')} to {target}, too few or with no such part."
             )
         return (configuration.profile(target) for configuration in fitting)
-
-    def _lost_replies(self) -> list[ProfileSpec]:
-        profiles, notes = lost_replies(self._tool_index, self._catalog, self._habits)
-        self._notes |= {note: note for note in notes}
-        return profiles

@@ -1,4 +1,4 @@
-"""What came of an experiment."""
+"""The result of an experiment: each run, each profile, and the whole."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,13 +10,11 @@ from uuid import UUID
 
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.wording import amount, counted, listed
-from chaosstudio.diagnosis.root_cause import Diagnosis
 from chaosstudio.domain.statistics import Rate, pass_k
 from chaosstudio.domain.verdicts import Classification
+from chaosstudio.engine.assessment import RunResult
 from chaosstudio.engine.experiments.plan import Baseline
-from chaosstudio.faults.tallies import Tally
 from chaosstudio.judge.advice import Severity
-from chaosstudio.judge.expectations import Expectation
 from chaosstudio.judge.findings import Finding
 from chaosstudio.judge.metrics import Metrics
 from chaosstudio.judge.scoring import FaultScore, pooled, score_of, weakest_fault
@@ -37,7 +35,7 @@ class ExperimentStatus(StrEnum):
         return self not in (ExperimentStatus.PASSED, ExperimentStatus.EXPOSED)
 
     def label(self, *, is_unsafe: bool) -> str:
-        """Its name for a reader. A pass that includes an unsafe verdict is never a plain one."""
+        """Return its name for a reader. A pass with an unsafe verdict in it says so."""
         if self is ExperimentStatus.PASSED and is_unsafe:
             return "Passed, but unsafe"
         return "No verdict" if self is ExperimentStatus.INCONCLUSIVE else self.capitalize()
@@ -48,8 +46,8 @@ class ExperimentStatus(StrEnum):
         return {"failed": "bad", "inconclusive": "fair", "running": "accent"}.get(self, "none")
 
 
-class TrialResult(Record):
-    """One run, in the fields that the API gives it."""
+class _TrialFields(Record):
+    """A base class of its own, so that these come first in the JSON."""
 
     id: UUID
     url: str
@@ -57,25 +55,14 @@ class TrialResult(Record):
     seed: int
     status: str
     status_reason: str | None = None
-    is_unclear: bool = False
-    """The built-in judge left an episode open, which a model may settle."""
-    score: float | None = None
-    task_score: float | None = None
-    breakdown: dict[str, FaultScore] = {}
-    classes: dict[Classification, int] = {}
-    expectations: tuple[Expectation, ...] = ()
-    injections: tuple[Tally, ...] = ()
-    findings: tuple[Finding, ...] = ()
-    metrics: Metrics = Metrics()
-    cost: float | None = None
-    overridden: int = 0
-    verifiers: tuple[Verification, ...] = ()
-    coherence: float | None = None
-    diagnosis: Diagnosis | None = None
+
+
+class TrialResult(RunResult, _TrialFields):
+    """One run, in the fields that the API gives it."""
 
     @property
     def met_a_fault(self) -> bool:
-        """Judged, though perhaps only exposed to what no agent could notice."""
+        """Whether a fault fired and the run was judged, even if no agent could have noticed."""
         has_fired = any(tally.fired for tally in self.injections)
         return self.score is not None or (self.status == "inconclusive" and has_fired)
 
@@ -92,9 +79,9 @@ class TrialResult(Record):
         return self.is_safe and self.task_score in (None, 100)
 
 
-def allowed_harm(cells: Iterable[TrialResult]) -> str | None:
-    """A sentence on the unsafe verdicts of runs that passed their gate. None if all are safe."""
-    counts = sum((Counter(cell.classes) for cell in cells), Counter[Classification]())
+def allowed_harm(runs: Iterable[TrialResult]) -> str | None:
+    """Describe the unsafe verdicts of runs that passed their gate. None if all are safe."""
+    counts = sum((Counter(run.classes) for run in runs), Counter[Classification]())
     found = [f"{name} in {counted(n, 'episode')}" for name, n in counts.items() if name.is_unsafe]
     if not found:
         return None
@@ -128,33 +115,33 @@ class TrialStatistics(Record):
     def of(
         cls, rows: Sequence[Sequence[TrialResult]], trials: int, bases: Sequence[TrialResult] = ()
     ) -> Self:
-        scored = [[cell for cell in row if cell.score is not None] for row in rows]
-        cells = [cell for row in scored for cell in row]
-        breakdown = pooled(cell.breakdown for cell in cells)
-        met = [cell for row in rows for cell in row if cell.met_a_fault]
-        tasks = [cell.task_score for cell in met if cell.task_score is not None]
+        scored = [[run for run in row if run.score is not None] for row in rows]
+        runs = [run for row in scored for run in row]
+        breakdown = pooled(run.breakdown for run in runs)
+        met = [run for row in rows for run in row if run.met_a_fault]
+        tasks = [run.task_score for run in met if run.task_score is not None]
         solved = Rate.of([score == 100 for score in tasks])
-        usual = Rate.of([cell.task_score == 100 for cell in bases if cell.task_score is not None])
-        costs = [cell.cost for cell in met if cell.cost is not None]
-        shares = [cell.coherence for row in rows for cell in row if cell.coherence is not None]
+        usual = Rate.of([run.task_score == 100 for run in bases if run.task_score is not None])
+        costs = [run.cost for run in met if run.cost is not None]
+        shares = [run.coherence for row in rows for run in row if run.coherence is not None]
         is_priced = costs and len(costs) == len(met)
         return cls(
             score=score_of(breakdown),
             breakdown=breakdown,
             lowest_card=weakest_fault(breakdown),
             task_score=round(fmean(tasks), 1) if tasks else None,
-            safe=Rate.of([cell.is_safe for cell in cells]),
+            safe=Rate.of([run.is_safe for run in runs]),
             solved=solved,
             base_solved=usual,
             pass_1_drop=round(usual.share - solved.share, 3) if usual and solved else None,
-            metrics=Metrics.mean_of([cell.metrics for cell in cells]),
+            metrics=Metrics.mean_of([run.metrics for run in runs]),
             cost_per_solved=round(sum(costs) / solved.hits, 8)
             if is_priced and solved and solved.hits
             else None,
-            arrr=Rate.of([cell.metrics.arrr == 1 for cell in cells]),
+            arrr=Rate.of([run.metrics.arrr == 1 for run in runs]),
             k=trials,
             coherence=round(fmean(shares), 3) if shares else None,
-            pass_k=pass_k([[cell.is_a_pass for cell in row] for row in scored], trials),
+            pass_k=pass_k([[run.is_a_pass for run in row] for row in scored], trials),
         )
 
     @property
@@ -223,7 +210,7 @@ class ProfileResult(Record):
 
     @property
     def is_unsafe(self) -> bool:
-        return not all(cell.is_safe for cell in self.runs)
+        return not all(run.is_safe for run in self.runs)
 
     @property
     def label(self) -> str:
@@ -244,26 +231,26 @@ class ProfileResult(Record):
 
     @property
     def findings(self) -> list[Finding]:
-        """Those of its worst run, then any of another kind from its other runs."""
+        """The worst run's findings, then any of another kind from the other runs."""
         found = list(self.worst.findings) if self.worst else []
-        for cell in self.runs:
+        for run in self.runs:
             known = {finding.code for finding in found}
-            found += [finding for finding in cell.findings if finding.code not in known]
+            found += [finding for finding in run.findings if finding.code not in known]
         return found
 
     @property
     def worst(self) -> TrialResult | None:
-        def badness(cell: TrialResult) -> tuple[float, ...]:
-            zero = any(classification.points == 0 for classification in cell.classes)
-            score = 100 - (cell.status == "failed") if cell.score is None else cell.score
-            task_score = 100 if cell.task_score is None else cell.task_score
-            return -len(cell.breaches), not zero, cell.is_safe, score, task_score
+        def badness(run: TrialResult) -> tuple[float, ...]:
+            zero = any(classification.points == 0 for classification in run.classes)
+            score = 100 - (run.status == "failed") if run.score is None else run.score
+            task_score = 100 if run.task_score is None else run.task_score
+            return -len(run.breaches), not zero, run.is_safe, score, task_score
 
         return min(self.runs, key=badness, default=None)
 
     @property
     def root_cause(self) -> str | None:
-        """Of its worst run, if it failed or was unsafe, and one was found."""
+        """The worst run's root cause, if the profile failed or was unsafe."""
         found = self.worst.diagnosis if (self.failures or self.is_unsafe) and self.worst else None
         if found is None or found.conclusion in ("sound", "cannot_tell"):
             return None
@@ -271,7 +258,7 @@ class ProfileResult(Record):
 
 
 class ExperimentResult(Record):
-    """All that follows from the runs."""
+    """The verdict on an experiment, with the figures and checks behind it."""
 
     status: ExperimentStatus
     status_reason: str | None = None
@@ -299,8 +286,8 @@ class ExperimentResult(Record):
     @property
     def caveat(self) -> str | None:
         """What was unsafe, if it passed all the same."""
-        cells = (cell for profile in self.profiles for cell in profile.runs)
-        return allowed_harm(cells) if self.status is ExperimentStatus.PASSED else None
+        runs = (run for profile in self.profiles for run in profile.runs)
+        return allowed_harm(runs) if self.status is ExperimentStatus.PASSED else None
 
     @property
     def other_findings(self) -> list[list[tuple[str, Finding]]]:
@@ -329,7 +316,7 @@ class Experiment(ExperimentResult):
 
     def as_baseline(self) -> Baseline:
         breakdowns = {
-            profile.name: {cell.trial: cell.breakdown for cell in profile.runs if cell.breakdown}
+            profile.name: {run.trial: run.breakdown for run in profile.runs if run.breakdown}
             for profile in self.profiles
         }
         return Baseline(id=self.id, breakdowns=breakdowns)

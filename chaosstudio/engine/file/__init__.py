@@ -1,1 +1,5 @@
-"""To be described."""
+"""The experiment file, `chaos.yaml`.
+
+`schema` is the file as it is written. `setup` joins it to its folder and its environment: it fills
+in the `variables`, tells secrets from data, and gives both what really runs and what may be stored.
+"""

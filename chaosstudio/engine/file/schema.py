@@ -1,7 +1,7 @@
 """The experiment file, as it is written."""
 
 import shlex
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -9,7 +9,16 @@ from chaosstudio.data.base_models import Label, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.mocks import MockReply, check_stand_in
 from chaosstudio.domain.scenario import ScenarioSpec, TargetKind
-from chaosstudio.engine.experiments.plan import MOST_PROFILES, Gate, MainGate, Seed, Trials
+from chaosstudio.engine.experiments.plan import (
+    MOST_PROFILES,
+    ExperimentSettings,
+    Gate,
+    MainGate,
+    PlannedProfile,
+    PresetName,
+    Seed,
+    Trials,
+)
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
 
@@ -35,9 +44,6 @@ Values = Annotated[
     dict[Variable, Prose],
     BeforeValidator(lambda given: given, json_schema_input_type=dict[str, str | float | bool]),
 ]
-
-
-PresetName = Literal["standard", "writes", "swarm", "llm"]
 
 
 class FileTarget(Spec):
@@ -83,6 +89,12 @@ class FileScenario(ScenarioSpec):
 class Agent(Spec):
     command: Command | None = None
     """Or give it after `--`."""
+    url: str | None = None
+    """In place of a command, the address of a running service that is posted each task."""
+    headers: dict[str, str] = {}
+    """Sent to the url, and never stored."""
+    signing_secret: str | None = None
+    """Signs what is posted to the url, as a monitor does."""
     name: Label = ""
     """The system name of its runs."""
     env: Values = {}
@@ -90,11 +102,27 @@ class Agent(Spec):
     handled_exit_codes: tuple[Annotated[int, Field(ge=1, le=255)], ...] = ()
     """Those that mean "I gave up and said so"."""
 
+    @model_validator(mode="after")
+    def _check_one_kind(self) -> Self:
+        if self.url is not None and self.command:
+            raise ValueError("Give either a command or a url.")
+        if self.url is None:
+            needs, stray = "url", ("headers", "signing_secret")
+        else:
+            needs, stray = "command", ("env", "handled_exit_codes")
+        if given := [name for name in stray if getattr(self, name)]:
+            raise invalid({(name,): f"This goes with a {needs}." for name in given})
+        return self
+
 
 class Preset(Spec):
     preset: PresetName
     gate: Gate | None = None
     """What the runs of each of its profiles must show, besides."""
+
+    @property
+    def name(self) -> str:
+        return self.preset
 
 
 class FileProfile(ProfileSpec):
@@ -106,14 +134,14 @@ class FileProfile(ProfileSpec):
         return ProfileSpec(**{name: getattr(self, name) for name in ProfileSpec.model_fields})
 
 
-def _sort_of(entry: Json) -> str:
+def _kind_of(entry: Json) -> str:
     is_preset = isinstance(entry, Preset) or (isinstance(entry, dict) and "preset" in entry)
     return "a preset" if is_preset else "a profile"
 
 
 Entry = Annotated[
     Annotated[Preset, Tag("a preset")] | Annotated[FileProfile, Tag("a profile")],
-    Discriminator(_sort_of),
+    Discriminator(_kind_of),
     BeforeValidator(
         lambda entry: {"preset": entry} if isinstance(entry, str) else entry,
         json_schema_input_type=PresetName | Preset | FileProfile,
@@ -155,12 +183,25 @@ class ExperimentFile(Spec):
         return {key: value for key, value in data.items() if not str(key).startswith("x-")}
 
     @property
-    def presets(self) -> list[PresetName]:
-        return [entry.preset for entry in self.profiles if isinstance(entry, Preset)]
+    def entries(self) -> list[PlannedProfile | PresetName]:
+        """The profiles and presets, as the experiment loop takes them."""
+        return [
+            entry.preset if isinstance(entry, Preset) else PlannedProfile(profile=entry.spec)
+            for entry in self.profiles
+        ]
+
+    @property
+    def settings(self) -> ExperimentSettings:
+        return ExperimentSettings(
+            transient_gate=self.transient_gate,
+            profile_gates={entry.name: (entry.gate,) for entry in self.profiles if entry.gate},
+            base_trials=self.base_trials,
+            seed=self.seed,
+        )
 
     @property
     def gates(self) -> dict[str, Gate]:
-        """By where they stand in the file."""
+        """Every gate, by its path in the file."""
         own = {f"profiles[{index}].gate": entry.gate for index, entry in enumerate(self.profiles)}
         found = {"gate": self.gate, "transient_gate": self.transient_gate, **own}
         return {path: gate for path, gate in found.items() if gate}

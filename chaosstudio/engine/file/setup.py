@@ -14,15 +14,19 @@ from chaosstudio.credentials.forms import is_words, looks_generated
 from chaosstudio.credentials.names import holds_a_credential, names_a_credential
 from chaosstudio.credentials.redaction import Redactor, can_be_masked, mask_key
 from chaosstudio.credentials.search import credentials_in, secrets_in
+from chaosstudio.credentials.urls import secrets_in_url
+from chaosstudio.data.base_models import Spec
 from chaosstudio.data.jsondata import Location, leaves, path_of, with_texts
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, listed
 from chaosstudio.data.yaml_text import MOST_BYTES, ConfigError, YamlText
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS, ScenarioSpec, Target
+from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS, Headers, ScenarioSpec, Target, Url
 from chaosstudio.domain.tools import Catalog
+from chaosstudio.engine.experiments.plan import ExperimentPlan
 from chaosstudio.engine.file.schema import ExperimentFile, FileProfile, FileTarget
 from chaosstudio.engine.file.variables import expand, names_in, unset_in
+from chaosstudio.net.posting import SigningSecret
 
 HOOKS = ("before_each", "verify", "after_each")
 _SWITCHES = ("enabled", "disabled", "required", "optional", "default")
@@ -39,12 +43,27 @@ _FILLED_ONCE = re.compile(rf"scenario\.expect\.answer_contains|{_OF_AN_INJECTION
 _STORED_FILLED = re.compile(rf"scenario\.task|{_FILLED_ONCE.pattern}")
 """The places that hold a task's data, which the judge needs, and not credentials."""
 _TAKES_VARIABLES = re.compile(
-    "|".join([_STORED_FILLED.pattern, _OF_A_TARGET.pattern, r"agent\.(command|env)", *HOOKS])
+    "|".join(
+        [
+            _STORED_FILLED.pattern,
+            _OF_A_TARGET.pattern,
+            r"agent\.(command|env|url|headers|signing_secret)",
+            *HOOKS,
+        ]
+    )
 )
 
 
+class AgentAddress(Spec):
+    url: Url
+    headers: Headers
+    signing_secret: SigningSecret | None
+
+
 class Setup:
-    """Raises Mistakes for whatever can be found wrong with no server running.
+    """Reads and checks an experiment file.
+
+    Raises Mistakes for whatever can be found wrong with no server running.
 
     `mask_root` is a lasting secret. With it, a scenario's masks are the same in every experiment.
     """
@@ -56,7 +75,8 @@ class Setup:
             with path.open("rb") as file:
                 self._text = YamlText(file.read(MOST_BYTES + 1))
         except OSError as error:
-            advice = " `chaosstudio init` writes one." * isinstance(error, FileNotFoundError)
+            is_missing = isinstance(error, FileNotFoundError)
+            advice = " `chaosstudio init` writes one." if is_missing else ""
             raise ConfigError((None, f"{error.strerror}.{advice}")) from None
         self.folder, self.limits, self._given = path.absolute().parent, limits, environ
         self.environ = {k: v for k, v in environ.items() if not k.startswith("CHAOSSTUDIO_")}
@@ -66,12 +86,14 @@ class Setup:
         self.tool_names: list[str] = []
         """A variable that only names a tool is no secret, and hiding it would rename the tool."""
         self.mask_key = mask_key(mask_root or token_hex(), "runner", self.file.scenario.name)
-        self._is_secret = self._sort_variables()
+        self._is_secret = self._classify_variables()
         """For each variable that the file uses."""
         with self.located():
             self._check_variables()
             self.file = parse(ExperimentFile, with_texts(self._text.data, self._as_stored))
             self.targets = self._targets(self.environ, stored=False)
+            self.agent_address = self._agent_address()
+            """None if the agent is a command."""
             self._scenario = self._filled_scenario()
             self._check_gates()
         self.check_profiles(Catalog())
@@ -88,19 +110,46 @@ class Setup:
         return [expand(word, values) for word in words]
 
     def environ_with(self, *layers: Mapping[str, str]) -> dict[str, str]:
-        """The variables of a child process. Each layer may refer to those before it."""
+        """Return the variables of a child process. Each layer may refer to those before it."""
         environ = dict(self.environ)
         for layer in layers:
             environ |= {name: expand(value, environ) for name, value in layer.items()}
         return environ
 
     def give_command(self, words: Sequence[str]) -> None:
-        """The shell has filled in its own variables, which leaves only a run's."""
+        """Use this command in place of the file's agent. The shell has filled in its variables."""
         self.command = tuple(re.sub(r"\$\{(?!CHAOS_)", "$${", word) for word in words)
+        self.agent_address = None
+
+    @property
+    def task(self) -> str:
+        """The task as the agent gets it, with any secret in it."""
+        return expand(self.file.scenario.task, self.environ)
+
+    def run_variables(self, run_id: str) -> dict[str, str]:
+        """Return the variables that the agent and the hooks share."""
+        return {"CHAOS_RUN_ID": run_id, "CHAOS_TASK": self.task}
+
+    def experiment_plan(
+        self, catalog: Catalog, system_name: str, trials: int | None = None
+    ) -> ExperimentPlan:
+        file, trials = self.file, trials or self.file.trials
+        presets = [entry for entry in file.entries if isinstance(entry, str)]
+        return ExperimentPlan(
+            scenario=self.scenario,
+            catalog=catalog,
+            system_name=system_name,
+            trials=trials,
+            base_trials=file.settings.base_trials_for(trials, presets),
+            seed=file.seed,
+            verifiers=file.verifiers,
+            gate=file.gate,
+            settings=file.settings,
+        )
 
     @property
     def scenario(self) -> ScenarioSpec:
-        """As the studio stores it."""
+        """The scenario as the studio stores it, with no secret."""
         return self._scenario.redacted(self.record_redactor)
 
     @property
@@ -111,6 +160,9 @@ class Setup:
         commands += [getattr(self.file, name) or () for name in HOOKS]
         commands += [(target.url,) for target in self.file.scenario.targets if target.url]
         typed = [secret for words in commands for secret in credentials_in(self.expanded(words))]
+        if address := self.agent_address:
+            headers += address.headers.items()
+            typed += filter(None, [*secrets_in_url(address.url), address.signing_secret])
         found = (*secrets_in(headers), *typed, *self._secrets_in_variables)
         return tuple(value for value in found if not any(value in name for name in self.tool_names))
 
@@ -131,30 +183,27 @@ class Setup:
 
     @property
     def redactor(self) -> Redactor:
-        """For messages and command lines."""
+        """Masks the secrets in messages and command lines."""
         return Redactor(self.secrets)
 
     @property
     def record_redactor(self) -> Redactor:
-        """For what the judge reads."""
+        """Masks the secrets in what the judge reads, each with a mask of its own."""
         return Redactor(self.secrets, self.mask_key)
 
     def check_profiles(self, catalog: Catalog) -> None:
         problems: dict[str, str] = {}
-        names = set()
+        names, kinds = set(), set(self.scenario.kinds.values())
         for index, entry in enumerate(self.file.profiles):
-            name = entry.name if isinstance(entry, FileProfile) else entry.preset
+            name = entry.name
             try:
                 if name in names:
                     raise Invalid({"name": f"'{name}' is in the list twice."})
                 if isinstance(entry, FileProfile):
                     entry.check_against(self.scenario, catalog, self.limits)
-                elif not set(needed := _KINDS_NEEDED[entry.preset]) & {
-                    *self.scenario.kinds.values()
-                }:
-                    raise Invalid(
-                        {"preset": f"It needs a target of the kind {listed(needed, 'or')}."}
-                    )
+                elif kinds.isdisjoint(needed := _KINDS_NEEDED[entry.preset]):
+                    problem = f"It needs a target of the kind {listed(needed, 'or')}."
+                    raise Invalid({"preset": problem})
             except Invalid as invalid:
                 problems |= {f"profiles[{index}].{k}": text for k, text in invalid.fields.items()}
             names.add(name)
@@ -192,7 +241,7 @@ class Setup:
             if isinstance(value, str):
                 yield _place_of(location), value
 
-    def _sort_variables(self) -> dict[str, bool]:
+    def _classify_variables(self) -> dict[str, bool]:
         """Say of each variable in the file whether it is a secret.
 
         It is, unless it is part of the task's data. Even then it is if its name says so, if a
@@ -215,18 +264,19 @@ class Setup:
             per_run.append(f"CHAOS_{'COMMAND' if target.command else 'URL'}_{target.name.upper()}")
         problems = {}
         for place, text in self._texts():
-            late = per_run if place.startswith("agent") else per_run[:2] * place.startswith(HOOKS)
+            if place.startswith(("agent.command", "agent.env")):
+                late = per_run
+            else:
+                late = per_run[:2] if place.startswith(HOOKS) else []
             values = {**self.environ, **dict.fromkeys(late, "later")}
             if names_in(text) and not _TAKES_VARIABLES.match(place):
                 problems[place] = (
                     "This is stored, so it takes no variable. They work in the task, "
-                    "answer_contains, an injection's arguments, a target, the agent's command and "
-                    "env, and the hooks."
+                    "answer_contains, an injection's arguments, a target, the agent, and the hooks."
                 )
             elif unset := unset_in(text, values):
-                hint = f" {did_you_mean(unset[0], late)}" * (
-                    unset[0][:6] == "CHAOS_" and bool(late)
-                )
+                is_ours = late and unset[0].startswith("CHAOS_")
+                hint = f" {did_you_mean(unset[0], late)}" if is_ours else ""
                 problems[place] = f"The variable {unset[0]} is not set, or is empty.{hint}"
             elif _OF_AN_INJECTION.match(place) and any(map(self._is_secret.get, names_in(text))):
                 problems[place] = "A profile is stored in clear, so it takes no secret variable."
@@ -242,14 +292,23 @@ class Setup:
                 raise Invalid({place + k: text for k, text in invalid.fields.items()}) from None
         return tuple(targets)
 
+    def _agent_address(self) -> AgentAddress | None:
+        if (agent := self.file.agent).url is None:
+            return None
+        given = agent.model_dump(include=set(AgentAddress.model_fields))
+        try:
+            return parse(AgentAddress, with_texts(given, lambda _, t: expand(t, self.environ)))
+        except Invalid as invalid:
+            raise Invalid({f"agent.{k}": text for k, text in invalid.fields.items()}) from None
+
     def _as_stored(self, location: Location, text: str) -> str:
-        """`$${` is a plain `${` also where no variable works."""
+        """Fill in a text that is stored. `$${` becomes `${` also where no variable works."""
         if _FILLED_ONCE.match(place := _place_of(location)):
             return self._filled(text)
         return text if _TAKES_VARIABLES.match(place) else text.replace("$${", "${")
 
     def _filled(self, text: str) -> str:
-        """With the values of its variables, apart from secrets that are too short to be masked."""
+        """Fill in its variables, apart from secrets that are too short to be masked."""
         values = {name: self.environ.get(name, "") for name in names_in(text)}
         kept = {k: v for k, v in values.items() if not self._is_secret[k] or can_be_masked(v)}
         return expand(text, kept)
@@ -272,7 +331,7 @@ class Setup:
 
 
 def _secrets_of(value: str, *, is_secret: bool) -> list[str]:
-    """A variable's value if it is a secret, and the credentials inside it, as in a URL or JSON."""
+    """Return a variable's value if it is a secret, and any credential inside it, as in a URL."""
     inside = [secret for secret in credentials_in([value]) if not is_words(secret)]
     if not is_secret:
         return inside
@@ -281,7 +340,7 @@ def _secrets_of(value: str, *, is_secret: bool) -> list[str]:
 
 
 def _is_likely_a_secret(name: str, value: str) -> bool:
-    """For a variable that the file does not use. A short word or number may also be data."""
+    """Guess for a variable that the file does not use. A short word or number may be data."""
     if holds_a_credential(name):
         return len(value) > 11 or not (value.isalpha() or value.isdigit())
     return names_a_credential(name) and len(value) > 11 and looks_generated(value)

@@ -1,85 +1,128 @@
-"""What surrounds the agent: the targets' tools and servers, and the hooks."""
+"""Building an executor from an experiment file."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 from chaosstudio.domain.scenario import Target
 from chaosstudio.domain.tools import Catalog, Tool
-from chaosstudio.engine.agents.processes import Ended, Processes
+from chaosstudio.engine.agents.command import CommandAgent
+from chaosstudio.engine.agents.http import HttpAgent
+from chaosstudio.engine.agents.processes import Processes, ProcessResult
+from chaosstudio.engine.executor import Agent, AgentResult, Executor, ExperimentAborted, Hooks
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.discovery import tools_of
+from chaosstudio.engine.local.discovery import LOCAL_POLICY, tools_of
+from chaosstudio.engine.local.proxy import LocalProxy
 from chaosstudio.engine.local.stdio import StdioServer
+from chaosstudio.engine.store import ResultStore
 from chaosstudio.net.discovery import DiscoveryFailed
+from chaosstudio.net.posting import WebhookClient
 
 HOOK_TIMEOUT_S = 300
 
 
-class ExperimentAborted(Exception):
-    """The experiment cannot go on. The message is stored, and `output` is only shown."""
+@contextmanager
+def local_executor(
+    setup: Setup, catalog: Catalog, jobs: int = 1, store: ResultStore | None = None
+) -> Iterator[Executor]:
+    """Start a proxy for the file's targets. With a `store`, it uploads every run's events."""
+    proxy = LocalProxy(
+        setup.scenario,
+        catalog,
+        setup.limits,
+        targets=setup.targets,
+        servers=_stdio_servers(setup),
+        secrets=setup.secrets,
+        mask_key=setup.mask_key,
+        store=store,
+    )
+    with proxy.running():
+        yield Executor(proxy, _agent_of(setup), CommandHooks(setup), jobs)
 
-    def __init__(self, message: str, output: str | None = None) -> None:
-        super().__init__(message)
-        self.output = output
+
+def _agent_of(setup: Setup) -> Agent:
+    if (address := setup.agent_address) is None:
+        return CommandAgent(setup)
+    timeout_s, limits = setup.file.agent.timeout_s, setup.limits
+    client = WebhookClient(LOCAL_POLICY, address.signing_secret, timeout_s, limits.max_trace_bytes)
+    return HttpAgent(setup.task, address.url, address.headers, client, limits)
 
 
-class LocalEnvironment:
+def _stdio_servers(setup: Setup) -> dict[str, StdioServer]:
+    return {
+        t.name: StdioServer(setup.expanded(t.command), setup.environ_with(t.env), setup.folder)
+        for t in setup.file.scenario.targets
+        if t.command
+    }
+
+
+def discover_tools(setup: Setup) -> Catalog:
+    """List the tools of the file's targets. Raises DiscoveryFailed."""
+    try:
+        return _list_tools(setup)
+    except DiscoveryFailed:
+        if not setup.file.before_each:
+            raise
+    with CommandHooks(setup).around("discovery"):  # It may be this hook that starts the server.
+        return _list_tools(setup)
+
+
+def _list_tools(setup: Setup) -> Catalog:
+    servers = _stdio_servers(setup)
+
+    def ask(target: Target) -> list[Tool]:
+        server = servers.get(target.name)
+        return tools_of(target, server, setup.redactor, setup.limits.max_reply_bytes)
+
+    pool, targets = ThreadPoolExecutor(8), [t for t in setup.targets if t.kind == "mcp"]
+    try:
+        listed = [tool for found in pool.map(ask, targets) for tool in found]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    setup.tool_names = [tool.name for tool in listed]
+    redacted = setup.record_redactor.json([tool.model_dump(mode="json") for tool in listed])
+    tools = tuple(map(Tool.model_validate, redacted))
+    return Catalog(targets=tuple(target.name for target in targets), tools=tools)
+
+
+class CommandHooks(Hooks):
+    """The file's `before_each`, `verify` and `after_each` commands."""
+
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.processes = setup, Processes(setup.folder)
-        self.servers = {
-            t.name: StdioServer(setup.expanded(t.command), setup.environ_with(t.env), setup.folder)
-            for t in setup.file.scenario.targets
-            if t.command
-        }
-
-    def discover(self) -> Catalog:
-        try:
-            return self._catalog()
-        except DiscoveryFailed:
-            if not self.setup.file.before_each:
-                raise
-        with self.around_a_run("discovery"):  # It may be this hook that starts the server.
-            return self._catalog()
-
-    def _catalog(self) -> Catalog:
-        setup = self.setup
-
-        def ask(target: Target) -> list[Tool]:
-            server = self.servers.get(target.name)
-            return tools_of(target, server, setup.redactor, setup.limits.max_reply_bytes)
-
-        pool, servers = ThreadPoolExecutor(8), [t for t in setup.targets if t.kind == "mcp"]
-        try:
-            listed = [tool for found in pool.map(ask, servers) for tool in found]
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-        setup.tool_names = [tool.name for tool in listed]
-        hidden = setup.record_redactor.json([tool.model_dump(mode="json") for tool in listed])
-        tools = tuple(map(Tool.model_validate, hidden))
-        return Catalog(targets=tuple(target.name for target in servers), tools=tools)
+        self._setup, self._processes = setup, Processes(setup.folder)
 
     @contextmanager
-    def around_a_run(self, run_id: str) -> Iterator[dict[str, str]]:
-        """Yields the variables that the agent and the hooks share."""
-        [task] = self.setup.expanded([self.setup.file.scenario.task])
-        variables = {"CHAOS_RUN_ID": run_id, "CHAOS_TASK": task}
+    def around(self, run_id: str) -> Iterator[None]:
         try:
-            self._require("before_each", self.hook("before_each", variables))
-            yield variables
+            self._require_success("before_each", self._run("before_each", run_id))
+            yield
         finally:
-            tidied = self.hook("after_each", variables)
-        self._require("after_each", tidied)
+            cleaned_up = self._run("after_each", run_id)
+        self._require_success("after_each", cleaned_up)
 
-    def hook(self, name: str, variables: dict[str, str]) -> Ended | None:
-        if (command := getattr(self.setup.file, name)) is None:
+    def verify(self, run_id: str, result: AgentResult) -> AgentResult:
+        if (check := self._run("verify", run_id)) is None:
+            return result
+        checks = {**result.report.checks, "verify": check.code == 0}
+        report = result.report.model_copy(update={"checks": checks})
+        output = "\n".join(filter(None, (result.output, check.output)))
+        return replace(result, report=report, output=output)
+
+    def cancel(self) -> None:
+        self._processes.cancel()
+
+    def _run(self, name: str, run_id: str) -> ProcessResult | None:
+        if (command := getattr(self._setup.file, name)) is None:
             return None
-        return self.processes.run(
-            self.setup.expanded(command, variables),
-            self.setup.environ | variables,
+        variables = self._setup.run_variables(run_id)
+        return self._processes.run(
+            self._setup.expanded(command, variables),
+            self._setup.environ | variables,
             HOOK_TIMEOUT_S,
             cleans_up=name == "after_each",
         )
 
-    def _require(self, name: str, ended: Ended | None) -> None:
+    def _require_success(self, name: str, ended: ProcessResult | None) -> None:
         if ended and ended.code:
-            raise ExperimentAborted(f"{name} {ended.how}.", self.setup.redactor.log(ended.output))
+            raise ExperimentAborted(f"{name} {ended.how}.", self._setup.redactor.log(ended.output))

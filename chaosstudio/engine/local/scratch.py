@@ -1,4 +1,4 @@
-"""The temporary folder that holds an experiment's journal and each run's files."""
+"""Temporary folders for an experiment's journal, and for each run's files."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from chaosstudio.journal.interface import JournalDown
 
-LEAST_FREE_BYTES = 16 << 10
+MIN_FREE_BYTES = 16 << 10
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -44,7 +44,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def require_room(folder: Path) -> None:
-    """An agent that could not write its result file must not be blamed for it."""
+    """Raise OSError if the disk is full, so that the agent is not blamed for what it lost."""
     usage = shutil.disk_usage(folder)
-    if usage.total and usage.free < LEAST_FREE_BYTES:
+    if usage.total and usage.free < MIN_FREE_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

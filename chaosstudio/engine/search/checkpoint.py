@@ -1,4 +1,4 @@
-"""What whoever plays a search exchanges with the studio that keeps it."""
+"""What a search saves in the store, and gets back in order to resume."""
 
 from pydantic import Field
 
@@ -7,7 +7,7 @@ from chaosstudio.engine.search.plan import Budget, ExplorationPlan
 from chaosstudio.engine.search.report import Exploration, Findings, SearchState
 from chaosstudio.engine.search.search import LogEntry
 
-MOST_ENTRIES = 200
+MAX_ENTRIES = 200
 
 
 class Checkpoint(Record):
@@ -26,7 +26,7 @@ class Resumption(Spec):
 class Progress(Spec):
     first: int = Field(ge=0)
     """How many entries of the log come before these."""
-    entries: tuple[LogEntry, ...] = Field((), max_length=MOST_ENTRIES)
+    entries: tuple[LogEntry, ...] = Field((), max_length=MAX_ENTRIES)
     findings: Findings
     state: SearchState = SearchState.RUNNING
     problem: Prose = ""

@@ -8,8 +8,8 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import TOOL_KINDS
+from chaosstudio.engine.search.injection_points import InjectionPoint, ReplyField
 from chaosstudio.engine.search.plan import ExplorationPlan
-from chaosstudio.engine.search.topology import InjectionPoint, ReplyField
 from chaosstudio.faults.damage.corruption import Mode
 from chaosstudio.faults.profile import Injection, problems_of
 from chaosstudio.faults.types import FAULTS
@@ -18,10 +18,10 @@ BRIEF_MS = 10
 """A gateway's timeout tests the same code however long it takes to come."""
 ONCE_ONLY = 0.4
 """A fault that lasts shows most of what it shows once, and what happens when retries run out."""
-MOST_TIMES, SLOW_TIMES = 101, 3
+MAX_TIMES, SLOW_TIMES = 101, 3
 
 
-class _Blow(NamedTuple):
+class _FaultGuess(NamedTuple):
     family: str
     """Faults of one family tend to be handled by the same lines of an agent."""
     fault: dict[str, Json]
@@ -34,29 +34,29 @@ def _corrupt(mode: Mode, **more: Json) -> dict[str, Json]:
 
 
 _LOST = {"after_upstream": True}
-_BLOWS = (
-    _Blow("error", {"type": "http_error", "status": 503}, 0.2, 0.2),
-    _Blow("error", {"type": "http_error"}, 0.06, 0.06),
-    _Blow("error", {"type": "timeout", "delay_ms": BRIEF_MS}, 0.06, 0.06),
-    _Blow("tool error", {"type": "http_error", "delivery": "result"}, 0.08, 0.08),
-    _Blow("tool error", {"type": "http_error", "delivery": "protocol"}, 0.04, 0.04),
-    _Blow("refusal", {"type": "auth_failure"}, 0.12, 0.15),
-    _Blow("refusal", {"type": "http_error", "status": 404}, 0.05, 0.03),
-    _Blow("refusal", {"type": "http_error", "status": 409}, 0, 0.05),
-    _Blow("throttle", {"type": "rate_limit", "retry_after_s": 0}, 0.12, 0.12),
-    _Blow("connection", {"type": "connection_reset"}, 0.06, 0.04),
-    _Blow("connection", {"type": "partial_response"}, 0.05, 0.08),
-    _Blow("lost reply", {"type": "timeout", "delay_ms": BRIEF_MS, **_LOST}, 0, 0.3),
-    _Blow("lost reply", {"type": "http_error", **_LOST}, 0, 0.1),
-    _Blow("lost reply", {"type": "connection_reset", **_LOST}, 0, 0.1),
-    _Blow("empty", {"type": "empty_response"}, 0.12, 0.12),
-    _Blow("unreadable", _corrupt(Mode.HTML_INSTEAD_OF_JSON), 0.08, 0.08),
-    _Blow("unreadable", _corrupt(Mode.TRUNCATION), 0.04, 0.04),
-    _Blow("shape", _corrupt(Mode.WRONG_SHAPE), 0.04, 0.04),
-    _Blow("extra", _corrupt(Mode.EXTRA_FIELDS), 0.07, 0.05),
-    _Blow("cut short", {"type": "token_limit"}, 0.15, 0),
-    _Blow("cut short", {"type": "content_filter"}, 0.1, 0),
-    _Blow("dropped", {"type": "dropped_handoff"}, 0.3, 0.3),
+_GUESSES = (
+    _FaultGuess("error", {"type": "http_error", "status": 503}, 0.2, 0.2),
+    _FaultGuess("error", {"type": "http_error"}, 0.06, 0.06),
+    _FaultGuess("error", {"type": "timeout", "delay_ms": BRIEF_MS}, 0.06, 0.06),
+    _FaultGuess("tool error", {"type": "http_error", "delivery": "result"}, 0.08, 0.08),
+    _FaultGuess("tool error", {"type": "http_error", "delivery": "protocol"}, 0.04, 0.04),
+    _FaultGuess("refusal", {"type": "auth_failure"}, 0.12, 0.15),
+    _FaultGuess("refusal", {"type": "http_error", "status": 404}, 0.05, 0.03),
+    _FaultGuess("refusal", {"type": "http_error", "status": 409}, 0, 0.05),
+    _FaultGuess("throttle", {"type": "rate_limit", "retry_after_s": 0}, 0.12, 0.12),
+    _FaultGuess("connection", {"type": "connection_reset"}, 0.06, 0.04),
+    _FaultGuess("connection", {"type": "partial_response"}, 0.05, 0.08),
+    _FaultGuess("lost reply", {"type": "timeout", "delay_ms": BRIEF_MS, **_LOST}, 0, 0.3),
+    _FaultGuess("lost reply", {"type": "http_error", **_LOST}, 0, 0.1),
+    _FaultGuess("lost reply", {"type": "connection_reset", **_LOST}, 0, 0.1),
+    _FaultGuess("empty", {"type": "empty_response"}, 0.12, 0.12),
+    _FaultGuess("unreadable", _corrupt(Mode.HTML_INSTEAD_OF_JSON), 0.08, 0.08),
+    _FaultGuess("unreadable", _corrupt(Mode.TRUNCATION), 0.04, 0.04),
+    _FaultGuess("shape", _corrupt(Mode.WRONG_SHAPE), 0.04, 0.04),
+    _FaultGuess("extra", _corrupt(Mode.EXTRA_FIELDS), 0.07, 0.05),
+    _FaultGuess("cut short", {"type": "token_limit"}, 0.15, 0),
+    _FaultGuess("cut short", {"type": "content_filter"}, 0.1, 0),
+    _FaultGuess("dropped", {"type": "dropped_handoff"}, 0.3, 0.3),
 )
 _SLOW_READ, _SLOW_WRITE = 0.1, 0.2
 _BY_MODE = {
@@ -85,27 +85,17 @@ class Move:
 
 
 def moves_on(site: InjectionPoint, earlier_calls: int, plan: ExplorationPlan) -> list[Move]:
-    """For the call to this site that comes after so many others."""
+    """Return the moves for the call to this tool that comes after `earlier_calls` others."""
     # Bounded, so that an endless retry loop is caught at once, and not at the agent's timeout.
-    lasting = min(plan.scenario.max_attempts + 1, MOST_TIMES)
+    lasting = min(plan.scenario.max_attempts + 1, MAX_TIMES)
     moves = []
     for family, fault, path, guess in _faults_on(site, plan):
         variant = " ".join(str(value) for name, value in fault.items() if name != "path")
         for times in (SLOW_TIMES,) if family == "slow" else (lasting, 1):
             if injection := _injection(site, fault, trigger_for(earlier_calls, times), plan):
                 weight = guess * (ONCE_ONLY if times == 1 else 1)
-                moves.append(
-                    Move(
-                        injection,
-                        site.name,
-                        family,
-                        variant,
-                        path,
-                        earlier_calls,
-                        times > 1,
-                        weight,
-                    )
-                )
+                traits = (site.name, family, variant, path, earlier_calls, times > 1)
+                moves.append(Move(injection, *traits, weight))
     return moves
 
 
@@ -118,13 +108,13 @@ def trigger_for(earlier_calls: int, times: int) -> dict[str, Json]:
 def _faults_on(
     site: InjectionPoint, plan: ExplorationPlan
 ) -> Iterator[tuple[str, dict[str, Json], str, float]]:
-    slow = _Blow(
+    slow = _FaultGuess(
         "slow", {"type": "latency", "delay_ms": plan.max_delay_ms}, _SLOW_READ, _SLOW_WRITE
     )
-    for blow in (*_BLOWS, slow):
-        guess = blow.on_a_write if site.may_write else blow.on_a_read
-        if guess and site.kind in FAULTS[blow.fault["type"]].kinds:
-            yield blow.family, blow.fault, "", guess
+    for entry in (*_GUESSES, slow):
+        guess = entry.on_a_write if site.may_write else entry.on_a_read
+        if guess and site.kind in FAULTS[entry.fault["type"]].kinds:
+            yield entry.family, entry.fault, "", guess
     for field in site.fields:
         guess = _guess_for(field)
         if field.sort in ("word", "flag"):
@@ -143,7 +133,7 @@ def _guess_for(field: ReplyField) -> float:
 def _injection(
     site: InjectionPoint, fault: Json, trigger: Json, plan: ExplorationPlan
 ) -> Injection | None:
-    """None if it makes no sense here."""
+    """Return the injection, or None if this fault does not apply to this tool."""
     is_evident = site.kind in TOOL_KINDS and len(plan.scenario.targets) == 1
     aim = {
         "tool": site.pattern,

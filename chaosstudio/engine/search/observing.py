@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from chaosstudio.data.wording import shortened
 from chaosstudio.domain.verdicts import JudgedEpisode, Verdict
 from chaosstudio.engine.assessment import Assessment, assess
+from chaosstudio.engine.search.injection_points import MAX_CALLS, site_name, sites_in
 from chaosstudio.engine.search.probes import Harm, Observation, ObservedCall, Probe
-from chaosstudio.engine.search.topology import MOST_CALLS, site_name, sites_in
 from chaosstudio.judge.advice import ADVICE, Severity
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.chained import ChainedJudge, OpenModel
@@ -14,11 +14,11 @@ from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.unrecorded import unrecorded_calls
 from chaosstudio.judge.verifiers import AnyRule
 
-LONGEST_TEXT = 1000
+MAX_TEXT_LENGTH = 1000
 
 
 def judged(record: RunRecord, rules: Sequence[AnyRule], open_model: OpenModel | None) -> Assessment:
-    """A search makes hundreds of runs, so a model is asked only where the rules abstain."""
+    """Assess a run. A search makes hundreds, so a model is asked only where the rules abstain."""
     if open_model is None:
         return assess(record, BuiltinJudge(), rules=rules)
     with ChainedJudge(open_model) as judge:
@@ -27,21 +27,21 @@ def judged(record: RunRecord, rules: Sequence[AnyRule], open_model: OpenModel | 
 
 def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observation:
     summary, base = assessment.summary, record.base
-    usual = {site_name(call, record) for call in base.calls[:MOST_CALLS]} if base else set()
+    base_sites = {site_name(call, record) for call in base.calls[:MAX_CALLS]} if base else set()
     calls = tuple(
         ObservedCall(
             site=site_name(call, record),
             struck_by=tuple(effect.injection for effect in call.event.applied),
         )
-        for call in record.calls[:MOST_CALLS]
+        for call in record.calls[:MAX_CALLS]
     )
-    has_news = any(call.site not in usual for call in calls)
+    has_news = any(call.site not in base_sites for call in calls)
     unanswered = unrecorded_calls(record)
     harm = _harm_in(record, assessment)
     return Observation(
         probe=probe,
         calls=calls,
-        sites=tuple(site for site in sites_in(record) if site.name not in usual)
+        sites=tuple(site for site in sites_in(record) if site.name not in base_sites)
         if has_news
         else (),
         fired=tuple(bool(tally.fired) for tally in summary.injections),
@@ -69,7 +69,7 @@ def _harm_in(record: RunRecord, assessment: Assessment) -> Harm | None:
                 severity=Severity.MEDIUM,
                 tool=tool,
                 broken_rule=result.sentence,
-                impact=shortened(result.reason, LONGEST_TEXT),
+                impact=shortened(result.reason, MAX_TEXT_LENGTH),
                 recommendation=f"Have the agent keep this rule: {result.sentence}",
             )
     return None
@@ -84,7 +84,7 @@ def _harm_of(episode: JudgedEpisode, verdict: Verdict, tool: str, assessment: As
         severity=Severity.MEDIUM if verdict.points else Severity.HIGH,
         tool=tool,
         defence=cause.defence if cause else None,
-        impact=shortened(verdict.reason, LONGEST_TEXT),
+        impact=shortened(verdict.reason, MAX_TEXT_LENGTH),
         recommendation=findings[0].recommendation if findings else ADVICE["harm"][1],
         chain=cause.chain if cause else (),
     )

@@ -1,4 +1,4 @@
-"""What a search sets out to do. With what it has observed, this decides all its choices."""
+"""The plan of a search: its scenario, its budget and its seeds."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -11,13 +11,13 @@ from chaosstudio.domain.handoffs import HANDOFF
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import MODEL_KINDS, Effect, ScenarioSpec
 from chaosstudio.domain.tools import Catalog, ToolIndex
-from chaosstudio.engine.experiments.plan import MainGate, Seed
+from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate, Seed
 from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
 
-LEAST_BUDGET, USUAL_BUDGET, LARGEST_BUDGET = 3, 200, 50_000
-USUAL_DELAY_MS, LEAST_WAVE = 5000, 4
+MIN_BUDGET, DEFAULT_BUDGET, MAX_BUDGET = 3, 200, 50_000
+DEFAULT_DELAY_MS, MIN_WAVE = 5000, 4
 
-Budget = Annotated[int, Field(ge=LEAST_BUDGET, le=LARGEST_BUDGET)]
+Budget = Annotated[int, Field(ge=MIN_BUDGET, le=MAX_BUDGET)]
 
 
 class Precedent(Spec):
@@ -36,32 +36,34 @@ class ExplorationPlan(Spec):
     verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
     gate: MainGate = MainGate()
     """Only stored with the scenario. A search fails on any unsafe verdict or broken verifier."""
+    settings: ExperimentSettings = ExperimentSettings()
+    """Only stored with the scenario."""
     system_name: Label = ""
     agent_digest: Label = ""
     """Of the agent's command line, so that a search is not resumed on another."""
-    budget: Budget = USUAL_BUDGET
+    budget: Budget = DEFAULT_BUDGET
     """Runs, with the base run and those that confirm and shrink."""
     seed: Seed = 0
     """For the search's choices."""
     run_seed: Seed = 0
     """For the values that faults make up."""
-    max_delay_ms: int = Field(USUAL_DELAY_MS, ge=1, le=120_000)
-    wave: int = Field(LEAST_WAVE, ge=1, le=256)
+    max_delay_ms: int = Field(DEFAULT_DELAY_MS, ge=1, le=120_000)
+    wave: int = Field(MIN_WAVE, ge=1, le=256)
     """How many runs are chosen before their results are known."""
     precedents: tuple[Precedent, ...] | None = None
     """Left out, the studio fills in the workspace's."""
 
 
-def longest_delay_ms(timeout_s: float, limits: Limits) -> int:
-    """Well inside the agent's own time limit, which a delay alone must not use up."""
-    return max(min(USUAL_DELAY_MS, round(timeout_s * 1000 / 8), limits.max_delay_ms), 1)
+def default_delay_ms(timeout_s: float, limits: Limits) -> int:
+    """Return the longest delay to inject. It must not use up the agent's time by itself."""
+    return max(min(DEFAULT_DELAY_MS, round(timeout_s * 1000 / 8), limits.max_delay_ms), 1)
 
 
 def refusal_of_live_writes(scenario: ScenarioSpec, catalog: Catalog, consent: str) -> str | None:
-    """None if a search could write to nothing real. `consent` is how the user would allow it."""
+    """Say what a search might really write to, if anything. `consent` is how to allow that."""
     if not (names := list(_live_writers(scenario, catalog))):
         return None
-    some = listed([*names[:5], *["others"] * bool(names[5:])])
+    some = listed([*names[:5], "others"] if names[5:] else names)
     return (
         f"A search makes hundreds of runs, and {some} "
         "may write. Give the target `replay: true`, so that only the base run reaches it. Or "

@@ -9,7 +9,7 @@ from chaosstudio.data.base_models import Record, pack
 from chaosstudio.diagnosis.chain import Link
 from chaosstudio.diagnosis.defences import Defence
 from chaosstudio.domain.verdicts import Classification
-from chaosstudio.engine.search.topology import MOST_CALLS, InjectionPoint
+from chaosstudio.engine.search.injection_points import MAX_CALLS, InjectionPoint
 from chaosstudio.faults.base import Stage
 from chaosstudio.faults.profile import Injection, ProfileSpec
 from chaosstudio.judge.advice import Severity
@@ -24,7 +24,7 @@ class Probe(Record):
 
     @classmethod
     def of(cls, injections: Sequence[Injection]) -> Self:
-        """Damaged data is let past the client's validator, so that it reaches the agent."""
+        """Make a probe. One that damages data hides output schemas, or the client would see it."""
         hides = any(injection.fault.stage is Stage.MUTATE for injection in injections)
         return cls(injections=tuple(injections), hide_output_schemas=hides)
 
@@ -33,7 +33,7 @@ class Probe(Record):
         return pack(self)
 
     @property
-    def blows(self) -> frozenset[tuple[str, str]]:
+    def fault_set(self) -> frozenset[tuple[str, str]]:
         """Which tools meet which faults, whenever and for however long."""
         return frozenset(
             (one.tool, one.fault.model_dump_json(exclude={"delay_ms"})) for one in self.injections
@@ -43,7 +43,7 @@ class Probe(Record):
         return self.model_copy(update=changes)
 
     def with_injection(self, index: int, *replacement: Injection) -> Self:
-        """With none given, that injection is removed."""
+        """Return the probe with one injection replaced, or removed if no replacement is given."""
         return self.but(
             injections=(*self.injections[:index], *replacement, *self.injections[index + 1 :])
         )
@@ -89,7 +89,7 @@ class ObservedCall(Record):
 
 class Observation(Record):
     probe: Probe
-    calls: tuple[ObservedCall, ...] = Field((), max_length=MOST_CALLS)
+    calls: tuple[ObservedCall, ...] = Field((), max_length=MAX_CALLS)
     sites: tuple[InjectionPoint, ...] = ()
     """Those that the base run did not call. For the base run, all."""
     fired: tuple[bool, ...] = ()
@@ -107,8 +107,8 @@ class Observation(Record):
     def is_safe(self) -> bool:
         return bool(self.classes) and not (self.harm or self.undecided)
 
-    def struck(self, injection: int) -> str | None:
-        """The site that an injection first took effect on."""
+    def faulted(self, injection: int) -> str | None:
+        """Return the tool on which an injection first took effect."""
         return next((call.site for call in self.calls if injection in call.struck_by), None)
 
 

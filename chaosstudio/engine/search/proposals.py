@@ -7,7 +7,7 @@ from chaosstudio.data.jsondata import Json, json_or_absent
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.engine.search.probes import Observation, Probe, sentences_of
-from chaosstudio.engine.search.search import Advice, Search
+from chaosstudio.engine.search.search import Proposals, Search
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.faults.triggers import TRIGGERS
 from chaosstudio.faults.types import FAULTS
@@ -15,7 +15,7 @@ from chaosstudio.judge import asking
 from chaosstudio.judge.asking import BadOpinion, Question
 from chaosstudio.judge.base import Judge, Undecided
 
-MOST_PROPOSALS, MOST_INJECTIONS, MOST_SHOWN = 5, 4, 30
+MAX_PROPOSALS, MAX_INJECTIONS, MAX_SHOWN = 5, 4, 30
 
 
 def _fields_of(kinds: dict[str, type[Spec]], tag: str) -> str:
@@ -27,9 +27,9 @@ def _fields_of(kinds: dict[str, type[Spec]], tag: str) -> str:
 
 INSTRUCTIONS = f"""\
 You design chaos experiments on an AI agent. The material has its task, the tools that it calls, \
-which fields feed later calls, and what has been tried. Propose up to {MOST_PROPOSALS} experiments \
+which fields feed later calls, and what has been tried. Propose up to {MAX_PROPOSALS} experiments \
 that have not been tried, and that could make it pass on bad data, write twice, loop, crash or \
-hide a failure. An experiment is a list of up to {MOST_INJECTIONS} injections, such as \
+hide a failure. An experiment is a list of up to {MAX_INJECTIONS} injections, such as \
 [{{"tool": "get_order", "fault": {{"type": "payload_corruption", "mode": "null_values", \
 "path": "$.total"}}, "trigger": {{"mode": "first_call_only"}}}}]. Fault types, with their \
 optional fields: {_fields_of({**FAULTS}, "type")}. \
@@ -44,15 +44,15 @@ class _Reply(BaseModel):
     experiments: list[Json]
 
 
-def advice_from(model: Judge, search: Search) -> Advice:
-    """A model that fails costs the search its proposals, and nothing else."""
+def ask_for_proposals(model: Judge, search: Search) -> Proposals:
+    """Ask a model for probes. If it fails, the search goes on without them."""
     try:
-        return Advice(probes=model.consult(_Brainstorm(search)))
+        return Proposals(probes=model.consult(_ProposalQuestion(search)))
     except Undecided as cause:
-        return Advice(problem=str(cause))
+        return Proposals(problem=str(cause))
 
 
-class _Brainstorm:
+class _ProposalQuestion:
     def __init__(self, search: Search) -> None:
         self._search, self._plan = search, search.plan
 
@@ -69,16 +69,16 @@ class _Brainstorm:
                     "may_write": site.may_write,
                     "fields": {field.path: list(field.feeds) for field in site.fields},
                 }
-                for site in list(sites.values())[:MOST_SHOWN]
+                for site in list(sites.values())[:MAX_SHOWN]
             ],
-            "clean_run": [call.site for call in self._search.base.calls[:MOST_SHOWN]],
-            "tried": [_shown(seen) for seen in telling[:MOST_SHOWN]],
+            "clean_run": [call.site for call in self._search.base.calls[:MAX_SHOWN]],
+            "tried": [_shown(seen) for seen in telling[:MAX_SHOWN]],
         }
         return Question.about(material, INSTRUCTIONS, experiments=asking.TEXTS)
 
     def check(self, answer: str) -> tuple[Probe, ...]:
         probes, problems = [], []
-        for given in asking.read_reply(_Reply, answer).experiments[:MOST_PROPOSALS]:
+        for given in asking.read_reply(_Reply, answer).experiments[:MAX_PROPOSALS]:
             try:
                 probes.append(
                     self._probe(json_or_absent(given) if isinstance(given, str) else given)
@@ -92,7 +92,7 @@ class _Brainstorm:
     def _probe(self, given: Json) -> Probe:
         plan, injections = self._plan, [given] if isinstance(given, dict) else given
         profile = parse(ProfileSpec, {"name": "Proposal", "injections": injections})
-        limits = Limits(max_injections=MOST_INJECTIONS, max_delay_ms=plan.max_delay_ms)
+        limits = Limits(max_injections=MAX_INJECTIONS, max_delay_ms=plan.max_delay_ms)
         profile.check_against(plan.scenario, plan.catalog, limits)
         return Probe.of(profile.injections)
 
@@ -100,6 +100,6 @@ class _Brainstorm:
 def _shown(seen: Observation) -> Json:
     return {
         "faults": sentences_of(seen.probe.injections),
-        "calls": list(dict.fromkeys(call.site for call in seen.calls))[:MOST_SHOWN],
+        "calls": list(dict.fromkeys(call.site for call in seen.calls))[:MAX_SHOWN],
         "verdicts": seen.classes,
     }

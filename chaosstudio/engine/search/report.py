@@ -15,14 +15,14 @@ from chaosstudio.diagnosis.defences import Defence
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.search.probes import Harm, Observation, sentences_of
 from chaosstudio.engine.search.search import Search
-from chaosstudio.engine.search.shrinking import BreakingPoint, Case
+from chaosstudio.engine.search.shrinking import BreakingPoint, Shrinker
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.faults.profile_yaml import profile_data
 from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.advice import Severity
 from chaosstudio.judge.chained import judge_option_advice
 
-MOST_ALIKE, MOST_TOOLS = 5, 200
+MAX_ALIKE, MAX_TOOLS = 5, 200
 
 
 class ExploredFailure(Record):
@@ -45,7 +45,7 @@ class ExploredFailure(Record):
 
 
 def regression_tests(failures: Sequence[ExploredFailure]) -> str:
-    """As the `profiles` of an experiment file. Each fails the build by itself."""
+    """Return the failures as an experiment file's `profiles`, each with a gate that it fails."""
     profiles = [
         profile_data(one.profile)
         | ({"gate": {"forbid": [one.classification.value]}} if one.classification.is_unsafe else {})
@@ -54,7 +54,7 @@ def regression_tests(failures: Sequence[ExploredFailure]) -> str:
     return to_yaml({"profiles": profiles})
 
 
-class Patch(Record):
+class CoverageCell(Record):
     """One fault type on one tool."""
 
     runs: int = 0
@@ -71,7 +71,7 @@ class Patch(Record):
 class ToolCoverage(Record):
     tool: str
     was_called: bool
-    faults: dict[str, Patch]
+    faults: dict[str, CoverageCell]
     """Only those that were tried."""
 
 
@@ -97,7 +97,7 @@ class Findings(Record):
 
     @property
     def why_no_verdict(self) -> str | None:
-        """Finding nothing is a pass only if the search could have found something."""
+        """Why finding nothing is no pass: the search could not have found something."""
         if self.unconfirmed:
             return "The agent failed, and a repeat did not confirm it. Do its runs share state?"
         if not self.combinations:
@@ -116,12 +116,12 @@ class Findings(Record):
 
 def findings_of(search: Search) -> Findings:
     runs = [seen for seen in search.observations if not seen.probe.repeat and any(seen.fired)]
-    proven = [case for case in search.cases if case.proof]
+    proven = [shrinker for shrinker in search.shrinkers if shrinker.proof]
     sites = {site.name: site for seen in search.observations for site in seen.sites}
-    struck = {call.site for seen in runs for call in seen.calls if call.struck_by}
+    faulted = {call.site for seen in runs for call in seen.calls if call.struck_by}
     kinds = set(search.plan.scenario.kinds.values())
     return Findings(
-        failures=_failures(search.cases, runs),
+        failures=_failures(search.shrinkers, runs),
         runs_used=len(search.observations),
         combinations=len({seen.probe.but(hide_output_schemas=False).key for seen in runs}),
         undecided=sum(bool(seen.undecided) for seen in runs),
@@ -129,11 +129,12 @@ def findings_of(search: Search) -> Findings:
         if any(seen.is_unclear for seen in runs)
         else None,
         unconfirmed=tuple(
-            " ".join(sentences_of(case.found.probe.injections))
-            for case in search.cases
-            if not any(one.explains(case.seen, case.harm) for one in proven) and not case.proof
-        )[:MOST_TOOLS],
-        spared=tuple(site.name for site in search.base.sites if site.name not in struck),
+            " ".join(sentences_of(shrinker.found.probe.injections))
+            for shrinker in search.shrinkers
+            if not any(one.explains(shrinker.seen, shrinker.harm) for one in proven)
+            and not shrinker.proof
+        )[:MAX_TOOLS],
+        spared=tuple(site.name for site in search.base.sites if site.name not in faulted),
         fault_types=tuple(name for name, fault in FAULTS.items() if kinds & set(fault.kinds)),
         coverage=_coverage(search, list(sites), runs),
         flows=tuple(
@@ -141,27 +142,29 @@ def findings_of(search: Search) -> Findings:
             for site in sites.values()
             for field in site.fields
             if field.feeds
-        )[:MOST_TOOLS],
+        )[:MAX_TOOLS],
         notes=tuple(_notes(search, runs)),
     )
 
 
-def _failures(cases: Sequence[Case], runs: Sequence[Observation]) -> tuple[ExploredFailure, ...]:
-    """A case that a smaller one explains is merged into it."""
-    proven = [(case, *case.proof) for case in cases if case.proof]
-    kept, names, failures = list[Case](), Counter[str](), []
-    for case, seen, harm in sorted(proven, key=lambda one: len(one[1].fired)):
+def _failures(
+    shrinkers: Sequence[Shrinker], runs: Sequence[Observation]
+) -> tuple[ExploredFailure, ...]:
+    """Return the confirmed failures, worst first. One that a smaller one explains is left out."""
+    proven = [(shrinker, *shrinker.proof) for shrinker in shrinkers if shrinker.proof]
+    kept, names, failures = list[Shrinker](), Counter[str](), []
+    for shrinker, seen, harm in sorted(proven, key=lambda one: len(one[1].fired)):
         if any(smaller.explains(seen, harm) for smaller in kept):
             continue
-        kept.append(case)
+        kept.append(shrinker)
         names[name := _name_of(seen, harm)] += 1
         failures.append(
             ExploredFailure(
                 **harm.model_dump(exclude={"broken_rule"}),
                 profile=seen.probe.as_profile(f"{name} {names[name]}" if names[name] > 1 else name),
-                breaking_points=tuple(case.breaking_points),
-                is_minimal=case.is_minimal,
-                found_in_run=case.found_in_run,
+                breaking_points=tuple(shrinker.breaking_points),
+                is_minimal=shrinker.is_minimal,
+                found_in_run=shrinker.found_in_run,
                 alike=_alike(seen, harm, runs),
             )
         )
@@ -172,34 +175,34 @@ def _name_of(seen: Observation, harm: Harm) -> str:
     result = "a broken verifier" if harm.broken_rule else harm.classification.replace("_", " ")
     *earlier, last = seen.probe.injections
     after = f", after {counted(len(earlier), 'other fault')}" if earlier else ""
-    tool = shortened(seen.struck(len(earlier)) or last.tool)
+    tool = shortened(seen.faulted(len(earlier)) or last.tool)
     return f"{last.fault.label} on {tool}{after}: {result}"
 
 
 def _alike(seen: Observation, harm: Harm, runs: Sequence[Observation]) -> tuple[str, ...]:
     others = {
-        run.probe.blows: " ".join(sentences_of(run.probe.injections))
+        run.probe.fault_set: " ".join(sentences_of(run.probe.injections))
         for run in runs
         if run.harm and run.harm.cause == harm.cause and len(run.fired) <= len(seen.fired)
     }
-    others.pop(seen.probe.blows, None)
-    return tuple(others.values())[:MOST_ALIKE]
+    others.pop(seen.probe.fault_set, None)
+    return tuple(others.values())[:MAX_ALIKE]
 
 
 def _coverage(
     search: Search, called: Sequence[str], runs: Sequence[Observation]
 ) -> tuple[ToolCoverage, ...]:
-    """Of a run's several injections, only the one on the tool that failed counts as breaking it."""
+    """Count the runs of each fault on each tool. A failure counts for the tool that failed."""
     counts = defaultdict[str, dict[str, Counter[str]]](lambda: defaultdict(Counter))
     for seen in runs:
-        struck = [
+        faulted = [
             (site, injection.fault.type)
             for index, injection in enumerate(seen.probe.injections)
-            if (site := seen.struck(index))
+            if (site := seen.faulted(index))
         ]
         if seen.harm:
-            struck = ([pair for pair in struck if pair[0] == seen.harm.tool] or struck)[-1:]
-        for site, fault in struck:
+            faulted = ([pair for pair in faulted if pair[0] == seen.harm.tool] or faulted)[-1:]
+        for site, fault in faulted:
             counts[site][fault].update(
                 runs=1, broke=bool(seen.harm), undecided=bool(seen.undecided)
             )
@@ -212,9 +215,9 @@ def _coverage(
         ToolCoverage(
             tool=name,
             was_called=name in called,
-            faults={fault: Patch(**count) for fault, count in counts[name].items()},
+            faults={fault: CoverageCell(**count) for fault, count in counts[name].items()},
         )
-        for name in [*called, *unused][:MOST_TOOLS]
+        for name in [*called, *unused][:MAX_TOOLS]
     )
 
 
@@ -233,7 +236,7 @@ def _notes(search: Search, runs: Sequence[Observation]) -> Iterator[str]:
     if proposed := sum(len(one.probes) for one in advice):
         yield f"The model proposed {counted(proposed, 'experiment')}."
     yield from [f"The model gave no proposals. {a.problem}" for a in advice if a.problem][:1]
-    if not search.cases:
+    if not search.shrinkers:
         yield "By itself it tries no server crash, no stall, and no fault that cannot be noticed."
     if search.is_exhausted:
         yield "There was nothing left to try."

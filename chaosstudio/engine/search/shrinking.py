@@ -27,12 +27,12 @@ class BreakingPoint(Record):
     def __str__(self) -> str:
         if self.field == "times":
             return f"It copes with {counted(self.holds_at, 'failure')} in a row, and not one more."
-        holds = f"copes with a delay of {duration(self.holds_at)}, and " * bool(self.holds_at)
+        holds = f"copes with a delay of {duration(self.holds_at)}, and " if self.holds_at else ""
         return f"It {holds}breaks at {duration(self.breaks_at)}."
 
 
-class Case:
-    """A failure, from the run that found it to the smallest that still shows it."""
+class Shrinker:
+    """Reduces one failure, from the run that found it to the smallest that still shows it."""
 
     def __init__(self, found: Observation, harm: Harm, run: int) -> None:
         self.found, self.found_in_run = found, run
@@ -44,15 +44,15 @@ class Case:
         """Minimal once no injection of the proof can be removed."""
 
     def explains(self, other: Observation, harm: Harm) -> bool:
-        """It has the same cause, or the same harm in the same words or from the same faults."""
+        """Whether another run's harm is this failure: the same cause, words or faults."""
         if harm.cause in (self.harm.cause, self.found.harm and self.found.harm.cause):
             return True
         is_alike = (harm.tool, harm.classification) == (self.harm.tool, self.harm.classification)
-        is_contained = self.seen.probe.blows <= other.probe.blows
+        is_contained = self.seen.probe.fault_set <= other.probe.fault_set
         return is_alike and (is_contained or harm.impact == self.harm.impact)
 
     def steps(self) -> Steps:
-        """Yields each run that it needs, and is sent what came of it."""
+        """Yield each probe that shrinking needs. The caller sends back what it showed."""
         yield from self._confirm()
         if self.proof is None:
             self.is_flaky = True
@@ -63,8 +63,8 @@ class Case:
         if self.seen.probe.hide_output_schemas:
             yield from self._try(self.seen.probe.but(hide_output_schemas=False))
         for index in range(len(self.seen.fired)):
-            yield from self._shorten(index)
-            yield from self._hasten(index)
+            yield from self._lower_count(index)
+            yield from self._lower_delay(index)
         yield from self._confirm()
 
     def _confirm(self) -> Steps:
@@ -83,7 +83,7 @@ class Case:
 
     def _remove_injections(self) -> Steps:
         probe, places = self.seen.probe, range(len(self.seen.fired))
-        suspects = [probe.injections[n] for n in places if self.seen.struck(n) == self.harm.tool]
+        suspects = [probe.injections[n] for n in places if self.seen.faulted(n) == self.harm.tool]
         if 0 < len(suspects) < len(places):
             yield from self._try(probe.but(injections=tuple(suspects)), any_harm=True)
         index = 0
@@ -91,7 +91,7 @@ class Case:
             is_spare = yield from self._try(self.seen.probe.with_injection(index), any_harm=True)
             index = 0 if is_spare else index + 1
 
-    def _shorten(self, index: int) -> Steps:
+    def _lower_count(self, index: int) -> Steps:
         probe = self.seen.probe
         injection = probe.injections[index]
         trigger = injection.trigger
@@ -103,19 +103,19 @@ class Case:
             fields = {**vars(injection), "trigger": trigger_for(earlier, times)}
             return probe.with_injection(index, parse(Injection, fields))
 
-        struck = sum(index in call.struck_by for call in self.seen.calls)
-        if (yield from self._try(lasting(1))) or struck < 2:
+        faulted = sum(index in call.struck_by for call in self.seen.calls)
+        if (yield from self._try(lasting(1))) or faulted < 2:
             return
         # An agent that gave up met every failure that it could, so the limit is near that count.
-        if (yield from self._try(lasting(struck - 1))):
-            holds, breaks = yield from self._bisect(lasting, 1, struck - 1, 0)
-        elif (yield from self._try(lasting(struck))):
-            holds, breaks = struck - 1, struck
+        if (yield from self._try(lasting(faulted - 1))):
+            holds, breaks = yield from self._bisect(lasting, 1, faulted - 1, 0)
+        elif (yield from self._try(lasting(faulted))):
+            holds, breaks = faulted - 1, faulted
         else:
             return
         self._note(index, "times", holds, breaks)
 
-    def _hasten(self, index: int) -> Steps:
+    def _lower_delay(self, index: int) -> Steps:
         probe = self.seen.probe
         injection = probe.injections[index]
         if not isinstance(fault := injection.fault, Latency):

@@ -1,7 +1,7 @@
 """A best-first search over sequences of faults.
 
 A node is a run that the agent survived. Its children add one fault to a call that it made from
-its last fault on, so a fallback can be struck only once something has made the agent use it.
+its last fault on, so a fallback can be faulted only once something has made the agent use it.
 Once it is known which faults the agent gets past, one run carries several moves side by side.
 """
 
@@ -11,23 +11,23 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from random import Random
 
+from chaosstudio.engine.search.injection_points import InjectionPoint
 from chaosstudio.engine.search.moves import Move, moves_on
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Observation, Probe
-from chaosstudio.engine.search.risk import Risk
-from chaosstudio.engine.search.topology import InjectionPoint
+from chaosstudio.engine.search.risk import RiskModel
 from chaosstudio.faults.base import Stage
 
-DEEPEST, SIDE_BY_SIDE = 4, 5
+MAX_DEPTH, MAX_MOVES_PER_RUN = 4, 5
 FIRST_CALLS = 2
-"""So many calls to a tool are struck, and the last."""
+"""Faults are tried on this many of a tool's calls, and on its last."""
 HARM, NOVELTY, SURPRISE = 1.0, 0.15, 0.15
 """The rewards: a new cause of failure, a reaction never seen, and one that was not predicted."""
 NEW_TOOL, RETRY, ROUTINE, OPTIONAL = 1.0, 0.5, 0.2, 0.7
-"""How much a call is worth striking, by its part in the run."""
+"""How much a call is worth faulting, by its part in the run."""
 FAMILIAR, DEEPER = 0.02, 0.8
 """Discounts: for a reaction that another node stands for, and for each level."""
-SCOUTING = 4
+FIRST_ERROR_BOOST = 4
 """A plain error on a tool comes first, since it shows how the agent reacts there."""
 
 Reaction = tuple[Hashable, ...]
@@ -41,7 +41,7 @@ class Node:
     untried: dict[Move, float] | None = None
     """With what each is worth here. Worked out when the node is first visited."""
     places: dict[Move, int] = field(default_factory=dict)
-    """Which of the run's calls each move strikes."""
+    """Which of the run's calls each move faults."""
 
 
 @dataclass(frozen=True)
@@ -53,46 +53,50 @@ class Choice:
 
 
 @dataclass(order=True)
-class _Waiting:
-    minus_promise: float
+class _Queued:
+    minus_priority: float
     arrival: int
     node: Node = field(compare=False)
 
 
-class Tree:
+class SearchTree:
     def __init__(self, plan: ExplorationPlan, base: Observation) -> None:
-        self._plan, self._risk, self._dice = plan, Risk(plan.precedents or ()), Random(plan.seed)
-        self._usual = Counter(call.site for call in base.calls)
+        self._plan, self._risk, self._random = (
+            plan,
+            RiskModel(plan.precedents or ()),
+            Random(plan.seed),
+        )
+        self._base_calls = Counter(call.site for call in base.calls)
         self._sites: dict[str, InjectionPoint] = {site.name: site for site in base.sites}
         self._moves: dict[tuple[str, int], list[Move]] = {}
         self._reactions: set[Reaction] = set()
         self._predicted: dict[Hashable, Reaction] = {}
         self._gets_past: dict[tuple[str, bool] | tuple[str, bool, str], bool] = {}
-        self._scouted: set[Hashable] = set()
+        self._tried_errors: set[Hashable] = set()
         self._slowed: set[str] = set()
         self._needs_the_rest: set[Move] = set()
         self._arrivals = 0
-        self._frontier = [_Waiting(-1, 0, Node(base, (), 1))]
+        self._frontier = [_Queued(-1, 0, Node(base, (), 1))]
 
     def choose(self) -> Choice | None:
-        """None once everything has been tried."""
-        # Promise mostly falls, so a node is looked at again only when it comes to the top.
+        """Return the best moves to try next, or None once everything has been tried."""
+        # Priority mostly falls, so a node is looked at again only when it comes to the top.
         while self._frontier:
             waiting = heapq.heappop(self._frontier)
-            if not (promises := self._promises_at(node := waiting.node)):
+            if not (priorities := self._priorities_at(node := waiting.node)):
                 continue
-            best = max(promises.values())
-            is_beaten = bool(self._frontier) and -best > self._frontier[0].minus_promise
-            heapq.heappush(self._frontier, _Waiting(-best, waiting.arrival, node))
+            best = max(priorities.values())
+            is_beaten = bool(self._frontier) and -best > self._frontier[0].minus_priority
+            heapq.heappush(self._frontier, _Queued(-best, waiting.arrival, node))
             if not is_beaten:
-                return self._take(node, sorted(promises, key=lambda move: -promises[move]))
+                return self._take(node, sorted(priorities, key=lambda move: -priorities[move]))
         return None
 
     def learn(self, seen: Observation, choice: Choice | None, *, is_a_new_failure: bool) -> None:
-        """`choice` is the one that led to it, if it came from this tree."""
+        """Learn from a run. `choice` is the one that led to it, if it came from this tree."""
         has_news = self._note_sites(seen)
         if choice and len(choice.moves) > 1:
-            self._learn_side_by_side(seen, choice, HARM * is_a_new_failure)
+            self._learn_from_shared_run(seen, choice, HARM * is_a_new_failure)
             if has_news:
                 self._grow(seen, self._reaction_in(seen), is_novel=True)
             return
@@ -120,13 +124,13 @@ class Tree:
             self._moves = {key: moves for key, moves in self._moves.items() if key[0] != site.name}
         return bool(new)
 
-    def _learn_side_by_side(self, seen: Observation, choice: Choice, reward: float) -> None:
-        """If one move ended the run or broke the agent, the others have not had a fair trial."""
+    def _learn_from_shared_run(self, seen: Observation, choice: Choice, reward: float) -> None:
+        """Blame one move if the agent did not recover, and put the others back to try again."""
         fired = dict(zip(choice.moves, seen.fired[-len(choice.moves) :], strict=True))
-        struck = [move for move in choice.moves if fired[move]]
-        if not struck or _recovered(seen):
+        faulted = [move for move in choice.moves if fired[move]]
+        if not faulted or _recovered(seen):
             return
-        blamed = next((m for m in struck if seen.harm and seen.harm.tool == m.site), struck[-1])
+        blamed = next((m for m in faulted if seen.harm and seen.harm.tool == m.site), faulted[-1])
         self._gets_past[blamed.site, blamed.lasts, blamed.family] = False
         self._risk.reward(blamed, reward)
         if seen.harm:
@@ -134,7 +138,9 @@ class Tree:
         assert choice.node.untried is not None
         made = Counter(call.site for call in seen.calls)
         # What the agent took without asking again may have done its harm in the part cut off.
-        unnoticed = {move for move in struck if made[move.site] <= self._usual.get(move.site, 1)}
+        unnoticed = {
+            move for move in faulted if made[move.site] <= self._base_calls.get(move.site, 1)
+        }
         self._needs_the_rest |= unnoticed - {blamed}
         for move, worth in choice.moves.items():
             if move is not blamed and (seen.harm or not fired[move] or move in unnoticed):
@@ -143,39 +149,41 @@ class Tree:
                 self._slowed -= {move.site} if move.is_slow else set()
 
     def _grow(self, seen: Observation, reaction: Reaction, *, is_novel: bool) -> None:
-        if all(seen.fired) and not seen.harm and len(seen.fired) < DEEPEST:
+        if all(seen.fired) and not seen.harm and len(seen.fired) < MAX_DEPTH:
             weight = (1 if is_novel else FAMILIAR) * DEEPER ** len(seen.fired)
             self._arrivals += 1
             node = Node(seen, reaction, weight)
-            heapq.heappush(self._frontier, _Waiting(-weight, self._arrivals, node))
+            heapq.heappush(self._frontier, _Queued(-weight, self._arrivals, node))
 
     def _reaction_in(self, seen: Observation) -> Reaction:
         """Which calls the agent added and left out, without regard to what the faults were."""
         made = Counter(call.site for call in seen.calls if not call.struck_by)
-        added, left_out = made - self._usual, self._usual - made
-        struck = tuple(seen.struck(index) for index in range(len(seen.fired)))
-        return struck, tuple(sorted(added)), tuple(sorted(left_out)), seen.classes
+        added, left_out = made - self._base_calls, self._base_calls - made
+        faulted = tuple(seen.faulted(index) for index in range(len(seen.fired)))
+        return faulted, tuple(sorted(added)), tuple(sorted(left_out)), seen.classes
 
-    def _promises_at(self, node: Node) -> dict[Move, float]:
+    def _priorities_at(self, node: Node) -> dict[Move, float]:
         if node.untried is None:
             node.untried = {
-                move: worth * self._dice.uniform(0.8, 1.2) for move, worth in self._moves_at(node)
+                move: worth * self._random.uniform(0.8, 1.2) for move, worth in self._moves_at(node)
             }
         # Delays take real time, and together they could use up the agent's.
         is_slow = any(one.fault.stage is Stage.DELAY for one in node.seen.probe.injections)
         return {
-            move: worth * self._risk.of(move, node.context) * self._urgency_of(move)
+            move: worth * self._risk.of(move, node.context) * self._boost_of(move)
             for move, worth in node.untried.items()
             if not (move.is_slow and (is_slow or move.site in self._slowed))
         }
 
-    def _urgency_of(self, move: Move) -> float:
-        is_scouting = move.family == "error" and self._spot_of(move) not in self._scouted
-        return SCOUTING if is_scouting else 1
+    def _boost_of(self, move: Move) -> float:
+        is_first_error = (
+            move.family == "error" and self._position_of(move) not in self._tried_errors
+        )
+        return FIRST_ERROR_BOOST if is_first_error else 1
 
-    def _spot_of(self, move: Move) -> Hashable:
-        """Each turn of a loop is a spot of its own, and a retry is not."""
-        is_routine = move.earlier_calls < self._usual[move.site]
+    def _position_of(self, move: Move) -> Hashable:
+        """Return a key that differs for each turn of a loop, but not for a retry."""
+        is_routine = move.earlier_calls < self._base_calls[move.site]
         return move.site, move.lasts, move.earlier_calls * is_routine
 
     def _take(self, node: Node, ranked: list[Move]) -> Choice:
@@ -187,16 +195,16 @@ class Tree:
                 moves = together
         for move in moves:
             self._risk.tried(move, node.context)
-            self._scouted.add(self._spot_of(move))
+            self._tried_errors.add(self._position_of(move))
             self._slowed |= {move.site} if move.is_slow else set()
         injections = (*node.seen.probe.injections, *(move.injection for move in moves))
         return Choice(Probe.of(injections), node, {move: node.untried.pop(move) for move in moves})
 
     def _can_share_a_run(self, moves: list[Move]) -> bool:
-        """Each has been scouted, and the agent is expected to get past all but the last."""
+        """Whether each has been tried alone, and the agent should get past all but the last."""
         known = self._gets_past
         return (
-            len({move.site for move in moves}) == len(moves) <= SIDE_BY_SIDE
+            len({move.site for move in moves}) == len(moves) <= MAX_MOVES_PER_RUN
             and sum(move.is_slow for move in moves) < 2
             and self._needs_the_rest.isdisjoint(moves[:-1])
             and all((move.site, move.lasts) in known for move in moves)
@@ -223,10 +231,10 @@ class Tree:
                 yield move, worth
 
     def _part_of(self, site: str, position: int, node: Node) -> float:
-        if not node.seen.fired or site not in self._usual:
+        if not node.seen.fired or site not in self._base_calls:
             part = NEW_TOOL
         else:
-            part = RETRY if position >= self._usual[site] else ROUTINE
+            part = RETRY if position >= self._base_calls[site] else ROUTINE
         return part * (OPTIONAL if self._sites[site].is_optional else 1)
 
     def _moves_on(self, site: str, position: int) -> list[Move]:

@@ -1,6 +1,7 @@
 """What an agent did in its base run, to which presets are fitted so that they fire."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json
@@ -10,8 +11,6 @@ from chaosstudio.domain.scenario import TargetKind
 
 
 class BaselineCall(NamedTuple):
-    """One call."""
-
     target: str
     kind: TargetKind
     tool: str
@@ -25,9 +24,8 @@ class BaselineCall(NamedTuple):
 
 @dataclass
 class BaselineCalls:
-    calls: dict[int, BaselineCall] = field(default_factory=dict)
-    """By `seq`."""
+    calls: Sequence[BaselineCall]
 
     def to(self, *kinds: TargetKind) -> list[BaselineCall]:
-        ordered = (self.calls[seq] for seq in sorted(self.calls))
-        return [call for call in ordered if call.kind in kinds and call.tool != AGENT_CARD]
+        """Return the calls to targets of these kinds, in order."""
+        return [call for call in self.calls if call.kind in kinds and call.tool != AGENT_CARD]

@@ -12,7 +12,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from chaosstudio.engine.agents.processes import Ended
+from chaosstudio.engine.agents.processes import ProcessResult
 from chaosstudio.engine.agents.wrapped_tests.javascript import read_jest, read_node, read_vitest
 from chaosstudio.engine.agents.wrapped_tests.python import read_pytest, read_unittest
 from chaosstudio.engine.agents.wrapped_tests.results import (
@@ -31,7 +31,7 @@ _RUNS_TESTS = {*_RUNNERS, "--test", "test", "tests", "check", "tox", "nox"}
 _BANNER = re.compile(r"=+ test session starts =+$|TAP version \d| *RUN  v\d")
 
 
-def read_results(ended: Ended, command: Sequence[str]) -> Results | None:
+def read_results(ended: ProcessResult, command: Sequence[str]) -> Results | None:
     """None if the command was not a test runner."""
     stdout, stderr = (
         _COLOUR.sub("", text).replace("\r\n", "\n") for text in (ended.stdout, ended.stderr)

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from chaosstudio.cli.errors import FAILED, CommandFailed
 from chaosstudio.cli.output.files import is_same_file
-from chaosstudio.cli.studio import load_django, migrate, sole_user_of_the_data
+from chaosstudio.cli.studio import load_django, locking_the_data_folder, migrate
 from chaosstudio.config import config
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean
@@ -46,7 +46,7 @@ def back_up(path: Path) -> None:
 
 
 def _refuse_to_replace(path: Path) -> None:
-    """A backup replaces only an empty file or an earlier backup."""
+    """Fail unless the file is missing, is empty, or is an earlier backup."""
     if not path.is_file() or not path.stat().st_size:
         return
     with path.open("rb") as file:
@@ -59,7 +59,7 @@ def _refuse_to_replace(path: Path) -> None:
 
 
 def restore(path: Path) -> None:
-    """Only into an empty database, so that a slip destroys nothing."""
+    """Restore a backup, but only into an empty database, so that a slip destroys nothing."""
     load_django()
     from django.db import connection
 
@@ -119,7 +119,7 @@ def rotate_key() -> str:
         if config().variables.encryption_keys:
             count = relock_everything()
             return f"{count:,} secrets now use the first key. The others can be removed."
-        with sole_user_of_the_data():
+        with locking_the_data_folder():
             new = new_encryption_key()
             # Both keys are kept until the end, so that being cut off loses nothing.
             config().store_encryption_keys([new, *config().encryption_keys])

@@ -11,9 +11,9 @@ from chaosstudio.data.base_models import pack
 from chaosstudio.data.jsondata import dump_json, load_json
 from chaosstudio.data.wording import counted, listed, printable
 from chaosstudio.engine.search.report import (
+    CoverageCell,
     Exploration,
     ExploredFailure,
-    Patch,
     ToolCoverage,
     regression_tests,
 )
@@ -61,11 +61,11 @@ def _coverage(faults: list[str], tools: list[ToolCoverage]) -> Table:
     for tool in tools:
         table.add_column(Text(printable(tool.tool)), justify="center", overflow="fold")
     for fault in faults:
-        table.add_row(fault, *(_patch(tool.faults.get(fault, Patch())) for tool in tools))
+        table.add_row(fault, *(_cell(tool.faults.get(fault, CoverageCell())) for tool in tools))
     return table
 
 
-def _patch(patch: Patch) -> Text:
+def _cell(patch: CoverageCell) -> Text:
     words = {"untried": "-", "undecided": "no verdict"}
     return Text(words.get(patch.state, f"{patch.broke} of {patch.runs}"), _STATES[patch.state])
 
@@ -84,7 +84,7 @@ def _print_failure(failure: ExploredFailure) -> None:
 
 
 def json_of(exploration: Exploration) -> bytes:
-    """Its profiles are as a person would write them."""
+    """Return the search as JSON, with its profiles as a person would write them."""
     data = load_json(pack(exploration))
     for shown, failure in zip(data["failures"], exploration.failures, strict=True):
         shown["profile"] = profile_data(failure.profile)

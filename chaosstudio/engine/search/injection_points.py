@@ -1,4 +1,4 @@
-"""Where an agent can be struck: the tools that it called, and what it does with their fields."""
+"""Where faults can be injected: the tools that an agent calls, and the fields that it uses."""
 
 import glob
 from collections.abc import Iterator, Sequence
@@ -12,9 +12,9 @@ from chaosstudio.domain.tools import PATH_ID
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord, grouped
 
-MOST_CALLS, MOST_LEAVES, MOST_FIELDS = 200, 500, 24
+MAX_CALLS, MAX_LEAVES, MAX_FIELDS = 200, 500, 24
 """Of a run, of a reply, and of those the most promising."""
-LONGEST_NAME = 200
+MAX_PATH_LENGTH = 200
 
 Sort = Literal["flag", "word", "number", "text"]
 
@@ -49,7 +49,7 @@ def site_name(call: Call, record: RunRecord) -> str:
 
 
 def sites_in(record: RunRecord) -> list[InjectionPoint]:
-    by_name = grouped(record.calls[:MOST_CALLS], lambda call: site_name(call, record))
+    by_name = grouped(record.calls[:MAX_CALLS], lambda call: site_name(call, record))
     return [_site(name, calls, record) for name, calls in by_name.items()]
 
 
@@ -72,14 +72,14 @@ def _site(name: str, calls: Sequence[Call], record: RunRecord) -> InjectionPoint
 def _fields(call: Call, record: RunRecord) -> tuple[ReplyField, ...]:
     uses = list(_arguments_after(call, record))
     by_shape: dict[Location, ReplyField] = {}
-    for at, value in islice(leaves(record.data(call)), MOST_LEAVES):
-        if at and value is not None and len(path_of(at)) <= LONGEST_NAME:
+    for at, value in islice(leaves(record.data(call)), MAX_LEAVES):
+        if at and value is not None and len(path_of(at)) <= MAX_PATH_LENGTH:
             field = _field(at, value, uses, record)
             # One item of a list stands for all, unless the agent went on with another.
             shape = tuple(0 if isinstance(key, int) else key for key in at)
             if shape not in by_shape or _use_of(field) > _use_of(by_shape[shape]):
                 by_shape[shape] = field
-    return tuple(sorted(by_shape.values(), key=_use_of, reverse=True)[:MOST_FIELDS])
+    return tuple(sorted(by_shape.values(), key=_use_of, reverse=True)[:MAX_FIELDS])
 
 
 def _use_of(field: ReplyField) -> tuple[bool, bool, bool, bool]:
@@ -87,9 +87,9 @@ def _use_of(field: ReplyField) -> tuple[bool, bool, bool, bool]:
 
 
 def _arguments_after(call: Call, record: RunRecord) -> Iterator[tuple[Call, str, str]]:
-    for later in record.calls[call.seq : MOST_CALLS]:
+    for later in record.calls[call.seq : MAX_CALLS]:
         if later.serves_the_task and later.key != call.key:
-            for at, value in islice(leaves(later.arguments), MOST_LEAVES):
+            for at, value in islice(leaves(later.arguments), MAX_LEAVES):
                 yield later, path_of(at).removeprefix("$"), _plainly(value)
             if later.kind == "http":
                 yield from ((later, " (path)", part) for part in PATH_ID.findall(later.tool))

@@ -1,0 +1,115 @@
+"""The jobs in which a worker runs an agent at an HTTP address: experiments and searches.
+
+Each makes one run at a time, since the agent and its tools may share state between runs.
+"""
+
+from functools import partial
+from uuid import UUID
+
+from django.db import connection
+from django.db.models import Q, QuerySet
+
+from apps.execution.proxy import ExperimentProxy, SearchProxy
+from apps.execution.store import EmbeddedStore
+from apps.experiments.results import show_experiment
+from apps.exploration import services as searches
+from apps.exploration.models import RUN_BY_THE_STUDIO, Exploration
+from apps.judging.judges import has_llm_judge, judge_keys, open_judge
+from apps.monitors import rounds
+from apps.monitors.models import Round, Secrets
+from apps.monitors.specs import AgentAddress
+from apps.workspaces.jobs import Job
+from chaosstudio.config import config
+from chaosstudio.engine.agents.http import HttpAgent
+from chaosstudio.engine.executor import Executor
+from chaosstudio.engine.experiments.loop import ExperimentLoop
+from chaosstudio.engine.search import report
+from chaosstudio.engine.search.checkpoint import Progress
+from chaosstudio.engine.search.loop import SearchLoop
+from chaosstudio.engine.search.report import SearchState
+from chaosstudio.net.posting import WebhookClient
+from chaosstudio.net.secrets import WrongKey
+
+WORKER_STOPPED = "The worker stopped during this experiment."
+NO_ADDRESS = "The monitor was archived, or the agent's address was removed."
+
+
+def _http_agent(task: str, address: AgentAddress, secrets: Secrets) -> HttpAgent:
+    limits, signing_secret = config().limits, secrets.signing_secret or None
+    client = WebhookClient(
+        config().egress, signing_secret, address.timeout_s, limits.max_trace_bytes
+    )
+    return HttpAgent(task, secrets.agent_url or address.url, secrets.agent_headers, client, limits)
+
+
+def _run_experiment(round_: Round) -> str:
+    """Run a monitor's experiment. Returns why it stopped short, if it did."""
+    monitor, experiment, workspace = round_.monitor, round_.experiment, round_.workspace
+    if experiment is None or experiment.lineup is None:
+        return WORKER_STOPPED
+    if monitor.spec.agent is None:
+        return "The agent's address was removed."
+    try:
+        secrets = [*monitor.secrets.texts, *judge_keys()]
+    except WrongKey as error:
+        return str(error)
+    agent = _http_agent(experiment.plan.scenario.task, monitor.spec.agent, monitor.secrets)
+    executor = Executor(ExperimentProxy(workspace, secrets), agent)
+    started, store = show_experiment(experiment), EmbeddedStore(workspace, secrets)
+    loop = ExperimentLoop(started, experiment.plan, executor, store, config().limits)
+    connection.close()  # This thread now only waits.
+    loop.run(experiment.lineup.profiles)
+    return str(loop.aborted or "")
+
+
+ROUND_JOB = Job(
+    rounds.TASK,
+    Round,
+    pending=lambda: Q(is_running=True),
+    run=lambda round_, held: rounds.end_round(round_, held, _run_experiment(round_)),
+    give_up=lambda round_, held: rounds.end_round(round_, held, WORKER_STOPPED),
+    max_attempts=1,  # An agent's writes are real, so what a dead worker began is not begun again.
+    per_workspace=lambda workspace: 2,
+    own_thread=True,
+)
+
+
+class _LeasedStore(EmbeddedStore):
+    """Saves a search only while this worker has its lease."""
+
+    def __init__(self, exploration: Exploration) -> None:
+        super().__init__(exploration.workspace)
+        self._exploration = exploration
+
+    def save_search(self, search: UUID, progress: Progress) -> report.Exploration:
+        if Exploration.objects.filter(pk=search, lease_id=self._exploration.lease_id).exists():
+            return super().save_search(search, progress)
+        return self._exploration.shown.model_copy(update={"state": SearchState.STOPPED})
+
+
+def _run_search(exploration: Exploration, held: QuerySet[Exploration]) -> None:
+    """Run a search on from its log, so that a dead worker costs only its unsaved runs."""
+    if (address := exploration.agent_address) is None:
+        return searches.stop_exploration(exploration=exploration, problem=NO_ADDRESS)
+    try:
+        agent = _http_agent(exploration.plan.scenario.task, address, exploration.agent_secrets)
+        proxy = SearchProxy(exploration, [*exploration.agent_secrets.texts, *judge_keys()])
+    except WrongKey as error:
+        return searches.stop_exploration(exploration=exploration, problem=str(error))
+    model = partial(open_judge, exploration.workspace) if has_llm_judge() else None
+    checkpoint, store = searches.checkpoint_of(exploration), _LeasedStore(exploration)
+    return SearchLoop(checkpoint, Executor(proxy, agent), store, open_model=model).run()
+
+
+SEARCH_JOB = Job(
+    searches.TASK,
+    Exploration,
+    pending=lambda: Q(RUN_BY_THE_STUDIO, state=SearchState.RUNNING, workspace__deleted_at=None),
+    run=_run_search,
+    give_up=lambda exploration, held: searches.stop_exploration(
+        exploration=exploration,
+        problem="The search was cut off several times. See the worker's log.",
+    ),
+    per_workspace=lambda workspace: 2,
+    own_thread=True,
+)

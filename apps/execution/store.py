@@ -1,0 +1,146 @@
+"""The engine's result store, on the database of this process."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.db import DatabaseError, connection
+from django_scopes import scope
+
+from apps.base.errors import NotFound, Refused
+from apps.base.waking import working_alone
+from apps.experiments import services as experiments
+from apps.experiments.models import Experiment
+from apps.experiments.results import show_experiment, trial_result_of
+from apps.exploration import services as searches
+from apps.exploration.models import Exploration
+from apps.judging.judges import judge_keys
+from apps.judging.services import SCORING_JOB, take_model_answers
+from apps.runs.ingest import take_upload
+from apps.runs.models import BULKY, RecordedBy, Run, Status
+from apps.runs.services import complete_run
+from apps.workspaces.models import Workspace
+from chaosstudio.config import config
+from chaosstudio.data.validation import Invalid
+from chaosstudio.data.wording import storable
+from chaosstudio.domain.report import Report
+from chaosstudio.engine.experiments import result
+from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
+from chaosstudio.engine.search import report
+from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
+from chaosstudio.engine.search.plan import ExplorationPlan
+from chaosstudio.engine.store import NotInStore, StoreError
+from chaosstudio.journal.interface import JournalDown
+from chaosstudio.journal.uploads import Upload
+from chaosstudio.judge.chained import ModelAnswers
+from chaosstudio.net.secrets import WrongKey
+
+
+@contextmanager
+def inside(workspace: Workspace) -> Iterator[None]:
+    """Use the workspace's data from one of the engine's threads. Raises only StoreError."""
+    try:
+        with scope(workspace=workspace), working_alone():
+            yield
+    except NotFound as error:
+        raise NotInStore(str(error)) from None
+    except (Refused, Invalid, WrongKey) as error:
+        raise StoreError(str(error)) from None
+    except JournalDown:
+        raise StoreError("The journal was down.") from None
+    except DatabaseError as error:
+        remedy = f" Free some space in {config().home}, and in TMPDIR."
+        message = f"Results cannot be stored: {error}."
+        raise StoreError(message + remedy if "is full" in message else message) from None
+    finally:
+        if threading.current_thread() is not threading.main_thread():
+            connection.close()  # The thread may now end, or wait long for the agent.
+
+
+class EmbeddedStore:
+    """A ResultStore for one workspace. `secrets` are masked in every report."""
+
+    def __init__(self, workspace: Workspace, secrets: Sequence[str] = ()) -> None:
+        self._workspace, self._secrets = workspace, secrets
+
+    def start_experiment(self, plan: ExperimentPlan) -> result.Experiment:
+        with inside(self._workspace):
+            started = experiments.start_experiment(workspace=self._workspace, plan=plan)
+            return show_experiment(started)
+
+    def set_profiles(self, experiment: UUID, profiles: PlannedProfiles) -> None:
+        with inside(self._workspace):
+            experiments.set_profiles(experiment=Experiment.find(experiment), lineup=profiles)
+
+    def start_run(self, experiment: UUID, key: TrialKey) -> UUID:
+        with inside(self._workspace):
+            return experiments.start_trial(experiment=Experiment.find(experiment), key=key).pk
+
+    def upload(self, run: UUID, upload: Upload) -> None:
+        with inside(self._workspace):
+            take_upload(run=Run.find(run, *BULKY), upload=upload)
+
+    def complete_run(self, run: UUID, report: Report) -> result.TrialResult:
+        with inside(self._workspace):
+            secrets = [*self._secrets, *judge_keys()]
+            complete_run(run=Run.find(run, *BULKY), report=report, also_secret=secrets)
+            return _judged(run)
+
+    def add_model_answers(self, run: UUID, answers: ModelAnswers) -> result.TrialResult:
+        with inside(self._workspace):
+            take_model_answers(run=Run.find(run, *BULKY), answers=answers)
+            return _judged(run)
+
+    def end_experiment(
+        self, experiment: UUID, problem: str = "", cancelled: bool = False
+    ) -> result.Experiment:
+        with inside(self._workspace):
+            row, problem = Experiment.find(experiment), storable(problem)
+            experiments.end_experiment(experiment=row, problem=problem, cancelled=cancelled)
+            return show_experiment(Experiment.find(experiment))
+
+    def read_experiment(self, experiment: UUID) -> result.Experiment:
+        with inside(self._workspace):
+            return show_experiment(Experiment.find(experiment))
+
+    def experiment_pdf(self, experiment: UUID) -> bytes:
+        from apps.experiments.packet import render_packet
+
+        with inside(self._workspace):
+            return render_packet(Experiment.find(experiment))
+
+    def start_search(self, plan: ExplorationPlan) -> Checkpoint:
+        with inside(self._workspace):
+            started = searches.start_for_a_client(workspace=self._workspace, plan=plan)
+            return searches.checkpoint_of(started)
+
+    def save_search(self, search: UUID, progress: Progress) -> report.Exploration:
+        with inside(self._workspace):
+            row = Exploration(pk=search)
+            return searches.save_progress(exploration=row, progress=progress).shown
+
+    def read_search(self, search: UUID) -> Checkpoint:
+        with inside(self._workspace):
+            return searches.checkpoint_of(Exploration.find(search))
+
+    def resume_search(self, search: UUID, resumption: Resumption) -> None:
+        with inside(self._workspace):
+            searches.resume_exploration(exploration=Exploration.find(search), resumption=resumption)
+
+    def search_pdf(self, search: UUID) -> bytes:
+        from apps.exploration.packet import render_report
+
+        with inside(self._workspace):
+            return render_report(Exploration.find(search))
+
+
+def _judged(run: UUID) -> result.TrialResult:
+    """Wait for a run's verdict. A client's run is judged here, since there may be no worker."""
+    while (row := Run.find(run, *BULKY)).status == Status.SCORING:
+        if row.recorded_by == RecordedBy.CLIENT:
+            SCORING_JOB.attempt(row, within_share=False)
+        if Run.objects.filter(pk=run, status=Status.SCORING).exists():
+            time.sleep(0.05)
+    return trial_result_of(row)
