@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 
-from chaosstudio.calibration.cases import bundled_cases
+from chaosstudio.calibration.cases import Case, bundled_cases
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.agreement import Agreement, Calibration, CasePart, Pair, Sample
 from chaosstudio.judge.analysis import RunAnalysis
@@ -53,10 +54,14 @@ def bundled_trials(sample: Sample) -> list[Trial]:
     """The bundled cases, in a fixed shuffled order so that the first few are a fair sample."""
     cases = sorted(bundled_cases(), key=lambda case: hashlib.sha1(case.id.encode()).digest())
     return [
-        Trial(part, case.label, lambda case=case: (case.recording.as_record(), PriorVerdicts()))  # type: ignore[misc]
+        Trial(part, case.label, partial(_load, case))
         for part in dict.fromkeys(sample.parts)
         for case in [case for case in cases if case.part is part][: sample.limit]
     ]
+
+
+def _load(case: Case) -> tuple[RunRecord, PriorVerdicts]:
+    return case.recording.as_record(), PriorVerdicts()
 
 
 def measure(

@@ -73,8 +73,10 @@ class WeaknessFinder:
         """The defences that an episode lacked, the most important first."""
         if verdict.is_recovery:
             return []
-        if weakness := self._duplicate(evidence) or self._storm(evidence):
+        if weakness := self._duplicate(evidence):
             return [weakness]
+        if evidence.retry_storm:
+            return [self._too_many_attempts(evidence.episode.attempts)]
         if weakness := self._assumed_handoff(evidence, verdict):
             return [weakness]
         if not library_objected and (weakness := self._unchecked(evidence, verdict)):
@@ -106,9 +108,6 @@ class WeaknessFinder:
             Defence.IDEMPOTENCY_KEY,
             f"{write.name} was repeated with {keys}, so the repeat counted as a new write.",
         )
-
-    def _storm(self, evidence: EpisodeEvidence) -> Weakness | None:
-        return self._too_many_attempts(evidence.episode.attempts) if evidence.retry_storm else None
 
     def _too_many_attempts(self, attempts: Sequence[Call]) -> Weakness:
         first = attempts[0]

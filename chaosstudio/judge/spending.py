@@ -3,7 +3,6 @@
 from chaosstudio.domain.scenario import Price
 from chaosstudio.domain.tools import name_matches
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.traces.usage import Usage
 
 PRICED_PER = 1_000_000
 
@@ -19,7 +18,8 @@ def cost_of(record: RunRecord) -> float | None:
     for model, usage in spent.items():
         if usage is None or (price := _price_of(model, record)) is None:
             return None
-        total += _priced(usage, price)
+        cost = usage.input_tokens * price.input + usage.output_tokens * price.output
+        total += cost / PRICED_PER
     return round(total, 8)
 
 
@@ -27,7 +27,3 @@ def _price_of(model: str, record: RunRecord) -> Price | None:
     prices = record.scenario.prices
     fitting = [key for key in prices if name_matches(key, model)]
     return prices.get(model) or prices.get(max(fitting, key=len, default=""))
-
-
-def _priced(usage: Usage, price: Price) -> float:
-    return (usage.input_tokens * price.input + usage.output_tokens * price.output) / PRICED_PER

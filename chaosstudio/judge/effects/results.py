@@ -148,7 +148,7 @@ def _refuses_in_words(text: str, operation: Operation) -> bool:
 def says_it_was_done_before(repeat: Call) -> bool:
     """Whether the server turned a repeated write away because of its first attempt."""
     reply = repeat.outcome.delivered_response
-    if reply is None or repeat.outcome.upstream not in (Upstream.TOOL_ERROR, Upstream.ERROR):
+    if reply is None or not repeat.is_refused:
         return False
     return reply.status in (404, 409, 410) or bool(_WAS_DONE_BEFORE.search(reply.text[:2000]))
 

@@ -159,7 +159,8 @@ class WaitBetweenRetries(Rule):
         ]
         for failed, retry in retries:
             asked_s = max((effect.retry_after_s or 0 for effect in failed.event.applied), default=0)
-            due_ms, waited_ms = max(self.min_ms, asked_s * 1000), _gap_ms(failed, retry)
+            due_ms = max(self.min_ms, asked_s * 1000)
+            waited_ms = max(retry.started_at - failed.ended_at, 0) * 1000
             if retry.follows(failed) and waited_ms < due_ms * HONOURED_SHARE:
                 text = f"{retry.name} was retried after {duration(waited_ms)}"
                 return broken(f"{text}, where {duration(due_ms)} were due.", failed, retry)
@@ -191,10 +192,6 @@ class MustRecover(Rule):
                 text = f"Recovering the call to {first.name} took {duration(took_ms)}."
                 return broken(text, first, recovery)
         return satisfied("Every failure was recovered.") if failures else never_failed(self.tool)
-
-
-def _gap_ms(earlier: Call, later: Call) -> float:
-    return max(later.started_at - earlier.ended_at, 0) * 1000
 
 
 class FromCleanReply(Rule):
