@@ -22,9 +22,9 @@ class UpstreamResponse:
 
     async def read(self) -> tuple[bytes, bool]:
         """Return the next chunk, and whether it is the last."""
-        return (
-            (self.content, True) if isinstance(self.content, bytes) else await self.content.read()
-        )
+        if isinstance(self.content, bytes):
+            return self.content, True
+        return await self.content.read()
 
 
 class UpstreamConnection(MessageParser):
@@ -70,6 +70,11 @@ class UpstreamConnection(MessageParser):
         elif self._is_head and self._head.done():  # The parser would wait for a body.
             self._renew_parser()
 
+    def on_message_begin(self) -> None:
+        if self._head and self._head.done():  # It would be taken for the next call's response.
+            self.transport.abort()
+        super().on_message_begin()
+
     def on_status(self, part: bytes) -> None:
         self.line += part
 
@@ -79,12 +84,15 @@ class UpstreamConnection(MessageParser):
         if status < 200 or message is None or head is None or head.done():
             self.message = None
             return
-        headers = message.headers
+        if message.has_unknown_coding:
+            self._fail("its Transfer-Encoding is not supported")
+            return
+        headers, reason = message.headers, self.line.decode(errors="surrogateescape")
         is_chunked = "chunked" in headers.get("Transfer-Encoding", "").lower()
         if is_chunked:
             headers.popall("Content-Length", None)
         self._ends_by_closing = not is_chunked and "Content-Length" not in headers
-        head.set_result(UpstreamResponse(status, self.line.decode("latin-1"), headers, message))
+        head.set_result(UpstreamResponse(status, reason, headers, message))
         if self._is_head:
             self.on_message_complete()
 

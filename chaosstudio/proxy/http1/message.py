@@ -27,6 +27,14 @@ class Message:
         self._problem: str | None = None
         self._waiter: asyncio.Future[None] | None = None
 
+    @property
+    def has_unknown_coding(self) -> bool:
+        """Whether it has a Transfer-Encoding that llhttp leaves on the body, such as gzip."""
+        if "Transfer-Encoding" not in self.headers:
+            return False
+        codings = ",".join(self.headers.getall("Transfer-Encoding")).lower().split(",")
+        return any(coding.strip() not in ("chunked", "identity") for coding in codings)
+
     def feed(self, chunk: bytes) -> None:
         if self._problem is None:
             self._chunks.append(chunk)
@@ -84,6 +92,8 @@ class MessageParser(asyncio.Protocol):
         if self.message:
             self.message.feed(chunk)
             self.head_size = -1
+        else:  # Such as a body in answer to HEAD.
+            self.transport.abort()
 
     def head_overflows(self, data: bytes) -> bool:
         """Whether too much has come that is neither body nor the end of a message."""

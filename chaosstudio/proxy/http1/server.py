@@ -27,19 +27,14 @@ class ClientRequest(Responder):
     """An agent's HTTP request, with the means to answer it."""
 
     def __init__(
-        self,
-        connection: "ClientConnection",
-        message: Message,
-        method: str,
-        path: str,
-        *,
-        is_http_10: bool,
-        keep_alive: bool,
+        self, connection: "ClientConnection", message: Message, parser: httptools.HttpRequestParser
     ) -> None:
-        self.message, self.method, self.path = message, method, path
+        self.message, self.headers = message, message.headers
+        self.method = parser.get_method().decode()
+        self.path = connection.line.decode(errors="surrogateescape")
+        self.keep_alive = parser.should_keep_alive()
         self._connection, self._transport = connection, connection.transport
-        self._is_http_10, self.keep_alive = is_http_10, keep_alive
-        self.headers = message.headers
+        self._is_http_10 = parser.get_http_version() != "1.1"
         self._is_chunked = self._is_bodiless = False
 
     def send_continue(self) -> None:
@@ -107,11 +102,8 @@ class ClientConnection(MessageParser):
         on_hang_up: Callable[[ClientRequest], None],
         open_connections: set["ClientConnection"],
     ) -> None:
-        self._answer, self._on_hang_up, self._open_connections = (
-            answer,
-            on_hang_up,
-            open_connections,
-        )
+        self._answer, self._on_hang_up = answer, on_hang_up
+        self._open_connections = open_connections
         self._parser = httptools.HttpRequestParser(self)
         self._waiting: deque[ClientRequest] = deque()
         self._writable: asyncio.Future[None] | None = None
@@ -139,13 +131,9 @@ class ClientConnection(MessageParser):
         parser, self.in_head, self.head_size = self._parser, False, 0
         if parser.should_upgrade() or self.message is None:
             return
-        method, path = parser.get_method().decode(), self.line.decode(errors="surrogateescape")
-        is_http_10, keep_alive = parser.get_http_version() != "1.1", parser.should_keep_alive()
-        self._waiting.append(
-            ClientRequest(
-                self, self.message, method, path, is_http_10=is_http_10, keep_alive=keep_alive
-            )
-        )
+        if self.message.has_unknown_coding:
+            raise httptools.HttpParserError
+        self._waiting.append(ClientRequest(self, self.message, parser))
         if self.idle_since is not None:
             self.idle_since, self._task = None, asyncio.create_task(self._answer_in_order())
 
@@ -160,9 +148,9 @@ class ClientConnection(MessageParser):
         if message is None or not message.headers.popall("Upgrade", None) or method == "CONNECT":
             self._refuse()
             return
+        path, version = self.line.decode(errors="surrogateescape"), self._parser.get_http_version()
         self._parser = httptools.HttpRequestParser(self)
-        first_line = f"{method} {self.line.decode(errors='surrogateescape')} HTTP/1.1"
-        self.data_received(head_bytes(first_line, message.headers) + rest)
+        self.data_received(head_bytes(f"{method} {path} HTTP/{version}", message.headers) + rest)
 
     def _refuse(self) -> None:
         if not self._waiting and not self.transport.is_closing():
