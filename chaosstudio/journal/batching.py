@@ -6,9 +6,9 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from chaosstudio.data.base_models import Record, versioned, with_version
+from chaosstudio.data.base_models import Record, unpack, versioned, with_version
 from chaosstudio.domain.events import CallStart, Note, NoteKind, Outcome
-from chaosstudio.journal.interface import CallNumbers, Journal, NewSecrets, RunClosed, RunFull
+from chaosstudio.journal.interface import MEMO, CallNumbers, Journal, NewSecrets, RunClosed, RunFull
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.net.secrets import WrongKey
 
@@ -52,7 +52,7 @@ class BatchingJournal(Journal):
         """Apply all the steps in order, or none, and return their results."""
 
     @abstractmethod
-    async def _read_plan(self, run_id: str) -> RunPlan | None: ...
+    async def _load_secret(self, run_id: str, name: str) -> bytes | None: ...
 
     @abstractmethod
     async def _run_id_of(self, token: str) -> str | None: ...
@@ -66,13 +66,17 @@ class BatchingJournal(Journal):
 
     async def plan_of(self, run_id: str) -> RunPlan | None:
         try:
-            return await self._read_plan(run_id)
+            plan = await self._load_secret(run_id, "plan")
         except WrongKey:
             if await self.count(run_id, "unreadable") == 1:
                 message = "A proxy lacked the run's encryption key, and calls got a 503."
                 note = Note(kind=NoteKind.OVERFLOW, key="", at=time.time(), message=message)
                 await self.note(run_id, note)
             raise
+        return unpack(RunPlan, plan) if plan else None
+
+    async def recall(self, run_id: str, key: str) -> bytes | None:
+        return await self._load_secret(run_id, MEMO + key)
 
     async def begin(
         self, run_id: str, start: CallStart, secret_batches: int | None = None

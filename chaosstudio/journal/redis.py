@@ -163,11 +163,9 @@ class RedisJournal(BatchingJournal):
         run_id = await self._with_retries(lambda: self._async.get(f"chaos:token:{digest(token)}"))
         return run_id.decode() if run_id else None
 
-    async def _read_plan(self, run_id: str) -> RunPlan | None:
-        locked = await self._with_retries(
-            lambda: self._async.hget(f"chaos:secrets:{run_id}", "plan")
-        )
-        return unpack(RunPlan, self._vault.unlock(locked)) if locked else None
+    async def _load_secret(self, run_id: str, name: str) -> bytes | None:
+        locked = await self._with_retries(lambda: self._async.hget(f"chaos:secrets:{run_id}", name))
+        return self._vault.unlock(locked) if locked else None
 
     async def open_runs(self, scenario_id: str) -> list[str]:
         key = f"chaos:open:{scenario_id}"
@@ -178,12 +176,6 @@ class RedisJournal(BatchingJournal):
 
     async def share_secrets(self, run_id: str, credentials: Iterable[str]) -> None:
         await self._store_secret(run_id, uuid.uuid4().hex, json.dumps([*credentials]).encode())
-
-    async def recall(self, run_id: str, key: str) -> bytes | None:
-        locked = await self._with_retries(
-            lambda: self._async.hget(f"chaos:secrets:{run_id}", MEMO + key)
-        )
-        return self._vault.unlock(locked) if locked else None
 
     async def remember(self, run_id: str, key: str, value: bytes) -> None:
         await self._store_secret(run_id, MEMO + key, value)

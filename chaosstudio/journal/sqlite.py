@@ -164,8 +164,8 @@ class SqliteJournal(BatchingJournal):
             row = db.execute("SELECT id FROM runs WHERE token = ?", (digest(token),)).fetchone()
         return row[0] if row else None
 
-    async def _read_plan(self, run_id: str) -> RunPlan | None:
-        return next((unpack(RunPlan, plan) for plan in self._secrets(run_id, "plan")), None)
+    async def _load_secret(self, run_id: str, name: str) -> bytes | None:
+        return next(iter(self._secrets(run_id, name)), None)
 
     async def open_runs(self, scenario_id: str) -> list[str]:
         with self._autocommit as db:
@@ -181,9 +181,6 @@ class SqliteJournal(BatchingJournal):
         only_reads = all(step.kind == "open" for step in steps)
         with self._autocommit if only_reads else self._transaction as db:
             return apply_steps(db, steps)
-
-    async def recall(self, run_id: str, key: str) -> bytes | None:
-        return next(iter(self._secrets(run_id, MEMO + key)), None)
 
     async def remember(self, run_id: str, key: str, value: bytes) -> None:
         with self._transaction as db:

@@ -59,8 +59,8 @@ KnownReplies = Mapping[CallRequest, RecordedReply | MockReply | None]
 """Each call's recorded or mock reply, or None if it has neither."""
 
 
-class ReplayedResponse(NamedTuple):
-    """The response that a mock or replayed target gives."""
+class Response(NamedTuple):
+    """What a mock or replayed target answers."""
 
     status: int
     body: bytes = b""
@@ -204,7 +204,7 @@ class ProtocolAdapter(ABC):
 
     # For a protocol whose targets can be mocked or replayed.
 
-    def replay(self, recording: Recording, replies: KnownReplies) -> ReplayedResponse:
+    def replay(self, recording: Recording, replies: KnownReplies) -> Response:
         """Answer the request in the target's place."""
         raise NotImplementedError
 

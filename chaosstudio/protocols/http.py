@@ -17,8 +17,8 @@ from chaosstudio.protocols.base import (
     CallRequest,
     KnownReplies,
     ProtocolAdapter,
-    ReplayedResponse,
     Request,
+    Response,
     Rewrite,
     span_id_in,
 )
@@ -129,11 +129,11 @@ class HttpAdapter(ProtocolAdapter):
         title = responses.get(failure.status, "Error")
         return status, {"error": title, "message": failure.message, "status": failure.status}
 
-    def replay(self, recording: Recording, replies: KnownReplies) -> ReplayedResponse:
+    def replay(self, recording: Recording, replies: KnownReplies) -> Response:
         [(call, reply)] = replies.items()
         if reply is None:
             status, message = self.unrecorded_reply(call, Delivery.TRANSPORT)
-            return ReplayedResponse(status, json_bytes(message))
+            return Response(status, json_bytes(message))
         if not isinstance(reply, MockReply):
             status, text = reply.status, reply.text
         elif reply.error is not None:
@@ -143,7 +143,7 @@ class HttpAdapter(ProtocolAdapter):
                 reply.status or 200,
                 "" if reply.result is None else as_text(reply.result),
             )
-        return ReplayedResponse(status, self.encode(text), _guess_content_type(text))
+        return Response(status, self.encode(text), _guess_content_type(text))
 
 
 def _guess_content_type(text: str) -> str:

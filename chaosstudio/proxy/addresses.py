@@ -29,11 +29,9 @@ def endpoint(proxy_url: str, token: str, target: str) -> str:
 
 
 def endpoints_of(targets: Iterable[Target], proxy_url: str, token: str | None) -> dict[str, str]:
-    return (
-        {t.name: endpoint(proxy_url, token, t.name) for t in targets if t.has_endpoint}
-        if token
-        else {}
-    )
+    if not token:
+        return {}
+    return {t.name: endpoint(proxy_url, token, t.name) for t in targets if t.has_endpoint}
 
 
 class EndpointPath(NamedTuple):

@@ -8,18 +8,9 @@ from multidict import CIMultiDict
 STUDIO_COOKIE_PREFIX = "chaosstudio_"
 """Browsers send the studio's cookies to every port of its host, and take them from any."""
 
-_HOP_BY_HOP = frozenset(
-    {
-        "connection",
-        "keep-alive",
-        "proxy-authenticate",
-        "proxy-authorization",
-        "proxy-connection",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-    }
+_HOP_BY_HOP = (
+    *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
+    *("proxy-authenticate", "proxy-authorization", "proxy-connection"),
 )
 _NOT_FORWARDED = frozenset({"content-length", "expect", "host", "origin"})
 KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key"})

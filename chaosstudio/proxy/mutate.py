@@ -18,7 +18,7 @@ from chaosstudio.protocols.sse import SseEvent
 from chaosstudio.proxy.decide import NO_FAULTS, decide_on_parts
 from chaosstudio.proxy.exchange import Call, Exchange
 from chaosstudio.proxy.headers import json_headers
-from chaosstudio.proxy.relay import FramedResponse, TrueReply
+from chaosstudio.proxy.relay import TrueReply
 
 _REPLACEMENT_CHARACTER, _NOT_UTF8 = "\ufffd".encode(), b"\xff"
 Effects = tuple[FaultEffect, ...]
@@ -59,12 +59,10 @@ def apply_request_faults(adapter: ProtocolAdapter, call: Call) -> Rewrite | None
 def apply_faults_unforwarded(exchange: Exchange, call: Call) -> FaultedReply:
     """Make up the reply to a call that a fault keeps from its target."""
     reply, effects = call.decision.reply_faults.apply(_reply_to(exchange, call, Payload()))
-    return _substitute(exchange, reply, effects)
+    return _substitute(exchange, reply, effects, None)
 
 
-async def apply_faults(
-    exchange: Exchange, call: Call, response: FramedResponse, true: TrueReply
-) -> FaultedReply:
+async def apply_faults(exchange: Exchange, call: Call, true: TrueReply) -> FaultedReply:
     """Apply a call's faults to the target's reply, with those aimed at a part that it has."""
     adapter, run = exchange.adapter, exchange.route.run
     aimed = await decide_on_parts(run, call.decision, adapter.parts_of(true.message), call.step)
@@ -84,16 +82,16 @@ async def apply_faults(
     effects += tuple(firing.skipped(reason) for firing in others)
 
     if reply.failure or reply.resets:
-        return _substitute(exchange, reply, effects, (response, true))
+        return _substitute(exchange, reply, effects, true)
     if replace(reply, delay_ms=0) == before and not adapter.reply_has_urls:
         return FaultedReply(effects, reply.delay_ms, data=true.frame.raw)
     message = true.message
     if reply.is_blank or reply.page is not None:
-        return _damaged(exchange, reply, effects, response, true, None)
+        return _damaged(exchange, reply, effects, true, None)
     if reply.payload != before.payload:
         message = adapter.with_payload(reply.payload.origin or message, reply.payload, part)
     message = adapter.with_proxy_urls(message, exchange.route.public_url)
-    return _damaged(exchange, reply, effects, response, true, message)
+    return _damaged(exchange, reply, effects, true, message)
 
 
 def _reply_to(exchange: Exchange, call: Call, payload: Payload) -> Reply:
@@ -112,10 +110,7 @@ def _payload_of(adapter: ProtocolAdapter, message: Json, part: Part | None) -> P
 
 
 def _substitute(
-    exchange: Exchange,
-    reply: Reply,
-    effects: Effects,
-    in_place_of: tuple[FramedResponse, TrueReply] | None = None,
+    exchange: Exchange, reply: Reply, effects: Effects, true: TrueReply | None
 ) -> FaultedReply:
     """Answer with nothing of the target's: an error, a made-up success, or a reset."""
     adapter, has_started = exchange.adapter, exchange.responder.started
@@ -130,8 +125,8 @@ def _substitute(
         status, message = 200, adapter.success(reply.payload)
     data, head = adapter.encode(message), json_headers(*failure.headers if failure else ())
     faulted = FaultedReply(effects, reply.delay_ms, status, head, data, recorded=(status, data))
-    if in_place_of and (has_started or (status == 200 and not adapter.stream_is_one_reply)):
-        response, true = in_place_of
+    if true and (has_started or (status == 200 and not adapter.stream_is_one_reply)):
+        response = true.response
         if response.is_stream:
             return replace(faulted, head=None, data=response.framed_like(true.frame, message))
         return replace(faulted, status=response.status, head=response.head_for(len(data)))
@@ -142,15 +137,10 @@ def _substitute(
 
 
 def _damaged(
-    exchange: Exchange,
-    reply: Reply,
-    effects: Effects,
-    response: FramedResponse,
-    true: TrueReply,
-    message: Json,
+    exchange: Exchange, reply: Reply, effects: Effects, true: TrueReply, message: Json
 ) -> FaultedReply:
     """Encode a changed message, or with None a page or a blank, and then damage its bytes."""
-    adapter = exchange.adapter
+    adapter, response = exchange.adapter, true.response
     is_page = reply.page is not None and not exchange.responder.started
     stays_a_stream = response.is_stream and not is_page and not reply.is_blank
     is_whole_stream = stays_a_stream and adapter.stream_is_one_reply

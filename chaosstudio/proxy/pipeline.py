@@ -245,20 +245,14 @@ async def _answer(exchange: Exchange, faulted: Call | None) -> None:
             if upstream.status < 300:
                 await _delay_start(exchange, faulted)
             await relay(exchange, upstream)
-        else:
-            response = FramedResponse(exchange, upstream)
-            if true := await response.relay_until_reply(faulted):
-                # 4. Mutate.
-                reply = await mutate.apply_faults(exchange, faulted, response, true)
-                await _deliver(exchange, faulted, reply, response, true)
+        elif true := await FramedResponse(exchange, upstream).relay_until_reply(faulted):
+            # 4. Mutate.
+            reply = await mutate.apply_faults(exchange, faulted, true)
+            await _deliver(exchange, faulted, reply, true)
 
 
 async def _deliver(
-    exchange: Exchange,
-    call: Call,
-    reply: mutate.FaultedReply,
-    response: FramedResponse | None = None,
-    true: TrueReply | None = None,
+    exchange: Exchange, call: Call, reply: mutate.FaultedReply, true: TrueReply | None = None
 ) -> None:
     """Record a faulted call and send its reply. One that stalls is recorded after the stall."""
     responder, recorder = exchange.responder, exchange.recorder
@@ -286,8 +280,8 @@ async def _deliver(
         responder.reset()
     elif reply.head is not None and not responder.started:
         await responder.send(reply.status, reply.head, reply.data)
-    elif response:
-        await response.flush(reply.data)
+    elif true:
+        await true.response.flush(reply.data)
     if reply.stall_ms:
         await exchange.delay(reply.stall_ms)
         await record()

@@ -56,7 +56,7 @@ class OpenRun:
         self._seen: set[Hashable] = set()
         self._redaction_lock = lock or asyncio.Lock()
 
-    async def run_redaction(self, size: int, work: Callable[[], T]) -> T:
+    async def redact(self, size: int, work: Callable[[], T]) -> T:
         """Do `work` on a body of this size. For a large one, other runs' calls go on meanwhile."""
         if size < LARGE_BODY_BYTES:
             return work()
@@ -92,10 +92,8 @@ class OpenRun:
     async def load_shared_secrets(self, batches: int) -> None:
         """Learn the secrets that other proxies have shared."""
         secrets = await asyncio.to_thread(self.journal.credentials, self.plan.run_id)
-        self.redactor, self.secret_batches = (
-            self.redactor.knowing(secrets),
-            max(self.secret_batches, batches),
-        )
+        self.redactor = self.redactor.knowing(secrets)
+        self.secret_batches = max(self.secret_batches, batches)
 
     def matching(self, target: str, tool: str, method: str, arguments: Json) -> tuple[int, ...]:
         """Return the injections that count this call."""

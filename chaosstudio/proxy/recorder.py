@@ -44,7 +44,7 @@ class Recorder:
         """Record a call's start. Return its `seq`, and its number for each matching injection."""
         run, target = self._run, self._target.name
         matched = run.matching(target, call.tool, method, call.arguments)
-        await run.run_redaction(request_size, lambda: self._learn_sent(call))
+        await run.redact(request_size, lambda: self._learn_sent(call))
         if self._redactor is not run.redactor:
             await self._share(self._redactor.secrets, MAX_SENT_SECRETS)
 
@@ -70,7 +70,7 @@ class Recorder:
         while True:  # Until it is masked with all that any proxy has learnt in the run so far.
             if self._redactor is not run.redactor:
                 self._redactor = run.redactor.knowing(self._redactor.secrets)
-            known, masked = run.secret_batches, await run.run_redaction(request_size, start)
+            known, masked = run.secret_batches, await run.redact(request_size, start)
             try:
                 numbers = await run.journal.begin(run.plan.run_id, masked, known)
             except NewSecrets as newer:
@@ -134,7 +134,7 @@ class Recorder:
 
     async def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
         """Return a reply as the record keeps it: masked, and cut if it is long."""
-        return await self._run.run_redaction(len(data), lambda: self._body(status, data, damaged))
+        return await self._run.redact(len(data), lambda: self._body(status, data, damaged))
 
     def _body(self, status: int, data: bytes, damaged: bool) -> Body:
         if len(data) > self._keep:
@@ -179,9 +179,7 @@ class Recorder:
 
     async def oversized_body(self, status: int, oversized: Oversized) -> Body:
         head = bytes(oversized.head)
-        kept = await self._run.run_redaction(
-            len(head), lambda: self._start_of(head, is_complete=False)
-        )
+        kept = await self._run.redact(len(head), lambda: self._start_of(head, is_complete=False))
         return Body(
             status=status, text=kept, size=oversized.size, sha256=oversized.hash.hexdigest()
         )

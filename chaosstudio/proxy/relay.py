@@ -51,6 +51,7 @@ async def relay(exchange: Exchange, upstream: UpstreamResponse) -> None:
 class TrueReply(NamedTuple):
     """The target's own successful reply to a call, which the agent has not seen."""
 
+    response: "FramedResponse"
     frame: Frame
     message: Json
     body: Body
@@ -84,14 +85,11 @@ class FramedResponse:
             await self.flush()
         while frame := await self._next_frame():
             for message, data in exchange.messages_in(frame):
-                is_reply = call in exchange.calls and adapter.answers(message, call.request)
-                if (
-                    is_reply
-                    and can_be_faulted
-                    and adapter.result_of(message, status) is Upstream.OK
-                ):
+                is_due = can_be_faulted and call in exchange.calls
+                is_reply = is_due and adapter.answers(message, call.request)
+                if is_reply and adapter.result_of(message, status) is Upstream.OK:
                     at = time.time()
-                    return TrueReply(frame, message, await exchange.body(status, data), at)
+                    return TrueReply(self, frame, message, await exchange.body(status, data), at)
                 await exchange.record_message(status, message, data)
                 if adapter.awaits_agent(message):
                     await self.flush()

@@ -42,12 +42,10 @@ async def _next_reply(
     key = recording.key_of(request.method, *recorder.as_recorded(call))
     replies: Sequence[RecordedReply | MockReply] = recording.replies.get(key, ())
     if not replies:
-        replies = written = replies_for(
-            recording.written, request.method, call.tool, call.arguments
-        )
+        written = replies_for(recording.written, request.method, call.tool, call.arguments)
         if not written:
             return None
-        key = str(recording.written.index(written[0]))
+        replies, key = written, str(recording.written.index(written[0]))
     if len(replies) == 1:
         return replies[0]
     count = await run.journal.count(run.plan.run_id, f"replayed:{recording.target}:{key}")

@@ -57,10 +57,9 @@ def parse_body(body: bytes, encoding: str, run: OpenRun) -> tuple[Json, int]:
 
     Any other body that cannot be read is refused, since it could hide a call from the record.
     """
+    max_bytes = run.plan.limits.max_request_bytes
     try:
-        decoded = (
-            Decoder(encoding).feed(body, run.plan.limits.max_request_bytes) if encoding else body
-        )
+        decoded = Decoder(encoding).feed(body, max_bytes) if encoding else body
         try:
             return load_json(decoded), len(decoded)
         except UnicodeDecodeError:  # A lenient server would run it, so it must be recorded.

@@ -145,7 +145,7 @@ def test_a_workspaces_large_bodies_take_one_thread_between_them(tmp_path):
     async def main():
         plans = PlanCache(journal)
         *busy, other = [await plans.get(f"token-{n}") for n in range(len(tokens))]
-        held = [run.run_redaction(LARGE_BODY_BYTES, lambda: released.wait(10)) for run in busy]
-        return await asyncio.gather(*held, other.run_redaction(LARGE_BODY_BYTES, released.set))
+        held = [run.redact(LARGE_BODY_BYTES, lambda: released.wait(10)) for run in busy]
+        return await asyncio.gather(*held, other.redact(LARGE_BODY_BYTES, released.set))
 
     assert asyncio.run(main()) == [True] * 8 + [None]

@@ -28,7 +28,8 @@ MAX_REPLY_BYTES = 1 << 20
 MIN_ANSWER_TOKENS, MAX_ANSWER_TOKENS = 256, 4096
 BYTES_PER_TOKEN = 3
 """On the low side, so that a guess of a question's tokens is on the high side."""
-MAX_FAILURES_IN_A_ROW = 3
+MAX_FAILURES = 3
+"""Episodes in a row with no usable answer, after which the judge is given up on."""
 _TRANSIENT_STATUSES = (408, 409, 429)
 
 
@@ -54,7 +55,7 @@ class LlmJudge:
         self._spec, self._limits, self._memory = spec, limits, memory
         self._provider = PROVIDERS[spec.provider]
         self._redactor = Redactor([spec.api_key or ""])
-        self._failures_in_a_row = 0
+        self._failures = 0
         base = httpx.URL(spec.base_url)
         self._url = base.copy_with(path=self._provider.path(base.path.rstrip("/")))
         self._http = httpx.Client(
@@ -92,12 +93,10 @@ class LlmJudge:
                 last_problem = str(problem)
                 correction = f"\n\nYour last reply was not accepted. {problem} Reply again."
             else:
-                self._failures_in_a_row, self._memory[key] = 0, answer
+                self._failures, self._memory[key] = 0, answer
                 return ruling
-        self._failures_in_a_row += 1
-        failure = (
-            JudgeUnavailable if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW else Undecided
-        )
+        self._failures += 1
+        failure = JudgeUnavailable if self._failures >= MAX_FAILURES else Undecided
         raise failure(
             f"The judge {self.name} gave no usable answer in {ATTEMPTS} tries. {last_problem} "
             "A stronger model may help."

@@ -22,8 +22,8 @@ from chaosstudio.protocols.base import (
     CallRequest,
     KnownReplies,
     ProtocolAdapter,
-    ReplayedResponse,
     Request,
+    Response,
     Rewrite,
     parse_step,
     span_id_in,
@@ -189,7 +189,7 @@ class McpDialogue(ProtocolAdapter):
         status = failure.status if failure.delivery is Delivery.TRANSPORT else 200
         return status, {**envelope, "error": error}
 
-    def replay(self, recording: Recording, replies: KnownReplies) -> ReplayedResponse:
+    def replay(self, recording: Recording, replies: KnownReplies) -> Response:
         return mock.MockServer(self, recording, replies, self.is_sessionless).respond()
 
 
@@ -214,7 +214,7 @@ def _is_text(block: Json) -> bool:
     return value_at(block, ("type",)) == "text" and isinstance(block.get("text"), str)
 
 
-def _without(tool: Json, field: str) -> Json:
-    return (
-        {key: value for key, value in tool.items() if key != field} if type(tool) is dict else tool
-    )
+def _without(entry: Json, field: str) -> Json:
+    if type(entry) is not dict:
+        return entry
+    return {key: value for key, value in entry.items() if key != field}

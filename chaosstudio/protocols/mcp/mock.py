@@ -7,7 +7,7 @@ from chaosstudio.data.jsondata import Json, as_text, json_bytes, load_json, text
 from chaosstudio.domain.mocks import MockReply
 from chaosstudio.domain.recording import RecordedReply, Recording
 from chaosstudio.domain.reply import Delivery
-from chaosstudio.protocols.base import CallRequest, KnownReplies, ProtocolAdapter, ReplayedResponse
+from chaosstudio.protocols.base import CallRequest, KnownReplies, ProtocolAdapter, Response
 from chaosstudio.protocols.mcp.tools import entry_of
 
 SESSION_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -30,26 +30,26 @@ class MockServer:
     _status: int = 200
     _gaps: list[str] = field(default_factory=list)
 
-    def respond(self) -> ReplayedResponse:
+    def respond(self) -> Response:
         request = self.adapter.request
         if request.method != "POST":
-            return ReplayedResponse(200 if request.method == "DELETE" else 405)
+            return Response(200 if request.method == "DELETE" else 405)
         if not (messages := self.adapter.messages(request.body)):
             problem = _error(INVALID_REQUEST, "This is no JSON-RPC message.")
-            return ReplayedResponse(400, json_bytes({"jsonrpc": "2.0", "id": None, **problem}))
+            return Response(400, json_bytes({"jsonrpc": "2.0", "id": None, **problem}))
         replies = [
             {**self._for_era(self._reply(message)), "jsonrpc": "2.0", "id": message["id"]}
             for message in messages
             if "id" in message and "method" in message
         ]
         if not replies:
-            return ReplayedResponse(202)
+            return Response(202)
         if isinstance(request.body, list):
-            return ReplayedResponse(200, json_bytes(replies), gaps=self._gaps)
+            return Response(200, json_bytes(replies), gaps=self._gaps)
         is_hello = request.body["method"] == "initialize"
         headers = [("Mcp-Session-Id", uuid.uuid4().hex)] if is_hello else []
         body = json_bytes(replies[0])
-        return ReplayedResponse(self._status, body, headers=headers, gaps=self._gaps)
+        return Response(self._status, body, headers=headers, gaps=self._gaps)
 
     def _reply(self, message: Json) -> Json:
         method = message["method"]

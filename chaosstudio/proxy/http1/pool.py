@@ -91,11 +91,9 @@ def _cause(error: OSError) -> str:
         return f"no answer within {CONNECT_TIMEOUT_S} s"
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({error.verify_message})"
-    return (
-        "connection refused"
-        if isinstance(error, ConnectionRefusedError)
-        else str(error.strerror or error)
-    )
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
+    return str(error.strerror or error)
 
 
 class UpstreamRequest:
