@@ -15,7 +15,7 @@ Nothing here does I/O or knows a fault. The values in `chaosstudio.domain.reply`
 faults and protocols share. `sse` has the framing of streams, which every protocol uses.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from chaosstudio.data.jsondata import ABSENT, Json, json_or_absent
 from chaosstudio.domain.document import Document
@@ -26,7 +26,8 @@ from chaosstudio.protocols.a2a import A2aAdapter
 from chaosstudio.protocols.base import ProtocolAdapter, Request
 from chaosstudio.protocols.http import HttpAdapter
 from chaosstudio.protocols.mcp import McpDialogue
-from chaosstudio.protocols.models import AnthropicDialogue, OpenAiDialogue
+from chaosstudio.protocols.models import AnthropicDialogue, ModelAdapter, OpenAiDialogue
+from chaosstudio.protocols.models.dialect import Dialect
 
 PROTOCOLS: dict[str, type[ProtocolAdapter]] = {
     "mcp": McpDialogue,
@@ -37,6 +38,12 @@ PROTOCOLS: dict[str, type[ProtocolAdapter]] = {
 }
 DEFAULT_ADAPTER = McpDialogue(Request("", "", {}, ABSENT))
 """Words the error for a request whose target is unknown."""
+
+
+def dialects_of(kind: str) -> Sequence[Dialect]:
+    """Return the LLM APIs that a kind of target speaks, if any."""
+    protocol = PROTOCOLS[kind]
+    return protocol.dialects if issubclass(protocol, ModelAdapter) else ()
 
 
 def data_reader(scenario: ScenarioSpec) -> Callable[[Event], Json]:

@@ -27,14 +27,14 @@ def with_spans(report: Report, notes: Iterable[Note], redactor: Redactor) -> Rep
 def with_the_wire(record: RunRecord) -> RunRecord:
     if set(record.scenario.kinds.values()).isdisjoint(MODEL_KINDS):
         return record
-    overheard = trace_of(record.calls, has_an_answer=bool(record.report.answer))
-    report = _with_trace(record.report, overheard)
+    found = trace_of(record.calls, has_an_answer=bool(record.report.answer))
+    report = _with_trace(record.report, found)
     usage = Usage.sum_if_known(list(record.usage_by_model.values())) or report.usage
     return replace(record, report=report.model_copy(update={"usage": usage}))
 
 
 def _with_trace(report: Report, found: Trace | None) -> Report:
-    """A given trace comes first, unless it only tells how the agent's process ended."""
+    """Use the found trace, unless the report's own tells more than how the process ended."""
     given = report.trace.steps if report.trace else ()
     if found is None or any(step.kind is not StepKind.ERROR for step in given):
         return report

@@ -52,7 +52,7 @@ class OpenRun:
         self.redactor = plan.redactor(token)
         self.secret_batches = 0
         """How many of the run's batches of shared secrets the redactor knows."""
-        self.shown = Shown()
+        self.in_clear = Shown()
         self._seen: set[Hashable] = set()
         self._redaction_lock = lock or asyncio.Lock()
 

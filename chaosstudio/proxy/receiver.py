@@ -75,7 +75,7 @@ def _notes(spans: Sequence[Span], redactor: Redactor, run: OpenRun) -> Iterator[
     for number, span in enumerate(spans, start=1):
         fields = span.model_dump()
         if found := credentials_said_in(fields):
-            redactor = redactor.knowing(run.shown.without(found))
+            redactor = redactor.knowing(run.in_clear.without(found))
         batch.append(kept := _kept(redactor.json(fields), run.plan.limits.max_kept_body_bytes))
         size += len(pack(kept))
         if size > MIB or number == len(spans):

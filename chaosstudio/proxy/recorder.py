@@ -51,7 +51,7 @@ class Recorder:
         def start() -> CallStart:
             arguments = self._redactor.json(call.arguments)
             kept = _clipped(arguments, self._keep) if request_size > self._keep else arguments
-            self._run.shown.add(kept, min(request_size, self._keep))
+            self._run.in_clear.add(kept, min(request_size, self._keep))
             return CallStart(
                 target=target,
                 tool=shortened(self._redactor.text(call.tool), 200),
@@ -85,7 +85,7 @@ class Recorder:
     def _unknown(self, found: Sequence[str]) -> list[str]:
         """Return the secrets that are neither masked yet, nor already in the record in clear."""
         new = [secret for secret in found if secret not in self._redactor.secrets]
-        return self._run.shown.without(new) if new else []
+        return self._run.in_clear.without(new) if new else []
 
     async def _share(self, secrets: Iterable[str], limit: int) -> None:
         """Have the run learn as many of these as it has room for."""
@@ -148,7 +148,7 @@ class Recorder:
         if found := credentials_in_text(text):  # One is handed out before it is ever sent.
             self._learn(self._unknown(found))
         kept = (self._redactor.for_damage if damaged else self._redactor).text(text)
-        self._run.shown.add(kept, len(data))
+        self._run.in_clear.add(kept, len(data))
         return Body(status=status, text=kept, size=len(data))
 
     def _start_of(self, data: bytes, *, damaged: bool = False, is_complete: bool = True) -> str:
@@ -164,7 +164,7 @@ class Recorder:
             # The cut may fall inside a secret, whose first half would then go unrecognised.
             kept = kept[: max(len(kept) - margin, 0)]
         kept = kept.encode()[: self._keep].decode(errors="ignore")
-        self._run.shown.add(kept, len(kept))
+        self._run.in_clear.add(kept, len(kept))
         return kept
 
     def learn_planted(self, effects: Sequence[FaultEffect]) -> None:

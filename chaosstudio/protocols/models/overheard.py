@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 from chaosstudio.data.jsondata import Json, json_or_absent, value_at
 from chaosstudio.domain.events import Body
-from chaosstudio.domain.reply import Turn
 from chaosstudio.judge.calls import Call
-from chaosstudio.protocols.models import AnthropicDialogue, OpenAiDialogue, dialect_of
+from chaosstudio.protocols import dialects_of
+from chaosstudio.protocols.models import dialect_of
 from chaosstudio.protocols.models.dialect import Dialect
 from chaosstudio.traces.building import TraceBuilder, Unreadable
 from chaosstudio.traces.formats import FORMATS
@@ -20,7 +20,7 @@ _READERS = {known.NAME: known.read for known in FORMATS}
 
 
 def usage_by_model(calls: Sequence[Call]) -> dict[str, Usage | None]:
-    """What the targets counted, delivered or not. None for a model that left some calls out."""
+    """Sum each model's tokens, delivered or not. None if some of its replies gave no count."""
     counts = defaultdict(list)
     for call in calls:
         if call.is_to_a_model and call.took_effect:
@@ -30,21 +30,21 @@ def usage_by_model(calls: Sequence[Call]) -> dict[str, Usage | None]:
 
 
 def trace_of(calls: Sequence[Call], *, has_an_answer: bool) -> Trace | None:
-    """Only the agent that began the run speaks to the user.
+    """Build a trace from the calls to a model, or return None if there were none.
 
-    A damaged reply may have been thrown away, so it counts only as the last word of a run that
-    has no other.
+    Only the agent that began the run speaks to the user. A damaged reply may have been thrown
+    away, so it counts only as the last word of a run that has no other.
     """
-    if not (thoughts := [call for call in calls if call.is_to_a_model]):
+    if not (model_calls := [call for call in calls if call.is_to_a_model]):
         return None
     lead = calls[0].agent
-    last = next((call for call in reversed(thoughts) if call.agent == lead), None)
-    trace, heard = TraceBuilder(), dict[str, str]()
-    for call in thoughts:
-        if heard.get(call.agent) != call.key[2]:
+    last = next((call for call in reversed(model_calls) if call.agent == lead), None)
+    trace, last_request = TraceBuilder(), dict[str, str]()
+    for call in model_calls:
+        if last_request.get(call.agent) != call.key[2]:
             trace.context = _context(call, call.started_at)
-            _read_request(call, trace, is_first=call.agent not in heard)
-            heard[call.agent] = call.key[2]
+            _read_request(call, trace, is_first=call.agent not in last_request)
+            last_request[call.agent] = call.key[2]
         is_kept = not call.damage or (call is last and not has_an_answer)
         message = _message_in(call.outcome.delivered_response)
         if is_kept and not call.lost and (dialect := dialect_of(message)):
@@ -62,21 +62,19 @@ def _context(call: Call, at: float) -> dict[str, object]:
 
 
 def _read_request(call: Call, trace: TraceBuilder, *, is_first: bool) -> None:
-    """What has been added since the model last spoke."""
+    """Add to the trace what a request has gained since the model last spoke."""
     body = call.event.start.arguments
-    family = (AnthropicDialogue if call.kind == "anthropic" else OpenAiDialogue).dialects
-    if dialect := next((dialect for dialect in family if dialect.is_request(body)), None):
-        turns: list[Turn] = [turn for turn in dialect.turns_in(body) if turn.role != "system"]
-        spoken = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
-        news = (
-            [t for t in turns if t.role == "user"]
-            if is_first
-            else turns[max(spoken, default=-1) + 1 :]
-        )
-        items = [value_at(body, turn.at) for turn in news]
-        _read(
-            dialect, [{"role": "user", "content": i} if type(i) is str else i for i in items], trace
-        )
+    dialect = next((one for one in dialects_of(call.kind) if one.is_request(body)), None)
+    if dialect is None:
+        return
+    turns = [turn for turn in dialect.turns_in(body) if turn.role != "system"]
+    if is_first:
+        new_turns = [turn for turn in turns if turn.role == "user"]
+    else:
+        replies = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
+        new_turns = turns[max(replies, default=-1) + 1 :]
+    items = [value_at(body, turn.at) for turn in new_turns]
+    _read(dialect, [{"role": "user", "content": i} if type(i) is str else i for i in items], trace)
 
 
 def _read(dialect: Dialect, items: Sequence[Json], trace: TraceBuilder) -> None:
