@@ -17,6 +17,7 @@ from apps.runs.models import Run
 from apps.runs.services import start_probe
 from apps.scenarios.models import Scenario
 from apps.workspaces.keys import create_api_key
+from chaosstudio.engine.executor import RunSpec
 from chaosstudio.engine.experiments.plan import TrialKey
 from tests.support.api import Api, inject
 from tests.support.processes import Studio, eventually
@@ -88,12 +89,12 @@ def test_a_workers_runs_last_as_long_as_its_lease(api, stable):
     profile = Profile.find(api.profile(stable[0], inject("*", "auth_failure")))
     played = start_in_the_studio(scenario=scenario, profiles=[profile], system_name="", trials=1)
     Experiment.objects.update(created_at=timezone.now() - timedelta(hours=1))
-    trial = start_trial(experiment=played, slot=TrialKey(seed=1))
+    trial = start_trial(experiment=played, key=TrialKey(seed=1))
     lease = {"lease_id": uuid.uuid4(), "lease_until": timezone.now() + timedelta(minutes=5)}
     search = Exploration(workspace=api.workspace, scenario=scenario, plan=b"", findings=b"")
     search.save()
     Exploration.objects.update(**lease)
-    probe = start_probe(scenario=scenario, profile=None, seed=1, recordings={})
+    probe = start_probe(scenario=scenario, spec=RunSpec(seed=1))
 
     after_silence(301)
     assert (status_of(trial), status_of(probe)) == ("active", "active")
