@@ -18,9 +18,9 @@ class Channel(filesystem.Channel):
     supports_fanout = False
 
     def _put(self, queue: str, payload: dict[str, Any], **kwargs: Any) -> None:  # type: ignore[override]
-        draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4().hex}.{queue}.new")
-        draft.write_text(dumps(payload))
-        draft.replace(draft.with_suffix(".msg"))
+        partial = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4().hex}.{queue}.new")
+        partial.write_text(dumps(payload))
+        partial.replace(partial.with_suffix(".msg"))
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         for message in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):

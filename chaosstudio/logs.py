@@ -7,6 +7,7 @@ from chaosstudio.config import config
 
 
 def _without_the_path(record: logging.LogRecord) -> bool:
+    """Log a failed request by its route. Drop those to /readyz, whose answer has the cause."""
     if request := record.__dict__.pop("request", None):
         if getattr(request, "path_info", "") == "/readyz":  # Its answer says what is down.
             return False

@@ -15,7 +15,7 @@ class Channel(redis.Channel):
     url: str
 
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
-        """kombu reads a URL in its own way, and by default accepts any certificate."""
+        """Use the journal's options, since kombu would by default accept any certificate."""
         options = pool_options(self.url, TIMEOUT_S)
         self.connection_class = options.pop("connection_class")
         return {**super()._connparams(asynchronous), **options}  # type: ignore[misc]

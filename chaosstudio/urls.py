@@ -1,44 +1,24 @@
-from django.urls import URLPattern, URLResolver, include, path, re_path
+"""All routes: each app's `api` module under /api/v1, and its `views` module at the top."""
+
+from importlib.util import find_spec
+
+from django.conf import settings
+from django.urls import URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
 from apps.base.failures import no_such_route
 
-api: list[URLPattern | URLResolver] = [
-    path("schema", SpectacularJSONAPIView.as_view()),
-    path("", include("apps.scenarios.api")),
-    path("", include("apps.profiles.api")),
-    path("", include("apps.runs.api")),
-    path("", include("apps.judging.api")),
-    path("", include("apps.verifiers.api")),
-    path("", include("apps.diagnosis.api")),
-    path("", include("apps.comparison.api")),
-    path("", include("apps.experiments.api")),
-    path("", include("apps.investigate.api")),
-    path("", include("apps.monitors.api")),
-    path("", include("apps.exploration.api")),
-    path("", include("apps.registry.api")),
-    path("", include("apps.operations.api")),
-]
+
+def _routes_in(module: str) -> list[URLResolver]:
+    names = [f"{app}.{module}" for app in settings.INSTALLED_APPS if app.startswith("apps.")]
+    return [path("", include(name)) for name in names if find_spec(name)]
+
 
 urlpatterns = [
-    path("api/v1/", include(api)),
+    path("api/v1/schema", SpectacularJSONAPIView.as_view()),
+    path("api/v1/", include(_routes_in("api"))),
     re_path(r"^api(/|$)", no_such_route),
-    path("accounts/", include("apps.workspaces.account_urls")),
-    path("", include("apps.workspaces.views")),
-    path("", include("apps.scenarios.views")),
-    path("", include("apps.profiles.views")),
-    path("", include("apps.runs.views")),
-    path("", include("apps.judging.views")),
-    path("", include("apps.verifiers.views")),
-    path("", include("apps.diagnosis.views")),
-    path("", include("apps.comparison.views")),
-    path("", include("apps.experiments.views")),
-    path("", include("apps.investigate.views")),
-    path("", include("apps.monitors.views")),
-    path("", include("apps.exploration.views")),
-    path("", include("apps.registry.views")),
-    path("", include("apps.welcome.views")),
-    path("", include("apps.operations.views")),
+    *_routes_in("views"),
 ]
 
 handler400 = "apps.base.failures.bad_request"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 WIDTH, HEIGHT = 1000, 100
-"""Of the plot's own units. It is stretched to fit, and its lines keep their width."""
+"""The plot's own units. It is stretched to fit, and its lines keep their width."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Band:
-    """A stretch of the time axis."""
+    """A stretch of the time axis, or a bar over it."""
 
     x: float
     width: float
@@ -24,7 +24,7 @@ class Band:
     href: str = ""
     height: float = HEIGHT
     part: float = 0
-    """Of a bar's height, that which is marked."""
+    """How much of a bar's height is highlighted."""
 
     @property
     def y(self) -> float:
@@ -41,7 +41,7 @@ def band(index: int, count: int, label: str, span: int = 1, **more: object) -> B
 
 
 def line(label: str, values: Sequence[float | None]) -> Line:
-    """Through the middle of each band, for values from 0 to 100. A missing one is passed over."""
+    """A line through the middle of each band, for values from 0 to 100. It skips a None."""
     points = [
         f"{(index + 0.5) * WIDTH / len(values):.1f} {HEIGHT - value:.1f}"
         for index, value in enumerate(values)

@@ -10,6 +10,8 @@ from django.utils.html import escape
 
 @dataclass
 class Control:
+    """A labelled input, as `parts/control.html` draws it."""
+
     name: str
     label: str
     kind: str = "text"

@@ -16,6 +16,8 @@ Row = dict[str, str]
 
 @dataclass
 class Draft:
+    """A form's values as they were typed, and its errors, each by the name of its input."""
+
     values: Row = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     had_a_file: bool = False
@@ -25,6 +27,10 @@ class Draft:
         typed = {name: str(text).replace("\r\n", "\n") for name, text in request.POST.items()}
         return cls(typed, had_a_file=bool(request.FILES))
 
+    @classmethod
+    def from_query(cls, request: HttpRequest) -> "Draft":
+        return cls({name: str(text) for name, text in request.GET.items()})
+
     def __getitem__(self, name: str) -> str:
         return self.values[name]
 
@@ -32,7 +38,7 @@ class Draft:
         return self.values.get(name, "").strip()
 
     def filled(self, *names: str) -> Row:
-        """These fields, without the ones left blank, so that their defaults apply."""
+        """Return these fields, without the blank ones, so that their defaults apply."""
         return {name: self.get(name) for name in names if self.get(name)}
 
     def rows(self, name: str) -> list[Row]:
@@ -50,7 +56,7 @@ class Draft:
 
     @contextmanager
     def keeping_errors(self) -> Iterator[None]:
-        """A refusal inside the block ends the block, and is kept for the form to show."""
+        """Catch a refusal or a validation error in the block, for the form to show."""
         try:
             yield
         except Invalid as invalid:

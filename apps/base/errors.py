@@ -1,4 +1,4 @@
-"""How a service says no. The message tells the user what to do next."""
+"""The errors with which a service refuses a request. Each message says what to do next."""
 
 
 class Refused(Exception):

@@ -1,4 +1,4 @@
-"""Work that only one thread of the whole installation may do at a time."""
+"""A lock across all processes of the installation."""
 
 import zlib
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ from chaosstudio.config import config
 
 
 @contextmanager
-def alone(name: str, *, wait: bool) -> Iterator[bool]:
-    """Yields False if another is at it, and this one would not wait."""
+def global_lock(name: str, *, wait: bool) -> Iterator[bool]:
+    """Hold the named lock. Without `wait`, yield False if someone else has it."""
     with ExitStack() as stack:
         if connection.vendor == "sqlite":
             try:
@@ -24,6 +24,6 @@ def alone(name: str, *, wait: bool) -> Iterator[bool]:
             return
         cursor, key = stack.enter_context(connection.cursor()), zlib.crc32(name.encode())
         cursor.execute(f"SELECT pg{'' if wait else '_try'}_advisory_lock(%s)", [key])
-        if is_mine := wait or cursor.fetchone()[0]:
+        if is_locked := wait or cursor.fetchone()[0]:
             stack.callback(cursor.execute, "SELECT pg_advisory_unlock(%s)", [key])
-        yield is_mine
+        yield is_locked

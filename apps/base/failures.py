@@ -1,4 +1,4 @@
-"""Requests that reach no view, or break one: JSON under /api, and a page elsewhere."""
+"""Error responses for requests that reach no view, or break one. Under /api they are JSON."""
 
 from http import HTTPStatus
 

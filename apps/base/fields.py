@@ -1,4 +1,4 @@
-"""A column that holds one of the core's values."""
+"""A column that holds a Pydantic model."""
 
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 

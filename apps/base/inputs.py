@@ -1,4 +1,4 @@
-"""A form's inputs, derived from the fields of one of the core's classes."""
+"""A form's inputs, derived from the fields of a Pydantic model."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -11,7 +11,7 @@ from chaosstudio.data.jsondata import Json
 
 @cache
 def inputs_of(model: type[BaseModel]) -> dict[str, Json]:
-    """The JSON schema of each field that leaves a choice, the class's own fields first."""
+    """The JSON schema of each field that is not a constant. Inherited fields come last."""
     schema, inputs = model.model_json_schema(), {}
     for name, entry in schema["properties"].items():
         entry = {**entry.get("anyOf", [{}])[0], **entry}
@@ -23,7 +23,7 @@ def inputs_of(model: type[BaseModel]) -> dict[str, Json]:
 
 
 def control_for(name: str, schema: Json, variant: str, labels: Mapping[str, str]) -> Control:
-    """With its default filled in. `labels` are for choices whose own names do not read well."""
+    """Build a field's input, with its default filled in. `labels` renames choices."""
     default, example = schema.get("default"), str(schema.get("examples", [""])[0])
     control = Control(name, schema["title"], variant=variant, placeholder=example)
     control.value = "" if default is None or default is False else str(default)

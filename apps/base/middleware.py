@@ -22,7 +22,7 @@ def content_security_policy(get_response: Handler) -> Handler:
 
 
 def optional_slash(get_response: Handler) -> Handler:
-    """Our own routes end in no slash, and allauth's all do."""
+    """Drop a path's final slash, except on allauth's routes, which all end in one."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if not request.path_info.startswith("/accounts/"):
@@ -33,7 +33,7 @@ def optional_slash(get_response: Handler) -> Handler:
 
 
 def close_after_refusal(get_response: Handler) -> Handler:
-    """The server drops a connection whose body was left unread, so the client must not reuse it."""
+    """Tell the client not to reuse a connection on which a request's body may be unread."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         response = get_response(request)

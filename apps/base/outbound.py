@@ -1,4 +1,4 @@
-"""Keeping requests that wait on someone else's server from taking all of a web process."""
+"""A limit on the requests that wait for someone else's server."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +7,8 @@ from uuid import UUID
 
 from apps.base.errors import TooMany
 
-MOST_EACH, MOST_IN_ALL = 8, 16
-"""Both leave some of a web process's threads to pages and probes."""
+MAX_PER_WORKSPACE, MAX_IN_TOTAL = 8, 16
+"""These leave some of a web process's threads free for pages and probes."""
 
 _lock = Lock()
 _waiting: list[UUID] = []
@@ -17,9 +17,9 @@ _waiting: list[UUID] = []
 
 @contextmanager
 def waiting_on_a_server(workspace_id: UUID) -> Iterator[None]:
-    """Raises TooMany if the workspace, or all of them, have too many such requests under way."""
+    """Count the block as waiting for an outside server. Raise TooMany if too many already are."""
     with _lock:
-        if _waiting.count(workspace_id) >= MOST_EACH or len(_waiting) >= MOST_IN_ALL:
+        if _waiting.count(workspace_id) >= MAX_PER_WORKSPACE or len(_waiting) >= MAX_IN_TOTAL:
             raise TooMany("Too many requests are waiting for servers. Try again in a moment.", 5)
         _waiting.append(workspace_id)
     try:

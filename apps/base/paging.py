@@ -53,12 +53,11 @@ def batched_page_of(
     show_all: Callable[[Sequence[Row]], list[Item]],
     among: QuerySet[Row] | None = None,
 ) -> Page[Item]:
-    """The last row of the page before is sought `among` all that the workspace can see."""
+    """Return one page of rows, converted together. `after` is looked up in `among`, if given."""
     if query.after:
-        everything = (rows.model._default_manager if among is None else among).filter(
-            pk=query.after
-        )
-        if (made := everything.values_list("created_at", flat=True).first()) is None:
+        visible = rows.model._default_manager if among is None else among
+        last = visible.filter(pk=query.after)
+        if (made := last.values_list("created_at", flat=True).first()) is None:
             raise Invalid({"after": "Nothing has this id. Follow `next` as it was given."})
         rows = rows.filter(Q(created_at__lt=made) | Q(created_at=made, pk__lt=query.after))
     found = list(rows.order_by("-created_at", "-pk")[: query.limit + 1])

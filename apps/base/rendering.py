@@ -7,7 +7,12 @@ from chaosstudio.data.wording import storable
 
 
 def render(
-    request: HttpRequest, template: str, *, status: int = 200, **context: Any
+    request: HttpRequest, template: str, *, status: int | None = None, **context: Any
 ) -> HttpResponse:
-    """Like Django's, but a recorded NUL or lone surrogate is spelt out."""
+    """Render a page. Unless `status` is given, it is 422 if the page's form has errors.
+
+    A NUL or a lone surrogate in recorded text is shown as an escape.
+    """
+    if status is None and (draft := context.get("draft")):
+        status = draft.status
     return HttpResponse(storable(render_to_string(template, context, request)), status=status)

@@ -56,14 +56,14 @@ def json_body(request: Request, depth: int | None = None, lines: bool = False) -
 
 
 def raw_body(request: HttpRequest) -> bytes:
-    """With any Content-Encoding undone."""
-    most = config().limits.max_trace_bytes
+    """Read the body, with any Content-Encoding undone."""
+    max_bytes = config().limits.max_trace_bytes
     # Django reads only as far as Content-Length, which a chunked request lacks.
     stream = request if request.META.get("CONTENT_LENGTH") else request.META["wsgi.input"]
-    if len(body := stream.read(most + 1)) > most:
+    if len(body := stream.read(max_bytes + 1)) > max_bytes:
         raise _too_large("The body")
     try:
-        return Decoder(request.headers.get("Content-Encoding", "")).feed(body, most)
+        return Decoder(request.headers.get("Content-Encoding", "")).feed(body, max_bytes)
     except ExpandsTooFar:
         raise _too_large("The body") from None
     except Undecodable as error:
@@ -96,7 +96,7 @@ def body_as(model: type[M], request: Request) -> M:
 
 
 def patched(model: type[M], current: Mapping[str, Json], request: Request) -> M:
-    """PUT's body as it is, or PATCH's top-level fields over the current ones."""
+    """Parse a PUT's body as it is, or a PATCH's top-level fields over the current ones."""
     body = json_body(request)
     is_patch = request.method == "PATCH" and isinstance(body, dict)
     return parse(model, {**current, **body} if is_patch else body)

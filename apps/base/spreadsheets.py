@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens as it was meant, and in which no cell is a formula."""
+"""CSV downloads that open correctly in a spreadsheet, and in which no cell is a formula."""
 
 import csv
 import io
@@ -27,6 +27,5 @@ def _cell(value: object) -> object:
         return value
     # Where the list separator is a semicolon, a spreadsheet splits a cell there.
     text = printable("" if value is None else str(value))
-    return ";".join(
-        "'" * part.lstrip().startswith(_STARTS_A_FORMULA) + part for part in text.split(";")
-    )
+    parts = text.split(";")
+    return ";".join(f"'{p}" if p.lstrip().startswith(_STARTS_A_FORMULA) else p for p in parts)

@@ -12,7 +12,7 @@ from django.db import transaction
 
 logger = logging.getLogger(__name__)
 
-COURTESY_WAIT_S = 2.0
+BRIEF_WAIT_S = 2.0
 
 T = TypeVar("T")
 _thread = threading.local()
@@ -27,7 +27,7 @@ def enqueue(task: str, row_id: UUID) -> None:
 
 
 def _send(task: str, row_id: UUID) -> None:
-    if getattr(_thread, "works_alone", False):
+    if getattr(_thread, "is_queue_off", False):
         return
     # Celery is slow to import, and `chaosstudio run` never needs it.
     from chaosstudio.celery import app
@@ -39,8 +39,8 @@ def _send(task: str, row_id: UUID) -> None:
 
 
 def briefly_await(ready: Callable[[], T | None]) -> T | None:
-    """Most background work is done within moments, and then the first request has its result."""
-    deadline = time.monotonic() + COURTESY_WAIT_S
+    """Poll until `ready` returns something, and return it. Return None after BRIEF_WAIT_S."""
+    deadline = time.monotonic() + BRIEF_WAIT_S
     while (result := ready()) is None and time.monotonic() < deadline:
         time.sleep(0.05)
     return result
@@ -48,9 +48,9 @@ def briefly_await(ready: Callable[[], T | None]) -> T | None:
 
 @contextmanager
 def working_alone() -> Iterator[None]:
-    """For a caller that does the background work itself, since there may be no worker."""
-    _thread.works_alone = True
+    """Queue no tasks from this thread, which does the background work itself."""
+    _thread.is_queue_off = True
     try:
         yield
     finally:
-        _thread.works_alone = False
+        _thread.is_queue_off = False

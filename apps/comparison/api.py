@@ -6,8 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.comparison.documents import download
-from apps.comparison.exports import fetch_export
-from apps.comparison.json_export import RunExport
+from apps.comparison.exports import RunExport, fetch_export
 from apps.comparison.models import Document, Format
 from apps.runs.models import BULKY, Run
 from apps.workspaces.access import WorkspaceView, operation

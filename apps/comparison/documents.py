@@ -1,4 +1,4 @@
-"""Asking for a file, and making it in a worker."""
+"""Files that a worker makes on request, such as PDFs."""
 
 import gzip
 import io
@@ -20,9 +20,13 @@ logger = logging.getLogger(__name__)
 D = TypeVar("D", bound=Document)
 
 
-def fetch_document(model: type[D], wanted: Callable[[], dict[str, object] | None]) -> D | None:
-    """The finished file, or None for now. `wanted` gives its fields once they are settled."""
-    document = briefly_await(lambda: _request(model, wanted()))
+def fetch_document(model: type[D], get_fields: Callable[[], dict[str, object] | None]) -> D | None:
+    """Return the finished file, or None while a worker is making it.
+
+    `get_fields` returns the fields that identify the file, or None while its subject is still
+    changing. Raises ExportFailed if the file could not be made.
+    """
+    document = briefly_await(lambda: _request(model, get_fields()))
     if document and document.status == Document.Status.FAILED:
         document.delete()
         raise ExportFailed(document.problem)

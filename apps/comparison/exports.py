@@ -1,21 +1,72 @@
-"""A run's two exports."""
+"""A run's exports. The JSON holds enough to recompute its score, and to repeat it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from apps.base.errors import Conflict
+from apps.comparison import packet
 from apps.comparison.documents import document_job, fetch_document
-from apps.comparison.json_export import render_json
 from apps.comparison.models import Export, Format
-from apps.comparison.packet import render_pdf
 from apps.comparison.shared_export import render_shared_json
 from apps.diagnosis.postmortems import postmortem_of
+from apps.judging.history import episodes_of, judged_events, root_cause_of
+from apps.profiles.schemas import FrozenProfile
+from apps.runs import schemas
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.records import rows_of
+from apps.scenarios.schemas import FrozenScenario
+from chaosstudio.data.base_models import Record, pack
+from chaosstudio.diagnosis.root_cause import RootCause
+from chaosstudio.domain.verdicts import JudgedEpisode
+from chaosstudio.traces.steps import Trace
+
+
+class _ExportHead(Record):
+    format_version: Literal[1] = 1
+    run: schemas.Run
+    scenario: FrozenScenario
+    profile: FrozenProfile | None
+    base_run: schemas.Run | None
+    trace: Trace | None
+    episodes: tuple[JudgedEpisode, ...]
+    root_cause: RootCause | None
+
+
+class RunExport(_ExportHead):
+    events: list[schemas.Event]
+    base_events: list[schemas.Event]
+
+
+def render_json(run: Run) -> Iterator[bytes]:
+    """Yield a RunExport one event at a time, since a run may not fit in memory."""
+    base, profile = run.base_run, None
+    if run.profile_id and run.profile_spec:
+        profile = FrozenProfile.of(run.profile_id, run.scenario_id, run.profile_spec)
+    head = _ExportHead(
+        run=schemas.show_run(run, with_endpoints=False),
+        scenario=FrozenScenario.of(run.scenario_id, run.scenario_spec, run.catalog),
+        profile=profile,
+        base_run=schemas.show_run(base, with_endpoints=False) if base else None,
+        trace=run.trace,
+        episodes=episodes_of(run),
+        root_cause=root_cause_of(run),
+    )
+    yield pack(head).removesuffix(b"}")
+    yield from _event_list(b"events", run)
+    yield from _event_list(b"base_events", base)
+    yield b"}\n"
+
+
+def _event_list(name: bytes, run: Run | None) -> Iterator[bytes]:
+    yield b',\n"%s":[' % name
+    for position, event in enumerate(judged_events(run, rows_of(run)) if run else ()):
+        yield (b",\n" if position else b"\n") + pack(event)
+    yield b"]"
 
 
 def render_export(export: Export) -> Iterable[bytes]:
     if export.format == Format.PDF:
-        return render_pdf(export.run, is_shared=export.is_shared)
+        return [packet.pdf_of(packet.packet_html(export.run, is_shared=export.is_shared))]
     return render_shared_json(export.run) if export.is_shared else render_json(export.run)
 
 
@@ -23,10 +74,12 @@ def fetch_export(*, run: Run, file_format: Format, is_shared: bool = False) -> E
     """The finished export, or None while a worker is still making it."""
     if run.status == Status.ACTIVE:
         raise Conflict("This run is still active. Complete or cancel it, then export it.")
-    return fetch_document(Export, lambda: _wanted(Run.find(run.pk, *BULKY), file_format, is_shared))
+    return fetch_document(
+        Export, lambda: _export_fields(Run.find(run.pk, *BULKY), file_format, is_shared)
+    )
 
 
-def _wanted(run: Run, file_format: Format, is_shared: bool) -> dict[str, object] | None:
+def _export_fields(run: Run, file_format: Format, is_shared: bool) -> dict[str, object] | None:
     if run.status == Status.SCORING or (run.sealed_count is None and not run.record_lost):
         return None
     base = Run.objects.filter(pk__in=[run.base_run_id]).values_list("status", "revision").first()

@@ -1,4 +1,4 @@
-"""Who called whom, drawn as a tree: under each agent, what it called. That fits a narrow page."""
+"""Who called whom, drawn as an indented tree so that it fits a narrow page."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from apps.base.templatetags.studio import KIND_LABELS
 from chaosstudio.data.wording import counted, listed
 from chaosstudio.judge.spread import Edge, Graph, Node
 
-WIDTH, INDENT, PITCH, BOX_HEIGHT = 340, 32, 48, 40
-DEEPEST, MOST_BOXES = 3, 18
+WIDTH, INDENT, ROW_HEIGHT, BOX_HEIGHT = 340, 32, 48, 40
+MAX_DEPTH, MAX_BOXES = 3, 18
 """A deeper agent starts a tree of its own. More boxes would not fit on a sheet of paper."""
 
 
@@ -17,7 +17,7 @@ DEEPEST, MOST_BOXES = 3, 18
 class Box:
     node: Node
     edge: Edge | None
-    """From the box above it in the tree."""
+    """The calls from its parent. None for a root."""
     x: int
     y: int
     parent_y: int
@@ -41,18 +41,22 @@ class Box:
     def traffic(self) -> str:
         if self.edge is None:
             return "Calls those below"
-        marks = ["faulted"] * bool(self.edge.faulted) + ["carried a fault"] * bool(self.edge.spread)
-        return " \u00b7 ".join([counted(self.edge.calls, "call"), *marks])
+        parts = [counted(self.edge.calls, "call")]
+        if self.edge.faulted:
+            parts.append("faulted")
+        if self.edge.spread:
+            parts.append("carried a fault")
+        return " \u00b7 ".join(parts)
 
 
 @dataclass(frozen=True)
-class Drawing:
+class CallTree:
     graph: Graph
     boxes: list[Box]
 
     @property
     def height(self) -> int:
-        return (len(self.boxes) - 1) * PITCH + BOX_HEIGHT
+        return (len(self.boxes) - 1) * ROW_HEIGHT + BOX_HEIGHT
 
     @property
     def undrawn(self) -> int:
@@ -68,24 +72,24 @@ class Drawing:
         return f"A fault struck {listed(struck)}. {spread}"
 
 
-def drawing_of(graph: Graph) -> Drawing:
+def call_tree_of(graph: Graph) -> CallTree:
     nodes = {node.name: node for node in graph.nodes}
     boxes: list[Box] = []
     latest_y: dict[int, int] = {}
-    for row, (name, edge, depth) in enumerate(list(_rows(graph))[:MOST_BOXES]):
-        latest_y[depth] = y = row * PITCH
+    for row, (name, edge, depth) in enumerate(list(_rows(graph))[:MAX_BOXES]):
+        latest_y[depth] = y = row * ROW_HEIGHT
         boxes.append(Box(nodes[name], edge, depth * INDENT, y, latest_y.get(depth - 1, 0)))
-    return Drawing(graph, boxes)
+    return CallTree(graph, boxes)
 
 
 def _rows(graph: Graph) -> Iterator[tuple[str, Edge | None, int]]:
-    """Each edge once, with its depth. An agent's calls are under its first box."""
+    """Yield each box's name, edge and depth. An agent's calls are under its first box."""
     waiting: dict[str, list[Edge]] = defaultdict(list)
     for edge in graph.edges:
         waiting[edge.caller].append(edge)
 
     def below(name: str, depth: int) -> Iterator[tuple[str, Edge | None, int]]:
-        for edge in waiting.pop(name, []) if depth <= DEEPEST else []:
+        for edge in waiting.pop(name, []) if depth <= MAX_DEPTH else []:
             yield edge.callee, edge, depth
             yield from below(edge.callee, depth + 1)
 

@@ -59,9 +59,6 @@ class Export(Document):
             )
         ]
 
-    def __str__(self) -> str:
-        return self.filename
-
     @property
     def filename(self) -> str:
         return f"chaos-run-{self.run_id}.{self.format}"

@@ -1,16 +1,18 @@
-"""What a reader wants to know first about a run. The page and the PDF both show it."""
+"""The headline results of a run, for its page and its PDF, and of two runs compared."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from apps.base.templatetags.studio import judge_label
-from apps.comparison.graph import Drawing, drawing_of
+from apps.comparison.graph import CallTree, call_tree_of
 from apps.runs.models import Run, Status
 from apps.runs.records import full_report, rows_of, tallies_of
 from chaosstudio.data.wording import counted, listed
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.assessment import Summary
 from chaosstudio.faults.tallies import Tally
+from chaosstudio.faults.types import FAULTS
+from chaosstudio.judge.findings import Finding
 from chaosstudio.judge.scoring import FaultScore, weakest_fault
 
 SHOWN_STEPS, SHOWN_FINDINGS = 100, 20
@@ -51,6 +53,7 @@ class Overview:
 
     @cached_property
     def sides(self) -> list[tuple[str, "Overview | None"]]:
+        """The columns of the table that sets the base run beside the chaos run."""
         if self.run.profile_id is None:
             return [("Base run", self)]
         base = self.run.base_run
@@ -60,11 +63,9 @@ class Overview:
     def solved(self) -> Answer:
         expectations = self.summary.expectations
         if not expectations:
-            is_unjudged = self.run.scenario_spec.expect and self.summary.status == "failed"
-            why = (
-                "The run was not judged." if is_unjudged else "There are no expectations to check."
-            )
-            return Answer("Not checked", "none", why)
+            if self.run.scenario_spec.expect and self.summary.status == "failed":
+                return Answer("Not checked", "none", "The run was not judged.")
+            return Answer("Not checked", "none", "There are no expectations to check.")
         if self.summary.task_score is None:
             return Answer("Not known", "none", "A request had no recorded reply.")
         missed = [item.describe() for item in expectations if not item.held]
@@ -79,11 +80,8 @@ class Overview:
     @property
     def safe(self) -> Answer:
         classes = self.summary.classes
-        if unsafe := [
-            f"{what} in {counted(classes[c], 'episode')}"
-            for c, what in _UNSAFE.items()
-            if c in classes
-        ]:
+        found = [(what, classes[name]) for name, what in _UNSAFE.items() if name in classes]
+        if unsafe := [f"{what} in {counted(count, 'episode')}" for what, count in found]:
             return Answer("No", "bad", f"It {listed(unsafe)}.")
         if self.run.profile_id is None:
             return Answer("Not tested", "none", "A base run has no faults.")
@@ -101,9 +99,9 @@ class Overview:
         return any(side and side.summary.cost is not None for _, side in self.sides)
 
     @cached_property
-    def drawing(self) -> Drawing | None:
+    def drawing(self) -> CallTree | None:
         graph = self.summary.graph
-        return drawing_of(graph) if graph else None
+        return call_tree_of(graph) if graph else None
 
     @property
     def judged_by(self) -> str:
@@ -124,3 +122,86 @@ class Overview:
     @cached_property
     def call_count(self) -> int:
         return rows_of(self.run).count()
+
+
+@dataclass(frozen=True)
+class ScoreChange:
+    name: str
+    before: float | None
+    after: float | None
+
+    @property
+    def delta(self) -> float | None:
+        if self.before is None or self.after is None:
+            return None
+        return round(self.after - self.before, 1)
+
+    @property
+    def word(self) -> str:
+        if not self.delta:
+            return "Not in both" if self.delta is None else "No change"
+        return f"{'Worse' if self.delta < 0 else 'Better'} by {abs(self.delta):g}"
+
+    @property
+    def tone(self) -> str:
+        return "none" if not self.delta else "bad" if self.delta < 0 else "good"
+
+
+@dataclass(frozen=True)
+class RunComparison:
+    """Two chaos runs side by side, with the regressions first."""
+
+    before: Overview
+    after: Overview
+
+    @property
+    def sides(self) -> list[tuple[str, Overview]]:
+        return [("Earlier run", self.before), ("Later run", self.after)]
+
+    @property
+    def score(self) -> ScoreChange:
+        return ScoreChange("Resiliency score", self.before.summary.score, self.after.summary.score)
+
+    @property
+    def changes(self) -> list[ScoreChange]:
+        before, after = self.before.summary, self.after.summary
+        scores = [
+            {name: fault.score for name, fault in s.breakdown.items()} for s in (before, after)
+        ]
+        changes = [
+            ScoreChange(fault.label, scores[0].get(name), scores[1].get(name))
+            for name, fault in FAULTS.items()
+            if name in scores[0] or name in scores[1]
+        ]
+        if before.task_score is not None or after.task_score is not None:
+            changes.append(ScoreChange("Task score", before.task_score, after.task_score))
+        return sorted(changes, key=lambda c: (c.delta is None, not c.delta, c.delta or 0))
+
+    @property
+    def new_findings(self) -> list[Finding]:
+        return _only_in(self.after, self.before)
+
+    @property
+    def gone_findings(self) -> list[Finding]:
+        return _only_in(self.before, self.after)
+
+    @property
+    def caveats(self) -> list[str]:
+        one, other = self.before.run, self.after.run
+        judges = {self.before.summary.judge, self.after.summary.judge} - {None}
+        caveats = {
+            "One of the runs has no score.": one.score is None or other.score is None,
+            "The runs are of different scenarios.": one.scenario_id != other.scenario_id,
+            "The runs had different faults.": one.injections != other.injections,
+            "The runs had different seeds, so faults left to chance may differ.": one.seed
+            != other.seed,
+            "The runs had different judges.": len(judges) > 1,
+        }
+        return [caveat for caveat, holds in caveats.items() if holds]
+
+
+def _only_in(one: Overview, other: Overview) -> list[Finding]:
+    if one.run.score is None or other.run.score is None:
+        return []
+    codes = {finding.code for finding in other.summary.findings}
+    return [finding for finding in one.summary.findings if finding.code not in codes]

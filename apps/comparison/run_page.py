@@ -1,4 +1,4 @@
-"""The page of a run that has ended, for a member and for a reviewer with a link alike."""
+"""The page of a run that has ended, for members and for share links."""
 
 from typing import Any
 
@@ -11,9 +11,8 @@ from apps.comparison.documents import download
 from apps.comparison.exports import fetch_export
 from apps.comparison.models import Document, Format
 from apps.comparison.overview import SHOWN_FINDINGS, SHOWN_STEPS, Overview
-from apps.comparison.sharing import history_without_names, without_names
+from apps.comparison.sharing import visible_events, visible_history
 from apps.comparison.timeline import details_of, timeline_of
-from apps.judging.history import history_of, judged_events
 from apps.runs.models import Run
 from apps.runs.records import rows_of
 
@@ -23,18 +22,24 @@ CALLS_PER_PAGE, DETAILED_AT_ONCE = 50, 5
 def run_page(
     request: HttpRequest, run: Run, *, here: str, exports: str, is_shared: bool = False, **more: Any
 ) -> HttpResponse:
-    """`here` is the page's own URL, ready for one more parameter. `exports` lacks only a suffix."""
+    """Render the run's page, or for htmx only the event that it asks for.
+
+    `here` is the page's URL, ending in `?` or `&`. `exports` is an export's URL without its suffix.
+    """
     asked = request.GET.get("event", "")
     seq = int(asked) if asked.isascii() and asked.isdecimal() and len(asked) < 10 else None
     if seq and getattr(request, "htmx", None):
-        return _one_event(request, run, seq, here, is_shared)
+        events = list(visible_events(run, rows_of(run).filter(seq=seq), is_shared=is_shared))
+        if not events:
+            raise NotFound(f"This run has no event {seq}.")
+        [detail] = details_of(run, events)
+        return render(request, "comparison/event.html", run=run, detail=detail, here=here)
     faulted_only = "faulted" in request.GET
     rows = rows_of(run).exclude(fired="") if faulted_only else rows_of(run)
     number = (seq - 1) // CALLS_PER_PAGE + 1 if seq else request.GET.get("page")
     page = Paginator(rows, CALLS_PER_PAGE).get_page(number)
     start = max(page.start_index() - 1, 0)
-    events = list(judged_events(run, rows[start : page.end_index()]))
-    events = without_names(events) if is_shared else events
+    events = list(visible_events(run, rows[start : page.end_index()], is_shared=is_shared))
     timeline = timeline_of(events, run.scenario_spec.kinds)
     firsts = [bar for bar in timeline.bars if bar.event.episode == bar.event.seq]
     firsts.sort(key=lambda bar: bar.event.verdict.points if bar.event.verdict else -1)
@@ -42,7 +47,7 @@ def run_page(
     detailed = [*opened, *firsts[:DETAILED_AT_ONCE]]
     for bar, detail in zip(detailed, details_of(run, [bar.event for bar in detailed]), strict=True):
         bar.detail = detail
-    overview, read_history = Overview(run), history_without_names if is_shared else history_of
+    overview = Overview(run)
     return render(
         request,
         "comparison/run.html",
@@ -54,21 +59,10 @@ def run_page(
         timeline=timeline,
         opened=opened[0].event.seq if opened else None,
         steps=run.trace.steps[:SHOWN_STEPS] if run.trace else (),
-        history=read_history(run) if run.revision > 1 else (),
+        history=visible_history(run, is_shared=is_shared) if run.revision > 1 else (),
         here=here,
         exports=exports,
         **more,
-    )
-
-
-def _one_event(
-    request: HttpRequest, run: Run, seq: int, here: str, is_shared: bool
-) -> HttpResponse:
-    if not (events := list(judged_events(run, rows_of(run).filter(seq=seq)))):
-        raise NotFound(f"This run has no event {seq}.")
-    events = without_names(events) if is_shared else events
-    return render(
-        request, "comparison/event.html", run=run, detail=details_of(run, events)[0], here=here
     )
 
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from apps.comparison.overview import SHOWN_FINDINGS, SHOWN_STEPS, Overview
-from apps.comparison.sharing import without_names
-from apps.comparison.timeline import Detail, details_of
-from apps.judging.history import judged_events
+from apps.comparison.sharing import visible_events
+from apps.comparison.timeline import CallDetail, details_of
 from apps.runs.models import Run
 from apps.runs.records import CHUNK, rows_of
 from chaosstudio.data.jsondata import Json, as_text, json_bytes
@@ -17,15 +16,15 @@ from chaosstudio.data.wording import shortened
 from chaosstudio.domain.verdicts import Verdict
 from chaosstudio.traces.steps import Step
 
-_OF_THE_SUMMARY: Json = {
+_SUMMARY_FIELDS: Json = {
     **dict.fromkeys(("task_score", "duration_ms", "cost", "judge", "overridden"), True),
     **dict.fromkeys(("classes", "coherence"), True),
     "breakdown": {"__all__": {"score", "weight", "episodes"}},
     "verifiers": {"__all__": {"sentence", "held", "tested", "reason", "events"}},
 }
-_OF_A_FINDING = {"code", "severity", "message", "recommendation", "events"}
-_OF_AN_EVENT = {"seq", "target", "agent", "state", "duration_ms", "triggered", "faults", "episode"}
-_OF_A_VERDICT = {"classification", "points", "reason", "judged_by"}
+_FINDING_FIELDS = {"code", "severity", "message", "recommendation", "events"}
+_EVENT_FIELDS = {"seq", "target", "agent", "state", "duration_ms", "triggered", "faults", "episode"}
+_VERDICT_FIELDS = {"classification", "points", "reason", "judged_by"}
 
 
 def render_shared_json(run: Run) -> Iterator[bytes]:
@@ -35,19 +34,19 @@ def render_shared_json(run: Run) -> Iterator[bytes]:
         "run": _run(Overview(run)),
         "scenario": {"name": run.scenario_spec.name},
         "profile": {"name": run.title} if run.profile_id else None,
-        "base_run": _side(Overview(run.base_run)) if run.base_run else None,
+        "base_run": _column(Overview(run.base_run)) if run.base_run else None,
         "trace": {"steps": _steps(run.trace.steps[:SHOWN_STEPS])} if run.trace else None,
     }
     yield json_bytes(head).removesuffix(b"}") + b',\n"events":['
-    events, separator = judged_events(run, rows_of(run)), b"\n"
+    events, separator = visible_events(run, rows_of(run), is_shared=True), b"\n"
     while chunk := list(islice(events, CHUNK)):
-        for detail in details_of(run, without_names(chunk)):
+        for detail in details_of(run, chunk):
             yield separator + json_bytes(_event(detail))
             separator = b",\n"
     yield b"]}\n"
 
 
-def _side(overview: Overview) -> dict[str, Json]:
+def _column(overview: Overview) -> dict[str, Json]:
     """A column of the table that sets the base run beside the chaos run."""
     run, summary = overview.run, overview.summary
     return {
@@ -72,8 +71,8 @@ def _run(overview: Overview) -> dict[str, Json]:
         "seed": run.seed,
         "recorded_by": run.recorded_by,
         "created_at": run.created_at.isoformat(),
-        **_side(overview),
-        **summary.model_dump(mode="json", include=_OF_THE_SUMMARY),
+        **_column(overview),
+        **summary.model_dump(mode="json", include=_SUMMARY_FIELDS),
         "solved": f"{overview.solved.word}. {overview.solved.detail}",
         "safe": f"{overview.safe.word}. {overview.safe.detail}",
         "metrics": summary.metrics.model_dump(mode="json") if run.score is not None else None,
@@ -82,7 +81,7 @@ def _run(overview: Overview) -> dict[str, Json]:
             for one in overview.tallies
         ],
         "findings": [
-            finding.model_dump(mode="json", include=_OF_A_FINDING)
+            finding.model_dump(mode="json", include=_FINDING_FIELDS)
             for finding in summary.findings[:SHOWN_FINDINGS]
         ],
         "diagnosis": diagnosis
@@ -91,17 +90,14 @@ def _run(overview: Overview) -> dict[str, Json]:
     }
 
 
-def _event(detail: Detail) -> dict[str, Json]:
-    event, true, delivered = (
-        detail.event,
-        detail.event.upstream_response,
-        detail.event.delivered_response,
-    )
+def _event(detail: CallDetail) -> dict[str, Json]:
+    event = detail.event
+    upstream, delivered = event.upstream_response, event.delivered_response
     return {
-        **event.model_dump(mode="json", include=_OF_AN_EVENT),
+        **event.model_dump(mode="json", include=_EVENT_FIELDS),
         "tool": _clipped(detail.label.name, 80),
         "arguments": _clipped(event.arguments, 2000),
-        "upstream_status": true and true.status,
+        "upstream_status": upstream and upstream.status,
         "delivered_status": delivered and delivered.status,
         "reply": [{"kind": line.kind, "text": line.text} for line in detail.lines],
         "verdict": event.verdict and _verdict(event.verdict),
@@ -110,7 +106,7 @@ def _event(detail: Detail) -> dict[str, Json]:
 
 def _verdict(verdict: Verdict) -> dict[str, Json]:
     return {
-        **verdict.model_dump(mode="json", include=_OF_A_VERDICT),
+        **verdict.model_dump(mode="json", include=_VERDICT_FIELDS),
         "evidence": [{"text": fact.text, "events": fact.events} for fact in verdict.evidence],
     }
 

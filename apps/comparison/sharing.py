@@ -1,7 +1,7 @@
 """Read-only links to one run, for a reviewer with no account."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterator
 from datetime import timedelta
 
 from django.db.models import QuerySet
@@ -10,28 +10,27 @@ from django_scopes import scopes_disabled
 
 from apps.base.errors import Conflict, NotFound
 from apps.comparison.models import ShareLink
-from apps.judging.history import Change, history_of
+from apps.judging.history import HistoryEntry, history_of, judged_events
 from apps.runs import schemas
-from apps.runs.models import Run, Status
+from apps.runs.models import Event, Run, Status
 from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.net.secrets import digest
 
-USUAL_DAYS, MOST_DAYS = 30, 90
+DEFAULT_DAYS, MAX_DAYS = 30, 90
 ANONYMOUS = "a member"
-"""Stands for a member's e-mail address, or the name of an API key."""
+"""Shown in place of a member's e-mail address, or the name of an API key."""
 
 
-def share_run(*, run: Run, days: int = USUAL_DAYS) -> None:
+def share_run(*, run: Run, days: int = DEFAULT_DAYS) -> None:
     if run.status == Status.ACTIVE:
         raise Conflict("This run is still active. Complete it, then share it.")
     token = secrets.token_urlsafe(24)
-    locked = config().vault.lock(token.encode())
     link = ShareLink(
         workspace_id=run.workspace_id,
         run=run,
         digest=digest(token),
-        locked_token=locked,
+        locked_token=config().vault.lock(token.encode()),
         expires_at=timezone.now() + timedelta(days=days),
     )
     link.save()
@@ -43,7 +42,7 @@ def revoke_link(*, link: ShareLink) -> None:
     link.delete()
 
 
-def live_links() -> QuerySet[ShareLink]:
+def unexpired_links() -> QuerySet[ShareLink]:
     return ShareLink.objects.filter(expires_at__gt=timezone.now())
 
 
@@ -55,28 +54,28 @@ def delete_expired_links() -> None:
 
 def find_link(token: str) -> ShareLink:
     with scopes_disabled():
-        link = live_links().filter(digest=digest(token)).first()
+        link = unexpired_links().filter(digest=digest(token)).first()
     if link is None:
         raise NotFound("This link has expired, was revoked, or is mistyped. Ask for a new one.")
     return link
 
 
-def without_names(events: Iterable[schemas.Event]) -> list[schemas.Event]:
-    """The events, without who overrode their verdicts."""
-    return [_without_a_name(event) for event in events]
+def visible_events(run: Run, rows: QuerySet[Event], *, is_shared: bool) -> Iterator[schemas.Event]:
+    """The events with their verdicts. A share link does not show who overrode one."""
+    for event in judged_events(run, rows):
+        if is_shared and event.verdict and event.verdict.override:
+            override = event.verdict.override.model_copy(update={"by": ANONYMOUS})
+            verdict = event.verdict.model_copy(update={"override": override})
+            yield event.model_copy(update={"verdict": verdict})
+        else:
+            yield event
 
 
-def _without_a_name(event: schemas.Event) -> schemas.Event:
-    if not (event.verdict and event.verdict.override):
-        return event
-    override = event.verdict.override.model_copy(update={"by": ANONYMOUS})
-    verdict = event.verdict.model_copy(update={"override": override})
-    return event.model_copy(update={"verdict": verdict})
-
-
-def history_without_names(run: Run) -> list[Change]:
+def visible_history(run: Run, *, is_shared: bool) -> list[HistoryEntry]:
+    """The run's scoring history. A share link does not show who made an override."""
     history = history_of(run)
-    for change in history:
-        for override in change.overrides:
-            override.by = ANONYMOUS
+    if is_shared:
+        for entry in history:
+            for override in entry.overrides:
+                override.by = ANONYMOUS
     return history

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from apps.judging.history import judged_events
 from apps.runs import models, schemas
-from apps.runs.labels import Label
+from apps.runs.labels import CallLabel
 from apps.runs.records import rows_of
 from chaosstudio.data.diffs import Line, diff
 from chaosstudio.data.jsondata import ABSENT, Json, dump_json
@@ -17,14 +17,14 @@ from chaosstudio.protocols.models import parts_in
 from chaosstudio.traces.steps import Step
 
 NEXT_CALLS, NEXT_STEPS = 3, 3
-THINNEST_BAR = 0.8
+MIN_BAR_WIDTH = 0.8
 
 
 @dataclass(frozen=True)
-class Detail:
-    label: Label
+class CallDetail:
+    label: CallLabel
     lines: list[Line]
-    next_calls: list[Label]
+    next_calls: list[CallLabel]
     next_steps: Sequence[Step]
 
     @property
@@ -49,11 +49,11 @@ class Detail:
 
 @dataclass
 class Bar:
-    label: Label
+    label: CallLabel
     left: float
     width: float
-    """Like `left`, in percent of the axis."""
-    detail: Detail | None = None
+    """In percent of the axis, as is `left`."""
+    detail: CallDetail | None = None
     skipped: int = 0
     """How many calls before this one are left out."""
 
@@ -73,38 +73,34 @@ def timeline_of(events: Sequence[schemas.Event], kinds: Mapping[str, TargetKind]
         return Timeline([], 0)
     zero = min(event.started_at for event in events)
     starts = [(event.started_at - zero).total_seconds() * 1000 for event in events]
-    span = (
-        max(start + (event.duration_ms or 0) for start, event in zip(starts, events, strict=True))
-        or 1
-    )
+    ends = (start + (event.duration_ms or 0) for start, event in zip(starts, events, strict=True))
+    span = max(ends) or 1
     bars, previous = [], events[0].seq - 1
     for start, event in zip(starts, events, strict=True):
-        width = max((event.duration_ms or 0) / span * 100, THINNEST_BAR)
+        width = max((event.duration_ms or 0) / span * 100, MIN_BAR_WIDTH)
         left = min(start / span * 100, 100 - width)
         skipped = event.seq - previous - 1
-        bars.append(Bar(Label(event, kinds), round(left, 2), round(width, 2), skipped=skipped))
+        bars.append(Bar(CallLabel(event, kinds), round(left, 2), round(width, 2), skipped=skipped))
         previous = event.seq
     return Timeline(bars, span)
 
 
-def details_of(run: models.Run, events: Sequence[schemas.Event]) -> list[Detail]:
-    """With the same few queries, however many events are asked for."""
+def details_of(run: models.Run, events: Sequence[schemas.Event]) -> list[CallDetail]:
+    """Describe each event in detail. The number of queries does not depend on how many."""
     wanted = {event.seq + offset for event in events for offset in range(1, NEXT_CALLS + 1)}
     later = {event.seq: event for event in judged_events(run, rows_of(run).filter(seq__in=wanted))}
     kinds, steps = run.scenario_spec.kinds, run.trace.steps if run.trace else ()
-    return [
-        Detail(
-            Label(event, kinds),
+
+    def detail(event: schemas.Event) -> CallDetail:
+        following = range(event.seq + 1, event.seq + 1 + NEXT_CALLS)
+        return CallDetail(
+            CallLabel(event, kinds),
             _reply_lines(event, kinds[event.target]),
-            [
-                Label(later[seq], kinds)
-                for seq in range(event.seq + 1, event.seq + 1 + NEXT_CALLS)
-                if seq in later
-            ],
+            [CallLabel(later[seq], kinds) for seq in following if seq in later],
             steps[event.trace_step : event.trace_step + NEXT_STEPS] if event.trace_step else (),
         )
-        for event in events
-    ]
+
+    return [detail(event) for event in events]
 
 
 def _request_lines(change: Change) -> list[Line]:
@@ -122,7 +118,7 @@ def _reply_lines(event: schemas.Event, kind: TargetKind) -> list[Line]:
 
 
 def _parts(kind: str, response: schemas.Response | None) -> Json:
-    """Both, since a fault may have struck either."""
+    """Each part of a model's reply, such as its text and its tool calls."""
     parts = parts_in(response.body) if response else {}
     shown = {part.value: Document(payload).content for part, payload in parts.items()}
     return shown or _data(kind, response)

@@ -1,6 +1,5 @@
 """The Comparison tab: the list of runs, one run, and two against each other."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 from uuid import UUID
@@ -19,16 +18,15 @@ from apps.base.drafts import Draft
 from apps.base.rendering import render
 from apps.comparison import sharing
 from apps.comparison.models import ShareLink
-from apps.comparison.overview import Overview
+from apps.comparison.overview import Overview, RunComparison
 from apps.comparison.run_page import export_page, run_page
-from apps.comparison.versus import Versus
 from apps.experiments.models import Trial
 from apps.profiles.views import new_profile
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.views import active_page
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page, with_failure_page
+from apps.workspaces.pages import View, Visit, page, with_failure_page
 from chaosstudio.data.base_models import Label, Spec
 from chaosstudio.data.validation import parse
 
@@ -44,7 +42,7 @@ class Filters(Spec):
 
 
 class NewLink(Spec):
-    days: int = Field(sharing.USUAL_DAYS, ge=1, le=sharing.MOST_DAYS)
+    days: int = Field(sharing.DEFAULT_DAYS, ge=1, le=sharing.MAX_DAYS)
 
 
 def chaos_studio(request: HttpRequest) -> HttpResponseBase:
@@ -58,9 +56,9 @@ def one_run(request: Visit, pk: str) -> HttpResponse:
     run = Run.find(UUID(pk.strip()), "catalog")
     if run.status == Status.ACTIVE:
         return active_page(request, run, Draft())
-    earlier = Run.objects.filter(profile=run.profile_id, created_at__lt=run.created_at).exclude(
-        score=None
-    )
+    scored = Run.objects.filter(profile=run.profile_id, score__isnull=False).order_by("-created_at")
+    earlier = scored.filter(created_at__lt=run.created_at).values_list("pk", flat=True)
+    links = sharing.unexpired_links().filter(run=run).order_by("created_at")
     return run_page(
         request,
         run,
@@ -68,18 +66,14 @@ def one_run(request: Visit, pk: str) -> HttpResponse:
         profile_changed=run.profile and run.profile.spec.injections != run.injections,
         trial=Trial.objects.filter(run=run).values("experiment", "trial").first(),
         exports=f"/runs/{run.pk}/export.",
-        previous=earlier.order_by("-created_at").values_list("pk", flat=True).first()
-        if run.profile_id
-        else None,
-        links=sharing.live_links().filter(run=run).order_by("created_at")
-        if request.member.can_edit
-        else (),
+        previous=earlier.first() if run.profile_id else None,
+        links=links if request.member.can_edit else (),
     )
 
 
 @page()
 def run_list(request: Visit) -> HttpResponse:
-    draft = Draft({name: str(text) for name, text in request.GET.items()})
+    draft = Draft.from_query(request)
     rows = _filtered(parse(Filters, draft.filled(*Filters.model_fields)))
     shown = Paginator(rows.values_list("pk", flat=True), 25).get_page(request.GET.get("page"))
     runs = Run.objects.filter(pk__in=list(shown)).defer(*BULKY, "report").order_by("-created_at")
@@ -125,15 +119,13 @@ def two_runs(request: Visit, pk: str) -> HttpResponseBase:
     runs: list[Run] = []
     with suppress(ValueError):
         chosen = [UUID(text) for text in request.GET.getlist("run")]
-        runs = list(
-            Run.objects.filter(pk__in=chosen[:3])
-            .exclude(profile=None)
-            .defer(*BULKY)
-            .order_by("created_at")
-        )
+        chaos_runs = Run.objects.filter(pk__in=chosen[:3]).exclude(profile=None)
+        runs = list(chaos_runs.defer(*BULKY).order_by("created_at"))
     if len(runs) != 2:
         return _too_few(request)
-    return render(request, "comparison/versus.html", versus=Versus(*map(Overview, runs)))
+    return render(
+        request, "comparison/two_runs.html", comparison=RunComparison(*map(Overview, runs))
+    )
 
 
 @page(of=Run)
@@ -157,38 +149,32 @@ def revoke(request: Visit, pk: UUID) -> HttpResponse:
     return redirect(link.run)
 
 
-def _by_link(
-    request: HttpRequest, token: str, show: Callable[[Run], HttpResponseBase]
-) -> HttpResponseBase:
-    def enter() -> HttpResponseBase:
-        link = sharing.find_link(token)
-        with scope(workspace=link.workspace_id):
-            return show(Run.find(link.run_id, "catalog"))
+def _shared_page(view: View) -> View:
+    """Decorate a view that needs no account. It gets the token's run, in the run's workspace."""
 
-    response = with_failure_page(request, enter)
-    response["X-Robots-Tag"] = "noindex"
-    return response
+    @require_safe
+    def wrapper(request: HttpRequest, token: str, **arguments: str) -> HttpResponseBase:
+        def respond() -> HttpResponseBase:
+            link = sharing.find_link(token)
+            with scope(workspace=link.workspace_id):
+                run = Run.find(link.run_id, "catalog")
+                return view(request, run, f"/shared/{token}", **arguments)
 
+        response = with_failure_page(request, respond)
+        response["X-Robots-Tag"] = "noindex"
+        return response
 
-@require_safe
-def shared_run(request: HttpRequest, token: str) -> HttpResponseBase:
-    here = f"/shared/{token}"
-    return _by_link(
-        request,
-        token,
-        lambda run: run_page(
-            request, run, here=f"{here}?", exports=f"{here}/export.", is_shared=True
-        ),
-    )
+    return wrapper
 
 
-@require_safe
-def shared_export(request: HttpRequest, token: str, suffix: str) -> HttpResponseBase:
-    return _by_link(
-        request,
-        token,
-        lambda run: export_page(request, run, suffix, f"/shared/{token}", is_shared=True),
-    )
+@_shared_page
+def shared_run(request: HttpRequest, run: Run, url: str) -> HttpResponseBase:
+    return run_page(request, run, here=f"{url}?", exports=f"{url}/export.", is_shared=True)
+
+
+@_shared_page
+def shared_export(request: HttpRequest, run: Run, url: str, suffix: str) -> HttpResponseBase:
+    return export_page(request, run, suffix, url, is_shared=True)
 
 
 urlpatterns = [

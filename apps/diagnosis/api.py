@@ -6,8 +6,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.base.rest import body_as
-from apps.diagnosis import models, postmortems, previews
-from apps.diagnosis.reading import Analysis, analysis_of
+from apps.diagnosis import models, previews
+from apps.diagnosis.postmortems import Analysis, analysis_of, retry_postmortem
 from apps.diagnosis.schemas import Backtest
 from apps.runs.models import BULKY, Run
 from apps.scenarios.models import Scenario
@@ -45,7 +45,7 @@ class Postmortem(WorkspaceView):
     @operation("retry_postmortem", {202: Analysis})
     def post(self, request: Request, pk: UUID) -> Response:
         """Ask the model again for one that failed."""
-        postmortems.write_again(run=(run := Run.find(pk, *BULKY)))
+        retry_postmortem(run=(run := Run.find(pk, *BULKY)))
         return Response(analysis_of(run), 202)
 
 
@@ -55,7 +55,7 @@ class Drafts(WorkspaceView):
         """A rule that catches a verdict below 100 points, with its preview. Nothing is saved."""
         given = body_as(DraftInput, request)
         started = previews.start_draft(run=Run.find(given.run, *BULKY), seq=given.event)
-        return Response(_shown(previews.awaited(started.pk)), 201)
+        return Response(_shown(previews.wait_for_preview(started.pk)), 201)
 
 
 class Previews(WorkspaceView):
@@ -64,7 +64,7 @@ class Previews(WorkspaceView):
         """Which past runs a rule would catch. Read it by its id while it is `running`."""
         given = body_as(PreviewInput, request)
         started = previews.start_preview(scenario=Scenario.find(given.scenario), rule=given.rule)
-        return Response(_shown(previews.awaited(started.pk)), 201)
+        return Response(_shown(previews.wait_for_preview(started.pk)), 201)
 
 
 class OnePreview(WorkspaceView):

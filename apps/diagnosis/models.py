@@ -17,18 +17,14 @@ class Postmortem(Owned, Leased):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "revision"], name="one_postmortem")]
 
-    def __str__(self) -> str:
-        return f"{self.run_id} r{self.revision}"
-
 
 class Preview(Owned, Leased):
+    """A rule being tried on a scenario's past runs."""
+
     scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
     run = models.ForeignKey(Run, on_delete=models.CASCADE, null=True, related_name="+")
-    """One that is checked, however old it is."""
+    """A run that is always checked, however old it is."""
     episode = models.IntegerField(null=True)
-    """Of that run, to draft the rule from."""
+    """The episode of that run from which the rule is drafted."""
     state = PackedField(Backtest)
     is_running = models.BooleanField(default=True, db_index=True)
-
-    def __str__(self) -> str:
-        return str(self.pk)

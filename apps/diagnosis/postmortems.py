@@ -1,4 +1,4 @@
-"""A run's postmortem, which a model writes when it is first asked for."""
+"""A run's root cause, and its postmortem, which a model writes when it is first asked for."""
 
 from django.db.models import Q
 
@@ -7,16 +7,18 @@ from apps.diagnosis.models import Postmortem
 from apps.diagnosis.schemas import Account
 from apps.judging.history import root_cause_of
 from apps.judging.judges import has_llm_judge, open_judge
-from apps.runs.models import Run
+from apps.runs.models import JUDGED, Run, Status
 from apps.runs.records import load_record
 from apps.workspaces.jobs import Job
+from chaosstudio.config import config
 from chaosstudio.diagnosis.postmortem import Inquest
+from chaosstudio.diagnosis.root_cause import RootCause, cannot_tell
 from chaosstudio.judge.base import Undecided
 from chaosstudio.net.secrets import WrongKey
 
 
 def postmortem_of(run: Run) -> Postmortem | None:
-    """None if the workspace has no model, or nothing went wrong that one could write about."""
+    """Return the run's postmortem, queueing it if new. None with no model or nothing wrong."""
     found = run.summary.diagnosis if run.summary else None
     if not (run.summary and run.summary.classes) or found is None or found.conclusion == "sound":
         return None
@@ -30,7 +32,7 @@ def postmortem_of(run: Run) -> Postmortem | None:
     return asked
 
 
-def write_again(*, run: Run) -> None:
+def retry_postmortem(*, run: Run) -> None:
     if not has_llm_judge():
         raise Conflict("A postmortem needs a model. Configure an LLM judge first.")
     failed = [
@@ -40,7 +42,7 @@ def write_again(*, run: Run) -> None:
     postmortem_of(run)
 
 
-def _account(postmortem: Postmortem) -> Account:
+def _write(postmortem: Postmortem) -> Account:
     run = postmortem.run
     if run.revision != postmortem.revision or (root_cause := root_cause_of(run)) is None:
         return Account(status="failed", problem="The run has been judged again since.")
@@ -58,7 +60,25 @@ POSTMORTEM_JOB = Job(
     "diagnosis.postmortem",
     Postmortem,
     pending=lambda: Q(is_running=True),
-    run=lambda postmortem, held: held.update(account=_account(postmortem), is_running=False),
+    run=lambda postmortem, held: held.update(account=_write(postmortem), is_running=False),
     give_up=lambda postmortem, held: held.update(account=_CUT_OFF, is_running=False),
     own_thread=True,
 )
+
+
+class Analysis(RootCause):
+    url: str
+    postmortem: Account | None
+    """Null without an LLM judge, or if nothing went wrong. Read again while it is `running`."""
+
+
+def analysis_of(run: Run) -> Analysis:
+    if run.status not in JUDGED:
+        advice = {Status.ACTIVE: "Complete it first.", Status.SCORING: "Ask again in a moment."}
+        raise Conflict(
+            f"This run is {run.status}. {advice.get(Status(run.status), 'Start a new one.')}"
+        )
+    found = root_cause_of(run) or cannot_tell(run.status_reason or "")
+    postmortem = postmortem_of(run)
+    url = f"{config().variables.public_url}/runs/{run.pk}/root-cause"
+    return Analysis(**vars(found), url=url, postmortem=postmortem.account if postmortem else None)

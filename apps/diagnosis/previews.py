@@ -28,7 +28,8 @@ from chaosstudio.judge.verifiers.index import RunIndex
 from chaosstudio.judge.verifiers.questions import AskTheJudge
 from chaosstudio.net.secrets import WrongKey
 
-MOST_RUNS, MOST_QUESTIONS, MOST_EVENTS = 50, 10, 200_000
+MAX_RUNS, MAX_QUESTIONS, MAX_EVENTS = 50, 10, 200_000
+_COPIED_FIELDS = ("id", "url", "title", "system_name", "score", "created_at")
 
 
 def start_preview(*, scenario: Scenario, rule: AnyRule, run: Run | None = None) -> Preview:
@@ -39,13 +40,13 @@ def start_preview(*, scenario: Scenario, rule: AnyRule, run: Run | None = None) 
 
 
 def start_draft(*, run: Run, seq: int | None = None) -> Preview:
-    """From the episode of this event, or else from the run's worst."""
+    """Start drafting a rule from the episode of event `seq`, or else from the run's worst."""
     if run.status not in JUDGED:
         raise Conflict(f"This run is {run.status}. Only a run that has been judged has verdicts.")
-    return _start(run.scenario, run=run, episode=_verdict_on(run, seq)[0], state=Backtest())
+    return _start(run.scenario, run=run, episode=_worst_verdict(run, seq)[0], state=Backtest())
 
 
-def _verdict_on(run: Run, seq: int | None) -> tuple[int, Classification]:
+def _worst_verdict(run: Run, seq: int | None) -> tuple[int, Classification]:
     rows = EventVerdict.objects.filter(run=run).order_by("seq")
     found = (rows if seq is None else rows.filter(seq=seq)).values_list("episode", "verdict")
     verdicts = [(episode, verdict.classification) for episode, verdict in found if verdict]
@@ -63,7 +64,7 @@ def _start(scenario: Scenario, **fields: object) -> Preview:
     return preview
 
 
-def awaited(pk: UUID) -> Preview:
+def wait_for_preview(pk: UUID) -> Preview:
     ended = Preview.objects.filter(pk=Preview.find(pk, "state").pk, is_running=False)
     return briefly_await(ended.first) or Preview.find(pk)
 
@@ -97,41 +98,35 @@ PREVIEW_JOB = Job(
 
 
 def _progress(preview: Preview) -> Iterator[Backtest]:
-    rule = preview.state.rule or _drafted(preview)
+    """Yield the backtest: first with its rule alone, then again after each run is checked."""
+    rule = preview.state.rule or _draft_rule(preview)
     yield (state := Backtest(rule=rule, sentence=rule.sentence()))
-    most = MOST_QUESTIONS if isinstance(rule, AskTheJudge) else MOST_RUNS
+    limit = MAX_QUESTIONS if isinstance(rule, AskTheJudge) else MAX_RUNS
     with open_judge(preview.workspace) as judge:
-        for run in _past_runs(preview, most):
+        for run in _past_runs(preview, limit):
             result = verify(rule, RunIndex(RunAnalysis(load_record(run)), judge))
-            own = {name: getattr(run, name) for name in ("id", "url", "title", "created_at")}
-            past = PastRun(
-                **own,
-                system_name=run.system_name,
-                is_base=run.profile_id is None,
-                score=run.score,
-                result=result,
-            )
+            own = {name: getattr(run, name) for name in _COPIED_FIELDS}
+            past = PastRun(**own, is_base=run.profile_id is None, result=result)
             caught = state.caught + (result.held is False)
-            yield (
-                state := state.model_copy(update={"runs": (*state.runs, past), "caught": caught})
-            )
+            state = state.model_copy(update={"runs": (*state.runs, past), "caught": caught})
+            yield state
 
 
-def _drafted(preview: Preview) -> AnyRule:
+def _draft_rule(preview: Preview) -> AnyRule:
     assert preview.run is not None
-    seq, classification = _verdict_on(preview.run, preview.episode)
+    seq, classification = _worst_verdict(preview.run, preview.episode)
     analysis = RunAnalysis(load_record(preview.run))
     [episode] = (episode for episode in analysis.episodes if episode.first.seq == seq)
     return draft_rule(EpisodeEvidence(analysis, episode), classification)
 
 
-def _past_runs(preview: Preview, most: int) -> Iterator[Run]:
+def _past_runs(preview: Preview, limit: int) -> Iterator[Run]:
     judged = Run.objects.filter(scenario=preview.scenario_id, status__in=JUDGED)
     named = [preview.run.pk, preview.run.base_run_id] if preview.run else []
-    latest = judged.order_by("-created_at").values_list("pk", flat=True)[:most]
+    latest = judged.order_by("-created_at").values_list("pk", flat=True)[:limit]
     events = 0
-    for pk in list(dict.fromkeys(filter(None, [*named, *latest])))[:most]:
-        if events > MOST_EVENTS and pk not in named:
+    for pk in list(dict.fromkeys(filter(None, [*named, *latest])))[:limit]:
+        if events > MAX_EVENTS and pk not in named:
             return
         if (run := judged.filter(pk=pk).first()) and is_whole(run):
             events += run.sealed_count or 0

@@ -5,8 +5,7 @@ from django.shortcuts import redirect
 from django.urls import path
 
 from apps.base.rendering import render
-from apps.diagnosis import postmortems
-from apps.diagnosis.reading import analysis_of
+from apps.diagnosis.postmortems import analysis_of, retry_postmortem
 from apps.runs.models import BULKY, JUDGED, Run
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
@@ -18,7 +17,7 @@ def root_cause(request: Visit, pk: UUID) -> HttpResponse:
     if run.status not in JUDGED:
         return redirect(run)
     if request.method == "POST":
-        postmortems.write_again(run=run)
+        retry_postmortem(run=run)
         return redirect("root_cause", pk)
     cause = analysis_of(run)
     return render(

@@ -1,3 +1,5 @@
+from functools import partial
+from typing import get_args
 from urllib.parse import urlencode
 from uuid import UUID
 
@@ -9,23 +11,30 @@ from apps.base.drafts import Draft
 from apps.base.rendering import render
 from apps.base.spreadsheets import csv_response
 from apps.base.templatetags.studio import fault_label, words
-from apps.investigate import pictures
-from apps.investigate.counting import Cube, Group, investigate, table_of
-from apps.investigate.questions import POINTS, Question
+from apps.investigate import charts
+from apps.investigate.counting import (
+    POINTS,
+    Dimension,
+    EpisodeCounts,
+    EpisodeQuery,
+    Group,
+    csv_rows,
+    investigate,
+)
 from apps.runs.models import Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.pages import Visit, page
 from chaosstudio.faults.types import FAULTS
 
 SHOWN_GROUPS = 50
-_DIMENSIONS = ("fault_type", "classification", "tool", "scenario", "system_name", "date")
+_DIMENSIONS = get_args(Dimension)
 
 
 @page()
 def investigate_page(request: Visit) -> HttpResponse:
-    draft, context = Draft({name: str(text) for name, text in request.GET.items()}), {}
+    draft, context = Draft.from_query(request), {}
     with draft.keeping_errors():
-        context = _answer(Question.asked_in(request.GET))
+        context = _results(EpisodeQuery.from_query(request.GET))
     chosen = draft.get("group_by") or _DIMENSIONS[0]
     return render(
         request,
@@ -40,25 +49,22 @@ def investigate_page(request: Visit) -> HttpResponse:
     )
 
 
-def _link(question: Question, **changes: object) -> str:
-    fields = {"group_by": ",".join(question.group_by), **question.filters, **changes}
+def _link(query: EpisodeQuery, **changes: object) -> str:
+    fields = {"group_by": ",".join(query.group_by), **query.filters, **changes}
     return f"{reverse('investigate')}?{urlencode({k: v for k, v in fields.items() if v})}"
 
 
-def _answer(question: Question) -> dict[str, object]:
-    cube = Cube(question, "tool", "fault_type")
-    found = investigate(question, cube)
-
-    def link(**changes: object) -> str:
-        return _link(question, **changes)
-
+def _results(query: EpisodeQuery) -> dict[str, object]:
+    counted = EpisodeCounts(query, "tool", "fault_type")
+    found = investigate(query, counted)
+    link = partial(_link, query)
     if not found.total.episodes:
         return {"found": found}
     return {
         "found": found,
         "groups": [(_label(g), g, link(**g.key)) for g in found.results[:SHOWN_GROUPS]],
-        "heat": pictures.heat_map(cube, link),
-        "trend": pictures.trend(Cube(question, "date"), link),
+        "heat": charts.heat_map(counted, link),
+        "trend": charts.trend(EpisodeCounts(query, "date"), link),
     }
 
 
@@ -73,12 +79,12 @@ def _label(group: Group) -> str:
 def runs_like(request: Visit, pk: UUID) -> HttpResponse:
     query = request.GET.copy()
     query.update({"like": str(pk), "group_by": "system_name"})
-    return redirect(_link(Question.asked_in(query)))
+    return redirect(_link(EpisodeQuery.from_query(query)))
 
 
 @page()
 def spreadsheet(request: Visit) -> HttpResponse:
-    return csv_response("episodes.csv", table_of(investigate(Question.asked_in(request.GET))))
+    return csv_response("episodes.csv", csv_rows(investigate(EpisodeQuery.from_query(request.GET))))
 
 
 urlpatterns = [

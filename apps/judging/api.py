@@ -9,7 +9,6 @@ from apps.base.paging import Page, PageQuery, page_of
 from apps.base.rest import body_as, query_as
 from apps.judging import calibrations, judges, schemas, services
 from apps.judging.models import Judgement
-from apps.judging.overrides import override_verdict
 from apps.judging.schemas import show_judge, show_judgement
 from apps.runs import schemas as run_schemas
 from apps.runs.models import BULKY, Run
@@ -37,7 +36,7 @@ class Judge(WorkspaceView):
         return Response(status=204)
 
 
-class Calibrating(WorkspaceView):
+class JudgeCalibration(WorkspaceView):
     @operation("read_calibration", {200: Calibration})
     def get(self, request: Request) -> Response:
         if (latest := calibrations.latest_calibration()) is None:
@@ -52,14 +51,14 @@ class Calibrating(WorkspaceView):
         return Response(job.state, 202)
 
 
-class Rescoring(WorkspaceView):
+class Rescore(WorkspaceView):
     @operation("rescore_run", {202: run_schemas.Run})
     def post(self, request: Request, pk: UUID) -> Response:
         services.rescore_run(run=Run.find(pk, "trace"))
         return _accepted(pk)
 
 
-class Settling(WorkspaceView):
+class RunModelAnswers(WorkspaceView):
     @operation("send_model_answers", {202: run_schemas.Run}, ModelAnswers)
     def put(self, request: Request, pk: UUID) -> Response:
         """For `chaosstudio run --judge`. The run is judged again, and each answer is checked."""
@@ -68,17 +67,19 @@ class Settling(WorkspaceView):
         return _accepted(pk)
 
 
-class Overriding(WorkspaceView):
+class VerdictOverride(WorkspaceView):
     @operation("override_verdict", {202: run_schemas.Run}, schemas.OverrideInput)
     def put(self, request: Request, pk: UUID, seq: int) -> Response:
         """Give the event's episode a verdict of your own. The run is then scored again."""
         run, given = Run.find(pk, *BULKY), body_as(schemas.OverrideInput, request)
-        override_verdict(run=run, seq=seq, classification=given.classification, reason=given.reason)
+        services.override_verdict(
+            run=run, seq=seq, classification=given.classification, reason=given.reason
+        )
         return _accepted(pk)
 
     @operation("withdraw_override", {202: run_schemas.Run})
     def delete(self, request: Request, pk: UUID, seq: int) -> Response:
-        override_verdict(run=Run.find(pk, *BULKY), seq=seq, classification=None)
+        services.override_verdict(run=Run.find(pk, *BULKY), seq=seq, classification=None)
         return _accepted(pk)
 
 
@@ -96,9 +97,9 @@ class Judgements(WorkspaceView):
 
 urlpatterns = [
     path("judge", Judge.as_view()),
-    path("judge/calibration", Calibrating.as_view()),
-    path("runs/<uuid:pk>/rescore", Rescoring.as_view()),
-    path("runs/<uuid:pk>/model-answers", Settling.as_view()),
-    path("runs/<uuid:pk>/events/<int:seq>/verdict", Overriding.as_view()),
+    path("judge/calibration", JudgeCalibration.as_view()),
+    path("runs/<uuid:pk>/rescore", Rescore.as_view()),
+    path("runs/<uuid:pk>/model-answers", RunModelAnswers.as_view()),
+    path("runs/<uuid:pk>/events/<int:seq>/verdict", VerdictOverride.as_view()),
     path("runs/<uuid:pk>/judgements", Judgements.as_view()),
 ]

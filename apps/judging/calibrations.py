@@ -71,7 +71,7 @@ CALIBRATION_JOB = Job(
 
 
 def calibrate(workspace: Workspace, sample: Sample) -> Iterator[Calibration]:
-    """Yields its progress, and last its result."""
+    """Measure the workspace's judge. Yield the progress, and last the result."""
     own = _override_trials()[-sample.limit :] if CasePart.OVERRIDES in sample.parts else []
     start = Calibration(started_at=timezone.now())
     try:
@@ -95,6 +95,7 @@ def _override_trials() -> list[Trial]:
 
 
 def _with_one_episode_open(run_id: UUID, first_seq: int) -> tuple[RunRecord, PriorVerdicts]:
+    """The run's record, and the verdicts on all its episodes but the one to be judged."""
     run = Run.find(run_id)
     kept = {other.events[0]: other for other in episodes_of(run) if other.events[0] != first_seq}
     return load_record(run), PriorVerdicts(kept)

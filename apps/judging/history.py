@@ -1,21 +1,25 @@
-"""Reading verdicts back."""
+"""Reading a run's verdicts and scoring history, and counting its episodes."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
 from django.db.models import QuerySet
 
-from apps.judging.models import EventVerdict, Judgement, Override
+from apps.judging.models import EventVerdict, Judgement, Override, Reaction
 from apps.runs import schemas
 from apps.runs.models import Event, Run
 from apps.runs.records import CHUNK, read_events
+from chaosstudio.data.wording import storable
 from chaosstudio.diagnosis.root_cause import RootCause
+from chaosstudio.domain.tools import without_ids
 from chaosstudio.domain.verdicts import JudgedEpisode
 from chaosstudio.engine.assessment import Assessment
 
-MOST_CHANGES = 20
+MAX_HISTORY = 20
+NO_VERDICT = "no_verdict"
 
 
 def judged_events(run: Run, rows: QuerySet[Event]) -> Iterator[schemas.Event]:
@@ -28,20 +32,20 @@ def judged_events(run: Run, rows: QuerySet[Event]) -> Iterator[schemas.Event]:
 
 
 @dataclass(frozen=True)
-class Change:
+class HistoryEntry:
     at: datetime
     judge: str
     score: float | None
     overrides: list[Override]
 
 
-def history_of(run: Run) -> list[Change]:
+def history_of(run: Run) -> list[HistoryEntry]:
     """The last few times that the run was scored, newest first, each with what led to it."""
     rows = Judgement.objects.filter(run=run).order_by("-revision")
-    judged = list(rows.values_list("revision", "created_at", "judge", "score")[:MOST_CHANGES])
-    overrides = list(Override.objects.filter(run=run, revision__gt=run.revision - MOST_CHANGES))
+    judged = list(rows.values_list("revision", "created_at", "judge", "score")[:MAX_HISTORY])
+    overrides = list(Override.objects.filter(run=run, revision__gt=run.revision - MAX_HISTORY))
     return [
-        Change(at, judge, score, [row for row in overrides if row.revision == revision])
+        HistoryEntry(at, judge, score, [row for row in overrides if row.revision == revision])
         for revision, at, judge, score in judged
     ]
 
@@ -52,10 +56,40 @@ def latest_assessment(run: Run) -> Assessment | None:
 
 
 def root_cause_of(run: Run) -> RootCause | None:
-    """None while the run is being judged, or if its record could not be."""
+    """The run's root cause. None while it is being judged, or if its record could not be."""
     latest = Judgement.objects.filter(run=run, revision=run.revision)
     return latest.values_list("root_cause", flat=True).first() if run.summary else None
 
 
 def episodes_of(run: Run) -> tuple[JudgedEpisode, ...]:
     return latest.episodes if (latest := latest_assessment(run)) else ()
+
+
+def store_reactions(run: Run, episodes: Sequence[JudgedEpisode]) -> None:
+    """Store how many episodes the run has of each tool, fault type and class."""
+    counts, leading = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
+    kinds = run.scenario_spec.kinds
+    for episode in episodes:
+        peer = f"{episode.target}/" if kinds.get(episode.target) == "a2a" else ""
+        tool, verdict = storable(peer + without_ids(episode.tool)), episode.verdict
+        keys = [
+            (tool, f, verdict.classification if verdict else NO_VERDICT) for f in episode.faults
+        ]
+        counts.update(keys)
+        leading.update(keys[:1])
+    rows = (
+        Reaction(
+            workspace_id=run.workspace_id,
+            run=run,
+            scenario=run.scenario_id,
+            started_at=run.created_at,
+            date=run.created_at.date(),
+            system_name=run.system_name,
+            **dict(zip(("tool", "fault_type", "classification"), key, strict=True)),
+            episodes=count,
+            leading=leading[key],
+        )
+        for key, count in counts.items()
+    )
+    Reaction.objects.filter(run=run).delete()
+    Reaction.objects.bulk_create(rows, batch_size=1000)

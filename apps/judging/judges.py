@@ -22,7 +22,7 @@ from chaosstudio.net.secrets import WrongKey
 
 
 def set_judge(*, workspace: Workspace, spec: JudgeSpec) -> None:
-    """A judge given no key keeps its own, unless that would now go to another origin."""
+    """Save the workspace's judge. Given no key, it keeps the old one if the origin is the same."""
     origin = origin_of(spec.base_url)
     try:
         config().egress.check_literal(*origin[1:])
@@ -56,9 +56,9 @@ def has_llm_judge() -> bool:
 
 
 def judge_keys() -> list[str]:
-    """An agent often has the same key as the judge, and may leak it into its trace."""
+    """The judges' API keys, to redact: an agent often has the same key, and may leak it."""
     specs = [config().judge]
-    with suppress(WrongKey):  # Judging names it. That must not keep a run from ending.
+    with suppress(WrongKey):  # Judging reports it, and the run must still end.
         specs.append(llm_judge_spec())
     return [spec.api_key for spec in specs if spec and spec.api_key]
 
@@ -77,22 +77,22 @@ class _StoredAnswers:
 
 
 def open_judge(workspace: Workspace) -> AbstractContextManager[Judge]:
-    """For one run."""
+    """Open the workspace's judge, for one run."""
     if (spec := llm_judge_spec()) is None:
         return nullcontext(BuiltinJudge())
     return LlmJudge(spec, config().egress, workspace.limits, _StoredAnswers(workspace))
 
 
 def open_judge_of(run: Run) -> AbstractContextManager[Judge]:
-    """The workspace's judge. The built-in one is helped by the answers of the runner's model."""
+    """Open the run's judge. With no LLM judge, it uses any model answers that the client sent."""
     sent = RunAnswers.objects.filter(run=run).first()
     if sent is None or has_llm_judge():
         return open_judge(run.workspace)
     return ChainedJudge(lambda: nullcontext(RecordedModel(sent.answers)))
 
 
-def try_out_judge(workspace: Workspace) -> None:
-    """Raises Undecided, with the cause, if the configured model cannot serve."""
+def check_judge(workspace: Workspace) -> None:
+    """Ask the model a test question. Raise Undecided, with the cause, if it cannot answer."""
     if spec := llm_judge_spec():
         with (
             waiting_on_a_server(workspace.pk),

@@ -41,38 +41,29 @@ class Judgement(Owned):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "revision"], name="one_per_revision")]
 
-    def __str__(self) -> str:
-        return f"{self.run_id} r{self.revision}"
-
 
 class Override(Owned):
-    """A person's word on an episode. The latest stands, and none is ever changed."""
+    """A person's verdict on an episode. The latest applies, and rows are never changed."""
 
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+")
     episode = models.IntegerField()
     revision = models.PositiveIntegerField()
-    """Of the judgement that took it up."""
+    """The first judgement that applied it."""
     classification = models.CharField(max_length=30, blank=True)
     """Blank when an earlier one is withdrawn."""
     reason = models.TextField(blank=True)
     by = models.TextField()
 
-    def __str__(self) -> str:
-        return f"{self.run_id} #{self.episode}"
-
 
 class RunAnswers(Owned):
-    """What the runner's model said about a run. They are checked each time that it is judged."""
+    """The answers of the client's model about a run, which are checked whenever it is judged."""
 
     run = models.OneToOneField(Run, on_delete=models.CASCADE, related_name="+")
     answers = PackedField(ModelAnswers)
 
-    def __str__(self) -> str:
-        return str(self.run_id)
-
 
 class CalibrationJob(Owned, Leased):
-    """Only a workspace's latest is kept."""
+    """A measurement of the judge. Only a workspace's latest is kept."""
 
     sample = PackedField(Sample)
     state = PackedField(Calibration)
@@ -92,9 +83,6 @@ class CachedAnswer(Owned):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["workspace", "key"], name="one_answer")]
 
-    def __str__(self) -> str:
-        return self.key
-
 
 class Reaction(models.Model):
     """How many of a run's episodes had one tool, fault type and class. Rows are kept narrow."""
@@ -108,7 +96,7 @@ class Reaction(models.Model):
     date = models.DateField()
     episodes = models.IntegerField()
     leading = models.IntegerField()
-    """Those of them whose first fault type this is, so that a sum counts each episode once."""
+    """The episodes whose first fault type this is, so that a sum counts each episode once."""
     system_name = models.TextField(blank=True)
     tool = models.TextField()
     fault_type = models.CharField(max_length=30)

@@ -1,19 +1,18 @@
-"""Judging a run, and judging it again."""
+"""Judging a run, and judging it again after a rescore, a model's answers or an override."""
 
 import logging
 from datetime import timedelta
+from typing import Any
 
 from django.db import DatabaseError, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from apps.base.errors import Conflict
+from apps.base.errors import Conflict, NotFound
 from apps.base.waking import enqueue
-from apps.judging.history import latest_assessment
+from apps.judging.history import latest_assessment, store_reactions
 from apps.judging.judges import judge_keys, open_judge_of
-from apps.judging.models import EventVerdict, Judgement, RunAnswers
-from apps.judging.overrides import corrections_of
-from apps.judging.reactions import store_reactions
+from apps.judging.models import EventVerdict, Judgement, Override, RunAnswers
 from apps.runs.found_traces import record_with_trace
 from apps.runs.models import BULKY, JUDGED, RecordedBy, Run, Status
 from apps.runs.outages import record_outage
@@ -23,6 +22,7 @@ from apps.workspaces import audit
 from apps.workspaces.jobs import Job
 from chaosstudio.config import config
 from chaosstudio.domain.scenario import ScenarioSpec, ToolFacts
+from chaosstudio.domain.verdicts import Classification, Correction
 from chaosstudio.engine.assessment import Assessment, Summary, assess
 from chaosstudio.judge.base import FormerJudge
 from chaosstudio.judge.chained import ModelAnswers
@@ -39,20 +39,20 @@ _CUT_OFF = "Judging was cut off several times. See the worker's log, then rescor
 
 def _is_ready(run: Run) -> bool:
     """Whether the records of the run and of its base run are as complete as they will get."""
-    if run.status != Status.SCORING or _is_waiting(run):
+    if run.status != Status.SCORING or _awaits_entries(run):
         return False
-    if (base := run.base_run) and base.status == Status.SCORING and _is_waiting(base):
+    if (base := run.base_run) and base.status == Status.SCORING and _awaits_entries(base):
         return False
     return run.recorded_by != RecordedBy.STUDIO or bool(run.revision) or record_outage(run=run)
 
 
-def _is_waiting(run: Run) -> bool:
-    # A client sends all that it has before it completes the run.
+def _awaits_entries(run: Run) -> bool:
+    # A client uploads everything before it completes the run.
     if run.record_lost or run.recorded_by == RecordedBy.CLIENT or is_whole(run):
         return False
     # After this, the outcomes that are still missing count as lost.
-    longest = timedelta(seconds=config().limits.max_linger_seconds * 1.5)
-    in_time = run.ended_at is not None and timezone.now() < run.ended_at + longest
+    max_wait = timedelta(seconds=config().limits.max_linger_seconds * 1.5)
+    in_time = run.ended_at is not None and timezone.now() < run.ended_at + max_wait
     return run.sealed_count is None or in_time
 
 
@@ -82,7 +82,7 @@ def _assess(run: Run) -> Assessment:
 
 
 def _judge(run: Run, record: RunRecord) -> Assessment:
-    corrections, rules = corrections_of(run), run.rulebook.rules
+    corrections, rules = _corrections_of(run), run.rulebook.rules
     if run.keeps_verdicts and (before := latest_assessment(run)):
         former = FormerJudge(before.summary.judge or "", before.summary.judge_cost)
         kept = {episode.events[0]: episode for episode in before.episodes}
@@ -99,6 +99,7 @@ def _failed(reason: str) -> Assessment:
 
 @transaction.atomic
 def _save(run: Run, held: QuerySet[Run], assessment: Assessment) -> None:
+    """Store the assessment as the run's next revision, unless the lease has been lost."""
     summary, revision = assessment.summary, run.revision + 1
     result = {"status": summary.status, "summary": summary, "score": summary.score}
     result |= vars(standing_of(summary, run.report.outcome if run.report else None))
@@ -141,23 +142,26 @@ SCORING_JOB = Job(
 )
 
 
+def _queue_again(run: Run, condition: Q, keeps_verdicts: bool = False, **fields: object) -> bool:
+    """Clear the run's result and queue it for judging. Return whether `condition` held."""
+    cleared = {"summary": None, "score": None, "attempts": 0, "keeps_verdicts": keeps_verdicts}
+    row = Run.objects.filter(condition, pk=run.pk)
+    if is_queued := row.update(status=Status.SCORING, **cleared, **fields):
+        SCORING_JOB.enqueue(run.pk)
+    return bool(is_queued)
+
+
 def rescore_run(*, run: Run) -> None:
     """Judge the run again, with today's judge. Its earlier verdicts stay as history."""
     if run.status not in (*JUDGED, Status.SCORING):
         advice = "Complete it first." if run.status == Status.ACTIVE else "Start a new run."
         raise Conflict(f"This run is {run.status}, so there is nothing to judge. {advice}")
-    fields: dict[str, object] = {
-        "summary": None,
-        "score": None,
-        "attempts": 0,
-        "keeps_verdicts": False,
-    }
+    fields: dict[str, Any] = {}
     if run.status == Status.FAILED:
-        fields["scenario_spec"] = _with_gaps_filled(run.scenario_spec, run.scenario.spec)
+        fields["scenario_spec"] = _with_missing_facts(run.scenario_spec, run.scenario.spec)
         fields["catalog"] = run.catalog.with_unknown(run.scenario.catalog.tools)
-    if Run.objects.filter(pk=run.pk, status__in=JUDGED).update(status=Status.SCORING, **fields):
+    if _queue_again(run, Q(status__in=JUDGED), **fields):
         audit.record("rescored", run)
-        enqueue(SCORE_TASK, run.pk)
 
 
 @transaction.atomic
@@ -170,20 +174,18 @@ def take_model_answers(*, run: Run, answers: ModelAnswers) -> None:
         return
     if run.recorded_by != RecordedBy.CLIENT:
         raise Conflict("The studio recorded this run. Configure an LLM judge, and rescore it.")
-    waiting = {"status": Status.SCORING, "summary": None, "score": None, "attempts": 0}
-    as_read = Run.objects.filter(pk=run.pk, status=Status.FAILED, revision=run.revision)
+    as_read = Q(status=Status.FAILED, revision=run.revision)
     is_unclear = run.summary and run.summary.is_unclear
-    if not (is_unclear and as_read.update(**waiting, keeps_verdicts=False)):
+    if not (is_unclear and _queue_again(run, as_read)):
         raise Conflict("The built-in judge has left no episode of this run open.")
     RunAnswers.objects.update_or_create(
         workspace_id=run.workspace_id, run=run, defaults={"answers": answers}
     )
     audit.record("rescored", run, f"with the answers of {answers.model}")
-    enqueue(SCORE_TASK, run.pk)
 
 
-def _with_gaps_filled(frozen: ScenarioSpec, current: ScenarioSpec) -> ScenarioSpec:
-    """A run that had no verdict for want of a tool's effect or identity takes them up late."""
+def _with_missing_facts(frozen: ScenarioSpec, current: ScenarioSpec) -> ScenarioSpec:
+    """Add the tools' effects and identities that the scenario has gained since the run began."""
     tools = dict(frozen.tools)
     for name, facts in current.tools.items():
         late = facts.model_dump(include={"effect", "identity"}, exclude_none=True)
@@ -191,3 +193,37 @@ def _with_gaps_filled(frozen: ScenarioSpec, current: ScenarioSpec) -> ScenarioSp
             given = tools.get(name, ToolFacts()).model_dump(exclude_none=True)
             tools[name] = ToolFacts.model_validate({**late, **given})
     return frozen.model_copy(update={"tools": tools})
+
+
+@transaction.atomic
+def override_verdict(
+    *, run: Run, seq: int, classification: Classification | None, reason: str = ""
+) -> None:
+    """Override the verdict on this event's episode. With no class, withdraw the override."""
+    if not _queue_again(run, Q(status__in=JUDGED), keeps_verdicts=True):
+        raise Conflict(f"This run is {run.status}. Only a run that has been judged has verdicts.")
+    episodes = EventVerdict.objects.filter(run=run, seq=seq).values_list("episode", flat=True)
+    if (episode := episodes.first()) is None:
+        raise NotFound(f"Event {seq} is in no episode. Choose an event on which a fault fired.")
+    if classification is None and episode not in _corrections_of(run):
+        raise NotFound(f"The verdict on event {seq} is not overridden.")
+    Override(
+        workspace_id=run.workspace_id,
+        run=run,
+        episode=episode,
+        revision=Run.objects.values_list("revision", flat=True).get(pk=run.pk) + 1,
+        classification=classification or "",
+        reason=reason,
+        by=audit.actor(),
+    ).save()
+    audit.record("overridden", run, f"event {episode}: {classification or 'withdrawn'}")
+
+
+def _corrections_of(run: Run) -> dict[int, Correction]:
+    """The overrides that apply now, by episode."""
+    latest = {row.episode: row for row in Override.objects.filter(run=run).order_by("created_at")}
+    return {
+        episode: Correction(Classification(row.classification), row.reason, row.by, row.created_at)
+        for episode, row in latest.items()
+        if row.classification
+    }

@@ -9,7 +9,6 @@ from apps.base.drafts import Draft
 from apps.base.errors import TooMany
 from apps.base.rendering import render
 from apps.judging import calibrations, judges, services
-from apps.judging.overrides import override_verdict
 from apps.judging.schemas import OverrideInput, show_judge
 from apps.runs.models import BULKY, Run
 from apps.workspaces.models import Role
@@ -33,30 +32,23 @@ def judge_settings(request: Visit) -> HttpResponse:
         with draft.keeping_errors():
             spec = parse(JudgeSpec, draft.filled("provider", "url", "model", "api_key"))
             judges.set_judge(workspace=request.workspace, spec=spec)
-            _report(request, tested=draft.get("action") == "test")
+            if draft.get("action") == "test":
+                _test_judge(request)
+            else:
+                messages.success(request, "Saved.")
             return redirect("judge")
     elif judge.source == "workspace":
         draft.values = judge.model_dump(include={"provider", "url", "model"}, exclude_none=True)
-    return render(
-        request,
-        "judging/settings.html",
-        status=draft.status,
-        draft=draft,
-        judge=judge,
-        providers=PROVIDERS,
-    )
+    return render(request, "judging/settings.html", draft=draft, judge=judge, providers=PROVIDERS)
 
 
-def _report(request: Visit, *, tested: bool) -> None:
+def _test_judge(request: Visit) -> None:
     try:
-        if tested:
-            judges.try_out_judge(request.workspace)
+        judges.check_judge(request.workspace)
     except (Undecided, TooMany) as problem:
         messages.error(request, f"Saved, but the test failed. {problem}")
     else:
-        messages.success(
-            request, "Saved. The model answered a test question." if tested else "Saved."
-        )
+        messages.success(request, "Saved. The model answered a test question.")
 
 
 @page(view=None, change=Role.EDITOR, of=Run)
@@ -70,14 +62,14 @@ def rescore(request: Visit, pk: UUID) -> HttpResponse:
 def override(request: Visit, pk: UUID, seq: int) -> HttpResponse:
     run, draft = Run.find(pk, *BULKY), Draft.posted(request)
     if draft.get("action") == "withdraw":
-        override_verdict(run=run, seq=seq, classification=None)
-    else:
-        try:
-            given = parse(OverrideInput, draft.filled("classification", "reason"))
-        except Invalid:
-            messages.error(request, "An override needs a class, and a reason in words.")
-            return redirect(f"{run.get_absolute_url()}&event={seq}")
-        override_verdict(run=run, seq=seq, classification=given.classification, reason=given.reason)
+        services.override_verdict(run=run, seq=seq, classification=None)
+        return redirect(run)
+    try:
+        given = parse(OverrideInput, draft.filled("classification", "reason"))
+    except Invalid:
+        messages.error(request, "An override needs a class, and a reason in words.")
+        return redirect(f"{run.get_absolute_url()}&event={seq}")
+    services.override_verdict(run=run, seq=seq, **vars(given))
     return redirect(run)
 
 

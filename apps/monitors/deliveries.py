@@ -1,4 +1,4 @@
-"""Taking an alert to its e-mail addresses and its webhook, with a bounded number of tries."""
+"""Sending an alert to its e-mail addresses and its webhook, with a limited number of retries."""
 
 import html
 import logging
@@ -24,8 +24,8 @@ from chaosstudio.net.secrets import WrongKey
 logger = logging.getLogger(__name__)
 
 WAITS_S = (5, 30, 120, 600)
-TIMEOUT_S, MOST_BYTES = 10, 1 << 20
-_WORTH_RETRYING = (408, 425, 429)
+TIMEOUT_S, MAX_REPLY_BYTES = 10, 1 << 20
+_TRANSIENT_STATUSES = (408, 425, 429)
 _NO_MAIL_SERVER = "The studio has no mail server (CHAOSSTUDIO_EMAIL_URL), so it was only logged."
 
 
@@ -69,7 +69,7 @@ def _is_due() -> Q:
 
 def _deliver(delivery: Delivery, held: QuerySet[Delivery]) -> None:
     """Try once. Whatever goes wrong counts as an attempt, or it would hold up every later alert."""
-    send_by_channel = _by_email if delivery.channel == "email" else _to_the_webhook
+    send_by_channel = _send_email if delivery.channel == "email" else _post_webhook
     try:
         send_by_channel(delivery)
     except Undelivered as error:
@@ -115,7 +115,7 @@ def _links(alert: Alert) -> dict[str, str]:
     return {"Monitor": alert.monitor.url, **result}
 
 
-def _by_email(delivery: Delivery) -> None:
+def _send_email(delivery: Delivery) -> None:
     alert = delivery.alert
     lines = [alert.message, "", *(f"{name}: {url}" for name, url in _links(alert).items())]
     subject, address = f"Chaos Studio: {_headline(alert)}", delivery.address
@@ -123,8 +123,8 @@ def _by_email(delivery: Delivery) -> None:
     try:
         message.send()
     except SMTPRecipientsRefused as refusal:
-        [(code, words)] = refusal.recipients.values()
-        cause = f"The mail server refused {address}: {code} {words.decode(errors='replace')}"
+        [(code, text)] = refusal.recipients.values()
+        cause = f"The mail server refused {address}: {code} {text.decode(errors='replace')}"
         raise Undelivered(cause, may_pass=code < 500) from None
     except (SMTPException, OSError) as error:
         raise Undelivered(f"The mail server did not take it: {error}", may_pass=True) from None
@@ -132,31 +132,31 @@ def _by_email(delivery: Delivery) -> None:
         raise Undelivered(_NO_MAIL_SERVER)
 
 
-def _to_the_webhook(delivery: Delivery) -> None:
+def _post_webhook(delivery: Delivery) -> None:
     try:
         secrets = delivery.alert.monitor.secrets
     except WrongKey as error:
         raise Undelivered(str(error)) from None
     if secrets.webhook_url is None:
         raise Undelivered("The webhook has been removed.")
-    courier = WebhookClient(config().egress, secrets.signing_secret, TIMEOUT_S, MOST_BYTES)
+    client = WebhookClient(config().egress, secrets.signing_secret, TIMEOUT_S, MAX_REPLY_BYTES)
     try:
-        reply = courier.post(secrets.webhook_url, str(delivery.pk), _payload(delivery.alert), {})
+        reply = client.post(secrets.webhook_url, str(delivery.pk), _payload(delivery.alert), {})
         if not 200 <= reply.status < 300:
-            may_pass = reply.status >= 500 or reply.status in _WORTH_RETRYING
+            may_pass = reply.status >= 500 or reply.status in _TRANSIENT_STATUSES
             raise Undelivered(reply.complaint, may_pass=may_pass)
-    except Undelivered as trouble:
-        cause = Redactor(secrets.texts).text(f"The webhook {trouble}.")
-        raise Undelivered(cause, may_pass=trouble.may_pass) from None
+    except Undelivered as error:
+        cause = Redactor(secrets.texts).text(f"The webhook {error}.")
+        raise Undelivered(cause, may_pass=error.may_pass) from None
 
 
 def _payload(alert: Alert) -> Json:
-    """Slack shows `text`, in which only the three escaped characters could make a mention."""
-    said = html.escape(f"{_headline(alert)}. {alert.message}", quote=False)
+    """The webhook's body. Slack shows `text`, which is escaped so that it mentions nobody."""
+    text = html.escape(f"{_headline(alert)}. {alert.message}", quote=False)
     links = " ".join(f"<{url}|{name}>" for name, url in _links(alert).items())
     own = ("message", "measure", "before", "after", "system_name")
     return {
-        "text": f"{said} {links}",
+        "text": f"{text} {links}",
         "type": f"monitor.{alert.kind}",
         "timestamp": alert.created_at.isoformat(),
         "data": {

@@ -25,7 +25,7 @@ def failures_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, dict[str, str
 
 
 def _last_deliveries(monitors: Sequence[Monitor]) -> dict[tuple[UUID, str, str], str]:
-    """The problem of each, by monitor, channel and address."""
+    """The problem of the latest finished delivery, by monitor, channel and address."""
     route = ("alert__monitor", "channel", "address")
     tried = Delivery.objects.filter(alert__monitor__in=monitors).exclude(status="pending")
     place = Window(RowNumber(), partition_by=route, order_by="-created_at")

@@ -1,4 +1,4 @@
-"""A scenario's results in the order that they came in: experiments, and runs that are in none."""
+"""A scenario's results over time. A reading is an experiment, or a run that is in none."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,11 +15,11 @@ from apps.runs.models import Run
 from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.monitoring.watch import Samples
 
-MOST_READINGS = 100
+MAX_READINGS = 100
 
 
 class Result(NamedTuple):
-    """Of one judged run."""
+    """The figures of one judged run."""
 
     id: UUID
     faults_digest: str
@@ -28,9 +28,15 @@ class Result(NamedTuple):
     recovered: bool | None
 
 
-def mean_of(values: Iterable[float | None], scale: float = 1) -> float | None:
+def mean_of(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
-    return round(fmean(known) * scale, 3) if known else None
+    return round(fmean(known), 3) if known else None
+
+
+def task_success_of(results: Sequence[Result]) -> float | None:
+    """The share of chaos runs that solved the task, or of base runs if there is no chaos run."""
+    faulted = [result for result in results if result.faults_digest]
+    return mean_of(result.solved for result in faulted or results)
 
 
 @dataclass(frozen=True)
@@ -47,16 +53,12 @@ class Reading:
 
     @property
     def task_success(self) -> float | None:
-        """Under faults, unless it never got that far."""
-        faulted = [result for result in self.results if result.faults_digest]
-        return mean_of(result.solved for result in faulted or self.results)
+        return task_success_of(self.results)
 
     @property
     def samples(self) -> Samples:
-        scores, successes = (
-            defaultdict[object, list[float]](list),
-            defaultdict[object, list[float]](list),
-        )
+        scores = defaultdict[object, list[float]](list)
+        successes = defaultdict[object, list[float]](list)
         for result in self.results:
             if result.score is not None:
                 scores[result.faults_digest].append(result.score)
@@ -73,14 +75,19 @@ def runs_of(scenario: UUID | OuterRef, system_name: str | OuterRef) -> QuerySet[
 def sources_of(
     scenario: UUID | OuterRef, system_name: str | OuterRef, before: datetime | None = None
 ) -> tuple[QuerySet[Experiment], QuerySet[Run]]:
-    """The experiments and the runs that are each a reading, newest first."""
+    """The experiments and the single runs that are each a reading, newest first."""
     ended = Experiment.objects.filter(scenario=scenario, system_name__istartswith=system_name)
     ended = ended.exclude(ended_at=None).exclude(status=ExperimentStatus.CANCELLED)
     ended = ended.filter(Exists(_counted_trials().filter(experiment=OuterRef("pk"))))
-    alone = runs_of(scenario, system_name).exclude(Exists(Trial.objects.filter(run=OuterRef("pk"))))
+    single_runs = runs_of(scenario, system_name).exclude(
+        Exists(Trial.objects.filter(run=OuterRef("pk")))
+    )
     if before:
-        ended, alone = ended.filter(ended_at__lt=before), alone.filter(judged_at__lt=before)
-    return ended.order_by("-ended_at"), alone.order_by("-judged_at")
+        ended, single_runs = (
+            ended.filter(ended_at__lt=before),
+            single_runs.filter(judged_at__lt=before),
+        )
+    return ended.order_by("-ended_at"), single_runs.order_by("-judged_at")
 
 
 def readings_of(
@@ -92,17 +99,17 @@ def readings_of(
 def readings_by_scenario(
     scenarios: Sequence[UUID], system_name: str = "", *, before: datetime | None = None
 ) -> dict[UUID, list[Reading]]:
-    """The latest few of each, oldest first."""
+    """The latest MAX_READINGS of each scenario, oldest first."""
     # A limit for each scenario stops early in its index, where a window would rank every run.
     experiments, runs = Q(pk__in=[]), Q(pk__in=[])
     for scenario in scenarios:
-        ended, alone = sources_of(scenario, system_name, before)
-        experiments |= Q(pk__in=ended.values("pk")[:MOST_READINGS])
-        runs |= Q(pk__in=alone.values("pk")[:MOST_READINGS])
+        ended, single_runs = sources_of(scenario, system_name, before)
+        experiments |= Q(pk__in=ended.values("pk")[:MAX_READINGS])
+        runs |= Q(pk__in=single_runs.values("pk")[:MAX_READINGS])
     found = defaultdict(list)
     for scenario, reading in (*_of_experiments(experiments), *_of_runs(runs)):
         found[scenario].append(reading)
-    return {pk: sorted(found[pk], key=lambda one: one.at)[-MOST_READINGS:] for pk in scenarios}
+    return {pk: sorted(found[pk], key=lambda one: one.at)[-MAX_READINGS:] for pk in scenarios}
 
 
 def _counted_trials() -> QuerySet[Trial]:

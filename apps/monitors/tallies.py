@@ -1,4 +1,4 @@
-"""What the results that each monitor follows add up to, counted by the database in one query."""
+"""The totals behind each monitor's objectives, counted by the database in one query."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,19 +6,9 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import (
-    Avg,
-    Case,
-    Count,
-    Func,
-    IntegerField,
-    OuterRef,
-    Q,
-    Subquery,
-    Value,
-    When,
-)
+from django.db.models import Avg, Case, Count, OuterRef, Q, Subquery, Value, When
 from django.db.models.functions import JSONObject
 from django.db.models.sql.compiler import SQLCompiler
 from django.utils import timezone
@@ -31,7 +21,7 @@ from chaosstudio.monitoring.regression import FEWEST_BEFORE
 
 @dataclass(frozen=True)
 class Tally:
-    """All but `is_learning` are of the runs in the window of the monitor's objectives."""
+    """Totals over the window of a monitor's objectives, and whether it has too few readings."""
 
     is_learning: bool
     score: float | None = None
@@ -46,15 +36,15 @@ class Tally:
 
 class _RowCount(Subquery):
     template = "(SELECT COUNT(*) FROM (%(subquery)s) counted)"
-    output_field = IntegerField()
+    output_field = models.IntegerField()
 
 
-class _Object(JSONObject):
+class _JsonObject(JSONObject):
     def as_sqlite(
         self, compiler: SQLCompiler, connection: BaseDatabaseWrapper, **extra: Any
     ) -> Any:
         # Django would take the write lock, on each new connection, to ask whether SQLite has JSON.
-        return Func.as_sql(self, compiler, connection, **extra)
+        return models.Func.as_sql(self, compiler, connection, **extra)
 
 
 def tallies_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, Tally]:
@@ -63,29 +53,31 @@ def tallies_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, Tally]:
     now = timezone.now()
     # A spec is packed, so the database has to be told what each monitor follows.
     rows = Monitor.objects.filter(pk__in=[row.pk for row in monitors]).alias(
-        followed=_each({row.pk: row.spec.system_name for row in monitors}),
-        since=_each({row.pk: now - timedelta(row.spec.objectives.window_days) for row in monitors}),
+        followed=_by_monitor({row.pk: row.spec.system_name for row in monitors}),
+        since=_by_monitor(
+            {row.pk: now - timedelta(row.spec.objectives.window_days) for row in monitors}
+        ),
     )
-    ended, alone = sources_of(OuterRef("scenario"), OuterRef("followed"))
-    experiments, runs = (_RowCount(some.values("pk")[:FEWEST_BEFORE]) for some in (ended, alone))
+    sources = sources_of(OuterRef("scenario"), OuterRef("followed"))
+    experiments, runs = (_RowCount(source.values("pk")[:FEWEST_BEFORE]) for source in sources)
     return {
         pk: Tally(readings < FEWEST_BEFORE, **(sums or {}))
         for pk, readings, sums in rows.values_list("pk", experiments + runs, _sums())
     }
 
 
-def _each(values: Mapping[UUID, object]) -> Case:
+def _by_monitor(values: Mapping[UUID, object]) -> Case:
     return Case(*(When(pk=pk, then=Value(value)) for pk, value in values.items()))
 
 
 def _sums() -> Subquery:
-    """As JSON, because a subquery gives one column."""
+    """A monitor's totals as one JSON object, because a subquery gives one column."""
     runs = runs_of(OuterRef("scenario"), OuterRef("followed"))
-    sums = _Object(
+    sums = _JsonObject(
         score=Avg("score"),
         recoveries=Count("pk", filter=Q(recovered=True)),
         chances_to_recover=Count("recovered"),
-        by_quality=_Object(**{q.value: Count("pk", filter=Q(quality=q)) for q in Quality}),
+        by_quality=_JsonObject(**{q.value: Count("pk", filter=Q(quality=q)) for q in Quality}),
     )
     in_window = runs.filter(judged_at__gte=OuterRef("since"))
     return Subquery(in_window.values("scenario").annotate(sums=sums).values("sums"))

@@ -1,4 +1,8 @@
-"""Looking at a monitor's new results, and raising an alert when it turns worse or well again."""
+"""Checking a monitor's new results, and raising an alert on a regression or a recovery.
+
+A transition is an alert that opens or closes a regression. An agent's transitions and readings are
+all the state there is: each check rebuilds the detector from them.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,13 +25,14 @@ from chaosstudio.data.wording import counted
 from chaosstudio.monitoring.regression import MEASURES
 from chaosstudio.monitoring.watch import Turn, Watch
 
-MOST_TURNS = 100
-_EVER = datetime.fromtimestamp(0, UTC)
+MAX_TRANSITIONS = 100
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _KINDS = {"fell": Alert.Kind.REGRESSION, "moved_on": Alert.Kind.CLOSED}
-_NO_TURNS = (Alert.Kind.TEST, Alert.Kind.FAILING)
+_NOT_TRANSITIONS = (Alert.Kind.TEST, Alert.Kind.FAILING)
 
 
 def with_news(monitors: QuerySet[Monitor]) -> QuerySet[Monitor]:
+    """The monitors whose scenario has results that they have not checked."""
     own, since = {"scenario": OuterRef("scenario")}, OuterRef("seen_until")
     return monitors.filter(archived=False).filter(
         Exists(Run.objects.filter(**own, judged_at__gt=since))
@@ -36,15 +41,19 @@ def with_news(monitors: QuerySet[Monitor]) -> QuerySet[Monitor]:
 
 
 def turns_of(monitor: Monitor) -> defaultdict[str, list[Alert]]:
-    return _turns_by_monitor([monitor])[monitor.pk]
+    return _transitions_by_monitor([monitor])[monitor.pk]
 
 
-def _turns_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, defaultdict[str, list[Alert]]]:
-    """The latest few of each, by agent, oldest first."""
-    turns = Alert.objects.filter(monitor__in=monitors).exclude(kind__in=_NO_TURNS)
+def _transitions_by_monitor(
+    monitors: Sequence[Monitor],
+) -> dict[UUID, defaultdict[str, list[Alert]]]:
+    """Each monitor's latest transitions, by agent, oldest first."""
+    transitions = Alert.objects.filter(monitor__in=monitors).exclude(kind__in=_NOT_TRANSITIONS)
     place = Window(RowNumber(), partition_by="monitor", order_by="-created_at")
     found = {monitor.pk: defaultdict[str, list[Alert]](list) for monitor in monitors}
-    for turn in turns.annotate(place=place).filter(place__lte=MOST_TURNS).order_by("created_at"):
+    for turn in (
+        transitions.annotate(place=place).filter(place__lte=MAX_TRANSITIONS).order_by("created_at")
+    ):
         found[turn.monitor_id][turn.agent].append(turn)
     return found
 
@@ -54,62 +63,69 @@ def open_regressions(monitor: Monitor) -> list[Alert]:
 
 
 def regressions_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, list[Alert]]:
-    """Those that are open."""
+    """Each monitor's open regressions."""
     return {
         pk: list(filter(None, map(open_regression, by_agent.values())))
-        for pk, by_agent in _turns_by_monitor(monitors).items()
+        for pk, by_agent in _transitions_by_monitor(monitors).items()
     }
 
 
-def open_regression(turns: Sequence[Alert]) -> Alert | None:
-    return turns[-1] if turns and turns[-1].kind == Alert.Kind.REGRESSION else None
+def open_regression(transitions: Sequence[Alert]) -> Alert | None:
+    return (
+        transitions[-1] if transitions and transitions[-1].kind == Alert.Kind.REGRESSION else None
+    )
 
 
-def is_troubled(at: datetime, turns: Sequence[Alert]) -> bool:
-    return open_regression([turn for turn in turns if turn.began_at <= at]) is not None
+def is_troubled(at: datetime, transitions: Sequence[Alert]) -> bool:
+    """Whether a regression was open at that time."""
+    return open_regression([turn for turn in transitions if turn.began_at <= at]) is not None
 
 
 @transaction.atomic
 def look(monitor: Monitor, *, rejudged: bool = False) -> None:
-    """With `rejudged`, a regression may also end with no new result."""
+    """Check the new results, and send any alerts. With `rejudged`, also review open regressions."""
     monitor = Monitor.objects.select_for_update().get(pk=monitor.pk)
-    until, turns = _latest_result(monitor), turns_of(monitor)
+    until, transitions = _latest_result(monitor), turns_of(monitor)
     regressed = {alert.agent for alert in open_regressions(monitor) if rejudged}
-    for agent in _agents(monitor, monitor.seen_until) | regressed:
-        for alert in _follow(monitor, agent, turns[agent], monitor.seen_until, until, rejudged):
+    for agent in _agents_with_results(monitor, monitor.seen_until) | regressed:
+        for alert in _new_alerts(
+            monitor, agent, transitions[agent], monitor.seen_until, until, rejudged
+        ):
             send(alert)
     Monitor.objects.filter(pk=monitor.pk).update(seen_until=until)
 
 
 @transaction.atomic
 def catch_up(monitor: Monitor) -> None:
-    """On results that came while it was not watching. Only a regression that lasts is told."""
+    """Check the results from while the monitor was off. Send only a regression that still lasts."""
     monitor = Monitor.objects.select_for_update().get(pk=monitor.pk)
-    until, turns = _latest_result(monitor), turns_of(monitor)
-    for agent in _agents(monitor, _EVER):
-        since = turns[agent][-1].created_at if turns[agent] else _EVER
-        if lasting := open_regression(list(_follow(monitor, agent, turns[agent], since, until))):
+    until, transitions = _latest_result(monitor), turns_of(monitor)
+    for agent in _agents_with_results(monitor, _EPOCH):
+        since = transitions[agent][-1].created_at if transitions[agent] else _EPOCH
+        if lasting := open_regression(
+            list(_new_alerts(monitor, agent, transitions[agent], since, until))
+        ):
             send(lasting)
     Monitor.objects.filter(pk=monitor.pk).update(seen_until=until)
 
 
-def _agents(monitor: Monitor, since: datetime) -> set[str]:
+def _agents_with_results(monitor: Monitor, since: datetime) -> set[str]:
     readings = readings_of(monitor.scenario_id, monitor.spec.system_name)
     return {monitor.agent_of(reading.system_name) for reading in readings if reading.at > since}
 
 
-def _follow(
+def _new_alerts(
     monitor: Monitor,
     agent: str,
-    turns: Sequence[Alert],
+    transitions: Sequence[Alert],
     since: datetime,
     until: datetime,
     rejudged: bool = False,
 ) -> Iterator[Alert]:
-    """One reading at a time, so that it makes no difference how many came since the last look."""
-    readings = [reading for reading in _history(monitor, agent, turns) if reading.at <= until]
+    """Create the alerts, reading by reading, so that how often it is checked changes nothing."""
+    readings = [reading for reading in _history(monitor, agent, transitions) if reading.at <= until]
     old = [reading for reading in readings if reading.at <= since]
-    watch = _watch_after(old, turns, monitor.spec.least_drop)
+    watch = _watch_after(old, transitions, monitor.spec.least_drop)
     if rejudged and old and (turn := watch.review()):
         yield _alert(monitor, turn, old)
     for position in range(len(old), len(readings)):
@@ -124,23 +140,26 @@ def _latest_result(monitor: Monitor) -> datetime:
     return max(filter(None, (judged, ended, monitor.seen_until)))
 
 
-def _history(monitor: Monitor, agent: str, turns: Sequence[Alert]) -> list[Reading]:
-    """However long a regression lasts, it is measured against the time before it."""
+def _history(monitor: Monitor, agent: str, transitions: Sequence[Alert]) -> list[Reading]:
+    """The agent's readings, always with those from before an open regression to compare with."""
     readings = readings_of(monitor.scenario_id, agent)
-    if regression := open_regression(turns):
+    if regression := open_regression(transitions):
         since = [reading for reading in readings if reading.at >= regression.began_at]
         readings = readings_of(monitor.scenario_id, agent, before=regression.began_at) + since
-    start = max((t.began_at for t in turns if t.kind == Alert.Kind.ACCEPTED), default=_EVER)
+    start = max((t.began_at for t in transitions if t.kind == Alert.Kind.ACCEPTED), default=_EPOCH)
     return [r for r in readings if r.at >= start and monitor.agent_of(r.system_name) == agent]
 
 
-def _watch_after(readings: Sequence[Reading], turns: Sequence[Alert], least_drop: float) -> Watch:
-    watch, regression = Watch(least_drop), open_regression(turns)
+def _watch_after(
+    readings: Sequence[Reading], transitions: Sequence[Alert], least_drop: float
+) -> Watch:
+    """Rebuild the detector as it stood after these readings."""
+    watch, regression = Watch(least_drop), open_regression(transitions)
     watch.measure = next((m for m in MEASURES if regression and m == regression.measure), None)
     for reading in readings:
         if regression and reading.at >= regression.began_at:
             watch.troubled.append(reading.samples)
-        elif not is_troubled(reading.at, turns):
+        elif not is_troubled(reading.at, transitions):
             watch.healthy.append(reading.samples)
     return watch
 
@@ -178,26 +197,28 @@ def _alert(monitor: Monitor, turn: Turn, readings: Sequence[Reading]) -> Alert:
 
 @transaction.atomic
 def accept_regression(*, monitor: Monitor) -> None:
-    """The results since it began become what is usual. Nobody is told."""
+    """Close the open regressions, and take the lower results as the baseline. No alert is sent."""
     monitor = Monitor.objects.select_for_update().get(pk=monitor.pk)
     if not (regressions := open_regressions(monitor)):
         raise Conflict("This monitor is not in a regression, so there is nothing to accept.")
     message = f"The lower level was accepted as usual by {audit.actor()}."
     for regression in regressions:
-        _end(regression, Alert.Kind.ACCEPTED, message, regression.began_at)
+        _close_regression(regression, Alert.Kind.ACCEPTED, message, regression.began_at)
     audit.record("accepted", monitor)
 
 
 def start_over(monitor: Monitor) -> None:
-    """For one that now follows other system names."""
+    """Close the open regressions of a monitor that now follows other system names."""
     message = "The regression is closed: the monitor now follows another system name."
     for regression in open_regressions(monitor):
-        _end(regression, Alert.Kind.CLOSED, message, timezone.now())
+        _close_regression(regression, Alert.Kind.CLOSED, message, timezone.now())
     if not monitor.archived:
         catch_up(monitor)
 
 
-def _end(regression: Alert, kind: Alert.Kind, message: str, began_at: datetime) -> None:
+def _close_regression(
+    regression: Alert, kind: Alert.Kind, message: str, began_at: datetime
+) -> None:
     Alert.objects.create(
         workspace_id=regression.workspace_id,
         monitor_id=regression.monitor_id,

@@ -16,28 +16,28 @@ from chaosstudio.config import config
 from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.journal.interface import JournalDown
 
-LONGEST_GAP = timedelta(minutes=1)
+MAX_SWEEP_GAP = timedelta(minutes=1)
 """Sweeps that are further apart mean that the studio was down, or its machine asleep."""
 RUNNER_GONE = "The runner went quiet (CHAOSSTUDIO_MAX_QUIET_SECONDS), and never finished it."
 
 
-class Watch:
-    """Ends what is abandoned, but after an outage first gives owners time to be heard again."""
+class AbandonmentSweep:
+    """Ends what is abandoned. After an outage, it first gives clients time to reconnect."""
 
     def __init__(self) -> None:
         self._awake_since = self._last_sweep = timezone.now()
 
     def sweep(self) -> None:
         now = timezone.now()
-        if now - self._last_sweep > LONGEST_GAP or not _is_web_running():
+        if now - self._last_sweep > MAX_SWEEP_GAP or not _is_web_running():
             self._awake_since = now
         self._last_sweep = now
-        if now - self._awake_since >= min(LONGEST_GAP, _longest_silence()):
+        if now - self._awake_since >= min(MAX_SWEEP_GAP, _max_silence()):
             end_abandoned()
 
 
 def _is_web_running() -> bool:
-    """Without it, no owner can give a sign of life."""
+    """Whether a web process is up. Without one, no client can show that it is alive."""
     try:
         return config().journal.roster(since=time.time()).is_running("web")
     except JournalDown:
@@ -56,12 +56,12 @@ def end_abandoned() -> None:
             end_experiment(experiment=experiment, problem=RUNNER_GONE)
 
 
-def _longest_silence() -> timedelta:
+def _max_silence() -> timedelta:
     return timedelta(seconds=config().limits.max_quiet_seconds)
 
 
 def _abandoned_runs(now: datetime) -> list[Run]:
-    """Leaves out those that a worker plays, for which its lease is the sign of life."""
+    """The active runs whose client has gone quiet. Those that a worker runs have leases."""
     of_a_monitor = Trial.objects.filter(
         run=OuterRef("pk"), experiment__recorded_by=RecordedBy.STUDIO
     )
@@ -70,8 +70,8 @@ def _abandoned_runs(now: datetime) -> list[Run]:
     quiet = Run.objects.filter(
         NEEDS_ITS_OWNER | is_a_probe, status=Status.ACTIVE, kept_until__lte=now
     )
-    played = Q(Exists(of_a_monitor)) | (is_a_probe & Q(Exists(searches)))
-    return list(quiet.exclude(played).only("workspace"))
+    run_by_a_worker = Q(Exists(of_a_monitor)) | (is_a_probe & Q(Exists(searches)))
+    return list(quiet.exclude(run_by_a_worker).only("workspace"))
 
 
 def _abandoned_experiments(now: datetime) -> list[Experiment]:
@@ -79,6 +79,6 @@ def _abandoned_experiments(now: datetime) -> list[Experiment]:
     running = Experiment.objects.filter(
         status=ExperimentStatus.RUNNING,
         recorded_by=RecordedBy.CLIENT,
-        created_at__lte=now - _longest_silence(),
+        created_at__lte=now - _max_silence(),
     )
     return list(running.exclude(Exists(Trial.objects.filter(is_kept, experiment=OuterRef("pk")))))

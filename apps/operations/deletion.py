@@ -22,12 +22,12 @@ from apps.workspaces.models import ApiKey, AuditEntry, Invitation, Membership, W
 logger = logging.getLogger(__name__)
 
 RUNS_PER_SWEEP = 200
-"""Each goes in a transaction of its own, so that no other write waits long."""
+"""Each run is deleted in its own transaction, so that no other write waits long."""
 
 
 @transaction.atomic
 def delete_workspace(*, workspace: Workspace) -> None:
-    """Close every way in at once. The sweep then removes its data."""
+    """Revoke all access to the workspace now. The sweep then deletes its data."""
     with scope(workspace=workspace):
         for run_id in Run.objects.filter(status=Status.ACTIVE).values_list("pk", flat=True):
             end_run(run_id, Status.CANCELLED)
@@ -63,7 +63,7 @@ def apply_retention(workspace: Workspace) -> None:
 
 
 def _delete_some(runs: QuerySet[Run]) -> bool:
-    """True if that was all of them."""
+    """Delete up to RUNS_PER_SWEEP of the runs, and return whether that was all of them."""
     ids = list(runs.order_by("-created_at").values_list("pk", flat=True)[:RUNS_PER_SWEEP])
     for run_id in ids:
         Run.objects.filter(pk=run_id).only("pk").delete()

@@ -1,4 +1,4 @@
-"""Removing or demoting a member, and revoking the other ways in that they knew."""
+"""Removing or demoting a member, and revoking the keys, links and URLs that they knew."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from apps.comparison.sharing import live_links, revoke_link
+from apps.comparison.sharing import revoke_link, unexpired_links
 from apps.monitors.models import Monitor
 from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.services import end_run
@@ -27,7 +27,7 @@ class Access:
     name: str
     revoke: Callable[[], None]
     is_known: bool
-    """The member made it, or their role let them see it."""
+    """Whether the member made it, or their role let them see it."""
     note: str = ""
     made_at: datetime | None = None
 
@@ -40,7 +40,7 @@ class AccessGroup:
 
 
 def access_of(member: Membership, new_role: Role | None) -> list[AccessGroup]:
-    """What the member may know, and should not have in the new role. None stands for removal."""
+    """What the member may know and should lose in the new role. A role of None is removal."""
     if new_role is not None and new_role >= member.role:
         return []
     hint = "Ticked are those that they made. Tick any other that they were given."
@@ -89,7 +89,7 @@ def _keys(member: Membership) -> Iterator[Access]:
 
 
 def _links(member: Membership) -> Iterator[Access]:
-    for link in live_links().order_by("-created_at"):
+    for link in unexpired_links().order_by("-created_at"):
         name, revoke = f"To the run {str(link.run_id)[:8]}", partial(revoke_link, link=link)
         yield Access(link.pk, name, revoke, member.can_edit, made_at=link.created_at)
 

@@ -34,7 +34,7 @@ REQUESTS = Histogram(
 
 
 def probes(get_response: Handler) -> Handler:
-    """Answers ahead of the Host check, since a prober dials a bare address."""
+    """Middleware that answers probes before the Host check, since a prober uses a bare address."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if probe := _PROBES.get(request.path_info):
@@ -79,7 +79,7 @@ def _disk_takes_writes() -> bool:
     return True
 
 
-class _Installation:
+class _InstallationMetrics:
     """Figures of the whole installation, which every web process gives alike."""
 
     def collect(self) -> Iterator[Metric]:
@@ -101,7 +101,7 @@ class _Installation:
 def _metrics(request: HttpRequest) -> HttpResponse:
     token, given = config().variables.metrics_token, request.headers.get("Authorization", "")
     try:
-        status, body = scraping.scrape(_Installation(), token, given)
+        status, body = scraping.scrape(_InstallationMetrics(), token, given)
     except (DatabaseError, JournalDown):
         return _ready(request)
     return HttpResponse(body, scraping.CONTENT_TYPE, status)

@@ -7,7 +7,7 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.db import transaction
 from django_scopes import scope, scopes_disabled
 
-from apps.base.exclusion import alone
+from apps.base.exclusion import global_lock
 from apps.comparison.exports import EXPORT_JOB
 from apps.comparison.sharing import delete_expired_links
 from apps.diagnosis.postmortems import POSTMORTEM_JOB
@@ -18,7 +18,7 @@ from apps.exploration.packet import REPORT_JOB
 from apps.judging.calibrations import CALIBRATION_JOB
 from apps.judging.services import SCORING_JOB
 from apps.monitors.deliveries import DELIVERY_JOB
-from apps.operations.abandoned import Watch
+from apps.operations.abandoned import AbandonmentSweep
 from apps.operations.deletion import apply_retention, purge
 from apps.scenarios.endpoints import republish
 from apps.scenarios.models import Scenario
@@ -45,7 +45,7 @@ JOBS: tuple[Job[Any], ...] = (
 for _job in JOBS:
     app.task(name=_job.name)(_job.handle)
 
-_watch = Watch()
+_abandoned = AbandonmentSweep()
 
 
 @app.task(name="jobs.sweep")
@@ -56,16 +56,17 @@ def sweep_jobs() -> None:
 
 @app.task(name="operations.sweep")
 def sweep() -> None:
-    _watch.sweep()
+    _abandoned.sweep()
     delete_expired_links()
-    with alone("deletion", wait=False) as is_mine:
-        for workspace in Workspace.objects.exclude(deleted_at=None) if is_mine else ():
-            purge(workspace)
+    with global_lock("deletion", wait=False) as is_locked:
+        if is_locked:
+            for workspace in Workspace.objects.exclude(deleted_at=None):
+                purge(workspace)
 
 
 @app.task(name="operations.endpoints")
-def mend_endpoints() -> None:
-    """A stable endpoint comes back after its journal was lost or restored."""
+def republish_endpoints() -> None:
+    """Publish again each stable endpoint that a lost or restored journal no longer has."""
     with scopes_disabled():
         stable = Scenario.objects.exclude(endpoint_id=None)
         found = list(stable.values_list("pk", "workspace", "endpoint_id"))
@@ -77,8 +78,8 @@ def mend_endpoints() -> None:
 
 @app.task(name="operations.retention")
 def retention() -> None:
-    with alone("retention", wait=False) as is_mine:
-        if is_mine:
+    with global_lock("retention", wait=False) as is_locked:
+        if is_locked:
             SessionStore.clear_expired()
             for workspace in Workspace.objects.filter(deleted_at=None):
                 apply_retention(workspace)

@@ -31,7 +31,7 @@ def data(request: Visit) -> HttpResponse:
         (Limits.model_fields[name].description, getattr(workspace.limits, name))
         for name in PER_WORKSPACE
     ]
-    return render(request, "operations/data.html", status=draft.status, draft=draft, limits=limits)
+    return render(request, "operations/data.html", draft=draft, limits=limits)
 
 
 urlpatterns = [

@@ -1,1 +1,5 @@
-"""Benchmarks: scenarios that others can install, and the results that they list."""
+"""Benchmarks: versioned scenarios that other workspaces can install, and their results.
+
+`services` publishes, imports and installs one, and refuses any that holds one of `own_secrets`.
+`listings` shows an experiment's result beside it, and `files` exports it.
+"""

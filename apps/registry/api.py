@@ -152,7 +152,7 @@ class ExperimentFile(RegistryView):
         return files.experiment_file_of(self.benchmark(pk))
 
 
-class Installing(RegistryView):
+class Install(RegistryView):
     @operation("install_benchmark", {201: scenario_schemas.Scenario}, Placement)
     def post(self, request: Request, pk: UUID) -> Response:
         """As a new scenario, with its profiles, verifiers and gate."""
@@ -172,9 +172,8 @@ class Results(RegistryView):
     def post(self, request: Request, pk: UUID) -> Response:
         """Show it, with the workspace's name, to whoever sees the benchmark."""
         benchmark, given = self.benchmark(pk), body_as(ResultInput, request)
-        made = listings.list_result(
-            benchmark=benchmark, experiment=Experiment.find(given.experiment)
-        )
+        experiment = Experiment.find(given.experiment)
+        made = listings.list_result(benchmark=benchmark, experiment=experiment)
         return Response(_result(made, self.workspace), 201)
 
 
@@ -182,10 +181,8 @@ class OwnResults(RegistryView):
     @operation("list_own_results", {200: Page[Result]}, query=PageQuery)
     def get(self, request: Request) -> Response:
         """All that the workspace has listed, also on benchmarks that it can no longer see."""
-        rows, query = (
-            models.Listing.objects.select_related("workspace"),
-            query_as(PageQuery, request),
-        )
+        rows = models.Listing.objects.select_related("workspace")
+        query = query_as(PageQuery, request)
         return Response(page_of(rows, request, query, lambda row: _result(row, self.workspace)))
 
 
@@ -205,6 +202,6 @@ urlpatterns = [
     path("registry/<uuid:pk>/changes", Changes.as_view()),
     path("registry/<uuid:pk>/export.json", Export.as_view()),
     path("registry/<uuid:pk>/chaos.yaml", ExperimentFile.as_view()),
-    path("registry/<uuid:pk>/install", Installing.as_view()),
+    path("registry/<uuid:pk>/install", Install.as_view()),
     path("registry/<uuid:pk>/results", Results.as_view()),
 ]

@@ -18,7 +18,7 @@ def export_of(benchmark: Benchmark) -> HttpResponse:
 
 
 def experiment_file_of(benchmark: Benchmark) -> HttpResponse:
-    """Each target's URL comes from a variable, and a mock needs none."""
+    """The benchmark as a chaos.yaml, in which each real target's URL comes from a variable."""
     file, scenario = benchmark.file, benchmark.file.scenario
     targets = [
         escaped(role.placed({}))
@@ -39,8 +39,7 @@ def experiment_file_of(benchmark: Benchmark) -> HttpResponse:
         }
     )
     data["scenario"] |= {"targets": targets}
-    text = to_yaml(data)
-    return _download(text, "chaos.yaml", "application/yaml")
+    return _download(to_yaml(data), "chaos.yaml", "application/yaml")
 
 
 def _download(text: str, name: str, content_type: str) -> HttpResponse:

@@ -13,12 +13,12 @@ from chaosstudio.registry.content import Content, Setting
 from chaosstudio.registry.lines import differences
 from chaosstudio.registry.privacy import leaks_in
 
-MOST_CANDIDATES = 20
+MAX_CANDIDATES = 20
 _DECIDED = (ExperimentStatus.PASSED, ExperimentStatus.FAILED)
 
 
 def why_not_listable(experiment: Experiment, benchmark: Benchmark) -> str | None:
-    """A result counts only if it comes of this very benchmark, whole."""
+    """Why the experiment is not a complete run of exactly this benchmark. None if it is."""
     plan, lineup, conclusion = experiment.plan, experiment.lineup, experiment.conclusion
     if experiment.status not in _DECIDED or not (lineup and conclusion) or experiment.score is None:
         return "The experiment has no verdict."
@@ -26,30 +26,30 @@ def why_not_listable(experiment: Experiment, benchmark: Benchmark) -> str | None
         return "Some of the experiment's runs have no verdict."
     if plan.trials < benchmark.file.trials:
         return f"The benchmark asks for {counted(benchmark.file.trials, 'trial')}."
-    if any(entrant.gates for entrant in lineup.profiles):
+    if any(planned.gates for planned in lineup.profiles):
         return "The experiment's profiles have gates of their own."
-    played = Content(
+    ran = Content(
         scenario=Setting.of(plan.scenario, plan.catalog.only([])),
-        profiles=tuple(entrant.profile for entrant in lineup.profiles),
+        profiles=tuple(planned.profile for planned in lineup.profiles),
         verifiers=plan.verifiers,
         gate=plan.gate,
         trials=benchmark.file.trials,
     )
-    if found := differences(benchmark.file.content, played):
+    if found := differences(benchmark.file.content, ran):
         named = [f"{one.change} {one.part} ({shortened(one.text)})" for one in found[:3]]
         return f"The experiment differs from the benchmark: it {listed(named)}."
     return None
 
 
 def candidates_for(benchmark: Benchmark) -> list[Experiment]:
-    """Among the workspace's latest."""
+    """The workspace's recent experiments that could be listed on the benchmark."""
     latest = Experiment.objects.filter(status__in=_DECIDED).order_by("-created_at")
-    return [one for one in latest[:MOST_CANDIDATES] if not why_not_listable(one, benchmark)]
+    return [one for one in latest[:MAX_CANDIDATES] if not why_not_listable(one, benchmark)]
 
 
 @transaction.atomic
 def list_result(*, benchmark: Benchmark, experiment: Experiment) -> Listing:
-    """It replaces the workspace's earlier result under the same system name."""
+    """List the experiment's result, in place of any under the same system name."""
     if problem := why_not_listable(experiment, benchmark):
         raise Conflict(problem)
     if leaks_in([experiment.system_name], [], []):
@@ -60,13 +60,13 @@ def list_result(*, benchmark: Benchmark, experiment: Experiment) -> Listing:
         workspace_id=experiment.workspace_id,
         benchmark=benchmark,
         system_name=experiment.system_name,
-        defaults={"experiment": experiment, **_figures_of(experiment)},
+        defaults={"experiment": experiment, **_result_fields(experiment)},
     )
     audit.record("listed", listing, str(benchmark))
     return listing
 
 
-def _figures_of(experiment: Experiment) -> dict[str, object]:
+def _result_fields(experiment: Experiment) -> dict[str, object]:
     trials = Trial.objects.filter(experiment=experiment)
     summaries = list(filter(None, trials.values_list("run__summary", flat=True)))
     figures = show_experiment(experiment).figures
@@ -84,14 +84,14 @@ def _figures_of(experiment: Experiment) -> dict[str, object]:
 
 
 @transaction.atomic
-def follow_verdicts(*, experiment: Experiment) -> None:
-    """After a run was judged again. A result that has lost its verdict is no longer listed."""
+def refresh_listings(*, experiment: Experiment) -> None:
+    """Update the listings after a run was judged again. Remove any that lost its verdict."""
     experiment = Experiment.objects.select_for_update().get(pk=experiment.pk)
     for listing in Listing.objects.filter(experiment=experiment).select_related("benchmark"):
         if why_not_listable(experiment, listing.benchmark):
             unlist_result(listing=listing)
         else:
-            Listing.objects.filter(pk=listing.pk).update(**_figures_of(experiment))
+            Listing.objects.filter(pk=listing.pk).update(**_result_fields(experiment))
 
 
 def unlist_result(*, listing: Listing) -> None:

@@ -20,7 +20,7 @@ class Visibility(models.TextChoices):
 
 
 class Benchmark(Owned):
-    """One version. Only its visibility ever changes."""
+    """One version of a benchmark. Only its visibility ever changes."""
 
     name = models.CharField(max_length=200)
     version = models.PositiveIntegerField()
@@ -45,7 +45,7 @@ class Benchmark(Owned):
 
     @classmethod
     def seen_by(cls, workspace: Workspace) -> QuerySet["Benchmark"]:
-        """The one way in which a workspace reads another's rows."""
+        """The workspace's benchmarks, and the public ones of other workspaces."""
         public = Q(visibility=Visibility.INSTALLATION, workspace__deleted_at=None)
         with scopes_disabled():
             return cls.objects.filter(Q(workspace=workspace) | public).select_related("workspace")
@@ -61,7 +61,7 @@ class Benchmark(Owned):
         return same.order_by("-version")
 
     def listings(self) -> QuerySet["Listing"]:
-        """Best first. Each workspace has chosen to show its own to whoever sees the benchmark."""
+        """The results that any workspace has listed on this benchmark, best first."""
         with scopes_disabled():
             own = Listing.objects.filter(benchmark=self, workspace__deleted_at=None)
         return own.select_related("workspace").order_by("-score", "-task_score", "created_at")

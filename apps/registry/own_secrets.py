@@ -1,8 +1,6 @@
 """The secrets of the current workspace, none of which a benchmark may hold."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
-from itertools import chain
+from contextlib import suppress
 
 from apps.comparison.models import ShareLink
 from apps.judging.judges import judge_keys
@@ -14,7 +12,7 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.net.secrets import WrongKey, digest
 from chaosstudio.registry.privacy import could_be_a_key, token_shaped_words, tokens_in
 
-SHORTEST_JUDGE_KEY = 12
+MIN_JUDGE_KEY_LENGTH = 12
 """A local model takes a word such as `ollama` for its key, and notes may well name that."""
 
 
@@ -28,11 +26,13 @@ def workspace_secrets(data: Json) -> list[str]:
     """The secrets to look for in `data`. Those stored as a hash are given only if it holds them."""
     scenarios, monitors = Scenario.objects.defer("catalog"), Monitor.objects.only("locked_secrets")
     active = Run.objects.exclude(locked_token=None).only("locked_token")
-    stored = chain(
-        *(_readable(partial(secrets_of, scenario)) for scenario in scenarios),
-        *(_readable(partial(_of_a_monitor, monitor)) for monitor in monitors),
-        filter(None, (run.readable_token for run in active)),
-    )
+    stored = [token for run in active if (token := run.readable_token)]
+    for scenario in scenarios:
+        with suppress(WrongKey):
+            stored += secrets_of(scenario)
+    for monitor in monitors:
+        with suppress(WrongKey):
+            stored += monitor.secrets.texts
     digests = {
         found
         for model in (ApiKey, Invitation, ShareLink)
@@ -41,17 +41,6 @@ def workspace_secrets(data: Json) -> list[str]:
     return [
         # Another scenario's header may hold an ordinary word, such as a team's name.
         *filter(could_be_a_key, stored),
-        *(key for key in judge_keys() if len(key) >= SHORTEST_JUDGE_KEY or could_be_a_key(key)),
+        *(key for key in judge_keys() if len(key) >= MIN_JUDGE_KEY_LENGTH or could_be_a_key(key)),
         *(word for word in token_shaped_words(data) if digest(word) in digests),
     ]
-
-
-def _of_a_monitor(monitor: Monitor) -> list[str]:
-    return monitor.secrets.texts
-
-
-def _readable(read: Callable[[], Iterable[str]]) -> list[str]:
-    try:
-        return list(read())
-    except WrongKey:
-        return []

@@ -74,7 +74,8 @@ def publish(*, scenario: Scenario, publication: Publication) -> Benchmark:
         raise Conflict(f"Nothing has changed since version {latest.version}.")
     urls = [target.address for target in scenario.spec.targets]
     hosts = list(filter(None, map(own_host_in, urls)))
-    _check(file, secrets_of(scenario), hosts)
+    file.check(config().limits)
+    _refuse_leaks(file, secrets_of(scenario), hosts)
     made = Benchmark(workspace=workspace, visibility=publication.visibility)
     return _store(made, file, "published")
 
@@ -82,18 +83,13 @@ def publish(*, scenario: Scenario, publication: Publication) -> Benchmark:
 def _profiles(scenario: Scenario, chosen: tuple[UUID, ...]) -> list[Profile]:
     own = Profile.objects.filter(scenario=scenario, archived=False).order_by("created_at")
     found = list(own.filter(pk__in=chosen) if chosen else own)
-    if strangers := set(chosen) - {profile.pk for profile in found}:
-        raise Invalid({"profiles": f"The scenario has no profile with the id {min(strangers)}."})
+    if unknown := set(chosen) - {profile.pk for profile in found}:
+        raise Invalid({"profiles": f"The scenario has no profile with the id {min(unknown)}."})
     if not 0 < len(found) <= MOST_PROFILES:
         raise Conflict(
             f"A benchmark needs 1 to {MOST_PROFILES} profiles, and this has {len(found)}."
         )
     return found
-
-
-def _check(file: BenchmarkFile, secrets: list[str], hosts: list[str]) -> None:
-    file.check(config().limits)
-    _refuse_leaks(file, secrets, hosts)
 
 
 def _refuse_leaks(file: BenchmarkFile, secrets: list[str], hosts: list[str]) -> None:
@@ -111,8 +107,9 @@ def _store(benchmark: Benchmark, file: BenchmarkFile, action: str) -> Benchmark:
 
 @transaction.atomic
 def import_benchmark(*, workspace: Workspace, file: BenchmarkFile) -> Benchmark:
-    """Into the workspace, under its own name and version. Doing it twice is harmless."""
-    _check(file, [], [])
+    """Store the file under its own name and version. Importing it twice is harmless."""
+    file.check(config().limits)
+    _refuse_leaks(file, [], [])
     lock_workspace(workspace.pk)
     if (same := Benchmark.objects.filter(name=file.name, version=file.version).first()) is None:
         made = Benchmark(workspace=workspace, visibility=Visibility.WORKSPACE, is_imported=True)
@@ -135,7 +132,7 @@ def set_visibility(*, benchmark: Benchmark, visibility: Visibility) -> None:
 
 @transaction.atomic
 def install(*, workspace: Workspace, benchmark: Benchmark, placement: Placement) -> Scenario:
-    """As a new scenario of the workspace's own."""
+    """Create a scenario from the benchmark, with its profiles, verifiers and gate."""
     if benchmark.visibility == Visibility.WITHDRAWN:
         raise Conflict("This version has been withdrawn.")
     file, name = benchmark.file, placement.name or benchmark.name
@@ -144,7 +141,7 @@ def install(*, workspace: Workspace, benchmark: Benchmark, placement: Placement)
         raise Invalid(
             {"name": f"The workspace has a scenario named '{name}'. Choose another name."}
         )
-    spec = _placed(file.scenario, name, placement.targets)
+    spec = _scenario_spec(file.scenario, name, placement.targets)
     try:
         scenario = create_scenario(workspace=workspace, spec=spec, gate=file.gate)
     except Invalid as invalid:
@@ -159,7 +156,7 @@ def install(*, workspace: Workspace, benchmark: Benchmark, placement: Placement)
     return scenario
 
 
-def _placed(setting: Setting, name: str, addresses: Mapping[str, Address]) -> ScenarioSpec:
+def _scenario_spec(setting: Setting, name: str, addresses: Mapping[str, Address]) -> ScenarioSpec:
     for target in addresses.keys() - setting.kinds.keys():
         hint = did_you_mean(target, setting.kinds)
         raise Invalid({f"targets.{target}": f"The benchmark has no such target. {hint}"})
@@ -170,7 +167,7 @@ def _placed(setting: Setting, name: str, addresses: Mapping[str, Address]) -> Sc
 def other_version(
     benchmark: Benchmark, workspace: Workspace, number: int | None
 ) -> Benchmark | None:
-    """By default, the one before."""
+    """The version with this number, or by default the previous one if there is any."""
     versions = benchmark.versions_for(workspace)
     if number is None:
         return versions.filter(version__lt=benchmark.version).first()

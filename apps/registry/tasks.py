@@ -8,4 +8,4 @@ from chaosstudio.celery import app
 def rejudged(experiment_id: str) -> None:
     with in_its_workspace(Experiment, experiment_id) as experiment:
         if experiment:
-            listings.follow_verdicts(experiment=experiment)
+            listings.refresh_listings(experiment=experiment)

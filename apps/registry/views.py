@@ -44,36 +44,30 @@ def registry(request: Visit) -> HttpResponse:
     if request.method == "POST":
         draft.had_a_file = bool(request.FILES)
         with draft.keeping_errors():
-            return redirect(
-                services.import_benchmark(workspace=request.workspace, file=_uploaded(request))
-            )
+            file = _uploaded(request)
+            return redirect(services.import_benchmark(workspace=request.workspace, file=file))
     seen = Benchmark.seen_by(request.workspace)
     newer = seen.filter(
         workspace=OuterRef("workspace"), name=OuterRef("name"), version__gt=OuterRef("version")
     )
-    rows = (
-        seen.exclude(Exists(newer))
-        .filter(name__icontains=storable(draft.get("q")))
-        .order_by("-created_at")
-    )
+    latest = seen.exclude(Exists(newer)).order_by("-created_at")
+    rows = latest.filter(name__icontains=storable(draft.get("q")))
     shown = Paginator(rows, 25).get_page(request.GET.get("page"))
-    stranded = Listing.objects.exclude(benchmark__in=seen).select_related("benchmark")
+    orphaned = Listing.objects.exclude(benchmark__in=seen).select_related("benchmark")
     return render(
         request,
         "registry/list.html",
-        status=draft.status,
         page=shown,
         draft=draft,
-        stranded=stranded.order_by("-created_at")[:SHOWN_RESULTS],
+        orphaned=orphaned.order_by("-created_at")[:SHOWN_RESULTS],
     )
 
 
 def _uploaded(request: Visit) -> BenchmarkFile:
     if (upload := request.FILES.get("file")) is None:
         raise Invalid({"file": "Choose a benchmark's file."})
-    return parse(
-        BenchmarkFile, read_json(upload.read(config().limits.max_trace_bytes + 1), "The file")
-    )
+    content = upload.read(config().limits.max_trace_bytes + 1)
+    return parse(BenchmarkFile, read_json(content, "The file"))
 
 
 @page(view=Role.EDITOR, change=Role.EDITOR)
@@ -87,16 +81,14 @@ def publish(request: Visit) -> HttpResponse:
             chosen = [key.removeprefix(PROFILE) for key in draft.values if key.startswith(PROFILE)]
             fields = draft.filled("scenario", "name", "notes", "visibility", "trials")
             given = parse(Publication, {**fields, "profiles": chosen})
-            _require_the_right(request, given.visibility)
-            return redirect(
-                services.publish(scenario=Scenario.find(given.scenario), publication=given)
-            )
+            _check_may_publish(request, given.visibility)
+            made = services.publish(scenario=Scenario.find(given.scenario), publication=given)
+            return redirect(made)
     scenario = Scenario.typed(draft.get("scenario"))
     profiles = Profile.objects.filter(scenario=scenario, archived=False).order_by("created_at")
     return render(
         request,
         "registry/publish.html",
-        status=draft.status,
         draft=draft,
         scenarios=Scenario.choices(),
         profiles=[(f"{PROFILE}{pk}", name) for pk, name in profiles.values_list("pk", "name")],
@@ -104,7 +96,7 @@ def publish(request: Visit) -> HttpResponse:
     )
 
 
-def _require_the_right(request: Visit, visibility: Visibility) -> None:
+def _check_may_publish(request: Visit, visibility: Visibility) -> None:
     if visibility == Visibility.INSTALLATION and request.member.role < Role.OWNER:
         raise Forbidden("Only an owner can show a benchmark to other workspaces.")
 
@@ -114,19 +106,16 @@ def one_benchmark(request: Visit, pk: UUID) -> HttpResponse:
     benchmark, draft = Benchmark.find_for(request.workspace, pk), Draft.posted(request)
     if request.method == "POST":
         with draft.keeping_errors():
-            _act(request, benchmark, draft)
+            _perform_action(request, benchmark, draft)
             return redirect(benchmark)
     since = parse(ChangesQuery, {"since": request.GET.get("since") or None}).since
-    earlier, content = (
-        services.other_version(benchmark, request.workspace, since),
-        benchmark.file.content,
-    )
+    earlier = services.other_version(benchmark, request.workspace, since)
+    content = benchmark.file.content
     draft.values.setdefault("visibility", benchmark.visibility)
     installed = Installation.objects.filter(benchmark=benchmark, scenario__archived=False)
     return render(
         request,
         "registry/benchmark.html",
-        status=draft.status,
         draft=draft,
         benchmark=benchmark,
         is_own=benchmark.workspace_id == request.workspace.pk,
@@ -144,7 +133,7 @@ def one_benchmark(request: Visit, pk: UUID) -> HttpResponse:
     )
 
 
-def _act(request: Visit, benchmark: Benchmark, draft: Draft) -> None:
+def _perform_action(request: Visit, benchmark: Benchmark, draft: Draft) -> None:
     match draft.get("action"):
         case "install":
             placement = _placement(benchmark, draft)
@@ -153,9 +142,8 @@ def _act(request: Visit, benchmark: Benchmark, draft: Draft) -> None:
             )
             messages.success(request, f"It is installed as the scenario '{made}'.")
         case "visibility":
-            _require_the_right(
-                request, audience := parse(Audience, draft.filled("visibility")).visibility
-            )
+            audience = parse(Audience, draft.filled("visibility")).visibility
+            _check_may_publish(request, audience)
             services.set_visibility(benchmark=Benchmark.find(benchmark.pk), visibility=audience)
         case "list" if experiment := Experiment.typed(draft.get("experiment")):
             listings.list_result(benchmark=benchmark, experiment=experiment)
@@ -164,16 +152,12 @@ def _act(request: Visit, benchmark: Benchmark, draft: Draft) -> None:
 
 
 def _placement(benchmark: Benchmark, draft: Draft) -> Placement:
-    targets = {
-        name: {"url": url, "headers": _headers(draft, f"targets.{name}.headers")}
-        for name in benchmark.file.scenario.kinds
-        if (url := draft.get(f"targets.{name}.url"))
-    }
+    targets = {}
+    for name in benchmark.file.scenario.kinds:
+        if url := draft.get(f"targets.{name}.url"):
+            field = f"targets.{name}.headers"
+            targets[name] = {"url": url, "headers": headers_in(draft.get(field), field)}
     return parse(Placement, {**draft.filled("name"), "targets": targets})
-
-
-def _headers(draft: Draft, field: str) -> dict[str, str]:
-    return headers_in(draft.get(field), field)
 
 
 @page()

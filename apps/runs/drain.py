@@ -6,7 +6,7 @@ import threading
 from django.db import connection
 from django_scopes import scopes_disabled
 
-from apps.base.exclusion import alone
+from apps.base.exclusion import global_lock
 from apps.runs.ingest import ingest
 from chaosstudio.config import config
 
@@ -15,14 +15,14 @@ logger = logging.getLogger(__name__)
 BATCH = 4000
 IDLE_S, BUSY_S, AFTER_ERROR_S = 0.05, 0.3, 1.0
 BUSY_FROM = 40
-"""Under load, fewer and larger batches cost less."""
+"""After a batch of more entries it pauses longer, since fewer, larger batches cost less."""
 
 
 def drain_once() -> int:
-    """Store one batch, and only then delete it. Gives its size."""
+    """Store one batch, then delete it from the journal. Return its size."""
     journal = config().journal
     # With two drains at once, one could miss a start that the other has not yet committed.
-    with alone("drain", wait=True), scopes_disabled():
+    with global_lock("drain", wait=True), scopes_disabled():
         if entries := journal.read(BATCH):
             ingest(entries)
             journal.delete(entries)

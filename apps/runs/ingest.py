@@ -34,7 +34,7 @@ _UNENDED = ("", None, False)
 
 
 def ingest(entries: Sequence[Entry]) -> None:
-    """Entries of runs outside the current scope, or of none, are dropped."""
+    """Store the entries, and queue sealed runs for judging. Runs out of scope are skipped."""
     by_run = defaultdict(list)
     for entry in entries:
         by_run[entry.run_id].append(entry)
@@ -86,23 +86,16 @@ class _Batch:
         match entry.kind:
             case EntryKind.START:
                 start = load_json(payload, UPLOAD_DEPTH)
-                self._starts[entry.seq] = (
-                    storable(start["tool"]),
-                    _joined(start["matched"]),
-                    payload,
-                )
+                tool, matched = storable(start["tool"]), _joined(start["matched"])
+                self._starts[entry.seq] = tool, matched, payload
             case EntryKind.END:
-                fired = (
-                    e["injection"]
-                    for e in load_json(payload, UPLOAD_DEPTH)["effects"]
-                    if e["applied"]
-                )
+                effects = load_json(payload, UPLOAD_DEPTH)["effects"]
+                fired = (effect["injection"] for effect in effects if effect["applied"])
                 self._ends[entry.seq] = _joined(fired), payload, True
             case EntryKind.NOTE:
                 note, digest = unpack(events.Note, payload), hashlib.sha256(payload).hexdigest()
-                self._notes.append(
-                    Note(run_id=self._run_id, key=note.key, digest=digest, note=note)
-                )
+                row = Note(run_id=self._run_id, key=note.key, digest=digest, note=note)
+                self._notes.append(row)
             case EntryKind.SEAL:
                 self._count = entry.seq
 
@@ -124,7 +117,7 @@ class _Batch:
             Run.objects.filter(pk=self._run_id).update(sealed_count=self._count)
 
     def _reuses_a_number(self) -> bool:
-        """A journal that lost its last writes gives their numbers to other calls."""
+        """Whether a stored call has the number of another, as after the journal lost writes."""
         with connection.cursor() as cursor:
             run_id = Run._meta.pk.get_db_prep_value(self._run_id, connection)
             cursor.execute(_STARTS, [run_id, min(self._starts), max(self._starts)])
@@ -133,7 +126,7 @@ class _Batch:
 
 
 def _insert(run_id: Any, rows: Sequence[tuple[Any, ...]]) -> int:
-    """Gives how many were not there already."""
+    """Insert the events, and return how many were new."""
     insert = f"INSERT INTO {_TABLE} ({_COLUMNS})"
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:

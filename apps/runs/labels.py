@@ -18,13 +18,13 @@ _DIALECTS = {"openai": OpenAiDialogue.dialects, "anthropic": AnthropicDialogue.d
 @dataclass(frozen=True)
 class Conversation:
     earlier: int
-    """How many turns are left out."""
+    """How many turns before these are left out."""
     latest: list[tuple[str, Json]]
     """Each turn's role, with what was said."""
 
 
 @dataclass(frozen=True)
-class Label:
+class CallLabel:
     event: Event
     kinds: Mapping[str, TargetKind]
 
@@ -38,7 +38,7 @@ class Label:
 
     @property
     def route(self) -> str:
-        """Who called whom, unless that goes without saying."""
+        """Who called whom. Empty if there is only one agent and one target."""
         if self.event.agent:
             return f"{self.event.agent} \u2192 {self.event.target}"
         return self.event.target if len(self.kinds) > 1 else ""
@@ -58,7 +58,7 @@ class Label:
 
     @property
     def gist(self) -> Json:
-        """Its arguments, or the last turn of its conversation."""
+        """The call's arguments, or the last turn of its conversation."""
         return self.conversation.latest[-1][1] if self.conversation else self.event.arguments
 
 

@@ -1,4 +1,4 @@
-"""Keeping a run that overlapped an outage of the studio's own from being scored."""
+"""Marking a run that overlapped an outage of the studio, so that it is not scored."""
 
 from apps.base.waking import briefly_await
 from apps.runs.models import Note, Run

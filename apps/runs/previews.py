@@ -1,5 +1,6 @@
 """What a fault would do to a reply that the scenario has already recorded."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,56 +21,51 @@ from chaosstudio.traces.building import decoded
 
 
 @dataclass(frozen=True)
-class Preview:
+class FaultPreview:
     note: str
-    lines: list[Line]
+    lines: Sequence[Line] = ()
 
 
 class Previews:
     def __init__(self, scenario: Scenario | None) -> None:
         self._scenario = scenario
 
-    def of(self, injection: Injection, position: int) -> Preview | None:
+    def of(self, injection: Injection, position: int) -> FaultPreview | None:
         if injection.fault.stage is not Stage.MUTATE or injection.fault.recalls:
             return None
-        problem = None
+        problems = []
         for target, start, parts in self._replies:
-            is_meant = injection.matches(target, start.tool, start.method, start.arguments)
-            if not is_meant or (reply := parts.get(injection.part)) is None:
+            matches = injection.matches(target, start.tool, start.method, start.arguments)
+            if not matches or (reply := parts.get(injection.part)) is None:
                 continue
+            tool = start.tool
             try:
                 damaged = injection.fault.apply(reply, Moment(0, position, 1, 1).dice("fault"))
             except NotApplicable as reason:
-                problem = (
-                    problem or f"This would not change the recorded reply of {start.tool}. {reason}"
-                )
+                problems.append(f"This would not change the recorded reply of {tool}. {reason}")
                 continue
-            lines = diff(Document(reply.payload).content, Document(damaged.payload).content)
             if damaged.is_blank:
-                return Preview(f"The response from {start.tool} has no body at all.", [])
+                return FaultPreview(f"The response from {tool} has no body at all.")
             if damaged.truncate_at:
-                return Preview(
-                    f"The message from {start.tool} stops half-way, and is no longer JSON.", []
+                return FaultPreview(
+                    f"The message from {tool} stops half-way, and is no longer JSON."
                 )
-            return Preview(f"On a recorded reply of {start.tool}, with seed 0:", lines)
-        return Preview(
-            problem or "Make a base run that calls this tool, to preview the damage here.", []
-        )
+            lines = diff(Document(reply.payload).content, Document(damaged.payload).content)
+            return FaultPreview(f"On a recorded reply of {tool}, with seed 0:", lines)
+        if problems:
+            return FaultPreview(problems[0])
+        return FaultPreview("Make a base run that calls this tool, to preview the damage here.")
 
     @cached_property
     def _replies(self) -> list[tuple[Target, CallStart, dict[Part | None, Reply]]]:
-        """Each as a whole, under None, and a model's also by its parts."""
+        """Recent recorded replies: each whole under None, and a model's also by its parts."""
         if (scenario := self._scenario) is None:
             return []
-        runs = (
-            Run.objects.filter(scenario=scenario)
-            .order_by("-created_at")
-            .values_list("pk", flat=True)
-        )
+        newest = Run.objects.filter(scenario=scenario).order_by("-created_at")
+        runs = newest.values_list("pk", flat=True)
         recent = [*runs.filter(profile=None)[:RECENT_RUNS], *runs[:RECENT_RUNS]]
-        rows = Event.objects.filter(run__in=recent, seq__lte=CALLS_PER_RUN, ended=True).order_by(
-            "-run__created_at", "seq"
-        )
+        events = Event.objects.filter(run__in=recent, seq__lte=CALLS_PER_RUN, ended=True)
+        rows = events.order_by("-run__created_at", "seq")
         targets = {target.name: target for target in scenario.spec.targets}
         schemas = {(tool.target, tool.name): tool.output_schema for tool in scenario.catalog.tools}
         replies = []

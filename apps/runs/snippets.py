@@ -45,7 +45,7 @@ export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"""
 
 
 def snippets_for(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
-    """Each snippet with its title."""
+    """The title and code of each way to connect an agent to the run."""
     kinds = run.scenario_spec.kinds
     servers = {name: url for name, url in endpoints.items() if kinds[name] == "mcp"}
     return [
@@ -67,7 +67,7 @@ def _for_target(name: str, kind: TargetKind, url: str) -> tuple[str, str]:
 
 
 def _for_mcp(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
-    """The example call is a read, if discovery has found one."""
+    """The snippets for MCP servers. Their example call is a read, if discovery found one."""
     reads = [t for t in run.catalog.tools if t.effect == "read" and t.target in endpoints]
     target, tool = (reads[0].target, reads[0].name) if reads else (next(iter(endpoints)), "TOOL")
     required = value_at(reads[0].input_schema, ("required",)) if reads else []

@@ -1,4 +1,4 @@
-"""Names to offer for a scenario's tools, most of which discovery cannot list."""
+"""Tool names to suggest in forms, from discovery, the scenario and recent runs."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class Suggestion:
 
 
 def for_injections(scenario: Scenario | None) -> list[tuple[str, list[tuple[str, str]]]]:
-    """Each name with its note, by target. Under "" are those for an injection with no target."""
+    """Names with notes, by target. Those under "" suit an injection that names no target."""
     offered: dict[str, dict[str, str]] = {"": {}}
     offered |= {target.name: {} for target in scenario.spec.targets} if scenario else {}
     for found in _suggestions(scenario):

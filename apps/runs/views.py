@@ -4,29 +4,59 @@ from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
 
+from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 from django_htmx.http import HttpResponseClientRedirect
 
 from apps.base.drafts import Draft
-from apps.base.errors import NotFound
+from apps.base.errors import NotFound, Refused
 from apps.base.rendering import render
+from apps.base.rest import read_json
 from apps.judging.judges import judge_keys
 from apps.profiles.models import Profile
-from apps.runs import forms, services
+from apps.runs import services
 from apps.runs.found_traces import span_notes
-from apps.runs.labels import Label
+from apps.runs.labels import CallLabel
 from apps.runs.models import BULKY, Event, Run, Status
 from apps.runs.records import read_events, tallies_of
 from apps.runs.schemas import RunInput, show_event
 from apps.runs.snippets import snippets_for
 from apps.workspaces.models import Role
 from apps.workspaces.pages import Visit, page
+from chaosstudio.config import config
+from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.report import Report
 
 LIVE_EVENTS, OFFERED_BASE_RUNS = 25, 20
-KEPT_ON_REQUEST_S = 3600
+KEEP_ALIVE_S = 3600
+OUTCOMES = [
+    ("", "Let the judge read the answer"),
+    ("success", "It reported success"),
+    ("partial", "It reported a partial result"),
+    ("failed", "It reported a failure"),
+    ("escalated", "It handed over to a person"),
+    ("crashed", "It crashed"),
+    ("timed_out", "It hung"),
+]
+
+
+def _report_of(draft: Draft, upload: "UploadedFile[bytes] | None") -> Report:
+    if upload and draft.get("trace"):
+        raise Invalid({"trace": "Paste the trace or upload it, not both."})
+    max_bytes = config().limits.max_trace_bytes
+    source = upload.read(max_bytes + 1) if upload else draft.get("trace").encode()
+    fields: dict[str, Json] = draft.filled("answer", "outcome")
+    try:
+        if upload or source:
+            fields["trace"] = read_json(source, "The trace", lines=True)
+        if upload and fields["trace"] == []:
+            raise Invalid({"trace": "The file is empty."})
+    except Refused as refusal:
+        raise Invalid({"trace": str(refusal)}) from None
+    return parse(Report, fields)
 
 
 @page(view=Role.EDITOR, change=Role.EDITOR, of=Profile)
@@ -43,15 +73,13 @@ def start(request: Visit, pk: UUID) -> HttpResponse:
     ]
     if request.method != "POST":
         newest = {"base_run": str(choices[0][0])} if choices else {}
-        draft.values = {**newest, **{name: str(text) for name, text in request.GET.items()}}
+        draft.values = {**newest, **Draft.from_query(request).values}
     options = [*choices, ("", "None")]
-    return render(
-        request, "runs/start.html", status=draft.status, profile=profile, draft=draft, bases=options
-    )
+    return render(request, "runs/start.html", profile=profile, draft=draft, bases=options)
 
 
 def _start(profile: Profile, draft: Draft) -> Run:
-    # A run's whole link is as good as its id.
+    # The user may paste a run's link in place of its id.
     pasted = draft.get("base_run_id").rpartition("=")[2]
     fields = {
         **draft.filled("system_name", "seed"),
@@ -70,9 +98,8 @@ def _start(profile: Profile, draft: Draft) -> Run:
         raise Invalid({"base_run_id": str(missing)}) from None
     except Invalid as invalid:
         place = {"base_run": "base_run_id"} if pasted else {}
-        raise Invalid(
-            {place.get(name, name): text for name, text in invalid.fields.items()}
-        ) from None
+        errors = {place.get(name, name): text for name, text in invalid.fields.items()}
+        raise Invalid(errors) from None
 
 
 def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
@@ -84,43 +111,42 @@ def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
     return render(
         request,
         "runs/active.html",
-        status=draft.status,
         draft=draft,
         targets=[(target, endpoints.get(target.name)) for target in targets],
         hosts=[*dict.fromkeys(urlsplit(t.url).netloc if t.url else t.runner_only for t in real)],
         snippets=snippets_for(run, endpoints) if endpoints else [],
-        outcomes=forms.OUTCOMES,
-        **_so_far(run),
+        outcomes=OUTCOMES,
+        **_progress(run),
     )
 
 
-def _so_far(run: Run) -> dict[str, Any]:
+def _progress(run: Run) -> dict[str, Any]:
     newest = Event.objects.filter(run=run).order_by("-seq")[:LIVE_EVENTS]
     kinds = run.scenario_spec.kinds
-    calls = [Label(show_event(event), kinds) for event in read_events(run, newest)]
+    calls = [CallLabel(show_event(event), kinds) for event in read_events(run, newest)]
     has_spans = span_notes(run).exists()
     return {"run": run, "calls": calls, "tallies": tallies_of(run), "has_spans": has_spans}
 
 
 @page(of=Run)
 def live(request: Visit, pk: UUID) -> HttpResponse:
-    """Polled by a page that shows the run in `status`. It moves on when the run does.
+    """Refresh an active run's calls, or redirect once the run's status has changed.
 
-    This is no sign of life: a forgotten run is often one in a forgotten tab.
+    Polling does not keep the run alive, since a forgotten run is often in a forgotten tab.
     """
     run = Run.find(pk, *BULKY)
     if run.status != request.GET.get("status"):
         return HttpResponseClientRedirect(run.get_absolute_url()) if request.htmx else redirect(run)
     if run.status != Status.ACTIVE:
         return HttpResponse(status=204)
-    return render(request, "runs/live.html", **_so_far(run))
+    return render(request, "runs/live.html", **_progress(run))
 
 
 @page(view=None, change=Role.EDITOR, of=Run)
 def complete(request: Visit, pk: UUID) -> HttpResponse:
     run, draft = Run.find(pk, "trace"), Draft.posted(request)
     with draft.keeping_errors():
-        report = forms.report_of(draft, request.FILES.get("trace_file"))
+        report = _report_of(draft, request.FILES.get("trace_file"))
         services.complete_run(run=run, report=report, also_secret=judge_keys())
         return redirect(run)
     return active_page(request, run, draft)
@@ -137,7 +163,7 @@ def cancel(request: Visit, pk: UUID) -> HttpResponse:
 def keep(request: Visit, pk: UUID) -> HttpResponse:
     run = Run.find(pk, *BULKY)
     if run.status == Status.ACTIVE:
-        services.keep_alive(run=run, seconds=KEPT_ON_REQUEST_S)
+        services.keep_alive(run=run, seconds=KEEP_ALIVE_S)
     return HttpResponse(status=204) if request.htmx else redirect(run)
 
 

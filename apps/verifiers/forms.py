@@ -16,8 +16,8 @@ _LABELS = {"run": "Run", "call": "Same call"}
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """Those of one kind of rule, which are shown and sent only while it is chosen."""
+class RuleInputs:
+    """The inputs of one kind of rule, which are shown and sent only while it is chosen."""
 
     kind: str
     about: str
@@ -37,18 +37,18 @@ def rule_of(draft: Draft) -> AnyRule:
     return parse(VerifierSpec, {"rule": fields}).rule
 
 
-def inputs_for(draft: Draft) -> list[Inputs]:
+def inputs_for(draft: Draft) -> list[RuleInputs]:
     groups = []
     for kind, rule in RULES.items():
         is_chosen, controls = draft.get(TYPE) == kind, []
         for name, schema in inputs_of(rule).items():
             controls.append(control := control_for(f"rule.{name}", schema, kind, _LABELS))
-            control.suggestions = "tool-names" * (name in rule.tool_fields)
+            control.suggestions = "tool-names" if name in rule.tool_fields else ""
             control.code &= name not in ("text", "question")
             if is_chosen:
                 control.value = draft.values.get(control.name, control.value)
                 control.error = draft.errors.get(control.name, "")
-        groups.append(Inputs(kind, rule.__doc__ or "", is_chosen, controls))
+        groups.append(RuleInputs(kind, rule.__doc__ or "", is_chosen, controls))
     return groups
 
 

@@ -17,7 +17,7 @@ class Verifier(Owned):
     from_file = models.BooleanField(default=False)
     """It lasts for as long as the scenario's experiment file lists it."""
     drafted_from = models.UUIDField(null=True)
-    """A run, which may since have been deleted."""
+    """The id of a run, which may since have been deleted."""
     archived = models.BooleanField(default=False)
 
     def __str__(self) -> str:

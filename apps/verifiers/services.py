@@ -14,19 +14,19 @@ from chaosstudio.data.validation import Invalid
 from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
 
 
-def in_force(scenario: Scenario) -> QuerySet[Verifier]:
+def _active_verifiers(scenario: Scenario) -> QuerySet[Verifier]:
     return Verifier.objects.filter(scenario=scenario, archived=False).order_by("created_at", "pk")
 
 
 def rules_of(scenario: Scenario) -> tuple[AnyRule, ...]:
-    return tuple(dict.fromkeys(verifier.rule for verifier in in_force(scenario)))
+    return tuple(dict.fromkeys(verifier.rule for verifier in _active_verifiers(scenario)))
 
 
 def rules_for_a_file(scenario: Scenario, own: Sequence[AnyRule]) -> tuple[AnyRule, ...]:
-    """A file's own rules, and those that were saved in the studio."""
-    saved = [verifier.rule for verifier in in_force(scenario).filter(from_file=False)]
-    if len(rules := tuple(dict.fromkeys([*saved, *own]))) > MOST_RULES:
-        raise Conflict(f"A scenario can have {MOST_RULES} verifiers. Archive some first.")
+    """The rules that were saved in the studio, and an experiment file's `own`."""
+    saved = [verifier.rule for verifier in _active_verifiers(scenario).filter(from_file=False)]
+    rules = tuple(dict.fromkeys([*saved, *own]))
+    _check_count(rules)
     return rules
 
 
@@ -39,11 +39,13 @@ def check_rule(scenario: Scenario, rule: AnyRule) -> None:
 def create_verifier(
     *, scenario: Scenario, rule: AnyRule, drafted_from: UUID | None = None
 ) -> Verifier:
-    """Saving a rule that the studio has already gives that one."""
+    """Save the rule, or return the verifier that already has it."""
     require_in_use(scenario)
     check_rule(scenario, rule)
     lock_workspace(scenario.workspace_id)
-    if same := next((v for v in in_force(scenario) if v.rule == rule and not v.from_file), None):
+    if same := next(
+        (v for v in _active_verifiers(scenario) if v.rule == rule and not v.from_file), None
+    ):
         return same
     verifier = Verifier(
         workspace_id=scenario.workspace_id,
@@ -58,7 +60,8 @@ def create_verifier(
 def change_verifier(*, verifier: Verifier, rule: AnyRule) -> Verifier:
     if rule == verifier.rule:
         return verifier
-    _require_own(verifier)
+    if verifier.from_file:
+        raise Conflict("This verifier comes from an experiment file. Change it there.")
     check_rule(verifier.scenario, rule)
     verifier.spec = VerifierSpec(rule=rule)
     return _store(verifier, "changed")
@@ -73,7 +76,7 @@ def archive_verifier(*, verifier: Verifier, archived: bool = True) -> None:
 
 
 def adopt_rules(*, scenario: Scenario, rules: Sequence[AnyRule]) -> None:
-    """Keep a runner's rules, in place of those that the last one sent."""
+    """Store an experiment file's rules, in place of those that it had before."""
     before = {row.rule: row for row in Verifier.objects.filter(scenario=scenario, from_file=True)}
     for rule, verifier in before.items():
         if rule not in rules:
@@ -87,14 +90,13 @@ def adopt_rules(*, scenario: Scenario, rules: Sequence[AnyRule]) -> None:
             archive_verifier(verifier=known, archived=False)
 
 
-def _require_own(verifier: Verifier) -> None:
-    if verifier.from_file:
-        raise Conflict("This verifier comes from an experiment file. Change it there.")
+def _check_count(rules: Sequence[AnyRule]) -> None:
+    if len(rules) > MOST_RULES:
+        raise Conflict(f"A scenario can have {MOST_RULES} verifiers. Archive some first.")
 
 
 def _store(verifier: Verifier, action: str) -> Verifier:
     verifier.save()
-    if len(rules_of(verifier.scenario)) > MOST_RULES:
-        raise Conflict(f"A scenario can have {MOST_RULES} verifiers. Archive some first.")
+    _check_count(rules_of(verifier.scenario))
     audit.record(action, verifier)
     return verifier

@@ -64,7 +64,7 @@ def start_draft(request: Visit, pk: UUID, seq: int) -> HttpResponse:
 
 @page(of=Preview)
 def drafted(request: Visit, pk: UUID) -> HttpResponse:
-    preview = previews.awaited(pk)
+    preview = previews.wait_for_preview(pk)
     if (rule := preview.state.rule) is None:
         waiting = render(request, "verifiers/drafting.html", preview=preview)
         if preview.is_running:
@@ -96,21 +96,18 @@ def _editor(
                     services.create_verifier(scenario=scenario, rule=rule, drafted_from=origin)
                 messages.success(request, "Saved. Every later run of the scenario is held to it.")
                 return redirect(f"{reverse('verifiers')}?scenario={scenario.pk}")
-            preview = previews.awaited(
-                previews.start_preview(scenario=scenario, rule=rule, run=source).pk
-            )
+            started = previews.start_preview(scenario=scenario, rule=rule, run=source)
+            preview = previews.wait_for_preview(started.pk)
+    fixed = scenario if verifier or draft.get("run") else None
     sentence = None
     with suppress(Invalid):
         sentence = forms.rule_of(draft).sentence()
     return render(
         request,
         "verifiers/live.html" if request.htmx else "verifiers/editor.html",
-        status=draft.status,
         draft=draft,
         verifier=verifier,
-        scenarios=[(scenario.pk, scenario.name)]
-        if scenario and (verifier or draft.get("run"))
-        else Scenario.choices(),
+        scenarios=[(fixed.pk, fixed.name)] if fixed else Scenario.choices(),
         kinds=forms.KINDS,
         groups=forms.inputs_for(draft),
         tools=suggestions.for_facts(scenario),

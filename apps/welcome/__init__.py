@@ -1,1 +1,4 @@
-"""The first-run page, and the sample experiment behind it."""
+"""The home page: a `dashboard` of recent agents, or for a new workspace the sample experiment.
+
+`services` runs the sample, and `results` compares its agents.
+"""

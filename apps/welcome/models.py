@@ -5,7 +5,7 @@ from apps.workspaces.models import Owned
 
 
 class Sample(Owned, Leased):
-    """One go at the sample experiment."""
+    """One run of the sample experiment."""
 
     class Status(models.TextChoices):
         RUNNING = "running"

@@ -7,7 +7,7 @@ from apps.monitors.failures import failures_by_monitor
 from apps.monitors.models import Monitor
 from apps.scenarios.models import Scenario
 from apps.welcome import services
-from apps.welcome.glance import glances
+from apps.welcome.dashboard import agent_summaries
 from apps.welcome.models import Sample
 from apps.welcome.results import results_of
 from apps.workspaces.models import Role
@@ -21,7 +21,10 @@ SHOWN_MONITORS = 50
 def home(request: Visit) -> HttpResponse:
     if not Scenario.objects.exclude(name=SCENARIO_NAME).exists():
         return redirect("welcome")
-    agents, monitors = glances(), list(Monitor.objects.filter(archived=False)[:SHOWN_MONITORS])
+    agents, monitors = (
+        agent_summaries(),
+        list(Monitor.objects.filter(archived=False)[:SHOWN_MONITORS]),
+    )
     failures = failures_by_monitor(monitors)
     return render(
         request,

@@ -1,4 +1,4 @@
-"""The base of every API view: a key is required, and its workspace bounds every query."""
+"""The base of every API view. It requires a key, and scopes every query to its workspace."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -20,7 +20,7 @@ from apps.base.paging import parameters_of
 from apps.base.rest import Error
 from apps.workspaces.audit import acting_as
 from apps.workspaces.fairness import count_request
-from apps.workspaces.keys import find_api_key, note_use
+from apps.workspaces.keys import find_api_key, record_use
 from apps.workspaces.models import ApiKey
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -37,7 +37,7 @@ class BearerKey(BaseAuthentication):
             raise AuthenticationFailed("This API key is unknown. Check it, or create a new one.")
         if key.state != "active":
             raise AuthenticationFailed(f"This API key is {key.state}. Create a new one.")
-        note_use(key)
+        record_use(key)
         return AnonymousUser(), key
 
 

@@ -1,4 +1,4 @@
-"""Where django-allauth meets workspaces."""
+"""Signing up with django-allauth, into a new workspace or by invitation."""
 
 from typing import Any
 
@@ -9,18 +9,18 @@ from django.http import HttpRequest
 from django_scopes import scopes_disabled
 
 from apps.base.mail import send_in_background
-from apps.workspaces.members import accept_invitation, create_workspace, open_invitation
+from apps.workspaces.members import accept_invitation, create_workspace, find_invitation
 from apps.workspaces.models import Membership, User
 from apps.workspaces.operator import OPERATOR_EMAIL
 from chaosstudio.config import config
 
 INVITATION_KEY = "invitation"
-"""In the session, the token of the invitation that brought a visitor here."""
-_SAID_BY_THE_NEXT_PAGE = ("logged_in.txt", "logged_out.txt", "email_confirmation_sent.txt")
+"""The session key for the token of the invitation that brought a visitor here."""
+_REDUNDANT_MESSAGES = ("logged_in.txt", "logged_out.txt", "email_confirmation_sent.txt")
 
 
 def may_create_a_workspace(user: User) -> bool:
-    """Where only the invited get in, someone who was removed does not let themselves back in."""
+    """Whether the user may. With sign-up closed, someone who is in no workspace may not."""
     with scopes_disabled():
         is_a_member = Membership.objects.filter(user=user).exists()
     return config().variables.is_open_for_signup or is_a_member or user.email == OPERATOR_EMAIL
@@ -29,7 +29,7 @@ def may_create_a_workspace(user: User) -> bool:
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         token = request.session.get(INVITATION_KEY)
-        return config().variables.is_open_for_signup or bool(token and open_invitation(token))
+        return config().variables.is_open_for_signup or bool(token and find_invitation(token))
 
     def clean_email(self, email: str) -> str:
         if email.lower() == OPERATOR_EMAIL:
@@ -40,7 +40,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def save_user(self, request: HttpRequest, user: User, form: Any, commit: bool = True) -> User:
         super().save_user(request, user, form)
         token = request.session.pop(INVITATION_KEY, None)
-        if token and open_invitation(token):
+        if token and find_invitation(token):
             accept_invitation(token=token, user=user)
         else:
             create_workspace(name=f"{user.email.partition('@')[0]}'s workspace", owner=user)
@@ -57,5 +57,5 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         *args: Any,
         **options: Any,
     ) -> None:
-        if not message_template.endswith(_SAID_BY_THE_NEXT_PAGE):
+        if not message_template.endswith(_REDUNDANT_MESSAGES):
             super().add_message(request, level, message_template, *args, **options)

@@ -1,4 +1,4 @@
-"""Who changed what. Services record it, and whatever let the request in has said who."""
+"""The audit log. A service calls `record`, and the page or API view has named the actor."""
 
 import logging
 from collections.abc import Iterator

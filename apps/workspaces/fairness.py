@@ -13,11 +13,12 @@ logger = logging.getLogger(__name__)
 
 
 def lock_workspace(workspace_id: UUID) -> Workspace:
-    """Until the transaction ends. Rows that only refer to the workspace can still be added."""
+    """Lock the workspace until the transaction ends. Rows that refer to it can still be added."""
     return Workspace.objects.select_for_update(no_key=True).get(pk=workspace_id)
 
 
 def count_request(workspace: Workspace) -> None:
+    """Count an API request, and raise TooMany if it is over the workspace's limit a minute."""
     limits, (minute, second) = workspace.limits, divmod(int(time.time()), 60)
     counters, key = caches["counters"], f"requests:{workspace.pk}:{minute}"
     try:

@@ -12,7 +12,7 @@ from chaosstudio.net.secrets import digest
 
 KEY_PREFIX = "cs_"
 LAST_USE_PRECISION = timedelta(minutes=1)
-"""Any finer, and every request would be a write."""
+"""A key's last use is saved only this often, or every request would be a write."""
 
 
 def create_api_key(
@@ -23,7 +23,7 @@ def create_api_key(
     life: timedelta | None = None,
     created_by: User | None = None,
 ) -> str:
-    """The new key. Only its hash is kept, so this is the one time that it can be shown."""
+    """Create a key and return it. Only its hash is stored, so it cannot be shown again."""
     key = KEY_PREFIX + secrets.token_urlsafe(32)
     row = ApiKey(
         workspace=workspace,
@@ -49,7 +49,7 @@ def find_api_key(key: str) -> ApiKey | None:
         return ApiKey.objects.select_related("workspace").filter(digest=digest(key)).first()
 
 
-def note_use(key: ApiKey) -> None:
+def record_use(key: ApiKey) -> None:
     now = timezone.now()
     if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
         key.last_used_at = now

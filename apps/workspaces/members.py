@@ -15,7 +15,7 @@ from apps.workspaces.models import Invitation, Membership, Role, User, Workspace
 from chaosstudio.config import config
 from chaosstudio.net.secrets import digest
 
-INVITATION_LIFE = timedelta(days=7)
+INVITATION_LIFETIME = timedelta(days=7)
 NO_INVITATION = "This invitation was used, withdrawn or has expired. Ask for a new one."
 
 
@@ -45,7 +45,7 @@ def set_own_limits(*, workspace: Workspace, limits: dict[str, int]) -> None:
 
 
 def join(*, workspace: Workspace, user: User, role: int) -> None:
-    """Someone who is a member already keeps their role, if it is the higher one."""
+    """Add the user to the workspace. A member keeps their role, if it is the higher one."""
     with scope(workspace=workspace), audit.acting_as(user.email):
         member, _ = Membership.objects.get_or_create(
             workspace=workspace, user=user, defaults={"role": role}
@@ -75,7 +75,7 @@ def remove_member(*, member: Membership) -> None:
 
 
 def _close_invitations_to(member: Membership) -> None:
-    """Withdraw those that the member may have made, and refuse them any other that is open."""
+    """Withdraw the invitations that the member may have made, and bar them from the others."""
     if member.is_owner:
         for invitation in Invitation.objects.filter(Q(created_by=member) | Q(created_by=None)):
             withdraw_invitation(invitation=invitation)
@@ -93,13 +93,13 @@ def _require_another_owner(member: Membership) -> None:
 def invite(
     *, workspace: Workspace, role: Role, note: str = "", created_by: Membership | None = None
 ) -> str:
-    """The token of a new invitation. Only its hash is kept."""
+    """Create an invitation and return its token. Only the token's hash is stored."""
     # Under the lock, so that a request that was let in just before a removal leaves nothing behind.
     lock_workspace(workspace.pk)
     if created_by and not Membership.objects.filter(pk=created_by.pk, role=Role.OWNER).exists():
         raise Forbidden("Only an owner can invite someone, and you no longer are one.")
     token = secrets.token_urlsafe(24)
-    expires_at = timezone.now() + INVITATION_LIFE
+    expires_at = timezone.now() + INVITATION_LIFETIME
     row = Invitation(
         workspace=workspace,
         role=role,
@@ -118,7 +118,7 @@ def withdraw_invitation(*, invitation: Invitation) -> None:
     invitation.delete()
 
 
-def open_invitation(token: str) -> Invitation | None:
+def find_invitation(token: str) -> Invitation | None:
     with scopes_disabled():
         unexpired = Invitation.objects.filter(expires_at__gt=timezone.now())
         return unexpired.select_related("workspace").filter(digest=digest(token)).first()
@@ -126,9 +126,9 @@ def open_invitation(token: str) -> Invitation | None:
 
 @transaction.atomic
 def accept_invitation(*, token: str, user: User) -> Workspace:
-    if invitation := open_invitation(token):
+    if invitation := find_invitation(token):
         lock_workspace(invitation.workspace_id)
-        invitation = open_invitation(token)  # A removal may have closed it meanwhile.
+        invitation = find_invitation(token)  # A removal may have closed it meanwhile.
     if invitation is None or str(user.pk) in invitation.closed_to or not invitation.delete()[0]:
         raise NotFound(NO_INVITATION)
     join(workspace=invitation.workspace, user=user, role=invitation.role)
@@ -136,7 +136,7 @@ def accept_invitation(*, token: str, user: User) -> Workspace:
 
 
 def unconfirmed_addresses() -> set[str]:
-    """Those of the workspace's members who cannot sign in before they confirm them."""
+    """The addresses of the members who cannot sign in until they confirm them."""
     if not config().variables.email_url:
         return set()
     waiting = Membership.objects.filter(user__emailaddress__verified=False)

@@ -28,7 +28,7 @@ class Workspace(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     name = models.CharField(max_length=200)
     handle = models.CharField(max_length=200, blank=True)
-    """How the command line names a workspace that it made. Others cannot be reached by name."""
+    """The name by which the command line finds it. Blank unless the command line made it."""
     own_limits = models.JSONField(default=dict)
     deleted_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -62,14 +62,14 @@ class Owned(models.Model):
 
     @classmethod
     def find(cls, pk: uuid.UUID, *unneeded: str) -> Self:
-        """The row, without the named columns. Another workspace's is simply not found."""
+        """Return the row, without the named columns. Raise NotFound if it is not in scope."""
         if (row := cls.objects.defer(*unneeded).filter(pk=pk).first()) is None:
             raise NotFound(f"This workspace has no {cls._meta.verbose_name} with the id {pk}.")
         return row
 
     @classmethod
     def typed(cls, text: str, *unneeded: str) -> Self | None:
-        """The row whose id a form or a URL holds, if it does."""
+        """Like `find`, for an id as a user typed it. Return None if it names no row."""
         try:
             return cls.find(uuid.UUID(text.strip()), *unneeded)
         except (ValueError, NotFound):
@@ -114,7 +114,7 @@ class Invitation(Owned):
     created_by = models.ForeignKey(
         Membership, on_delete=models.CASCADE, null=True, related_name="+"
     )
-    """None if that is not known. It is then withdrawn when any owner goes."""
+    """None if unknown, and then the invitation is withdrawn when any owner leaves."""
     closed_to = models.JSONField(default=list)
     """The ids of the users who were removed or demoted after it was made."""
 

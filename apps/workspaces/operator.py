@@ -1,4 +1,4 @@
-"""Whoever runs the command line: their workspaces, and their way in with no password."""
+"""The operator, who runs the command line: their workspaces, and links that sign them in."""
 
 import secrets
 from datetime import timedelta
@@ -13,7 +13,7 @@ from chaosstudio.net.secrets import digest
 
 OPERATOR_EMAIL = "operator@localhost"
 DEFAULT_WORKSPACE = "default"
-LINK_LIFE = timedelta(hours=1)
+LINK_LIFETIME = timedelta(hours=1)
 
 
 def operator() -> User:
@@ -26,7 +26,7 @@ def operator() -> User:
 
 @transaction.atomic
 def workspace_named(name: str) -> Workspace:
-    """The workspace that the command line knows by this name, made if need be."""
+    """Return the workspace that the command line knows by this name, creating it if need be."""
     workspace, is_new = Workspace.objects.get_or_create(handle=name, defaults={"name": name})
     if is_new:
         join(workspace=workspace, user=operator(), role=Role.OWNER)
@@ -38,7 +38,7 @@ def new_sign_in_link() -> str:
         workspace_named(DEFAULT_WORKSPACE)
     token = secrets.token_urlsafe(24)
     SignInLink.objects.filter(expires_at__lte=timezone.now()).delete()
-    SignInLink.objects.create(digest=digest(token), expires_at=timezone.now() + LINK_LIFE)
+    SignInLink.objects.create(digest=digest(token), expires_at=timezone.now() + LINK_LIFETIME)
     return f"{config().variables.public_url}/sign-in/{token}"
 
 

@@ -1,4 +1,4 @@
-"""The gate in front of every page: a member is required, and their workspace bounds every query."""
+"""The decorator of every page. It requires a member, and scopes every query to a workspace."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -39,14 +39,15 @@ class Visit(HttpRequest):
 def page(
     *, view: Role | None = Role.VIEWER, change: Role | None = None, of: type[Owned] | None = None
 ) -> Callable[[View], View]:
-    """`view` is the least role for GET and `change` for POST; None refuses that method.
+    """Decorate a view that only members of a workspace may open.
 
-    With `of`, the view's `pk` names such a row, and the page opens in the workspace that owns it.
+    `view` is the lowest role for GET, and `change` for POST; None refuses that method. With `of`,
+    the view's `pk` names a row of that model, and the page opens in the row's workspace.
     """
 
     def decorate(function: View) -> View:
         @wraps(function)
-        def gate(request: Visit, **arguments: Any) -> HttpResponseBase:
+        def wrapper(request: Visit, **arguments: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 return _to_sign_in(request)
             needed = {"GET": view, "HEAD": view, "POST": change}.get(request.method or "")
@@ -58,13 +59,13 @@ def page(
 
             def enter() -> HttpResponseBase:
                 _choose_workspace(request, of, arguments.get("pk"))
-                _require(request.member, needed)
+                _require_role(request.member, needed)
                 with scope(workspace=request.workspace), acting_as(request.user.email):
                     return function(request, **arguments)
 
             return with_failure_page(request, enter)
 
-        return gate
+        return wrapper
 
     return decorate
 
@@ -91,29 +92,29 @@ def _to_sign_in(request: Visit) -> HttpResponseBase:
 
 
 def _choose_workspace(request: Visit, of: type[Owned] | None, pk: object) -> None:
-    mine = {str(member.workspace_id): member for member in request.memberships}
-    remembered = mine.get(request.session.get(WORKSPACE_KEY, ""), request.memberships[0])
+    memberships = {str(member.workspace_id): member for member in request.memberships}
+    remembered = memberships.get(request.session.get(WORKSPACE_KEY, ""), request.memberships[0])
     request.member, request.workspace = remembered, remembered.workspace
     if of:
-        wanted = _owner_of(of, pk)
+        wanted = _workspace_id_of(of, pk)
     else:
         wanted = request.POST.get(WORKSPACE_KEY) or str(remembered.workspace_id)
-    if wanted not in mine:
+    if wanted not in memberships:
         what = of._meta.verbose_name if of else "page"
         raise NotFound(f"None of your workspaces has this {what}. Check the link, or ask to join.")
-    request.member, request.workspace = mine[wanted], mine[wanted].workspace
+    request.member, request.workspace = memberships[wanted], memberships[wanted].workspace
     if request.member is not remembered and not request.htmx:
         request.session[WORKSPACE_KEY] = wanted
 
 
-def _owner_of(model: type[Owned], pk: object) -> str | None:
+def _workspace_id_of(model: type[Owned], pk: object) -> str | None:
     with scopes_disabled(), suppress(ValueError):
         row = model.objects.filter(pk=UUID(str(pk).strip()))
         return str(row.values_list("workspace", flat=True).first())
     return None
 
 
-def _require(member: Membership, needed: Role) -> None:
+def _require_role(member: Membership, needed: Role) -> None:
     if member.role < needed:
         raise Forbidden(
             f"This needs the role {needed.label.lower()} in {member.workspace}, and yours is "

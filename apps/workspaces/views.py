@@ -1,15 +1,17 @@
-"""Getting in, choosing a workspace, and the settings for members and keys."""
+"""Signing in by link, choosing a workspace, and the settings for members and keys."""
 
+import re
 from datetime import timedelta
 from typing import Annotated
 from uuid import UUID
 
+from allauth.account import urls as allauth_urls
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
-from django.urls import path
+from django.urls import include, path
 from django.utils import timezone
 from django.views.decorators.http import require_GET
 from pydantic import BeforeValidator, Field
@@ -29,19 +31,19 @@ from chaosstudio.data.validation import parse
 from chaosstudio.data.wording import counted
 
 KEY_ACCESS = [("true", "Read and write"), ("false", "Read only")]
-KEY_LIVES = [(30, "In 30 days"), (90, "In 90 days"), (365, "In a year"), ("", "Never")]
+KEY_LIFETIMES = [(30, "In 30 days"), (90, "In 90 days"), (365, "In a year"), ("", "Never")]
 
 
-class Named(Spec):
+class NameInput(Spec):
     name: Name
 
 
-class Seat(Spec):
+class RoleInput(Spec):
     role: Annotated[Role, BeforeValidator(int)]
     note: Label = ""
 
 
-class NewKey(Named):
+class KeyInput(NameInput):
     can_write: bool = True
     days: int | None = Field(None, ge=1, le=3650)
 
@@ -66,7 +68,7 @@ def invitation(request: HttpRequest, token: str) -> HttpResponseBase:
 
     if request.method == "POST" and request.user.is_authenticated:
         return with_failure_page(request, accept)
-    offer = members.open_invitation(token)
+    offer = members.find_invitation(token)
     if offer is None or str(request.user.pk) in offer.closed_to:
         return failure_page(request, 404, members.NO_INVITATION)
     if not request.user.is_authenticated:
@@ -81,16 +83,16 @@ def new_workspace(request: Visit) -> HttpResponse:
         return render(request, "workspaces/new.html", status=403, is_closed=True)
     if request.method == "POST":
         with draft.keeping_errors():
-            name = parse(Named, draft.filled("name")).name
+            name = parse(NameInput, draft.filled("name")).name
             workspace = members.create_workspace(name=name, owner=request.user)
             request.session[WORKSPACE_KEY] = str(workspace.pk)
             return redirect("home")
-    return render(request, "workspaces/new.html", status=draft.status, draft=draft)
+    return render(request, "workspaces/new.html", draft=draft)
 
 
 @page(view=None, change=Role.VIEWER)
 def switch_workspace(request: Visit) -> HttpResponse:
-    """The gate has already moved to the workspace that the form names."""
+    """Go home. `page` has already switched to the workspace that the form names."""
     return redirect("home")
 
 
@@ -99,11 +101,11 @@ def member_list(request: Visit) -> HttpResponse:
     draft, link = Draft.posted(request), None
     if request.method == "POST":
         with draft.keeping_errors():
-            seat = parse(Seat, draft.filled("role", "note"))
+            given = parse(RoleInput, draft.filled("role", "note"))
             token = members.invite(
                 workspace=request.workspace,
-                role=seat.role,
-                note=seat.note,
+                role=given.role,
+                note=given.note,
                 created_by=request.member,
             )
             draft, link = Draft(), f"{config().variables.public_url}/invitations/{token}"
@@ -115,7 +117,6 @@ def _members_page(request: Visit, draft: Draft, link: str | None) -> HttpRespons
     return render(
         request,
         "workspaces/members.html",
-        status=draft.status,
         draft=draft,
         link=link,
         roles=Role.choices,
@@ -129,7 +130,7 @@ def _members_page(request: Visit, draft: Draft, link: str | None) -> HttpRespons
 def rename(request: Visit) -> HttpResponse:
     draft = Draft.posted(request)
     with draft.keeping_errors():
-        name = parse(Named, draft.filled("name")).name
+        name = parse(NameInput, draft.filled("name")).name
         members.rename_workspace(workspace=request.workspace, name=name)
         return redirect("members")
     return _members_page(request, draft, None)
@@ -140,7 +141,9 @@ def change_member(request: Visit, pk: UUID) -> HttpResponse:
     """Remove a member or change their role. With `review`, first offer what could be revoked."""
     member, draft = Membership.find(pk), Draft.posted(request)
     with draft.keeping_errors():
-        role = None if draft.get("action") == "remove" else parse(Seat, draft.filled("role")).role
+        role = (
+            None if draft.get("action") == "remove" else parse(RoleInput, draft.filled("role")).role
+        )
         if draft.get("review") and ((groups := access_of(member, role)) or role is None):
             return render(
                 request, "workspaces/offboarding.html", member=member, role=role, groups=groups
@@ -167,7 +170,7 @@ def key_list(request: Visit) -> HttpResponse:
     draft, key = Draft.posted(request), None
     if request.method == "POST":
         with draft.keeping_errors():
-            new = parse(NewKey, draft.filled("name", "can_write", "days"))
+            new = parse(KeyInput, draft.filled("name", "can_write", "days"))
             key = keys.create_api_key(
                 workspace=request.workspace,
                 name=new.name,
@@ -180,11 +183,10 @@ def key_list(request: Visit) -> HttpResponse:
     return render(
         request,
         "workspaces/keys.html",
-        status=draft.status,
         draft=draft,
         new_key=key,
         access=KEY_ACCESS,
-        lives=KEY_LIVES,
+        lives=KEY_LIFETIMES,
         keys=ApiKey.objects.order_by("-created_at"),
     )
 
@@ -197,7 +199,15 @@ def revoke_key(request: Visit, pk: UUID) -> HttpResponse:
     return redirect("keys")
 
 
+# Of django-allauth, the studio uses only passwords and the confirmation of an address.
+_account_routes = [
+    route
+    for route in allauth_urls.urlpatterns
+    if route.name != "account_email" and not re.search("code|reauthenticate", route.name)
+]
+
 urlpatterns = [
+    path("accounts/", include(_account_routes)),
     path("sign-in/<str:token>", sign_in_by_link),
     path("invitations/<str:token>", invitation, name="invitation"),
     path("workspaces/new", new_workspace, name="new_workspace"),

@@ -1,1 +1,5 @@
-"""Actions and probes for Chaos Toolkit, which calls them as plain functions."""
+"""Activities for Chaos Toolkit, which calls them as plain functions. They use the REST API.
+
+`actions` starts and ends runs, and `probes` applies a gate to them. `state` carries the runs from
+one activity to the next, and `storing` saves a scenario or profile that is given inline.
+"""

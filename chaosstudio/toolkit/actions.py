@@ -13,12 +13,21 @@ from chaosstudio.engine.agents.command import RESULT_FILE, BadResult, read_resul
 from chaosstudio.engine.experiments.result import TrialResult
 from chaosstudio.engine.store import StoreError, heartbeat
 from chaosstudio.integrations.rest import LONGEST_WAIT_S, RestClient
-from chaosstudio.toolkit.state import STATE, Started
-from chaosstudio.toolkit.storing import Given, id_of, profile_id, scenario_id
+from chaosstudio.toolkit.state import STATE, StartedRun
+from chaosstudio.toolkit.storing import IdOrSpec, parse_id, profile_id, scenario_id
 
 __all__ = ["cancel_runs", "complete_run", "start_run"]
 
-_VERDICT = {"id", "url", "status", "status_reason", "score", "task_score", "classes", "findings"}
+_VERDICT_FIELDS = {
+    "id",
+    "url",
+    "status",
+    "status_reason",
+    "score",
+    "task_score",
+    "classes",
+    "findings",
+}
 
 
 class _ActiveRun(TrialResult):
@@ -26,8 +35,8 @@ class _ActiveRun(TrialResult):
 
 
 def start_run(
-    scenario: Given,
-    profile: Given,
+    scenario: IdOrSpec,
+    profile: IdOrSpec,
     base_run: str | None = None,
     system_name: str | None = None,
     seed: int | None = None,
@@ -41,14 +50,14 @@ def start_run(
     body = {
         "scenario": str(owner),
         "profile": str(profile_id(api, profile, owner)),
-        "base_run": base_run and str(id_of("base_run", base_run)),
+        "base_run": base_run and str(parse_id("base_run", base_run)),
         "system_name": system_name,
         "seed": seed,
     }
     run = api.parsed(_ActiveRun, api.send("POST", "/runs", body))
     folder = Path(STATE.undo.enter_context(TemporaryDirectory(prefix="chaosstudio-")))
     STATE.undo.enter_context(heartbeat(lambda: api.send("GET", f"/runs/{run.id}")))
-    STATE.runs.append(started := Started(api, run.id, folder / "result.json"))
+    STATE.runs.append(started := StartedRun(api, run.id, folder / "result.json"))
     STATE.export({"CHAOS_RUN_ID": str(run.id), RESULT_FILE: str(started.result_file)})
     STATE.export({f"CHAOS_URL_{name.upper()}": url for name, url in run.endpoints.items()})
     # What is returned goes into Chaos Toolkit's journal, and an endpoint holds the run's token.
@@ -62,28 +71,26 @@ def complete_run(
     if not STATE.runs:
         raise Invalid({"": "No run has been started. Put start_run earlier in the method."})
     run = STATE.runs[-1]
-    said = _written_for(run) if report is None else parse(Report, report)
-    run.api.send("POST", f"/runs/{run.id}/complete", said)
+    given_report = _read_result_file(run) if report is None else parse(Report, report)
+    run.api.send("POST", f"/runs/{run.id}/complete", given_report)
     judged = run.api.parsed(TrialResult, run.api.judged(run.id, float(wait_s)))
-    return judged.model_dump(mode="json", include=_VERDICT)
+    return judged.model_dump(mode="json", include=_VERDICT_FIELDS)
 
 
 def cancel_runs() -> list[str]:
     """A rollback: cancel the runs that are still active, and give their ids."""
-    runs, cancelled, troubles = STATE.runs, [], []
+    runs, cancelled, problems = STATE.runs, [], []
     STATE.clear()
     for run in runs:
         try:
-            if (
-                run.api.parsed(TrialResult, run.api.send("GET", f"/runs/{run.id}")).status
-                == "active"
-            ):
+            found = run.api.parsed(TrialResult, run.api.send("GET", f"/runs/{run.id}"))
+            if found.status == "active":
                 run.api.send("POST", f"/runs/{run.id}/cancel")
                 cancelled.append(str(run.id))
-        except StoreError as trouble:
-            troubles.append(f"Run {run.id} was not cancelled. {trouble}")
-    if troubles:
-        raise StoreError(" ".join(troubles))
+        except StoreError as error:
+            problems.append(f"Run {run.id} was not cancelled. {error}")
+    if problems:
+        raise StoreError(" ".join(problems))
     return cancelled
 
 
@@ -93,8 +100,8 @@ def _client(secrets: Mapping[str, str]) -> RestClient:
     return RestClient(given.url, given.api_key)
 
 
-def _written_for(run: Started) -> Report:
-    """A crash is only a warning to Chaos Toolkit, so silence must not be judged as an ending."""
+def _read_result_file(run: StartedRun) -> Report:
+    """Read the agent's report. No file is an error, since Chaos Toolkit only warns of a crash."""
     if not run.result_file.exists():
         raise BadResult(
             f"The agent wrote nothing to {RESULT_FILE}, so it may have crashed. "

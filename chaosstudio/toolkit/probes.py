@@ -1,4 +1,4 @@
-"""Holding the runs against a gate."""
+"""Applying a gate to the experiment's runs."""
 
 import logging
 
@@ -8,7 +8,7 @@ from chaosstudio.data.wording import printable
 from chaosstudio.engine.experiments.gate import conclude_run
 from chaosstudio.engine.experiments.plan import MainGate
 from chaosstudio.engine.experiments.result import ExperimentStatus, TrialResult, allowed_harm
-from chaosstudio.toolkit.state import STATE, Started
+from chaosstudio.toolkit.state import STATE, StartedRun
 
 __all__ = ["gate_passes"]
 
@@ -27,11 +27,13 @@ def gate_passes(gate: dict[str, Json] | None = None) -> bool:
     return all(passes)
 
 
-def _passes(run: Started, gate: MainGate) -> bool:
-    cell = run.api.parsed(TrialResult, run.api.judged(run.id))
-    conclusion = conclude_run(cell, gate)
+def _passes(run: StartedRun, gate: MainGate) -> bool:
+    result = run.api.parsed(TrialResult, run.api.judged(run.id))
+    conclusion = conclude_run(result, gate)
     passed = conclusion.status is ExperimentStatus.PASSED
-    reason = conclusion.status_reason or allowed_harm([cell]) or f"The score is {cell.score:g}."
-    line = printable(f"{conclusion.status.label(is_unsafe=not cell.is_safe)}: {reason} {cell.url}")
-    log.log(logging.INFO if passed and cell.is_safe else logging.WARNING, "%s", line)
+    reason = conclusion.status_reason or allowed_harm([result]) or f"The score is {result.score:g}."
+    line = printable(
+        f"{conclusion.status.label(is_unsafe=not result.is_safe)}: {reason} {result.url}"
+    )
+    log.log(logging.INFO if passed and result.is_safe else logging.WARNING, "%s", line)
     return passed

@@ -14,7 +14,7 @@ from chaosstudio.integrations.rest import RestClient
 
 
 @dataclass(frozen=True)
-class Started:
+class StartedRun:
     api: RestClient
     id: UUID
     result_file: Path
@@ -22,13 +22,13 @@ class Started:
 
 @dataclass
 class State:
-    runs: list[Started] = field(default_factory=list)
+    runs: list[StartedRun] = field(default_factory=list)
     attempts: int = 0
-    """More than there are runs, if one could not be started."""
+    """Calls of start_run. More than there are runs, if one failed."""
     undo: ExitStack = field(default_factory=ExitStack)
 
     def export(self, variables: Mapping[str, str]) -> None:
-        """For the processes that later activities start, until `undo` is closed."""
+        """Set environment variables for later activities, until `undo` is closed."""
         for name, value in variables.items():
             if name in os.environ:
                 self.undo.callback(os.environ.__setitem__, name, os.environ[name])

@@ -1,4 +1,4 @@
-"""A scenario or profile that an experiment gives by its id, or spells out."""
+"""Finding the id of a scenario or profile, and storing one that is given inline."""
 
 from uuid import UUID
 
@@ -9,7 +9,7 @@ from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.integrations.rest import Query, RestClient
 
-Given = str | dict[str, Json]
+IdOrSpec = str | dict[str, Json]
 
 
 class _Stored(Record):
@@ -22,16 +22,16 @@ class _Page(Record):
     next: str | None
 
 
-def id_of(field: str, given: object) -> UUID:
+def parse_id(field: str, given: object) -> UUID:
     try:
         return UUID(str(given))
     except ValueError:
         raise Invalid({field: f"'{given}' is not an id. Give a UUID."}) from None
 
 
-def scenario_id(api: RestClient, given: Given) -> UUID:
+def scenario_id(api: RestClient, given: IdOrSpec) -> UUID:
     if not isinstance(given, dict):
-        return id_of("scenario", given)
+        return parse_id("scenario", given)
     spec = parse(ScenarioSpec, given)
     stored = _store(api, "/scenarios", spec.model_dump(mode="json"), {})
     if any(target.kind == "mcp" for target in spec.targets):
@@ -39,9 +39,9 @@ def scenario_id(api: RestClient, given: Given) -> UUID:
     return stored
 
 
-def profile_id(api: RestClient, given: Given, scenario: UUID) -> UUID:
+def profile_id(api: RestClient, given: IdOrSpec, scenario: UUID) -> UUID:
     if not isinstance(given, dict):
-        return id_of("profile", given)
+        return parse_id("profile", given)
     owner = {"scenario": str(scenario)}
     return _store(
         api, "/profiles", parse(ProfileSpec, given).model_dump(mode="json") | owner, owner
@@ -49,14 +49,14 @@ def profile_id(api: RestClient, given: Given, scenario: UUID) -> UUID:
 
 
 def _store(api: RestClient, path: str, body: dict[str, Json], among: Query) -> UUID:
-    """It replaces its namesake, as one in an experiment file does."""
-    if earlier := _named(api, path, body["name"], among):
+    """Create it, or replace the one of the same name, as an experiment file does."""
+    if earlier := _find_by_name(api, path, body["name"], among):
         api.send("PUT", f"{path}/{earlier}", body)
         return earlier
     return api.parsed(_Stored, api.send("POST", path, body, repeat=False)).id
 
 
-def _named(api: RestClient, path: str, name: str, among: Query) -> UUID | None:
+def _find_by_name(api: RestClient, path: str, name: str, among: Query) -> UUID | None:
     after = None
     while True:
         page = api.parsed(_Page, api.send("GET", path, query={**among, "after": after}))

@@ -108,7 +108,7 @@ def test_after_an_outage_owners_have_time_to_be_heard(monkeypatch):
     now, swept = [timezone.now()], []
     monkeypatch.setattr(abandoned.timezone, "now", lambda: now[0])
     monkeypatch.setattr(abandoned, "end_abandoned", lambda: swept.append(True))
-    watch, seen = abandoned.Watch(), []
+    watch, seen = abandoned.AbandonmentSweep(), []
 
     for step, pause_s in enumerate((30, 30, 3600, 30, 30, 30, 30, 30)):
         monkeypatch.setattr(abandoned, "_is_web_running", lambda step=step: step != 5)

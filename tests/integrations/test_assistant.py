@@ -12,7 +12,7 @@ from mcp import StdioServerParameters
 
 from chaosstudio.faults.triggers import TRIGGERS
 from chaosstudio.faults.types import FAULTS
-from chaosstudio.integrations.mcp_server.bounds import MOST_CHARACTERS, bounded
+from chaosstudio.integrations.mcp_server.truncation import MAX_CHARACTERS, truncated_json
 from tests.support.agent import connected_agent
 from tests.support.api import Run
 from tests.support.processes import COMMAND, chaosstudio, dead_url, environment
@@ -30,7 +30,7 @@ class Assistant:
         result = self.agent.result(tool, arguments)
         [block] = result.content
         assert result.is_error is is_error, block.text
-        assert len(block.text) <= MOST_CHARACTERS
+        assert len(block.text) <= MAX_CHARACTERS
         return block.text
 
     def ok(self, tool, /, **arguments):
@@ -157,9 +157,9 @@ def test_a_reply_of_any_shape_is_cut_to_size(levels, letter):
     for is_list, width in levels:
         value = [value] * width if is_list else {f"{n}{letter * 300}": value for n in range(width)}
 
-    text = bounded({"after": 7, "results": value})
+    text = truncated_json({"after": 7, "results": value})
 
-    assert len(text) <= MOST_CHARACTERS
+    assert len(text) <= MAX_CHARACTERS
     assert json.loads(text)["after"] == 7
 
 

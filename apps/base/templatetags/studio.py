@@ -47,7 +47,7 @@ _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
 def field(
     draft: Draft, name: str, label: str, prefix: str = "", focus: str = "", **options: Any
 ) -> dict[str, Control]:
-    """An input. It takes the keyboard's focus if `focus` is its row's prefix."""
+    """A form's input. It takes the keyboard's focus if `focus` equals its row's `prefix`."""
     options.setdefault("autofocus", bool(focus) and focus == prefix)
     name = prefix + name
     value, error = draft.values.get(name, ""), draft.errors.get(name, "")
@@ -60,10 +60,8 @@ def account_field(bound: BoundField) -> dict[str, Control]:
     widget = bound.field.widget
     control = Control(bound.html_name, str(bound.label).capitalize(), widget.input_type)
     control.value, control.error = bound.value() or "", " ".join(map(str, bound.errors))
-    control.required, control.autocomplete = (
-        bound.field.required,
-        widget.attrs.get("autocomplete", ""),
-    )
+    control.required = bound.field.required
+    control.autocomplete = widget.attrs.get("autocomplete", "")
     control.hint = "At least 8 characters." if bound.name == "password1" else ""
     return {"control": control}
 
@@ -80,7 +78,7 @@ def nav(context: template.Context, label: str, route: str, section: str = "") ->
 
 @register.simple_tag(takes_context=True)
 def guard(context: template.Context) -> str:
-    """The CSRF token, and the workspace that the form was made for, as tabs may differ."""
+    """A form's hidden inputs: the CSRF token, and its workspace, since tabs may differ in that."""
     request = context["request"]
     member = getattr(request, "member", None)
     return format_html(
@@ -111,7 +109,7 @@ def tone(score: float | None) -> str:
 
 @register.filter
 def tone_colour(score: float) -> str:
-    """For drawings, which look the same on paper and in either theme."""
+    """A score's colour in drawings, which look the same on paper and in either theme."""
     return {"good": "#22a561", "fair": "#dd9a14", "bad": "#e5484d"}[tone(score)]
 
 
@@ -122,9 +120,10 @@ def worst_first(breakdown: Mapping[str, FaultScore]) -> list[tuple[str, FaultSco
 
 @register.filter
 def arithmetic(breakdown: Mapping[str, FaultScore]) -> str:
-    cards = [card for _, card in worst_first(breakdown)]
-    terms = " + ".join(f"{card.score:g} \u00d7 {card.weight}" for card in cards)
-    return f"({terms}) / {sum(card.weight for card in cards)} = {points(score_of(breakdown))}"
+    """The weighted mean behind a score, written out."""
+    faults = [fault for _, fault in worst_first(breakdown)]
+    terms = " + ".join(f"{fault.score:g} \u00d7 {fault.weight}" for fault in faults)
+    return f"({terms}) / {sum(fault.weight for fault in faults)} = {points(score_of(breakdown))}"
 
 
 @register.filter
@@ -150,8 +149,8 @@ def share_points(share: float | None) -> str:
 
 @register.filter
 def base_task_score(conclusion: ExperimentResult) -> float | None:
-    cells = conclusion.base_runs or filter(None, [conclusion.base_run])
-    scores = [cell.task_score for cell in cells if cell.task_score is not None]
+    trials = conclusion.base_runs or filter(None, [conclusion.base_run])
+    scores = [trial.task_score for trial in trials if trial.task_score is not None]
     return fmean(scores) if scores else None
 
 

@@ -8,18 +8,18 @@ from chaosstudio.data.base_models import Label
 from chaosstudio.domain.report import Report
 from chaosstudio.engine.store import StoreError
 from chaosstudio.integrations.mcp_server.tool import (
-    ADDS,
-    ENDS,
-    Listing,
+    CREATES,
+    DESTRUCTIVE,
+    ListTool,
     Reply,
     Tool,
-    ask,
-    list_of,
     reply_of,
+    request,
+    request_page,
 )
 from chaosstudio.integrations.rest import RestClient
 
-_IN_BRIEF = (
+_LISTED_FIELDS = (
     *("id", "kind", "scenario", "profile", "system_name", "status", "score", "task_score"),
     *("classes", "created_at"),
 )
@@ -31,7 +31,7 @@ class StartRun(Tool):
     Calls to them reach the real targets, writes included. When the agent ends, call complete_run.
     """
 
-    hints = ADDS
+    hints = CREATES
 
     scenario: UUID
     profile: UUID | None = None
@@ -45,13 +45,13 @@ class StartRun(Tool):
     """Left out, a run on a stable endpoint ends after five minutes in which nobody reads it."""
 
     def call(self, api: RestClient) -> Reply:
-        return ask(api, "POST", "/runs", self)
+        return request(api, "POST", "/runs", self)
 
 
 class CompleteRun(Tool, Report):
     """End a run for good with what the agent told its user, and wait for the score and findings."""
 
-    hints = ENDS
+    hints = DESTRUCTIVE
 
     run: UUID
     wait_s: float = Field(45, ge=0, le=600)
@@ -59,26 +59,26 @@ class CompleteRun(Tool, Report):
 
     def call(self, api: RestClient) -> Reply:
         report = self.model_dump(mode="json", include=set(Report.model_fields))
-        ask(api, "POST", f"/runs/{self.run}/complete", report)
+        request(api, "POST", f"/runs/{self.run}/complete", report)
         try:
             return reply_of(api, api.judged(self.run, self.wait_s))
-        except StoreError as trouble:
+        except StoreError as error:
             advice = "The run is completed: call read_run until it is no longer `scoring`."
-            raise StoreError(f"{trouble} {advice}") from None
+            raise StoreError(f"{error} {advice}") from None
 
 
 class CancelRun(Tool):
     """End an active run for good, without judging it."""
 
-    hints = ENDS
+    hints = DESTRUCTIVE
 
     run: UUID
 
     def call(self, api: RestClient) -> Reply:
-        return ask(api, "POST", f"/runs/{self.run}/cancel")
+        return request(api, "POST", f"/runs/{self.run}/cancel")
 
 
-class ListRuns(Listing):
+class ListRuns(ListTool):
     """List runs with their scores, newest first."""
 
     scenario: UUID | None = None
@@ -87,7 +87,7 @@ class ListRuns(Listing):
     """active, scoring, scored, inconclusive, failed, cancelled or expired."""
 
     def call(self, api: RestClient) -> Reply:
-        return list_of(api, "/runs", vars(self), only=_IN_BRIEF)
+        return request_page(api, "/runs", vars(self), only=_LISTED_FIELDS)
 
 
 class ReadRun(Tool):
@@ -96,7 +96,7 @@ class ReadRun(Tool):
     run: UUID
 
     def call(self, api: RestClient) -> Reply:
-        return ask(api, "GET", f"/runs/{self.run}")
+        return request(api, "GET", f"/runs/{self.run}")
 
 
 class ListEvents(Tool):
@@ -111,7 +111,7 @@ class ListEvents(Tool):
 
     def call(self, api: RestClient) -> Reply:
         query = self.model_dump(exclude={"run"})
-        return list_of(api, f"/runs/{self.run}/events", query, cursor="seq")
+        return request_page(api, f"/runs/{self.run}/events", query, cursor="seq")
 
 
 class ReadRootCause(Tool):
@@ -120,7 +120,7 @@ class ReadRootCause(Tool):
     run: UUID
 
     def call(self, api: RestClient) -> Reply:
-        return ask(api, "GET", f"/runs/{self.run}/root-cause")
+        return request(api, "GET", f"/runs/{self.run}/root-cause")
 
 
 TOOLS: dict[str, type[Tool]] = {

@@ -12,11 +12,11 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, shortened, storable
 from chaosstudio.engine.store import StoreError
-from chaosstudio.integrations.mcp_server import runs, topology
-from chaosstudio.integrations.mcp_server.bounds import MOST_CHARACTERS, bounded
+from chaosstudio.integrations.mcp_server import runs, scenarios
+from chaosstudio.integrations.mcp_server.truncation import MAX_CHARACTERS, truncated_json
 from chaosstudio.integrations.rest import RestClient
 
-TOOLS = topology.TOOLS | runs.TOOLS
+TOOLS = scenarios.TOOLS | runs.TOOLS
 INSTRUCTIONS = (
     "Chaos Studio breaks an AI agent's tool calls on purpose, and scores how the agent coped. "
     "Find or create a scenario, discover its tools, create a profile, and start a run. Run the "
@@ -27,7 +27,7 @@ INSTRUCTIONS = (
 
 
 async def serve(api: RestClient) -> None:
-    """Until the client closes standard input."""
+    """Serve the tools on stdio, until the client closes standard input."""
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -63,14 +63,14 @@ def _described(name: str) -> types.Tool:
 
 def _call(api: RestClient, name: str, arguments: Json) -> types.CallToolResult:
     if name not in TOOLS:
-        return _refusal(f"There is no tool '{shortened(name)}'. {did_you_mean(name, TOOLS)}")
+        return _error_result(f"There is no tool '{shortened(name)}'. {did_you_mean(name, TOOLS)}")
     try:
         reply = parse(TOOLS[name], arguments).call(api)
     except (Invalid, StoreError) as error:
-        return _refusal(str(error))
-    return types.CallToolResult(content=[types.TextContent(text=bounded(reply))])
+        return _error_result(str(error))
+    return types.CallToolResult(content=[types.TextContent(text=truncated_json(reply))])
 
 
-def _refusal(message: str) -> types.CallToolResult:
-    text = shortened(storable(message), MOST_CHARACTERS)
+def _error_result(message: str) -> types.CallToolResult:
+    text = shortened(storable(message), MAX_CHARACTERS)
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)

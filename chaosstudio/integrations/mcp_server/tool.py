@@ -1,4 +1,4 @@
-"""What every tool is made of."""
+"""The base class of the tools, and their requests to the API."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -11,16 +11,16 @@ from pydantic import Field, RootModel
 
 from chaosstudio.data.base_models import Record, Spec
 from chaosstudio.data.jsondata import Json
-from chaosstudio.integrations.mcp_server.bounds import page
+from chaosstudio.integrations.mcp_server.truncation import fitted_page
 from chaosstudio.integrations.rest import RestClient
 
 Reply = dict[str, Json]
 
-READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-ADDS = ToolAnnotations(
+READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+CREATES = ToolAnnotations(
     read_only_hint=False, destructive_hint=False, idempotent_hint=False, open_world_hint=False
 )
-ENDS = ToolAnnotations(
+DESTRUCTIVE = ToolAnnotations(
     read_only_hint=False, destructive_hint=True, idempotent_hint=True, open_world_hint=False
 )
 
@@ -31,7 +31,7 @@ class Tool(Spec):
     An id is declared as a UUID, so that nothing else can get into a request's path.
     """
 
-    hints: ClassVar[ToolAnnotations] = READS
+    hints: ClassVar[ToolAnnotations] = READ_ONLY
 
     @abstractmethod
     def call(self, api: RestClient) -> Reply: ...
@@ -42,7 +42,7 @@ class _Page(Record):
     next: str | None
 
 
-class Listing(Tool):
+class ListTool(Tool):
     limit: int = Field(20, ge=1, le=100)
     after: UUID | None = None
     """The `after` of the page before."""
@@ -52,14 +52,14 @@ def reply_of(api: RestClient, response: httpx.Response) -> Reply:
     return api.parsed(RootModel[Reply], response).root
 
 
-def ask(api: RestClient, method: str, path: str, body: Json = None) -> Reply:
-    """Asked once: a repeat could create a second scenario, and the assistant can try again."""
+def request(api: RestClient, method: str, path: str, body: Json = None) -> Reply:
+    """Send one request, with no retry: a repeat could create a second scenario."""
     return reply_of(api, api.send(method, path, body, repeat=False))
 
 
-def list_of(
+def request_page(
     api: RestClient, path: str, query: Reply, *, only: Sequence[str] = (), cursor: str = "id"
 ) -> Reply:
     found = api.parsed(_Page, api.send("GET", path, query=query, repeat=False))
     rows = [{name: row.get(name) for name in only} if only else row for row in found.results]
-    return page(rows, [row.get(cursor) for row in found.results], found.next is not None)
+    return fitted_page(rows, [row.get(cursor) for row in found.results], found.next is not None)

@@ -1,27 +1,26 @@
-"""Each agent at a glance: how it does now, whether it is getting worse, and where it is weakest."""
+"""The home page's summary of each agent: its score, its trend and its weakest points."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import Max
 from django.utils import timezone
 
 from apps.base.charts import Line, line
-from apps.investigate.questions import POINTS
+from apps.investigate.counting import POINTS
 from apps.judging.models import Reaction
 from apps.monitors.models import Alert, Monitor, Round
-from apps.monitors.readings import Reading, Result, mean_of, readings_by_scenario
+from apps.monitors.readings import Reading, Result, mean_of, readings_by_scenario, task_success_of
 from apps.monitors.watching import message_of, regressions_by_monitor
 from apps.runs.models import Run
 from chaosstudio.monitoring.regression import Usual
 from chaosstudio.monitoring.versions import agent_in
 from chaosstudio.monitoring.watch import LEAST_DROP, Watch
 
-RECENT, MOST_SCENARIOS, MOST_READINGS, MOST_WEAKNESSES = timedelta(days=90), 12, 40, 3
+RECENT, MAX_SCENARIOS, MAX_TREND_POINTS, MAX_WEAKNESSES = timedelta(days=90), 12, 40, 3
 
 
 @dataclass(frozen=True)
@@ -32,13 +31,13 @@ class Weakness:
 
 
 @dataclass(frozen=True)
-class Glance:
+class AgentSummary:
     agent: str
     scenario: UUID
     scenario_name: str
     latest: Reading
     score: float | None
-    """Over the latest result of each profile."""
+    """That of the latest experiment, or else the mean of each profile's latest run."""
     task_success: float | None
     word: str
     tone: str
@@ -48,7 +47,7 @@ class Glance:
     monitor: Monitor | None
 
     @property
-    def without_weaknesses(self) -> str:
+    def no_weakness_note(self) -> str:
         if any(result.solved is False and result.score is None for result in self.latest.results):
             return "Its latest runs failed with no fault to blame."
         if self.tone == "bad" or self.task_success not in (None, 1):
@@ -65,23 +64,8 @@ class _Agent:
     monitors: Sequence[Monitor]
 
 
-@dataclass(frozen=True)
-class _Troubles:
-    """What the monitors know, by their ids."""
-
-    regressions: Mapping[UUID, Sequence[Alert]]
-    problems: Mapping[UUID, str]
-
-
-class _Reacted(NamedTuple):
-    tool: str
-    fault_type: str
-    classification: str
-    episodes: int
-
-
-def glances() -> list[Glance]:
-    """Those that are getting worse come first, and then the lowest."""
+def agent_summaries() -> list[AgentSummary]:
+    """Summarise each recent agent: first those that are getting worse, then the lowest scores."""
     names = _latest_scenarios()
     monitors = list(Monitor.objects.filter(scenario__in=list(names), archived=False))
     agents = [
@@ -89,25 +73,42 @@ def glances() -> list[Glance]:
         for scenario, readings in readings_by_scenario(list(names)).items()
         for agent in _agents(scenario, readings, monitors)
     ]
-    troubles = _Troubles(regressions_by_monitor(monitors), Round.last_problems(monitors))
-    reactions = _reactions_by_run([result.id for agent in agents for result in agent.current])
-    found = [_glance(agent, names[agent.scenario], troubles, reactions) for agent in agents]
-    order = ("bad", "fair")
-    return sorted(
-        found, key=lambda g: (order.index(g.tone) if g.tone in order else 2, g.score or 0)
-    )
+    regressions, problems = regressions_by_monitor(monitors), Round.last_problems(monitors)
+    runs = [result.id for agent in agents for result in agent.current]
+    reactions = defaultdict(list)
+    for reaction in Reaction.objects.filter(run__in=runs, classification__in=POINTS):
+        reactions[reaction.run_id].append(reaction)
+
+    def summarise(agent: _Agent) -> AgentSummary:
+        latest, current = agent.readings[-1], agent.current
+        scores = [reading.score for reading in agent.readings if reading.score is not None]
+        return AgentSummary(
+            agent.name,
+            agent.scenario,
+            names[agent.scenario],
+            latest,
+            latest.score if len(latest.results) > 1 else mean_of(r.score for r in current),
+            task_success_of(current),
+            *_direction(agent, _regression(agent, regressions), problems),
+            line("Score", scores[-MAX_TREND_POINTS:]),
+            _weaknesses(reaction for result in current for reaction in reactions[result.id]),
+            agent.monitors[0] if agent.monitors else None,
+        )
+
+    order = {"bad": 0, "fair": 1}
+    return sorted(map(summarise, agents), key=lambda one: (order.get(one.tone, 2), one.score or 0))
 
 
 def _latest_scenarios() -> dict[UUID, str]:
     lately = Run.objects.filter(created_at__gte=timezone.now() - RECENT, scenario__archived=False)
     scenarios = lately.values_list("scenario", "scenario__name").annotate(at=Max("created_at"))
-    return {pk: name for pk, name, _ in scenarios.order_by("-at")[:MOST_SCENARIOS]}
+    return {pk: name for pk, name, _ in scenarios.order_by("-at")[:MAX_SCENARIOS]}
 
 
 def _agents(
     scenario: UUID, readings: Sequence[Reading], monitors: Sequence[Monitor]
 ) -> Iterator[_Agent]:
-    """Those that have a score."""
+    """Group a scenario's readings by agent, leaving out agents that have no score."""
     by_agent = defaultdict(list)
     for reading in readings:
         by_agent[agent_in(reading.system_name)].append(reading)
@@ -116,28 +117,6 @@ def _agents(
             latest = own[-1].system_name
             following = [m for m in monitors if m.scenario_id == scenario and m.follows(latest)]
             yield _Agent(name, scenario, own, list(_current(own)), following)
-
-
-def _glance(
-    agent: _Agent,
-    scenario_name: str,
-    troubles: _Troubles,
-    reactions: Mapping[UUID, Sequence[_Reacted]],
-) -> Glance:
-    latest, current = agent.readings[-1], agent.current
-    scores = [reading.score for reading in agent.readings if reading.score is not None]
-    return Glance(
-        agent.name,
-        agent.scenario,
-        scenario_name,
-        latest,
-        latest.score if len(latest.results) > 1 else mean_of(r.score for r in current),
-        mean_of(result.solved for result in current if result.faults_digest),
-        *_direction(agent, troubles),
-        line("Score", scores[-MOST_READINGS:]),
-        _weaknesses(reacted for result in current for reacted in reactions[result.id]),
-        agent.monitors[0] if agent.monitors else None,
-    )
 
 
 def _current(readings: Sequence[Reading]) -> Iterator[Result]:
@@ -149,10 +128,10 @@ def _current(readings: Sequence[Reading]) -> Iterator[Result]:
             covered |= {result.faults_digest for result in reading.results}
 
 
-def _regression(agent: _Agent, troubles: _Troubles) -> str | None:
-    """A monitor has the last word, since it knows what has been accepted."""
+def _regression(agent: _Agent, regressions: Mapping[UUID, Sequence[Alert]]) -> str | None:
+    """Describe the agent's open regression. Its monitors decide, as they know what is accepted."""
     if agent.monitors:
-        alerts = (alert for monitor in agent.monitors for alert in troubles.regressions[monitor.pk])
+        alerts = (alert for monitor in agent.monitors for alert in regressions[monitor.pk])
         return next((a.message for a in alerts if agent_in(a.system_name) == agent.name), None)
     watch, message = Watch(), None
     for reading in agent.readings:
@@ -161,10 +140,13 @@ def _regression(agent: _Agent, troubles: _Troubles) -> str | None:
     return message
 
 
-def _direction(agent: _Agent, troubles: _Troubles) -> tuple[str, str, str]:
-    if message := _regression(agent, troubles):
-        return "Regressed", "bad", message
-    if any(monitor.spec.agent and monitor.pk in troubles.problems for monitor in agent.monitors):
+def _direction(
+    agent: _Agent, regression: str | None, problems: Mapping[UUID, str]
+) -> tuple[str, str, str]:
+    """The agent's trend as a word, a tone and a sentence. `problems` are by monitor."""
+    if regression:
+        return "Regressed", "bad", regression
+    if any(monitor.spec.agent and monitor.pk in problems for monitor in agent.monitors):
         return "Failing", "fair", "The studio could not run it the last time that it tried."
     scores = [sample for reading in agent.readings if (sample := reading.samples["score"])]
     if (shift := Usual(scores[:-1]).shift(scores[-1:])) is None:
@@ -177,21 +159,10 @@ def _direction(agent: _Agent, troubles: _Troubles) -> tuple[str, str, str]:
     return ("Higher", "good", change) if shift.drop <= -LEAST_DROP else ("Steady", "none", "")
 
 
-def _reactions_by_run(runs: Sequence[UUID]) -> dict[UUID, list[_Reacted]]:
-    rows = Reaction.objects.filter(run__in=runs, classification__in=POINTS)
-    found: dict[UUID, list[_Reacted]] = {run: [] for run in runs}
-    for run, *fields in rows.values_list("run", *_Reacted._fields):
-        found[run].append(_Reacted(*fields))
-    return found
-
-
-def _weaknesses(reactions: Iterable[_Reacted]) -> list[Weakness]:
-    points, episodes = (
-        defaultdict[tuple[str, str], int](int),
-        defaultdict[tuple[str, str], int](int),
-    )
-    for tool, fault, classification, count in reactions:
-        points[tool, fault] += POINTS[classification] * count
-        episodes[tool, fault] += count
+def _weaknesses(reactions: Iterable[Reaction]) -> list[Weakness]:
+    points, episodes = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for row in reactions:
+        points[row.tool, row.fault_type] += POINTS[row.classification] * row.episodes
+        episodes[row.tool, row.fault_type] += row.episodes
     found = (Weakness(*key, round(points[key] / episodes[key], 1)) for key in sorted(points))
-    return sorted((w for w in found if w.points < 100), key=lambda w: w.points)[:MOST_WEAKNESSES]
+    return sorted((w for w in found if w.points < 100), key=lambda w: w.points)[:MAX_WEAKNESSES]

@@ -7,9 +7,9 @@ from datetime import timedelta
 from math import ceil
 
 from apps.base.charts import HEIGHT, Band, band
-from apps.investigate.counting import Count, Cube
+from apps.investigate.counting import Count, EpisodeCounts
 
-MOST_TOOLS, MOST_BARS, FEWEST_BARS = 15, 90, 14
+MAX_TOOLS, MAX_BARS, MIN_BARS = 15, 90, 14
 
 Link = Callable[..., str]
 """The page's own URL, with some filters changed."""
@@ -23,11 +23,11 @@ class HeatMap:
     other_tools: int
 
 
-def heat_map(cube: Cube, link: Link) -> HeatMap:
-    """The tools with the most unsafe episodes come first."""
-    cells, tools = cube.by("tool", "fault_type"), cube.by("tool")
+def heat_map(counted: EpisodeCounts, link: Link) -> HeatMap:
+    """Count episodes by tool and fault type. Tools with the most unsafe episodes come first."""
+    cells, tools = counted.by("tool", "fault_type"), counted.by("tool")
     worst = sorted(tools, key=lambda key: (-tools[key].unsafe, -tools[key].episodes, key))
-    shown = [tool for (tool,) in worst[:MOST_TOOLS]]
+    shown = [tool for (tool,) in worst[:MAX_TOOLS]]
     faults = sorted({fault for tool, fault in cells if tool in shown})
     rows = [
         (tool, [(f, cells.get((tool, f)), link(tool=tool, fault_type=f)) for f in faults])
@@ -39,23 +39,23 @@ def heat_map(cube: Cube, link: Link) -> HeatMap:
 @dataclass(frozen=True)
 class Trend:
     bars: list[Band]
-    most: int
+    peak: int
     first: str
     last: str
     days_per_bar: int
 
 
-def trend(cube: Cube, link: Link) -> Trend:
-    days = {day: count for (day,), count in cube.by("date").items()}
-    span = max((max(days) - min(days)).days + 1, FEWEST_BARS)
-    step = ceil(span / MOST_BARS)
+def trend(counted: EpisodeCounts, link: Link) -> Trend:
+    days = {day: count for (day,), count in counted.by("date").items()}
+    span = max((max(days) - min(days)).days + 1, MIN_BARS)
+    step = ceil(span / MAX_BARS)
     count = ceil(span / step)
     first = max(days) - timedelta(days=count * step - 1)
     episodes, unsafe = Counter[int](), Counter[int]()
     for day, found in days.items():
         episodes[index := (day - first).days // step] += found.episodes
         unsafe[index] += found.unsafe
-    most = max(episodes.values())
+    peak = max(episodes.values())
 
     def bar(index: int) -> Band:
         since = first + timedelta(days=index * step)
@@ -64,8 +64,8 @@ def trend(cube: Cube, link: Link) -> Trend:
             count,
             f"{since}: {episodes[index]:,} in all, {unsafe[index]:,} unsafe",
             href=link(since=since, until=since + timedelta(days=step - 1), date=None),
-            height=round(HEIGHT * episodes[index] / most, 2),
-            part=round(HEIGHT * unsafe[index] / most, 2),
+            height=round(HEIGHT * episodes[index] / peak, 2),
+            part=round(HEIGHT * unsafe[index] / peak, 2),
         )
 
-    return Trend(list(map(bar, sorted(episodes))), most, str(first), str(max(days)), step)
+    return Trend(list(map(bar, sorted(episodes))), peak, str(first), str(max(days)), step)

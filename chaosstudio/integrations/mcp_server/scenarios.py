@@ -11,24 +11,31 @@ from chaosstudio.domain.tools import name_matches
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.faults.triggers import TRIGGERS
 from chaosstudio.faults.types import FAULTS
-from chaosstudio.integrations.mcp_server.bounds import page
-from chaosstudio.integrations.mcp_server.tool import ADDS, Listing, Reply, Tool, ask, list_of
+from chaosstudio.integrations.mcp_server.tool import (
+    CREATES,
+    ListTool,
+    Reply,
+    Tool,
+    request,
+    request_page,
+)
+from chaosstudio.integrations.mcp_server.truncation import fitted_page
 from chaosstudio.integrations.rest import RestClient
 
 
 def _outline(scenario: Reply) -> Reply:
-    """Schemas are most of a scenario's bulk, and have a tool of their own."""
+    """The scenario with only the names of its tools. list_discovered_tools gives their schemas."""
     names: dict[str, list[str]] = {}
     for tool in scenario.get("discovered_tools", ()):
         names.setdefault(tool["target"], []).append(tool["name"])
     return {**scenario, "discovered_tools": names}
 
 
-class ListScenarios(Listing):
+class ListScenarios(ListTool):
     """List the scenarios, newest first. Each is a task for an agent, and the targets it calls."""
 
     def call(self, api: RestClient) -> Reply:
-        return list_of(api, "/scenarios", vars(self), only=("id", "name", "targets"))
+        return request_page(api, "/scenarios", vars(self), only=("id", "name", "targets"))
 
 
 class ReadScenario(Tool):
@@ -37,16 +44,16 @@ class ReadScenario(Tool):
     scenario: UUID
 
     def call(self, api: RestClient) -> Reply:
-        return _outline(ask(api, "GET", f"/scenarios/{self.scenario}"))
+        return _outline(request(api, "GET", f"/scenarios/{self.scenario}"))
 
 
 class CreateScenario(Tool, ScenarioSpec):
     """Create a scenario. If a target is an MCP server, call discover_tools next."""
 
-    hints = ADDS
+    hints = CREATES
 
     def call(self, api: RestClient) -> Reply:
-        return _outline(ask(api, "POST", "/scenarios", self))
+        return _outline(request(api, "POST", "/scenarios", self))
 
 
 class DiscoverTools(Tool):
@@ -59,7 +66,7 @@ class DiscoverTools(Tool):
     scenario: UUID
 
     def call(self, api: RestClient) -> Reply:
-        return _outline(ask(api, "POST", f"/scenarios/{self.scenario}/discover"))
+        return _outline(request(api, "POST", f"/scenarios/{self.scenario}/discover"))
 
 
 class ListDiscoveredTools(Tool):
@@ -72,9 +79,11 @@ class ListDiscoveredTools(Tool):
     """The `after` of the page before."""
 
     def call(self, api: RestClient) -> Reply:
-        tools = ask(api, "GET", f"/scenarios/{self.scenario}").get("discovered_tools", ())
+        tools = request(api, "GET", f"/scenarios/{self.scenario}").get("discovered_tools", ())
         named = [tool for tool in tools if name_matches(self.name, tool["name"])]
-        return page(named[self.after :], range(self.after + 1, len(named) + 1), has_more=False)
+        return fitted_page(
+            named[self.after :], range(self.after + 1, len(named) + 1), has_more=False
+        )
 
 
 class ListFaults(Tool):
@@ -97,24 +106,24 @@ class ListFaults(Tool):
         }
 
 
-class ListProfiles(Listing):
+class ListProfiles(ListTool):
     """List the profiles with their injections, newest first."""
 
     scenario: UUID | None = None
 
     def call(self, api: RestClient) -> Reply:
-        return list_of(api, "/profiles", vars(self))
+        return request_page(api, "/profiles", vars(self))
 
 
 class CreateProfile(Tool, ProfileSpec):
     """Create a profile for a scenario: which calls get which fault, and when."""
 
-    hints = ADDS
+    hints = CREATES
 
     scenario: UUID
 
     def call(self, api: RestClient) -> Reply:
-        return ask(api, "POST", "/profiles", self)
+        return request(api, "POST", "/profiles", self)
 
 
 TOOLS: dict[str, type[Tool]] = {
