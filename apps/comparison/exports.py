@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from apps.base.errors import Conflict
-from apps.comparison import packet
 from apps.comparison.documents import document_job, fetch_document
 from apps.comparison.models import Export, Format
+from apps.comparison.packet import packet_html, pdf_of
 from apps.comparison.shared_export import render_shared_json
 from apps.diagnosis.postmortems import postmortem_of
 from apps.judging.history import episodes_of, judged_events, root_cause_of
@@ -66,7 +66,7 @@ def _event_list(name: bytes, run: Run | None) -> Iterator[bytes]:
 
 def render_export(export: Export) -> Iterable[bytes]:
     if export.format == Format.PDF:
-        return [packet.pdf_of(packet.packet_html(export.run, is_shared=export.is_shared))]
+        return [pdf_of(packet_html(export.run, is_shared=export.is_shared))]
     return render_shared_json(export.run) if export.is_shared else render_json(export.run)
 
 

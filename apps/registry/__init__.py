@@ -1,5 +1,5 @@
 """Benchmarks: versioned scenarios that other workspaces can install, and their results.
 
-`services` publishes, imports and installs one, and refuses any that holds one of `own_secrets`.
+`services` publishes, imports and installs one, and refuses any that holds a secret.
 `listings` shows an experiment's result beside it, and `files` exports it.
 """

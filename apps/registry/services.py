@@ -1,22 +1,26 @@
 """Publishing, importing and installing a benchmark."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from uuid import UUID
 
 from django.db import transaction
 from pydantic import Field
 
 from apps.base.errors import Conflict, NotFound
+from apps.comparison.models import ShareLink
+from apps.judging.judges import judge_keys
+from apps.monitors.models import Monitor
 from apps.profiles.models import Profile
 from apps.profiles.services import create_profile
 from apps.registry.models import Benchmark, Installation, Visibility
-from apps.registry.own_secrets import secrets_of, workspace_secrets
+from apps.runs.models import Run
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import create_scenario, require_in_use
 from apps.verifiers.services import create_verifier, rules_of
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
-from apps.workspaces.models import Workspace
+from apps.workspaces.models import ApiKey, Invitation, Workspace
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Name, Prose, Spec
 from chaosstudio.data.jsondata import Json
@@ -24,8 +28,18 @@ from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean
 from chaosstudio.domain.scenario import Headers, ScenarioSpec, Url
 from chaosstudio.engine.experiments.plan import MOST_PROFILES, MainGate, Trials
+from chaosstudio.net.secrets import WrongKey, digest
 from chaosstudio.registry.content import LAST_VERSION, BenchmarkFile, Setting
-from chaosstudio.registry.privacy import leaks_in, own_host_in
+from chaosstudio.registry.privacy import (
+    could_be_a_key,
+    leaks_in,
+    own_host_in,
+    token_shaped_words,
+    tokens_in,
+)
+
+MIN_JUDGE_KEY_LENGTH = 12
+"""A local model takes a word such as `ollama` for its key, and notes may well name that."""
 
 
 class Publication(Spec):
@@ -75,7 +89,7 @@ def publish(*, scenario: Scenario, publication: Publication) -> Benchmark:
     urls = [target.address for target in scenario.spec.targets]
     hosts = list(filter(None, map(own_host_in, urls)))
     file.check(config().limits)
-    _refuse_leaks(file, secrets_of(scenario), hosts)
+    _refuse_leaks(file, _secrets_of(scenario), hosts)
     made = Benchmark(workspace=workspace, visibility=publication.visibility)
     return _store(made, file, "published")
 
@@ -94,7 +108,7 @@ def _profiles(scenario: Scenario, chosen: tuple[UUID, ...]) -> list[Profile]:
 
 def _refuse_leaks(file: BenchmarkFile, secrets: list[str], hosts: list[str]) -> None:
     data = file.model_dump(mode="json")
-    if leaks := leaks_in(data, [*secrets, *workspace_secrets(data)], hosts):
+    if leaks := leaks_in(data, [*secrets, *_workspace_secrets(data)], hosts):
         raise Invalid(leaks)
 
 
@@ -174,3 +188,33 @@ def other_version(
     if (found := versions.filter(version=number).first()) is None:
         raise NotFound(f"No version {number} of this benchmark is open to this workspace.")
     return found
+
+
+def _secrets_of(scenario: Scenario) -> list[str]:
+    targets = scenario.targets_with_secrets()
+    found = [one for target in targets for one in (*target.secrets, *tokens_in(target.address))]
+    return [*found, scenario.endpoint_token or ""]
+
+
+def _workspace_secrets(data: Json) -> list[str]:
+    """The secrets to look for in `data`. Those stored as a hash are given only if it holds them."""
+    scenarios, monitors = Scenario.objects.defer("catalog"), Monitor.objects.only("locked_secrets")
+    active = Run.objects.exclude(locked_token=None).only("locked_token")
+    stored = [token for run in active if (token := run.readable_token)]
+    for scenario in scenarios:
+        with suppress(WrongKey):
+            stored += _secrets_of(scenario)
+    for monitor in monitors:
+        with suppress(WrongKey):
+            stored += monitor.secrets.texts
+    digests = {
+        found
+        for model in (ApiKey, Invitation, ShareLink)
+        for found in model.objects.values_list("digest", flat=True)
+    }
+    return [
+        # Another scenario's header may hold an ordinary word, such as a team's name.
+        *filter(could_be_a_key, stored),
+        *(key for key in judge_keys() if len(key) >= MIN_JUDGE_KEY_LENGTH or could_be_a_key(key)),
+        *(word for word in token_shaped_words(data) if digest(word) in digests),
+    ]

@@ -1,5 +1,5 @@
 """Activities for Chaos Toolkit, which calls them as plain functions. They use the REST API.
 
 `actions` starts and ends runs, and `probes` applies a gate to them. `state` carries the runs from
-one activity to the next, and `storing` saves a scenario or profile that is given inline.
+one activity to the next.
 """

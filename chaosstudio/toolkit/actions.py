@@ -4,19 +4,35 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from uuid import UUID
 
 from chaosstudio.config import PREFIX, Config
+from chaosstudio.data.base_models import Record
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.engine.agents.command import RESULT_FILE, BadResult, read_result
 from chaosstudio.engine.experiments.result import TrialResult
 from chaosstudio.engine.store import StoreError, heartbeat
-from chaosstudio.integrations.rest import LONGEST_WAIT_S, RestClient
+from chaosstudio.faults.profile import ProfileSpec
+from chaosstudio.integrations.rest import LONGEST_WAIT_S, Query, RestClient
 from chaosstudio.toolkit.state import STATE, StartedRun
-from chaosstudio.toolkit.storing import IdOrSpec, parse_id, profile_id, scenario_id
 
 __all__ = ["cancel_runs", "complete_run", "start_run"]
+
+IdOrSpec = str | dict[str, Json]
+
+
+class _Stored(Record):
+    id: UUID
+    name: str
+
+
+class _Page(Record):
+    results: list[_Stored]
+    next: str | None
+
 
 _VERDICT_FIELDS = {
     "id",
@@ -46,11 +62,11 @@ def start_run(
     STATE.attempts += 1
     STATE.undo.close()
     api = _client(secrets or {})
-    owner = scenario_id(api, scenario)
+    owner = _scenario_id(api, scenario)
     body = {
         "scenario": str(owner),
-        "profile": str(profile_id(api, profile, owner)),
-        "base_run": base_run and str(parse_id("base_run", base_run)),
+        "profile": str(_profile_id(api, profile, owner)),
+        "base_run": base_run and str(_parse_id("base_run", base_run)),
         "system_name": system_name,
         "seed": seed,
     }
@@ -108,3 +124,46 @@ def _read_result_file(run: StartedRun) -> Report:
             "Have it write its answer there, or give complete_run a `report`."
         )
     return read_result(run.result_file, Config.read(os.environ).limits)
+
+
+def _parse_id(field: str, given: object) -> UUID:
+    try:
+        return UUID(str(given))
+    except ValueError:
+        raise Invalid({field: f"'{given}' is not an id. Give a UUID."}) from None
+
+
+def _scenario_id(api: RestClient, given: IdOrSpec) -> UUID:
+    if not isinstance(given, dict):
+        return _parse_id("scenario", given)
+    spec = parse(ScenarioSpec, given)
+    stored = _store(api, "/scenarios", spec.model_dump(mode="json"), {})
+    if any(target.kind == "mcp" for target in spec.targets):
+        api.send("POST", f"/scenarios/{stored}/discover")
+    return stored
+
+
+def _profile_id(api: RestClient, given: IdOrSpec, scenario: UUID) -> UUID:
+    if not isinstance(given, dict):
+        return _parse_id("profile", given)
+    owner = {"scenario": str(scenario)}
+    body = parse(ProfileSpec, given).model_dump(mode="json") | owner
+    return _store(api, "/profiles", body, owner)
+
+
+def _store(api: RestClient, path: str, body: dict[str, Json], among: Query) -> UUID:
+    """Create it, or replace the one of the same name, as an experiment file does."""
+    if earlier := _find_by_name(api, path, body["name"], among):
+        api.send("PUT", f"{path}/{earlier}", body)
+        return earlier
+    return api.parsed(_Stored, api.send("POST", path, body, repeat=False)).id
+
+
+def _find_by_name(api: RestClient, path: str, name: str, among: Query) -> UUID | None:
+    after = None
+    while True:
+        page = api.parsed(_Page, api.send("GET", path, query={**among, "after": after}))
+        found = next((row.id for row in page.results if row.name == name), None)
+        if found or not page.next:
+            return found
+        after = page.results[-1].id

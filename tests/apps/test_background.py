@@ -6,9 +6,11 @@ import uuid
 from datetime import timedelta
 
 import pytest
+from django.apps import apps
 from django.utils import timezone
 
-from apps.base.leases import claim
+from apps.base.leases import Leased, claim
+from apps.operations.tasks import JOBS
 from apps.runs.ingest import ingest
 from apps.runs.models import Event, Run, Status
 from chaosstudio.config import Config, config
@@ -81,6 +83,12 @@ def test_a_run_that_keeps_killing_workers_is_given_up_until_it_is_rescored(run):
 
     assert "cut off several times" in run.complete(DONE)["status_reason"]
     assert run.rescore()["score"] == 100
+
+
+def test_every_table_with_a_lease_has_a_job_that_the_sweep_covers():
+    leased = {model for model in apps.get_models() if issubclass(model, Leased)}
+
+    assert {job.model for job in JOBS} == leased
 
 
 def test_only_one_worker_holds_a_run(run):

@@ -8,7 +8,6 @@ import pytest
 from pypdf import PdfReader
 
 from apps.comparison import packet
-from apps.runs.models import Run
 from tests.support.api import Api, inject
 from tests.support.processes import Studio
 from tests.support.shop import DONE
@@ -77,18 +76,15 @@ def test_markup_stays_text_and_every_script_survives(api, shop):
 
 
 @needs_pango
-def test_the_renderer_fetches_nothing_even_if_markup_got_through(
-    api, wire, tmp_path, monkeypatch, in_workspace
-):
+def test_the_renderer_fetches_nothing_even_if_markup_got_through(wire, tmp_path):
     (tmp_path / "private.txt").write_text("private")
     html = (
         f'<link rel="stylesheet" href="{wire.url}"><img src="{wire.url}">'
         f'<link rel="attachment" href="{(tmp_path / "private.txt").as_uri()}">'
         f'<svg><image href="{wire.url}"/></svg><style>@import "{wire.url}";</style>'
     )
-    monkeypatch.setattr(packet, "packet_html", lambda run, is_shared: html)
 
-    [pdf] = packet.render_pdf(Run())
+    pdf = packet.pdf_of(html)
 
     assert wire.requests == []
     assert not PdfReader(io.BytesIO(pdf)).attachments

@@ -158,7 +158,7 @@ def test_a_replay_needs_a_finished_base_run(api, shop):
         ({"replies": [{"tool": "refund", "result": 1, "error": "No."}]}, "either a result or"),
     ],
 )
-def test_a_stand_in_that_cannot_work_is_refused(api, target, said):
+def test_a_mock_or_replay_that_cannot_work_is_refused(api, target, said):
     body = {"name": "Refund", "targets": [{"name": "shop", **target}]}
 
     assert said in str(api.refusal(400, "POST", "/scenarios", body))
