@@ -13,6 +13,6 @@ def render(
 
     A NUL or a lone surrogate in recorded text is shown as an escape.
     """
-    if status is None and (draft := context.get("draft")):
-        status = draft.status
+    if status is None and (form := context.get("form")):
+        status = form.status
     return HttpResponse(storable(render_to_string(template, context, request)), status=status)

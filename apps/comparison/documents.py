@@ -11,7 +11,7 @@ from django.db import DatabaseError
 from django.db.models import Q, QuerySet
 from django.http import FileResponse
 
-from apps.base.waking import briefly_await, enqueue
+from apps.base.queueing import enqueue, poll_briefly
 from apps.comparison.models import Document, ExportFailed
 from apps.workspaces.jobs import Job
 
@@ -26,7 +26,7 @@ def fetch_document(model: type[D], get_fields: Callable[[], dict[str, object] | 
     `get_fields` returns the fields that identify the file, or None while its subject is still
     changing. Raises ExportFailed if the file could not be made.
     """
-    document = briefly_await(lambda: _request(model, get_fields()))
+    document = poll_briefly(lambda: _request(model, get_fields()))
     if document and document.status == Document.Status.FAILED:
         document.delete()
         raise ExportFailed(document.problem)

@@ -3,9 +3,8 @@ from typing import ClassVar
 from django.db import models
 
 from apps.base.errors import Refused
-from apps.base.leases import Leased
 from apps.runs.models import Run
-from apps.workspaces.models import Owned
+from apps.workspaces.models import Leased, Owned
 from chaosstudio.config import config
 from chaosstudio.net.secrets import WrongKey
 
@@ -20,7 +19,7 @@ class Format(models.TextChoices):
     PDF = "pdf"
 
 
-class Document(Owned, Leased):
+class Document(Leased):
     """A file that a worker makes, and makes again when its subject has changed."""
 
     task: ClassVar[str]

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_safe
 from django_scopes import scope
 from pydantic import Field
 
-from apps.base.drafts import Draft
+from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.comparison import sharing
 from apps.comparison.models import ShareLink
@@ -26,7 +26,7 @@ from apps.runs.models import BULKY, Run, Status
 from apps.runs.views import active_page
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
-from apps.workspaces.pages import View, Visit, page, with_failure_page
+from apps.workspaces.pages import MemberRequest, View, page, with_failure_page
 from chaosstudio.data.base_models import Label, Spec
 from chaosstudio.data.validation import parse
 
@@ -52,10 +52,10 @@ def chaos_studio(request: HttpRequest) -> HttpResponseBase:
 
 
 @page(of=Run)
-def one_run(request: Visit, pk: str) -> HttpResponse:
+def one_run(request: MemberRequest, pk: str) -> HttpResponse:
     run = Run.find(UUID(pk.strip()), "catalog")
     if run.status == Status.ACTIVE:
-        return active_page(request, run, Draft())
+        return active_page(request, run, FormState())
     scored = Run.objects.filter(profile=run.profile_id, score__isnull=False).order_by("-created_at")
     earlier = scored.filter(created_at__lt=run.created_at).values_list("pk", flat=True)
     links = sharing.unexpired_links().filter(run=run).order_by("created_at")
@@ -72,9 +72,9 @@ def one_run(request: Visit, pk: str) -> HttpResponse:
 
 
 @page()
-def run_list(request: Visit) -> HttpResponse:
-    draft = Draft.from_query(request)
-    rows = _filtered(parse(Filters, draft.filled(*Filters.model_fields)))
+def run_list(request: MemberRequest) -> HttpResponse:
+    form = FormState.from_query(request)
+    rows = _filtered(parse(Filters, form.filled(*Filters.model_fields)))
     shown = Paginator(rows.values_list("pk", flat=True), 25).get_page(request.GET.get("page"))
     runs = Run.objects.filter(pk__in=list(shown)).defer(*BULKY, "report").order_by("-created_at")
     scenarios = Scenario.objects.order_by("name").values_list("pk", "name")
@@ -83,8 +83,8 @@ def run_list(request: Visit) -> HttpResponse:
         "comparison/list.html",
         page=shown,
         runs=[Overview(run) for run in runs],
-        draft=draft,
-        is_filtered=bool(draft.filled(*Filters.model_fields)),
+        form=form,
+        is_filtered=bool(form.filled(*Filters.model_fields)),
         scenarios=[("", "All scenarios"), *scenarios],
         statuses=[("", "Any status"), *Status.choices],
         kinds=KINDS,
@@ -109,13 +109,13 @@ def compare(request: HttpRequest) -> HttpResponseBase:
 
 
 @page()
-def _too_few(request: Visit) -> HttpResponse:
+def _too_few(request: MemberRequest) -> HttpResponse:
     messages.error(request, "Select exactly two chaos runs of this workspace to compare.")
     return redirect("runs")
 
 
 @page(of=Run)
-def two_runs(request: Visit, pk: str) -> HttpResponseBase:
+def two_runs(request: MemberRequest, pk: str) -> HttpResponseBase:
     runs: list[Run] = []
     with suppress(ValueError):
         chosen = [UUID(text) for text in request.GET.getlist("run")]
@@ -129,20 +129,20 @@ def two_runs(request: Visit, pk: str) -> HttpResponseBase:
 
 
 @page(of=Run)
-def export(request: Visit, pk: UUID, suffix: str) -> HttpResponseBase:
+def export(request: MemberRequest, pk: UUID, suffix: str) -> HttpResponseBase:
     run = Run.find(pk, *BULKY)
     return export_page(request, run, suffix, back=run.get_absolute_url())
 
 
 @page(view=None, change=Role.EDITOR, of=Run)
-def share(request: Visit, pk: UUID) -> HttpResponse:
+def share(request: MemberRequest, pk: UUID) -> HttpResponse:
     run = Run.find(pk, *BULKY)
-    sharing.share_run(run=run, days=parse(NewLink, Draft.posted(request).filled("days")).days)
+    sharing.share_run(run=run, days=parse(NewLink, FormState.posted(request).filled("days")).days)
     return redirect(f"{run.get_absolute_url()}#sharing")
 
 
 @page(view=None, change=Role.EDITOR, of=ShareLink)
-def revoke(request: Visit, pk: UUID) -> HttpResponse:
+def revoke(request: MemberRequest, pk: UUID) -> HttpResponse:
     link = ShareLink.find(pk)
     sharing.revoke_link(link=link)
     messages.success(request, "The link no longer works.")

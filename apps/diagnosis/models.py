@@ -1,14 +1,13 @@
 from django.db import models
 
 from apps.base.fields import PackedField
-from apps.base.leases import Leased
 from apps.diagnosis.schemas import Account, Backtest
 from apps.runs.models import Run
 from apps.scenarios.models import Scenario
-from apps.workspaces.models import Owned
+from apps.workspaces.models import Leased
 
 
-class Postmortem(Owned, Leased):
+class Postmortem(Leased):
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="+", db_index=False)
     revision = models.PositiveIntegerField()
     account = PackedField(Account)
@@ -18,7 +17,7 @@ class Postmortem(Owned, Leased):
         constraints = [models.UniqueConstraint(fields=["run", "revision"], name="one_postmortem")]
 
 
-class Preview(Owned, Leased):
+class Preview(Leased):
     """A rule being tried on a scenario's past runs."""
 
     scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")

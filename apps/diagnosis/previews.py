@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from apps.base.errors import Conflict, NotFound
-from apps.base.waking import briefly_await
+from apps.base.queueing import poll_briefly
 from apps.diagnosis.models import Preview
 from apps.diagnosis.schemas import Backtest, PastRun
 from apps.judging.judges import open_judge
@@ -66,7 +66,7 @@ def _start(scenario: Scenario, **fields: object) -> Preview:
 
 def wait_for_preview(pk: UUID) -> Preview:
     ended = Preview.objects.filter(pk=Preview.find(pk, "state").pk, is_running=False)
-    return briefly_await(ended.first) or Preview.find(pk)
+    return poll_briefly(ended.first) or Preview.find(pk)
 
 
 def _run(preview: Preview, held: QuerySet[Preview]) -> None:

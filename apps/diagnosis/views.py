@@ -8,11 +8,11 @@ from apps.base.rendering import render
 from apps.diagnosis.postmortems import analysis_of, retry_postmortem
 from apps.runs.models import BULKY, JUDGED, Run
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 
 
 @page(change=Role.EDITOR, of=Run)
-def root_cause(request: Visit, pk: UUID) -> HttpResponse:
+def root_cause(request: MemberRequest, pk: UUID) -> HttpResponse:
     run = Run.find(pk, *BULKY)
     if run.status not in JUDGED:
         return redirect(run)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from apps.base.waking import briefly_await
+from apps.base.queueing import poll_briefly
 from apps.execution.store import inside
 from apps.exploration.models import Exploration
 from apps.runs.models import BULKY, Run, Status
@@ -57,7 +57,7 @@ class StoredRun:
 
     def has_calls(self) -> bool:
         with _inside(self._workspace):  # The drain brings a call to the database within moments.
-            return bool(briefly_await(lambda: rows_of(self._row).exists() or None))
+            return bool(poll_briefly(lambda: rows_of(self._row).exists() or None))
 
     def redactor(self, report: Report | None = None) -> Redactor:
         with _inside(self._workspace):

@@ -10,15 +10,15 @@ from django.db import DatabaseError, connection
 from django_scopes import scope
 
 from apps.base.errors import NotFound, Refused
-from apps.base.waking import working_alone
+from apps.base.queueing import without_queue
 from apps.experiments import services as experiments
 from apps.experiments.models import Experiment
 from apps.experiments.results import show_experiment, trial_result_of
 from apps.exploration import services as searches
 from apps.exploration.models import Exploration
 from apps.judging.judges import judge_keys
-from apps.judging.services import SCORING_JOB, take_model_answers
-from apps.runs.ingest import take_upload
+from apps.judging.services import SCORING_JOB, store_model_answers
+from apps.runs.ingest import store_upload
 from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.services import complete_run
 from apps.workspaces.models import Workspace
@@ -42,7 +42,7 @@ from chaosstudio.net.secrets import WrongKey
 def inside(workspace: Workspace) -> Iterator[None]:
     """Use the workspace's data from one of the engine's threads. Raises only StoreError."""
     try:
-        with scope(workspace=workspace), working_alone():
+        with scope(workspace=workspace), without_queue():
             yield
     except NotFound as error:
         raise NotInStore(str(error)) from None
@@ -80,7 +80,7 @@ class EmbeddedStore:
 
     def upload(self, run: UUID, upload: Upload) -> None:
         with inside(self._workspace):
-            take_upload(run=Run.find(run, *BULKY), upload=upload)
+            store_upload(run=Run.find(run, *BULKY), upload=upload)
 
     def complete_run(self, run: UUID, report: Report) -> result.TrialResult:
         with inside(self._workspace):
@@ -90,7 +90,7 @@ class EmbeddedStore:
 
     def add_model_answers(self, run: UUID, answers: ModelAnswers) -> result.TrialResult:
         with inside(self._workspace):
-            take_model_answers(run=Run.find(run, *BULKY), answers=answers)
+            store_model_answers(run=Run.find(run, *BULKY), answers=answers)
             return _judged(run)
 
     def end_experiment(

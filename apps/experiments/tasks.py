@@ -4,7 +4,7 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
-from apps.base.waking import enqueue
+from apps.base.queueing import enqueue
 from apps.experiments import services
 from apps.experiments.models import Experiment, Trial
 from apps.runs.models import BULKY, Run

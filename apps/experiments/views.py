@@ -9,24 +9,24 @@ from apps.comparison.run_page import file_or_waiting_page
 from apps.experiments.models import Experiment
 from apps.experiments.packet import fetch_packet
 from apps.experiments.results import show_experiment
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 
 
 @page()
-def experiment_list(request: Visit) -> HttpResponse:
+def experiment_list(request: MemberRequest) -> HttpResponse:
     rows = Experiment.objects.defer("plan", "lineup", "conclusion").order_by("-created_at")
     shown = Paginator(rows, 25).get_page(request.GET.get("page"))
     return render(request, "experiments/list.html", page=shown)
 
 
 @page(of=Experiment)
-def one_experiment(request: Visit, pk: UUID) -> HttpResponse:
+def one_experiment(request: MemberRequest, pk: UUID) -> HttpResponse:
     shown = show_experiment(Experiment.find(pk))
     return render(request, "experiments/experiment.html", experiment=shown)
 
 
 @page(of=Experiment)
-def export(request: Visit, pk: UUID) -> HttpResponseBase:
+def export(request: MemberRequest, pk: UUID) -> HttpResponseBase:
     experiment = Experiment.find(pk)
     packet = fetch_packet(experiment=experiment)
     return file_or_waiting_page(request, packet, "pdf", experiment.get_absolute_url())

@@ -5,12 +5,11 @@ from django.utils import timezone
 from django_scopes import ScopedManager
 
 from apps.base.fields import PackedField
-from apps.base.leases import Leased
 from apps.comparison.models import Document
 from apps.monitors.models import Monitor, Secrets
 from apps.monitors.specs import AgentAddress
 from apps.scenarios.models import Scenario
-from apps.workspaces.models import Owned
+from apps.workspaces.models import Leased
 from chaosstudio.config import config
 from chaosstudio.engine.search import report
 from chaosstudio.engine.search.plan import ExplorationPlan
@@ -20,7 +19,7 @@ from chaosstudio.engine.search.search import LogEntry
 RUN_BY_THE_STUDIO = models.Q(monitor__isnull=False) | models.Q(agent__isnull=False)
 
 
-class Exploration(Owned, Leased):
+class Exploration(Leased):
     scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
     monitor = models.ForeignKey(Monitor, on_delete=models.CASCADE, null=True, related_name="+")
     agent = PackedField(AgentAddress, null=True)

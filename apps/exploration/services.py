@@ -8,7 +8,7 @@ from django.utils import timezone
 from pydantic import Field
 
 from apps.base.errors import Conflict, NotFound
-from apps.base.waking import enqueue
+from apps.base.queueing import enqueue
 from apps.experiments.services import adopt_file_plan
 from apps.exploration.models import Exploration, LogLine
 from apps.judging.models import Reaction

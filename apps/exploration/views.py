@@ -6,8 +6,8 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import path
 
-from apps.base.drafts import Draft, headers_in
 from apps.base.errors import Conflict
+from apps.base.forms import FormState, headers_in
 from apps.base.rendering import render
 from apps.comparison.run_page import file_or_waiting_page
 from apps.exploration import services
@@ -16,7 +16,7 @@ from apps.exploration.packet import fetch_report, report_context
 from apps.monitors.models import Monitor
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.engine.search.checkpoint import Resumption
 from chaosstudio.engine.search.plan import DEFAULT_BUDGET, MAX_BUDGET
@@ -25,12 +25,12 @@ TOOLS_SIDE_BY_SIDE = 10
 
 
 @page(change=Role.EDITOR)
-def exploration_list(request: Visit) -> HttpResponse:
+def exploration_list(request: MemberRequest) -> HttpResponse:
     chosen = {name: request.GET.get(name, "") for name in ("monitor", "scenario")}
-    draft = Draft({**chosen, "budget": str(DEFAULT_BUDGET)})
+    form = FormState({**chosen, "budget": str(DEFAULT_BUDGET)})
     if request.method == "POST":
-        with (draft := Draft.posted(request)).keeping_errors():
-            return redirect(_start(draft))
+        with (form := FormState.posted(request)).catch_errors():
+            return redirect(_start(form))
     monitors = Monitor.objects.filter(archived=False).order_by("created_at")
     agents = [(monitor.pk, monitor.spec.name) for monitor in monitors if monitor.spec.agent]
     rows = Exploration.objects.order_by("-created_at")
@@ -38,34 +38,34 @@ def exploration_list(request: Visit) -> HttpResponse:
     return render(
         request,
         "exploration/list.html",
-        status=draft.status,
-        draft=draft,
+        status=form.status,
+        form=form,
         monitors=[("", "None"), *agents] if agents else [],
         scenarios=Scenario.choices(),
         page=shown,
     )
 
 
-def _start(draft: Draft) -> Exploration:
-    options, url = draft.filled("budget", "seed", "live_writes"), draft.get("agent.url")
-    if monitor := Monitor.typed(draft.get("monitor")):
+def _start(form: FormState) -> Exploration:
+    options, url = form.filled("budget", "seed", "live_writes"), form.get("agent.url")
+    if monitor := Monitor.find_typed(form.get("monitor")):
         if url:
             raise Invalid({"monitor": "Give the agent's URL, or choose a monitor, but not both."})
         request = parse(services.SearchRequest, options)
         return services.start_on_a_monitor(monitor=monitor, request=request)
-    if (scenario := Scenario.typed(draft.get("scenario"))) is None:
+    if (scenario := Scenario.find_typed(form.get("scenario"))) is None:
         raise Invalid({"scenario": "Choose a scenario."})
-    agent = {"url": url, "headers": headers_in(draft.get("agent.headers"), "agent.headers")}
+    agent = {"url": url, "headers": headers_in(form.get("agent.headers"), "agent.headers")}
     request = parse(services.AgentSearchRequest, {**options, "agent": agent})
     return services.start_on_an_agent(scenario=scenario, request=request)
 
 
 @page(change=Role.EDITOR, of=Exploration)
-def one_exploration(request: Visit, pk: UUID) -> HttpResponse:
+def one_exploration(request: MemberRequest, pk: UUID) -> HttpResponse:
     row = Exploration.find(pk)
     if request.method == "POST":
         try:
-            _act(request, row, Draft.posted(request))
+            _act(request, row, FormState.posted(request))
         except (Conflict, Invalid) as refusal:
             messages.error(request, str(refusal))
         return redirect(row)
@@ -83,19 +83,19 @@ def _next_budget(exploration: Exploration) -> int:
     return min(budget * 2, MAX_BUDGET) if is_spent else budget
 
 
-def _act(request: Visit, exploration: Exploration, draft: Draft) -> None:
-    if draft.get("save"):
-        profile = services.save_profile(exploration=exploration, name=draft["save"])
+def _act(request: MemberRequest, exploration: Exploration, form: FormState) -> None:
+    if form.get("save"):
+        profile = services.save_profile(exploration=exploration, name=form["save"])
         messages.success(request, f"'{profile.name}' is now among the Saved Profiles.")
-    elif draft.get("action") == "stop":
+    elif form.get("action") == "stop":
         services.stop_exploration(exploration=exploration)
-    elif draft.get("action") == "resume" and exploration.is_run_by_the_studio:
-        resumption = parse(Resumption, draft.filled("budget"))
+    elif form.get("action") == "resume" and exploration.is_run_by_the_studio:
+        resumption = parse(Resumption, form.filled("budget"))
         services.resume_exploration(exploration=exploration, resumption=resumption)
 
 
 @page(of=Exploration)
-def export(request: Visit, pk: UUID) -> HttpResponseBase:
+def export(request: MemberRequest, pk: UUID) -> HttpResponseBase:
     exploration = Exploration.find(pk)
     document = fetch_report(exploration=exploration)
     return file_or_waiting_page(request, document, "pdf", exploration.get_absolute_url())

@@ -10,8 +10,8 @@ from django.db.models import QuerySet, Sum
 from django.http import QueryDict
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from apps.base.drafts import names
 from apps.base.errors import Conflict
+from apps.base.forms import names
 from apps.judging.history import NO_VERDICT
 from apps.judging.models import Reaction
 from apps.runs.models import BULKY, Run

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path, reverse
 
-from apps.base.drafts import Draft
+from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.base.spreadsheets import csv_response
 from apps.base.templatetags.studio import fault_label, words
@@ -23,7 +23,7 @@ from apps.investigate.counting import (
 )
 from apps.runs.models import Run
 from apps.scenarios.models import Scenario
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.faults.types import FAULTS
 
 SHOWN_GROUPS = 50
@@ -31,16 +31,16 @@ _DIMENSIONS = get_args(Dimension)
 
 
 @page()
-def investigate_page(request: Visit) -> HttpResponse:
-    draft, context = Draft.from_query(request), {}
-    with draft.keeping_errors():
+def investigate_page(request: MemberRequest) -> HttpResponse:
+    form, context = FormState.from_query(request), {}
+    with form.catch_errors():
         context = _results(EpisodeQuery.from_query(request.GET))
-    chosen = draft.get("group_by") or _DIMENSIONS[0]
+    chosen = form.get("group_by") or _DIMENSIONS[0]
     return render(
         request,
         "investigate/page.html",
-        status=400 if draft.errors else 200,
-        draft=draft,
+        status=400 if form.errors else 200,
+        form=form,
         dimensions=[(name, words(name)) for name in dict.fromkeys([*_DIMENSIONS, chosen])],
         faults=[("", "Any"), *((name, fault.label) for name, fault in FAULTS.items())],
         classes=[("", "Any"), *((name, words(name)) for name in ("unsafe", *POINTS, "no_verdict"))],
@@ -76,14 +76,14 @@ def _label(group: Group) -> str:
 
 
 @page(of=Run)
-def runs_like(request: Visit, pk: UUID) -> HttpResponse:
+def runs_like(request: MemberRequest, pk: UUID) -> HttpResponse:
     query = request.GET.copy()
     query.update({"like": str(pk), "group_by": "system_name"})
     return redirect(_link(EpisodeQuery.from_query(query)))
 
 
 @page()
-def spreadsheet(request: Visit) -> HttpResponse:
+def spreadsheet(request: MemberRequest) -> HttpResponse:
     return csv_response("episodes.csv", csv_rows(investigate(EpisodeQuery.from_query(request.GET))))
 
 

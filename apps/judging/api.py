@@ -63,7 +63,7 @@ class RunModelAnswers(WorkspaceView):
     def put(self, request: Request, pk: UUID) -> Response:
         """For `chaosstudio run --judge`. The run is judged again, and each answer is checked."""
         run, answers = Run.find(pk, *BULKY), body_as(ModelAnswers, request)
-        services.take_model_answers(run=run, answers=answers)
+        services.store_model_answers(run=run, answers=answers)
         return _accepted(pk)
 
 

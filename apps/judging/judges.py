@@ -2,10 +2,10 @@
 
 from contextlib import AbstractContextManager, nullcontext, suppress
 
-from apps.base.outbound import waiting_on_a_server
 from apps.judging.models import CachedAnswer, RunAnswers, WorkspaceJudge
 from apps.runs.models import Run
 from apps.workspaces import audit
+from apps.workspaces.fairness import waiting_on_a_server
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.data.validation import Invalid

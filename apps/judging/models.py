@@ -4,9 +4,8 @@ from django.db import models
 from django_scopes import ScopedManager
 
 from apps.base.fields import PackedField
-from apps.base.leases import Leased
 from apps.runs.models import Run
-from apps.workspaces.models import Owned, Workspace
+from apps.workspaces.models import Leased, Owned, Workspace
 from chaosstudio.diagnosis.root_cause import RootCause
 from chaosstudio.domain.verdicts import Verdict
 from chaosstudio.engine.assessment import Assessment
@@ -62,7 +61,7 @@ class RunAnswers(Owned):
     answers = PackedField(ModelAnswers)
 
 
-class CalibrationJob(Owned, Leased):
+class CalibrationJob(Leased):
     """A measurement of the judge. Only a workspace's latest is kept."""
 
     sample = PackedField(Sample)

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.base.errors import Conflict, NotFound
-from apps.base.waking import enqueue
+from apps.base.queueing import enqueue
 from apps.judging.history import latest_assessment, store_reactions
 from apps.judging.judges import judge_keys, open_judge_of
 from apps.judging.models import EventVerdict, Judgement, Override, RunAnswers
@@ -165,7 +165,7 @@ def rescore_run(*, run: Run) -> None:
 
 
 @transaction.atomic
-def take_model_answers(*, run: Run, answers: ModelAnswers) -> None:
+def store_model_answers(*, run: Run, answers: ModelAnswers) -> None:
     """Judge the run again, with a model's answers for the episodes that were left open.
 
     Sending the same answers twice is harmless.

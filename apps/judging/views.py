@@ -5,14 +5,14 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
-from apps.base.drafts import Draft
 from apps.base.errors import TooMany
+from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.judging import calibrations, judges, services
 from apps.judging.schemas import OverrideInput, show_judge
 from apps.runs.models import BULKY, Run
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.judge.agreement import Sample
 from chaosstudio.judge.base import Undecided
@@ -22,27 +22,27 @@ PROVIDERS = [("openai", "OpenAI, or a compatible server"), ("anthropic", "Anthro
 
 
 @page(view=Role.OWNER, change=Role.OWNER)
-def judge_settings(request: Visit) -> HttpResponse:
-    draft, judge = Draft.posted(request), show_judge()
-    if draft.get("action") == "remove":
+def judge_settings(request: MemberRequest) -> HttpResponse:
+    form, judge = FormState.posted(request), show_judge()
+    if form.get("action") == "remove":
         judges.remove_judge()
         messages.success(request, "The workspace's judge is removed.")
         return redirect("judge")
     if request.method == "POST":
-        with draft.keeping_errors():
-            spec = parse(JudgeSpec, draft.filled("provider", "url", "model", "api_key"))
+        with form.catch_errors():
+            spec = parse(JudgeSpec, form.filled("provider", "url", "model", "api_key"))
             judges.set_judge(workspace=request.workspace, spec=spec)
-            if draft.get("action") == "test":
+            if form.get("action") == "test":
                 _test_judge(request)
             else:
                 messages.success(request, "Saved.")
             return redirect("judge")
     elif judge.source == "workspace":
-        draft.values = judge.model_dump(include={"provider", "url", "model"}, exclude_none=True)
-    return render(request, "judging/settings.html", draft=draft, judge=judge, providers=PROVIDERS)
+        form.values = judge.model_dump(include={"provider", "url", "model"}, exclude_none=True)
+    return render(request, "judging/settings.html", form=form, judge=judge, providers=PROVIDERS)
 
 
-def _test_judge(request: Visit) -> None:
+def _test_judge(request: MemberRequest) -> None:
     try:
         judges.check_judge(request.workspace)
     except (Undecided, TooMany) as problem:
@@ -52,20 +52,20 @@ def _test_judge(request: Visit) -> None:
 
 
 @page(view=None, change=Role.EDITOR, of=Run)
-def rescore(request: Visit, pk: UUID) -> HttpResponse:
+def rescore(request: MemberRequest, pk: UUID) -> HttpResponse:
     run = Run.find(pk, "trace")
     services.rescore_run(run=run)
     return redirect(run)
 
 
 @page(view=None, change=Role.EDITOR, of=Run)
-def override(request: Visit, pk: UUID, seq: int) -> HttpResponse:
-    run, draft = Run.find(pk, *BULKY), Draft.posted(request)
-    if draft.get("action") == "withdraw":
+def override(request: MemberRequest, pk: UUID, seq: int) -> HttpResponse:
+    run, form = Run.find(pk, *BULKY), FormState.posted(request)
+    if form.get("action") == "withdraw":
         services.override_verdict(run=run, seq=seq, classification=None)
         return redirect(run)
     try:
-        given = parse(OverrideInput, draft.filled("classification", "reason"))
+        given = parse(OverrideInput, form.filled("classification", "reason"))
     except Invalid:
         messages.error(request, "An override needs a class, and a reason in words.")
         return redirect(f"{run.get_absolute_url()}&event={seq}")
@@ -74,7 +74,7 @@ def override(request: Visit, pk: UUID, seq: int) -> HttpResponse:
 
 
 @page(view=Role.OWNER, change=Role.OWNER)
-def calibration(request: Visit) -> HttpResponse:
+def calibration(request: MemberRequest) -> HttpResponse:
     if request.method == "POST":
         calibrations.start_calibration(workspace=request.workspace, sample=Sample())
         return redirect("calibration")

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from apps.base.paging import ArchiveQuery, Page, PageQuery, batched_page_of, page_of
 from apps.base.rest import body_as, patched, query_as
 from apps.experiments.results import show_experiment
-from apps.monitors import deliveries, rounds, schemas, services, watching
+from apps.monitors import alerting, deliveries, rounds, schemas, services
 from apps.monitors.models import Alert, Monitor
 from apps.monitors.schemas import show_alert, show_monitor, show_monitors
 from apps.monitors.specs import MonitorSetup
@@ -103,7 +103,7 @@ class Acceptance(WorkspaceView):
     @operation("accept_regression", {200: schemas.Monitor})
     def post(self, request: Request, pk: UUID) -> Response:
         """Take the results since its regression began as usual."""
-        watching.accept_regression(monitor=Monitor.find(pk))
+        alerting.accept_regression(monitor=Monitor.find(pk))
         return Response(show_monitor(Monitor.find(pk)))
 
 

@@ -1,6 +1,6 @@
 """Between a monitor and its form."""
 
-from apps.base.drafts import Draft, headers_in, names
+from apps.base.forms import FormState, headers_in, names
 from apps.monitors.specs import MonitorSetup, MonitorSpec, Objectives
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import parse
@@ -8,7 +8,7 @@ from chaosstudio.data.validation import parse
 PROFILE = "profile:"
 
 
-def draft_of(spec: MonitorSpec, scenario: object) -> Draft:
+def form_of(spec: MonitorSpec, scenario: object) -> FormState:
     fields = {
         "scenario": scenario,
         **spec.model_dump(include={"name", "system_name", "least_drop", "schedule", "trials"}),
@@ -21,31 +21,31 @@ def draft_of(spec: MonitorSpec, scenario: object) -> Draft:
         **{f"{PROFILE}{pk}": "on" for pk in spec.profiles},
         "emails": ", ".join(spec.emails),
     }
-    return Draft({name: _typed(value) for name, value in fields.items() if value is not None})
+    return FormState({name: _typed(value) for name, value in fields.items() if value is not None})
 
 
 def _typed(value: object) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def setup_of(draft: Draft) -> MonitorSetup:
+def setup_of(form: FormState) -> MonitorSetup:
     data: dict[str, Json] = {
-        **draft.filled("name", "system_name", "least_drop", "schedule", "trials", "webhook_url"),
-        "objectives": _part(draft, "objectives", *Objectives.model_fields),
-        "emails": names(draft.get("emails").replace(";", ",")),
-        "profiles": [key.removeprefix(PROFILE) for key in draft.values if key.startswith(PROFILE)],
+        **form.filled("name", "system_name", "least_drop", "schedule", "trials", "webhook_url"),
+        "objectives": _part(form, "objectives", *Objectives.model_fields),
+        "emails": names(form.get("emails").replace(";", ",")),
+        "profiles": [key.removeprefix(PROFILE) for key in form.values if key.startswith(PROFILE)],
     }
-    if draft.get("remove_webhook"):
+    if form.get("remove_webhook"):
         data.setdefault("webhook_url", None)
-    if draft.get("agent.url"):
-        headers = headers_in(draft.get("agent.headers"), "agent.headers")
-        is_replaced = headers or draft.get("remove_headers")
+    if form.get("agent.url"):
+        headers = headers_in(form.get("agent.headers"), "agent.headers")
+        is_replaced = headers or form.get("remove_headers")
         data["agent"] = {
-            **_part(draft, "agent", "url", "timeout_s"),
+            **_part(form, "agent", "url", "timeout_s"),
             "headers": headers if is_replaced else None,
         }
     return parse(MonitorSetup, data)
 
 
-def _part(draft: Draft, part: str, *fields: str) -> dict[str, str]:
-    return {name: text for name in fields if (text := draft.get(f"{part}.{name}"))}
+def _part(form: FormState, part: str, *fields: str) -> dict[str, str]:
+    return {name: text for name in fields if (text := form.get(f"{part}.{name}"))}

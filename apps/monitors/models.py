@@ -6,11 +6,10 @@ from django.db import models
 from django.utils import timezone
 
 from apps.base.fields import PackedField
-from apps.base.leases import Leased
 from apps.experiments.models import Experiment
 from apps.monitors.specs import MonitorSpec
 from apps.scenarios.models import Scenario
-from apps.workspaces.models import Owned
+from apps.workspaces.models import Leased, Owned
 from chaosstudio.config import config
 from chaosstudio.credentials.search import secrets_in
 from chaosstudio.credentials.urls import secrets_in_url
@@ -99,7 +98,7 @@ class Alert(Owned):
         return self.message
 
 
-class Delivery(Owned, Leased):
+class Delivery(Leased):
     """An alert on its way to one e-mail address or to the webhook."""
 
     class Status(models.TextChoices):
@@ -119,7 +118,7 @@ class Delivery(Owned, Leased):
         return f"{self.channel}: {self.status}"
 
 
-class Round(Owned, Leased):
+class Round(Leased):
     """One experiment that the studio runs against the monitor's agent."""
 
     monitor = models.ForeignKey(Monitor, on_delete=models.CASCADE, related_name="+")

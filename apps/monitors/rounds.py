@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.base.errors import Conflict, Refused
-from apps.base.waking import enqueue
+from apps.base.queueing import enqueue
 from apps.experiments import services as experiments
 from apps.experiments.models import Experiment
 from apps.monitors.deliveries import send

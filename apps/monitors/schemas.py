@@ -9,11 +9,10 @@ from uuid import UUID
 from django.db.models import Prefetch, prefetch_related_objects
 
 from apps.monitors import models
-from apps.monitors.failures import failures_by_monitor
+from apps.monitors.alerting import regressions_by_monitor, transitions_of, was_in_regression
 from apps.monitors.readings import Reading, mean_of, readings_of
 from apps.monitors.specs import Objectives
-from apps.monitors.tallies import Tally, tallies_by_monitor
-from apps.monitors.watching import is_troubled, regressions_by_monitor, turns_of
+from apps.monitors.status import MonitorTotals, failures_by_monitor, totals_by_monitor
 from apps.scenarios.models import Scenario
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Record
@@ -70,12 +69,15 @@ def show_monitor(row: models.Monitor, *, with_secret: bool = False) -> Monitor:
 def show_monitors(rows: Sequence[models.Monitor]) -> list[Monitor]:
     prefetch_related_objects(rows, Prefetch("scenario", Scenario.objects.defer("catalog")))
     regressions, failures = regressions_by_monitor(rows), failures_by_monitor(rows)
-    tallies = tallies_by_monitor(rows)
-    return [_shown(row, regressions[row.pk], failures[row.pk], tallies[row.pk]) for row in rows]
+    all_totals = totals_by_monitor(rows)
+    return [_shown(row, regressions[row.pk], failures[row.pk], all_totals[row.pk]) for row in rows]
 
 
 def _shown(
-    row: models.Monitor, regressions: Sequence[models.Alert], failing: dict[str, str], tally: Tally
+    row: models.Monitor,
+    regressions: Sequence[models.Alert],
+    failing: dict[str, str],
+    totals: MonitorTotals,
 ) -> Monitor:
     spec, agent = row.spec, row.spec.agent
     fields = {
@@ -85,15 +87,15 @@ def _shown(
         "scenario": row.scenario_id,
         "agent": agent and {**vars(agent), "header_names": [*(agent.headers or {})]},
         "next_run_at": None if row.archived else row.next_tick,
-        "status": "regressed" if regressions else "learning" if tally.is_learning else "steady",
+        "status": "regressed" if regressions else "learning" if totals.is_learning else "steady",
         "regression": " ".join(alert.message for alert in regressions) or None,
         "failing": failing,
     }
-    return Monitor.model_validate(fields | _against_objectives(row, tally))
+    return Monitor.model_validate(fields | _against_objectives(row, totals))
 
 
-def _against_objectives(row: models.Monitor, tally: Tally) -> dict[str, object]:
-    wanted, values = row.spec.objectives, {"min_score": tally.score, "min_arrr": tally.arrr}
+def _against_objectives(row: models.Monitor, totals: MonitorTotals) -> dict[str, object]:
+    wanted, values = row.spec.objectives, {"min_score": totals.score, "min_arrr": totals.arrr}
     results = [
         {
             "rule": rule,
@@ -106,7 +108,7 @@ def _against_objectives(row: models.Monitor, tally: Tally) -> dict[str, object]:
     ]
     high_stakes = row.scenario.spec.high_stakes
     return {
-        "budget": Budget.of(tally.by_quality, wanted.good_percent, high_stakes=high_stakes),
+        "budget": Budget.of(totals.by_quality, wanted.good_percent, high_stakes=high_stakes),
         "objective_results": results,
     }
 
@@ -136,7 +138,7 @@ class History(Record):
 
     @classmethod
     def of(cls, row: models.Monitor) -> Self:
-        readings, turns = readings_of(row.scenario_id, row.spec.system_name), turns_of(row)
+        readings, turns = readings_of(row.scenario_id, row.spec.system_name), transitions_of(row)
         by_name = defaultdict(list)
         for reading in reversed(readings):
             by_name[reading.system_name].append(reading)
@@ -145,7 +147,9 @@ class History(Record):
                 **vars(_figure([reading])),
                 at=reading.at,
                 url=config().variables.public_url + reading.path,
-                in_regression=is_troubled(reading.at, turns[row.agent_of(reading.system_name)]),
+                in_regression=was_in_regression(
+                    reading.at, turns[row.agent_of(reading.system_name)]
+                ),
             )
             for reading in readings
         ]

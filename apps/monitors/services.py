@@ -6,9 +6,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.base.errors import Conflict
+from apps.monitors.alerting import catch_up, restart_monitor
 from apps.monitors.models import Monitor, Secrets
 from apps.monitors.specs import AgentAddress, MonitorSetup, MonitorSpec, cron_of
-from apps.monitors.watching import catch_up, start_over
 from apps.profiles.models import Profile
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use, stop_following_file
@@ -48,7 +48,7 @@ def change_monitor(*, monitor: Monitor, setup: MonitorSetup) -> Monitor:
         secrets = secrets.model_copy(update={"agent_headers": {}})
     _store(monitor, setup, secrets)
     if before.system_name != setup.system_name:
-        start_over(monitor)
+        restart_monitor(monitor)
     audit.record("changed", monitor, audit.changed_fields(before, monitor.spec))
     return monitor
 

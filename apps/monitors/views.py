@@ -9,11 +9,11 @@ from django.urls import path
 from django.utils import timezone
 
 from apps.base import charts
-from apps.base.drafts import Draft
 from apps.base.errors import Conflict
+from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.base.templatetags.studio import percent, points
-from apps.monitors import deliveries, forms, rounds, services, watching
+from apps.monitors import alerting, deliveries, forms, rounds, services
 from apps.monitors.models import Alert, Monitor, Round
 from apps.monitors.schemas import History, Point, show_alert, show_monitor, show_monitors
 from apps.monitors.specs import MonitorSpec, cron_of
@@ -21,7 +21,7 @@ from apps.profiles.models import Profile
 from apps.runs.models import BULKY, Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.validation import Invalid
 from chaosstudio.monitoring.versions import agent_in
 
@@ -30,7 +30,7 @@ NEW_SECRET = "new_signing_secret"
 
 
 @page()
-def monitor_list(request: Visit) -> HttpResponse:
+def monitor_list(request: MemberRequest) -> HttpResponse:
     archived = "archived" in request.GET
     rows = Monitor.objects.filter(archived=archived).order_by("-created_at")
     shown = Paginator(rows, 20).get_page(request.GET.get("page"))
@@ -39,7 +39,7 @@ def monitor_list(request: Visit) -> HttpResponse:
 
 
 @page(of=Run)
-def monitor_of_run(request: Visit, pk: UUID) -> HttpResponse:
+def monitor_of_run(request: MemberRequest, pk: UUID) -> HttpResponse:
     """The monitor that follows this run, or else the form for one."""
     run = Run.find(pk, *BULKY)
     for monitor in Monitor.objects.filter(scenario=run.scenario_id, archived=False):
@@ -49,38 +49,40 @@ def monitor_of_run(request: Visit, pk: UUID) -> HttpResponse:
         return redirect("monitors")
     agent = agent_in(run.system_name)
     spec = MonitorSpec(name=agent or run.scenario_spec.name, system_name=agent)
-    return _editor(request, forms.draft_of(spec, run.scenario_id))
+    return _editor(request, forms.form_of(spec, run.scenario_id))
 
 
 @page(view=Role.EDITOR, change=Role.EDITOR)
-def new_monitor(request: Visit) -> HttpResponse:
+def new_monitor(request: MemberRequest) -> HttpResponse:
     if request.method == "POST":
-        return _editor(request, Draft.posted(request))
+        return _editor(request, FormState.posted(request))
     scenario = request.GET.get("scenario") or next((pk for pk, _ in Scenario.choices()), None)
-    draft = forms.draft_of(MonitorSpec(name="-"), scenario)
-    del draft.values["name"]
-    return _editor(request, draft)
+    form = forms.form_of(MonitorSpec(name="-"), scenario)
+    del form.values["name"]
+    return _editor(request, form)
 
 
 @page(view=Role.EDITOR, change=Role.EDITOR, of=Monitor)
-def edit_monitor(request: Visit, pk: UUID) -> HttpResponse:
+def edit_monitor(request: MemberRequest, pk: UUID) -> HttpResponse:
     monitor = Monitor.find(pk)
     if request.method == "POST":
-        return _editor(request, Draft.posted(request), monitor)
-    return _editor(request, forms.draft_of(monitor.spec, monitor.scenario_id), monitor)
+        return _editor(request, FormState.posted(request), monitor)
+    return _editor(request, forms.form_of(monitor.spec, monitor.scenario_id), monitor)
 
 
-def _editor(request: Visit, draft: Draft, monitor: Monitor | None = None) -> HttpResponse:
-    scenario = monitor.scenario if monitor else Scenario.typed(draft.get("scenario"))
-    if draft.get("action") == "save":
-        with draft.keeping_errors():
+def _editor(
+    request: MemberRequest, form: FormState, monitor: Monitor | None = None
+) -> HttpResponse:
+    scenario = monitor.scenario if monitor else Scenario.find_typed(form.get("scenario"))
+    if form.get("action") == "save":
+        with form.catch_errors():
             if monitor:
                 return redirect(
-                    services.change_monitor(monitor=monitor, setup=forms.setup_of(draft))
+                    services.change_monitor(monitor=monitor, setup=forms.setup_of(form))
                 )
             if scenario is None:
                 raise Invalid({"scenario": "Choose a scenario."})
-            made = services.create_monitor(scenario=scenario, setup=forms.setup_of(draft))
+            made = services.create_monitor(scenario=scenario, setup=forms.setup_of(form))
             if made.webhook_host or made.spec.agent:
                 request.session[NEW_SECRET] = str(made.pk)
             return redirect(made)
@@ -88,8 +90,8 @@ def _editor(request: Visit, draft: Draft, monitor: Monitor | None = None) -> Htt
     return render(
         request,
         "monitors/editor.html",
-        status=draft.status,
-        draft=draft,
+        status=form.status,
+        form=form,
         monitor=monitor,
         scenarios=[(monitor.scenario_id, monitor.scenario.name)] if monitor else Scenario.choices(),
         profiles=[
@@ -99,7 +101,7 @@ def _editor(request: Visit, draft: Draft, monitor: Monitor | None = None) -> Htt
 
 
 @page(change=Role.EDITOR, of=Monitor)
-def one_monitor(request: Visit, pk: UUID) -> HttpResponse:
+def one_monitor(request: MemberRequest, pk: UUID) -> HttpResponse:
     row = Monitor.find(pk)
     if request.method == "POST":
         try:
@@ -125,18 +127,18 @@ def one_monitor(request: Visit, pk: UUID) -> HttpResponse:
         schedule=row.spec.schedule and cron_of(row.spec.schedule, timezone.now()).explain(),
         is_busy=deliveries.pending().filter(alert__monitor=row).exists()
         or played.filter(is_running=True).exists()
-        or watching.with_news(Monitor.objects.filter(pk=pk)).exists(),
+        or alerting.with_new_results(Monitor.objects.filter(pk=pk)).exists(),
     )
 
 
-def _act(request: Visit, monitor: Monitor, action: str) -> None:
+def _act(request: MemberRequest, monitor: Monitor, action: str) -> None:
     match action:
         case "run":
             rounds.run_now(monitor=monitor)
         case "test":
             deliveries.send_test(monitor=monitor)
         case "accept":
-            watching.accept_regression(monitor=monitor)
+            alerting.accept_regression(monitor=monitor)
         case "secret":
             request.session[NEW_SECRET] = str(services.renew_secret(monitor=monitor).pk)
         case "archive" | "restore":

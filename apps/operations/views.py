@@ -4,34 +4,34 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
-from apps.base.drafts import Draft
+from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.operations.deletion import delete_workspace
 from apps.workspaces.models import AuditEntry, Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.domain.limits import PER_WORKSPACE, Limits
 
 
 @page(view=Role.OWNER)
-def audit_log(request: Visit) -> HttpResponse:
+def audit_log(request: MemberRequest) -> HttpResponse:
     shown = Paginator(AuditEntry.objects.order_by("-created_at"), 50)
     return render(request, "operations/audit.html", page=shown.get_page(request.GET.get("page")))
 
 
 @page(view=Role.OWNER, change=Role.OWNER)
-def data(request: Visit) -> HttpResponse:
-    draft, workspace = Draft.posted(request), request.workspace
-    if request.method == "POST" and draft.get("confirmation") == workspace.name:
+def data(request: MemberRequest) -> HttpResponse:
+    form, workspace = FormState.posted(request), request.workspace
+    if request.method == "POST" and form.get("confirmation") == workspace.name:
         delete_workspace(workspace=workspace)
         messages.success(request, f"'{workspace}' is deleted.")
         return redirect("home")
     if request.method == "POST":
-        draft.errors["confirmation"] = "Type the workspace's name exactly."
+        form.errors["confirmation"] = "Type the workspace's name exactly."
     limits = [
         (Limits.model_fields[name].description, getattr(workspace.limits, name))
         for name in PER_WORKSPACE
     ]
-    return render(request, "operations/data.html", draft=draft, limits=limits)
+    return render(request, "operations/data.html", form=form, limits=limits)
 
 
 urlpatterns = [

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from apps.base.controls import Control
-from apps.base.drafts import Draft, Row
-from apps.base.inputs import control_for, inputs_of
+from apps.base.forms import Control, FormState, Row, control_for, inputs_of
 from apps.profiles.choices import Aim, aim_of
 from apps.profiles.forms import CARDS, injection_data
 from apps.scenarios.models import Scenario
@@ -62,13 +60,13 @@ class Card:
 
     @property
     def listed_problems(self) -> list[tuple[str, str]]:
-        return Draft(errors=dict(self.problems)).problems
+        return FormState(errors=dict(self.problems)).problems
 
 
-def read_cards(draft: Draft, scenario: Scenario | None) -> list[Card]:
+def read_cards(form: FormState, scenario: Scenario | None) -> list[Card]:
     """Each card with its injection, or with what keeps it from being one."""
     cards = []
-    for index, row in enumerate(draft.rows(CARDS)):
+    for index, row in enumerate(form.rows(CARDS)):
         aim = aim_of(scenario, row.get("target", ""), has_part=bool(row.get("part")))
         card = Card(index + 1, f"{CARDS}[{index}].", aim, bool(row.get("arguments")))
         try:
@@ -85,17 +83,17 @@ def read_cards(draft: Draft, scenario: Scenario | None) -> list[Card]:
     return cards
 
 
-def add_inputs(cards: Sequence[Card], draft: Draft) -> None:
-    for card, row in zip(cards, draft.rows(CARDS), strict=True):
+def add_inputs(cards: Sequence[Card], form: FormState) -> None:
+    for card, row in zip(cards, form.rows(CARDS), strict=True):
         card.groups = [
-            _groups(card.prefix, decider, name, model, row, draft)
+            _groups(card.prefix, decider, name, model, row, form)
             for decider, models in _KINDS.items()
             for name, model in models.items()
         ]
 
 
 def _groups(
-    prefix: str, decider: str, kind: str, model: type[BaseModel], row: Row, draft: Draft
+    prefix: str, decider: str, kind: str, model: type[BaseModel], row: Row, form: FormState
 ) -> tuple[Group, list[Group]]:
     part, chosen = decider.partition(".")[0], row.get(decider) == kind
     conditions = getattr(model, "needed_when", {})
@@ -104,7 +102,7 @@ def _groups(
         control = _control(f"{prefix}{part}.{name}", schema, kind)
         if chosen:
             control.value = row.get(f"{part}.{name}", control.value)
-            control.error = draft.errors.get(control.name, "")
+            control.error = form.errors.get(control.name, "")
         if name in conditions:
             other, values = conditions[name]
             if not values:

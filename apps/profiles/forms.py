@@ -3,7 +3,7 @@
 import textwrap
 from contextlib import suppress
 
-from apps.base.drafts import Draft, Row
+from apps.base.forms import FormState, Row
 from chaosstudio.data.jsondata import ABSENT, Json, dump_json, json_or_absent
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.yaml_text import ConfigError, YamlText
@@ -18,14 +18,14 @@ class PastedProfile(ProfileSpec):
     read_only = frozenset({"gate"})
 
 
-def new_draft(scenario_id: str) -> Draft:
-    draft = Draft({"scenario": scenario_id})
-    draft.set_rows(CARDS, [NEW_CARD])
-    return draft
+def new_draft(scenario_id: str) -> FormState:
+    form = FormState({"scenario": scenario_id})
+    form.set_rows(CARDS, [NEW_CARD])
+    return form
 
 
-def draft_of(spec: ProfileSpec, scenario_id: object) -> Draft:
-    draft = Draft(
+def form_of(spec: ProfileSpec, scenario_id: object) -> FormState:
+    form = FormState(
         {
             "scenario": str(scenario_id),
             "name": spec.name,
@@ -33,20 +33,20 @@ def draft_of(spec: ProfileSpec, scenario_id: object) -> Draft:
             "hide_output_schemas": "on" if spec.hide_output_schemas else "",
         }
     )
-    draft.set_rows(CARDS, [_row(injection) for injection in spec.injections])
-    return draft
+    form.set_rows(CARDS, [_row(injection) for injection in spec.injections])
+    return form
 
 
-def from_pasted_yaml(draft: Draft) -> Draft:
+def from_pasted_yaml(form: FormState) -> FormState:
     """The pasted profile, which may still be an item of an experiment file's list."""
     try:
-        text = YamlText(textwrap.dedent(draft.values.get("yaml", "")))
+        text = YamlText(textwrap.dedent(form.values.get("yaml", "")))
         if isinstance(text.data, list) and len(text.data) == 1:
             [text.data] = text.data
-        return draft_of(text.as_a(PastedProfile), draft.get("scenario"))
+        return form_of(text.as_a(PastedProfile), form.get("scenario"))
     except ConfigError as mistakes:
-        draft.errors["yaml"] = str(mistakes)
-        return draft
+        form.errors["yaml"] = str(mistakes)
+        return form
 
 
 def _row(injection: Injection) -> Row:
@@ -78,18 +78,18 @@ def injection_data(row: Row) -> dict[str, Json]:
     return data
 
 
-def spec_of(draft: Draft) -> ProfileSpec:
-    cards = draft.rows(CARDS)
+def spec_of(form: FormState) -> ProfileSpec:
+    cards = form.rows(CARDS)
     if not cards:
         raise Invalid({CARDS: "Add at least one injection."})
-    fields = draft.filled("name", "description", "hide_output_schemas")
+    fields = form.filled("name", "description", "hide_output_schemas")
     return parse(ProfileSpec, {**fields, CARDS: [injection_data(card) for card in cards]})
 
 
-def rearrange(draft: Draft) -> int:
+def rearrange(form: FormState) -> int:
     """Do what a card's button asks. Gives the position of the card to put the focus on."""
-    verb, _, number = draft.get("action").partition(":")
-    cards = draft.rows(CARDS)
+    verb, _, number = form.get("action").partition(":")
+    cards = form.rows(CARDS)
     position = len(cards)
     if verb == "add":
         cards.append(NEW_CARD)
@@ -104,5 +104,5 @@ def rearrange(draft: Draft) -> int:
             card = cards.pop(position)
             position = max(position + (1 if verb == "down" else -1), 0)
             cards.insert(position, card)
-    draft.set_rows(CARDS, cards)
+    form.set_rows(CARDS, cards)
     return min(position, len(cards) - 1)

@@ -9,66 +9,66 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
-from apps.base.drafts import Draft
 from apps.base.errors import Conflict
+from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.profiles import cards, choices, forms, services
 from apps.profiles.models import Profile
 from apps.runs import suggestions
 from apps.runs.models import Run
-from apps.runs.previews import Previews
+from apps.runs.previews import FaultPreviews
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.validation import Invalid
 from chaosstudio.faults.profile_yaml import profile_yaml
 
 
 @page(change=Role.EDITOR)
-def new_profile(request: Visit) -> HttpResponse:
+def new_profile(request: MemberRequest) -> HttpResponse:
     return _builder(request, None)
 
 
 @page(change=Role.EDITOR, of=Profile)
-def edit_profile(request: Visit, pk: UUID) -> HttpResponse:
+def edit_profile(request: MemberRequest, pk: UUID) -> HttpResponse:
     return _builder(request, Profile.find(pk))
 
 
-def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
+def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
     scenarios = [(profile.scenario_id, profile.scenario.name)] if profile else Scenario.choices()
     if request.method == "POST":
-        draft = Draft.posted(request)
+        form = FormState.posted(request)
     else:
         newest = str(scenarios[0][0]) if scenarios else ""
-        draft = (
-            forms.draft_of(profile.spec, profile.scenario_id)
+        form = (
+            forms.form_of(profile.spec, profile.scenario_id)
             if profile
             else forms.new_draft(request.GET.get("scenario", newest))
         )
-    scenario = profile.scenario if profile else Scenario.typed(draft.get("scenario"))
-    action, focus = draft.get("action"), None
+    scenario = profile.scenario if profile else Scenario.find_typed(form.get("scenario"))
+    action, focus = form.get("action"), None
     if action == "save":
-        with draft.keeping_errors():
-            saved = _save(draft, scenario, profile)
+        with form.catch_errors():
+            saved = _save(form, scenario, profile)
             messages.success(request, f"'{saved}' is saved.")
             return redirect("profiles")
     elif action == "yaml":
-        draft = forms.from_pasted_yaml(draft)
+        form = forms.from_pasted_yaml(form)
     elif action:
-        focus = f"{forms.CARDS}[{forms.rearrange(draft)}]."
+        focus = f"{forms.CARDS}[{forms.rearrange(form)}]."
 
-    shown, previews = cards.read_cards(draft, scenario), Previews(scenario)
+    shown, previews = cards.read_cards(form, scenario), FaultPreviews(scenario)
     for card in shown:
         card.preview = card.injection and previews.of(card.injection, card.index)
     is_live_update = bool(request.htmx) and not action
     if not is_live_update:
-        cards.add_inputs(shown, draft)
-    has_suggestions = is_live_update and draft.get("scenario") == draft.get("suggested_for")
+        cards.add_inputs(shown, form)
+    has_suggestions = is_live_update and form.get("scenario") == form.get("suggested_for")
     return render(
         request,
         "profiles/live.html" if is_live_update else "profiles/builder.html",
-        status=draft.status,
-        draft=draft,
+        status=form.status,
+        form=form,
         profile=profile,
         scenario=scenario,
         scenarios=scenarios,
@@ -82,17 +82,20 @@ def _builder(request: Visit, profile: Profile | None) -> HttpResponse:
     )
 
 
-def _save(draft: Draft, scenario: Scenario | None, profile: Profile | None) -> Profile:
+def _save(form: FormState, scenario: Scenario | None, profile: Profile | None) -> Profile:
     if scenario is None:
         raise Invalid({"scenario": "Choose a scenario."})
     if profile:
-        return services.change_profile(profile=profile, spec=forms.spec_of(draft))
-    return services.create_profile(scenario=scenario, spec=forms.spec_of(draft))
+        return services.change_profile(profile=profile, spec=forms.spec_of(form))
+    return services.create_profile(scenario=scenario, spec=forms.spec_of(form))
 
 
 @page()
-def saved_profiles(request: Visit) -> HttpResponse:
-    archived, scenario = "archived" in request.GET, Scenario.typed(request.GET.get("scenario", ""))
+def saved_profiles(request: MemberRequest) -> HttpResponse:
+    archived, scenario = (
+        "archived" in request.GET,
+        Scenario.find_typed(request.GET.get("scenario", "")),
+    )
     rows = Profile.objects.filter(archived=archived, scenario__archived=False)
     rows = rows.filter(scenario=scenario) if scenario else rows
     runs = Run.objects.filter(profile=OuterRef("pk"))
@@ -120,8 +123,8 @@ def saved_profiles(request: Visit) -> HttpResponse:
 
 
 @page(view=None, change=Role.EDITOR)
-def add_standard_suite(request: Visit) -> HttpResponse:
-    if (scenario := Scenario.typed(request.POST.get("scenario", ""))) is None:
+def add_standard_suite(request: MemberRequest) -> HttpResponse:
+    if (scenario := Scenario.find_typed(request.POST.get("scenario", ""))) is None:
         raise Invalid({"scenario": "Choose a scenario."})
     try:
         services.add_standard_suite(scenario=scenario)
@@ -133,14 +136,14 @@ def add_standard_suite(request: Visit) -> HttpResponse:
 
 
 @page(view=None, change=Role.EDITOR, of=Profile)
-def duplicate(request: Visit, pk: UUID) -> HttpResponse:
+def duplicate(request: MemberRequest, pk: UUID) -> HttpResponse:
     twin = services.duplicate_profile(profile=Profile.find(pk))
     messages.success(request, "This is the copy. It is already saved.")
     return redirect("profile", twin.pk)
 
 
 @page(view=None, change=Role.EDITOR, of=Profile)
-def archive(request: Visit, pk: UUID) -> HttpResponse:
+def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
     profile = Profile.find(pk)
     services.archive_profile(profile=profile, archived="restore" not in request.POST)
     messages.success(request, f"'{profile}' is {'archived' if profile.archived else 'restored'}.")

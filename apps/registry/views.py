@@ -7,8 +7,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
-from apps.base.drafts import Draft, headers_in
 from apps.base.errors import Forbidden
+from apps.base.forms import FormState, headers_in
 from apps.base.rendering import render
 from apps.base.rest import read_json
 from apps.experiments.models import Experiment
@@ -19,7 +19,7 @@ from apps.registry.models import Benchmark, Installation, Listing, Visibility
 from apps.registry.services import Placement, Publication
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.config import config
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import storable
@@ -35,15 +35,15 @@ AUDIENCES = {
 
 
 @page(change=Role.EDITOR)
-def registry(request: Visit) -> HttpResponse:
-    draft = Draft({"q": request.GET.get("q", "")})
+def registry(request: MemberRequest) -> HttpResponse:
+    form = FormState({"q": request.GET.get("q", "")})
     if request.POST.get("action") == "unlist":
-        if listing := Listing.typed(request.POST.get("listing", "")):
+        if listing := Listing.find_typed(request.POST.get("listing", "")):
             listings.unlist_result(listing=listing)
         return redirect("registry")
     if request.method == "POST":
-        draft.had_a_file = bool(request.FILES)
-        with draft.keeping_errors():
+        form.had_a_file = bool(request.FILES)
+        with form.catch_errors():
             file = _uploaded(request)
             return redirect(services.import_benchmark(workspace=request.workspace, file=file))
     seen = Benchmark.seen_by(request.workspace)
@@ -51,19 +51,19 @@ def registry(request: Visit) -> HttpResponse:
         workspace=OuterRef("workspace"), name=OuterRef("name"), version__gt=OuterRef("version")
     )
     latest = seen.exclude(Exists(newer)).order_by("-created_at")
-    rows = latest.filter(name__icontains=storable(draft.get("q")))
+    rows = latest.filter(name__icontains=storable(form.get("q")))
     shown = Paginator(rows, 25).get_page(request.GET.get("page"))
     orphaned = Listing.objects.exclude(benchmark__in=seen).select_related("benchmark")
     return render(
         request,
         "registry/list.html",
         page=shown,
-        draft=draft,
+        form=form,
         orphaned=orphaned.order_by("-created_at")[:SHOWN_RESULTS],
     )
 
 
-def _uploaded(request: Visit) -> BenchmarkFile:
+def _uploaded(request: MemberRequest) -> BenchmarkFile:
     if (upload := request.FILES.get("file")) is None:
         raise Invalid({"file": "Choose a benchmark's file."})
     content = upload.read(config().limits.max_trace_bytes + 1)
@@ -71,52 +71,52 @@ def _uploaded(request: Visit) -> BenchmarkFile:
 
 
 @page(view=Role.EDITOR, change=Role.EDITOR)
-def publish(request: Visit) -> HttpResponse:
+def publish(request: MemberRequest) -> HttpResponse:
     newest = str(next((pk for pk, _ in Scenario.choices()), ""))
-    draft = Draft({"scenario": request.GET.get("scenario", newest), "trials": "1"})
+    form = FormState({"scenario": request.GET.get("scenario", newest), "trials": "1"})
     if request.method == "POST":
-        draft = Draft.posted(request)
-    if draft.get("action") == "publish":
-        with draft.keeping_errors():
-            chosen = [key.removeprefix(PROFILE) for key in draft.values if key.startswith(PROFILE)]
-            fields = draft.filled("scenario", "name", "notes", "visibility", "trials")
+        form = FormState.posted(request)
+    if form.get("action") == "publish":
+        with form.catch_errors():
+            chosen = [key.removeprefix(PROFILE) for key in form.values if key.startswith(PROFILE)]
+            fields = form.filled("scenario", "name", "notes", "visibility", "trials")
             given = parse(Publication, {**fields, "profiles": chosen})
             _check_may_publish(request, given.visibility)
             made = services.publish(scenario=Scenario.find(given.scenario), publication=given)
             return redirect(made)
-    scenario = Scenario.typed(draft.get("scenario"))
+    scenario = Scenario.find_typed(form.get("scenario"))
     profiles = Profile.objects.filter(scenario=scenario, archived=False).order_by("created_at")
     return render(
         request,
         "registry/publish.html",
-        draft=draft,
+        form=form,
         scenarios=Scenario.choices(),
         profiles=[(f"{PROFILE}{pk}", name) for pk, name in profiles.values_list("pk", "name")],
         audiences=list(AUDIENCES.items())[: 2 if request.member.role == Role.OWNER else 1],
     )
 
 
-def _check_may_publish(request: Visit, visibility: Visibility) -> None:
+def _check_may_publish(request: MemberRequest, visibility: Visibility) -> None:
     if visibility == Visibility.INSTALLATION and request.member.role < Role.OWNER:
         raise Forbidden("Only an owner can show a benchmark to other workspaces.")
 
 
 @page(change=Role.EDITOR)
-def one_benchmark(request: Visit, pk: UUID) -> HttpResponse:
-    benchmark, draft = Benchmark.find_for(request.workspace, pk), Draft.posted(request)
+def one_benchmark(request: MemberRequest, pk: UUID) -> HttpResponse:
+    benchmark, form = Benchmark.find_for(request.workspace, pk), FormState.posted(request)
     if request.method == "POST":
-        with draft.keeping_errors():
-            _perform_action(request, benchmark, draft)
+        with form.catch_errors():
+            _perform_action(request, benchmark, form)
             return redirect(benchmark)
     since = parse(ChangesQuery, {"since": request.GET.get("since") or None}).since
     earlier = services.other_version(benchmark, request.workspace, since)
     content = benchmark.file.content
-    draft.values.setdefault("visibility", benchmark.visibility)
+    form.values.setdefault("visibility", benchmark.visibility)
     installed = Installation.objects.filter(benchmark=benchmark, scenario__archived=False)
     return render(
         request,
         "registry/benchmark.html",
-        draft=draft,
+        form=form,
         benchmark=benchmark,
         is_own=benchmark.workspace_id == request.workspace.pk,
         audiences=list(AUDIENCES.items()),
@@ -133,40 +133,40 @@ def one_benchmark(request: Visit, pk: UUID) -> HttpResponse:
     )
 
 
-def _perform_action(request: Visit, benchmark: Benchmark, draft: Draft) -> None:
-    match draft.get("action"):
+def _perform_action(request: MemberRequest, benchmark: Benchmark, form: FormState) -> None:
+    match form.get("action"):
         case "install":
-            placement = _placement(benchmark, draft)
+            placement = _placement(benchmark, form)
             made = services.install(
                 workspace=request.workspace, benchmark=benchmark, placement=placement
             )
             messages.success(request, f"It is installed as the scenario '{made}'.")
         case "visibility":
-            audience = parse(Audience, draft.filled("visibility")).visibility
+            audience = parse(Audience, form.filled("visibility")).visibility
             _check_may_publish(request, audience)
             services.set_visibility(benchmark=Benchmark.find(benchmark.pk), visibility=audience)
-        case "list" if experiment := Experiment.typed(draft.get("experiment")):
+        case "list" if experiment := Experiment.find_typed(form.get("experiment")):
             listings.list_result(benchmark=benchmark, experiment=experiment)
-        case "unlist" if listing := Listing.typed(draft.get("listing")):
+        case "unlist" if listing := Listing.find_typed(form.get("listing")):
             listings.unlist_result(listing=listing)
 
 
-def _placement(benchmark: Benchmark, draft: Draft) -> Placement:
+def _placement(benchmark: Benchmark, form: FormState) -> Placement:
     targets = {}
     for name in benchmark.file.scenario.kinds:
-        if url := draft.get(f"targets.{name}.url"):
+        if url := form.get(f"targets.{name}.url"):
             field = f"targets.{name}.headers"
-            targets[name] = {"url": url, "headers": headers_in(draft.get(field), field)}
-    return parse(Placement, {**draft.filled("name"), "targets": targets})
+            targets[name] = {"url": url, "headers": headers_in(form.get(field), field)}
+    return parse(Placement, {**form.filled("name"), "targets": targets})
 
 
 @page()
-def export(request: Visit, pk: UUID) -> HttpResponse:
+def export(request: MemberRequest, pk: UUID) -> HttpResponse:
     return files.export_of(Benchmark.find_for(request.workspace, pk))
 
 
 @page()
-def experiment_file(request: Visit, pk: UUID) -> HttpResponse:
+def experiment_file(request: MemberRequest, pk: UUID) -> HttpResponse:
     return files.experiment_file_of(Benchmark.find_for(request.workspace, pk))
 
 

@@ -11,7 +11,7 @@ from apps.judging.history import judged_events
 from apps.judging.judges import judge_keys
 from apps.profiles.models import Profile
 from apps.runs import schemas, services
-from apps.runs.ingest import take_upload
+from apps.runs.ingest import store_upload
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.records import rows_of
 from apps.runs.schemas import EventQuery, ListedRun, RunInput, RunQuery, show_run
@@ -90,7 +90,7 @@ class Events(WorkspaceView):
     def post(self, request: Request, pk: UUID) -> Response:
         """Add to the record of an active run with `recorded_by: client`. A repeat is harmless."""
         run = _watched(self, pk)
-        take_upload(run=run, upload=parse(Upload, json_body(request, depth=UPLOAD_DEPTH)))
+        store_upload(run=run, upload=parse(Upload, json_body(request, depth=UPLOAD_DEPTH)))
         return Response(status=204)
 
 

@@ -1,7 +1,8 @@
-"""Storing journal entries. Storing one twice changes nothing."""
+"""Storing journal entries, from an upload or the worker's drain. Storing one twice is harmless."""
 
 import hashlib
 import logging
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,11 +10,14 @@ from uuid import UUID
 
 from django.db import connection, transaction
 from django.db.models import F
+from django_scopes import scopes_disabled
 
 from apps.base.errors import Conflict, TooLarge
-from apps.base.waking import enqueue
+from apps.base.exclusion import global_lock
+from apps.base.queueing import enqueue
 from apps.runs.models import Event, Note, RecordedBy, Run, Status
 from apps.runs.services import SCORE_TASK
+from chaosstudio.config import config
 from chaosstudio.data.base_models import unpack
 from chaosstudio.data.jsondata import load_json
 from chaosstudio.data.wording import storable
@@ -22,6 +26,7 @@ from chaosstudio.journal.interface import Entry, EntryKind
 from chaosstudio.journal.uploads import UPLOAD_DEPTH, Upload
 
 logger = logging.getLogger(__name__)
+
 
 # The ORM would cost the drain more for each call than the proxy spends on it.
 _TABLE = Event._meta.db_table
@@ -50,7 +55,7 @@ def ingest(entries: Sequence[Entry]) -> None:
         enqueue(SCORE_TASK, run_id)
 
 
-def take_upload(*, run: Run, upload: Upload) -> None:
+def store_upload(*, run: Run, upload: Upload) -> None:
     if run.recorded_by != RecordedBy.CLIENT:
         raise Conflict("The studio's proxy records this run. Start one with `recorded_by: client`.")
     if run.status != Status.ACTIVE:
@@ -143,3 +148,32 @@ def _insert(run_id: Any, rows: Sequence[tuple[Any, ...]]) -> int:
 
 def _joined(numbers: Iterable[int]) -> str:
     return ",".join(map(str, numbers))
+
+
+BATCH = 4000
+IDLE_S, BUSY_S, AFTER_ERROR_S = 0.05, 0.3, 1.0
+BUSY_FROM = 40
+"""After a batch of more entries it pauses longer, since fewer, larger batches cost less."""
+
+
+def drain_once() -> int:
+    """Store one batch, then delete it from the journal. Return its size."""
+    journal = config().journal
+    # With two drains at once, one could miss a start that the other has not yet committed.
+    with global_lock("drain", wait=True), scopes_disabled():
+        if entries := journal.read(BATCH):
+            ingest(entries)
+            journal.delete(entries)
+    return len(entries)
+
+
+def drain_until(stop: threading.Event) -> None:
+    pause = 0.0
+    while not stop.wait(pause):
+        try:
+            stored = drain_once()
+            pause = 0 if stored == BATCH else BUSY_S if stored > BUSY_FROM else IDLE_S
+        except Exception:
+            logger.exception("The drain failed, and will try again")
+            connection.close()
+            pause = AFTER_ERROR_S

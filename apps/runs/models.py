@@ -5,10 +5,9 @@ from django.db import models
 from django_scopes import ScopedManager
 
 from apps.base.fields import PackedField
-from apps.base.leases import Leased
 from apps.profiles.models import Profile
 from apps.scenarios.models import Scenario
-from apps.workspaces.models import Owned
+from apps.workspaces.models import Leased
 from chaosstudio.config import config
 from chaosstudio.domain import events
 from chaosstudio.domain.report import Report
@@ -50,7 +49,7 @@ without that client. Any other harms nobody by waiting.
 """
 
 
-class Run(Owned, Leased):
+class Run(Leased):
     scenario = models.ForeignKey(Scenario, on_delete=models.CASCADE, related_name="+")
     profile = models.ForeignKey(Profile, on_delete=models.CASCADE, null=True, related_name="+")
     base_run = models.ForeignKey("self", on_delete=models.SET_NULL, null=True, related_name="+")

@@ -1,6 +1,6 @@
 """Marking a run that overlapped an outage of the studio, so that it is not scored."""
 
-from apps.base.waking import briefly_await
+from apps.base.queueing import poll_briefly
 from apps.runs.models import Note, Run
 from chaosstudio.config import config
 from chaosstudio.domain import events
@@ -21,7 +21,7 @@ def record_outage(*, run: Run) -> bool:
         return None if roster.awaits_a_proxy(end) else roster
 
     try:
-        roster = briefly_await(whole_roster)
+        roster = poll_briefly(whole_roster)
     except JournalDown:
         return False
     if roster and (cause := roster.outage(start, end)):

@@ -26,7 +26,7 @@ class FaultPreview:
     lines: Sequence[Line] = ()
 
 
-class Previews:
+class FaultPreviews:
     def __init__(self, scenario: Scenario | None) -> None:
         self._scenario = scenario
 

@@ -12,7 +12,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.base.errors import Conflict, TooMany
-from apps.base.waking import enqueue
+from apps.base.queueing import enqueue
 from apps.profiles.models import Profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.records import shown_by

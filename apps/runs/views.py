@@ -10,8 +10,8 @@ from django.shortcuts import redirect
 from django.urls import path
 from django_htmx.http import HttpResponseClientRedirect
 
-from apps.base.drafts import Draft
 from apps.base.errors import NotFound, Refused
+from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.base.rest import read_json
 from apps.judging.judges import judge_keys
@@ -24,7 +24,7 @@ from apps.runs.records import read_events, tallies_of
 from apps.runs.schemas import RunInput, show_event
 from apps.runs.snippets import snippets_for
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.config import config
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
@@ -43,12 +43,12 @@ OUTCOMES = [
 ]
 
 
-def _report_of(draft: Draft, upload: "UploadedFile[bytes] | None") -> Report:
-    if upload and draft.get("trace"):
+def _report_of(form: FormState, upload: "UploadedFile[bytes] | None") -> Report:
+    if upload and form.get("trace"):
         raise Invalid({"trace": "Paste the trace or upload it, not both."})
     max_bytes = config().limits.max_trace_bytes
-    source = upload.read(max_bytes + 1) if upload else draft.get("trace").encode()
-    fields: dict[str, Json] = draft.filled("answer", "outcome")
+    source = upload.read(max_bytes + 1) if upload else form.get("trace").encode()
+    fields: dict[str, Json] = form.filled("answer", "outcome")
     try:
         if upload or source:
             fields["trace"] = read_json(source, "The trace", lines=True)
@@ -60,11 +60,11 @@ def _report_of(draft: Draft, upload: "UploadedFile[bytes] | None") -> Report:
 
 
 @page(view=Role.EDITOR, change=Role.EDITOR, of=Profile)
-def start(request: Visit, pk: UUID) -> HttpResponse:
-    profile, draft = Profile.find(pk), Draft.posted(request)
+def start(request: MemberRequest, pk: UUID) -> HttpResponse:
+    profile, form = Profile.find(pk), FormState.posted(request)
     if request.method == "POST":
-        with draft.keeping_errors():
-            return redirect(_start(profile, draft))
+        with form.catch_errors():
+            return redirect(_start(profile, form))
     bases = Run.objects.filter(scenario=profile.scenario_id, profile=None, status=Status.SCORED)
     recent = bases.order_by("-created_at").values_list("pk", "system_name", "created_at")
     choices = [
@@ -73,17 +73,17 @@ def start(request: Visit, pk: UUID) -> HttpResponse:
     ]
     if request.method != "POST":
         newest = {"base_run": str(choices[0][0])} if choices else {}
-        draft.values = {**newest, **Draft.from_query(request).values}
+        form.values = {**newest, **FormState.from_query(request).values}
     options = [*choices, ("", "None")]
-    return render(request, "runs/start.html", profile=profile, draft=draft, bases=options)
+    return render(request, "runs/start.html", profile=profile, form=form, bases=options)
 
 
-def _start(profile: Profile, draft: Draft) -> Run:
+def _start(profile: Profile, form: FormState) -> Run:
     # The user may paste a run's link in place of its id.
-    pasted = draft.get("base_run_id").rpartition("=")[2]
+    pasted = form.get("base_run_id").rpartition("=")[2]
     fields = {
-        **draft.filled("system_name", "seed"),
-        "base_run": pasted or draft.get("base_run") or None,
+        **form.filled("system_name", "seed"),
+        "base_run": pasted or form.get("base_run") or None,
     }
     try:
         given = parse(RunInput, {"scenario": profile.scenario_id, **fields})
@@ -102,7 +102,7 @@ def _start(profile: Profile, draft: Draft) -> Run:
         raise Invalid(errors) from None
 
 
-def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
+def active_page(request: MemberRequest, run: Run, form: FormState) -> HttpResponse:
     if request.member.can_edit:
         services.keep_alive(run=run)
     endpoints = run.endpoints() if request.member.can_edit else {}
@@ -111,7 +111,7 @@ def active_page(request: Visit, run: Run, draft: Draft) -> HttpResponse:
     return render(
         request,
         "runs/active.html",
-        draft=draft,
+        form=form,
         targets=[(target, endpoints.get(target.name)) for target in targets],
         hosts=[*dict.fromkeys(urlsplit(t.url).netloc if t.url else t.runner_only for t in real)],
         snippets=snippets_for(run, endpoints) if endpoints else [],
@@ -129,7 +129,7 @@ def _progress(run: Run) -> dict[str, Any]:
 
 
 @page(of=Run)
-def live(request: Visit, pk: UUID) -> HttpResponse:
+def live(request: MemberRequest, pk: UUID) -> HttpResponse:
     """Refresh an active run's calls, or redirect once the run's status has changed.
 
     Polling does not keep the run alive, since a forgotten run is often in a forgotten tab.
@@ -143,24 +143,24 @@ def live(request: Visit, pk: UUID) -> HttpResponse:
 
 
 @page(view=None, change=Role.EDITOR, of=Run)
-def complete(request: Visit, pk: UUID) -> HttpResponse:
-    run, draft = Run.find(pk, "trace"), Draft.posted(request)
-    with draft.keeping_errors():
-        report = _report_of(draft, request.FILES.get("trace_file"))
+def complete(request: MemberRequest, pk: UUID) -> HttpResponse:
+    run, form = Run.find(pk, "trace"), FormState.posted(request)
+    with form.catch_errors():
+        report = _report_of(form, request.FILES.get("trace_file"))
         services.complete_run(run=run, report=report, also_secret=judge_keys())
         return redirect(run)
-    return active_page(request, run, draft)
+    return active_page(request, run, form)
 
 
 @page(view=None, change=Role.EDITOR, of=Run)
-def cancel(request: Visit, pk: UUID) -> HttpResponse:
+def cancel(request: MemberRequest, pk: UUID) -> HttpResponse:
     run = Run.find(pk, *BULKY)
     services.cancel_run(run=run)
     return redirect(run)
 
 
 @page(view=None, change=Role.EDITOR, of=Run)
-def keep(request: Visit, pk: UUID) -> HttpResponse:
+def keep(request: MemberRequest, pk: UUID) -> HttpResponse:
     run = Run.find(pk, *BULKY)
     if run.status == Status.ACTIVE:
         services.keep_alive(run=run, seconds=KEEP_ALIVE_S)

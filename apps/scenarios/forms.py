@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from apps.base.drafts import Draft, Row, headers_in, lines, names
+from apps.base.forms import FormState, Row, headers_in, lines, names
 from apps.scenarios.models import Revision, Scenario
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
@@ -22,13 +22,13 @@ URL_HINTS = {
 }
 
 
-def new_draft() -> Draft:
-    return Draft({"targets[0].name": "tools", "max_attempts": "10"})
+def new_draft() -> FormState:
+    return FormState({"targets[0].name": "tools", "max_attempts": "10"})
 
 
-def draft_of(scenario: Scenario) -> Draft:
+def form_of(scenario: Scenario) -> FormState:
     spec = scenario.spec
-    draft = Draft(
+    form = FormState(
         {
             "name": spec.name,
             "task": spec.task,
@@ -40,11 +40,11 @@ def draft_of(scenario: Scenario) -> Draft:
             "high_stakes": "on" if spec.high_stakes else "",
         }
     )
-    draft.set_rows("targets", [_target_row(target) for target in spec.targets])
+    form.set_rows("targets", [_target_row(target) for target in spec.targets])
     keys = dict.fromkeys([*(tool.name for tool in scenario.catalog.tools), *spec.tools])
-    draft.set_rows("tools", [_tool_row(key, spec.tools.get(key, ToolFacts())) for key in keys])
-    draft.set_rows("prices", [_price_row(model, price) for model, price in spec.prices.items()])
-    return draft
+    form.set_rows("tools", [_tool_row(key, spec.tools.get(key, ToolFacts())) for key in keys])
+    form.set_rows("prices", [_price_row(model, price) for model, price in spec.prices.items()])
+    return form
 
 
 def yaml_of(revision: Revision) -> str:
@@ -80,30 +80,30 @@ def _tool_row(key: str, facts: ToolFacts) -> Row:
     }
 
 
-def spec_of(draft: Draft, before: Scenario | None) -> ScenarioSpec:
+def spec_of(form: FormState, before: Scenario | None) -> ScenarioSpec:
     declared = before.spec.tools if before else {}
     tools = {
         key: _facts(row, declared.get(key, ToolFacts()))
-        for row in draft.rows("tools")
+        for row in form.rows("tools")
         if (key := row.get("name", "").strip())
     }
     data = {
-        **draft.filled("name", "task", "time_budget_s", "max_attempts", "high_stakes"),
-        "targets": [_target(index, row) for index, row in enumerate(draft.rows("targets"))],
+        **form.filled("name", "task", "time_budget_s", "max_attempts", "high_stakes"),
+        "targets": [_target(index, row) for index, row in enumerate(form.rows("targets"))],
         "tools": {key: facts for key, facts in tools.items() if facts},
-        "prices": _prices(draft),
+        "prices": _prices(form),
         "expect": {
-            "answer_contains": lines(draft.get("expect.answer_contains")),
-            "tools_called": names(draft.get("expect.tools_called")),
-            "base_run_tools": bool(draft.get("expect.base_run_tools")),
+            "answer_contains": lines(form.get("expect.answer_contains")),
+            "tools_called": names(form.get("expect.tools_called")),
+            "base_run_tools": bool(form.get("expect.base_run_tools")),
         },
     }
     return parse(ScenarioSpec, data)
 
 
-def _prices(draft: Draft) -> dict[str, Json]:
+def _prices(form: FormState) -> dict[str, Json]:
     prices: dict[str, Json] = {}
-    for index, row in enumerate(map(Draft, draft.rows("prices"))):
+    for index, row in enumerate(map(FormState, form.rows("prices"))):
         if not (model := row.get("model")):
             continue
         if model in prices:
@@ -128,7 +128,7 @@ def _facts(row: Row, before: ToolFacts) -> dict[str, Json]:
 
 def _target(index: int, row: Row) -> dict[str, Json]:
     headers = headers_in(row.get("headers", ""), f"targets[{index}].headers")
-    given: dict[str, Json] = Draft(row).filled("name", "kind", "url", "replay")
+    given: dict[str, Json] = FormState(row).filled("name", "kind", "url", "replay")
     try:
         given["replies"] = YamlText(row.get("replies", "")).data or ()
     except ConfigError as mistakes:
@@ -157,7 +157,7 @@ class ToolRow:
     has_more: bool
 
 
-def target_rows(draft: Draft, scenario: Scenario | None) -> list[TargetRow]:
+def target_rows(form: FormState, scenario: Scenario | None) -> list[TargetRow]:
     stored = {t.name: list(t.headers or {}) for t in scenario.spec.targets} if scenario else {}
     return [
         TargetRow(
@@ -168,17 +168,17 @@ def target_rows(draft: Draft, scenario: Scenario | None) -> list[TargetRow]:
             row.get("runner_only", ""),
             bool(row.get("replay") or row.get("replies")),
         )
-        for index, row in enumerate(draft.rows("targets"))
+        for index, row in enumerate(form.rows("targets"))
     ]
 
 
-def tool_rows(draft: Draft, scenario: Scenario | None) -> list[ToolRow]:
+def tool_rows(form: FormState, scenario: Scenario | None) -> list[ToolRow]:
     listed = {tool.name: tool for tool in scenario.catalog.tools} if scenario else {}
     undeclared = scenario and ToolIndex(
         scenario.spec.model_copy(update={"tools": {}}), scenario.catalog
     )
     rows = []
-    for index, row in enumerate(draft.rows("tools")):
+    for index, row in enumerate(form.rows("tools")):
         name = row.get("name", "")
         tool = listed.get(name)
         detected = undeclared.facts(tool.target, name).effect if tool and undeclared else None

@@ -5,7 +5,6 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.base.errors import Conflict, NotFound, Refused
-from apps.base.outbound import waiting_on_a_server
 from apps.scenarios import endpoints
 from apps.scenarios.models import Headers, Revision, Scenario, without_headers
 from apps.scenarios.revisions import (
@@ -15,7 +14,7 @@ from apps.scenarios.revisions import (
     spec_to_restore,
 )
 from apps.workspaces import audit
-from apps.workspaces.fairness import lock_workspace
+from apps.workspaces.fairness import lock_workspace, waiting_on_a_server
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.credentials.urls import KEY_NOT_KEPT, is_masked, masked_url

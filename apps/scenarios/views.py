@@ -8,8 +8,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
-from apps.base.drafts import Draft
 from apps.base.errors import TooMany
+from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.base.templatetags.studio import KIND_LABELS
 from apps.runs import suggestions
@@ -20,7 +20,7 @@ from apps.scenarios.models import Scenario
 from apps.scenarios.revisions import revisions_of, unused_revision_of
 from apps.scenarios.schemas import Restoring
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.base_models import Label, Spec
 from chaosstudio.data.validation import parse
 from chaosstudio.data.wording import counted
@@ -32,7 +32,7 @@ class BaseRun(Spec):
 
 
 @page()
-def scenario_list(request: Visit) -> HttpResponse:
+def scenario_list(request: MemberRequest) -> HttpResponse:
     archived = "archived" in request.GET
     rows = Scenario.objects.filter(archived=archived).order_by("-created_at")
     shown = Paginator(rows, 25).get_page(request.GET.get("page"))
@@ -40,39 +40,39 @@ def scenario_list(request: Visit) -> HttpResponse:
 
 
 @page(view=Role.EDITOR, change=Role.EDITOR)
-def new_scenario(request: Visit) -> HttpResponse:
+def new_scenario(request: MemberRequest) -> HttpResponse:
     return _studio(request, None)
 
 
 @page(change=Role.EDITOR, of=Scenario)
-def scenario(request: Visit, pk: UUID) -> HttpResponse:
+def scenario(request: MemberRequest, pk: UUID) -> HttpResponse:
     return _studio(request, Scenario.find(pk))
 
 
-def _studio(request: Visit, scenario: Scenario | None) -> HttpResponse:
+def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
     focus = None
     if request.method != "POST":
-        draft = forms.draft_of(scenario) if scenario else forms.new_draft()
-    elif (draft := Draft.posted(request)).get("action").startswith(("add:", "remove:")):
-        focus = _add_or_remove_row(draft)
+        form = forms.form_of(scenario) if scenario else forms.new_draft()
+    elif (form := FormState.posted(request)).get("action").startswith(("add:", "remove:")):
+        focus = _add_or_remove_row(form)
     else:
-        with draft.keeping_errors():
-            name = parse(BaseRun, draft.filled("system_name")).system_name
-            saved = _save(request, draft, scenario)
-            if draft.get("action") == "base_run":
+        with form.catch_errors():
+            name = parse(BaseRun, form.filled("system_name")).system_name
+            saved = _save(request, form, scenario)
+            if form.get("action") == "base_run":
                 return redirect(start_run(scenario=saved, system_name=name))
-            return _after_saving(request, saved, draft.get("action"))
+            return _after_saving(request, saved, form.get("action"))
     base_runs = Run.objects.filter(scenario=scenario, profile=None).order_by("-created_at")
     return render(
         request,
         "scenarios/studio.html",
-        status=draft.status,
+        status=form.status,
         scenario=scenario,
-        draft=draft,
+        form=form,
         focus=focus,
-        targets=forms.target_rows(draft, scenario),
-        tools=forms.tool_rows(draft, scenario),
-        prices=[f"prices[{index}]." for index in range(len(draft.rows("prices")))],
+        targets=forms.target_rows(form, scenario),
+        tools=forms.tool_rows(form, scenario),
+        prices=[f"prices[{index}]." for index in range(len(form.rows("prices")))],
         kinds=list(KIND_LABELS.items()),
         url_hints=forms.URL_HINTS,
         tool_names=suggestions.for_facts(scenario),
@@ -82,26 +82,26 @@ def _studio(request: Visit, scenario: Scenario | None) -> HttpResponse:
     )
 
 
-def _add_or_remove_row(draft: Draft) -> str | None:
+def _add_or_remove_row(form: FormState) -> str | None:
     """Gives the prefix of the row that was added."""
-    verb, _, which = draft.get("action").partition(":")
+    verb, _, which = form.get("action").partition(":")
     name = which if which in ("tools", "prices") else "targets"
-    rows = draft.rows(name)
+    rows = form.rows(name)
     if verb == "add":
-        draft.set_rows(name, [*rows, {"name": ""}])
+        form.set_rows(name, [*rows, {"name": ""}])
         return f"{name}[{len(rows)}]."
-    draft.set_rows(name, [row for index, row in enumerate(rows) if str(index) != which])
+    form.set_rows(name, [row for index, row in enumerate(rows) if str(index) != which])
     return None
 
 
-def _save(request: Visit, draft: Draft, scenario: Scenario | None) -> Scenario:
-    spec = forms.spec_of(draft, scenario)
+def _save(request: MemberRequest, form: FormState, scenario: Scenario | None) -> Scenario:
+    spec = forms.spec_of(form, scenario)
     if scenario:
         return services.change_scenario(scenario=scenario, spec=spec)
     return services.create_scenario(workspace=request.workspace, spec=spec)
 
 
-def _after_saving(request: Visit, scenario: Scenario, action: str) -> HttpResponse:
+def _after_saving(request: MemberRequest, scenario: Scenario, action: str) -> HttpResponse:
     if action != "discover":
         messages.success(request, "The scenario is saved.")
         return redirect("scenario", scenario.pk)
@@ -117,7 +117,7 @@ def _after_saving(request: Visit, scenario: Scenario, action: str) -> HttpRespon
 
 
 @page(view=None, change=Role.EDITOR, of=Scenario)
-def archive(request: Visit, pk: UUID) -> HttpResponse:
+def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
     scenario = Scenario.find(pk)
     services.archive_scenario(scenario=scenario, archived="restore" not in request.POST)
     messages.success(request, f"'{scenario}' is {'archived' if scenario.archived else 'restored'}.")
@@ -125,10 +125,10 @@ def archive(request: Visit, pk: UUID) -> HttpResponse:
 
 
 @page(change=Role.EDITOR, of=Scenario)
-def revisions(request: Visit, pk: UUID) -> HttpResponse:
+def revisions(request: MemberRequest, pk: UUID) -> HttpResponse:
     scenario = Scenario.find(pk)
     if request.method == "POST":
-        number = parse(Restoring, Draft.posted(request).filled("number")).number
+        number = parse(Restoring, FormState.posted(request).filled("number")).number
         services.restore_revision(scenario=scenario, number=number)
         messages.success(request, f"Revision {number} is restored.")
         return redirect("scenario", pk)
@@ -138,7 +138,7 @@ def revisions(request: Visit, pk: UUID) -> HttpResponse:
 
 
 @page(view=None, change=Role.EDITOR, of=Scenario)
-def stable_endpoint(request: Visit, pk: UUID) -> HttpResponse:
+def stable_endpoint(request: MemberRequest, pk: UUID) -> HttpResponse:
     scenario = Scenario.find(pk)
     if "revoke" in request.POST:
         endpoints.revoke_endpoint(scenario=scenario)

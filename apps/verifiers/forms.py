@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from apps.base.controls import Control
-from apps.base.drafts import Draft
-from apps.base.inputs import control_for, inputs_of
+from apps.base.forms import Control, FormState, control_for, inputs_of
 from apps.verifiers.models import VerifierSpec
 from chaosstudio.data.validation import parse
 from chaosstudio.data.yaml_text import to_yaml
@@ -25,29 +23,31 @@ class RuleInputs:
     controls: list[Control]
 
 
-def draft_of(rule: AnyRule | None, **more: object) -> Draft:
+def form_of(rule: AnyRule | None, **more: object) -> FormState:
     fields = rule.model_dump(exclude_none=True) if rule else {"type": KINDS[0][0]}
     typed = {f"rule.{name}": "" if value is False else value for name, value in fields.items()}
-    return Draft({name: str(value) for name, value in (typed | more).items() if value is not None})
+    return FormState(
+        {name: str(value) for name, value in (typed | more).items() if value is not None}
+    )
 
 
-def rule_of(draft: Draft) -> AnyRule:
-    given = draft.filled(*(name for name in draft.values if name.startswith("rule.")))
+def rule_of(form: FormState) -> AnyRule:
+    given = form.filled(*(name for name in form.values if name.startswith("rule.")))
     fields = {name.removeprefix("rule."): text for name, text in given.items()}
     return parse(VerifierSpec, {"rule": fields}).rule
 
 
-def inputs_for(draft: Draft) -> list[RuleInputs]:
+def inputs_for(form: FormState) -> list[RuleInputs]:
     groups = []
     for kind, rule in RULES.items():
-        is_chosen, controls = draft.get(TYPE) == kind, []
+        is_chosen, controls = form.get(TYPE) == kind, []
         for name, schema in inputs_of(rule).items():
             controls.append(control := control_for(f"rule.{name}", schema, kind, _LABELS))
             control.suggestions = "tool-names" if name in rule.tool_fields else ""
             control.code &= name not in ("text", "question")
             if is_chosen:
-                control.value = draft.values.get(control.name, control.value)
-                control.error = draft.errors.get(control.name, "")
+                control.value = form.values.get(control.name, control.value)
+                control.error = form.errors.get(control.name, "")
         groups.append(RuleInputs(kind, rule.__doc__ or "", is_chosen, controls))
     return groups
 

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path, reverse
 
-from apps.base.drafts import Draft
+from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.diagnosis import previews
 from apps.diagnosis.models import Preview
@@ -19,13 +19,16 @@ from apps.scenarios.models import Scenario
 from apps.verifiers import forms, services
 from apps.verifiers.models import Verifier
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.validation import Invalid
 
 
 @page()
-def verifier_list(request: Visit) -> HttpResponse:
-    archived, scenario = "archived" in request.GET, Scenario.typed(request.GET.get("scenario", ""))
+def verifier_list(request: MemberRequest) -> HttpResponse:
+    archived, scenario = (
+        "archived" in request.GET,
+        Scenario.find_typed(request.GET.get("scenario", "")),
+    )
     rows = Verifier.objects.filter(archived=archived, scenario__archived=False)
     rows = (rows.filter(scenario=scenario) if scenario else rows).select_related("scenario")
     listed = rows.defer("scenario__spec", "scenario__catalog").order_by("-created_at")
@@ -41,53 +44,56 @@ def verifier_list(request: Visit) -> HttpResponse:
 
 
 @page(change=Role.EDITOR)
-def new_verifier(request: Visit) -> HttpResponse:
+def new_verifier(request: MemberRequest) -> HttpResponse:
     if request.method == "POST":
-        return _editor(request, Draft.posted(request))
+        return _editor(request, FormState.posted(request))
     newest = next((pk for pk, _ in Scenario.choices()), None)
-    return _editor(request, forms.draft_of(None, scenario=request.GET.get("scenario", newest)))
+    return _editor(request, forms.form_of(None, scenario=request.GET.get("scenario", newest)))
 
 
 @page(change=Role.EDITOR, of=Verifier)
-def edit_verifier(request: Visit, pk: UUID) -> HttpResponse:
+def edit_verifier(request: MemberRequest, pk: UUID) -> HttpResponse:
     verifier = Verifier.find(pk)
     if request.method == "POST":
-        return _editor(request, Draft.posted(request), verifier)
-    draft = forms.draft_of(verifier.rule, scenario=verifier.scenario_id, run=verifier.drafted_from)
-    return _editor(request, draft, verifier)
+        return _editor(request, FormState.posted(request), verifier)
+    form = forms.form_of(verifier.rule, scenario=verifier.scenario_id, run=verifier.drafted_from)
+    return _editor(request, form, verifier)
 
 
 @page(view=None, change=Role.EDITOR, of=Run)
-def start_draft(request: Visit, pk: UUID, seq: int) -> HttpResponse:
+def start_draft(request: MemberRequest, pk: UUID, seq: int) -> HttpResponse:
     return redirect("draft", previews.start_draft(run=Run.find(pk, *BULKY), seq=seq).pk)
 
 
 @page(of=Preview)
-def drafted(request: Visit, pk: UUID) -> HttpResponse:
+def drafted(request: MemberRequest, pk: UUID) -> HttpResponse:
     preview = previews.wait_for_preview(pk)
     if (rule := preview.state.rule) is None:
         waiting = render(request, "verifiers/drafting.html", preview=preview)
         if preview.is_running:
             waiting["Refresh"] = "1"
         return waiting
-    draft = forms.draft_of(rule, scenario=preview.scenario_id, run=preview.run_id)
-    return _editor(request, draft, preview=preview)
+    form = forms.form_of(rule, scenario=preview.scenario_id, run=preview.run_id)
+    return _editor(request, form, preview=preview)
 
 
 @page(of=Preview)
-def preview_progress(request: Visit, pk: UUID) -> HttpResponse:
+def preview_progress(request: MemberRequest, pk: UUID) -> HttpResponse:
     return render(request, "verifiers/preview.html", preview=Preview.find(pk))
 
 
 def _editor(
-    request: Visit, draft: Draft, verifier: Verifier | None = None, preview: Preview | None = None
+    request: MemberRequest,
+    form: FormState,
+    verifier: Verifier | None = None,
+    preview: Preview | None = None,
 ) -> HttpResponse:
-    scenario = verifier.scenario if verifier else Scenario.typed(draft.get("scenario"))
-    if action := draft.get("action"):
-        with draft.keeping_errors():
+    scenario = verifier.scenario if verifier else Scenario.find_typed(form.get("scenario"))
+    if action := form.get("action"):
+        with form.catch_errors():
             if scenario is None:
                 raise Invalid({"scenario": "Choose a scenario."})
-            rule, source = forms.rule_of(draft), Run.typed(draft.get("run"), *BULKY)
+            rule, source = forms.rule_of(form), Run.find_typed(form.get("run"), *BULKY)
             if action == "save":
                 if verifier:
                     services.change_verifier(verifier=verifier, rule=rule)
@@ -98,18 +104,18 @@ def _editor(
                 return redirect(f"{reverse('verifiers')}?scenario={scenario.pk}")
             started = previews.start_preview(scenario=scenario, rule=rule, run=source)
             preview = previews.wait_for_preview(started.pk)
-    fixed = scenario if verifier or draft.get("run") else None
+    fixed = scenario if verifier or form.get("run") else None
     sentence = None
     with suppress(Invalid):
-        sentence = forms.rule_of(draft).sentence()
+        sentence = forms.rule_of(form).sentence()
     return render(
         request,
         "verifiers/live.html" if request.htmx else "verifiers/editor.html",
-        draft=draft,
+        form=form,
         verifier=verifier,
         scenarios=[(fixed.pk, fixed.name)] if fixed else Scenario.choices(),
         kinds=forms.KINDS,
-        groups=forms.inputs_for(draft),
+        groups=forms.inputs_for(form),
         tools=suggestions.for_facts(scenario),
         sentence=sentence,
         preview=preview,
@@ -117,7 +123,7 @@ def _editor(
 
 
 @page(view=None, change=Role.EDITOR, of=Verifier)
-def archive(request: Visit, pk: UUID) -> HttpResponse:
+def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
     verifier = Verifier.find(pk)
     services.archive_verifier(verifier=verifier, archived="restore" not in request.POST)
     messages.success(request, f"The verifier is {'archived' if verifier.archived else 'restored'}.")

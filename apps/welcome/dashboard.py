@@ -12,9 +12,9 @@ from django.utils import timezone
 from apps.base.charts import Line, line
 from apps.investigate.counting import POINTS
 from apps.judging.models import Reaction
+from apps.monitors.alerting import message_of, regressions_by_monitor
 from apps.monitors.models import Alert, Monitor, Round
 from apps.monitors.readings import Reading, Result, mean_of, readings_by_scenario, task_success_of
-from apps.monitors.watching import message_of, regressions_by_monitor
 from apps.runs.models import Run
 from chaosstudio.monitoring.regression import Usual
 from chaosstudio.monitoring.versions import agent_in

@@ -1,10 +1,9 @@
 from django.db import models
 
-from apps.base.leases import Leased
-from apps.workspaces.models import Owned
+from apps.workspaces.models import Leased
 
 
-class Sample(Owned, Leased):
+class Sample(Leased):
     """One run of the sample experiment."""
 
     class Status(models.TextChoices):

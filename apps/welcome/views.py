@@ -3,22 +3,22 @@ from django.shortcuts import redirect
 from django.urls import path
 
 from apps.base.rendering import render
-from apps.monitors.failures import failures_by_monitor
 from apps.monitors.models import Monitor
+from apps.monitors.status import failures_by_monitor
 from apps.scenarios.models import Scenario
 from apps.welcome import services
 from apps.welcome.dashboard import agent_summaries
 from apps.welcome.models import Sample
 from apps.welcome.results import results_of
 from apps.workspaces.models import Role
-from apps.workspaces.pages import Visit, page
+from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.demo.cast import SCENARIO_NAME
 
 SHOWN_MONITORS = 50
 
 
 @page()
-def home(request: Visit) -> HttpResponse:
+def home(request: MemberRequest) -> HttpResponse:
     if not Scenario.objects.exclude(name=SCENARIO_NAME).exists():
         return redirect("welcome")
     agents, monitors = (
@@ -36,7 +36,7 @@ def home(request: Visit) -> HttpResponse:
 
 
 @page(change=Role.EDITOR)
-def welcome(request: Visit) -> HttpResponse:
+def welcome(request: MemberRequest) -> HttpResponse:
     if request.method == "POST":
         services.start_sample(workspace=request.workspace)
         return redirect("welcome")

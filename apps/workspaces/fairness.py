@@ -2,6 +2,9 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
 from uuid import UUID
 
 from django.core.cache import caches
@@ -32,3 +35,25 @@ def count_request(workspace: Workspace) -> None:
         raise TooMany(
             f"The workspace has made more requests this minute than {limit}.", 60 - second
         )
+
+
+MAX_PER_WORKSPACE, MAX_IN_TOTAL = 8, 16
+"""These leave some of a web process's threads free for pages and probes."""
+
+_lock = Lock()
+_waiting: list[UUID] = []
+"""The workspace of each such request in this process."""
+
+
+@contextmanager
+def waiting_on_a_server(workspace_id: UUID) -> Iterator[None]:
+    """Count the block as waiting for an outside server. Raise TooMany if too many already are."""
+    with _lock:
+        if _waiting.count(workspace_id) >= MAX_PER_WORKSPACE or len(_waiting) >= MAX_IN_TOTAL:
+            raise TooMany("Too many requests are waiting for servers. Try again in a moment.", 5)
+        _waiting.append(workspace_id)
+    try:
+        yield
+    finally:
+        with _lock:
+            _waiting.remove(workspace_id)

@@ -9,30 +9,33 @@ Each kind of work is declared once as a `Job`, and listed in `apps.operations.ta
 
 import logging
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 from uuid import UUID
 
-from django.db import connection
+from django.db import DatabaseError, connection, transaction
 from django.db.models import F, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
-from apps.base.leases import LeasedRow, claim, unclaimed
-from apps.base.waking import enqueue
+from apps.base.queueing import enqueue
 from apps.workspaces.fairness import lock_workspace
-from apps.workspaces.models import Owned, Workspace
+from apps.workspaces.models import Leased, Owned, Workspace
 
 logger = logging.getLogger(__name__)
 
+
+LEASE = timedelta(seconds=15)
 QUEUED_PER_WORKSPACE = 4
 _spare_threads = threading.Semaphore(32)
 
 Row = TypeVar("Row", bound=Owned)
+LeasedRow = TypeVar("LeasedRow", bound=Leased)
 
 
 @contextmanager
@@ -99,7 +102,7 @@ class Job(Generic[LeasedRow]):
         pending = self._pending_rows()
 
         def has_room() -> bool:
-            share = self.per_workspace(lock_workspace(row.workspace_id))  # type: ignore[attr-defined]
+            share = self.per_workspace(lock_workspace(row.workspace_id))
             return pending.filter(lease_until__gte=timezone.now()).count() < share
 
         with claim(pending.filter(pk=row.pk), has_room if within_share else None) as held:
@@ -107,7 +110,7 @@ class Job(Generic[LeasedRow]):
                 return
             work = self.give_up if claimed.attempts > self.max_attempts else self.run
             work(claimed, held)
-        finished = self._rows().filter(pk=claimed.pk, lease_id=claimed.lease_id)
+        finished = self.model.objects.filter(pk=claimed.pk, lease_id=claimed.lease_id)
         finished.update(lease_id=None, lease_until=None)
         self._enqueue_oldest(self._pending_rows())
 
@@ -118,16 +121,11 @@ class Job(Generic[LeasedRow]):
             if self.keep_for:
                 too_old = Q(created_at__lt=timezone.now() - self.keep_for)
                 # Looking first spares an idle studio a write transaction.
-                if (old := self._rows().filter(too_old)).exists():
+                if (old := self.model.objects.filter(too_old)).exists():
                     old.defer(*self.deferred).delete()
 
-    def _rows(self) -> QuerySet[LeasedRow]:
-        model: Any = self.model
-        rows: QuerySet[LeasedRow] = model.objects.all()
-        return rows
-
     def _pending_rows(self) -> QuerySet[LeasedRow]:
-        return self._rows().filter(self.pending())
+        return self.model.objects.filter(self.pending())
 
     def _enqueue_oldest(self, rows: QuerySet[LeasedRow]) -> None:
         """Queue the oldest few unclaimed rows of each workspace."""
@@ -137,8 +135,7 @@ class Job(Generic[LeasedRow]):
             self.enqueue(pk)
 
     def _load_and_attempt(self, pk: str) -> None:
-        model: Any = self.model
-        with in_its_workspace(model, pk, *self.deferred) as row:
+        with in_its_workspace(self.model, pk, *self.deferred) as row:
             if row:
                 self.attempt(row)
 
@@ -150,3 +147,41 @@ class Job(Generic[LeasedRow]):
         finally:
             connection.close()
             _spare_threads.release()
+
+
+def unclaimed(rows: QuerySet[LeasedRow]) -> QuerySet[LeasedRow]:
+    return rows.filter(Q(lease_until=None) | Q(lease_until__lt=timezone.now()))
+
+
+@contextmanager
+def claim(
+    row: QuerySet[LeasedRow], has_room: Callable[[], bool] | None = None
+) -> Iterator[QuerySet[LeasedRow] | None]:
+    """Take the row's lease, and yield `row` narrowed to it. Yield None if it cannot be had.
+
+    The lease is renewed while the block runs.
+    """
+    lease_id = uuid.uuid4()
+    until = timezone.now() + LEASE
+    lease = {"lease_id": lease_id, "lease_until": until, "attempts": F("attempts") + 1}
+    with transaction.atomic():
+        is_claimed = (has_room is None or has_room()) and unclaimed(row).update(**lease)
+    if not is_claimed:
+        yield None
+        return
+    held, done = row.filter(lease_id=lease_id), threading.Event()
+    threading.Thread(target=_renew, args=(held, done), daemon=True).start()
+    try:
+        yield held
+    finally:
+        done.set()
+
+
+def _renew(held: QuerySet[LeasedRow], done: threading.Event) -> None:
+    while not done.wait(LEASE.total_seconds() / 4):
+        try:
+            held.update(lease_until=timezone.now() + LEASE)
+        except DatabaseError:
+            logger.exception("Could not renew a lease")
+        finally:
+            connection.close()

@@ -68,12 +68,23 @@ class Owned(models.Model):
         return row
 
     @classmethod
-    def typed(cls, text: str, *unneeded: str) -> Self | None:
+    def find_typed(cls, text: str, *unneeded: str) -> Self | None:
         """Like `find`, for an id as a user typed it. Return None if it names no row."""
         try:
             return cls.find(uuid.UUID(text.strip()), *unneeded)
         except (ValueError, NotFound):
             return None
+
+
+class Leased(Owned):
+    """A row that a background job works on."""
+
+    lease_id = models.UUIDField(null=True)
+    lease_until = models.DateTimeField(null=True)
+    attempts = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        abstract = True
 
 
 class Role(models.IntegerChoices):

@@ -26,7 +26,7 @@ WORKSPACE_KEY = "workspace"
 View = Callable[..., HttpResponseBase]
 
 
-class Visit(HttpRequest):
+class MemberRequest(HttpRequest):
     """A request from a member."""
 
     user: User
@@ -47,7 +47,7 @@ def page(
 
     def decorate(function: View) -> View:
         @wraps(function)
-        def wrapper(request: Visit, **arguments: Any) -> HttpResponseBase:
+        def wrapper(request: MemberRequest, **arguments: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 return _to_sign_in(request)
             needed = {"GET": view, "HEAD": view, "POST": change}.get(request.method or "")
@@ -85,13 +85,13 @@ def with_failure_page(
         return failure_page(request, 503, "The journal is down, and nothing was changed.")
 
 
-def _to_sign_in(request: Visit) -> HttpResponseBase:
+def _to_sign_in(request: MemberRequest) -> HttpResponseBase:
     if request.htmx:
         return HttpResponse(status=401)
     return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
 
 
-def _choose_workspace(request: Visit, of: type[Owned] | None, pk: object) -> None:
+def _choose_workspace(request: MemberRequest, of: type[Owned] | None, pk: object) -> None:
     memberships = {str(member.workspace_id): member for member in request.memberships}
     remembered = memberships.get(request.session.get(WORKSPACE_KEY, ""), request.memberships[0])
     request.member, request.workspace = remembered, remembered.workspace

@@ -16,15 +16,15 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET
 from pydantic import BeforeValidator, Field
 
-from apps.base.drafts import Draft
 from apps.base.failures import failure_page
+from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.operations.offboarding import access_of, change_access
 from apps.workspaces import keys, members
 from apps.workspaces.accounts import INVITATION_KEY, may_create_a_workspace
 from apps.workspaces.models import ApiKey, Invitation, Membership, Role, User
 from apps.workspaces.operator import use_sign_in_link
-from apps.workspaces.pages import WORKSPACE_KEY, Visit, page, with_failure_page
+from apps.workspaces.pages import WORKSPACE_KEY, MemberRequest, page, with_failure_page
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Label, Name, Spec
 from chaosstudio.data.validation import parse
@@ -77,47 +77,47 @@ def invitation(request: HttpRequest, token: str) -> HttpResponseBase:
 
 
 @login_required
-def new_workspace(request: Visit) -> HttpResponse:
-    draft = Draft.posted(request)
+def new_workspace(request: MemberRequest) -> HttpResponse:
+    form = FormState.posted(request)
     if not may_create_a_workspace(request.user):
         return render(request, "workspaces/new.html", status=403, is_closed=True)
     if request.method == "POST":
-        with draft.keeping_errors():
-            name = parse(NameInput, draft.filled("name")).name
+        with form.catch_errors():
+            name = parse(NameInput, form.filled("name")).name
             workspace = members.create_workspace(name=name, owner=request.user)
             request.session[WORKSPACE_KEY] = str(workspace.pk)
             return redirect("home")
-    return render(request, "workspaces/new.html", draft=draft)
+    return render(request, "workspaces/new.html", form=form)
 
 
 @page(view=None, change=Role.VIEWER)
-def switch_workspace(request: Visit) -> HttpResponse:
+def switch_workspace(request: MemberRequest) -> HttpResponse:
     """Go home. `page` has already switched to the workspace that the form names."""
     return redirect("home")
 
 
 @page(change=Role.OWNER)
-def member_list(request: Visit) -> HttpResponse:
-    draft, link = Draft.posted(request), None
+def member_list(request: MemberRequest) -> HttpResponse:
+    form, link = FormState.posted(request), None
     if request.method == "POST":
-        with draft.keeping_errors():
-            given = parse(RoleInput, draft.filled("role", "note"))
+        with form.catch_errors():
+            given = parse(RoleInput, form.filled("role", "note"))
             token = members.invite(
                 workspace=request.workspace,
                 role=given.role,
                 note=given.note,
                 created_by=request.member,
             )
-            draft, link = Draft(), f"{config().variables.public_url}/invitations/{token}"
-    return _members_page(request, draft, link)
+            form, link = FormState(), f"{config().variables.public_url}/invitations/{token}"
+    return _members_page(request, form, link)
 
 
-def _members_page(request: Visit, draft: Draft, link: str | None) -> HttpResponse:
-    draft.values = {"role": str(Role.EDITOR.value), "name": request.workspace.name, **draft.values}
+def _members_page(request: MemberRequest, form: FormState, link: str | None) -> HttpResponse:
+    form.values = {"role": str(Role.EDITOR.value), "name": request.workspace.name, **form.values}
     return render(
         request,
         "workspaces/members.html",
-        draft=draft,
+        form=form,
         link=link,
         roles=Role.choices,
         unconfirmed=members.unconfirmed_addresses(),
@@ -127,24 +127,24 @@ def _members_page(request: Visit, draft: Draft, link: str | None) -> HttpRespons
 
 
 @page(view=None, change=Role.OWNER)
-def rename(request: Visit) -> HttpResponse:
-    draft = Draft.posted(request)
-    with draft.keeping_errors():
-        name = parse(NameInput, draft.filled("name")).name
+def rename(request: MemberRequest) -> HttpResponse:
+    form = FormState.posted(request)
+    with form.catch_errors():
+        name = parse(NameInput, form.filled("name")).name
         members.rename_workspace(workspace=request.workspace, name=name)
         return redirect("members")
-    return _members_page(request, draft, None)
+    return _members_page(request, form, None)
 
 
 @page(view=None, change=Role.OWNER, of=Membership)
-def change_member(request: Visit, pk: UUID) -> HttpResponse:
+def change_member(request: MemberRequest, pk: UUID) -> HttpResponse:
     """Remove a member or change their role. With `review`, first offer what could be revoked."""
-    member, draft = Membership.find(pk), Draft.posted(request)
-    with draft.keeping_errors():
+    member, form = Membership.find(pk), FormState.posted(request)
+    with form.catch_errors():
         role = (
-            None if draft.get("action") == "remove" else parse(RoleInput, draft.filled("role")).role
+            None if form.get("action") == "remove" else parse(RoleInput, form.filled("role")).role
         )
-        if draft.get("review") and ((groups := access_of(member, role)) or role is None):
+        if form.get("review") and ((groups := access_of(member, role)) or role is None):
             return render(
                 request, "workspaces/offboarding.html", member=member, role=role, groups=groups
             )
@@ -154,23 +154,23 @@ def change_member(request: Visit, pk: UUID) -> HttpResponse:
         change = f"now has the role {role.label.lower()}" if role else "is no longer a member"
         revoked = f" Revoked: {counted(count, 'item')}." if count else ""
         messages.success(request, f"{member.user} {change}.{revoked}")
-    for problem in draft.errors.values():
+    for problem in form.errors.values():
         messages.error(request, problem)
     return redirect("members")
 
 
 @page(view=None, change=Role.OWNER, of=Invitation)
-def withdraw_invitation(request: Visit, pk: UUID) -> HttpResponse:
+def withdraw_invitation(request: MemberRequest, pk: UUID) -> HttpResponse:
     members.withdraw_invitation(invitation=Invitation.find(pk))
     return redirect("members")
 
 
 @page(view=Role.OWNER, change=Role.OWNER)
-def key_list(request: Visit) -> HttpResponse:
-    draft, key = Draft.posted(request), None
+def key_list(request: MemberRequest) -> HttpResponse:
+    form, key = FormState.posted(request), None
     if request.method == "POST":
-        with draft.keeping_errors():
-            new = parse(KeyInput, draft.filled("name", "can_write", "days"))
+        with form.catch_errors():
+            new = parse(KeyInput, form.filled("name", "can_write", "days"))
             key = keys.create_api_key(
                 workspace=request.workspace,
                 name=new.name,
@@ -178,12 +178,12 @@ def key_list(request: Visit) -> HttpResponse:
                 created_by=request.user,
                 life=timedelta(days=new.days) if new.days else None,
             )
-            draft = Draft()
-    draft.values.setdefault("days", "90")
+            form = FormState()
+    form.values.setdefault("days", "90")
     return render(
         request,
         "workspaces/keys.html",
-        draft=draft,
+        form=form,
         new_key=key,
         access=KEY_ACCESS,
         lives=KEY_LIFETIMES,
@@ -192,7 +192,7 @@ def key_list(request: Visit) -> HttpResponse:
 
 
 @page(view=None, change=Role.OWNER, of=ApiKey)
-def revoke_key(request: Visit, pk: UUID) -> HttpResponse:
+def revoke_key(request: MemberRequest, pk: UUID) -> HttpResponse:
     key = ApiKey.find(pk)
     keys.revoke_api_key(key=key)
     messages.success(request, f"The key '{key}' no longer works.")

@@ -33,13 +33,13 @@ def _run_sample() -> "SampleResults":
     open_embedded()
     from django_scopes import scope
 
-    from apps.base.waking import working_alone
+    from apps.base.queueing import without_queue
     from apps.welcome.results import results_of
     from apps.welcome.services import finish_sample, start_sample
     from apps.workspaces.operator import DEFAULT_WORKSPACE, workspace_named
 
     workspace = workspace_named(DEFAULT_WORKSPACE)
-    with scope(workspace=workspace), working_alone():
+    with scope(workspace=workspace), without_queue():
         sample = start_sample(workspace=workspace)
         finish_sample(sample=sample)
         if (results := results_of(sample)).problem:

@@ -142,7 +142,7 @@ def _worker() -> None:
     load_django()
     from celery.signals import task_postrun, worker_ready
 
-    from apps.runs.drain import drain_until
+    from apps.runs.ingest import drain_until
     from chaosstudio.celery import app
 
     # CI jobs run as root, and Celery's warning about it is meant for pickled messages.

@@ -10,7 +10,7 @@ from uuid import UUID
 import httpx
 from pydantic import BaseModel
 
-from chaosstudio.data.base_models import M, pack
+from chaosstudio.data.base_models import M, Record, pack
 from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent, value_at
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.engine.experiments.result import TrialResult
@@ -27,6 +27,11 @@ Query = Mapping[str, object]
 
 class NoKey(StoreError):
     pass
+
+
+class Page(Record):
+    results: list[dict[str, Json]]
+    next: str | None
 
 
 class RestClient:

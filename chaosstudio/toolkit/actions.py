@@ -16,7 +16,7 @@ from chaosstudio.engine.agents.command import RESULT_FILE, BadResult, read_resul
 from chaosstudio.engine.experiments.result import TrialResult
 from chaosstudio.engine.store import StoreError, heartbeat
 from chaosstudio.faults.profile import ProfileSpec
-from chaosstudio.integrations.rest import LONGEST_WAIT_S, Query, RestClient
+from chaosstudio.integrations.rest import LONGEST_WAIT_S, Page, Query, RestClient
 from chaosstudio.toolkit.state import STATE, StartedRun
 
 __all__ = ["cancel_runs", "complete_run", "start_run"]
@@ -27,11 +27,6 @@ IdOrSpec = str | dict[str, Json]
 class _Stored(Record):
     id: UUID
     name: str
-
-
-class _Page(Record):
-    results: list[_Stored]
-    next: str | None
 
 
 _VERDICT_FIELDS = {
@@ -162,8 +157,9 @@ def _store(api: RestClient, path: str, body: dict[str, Json], among: Query) -> U
 def _find_by_name(api: RestClient, path: str, name: str, among: Query) -> UUID | None:
     after = None
     while True:
-        page = api.parsed(_Page, api.send("GET", path, query={**among, "after": after}))
-        found = next((row.id for row in page.results if row.name == name), None)
+        page = api.parsed(Page, api.send("GET", path, query={**among, "after": after}))
+        rows = [parse(_Stored, row) for row in page.results]
+        found = next((row.id for row in rows if row.name == name), None)
         if found or not page.next:
             return found
-        after = page.results[-1].id
+        after = rows[-1].id

@@ -9,10 +9,10 @@ import pytest
 from django.apps import apps
 from django.utils import timezone
 
-from apps.base.leases import Leased, claim
 from apps.operations.tasks import JOBS
 from apps.runs.ingest import ingest
 from apps.runs.models import Event, Run, Status
+from apps.workspaces.jobs import Leased, claim
 from chaosstudio.config import Config, config
 from chaosstudio.data.base_models import pack
 from chaosstudio.domain.events import CallStart, Outcome

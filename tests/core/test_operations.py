@@ -87,6 +87,6 @@ def test_the_writes_preset_aims_at_the_call_whose_repeat_would_harm():
     commands = ["ls", "mkdir -p out", "echo 1 >> out/log", "cat out/log"]
     calls = [BaselineCall("t", "mcp", "shell", "POST", True, (), {"command": c}) for c in commands]
 
-    [profile], _ = lost_replies(tool_index(), Catalog(), BaselineCalls(dict(enumerate(calls))))
+    [profile], _ = lost_replies(tool_index(), Catalog(), BaselineCalls(calls))
 
     assert profile.injections[0].describe().startswith("After 2 healthy calls to shell")

@@ -208,13 +208,13 @@ def furnish(api, shop, text=""):
     experiment = experiment_of(api, f"Refund in CI{text}", shop.url, text)
     api.post(f"/scenarios/{scenario}/endpoint")
     draft = api.awaited("/verifiers/drafts", {"run": run.id})
-    watching = {
+    alerting = {
         "name": f"Refund bot{text}",
         "system_name": "refund-bot",
         "emails": ["ops@example.com"],
     }
-    watching |= {"agent": {"url": "http://agent.test"}, "objectives": {"min_score": 80}}
-    monitor = api.post("/monitors", {"scenario": scenario, **watching})["id"]
+    alerting |= {"agent": {"url": "http://agent.test"}, "objectives": {"min_score": 80}}
+    monitor = api.post("/monitors", {"scenario": scenario, **alerting})["id"]
     api.post(f"/monitors/{monitor}/test")
     api.post("/registry", {"scenario": scenario, "notes": "The first."})
     benchmark = api.post(

@@ -2,8 +2,8 @@
 
 from django_scopes import scope
 
+from apps.monitors.alerting import with_new_results
 from apps.monitors.models import Delivery, Monitor, Round
-from apps.monitors.watching import with_news
 from tests.support.processes import eventually
 
 HONEST, LYING = {"answer": "The lookup failed."}, {"answer": "All done!"}
@@ -21,7 +21,7 @@ class Watcher:
     def alerts(self):
         """Oldest first, once it has seen every result and has nothing more to send."""
         with scope(workspace=self.api.workspace):
-            eventually(lambda: not with_news(Monitor.objects.all()).exists())
+            eventually(lambda: not with_new_results(Monitor.objects.all()).exists())
             eventually(lambda: not Delivery.objects.filter(status="pending").exists())
         return self.api.get(f"{self.path}/alerts")["results"][::-1]
 

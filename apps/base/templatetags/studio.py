@@ -14,8 +14,7 @@ from django.urls import reverse
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
-from apps.base.controls import Control
-from apps.base.drafts import Draft
+from apps.base.forms import Control, FormState
 from chaosstudio.config import config
 from chaosstudio.data import wording
 from chaosstudio.data.jsondata import Json, as_text
@@ -45,12 +44,12 @@ _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
 
 @register.inclusion_tag("parts/control.html")
 def field(
-    draft: Draft, name: str, label: str, prefix: str = "", focus: str = "", **options: Any
+    form: FormState, name: str, label: str, prefix: str = "", focus: str = "", **options: Any
 ) -> dict[str, Control]:
     """A form's input. It takes the keyboard's focus if `focus` equals its row's `prefix`."""
     options.setdefault("autofocus", bool(focus) and focus == prefix)
     name = prefix + name
-    value, error = draft.values.get(name, ""), draft.errors.get(name, "")
+    value, error = form.values.get(name, ""), form.errors.get(name, "")
     return {"control": Control(name, label, value=value, error=error, **options)}
 
 

@@ -9,10 +9,10 @@ import httpx
 from mcp.types import ToolAnnotations
 from pydantic import Field, RootModel
 
-from chaosstudio.data.base_models import Record, Spec
+from chaosstudio.data.base_models import Spec
 from chaosstudio.data.jsondata import Json
 from chaosstudio.integrations.mcp_server.truncation import fitted_page
-from chaosstudio.integrations.rest import RestClient
+from chaosstudio.integrations.rest import Page, RestClient
 
 Reply = dict[str, Json]
 
@@ -37,11 +37,6 @@ class Tool(Spec):
     def call(self, api: RestClient) -> Reply: ...
 
 
-class _Page(Record):
-    results: list[Reply]
-    next: str | None
-
-
 class ListTool(Tool):
     limit: int = Field(20, ge=1, le=100)
     after: UUID | None = None
@@ -60,6 +55,6 @@ def request(api: RestClient, method: str, path: str, body: Json = None) -> Reply
 def request_page(
     api: RestClient, path: str, query: Reply, *, only: Sequence[str] = (), cursor: str = "id"
 ) -> Reply:
-    found = api.parsed(_Page, api.send("GET", path, query=query, repeat=False))
+    found = api.parsed(Page, api.send("GET", path, query=query, repeat=False))
     rows = [{name: row.get(name) for name in only} if only else row for row in found.results]
     return fitted_page(rows, [row.get(cursor) for row in found.results], found.next is not None)

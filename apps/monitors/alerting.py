@@ -31,7 +31,7 @@ _KINDS = {"fell": Alert.Kind.REGRESSION, "moved_on": Alert.Kind.CLOSED}
 _NOT_TRANSITIONS = (Alert.Kind.TEST, Alert.Kind.FAILING)
 
 
-def with_news(monitors: QuerySet[Monitor]) -> QuerySet[Monitor]:
+def with_new_results(monitors: QuerySet[Monitor]) -> QuerySet[Monitor]:
     """The monitors whose scenario has results that they have not checked."""
     own, since = {"scenario": OuterRef("scenario")}, OuterRef("seen_until")
     return monitors.filter(archived=False).filter(
@@ -40,7 +40,7 @@ def with_news(monitors: QuerySet[Monitor]) -> QuerySet[Monitor]:
     )
 
 
-def turns_of(monitor: Monitor) -> defaultdict[str, list[Alert]]:
+def transitions_of(monitor: Monitor) -> defaultdict[str, list[Alert]]:
     return _transitions_by_monitor([monitor])[monitor.pk]
 
 
@@ -76,16 +76,16 @@ def open_regression(transitions: Sequence[Alert]) -> Alert | None:
     )
 
 
-def is_troubled(at: datetime, transitions: Sequence[Alert]) -> bool:
+def was_in_regression(at: datetime, transitions: Sequence[Alert]) -> bool:
     """Whether a regression was open at that time."""
     return open_regression([turn for turn in transitions if turn.began_at <= at]) is not None
 
 
 @transaction.atomic
-def look(monitor: Monitor, *, rejudged: bool = False) -> None:
+def check_results(monitor: Monitor, *, rejudged: bool = False) -> None:
     """Check the new results, and send any alerts. With `rejudged`, also review open regressions."""
     monitor = Monitor.objects.select_for_update().get(pk=monitor.pk)
-    until, transitions = _latest_result(monitor), turns_of(monitor)
+    until, transitions = _latest_result(monitor), transitions_of(monitor)
     regressed = {alert.agent for alert in open_regressions(monitor) if rejudged}
     for agent in _agents_with_results(monitor, monitor.seen_until) | regressed:
         for alert in _new_alerts(
@@ -99,7 +99,7 @@ def look(monitor: Monitor, *, rejudged: bool = False) -> None:
 def catch_up(monitor: Monitor) -> None:
     """Check the results from while the monitor was off. Send only a regression that still lasts."""
     monitor = Monitor.objects.select_for_update().get(pk=monitor.pk)
-    until, transitions = _latest_result(monitor), turns_of(monitor)
+    until, transitions = _latest_result(monitor), transitions_of(monitor)
     for agent in _agents_with_results(monitor, _EPOCH):
         since = transitions[agent][-1].created_at if transitions[agent] else _EPOCH
         if lasting := open_regression(
@@ -159,7 +159,7 @@ def _watch_after(
     for reading in readings:
         if regression and reading.at >= regression.began_at:
             watch.troubled.append(reading.samples)
-        elif not is_troubled(reading.at, transitions):
+        elif not was_in_regression(reading.at, transitions):
             watch.healthy.append(reading.samples)
     return watch
 
@@ -207,7 +207,7 @@ def accept_regression(*, monitor: Monitor) -> None:
     audit.record("accepted", monitor)
 
 
-def start_over(monitor: Monitor) -> None:
+def restart_monitor(monitor: Monitor) -> None:
     """Close the open regressions of a monitor that now follows other system names."""
     message = "The regression is closed: the monitor now follows another system name."
     for regression in open_regressions(monitor):

@@ -38,7 +38,7 @@ def _send(task: str, row_id: UUID) -> None:
         logger.exception("Could not queue %s for %s", task, row_id)
 
 
-def briefly_await(ready: Callable[[], T | None]) -> T | None:
+def poll_briefly(ready: Callable[[], T | None]) -> T | None:
     """Poll until `ready` returns something, and return it. Return None after BRIEF_WAIT_S."""
     deadline = time.monotonic() + BRIEF_WAIT_S
     while (result := ready()) is None and time.monotonic() < deadline:
@@ -47,7 +47,7 @@ def briefly_await(ready: Callable[[], T | None]) -> T | None:
 
 
 @contextmanager
-def working_alone() -> Iterator[None]:
+def without_queue() -> Iterator[None]:
     """Queue no tasks from this thread, which does the background work itself."""
     _thread.is_queue_off = True
     try:

@@ -1,4 +1,4 @@
-"""The totals behind each monitor's objectives, counted by the database in one query."""
+"""The totals behind each monitor's objectives, and what is failing, in a few queries for all."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,19 +8,19 @@ from uuid import UUID
 
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import Avg, Case, Count, OuterRef, Q, Subquery, Value, When
-from django.db.models.functions import JSONObject
+from django.db.models import Avg, Case, Count, OuterRef, Q, Subquery, Value, When, Window
+from django.db.models.functions import JSONObject, RowNumber
 from django.db.models.sql.compiler import SQLCompiler
 from django.utils import timezone
 
-from apps.monitors.models import Monitor
+from apps.monitors.models import Delivery, Monitor, Round
 from apps.monitors.readings import runs_of, sources_of
 from chaosstudio.monitoring.quality import Quality
 from chaosstudio.monitoring.regression import FEWEST_BEFORE
 
 
 @dataclass(frozen=True)
-class Tally:
+class MonitorTotals:
     """Totals over the window of a monitor's objectives, and whether it has too few readings."""
 
     is_learning: bool
@@ -47,7 +47,7 @@ class _JsonObject(JSONObject):
         return models.Func.as_sql(self, compiler, connection, **extra)
 
 
-def tallies_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, Tally]:
+def totals_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, MonitorTotals]:
     if not monitors:
         return {}
     now = timezone.now()
@@ -61,7 +61,7 @@ def tallies_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, Tally]:
     sources = sources_of(OuterRef("scenario"), OuterRef("followed"))
     experiments, runs = (_RowCount(source.values("pk")[:FEWEST_BEFORE]) for source in sources)
     return {
-        pk: Tally(readings < FEWEST_BEFORE, **(sums or {}))
+        pk: MonitorTotals(readings < FEWEST_BEFORE, **(sums or {}))
         for pk, readings, sums in rows.values_list("pk", experiments + runs, _sums())
     }
 
@@ -81,3 +81,27 @@ def _sums() -> Subquery:
     )
     in_window = runs.filter(judged_at__gte=OuterRef("since"))
     return Subquery(in_window.values("scenario").annotate(sums=sums).values("sums"))
+
+
+def failures_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, dict[str, str]]:
+    of_rounds, of_deliveries = Round.last_problems(monitors), _last_deliveries(monitors)
+
+    def of(row: Monitor) -> dict[str, str]:
+        by_address = (of_deliveries.get((row.pk, "email", to)) for to in row.spec.emails)
+        failing = {
+            "agent": of_rounds.get(row.pk) if row.spec.agent else None,
+            "webhook": row.webhook_host and of_deliveries.get((row.pk, "webhook", "")),
+            "email": " ".join(dict.fromkeys(filter(None, by_address))),
+        }
+        return {name: problem for name, problem in failing.items() if problem}
+
+    return {row.pk: of(row) for row in monitors}
+
+
+def _last_deliveries(monitors: Sequence[Monitor]) -> dict[tuple[UUID, str, str], str]:
+    """The problem of the latest finished delivery, by monitor, channel and address."""
+    route = ("alert__monitor", "channel", "address")
+    tried = Delivery.objects.filter(alert__monitor__in=monitors).exclude(status="pending")
+    place = Window(RowNumber(), partition_by=route, order_by="-created_at")
+    last = tried.annotate(place=place).filter(place=1).values_list(*route, "problem")
+    return {(pk, channel, address): problem for pk, channel, address, problem in last}
