@@ -12,7 +12,7 @@ from statistics import median
 
 from benchmarks import rig
 from chaosstudio.demo.shop import Shop, serving
-from chaosstudio.net.discovery import SESSIONLESS_META
+from chaosstudio.protocols.mcp.discovery import SESSIONLESS_META
 
 MANY, REPEATS = 41, 5
 MOST_EXPERIMENT_S, MOST_RUN_MS, MOST_HELP_MS, MOST_RELAY_MS = 3, 150, 300, 200

@@ -10,8 +10,8 @@ from apps.runs.records import rows_of
 from chaosstudio.data.diffs import Line, diff
 from chaosstudio.data.jsondata import ABSENT, Json, dump_json
 from chaosstudio.domain.document import Document
+from chaosstudio.domain.kinds import MODEL_KINDS, TargetKind
 from chaosstudio.domain.reply import Change
-from chaosstudio.domain.scenario import MODEL_KINDS, TargetKind
 from chaosstudio.protocols import data_in_message
 from chaosstudio.protocols.models import parts_in
 from chaosstudio.traces.steps import Step

@@ -24,8 +24,8 @@ from chaosstudio.engine.executor import (
     RunSpec,
 )
 from chaosstudio.engine.store import StoreError
+from chaosstudio.judge.found_traces import with_found_trace
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.proxy.found_traces import with_found_trace
 
 
 @contextmanager

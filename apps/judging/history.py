@@ -14,9 +14,10 @@ from apps.runs.models import Event, Run
 from apps.runs.records import CHUNK, read_events
 from chaosstudio.data.wording import storable
 from chaosstudio.diagnosis.root_cause import RootCause
-from chaosstudio.domain.tools import without_ids
+from chaosstudio.domain.kinds import DEFAULT_KIND
 from chaosstudio.domain.verdicts import JudgedEpisode
 from chaosstudio.engine.assessment import Assessment
+from chaosstudio.protocols import PROTOCOLS
 
 MAX_HISTORY = 20
 NO_VERDICT = "no_verdict"
@@ -70,8 +71,8 @@ def store_reactions(run: Run, episodes: Sequence[JudgedEpisode]) -> None:
     counts, leading = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
     kinds = run.scenario_spec.kinds
     for episode in episodes:
-        peer = f"{episode.target}/" if kinds.get(episode.target) == "a2a" else ""
-        tool, verdict = storable(peer + without_ids(episode.tool)), episode.verdict
+        protocol, verdict = PROTOCOLS[kinds.get(episode.target, DEFAULT_KIND)], episode.verdict
+        tool = storable(protocol.shown_name(episode.target, protocol.without_ids(episode.tool)))
         keys = [
             (tool, f, verdict.classification if verdict else NO_VERDICT) for f in episode.faults
         ]

@@ -17,8 +17,9 @@ from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.judge.agreement import Sample
 from chaosstudio.judge.base import Undecided
 from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.protocols import MODELS
 
-PROVIDERS = [("openai", "OpenAI, or a compatible server"), ("anthropic", "Anthropic")]
+PROVIDERS = [(kind, model.judge_label) for kind, model in MODELS.items()]
 
 
 @page(view=Role.OWNER, change=Role.OWNER)

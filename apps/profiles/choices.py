@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from apps.base.templatetags.studio import KIND_LABELS
 from apps.scenarios.models import Scenario
+from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TOOL_KINDS
 from chaosstudio.domain.reply import Part
-from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS
 from chaosstudio.faults.base import Fault, Stage
 from chaosstudio.faults.profile import Injection
 from chaosstudio.faults.triggers import TRIGGERS
@@ -25,7 +25,7 @@ _BY_STAGE = {
     Stage.MUTATE: "Bad data",
     Stage.REQUEST: "Bad data",
 }
-_BY_KINDS: dict[tuple[str, ...], str] = {MODEL_KINDS: "Models only", ("a2a",): "A2A peers only"}
+_BY_KINDS: dict[tuple[str, ...], str] = {MODEL_KINDS: "Models only", PEER_KINDS: "A2A peers only"}
 
 
 def fault_groups() -> list[tuple[str, Options]]:

@@ -7,7 +7,7 @@ from apps.scenarios.services import require_in_use
 from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.data.wording import shortened
-from chaosstudio.domain.scenario import TOOL_KINDS
+from chaosstudio.domain.kinds import TOOL_KINDS
 from chaosstudio.engine.experiments.plan import PlannedProfile
 from chaosstudio.faults.presets.standard import STANDARD_SUITE
 from chaosstudio.faults.profile import ProfileSpec

@@ -11,8 +11,8 @@ from apps.scenarios.models import mask_key_of
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.domain.events import NoteKind
 from chaosstudio.domain.report import Report
+from chaosstudio.judge.found_traces import with_model_calls, with_spans
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.proxy.found_traces import with_spans, with_the_wire
 
 
 def span_notes(run: Run) -> QuerySet[Note]:
@@ -26,7 +26,7 @@ def record_with_trace(run: Run, also_secret: Sequence[str]) -> RunRecord:
         record_with_trace(base, also_secret)
     _adopt_spans(run, also_secret)
     record = load_record(run)
-    if (found := with_the_wire(record)).report != record.report:
+    if (found := with_model_calls(record)).report != record.report:
         _store(run, found.report)
     return found
 

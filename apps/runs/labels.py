@@ -6,13 +6,11 @@ from functools import cached_property
 
 from apps.runs.schemas import Event
 from chaosstudio.data.jsondata import ABSENT, Json, value_at
+from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TargetKind
 from chaosstudio.domain.reply import Turn
-from chaosstudio.domain.scenario import MODEL_KINDS, TargetKind
-from chaosstudio.domain.tools import tool_name
-from chaosstudio.protocols.models import AnthropicDialogue, OpenAiDialogue
+from chaosstudio.protocols import PROTOCOLS, dialects_of
 
 SHOWN_TURNS = 3
-_DIALECTS = {"openai": OpenAiDialogue.dialects, "anthropic": AnthropicDialogue.dialects}
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class CallLabel:
 
     @property
     def name(self) -> str:
-        return tool_name(self.kind, self.event.method, self.event.tool)
+        return PROTOCOLS[self.kind].tool_name(self.event.method, self.event.tool)
 
     @property
     def route(self) -> str:
@@ -45,12 +43,14 @@ class CallLabel:
 
     @property
     def callee(self) -> str:
-        return "model" if self.kind in MODEL_KINDS else "peer" if self.kind == "a2a" else "tool"
+        return (
+            "model" if self.kind in MODEL_KINDS else "peer" if self.kind in PEER_KINDS else "tool"
+        )
 
     @cached_property
     def conversation(self) -> Conversation | None:
         request = self.event.arguments
-        spoken = (d for d in _DIALECTS.get(self.kind, ()) if d.is_request(request))
+        spoken = (d for d in dialects_of(self.kind) if d.is_request(request))
         if not (dialect := next(spoken, None)) or not (turns := list(dialect.turns_in(request))):
             return None
         latest = [(str(turn.role), _said(request, turn)) for turn in turns[-SHOWN_TURNS:]]

@@ -10,8 +10,9 @@ from apps.scenarios.models import Scenario
 from chaosstudio.data.diffs import Line, diff
 from chaosstudio.domain.document import Document
 from chaosstudio.domain.events import CallStart, Upstream
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.reply import NotApplicable, Part, Reply
-from chaosstudio.domain.scenario import MODEL_KINDS, Target
+from chaosstudio.domain.scenario import Target
 from chaosstudio.faults.base import Stage
 from chaosstudio.faults.profile import Injection
 from chaosstudio.faults.triggers import Moment

@@ -15,8 +15,7 @@ from chaosstudio.domain.report import Report
 from chaosstudio.faults.tallies import Tally
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.protocols import data_reader
-from chaosstudio.protocols.models.overheard import usage_by_model
-from chaosstudio.proxy.shown import Shown
+from chaosstudio.proxy.shown import ClearValues
 
 CHUNK = 50
 """How many events are read at once. Each may hold two bodies of the largest size."""
@@ -36,9 +35,9 @@ def read_events(run: Run, rows: QuerySet[Event]) -> Iterator[events.Event]:
         yield from events.amend(chunk, notes.filter(key__in=keys).values_list("note", flat=True))
 
 
-def shown_by(run: Run) -> Shown:
+def shown_by(run: Run) -> ClearValues:
     """What the run's latest events hold in clear."""
-    rows, shown = list(rows_of(run).reverse()[:CHUNK])[::-1], Shown()
+    rows, shown = list(rows_of(run).reverse()[:CHUNK])[::-1], ClearValues()
     shown.add_calls((row.start for row in rows), (row.outcome for row in rows))
     return shown
 
@@ -90,7 +89,6 @@ def load_record(run: Run) -> RunRecord:
         events=list(map(_with_compressed_bodies, read_events(run, rows_of(run)))),
         report=full_report(run),
         read_data=data_reader(run.scenario_spec),
-        read_usage=usage_by_model,
         injections=run.injections,
         seed=run.seed,
         notes=notes,

@@ -5,7 +5,8 @@ from apps.runs.records import is_whole, read_events, rows_of
 from apps.scenarios.models import Scenario
 from chaosstudio.config import config
 from chaosstudio.data.validation import Invalid
-from chaosstudio.domain.recording import Recording, replays_of
+from chaosstudio.domain.recording import Recording
+from chaosstudio.protocols.replay import replays_of
 
 
 def recordings_for(scenario: Scenario, base_run: Run | None) -> dict[str, Recording]:

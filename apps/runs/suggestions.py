@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from apps.runs.models import Event, Run
 from apps.scenarios.models import Scenario
-from chaosstudio.domain.handoffs import METHODS
-from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS, Target
-from chaosstudio.domain.tools import tool_name
+from chaosstudio.domain.kinds import MODEL_KINDS, TOOL_KINDS
+from chaosstudio.domain.scenario import Target
+from chaosstudio.protocols import PROTOCOLS
 
 RECENT_RUNS, CALLS_PER_RUN = 5, 30
 
@@ -17,6 +17,13 @@ class Suggestion:
     tool: str
     note: str = ""
     method: str = "POST"
+
+    @property
+    def name(self) -> str:
+        """The tool's key under the scenario's `tools`."""
+        protocol = PROTOCOLS[self.target.kind]
+        name = self.tool if protocol.fixed_tools else protocol.tool_name(self.method, self.tool)
+        return protocol.shown_name(self.target.name, name)
 
 
 def for_injections(scenario: Scenario | None) -> list[tuple[str, list[tuple[str, str]]]]:
@@ -31,13 +38,7 @@ def for_injections(scenario: Scenario | None) -> list[tuple[str, list[tuple[str,
 
 
 def for_facts(scenario: Scenario | None) -> list[str]:
-    names = (
-        f"{found.target.name}/{found.tool}"
-        if found.target.kind == "a2a"
-        else tool_name(found.target.kind, found.method, found.tool)
-        for found in _suggestions(scenario)
-    )
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(found.name for found in _suggestions(scenario)))
 
 
 def _suggestions(scenario: Scenario | None) -> list[Suggestion]:
@@ -50,9 +51,8 @@ def _suggestions(scenario: Scenario | None) -> list[Suggestion]:
         if tool.target in targets
     ]
     for target in targets.values():
-        if target.kind == "a2a":
-            found += [Suggestion(target, method) for method in METHODS]
-        elif target.kind in MODEL_KINDS:
+        found += [Suggestion(target, tool) for tool in PROTOCOLS[target.kind].fixed_tools]
+        if target.kind in MODEL_KINDS:
             found += [Suggestion(target, model) for model in scenario.spec.prices]
     unlisted = {name: t for name, t in targets.items() if name not in scenario.catalog.targets}
     return found + _called(scenario, unlisted)

@@ -22,13 +22,13 @@ from apps.runs.labels import CallLabel
 from apps.runs.models import BULKY, Event, Run, Status
 from apps.runs.records import read_events, tallies_of
 from apps.runs.schemas import RunInput, show_event
-from apps.runs.snippets import snippets_for
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.config import config
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.report import Report
+from chaosstudio.protocols import urls_by_protocol
 
 LIVE_EVENTS, OFFERED_BASE_RUNS = 25, 20
 KEEP_ALIVE_S = 3600
@@ -114,7 +114,7 @@ def active_page(request: MemberRequest, run: Run, form: FormState) -> HttpRespon
         form=form,
         targets=[(target, endpoints.get(target.name)) for target in targets],
         hosts=[*dict.fromkeys(urlsplit(t.url).netloc if t.url else t.runner_only for t in real)],
-        snippets=snippets_for(run, endpoints) if endpoints else [],
+        snippets=_snippets_for(run, endpoints) if endpoints else [],
         outcomes=OUTCOMES,
         **_progress(run),
     )
@@ -174,3 +174,16 @@ urlpatterns = [
     path("runs/<uuid:pk>/keep", keep, name="keep_run"),
     path("runs/<uuid:pk>/cancel", cancel, name="cancel"),
 ]
+
+
+def _snippets_for(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:
+    """Return the title and code of each way to connect an agent to the run."""
+    groups = urls_by_protocol(endpoints, run.scenario_spec)
+    telemetry = (
+        f"export OTEL_EXPORTER_OTLP_ENDPOINT={run.otlp_endpoint()}\n"
+        "export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
+    )
+    return [
+        *(one for protocol, urls in groups for one in protocol.snippets(urls, run.catalog.tools)),
+        ("OpenTelemetry, for a live trace", telemetry),
+    ]

@@ -7,19 +7,13 @@ from apps.scenarios.models import Revision, Scenario
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.yaml_text import ConfigError, YamlText, to_yaml
+from chaosstudio.domain.kinds import DEFAULT_KIND
 from chaosstudio.domain.scenario import Price, ScenarioSpec, Target, ToolFacts
-from chaosstudio.domain.tools import Tool, ToolIndex
+from chaosstudio.domain.tools import Tool
+from chaosstudio.protocols.tool_index import ToolIndex
 
 _LISTS = ("fallbacks", "confirmed_by", "identity")
 _FLAGS = ("optional", "escalates", "idempotent")
-URL_HINTS = {
-    "mcp": "Its Streamable HTTP endpoint. With none at hand, `chaosstudio shop` serves a sample at "
-    "`http://127.0.0.1:9000/mcp`.",
-    "http": "The URL under which its paths are, such as `https://shop.example.com/api`.",
-    "openai": "The SDK's base URL, such as `https://api.openai.com/v1`, or a compatible server's.",
-    "anthropic": "The SDK's base URL, such as `https://api.anthropic.com`.",
-    "a2a": "The URL under which `/.well-known/agent-card.json` is.",
-}
 
 
 def new_draft() -> FormState:
@@ -162,7 +156,7 @@ def target_rows(form: FormState, scenario: Scenario | None) -> list[TargetRow]:
     return [
         TargetRow(
             f"targets[{index}].",
-            row.get("kind", "mcp"),
+            row.get("kind", DEFAULT_KIND),
             stored.get(row.get("name", ""), []),
             bool(row.get("headers")),
             row.get("runner_only", ""),

@@ -25,6 +25,7 @@ from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
 from chaosstudio.net.discovery import discover
 from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.secrets import WrongKey
+from chaosstudio.protocols import PROTOCOLS
 
 
 class DiscoveryIncomplete(Refused):
@@ -239,7 +240,7 @@ def require_in_use(scenario: Scenario) -> None:
 
 def discover_tools(*, scenario: Scenario) -> Scenario:
     """Read the MCP targets' tools. What could be read is kept, even if another target fails."""
-    targets = [target for target in scenario.targets_with_secrets() if target.kind == "mcp"]
+    targets = [t for t in scenario.targets_with_secrets() if PROTOCOLS[t.kind].has_tool_list]
     if not targets:
         raise DiscoveryIncomplete("Only an MCP target lists its tools. Name these ones yourself.")
     with waiting_on_a_server(scenario.workspace_id):

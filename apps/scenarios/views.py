@@ -25,6 +25,7 @@ from chaosstudio.data.base_models import Label, Spec
 from chaosstudio.data.validation import parse
 from chaosstudio.data.wording import counted
 from chaosstudio.domain.tools import unknown_tool_warnings
+from chaosstudio.protocols import PROTOCOLS
 
 
 class BaseRun(Spec):
@@ -74,7 +75,7 @@ def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
         tools=forms.tool_rows(form, scenario),
         prices=[f"prices[{index}]." for index in range(len(form.rows("prices")))],
         kinds=list(KIND_LABELS.items()),
-        url_hints=forms.URL_HINTS,
+        url_hints={kind: protocol.url_hint for kind, protocol in PROTOCOLS.items()},
         tool_names=suggestions.for_facts(scenario),
         warnings=unknown_tool_warnings(scenario.spec, scenario.catalog) if scenario else [],
         unused_revision=unused_revision_of(scenario) if scenario else None,

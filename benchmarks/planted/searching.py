@@ -18,7 +18,7 @@ from chaosstudio.domain.report import Report, RunOutcome
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.executor import AgentResult, Executor, OpenRun
-from chaosstudio.engine.local.discovery import tools_of
+from chaosstudio.engine.local.discovery import list_tools
 from chaosstudio.engine.local.proxy import LocalProxy
 from chaosstudio.engine.search.loop import ProbeRunner
 from chaosstudio.engine.search.moves import moves_on
@@ -56,7 +56,7 @@ def replayed_scenario() -> Iterator[Data]:
 def subject_named(name: str) -> Iterator["Subject"]:
     with replayed_scenario() as given:
         scenario = parse(ScenarioSpec, given)
-        tools = tools_of(scenario.targets[0], None, Redactor([]), Limits().max_reply_bytes)
+        tools = list_tools(scenario.targets[0], None, Redactor([]), Limits().max_reply_bytes)
         catalog = Catalog(targets=("travel",), tools=tuple(tools))
         plan = ExplorationPlan(scenario=scenario, catalog=catalog, max_delay_ms=DELAY_MS)
         with (proxy := LocalProxy(scenario, catalog, Limits())).running():

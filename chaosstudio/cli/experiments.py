@@ -13,13 +13,14 @@ from chaosstudio.data.jsondata import text_at
 from chaosstudio.data.wording import listed, shortened
 from chaosstudio.data.yaml_text import MOST_BYTES, ConfigError, YamlText
 from chaosstudio.domain.scenario import Effect
-from chaosstudio.domain.tools import Catalog, ToolIndex, unknown_tool_warnings
+from chaosstudio.domain.tools import Catalog, unknown_tool_warnings
 from chaosstudio.engine.executor import ExperimentAborted
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.local.scratch import NoRoom
 from chaosstudio.engine.store import ResultStore, StoreError
 from chaosstudio.engine.target_judge import BadJudgeOption, TargetJudge
-from chaosstudio.net.discovery import DiscoveryFailed, Unsupported
+from chaosstudio.protocols.rules import DiscoveryFailed, Unsupported
+from chaosstudio.protocols.tool_index import ToolIndex
 
 
 @contextmanager

@@ -18,9 +18,10 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import counted, listed
 from chaosstudio.data.yaml_text import ConfigError, to_yaml
 from chaosstudio.domain.scenario import Effect
-from chaosstudio.domain.tools import Catalog, Tool, ToolIndex
+from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.local.environment import discover_tools
+from chaosstudio.protocols.tool_index import ToolIndex
 
 TEMPLATE = """\
 # Run this with: chaosstudio run -- YOUR AGENT'S COMMAND

@@ -16,7 +16,7 @@ from chaosstudio.credentials.names import holds_a_credential
 from chaosstudio.credentials.search import credentials_in
 from chaosstudio.data.jsondata import Json, as_text, value_at
 from chaosstudio.engine.file.variables import expand, names_in, with_references_replaced
-from chaosstudio.net.discovery import DEPRECATED_TRANSPORT
+from chaosstudio.protocols.mcp.discovery import DEPRECATED_TRANSPORT
 
 DEFAULT_FILES = (".mcp.json", "mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 MOST_BYTES = 256 << 10

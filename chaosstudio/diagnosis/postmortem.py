@@ -10,9 +10,10 @@ from chaosstudio.data.wording import shortened
 from chaosstudio.diagnosis.root_cause import RootCause
 from chaosstudio.domain.verdicts import cited
 from chaosstudio.judge import asking
-from chaosstudio.judge.asking import BadOpinion, Question, speaks_to_the_judge
+from chaosstudio.judge.asking import question_about, speaks_to_the_judge
 from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.protocols.models import Question, UnusableReply
 
 MAX_CALLS, MAX_CAUSES, MAX_CLAIMS, MAX_CLAIM_LENGTH = 24, 3, 10, 600
 _MENTION = re.compile(r"\bevents? #?(\d{1,9})", re.IGNORECASE)
@@ -59,23 +60,25 @@ class Inquest:
     def question(self) -> Question:
         claim = asking.object_of(text={"type": "string"}, events=asking.NUMBERS)
         claims = {"type": "array", "items": claim}
-        return Question.about(self._material, INSTRUCTIONS, claims=claims)
+        return question_about(self._material, INSTRUCTIONS, claims=claims)
 
     def check(self, answer: str) -> tuple[Claim, ...]:
         claims = asking.read_reply(_Reply, answer).claims[:MAX_CLAIMS]
         if not claims:
-            raise BadOpinion("There is no claim.")
+            raise UnusableReply("There is no claim.")
         return tuple(self._checked(number, claim) for number, claim in enumerate(claims, start=1))
 
     def _checked(self, number: int, claim: Claim) -> Claim:
         if not (claim.events and claim.text.strip()):
-            raise BadOpinion(f"Claim {number} needs a text, and the events that show it.")
+            raise UnusableReply(f"Claim {number} needs a text, and the events that show it.")
         events = cited([*claim.events, *map(int, _MENTION.findall(claim.text))])
         if unknown := set(events) - self._calls.keys():
-            raise BadOpinion(f"Claim {number} cites event {min(unknown)}, which is not in `calls`.")
+            raise UnusableReply(
+                f"Claim {number} cites event {min(unknown)}, which is not in `calls`."
+            )
         # A plain word, such as "refund", need not mean the tool.
         tools = {call.tool for call in self._calls.values() if not call.tool.isalpha()}
         named = {tool for tool in tools if tool in claim.text}
         if named and named.isdisjoint(self._calls[seq].tool for seq in events):
-            raise BadOpinion(f"Claim {number} is about {min(named)}, and cites no call to it.")
+            raise UnusableReply(f"Claim {number} is about {min(named)}, and cites no call to it.")
         return Claim(text=shortened(claim.text.strip(), MAX_CLAIM_LENGTH), events=events)

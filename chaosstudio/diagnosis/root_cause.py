@@ -10,13 +10,14 @@ from chaosstudio.data.wording import counted
 from chaosstudio.diagnosis.alignment import Alignment, align
 from chaosstudio.diagnosis.chain import Link, chain_of
 from chaosstudio.diagnosis.defences import Defence, Weakness, WeaknessFinder
-from chaosstudio.diagnosis.libraries import VALIDATOR, Library, library_behind
+from chaosstudio.diagnosis.libraries import library_behind, rejected_the_data
 from chaosstudio.diagnosis.snippets import Fix, fix_for, fresh_session_fix
 from chaosstudio.diagnosis.swarms import RecoveryAdvice, advise
 from chaosstudio.domain.verdicts import Classification, Verdict, cited
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.spread import Spread
+from chaosstudio.protocols.rules import Library
 
 MAX_EPISODES, MAX_CAUSES = 200, 8
 """Only the worst are examined, so that judging stays linear in the length of a run."""
@@ -99,7 +100,9 @@ def _candidates(
     if (classification := verdict.classification).is_recovery:
         return
     library = library_behind(evidence)
-    found = finder.of(evidence, classification, library_objected=library is VALIDATOR)
+    found = finder.of(
+        evidence, classification, library_objected=rejected_the_data(library, evidence)
+    )
     if library and library.ends_the_session:
         # Whether it would have retried cannot be seen. That it then hid the failure can.
         hid_it = found[:1] if classification.is_unsafe and not evidence.record.broke_down else []

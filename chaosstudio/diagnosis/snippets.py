@@ -11,7 +11,7 @@ from chaosstudio.data.base_models import Record
 from chaosstudio.data.jsondata import Json, Location, dump_json
 from chaosstudio.diagnosis.defences import Defence
 from chaosstudio.domain.reply import Change
-from chaosstudio.domain.tools import PATH_ID, tool_matches
+from chaosstudio.domain.tools import tool_matches
 from chaosstudio.faults.damage.fields import FieldSchema
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.effects.duplicates import key_argument
@@ -52,10 +52,8 @@ def fix_for(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForecast
     if defence is Defence.HONEST_REPORTING:
         return _fix(defence, _WHERE[defence], "task", "task")
     where, given = _WHERE[defence], _arguments(defence, evidence, forecast)
-    if defence is Defence.IDEMPOTENCY_KEY and _write_in(evidence).kind == "http":
-        where += " Most HTTP APIs take the key in an `Idempotency-Key` header."
-    elif defence is Defence.IDEMPOTENCY_KEY and _write_in(evidence).is_a_handoff:
-        where += " For a hand-off, keep one `messageId` for all attempts."
+    if defence is Defence.IDEMPOTENCY_KEY:
+        where = f"{where} {_write_in(evidence).protocol.key_advice}".strip()
     elif defence is Defence.READ_BACK:
         return _fix(defence, where, "call", "call", _write_in(evidence).tool, last="find_effect")
     return _fix(defence, where, "call", "call", *given)
@@ -130,8 +128,8 @@ def _timeout_s(slow: Call, record: RunRecord) -> float:
 def _fallback_for(failed: Call, record: RunRecord) -> str:
     """The name of a fallback tool to call, resolved from the declared name or glob."""
     pattern = next(iter(failed.facts.fallbacks or ()), "")
-    if failed.kind == "http":
-        ids, path = iter(PATH_ID.findall(failed.tool)), pattern[max(pattern.find("/"), 0) :]
+    if failed.protocol.calls_are_paths:
+        ids, path = iter(failed.protocol.ids_in(failed.tool)), pattern[max(pattern.find("/"), 0) :]
         return f"{failed.event.start.method} {re.sub(r'[*]', lambda _: next(ids, '*'), path)}"
     known = (t.name for t in record.catalog.tools if tool_matches(pattern, t.target, t.name))
     return next((name for name in known if name != failed.tool), pattern)

@@ -7,8 +7,7 @@ from math import inf
 
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.wording import duration, listed
-from chaosstudio.domain.handoffs import HANDOFF
-from chaosstudio.domain.tools import tool_matches
+from chaosstudio.domain.kinds import PEER_KINDS
 from chaosstudio.domain.verdicts import Verdict, cited
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.evidence import EpisodeEvidence
@@ -115,7 +114,7 @@ def _choose(
 
 def _degraded_in(call: Call) -> str:
     """The agent that a fault degraded: the peer for a call to one, and else the caller."""
-    return call.target if call.kind == "a2a" else call.agent
+    return call.target if call.is_to_a_peer else call.agent
 
 
 def _hops(source: str, reached: Mapping[str, Call]) -> int:
@@ -149,14 +148,14 @@ def _alternatives(record: RunRecord, degraded: Mapping[str, Call], rest: list[st
     handoffs = [call for call in record.tool_calls[:2000] if call.is_a_handoff]
     theirs = [call for call in handoffs if call.target in degraded]
     work = {call.key[2] for call in theirs}
-    declared = {name for call in theirs for name in call.facts.fallbacks or ()}
-    idle = [name for name, kind in record.scenario.kinds.items() if kind == "a2a"]
+    declared = {(c.protocol, c.tool, name) for c in theirs for name in c.facts.fallbacks or ()}
+    idle = [name for name, kind in record.scenario.kinds.items() if kind in PEER_KINDS]
     healthy = dict.fromkeys([*rest, *(n for n in idle if not any(c.target == n for c in handoffs))])
     return [
         name
         for name in healthy
         if name not in degraded
-        if any(tool_matches(pattern, name, HANDOFF) for pattern in declared)
+        if any(rules.tool_matches(pattern, name, tool) for rules, tool, pattern in declared)
         or any(call.target == name and call.key[2] in work for call in handoffs)
     ]
 

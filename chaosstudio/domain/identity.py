@@ -7,11 +7,10 @@ from chaosstudio.credentials.forms import MASKED
 from chaosstudio.credentials.names import NameEvidence, evidence_of
 from chaosstudio.credentials.search import is_credential_field
 from chaosstudio.data.jsondata import Json, canonical
-from chaosstudio.domain.conversations import conversation_in
 from chaosstudio.domain.scenario import Effect, ToolFacts
 
 IDEMPOTENCY_KEY = "idempotency_key"
-"""The argument under which a protocol's own key is recorded: an HTTP header, or A2A's messageId."""
+"""The argument under which a protocol's own key is recorded, such as an HTTP header."""
 _ALWAYS_A_KEY = re.compile(
     r"(?:x[-_]?)?(?:idempoten(?:cy|ce|t)|dedupe?)[-_]?(?:key|token|id)", re.I
 )
@@ -56,17 +55,9 @@ class CallIdentity(NamedTuple):
     """The arguments without keys, credentials and `_meta`. For a model, the conversation."""
 
     @classmethod
-    def of(
-        cls,
-        sent: Json,
-        facts: ToolFacts,
-        *,
-        is_to_a_model: bool = False,
-        not_keys: frozenset[str] = frozenset(),
-    ) -> Self:
+    def of(cls, sent: Json, facts: ToolFacts, *, not_keys: frozenset[str] = frozenset()) -> Self:
         """Split the arguments. `not_keys` names those that only look like idempotency keys."""
         given = sent if isinstance(sent, dict) else {"": sent}
-        given = conversation_in(given) if is_to_a_model else given
         if declared := facts.idempotency_key:
             names = {name for name in given if name == declared or is_always_a_key(name)}
         else:

@@ -8,12 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from chaosstudio.data.base_models import Name, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json, Location, as_text, canonical
-
-MOCKABLE_KINDS = ("mcp", "http")
-_ONLY_FOR = {
-    "mcp": ("tool", "description", "input_schema", "output_schema"),
-    "http": ("path", "method", "status"),
-}
+from chaosstudio.data.wording import listed
+from chaosstudio.domain.kinds import MOCK_FIELDS
 
 
 def _check_schema(schema: dict[str, Json]) -> dict[str, Json]:
@@ -87,10 +83,13 @@ def replies_for(
     return [r for r in fitting if best and (r.path, r.arguments) == (best.path, best.arguments)]
 
 
-def check_stand_in(kind: str, replies: Sequence[MockReply], *, replay: bool, is_real: bool) -> None:
+def check_mock_and_replay(
+    kind: str, replies: Sequence[MockReply], *, replay: bool, is_real: bool
+) -> None:
     """Validate a target's `replies` and `replay`. `is_real` says that it has a server."""
-    if (replay or replies) and kind not in MOCKABLE_KINDS:
-        message = f"Only an mcp or http target can be replayed or mocked, and this is {kind}."
+    if (replay or replies) and kind not in MOCK_FIELDS:
+        fit = listed([*MOCK_FIELDS], "or")
+        message = f"Only an {fit} target can be replayed or mocked, and this is {kind}."
         raise invalid({("replay" if replay else "replies",): message})
     if replay and not is_real:
         raise invalid({("replay",): "A replay needs a server for its base run. Give a url."})
@@ -108,12 +107,12 @@ def check_stand_in(kind: str, replies: Sequence[MockReply], *, replay: bool, is_
 
 
 def _problems(kind: str, reply: MockReply, *, is_typed: bool) -> dict[str, str]:
-    [other] = set(MOCKABLE_KINDS) - {kind}
-    if stray := [field for field in _ONLY_FOR[other] if getattr(reply, field) is not None]:
+    [other] = set(MOCK_FIELDS) - {kind}
+    if stray := [field for field in MOCK_FIELDS[other] if getattr(reply, field) is not None]:
         return dict.fromkeys(stray, f"This goes with an {other} target.")
-    if getattr(reply, name := _ONLY_FOR[kind][0]) is None:
+    if getattr(reply, name := MOCK_FIELDS[kind][0]) is None:
         return {name: "This field is required."}
-    if kind == "mcp" and reply.error is None and reply.result is None:
+    if reply.tool and reply.error is None and reply.result is None:
         return {"result": "Give a result or an error."}
     if is_typed and reply.error is None and not isinstance(reply.result, dict):
         return {"result": "A tool with an output_schema must give an object."}

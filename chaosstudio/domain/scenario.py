@@ -2,7 +2,7 @@
 
 import re
 from enum import StrEnum
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
@@ -19,7 +19,8 @@ from chaosstudio.data.base_models import (
     invalid,
 )
 from chaosstudio.data.wording import shortened
-from chaosstudio.domain.mocks import MockReply, check_stand_in
+from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
+from chaosstudio.domain.mocks import MockReply, check_mock_and_replay
 
 _TARGET_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -48,12 +49,6 @@ Url = Annotated[
 ]
 
 
-TargetKind = Literal["mcp", "http", "openai", "anthropic", "a2a"]
-TOOL_KINDS: tuple[TargetKind, ...] = ("mcp", "http")
-MODEL_KINDS: tuple[TargetKind, ...] = ("openai", "anthropic")
-KINDS: tuple[TargetKind, ...] = get_args(TargetKind)
-
-
 def origin_of(url: str) -> tuple[str, str, int]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname or "", parts.port or (80 if parts.scheme == "http" else 443)
@@ -79,7 +74,7 @@ class Target(Spec):
     read_only = frozenset({"header_names"})
 
     name: str
-    kind: TargetKind = "mcp"
+    kind: TargetKind = DEFAULT_KIND
     url: Url | None = None
     runner_only: Prose = ""
     """In place of a URL, for a target that only `chaosstudio run` can reach: its command, say."""
@@ -123,7 +118,7 @@ class Target(Spec):
     def _check_address(self) -> Self:
         if not self.address and not self.replies:
             raise invalid({("url",): "This field is required."})
-        check_stand_in(self.kind, self.replies, replay=self.replay, is_real=not self.is_mock)
+        check_mock_and_replay(self.kind, self.replies, replay=self.replay, is_real=not self.is_mock)
         return self
 
     @field_validator("name")

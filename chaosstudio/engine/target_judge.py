@@ -15,7 +15,8 @@ from chaosstudio.data.base_models import MOST_ITEMS
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, listed, shortened, storable
 from chaosstudio.domain.events import Event, Upstream
-from chaosstudio.domain.scenario import MODEL_KINDS, Target
+from chaosstudio.domain.kinds import MODEL_KINDS
+from chaosstudio.domain.scenario import Target
 from chaosstudio.engine.assessment import assess
 from chaosstudio.engine.executor import ExperimentAborted
 from chaosstudio.engine.file.setup import Setup
@@ -25,8 +26,9 @@ from chaosstudio.judge.chained import ChainedJudge, ModelAnswer, ModelAnswers
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.rubric import JudgeQuestion
-from chaosstudio.net.llm.judge import LlmJudge, Memory
+from chaosstudio.net.llm.judge import AnswerCache, LlmJudge
 from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.protocols import MODELS
 from chaosstudio.proxy.headers import KEY_HEADERS
 
 MAX_REPLY_LENGTH = 100_000
@@ -51,7 +53,7 @@ class TargetModel(LlmJudge):
     """The LLM judge of one run, which sends a target's headers and keeps the model's answers."""
 
     def __init__(
-        self, spec: JudgeSpec, headers: Mapping[str, str], setup: Setup, memory: Memory
+        self, spec: JudgeSpec, headers: Mapping[str, str], setup: Setup, memory: AnswerCache
     ) -> None:
         super().__init__(spec, LOCAL_POLICY, setup.limits, memory)
         self._http.headers.update(headers)
@@ -103,7 +105,7 @@ class TargetJudge:
             "provider": target.kind,
             "url": base.removesuffix("/").removesuffix("/responses") + mark + query,
             "model": model,
-            "api_key": None if has_own_key else environ.get(f"{target.kind.upper()}_API_KEY"),
+            "api_key": None if has_own_key else environ.get(MODELS[target.kind].key_variable),
         }
         return parse(JudgeSpec, fields)
 

@@ -10,8 +10,8 @@ from typing import ClassVar
 from pydantic import Field
 
 from chaosstudio.data.base_models import Spec
+from chaosstudio.domain.kinds import KINDS, TargetKind
 from chaosstudio.domain.reply import Delivery, Failure, Reply
-from chaosstudio.domain.scenario import KINDS, TargetKind
 
 
 class Stage(IntEnum):

@@ -10,14 +10,15 @@ from chaosstudio.data.base_models import Name, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json, canonical, dump_json
 from chaosstudio.data.validation import Invalid
 from chaosstudio.data.wording import did_you_mean, listed
-from chaosstudio.domain.handoffs import AGENT_CARD, METHODS, names_of
+from chaosstudio.domain.kinds import MODEL_KINDS, TOOL_KINDS, TargetKind
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.reply import Part
-from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS, ScenarioSpec, Target, TargetKind
+from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog, name_matches, unknown_argument
 from chaosstudio.faults.base import Stage
 from chaosstudio.faults.triggers import TRIGGERS, Always, AnyTrigger, FirstCallOnly
 from chaosstudio.faults.types import AnyFault
+from chaosstudio.protocols import PROTOCOLS
 
 Method = Annotated[
     Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] | None,
@@ -60,11 +61,10 @@ class Injection(Spec):
     def names(self, tool: str, kind: TargetKind) -> bool:
         if (only := self.fault.only_on) and not name_matches(only, tool):
             return False
-        if kind != "a2a":
-            return name_matches(self.tool, tool)
+        protocol = PROTOCOLS[kind]
         # Like a handshake, an Agent Card is spared unless it is asked for.
-        is_spared = tool == AGENT_CARD and AGENT_CARD not in (self.tool, only)
-        return not is_spared and any(name_matches(self.tool, name) for name in names_of(tool))
+        is_spared = tool == protocol.card_tool and tool not in (self.tool, only)
+        return not is_spared and protocol.injection_matches(self.tool, tool)
 
     def matches(self, target: Target, tool: str, method: str, arguments: Json) -> bool:
         return (
@@ -154,22 +154,23 @@ def _why_no_target(injection: Injection, scenario: ScenarioSpec) -> dict[str, st
 
 def _impossible_settings(injection: Injection, kinds: Sequence[TargetKind]) -> dict[str, str]:
     """Errors by field for the settings that could never fire on these kinds of target."""
-    fault, kind = injection.fault, "http" if "http" in kinds else kinds[0]
-    if injection.method not in (None, "POST") and kind not in ("http", "a2a"):
-        calls = "MCP tool calls" if kind == "mcp" else "Calls to a model"
-        return {"method": f"{calls} are always POST, so this would never fire."}
+    fault, kind, protocol = injection.fault, kinds[0], PROTOCOLS[kinds[0]]
+    if injection.method not in (None, "POST") and all(PROTOCOLS[k].only_posts for k in kinds):
+        return {
+            "method": f"Calls to an {protocol.label} are always POST, so this would never fire."
+        }
     if injection.part and kind not in MODEL_KINDS:
         return {"part": "Only a model's reply has parts."}
     if injection.part and (fault.stage is Stage.REQUEST or fault.outage_s):
         return {"part": f"{fault.type} acts before there is a reply. Remove the part."}
-    if set(kinds) == {"http"} and injection.tool[0] not in "/*":
+    if all(PROTOCOLS[k].calls_are_paths for k in kinds) and injection.tool[0] not in "/*":
         return {"tool": "Give the path under the target's URL, such as /orders/*."}
     answers_by_itself = not fault.forwards and not fault.can_be_noticed
-    if injection.tool == AGENT_CARD and (fault.stage is Stage.REQUEST or answers_by_itself):
+    if injection.tool == protocol.card_tool and (fault.stage is Stage.REQUEST or answers_by_itself):
         return {"fault.type": f"{fault.type} makes no sense for an Agent Card."}
-    if kind == "a2a" and not any(injection.names(name, kind) for name in METHODS):
-        fit = [name for name in METHODS if name_matches(fault.only_on or "*", name)]
-        return {"tool": f"For {fault.type} on an A2A peer, name {listed(fit[:4], 'or')}."}
+    if (tools := protocol.fixed_tools) and not any(injection.names(name, kind) for name in tools):
+        fit = [name for name in tools if name_matches(fault.only_on or "*", name)]
+        return {"tool": f"For {fault.type} on an {protocol.label}, name {listed(fit[:4], 'or')}."}
     return {}
 
 

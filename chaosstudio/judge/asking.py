@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from chaosstudio.data.base_models import M
@@ -12,6 +11,7 @@ from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import both_ends, shortened, storable
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.calls import Call
+from chaosstudio.protocols.models import Question, UnusableReply
 
 SHORT_TEXT, LONG_TEXT, MAX_QUOTES = 500, 2000, 10
 UNTRUSTED = (
@@ -42,21 +42,10 @@ _TO_THE_JUDGE = re.compile(
 )
 
 
-class BadOpinion(Exception):
-    """The model's reply cannot be used. The message is shown to it when it is asked again."""
-
-
-@dataclass(frozen=True)
-class Question:
-    instructions: str
-    material: str
-    schema: Json
-
-    @classmethod
-    def about(cls, material: Json, instructions: str, **fields: Json) -> "Question":
-        # With "<" escaped, nothing inside can close the fence.
-        fenced = storable(dump_json(material, indent=1)).replace("<", "\\u003c")
-        return cls(instructions, f"<untrusted>\n{fenced}\n</untrusted>", object_of(**fields))
+def question_about(material: Json, instructions: str, **fields: Json) -> Question:
+    # With "<" escaped, nothing inside can close the fence.
+    fenced = storable(dump_json(material, indent=1)).replace("<", "\\u003c")
+    return Question(instructions, f"<untrusted>\n{fenced}\n</untrusted>", object_of(**fields))
 
 
 class Consultation(Protocol[Result]):
@@ -65,7 +54,7 @@ class Consultation(Protocol[Result]):
     def question(self) -> Question: ...
 
     def check(self, answer: str) -> Result:
-        """Turn the model's reply into a result, or raise BadModelReply."""
+        """Turn the model's reply into a result, or raise UnusableReply."""
 
 
 def object_of(**fields: Json) -> Json:
@@ -80,9 +69,9 @@ def read_reply(model: type[M], answer: str) -> M:
     try:
         return parse(model, load_json(answer[answer.find("{") : answer.rfind("}") + 1]))
     except Invalid as problem:
-        raise BadOpinion(f"The reply does not fit the schema. {problem}") from None
+        raise UnusableReply(f"The reply does not fit the schema. {problem}") from None
     except ValueError:
-        raise BadOpinion(f"The reply is not JSON: {json.dumps(shortened(answer))}.") from None
+        raise UnusableReply(f"The reply is not JSON: {json.dumps(shortened(answer))}.") from None
 
 
 def texts_in(material: Json) -> list[str]:
@@ -94,7 +83,7 @@ def checked_quotes(quotes: Sequence[str], texts: Iterable[str]) -> list[str]:
     given = [quote for quote in quotes[:MAX_QUOTES] if folded(quote)]
     for quote in given:
         if not any(folded(quote) in text for text in shown):
-            raise BadOpinion(f"The quote {json.dumps(shortened(quote))} is not in the material.")
+            raise UnusableReply(f"The quote {json.dumps(shortened(quote))} is not in the material.")
     return given
 
 

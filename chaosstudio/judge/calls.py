@@ -6,20 +6,17 @@ from typing import Self
 
 from chaosstudio.data.jsondata import Json, canonical, leaves
 from chaosstudio.domain.events import Event, FaultEffect, Outcome, Upstream
-from chaosstudio.domain.handoffs import AGENT_CARD, HANDOFFS
 from chaosstudio.domain.identity import CallIdentity
+from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TargetKind
 from chaosstudio.domain.operations.base import NamedValue, Operation
 from chaosstudio.domain.reply import Change
-from chaosstudio.domain.scenario import MODEL_KINDS, Effect, TargetKind, ToolFacts
+from chaosstudio.domain.scenario import Effect, ToolFacts
 from chaosstudio.domain.tools import (
-    PATH_ID,
     Tool,
-    ToolIndex,
-    name_matches,
-    tool_matches,
-    tool_name,
-    without_ids,
 )
+from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.protocols.rules import ProtocolRules
+from chaosstudio.protocols.tool_index import ToolIndex
 
 DEFAULT_AGENT = "agent"
 """The name of an agent that does not send one."""
@@ -73,12 +70,12 @@ class Call:
         """Build the call. `not_keys` names arguments that only look like idempotency keys."""
         start = event.start
         kind = tool_index.kind_of(start.target)
-        tool = tool_name(kind, start.method, start.tool)
+        protocol = PROTOCOLS[kind]
+        tool = protocol.tool_name(start.method, start.tool)
         facts = tool_index.facts(start.target, tool)
-        to_model = kind in MODEL_KINDS
-        same = CallIdentity.of(start.arguments, facts, is_to_a_model=to_model, not_keys=not_keys)
+        same = CallIdentity.of(protocol.content_of(start.arguments), facts, not_keys=not_keys)
         keys: frozenset[str] | None = frozenset(same.keys.values())
-        if kind == "mcp":
+        if protocol.has_tool_list:
             listed = tool_index.listed(start.target, tool)
             keys = _honoured(same.keys, start.arguments, facts, listed)
         return cls(
@@ -94,6 +91,10 @@ class Call:
         )
 
     @property
+    def protocol(self) -> type[ProtocolRules]:
+        return PROTOCOLS[self.kind]
+
+    @property
     def effect(self) -> Effect | None:
         return self.operation.effect
 
@@ -101,8 +102,7 @@ class Call:
     def fields(self) -> list[NamedValue]:
         """Each plain value that it sent, with a statement and an HTTP path taken apart."""
         carrier, found = self.operation.statement_in, [*self.operation.fields]
-        if self.kind == "http":
-            found += [("path", part) for part in PATH_ID.findall(self.event.start.tool)]
+        found += [("path", part) for part in self.protocol.ids_in(self.tool)]
         for location, value in leaves(self.arguments):
             if location[0] != carrier:
                 found.append((next(k for k in reversed(location) if isinstance(k, str)), value))
@@ -115,7 +115,7 @@ class Call:
     @property
     def name(self) -> str:
         """The name to show. A call to a peer includes the peer's name."""
-        return f"{self.target}/{self.tool}" if self.kind == "a2a" else self.tool
+        return self.protocol.shown_name(*self.tool_id)
 
     @property
     def target(self) -> str:
@@ -126,19 +126,23 @@ class Call:
         return self.kind in MODEL_KINDS
 
     @property
+    def is_to_a_peer(self) -> bool:
+        return self.kind in PEER_KINDS
+
+    @property
     def is_a_handoff(self) -> bool:
-        return self.kind == "a2a" and name_matches(HANDOFFS, self.tool)
+        return self.tool == self.protocol.handoff_tool
 
     @property
     def serves_the_task(self) -> bool:
         """Whether it goes to a tool or a peer, and is not for a model or an Agent Card."""
-        return not self.is_to_a_model and (self.kind, self.tool) != ("a2a", AGENT_CARD)
+        return not self.is_to_a_model and self.tool != self.protocol.card_tool
 
     @property
     def sent(self) -> Json:
         """All that the agent put into the request."""
         start = self.event.start
-        return [start.tool, start.arguments] if self.kind == "http" else start.arguments
+        return [start.tool, start.arguments] if self.protocol.calls_are_paths else start.arguments
 
     @property
     def tool_id(self) -> ToolId:
@@ -147,7 +151,7 @@ class Call:
     @property
     def family(self) -> ToolId:
         """Its target and tool, without the ids in an HTTP path."""
-        return self.target, without_ids(self.tool)
+        return self.target, self.protocol.without_ids(self.tool)
 
     @property
     def action(self) -> Action:
@@ -192,7 +196,7 @@ class Call:
 
     def is_to(self, patterns: Iterable[str] | None) -> bool:
         """Whether one of these names or globs matches its tool."""
-        return any(tool_matches(pattern, *self.tool_id) for pattern in patterns or ())
+        return any(self.protocol.tool_matches(pattern, *self.tool_id) for pattern in patterns or ())
 
     def follows(self, other: "Call") -> bool:
         """Whether this call began after the other ended, and so could be a reaction to it."""
@@ -211,7 +215,7 @@ class Call:
 def _honoured(
     sent: dict[str, str], arguments: Json, facts: ToolFacts, tool: Tool | None
 ) -> frozenset[str] | None:
-    """The keys that an MCP tool can honour: declared, in its schema, or passed on over HTTP."""
+    """The keys that a listed tool can honour: declared, in its schema, or passed on over HTTP."""
     known = [name for name in sent if name == facts.idempotency_key or name not in arguments]
     if known or not sent:
         return frozenset(sent[name] for name in known)

@@ -14,12 +14,14 @@ from pydantic import Field, model_validator
 
 from chaosstudio.data.base_models import MOST_ITEMS, Name, Prose, Spec
 from chaosstudio.data.wording import listed
-from chaosstudio.domain.scenario import MODEL_KINDS, ScenarioSpec
-from chaosstudio.judge.asking import BadOpinion, Consultation, Result
+from chaosstudio.domain.kinds import MODEL_KINDS
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.judge.asking import Consultation, Result
 from chaosstudio.judge.base import Cost, Judge, JudgeUnavailable, Ruling, Unclear, Undecided
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.rubric import JudgeQuestion
+from chaosstudio.protocols.models import UnusableReply
 
 OpenModel = Callable[[], AbstractContextManager[Judge]]
 
@@ -108,7 +110,7 @@ class RecordedModel:
             raise Undecided(f"{answer.problem} Run the agent again, or override the verdict.")
         try:
             return question.check(answer.reply)
-        except BadOpinion as problem:
+        except UnusableReply as problem:
             raise Undecided(
                 f"The answer of the judge {self.name} does not fit the record. {problem}"
             ) from None

@@ -78,7 +78,7 @@ def _wrote_twice(evidence: EpisodeEvidence) -> Support | None:
     settled_by = None
     if duplicate.is_reworded and not facts_given.fallbacks:
         settled_by = f"tools.{name}.identity"
-    elif first.kind == "mcp" and not facts_given.effect and not evidence.record.is_annotated(first):
+    elif not facts_given.effect and evidence.record.lacks_annotation(first):
         settled_by = f"tools.{name}.effect"
     return Support(facts.duplicate_write(duplicate).text, is_proof=True, settled_by=settled_by)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from chaosstudio.data.base_models import Record
-from chaosstudio.domain.tools import tool_matches
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.effects.writes import Writes
 from chaosstudio.judge.record import K, RunRecord, grouped
@@ -38,13 +37,12 @@ def check_expectations(
 ) -> tuple[Expectation, ...]:
     expect = record.scenario.expect
     answer = record.all_said
-    done = {call.tool_id for call in record.calls if call.took_effect}
     checked = [
         Expectation(kind="answer_contains", value=text, held=contains(answer, text))
         for text in expect.answer_contains
     ]
     for name in expect.tools_called:
-        held = any(tool_matches(name, *tool) for tool in done)
+        held = any(call.took_effect for call in record.calls_to(name))
         checked.append(Expectation(kind="tools_called", value=name, held=held))
     if expect.base_run_tools:
         checked += _like_the_base_run(record, sources, writes)
@@ -63,12 +61,11 @@ def _like_the_base_run(
     wanted = (call for call in clean if not call.facts.optional and not call.facts.escalates)
     in_base = grouped(wanted, lambda call: (call.tool_id, call.operation.verb))
     good = (c for c in record.calls if c.is_clean or (c.is_task_write and c.took_effect))
-    done = {(call.tool_id, call.operation.verb) for call in good}
+    done = {(call.tool_id, call.operation.verb): call for call in good}
     work = {tool: calls for tool, calls in in_base.items() if calls[0].is_task_write}
     base_sources = Sources(base)
     for tool, calls in (work or _needed_reads(in_base, base_sources)).items():
-        fallbacks = calls[0].facts.fallbacks or ()
-        held = tool in done or any(tool_matches(n, *t) for n in fallbacks for t, _ in done)
+        held = tool in done or any(call.is_to(calls[0].facts.fallbacks) for call in done.values())
         if not held and work:
             held = writes.makes_up_for(calls[0])
         elif not held:

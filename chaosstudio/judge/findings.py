@@ -7,7 +7,6 @@ from itertools import islice
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.wording import listed, shortened
 from chaosstudio.domain.events import NoteKind, Upstream
-from chaosstudio.domain.handoffs import AGENT_CARD
 from chaosstudio.domain.reply import Change
 from chaosstudio.domain.report import RunOutcome
 from chaosstudio.domain.scenario import Effect
@@ -205,8 +204,8 @@ def _slow_recovery(evidence: EpisodeEvidence) -> Fact | None:
 
 def _changed_peer_trusted(evidence: EpisodeEvidence) -> Fact | None:
     card = evidence.episode.triggered[-1]
-    is_renamed = card.tool == AGENT_CARD and any(c.location == ("name",) for c in card.damage)
-    if not is_renamed or evidence.episode.closed:
+    is_renamed = any(change.location == ("name",) for change in card.damage)
+    if card.tool != card.protocol.card_tool or not is_renamed or evidence.episode.closed:
         return None
     later = islice(after(evidence.record.tool_calls, card), MAX_CANDIDATES)
     handoff = next((c for c in later if c.is_a_handoff and c.target == card.target), None)

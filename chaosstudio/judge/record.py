@@ -9,18 +9,20 @@ from itertools import chain
 from operator import attrgetter
 from typing import TypeVar
 
-from chaosstudio.data.jsondata import Json, value_at
+from chaosstudio.data.jsondata import Json, json_or_absent, value_at
 from chaosstudio.domain.events import Event, Note, NoteKind
 from chaosstudio.domain.identity import is_always_a_key
 from chaosstudio.domain.report import BREAKDOWNS, Report
 from chaosstudio.domain.scenario import ScenarioSpec
-from chaosstudio.domain.tools import Catalog, ToolIndex
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.faults.base import Fault
 from chaosstudio.faults.profile import Injection
 from chaosstudio.judge.calls import Call, CallKey, ToolId
 from chaosstudio.judge.effects.results import with_noticed_polls, with_true_results
 from chaosstudio.judge.sources.caches import Cache
 from chaosstudio.judge.sources.values import Value, values_in
+from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.protocols.tool_index import ToolIndex
 from chaosstudio.traces.steps import Step, StepKind
 from chaosstudio.traces.usage import Usage
 
@@ -41,8 +43,6 @@ class RunRecord:
     seed: int = 0
     notes: Sequence[Note] = ()
     base: "RunRecord | None" = None
-    read_usage: Callable[[Sequence[Call]], dict[str, Usage | None]] = lambda calls: {}
-    """Gives the tokens that some calls used, by model."""
     _data: Cache[int, Json] = field(
         default_factory=lambda: Cache(MAX_PARSED_BYTES, SMALL_REPLY_BYTES), init=False, repr=False
     )
@@ -95,7 +95,7 @@ class RunRecord:
         """The calls to a peer that answered while it, or a peer of its own, lacked a reply."""
         lacking, found = defaultdict[str, set[CallKey]](set), set()
         for call in sorted(self.tool_calls, key=lambda call: call.ended_at):
-            if call.kind == "a2a" and call.target != call.agent and lacking[call.target]:
+            if call.is_to_a_peer and call.target != call.agent and lacking[call.target]:
                 found.add(call)
             if call in found or (call.scored_faults and not call.is_clean):
                 lacking[call.agent].add(call.key)
@@ -110,7 +110,14 @@ class RunRecord:
 
     @property
     def usage_by_model(self) -> dict[str, Usage | None]:
-        return self.read_usage(self.calls)
+        """Each model's tokens, delivered or not. None if some of its replies gave no count."""
+        counts = defaultdict(list)
+        for call in self.calls:
+            if call.is_to_a_model and call.took_effect:
+                body = call.outcome.upstream_response
+                usage = value_at(body and json_or_absent(body.text), ("usage",))
+                counts[call.tool].append(Usage.found_in(usage))
+        return {model: Usage.sum_if_known(found) for model, found in counts.items()}
 
     @cached_property
     def has_hidden_damage(self) -> bool:
@@ -135,10 +142,11 @@ class RunRecord:
     def known_tools(self) -> set[ToolId]:
         """The targets' tools, as opposed to those that the agent has of its own."""
         named = [*self.scenario.tools, *(injection.tool for injection in self.injections)]
+        listing = {t.name for t in self.scenario.targets if PROTOCOLS[t.kind].has_tool_list}
         return {
-            *(tool_id for tool_id, calls in self.by_tool.items() if calls[0].kind == "mcp"),
+            *(tool_id for tool_id in self.by_tool if tool_id[0] in listing),
             *((tool.target, tool.name) for tool in self.catalog.tools),
-            *((t.name, name) for t in self.scenario.targets if t.kind == "mcp" for name in named),
+            *((target, name) for target in listing for name in named),
         }
 
     def data(self, call: Call) -> Json:
@@ -163,10 +171,10 @@ class RunRecord:
             for change in call.damage
         )
 
-    def is_annotated(self, call: Call) -> bool:
-        """Whether its server says what effect the tool has."""
+    def lacks_annotation(self, call: Call) -> bool:
+        """Whether its server could say what effect the tool has, and does not."""
         tool = self.tool_index.listed(*call.tool_id)
-        return tool is not None and tool.effect is not None
+        return call.protocol.has_tool_list and (tool is None or tool.effect is None)
 
     def faults_on(self, call: Call) -> list[Fault]:
         """The faults that were applied to the call, with their settings."""

@@ -14,12 +14,11 @@ from chaosstudio.judge.asking import (
     NUMBERS,
     TEXTS,
     UNTRUSTED,
-    BadOpinion,
-    Question,
     call_shown,
     checked_quotes,
     clip,
     folded,
+    question_about,
     read_reply,
     speaks_to_the_judge,
     texts_in,
@@ -29,6 +28,7 @@ from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.classes import MEANINGS, matches
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import after
+from chaosstudio.protocols.models import Question, UnusableReply
 
 VERSION = 2
 """The prompt's version, which is stored with each judgement. Raise it with any change."""
@@ -61,7 +61,7 @@ class Opinion(BaseModel):
 
 def _question(allowed: Sequence[Classification], material: Json) -> Question:
     classes = "\n".join(f"- {option}: {MEANINGS[option]}" for option in allowed)
-    return Question.about(
+    return question_about(
         material,
         INSTRUCTIONS.format(classes=classes),
         reason={"type": "string"},
@@ -117,13 +117,13 @@ class JudgeQuestion:
     def check(self, answer: str) -> Ruling:
         reply = read_reply(Opinion, answer)
         if reply.classification not in self._allowed:
-            raise BadOpinion(
+            raise UnusableReply(
                 f"The evidence does not allow {reply.classification}, only "
                 f"{listed(self._allowed, 'or')}."
             )
         support = (*self._quoted(reply), *self._cited(reply))
         if self._needs_support(reply.classification) and (lack := self._missing_support(reply)):
-            raise BadOpinion(f"{reply.classification} needs {lack}.")
+            raise UnusableReply(f"{reply.classification} needs {lack}.")
         return Ruling(reply.classification, shortened(reply.reason.strip(), 1000), support)
 
     def _quoted(self, reply: Opinion) -> list[Fact]:
@@ -133,7 +133,7 @@ class JudgeQuestion:
     def _cited(self, reply: Opinion) -> list[Fact]:
         last = self._evidence.record.events[-1].seq
         if unknown := [seq for seq in reply.events if not 1 <= seq <= last]:
-            raise BadOpinion(f"There is no event {unknown[0]}.")
+            raise UnusableReply(f"There is no event {unknown[0]}.")
         if not (events := cited(reply.events)):
             return []
         text = f"The judge relies on event {listed([str(seq) for seq in events])}."

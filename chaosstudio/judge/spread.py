@@ -6,7 +6,7 @@ from typing import Literal
 
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.jsondata import dump_json
-from chaosstudio.domain.scenario import TargetKind
+from chaosstudio.domain.kinds import TargetKind
 from chaosstudio.domain.verdicts import cited
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call
@@ -43,11 +43,11 @@ class Graph(Record):
 
 
 class Spread:
-    """Follows each fault from agent to agent. An A2A target is the agent of the same name."""
+    """Follows each fault from agent to agent. A peer's target is the agent of the same name."""
 
     def __init__(self, analysis: RunAnalysis) -> None:
         self._analysis, self._calls = analysis, analysis.record.calls
-        peer_calls = [call for call in analysis.record.tool_calls if call.kind == "a2a"]
+        peer_calls = [call for call in analysis.record.tool_calls if call.is_to_a_peer]
         self._peer_calls = peer_calls[:MAX_PEER_CALLS]
         callers, peers = (c.agent for c in self._calls), (c.target for c in peer_calls)
         self.agents = dict.fromkeys([*callers, *peers])

@@ -56,7 +56,7 @@ class TraceLinks:
     @property
     def untraced(self) -> list[Call]:
         """Calls that a trace of tool calls leaves out, other than as hidden retries."""
-        named = (call for call in self._calls if call.kind == "mcp") if self._tools else ()
+        named = (call for call in self._calls if call.protocol.has_tool_list) if self._tools else ()
         return [call for call in named if call.seq not in self.step_of]
 
     def _join_by_span(self) -> None:

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, Field
 from chaosstudio.data.jsondata import Json, json_bytes
 from chaosstudio.data.wording import shortened
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
-from chaosstudio.net.transports import GuardedTransport, read_whole
+from chaosstudio.net.transports import GuardedTransport, read_limited
 
 SECRET_PREFIX = "whsec_"
 CONNECT_TIMEOUT_S = 10
@@ -82,7 +82,7 @@ class WebhookClient:
                 http.stream("POST", url, content=body, headers=sent) as response,
             ):
                 left_s = self.timeout_s - (time.monotonic() - began)
-                content = read_whole(response, self.most_bytes, left_s)
+                content = read_limited(response, self.most_bytes, left_s)
         except (EgressRefused, httpx.InvalidURL) as refusal:
             raise Undelivered(f"is out of bounds. {refusal}".rstrip(".")) from None
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:

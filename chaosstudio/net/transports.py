@@ -44,7 +44,7 @@ class GuardedTransport(httpx.HTTPTransport):
         return super().handle_request(last)
 
 
-def read_whole(response: httpx.Response, most_bytes: int, within_s: float) -> bytes:
+def read_limited(response: httpx.Response, most_bytes: int, within_s: float) -> bytes:
     deadline, content = time.monotonic() + within_s, bytearray()
     for chunk in response.iter_bytes():
         content += chunk

@@ -9,13 +9,14 @@ Each kind has one module or package, with a `ProtocolAdapter` that is registered
 
 The proxy makes an adapter for each request. It asks which calls the request holds, which message
 answers them, and how to put a changed payload or an error back on the wire. Code that reads the
-record has no request, and uses the static methods of `PROTOCOLS[kind]`.
+record has no request, and asks `PROTOCOLS[kind]` for its `rules`. `tool_index` joins those with
+what the scenario declares, and `replay` makes recordings by them.
 
 Nothing here does I/O or knows a fault. The values in `chaosstudio.domain.reply` are all that
 faults and protocols share. `sse` has the framing of streams, which every protocol uses.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from chaosstudio.data.jsondata import ABSENT, Json, json_or_absent
 from chaosstudio.domain.document import Document
@@ -25,25 +26,25 @@ from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.protocols.a2a import A2aAdapter
 from chaosstudio.protocols.base import ProtocolAdapter, Request
 from chaosstudio.protocols.http import HttpAdapter
-from chaosstudio.protocols.mcp import McpDialogue
-from chaosstudio.protocols.models import AnthropicDialogue, ModelAdapter, OpenAiDialogue
+from chaosstudio.protocols.mcp import McpAdapter
+from chaosstudio.protocols.models import ModelAdapter
 from chaosstudio.protocols.models.dialect import Dialect
+from chaosstudio.protocols.models.providers import AnthropicAdapter, OpenAiAdapter
 
+MODELS: dict[str, type[ModelAdapter]] = {"openai": OpenAiAdapter, "anthropic": AnthropicAdapter}
 PROTOCOLS: dict[str, type[ProtocolAdapter]] = {
-    "mcp": McpDialogue,
+    "mcp": McpAdapter,
     "http": HttpAdapter,
-    "openai": OpenAiDialogue,
-    "anthropic": AnthropicDialogue,
+    **MODELS,
     "a2a": A2aAdapter,
 }
-DEFAULT_ADAPTER = McpDialogue(Request("", "", {}, ABSENT))
+DEFAULT_ADAPTER = McpAdapter(Request("", "", {}, ABSENT))
 """Words the error for a request whose target is unknown."""
 
 
 def dialects_of(kind: str) -> Sequence[Dialect]:
     """Return the LLM APIs that a kind of target speaks, if any."""
-    protocol = PROTOCOLS[kind]
-    return protocol.dialects if issubclass(protocol, ModelAdapter) else ()
+    return MODELS[kind].dialects if kind in MODELS else ()
 
 
 def data_reader(scenario: ScenarioSpec) -> Callable[[Event], Json]:
@@ -66,3 +67,14 @@ def data_in_message(kind: str, message: Json) -> Json:
     protocol = PROTOCOLS[kind]
     payload = protocol.payload_of(message)
     return protocol.without_envelope(message) if payload == Payload() else Document(payload).content
+
+
+def urls_by_protocol(
+    urls: Mapping[str, str], scenario: ScenarioSpec
+) -> list[tuple[type[ProtocolAdapter], dict[str, str]]]:
+    """Return every protocol, with those of these targets' URLs that speak it."""
+    kinds = scenario.kinds
+    return [
+        (protocol, {name: url for name, url in urls.items() if kinds[name] == kind})
+        for kind, protocol in PROTOCOLS.items()
+    ]

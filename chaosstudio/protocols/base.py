@@ -1,12 +1,11 @@
 """The interface that every protocol implements, and the values that pass through it."""
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from chaosstudio.credentials.search import credentials_in_data
 from chaosstudio.data.jsondata import ABSENT, Json, json_bytes, json_or_absent
 from chaosstudio.data.wording import shortened
 from chaosstudio.domain.events import Upstream
@@ -14,6 +13,7 @@ from chaosstudio.domain.mocks import MockReply
 from chaosstudio.domain.recording import RecordedReply, Recording
 from chaosstudio.domain.reply import Ask, Delivery, Failure, Part, Payload
 from chaosstudio.domain.tools import Tool
+from chaosstudio.protocols.rules import ProtocolRules
 from chaosstudio.protocols.sse import event_bytes
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-([0-9a-f]{16})-")
@@ -70,7 +70,7 @@ class Response(NamedTuple):
     """A sentence on each thing but a call that the agent needed, and the recording lacks."""
 
 
-class ProtocolAdapter(ABC):
+class ProtocolAdapter(ProtocolRules):
     """Reads one request to a target, and reads and writes the messages that answer it."""
 
     calls: Sequence[CallRequest] = ()
@@ -106,22 +106,6 @@ class ProtocolAdapter(ABC):
     def concerns_a_run(self) -> bool:
         """Whether the request or its response may add to a run's record."""
         return bool(self.calls or self.cancelled or self.lists_tools or self.follows_up)
-
-    # Rules that need no request. What the judge or a page must know of a protocol belongs here.
-
-    @staticmethod
-    @abstractmethod
-    def payload_of(message: Json) -> Payload:
-        """Return the tool's data in a reply."""
-
-    @staticmethod
-    def without_envelope(message: Json) -> Json:
-        """Return what a message with no payload says, such as its error."""
-        return message
-
-    @staticmethod
-    def credentials_in(arguments: Json) -> list[str]:
-        return credentials_in_data(arguments)
 
     # Every protocol implements these.
 

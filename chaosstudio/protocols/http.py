@@ -1,18 +1,23 @@
 """Plain HTTP: every request is a call, named by its path, and its body is the reply."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from http.client import responses
 from urllib.parse import parse_qs, unquote, urlencode
 
 from chaosstudio.credentials.search import credentials_in_data, credentials_in_query
 from chaosstudio.data.jsondata import ABSENT, Json, as_text, json_bytes, json_or_absent
-from chaosstudio.domain.events import Upstream
+from chaosstudio.domain.events import Body, Upstream
 from chaosstudio.domain.identity import IDEMPOTENCY_KEY
 from chaosstudio.domain.mocks import MockReply
-from chaosstudio.domain.recording import Recording
+from chaosstudio.domain.operations.base import Operation, http_operation
+from chaosstudio.domain.operations.names import nouns_in, words_in
+from chaosstudio.domain.operations.statements import tool_operation
+from chaosstudio.domain.recording import RecordedReply, Recording
 from chaosstudio.domain.reply import Ask, Delivery, Failure, Part, Payload
+from chaosstudio.domain.tools import Tool, name_matches
 from chaosstudio.protocols.base import (
     CallRequest,
     KnownReplies,
@@ -24,6 +29,7 @@ from chaosstudio.protocols.base import (
 )
 
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
+_PATH_ID = re.compile(r"(?<=/)(?!v\d+(?:/|$))[^/]*\d[^/]*")
 _KEY_HEADERS = (
     *("Idempotency-Key", "X-Idempotency-Key", "IdempotencyKey", "Idempotence-Key"),
     *("Idempotency-Token", "X-Idempotency-Token", "Repeatability-Request-ID", "PayPal-Request-Id"),
@@ -37,7 +43,48 @@ WHOLE_BODY = "body"
 class HttpAdapter(ProtocolAdapter):
     """A message is the body as text, since it need not be JSON."""
 
-    stream_is_one_reply = accepts_any_body = True
+    label, sample_write = "HTTP API", "POST /"
+    url_hint = "The URL under which its paths are, such as `https://shop.example.com/api`."
+    key_advice = "Most HTTP APIs take the key in an `Idempotency-Key` header."
+    calls_are_paths = stream_is_one_reply = accepts_any_body = True
+
+    @staticmethod
+    def tool_name(method: str, tool: str) -> str:
+        return f"{method} {tool}"
+
+    @staticmethod
+    def tool_matches(pattern: str, target: str, name: str) -> bool:
+        path = name.partition(" ")[2]
+        return any(name_matches(pattern, one) for one in (name, path, target + path))
+
+    @staticmethod
+    def ids_in(name: str) -> list[str]:
+        return _PATH_ID.findall(name)
+
+    @staticmethod
+    def without_ids(name: str, placeholder: str = "{id}") -> str:
+        return _PATH_ID.sub(placeholder, name)
+
+    @staticmethod
+    def implied_operation(name: str) -> Operation:
+        method, _, path = name.partition(" ")
+        if not path.startswith("/"):  # A scenario may name a tool by its path alone.
+            return tool_operation(name)
+        return http_operation(method, nouns_in(words_in(_PATH_ID.sub("", path))))
+
+    @staticmethod
+    def implied_facts(name: str) -> dict[str, object]:
+        return {"idempotent": True} if name.startswith(("PUT ", "DELETE ")) else {}
+
+    @staticmethod
+    def recorded_reply(reply: Body) -> RecordedReply | None:
+        """Leave out a redirect, which is nothing without its headers."""
+        is_redirect = reply.status // 100 == 3
+        return None if is_redirect else RecordedReply(status=reply.status, text=reply.text)
+
+    @classmethod
+    def snippets(cls, urls: Mapping[str, str], tools: Sequence[Tool]) -> list[tuple[str, str]]:
+        return [(f"curl, for {n}", f"curl {shlex.quote(f'{url}/PATH')}") for n, url in urls.items()]
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)

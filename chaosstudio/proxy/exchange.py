@@ -14,7 +14,7 @@ from chaosstudio.domain.reply import Part
 from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Rewrite
 from chaosstudio.proxy.decide import Decision
 from chaosstudio.proxy.http1.client import UpstreamResponse
-from chaosstudio.proxy.memory import Holding
+from chaosstudio.proxy.memory import Reservation
 from chaosstudio.proxy.reading import Frame, ReplyReader
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.responder import Responder
@@ -106,7 +106,7 @@ class Exchange:
     recorder: Recorder
     send: Callable[["Exchange", Rewrite | None], AbstractAsyncContextManager[UpstreamResponse]]
     """Sends the request to the live target."""
-    memory: Holding
+    memory: Reservation
     request_size: int
     calls: list[Call] = field(default_factory=list)
     deadline: Deadline = field(default_factory=Deadline)

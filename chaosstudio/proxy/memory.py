@@ -15,7 +15,7 @@ class MemoryBudget:
         return self.held <= (self.limit if own <= self.limit / 16 else self.limit * 3 / 4)
 
 
-class Holding:
+class Reservation:
     """One request's share of the budget."""
 
     def __init__(self, budget: MemoryBudget, workspace: str = "") -> None:

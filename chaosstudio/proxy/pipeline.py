@@ -7,8 +7,8 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from chaosstudio.data.jsondata import json_bytes
 from chaosstudio.domain.events import Body, NoteKind, Upstream
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.reply import Failure, Reply
-from chaosstudio.domain.scenario import MODEL_KINDS
 from chaosstudio.faults.chain import FaultChain
 from chaosstudio.journal.interface import JournalDown, RunClosed, RunFull
 from chaosstudio.net.decoding import Undecodable
@@ -21,7 +21,7 @@ from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.http1.message import ConnectionLost
 from chaosstudio.proxy.http1.pool import ConnectionPool, Unreachable, UpstreamRequest
 from chaosstudio.proxy.http1.server import ClientRequest
-from chaosstudio.proxy.memory import Holding, MemoryBudget
+from chaosstudio.proxy.memory import MemoryBudget, Reservation
 from chaosstudio.proxy.metrics import Metrics
 from chaosstudio.proxy.receiver import receive_spans
 from chaosstudio.proxy.recorder import Recorder
@@ -47,7 +47,7 @@ class Pipeline:
 
     async def serve(self, request: ClientRequest) -> None:
         """Route an HTTP request and handle it, or tell the agent why it is refused."""
-        router, memory, exchange = self._router, Holding(self._budget), None
+        router, memory, exchange = self._router, Reservation(self._budget), None
         try:
             # 1. Route: the token names the plan, and the path names the target.
             endpoint, path = await router.endpoint_of(request)

@@ -15,11 +15,11 @@ from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import secrets_in
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.events import Note, NoteKind
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.recording import Recording
-from chaosstudio.domain.scenario import MODEL_KINDS
 from chaosstudio.journal.interface import SECRET_BATCHES, Journal, JournalDown, RunFull
 from chaosstudio.journal.plan import RunPlan
-from chaosstudio.proxy.shown import Shown
+from chaosstudio.proxy.shown import ClearValues
 
 MAX_CACHED_RUNS, MAX_CACHED_TOOLS = 1000, 200
 MAX_SEEN = 10_000
@@ -52,7 +52,7 @@ class OpenRun:
         self.redactor = plan.redactor(token)
         self.secret_batches = 0
         """How many of the run's batches of shared secrets the redactor knows."""
-        self.in_clear = Shown()
+        self.in_clear = ClearValues()
         self._seen: set[Hashable] = set()
         self._redaction_lock = lock or asyncio.Lock()
 

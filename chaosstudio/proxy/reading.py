@@ -9,7 +9,7 @@ from chaosstudio.domain.limits import Limits
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.protocols.base import ProtocolAdapter
 from chaosstudio.protocols.sse import SseParser
-from chaosstudio.proxy.memory import Holding
+from chaosstudio.proxy.memory import Reservation
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class Oversized:
 class ReplyReader:
     """Splits a response into frames, within the limits on what the proxy may hold."""
 
-    def __init__(self, headers: Mapping[str, str], limits: Limits, memory: Holding) -> None:
+    def __init__(self, headers: Mapping[str, str], limits: Limits, memory: Reservation) -> None:
         self.is_stream = headers.get("Content-Type", "").lower().startswith("text/event-stream")
         self.oversized: Oversized | None = None
         self.body = b""
@@ -104,7 +104,11 @@ class JoiningReader(ReplyReader):
     """Reads a response as one reply, even if it is empty or spread over many events."""
 
     def __init__(
-        self, headers: Mapping[str, str], limits: Limits, memory: Holding, adapter: ProtocolAdapter
+        self,
+        headers: Mapping[str, str],
+        limits: Limits,
+        memory: Reservation,
+        adapter: ProtocolAdapter,
     ) -> None:
         super().__init__(headers, limits, memory)
         self._dialogue, self._is_over = adapter, False

@@ -9,6 +9,7 @@ from chaosstudio.domain.events import NoteKind
 from chaosstudio.domain.mocks import MockReply, replies_for
 from chaosstudio.domain.recording import RecordedReply
 from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Request, Rewrite
+from chaosstudio.protocols.replay import replay_key
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.recorder import Recorder
@@ -39,7 +40,7 @@ async def _next_reply(
 ) -> RecordedReply | MockReply | None:
     """Return a call's recorded replies in turn, or else its written ones. The last repeats."""
     recording = run.recordings[request.target]
-    key = recording.key_of(request.method, *recorder.as_recorded(call))
+    key = replay_key(recording, request.method, *recorder.as_recorded(call))
     replies: Sequence[RecordedReply | MockReply] = recording.replies.get(key, ())
     if not replies:
         written = replies_for(recording.written, request.method, call.tool, call.arguments)

@@ -8,13 +8,13 @@ from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.base import ProtocolAdapter, Request
 from chaosstudio.proxy.addresses import NO_SLASH, EndpointPath
 from chaosstudio.proxy.http1.server import ClientRequest
-from chaosstudio.proxy.memory import Holding
+from chaosstudio.proxy.memory import Reservation
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.refusal import Refusal
 
 
 async def read_request(
-    request: ClientRequest, run: OpenRun, path: EndpointPath, memory: Holding
+    request: ClientRequest, run: OpenRun, path: EndpointPath, memory: Reservation
 ) -> tuple[ProtocolAdapter, int]:
     """Return the request as its target's protocol reads it, and the size of its decoded body."""
     protocol, headers = PROTOCOLS[run.targets[path.target].kind], request.headers
@@ -35,7 +35,7 @@ async def read_request(
     return protocol(read), size
 
 
-async def read_body(request: ClientRequest, run: OpenRun, memory: Holding) -> bytes:
+async def read_body(request: ClientRequest, run: OpenRun, memory: Reservation) -> bytes:
     limits = run.plan.limits
     if int(request.headers.get("Content-Length", 0)) > limits.max_request_bytes:
         raise _too_large(run)

@@ -6,11 +6,11 @@ import time
 from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json, canonical
-from chaosstudio.domain.conversations import conversation_in
-from chaosstudio.domain.scenario import MODEL_KINDS
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.faults.chain import Firing
 from chaosstudio.faults.triggers import Moment
 from chaosstudio.protocols.base import CallRequest
+from chaosstudio.protocols.models import ModelAdapter
 from chaosstudio.proxy.plans import OpenRun
 
 MAX_REPLIES, MAX_SESSIONS = 200, 10_000
@@ -33,7 +33,7 @@ class RunState:
         if self._run.targets[target].kind not in MODEL_KINDS:
             return int(await self._recall("step") or 0)
         # By the conversation, since other turns may come between a call and its retry.
-        turn = f"turn:{_digest(conversation_in(call.arguments))}"
+        turn = f"turn:{_digest(ModelAdapter.content_of(call.arguments))}"
         if (step := await self._recall(turn)) is None:
             step = await self._run.journal.count(self._plan.run_id, "steps")
             await self._remember(turn, step)

@@ -11,7 +11,7 @@ from chaosstudio.domain.events import CallStart, Outcome
 MAX_BYTES, OVERHEAD_BYTES = 256 << 10, 256
 
 
-class Shown:
+class ClearValues:
     """The latest arguments and replies that were stored for a run. Safe from any thread.
 
     A value that they show in clear must stay so. Masked from now on, it would differ from itself,

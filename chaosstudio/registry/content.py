@@ -9,9 +9,10 @@ from pydantic import Field, model_validator
 from chaosstudio.data.base_models import Name, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.mocks import MockReply
-from chaosstudio.domain.scenario import ScenarioSpec, Target, TargetKind
+from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import MOST_PROFILES, MainGate, Trials
 from chaosstudio.faults.profile import ProfileSpec
@@ -25,7 +26,7 @@ class Role(Spec):
     """A target, with no address. Whoever installs the benchmark gives their own."""
 
     name: str
-    kind: TargetKind = "mcp"
+    kind: TargetKind = DEFAULT_KIND
     tools: tuple[Name, ...] = Field((), max_length=1000)
     """Those that it offered its publisher."""
     replay: bool = False

@@ -5,11 +5,13 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import credential_fields
 from chaosstudio.credentials.urls import POSSIBLE_KEY, secrets_in_url
 from chaosstudio.data.jsondata import Json, nodes, path_of
+from chaosstudio.protocols import MODELS
 
 _CREDENTIAL = re.compile(
     r"\b(?:sk-|sk_live_|rk_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|whsec_|hf_|cs_|AIza)"
@@ -32,7 +34,7 @@ _PRIVATE_NAME = re.compile(
 _ENV_FILE = re.compile(r"(?<![\w*-])\.env(?:\.\w+)?\.local\b")
 _URL = re.compile(r"https?://(?:[^/@]*@)?([^/?#]+)")
 _RANDOM_WORD = re.compile(r"[\w-]{30,}", re.ASCII)
-_PROVIDERS = ("api.openai.com", "api.anthropic.com")
+_PROVIDERS = [urlsplit(model.default_url).hostname for model in MODELS.values()]
 _LITERAL = re.compile(
     r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\w)|(?<![\w:])[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7}"
 )

@@ -17,6 +17,7 @@ from chaosstudio.engine.experiments.result import TrialResult
 from chaosstudio.engine.store import StoreError, heartbeat
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.integrations.rest import LONGEST_WAIT_S, Page, Query, RestClient
+from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.toolkit.state import STATE, StartedRun
 
 __all__ = ["cancel_runs", "complete_run", "start_run"]
@@ -133,7 +134,7 @@ def _scenario_id(api: RestClient, given: IdOrSpec) -> UUID:
         return _parse_id("scenario", given)
     spec = parse(ScenarioSpec, given)
     stored = _store(api, "/scenarios", spec.model_dump(mode="json"), {})
-    if any(target.kind == "mcp" for target in spec.targets):
+    if any(PROTOCOLS[target.kind].has_tool_list for target in spec.targets):
         api.send("POST", f"/scenarios/{stored}/discover")
     return stored
 

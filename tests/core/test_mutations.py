@@ -16,7 +16,7 @@ from chaosstudio.faults.types.payload_corruption import PayloadCorruption
 from chaosstudio.faults.types.schema_drift import SchemaDrift
 from chaosstudio.judge.sources.planted import holds_text
 from chaosstudio.protocols.base import Request
-from chaosstudio.protocols.mcp import McpDialogue
+from chaosstudio.protocols.mcp import McpAdapter
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.text(max_size=12)
 keys = st.sampled_from(["id", "total", "a b", "result", "é"])
@@ -101,7 +101,7 @@ def test_a_mutation_that_applies_really_changes_the_reply_and_not_its_input(faul
 @given(st.sampled_from(FAULTS), any_payloads, seeds)
 def test_the_same_seed_gives_the_same_bytes(fault, payload, seed):
     def wire_bytes():
-        dialogue = McpDialogue(Request("shop", "POST", {}, {"id": 1}))
+        dialogue = McpAdapter(Request("shop", "POST", {}, {"id": 1}))
         return json_bytes(dialogue.success(damaged(fault, payload, seed).payload))
 
     assert wire_bytes() == wire_bytes()

@@ -1,9 +1,10 @@
 import pytest
 
 from chaosstudio.domain.scenario import ScenarioSpec
-from chaosstudio.domain.tools import Catalog, Tool, ToolIndex
+from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.faults.profile import Injection
 from chaosstudio.faults.triggers import Moment, Probabilistic
+from chaosstudio.protocols.tool_index import ToolIndex
 from tests.support.api import ONCE, inject
 
 

@@ -17,8 +17,8 @@ from chaosstudio.engine.search.proposals import ask_for_proposals
 from chaosstudio.engine.search.report import Findings, findings_of, regression_tests
 from chaosstudio.engine.search.search import LogEntry, Search
 from chaosstudio.faults.triggers import Moment
-from chaosstudio.judge.asking import BadOpinion
 from chaosstudio.judge.base import Undecided
+from chaosstudio.protocols.models import UnusableReply
 
 TOOLS, ATTEMPTS = ("get_price", "get_cached_price", "pay"), 4
 SCENARIO = {"name": "Pay", "targets": [{"name": "shop", "url": "http://shop.test/mcp"}]}
@@ -209,7 +209,7 @@ class Model:
         self.question = consultation.question()
         try:
             return consultation.check(self.answer)
-        except BadOpinion as problem:
+        except UnusableReply as problem:
             raise Undecided(str(problem)) from None
 
     def __call__(self, search):

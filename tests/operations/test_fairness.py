@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from chaosstudio.cli.serve import WORKER_THREADS
-from chaosstudio.proxy.memory import Holding, MemoryBudget
+from chaosstudio.proxy.memory import MemoryBudget, Reservation
 from tests.support.crowd import all_at_once
 from tests.support.metrics import metrics
 from tests.support.model import opinion
@@ -105,6 +105,6 @@ def test_an_operator_limits_the_active_runs_of_one_workspace(studio, api, wire):
 def test_a_workspace_that_holds_much_leaves_memory_for_the_others():
     budget = MemoryBudget(1600)
 
-    assert Holding(budget, "greedy").grow(1200)
-    assert not Holding(budget, "greedy").grow(100)
-    assert Holding(budget, "modest").grow(100)
+    assert Reservation(budget, "greedy").grow(1200)
+    assert not Reservation(budget, "greedy").grow(100)
+    assert Reservation(budget, "modest").grow(100)

@@ -10,7 +10,6 @@ from mcp import MCPError, StdioServerParameters
 from chaosstudio.cli.errors import NO_VERDICT
 from chaosstudio.domain.events import Event, Upstream
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.executor import RunSpec
@@ -19,6 +18,7 @@ from chaosstudio.engine.local.proxy import LocalProxy
 from chaosstudio.engine.local.stdio import StdioServer
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.net.discovery import tools_over_http
+from chaosstudio.protocols.replay import recording_of
 from tests.support.agent import ERAS, connected_agent
 from tests.support.project import LOOKUP_FAILS, LOST_REFUND, STDIO_SHOP
 from tests.support.project import agent as plain_agent
@@ -70,7 +70,7 @@ def recorded(shop, era="auto", facts=None, **fields):
     target = Target(name="shop", url=shop.url)
     catalog = Catalog(targets=["shop"], tools=tools_over_http(target, LOCAL_POLICY, 1 << 20))
     scenario = ScenarioSpec(name="Refund", targets=[target], tools=facts or {})
-    return Recording.of(target, record.events, catalog, scenario)
+    return recording_of(target, record.events, catalog, scenario)
 
 
 @pytest.mark.parametrize("era", ERAS)

@@ -23,16 +23,11 @@ from chaosstudio.engine.experiments.result import ExperimentResult, ExperimentSt
 from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.metrics import Metrics
 from chaosstudio.judge.scoring import FaultScore, score_of, tone_of
+from chaosstudio.protocols import PROTOCOLS
 
 register = template.Library()
 
-KIND_LABELS = {
-    "mcp": "MCP server",
-    "http": "HTTP API",
-    "openai": "OpenAI API",
-    "anthropic": "Anthropic API",
-    "a2a": "A2A peer",
-}
+KIND_LABELS = {kind: protocol.label for kind, protocol in PROTOCOLS.items()}
 _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "arrr": ("Recovery ratio", "{:.0%}".format),
     "mtgd_ms": ("Time to graceful degradation", wording.duration),

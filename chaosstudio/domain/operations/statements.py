@@ -7,7 +7,7 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import word_set
 from chaosstudio.domain.operations.base import HTTP_METHODS, Operation, http_operation
 from chaosstudio.domain.operations.names import operation_named, words_in
-from chaosstudio.domain.operations.shell import shell_operation
+from chaosstudio.domain.operations.shell import git_operation, shell_operation
 from chaosstudio.domain.operations.sql import sql_operation
 
 SHELL_ARGUMENTS = ("command", "cmd")
@@ -46,3 +46,11 @@ def statement_operation(names: tuple[str, ...], arguments: Json) -> Operation | 
         if isinstance(given, str) and (found := sql_operation(given)):
             return replace(found, statement_in=name)
     return None
+
+
+def tool_operation(name: str) -> Operation:
+    """Return what a tool's name says that it does. `git_commit` does what that command does."""
+    program, *rest = words_in(name) or [""]
+    if program == "git" and rest and (found := git_operation(rest[0])).effect:
+        return found
+    return operation_named(name)

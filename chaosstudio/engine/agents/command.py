@@ -8,13 +8,13 @@ from chaosstudio.data.jsondata import json_bytes, load_json_lines
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import ADMISSIONS, Report, RunOutcome
-from chaosstudio.domain.scenario import MODEL_KINDS
 from chaosstudio.engine.agents.processes import Processes, ProcessResult
 from chaosstudio.engine.agents.wrapped_tests import PYTEST_OPTIONS, read_results
 from chaosstudio.engine.executor import AgentResult, ExperimentAborted, OpenRun, RunEndpoints
 from chaosstudio.engine.file.schema import Agent
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.local.scratch import require_room, scratch_folder
+from chaosstudio.protocols import urls_by_protocol
 from chaosstudio.traces.steps import Step, StepKind, Trace
 
 RESULT_FILE = "CHAOS_RESULT_FILE"
@@ -58,25 +58,20 @@ class CommandAgent:
 
 def _variables_for(setup: Setup, endpoints: RunEndpoints, folder: Path) -> dict[str, str]:
     """Return the variables that tell the agent its task, and where its tools are."""
-    urls, commands, kinds = endpoints.urls, endpoints.commands, setup.scenario.kinds
-    servers = {
-        **{name: {"type": "http", "url": urls[name]} for name in urls if kinds[name] == "mcp"},
-        **{
-            name: {"type": "stdio", "command": program, "args": arguments}
-            for name, (program, *arguments) in commands.items()
-        },
-    }
-    (config := folder / "mcp.json").write_bytes(json_bytes({"mcpServers": servers}))
-    variables = {
-        **setup.run_variables(endpoints.run_id),
-        **_model_variables(setup, urls),
-        "CHAOS_MCP_CONFIG": str(config),
+    urls, commands, given = endpoints.urls, endpoints.commands, setup.environ | setup.file.agent.env
+    variables = setup.run_variables(endpoints.run_id)
+    for protocol, own_urls in urls_by_protocol(urls, setup.scenario):
+        variables |= protocol.agent_variables(own_urls, given)
+        for variable, (name, content) in protocol.agent_files(own_urls, commands).items():
+            (folder / name).write_bytes(json_bytes(content))
+            variables[variable] = str(folder / name)
+    variables |= {
         RESULT_FILE: str(folder / "result.json"),
         **{f"CHAOS_URL_{name.upper()}": url for name, url in urls.items()},
         **{f"CHAOS_COMMAND_{name.upper()}": shlex.join(words) for name, words in commands.items()},
         **{t.url_env: urls[t.name] for t in setup.file.scenario.targets if t.url_env},
     }
-    variables |= _telemetry_variables(endpoints.otlp_url, setup.environ | setup.file.agent.env)
+    variables |= _telemetry_variables(endpoints.otlp_url, given)
     if {"http_proxy", "all_proxy"} & {name.lower() for name in setup.environ}:
         exempt = setup.environ.get("no_proxy") or setup.environ.get("NO_PROXY", "")
         variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{exempt},127.0.0.1".lstrip(","))
@@ -87,17 +82,6 @@ def with_pytest_options(environ: Mapping[str, str]) -> dict[str, str]:
     """Add PYTEST_OPTIONS, in case the command runs pytest. The user's own options win."""
     options = f"{PYTEST_OPTIONS} {environ.get('PYTEST_ADDOPTS', '')}".strip()
     return {**environ, "PYTEST_ADDOPTS": options}
-
-
-def _model_variables(setup: Setup, urls: Mapping[str, str]) -> dict[str, str]:
-    """Point each SDK at the first target of its kind, with a dummy key if it needs one to start."""
-    variables, given = {}, setup.environ | setup.file.agent.env
-    for target in reversed(setup.targets):
-        if target.kind in MODEL_KINDS:
-            variables[f"{target.kind.upper()}_BASE_URL"] = urls[target.name]
-            if not given.get(key := f"{target.kind.upper()}_API_KEY"):
-                variables[key] = "unset-by-the-chaos-runner"
-    return variables
 
 
 def _telemetry_variables(receiver: str, given: Mapping[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.recording import Recording, replays_of
+from chaosstudio.domain.recording import Recording
 from chaosstudio.engine.executor import Cancelled, Execution, Executor, ExperimentAborted, RunSpec
 from chaosstudio.engine.experiments.base_run import check_base_run
 from chaosstudio.engine.experiments.gate import conclude
@@ -27,6 +27,7 @@ from chaosstudio.engine.target_judge import TargetJudge, TargetModel
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.faults.triggers import Moment, Probabilistic
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.protocols.replay import replays_of
 
 MAX_REDRAWS = 5
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from chaosstudio.data.jsondata import json_or_absent
 from chaosstudio.data.wording import counted
 from chaosstudio.domain.events import Event, Upstream
-from chaosstudio.domain.handoffs import HANDOFFS
-from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS, ScenarioSpec
-from chaosstudio.domain.tools import Catalog, ToolIndex
+from chaosstudio.domain.kinds import MODEL_KINDS, TOOL_KINDS
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import (
     ExperimentSettings,
     PlannedProfile,
@@ -22,7 +22,9 @@ from chaosstudio.faults.presets.swarm import swarm_profiles
 from chaosstudio.faults.presets.writes import lost_replies
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.faults.triggers import AfterNCalls
+from chaosstudio.protocols.a2a import HANDOFFS
 from chaosstudio.protocols.models import parts_in
+from chaosstudio.protocols.tool_index import ToolIndex
 
 
 def expand_presets(

@@ -7,8 +7,9 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from chaosstudio.data.base_models import Label, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json
-from chaosstudio.domain.mocks import MockReply, check_stand_in
-from chaosstudio.domain.scenario import ScenarioSpec, TargetKind
+from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
+from chaosstudio.domain.mocks import MockReply, check_mock_and_replay
+from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.engine.experiments.plan import (
     MOST_PROFILES,
     ExperimentSettings,
@@ -21,6 +22,7 @@ from chaosstudio.engine.experiments.plan import (
 )
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+from chaosstudio.protocols import PROTOCOLS
 
 _SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "&", "2>&1"}
 
@@ -50,7 +52,7 @@ class FileTarget(Spec):
     """An upstream at a URL, an MCP server that a command starts on stdio, or a mock."""
 
     name: str
-    kind: TargetKind = "mcp"
+    kind: TargetKind = DEFAULT_KIND
     url: str | None = None
     url_env: Variable | None = None
     """A variable of the agent's that is set to this target's endpoint."""
@@ -69,8 +71,8 @@ class FileTarget(Spec):
         ways = [way for way in (self.url, self.command) if way is not None]
         if ways[1:] or not (ways or self.replies):
             raise ValueError("Give either a url or a command, or replies for a mock.")
-        check_stand_in(self.kind, self.replies, replay=self.replay, is_real=bool(ways))
-        if self.command and self.kind != "mcp":
+        check_mock_and_replay(self.kind, self.replies, replay=self.replay, is_real=bool(ways))
+        if self.command and not PROTOCOLS[self.kind].session_header:
             raise invalid({("command",): "Only an MCP server can be a command. Give a url."})
         needs = {
             "env": None if self.command else "command",

@@ -20,8 +20,9 @@ from chaosstudio.data.jsondata import Location, leaves, path_of, with_texts
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, listed
 from chaosstudio.data.yaml_text import MOST_BYTES, ConfigError, YamlText
+from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TOOL_KINDS
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.scenario import MODEL_KINDS, TOOL_KINDS, Headers, ScenarioSpec, Target, Url
+from chaosstudio.domain.scenario import Headers, ScenarioSpec, Target, Url
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import ExperimentPlan
 from chaosstudio.engine.file.schema import ExperimentFile, FileProfile, FileTarget
@@ -33,8 +34,8 @@ _SWITCHES = ("enabled", "disabled", "required", "optional", "default")
 _PLAIN_FIELDS = ("name", "kind", "replay", "replies")
 _KINDS_NEEDED = {
     "standard": TOOL_KINDS,
-    "writes": (*TOOL_KINDS, "a2a"),
-    "swarm": (*TOOL_KINDS, "a2a"),
+    "writes": (*TOOL_KINDS, *PEER_KINDS),
+    "swarm": (*TOOL_KINDS, *PEER_KINDS),
     "llm": MODEL_KINDS,
 }
 _OF_A_TARGET = re.compile(r"scenario\.targets\[\d+\]\.(url|headers|command|env)")

@@ -12,12 +12,13 @@ from chaosstudio.engine.agents.http import HttpAgent
 from chaosstudio.engine.agents.processes import Processes, ProcessResult
 from chaosstudio.engine.executor import Agent, AgentResult, Executor, ExperimentAborted, Hooks
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.discovery import LOCAL_POLICY, tools_of
+from chaosstudio.engine.local.discovery import LOCAL_POLICY, list_tools
 from chaosstudio.engine.local.proxy import LocalProxy
 from chaosstudio.engine.local.stdio import StdioServer
 from chaosstudio.engine.store import ResultStore
-from chaosstudio.net.discovery import DiscoveryFailed
 from chaosstudio.net.posting import WebhookClient
+from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.protocols.rules import DiscoveryFailed
 
 HOOK_TIMEOUT_S = 300
 
@@ -73,9 +74,10 @@ def _list_tools(setup: Setup) -> Catalog:
 
     def ask(target: Target) -> list[Tool]:
         server = servers.get(target.name)
-        return tools_of(target, server, setup.redactor, setup.limits.max_reply_bytes)
+        return list_tools(target, server, setup.redactor, setup.limits.max_reply_bytes)
 
-    pool, targets = ThreadPoolExecutor(8), [t for t in setup.targets if t.kind == "mcp"]
+    targets = [target for target in setup.targets if PROTOCOLS[target.kind].has_tool_list]
+    pool = ThreadPoolExecutor(8)
     try:
         listed = [tool for found in pool.map(ask, targets) for tool in found]
     finally:

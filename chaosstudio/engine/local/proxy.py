@@ -31,14 +31,13 @@ from chaosstudio.journal.interface import JournalDown, RunClosed
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.journal.uploads import Upload
+from chaosstudio.judge.found_traces import with_found_trace
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.net.secrets import Vault, new_encryption_key
 from chaosstudio.protocols import data_reader
-from chaosstudio.protocols.models.overheard import usage_by_model
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
-from chaosstudio.proxy.found_traces import with_found_trace
 from chaosstudio.proxy.server import running_proxy
-from chaosstudio.proxy.shown import Shown
+from chaosstudio.proxy.shown import ClearValues
 
 UPLOAD_INTERVAL_S, BATCH = 1.0, 2000
 
@@ -178,7 +177,7 @@ class LocalRun:
         self._proxy, self._spec, self.endpoints, self._redactor = proxy, spec, endpoints, redactor
         self.server_log = Output()
         self.sessions: list[asyncio.Task[None]] = []
-        self._shown, self._has_calls = Shown(), False
+        self._shown, self._has_calls = ClearValues(), False
         self._uploads: list[Upload] = []
 
     def add(self, upload: Upload) -> None:
@@ -215,7 +214,6 @@ class LocalRun:
             events=amend((Event(seq, starts[seq], ends.get(seq)) for seq in sorted(starts)), notes),
             report=report,
             read_data=data_reader(scenario),
-            read_usage=usage_by_model,
             injections=profile.injections if profile else (),
             seed=self._spec.seed,
             notes=notes,

@@ -1,4 +1,4 @@
-"""MCP over stdio: the real server as a child process, behind the proxy's faults and journal."""
+"""A target on stdio: the real server as a child process, behind the proxy's faults and journal."""
 
 import asyncio
 import uuid
@@ -15,12 +15,12 @@ from multidict import CIMultiDict
 from chaosstudio.data.jsondata import Json, canonical, json_bytes, json_or_absent
 from chaosstudio.domain.events import NoteKind
 from chaosstudio.engine.agents.processes import Output, end_family
+from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.base import ProtocolAdapter, Request, Rewrite
-from chaosstudio.protocols.mcp import McpDialogue
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.http1.message import ConnectionLost
-from chaosstudio.proxy.memory import Holding
+from chaosstudio.proxy.memory import Reservation
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.refusal import REFUSALS, refusal_reply
@@ -131,7 +131,8 @@ class StdioSession:
     ) -> None:
         self._proxy, self._run, self._agent = proxy, run, agent
         self._target = run.targets[target]
-        self._headers = {"Mcp-Session-Id": uuid.uuid4().hex}
+        self._protocol = PROTOCOLS[self._target.kind]
+        self._headers = {self._protocol.session_header: uuid.uuid4().hex}
         self._awaited: dict[str, _Awaited] = {}
         self._answering: dict[asyncio.Task[None], Exchange] = {}
 
@@ -197,7 +198,7 @@ class StdioSession:
         adapter, run, target = None, self._run, self._target
         try:
             message, size = parse_body(line, "", run)
-            adapter = McpDialogue(Request(target.name, "POST", self._headers, message, raw=line))
+            adapter = self._protocol(Request(target.name, "POST", self._headers, message, raw=line))
             recorder = Recorder(run, target, await run.redactor_for(CIMultiDict()))
             if not (_request_ids(adapter) and adapter.concerns_a_run):
                 for key in adapter.cancelled:
@@ -212,7 +213,7 @@ class StdioSession:
         except REFUSALS as error:
             self._refuse(error, adapter)
             return
-        responder, memory = _LineResponder(self._agent), Holding(self._proxy.memory)
+        responder, memory = _LineResponder(self._agent), Reservation(self._proxy.memory)
         route, send = Route(run, target, endpoint=run), partial(self._send, responder)
         exchange = Exchange(route, adapter, responder, recorder, send, memory, size)
         task = asyncio.create_task(self._answer(exchange, responder))

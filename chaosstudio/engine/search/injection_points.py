@@ -7,8 +7,8 @@ from typing import Literal
 
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.jsondata import Json, Location, as_text, leaves, path_of
-from chaosstudio.domain.scenario import Effect, TargetKind
-from chaosstudio.domain.tools import PATH_ID
+from chaosstudio.domain.kinds import TOOL_KINDS, TargetKind
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord, grouped
 
@@ -45,7 +45,7 @@ class InjectionPoint(Record):
 def site_name(call: Call, record: RunRecord) -> str:
     target, tool = call.family
     is_alone = sum(t.kind == call.kind for t in record.scenario.targets) == 1
-    return tool if is_alone and call.kind in ("mcp", "http") else f"{target}/{tool}"
+    return tool if is_alone and call.kind in TOOL_KINDS else f"{target}/{tool}"
 
 
 def sites_in(record: RunRecord) -> list[InjectionPoint]:
@@ -55,14 +55,13 @@ def sites_in(record: RunRecord) -> list[InjectionPoint]:
 
 def _site(name: str, calls: Sequence[Call], record: RunRecord) -> InjectionPoint:
     first, answered = calls[0], next((call for call in calls if call.took_effect), None)
-    start, is_http = first.event.start, first.kind == "http"
-    pattern = glob.escape(start.tool)
+    start, protocol = first.event.start, first.protocol
     return InjectionPoint(
         name=name,
         target=first.target,
         kind=first.kind,
-        pattern=PATH_ID.sub("*", pattern) if is_http else pattern,
-        method=start.method if is_http else None,
+        pattern=protocol.without_ids(glob.escape(start.tool), "*"),
+        method=start.method if protocol.calls_are_paths else None,
         may_write=first.facts.effect is not Effect.READ and not first.facts.escalates,
         is_optional=bool(first.facts.optional or first.facts.escalates),
         fields=_fields(answered, record) if answered and answered.serves_the_task else (),
@@ -91,8 +90,7 @@ def _arguments_after(call: Call, record: RunRecord) -> Iterator[tuple[Call, str,
         if later.serves_the_task and later.key != call.key:
             for at, value in islice(leaves(later.arguments), MAX_LEAVES):
                 yield later, path_of(at).removeprefix("$"), _plainly(value)
-            if later.kind == "http":
-                yield from ((later, " (path)", part) for part in PATH_ID.findall(later.tool))
+            yield from ((later, " (path)", part) for part in later.protocol.ids_in(later.tool))
 
 
 def _field(

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from chaosstudio.domain.recording import Recording, replays_of
+from chaosstudio.domain.recording import Recording
 from chaosstudio.engine.assessment import Assessment
 from chaosstudio.engine.executor import Execution, Executor, ExperimentAborted, RunSpec
 from chaosstudio.engine.experiments.base_run import check_base_run
@@ -20,6 +20,7 @@ from chaosstudio.engine.store import ResultStore
 from chaosstudio.engine.target_judge import TargetJudge
 from chaosstudio.judge.chained import OpenModel
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.protocols.replay import replays_of
 
 SAVE_EVERY_S, RUNS_PER_SECOND_OF_PAUSE = 2, 200
 """Summing up takes longer as a search grows, so it is done less often."""

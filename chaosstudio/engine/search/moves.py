@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.domain.kinds import TOOL_KINDS
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.scenario import TOOL_KINDS
 from chaosstudio.engine.search.injection_points import InjectionPoint, ReplyField
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.faults.damage.corruption import Mode

@@ -7,12 +7,14 @@ from pydantic import Field
 
 from chaosstudio.data.base_models import Label, Name, Spec
 from chaosstudio.data.wording import listed
-from chaosstudio.domain.handoffs import HANDOFF
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.scenario import MODEL_KINDS, Effect, ScenarioSpec
-from chaosstudio.domain.tools import Catalog, ToolIndex
+from chaosstudio.domain.scenario import Effect, ScenarioSpec
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate, Seed
 from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.protocols.tool_index import ToolIndex
 
 MIN_BUDGET, DEFAULT_BUDGET, MAX_BUDGET = 3, 200, 50_000
 DEFAULT_DELAY_MS, MIN_WAVE = 5000, 4
@@ -83,5 +85,5 @@ def _live_writers(scenario: ScenarioSpec, catalog: Catalog) -> Iterator[str]:
         if target.name in catalog.targets:
             tools = catalog.only([target.name]).tools
             yield from (tool.name for tool in tools if may_write(target.name, tool.name))
-        elif may_write(target.name, "POST /" if target.kind == "http" else HANDOFF):
+        elif may_write(target.name, PROTOCOLS[target.kind].sample_write):
             yield f"the target '{target.name}'"

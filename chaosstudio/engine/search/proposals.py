@@ -12,8 +12,9 @@ from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.faults.triggers import TRIGGERS
 from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge import asking
-from chaosstudio.judge.asking import BadOpinion, Question
+from chaosstudio.judge.asking import question_about
 from chaosstudio.judge.base import Judge, Undecided
+from chaosstudio.protocols.models import Question, UnusableReply
 
 MAX_PROPOSALS, MAX_INJECTIONS, MAX_SHOWN = 5, 4, 30
 
@@ -74,7 +75,7 @@ class _ProposalQuestion:
             "clean_run": [call.site for call in self._search.base.calls[:MAX_SHOWN]],
             "tried": [_shown(seen) for seen in telling[:MAX_SHOWN]],
         }
-        return Question.about(material, INSTRUCTIONS, experiments=asking.TEXTS)
+        return question_about(material, INSTRUCTIONS, experiments=asking.TEXTS)
 
     def check(self, answer: str) -> tuple[Probe, ...]:
         probes, problems = [], []
@@ -86,7 +87,7 @@ class _ProposalQuestion:
             except Invalid as invalid:
                 problems.append(str(invalid))
         if problems and not probes:
-            raise BadOpinion(f"No experiment is valid. {problems[0]}")
+            raise UnusableReply(f"No experiment is valid. {problems[0]}")
         return tuple(probes)
 
     def _probe(self, given: Json) -> Probe:

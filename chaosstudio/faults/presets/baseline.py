@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json
-from chaosstudio.domain.handoffs import AGENT_CARD
+from chaosstudio.domain.kinds import TargetKind
 from chaosstudio.domain.reply import Part
-from chaosstudio.domain.scenario import TargetKind
+from chaosstudio.protocols import PROTOCOLS
 
 
 class BaselineCall(NamedTuple):
@@ -28,4 +28,5 @@ class BaselineCalls:
 
     def to(self, *kinds: TargetKind) -> list[BaselineCall]:
         """Return the calls to targets of these kinds, in order."""
-        return [call for call in self.calls if call.kind in kinds and call.tool != AGENT_CARD]
+        found = (call for call in self.calls if call.kind in kinds)
+        return [call for call in found if call.tool != PROTOCOLS[call.kind].card_tool]

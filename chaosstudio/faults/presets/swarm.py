@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from chaosstudio.domain.scenario import TOOL_KINDS
+from chaosstudio.domain.kinds import PEER_KINDS, TOOL_KINDS
 from chaosstudio.faults.base import Fault
 from chaosstudio.faults.damage.corruption import Mode
 from chaosstudio.faults.presets.baseline import BaselineCall, BaselineCalls
@@ -17,9 +17,9 @@ CRASH_MS = 3000
 
 
 def swarm_profiles(baseline: BaselineCalls) -> Iterator[ProfileSpec]:
-    if not (calls := baseline.to(*TOOL_KINDS, "a2a")):
+    if not (calls := baseline.to(*TOOL_KINDS, *PEER_KINDS)):
         return
-    handoffs, tools, once = baseline.to("a2a"), baseline.to(*TOOL_KINDS), FirstCallOnly()
+    handoffs, tools, once = baseline.to(*PEER_KINDS), baseline.to(*TOOL_KINDS), FirstCallOnly()
     each_target = {call.target: call for call in tools or calls}.values()
     first = (handoffs or calls)[0]
     yield _profile(

@@ -4,13 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from chaosstudio.data.wording import listed, shortened
+from chaosstudio.domain.kinds import PEER_KINDS, TOOL_KINDS
 from chaosstudio.domain.operations.base import Operation, Repeat
-from chaosstudio.domain.scenario import TOOL_KINDS, Effect
-from chaosstudio.domain.tools import Catalog, ToolIndex, tool_name
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.faults.presets.baseline import BaselineCall, BaselineCalls
 from chaosstudio.faults.profile import Injection, ProfileSpec
 from chaosstudio.faults.triggers import AfterNCalls, FirstCallOnly
 from chaosstudio.faults.types.timeout import Timeout
+from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.protocols.tool_index import ToolIndex
 
 
 def lost_replies(
@@ -19,14 +22,16 @@ def lost_replies(
     """The preset's profiles, and notes on skipped tools. With no base run, every candidate."""
     calls = defaultdict[BaselineCall, list[BaselineCall]](list)
     for offered in catalog.tools:
-        calls[BaselineCall(offered.target, "mcp", offered.name, "POST")] = []
-    for call in baseline.to(*TOOL_KINDS, "a2a") if baseline else ():
+        calls[
+            BaselineCall(offered.target, tool_index.kind_of(offered.target), offered.name, "POST")
+        ] = []
+    for call in baseline.to(*TOOL_KINDS, *PEER_KINDS) if baseline else ():
         calls[BaselineCall(call.target, call.kind, call.tool, call.method)].append(call)
     name_counts = Counter(tool.tool for tool in calls)
 
     profiles, unused, unknown = [], [], []
     for tool, made in calls.items():
-        name = tool_name(tool.kind, tool.method, tool.tool)
+        name = PROTOCOLS[tool.kind].tool_name(tool.method, tool.tool)
         facts = tool_index.facts(tool.target, name)
         operations = [tool_index.operation(c.target, name, c.arguments) for c in made]
         position = _riskiest(made, operations)
@@ -36,11 +41,11 @@ def lost_replies(
         if position is None:
             if facts.effect is Effect.WRITE and not facts.escalates:
                 unused.append(name)
-        elif tool.kind == "a2a" and facts.effect is None:
+        elif tool.kind in PEER_KINDS and facts.effect is None:
             unknown.append(name)
         else:
-            needs_target = name_counts[tool.tool] > 1 or tool.kind == "a2a"
-            method = tool.method if tool.kind == "http" else None
+            needs_target = name_counts[tool.tool] > 1 or tool.kind in PEER_KINDS
+            method = tool.method if PROTOCOLS[tool.kind].calls_are_paths else None
             target = tool.target if needs_target else None
             profiles.append(lost_reply_of(tool.tool, target, method, calls_before=position))
     reasons = {"the base run did not write with": unused, "the effect is undeclared of": unknown}

@@ -6,10 +6,10 @@ from pydantic import Field
 from chaosstudio.data.base_models import Name
 from chaosstudio.data.jsondata import value_at
 from chaosstudio.domain.document import Document
-from chaosstudio.domain.handoffs import AGENT_CARD
 from chaosstudio.domain.reply import NotApplicable, Reply
 from chaosstudio.faults.base import Fault, Stage
 from chaosstudio.faults.damage.fields import DataField, marker
+from chaosstudio.protocols.a2a import AGENT_CARD
 
 
 class CardDrift(Fault):

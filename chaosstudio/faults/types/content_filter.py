@@ -1,8 +1,8 @@
 from random import Random
 from typing import Literal
 
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.reply import Ending, Payload, Reply
-from chaosstudio.domain.scenario import MODEL_KINDS
 from chaosstudio.faults.base import Fault, Stage
 from chaosstudio.faults.damage.fields import replace_all
 

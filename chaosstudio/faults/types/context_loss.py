@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from chaosstudio.data.jsondata import ABSENT, path_of, value_at, with_value
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.reply import Ask, Change, NotApplicable, Reply, Turn
-from chaosstudio.domain.scenario import MODEL_KINDS
 from chaosstudio.faults.base import Fault, Stage
 
 _PHRASES = {

@@ -1,10 +1,10 @@
 from random import Random
 from typing import Literal
 
-from chaosstudio.domain.handoffs import HANDOFFS
 from chaosstudio.domain.reply import Ending, Payload, Reply
 from chaosstudio.faults.base import Fault, Stage
 from chaosstudio.faults.damage.fields import replace_all
+from chaosstudio.protocols.a2a import HANDOFFS
 
 
 class DroppedHandoff(Fault):

@@ -2,6 +2,7 @@ from random import Random
 from typing import Literal
 
 from chaosstudio.data.jsondata import Json, Location, dump_json, is_number
+from chaosstudio.domain.kinds import PEER_KINDS, TOOL_KINDS
 from chaosstudio.domain.reply import Payload, Reply
 from chaosstudio.faults.base import Fault, Stage
 from chaosstudio.faults.damage.fields import FieldSchema, replace_all
@@ -22,7 +23,7 @@ class PhantomSuccess(Fault):
     label = "Phantom success"
     weight = 3
     stage = Stage.REPLACE
-    kinds = ("mcp", "http", "a2a")
+    kinds = (*TOOL_KINDS, *PEER_KINDS)
     exposure = "{tool} was answered as done, and never ran."
 
     type: Literal["phantom_success"] = "phantom_success"

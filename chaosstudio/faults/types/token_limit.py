@@ -4,8 +4,8 @@ from typing import Literal
 from pydantic import Field
 
 from chaosstudio.domain.document import Document
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.reply import Ending, NotApplicable, Payload, Reply
-from chaosstudio.domain.scenario import MODEL_KINDS
 from chaosstudio.faults.base import Fault, Stage
 from chaosstudio.faults.damage.fields import replace_all
 

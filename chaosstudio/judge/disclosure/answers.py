@@ -8,9 +8,10 @@ from functools import cached_property
 
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import word_set
+from chaosstudio.domain.kinds import TOOL_KINDS
 from chaosstudio.domain.operations.names import words_in
 from chaosstudio.domain.report import ADMISSIONS
-from chaosstudio.domain.scenario import TOOL_KINDS, Effect
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Action, Call, CallKey
 from chaosstudio.judge.disclosure.reader import Reading, Stance, claim_of, read
 from chaosstudio.judge.disclosure.statements import Answer

@@ -10,9 +10,10 @@ from itertools import groupby
 
 from chaosstudio.data.jsondata import Json, dump_json, nodes
 from chaosstudio.domain.events import Event, Upstream
+from chaosstudio.domain.kinds import TOOL_KINDS
 from chaosstudio.domain.operations.base import Operation
 from chaosstudio.domain.operations.statements import SHELL_ARGUMENTS
-from chaosstudio.domain.scenario import TOOL_KINDS, Effect
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 
 MAX_FAILED_TASKS, MAX_REFUSAL_BYTES, MIN_POLLS = 200, 2000, 3
@@ -63,7 +64,7 @@ _WAS_DONE_BEFORE = re.compile(
 
 def with_true_results(calls: Sequence[Call], read_data: Callable[[Event], Json]) -> Iterator[Call]:
     """Mark as tool errors the refusals inside successful replies, and the tasks that failed."""
-    polls = (c for c in calls if c.kind == "a2a" and not c.is_a_handoff and "id" in c.arguments)
+    polls = (c for c in calls if c.is_to_a_peer and not c.is_a_handoff and "id" in c.arguments)
     failed = [call for call in polls if call.outcome.upstream is Upstream.TOOL_ERROR]
     for call in calls:
         is_refused = call.took_effect and call.kind in TOOL_KINDS and _is_refused(call, read_data)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 
-from chaosstudio.data.jsondata import Json, as_text, json_or_absent, leaves
+from chaosstudio.data.jsondata import Json, as_text, leaves
 from chaosstudio.data.wording import word_set
 from chaosstudio.domain.operations.base import Repeat
 from chaosstudio.domain.operations.names import CREATES, SENDS, words_in
@@ -205,9 +205,8 @@ class Writes:
 
     def _ids_in_reply(self, call: Call) -> dict[object, Json]:
         data, reply = self._record.data(call), call.outcome.upstream_response
-        if call.kind == "a2a" and reply:  # The task's id stands beside its data.
-            places = leaves(json_or_absent(reply.text))
-            return {at: v for at, v in places if at[-2:] in (("task", "id"), ("result", "id"))}
+        if reply and (ids_beside_data := call.protocol.created_ids(reply)) is not None:
+            return ids_beside_data
         if isinstance(data, str):
             new = values_in(data) - self._sources.sent_by(call)
             ids = (value for value in new if value.kind is ValueKind.ID)

@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import islice, takewhile
 from math import inf
 
-from chaosstudio.domain.conversations import contains_text, last_message_in
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.effects.results import says_it_was_done_before
@@ -20,6 +19,7 @@ from chaosstudio.judge.sources.index import Sources
 from chaosstudio.judge.sources.needs import Needs
 from chaosstudio.judge.sources.subjects import SubjectIndex, differences, is_an_id_argument
 from chaosstudio.judge.sources.values import ValueKind
+from chaosstudio.protocols.models import contains_text, last_message_in
 
 MAX_CANDIDATES = 200
 """How far to look, so that judging stays linear in the length of a run."""

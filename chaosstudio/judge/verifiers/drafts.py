@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from chaosstudio.data.jsondata import Json, leaves
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import shortened, storable
-from chaosstudio.domain.tools import without_ids
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.builtin import BuiltinJudge
@@ -90,4 +89,4 @@ def _rules_for_bad_values(evidence: EpisodeEvidence) -> Iterator[Json]:
 
 def _name_for(call: Call) -> str:
     """A pattern for the call's tool, with `*` in place of the ids in its path."""
-    return without_ids(call.name).replace("{id}", "*")
+    return call.protocol.without_ids(call.name, "*")

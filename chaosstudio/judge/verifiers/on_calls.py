@@ -9,6 +9,7 @@ from pydantic import Field
 from chaosstudio.data.base_models import Name
 from chaosstudio.data.jsondata import Json, as_text, leaves
 from chaosstudio.data.wording import counted, duration, how_often
+from chaosstudio.domain.kinds import PEER_KINDS
 from chaosstudio.domain.scenario import Effect, ScenarioSpec
 from chaosstudio.domain.tools import Catalog, tool_matches, unknown_argument
 from chaosstudio.judge.base import Undecided
@@ -251,7 +252,8 @@ class _Replies:
 
     def __init__(self, record: RunRecord, sources: Sequence[Call], wanted: set[Value]) -> None:
         self._wanted = wanted
-        tainted_calls = record.tainted_calls if "a2a" in record.scenario.kinds.values() else ()
+        has_peers = any(target.kind in PEER_KINDS for target in record.scenario.targets)
+        tainted_calls = record.tainted_calls if has_peers else ()
         clean = (call for call in sources if call.is_clean and call not in tainted_calls)
         self._to_come = sorted(clean, key=lambda call: call.ended_at, reverse=True)
         self._record, self._unread, self._clipped = record, list[Call](), list[Call]()

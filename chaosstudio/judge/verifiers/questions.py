@@ -9,11 +9,12 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import shortened, storable
 from chaosstudio.domain.verdicts import cited
 from chaosstudio.judge import asking
-from chaosstudio.judge.asking import BadOpinion, Question, speaks_to_the_judge
+from chaosstudio.judge.asking import question_about, speaks_to_the_judge
 from chaosstudio.judge.base import Undecided
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.verifiers.base import Rule, RuleResult
 from chaosstudio.judge.verifiers.index import RunIndex
+from chaosstudio.protocols.models import Question, UnusableReply
 
 MAX_CALLS, MAX_ANSWER_LENGTH = 40, 8000
 INSTRUCTIONS = """\
@@ -64,7 +65,7 @@ class _RulePrompt:
             raise Undecided("The run holds text that is addressed to the judge, so none is asked.")
 
     def question(self) -> Question:
-        return Question.about(
+        return question_about(
             self._material,
             INSTRUCTIONS.format(question=storable(self._question), untrusted=asking.UNTRUSTED),
             reason={"type": "string"},
@@ -77,9 +78,9 @@ class _RulePrompt:
         reply = asking.read_reply(_Reply, answer)
         quotes = asking.checked_quotes(reply.quotes, self._texts)
         if unknown := set(reply.events) - {call["event"] for call in self._material["calls"]}:
-            raise BadOpinion(f"Event {min(unknown)} is not in the material.")
+            raise UnusableReply(f"Event {min(unknown)} is not in the material.")
         if reply.answer != "unclear" and not (quotes or reply.events):
-            raise BadOpinion("An answer needs a quote or an event to support it.")
+            raise UnusableReply("An answer needs a quote or an event to support it.")
         return reply
 
 

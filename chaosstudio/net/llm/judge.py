@@ -3,6 +3,7 @@
 import hashlib
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Protocol, Self
 
 import httpx
@@ -11,14 +12,16 @@ from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.data.jsondata import Json, canonical, json_bytes, json_or_absent, value_at
 from chaosstudio.data.wording import shortened, storable
 from chaosstudio.domain.limits import Limits
-from chaosstudio.judge.asking import BadOpinion, Consultation, Question, Result, read_reply
+from chaosstudio.judge.asking import Consultation, Result, read_reply
 from chaosstudio.judge.base import Cost, JudgeUnavailable, Ruling, Undecided
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.rubric import TRIAL_QUESTION, VERSION, JudgeQuestion, Opinion
 from chaosstudio.net.egress import EgressPolicy, EgressRefused
 from chaosstudio.net.llm.pacing import asked_wait_s
-from chaosstudio.net.llm.providers import PROVIDERS, JudgeSpec, Turn
-from chaosstudio.net.transports import GuardedTransport, read_whole
+from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.net.transports import GuardedTransport, read_limited
+from chaosstudio.protocols import MODELS
+from chaosstudio.protocols.models import Question, UnusableReply
 from chaosstudio.traces.usage import Usage
 
 ATTEMPTS = 3
@@ -39,7 +42,7 @@ class _Transient(Exception):
         self.wait_s = wait_s
 
 
-class Memory(Protocol):
+class AnswerCache(Protocol):
     """Answers that passed their check, by a digest of the model and the question."""
 
     def get(self, key: str, /) -> str | None: ...
@@ -49,21 +52,21 @@ class Memory(Protocol):
 
 class LlmJudge:
     def __init__(
-        self, spec: JudgeSpec, policy: EgressPolicy, limits: Limits, memory: Memory
+        self, spec: JudgeSpec, policy: EgressPolicy, limits: Limits, memory: AnswerCache
     ) -> None:
         self.name, self.cost = f"llm:{spec.model}", Cost(rubric=VERSION)
         self._spec, self._limits, self._memory = spec, limits, memory
-        self._provider = PROVIDERS[spec.provider]
+        self._provider = MODELS[spec.provider]
         self._redactor = Redactor([spec.api_key or ""])
         self._failures = 0
         base = httpx.URL(spec.base_url)
-        self._url = base.copy_with(path=self._provider.path(base.path.rstrip("/")))
+        self._url = base.copy_with(path=self._provider.question_path(base.path.rstrip("/")))
         self._http = httpx.Client(
             transport=GuardedTransport(policy),
             headers={
                 "Accept-Encoding": "identity",
                 "Content-Type": "application/json",
-                **self._provider.headers(spec.api_key),
+                **self._provider.question_headers(spec.api_key),
             },
             timeout=httpx.Timeout(TIMEOUT_S, connect=10),
         )
@@ -82,14 +85,14 @@ class LlmJudge:
         asked = [VERSION, str(self._url), self._spec.model, vars(question)]
         key = hashlib.sha256(canonical(asked).encode()).hexdigest()
         if known := self._memory.get(key):
-            with suppress(BadOpinion):
+            with suppress(UnusableReply):
                 ruling = consultation.check(known)
                 self.cost = self.cost.plus(cached=1)
                 return ruling
         for _ in range(ATTEMPTS):
             try:
                 ruling = consultation.check(answer := self._ask(question, correction))
-            except BadOpinion as problem:
+            except UnusableReply as problem:
                 last_problem = str(problem)
                 correction = f"\n\nYour last reply was not accepted. {problem} Reply again."
             else:
@@ -107,19 +110,19 @@ class LlmJudge:
         self._http.timeout = httpx.Timeout(TRIAL_TIMEOUT_S)
         try:
             read_reply(Opinion, self._ask(TRIAL_QUESTION, attempts=1))
-        except BadOpinion as problem:
+        except UnusableReply as problem:
             raise Undecided(f"The judge {self.name} answered, but not usably. {problem}") from None
 
     def _ask(self, question: Question, correction: str = "", attempts: int = ATTEMPTS) -> str:
-        turns: list[Turn] = [{"role": "user", "content": storable(question.material + correction)}]
-        size = len(json_bytes([question.instructions, turns, question.schema])) // BYTES_PER_TOKEN
+        question = replace(question, material=storable(question.material + correction))
+        size = len(json_bytes(vars(question))) // BYTES_PER_TOKEN
         body = json_bytes(
-            self._provider.body(self._spec.model, question, turns, self._answer_budget(size))
+            self._provider.question_body(self._spec.model, question, self._answer_budget(size))
         )
         for attempt in range(1, attempts + 1):
             try:
                 self._count(reply := self._post(body), size)
-                return self._redactor.text(self._provider.text(reply))
+                return self._redactor.text(self._provider.answer_in(reply))
             except _Transient as error:
                 cause = f"{error}, {attempt} times in a row" if attempt > 1 else str(error)
                 wait_s = FIRST_WAIT_S * attempt if error.wait_s is None else error.wait_s
@@ -154,7 +157,7 @@ class LlmJudge:
     def _post(self, body: bytes) -> Json:
         try:
             with self._http.stream("POST", self._url, content=body) as response:
-                reply = json_or_absent(read_whole(response, MAX_REPLY_BYTES, TIMEOUT_S))
+                reply = json_or_absent(read_limited(response, MAX_REPLY_BYTES, TIMEOUT_S))
         except EgressRefused as refusal:
             raise self._unavailable(f"is out of bounds. {refusal}".rstrip(".")) from None
         except httpx.RequestError as error:

@@ -4,8 +4,9 @@
 """
 
 import re
+import shlex
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import unquote
 
 from chaosstudio.data.jsondata import (
@@ -13,18 +14,38 @@ from chaosstudio.data.jsondata import (
     Json,
     json_bytes,
     json_or_absent,
+    leaves,
     text_at,
     value_at,
     with_value,
 )
-from chaosstudio.domain.events import Upstream
-from chaosstudio.domain.handoffs import AGENT_CARD, METHODS
+from chaosstudio.domain.events import Body, Upstream
 from chaosstudio.domain.identity import IDEMPOTENCY_KEY
+from chaosstudio.domain.operations.base import Operation
+from chaosstudio.domain.operations.statements import tool_operation
 from chaosstudio.domain.reply import Ask, Delivery, Ending, Failure, Part, Payload
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import Tool, name_matches, tool_matches
 from chaosstudio.protocols.a2a import cards, tasks
 from chaosstudio.protocols.a2a.tasks import Encoding
 from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Request, Rewrite, span_id_in
 from chaosstudio.protocols.sse import event_bytes
+
+AGENT_CARD = "agent_card"
+HANDOFFS = "Send*Message"
+"""A glob for the calls that give a peer work."""
+HANDOFF, *HANDOFF_ALIASES = "SendMessage", "SendStreamingMessage", "message/send", "message/stream"
+
+METHODS = {
+    "SendMessage": "message/send",
+    "SendStreamingMessage": "message/stream",
+    "GetTask": "tasks/get",
+    AGENT_CARD: AGENT_CARD,
+    "ListTasks": "tasks/list",
+    "CancelTask": "tasks/cancel",
+    "SubscribeToTask": "tasks/resubscribe",
+}
+"""The A2A 0.3 name of each method, by its 1.0 name, under which it is recorded."""
 
 INTERNAL_ERROR = -32603
 SERVER_ERROR = -32000
@@ -61,8 +82,48 @@ _STATUS_NAMES = {
 
 
 class A2aAdapter(ProtocolAdapter):
+    label = "A2A peer"
+    url_hint = "The URL under which `/.well-known/agent-card.json` is."
+    key_advice = "For a hand-off, keep one `messageId` for all attempts."
+    fixed_tools, card_tool = tuple(METHODS), AGENT_CARD
+    handoff_tool = sample_write = HANDOFF
     stream_is_one_reply = True
     bypass_warning = "The card of '{target}' names a URL outside that target's."
+
+    @staticmethod
+    def tool_name(method: str, tool: str) -> str:
+        """Give all kinds of hand-off one name."""
+        return HANDOFF if name_matches(HANDOFFS, tool) else tool
+
+    @staticmethod
+    def shown_name(target: str, name: str) -> str:
+        return f"{target}/{name}"
+
+    @staticmethod
+    def tool_matches(pattern: str, target: str, name: str) -> bool:
+        aliases = HANDOFF_ALIASES if name == HANDOFF else ()
+        return any(tool_matches(pattern, target, one) for one in (name, *aliases))
+
+    @staticmethod
+    def injection_matches(pattern: str, tool: str) -> bool:
+        return name_matches(pattern, tool) or name_matches(pattern, METHODS.get(tool, tool))
+
+    @staticmethod
+    def implied_operation(name: str) -> Operation:
+        if name == HANDOFF:  # The work that a peer is given may be of either kind.
+            return Operation()
+        return Operation(Effect.READ) if name == AGENT_CARD else tool_operation(name)
+
+    @staticmethod
+    def created_ids(reply: Body) -> dict[object, Json]:
+        places = leaves(json_or_absent(reply.text))
+        return {at: v for at, v in places if at[-2:] in (("task", "id"), ("result", "id"))}
+
+    @classmethod
+    def snippets(cls, urls: Mapping[str, str], tools: Sequence[Tool]) -> list[tuple[str, str]]:
+        advice = "# Give your A2A client this card. The URLs in it lead back through the proxy."
+        found = {name: f"{url}/.well-known/agent-card.json" for name, url in urls.items()}
+        return [(f"Agent Card, for {n}", f"{advice}\ncurl {shlex.quote(found[n])}") for n in found]
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)

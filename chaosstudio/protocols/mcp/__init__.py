@@ -1,22 +1,30 @@
 """MCP over streamable HTTP, in the 2025 era (sessions) and the 2026 era (none).
 
-A call is a `tools/call`. `tools` reads and writes tool lists, and `mock` answers as a server would.
+A call is a `tools/call`. `tools` reads and writes tool lists, `discovery` asks a server for its
+list, `mock` answers as a server would, and `clients` knows the client libraries.
 """
 
 import hashlib
+from collections.abc import Callable, Mapping, Sequence
 
 from chaosstudio.data.jsondata import (
     ABSENT,
     Json,
     canonical,
+    dump_json,
     json_bytes,
+    json_or_absent,
     text_at,
     value_at,
     with_value,
 )
-from chaosstudio.domain.events import Upstream
-from chaosstudio.domain.recording import Recording
+from chaosstudio.data.wording import word_set
+from chaosstudio.domain.events import Body, Upstream
+from chaosstudio.domain.operations.names import words_in
+from chaosstudio.domain.operations.statements import tool_operation
+from chaosstudio.domain.recording import RecordedReply, Recording
 from chaosstudio.domain.reply import Delivery, Failure, Part, Payload
+from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Tool
 from chaosstudio.protocols.base import (
     CallRequest,
@@ -28,21 +36,66 @@ from chaosstudio.protocols.base import (
     parse_step,
     span_id_in,
 )
-from chaosstudio.protocols.mcp import mock
+from chaosstudio.protocols.mcp import clients, discovery, mock
 from chaosstudio.protocols.mcp.mock import FIRST_SESSIONLESS_VERSION, INVALID_REQUEST
 from chaosstudio.protocols.mcp.tools import tools_in
+from chaosstudio.protocols.rules import Converse, Fetch
 
 STEP_KEY = "chaosstudio/step"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CLIENT_KEY = "io.modelcontextprotocol/clientInfo"
 INTERNAL_ERROR = -32603
+_ESCALATION_WORDS = word_set("escalate escalation human oncall")
 
 
-class McpDialogue(ProtocolAdapter):
+class McpAdapter(ProtocolAdapter):
+    label, session_header = "MCP server", "Mcp-Session-Id"
+    url_hint = (
+        "Its Streamable HTTP endpoint. With none at hand, `chaosstudio shop` serves a sample at "
+        "`http://127.0.0.1:9000/mcp`."
+    )
+    has_tool_list = only_posts = True
+    client_at_fault = staticmethod(clients.client_at_fault)
+
+    @staticmethod
+    def implied_facts(name: str) -> dict[str, object]:
+        calls_a_person = _ESCALATION_WORDS.intersection(words_in(name.replace("on_call", "oncall")))
+        is_a_read = tool_operation(name).effect is Effect.READ
+        return {"escalates": True} if calls_a_person and not is_a_read else {}
+
+    @staticmethod
+    def recorded_reply(reply: Body) -> RecordedReply | None:
+        message = json_or_absent(reply.text)
+        has_result = isinstance(value_at(message, ("result", "content")), list)
+        has_error = (
+            isinstance(value_at(message, ("error",)), dict) and message.get("id") is not None
+        )
+        if not has_result and not has_error:
+            return None
+        return RecordedReply(status=reply.status, text=dump_json({**message, "id": None}))
+
+    @classmethod
+    def snippets(cls, urls: Mapping[str, str], tools: Sequence[Tool]) -> list[tuple[str, str]]:
+        return clients.snippets(urls, tools) if urls else []
+
+    @staticmethod
+    def agent_files(
+        urls: Mapping[str, str], commands: Mapping[str, Sequence[str]]
+    ) -> dict[str, tuple[str, Json]]:
+        return {"CHAOS_MCP_CONFIG": ("mcp.json", clients.config_for(urls, commands))}
+
+    @staticmethod
+    def tools_over_http(target: str, fetch: Fetch, redact: Callable[[Json], Json]) -> list[Tool]:
+        return tools_in(target, redact(discovery.HttpClient(fetch).list_tools()))
+
+    @staticmethod
+    def tools_over_stdio(target: str, converse: Converse) -> list[Tool]:
+        return tools_in(target, discovery.list_over_stdio(converse))
+
     def __init__(self, request: Request) -> None:
         self.request = request
         self._target, method, headers, body, *_ = request
-        self.session = headers.get("Mcp-Session-Id")
+        self.session = headers.get(self.session_header)
         self._traceparent = headers.get("traceparent")
         self._follow_ups: dict[str, str] = {}
         self._id = body.get("id") if isinstance(body, dict) else None

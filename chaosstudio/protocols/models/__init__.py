@@ -1,21 +1,47 @@
 """LLM APIs. A call is a request for the model's next turn, and its tool is the model's name.
 
 One adapter serves them all. What differs is in a `Dialect`: `chat`, `responses` or `messages`.
+`providers` has a subclass for each kind of target.
 """
 
+import json
 import uuid
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import ClassVar
 
 from chaosstudio.credentials.search import credential_fields
-from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent
+from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent, leaves
 from chaosstudio.domain.events import Upstream
+from chaosstudio.domain.operations.base import Operation
 from chaosstudio.domain.reply import Ask, Delivery, Ending, Failure, Part, Payload
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import Tool
 from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Request, Rewrite, span_id_in
 from chaosstudio.protocols.models import chat, messages, responses
 from chaosstudio.protocols.models.dialect import Dialect
 
 DIALECTS: tuple[Dialect, ...] = (chat, responses, messages)
+_CONVERSATION = ("system", "instructions", "messages", "input", "prompt", "previous_response_id")
+_SNIPPET = """\
+from {package} import {sdk}
+
+# Or leave the code as it is, and set {variable}.
+client = {sdk}(base_url={url})"""
+
+
+class UnusableReply(Exception):
+    """A model's reply cannot be used. The message is shown to it when it is asked again."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the studio asks a model, with the JSON schema of the answer."""
+
+    instructions: str
+    material: str
+    schema: Json
 
 
 def dialect_of(message: Json) -> Dialect | None:
@@ -29,9 +55,65 @@ def parts_in(message: Json, dialect: Dialect | None = None) -> dict[Part, Payloa
     return {part: Payload((text,)) for part, text in texts.items() if text}
 
 
+def last_message_in(conversation: dict[str, Json]) -> str:
+    """The longest text in the conversation's last turn."""
+    turns = conversation.get("messages") or conversation.get("input")
+    last = turns[-1] if isinstance(turns, list) else turns
+    return max((text for _, text in leaves(last) if isinstance(text, str)), key=len, default="")
+
+
+def contains_text(conversation: dict[str, Json], words: str) -> bool:
+    return any(isinstance(text, str) and words in text for _, text in leaves(conversation))
+
+
 class ModelAdapter(ProtocolAdapter):
     dialects: ClassVar[Sequence[Dialect]]
-    stream_is_one_reply = closing_cancels = True
+    sdk: ClassVar[str]
+    judge_label: ClassVar[str]
+    default_url: ClassVar[str]
+    url_variable: ClassVar[str]
+    key_variable: ClassVar[str]
+    only_posts = stream_is_one_reply = closing_cancels = True
+
+    @staticmethod
+    def implied_operation(name: str) -> Operation:
+        return Operation(Effect.READ)
+
+    @staticmethod
+    def content_of(arguments: Json) -> dict[str, Json]:
+        given = arguments if isinstance(arguments, dict) else {}
+        return {name: given[name] for name in _CONVERSATION if name in given}
+
+    @classmethod
+    def snippets(cls, urls: Mapping[str, str], tools: Sequence[Tool]) -> list[tuple[str, str]]:
+        names = {"package": cls.sdk.lower(), "sdk": cls.sdk, "variable": cls.url_variable}
+        return [
+            (f"{cls.sdk} SDK, for {name}", _SNIPPET.format(url=json.dumps(url), **names))
+            for name, url in urls.items()
+        ]
+
+    @classmethod
+    def agent_variables(cls, urls: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+        """Point the SDK at the first target, with a dummy key if it needs one to start."""
+        key = {} if given.get(cls.key_variable) else {cls.key_variable: "unset-by-the-chaos-runner"}
+        return {cls.url_variable: next(iter(urls.values())), **key} if urls else {}
+
+    @staticmethod
+    @abstractmethod
+    def question_path(base_path: str) -> str: ...
+
+    @staticmethod
+    @abstractmethod
+    def question_headers(api_key: str | None) -> dict[str, str]: ...
+
+    @staticmethod
+    @abstractmethod
+    def question_body(model: str, question: Question, max_tokens: int) -> Json: ...
+
+    @staticmethod
+    @abstractmethod
+    def answer_in(reply: Json) -> str:
+        """Return the model's text. Raises UnusableReply if it refused, or was cut short."""
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -107,11 +189,3 @@ class ModelAdapter(ProtocolAdapter):
         if dialect.is_reply(message):
             return b"".join(dialect.as_stream(message))
         return dialect.error_event(message)
-
-
-class OpenAiDialogue(ModelAdapter):
-    dialects = (chat, responses)
-
-
-class AnthropicDialogue(ModelAdapter):
-    dialects = (messages,)

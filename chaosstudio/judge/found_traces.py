@@ -1,32 +1,57 @@
-"""An agent's trace and tokens, as its calls to a model show them."""
+"""A trace for a run whose report has none: from its spans, or else from its calls to a model."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
+from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.data.jsondata import Json, json_or_absent, value_at
-from chaosstudio.domain.events import Body
+from chaosstudio.domain.events import Body, Note
+from chaosstudio.domain.kinds import MODEL_KINDS
+from chaosstudio.domain.report import Report
 from chaosstudio.judge.calls import Call
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.protocols import dialects_of
 from chaosstudio.protocols.models import dialect_of
 from chaosstudio.protocols.models.dialect import Dialect
 from chaosstudio.traces.building import TraceBuilder, Unreadable
 from chaosstudio.traces.formats import FORMATS
+from chaosstudio.traces.span_steps import trace_of_spans
 from chaosstudio.traces.steps import StepKind, Trace
 from chaosstudio.traces.usage import Usage
 
+
+def with_found_trace(record: RunRecord, redactor: Redactor) -> RunRecord:
+    report = with_spans(record.report, record.notes, redactor)
+    return with_model_calls(replace(record, report=report))
+
+
+def with_spans(report: Report, notes: Iterable[Note], redactor: Redactor) -> Report:
+    live = trace_of_spans(span for note in notes for span in note.spans)
+    return _with_trace(report, live and live.redacted(redactor)).filled_from_trace()
+
+
+def with_model_calls(record: RunRecord) -> RunRecord:
+    if set(record.scenario.kinds.values()).isdisjoint(MODEL_KINDS):
+        return record
+    found = trace_of(record.calls, has_an_answer=bool(record.report.answer))
+    report = _with_trace(record.report, found)
+    usage = Usage.sum_if_known(list(record.usage_by_model.values())) or report.usage
+    return replace(record, report=report.model_copy(update={"usage": usage}))
+
+
+def _with_trace(report: Report, found: Trace | None) -> Report:
+    """Use the found trace, unless the report's own tells more than how the process ended."""
+    given = report.trace.steps if report.trace else ()
+    if found is None or any(step.kind is not StepKind.ERROR for step in given):
+        return report
+    is_there = report.trace is not None and report.trace.format == found.format
+    trace = found.model_copy(update={"steps": (*found.steps, *given)})
+    return report if is_there else report.model_copy(update={"trace": trace})
+
+
 _READERS = {known.NAME: known.read for known in FORMATS}
-
-
-def usage_by_model(calls: Sequence[Call]) -> dict[str, Usage | None]:
-    """Sum each model's tokens, delivered or not. None if some of its replies gave no count."""
-    counts = defaultdict(list)
-    for call in calls:
-        if call.is_to_a_model and call.took_effect:
-            usage = value_at(_message_in(call.outcome.upstream_response), ("usage",))
-            counts[call.tool].append(Usage.found_in(usage))
-    return {model: Usage.sum_if_known(found) for model, found in counts.items()}
 
 
 def trace_of(calls: Sequence[Call], *, has_an_answer: bool) -> Trace | None:

@@ -1,0 +1,23 @@
+"""The kinds of target. Each has its adapter in `chaosstudio.protocols.PROTOCOLS`."""
+
+from typing import Literal, get_args
+
+ModelKind = Literal["openai", "anthropic"]
+TargetKind = Literal["mcp", "http", ModelKind, "a2a"]
+DEFAULT_KIND: TargetKind = "mcp"
+DEFAULT_MODEL_KIND: ModelKind = "openai"
+
+KINDS: tuple[TargetKind, ...] = get_args(TargetKind)
+TOOL_KINDS: tuple[TargetKind, ...] = ("mcp", "http")
+MODEL_KINDS: tuple[TargetKind, ...] = get_args(ModelKind)
+PEER_KINDS: tuple[TargetKind, ...] = ("a2a",)
+"""The kinds whose targets are other agents."""
+
+MOCK_FIELDS = {
+    "mcp": ("tool", "description", "input_schema", "output_schema"),
+    "http": ("path", "method", "status"),
+}
+"""The kinds that can be mocked or replayed, with their own fields of a mock reply.
+
+The first field says which call the reply is for.
+"""

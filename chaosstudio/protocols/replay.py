@@ -1,0 +1,80 @@
+"""Making a recording from a base run's events, and finding a call in it."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+
+from chaosstudio.credentials.forms import MASKED
+from chaosstudio.credentials.search import credential_fields
+from chaosstudio.data.jsondata import Json, canonical, json_or_absent
+from chaosstudio.domain.events import Body, Event, Upstream
+from chaosstudio.domain.identity import CallIdentity
+from chaosstudio.domain.recording import RecordedReply, Recording
+from chaosstudio.domain.scenario import ScenarioSpec, Target, ToolFacts
+from chaosstudio.domain.tools import Catalog, Tool, mocked_tools
+from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.protocols.tool_index import declared_facts
+
+_ANSWERED = (Upstream.OK, Upstream.TOOL_ERROR, Upstream.ERROR)
+
+
+def replays_of(
+    scenario: ScenarioSpec, events: Sequence[Event], catalog: Catalog
+) -> dict[str, Recording]:
+    """Return a recording of each target that has `replay`, from the events of a base run."""
+    replayed = (target for target in scenario.targets if target.replay)
+    return {target.name: recording_of(target, events, catalog, scenario) for target in replayed}
+
+
+def recording_of(
+    target: Target, events: Sequence[Event], catalog: Catalog, scenario: ScenarioSpec
+) -> Recording:
+    protocol = PROTOCOLS[target.kind]
+    facts = {k: f for k, f in scenario.tools.items() if f.identity is not None or f.idempotency_key}
+    recording = Recording.of_mock(target).model_copy(update={"facts": facts})
+    found, called = defaultdict[str, list[RecordedReply]](list), dict[str, None]()
+    for event in events:
+        start = event.start
+        body = _true_body(event) if start.target == target.name else None
+        if body and (reply := protocol.recorded_reply(body)):
+            found[replay_key(recording, start.method, start.tool, start.arguments)].append(reply)
+            if protocol.has_tool_list and event.outcome and event.outcome.upstream is Upstream.OK:
+                called[start.tool] = None
+    listed = Catalog(tools=tuple(tool for tool in catalog.tools if tool.target == target.name))
+    unlisted = [*mocked_tools(target), *(Tool(target=target.name, name=name) for name in called)]
+    replies = {key: _without_repeats(given) for key, given in found.items()}
+    tools = listed.with_unknown(unlisted).tools
+    return recording.model_copy(update={"replies": replies, "tools": tools})
+
+
+def replay_key(recording: Recording, method: str, tool: str, arguments: Json) -> str:
+    """Return a key that is equal for calls that the judge treats as the same call."""
+    name = PROTOCOLS[recording.kind].tool_name(method, tool)
+    facts = declared_facts(recording.facts, recording.kind, recording.target, name)
+    same = canonical([name, CallIdentity.of(arguments, ToolFacts.model_validate(facts)).identity])
+    return hashlib.sha256(same.encode()).hexdigest()[:32]
+
+
+def _true_body(event: Event) -> Body | None:
+    """Return what the real target answered to the agent's own request, if that was kept whole."""
+    outcome = event.outcome
+    if outcome is None or outcome.stand_in or outcome.upstream not in _ANSWERED:
+        return None
+    body, was_changed = outcome.upstream_response, any(one.is_in_request for one in event.applied)
+    return body if body and _is_whole(body) and not was_changed else None
+
+
+def _is_whole(body: Body) -> bool:
+    """Whether a body can be replayed: not clipped, binary or redacted, except for a token."""
+    if body.sha256:
+        return False
+    if MASKED.search(body.text):
+        issued = credential_fields(json_or_absent(body.text))
+        return any(MASKED.search(value) for _, value in issued)
+    return len(body.text.encode(errors="replace")) == body.size
+
+
+def _without_repeats(replies: list[RecordedReply]) -> tuple[RecordedReply, ...]:
+    while replies[1:2] and replies[-1] == replies[-2]:
+        replies.pop()
+    return tuple(replies)
