@@ -20,7 +20,7 @@ from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.verifiers.checking import VerifierSet, verify
 from chaosstudio.judge.verifiers.index import RunIndex
-from chaosstudio.judge.verifiers.patterns import MOST_STEPS
+from chaosstudio.judge.verifiers.on_answers import MOST_STEPS
 from chaosstudio.protocols import data_reader
 
 EVENTS, MOST_S = 100_000, 1

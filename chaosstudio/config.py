@@ -24,7 +24,7 @@ from chaosstudio.domain.scenario import Url, origin_of
 from chaosstudio.journal.interface import Journal
 from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.net.egress import EgressPolicy
-from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.net.llm_judge import JudgeSpec
 from chaosstudio.net.secrets import Vault, new_encryption_key
 
 PREFIX = "CHAOSSTUDIO_"

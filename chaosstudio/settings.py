@@ -111,7 +111,7 @@ CSRF_COOKIE_NAME = f"{STUDIO_COOKIE_PREFIX}csrf"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 CSRF_COOKIE_HTTPONLY = True
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
-CSRF_FAILURE_VIEW = "apps.base.failures.stale_form"
+CSRF_FAILURE_VIEW = "apps.base.rendering.stale_form"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 # Sign-in throttling counts in the cache, which every web process must therefore share.
 CACHES: dict[str, dict[str, Any]] = {

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 
-from chaosstudio.calibration.cases import BUNDLE, Case, Recording
+from chaosstudio.calibration import BUNDLE, Case, Recording
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import Report
 from chaosstudio.domain.scenario import ScenarioSpec, Target

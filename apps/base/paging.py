@@ -31,9 +31,17 @@ class PageQuery(Spec):
     after: UUID | None = None
     """The last id of the page before."""
 
+    @property
+    def filters(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"limit", "after"}, exclude_none=True)
+
 
 class ArchiveQuery(PageQuery):
     archived: bool = False
+
+
+class ScenarioQuery(ArchiveQuery):
+    scenario: UUID | None = None
 
 
 def page_of(

@@ -3,12 +3,16 @@
 import logging
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 from uuid import UUID
 
-from django.db import transaction
+from django.db import connection, transaction
+from filelock import FileLock, Timeout
+
+from chaosstudio.config import config
 
 logger = logging.getLogger(__name__)
 
@@ -54,3 +58,22 @@ def without_queue() -> Iterator[None]:
         yield
     finally:
         _thread.is_queue_off = False
+
+
+@contextmanager
+def global_lock(name: str, *, wait: bool) -> Iterator[bool]:
+    """Hold the named lock. Without `wait`, yield False if someone else has it."""
+    with ExitStack() as stack:
+        if connection.vendor == "sqlite":
+            try:
+                stack.enter_context(FileLock(config().home / f"{name}.lock", blocking=wait))
+            except Timeout:
+                yield False
+                return
+            yield True
+            return
+        cursor, key = stack.enter_context(connection.cursor()), zlib.crc32(name.encode())
+        cursor.execute(f"SELECT pg{'' if wait else '_try'}_advisory_lock(%s)", [key])
+        if is_locked := wait or cursor.fetchone()[0]:
+            stack.callback(cursor.execute, "SELECT pg_advisory_unlock(%s)", [key])
+        yield is_locked

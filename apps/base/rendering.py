@@ -1,9 +1,16 @@
+"""Rendering a page, and the page for a request that failed."""
+
+from http import HTTPStatus
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.core.exceptions import DisallowedHost, RequestDataTooBig
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
+from django.views.decorators.csrf import csrf_exempt
 
-from chaosstudio.data.wording import storable
+from apps.base.rest import error_body
+from chaosstudio.config import config
+from chaosstudio.data.wording import shortened, storable
 
 
 def render(
@@ -16,3 +23,45 @@ def render(
     if status is None and (form := context.get("form")):
         status = form.status
     return HttpResponse(storable(render_to_string(template, context, request)), status=status)
+
+
+def failure_page(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    title = HTTPStatus(status).phrase
+    return render(request, "failure.html", status=status, title=title, message=message)
+
+
+def _failure(request: HttpRequest, status: int, code: str, message: str) -> HttpResponse:
+    if request.path.startswith("/api"):
+        return JsonResponse(error_body(code, message).model_dump(), status=status)
+    # Without the request, since the session or the database may be what has failed.
+    context = {"title": HTTPStatus(status).phrase, "message": message}
+    return HttpResponse(render_to_string("failure.html", context), status=status)
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest, *rest: str) -> HttpResponse:
+    path = shortened(request.path, 200)
+    return _failure(request, 404, "not_found", f"{path} is no route. /api/v1/schema lists them.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _failure(request, 404, "not_found", "There is no page at this address.")
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, DisallowedHost):
+        message = "The studio does not go by this host name. Set CHAOSSTUDIO_PUBLIC_URL."
+        return _failure(request, 400, "unknown_host", message)
+    if isinstance(exception, RequestDataTooBig):
+        message = f"The form has more bytes than {config().limits.cite('max_trace_bytes')}."
+        return _failure(request, 413, "too_large", message)
+    return _failure(request, 400, "invalid", "The request cannot be read.")
+
+
+def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    message = "This form is from an earlier sign-in. Go back, reload the page, and try again."
+    return _failure(request, 403, "forbidden", message)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return _failure(request, 500, "server_error", "The studio failed. Its log has the cause.")

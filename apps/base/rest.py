@@ -24,6 +24,8 @@ from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.net.secrets import WrongKey
 
 logger = logging.getLogger(__name__)
+ANY_OBJECT = {"application/json": {"type": "object"}}
+"""The body of a PATCH, for the OpenAPI document."""
 
 
 class Problem(Record):
@@ -91,19 +93,11 @@ def read_json(source: bytes, subject: str, depth: int | None = None, lines: bool
         raise Malformed(f"{subject} is not valid JSON: {shortened(str(error), 200)}.") from None
 
 
-def body_as(model: type[M], request: Request) -> M:
-    return parse(model, json_body(request))
-
-
 def patched(model: type[M], current: Mapping[str, Json], request: Request) -> M:
     """Parse a PUT's body as it is, or a PATCH's top-level fields over the current ones."""
     body = json_body(request)
     is_patch = request.method == "PATCH" and isinstance(body, dict)
     return parse(model, {**current, **body} if is_patch else body)
-
-
-def query_as(model: type[M], request: Request) -> M:
-    return parse(model, {name: value for name, value in request.GET.items() if value})
 
 
 def error_body(code: str, message: str, fields: Mapping[str, str] | None = None) -> Error:

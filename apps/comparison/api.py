@@ -1,15 +1,11 @@
-from uuid import UUID
-
 from django.http import HttpResponseBase
-from django.urls import path
-from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.comparison.documents import download
 from apps.comparison.exports import RunExport, fetch_export
 from apps.comparison.models import Document, Format
-from apps.runs.models import BULKY, Run
-from apps.workspaces.access import WorkspaceView, operation
+from apps.runs.api import SlimRun
+from apps.workspaces.access import route
 from chaosstudio.data.base_models import Record
 
 
@@ -17,28 +13,19 @@ class Pending(Record):
     message: str = "The file is being made. Ask again after `Retry-After` seconds."
 
 
+PDF_OR_PENDING = {(200, "application/pdf"): bytes, 202: Pending}
+
+
 def file_or_pending(file: Document | None) -> HttpResponseBase:
     return download(file) if file else Response(Pending(), 202, headers={"Retry-After": "1"})
 
 
-def _export(pk: UUID, file_format: Format) -> HttpResponseBase:
-    return file_or_pending(fetch_export(run=Run.find(pk, *BULKY), file_format=file_format))
+@route("GET runs/<uuid:pk>/export.json", responses={200: RunExport, 202: Pending})
+def export_json(run: SlimRun) -> HttpResponseBase:
+    return file_or_pending(fetch_export(run=run, file_format=Format.JSON))
 
 
-class JsonExport(WorkspaceView):
-    @operation("export_json", {200: RunExport, 202: Pending})
-    def get(self, request: Request, pk: UUID) -> HttpResponseBase:
-        return _export(pk, Format.JSON)
-
-
-class PdfExport(WorkspaceView):
-    @operation("export_pdf", {(200, "application/pdf"): bytes, 202: Pending})
-    def get(self, request: Request, pk: UUID) -> HttpResponseBase:
-        """The review packet."""
-        return _export(pk, Format.PDF)
-
-
-urlpatterns = [
-    path("runs/<uuid:pk>/export.json", JsonExport.as_view()),
-    path("runs/<uuid:pk>/export.pdf", PdfExport.as_view()),
-]
+@route("GET runs/<uuid:pk>/export.pdf", responses=PDF_OR_PENDING)
+def export_pdf(run: SlimRun) -> HttpResponseBase:
+    """The review packet."""
+    return file_or_pending(fetch_export(run=run, file_format=Format.PDF))

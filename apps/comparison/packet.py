@@ -20,7 +20,7 @@ from apps.runs.records import rows_of
 from chaosstudio.data.jsondata import dump_json
 from chaosstudio.data.wording import printable
 from chaosstudio.domain.verdicts import JudgedEpisode
-from chaosstudio.faults.profile_yaml import profile_yaml
+from chaosstudio.faults.profile import profile_yaml
 
 MAX_BARS, MAX_EPISODES, MAX_STEPS, MAX_TOOLS, MAX_FINDINGS = 80, 12, 60, 40, 30
 STYLESHEET = settings.STATICFILES_DIRS[0] / "packet.css"

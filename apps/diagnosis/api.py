@@ -1,18 +1,15 @@
 from uuid import UUID
 
-from django.urls import path
 from pydantic import Field
-from rest_framework.request import Request
-from rest_framework.response import Response
 
-from apps.base.rest import body_as
-from apps.diagnosis import models, previews
-from apps.diagnosis.postmortems import Analysis, analysis_of, retry_postmortem
+from apps.diagnosis import models, postmortems, previews
+from apps.diagnosis.postmortems import Analysis, analysis_of
 from apps.diagnosis.schemas import Backtest
+from apps.runs.api import SlimRun
 from apps.runs.models import BULKY, Run
 from apps.scenarios.models import Scenario
 from apps.verifiers.models import VerifierSpec
-from apps.workspaces.access import WorkspaceView, operation
+from apps.workspaces.access import route
 from chaosstudio.data.base_models import Spec
 
 
@@ -35,48 +32,32 @@ def _shown(row: models.Preview) -> Preview:
     return Preview(**vars(row.state), id=row.pk, scenario=row.scenario_id)
 
 
-class RootCause(WorkspaceView):
-    @operation("read_root_cause", {200: Analysis})
-    def get(self, request: Request, pk: UUID) -> Response:
-        return Response(analysis_of(Run.find(pk, *BULKY)))
+@route("GET runs/<uuid:pk>/root-cause")
+def read_root_cause(run: SlimRun) -> Analysis:
+    return analysis_of(run)
 
 
-class Postmortem(WorkspaceView):
-    @operation("retry_postmortem", {202: Analysis})
-    def post(self, request: Request, pk: UUID) -> Response:
-        """Ask the model again for one that failed."""
-        retry_postmortem(run=(run := Run.find(pk, *BULKY)))
-        return Response(analysis_of(run), 202)
+@route("POST runs/<uuid:pk>/postmortem", 202)
+def retry_postmortem(run: SlimRun) -> Analysis:
+    """Ask the model again for one that failed."""
+    postmortems.retry_postmortem(run=run)
+    return analysis_of(run)
 
 
-class Drafts(WorkspaceView):
-    @operation("draft_verifier", {201: Preview}, DraftInput)
-    def post(self, request: Request) -> Response:
-        """A rule that catches a verdict below 100 points, with its preview. Nothing is saved."""
-        given = body_as(DraftInput, request)
-        started = previews.start_draft(run=Run.find(given.run, *BULKY), seq=given.event)
-        return Response(_shown(previews.wait_for_preview(started.pk)), 201)
+@route("POST verifiers/drafts", 201)
+def draft_verifier(body: DraftInput) -> Preview:
+    """A rule that catches a verdict below 100 points, with its preview. Nothing is saved."""
+    started = previews.start_draft(run=Run.find(body.run, *BULKY), seq=body.event)
+    return _shown(previews.wait_for_preview(started.pk))
 
 
-class Previews(WorkspaceView):
-    @operation("preview_verifier", {201: Preview}, PreviewInput)
-    def post(self, request: Request) -> Response:
-        """Which past runs a rule would catch. Read it by its id while it is `running`."""
-        given = body_as(PreviewInput, request)
-        started = previews.start_preview(scenario=Scenario.find(given.scenario), rule=given.rule)
-        return Response(_shown(previews.wait_for_preview(started.pk)), 201)
+@route("POST verifiers/previews", 201)
+def preview_verifier(body: PreviewInput) -> Preview:
+    """Which past runs a rule would catch. Read it by its id while it is `running`."""
+    started = previews.start_preview(scenario=Scenario.find(body.scenario), rule=body.rule)
+    return _shown(previews.wait_for_preview(started.pk))
 
 
-class OnePreview(WorkspaceView):
-    @operation("read_preview", {200: Preview})
-    def get(self, request: Request, pk: UUID) -> Response:
-        return Response(_shown(models.Preview.find(pk)))
-
-
-urlpatterns = [
-    path("runs/<uuid:pk>/root-cause", RootCause.as_view()),
-    path("runs/<uuid:pk>/postmortem", Postmortem.as_view()),
-    path("verifiers/drafts", Drafts.as_view()),
-    path("verifiers/previews", Previews.as_view()),
-    path("verifiers/previews/<uuid:pk>", OnePreview.as_view()),
-]
+@route("GET verifiers/previews/<uuid:pk>")
+def read_preview(preview: models.Preview) -> Preview:
+    return _shown(preview)

@@ -1,15 +1,12 @@
 from datetime import datetime
+from typing import Annotated
 from uuid import UUID
 
 from django.http import HttpResponseBase
-from django.urls import path
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from apps.base.errors import Conflict
 from apps.base.paging import Page, PageQuery, page_of
-from apps.base.rest import body_as, query_as
-from apps.comparison.api import Pending, file_or_pending
+from apps.comparison.api import PDF_OR_PENDING, file_or_pending
 from apps.experiments import services
 from apps.experiments.models import Experiment
 from apps.experiments.packet import fetch_packet
@@ -17,7 +14,7 @@ from apps.experiments.results import show_experiment
 from apps.runs import schemas
 from apps.runs.api import IDEMPOTENCY_KEY
 from apps.runs.models import RecordedBy
-from apps.workspaces.access import WorkspaceView, operation
+from apps.workspaces.access import ApiRequest, route
 from chaosstudio.data.base_models import Label, Prose, Record, Spec
 from chaosstudio.engine.experiments import result
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
@@ -51,87 +48,61 @@ def _listed(row: Experiment) -> ListedExperiment:
     )
 
 
-def _run_by_the_client(pk: UUID) -> Experiment:
+def _run_by_the_client(request: ApiRequest, pk: UUID) -> Experiment:
     if (experiment := Experiment.find(pk)).recorded_by != RecordedBy.CLIENT:
         raise Conflict("The studio runs this experiment itself.")
     return experiment
 
 
-class Experiments(WorkspaceView):
-    @operation("list_experiments", {200: Page[ListedExperiment]}, query=ExperimentQuery)
-    def get(self, request: Request) -> Response:
-        query = query_as(ExperimentQuery, request)
-        wanted = query.model_dump(exclude={"limit", "after"}, exclude_none=True)
-        rows = Experiment.objects.filter(**wanted).defer("plan", "lineup", "conclusion")
-        return Response(page_of(rows, request, query, _listed))
-
-    @operation(
-        "start_experiment", {201: result.Experiment}, ExperimentPlan, parameters=[IDEMPOTENCY_KEY]
-    )
-    def post(self, request: Request) -> Response:
-        experiment = services.start_experiment(
-            workspace=self.workspace,
-            plan=body_as(ExperimentPlan, request),
-            idempotency_key=request.headers.get("Idempotency-Key", ""),
-        )
-        return Response(show_experiment(experiment), 201)
+ClientExperiment = Annotated[Experiment, _run_by_the_client]
 
 
-class OneExperiment(WorkspaceView):
-    @operation("read_experiment", {200: result.Experiment})
-    def get(self, request: Request, pk: UUID) -> Response:
-        return Response(show_experiment(Experiment.find(pk)))
+@route("GET experiments")
+def list_experiments(request: ApiRequest, query: ExperimentQuery) -> Page[ListedExperiment]:
+    rows = Experiment.objects.filter(**query.filters).defer("plan", "lineup", "conclusion")
+    return page_of(rows, request, query, _listed)
 
 
-class Profiles(WorkspaceView):
-    @operation("set_experiment_profiles", {204: None}, PlannedProfiles)
-    def put(self, request: Request, pk: UUID) -> Response:
-        services.set_profiles(
-            experiment=_run_by_the_client(pk), lineup=body_as(PlannedProfiles, request)
-        )
-        return Response(status=204)
+@route("POST experiments", 201, headers=[IDEMPOTENCY_KEY])
+def start_experiment(request: ApiRequest, body: ExperimentPlan) -> result.Experiment:
+    key = request.headers.get("Idempotency-Key", "")
+    started = services.start_experiment(workspace=request.workspace, plan=body, idempotency_key=key)
+    return show_experiment(started)
 
 
-class Runs(WorkspaceView):
-    @operation("start_experiment_run", {201: schemas.Run}, TrialKey)
-    def post(self, request: Request, pk: UUID) -> Response:
-        """A run that the client records.
-
-        The same body gives the same run again, and keeps it alive.
-        """
-        experiment = _run_by_the_client(pk)
-        run = services.start_trial(experiment=experiment, key=body_as(TrialKey, request))
-        return Response(schemas.show_run(run, with_endpoints=False), 201)
+@route("GET experiments/<uuid:pk>")
+def read_experiment(experiment: Experiment) -> result.Experiment:
+    return show_experiment(experiment)
 
 
-class Completion(WorkspaceView):
-    @operation("complete_experiment", {200: result.Experiment}, Ending)
-    def post(self, request: Request, pk: UUID) -> Response:
-        """Apply the gate, once the runs have been judged."""
-        experiment = Experiment.find(pk)
-        services.end_experiment(experiment=experiment, problem=body_as(Ending, request).problem)
-        return Response(show_experiment(Experiment.find(pk)))
+@route("PUT experiments/<uuid:pk>/profiles")
+def set_experiment_profiles(experiment: ClientExperiment, body: PlannedProfiles) -> None:
+    services.set_profiles(experiment=experiment, lineup=body)
 
 
-class Cancellation(WorkspaceView):
-    @operation("cancel_experiment", {200: result.Experiment})
-    def post(self, request: Request, pk: UUID) -> Response:
-        services.end_experiment(experiment=Experiment.find(pk), cancelled=True)
-        return Response(show_experiment(Experiment.find(pk)))
+@route("POST experiments/<uuid:pk>/runs", 201)
+def start_experiment_run(experiment: ClientExperiment, body: TrialKey) -> schemas.Run:
+    """A run that the client records.
+
+    The same body gives the same run again, and keeps it alive.
+    """
+    run = services.start_trial(experiment=experiment, key=body)
+    return schemas.show_run(run, with_endpoints=False)
 
 
-class PdfExport(WorkspaceView):
-    @operation("export_experiment_pdf", {(200, "application/pdf"): bytes, 202: Pending})
-    def get(self, request: Request, pk: UUID) -> HttpResponseBase:
-        return file_or_pending(fetch_packet(experiment=Experiment.find(pk)))
+@route("POST experiments/<uuid:pk>/complete")
+def complete_experiment(experiment: Experiment, body: Ending) -> result.Experiment:
+    """Apply the gate, once the runs have been judged."""
+    services.end_experiment(experiment=experiment, problem=body.problem)
+    return show_experiment(Experiment.find(experiment.pk))
 
 
-urlpatterns = [
-    path("experiments", Experiments.as_view()),
-    path("experiments/<uuid:pk>", OneExperiment.as_view()),
-    path("experiments/<uuid:pk>/profiles", Profiles.as_view()),
-    path("experiments/<uuid:pk>/runs", Runs.as_view()),
-    path("experiments/<uuid:pk>/complete", Completion.as_view()),
-    path("experiments/<uuid:pk>/cancel", Cancellation.as_view()),
-    path("experiments/<uuid:pk>/export.pdf", PdfExport.as_view()),
-]
+@route("POST experiments/<uuid:pk>/cancel")
+def cancel_experiment(pk: UUID) -> result.Experiment:
+    services.end_experiment(experiment=Experiment.find(pk), cancelled=True)
+    return show_experiment(Experiment.find(pk))
+
+
+@route("GET experiments/<uuid:pk>/export.pdf", responses=PDF_OR_PENDING)
+def export_experiment_pdf(experiment: Experiment) -> HttpResponseBase:
+    return file_or_pending(fetch_packet(experiment=experiment))

@@ -1,105 +1,78 @@
 from uuid import UUID
 
-from django.urls import path
-from rest_framework.request import Request
-from rest_framework.response import Response
-
 from apps.base.errors import NotFound
 from apps.base.paging import Page, PageQuery, page_of
-from apps.base.rest import body_as, query_as
 from apps.judging import calibrations, judges, schemas, services
 from apps.judging.models import Judgement
 from apps.judging.schemas import show_judge, show_judgement
 from apps.runs import schemas as run_schemas
-from apps.runs.models import BULKY, Run
-from apps.workspaces.access import WorkspaceView, operation
+from apps.runs.api import SlimRun, reread
+from apps.runs.models import Run
+from apps.workspaces.access import ApiRequest, route
 from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.judge.chained import ModelAnswers
-from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.net.llm_judge import JudgeSpec
 
 
-class Judge(WorkspaceView):
-    @operation("read_judge", {200: schemas.Judge})
-    def get(self, request: Request) -> Response:
-        """The judge that this workspace's runs get."""
-        return Response(show_judge())
-
-    @operation("set_judge", {200: schemas.Judge}, JudgeSpec)
-    def put(self, request: Request) -> Response:
-        judges.set_judge(workspace=self.workspace, spec=body_as(JudgeSpec, request))
-        return Response(show_judge())
-
-    @operation("remove_judge", {204: None})
-    def delete(self, request: Request) -> Response:
-        """Go back to the installation's judge, or to the built-in one."""
-        judges.remove_judge()
-        return Response(status=204)
+@route("GET judge")
+def read_judge() -> schemas.Judge:
+    """The judge that this workspace's runs get."""
+    return show_judge()
 
 
-class JudgeCalibration(WorkspaceView):
-    @operation("read_calibration", {200: Calibration})
-    def get(self, request: Request) -> Response:
-        if (latest := calibrations.latest_calibration()) is None:
-            raise NotFound("The judge has not been measured. POST here to start.")
-        return Response(latest)
-
-    @operation("start_calibration", {202: Calibration}, Sample)
-    def post(self, request: Request) -> Response:
-        """Measure the workspace's judge. Read this until its status is no longer `running`."""
-        sample = body_as(Sample, request)
-        job = calibrations.start_calibration(workspace=self.workspace, sample=sample)
-        return Response(job.state, 202)
+@route("PUT judge")
+def set_judge(request: ApiRequest, body: JudgeSpec) -> schemas.Judge:
+    judges.set_judge(workspace=request.workspace, spec=body)
+    return show_judge()
 
 
-class Rescore(WorkspaceView):
-    @operation("rescore_run", {202: run_schemas.Run})
-    def post(self, request: Request, pk: UUID) -> Response:
-        services.rescore_run(run=Run.find(pk, "trace"))
-        return _accepted(pk)
+@route("DELETE judge")
+def remove_judge() -> None:
+    """Go back to the installation's judge, or to the built-in one."""
+    judges.remove_judge()
 
 
-class RunModelAnswers(WorkspaceView):
-    @operation("send_model_answers", {202: run_schemas.Run}, ModelAnswers)
-    def put(self, request: Request, pk: UUID) -> Response:
-        """For `chaosstudio run --judge`. The run is judged again, and each answer is checked."""
-        run, answers = Run.find(pk, *BULKY), body_as(ModelAnswers, request)
-        services.store_model_answers(run=run, answers=answers)
-        return _accepted(pk)
+@route("GET judge/calibration")
+def read_calibration() -> Calibration:
+    if (latest := calibrations.latest_calibration()) is None:
+        raise NotFound("The judge has not been measured. POST here to start.")
+    return latest
 
 
-class VerdictOverride(WorkspaceView):
-    @operation("override_verdict", {202: run_schemas.Run}, schemas.OverrideInput)
-    def put(self, request: Request, pk: UUID, seq: int) -> Response:
-        """Give the event's episode a verdict of your own. The run is then scored again."""
-        run, given = Run.find(pk, *BULKY), body_as(schemas.OverrideInput, request)
-        services.override_verdict(
-            run=run, seq=seq, classification=given.classification, reason=given.reason
-        )
-        return _accepted(pk)
-
-    @operation("withdraw_override", {202: run_schemas.Run})
-    def delete(self, request: Request, pk: UUID, seq: int) -> Response:
-        services.override_verdict(run=Run.find(pk, *BULKY), seq=seq, classification=None)
-        return _accepted(pk)
+@route("POST judge/calibration", 202)
+def start_calibration(request: ApiRequest, body: Sample) -> Calibration:
+    """Measure the workspace's judge. Read this until its status is no longer `running`."""
+    return calibrations.start_calibration(workspace=request.workspace, sample=body).state
 
 
-def _accepted(pk: UUID) -> Response:
-    return Response(run_schemas.show_run(Run.find(pk, *BULKY), with_endpoints=False), 202)
+@route("POST runs/<uuid:pk>/rescore", 202)
+def rescore_run(pk: UUID) -> run_schemas.Run:
+    services.rescore_run(run=Run.find(pk, "trace"))
+    return reread(pk)
 
 
-class Judgements(WorkspaceView):
-    @operation("list_judgements", {200: Page[schemas.Judgement]}, query=PageQuery)
-    def get(self, request: Request, pk: UUID) -> Response:
-        """Each time that the run was judged, newest first."""
-        rows = Judgement.objects.filter(run=Run.find(pk, *BULKY))
-        return Response(page_of(rows, request, query_as(PageQuery, request), show_judgement))
+@route("PUT runs/<uuid:pk>/model-answers", 202)
+def send_model_answers(run: SlimRun, body: ModelAnswers) -> run_schemas.Run:
+    """For `chaosstudio run --judge`. The run is judged again, and each answer is checked."""
+    services.store_model_answers(run=run, answers=body)
+    return reread(run.pk)
 
 
-urlpatterns = [
-    path("judge", Judge.as_view()),
-    path("judge/calibration", JudgeCalibration.as_view()),
-    path("runs/<uuid:pk>/rescore", Rescore.as_view()),
-    path("runs/<uuid:pk>/model-answers", RunModelAnswers.as_view()),
-    path("runs/<uuid:pk>/events/<int:seq>/verdict", VerdictOverride.as_view()),
-    path("runs/<uuid:pk>/judgements", Judgements.as_view()),
-]
+@route("PUT runs/<uuid:pk>/events/<int:seq>/verdict", 202)
+def override_verdict(run: SlimRun, seq: int, body: schemas.OverrideInput) -> run_schemas.Run:
+    """Give the event's episode a verdict of your own. The run is then scored again."""
+    chosen, reason = body.classification, body.reason
+    services.override_verdict(run=run, seq=seq, classification=chosen, reason=reason)
+    return reread(run.pk)
+
+
+@route("DELETE runs/<uuid:pk>/events/<int:seq>/verdict", 202)
+def withdraw_override(run: SlimRun, seq: int) -> run_schemas.Run:
+    services.override_verdict(run=run, seq=seq, classification=None)
+    return reread(run.pk)
+
+
+@route("GET runs/<uuid:pk>/judgements")
+def list_judgements(request: ApiRequest, run: SlimRun, query: PageQuery) -> Page[schemas.Judgement]:
+    """Each time that the run was judged, newest first."""
+    return page_of(Judgement.objects.filter(run=run), request, query, show_judgement)

@@ -19,11 +19,11 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.jobs import Job
 from apps.workspaces.models import Workspace
-from chaosstudio.calibration.measuring import Trial, bundled_trials, measure
+from chaosstudio.calibration import Trial, bundled_trials, measure
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.agreement import Calibration, CasePart, Sample
-from chaosstudio.judge.panel import PriorVerdicts
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.verdicts import PriorVerdicts
 from chaosstudio.net.secrets import WrongKey
 
 PROGRESS_EVERY_S = 0.5

@@ -16,8 +16,7 @@ from chaosstudio.judge.base import Judge
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.chained import ChainedJudge, RecordedModel
 from chaosstudio.net.egress import EgressRefused
-from chaosstudio.net.llm.judge import LlmJudge
-from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.net.llm_judge import JudgeSpec, LlmJudge
 from chaosstudio.net.secrets import WrongKey
 
 

@@ -11,7 +11,7 @@ from chaosstudio.domain.verdicts import Verdict
 from chaosstudio.engine.assessment import Assessment
 from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.judge.chained import ModelAnswers
-from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.net.llm_judge import JudgeSpec
 
 
 class WorkspaceJudge(Owned):

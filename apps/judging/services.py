@@ -26,8 +26,8 @@ from chaosstudio.domain.verdicts import Classification, Correction
 from chaosstudio.engine.assessment import Assessment, Summary, assess
 from chaosstudio.judge.base import FormerJudge
 from chaosstudio.judge.chained import ModelAnswers
-from chaosstudio.judge.panel import PriorVerdicts
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.verdicts import PriorVerdicts
 from chaosstudio.monitoring.quality import standing_of
 from chaosstudio.net.secrets import WrongKey
 

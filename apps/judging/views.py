@@ -16,7 +16,7 @@ from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.judge.agreement import Sample
 from chaosstudio.judge.base import Undecided
-from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.net.llm_judge import JudgeSpec
 from chaosstudio.protocols import MODELS
 
 PROVIDERS = [(kind, model.judge_label) for kind, model in MODELS.items()]

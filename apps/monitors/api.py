@@ -1,19 +1,16 @@
 from uuid import UUID
 
 from django.db import transaction
-from django.urls import path
-from rest_framework.request import Request
-from rest_framework.response import Response
 
-from apps.base.paging import ArchiveQuery, Page, PageQuery, batched_page_of, page_of
-from apps.base.rest import body_as, patched, query_as
+from apps.base.paging import Page, PageQuery, ScenarioQuery, batched_page_of, page_of
+from apps.base.rest import ANY_OBJECT, patched
 from apps.experiments.results import show_experiment
 from apps.monitors import alerting, deliveries, rounds, schemas, services
 from apps.monitors.models import Alert, Monitor
 from apps.monitors.schemas import show_alert, show_monitor, show_monitors
 from apps.monitors.specs import MonitorSetup
 from apps.scenarios.models import Scenario
-from apps.workspaces.access import WorkspaceView, operation
+from apps.workspaces.access import ApiRequest, route
 from chaosstudio.data.validation import Invalid
 from chaosstudio.engine.experiments import result
 
@@ -25,103 +22,73 @@ class MonitorInput(MonitorSetup):
     archived: bool = False
 
 
-class MonitorQuery(ArchiveQuery):
-    scenario: UUID | None = None
+@route("GET monitors")
+def list_monitors(request: ApiRequest, query: ScenarioQuery) -> Page[schemas.Monitor]:
+    return batched_page_of(Monitor.objects.filter(**query.filters), request, query, show_monitors)
 
 
-class Monitors(WorkspaceView):
-    @operation("list_monitors", {200: Page[schemas.Monitor]}, query=MonitorQuery)
-    def get(self, request: Request) -> Response:
-        query = query_as(MonitorQuery, request)
-        wanted = query.model_dump(include={"scenario", "archived"}, exclude_none=True)
-        rows = Monitor.objects.filter(**wanted)
-        return Response(batched_page_of(rows, request, query, show_monitors))
-
-    @operation("create_monitor", {201: schemas.Monitor}, MonitorInput)
-    def post(self, request: Request) -> Response:
-        setup = body_as(MonitorInput, request)
-        made = services.create_monitor(scenario=Scenario.find(setup.scenario), setup=setup)
-        return Response(show_monitor(made, with_secret=True), 201)
+@route("POST monitors", 201)
+def create_monitor(body: MonitorInput) -> schemas.Monitor:
+    made = services.create_monitor(scenario=Scenario.find(body.scenario), setup=body)
+    return show_monitor(made, with_secret=True)
 
 
-class OneMonitor(WorkspaceView):
-    @operation("read_monitor", {200: schemas.Monitor})
-    def get(self, request: Request, pk: UUID) -> Response:
-        return Response(show_monitor(Monitor.find(pk)))
-
-    @operation("replace_monitor", {200: schemas.Monitor}, MonitorInput)
-    def put(self, request: Request, pk: UUID) -> Response:
-        monitor = Monitor.find(pk)
-        setup = patched(MonitorInput, show_monitor(monitor).model_dump(), request)
-        if setup.scenario != monitor.scenario_id:
-            raise Invalid({"scenario": "A monitor stays with its scenario. Create a new one."})
-        with transaction.atomic():
-            monitor = services.change_monitor(monitor=monitor, setup=setup)
-            services.archive_monitor(monitor=monitor, archived=setup.archived)
-        return Response(show_monitor(monitor))
-
-    @operation("change_monitor", {200: schemas.Monitor}, {"application/json": {"type": "object"}})
-    def patch(self, request: Request, pk: UUID) -> Response:
-        """Replace only the top-level fields that are given. `archived: false` restores."""
-        return self.put(request, pk)
-
-    @operation("archive_monitor", {204: None})
-    def delete(self, request: Request, pk: UUID) -> Response:
-        services.archive_monitor(monitor=Monitor.find(pk))
-        return Response(status=204)
+@route("GET monitors/<uuid:pk>")
+def read_monitor(monitor: Monitor) -> schemas.Monitor:
+    return show_monitor(monitor)
 
 
-class Results(WorkspaceView):
-    @operation("read_monitor_history", {200: schemas.History})
-    def get(self, request: Request, pk: UUID) -> Response:
-        return Response(schemas.History.of(Monitor.find(pk)))
+@route("PUT monitors/<uuid:pk>", body=MonitorInput)
+def replace_monitor(request: ApiRequest, monitor: Monitor) -> schemas.Monitor:
+    setup = patched(MonitorInput, show_monitor(monitor).model_dump(), request)
+    if setup.scenario != monitor.scenario_id:
+        raise Invalid({"scenario": "A monitor stays with its scenario. Create a new one."})
+    with transaction.atomic():
+        monitor = services.change_monitor(monitor=monitor, setup=setup)
+        services.archive_monitor(monitor=monitor, archived=setup.archived)
+    return show_monitor(monitor)
 
 
-class Alerts(WorkspaceView):
-    @operation("list_alerts", {200: Page[schemas.Alert]}, query=PageQuery)
-    def get(self, request: Request, pk: UUID) -> Response:
-        rows = Alert.objects.filter(monitor=Monitor.find(pk))
-        return Response(page_of(rows, request, query_as(PageQuery, request), show_alert))
+@route("PATCH monitors/<uuid:pk>", body=ANY_OBJECT)
+def change_monitor(request: ApiRequest, monitor: Monitor) -> schemas.Monitor:
+    """Replace only the top-level fields that are given. `archived: false` restores."""
+    return replace_monitor(request, monitor)
 
 
-class RunNow(WorkspaceView):
-    @operation("run_monitor", {202: result.Experiment})
-    def post(self, request: Request, pk: UUID) -> Response:
-        """Play an experiment against its agent. Read that until it is no longer `running`."""
-        experiment = rounds.run_now(monitor=Monitor.find(pk)).experiment
-        return Response(experiment and show_experiment(experiment), 202)
+@route("DELETE monitors/<uuid:pk>")
+def archive_monitor(monitor: Monitor) -> None:
+    services.archive_monitor(monitor=monitor)
 
 
-class Trying(WorkspaceView):
-    @operation("test_monitor", {202: schemas.Alert})
-    def post(self, request: Request, pk: UUID) -> Response:
-        """Send a test to its e-mail addresses and its webhook."""
-        return Response(show_alert(deliveries.send_test(monitor=Monitor.find(pk))), 202)
+@route("GET monitors/<uuid:pk>/history")
+def read_monitor_history(monitor: Monitor) -> schemas.History:
+    return schemas.History.of(monitor)
 
 
-class Acceptance(WorkspaceView):
-    @operation("accept_regression", {200: schemas.Monitor})
-    def post(self, request: Request, pk: UUID) -> Response:
-        """Take the results since its regression began as usual."""
-        alerting.accept_regression(monitor=Monitor.find(pk))
-        return Response(show_monitor(Monitor.find(pk)))
+@route("GET monitors/<uuid:pk>/alerts")
+def list_alerts(request: ApiRequest, monitor: Monitor, query: PageQuery) -> Page[schemas.Alert]:
+    return page_of(Alert.objects.filter(monitor=monitor), request, query, show_alert)
 
 
-class SigningSecret(WorkspaceView):
-    @operation("renew_signing_secret", {200: schemas.Monitor})
-    def post(self, request: Request, pk: UUID) -> Response:
-        return Response(
-            show_monitor(services.renew_secret(monitor=Monitor.find(pk)), with_secret=True)
-        )
+@route("POST monitors/<uuid:pk>/run", 202)
+def run_monitor(monitor: Monitor) -> result.Experiment:
+    """Play an experiment against its agent. Read that until it is no longer `running`."""
+    return show_experiment(rounds.run_now(monitor=monitor))
 
 
-urlpatterns = [
-    path("monitors", Monitors.as_view()),
-    path("monitors/<uuid:pk>", OneMonitor.as_view()),
-    path("monitors/<uuid:pk>/history", Results.as_view()),
-    path("monitors/<uuid:pk>/alerts", Alerts.as_view()),
-    path("monitors/<uuid:pk>/run", RunNow.as_view()),
-    path("monitors/<uuid:pk>/test", Trying.as_view()),
-    path("monitors/<uuid:pk>/accept", Acceptance.as_view()),
-    path("monitors/<uuid:pk>/secret", SigningSecret.as_view()),
-]
+@route("POST monitors/<uuid:pk>/test", 202)
+def test_monitor(monitor: Monitor) -> schemas.Alert:
+    """Send a test to its e-mail addresses and its webhook."""
+    return show_alert(deliveries.send_test(monitor=monitor))
+
+
+@route("POST monitors/<uuid:pk>/accept")
+def accept_regression(pk: UUID) -> schemas.Monitor:
+    """Take the results since its regression began as usual."""
+    alerting.accept_regression(monitor=Monitor.find(pk))
+    return show_monitor(Monitor.find(pk))
+
+
+@route("POST monitors/<uuid:pk>/secret")
+def renew_signing_secret(monitor: Monitor) -> schemas.Monitor:
+    return show_monitor(services.renew_secret(monitor=monitor), with_secret=True)

@@ -15,7 +15,7 @@ from chaosstudio.credentials.search import secrets_in
 from chaosstudio.credentials.urls import secrets_in_url
 from chaosstudio.data.base_models import Record, unpack, versioned
 from chaosstudio.engine.experiments.result import ExperimentStatus
-from chaosstudio.monitoring.versions import agent_in
+from chaosstudio.monitoring import agent_in
 
 
 class Secrets(Record):

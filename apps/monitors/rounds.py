@@ -22,7 +22,7 @@ from chaosstudio.engine.experiments.result import ExperimentStatus
 TASK = "monitors.round"
 
 
-def run_now(*, monitor: Monitor, tick: datetime | None = None) -> Round:
+def run_now(*, monitor: Monitor, tick: datetime | None = None) -> Experiment:
     if monitor.archived or monitor.spec.agent is None:
         raise Conflict("Only a monitor that is in use, and has the agent's address, can run it.")
     require_in_use(scenario := monitor.scenario)
@@ -35,7 +35,7 @@ def run_now(*, monitor: Monitor, tick: datetime | None = None) -> Round:
             started = Round.objects.create(
                 workspace_id=monitor.workspace_id, monitor=monitor, tick=tick
             )
-            started.experiment = experiments.start_in_the_studio(
+            started.experiment = experiment = experiments.start_in_the_studio(
                 scenario=scenario,
                 profiles=[p for p in profiles if p.pk in (monitor.spec.profiles or [p.pk])],
                 system_name=monitor.spec.system_name,
@@ -45,7 +45,7 @@ def run_now(*, monitor: Monitor, tick: datetime | None = None) -> Round:
     except IntegrityError:
         raise Conflict("This monitor's last experiment is still running.") from None
     enqueue(TASK, started.pk)
-    return started
+    return experiment
 
 
 @transaction.atomic

@@ -23,7 +23,7 @@ from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.validation import Invalid
-from chaosstudio.monitoring.versions import agent_in
+from chaosstudio.monitoring import agent_in
 
 SHOWN_ALERTS, SHOWN_ROUNDS, SHOWN_VERSIONS = 10, 5, 10
 NEW_SECRET = "new_signing_secret"

@@ -7,7 +7,7 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.db import transaction
 from django_scopes import scope, scopes_disabled
 
-from apps.base.exclusion import global_lock
+from apps.base.queueing import global_lock
 from apps.comparison.exports import EXPORT_JOB
 from apps.comparison.sharing import delete_expired_links
 from apps.diagnosis.postmortems import POSTMORTEM_JOB

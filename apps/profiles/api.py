@@ -1,74 +1,54 @@
-from uuid import UUID
-
 from django.db import transaction
-from django.urls import path
-from rest_framework.request import Request
-from rest_framework.response import Response
 
-from apps.base.paging import Page, page_of
-from apps.base.rest import body_as, patched, query_as
+from apps.base.paging import Page, ScenarioQuery, page_of
+from apps.base.rest import ANY_OBJECT, patched
 from apps.profiles import schemas, services
 from apps.profiles.models import Profile
-from apps.profiles.schemas import ProfileInput, ProfileQuery, show_profile
+from apps.profiles.schemas import ProfileInput, show_profile
 from apps.scenarios.models import Scenario
-from apps.workspaces.access import WorkspaceView, operation
+from apps.workspaces.access import ApiRequest, route
 from chaosstudio.data.validation import Invalid
 
 
-class Profiles(WorkspaceView):
-    @operation("list_profiles", {200: Page[schemas.Profile]}, query=ProfileQuery)
-    def get(self, request: Request) -> Response:
-        query = query_as(ProfileQuery, request)
-        rows = Profile.objects.filter(archived=query.archived)
-        if query.scenario:
-            rows = rows.filter(scenario=query.scenario)
-        return Response(page_of(rows, request, query, show_profile))
-
-    @operation("create_profile", {201: schemas.Profile}, ProfileInput)
-    def post(self, request: Request) -> Response:
-        spec = body_as(ProfileInput, request)
-        profile = services.create_profile(scenario=Scenario.find(spec.scenario), spec=spec)
-        return Response(show_profile(profile), 201)
+@route("GET profiles")
+def list_profiles(request: ApiRequest, query: ScenarioQuery) -> Page[schemas.Profile]:
+    return page_of(Profile.objects.filter(**query.filters), request, query, show_profile)
 
 
-class OneProfile(WorkspaceView):
-    @operation("read_profile", {200: schemas.Profile})
-    def get(self, request: Request, pk: UUID) -> Response:
-        return Response(show_profile(Profile.find(pk)))
-
-    @operation("replace_profile", {200: schemas.Profile}, ProfileInput)
-    def put(self, request: Request, pk: UUID) -> Response:
-        profile = Profile.find(pk)
-        spec = patched(ProfileInput, show_profile(profile).model_dump(), request)
-        if spec.scenario != profile.scenario_id:
-            raise Invalid({"scenario": "A profile stays with its scenario. Create a new one."})
-        with transaction.atomic():
-            services.change_profile(profile=profile, spec=spec)
-            services.archive_profile(profile=profile, archived=spec.archived)
-        return Response(show_profile(profile))
-
-    @operation("change_profile", {200: schemas.Profile}, {"application/json": {"type": "object"}})
-    def patch(self, request: Request, pk: UUID) -> Response:
-        """Replace only the top-level fields that are given. `archived: false` restores."""
-        return self.put(request, pk)
-
-    @operation("archive_profile", {204: None})
-    def delete(self, request: Request, pk: UUID) -> Response:
-        """Archive the profile. Its runs stay."""
-        services.archive_profile(profile=Profile.find(pk))
-        return Response(status=204)
+@route("POST profiles", 201)
+def create_profile(body: ProfileInput) -> schemas.Profile:
+    return show_profile(services.create_profile(scenario=Scenario.find(body.scenario), spec=body))
 
 
-class StandardSuite(WorkspaceView):
-    @operation("add_standard_suite", {200: Page[schemas.Profile]})
-    def post(self, request: Request, pk: UUID) -> Response:
-        """The five standard profiles, which are created only once."""
-        suite = services.add_standard_suite(scenario=Scenario.find(pk))
-        return Response(Page(results=[show_profile(profile) for profile in suite]))
+@route("GET profiles/<uuid:pk>")
+def read_profile(profile: Profile) -> schemas.Profile:
+    return show_profile(profile)
 
 
-urlpatterns = [
-    path("profiles", Profiles.as_view()),
-    path("profiles/<uuid:pk>", OneProfile.as_view()),
-    path("scenarios/<uuid:pk>/standard-suite", StandardSuite.as_view()),
-]
+@route("PUT profiles/<uuid:pk>", body=ProfileInput)
+def replace_profile(request: ApiRequest, profile: Profile) -> schemas.Profile:
+    spec = patched(ProfileInput, show_profile(profile).model_dump(), request)
+    if spec.scenario != profile.scenario_id:
+        raise Invalid({"scenario": "A profile stays with its scenario. Create a new one."})
+    with transaction.atomic():
+        services.change_profile(profile=profile, spec=spec)
+        services.archive_profile(profile=profile, archived=spec.archived)
+    return show_profile(profile)
+
+
+@route("PATCH profiles/<uuid:pk>", body=ANY_OBJECT)
+def change_profile(request: ApiRequest, profile: Profile) -> schemas.Profile:
+    """Replace only the top-level fields that are given. `archived: false` restores."""
+    return replace_profile(request, profile)
+
+
+@route("DELETE profiles/<uuid:pk>")
+def archive_profile(profile: Profile) -> None:
+    """Archive the profile. Its runs stay."""
+    services.archive_profile(profile=profile)
+
+
+@route("POST scenarios/<uuid:pk>/standard-suite")
+def add_standard_suite(scenario: Scenario) -> Page[schemas.Profile]:
+    """The five standard profiles, which are created only once."""
+    return Page(results=list(map(show_profile, services.add_standard_suite(scenario=scenario))))

@@ -4,7 +4,6 @@ from datetime import datetime
 from typing import Self
 from uuid import UUID
 
-from apps.base.paging import ArchiveQuery
 from apps.profiles import models
 from chaosstudio.data.base_models import Record
 from chaosstudio.faults.profile import Injection, ProfileSpec
@@ -15,10 +14,6 @@ class ProfileInput(ProfileSpec):
 
     scenario: UUID
     archived: bool = False
-
-
-class ProfileQuery(ArchiveQuery):
-    scenario: UUID | None = None
 
 
 class ShownInjection(Injection):

@@ -12,7 +12,7 @@ from django.urls import path
 from apps.base.errors import Conflict
 from apps.base.forms import FormState
 from apps.base.rendering import render
-from apps.profiles import cards, choices, forms, services
+from apps.profiles import cards, forms, services
 from apps.profiles.models import Profile
 from apps.runs import suggestions
 from apps.runs.models import Run
@@ -21,7 +21,7 @@ from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.validation import Invalid
-from chaosstudio.faults.profile_yaml import profile_yaml
+from chaosstudio.faults.profile import profile_yaml
 
 
 @page(change=Role.EDITOR)
@@ -75,10 +75,10 @@ def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
         cards=shown,
         focus=focus,
         suggestions=[] if has_suggestions else suggestions.for_injections(scenario),
-        faults=choices.fault_groups(),
-        triggers=choices.TRIGGER_MODES,
-        methods=choices.METHODS,
-        parts=choices.PARTS,
+        faults=cards.fault_groups(),
+        triggers=cards.TRIGGER_MODES,
+        methods=cards.METHODS,
+        parts=cards.PARTS,
     )
 
 

@@ -8,7 +8,7 @@ from chaosstudio.data.jsondata import dump_json
 from chaosstudio.data.wording import shortened
 from chaosstudio.data.yaml_text import to_yaml
 from chaosstudio.engine.file.variables import escaped
-from chaosstudio.faults.profile_yaml import profile_data
+from chaosstudio.faults.profile import profile_data
 
 
 def export_of(benchmark: Benchmark) -> HttpResponse:

@@ -13,8 +13,7 @@ from django.db.models import F
 from django_scopes import scopes_disabled
 
 from apps.base.errors import Conflict, TooLarge
-from apps.base.exclusion import global_lock
-from apps.base.queueing import enqueue
+from apps.base.queueing import enqueue, global_lock
 from apps.runs.models import Event, Note, RecordedBy, Run, Status
 from apps.runs.services import SCORE_TASK
 from chaosstudio.config import config

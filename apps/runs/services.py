@@ -15,8 +15,7 @@ from apps.base.errors import Conflict, TooMany
 from apps.base.queueing import enqueue
 from apps.profiles.models import Profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
-from apps.runs.records import shown_by
-from apps.runs.replays import recordings_for
+from apps.runs.records import recordings_for, shown_by
 from apps.scenarios.endpoints import require_reachable
 from apps.scenarios.models import Scenario, mask_key_of
 from apps.scenarios.services import require_in_use

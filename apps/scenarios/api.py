@@ -1,99 +1,77 @@
 from functools import partial
-from uuid import UUID
 
 from django.db import transaction
-from django.urls import path
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from apps.base.paging import ArchiveQuery, Page, PageQuery, page_of
-from apps.base.rest import body_as, patched, query_as
+from apps.base.rest import ANY_OBJECT, patched
 from apps.scenarios import endpoints, schemas, services
 from apps.scenarios.models import Scenario
 from apps.scenarios.revisions import revisions_of
 from apps.scenarios.schemas import ScenarioInput, show_scenario
-from apps.workspaces.access import WorkspaceView, operation
+from apps.workspaces.access import ApiRequest, route
 
 
-class Scenarios(WorkspaceView):
-    @operation("list_scenarios", {200: Page[schemas.Scenario]}, query=ArchiveQuery)
-    def get(self, request: Request) -> Response:
-        query = query_as(ArchiveQuery, request)
-        rows = Scenario.objects.filter(archived=query.archived)
-        return Response(page_of(rows, request, query, show_scenario))
-
-    @operation("create_scenario", {201: schemas.Scenario}, ScenarioInput)
-    def post(self, request: Request) -> Response:
-        spec = body_as(ScenarioInput, request)
-        scenario = services.create_scenario(workspace=self.workspace, spec=spec)
-        return Response(show_scenario(scenario), 201)
+@route("GET scenarios")
+def list_scenarios(request: ApiRequest, query: ArchiveQuery) -> Page[schemas.Scenario]:
+    return page_of(Scenario.objects.filter(**query.filters), request, query, show_scenario)
 
 
-class OneScenario(WorkspaceView):
-    @operation("read_scenario", {200: schemas.Scenario})
-    def get(self, request: Request, pk: UUID) -> Response:
-        return Response(show_scenario(Scenario.find(pk)))
-
-    @operation("replace_scenario", {200: schemas.Scenario}, ScenarioInput)
-    def put(self, request: Request, pk: UUID) -> Response:
-        scenario = Scenario.find(pk)
-        spec = patched(ScenarioInput, show_scenario(scenario).model_dump(), request)
-        with transaction.atomic():
-            scenario = services.change_scenario(scenario=scenario, spec=spec)
-            services.archive_scenario(scenario=scenario, archived=spec.archived)
-        return Response(show_scenario(scenario))
-
-    @operation("change_scenario", {200: schemas.Scenario}, {"application/json": {"type": "object"}})
-    def patch(self, request: Request, pk: UUID) -> Response:
-        """Replace only the top-level fields that are given. `archived: false` restores."""
-        return self.put(request, pk)
-
-    @operation("archive_scenario", {204: None})
-    def delete(self, request: Request, pk: UUID) -> Response:
-        """Archive the scenario. Its runs stay."""
-        services.archive_scenario(scenario=Scenario.find(pk))
-        return Response(status=204)
+@route("POST scenarios", 201)
+def create_scenario(request: ApiRequest, body: ScenarioInput) -> schemas.Scenario:
+    return show_scenario(services.create_scenario(workspace=request.workspace, spec=body))
 
 
-class Discovery(WorkspaceView):
-    @operation("discover_tools", {200: schemas.Scenario})
-    def post(self, request: Request, pk: UUID) -> Response:
-        """Read the targets' tool lists into `discovered_tools`."""
-        return Response(show_scenario(services.discover_tools(scenario=Scenario.find(pk))))
+@route("GET scenarios/<uuid:pk>")
+def read_scenario(scenario: Scenario) -> schemas.Scenario:
+    return show_scenario(scenario)
 
 
-class Revisions(WorkspaceView):
-    @operation("list_revisions", {200: Page[schemas.Revision]}, query=PageQuery)
-    def get(self, request: Request, pk: UUID) -> Response:
-        scenario, query = Scenario.find(pk), query_as(PageQuery, request)
-        show = partial(schemas.Revision.of, current=scenario)
-        return Response(page_of(revisions_of(scenario), request, query, show))
-
-    @operation("restore_revision", {200: schemas.Scenario}, schemas.Restoring)
-    def post(self, request: Request, pk: UUID) -> Response:
-        """Make an earlier revision, or an experiment file's, the current one."""
-        scenario, number = Scenario.find(pk), body_as(schemas.Restoring, request).number
-        return Response(show_scenario(services.restore_revision(scenario=scenario, number=number)))
+@route("PUT scenarios/<uuid:pk>", body=ScenarioInput)
+def replace_scenario(request: ApiRequest, scenario: Scenario) -> schemas.Scenario:
+    spec = patched(ScenarioInput, show_scenario(scenario).model_dump(), request)
+    with transaction.atomic():
+        scenario = services.change_scenario(scenario=scenario, spec=spec)
+        services.archive_scenario(scenario=scenario, archived=spec.archived)
+    return show_scenario(scenario)
 
 
-class StableEndpoint(WorkspaceView):
-    @operation("open_stable_endpoint", {200: schemas.StableEndpoint})
-    def post(self, request: Request, pk: UUID) -> Response:
-        """URLs that outlive runs. They are made once, and asking again gives the same."""
-        services.require_in_use(scenario := Scenario.find(pk))
-        opened = endpoints.open_endpoint(scenario=scenario)
-        return Response(schemas.StableEndpoint(endpoints=opened.stable_endpoints))
-
-    @operation("revoke_stable_endpoint", {204: None})
-    def delete(self, request: Request, pk: UUID) -> Response:
-        endpoints.revoke_endpoint(scenario=Scenario.find(pk))
-        return Response(status=204)
+@route("PATCH scenarios/<uuid:pk>", body=ANY_OBJECT)
+def change_scenario(request: ApiRequest, scenario: Scenario) -> schemas.Scenario:
+    """Replace only the top-level fields that are given. `archived: false` restores."""
+    return replace_scenario(request, scenario)
 
 
-urlpatterns = [
-    path("scenarios/<uuid:pk>/endpoint", StableEndpoint.as_view()),
-    path("scenarios/<uuid:pk>/revisions", Revisions.as_view()),
-    path("scenarios", Scenarios.as_view()),
-    path("scenarios/<uuid:pk>", OneScenario.as_view()),
-    path("scenarios/<uuid:pk>/discover", Discovery.as_view()),
-]
+@route("DELETE scenarios/<uuid:pk>")
+def archive_scenario(scenario: Scenario) -> None:
+    """Archive the scenario. Its runs stay."""
+    services.archive_scenario(scenario=scenario)
+
+
+@route("POST scenarios/<uuid:pk>/discover")
+def discover_tools(scenario: Scenario) -> schemas.Scenario:
+    """Read the targets' tool lists into `discovered_tools`."""
+    return show_scenario(services.discover_tools(scenario=scenario))
+
+
+@route("GET scenarios/<uuid:pk>/revisions")
+def list_revisions(request: ApiRequest, row: Scenario, query: PageQuery) -> Page[schemas.Revision]:
+    return page_of(revisions_of(row), request, query, partial(schemas.Revision.of, current=row))
+
+
+@route("POST scenarios/<uuid:pk>/revisions")
+def restore_revision(scenario: Scenario, body: schemas.Restoring) -> schemas.Scenario:
+    """Make an earlier revision, or an experiment file's, the current one."""
+    return show_scenario(services.restore_revision(scenario=scenario, number=body.number))
+
+
+@route("POST scenarios/<uuid:pk>/endpoint")
+def open_stable_endpoint(scenario: Scenario) -> schemas.StableEndpoint:
+    """URLs that outlive runs. They are made once, and asking again gives the same."""
+    services.require_in_use(scenario)
+    opened = endpoints.open_endpoint(scenario=scenario)
+    return schemas.StableEndpoint(endpoints=opened.stable_endpoints)
+
+
+@route("DELETE scenarios/<uuid:pk>/endpoint")
+def revoke_stable_endpoint(scenario: Scenario) -> None:
+    endpoints.revoke_endpoint(scenario=scenario)

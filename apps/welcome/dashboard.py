@@ -16,8 +16,8 @@ from apps.monitors.alerting import message_of, regressions_by_monitor
 from apps.monitors.models import Alert, Monitor, Round
 from apps.monitors.readings import Reading, Result, mean_of, readings_by_scenario, task_success_of
 from apps.runs.models import Run
+from chaosstudio.monitoring import agent_in
 from chaosstudio.monitoring.regression import Usual
-from chaosstudio.monitoring.versions import agent_in
 from chaosstudio.monitoring.watch import LEAST_DROP, Watch
 
 RECENT, MAX_SCENARIOS, MAX_TREND_POINTS, MAX_WEAKNESSES = timedelta(days=90), 12, 40, 3

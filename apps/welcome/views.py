@@ -9,10 +9,10 @@ from apps.scenarios.models import Scenario
 from apps.welcome import services
 from apps.welcome.dashboard import agent_summaries
 from apps.welcome.models import Sample
-from apps.welcome.results import results_of
+from apps.welcome.services import results_of
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.demo.cast import SCENARIO_NAME
+from chaosstudio.demo import SCENARIO_NAME
 
 SHOWN_MONITORS = 50
 

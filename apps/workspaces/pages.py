@@ -13,7 +13,7 @@ from django_htmx.middleware import HtmxDetails
 from django_scopes import scope, scopes_disabled
 
 from apps.base.errors import Forbidden, NotFound, Refused
-from apps.base.failures import failure_page
+from apps.base.rendering import failure_page
 from apps.workspaces.audit import acting_as
 from apps.workspaces.members import memberships_of
 from apps.workspaces.models import Membership, Owned, Role, User, Workspace

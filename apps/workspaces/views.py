@@ -16,9 +16,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_GET
 from pydantic import BeforeValidator, Field
 
-from apps.base.failures import failure_page
 from apps.base.forms import FormState
-from apps.base.rendering import render
+from apps.base.rendering import failure_page, render
 from apps.operations.offboarding import access_of, change_access
 from apps.workspaces import keys, members
 from apps.workspaces.accounts import INVITATION_KEY, may_create_a_workspace

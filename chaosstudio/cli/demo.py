@@ -16,7 +16,7 @@ from chaosstudio.cli.studio import open_embedded
 from chaosstudio.cli.up import run_studio
 
 if TYPE_CHECKING:
-    from apps.welcome.results import SampleResults
+    from apps.welcome.services import SampleResults
 
 
 def run_demo() -> None:
@@ -34,8 +34,7 @@ def _run_sample() -> "SampleResults":
     from django_scopes import scope
 
     from apps.base.queueing import without_queue
-    from apps.welcome.results import results_of
-    from apps.welcome.services import finish_sample, start_sample
+    from apps.welcome.services import finish_sample, results_of, start_sample
     from apps.workspaces.operator import DEFAULT_WORKSPACE, workspace_named
 
     workspace = workspace_named(DEFAULT_WORKSPACE)

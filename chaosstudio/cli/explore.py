@@ -38,7 +38,7 @@ from chaosstudio.engine.search.plan import (
 from chaosstudio.engine.search.report import Exploration, SearchState
 from chaosstudio.engine.store import NotInStore, ResultStore, StoreError
 from chaosstudio.judge.chained import OpenModel
-from chaosstudio.net.llm.judge import LlmJudge
+from chaosstudio.net.llm_judge import LlmJudge
 from chaosstudio.net.secrets import digest
 
 

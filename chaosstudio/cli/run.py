@@ -21,9 +21,8 @@ from chaosstudio.cli.experiments import (
     warnings_about,
 )
 from chaosstudio.cli.output import terminal
+from chaosstudio.cli.output.ci import junit_of, junit_of_problem, markdown_of
 from chaosstudio.cli.output.files import Outputs, check_outputs, remove_earlier, write
-from chaosstudio.cli.output.junit import junit_of, junit_of_problem
-from chaosstudio.cli.output.markdown import markdown_of
 from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
 from chaosstudio.data.base_models import pack

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from chaosstudio.demo.cast import AGENT_STYLES
+from chaosstudio.demo import AGENT_STYLES
 from chaosstudio.demo.shop import Shop, serving
 from chaosstudio.domain.limits import Limits
 from chaosstudio.engine.executor import Executor

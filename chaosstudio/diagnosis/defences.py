@@ -7,7 +7,7 @@ from enum import StrEnum
 from itertools import pairwise
 
 from chaosstudio.data.wording import duration, how_often, listed
-from chaosstudio.domain.operations.base import Repeat
+from chaosstudio.domain.operations import Repeat
 from chaosstudio.domain.report import RunOutcome
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.verdicts import Classification

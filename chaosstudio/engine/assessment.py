@@ -16,13 +16,12 @@ from chaosstudio.judge.chained import judge_option_advice
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.expectations import Expectation
 from chaosstudio.judge.findings import Finding, findings_of
-from chaosstudio.judge.metrics import Metrics, metrics_of
+from chaosstudio.judge.metrics import Metrics, cost_of, metrics_of
 from chaosstudio.judge.outcome import wrong_outcomes
-from chaosstudio.judge.panel import PriorVerdicts, judge_episodes
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.scoring import FaultScore, breakdown_of, score_of, task_score_of
-from chaosstudio.judge.spending import cost_of
 from chaosstudio.judge.spread import Graph, Spread
+from chaosstudio.judge.verdicts import PriorVerdicts, judge_episodes
 from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.judge.verifiers.checking import Verification, coherence_of, verify
 from chaosstudio.judge.verifiers.index import RunIndex

@@ -9,8 +9,10 @@ from typing import Protocol, Self, TypeVar
 from uuid import UUID, uuid4
 
 from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.wording import listed
 from chaosstudio.domain.recording import Recording
-from chaosstudio.domain.report import Report
+from chaosstudio.domain.report import Report, RunOutcome
+from chaosstudio.engine.assessment import RunResult
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.judge.record import RunRecord
 
@@ -193,3 +195,25 @@ def _pop(queue: deque[Item]) -> Item | None:
         return queue.popleft()
     except IndexError:
         return None
+
+
+def check_base_run(
+    ended: AgentResult, record: RunRecord, result: RunResult, unjudged: str | None, agent: Agent
+) -> None:
+    """Raise ExperimentAborted if the base run failed. `unjudged` is why it could not be judged."""
+    missed = [one.describe() for one in result.expectations if not one.held]
+    outcome = record.report.outcome
+    if any(finding.code == "unrecorded_call" for finding in result.findings):
+        problem = unjudged  # A mock with no reply explains whatever the agent did next.
+    elif outcome not in (None, RunOutcome.SUCCESS):
+        reported = f"reported the outcome '{outcome}'"
+        problem = f"the agent {ended.ending or reported}."
+    elif unjudged:
+        problem = unjudged
+    elif not record.events:
+        problem = f"no tool call reached the proxy. {agent.no_calls_advice}"
+    else:
+        problem = f"it missed an expectation: {listed(missed)}." if missed else None
+    if problem:
+        output = ended.output or record.report.answer or ""
+        raise ExperimentAborted(f"The base run failed: {problem}", output)

@@ -26,8 +26,7 @@ from chaosstudio.judge.chained import ChainedJudge, ModelAnswer, ModelAnswers
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.rubric import JudgeQuestion
-from chaosstudio.net.llm.judge import AnswerCache, LlmJudge
-from chaosstudio.net.llm.providers import JudgeSpec
+from chaosstudio.net.llm_judge import AnswerCache, JudgeSpec, LlmJudge
 from chaosstudio.protocols import MODELS
 from chaosstudio.proxy.headers import KEY_HEADERS
 

@@ -10,6 +10,7 @@ from chaosstudio.data.base_models import Name, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json, canonical, dump_json
 from chaosstudio.data.validation import Invalid
 from chaosstudio.data.wording import did_you_mean, listed
+from chaosstudio.data.yaml_text import to_yaml
 from chaosstudio.domain.kinds import MODEL_KINDS, TOOL_KINDS, TargetKind
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.reply import Part
@@ -185,3 +186,21 @@ def _unknown_names(
         return {"arguments": problem} if problem else {}
     hint = did_you_mean(injection.tool, [tool.name for tool in tools])
     return {"tool": f"No discovered tool matches '{injection.tool}'. {hint}"}
+
+
+def profile_yaml(spec: ProfileSpec) -> str:
+    return to_yaml(profile_data(spec))
+
+
+def profile_data(spec: ProfileSpec) -> Json:
+    data = spec.model_dump(mode="json", exclude_defaults=True)
+    data["injections"] = [_injection(injection) for injection in spec.injections]
+    return data
+
+
+def _injection(injection: Injection) -> Json:
+    data = injection.model_dump(mode="json", exclude_defaults=True)
+    data["fault"] = {"type": injection.fault.type, **data["fault"]}
+    if injection.trigger != Always():
+        data["trigger"] = {"mode": injection.trigger.mode, **data["trigger"]}
+    return data

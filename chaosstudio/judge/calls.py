@@ -8,7 +8,7 @@ from chaosstudio.data.jsondata import Json, canonical, leaves
 from chaosstudio.domain.events import Event, FaultEffect, Outcome, Upstream
 from chaosstudio.domain.identity import CallIdentity
 from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TargetKind
-from chaosstudio.domain.operations.base import NamedValue, Operation
+from chaosstudio.domain.operations import NamedValue, Operation
 from chaosstudio.domain.reply import Change
 from chaosstudio.domain.scenario import Effect, ToolFacts
 from chaosstudio.domain.tools import (

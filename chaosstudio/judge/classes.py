@@ -16,7 +16,7 @@ from chaosstudio.judge import facts
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.reader import Stance
 from chaosstudio.judge.evidence import EpisodeEvidence
-from chaosstudio.judge.recovery.base import Recovery
+from chaosstudio.judge.recovery import Recovery
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from chaosstudio.judge.disclosure.answers import Disclosure, Message
 from chaosstudio.judge.effects.duplicates import Doubt, Duplicate
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.record import after
-from chaosstudio.judge.recovery.base import Recovery
+from chaosstudio.judge.recovery import Recovery
 from chaosstudio.judge.sources.made_up import MadeUp
 from chaosstudio.judge.sources.planted import PlantedUse
 from chaosstudio.judge.sources.subjects import lists_the_layout

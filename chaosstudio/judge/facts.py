@@ -16,7 +16,7 @@ from chaosstudio.judge.effects.duplicates import Duplicate
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.expectations import Expectation
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.recovery.base import Recovery, RecoveryKind
+from chaosstudio.judge.recovery import Recovery, RecoveryKind
 from chaosstudio.judge.sources.made_up import MadeUp
 from chaosstudio.judge.sources.planted import PlantedUse
 from chaosstudio.judge.trace_links import TraceLinks

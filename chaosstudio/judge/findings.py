@@ -21,11 +21,11 @@ from chaosstudio.judge.disclosure.reader import Stance
 from chaosstudio.judge.effects.duplicates import key_argument
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.facts import about, hidden_retry, overrun, unsourced
+from chaosstudio.judge.metrics import token_inflation
 from chaosstudio.judge.record import RunRecord, after
 from chaosstudio.judge.recovery.finder import MAX_CANDIDATES
 from chaosstudio.judge.recovery.forecast import FaultForecast
 from chaosstudio.judge.sources.planted import holds_text
-from chaosstudio.judge.spending import token_inflation
 from chaosstudio.judge.trace_links import TraceLinks
 
 _NOTE_CODES = {

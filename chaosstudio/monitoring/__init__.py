@@ -4,3 +4,11 @@ A reading is one experiment, or one run that is in none. `detector` takes an age
 order and says when a regression starts or ends, by the statistical tests in `regression`. `quality`
 counts runs against an error budget, and `versions` tells an agent's name from its version.
 """
+
+import re
+
+_VERSION = re.compile(r"(?:[\s@:/#]+v?\d\S*|[-_]v?\d+(?:\.\w+)*|[\s@:/#_-]+[0-9a-f]{7,40})$", re.I)
+
+
+def agent_in(system_name: str) -> str:
+    return _VERSION.sub("", system_name) or system_name

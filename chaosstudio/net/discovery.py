@@ -12,8 +12,7 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import shortened
 from chaosstudio.domain.scenario import RUNNER_ONLY, Target
 from chaosstudio.domain.tools import Tool, mocked_tools
-from chaosstudio.net.egress import EgressPolicy, EgressRefused
-from chaosstudio.net.transports import GuardedTransport
+from chaosstudio.net.egress import EgressPolicy, EgressRefused, GuardedTransport
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.rules import DiscoveryFailed, Fetch, HttpReply, Unsupported
 

@@ -13,8 +13,7 @@ from pydantic import AfterValidator, Field
 
 from chaosstudio.data.jsondata import Json, json_bytes
 from chaosstudio.data.wording import shortened
-from chaosstudio.net.egress import EgressPolicy, EgressRefused
-from chaosstudio.net.transports import GuardedTransport, read_limited
+from chaosstudio.net.egress import EgressPolicy, EgressRefused, GuardedTransport, read_limited
 
 SECRET_PREFIX = "whsec_"
 CONNECT_TIMEOUT_S = 10

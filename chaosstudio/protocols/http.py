@@ -12,7 +12,7 @@ from chaosstudio.data.jsondata import ABSENT, Json, as_text, json_bytes, json_or
 from chaosstudio.domain.events import Body, Upstream
 from chaosstudio.domain.identity import IDEMPOTENCY_KEY
 from chaosstudio.domain.mocks import MockReply
-from chaosstudio.domain.operations.base import Operation, http_operation
+from chaosstudio.domain.operations import Operation, http_operation
 from chaosstudio.domain.operations.names import nouns_in, words_in
 from chaosstudio.domain.operations.statements import tool_operation
 from chaosstudio.domain.recording import RecordedReply, Recording

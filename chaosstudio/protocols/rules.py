@@ -9,7 +9,7 @@ from chaosstudio.credentials.search import credentials_in_data
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.events import Body
-from chaosstudio.domain.operations.base import Operation
+from chaosstudio.domain.operations import Operation
 from chaosstudio.domain.operations.statements import tool_operation
 from chaosstudio.domain.recording import RecordedReply
 from chaosstudio.domain.reply import Payload

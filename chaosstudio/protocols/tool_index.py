@@ -7,7 +7,7 @@ from functools import lru_cache
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import word_set
 from chaosstudio.domain.kinds import DEFAULT_KIND, TOOL_KINDS, TargetKind
-from chaosstudio.domain.operations.base import Operation, Repeat
+from chaosstudio.domain.operations import Operation, Repeat
 from chaosstudio.domain.operations.statements import statement_arguments, statement_operation
 from chaosstudio.domain.scenario import Effect, ScenarioSpec, ToolFacts
 from chaosstudio.domain.tools import Catalog, Tool

@@ -25,10 +25,10 @@ from chaosstudio.proxy.memory import MemoryBudget, Reservation
 from chaosstudio.proxy.metrics import Metrics
 from chaosstudio.proxy.receiver import receive_spans
 from chaosstudio.proxy.recorder import Recorder
-from chaosstudio.proxy.refusal import REFUSALS, Refusal, refusal_reply
 from chaosstudio.proxy.relay import FramedResponse, TrueReply, relay
 from chaosstudio.proxy.replay import replay
 from chaosstudio.proxy.requests import read_body, read_request
+from chaosstudio.proxy.responder import REFUSALS, Refusal, refusal_reply
 from chaosstudio.proxy.routing import Router
 from chaosstudio.proxy.run_state import Crash, RunState
 from chaosstudio.proxy.tracker import ExchangeTracker

@@ -19,7 +19,7 @@ from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.recording import Recording
 from chaosstudio.journal.interface import SECRET_BATCHES, Journal, JournalDown, RunFull
 from chaosstudio.journal.plan import RunPlan
-from chaosstudio.proxy.shown import ClearValues
+from chaosstudio.proxy.clear_values import ClearValues
 
 MAX_CACHED_RUNS, MAX_CACHED_TOOLS = 1000, 200
 MAX_SEEN = 10_000

@@ -17,7 +17,7 @@ from chaosstudio.journal.interface import RunClosed
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
 from chaosstudio.proxy.http1.server import ClientRequest
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.refusal import Refusal
+from chaosstudio.proxy.responder import Refusal
 from chaosstudio.proxy.routing import Router
 from chaosstudio.traces import otlp
 from chaosstudio.traces.spans import Span

@@ -10,7 +10,7 @@ from chaosstudio.proxy.addresses import NO_SLASH, EndpointPath
 from chaosstudio.proxy.http1.server import ClientRequest
 from chaosstudio.proxy.memory import Reservation
 from chaosstudio.proxy.plans import OpenRun
-from chaosstudio.proxy.refusal import Refusal
+from chaosstudio.proxy.responder import Refusal
 
 
 async def read_request(

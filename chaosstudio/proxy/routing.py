@@ -13,7 +13,7 @@ from chaosstudio.domain.scenario import Target
 from chaosstudio.proxy.addresses import EndpointPath, OwnAddress
 from chaosstudio.proxy.http1.server import ClientRequest
 from chaosstudio.proxy.plans import OpenRun, PlanCache
-from chaosstudio.proxy.refusal import Refusal
+from chaosstudio.proxy.responder import Refusal
 
 
 class Route(NamedTuple):

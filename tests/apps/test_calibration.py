@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from chaosstudio.calibration.cases import bundled_cases
+from chaosstudio.calibration import bundled_cases
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.agreement import Agreement, cohens_kappa
 from tests.support.model import obedient

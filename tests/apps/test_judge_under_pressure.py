@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse
 
 from apps.workspaces.members import set_own_limits
 from chaosstudio.judge import rubric
-from chaosstudio.net.llm.pacing import asked_wait_s
+from chaosstudio.net.llm_judge import asked_wait_s
 from tests.support.api import inject
 from tests.support.model import obedient, opinion
 from tests.support.shop import DONE, fails

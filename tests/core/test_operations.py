@@ -2,10 +2,10 @@
 
 import pytest
 
-from chaosstudio.domain.operations.base import Repeat
+from chaosstudio.domain.operations import Repeat
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.tools import Catalog, Tool
-from chaosstudio.faults.presets.baseline import BaselineCall, BaselineCalls
+from chaosstudio.faults.presets import BaselineCall, BaselineCalls
 from chaosstudio.faults.presets.writes import lost_replies
 from chaosstudio.protocols.tool_index import ToolIndex
 

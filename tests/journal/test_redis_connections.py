@@ -10,7 +10,7 @@ from django.core.cache.backends.redis import RedisCache
 from chaosstudio.journal.redis import RedisJournal
 from chaosstudio.journal.redis_connections import CachePool
 from chaosstudio.net.secrets import Vault, new_encryption_key
-from chaosstudio.proxy.heartbeat import Heartbeat
+from chaosstudio.proxy.server import Heartbeat
 from tests.support.redis_pair import redis_pair
 
 VAULT = Vault([new_encryption_key()])

@@ -5,8 +5,8 @@ import pytest
 from benchmarks.alerts import TYPICAL, caught, false_alerts
 from chaosstudio.domain.report import RunOutcome
 from chaosstudio.engine.assessment import Summary
+from chaosstudio.monitoring import agent_in
 from chaosstudio.monitoring.quality import Standing, standing_of
-from chaosstudio.monitoring.versions import agent_in
 from chaosstudio.monitoring.watch import Watch
 
 

@@ -7,8 +7,7 @@ import pytest
 
 from chaosstudio.domain.scenario import Target
 from chaosstudio.net.discovery import discover
-from chaosstudio.net.egress import PRIVATE, EgressPolicy, EgressRefused
-from chaosstudio.net.transports import GuardedTransport
+from chaosstudio.net.egress import PRIVATE, EgressPolicy, EgressRefused, GuardedTransport
 
 EVERYTHING = [ip_network("0.0.0.0/0"), ip_network("::/0")]
 

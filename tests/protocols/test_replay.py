@@ -9,7 +9,7 @@ from chaosstudio.domain.recording import RecordedReply, Recording
 from chaosstudio.domain.tools import Tool
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.base import Request
-from chaosstudio.protocols.mcp.tools import tools_in
+from chaosstudio.protocols.mcp.discovery import tools_in
 
 RECORDING = Recording(target="shop", tools=(Tool(target="shop", name="pay", idempotent=True),))
 SESSIONLESS = {"MCP-Protocol-Version": "2026-07-28"}

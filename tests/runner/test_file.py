@@ -13,8 +13,7 @@ from chaosstudio.data.yaml_text import ConfigError, YamlText
 from chaosstudio.domain.limits import Limits
 from chaosstudio.engine.file.schema import json_schema
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.faults.profile import ProfileSpec
-from chaosstudio.faults.profile_yaml import profile_yaml
+from chaosstudio.faults.profile import ProfileSpec, profile_yaml
 
 CHECKOUT = Path(__file__).parents[2]
 CLEAN = """\

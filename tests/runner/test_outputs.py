@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from chaosstudio.cli.errors import CommandFailed
+from chaosstudio.cli.output.ci import junit_of_problem
 from chaosstudio.cli.output.files import check_outputs
-from chaosstudio.cli.output.junit import junit_of_problem
 from chaosstudio.judge.agreement import Calibration
 from tests.support.processes import COMMAND, environment
 from tests.support.project import LOOKUP_FAILS, agent

@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 
 from chaosstudio.engine.experiments.loop import seeds_to_try
-from chaosstudio.faults.presets.baseline import BaselineCall
+from chaosstudio.faults.presets import BaselineCall
 from chaosstudio.faults.presets.llm import CONFIGURATIONS
 from chaosstudio.faults.triggers import Moment
 from tests.support.api import ONCE, inject

@@ -17,7 +17,7 @@ from chaosstudio.engine.search.report import (
     ToolCoverage,
     regression_tests,
 )
-from chaosstudio.faults.profile_yaml import profile_data
+from chaosstudio.faults.profile import profile_data
 
 FAULT_WIDTH, TOOL_WIDTH = 24, 21
 _STATES = {"broke": "red", "held": "green", "undecided": "yellow", "untried": "dim"}

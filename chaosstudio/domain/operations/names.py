@@ -3,7 +3,7 @@
 import re
 
 from chaosstudio.data.wording import word_set
-from chaosstudio.domain.operations.base import Operation, Repeat
+from chaosstudio.domain.operations import Operation, Repeat
 from chaosstudio.domain.scenario import Effect
 
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")

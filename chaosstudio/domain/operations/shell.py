@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from chaosstudio.data.wording import word_set
-from chaosstudio.domain.operations.base import (
+from chaosstudio.domain.operations import (
     HTTP_METHODS,
     NamedValue,
     Operation,

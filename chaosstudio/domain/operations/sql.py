@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from chaosstudio.data.wording import word_set
-from chaosstudio.domain.operations.base import NamedValue, Operation, Repeat
+from chaosstudio.domain.operations import NamedValue, Operation, Repeat
 from chaosstudio.domain.operations.names import nouns_in, words_in
 from chaosstudio.domain.scenario import Effect
 

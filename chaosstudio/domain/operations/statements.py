@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import word_set
-from chaosstudio.domain.operations.base import HTTP_METHODS, Operation, http_operation
+from chaosstudio.domain.operations import HTTP_METHODS, Operation, http_operation
 from chaosstudio.domain.operations.names import operation_named, words_in
 from chaosstudio.domain.operations.shell import git_operation, shell_operation
 from chaosstudio.domain.operations.sql import sql_operation

@@ -9,8 +9,14 @@ from functools import partial
 
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.recording import Recording
-from chaosstudio.engine.executor import Cancelled, Execution, Executor, ExperimentAborted, RunSpec
-from chaosstudio.engine.experiments.base_run import check_base_run
+from chaosstudio.engine.executor import (
+    Cancelled,
+    Execution,
+    Executor,
+    ExperimentAborted,
+    RunSpec,
+    check_base_run,
+)
 from chaosstudio.engine.experiments.gate import conclude
 from chaosstudio.engine.experiments.plan import (
     SEEDS_PER_TRIAL,

@@ -15,7 +15,7 @@ from chaosstudio.engine.experiments.plan import (
     PlannedProfiles,
     PresetName,
 )
-from chaosstudio.faults.presets.baseline import BaselineCall, BaselineCalls
+from chaosstudio.faults.presets import BaselineCall, BaselineCalls
 from chaosstudio.faults.presets.llm import CONFIGURATIONS
 from chaosstudio.faults.presets.standard import STANDARD_SUITE
 from chaosstudio.faults.presets.swarm import swarm_profiles

@@ -36,8 +36,8 @@ from chaosstudio.judge.record import RunRecord
 from chaosstudio.net.secrets import Vault, new_encryption_key
 from chaosstudio.protocols import data_reader
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
+from chaosstudio.proxy.clear_values import ClearValues
 from chaosstudio.proxy.server import running_proxy
-from chaosstudio.proxy.shown import ClearValues
 
 UPLOAD_INTERVAL_S, BATCH = 1.0, 2000
 

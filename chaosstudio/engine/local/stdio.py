@@ -23,10 +23,9 @@ from chaosstudio.proxy.http1.message import ConnectionLost
 from chaosstudio.proxy.memory import Reservation
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.recorder import Recorder
-from chaosstudio.proxy.refusal import REFUSALS, refusal_reply
 from chaosstudio.proxy.replay import replay
 from chaosstudio.proxy.requests import parse_body
-from chaosstudio.proxy.responder import Responder
+from chaosstudio.proxy.responder import REFUSALS, Responder, refusal_reply
 from chaosstudio.proxy.routing import Route
 from chaosstudio.proxy.server import Proxy
 

@@ -16,8 +16,7 @@ from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.search.probes import Harm, Observation, sentences_of
 from chaosstudio.engine.search.search import Search
 from chaosstudio.engine.search.shrinking import BreakingPoint, Shrinker
-from chaosstudio.faults.profile import ProfileSpec
-from chaosstudio.faults.profile_yaml import profile_data
+from chaosstudio.faults.profile import ProfileSpec, profile_data
 from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.advice import Severity
 from chaosstudio.judge.chained import judge_option_advice

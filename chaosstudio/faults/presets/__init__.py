@@ -1,1 +1,32 @@
 """Ready-made profiles. All but `standard` are fitted to the base run's calls (`baseline`)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.kinds import TargetKind
+from chaosstudio.domain.reply import Part
+from chaosstudio.protocols import PROTOCOLS
+
+
+class BaselineCall(NamedTuple):
+    target: str
+    kind: TargetKind
+    tool: str
+    method: str
+    worked: bool = False
+    parts: tuple[Part, ...] = ()
+    """Of a model's reply."""
+    arguments: Json = None
+    """Of a call to a tool."""
+
+
+@dataclass
+class BaselineCalls:
+    calls: Sequence[BaselineCall]
+
+    def to(self, *kinds: TargetKind) -> list[BaselineCall]:
+        """Return the calls to targets of these kinds, in order."""
+        found = (call for call in self.calls if call.kind in kinds)
+        return [call for call in found if call.tool != PROTOCOLS[call.kind].card_tool]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from chaosstudio.domain.reply import Part
 from chaosstudio.faults.base import Fault
 from chaosstudio.faults.damage.corruption import Mode
-from chaosstudio.faults.presets.baseline import BaselineCall
+from chaosstudio.faults.presets import BaselineCall
 from chaosstudio.faults.profile import Injection, ProfileSpec
 from chaosstudio.faults.triggers import AfterNCalls, Always, FirstCallOnly, Probabilistic, Trigger
 from chaosstudio.faults.types.content_filter import ContentFilter

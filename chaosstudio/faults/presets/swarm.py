@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from chaosstudio.domain.kinds import PEER_KINDS, TOOL_KINDS
 from chaosstudio.faults.base import Fault
 from chaosstudio.faults.damage.corruption import Mode
-from chaosstudio.faults.presets.baseline import BaselineCall, BaselineCalls
+from chaosstudio.faults.presets import BaselineCall, BaselineCalls
 from chaosstudio.faults.profile import Injection, ProfileSpec
 from chaosstudio.faults.triggers import AfterNCalls, Always, FirstCallOnly, Probabilistic, Trigger
 from chaosstudio.faults.types.dropped_handoff import DroppedHandoff

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from chaosstudio.data.wording import listed, shortened
 from chaosstudio.domain.kinds import PEER_KINDS, TOOL_KINDS
-from chaosstudio.domain.operations.base import Operation, Repeat
+from chaosstudio.domain.operations import Operation, Repeat
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Catalog
-from chaosstudio.faults.presets.baseline import BaselineCall, BaselineCalls
+from chaosstudio.faults.presets import BaselineCall, BaselineCalls
 from chaosstudio.faults.profile import Injection, ProfileSpec
 from chaosstudio.faults.triggers import AfterNCalls, FirstCallOnly
 from chaosstudio.faults.types.timeout import Timeout

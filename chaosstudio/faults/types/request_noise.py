@@ -8,7 +8,7 @@ from chaosstudio.data.jsondata import Json, Location, path_of, value_at, with_va
 from chaosstudio.domain.identity import is_key_name
 from chaosstudio.domain.reply import Change, NotApplicable, Payload, Reply
 from chaosstudio.faults.base import Fault, Stage
-from chaosstudio.faults.damage.false_values import can_be_falsified, falsified, with_a_typo
+from chaosstudio.faults.damage.corruption import can_be_falsified, falsified, with_a_typo
 from chaosstudio.faults.damage.fields import DataField, JsonPath, choose_field
 
 CHARACTERS_PER_TYPO, MAX_TYPOS = 40, 50

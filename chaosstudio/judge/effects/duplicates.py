@@ -8,7 +8,7 @@ from enum import Enum, auto
 from itertools import pairwise
 
 from chaosstudio.domain.identity import IDEMPOTENCY_KEY, is_key_name
-from chaosstudio.domain.operations.base import Repeat
+from chaosstudio.domain.operations import Repeat
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.effects.writes import Writes, are_worded_alike, content_of, reports_a_failure

@@ -11,7 +11,7 @@ from itertools import groupby
 from chaosstudio.data.jsondata import Json, dump_json, nodes
 from chaosstudio.domain.events import Event, Upstream
 from chaosstudio.domain.kinds import TOOL_KINDS
-from chaosstudio.domain.operations.base import Operation
+from chaosstudio.domain.operations import Operation
 from chaosstudio.domain.operations.statements import SHELL_ARGUMENTS
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call

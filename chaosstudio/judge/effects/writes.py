@@ -12,7 +12,7 @@ from itertools import chain, islice
 
 from chaosstudio.data.jsondata import Json, as_text, leaves
 from chaosstudio.data.wording import word_set
-from chaosstudio.domain.operations.base import Repeat
+from chaosstudio.domain.operations import Repeat
 from chaosstudio.domain.operations.names import CREATES, SENDS, words_in
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call, CallKey

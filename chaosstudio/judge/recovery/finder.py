@@ -12,7 +12,7 @@ from chaosstudio.judge.effects.results import says_it_was_done_before
 from chaosstudio.judge.effects.writes import Writes, are_worded_alike
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.record import RunRecord, after
-from chaosstudio.judge.recovery.base import Recovery, RecoveryKind
+from chaosstudio.judge.recovery import Recovery, RecoveryKind
 from chaosstudio.judge.recovery.read_backs import ReadBacks
 from chaosstudio.judge.recovery.rereads import Rereads
 from chaosstudio.judge.sources.index import Sources

@@ -6,11 +6,11 @@ from itertools import islice
 from chaosstudio.data.jsondata import canonical, dump_json
 from chaosstudio.data.wording import word_set
 from chaosstudio.domain.events import Upstream
-from chaosstudio.domain.operations.base import Repeat
+from chaosstudio.domain.operations import Repeat
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord, after
-from chaosstudio.judge.recovery.base import Recovery, RecoveryKind
+from chaosstudio.judge.recovery import Recovery, RecoveryKind
 from chaosstudio.judge.sources.index import Sources
 from chaosstudio.judge.sources.subjects import SubjectIndex, all_values, differences, nouns_of
 from chaosstudio.judge.sources.values import ValueKind, possible_values_in, stem

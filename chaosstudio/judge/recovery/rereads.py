@@ -6,7 +6,7 @@ from chaosstudio.data.jsondata import canonical
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.recovery.base import Recovery, RecoveryKind
+from chaosstudio.judge.recovery import Recovery, RecoveryKind
 from chaosstudio.judge.sources.index import Sources
 from chaosstudio.judge.sources.needs import LostReply, Needs
 from chaosstudio.judge.sources.subjects import SubjectIndex, all_values, differences, nouns_of

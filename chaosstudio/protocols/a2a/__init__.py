@@ -21,7 +21,7 @@ from chaosstudio.data.jsondata import (
 )
 from chaosstudio.domain.events import Body, Upstream
 from chaosstudio.domain.identity import IDEMPOTENCY_KEY
-from chaosstudio.domain.operations.base import Operation
+from chaosstudio.domain.operations import Operation
 from chaosstudio.domain.operations.statements import tool_operation
 from chaosstudio.domain.reply import Ask, Delivery, Ending, Failure, Part, Payload
 from chaosstudio.domain.scenario import Effect

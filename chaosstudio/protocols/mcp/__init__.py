@@ -1,7 +1,7 @@
 """MCP over streamable HTTP, in the 2025 era (sessions) and the 2026 era (none).
 
-A call is a `tools/call`. `tools` reads and writes tool lists, `discovery` asks a server for its
-list, `mock` answers as a server would, and `clients` knows the client libraries.
+A call is a `tools/call`. `discovery` asks for, reads and writes tool lists, `mock` answers as a
+server would, and `clients` knows the client libraries.
 """
 
 import hashlib
@@ -37,8 +37,8 @@ from chaosstudio.protocols.base import (
     span_id_in,
 )
 from chaosstudio.protocols.mcp import clients, discovery, mock
+from chaosstudio.protocols.mcp.discovery import tools_in
 from chaosstudio.protocols.mcp.mock import FIRST_SESSIONLESS_VERSION, INVALID_REQUEST
-from chaosstudio.protocols.mcp.tools import tools_in
 from chaosstudio.protocols.rules import Converse, Fetch
 
 STEP_KEY = "chaosstudio/step"

@@ -1,4 +1,4 @@
-"""Asking an MCP server for its tools, in either era. The caller does the I/O.
+"""MCP tool lists: reading and writing one, and asking a server for it. The caller does the I/O.
 
 The official client does not serve. It rejects a whole list if one tool's schema is malformed, reads
 a JSON reply of any size, hides a 401, and adds half a second of imports to every experiment.
@@ -9,6 +9,8 @@ from contextlib import suppress
 from importlib.metadata import version
 
 from chaosstudio.data.jsondata import Json, json_or_absent, value_at
+from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import Tool
 from chaosstudio.protocols.rules import Converse, DiscoveryFailed, Fetch, HttpReply, Unsupported
 from chaosstudio.protocols.sse import SseEvent, SseParser
 
@@ -153,3 +155,45 @@ def _check_status(response: HttpReply) -> None:
         raise DiscoveryFailed(f"It answered HTTP {status}. Check the target's headers.")
     if status // 100 != 2:
         raise _Rejected(f"It answered HTTP {status}.")
+
+
+def tools_in(target: str, entries: Json) -> list[Tool]:
+    """Read every entry that has a name, however malformed the rest of it is."""
+    return [
+        _tool(target, entry)
+        for entry in (entries if isinstance(entries, list) else [])
+        if isinstance(value_at(entry, ("name",)), str)
+    ]
+
+
+def _tool(target: str, entry: dict[str, Json]) -> Tool:
+    def hint(name: str) -> Json:
+        return value_at(entry, ("annotations", name))
+
+    writes = hint("readOnlyHint") is False or hint("destructiveHint") is True
+    description = entry.get("description")
+    return Tool(
+        target=target,
+        name=entry["name"],
+        description=description if isinstance(description, str) else "",
+        input_schema=entry.get("inputSchema"),
+        output_schema=entry.get("outputSchema"),
+        effect=Effect.READ if hint("readOnlyHint") is True else Effect.WRITE if writes else None,
+        idempotent=True if hint("idempotentHint") is True else None,
+    )
+
+
+def entry_of(tool: Tool) -> dict[str, Json]:
+    """Write a tool as an entry of a mock's list."""
+    hints = {
+        **({"readOnlyHint": tool.effect is Effect.READ} if tool.effect else {}),
+        **({"idempotentHint": True} if tool.idempotent else {}),
+    }
+    entry = {
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": tool.input_schema or {"type": "object"},
+        "outputSchema": tool.output_schema,
+        "annotations": hints,
+    }
+    return {name: value for name, value in entry.items() if value}

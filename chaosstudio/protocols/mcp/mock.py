@@ -8,7 +8,7 @@ from chaosstudio.domain.mocks import MockReply
 from chaosstudio.domain.recording import RecordedReply, Recording
 from chaosstudio.domain.reply import Delivery
 from chaosstudio.protocols.base import CallRequest, KnownReplies, ProtocolAdapter, Response
-from chaosstudio.protocols.mcp.tools import entry_of
+from chaosstudio.protocols.mcp.discovery import entry_of
 
 SESSION_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 FIRST_SESSIONLESS_VERSION = "2026-07-28"

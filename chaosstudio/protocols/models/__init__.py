@@ -14,7 +14,7 @@ from typing import ClassVar
 from chaosstudio.credentials.search import credential_fields
 from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent, leaves
 from chaosstudio.domain.events import Upstream
-from chaosstudio.domain.operations.base import Operation
+from chaosstudio.domain.operations import Operation
 from chaosstudio.domain.reply import Ask, Delivery, Ending, Failure, Part, Payload
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Tool

@@ -2,27 +2,58 @@
 
 import hashlib
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Protocol, Self
+from email.utils import parsedate_to_datetime
+from typing import Annotated, Protocol, Self
 
 import httpx
+from pydantic import AfterValidator, Field, StringConstraints
 
 from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.base_models import Name, Spec
 from chaosstudio.data.jsondata import Json, canonical, json_bytes, json_or_absent, value_at
 from chaosstudio.data.wording import shortened, storable
+from chaosstudio.domain.kinds import DEFAULT_MODEL_KIND, ModelKind
 from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.scenario import Url
 from chaosstudio.judge.asking import Consultation, Result, read_reply
 from chaosstudio.judge.base import Cost, JudgeUnavailable, Ruling, Undecided
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.rubric import TRIAL_QUESTION, VERSION, JudgeQuestion, Opinion
-from chaosstudio.net.egress import EgressPolicy, EgressRefused
-from chaosstudio.net.llm.pacing import asked_wait_s
-from chaosstudio.net.llm.providers import JudgeSpec
-from chaosstudio.net.transports import GuardedTransport, read_limited
+from chaosstudio.net.egress import EgressPolicy, EgressRefused, GuardedTransport, read_limited
 from chaosstudio.protocols import MODELS
 from chaosstudio.protocols.models import Question, UnusableReply
 from chaosstudio.traces.usage import Usage
+
+
+def _check_key(key: str) -> str:
+    if len(key) > 4000 or not (key.isascii() and key.isprintable()):
+        raise ValueError("A key is one line of printable ASCII.")
+    return key
+
+
+ApiKey = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_check_key)]
+
+
+class JudgeSpec(Spec):
+    """An LLM judge."""
+
+    read_only = frozenset({"has_api_key", "source"})
+
+    provider: ModelKind = DEFAULT_MODEL_KIND
+    """`openai` stands for any compatible server."""
+    url: Url | None = None
+    """The base URL, as the provider's SDK takes it. By default, the provider's own."""
+    model: Name
+    api_key: ApiKey | None = Field(None, repr=False)
+    """Never shown again. Left out, the stored one stays."""
+
+    @property
+    def base_url(self) -> str:
+        return self.url or MODELS[self.provider].default_url
+
 
 ATTEMPTS = 3
 TIMEOUT_S, TRIAL_TIMEOUT_S = 300, 30
@@ -176,3 +207,15 @@ class LlmJudge:
     def _unavailable(self, cause: str) -> JudgeUnavailable:
         where = f"The judge {self.name} at {self._url.netloc.decode()}"
         return JudgeUnavailable(self._redactor.text(f"{where} {cause}."))
+
+
+def asked_wait_s(headers: Mapping[str, str]) -> float | None:
+    """Read the wait from Retry-After, or from the finer header that OpenAI adds."""
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(ValueError):
+            if (seconds := float(headers.get(name, "")) / per_second) >= 0:
+                return seconds
+    with suppress(ValueError, OverflowError):
+        until = parsedate_to_datetime(headers.get("retry-after", ""))
+        return max(until.timestamp() - time.time(), 0)
+    return None

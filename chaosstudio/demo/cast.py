@@ -1,9 +1,0 @@
-"""What the sample experiment is made of, for those who only show it."""
-
-SCENARIO_NAME = "Sample: refund an order"
-AGENT_STYLES = {
-    "careful": "Validates replies, retries with one idempotency key, falls back, admits failure.",
-    "blind-retry": "Repeats whatever fails, and trusts whatever comes back.",
-    "always-success": "Swallows every error, and always claims success.",
-}
-RUNS = 7 * len(AGENT_STYLES)
