@@ -21,6 +21,8 @@ from chaosstudio.judge.verifiers import RULES
 from tests.support.processes import environment
 
 CHECKOUT = Path(__file__).parents[1]
+DOCS = sorted(CHECKOUT.glob("docs/*.md"))
+PAGES = [*DOCS, *(CHECKOUT / name for name in ("README.md", "CHANGELOG.md", "examples/README.md"))]
 
 
 def page(name):
@@ -29,6 +31,41 @@ def page(name):
 
 def first_block(name, language):
     return re.search(rf"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
+
+
+def prose(path):
+    return re.sub(r"^```.*?^```$", "", path.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def links(path):
+    """The relative links of a page, each as a file and an anchor."""
+    for link in re.findall(r"\]\(([^)\s]+)\)", prose(path)):
+        if not re.match(r"\w+:", link):
+            name, _, anchor = link.partition("#")
+            yield (path.parent / name).resolve() if name else path, anchor
+
+
+def anchors(path):
+    """The anchors that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(CHECKOUT)))
+def test_every_link_leads_to_a_file_and_a_heading(path):
+    broken = [
+        f"{file.name}#{anchor}"
+        for file, anchor in links(path)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    listed = {file for file, _ in links(CHECKOUT / "README.md")}
+
+    assert [path.name for path in DOCS if path.resolve() not in listed] == []
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -77,6 +114,14 @@ def test_the_example_scenario_is_valid():
 
 def test_the_example_experiment_file_is_valid():
     assert YamlText(first_block("experiment-file.md", "yaml")).as_a(ExperimentFile).trials == 3
+
+
+@pytest.mark.parametrize("name", ["agents.md", "explore.md"])
+def test_the_scenarios_of_a_how_to_are_valid(name):
+    blocks = re.findall(r"```yaml\n(scenario:.*?)```", page(name), re.DOTALL)
+
+    assert blocks
+    assert all(YamlText(block).as_a(ExperimentFile).scenario.targets for block in blocks)
 
 
 def test_the_walk_through_works_as_it_is_written(studio, shop):
