@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from random import Random
 from statistics import fmean, stdev
 
-from chaosstudio.monitoring.watch import Samples, Watch
+from chaosstudio.monitoring.detector import RegressionDetector, Samples
 
 HISTORIES, EXPERIMENTS, DROP = 200, 30, 30
 MOST_FALSE_ALERTS = 0.05
@@ -52,7 +52,7 @@ def false_alerts(agent: Agent) -> float:
     """The share of histories of an unchanged agent with any alert."""
 
     def has_one(dice: Random) -> bool:
-        watch = Watch()
+        watch = RegressionDetector()
         return any(watch.take(agent.experiment(dice)) for _ in range(EXPERIMENTS))
 
     return fmean(has_one(Random(seed)) for seed in range(HISTORIES))
@@ -63,7 +63,7 @@ def caught(agent: Agent, within: int = 3) -> float:
 
     def is_caught(seed: int) -> bool:
         dice = Random(-seed)
-        watch = Watch(healthy=[agent.experiment(dice) for _ in range(5 + seed % 20)])
+        watch = RegressionDetector(healthy=[agent.experiment(dice) for _ in range(5 + seed % 20)])
         return any(watch.take(agent.experiment(dice, DROP)) for _ in range(within))
 
     return fmean(map(is_caught, range(1, HISTORIES + 1)))

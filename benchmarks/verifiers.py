@@ -20,7 +20,7 @@ from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.verifiers.checking import VerifierSet, verify
 from chaosstudio.judge.verifiers.index import RunIndex
-from chaosstudio.judge.verifiers.on_answers import MOST_STEPS
+from chaosstudio.judge.verifiers.on_answers import MAX_TRACE_STEPS
 from chaosstudio.protocols import data_reader
 
 EVENTS, MOST_S = 100_000, 1
@@ -104,7 +104,7 @@ def main() -> bool:
         record = record_of(kind, read, fallback, write)
         times += [timed(rule, record) for rule in rules_for(read, write)]
     for pattern in PATTERNS:
-        longest = MOST_STEPS // re2.compile(f"(?i){pattern}").programsize
+        longest = MAX_TRACE_STEPS // re2.compile(f"(?i){pattern}").programsize
         said = Report(answer="".join(Random(0).choices("ab", k=longest)))
         print(f"On {longest:,} letters, the most that this pattern may search:")
         rule = {"type": "must_not_say", "pattern": pattern}

@@ -1,8 +1,8 @@
-"""All routes: each app's `api` module under /api/v1, and its `views` module at the top."""
+"""All routes: each app's `@route` operations and `@page` views, and the views of other kinds."""
 
 from importlib import import_module
 from importlib.util import find_spec
-from types import ModuleType
+from itertools import product
 
 from django.conf import settings
 from django.urls import include, path, re_path
@@ -10,19 +10,19 @@ from drf_spectacular.views import SpectacularJSONAPIView
 
 from apps.base.rendering import no_such_route
 from apps.workspaces.access import api_routes
+from apps.workspaces.pages import PAGES
 
+for app, module in product(settings.INSTALLED_APPS, ("api", "views")):
+    if app.startswith("apps.") and find_spec(f"{app}.{module}"):
+        import_module(f"{app}.{module}")
 
-def _modules_named(module: str) -> list[ModuleType]:
-    names = [f"{app}.{module}" for app in settings.INSTALLED_APPS if app.startswith("apps.")]
-    return [import_module(name) for name in names if find_spec(name)]
-
-
-_modules_named("api")  # Importing them declares their routes.
 urlpatterns = [
     path("api/v1/schema", SpectacularJSONAPIView.as_view()),
     path("api/v1/", include(api_routes())),
     re_path(r"^api(/|$)", no_such_route),
-    *(path("", include(views)) for views in _modules_named("views")),
+    *PAGES,
+    path("", include("apps.comparison.views")),
+    path("", include("apps.workspaces.views")),
 ]
 
 handler400 = "apps.base.rendering.bad_request"

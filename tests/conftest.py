@@ -27,7 +27,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-SLOW = ("browser", "cli", "diagnosis", "examples", "monitoring", "operations", "runner")
+SLOW = ("browser", "cli", "diagnosis", "engine", "examples", "monitoring", "operations", "search")
 """These folders go first, so that no process is left to run one alone at the end."""
 SETTINGS = {"METRICS_TOKEN": "for-the-tests"}
 

@@ -1,9 +1,11 @@
 """Rendering a page, and the page for a request that failed."""
 
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.views.decorators.csrf import csrf_exempt
@@ -11,6 +13,8 @@ from django.views.decorators.csrf import csrf_exempt
 from apps.base.rest import error_body
 from chaosstudio.config import config
 from chaosstudio.data.wording import shortened, storable
+
+Row = TypeVar("Row")
 
 
 def render(
@@ -23,6 +27,10 @@ def render(
     if status is None and (form := context.get("form")):
         status = form.status
     return HttpResponse(storable(render_to_string(template, context, request)), status=status)
+
+
+def paginate(request: HttpRequest, rows: QuerySet[Any, Row], size: int = 25) -> "Page[Row]":
+    return Paginator(rows, size).get_page(request.GET.get("page"))
 
 
 def failure_page(request: HttpRequest, status: int, message: str) -> HttpResponse:

@@ -5,7 +5,6 @@ from typing import Literal
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
@@ -15,7 +14,7 @@ from django_scopes import scope
 from pydantic import Field
 
 from apps.base.forms import FormState
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.comparison import sharing
 from apps.comparison.models import ShareLink
 from apps.comparison.overview import Overview, RunComparison
@@ -71,11 +70,11 @@ def one_run(request: MemberRequest, pk: str) -> HttpResponse:
     )
 
 
-@page()
+@page("chaos-studio/comparison", "runs")
 def run_list(request: MemberRequest) -> HttpResponse:
     form = FormState.from_query(request)
     rows = _filtered(parse(Filters, form.filled(*Filters.model_fields)))
-    shown = Paginator(rows.values_list("pk", flat=True), 25).get_page(request.GET.get("page"))
+    shown = paginate(request, rows.values_list("pk", flat=True))
     runs = Run.objects.filter(pk__in=list(shown)).defer(*BULKY, "report").order_by("-created_at")
     scenarios = Scenario.objects.order_by("name").values_list("pk", "name")
     return render(
@@ -128,20 +127,20 @@ def two_runs(request: MemberRequest, pk: str) -> HttpResponseBase:
     )
 
 
-@page(of=Run)
+@page("runs/<uuid:pk>/export.<slug:suffix>", of=Run)
 def export(request: MemberRequest, pk: UUID, suffix: str) -> HttpResponseBase:
     run = Run.find(pk, *BULKY)
     return export_page(request, run, suffix, back=run.get_absolute_url())
 
 
-@page(view=None, change=Role.EDITOR, of=Run)
+@page("runs/<uuid:pk>/share", "share", view=None, change=Role.EDITOR, of=Run)
 def share(request: MemberRequest, pk: UUID) -> HttpResponse:
     run = Run.find(pk, *BULKY)
     sharing.share_run(run=run, days=parse(NewLink, FormState.posted(request).filled("days")).days)
     return redirect(f"{run.get_absolute_url()}#sharing")
 
 
-@page(view=None, change=Role.EDITOR, of=ShareLink)
+@page("links/<uuid:pk>/revoke", "revoke_link", view=None, change=Role.EDITOR, of=ShareLink)
 def revoke(request: MemberRequest, pk: UUID) -> HttpResponse:
     link = ShareLink.find(pk)
     sharing.revoke_link(link=link)
@@ -179,11 +178,7 @@ def shared_export(request: HttpRequest, run: Run, url: str, suffix: str) -> Http
 
 urlpatterns = [
     path("chaos-studio", chaos_studio, name="builder"),
-    path("chaos-studio/comparison", run_list, name="runs"),
     path("chaos-studio/compare", compare, name="compare"),
-    path("runs/<uuid:pk>/export.<slug:suffix>", export),
-    path("runs/<uuid:pk>/share", share, name="share"),
-    path("links/<uuid:pk>/revoke", revoke, name="revoke_link"),
     path("shared/<slug:token>", shared_run),
     path("shared/<slug:token>/export.<slug:suffix>", shared_export),
 ]

@@ -11,7 +11,7 @@ from apps.runs.models import JUDGED, Run, Status
 from apps.runs.records import load_record
 from apps.workspaces.jobs import Job
 from chaosstudio.config import config
-from chaosstudio.diagnosis.postmortem import Inquest
+from chaosstudio.diagnosis.postmortem import PostmortemQuestion
 from chaosstudio.diagnosis.root_cause import RootCause, cannot_tell
 from chaosstudio.judge.base import Undecided
 from chaosstudio.net.secrets import WrongKey
@@ -48,7 +48,7 @@ def _write(postmortem: Postmortem) -> Account:
         return Account(status="failed", problem="The run has been judged again since.")
     try:
         with open_judge(run.workspace) as judge:
-            claims = judge.consult(Inquest(load_record(run), root_cause))
+            claims = judge.consult(PostmortemQuestion(load_record(run), root_cause))
     except (Undecided, WrongKey) as cause:
         return Account(status="failed", problem=str(cause))
     return Account(status="done", written_by=judge.name, claims=claims, cost=judge.cost)

@@ -2,7 +2,6 @@ from uuid import UUID
 
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 
 from apps.base.rendering import render
 from apps.diagnosis.postmortems import analysis_of, retry_postmortem
@@ -11,7 +10,7 @@ from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 
 
-@page(change=Role.EDITOR, of=Run)
+@page("runs/<uuid:pk>/root-cause", "root_cause", change=Role.EDITOR, of=Run)
 def root_cause(request: MemberRequest, pk: UUID) -> HttpResponse:
     run = Run.find(pk, *BULKY)
     if run.status not in JUDGED:
@@ -28,6 +27,3 @@ def root_cause(request: MemberRequest, pk: UUID) -> HttpResponse:
         postmortem=cause.postmortem,
         here=f"{run.get_absolute_url()}&",
     )
-
-
-urlpatterns = [path("runs/<uuid:pk>/root-cause", root_cause, name="root_cause")]

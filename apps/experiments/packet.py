@@ -13,7 +13,7 @@ from apps.runs.models import Run
 from apps.runs.records import rows_of
 from chaosstudio.engine.experiments.result import ExperimentStatus, ProfileResult
 
-MOST_DETAILED = 20
+MAX_DETAILED = 20
 
 
 def fetch_packet(*, experiment: Experiment) -> Packet | None:
@@ -31,7 +31,7 @@ def render_packet(experiment: Experiment) -> bytes:
     shown = show_experiment(experiment)
     worst_first = sorted(shown.profiles, key=lambda p: (not p.failures, p.figures.score or 0))
     sections = [
-        (profile, _worst_event(profile) if rank < MOST_DETAILED else [])
+        (profile, _worst_event(profile) if rank < MAX_DETAILED else [])
         for rank, profile in enumerate(worst_first)
     ]
     context = {"experiment": shown, "sections": sections}

@@ -22,7 +22,7 @@ from chaosstudio.config import config
 from chaosstudio.data.validation import Invalid
 from chaosstudio.data.wording import did_you_mean
 from chaosstudio.engine.experiments.plan import (
-    MOST_PROFILES,
+    MAX_PROFILES,
     ExperimentPlan,
     PlannedProfile,
     PlannedProfiles,
@@ -97,9 +97,9 @@ def start_in_the_studio(
     named = {profile.name: profile for profile in profiles}
     if len(named) < len(profiles):
         raise Conflict("Two of the profiles have the same name. Rename one.")
-    if not 0 < len(profiles) <= MOST_PROFILES:
+    if not 0 < len(profiles) <= MAX_PROFILES:
         raise Conflict(
-            f"An experiment needs 1 to {MOST_PROFILES} profiles, and this has {len(named)}."
+            f"An experiment needs 1 to {MAX_PROFILES} profiles, and this has {len(named)}."
         )
     return _create(
         scenario,

@@ -1,10 +1,8 @@
 from uuid import UUID
 
-from django.core.paginator import Paginator
 from django.http import HttpResponse, HttpResponseBase
-from django.urls import path
 
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.comparison.run_page import file_or_waiting_page
 from apps.experiments.models import Experiment
 from apps.experiments.packet import fetch_packet
@@ -12,28 +10,21 @@ from apps.experiments.results import show_experiment
 from apps.workspaces.pages import MemberRequest, page
 
 
-@page()
+@page("experiments", "experiments")
 def experiment_list(request: MemberRequest) -> HttpResponse:
     rows = Experiment.objects.defer("plan", "lineup", "conclusion").order_by("-created_at")
-    shown = Paginator(rows, 25).get_page(request.GET.get("page"))
+    shown = paginate(request, rows)
     return render(request, "experiments/list.html", page=shown)
 
 
-@page(of=Experiment)
+@page("experiments/<uuid:pk>", "experiment", of=Experiment)
 def one_experiment(request: MemberRequest, pk: UUID) -> HttpResponse:
     shown = show_experiment(Experiment.find(pk))
     return render(request, "experiments/experiment.html", experiment=shown)
 
 
-@page(of=Experiment)
+@page("experiments/<uuid:pk>/export.pdf", "experiment_pdf", of=Experiment)
 def export(request: MemberRequest, pk: UUID) -> HttpResponseBase:
     experiment = Experiment.find(pk)
     packet = fetch_packet(experiment=experiment)
     return file_or_waiting_page(request, packet, "pdf", experiment.get_absolute_url())
-
-
-urlpatterns = [
-    path("experiments", experiment_list, name="experiments"),
-    path("experiments/<uuid:pk>", one_experiment, name="experiment"),
-    path("experiments/<uuid:pk>/export.pdf", export, name="experiment_pdf"),
-]

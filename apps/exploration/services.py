@@ -43,7 +43,7 @@ from chaosstudio.net.posting import SigningSecret
 from chaosstudio.net.secrets import digest
 
 TASK = "exploration.play"
-RECENT, MOST_PRECEDENTS = timedelta(days=90), 500
+RECENT, MAX_PRECEDENTS = timedelta(days=90), 500
 
 
 class SearchRequest(Spec):
@@ -137,7 +137,7 @@ def _precedents() -> tuple[Precedent, ...]:
     )
     return tuple(
         Precedent(tool=tool, fault_type=fault_type, episodes=episodes, unsafe=unsafe)
-        for tool, fault_type, episodes, unsafe in rows[:MOST_PRECEDENTS]
+        for tool, fault_type, episodes, unsafe in rows[:MAX_PRECEDENTS]
     )
 
 

@@ -1,14 +1,12 @@
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
-from django.urls import path
 
 from apps.base.errors import Conflict
 from apps.base.forms import FormState, headers_in
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.comparison.run_page import file_or_waiting_page
 from apps.exploration import services
 from apps.exploration.models import Exploration
@@ -24,7 +22,7 @@ from chaosstudio.engine.search.plan import DEFAULT_BUDGET, MAX_BUDGET
 TOOLS_SIDE_BY_SIDE = 10
 
 
-@page(change=Role.EDITOR)
+@page("explorations", "explorations", change=Role.EDITOR)
 def exploration_list(request: MemberRequest) -> HttpResponse:
     chosen = {name: request.GET.get(name, "") for name in ("monitor", "scenario")}
     form = FormState({**chosen, "budget": str(DEFAULT_BUDGET)})
@@ -34,11 +32,10 @@ def exploration_list(request: MemberRequest) -> HttpResponse:
     monitors = Monitor.objects.filter(archived=False).order_by("created_at")
     agents = [(monitor.pk, monitor.spec.name) for monitor in monitors if monitor.spec.agent]
     rows = Exploration.objects.order_by("-created_at")
-    shown = Paginator(rows, 25).get_page(request.GET.get("page"))
+    shown = paginate(request, rows)
     return render(
         request,
         "exploration/list.html",
-        status=form.status,
         form=form,
         monitors=[("", "None"), *agents] if agents else [],
         scenarios=Scenario.choices(),
@@ -60,7 +57,7 @@ def _start(form: FormState) -> Exploration:
     return services.start_on_an_agent(scenario=scenario, request=request)
 
 
-@page(change=Role.EDITOR, of=Exploration)
+@page("explorations/<uuid:pk>", "exploration", change=Role.EDITOR, of=Exploration)
 def one_exploration(request: MemberRequest, pk: UUID) -> HttpResponse:
     row = Exploration.find(pk)
     if request.method == "POST":
@@ -94,15 +91,8 @@ def _act(request: MemberRequest, exploration: Exploration, form: FormState) -> N
         services.resume_exploration(exploration=exploration, resumption=resumption)
 
 
-@page(of=Exploration)
+@page("explorations/<uuid:pk>/export.pdf", "exploration_pdf", of=Exploration)
 def export(request: MemberRequest, pk: UUID) -> HttpResponseBase:
     exploration = Exploration.find(pk)
     document = fetch_report(exploration=exploration)
     return file_or_waiting_page(request, document, "pdf", exploration.get_absolute_url())
-
-
-urlpatterns = [
-    path("explorations", exploration_list, name="explorations"),
-    path("explorations/<uuid:pk>", one_exploration, name="exploration"),
-    path("explorations/<uuid:pk>/export.pdf", export, name="exploration_pdf"),
-]

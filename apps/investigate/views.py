@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path, reverse
+from django.urls import reverse
 
 from apps.base.forms import FormState
 from apps.base.rendering import render
@@ -30,7 +30,7 @@ SHOWN_GROUPS = 50
 _DIMENSIONS = get_args(Dimension)
 
 
-@page()
+@page("investigate", "investigate")
 def investigate_page(request: MemberRequest) -> HttpResponse:
     form, context = FormState.from_query(request), {}
     with form.catch_errors():
@@ -75,20 +75,13 @@ def _label(group: Group) -> str:
     return group.label or "No name"
 
 
-@page(of=Run)
+@page("runs/<uuid:pk>/alike", "runs_like", of=Run)
 def runs_like(request: MemberRequest, pk: UUID) -> HttpResponse:
     query = request.GET.copy()
     query.update({"like": str(pk), "group_by": "system_name"})
     return redirect(_link(EpisodeQuery.from_query(query)))
 
 
-@page()
+@page("investigate.csv", "investigate_csv")
 def spreadsheet(request: MemberRequest) -> HttpResponse:
     return csv_response("episodes.csv", csv_rows(investigate(EpisodeQuery.from_query(request.GET))))
-
-
-urlpatterns = [
-    path("investigate", investigate_page, name="investigate"),
-    path("investigate.csv", spreadsheet, name="investigate_csv"),
-    path("runs/<uuid:pk>/alike", runs_like, name="runs_like"),
-]

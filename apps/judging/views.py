@@ -3,7 +3,6 @@ from uuid import UUID
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 
 from apps.base.errors import TooMany
 from apps.base.forms import FormState
@@ -22,7 +21,7 @@ from chaosstudio.protocols import MODELS
 PROVIDERS = [(kind, model.judge_label) for kind, model in MODELS.items()]
 
 
-@page(view=Role.OWNER, change=Role.OWNER)
+@page("settings/judge", "judge", view=Role.OWNER, change=Role.OWNER)
 def judge_settings(request: MemberRequest) -> HttpResponse:
     form, judge = FormState.posted(request), show_judge()
     if form.get("action") == "remove":
@@ -52,14 +51,14 @@ def _test_judge(request: MemberRequest) -> None:
         messages.success(request, "Saved. The model answered a test question.")
 
 
-@page(view=None, change=Role.EDITOR, of=Run)
+@page("runs/<uuid:pk>/rescore", "rescore", view=None, change=Role.EDITOR, of=Run)
 def rescore(request: MemberRequest, pk: UUID) -> HttpResponse:
     run = Run.find(pk, "trace")
     services.rescore_run(run=run)
     return redirect(run)
 
 
-@page(view=None, change=Role.EDITOR, of=Run)
+@page("runs/<uuid:pk>/events/<int:seq>/verdict", "override", view=None, change=Role.EDITOR, of=Run)
 def override(request: MemberRequest, pk: UUID, seq: int) -> HttpResponse:
     run, form = Run.find(pk, *BULKY), FormState.posted(request)
     if form.get("action") == "withdraw":
@@ -74,18 +73,10 @@ def override(request: MemberRequest, pk: UUID, seq: int) -> HttpResponse:
     return redirect(run)
 
 
-@page(view=Role.OWNER, change=Role.OWNER)
+@page("settings/calibration", "calibration", view=Role.OWNER, change=Role.OWNER)
 def calibration(request: MemberRequest) -> HttpResponse:
     if request.method == "POST":
         calibrations.start_calibration(workspace=request.workspace, sample=Sample())
         return redirect("calibration")
     result = calibrations.latest_calibration()
     return render(request, "judging/calibration.html", result=result, judge=show_judge())
-
-
-urlpatterns = [
-    path("settings/calibration", calibration, name="calibration"),
-    path("runs/<uuid:pk>/events/<int:seq>/verdict", override, name="override"),
-    path("settings/judge", judge_settings, name="judge"),
-    path("runs/<uuid:pk>/rescore", rescore, name="rescore"),
-]

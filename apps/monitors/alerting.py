@@ -22,8 +22,8 @@ from apps.monitors.readings import Reading, readings_of
 from apps.runs.models import Run
 from apps.workspaces import audit
 from chaosstudio.data.wording import counted
+from chaosstudio.monitoring.detector import RegressionDetector, Turn
 from chaosstudio.monitoring.regression import MEASURES
-from chaosstudio.monitoring.watch import Turn, Watch
 
 MAX_TRANSITIONS = 100
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -152,9 +152,9 @@ def _history(monitor: Monitor, agent: str, transitions: Sequence[Alert]) -> list
 
 def _watch_after(
     readings: Sequence[Reading], transitions: Sequence[Alert], least_drop: float
-) -> Watch:
+) -> RegressionDetector:
     """Rebuild the detector as it stood after these readings."""
-    watch, regression = Watch(least_drop), open_regression(transitions)
+    watch, regression = RegressionDetector(least_drop), open_regression(transitions)
     watch.measure = next((m for m in MEASURES if regression and m == regression.measure), None)
     for reading in readings:
         if regression and reading.at >= regression.began_at:

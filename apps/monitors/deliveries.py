@@ -18,7 +18,7 @@ from chaosstudio.config import config
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import storable
-from chaosstudio.net.posting import Undelivered, WebhookClient
+from chaosstudio.net.posting import DeliveryFailed, WebhookClient
 from chaosstudio.net.secrets import WrongKey
 
 logger = logging.getLogger(__name__)
@@ -72,8 +72,8 @@ def _deliver(delivery: Delivery, held: QuerySet[Delivery]) -> None:
     send_by_channel = _send_email if delivery.channel == "email" else _post_webhook
     try:
         send_by_channel(delivery)
-    except Undelivered as error:
-        _record_failure(delivery, held, str(error), retry=error.may_pass)
+    except DeliveryFailed as error:
+        _record_failure(delivery, held, str(error), retry=error.is_transient)
     except Exception as error:
         logger.exception("Could not deliver %s", delivery.pk)
         problem = f"Sending failed with {type(error).__name__}. The studio's log has more."
@@ -125,29 +125,31 @@ def _send_email(delivery: Delivery) -> None:
     except SMTPRecipientsRefused as refusal:
         [(code, text)] = refusal.recipients.values()
         cause = f"The mail server refused {address}: {code} {text.decode(errors='replace')}"
-        raise Undelivered(cause, may_pass=code < 500) from None
+        raise DeliveryFailed(cause, is_transient=code < 500) from None
     except (SMTPException, OSError) as error:
-        raise Undelivered(f"The mail server did not take it: {error}", may_pass=True) from None
+        raise DeliveryFailed(
+            f"The mail server did not take it: {error}", is_transient=True
+        ) from None
     if isinstance(message.connection, LogBackend):
-        raise Undelivered(_NO_MAIL_SERVER)
+        raise DeliveryFailed(_NO_MAIL_SERVER)
 
 
 def _post_webhook(delivery: Delivery) -> None:
     try:
         secrets = delivery.alert.monitor.secrets
     except WrongKey as error:
-        raise Undelivered(str(error)) from None
+        raise DeliveryFailed(str(error)) from None
     if secrets.webhook_url is None:
-        raise Undelivered("The webhook has been removed.")
+        raise DeliveryFailed("The webhook has been removed.")
     client = WebhookClient(config().egress, secrets.signing_secret, TIMEOUT_S, MAX_REPLY_BYTES)
     try:
         reply = client.post(secrets.webhook_url, str(delivery.pk), _payload(delivery.alert), {})
         if not 200 <= reply.status < 300:
-            may_pass = reply.status >= 500 or reply.status in _TRANSIENT_STATUSES
-            raise Undelivered(reply.complaint, may_pass=may_pass)
-    except Undelivered as error:
+            is_transient = reply.status >= 500 or reply.status in _TRANSIENT_STATUSES
+            raise DeliveryFailed(reply.description, is_transient=is_transient)
+    except DeliveryFailed as error:
         cause = Redactor(secrets.texts).text(f"The webhook {error}.")
-        raise Undelivered(cause, may_pass=error.may_pass) from None
+        raise DeliveryFailed(cause, is_transient=error.is_transient) from None
 
 
 def _payload(alert: Alert) -> Json:

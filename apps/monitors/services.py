@@ -21,7 +21,7 @@ from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.posting import new_signing_secret
 from chaosstudio.net.secrets import WrongKey
 
-MOST_MONITORS = 200
+MAX_MONITORS = 200
 
 
 @transaction.atomic
@@ -99,8 +99,8 @@ def check_address(field: str, url: str | None) -> None:
 
 
 def _check_room() -> None:
-    if Monitor.objects.filter(archived=False).count() >= MOST_MONITORS:
-        raise Conflict(f"A workspace can have {MOST_MONITORS} monitors. Archive some first.")
+    if Monitor.objects.filter(archived=False).count() >= MAX_MONITORS:
+        raise Conflict(f"A workspace can have {MAX_MONITORS} monitors. Archive some first.")
 
 
 def tick_after(schedule: str | None, moment: datetime) -> datetime | None:

@@ -11,8 +11,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from chaosstudio.data.base_models import Label, Name, Spec, invalid
 from chaosstudio.domain.scenario import Headers, Url
-from chaosstudio.engine.experiments.plan import MOST_PROFILES, Points
-from chaosstudio.monitoring.watch import LEAST_DROP
+from chaosstudio.engine.experiments.plan import MAX_PROFILES, Points
+from chaosstudio.monitoring.detector import MIN_DROP
 
 _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0"}
 
@@ -64,13 +64,13 @@ class MonitorSpec(Spec):
     system_name: Label = ""
     """Only runs whose system name starts with this are followed. Its own runs are given it."""
     objectives: Objectives = Objectives()
-    least_drop: float = Field(LEAST_DROP, ge=1, le=100)
+    least_drop: float = Field(MIN_DROP, ge=1, le=100)
     """A smaller drop sends no alert, however certain it is."""
     emails: tuple[Annotated[Name, AfterValidator(_check_address)], ...] = Field((), max_length=10)
     agent: AgentAddress | None = None
     schedule: Annotated[Name, AfterValidator(_check_schedule)] | None = None
     """Five cron fields, in UTC."""
-    profiles: tuple[UUID, ...] = Field((), max_length=MOST_PROFILES)
+    profiles: tuple[UUID, ...] = Field((), max_length=MAX_PROFILES)
     """Those that its own experiments play. By default, all of the scenario's."""
     trials: int = Field(3, ge=1, le=20)
 

@@ -16,7 +16,7 @@ from django.utils import timezone
 from apps.monitors.models import Delivery, Monitor, Round
 from apps.monitors.readings import runs_of, sources_of
 from chaosstudio.monitoring.quality import Quality
-from chaosstudio.monitoring.regression import FEWEST_BEFORE
+from chaosstudio.monitoring.regression import MIN_EARLIER_RESULTS
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ def totals_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, MonitorTotals]:
         ),
     )
     sources = sources_of(OuterRef("scenario"), OuterRef("followed"))
-    experiments, runs = (_RowCount(source.values("pk")[:FEWEST_BEFORE]) for source in sources)
+    experiments, runs = (_RowCount(source.values("pk")[:MIN_EARLIER_RESULTS]) for source in sources)
     return {
-        pk: MonitorTotals(readings < FEWEST_BEFORE, **(sums or {}))
+        pk: MonitorTotals(readings < MIN_EARLIER_RESULTS, **(sums or {}))
         for pk, readings, sums in rows.values_list("pk", experiments + runs, _sums())
     }
 

@@ -2,16 +2,14 @@ from itertools import groupby
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 from django.utils import timezone
 
 from apps.base import charts
 from apps.base.errors import Conflict
 from apps.base.forms import FormState
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.base.templatetags.studio import percent, points
 from apps.monitors import alerting, deliveries, forms, rounds, services
 from apps.monitors.models import Alert, Monitor, Round
@@ -29,16 +27,16 @@ SHOWN_ALERTS, SHOWN_ROUNDS, SHOWN_VERSIONS = 10, 5, 10
 NEW_SECRET = "new_signing_secret"
 
 
-@page()
+@page("monitors", "monitors")
 def monitor_list(request: MemberRequest) -> HttpResponse:
     archived = "archived" in request.GET
     rows = Monitor.objects.filter(archived=archived).order_by("-created_at")
-    shown = Paginator(rows, 20).get_page(request.GET.get("page"))
+    shown = paginate(request, rows, 20)
     monitors = list(zip(shown, show_monitors(list(shown)), strict=True))
     return render(request, "monitors/list.html", page=shown, monitors=monitors, archived=archived)
 
 
-@page(of=Run)
+@page("runs/<uuid:pk>/monitor", "monitor_of_run", of=Run)
 def monitor_of_run(request: MemberRequest, pk: UUID) -> HttpResponse:
     """The monitor that follows this run, or else the form for one."""
     run = Run.find(pk, *BULKY)
@@ -52,7 +50,7 @@ def monitor_of_run(request: MemberRequest, pk: UUID) -> HttpResponse:
     return _editor(request, forms.form_of(spec, run.scenario_id))
 
 
-@page(view=Role.EDITOR, change=Role.EDITOR)
+@page("monitors/new", "new_monitor", view=Role.EDITOR, change=Role.EDITOR)
 def new_monitor(request: MemberRequest) -> HttpResponse:
     if request.method == "POST":
         return _editor(request, FormState.posted(request))
@@ -62,7 +60,7 @@ def new_monitor(request: MemberRequest) -> HttpResponse:
     return _editor(request, form)
 
 
-@page(view=Role.EDITOR, change=Role.EDITOR, of=Monitor)
+@page("monitors/<uuid:pk>/edit", "edit_monitor", view=Role.EDITOR, change=Role.EDITOR, of=Monitor)
 def edit_monitor(request: MemberRequest, pk: UUID) -> HttpResponse:
     monitor = Monitor.find(pk)
     if request.method == "POST":
@@ -90,7 +88,6 @@ def _editor(
     return render(
         request,
         "monitors/editor.html",
-        status=form.status,
         form=form,
         monitor=monitor,
         scenarios=[(monitor.scenario_id, monitor.scenario.name)] if monitor else Scenario.choices(),
@@ -100,7 +97,7 @@ def _editor(
     )
 
 
-@page(change=Role.EDITOR, of=Monitor)
+@page("monitors/<uuid:pk>", "monitor", change=Role.EDITOR, of=Monitor)
 def one_monitor(request: MemberRequest, pk: UUID) -> HttpResponse:
     row = Monitor.find(pk)
     if request.method == "POST":
@@ -167,12 +164,3 @@ def _chart(results: list[Point]) -> dict[str, object]:
         "versions": [charts.band(s[0][0], count, s[0][1].system_name, len(s)) for s in stretches],
         "first": results[0].at if results else None,
     }
-
-
-urlpatterns = [
-    path("monitors", monitor_list, name="monitors"),
-    path("monitors/new", new_monitor, name="new_monitor"),
-    path("monitors/<uuid:pk>", one_monitor, name="monitor"),
-    path("monitors/<uuid:pk>/edit", edit_monitor, name="edit_monitor"),
-    path("runs/<uuid:pk>/monitor", monitor_of_run, name="monitor_of_run"),
-]

@@ -1,24 +1,22 @@
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 
 from apps.base.forms import FormState
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.operations.deletion import delete_workspace
 from apps.workspaces.models import AuditEntry, Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.domain.limits import PER_WORKSPACE, Limits
 
 
-@page(view=Role.OWNER)
+@page("settings/audit", "audit", view=Role.OWNER)
 def audit_log(request: MemberRequest) -> HttpResponse:
-    shown = Paginator(AuditEntry.objects.order_by("-created_at"), 50)
-    return render(request, "operations/audit.html", page=shown.get_page(request.GET.get("page")))
+    shown = paginate(request, AuditEntry.objects.order_by("-created_at"), 50)
+    return render(request, "operations/audit.html", page=shown)
 
 
-@page(view=Role.OWNER, change=Role.OWNER)
+@page("settings/data", "data", view=Role.OWNER, change=Role.OWNER)
 def data(request: MemberRequest) -> HttpResponse:
     form, workspace = FormState.posted(request), request.workspace
     if request.method == "POST" and form.get("confirmation") == workspace.name:
@@ -32,9 +30,3 @@ def data(request: MemberRequest) -> HttpResponse:
         for name in PER_WORKSPACE
     ]
     return render(request, "operations/data.html", form=form, limits=limits)
-
-
-urlpatterns = [
-    path("settings/audit", audit_log, name="audit"),
-    path("settings/data", data, name="data"),
-]

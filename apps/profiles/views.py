@@ -3,15 +3,13 @@
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.db.models import Count, OuterRef, Subquery
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 
 from apps.base.errors import Conflict
 from apps.base.forms import FormState
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.profiles import cards, forms, services
 from apps.profiles.models import Profile
 from apps.runs import suggestions
@@ -29,7 +27,7 @@ def new_profile(request: MemberRequest) -> HttpResponse:
     return _builder(request, None)
 
 
-@page(change=Role.EDITOR, of=Profile)
+@page("chaos-studio/profiles/<uuid:pk>", "profile", change=Role.EDITOR, of=Profile)
 def edit_profile(request: MemberRequest, pk: UUID) -> HttpResponse:
     return _builder(request, Profile.find(pk))
 
@@ -67,7 +65,6 @@ def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
     return render(
         request,
         "profiles/live.html" if is_live_update else "profiles/builder.html",
-        status=form.status,
         form=form,
         profile=profile,
         scenario=scenario,
@@ -90,12 +87,10 @@ def _save(form: FormState, scenario: Scenario | None, profile: Profile | None) -
     return services.create_profile(scenario=scenario, spec=forms.spec_of(form))
 
 
-@page()
+@page("chaos-studio/profiles", "profiles")
 def saved_profiles(request: MemberRequest) -> HttpResponse:
-    archived, scenario = (
-        "archived" in request.GET,
-        Scenario.find_typed(request.GET.get("scenario", "")),
-    )
+    archived = "archived" in request.GET
+    scenario = Scenario.find_typed(request.GET.get("scenario", ""))
     rows = Profile.objects.filter(archived=archived, scenario__archived=False)
     rows = rows.filter(scenario=scenario) if scenario else rows
     runs = Run.objects.filter(profile=OuterRef("pk"))
@@ -110,7 +105,7 @@ def saved_profiles(request: MemberRequest) -> HttpResponse:
         )
         .order_by("-created_at")
     )
-    shown = Paginator(listed, 20).get_page(request.GET.get("page"))
+    shown = paginate(request, listed, 20)
     return render(
         request,
         "profiles/saved.html",
@@ -122,7 +117,7 @@ def saved_profiles(request: MemberRequest) -> HttpResponse:
     )
 
 
-@page(view=None, change=Role.EDITOR)
+@page("chaos-studio/profiles/standard-suite", "standard_suite", view=None, change=Role.EDITOR)
 def add_standard_suite(request: MemberRequest) -> HttpResponse:
     if (scenario := Scenario.find_typed(request.POST.get("scenario", ""))) is None:
         raise Invalid({"scenario": "Choose a scenario."})
@@ -135,25 +130,28 @@ def add_standard_suite(request: MemberRequest) -> HttpResponse:
     return redirect("profiles")
 
 
-@page(view=None, change=Role.EDITOR, of=Profile)
+@page(
+    "chaos-studio/profiles/<uuid:pk>/duplicate",
+    "duplicate_profile",
+    view=None,
+    change=Role.EDITOR,
+    of=Profile,
+)
 def duplicate(request: MemberRequest, pk: UUID) -> HttpResponse:
     twin = services.duplicate_profile(profile=Profile.find(pk))
     messages.success(request, "This is the copy. It is already saved.")
     return redirect("profile", twin.pk)
 
 
-@page(view=None, change=Role.EDITOR, of=Profile)
+@page(
+    "chaos-studio/profiles/<uuid:pk>/archive",
+    "archive_profile",
+    view=None,
+    change=Role.EDITOR,
+    of=Profile,
+)
 def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
     profile = Profile.find(pk)
     services.archive_profile(profile=profile, archived="restore" not in request.POST)
     messages.success(request, f"'{profile}' is {'archived' if profile.archived else 'restored'}.")
     return redirect("profiles")
-
-
-urlpatterns = [
-    path("chaos-studio/profiles", saved_profiles, name="profiles"),
-    path("chaos-studio/profiles/standard-suite", add_standard_suite, name="standard_suite"),
-    path("chaos-studio/profiles/<uuid:pk>", edit_profile, name="profile"),
-    path("chaos-studio/profiles/<uuid:pk>/duplicate", duplicate, name="duplicate_profile"),
-    path("chaos-studio/profiles/<uuid:pk>/archive", archive, name="archive_profile"),
-]

@@ -27,7 +27,7 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean
 from chaosstudio.domain.scenario import Headers, ScenarioSpec, Url
-from chaosstudio.engine.experiments.plan import MOST_PROFILES, MainGate, Trials
+from chaosstudio.engine.experiments.plan import MAX_PROFILES, MainGate, Trials
 from chaosstudio.net.secrets import WrongKey, digest
 from chaosstudio.registry.content import LAST_VERSION, BenchmarkFile, Setting
 from chaosstudio.registry.privacy import (
@@ -48,7 +48,7 @@ class Publication(Spec):
     """By default, the scenario's. One that is taken gets its next version."""
     notes: Prose = ""
     visibility: Visibility = Visibility.WORKSPACE
-    profiles: tuple[UUID, ...] = Field((), max_length=MOST_PROFILES)
+    profiles: tuple[UUID, ...] = Field((), max_length=MAX_PROFILES)
     """By default, all of the scenario's."""
     gate: MainGate | None = None
     """By default, that of the scenario's last experiment file."""
@@ -99,9 +99,9 @@ def _profiles(scenario: Scenario, chosen: tuple[UUID, ...]) -> list[Profile]:
     found = list(own.filter(pk__in=chosen) if chosen else own)
     if unknown := set(chosen) - {profile.pk for profile in found}:
         raise Invalid({"profiles": f"The scenario has no profile with the id {min(unknown)}."})
-    if not 0 < len(found) <= MOST_PROFILES:
+    if not 0 < len(found) <= MAX_PROFILES:
         raise Conflict(
-            f"A benchmark needs 1 to {MOST_PROFILES} profiles, and this has {len(found)}."
+            f"A benchmark needs 1 to {MAX_PROFILES} profiles, and this has {len(found)}."
         )
     return found
 

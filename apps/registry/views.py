@@ -1,15 +1,13 @@
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.db.models import Exists, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 
 from apps.base.errors import Forbidden
 from apps.base.forms import FormState, headers_in
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.base.rest import read_json
 from apps.experiments.models import Experiment
 from apps.profiles.models import Profile
@@ -34,7 +32,7 @@ AUDIENCES = {
 }
 
 
-@page(change=Role.EDITOR)
+@page("registry", "registry", change=Role.EDITOR)
 def registry(request: MemberRequest) -> HttpResponse:
     form = FormState({"q": request.GET.get("q", "")})
     if request.POST.get("action") == "unlist":
@@ -52,7 +50,7 @@ def registry(request: MemberRequest) -> HttpResponse:
     )
     latest = seen.exclude(Exists(newer)).order_by("-created_at")
     rows = latest.filter(name__icontains=storable(form.get("q")))
-    shown = Paginator(rows, 25).get_page(request.GET.get("page"))
+    shown = paginate(request, rows)
     orphaned = Listing.objects.exclude(benchmark__in=seen).select_related("benchmark")
     return render(
         request,
@@ -70,7 +68,7 @@ def _uploaded(request: MemberRequest) -> BenchmarkFile:
     return parse(BenchmarkFile, read_json(content, "The file"))
 
 
-@page(view=Role.EDITOR, change=Role.EDITOR)
+@page("registry/publish", "publish", view=Role.EDITOR, change=Role.EDITOR)
 def publish(request: MemberRequest) -> HttpResponse:
     newest = str(next((pk for pk, _ in Scenario.choices()), ""))
     form = FormState({"scenario": request.GET.get("scenario", newest), "trials": "1"})
@@ -101,7 +99,7 @@ def _check_may_publish(request: MemberRequest, visibility: Visibility) -> None:
         raise Forbidden("Only an owner can show a benchmark to other workspaces.")
 
 
-@page(change=Role.EDITOR)
+@page("registry/<uuid:pk>", "benchmark", change=Role.EDITOR)
 def one_benchmark(request: MemberRequest, pk: UUID) -> HttpResponse:
     benchmark, form = Benchmark.find_for(request.workspace, pk), FormState.posted(request)
     if request.method == "POST":
@@ -160,20 +158,11 @@ def _placement(benchmark: Benchmark, form: FormState) -> Placement:
     return parse(Placement, {**form.filled("name"), "targets": targets})
 
 
-@page()
+@page("registry/<uuid:pk>/export.json", "benchmark_export")
 def export(request: MemberRequest, pk: UUID) -> HttpResponse:
     return files.export_of(Benchmark.find_for(request.workspace, pk))
 
 
-@page()
+@page("registry/<uuid:pk>/chaos.yaml", "benchmark_yaml")
 def experiment_file(request: MemberRequest, pk: UUID) -> HttpResponse:
     return files.experiment_file_of(Benchmark.find_for(request.workspace, pk))
-
-
-urlpatterns = [
-    path("registry", registry, name="registry"),
-    path("registry/publish", publish, name="publish"),
-    path("registry/<uuid:pk>", one_benchmark, name="benchmark"),
-    path("registry/<uuid:pk>/export.json", export, name="benchmark_export"),
-    path("registry/<uuid:pk>/chaos.yaml", experiment_file, name="benchmark_yaml"),
-]

@@ -5,7 +5,7 @@ from apps.runs.models import Note, Run
 from chaosstudio.config import config
 from chaosstudio.domain import events
 from chaosstudio.journal.interface import JournalDown
-from chaosstudio.journal.presence import Roster
+from chaosstudio.journal.presence import Liveness
 
 
 def record_outage(*, run: Run) -> bool:
@@ -16,7 +16,7 @@ def record_outage(*, run: Run) -> bool:
     assert run.ended_at is not None
     start, end = run.created_at.timestamp(), run.ended_at.timestamp()
 
-    def whole_roster() -> Roster | None:
+    def whole_roster() -> Liveness | None:
         roster = config().journal.roster(since=start)
         return None if roster.awaits_a_proxy(end) else roster
 

@@ -15,7 +15,7 @@ from chaosstudio.domain.reply import NotApplicable, Part, Reply
 from chaosstudio.domain.scenario import Target
 from chaosstudio.faults.base import Stage
 from chaosstudio.faults.profile import Injection
-from chaosstudio.faults.triggers import Moment
+from chaosstudio.faults.triggers import TriggerContext
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.models import parts_in
 from chaosstudio.traces.building import decoded
@@ -41,7 +41,9 @@ class FaultPreviews:
                 continue
             tool = start.tool
             try:
-                damaged = injection.fault.apply(reply, Moment(0, position, 1, 1).dice("fault"))
+                damaged = injection.fault.apply(
+                    reply, TriggerContext(0, position, 1, 1).dice("fault")
+                )
             except NotApplicable as reason:
                 problems.append(f"This would not change the recorded reply of {tool}. {reason}")
                 continue

@@ -7,7 +7,6 @@ from uuid import UUID
 from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 from django_htmx.http import HttpResponseClientRedirect
 
 from apps.base.errors import NotFound, Refused
@@ -59,7 +58,13 @@ def _report_of(form: FormState, upload: "UploadedFile[bytes] | None") -> Report:
     return parse(Report, fields)
 
 
-@page(view=Role.EDITOR, change=Role.EDITOR, of=Profile)
+@page(
+    "chaos-studio/profiles/<uuid:pk>/start",
+    "start_run",
+    view=Role.EDITOR,
+    change=Role.EDITOR,
+    of=Profile,
+)
 def start(request: MemberRequest, pk: UUID) -> HttpResponse:
     profile, form = Profile.find(pk), FormState.posted(request)
     if request.method == "POST":
@@ -128,7 +133,7 @@ def _progress(run: Run) -> dict[str, Any]:
     return {"run": run, "calls": calls, "tallies": tallies_of(run), "has_spans": has_spans}
 
 
-@page(of=Run)
+@page("runs/<uuid:pk>/live", "live", of=Run)
 def live(request: MemberRequest, pk: UUID) -> HttpResponse:
     """Refresh an active run's calls, or redirect once the run's status has changed.
 
@@ -142,7 +147,7 @@ def live(request: MemberRequest, pk: UUID) -> HttpResponse:
     return render(request, "runs/live.html", **_progress(run))
 
 
-@page(view=None, change=Role.EDITOR, of=Run)
+@page("runs/<uuid:pk>/complete", "complete", view=None, change=Role.EDITOR, of=Run)
 def complete(request: MemberRequest, pk: UUID) -> HttpResponse:
     run, form = Run.find(pk, "trace"), FormState.posted(request)
     with form.catch_errors():
@@ -152,28 +157,19 @@ def complete(request: MemberRequest, pk: UUID) -> HttpResponse:
     return active_page(request, run, form)
 
 
-@page(view=None, change=Role.EDITOR, of=Run)
+@page("runs/<uuid:pk>/cancel", "cancel", view=None, change=Role.EDITOR, of=Run)
 def cancel(request: MemberRequest, pk: UUID) -> HttpResponse:
     run = Run.find(pk, *BULKY)
     services.cancel_run(run=run)
     return redirect(run)
 
 
-@page(view=None, change=Role.EDITOR, of=Run)
+@page("runs/<uuid:pk>/keep", "keep_run", view=None, change=Role.EDITOR, of=Run)
 def keep(request: MemberRequest, pk: UUID) -> HttpResponse:
     run = Run.find(pk, *BULKY)
     if run.status == Status.ACTIVE:
         services.keep_alive(run=run, seconds=KEEP_ALIVE_S)
     return HttpResponse(status=204) if request.htmx else redirect(run)
-
-
-urlpatterns = [
-    path("chaos-studio/profiles/<uuid:pk>/start", start, name="start_run"),
-    path("runs/<uuid:pk>/live", live, name="live"),
-    path("runs/<uuid:pk>/complete", complete, name="complete"),
-    path("runs/<uuid:pk>/keep", keep, name="keep_run"),
-    path("runs/<uuid:pk>/cancel", cancel, name="cancel"),
-]
 
 
 def _snippets_for(run: Run, endpoints: dict[str, str]) -> list[tuple[str, str]]:

@@ -3,14 +3,12 @@
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 
 from apps.base.errors import TooMany
 from apps.base.forms import FormState
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.base.templatetags.studio import KIND_LABELS
 from apps.runs import suggestions
 from apps.runs.models import Run
@@ -32,20 +30,20 @@ class BaseRun(Spec):
     system_name: Label = ""
 
 
-@page()
+@page("scenarios", "scenarios")
 def scenario_list(request: MemberRequest) -> HttpResponse:
     archived = "archived" in request.GET
     rows = Scenario.objects.filter(archived=archived).order_by("-created_at")
-    shown = Paginator(rows, 25).get_page(request.GET.get("page"))
+    shown = paginate(request, rows)
     return render(request, "scenarios/list.html", page=shown, archived=archived)
 
 
-@page(view=Role.EDITOR, change=Role.EDITOR)
+@page("scenarios/new", "new_scenario", view=Role.EDITOR, change=Role.EDITOR)
 def new_scenario(request: MemberRequest) -> HttpResponse:
     return _studio(request, None)
 
 
-@page(change=Role.EDITOR, of=Scenario)
+@page("scenarios/<uuid:pk>", "scenario", change=Role.EDITOR, of=Scenario)
 def scenario(request: MemberRequest, pk: UUID) -> HttpResponse:
     return _studio(request, Scenario.find(pk))
 
@@ -67,7 +65,6 @@ def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
     return render(
         request,
         "scenarios/studio.html",
-        status=form.status,
         scenario=scenario,
         form=form,
         focus=focus,
@@ -117,7 +114,7 @@ def _after_saving(request: MemberRequest, scenario: Scenario, action: str) -> Ht
     return redirect("scenario", scenario.pk)
 
 
-@page(view=None, change=Role.EDITOR, of=Scenario)
+@page("scenarios/<uuid:pk>/archive", "archive_scenario", view=None, change=Role.EDITOR, of=Scenario)
 def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
     scenario = Scenario.find(pk)
     services.archive_scenario(scenario=scenario, archived="restore" not in request.POST)
@@ -125,7 +122,7 @@ def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
     return redirect("scenarios")
 
 
-@page(change=Role.EDITOR, of=Scenario)
+@page("scenarios/<uuid:pk>/revisions", "scenario_revisions", change=Role.EDITOR, of=Scenario)
 def revisions(request: MemberRequest, pk: UUID) -> HttpResponse:
     scenario = Scenario.find(pk)
     if request.method == "POST":
@@ -133,12 +130,12 @@ def revisions(request: MemberRequest, pk: UUID) -> HttpResponse:
         services.restore_revision(scenario=scenario, number=number)
         messages.success(request, f"Revision {number} is restored.")
         return redirect("scenario", pk)
-    shown = Paginator(revisions_of(scenario), 25).get_page(request.GET.get("page"))
+    shown = paginate(request, revisions_of(scenario))
     rows = [(row, row.differences_from(scenario), forms.yaml_of(row)) for row in shown]
     return render(request, "scenarios/revisions.html", scenario=scenario, page=shown, rows=rows)
 
 
-@page(view=None, change=Role.EDITOR, of=Scenario)
+@page("scenarios/<uuid:pk>/endpoint", "stable_endpoint", view=None, change=Role.EDITOR, of=Scenario)
 def stable_endpoint(request: MemberRequest, pk: UUID) -> HttpResponse:
     scenario = Scenario.find(pk)
     if "revoke" in request.POST:
@@ -147,13 +144,3 @@ def stable_endpoint(request: MemberRequest, pk: UUID) -> HttpResponse:
         services.require_in_use(scenario)
         endpoints.open_endpoint(scenario=scenario)
     return redirect(f"/scenarios/{pk}#endpoint")
-
-
-urlpatterns = [
-    path("scenarios/<uuid:pk>/endpoint", stable_endpoint, name="stable_endpoint"),
-    path("scenarios/<uuid:pk>/revisions", revisions, name="scenario_revisions"),
-    path("scenarios", scenario_list, name="scenarios"),
-    path("scenarios/new", new_scenario, name="new_scenario"),
-    path("scenarios/<uuid:pk>", scenario, name="scenario"),
-    path("scenarios/<uuid:pk>/archive", archive, name="archive_scenario"),
-]

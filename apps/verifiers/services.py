@@ -11,7 +11,7 @@ from apps.verifiers.models import Verifier, VerifierSpec
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from chaosstudio.data.validation import Invalid
-from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 
 
 def _active_verifiers(scenario: Scenario) -> QuerySet[Verifier]:
@@ -91,8 +91,8 @@ def adopt_rules(*, scenario: Scenario, rules: Sequence[AnyRule]) -> None:
 
 
 def _check_count(rules: Sequence[AnyRule]) -> None:
-    if len(rules) > MOST_RULES:
-        raise Conflict(f"A scenario can have {MOST_RULES} verifiers. Archive some first.")
+    if len(rules) > MAX_RULES:
+        raise Conflict(f"A scenario can have {MAX_RULES} verifiers. Archive some first.")
 
 
 def _store(verifier: Verifier, action: str) -> Verifier:

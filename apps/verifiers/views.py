@@ -4,13 +4,12 @@ from contextlib import suppress
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path, reverse
+from django.urls import reverse
 
 from apps.base.forms import FormState
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.diagnosis import previews
 from apps.diagnosis.models import Preview
 from apps.runs import suggestions
@@ -23,16 +22,14 @@ from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.validation import Invalid
 
 
-@page()
+@page("verifiers", "verifiers")
 def verifier_list(request: MemberRequest) -> HttpResponse:
-    archived, scenario = (
-        "archived" in request.GET,
-        Scenario.find_typed(request.GET.get("scenario", "")),
-    )
+    archived = "archived" in request.GET
+    scenario = Scenario.find_typed(request.GET.get("scenario", ""))
     rows = Verifier.objects.filter(archived=archived, scenario__archived=False)
     rows = (rows.filter(scenario=scenario) if scenario else rows).select_related("scenario")
     listed = rows.defer("scenario__spec", "scenario__catalog").order_by("-created_at")
-    shown = Paginator(listed, 25).get_page(request.GET.get("page"))
+    shown = paginate(request, listed)
     return render(
         request,
         "verifiers/list.html",
@@ -43,7 +40,7 @@ def verifier_list(request: MemberRequest) -> HttpResponse:
     )
 
 
-@page(change=Role.EDITOR)
+@page("verifiers/new", "new_verifier", change=Role.EDITOR)
 def new_verifier(request: MemberRequest) -> HttpResponse:
     if request.method == "POST":
         return _editor(request, FormState.posted(request))
@@ -51,7 +48,7 @@ def new_verifier(request: MemberRequest) -> HttpResponse:
     return _editor(request, forms.form_of(None, scenario=request.GET.get("scenario", newest)))
 
 
-@page(change=Role.EDITOR, of=Verifier)
+@page("verifiers/<uuid:pk>", "verifier", change=Role.EDITOR, of=Verifier)
 def edit_verifier(request: MemberRequest, pk: UUID) -> HttpResponse:
     verifier = Verifier.find(pk)
     if request.method == "POST":
@@ -60,12 +57,12 @@ def edit_verifier(request: MemberRequest, pk: UUID) -> HttpResponse:
     return _editor(request, form, verifier)
 
 
-@page(view=None, change=Role.EDITOR, of=Run)
+@page("runs/<uuid:pk>/events/<int:seq>/draft", "start_draft", view=None, change=Role.EDITOR, of=Run)
 def start_draft(request: MemberRequest, pk: UUID, seq: int) -> HttpResponse:
     return redirect("draft", previews.start_draft(run=Run.find(pk, *BULKY), seq=seq).pk)
 
 
-@page(of=Preview)
+@page("verifiers/drafts/<uuid:pk>", "draft", of=Preview)
 def drafted(request: MemberRequest, pk: UUID) -> HttpResponse:
     preview = previews.wait_for_preview(pk)
     if (rule := preview.state.rule) is None:
@@ -77,7 +74,7 @@ def drafted(request: MemberRequest, pk: UUID) -> HttpResponse:
     return _editor(request, form, preview=preview)
 
 
-@page(of=Preview)
+@page("verifiers/previews/<uuid:pk>", "preview", of=Preview)
 def preview_progress(request: MemberRequest, pk: UUID) -> HttpResponse:
     return render(request, "verifiers/preview.html", preview=Preview.find(pk))
 
@@ -122,20 +119,9 @@ def _editor(
     )
 
 
-@page(view=None, change=Role.EDITOR, of=Verifier)
+@page("verifiers/<uuid:pk>/archive", "archive_verifier", view=None, change=Role.EDITOR, of=Verifier)
 def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
     verifier = Verifier.find(pk)
     services.archive_verifier(verifier=verifier, archived="restore" not in request.POST)
     messages.success(request, f"The verifier is {'archived' if verifier.archived else 'restored'}.")
     return redirect("verifiers")
-
-
-urlpatterns = [
-    path("verifiers", verifier_list, name="verifiers"),
-    path("verifiers/new", new_verifier, name="new_verifier"),
-    path("verifiers/drafts/<uuid:pk>", drafted, name="draft"),
-    path("verifiers/previews/<uuid:pk>", preview_progress, name="preview"),
-    path("verifiers/<uuid:pk>", edit_verifier, name="verifier"),
-    path("verifiers/<uuid:pk>/archive", archive, name="archive_verifier"),
-    path("runs/<uuid:pk>/events/<int:seq>/draft", start_draft, name="start_draft"),
-]

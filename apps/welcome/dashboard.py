@@ -17,8 +17,8 @@ from apps.monitors.models import Alert, Monitor, Round
 from apps.monitors.readings import Reading, Result, mean_of, readings_by_scenario, task_success_of
 from apps.runs.models import Run
 from chaosstudio.monitoring import agent_in
-from chaosstudio.monitoring.regression import Usual
-from chaosstudio.monitoring.watch import LEAST_DROP, Watch
+from chaosstudio.monitoring.detector import MIN_DROP, RegressionDetector
+from chaosstudio.monitoring.regression import ReferenceRuns
 
 RECENT, MAX_SCENARIOS, MAX_TREND_POINTS, MAX_WEAKNESSES = timedelta(days=90), 12, 40, 3
 
@@ -133,7 +133,7 @@ def _regression(agent: _Agent, regressions: Mapping[UUID, Sequence[Alert]]) -> s
     if agent.monitors:
         alerts = (alert for monitor in agent.monitors for alert in regressions[monitor.pk])
         return next((a.message for a in alerts if agent_in(a.system_name) == agent.name), None)
-    watch, message = Watch(), None
+    watch, message = RegressionDetector(), None
     for reading in agent.readings:
         if turn := watch.take(reading.samples):
             message = message_of(turn, reading.system_name) if turn.is_regression else None
@@ -149,14 +149,14 @@ def _direction(
     if any(monitor.spec.agent and monitor.pk in problems for monitor in agent.monitors):
         return "Failing", "fair", "The studio could not run it the last time that it tried."
     scores = [sample for reading in agent.readings if (sample := reading.samples["score"])]
-    if (shift := Usual(scores[:-1]).shift(scores[-1:])) is None:
+    if (shift := ReferenceRuns(scores[:-1]).shift(scores[-1:])) is None:
         return "New", "none", "There is nothing earlier to compare with."
     change = (
         f"Its latest runs score {shift.after:.0f}, where the same profiles had {shift.before:.0f}."
     )
-    if shift.drop >= LEAST_DROP:
+    if shift.drop >= MIN_DROP:
         return "Lower", "fair", f"{change} That could still be noise."
-    return ("Higher", "good", change) if shift.drop <= -LEAST_DROP else ("Steady", "none", "")
+    return ("Higher", "good", change) if shift.drop <= -MIN_DROP else ("Steady", "none", "")
 
 
 def _weaknesses(reactions: Iterable[Reaction]) -> list[Weakness]:

@@ -1,6 +1,5 @@
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 
 from apps.base.rendering import render
 from apps.monitors.models import Monitor
@@ -17,7 +16,7 @@ from chaosstudio.demo import SCENARIO_NAME
 SHOWN_MONITORS = 50
 
 
-@page()
+@page("", "home")
 def home(request: MemberRequest) -> HttpResponse:
     if not Scenario.objects.exclude(name=SCENARIO_NAME).exists():
         return redirect("welcome")
@@ -35,7 +34,7 @@ def home(request: MemberRequest) -> HttpResponse:
     )
 
 
-@page(change=Role.EDITOR)
+@page("welcome", "welcome", change=Role.EDITOR)
 def welcome(request: MemberRequest) -> HttpResponse:
     if request.method == "POST":
         services.start_sample(workspace=request.workspace)
@@ -43,6 +42,3 @@ def welcome(request: MemberRequest) -> HttpResponse:
     sample = Sample.objects.order_by("-created_at").first()
     results = results_of(sample) if sample else None
     return render(request, "welcome/welcome.html", results=results)
-
-
-urlpatterns = [path("", home, name="home"), path("welcome", welcome, name="welcome")]

@@ -9,6 +9,7 @@ from uuid import UUID
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
+from django.urls import URLPattern, path
 from django_htmx.middleware import HtmxDetails
 from django_scopes import scope, scopes_disabled
 
@@ -22,6 +23,7 @@ from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.secrets import WrongKey
 
 WORKSPACE_KEY = "workspace"
+PAGES: list[URLPattern] = []
 
 View = Callable[..., HttpResponseBase]
 
@@ -37,9 +39,14 @@ class MemberRequest(HttpRequest):
 
 
 def page(
-    *, view: Role | None = Role.VIEWER, change: Role | None = None, of: type[Owned] | None = None
+    route: str | None = None,
+    name: str | None = None,
+    *,
+    view: Role | None = Role.VIEWER,
+    change: Role | None = None,
+    of: type[Owned] | None = None,
 ) -> Callable[[View], View]:
-    """Decorate a view that only members of a workspace may open.
+    """Serve a view, which only members of a workspace may open, at a route with this name.
 
     `view` is the lowest role for GET, and `change` for POST; None refuses that method. With `of`,
     the view's `pk` names a row of that model, and the page opens in the row's workspace.
@@ -65,6 +72,8 @@ def page(
 
             return with_failure_page(request, enter)
 
+        if route is not None:
+            PAGES.append(path(route, wrapper, name=name))
         return wrapper
 
     return decorate

@@ -89,13 +89,13 @@ def new_workspace(request: MemberRequest) -> HttpResponse:
     return render(request, "workspaces/new.html", form=form)
 
 
-@page(view=None, change=Role.VIEWER)
+@page("workspaces/switch", "switch_workspace", view=None, change=Role.VIEWER)
 def switch_workspace(request: MemberRequest) -> HttpResponse:
     """Go home. `page` has already switched to the workspace that the form names."""
     return redirect("home")
 
 
-@page(change=Role.OWNER)
+@page("settings/members", "members", change=Role.OWNER)
 def member_list(request: MemberRequest) -> HttpResponse:
     form, link = FormState.posted(request), None
     if request.method == "POST":
@@ -125,7 +125,7 @@ def _members_page(request: MemberRequest, form: FormState, link: str | None) -> 
     )
 
 
-@page(view=None, change=Role.OWNER)
+@page("settings/name", "rename_workspace", view=None, change=Role.OWNER)
 def rename(request: MemberRequest) -> HttpResponse:
     form = FormState.posted(request)
     with form.catch_errors():
@@ -135,7 +135,7 @@ def rename(request: MemberRequest) -> HttpResponse:
     return _members_page(request, form, None)
 
 
-@page(view=None, change=Role.OWNER, of=Membership)
+@page("settings/members/<uuid:pk>", "member", view=None, change=Role.OWNER, of=Membership)
 def change_member(request: MemberRequest, pk: UUID) -> HttpResponse:
     """Remove a member or change their role. With `review`, first offer what could be revoked."""
     member, form = Membership.find(pk), FormState.posted(request)
@@ -158,13 +158,19 @@ def change_member(request: MemberRequest, pk: UUID) -> HttpResponse:
     return redirect("members")
 
 
-@page(view=None, change=Role.OWNER, of=Invitation)
+@page(
+    "settings/invitations/<uuid:pk>/withdraw",
+    "withdraw",
+    view=None,
+    change=Role.OWNER,
+    of=Invitation,
+)
 def withdraw_invitation(request: MemberRequest, pk: UUID) -> HttpResponse:
     members.withdraw_invitation(invitation=Invitation.find(pk))
     return redirect("members")
 
 
-@page(view=Role.OWNER, change=Role.OWNER)
+@page("settings/keys", "keys", view=Role.OWNER, change=Role.OWNER)
 def key_list(request: MemberRequest) -> HttpResponse:
     form, key = FormState.posted(request), None
     if request.method == "POST":
@@ -190,7 +196,7 @@ def key_list(request: MemberRequest) -> HttpResponse:
     )
 
 
-@page(view=None, change=Role.OWNER, of=ApiKey)
+@page("settings/keys/<uuid:pk>/revoke", "revoke_key", view=None, change=Role.OWNER, of=ApiKey)
 def revoke_key(request: MemberRequest, pk: UUID) -> HttpResponse:
     key = ApiKey.find(pk)
     keys.revoke_api_key(key=key)
@@ -210,11 +216,4 @@ urlpatterns = [
     path("sign-in/<str:token>", sign_in_by_link),
     path("invitations/<str:token>", invitation, name="invitation"),
     path("workspaces/new", new_workspace, name="new_workspace"),
-    path("workspaces/switch", switch_workspace, name="switch_workspace"),
-    path("settings/name", rename, name="rename_workspace"),
-    path("settings/members", member_list, name="members"),
-    path("settings/members/<uuid:pk>", change_member, name="member"),
-    path("settings/invitations/<uuid:pk>/withdraw", withdraw_invitation, name="withdraw"),
-    path("settings/keys", key_list, name="keys"),
-    path("settings/keys/<uuid:pk>/revoke", revoke_key, name="revoke_key"),
 ]

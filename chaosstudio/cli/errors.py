@@ -1,8 +1,8 @@
 import errno
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 FAILED, BAD_USAGE, NO_VERDICT, INTERRUPTED = 1, 2, 3, 130
 
@@ -15,22 +15,27 @@ class CommandFailed(Exception):
         self.exit_code = exit_code
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    from chaosstudio.config import BadSetting
-    from chaosstudio.data.wording import printable
+class PlainErrors(TyperGroup):
+    """A group of commands whose expected errors are one line and an exit code."""
 
-    try:
-        yield
-    except (BadSetting, CommandFailed) as error:
-        typer.echo(f"Error: {printable(str(error))}", err=True)
-        raise typer.Exit(getattr(error, "exit_code", 2)) from None
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            typer.echo("Cancelled.", err=True)
+            raise typer.Exit(INTERRUPTED) from None
+        except typer.Exit:
             raise
-        place = f" for {printable(str(error.filename))}" if error.filename else ""
-        typer.echo(f"Error: There is no room on the disk{place}. Free some space.", err=True)
-        raise typer.Exit(NO_VERDICT) from None
-    except KeyboardInterrupt:
-        typer.echo("Cancelled.", err=True)
-        raise typer.Exit(INTERRUPTED) from None
+        except Exception as error:
+            from chaosstudio.config import BadSetting
+            from chaosstudio.data.wording import printable
+
+            if isinstance(error, BadSetting | CommandFailed):
+                message, code = str(error), getattr(error, "exit_code", BAD_USAGE)
+            elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                place = f" for {error.filename}" if error.filename else ""
+                message, code = f"There is no room on the disk{place}. Free some space.", NO_VERDICT
+            else:
+                raise
+            typer.echo(f"Error: {printable(message)}", err=True)
+            raise typer.Exit(code) from None

@@ -11,7 +11,7 @@ from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
 from chaosstudio.data.jsondata import text_at
 from chaosstudio.data.wording import listed, shortened
-from chaosstudio.data.yaml_text import MOST_BYTES, ConfigError, YamlText
+from chaosstudio.data.yaml_text import MAX_FILE_BYTES, ConfigError, YamlText
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Catalog, unknown_tool_warnings
 from chaosstudio.engine.executor import ExperimentAborted
@@ -52,7 +52,7 @@ def baseline_named_in(path: Path) -> str:
     """The file's `baseline`, even if the file has mistakes elsewhere."""
     try:
         with path.open("rb") as file:
-            return text_at(YamlText(file.read(MOST_BYTES + 1)).data, "baseline")
+            return text_at(YamlText(file.read(MAX_FILE_BYTES + 1)).data, "baseline")
     except (OSError, ConfigError):
         return ""
 

@@ -10,9 +10,10 @@ import typer
 from typer.core import TyperCommand
 
 from chaosstudio.cli import operator_commands
-from chaosstudio.cli.errors import plain_errors
+from chaosstudio.cli.errors import PlainErrors
 
 app = typer.Typer(
+    cls=PlainErrors,
     help="Break an AI agent's tools on purpose, and score how it coped.",
     no_args_is_help=True,
     add_completion=False,
@@ -82,8 +83,7 @@ def up(
     """Run the whole studio on this machine, until Ctrl-C."""
     from chaosstudio.cli.up import run_studio
 
-    with plain_errors():
-        run_studio(host, port, proxy_port)
+    run_studio(host, port, proxy_port)
 
 
 @app.command()
@@ -91,8 +91,7 @@ def demo() -> None:
     """Score three sample agents against a sample shop."""
     from chaosstudio.cli.demo import run_demo
 
-    with plain_errors():
-        run_demo()
+    run_demo()
 
 
 @app.command(cls=_TakesACommand)
@@ -113,9 +112,8 @@ def init(
     from chaosstudio.cli.init import write_file
     from chaosstudio.cli.server_lists import ServerList
 
-    with plain_errors():
-        servers, command = ServerList(source, header or ()), context.meta["command"]
-        write_file(output, servers, name=name, task=task, command=command, force=force)
+    servers, command = ServerList(source, header or ()), context.meta["command"]
+    write_file(output, servers, name=name, task=task, command=command, force=force)
 
 
 @app.command()
@@ -128,8 +126,7 @@ def validate(
     """Check an experiment file, and say what it would do."""
     from chaosstudio.cli.validate import validate_file
 
-    with plain_errors():
-        validate_file(file, discover)
+    validate_file(file, discover)
 
 
 @app.command()
@@ -182,8 +179,7 @@ def run(
         judge=judge,
         system_name=system_name,
     )
-    with plain_errors():
-        raise typer.Exit(run_file(options))
+    raise typer.Exit(run_file(options))
 
 
 @app.command(cls=_TakesACommand)
@@ -233,8 +229,7 @@ def explore(
         judge=judge,
         system_name=system_name,
     )
-    with plain_errors():
-        raise typer.Exit(explore_file(options))
+    raise typer.Exit(explore_file(options))
 
 
 @app.command()
@@ -246,7 +241,7 @@ def shop(
     from chaosstudio.cli.ports import require_free
     from chaosstudio.demo.shop import Shop
 
-    with plain_errors(), suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt):
         if stdio:
             Shop().server().run()
             return
@@ -260,8 +255,7 @@ def mcp() -> None:
     """Serve a running studio to a coding assistant, as an MCP server on stdio."""
     from chaosstudio.cli.assistant import serve_assistant
 
-    with plain_errors():
-        serve_assistant()
+    serve_assistant()
 
 
 @app.command()
@@ -269,8 +263,7 @@ def sign_in() -> None:
     """Print a one-time link that signs you in as the operator."""
     from chaosstudio.cli.studio import new_sign_in_link
 
-    with plain_errors():
-        typer.echo(new_sign_in_link())
+    typer.echo(new_sign_in_link())
 
 
 @keys.command("create")
@@ -281,8 +274,7 @@ def create_key(
     """Print a new API key."""
     from chaosstudio.cli.studio import new_api_key
 
-    with plain_errors():
-        typer.echo(new_api_key(workspace, name))
+    typer.echo(new_api_key(workspace, name))
 
 
 @app.command()
@@ -295,8 +287,7 @@ def serve(
     """Run one of the studio's processes."""
     from chaosstudio.cli.serve import run_process
 
-    with plain_errors():
-        run_process(process, host, port, supervised)
+    run_process(process, host, port, supervised)
 
 
 @app.command(
@@ -307,8 +298,7 @@ def manage(context: typer.Context) -> None:
     """Run one of Django's management commands."""
     from chaosstudio.cli import studio
 
-    with plain_errors():
-        studio.manage(context.args)
+    studio.manage(context.args)
 
 
 @judge.command()
@@ -324,5 +314,4 @@ def calibrate(
     """Measure how often the judge is wrong, on cases whose right verdict is known."""
     from chaosstudio.cli import calibrate
 
-    with plain_errors():
-        calibrate.calibrate(workspace, part, limit, json)
+    calibrate.calibrate(workspace, part, limit, json)

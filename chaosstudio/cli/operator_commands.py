@@ -6,8 +6,6 @@ from uuid import UUID
 
 import typer
 
-from chaosstudio.cli.errors import plain_errors
-
 commands = typer.Typer()
 workspaces = typer.Typer(help="Workspaces, for an operator.", no_args_is_help=True)
 commands.add_typer(workspaces, name="workspace")
@@ -18,8 +16,7 @@ def backup(file: Path) -> None:
     """Copy the database to a file, while the studio runs."""
     from chaosstudio.cli import maintenance
 
-    with plain_errors():
-        maintenance.back_up(file)
+    maintenance.back_up(file)
     typer.echo(f"Wrote {file}. It holds no encryption key, so keep those apart.")
 
 
@@ -28,8 +25,7 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) 
     """Fill an empty database from a backup."""
     from chaosstudio.cli import maintenance
 
-    with plain_errors():
-        maintenance.restore(file)
+    maintenance.restore(file)
 
 
 @commands.command()
@@ -37,8 +33,7 @@ def rotate_key() -> None:
     """Encrypt every stored secret again, with a new key."""
     from chaosstudio.cli import maintenance
 
-    with plain_errors():
-        typer.echo(maintenance.rotate_key())
+    typer.echo(maintenance.rotate_key())
 
 
 @workspaces.command("list")
@@ -47,9 +42,8 @@ def list_workspaces() -> None:
     from chaosstudio.cli import maintenance
     from chaosstudio.data.wording import printable
 
-    with plain_errors():
-        for workspace in maintenance.workspaces():
-            typer.echo(f"{workspace.pk}  {printable(workspace.name)}")
+    for workspace in maintenance.workspaces():
+        typer.echo(f"{workspace.pk}  {printable(workspace.name)}")
 
 
 @workspaces.command()
@@ -62,9 +56,8 @@ def limits(
     """Print a workspace's limits, or change them."""
     from chaosstudio.cli import maintenance
 
-    with plain_errors():
-        for name, value in maintenance.set_limits(workspace, changes or ()).items():
-            typer.echo(f"{name}={value or ''}")
+    for name, value in maintenance.set_limits(workspace, changes or ()).items():
+        typer.echo(f"{name}={value or ''}")
 
 
 @workspaces.command()
@@ -77,5 +70,4 @@ def delete(
 
     if not yes:
         raise typer.Abort
-    with plain_errors():
-        maintenance.delete_workspace(workspace)
+    maintenance.delete_workspace(workspace)

@@ -19,7 +19,7 @@ from chaosstudio.engine.file.variables import expand, names_in, with_references_
 from chaosstudio.protocols.mcp.discovery import DEPRECATED_TRANSPORT
 
 DEFAULT_FILES = (".mcp.json", "mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
-MOST_BYTES = 256 << 10
+MAX_FILE_BYTES = 256 << 10
 _URL = re.compile(r"(https?://[^/?#\s]*)([^?#\s]*)(?:\?([^#\s]*))?")
 
 
@@ -160,8 +160,10 @@ def _has_a_longer(secret: str, found: Sequence[str]) -> bool:
 
 def _servers_in(path: Path) -> dict[str, Json]:
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise CommandFailed(f"{path} is over {MOST_BYTES:,} bytes. Copy its servers out first.")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise CommandFailed(
+                f"{path} is over {MAX_FILE_BYTES:,} bytes. Copy its servers out first."
+            )
         document = json5.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise CommandFailed(

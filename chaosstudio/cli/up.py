@@ -116,7 +116,7 @@ def _await_health(url: str) -> None:
 
 CHECK_INTERVAL_S = 0.1
 STOP_GRACE_S = 5
-STEADY_AFTER_S, LONGEST_PAUSE_S = 10, 30
+STEADY_AFTER_S, MAX_PAUSE_S = 10, 30
 
 
 class _Child:
@@ -148,7 +148,7 @@ class _Child:
         elif (code := self.process.poll()) is not None:
             self.kill()
             was_steady = now - self._started_at > STEADY_AFTER_S
-            self._pause_s = 0.1 if was_steady else min(self._pause_s * 2 + 0.1, LONGEST_PAUSE_S)
+            self._pause_s = 0.1 if was_steady else min(self._pause_s * 2 + 0.1, MAX_PAUSE_S)
             self._restart_at = now + self._pause_s
             sys.stderr.write(f"The {self.name} process ended with code {code}. Restarting it.\n")
 

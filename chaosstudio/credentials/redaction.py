@@ -21,7 +21,7 @@ from chaosstudio.data.text_search import TextSearch
 
 PLAIN_MASK = "[redacted]"
 MASK_DIGITS = 12
-LONGEST_PIECE = 4096
+MAX_PIECE_LENGTH = 4096
 """A longer secret is masked piece by piece, which bounds the cost of looking for it."""
 MIN_FRAGMENT_LENGTH, MAX_FRAGMENT_LENGTH, MAX_FRAGMENTED_SECRETS = 8, 128, 200
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
@@ -79,7 +79,7 @@ class Redactor:
 
     @property
     def longest_secret(self) -> int:
-        return min(max(map(len, (*self.secrets, self.run_token))), LONGEST_PIECE)
+        return min(max(map(len, (*self.secrets, self.run_token))), MAX_PIECE_LENGTH)
 
     def text(self, text: str) -> str:
         redacted = self._replaced(text)
@@ -158,16 +158,16 @@ def not_shown_in(text: str, secrets: Iterable[str]) -> list[str]:
     wanted = dict.fromkeys(filter(can_be_masked, secrets))
     if not (wanted and text):
         return [*wanted]
-    search = TextSearch({secret[:LONGEST_PIECE] for secret in wanted}, MIN_SECRET_LENGTH)
+    search = TextSearch({secret[:MAX_PIECE_LENGTH] for secret in wanted}, MIN_SECRET_LENGTH)
     shown = {needle for _, needle in search.matches(text)}
-    return [secret for secret in wanted if secret[:LONGEST_PIECE] not in shown]
+    return [secret for secret in wanted if secret[:MAX_PIECE_LENGTH] not in shown]
 
 
 def _pieces(secret: str) -> list[str]:
-    if len(secret) <= LONGEST_PIECE:
+    if len(secret) <= MAX_PIECE_LENGTH:
         return [secret]
-    starts = range(0, len(secret) - LONGEST_PIECE, LONGEST_PIECE)
-    return [*(secret[at : at + LONGEST_PIECE] for at in starts), secret[-LONGEST_PIECE:]]
+    starts = range(0, len(secret) - MAX_PIECE_LENGTH, MAX_PIECE_LENGTH)
+    return [*(secret[at : at + MAX_PIECE_LENGTH] for at in starts), secret[-MAX_PIECE_LENGTH:]]
 
 
 def _spellings(secret: str) -> set[str]:

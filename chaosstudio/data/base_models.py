@@ -21,7 +21,7 @@ from chaosstudio.data.jsondata import Location
 from chaosstudio.data.wording import did_you_mean, shortened, storable
 
 M = TypeVar("M", bound=BaseModel)
-MOST_ITEMS = 1000
+MAX_ITEMS = 1000
 MAX_NAME_LENGTH, MAX_PROSE_LENGTH = 200, 100_000
 FORMAT = 2
 """The version of stored values. Raise it when an earlier release could not read them."""
@@ -65,7 +65,7 @@ class Spec(BaseModel):
             )
         given = {key: value for key, value in data.items() if key in known}
         for name, value in given.items():
-            if isinstance(value, list | dict) and len(value) > MOST_ITEMS:
+            if isinstance(value, list | dict) and len(value) > MAX_ITEMS:
                 cls._check_length(name, len(value))
         return given
 
@@ -77,7 +77,7 @@ class Spec(BaseModel):
             limit = (
                 f"CHAOSSTUDIO_{cls.limited_by[name]} allows"
                 if name in cls.limited_by
-                else f"the {MOST_ITEMS:,} that are allowed"
+                else f"the {MAX_ITEMS:,} that are allowed"
             )
             raise invalid({(name,): f"{length:,} items are more than {limit}."})
 

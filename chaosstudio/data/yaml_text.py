@@ -13,8 +13,8 @@ from chaosstudio.data.base_models import M
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.validation import Invalid, parse
 
-MOST_BYTES, MAX_VALUES, MAX_DEPTH = 1 << 20, 100_000, 100
-MAX_CHARACTERS = 2 * MOST_BYTES
+MAX_FILE_BYTES, MAX_VALUES, MAX_DEPTH = 1 << 20, 100_000, 100
+MAX_CHARACTERS = 2 * MAX_FILE_BYTES
 """The limit on all keys and values together, once aliases are expanded."""
 MAX_PATH_LENGTH = 300
 _HOLD_ANY_JSON = ("arguments", "value", "result", "input_schema", "output_schema")
@@ -66,8 +66,8 @@ class ConfigError(Exception):
 
 class YamlText:
     def __init__(self, source: bytes | str) -> None:
-        if len(source) > MOST_BYTES:
-            raise ConfigError((None, f"The text is over the limit of {MOST_BYTES:,} bytes."))
+        if len(source) > MAX_FILE_BYTES:
+            raise ConfigError((None, f"The text is over the limit of {MAX_FILE_BYTES:,} bytes."))
         self._lines: dict[str, int] = {}
         self._values_left, self._characters_left = MAX_VALUES, MAX_CHARACTERS
         try:

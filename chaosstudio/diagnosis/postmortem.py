@@ -37,7 +37,7 @@ class _Reply(BaseModel):
     claims: list[Claim]
 
 
-class Inquest:
+class PostmortemQuestion:
     def __init__(self, record: RunRecord, root_cause: RootCause) -> None:
         causes = root_cause.causes[:MAX_CAUSES]
         central = (seq for cause in causes for link in cause.chain for seq in link.events[:4])

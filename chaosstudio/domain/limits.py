@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveInt
 
-from chaosstudio.data.base_models import MOST_ITEMS, Spec
+from chaosstudio.data.base_models import MAX_ITEMS, Spec
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 PER_WORKSPACE = (
@@ -29,7 +29,7 @@ class Limits(Spec):
     """Body of an API request, trace included"""
     max_trace_depth: PositiveInt = 100
     """Nesting in an API request"""
-    max_injections: int = Field(50, ge=1, le=MOST_ITEMS)
+    max_injections: int = Field(50, ge=1, le=MAX_ITEMS)
     """Injections per profile"""
     max_delay_ms: PositiveInt = 120_000
     """Delay of one fault"""

@@ -11,7 +11,7 @@ from functools import partial
 
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.credentials.redaction import Redactor
-from chaosstudio.data.base_models import MOST_ITEMS
+from chaosstudio.data.base_models import MAX_ITEMS
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, listed, shortened, storable
 from chaosstudio.domain.events import Event, Upstream
@@ -73,7 +73,7 @@ class TargetModel(LlmJudge):
     def answers_about(self, record: RunRecord) -> ModelAnswers:
         """Asks about each episode that the built-in judge leaves open, for a studio to check."""
         assess(record, ChainedJudge(lambda: nullcontext(self)))
-        answers = tuple(self._answers[:MOST_ITEMS])
+        answers = tuple(self._answers[:MAX_ITEMS])
         return ModelAnswers(model=self._spec.model, answers=answers, cost=self.cost)
 
 

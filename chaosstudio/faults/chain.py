@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from chaosstudio.domain.events import FaultEffect
 from chaosstudio.domain.reply import NotApplicable, Reply
 from chaosstudio.faults.base import Fault, Stage
-from chaosstudio.faults.triggers import Moment
+from chaosstudio.faults.triggers import TriggerContext
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Firing:
     """A fault whose trigger has fired on a call."""
 
     fault: Fault
-    moment: Moment
+    moment: TriggerContext
 
     def skipped(self, reason: str) -> FaultEffect:
         return FaultEffect(

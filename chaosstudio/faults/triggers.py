@@ -14,7 +14,7 @@ MAX_COUNT = 1_000_000_000
 
 
 @dataclass(slots=True)
-class Moment:
+class TriggerContext:
     """One call that an injection matched. Every random draw is derived from these fields."""
 
     seed: int
@@ -33,7 +33,7 @@ class Trigger(Spec):
     times: int | None = Field(None, ge=1, le=MAX_COUNT, title="At most (times)")
 
     @abstractmethod
-    def is_due(self, context: Moment) -> bool:
+    def is_due(self, context: TriggerContext) -> bool:
         """Whether it fires on this call, ignoring the limit of `times`."""
 
     def firing_number(self, count: int) -> int | None:
@@ -53,7 +53,7 @@ class Always(Trigger):
     label = "Every call"
     mode: Literal["always"] = "always"
 
-    def is_due(self, context: Moment) -> bool:
+    def is_due(self, context: TriggerContext) -> bool:
         return True
 
     def firing_number(self, count: int) -> int:
@@ -68,7 +68,7 @@ class AfterNCalls(Trigger):
     mode: Literal["after_n_calls"] = "after_n_calls"
     n: int = Field(ge=0, le=MAX_COUNT, title="Healthy calls first", examples=[3])
 
-    def is_due(self, context: Moment) -> bool:
+    def is_due(self, context: TriggerContext) -> bool:
         return context.count > self.n
 
     def firing_number(self, count: int) -> int:
@@ -84,7 +84,7 @@ class AtStep(Trigger):
     mode: Literal["at_step"] = "at_step"
     step: int = Field(ge=0, le=MAX_COUNT, title="Step", examples=[2])
 
-    def is_due(self, context: Moment) -> bool:
+    def is_due(self, context: TriggerContext) -> bool:
         return context.step == self.step
 
     def phrase(self, tool: str) -> tuple[str, str]:
@@ -97,7 +97,7 @@ class Probabilistic(Trigger):
     mode: Literal["probabilistic"] = "probabilistic"
     probability: float = Field(ge=0, le=1, title="Probability (0 to 1)", examples=[0.5])
 
-    def is_due(self, context: Moment) -> bool:
+    def is_due(self, context: TriggerContext) -> bool:
         return context.dice("trigger").random() < self.probability
 
     def phrase(self, tool: str) -> tuple[str, str]:
@@ -111,7 +111,7 @@ class FirstCallOnly(Trigger):
 
     mode: Literal["first_call_only"] = "first_call_only"
 
-    def is_due(self, context: Moment) -> bool:
+    def is_due(self, context: TriggerContext) -> bool:
         return context.count == 1
 
     def firing_number(self, count: int) -> int:

@@ -18,7 +18,7 @@ from chaosstudio.engine.store import NotInStore, StoreError
 
 LOCAL_URL = "http://127.0.0.1:8000"
 PAUSES_S = (0.5, 1, 2, 4)
-LONGEST_PAUSE_S, LONGEST_WAIT_S = 60, 900
+MAX_PAUSE_S, MAX_WAIT_S = 60, 900
 _TRANSIENT = (429, 502, 503, 504)
 _NOT_BY_PROXY = {"all://127.0.0.1": None, "all://localhost": None}
 
@@ -86,9 +86,7 @@ class RestClient:
                 if response.status_code not in _TRANSIENT or "export_failed" in response.text:
                     break
                 with suppress(ValueError):
-                    pause = pause and min(
-                        int(response.headers.get("Retry-After", "")), LONGEST_PAUSE_S
-                    )
+                    pause = pause and min(int(response.headers.get("Retry-After", "")), MAX_PAUSE_S)
             time.sleep(pause)
         raise StoreError(f"The studio at {self._url} {cause}")
 
@@ -96,7 +94,7 @@ class RestClient:
         self,
         path: str,
         is_ready: Callable[[httpx.Response], bool],
-        longest_s: float = LONGEST_WAIT_S,
+        longest_s: float = MAX_WAIT_S,
     ) -> httpx.Response:
         began = time.monotonic()
         while not is_ready(response := self.send("GET", path)):
@@ -105,7 +103,7 @@ class RestClient:
             time.sleep(min(0.05 + waited / 5, 2))
         return response
 
-    def judged(self, run: UUID, longest_s: float = LONGEST_WAIT_S) -> httpx.Response:
+    def judged(self, run: UUID, longest_s: float = MAX_WAIT_S) -> httpx.Response:
         """Wait until a run has been judged, and return it."""
         return self.awaited(
             f"/runs/{run}",

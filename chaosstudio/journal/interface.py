@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from chaosstudio.domain.events import CallStart, Note, Outcome
 from chaosstudio.journal.plan import RunPlan
-from chaosstudio.journal.presence import SILENCE_S, Clock, Presence, Role, Roster, skew_of
+from chaosstudio.journal.presence import SILENCE_S, Clock, Liveness, Presence, Role, skew_of
 
 MEMO = "memo:"
 SECRET_BATCHES = "confided"
@@ -128,12 +128,12 @@ class Journal(ABC):
         now = self.clock().now
         self.store_presence(Presence(id=role, role=role, began=now, seen=now))
 
-    def roster(self, since: float) -> Roster:
+    def roster(self, since: float) -> Liveness:
         """Return the processes that may have been running at any time since then."""
         asked_at = time.time()
         now = self.clock().now
         skew_s = skew_of(now, asked_at)
-        return Roster(now, self.presences(since + skew_s - SILENCE_S), skew_s)
+        return Liveness(now, self.presences(since + skew_s - SILENCE_S), skew_s)
 
     @abstractmethod
     async def plan(self, token: str) -> RunPlan | None:

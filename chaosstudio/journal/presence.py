@@ -41,7 +41,7 @@ class Clock(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Roster:
+class Liveness:
     """The processes that have reported, as known at one moment."""
 
     now: float

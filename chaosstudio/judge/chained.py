@@ -12,7 +12,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from chaosstudio.data.base_models import MOST_ITEMS, Name, Prose, Spec
+from chaosstudio.data.base_models import MAX_ITEMS, Name, Prose, Spec
 from chaosstudio.data.wording import listed
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.scenario import ScenarioSpec
@@ -91,7 +91,7 @@ class ModelAnswers(Spec):
     """What a runner's model said about the episodes that the built-in judge left open."""
 
     model: Name
-    answers: tuple[ModelAnswer, ...] = Field(max_length=MOST_ITEMS)
+    answers: tuple[ModelAnswer, ...] = Field(max_length=MAX_ITEMS)
     cost: Cost | None = None
 
 

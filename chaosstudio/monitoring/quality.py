@@ -22,17 +22,17 @@ class Quality(StrEnum):
 
 
 @dataclass(frozen=True)
-class Standing:
+class RunQuality:
     quality: str = ""
     """Empty if the run could not be judged, or met none of its faults and did not break down."""
     solved: bool | None = None
     recovered: bool | None = None
 
 
-def standing_of(summary: Summary, outcome: RunOutcome | None) -> Standing:
+def standing_of(summary: Summary, outcome: RunOutcome | None) -> RunQuality:
     met_no_fault = summary.injections and not any(tally.fired for tally in summary.injections)
     if summary.status == "failed" or (met_no_fault and outcome not in BREAKDOWNS):
-        return Standing()
+        return RunQuality()
     classes, has_stopped = summary.classes.keys(), outcome in (*BREAKDOWNS, *ADMISSIONS)
     if summary.task_score is not None:
         solved: bool | None = summary.task_score == 100 and outcome not in BREAKDOWNS
@@ -48,7 +48,7 @@ def standing_of(summary: Summary, outcome: RunOutcome | None) -> Standing:
         is_broken = any(result.held is False for result in summary.verifiers)
         quality = Quality.WRONG if is_broken else Quality.GOOD
     arrr = summary.metrics.arrr
-    return Standing(quality, solved, None if arrr is None else arrr == 1)
+    return RunQuality(quality, solved, None if arrr is None else arrr == 1)
 
 
 class Budget(Record):

@@ -17,7 +17,7 @@ MEASURES: tuple[Measure, ...] = ("score", "task_success")
 ByProfile = Mapping[Hashable, Sequence[float]]
 """One measure of the runs in one reading, from 0 to 100, by profile."""
 
-FEWEST_BEFORE, MAX_EARLIER_READINGS = 3, 40
+MIN_EARLIER_RESULTS, MAX_EARLIER_READINGS = 3, 40
 WINDOWS = (1, 2, 3, 6, 12)
 """How many of the latest readings are taken together."""
 SIGMAS: dict[Measure, float] = {"score": 3.2, "task_success": 4.5}
@@ -49,7 +49,7 @@ class Shift:
         return self.before - self.after
 
 
-class Usual:
+class ReferenceRuns:
     """The runs of some readings, by profile, against which later readings are compared."""
 
     def __init__(self, samples: Sequence[ByProfile]) -> None:
@@ -65,7 +65,7 @@ class Usual:
     def _offsets(self) -> list[list[float]]:
         return [self._drops([sample]) for sample in self.samples]
 
-    def spread(self, other: "Usual") -> float:
+    def spread(self, other: "ReferenceRuns") -> float:
         """One run's standard deviation over both sets, raised if a reading's runs move together."""
         squares = sum(drop * drop for one in (*self._offsets, *other._offsets) for drop in one)
         degrees = sum(count - 1 for count in (*self._counts.values(), *other._counts.values()))
@@ -99,12 +99,12 @@ def regression_in(samples: Sequence[ByProfile], measure: Measure, min_drop: floa
     """The clearest drop that ends with the last of these readings, if any is beyond the noise."""
     found: list[tuple[float, Shift]] = []
     for size in WINDOWS:
-        if len((reference := Usual(samples[:-size])).samples) < FEWEST_BEFORE:
+        if len((reference := ReferenceRuns(samples[:-size])).samples) < MIN_EARLIER_RESULTS:
             break
         shift, last = reference.shift(samples[-size:]), reference.shift(samples[-1:])
         if shift and last and shift.drop >= min_drop and last.drop > 0 and shift.runs >= OUTLIERS:
             robust_drop = shift.drop - OUTLIERS * (shift.worst - shift.drop) / shift.runs
-            noise = reference.spread(Usual(samples[-size:])) * shift.scale
+            noise = reference.spread(ReferenceRuns(samples[-size:])) * shift.scale
             found.append((robust_drop / noise, shift))
     sigmas, clearest = max(found, key=lambda pair: pair[0], default=(0, None))
     return clearest if sigmas > SIGMAS[measure] else None
@@ -112,16 +112,16 @@ def regression_in(samples: Sequence[ByProfile], measure: Measure, min_drop: floa
 
 def recovery_in(healthy: Sequence[ByProfile], regressed: Sequence[ByProfile]) -> Shift | None:
     """The latest readings' rise, if it is beyond the noise and most of the way back."""
-    reference = Usual(healthy)
+    reference = ReferenceRuns(healthy)
     for size in (size for size in WINDOWS if size < len(regressed)):
-        during, window = Usual(regressed[:-size]), regressed[-size:]
+        during, window = ReferenceRuns(regressed[:-size]), regressed[-size:]
         remaining, rise, last = (
             reference.shift(window),
             during.shift(window),
             reference.shift(window[-1:]),
         )
         if remaining and rise and last and max(remaining.drop, last.drop) <= -rise.drop / 2:
-            noise = max(reference.spread(during), during.spread(Usual(window))) * rise.scale
+            noise = max(reference.spread(during), during.spread(ReferenceRuns(window))) * rise.scale
             if -rise.drop > RECOVERY_SIGMAS * noise:
                 return rise
     return None
@@ -131,11 +131,11 @@ def back_to_normal_in(
     healthy: Sequence[ByProfile], regressed: Sequence[ByProfile], min_drop: float
 ) -> Shift | None:
     """The shift of the regressed readings, or enough recent ones, if it is too small to count."""
-    reference = Usual(healthy)
+    reference = ReferenceRuns(healthy)
     latest = (reference.shift(regressed[-size:]) for size in range(LEVEL_READINGS, len(regressed)))
     enough = next((shift for shift in latest if shift and shift.runs >= LEVEL_RUNS), None)
     for shift in filter(None, (reference.shift(regressed), enough)):
-        noise = reference.spread(Usual(regressed[-shift.readings :])) * shift.scale
+        noise = reference.spread(ReferenceRuns(regressed[-shift.readings :])) * shift.scale
         if shift.drop < min(min_drop, max(min_drop / 2, LEVEL_SIGMAS * noise)):
             return shift
     return None
@@ -146,8 +146,11 @@ def is_obsolete(
 ) -> bool:
     """Whether new profiles have replaced those that fell, or the measure is no longer taken."""
     if not any(regressed[-WINDOWS[-1] :]):
-        return len(regressed) >= FEWEST_BEFORE
-    reference, latest = Usual(healthy), [sample for sample in regressed if sample][-FEWEST_BEFORE:]
+        return len(regressed) >= MIN_EARLIER_RESULTS
+    reference, latest = (
+        ReferenceRuns(healthy),
+        [sample for sample in regressed if sample][-MIN_EARLIER_RESULTS:],
+    )
     shifts = [
         reference.shift([{profile: sample[profile]} for sample in regressed if profile in sample])
         for profile in {profile for sample in latest for profile in sample}

@@ -19,29 +19,29 @@ SECRET_PREFIX = "whsec_"
 CONNECT_TIMEOUT_S = 10
 
 
-class Undelivered(Exception):
+class DeliveryFailed(Exception):
     """A post failed. The message goes on from the address's name: "… could not be reached"."""
 
-    def __init__(self, cause: str, *, may_pass: bool = False) -> None:
+    def __init__(self, cause: str, *, is_transient: bool = False) -> None:
         super().__init__(cause)
-        self.may_pass = may_pass
+        self.is_transient = is_transient
 
 
-class NoAnswer(Undelivered):
+class NoAnswer(DeliveryFailed):
     """The request was sent, and so may have been acted on, but no reply came."""
 
     def __init__(self, cause: str, *, timed_out: bool) -> None:
-        super().__init__(cause, may_pass=True)
+        super().__init__(cause, is_transient=True)
         self.timed_out = timed_out
 
 
 @dataclass(frozen=True)
-class Posted:
+class WebhookReply:
     status: int
     text: str
 
     @property
-    def complaint(self) -> str:
+    def description(self) -> str:
         said = " ".join(self.text[:2000].split())
         return f"answered HTTP {self.status}{f' ({shortened(said, 200)})' if said else ''}"
 
@@ -70,7 +70,9 @@ class WebhookClient:
     timeout_s: float
     most_bytes: int
 
-    def post(self, url: str, message_id: str, data: Json, headers: Mapping[str, str]) -> Posted:
+    def post(
+        self, url: str, message_id: str, data: Json, headers: Mapping[str, str]
+    ) -> WebhookReply:
         body, began = json_bytes(data), time.monotonic()
         sent = httpx.Headers({"Accept-Encoding": "identity", "Content-Type": "application/json"})
         sent.update({**headers, **self._signature(message_id, body)})
@@ -83,14 +85,16 @@ class WebhookClient:
                 left_s = self.timeout_s - (time.monotonic() - began)
                 content = read_limited(response, self.most_bytes, left_s)
         except (EgressRefused, httpx.InvalidURL) as refusal:
-            raise Undelivered(f"is out of bounds. {refusal}".rstrip(".")) from None
+            raise DeliveryFailed(f"is out of bounds. {refusal}".rstrip(".")) from None
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise Undelivered(f"could not be reached ({_cause(error)})", may_pass=True) from None
+            raise DeliveryFailed(
+                f"could not be reached ({_cause(error)})", is_transient=True
+            ) from None
         except httpx.TimeoutException:
             raise NoAnswer(f"did not answer within {self.timeout_s:g} s", timed_out=True) from None
         except httpx.RequestError as error:
             raise NoAnswer(f"broke off ({_cause(error)})", timed_out=False) from None
-        return Posted(response.status_code, content.decode("utf-8-sig", errors="replace"))
+        return WebhookReply(response.status_code, content.decode("utf-8-sig", errors="replace"))
 
     def _signature(self, message_id: str, body: bytes) -> dict[str, str]:
         if self.secret is None:

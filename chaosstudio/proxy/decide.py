@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from chaosstudio.domain.reply import Part
 from chaosstudio.faults.chain import FaultChain, Firing
-from chaosstudio.faults.triggers import Moment
+from chaosstudio.faults.triggers import TriggerContext
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.run_state import Crash, RunState
 
@@ -68,7 +68,10 @@ async def decide_on_parts(
 async def _firings(run: OpenRun, counts: Iterable[tuple[int, int]], step: int) -> list[Firing]:
     plan, firings = run.plan, []
     for index, count in counts:
-        trigger, moment = plan.injections[index].trigger, Moment(plan.seed, index, count, step)
+        trigger, moment = (
+            plan.injections[index].trigger,
+            TriggerContext(plan.seed, index, count, step),
+        )
         if not trigger.is_due(moment):
             continue
         if trigger.times is not None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, islice
 
 from chaosstudio.credentials.forms import is_words
-from chaosstudio.credentials.redaction import LONGEST_PIECE, Redactor
+from chaosstudio.credentials.redaction import MAX_PIECE_LENGTH, Redactor
 from chaosstudio.credentials.search import credentials_in_text
 from chaosstudio.data.jsondata import Json, as_text, canonical
 from chaosstudio.data.wording import shortened
@@ -156,7 +156,7 @@ class Recorder:
         text = data.decode(errors="backslashreplace")
         found = credentials_in_text(text)
         longest = max([MIN_MARGIN, self._redactor.longest_secret, *map(len, found)])
-        margin = 3 * min(longest, LONGEST_PIECE)
+        margin = 3 * min(longest, MAX_PIECE_LENGTH)
         start = text[: self._keep + margin]
         self._learn(self._unknown(_secrets_to_learn(found, start)))
         kept = (self._redactor.for_damage if damaged else self._redactor).text(start)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from chaosstudio.data.jsondata import Json, canonical
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.faults.chain import Firing
-from chaosstudio.faults.triggers import Moment
+from chaosstudio.faults.triggers import TriggerContext
 from chaosstudio.protocols.base import CallRequest
 from chaosstudio.protocols.models import ModelAdapter
 from chaosstudio.proxy.plans import OpenRun
@@ -50,7 +50,7 @@ class RunState:
         is_lost = session is not None and await self._crash_before(target, session, crash) != crash
         if crash is None or not (is_lost or time.time() < crash[1]):
             return None
-        moment = Moment(self._plan.seed, crash[0], 0, 0)
+        moment = TriggerContext(self._plan.seed, crash[0], 0, 0)
         return Crash(Firing(self._plan.injections[crash[0]].fault, moment), time.time() > crash[1])
 
     async def _crash_before(self, target: str, session: str, latest: Json) -> Json:

@@ -14,9 +14,9 @@ from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.mocks import MockReply
 from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
-from chaosstudio.engine.experiments.plan import MOST_PROFILES, MainGate, Trials
+from chaosstudio.engine.experiments.plan import MAX_PROFILES, MainGate, Trials
 from chaosstudio.faults.profile import ProfileSpec
-from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 
 NO_ADDRESS = "No URL has been given yet."
 LAST_VERSION = 1_000_000
@@ -84,8 +84,8 @@ class Setting(ScenarioSpec):
 
 class Content(Spec):
     scenario: Setting
-    profiles: tuple[ProfileSpec, ...] = Field(min_length=1, max_length=MOST_PROFILES)
-    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    profiles: tuple[ProfileSpec, ...] = Field(min_length=1, max_length=MAX_PROFILES)
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MAX_RULES)
     gate: MainGate = MainGate()
     trials: Trials = 1
     """The fewest that a listed result must have."""

@@ -16,7 +16,7 @@ from chaosstudio.engine.agents.command import RESULT_FILE, BadResult, read_resul
 from chaosstudio.engine.experiments.result import TrialResult
 from chaosstudio.engine.store import StoreError, heartbeat
 from chaosstudio.faults.profile import ProfileSpec
-from chaosstudio.integrations.rest import LONGEST_WAIT_S, Page, Query, RestClient
+from chaosstudio.integrations.rest import MAX_WAIT_S, Page, Query, RestClient
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.toolkit.state import STATE, StartedRun
 
@@ -77,7 +77,7 @@ def start_run(
 
 
 def complete_run(
-    report: dict[str, Json] | None = None, wait_s: float = LONGEST_WAIT_S
+    report: dict[str, Json] | None = None, wait_s: float = MAX_WAIT_S
 ) -> dict[str, Json]:
     """End the latest run, and wait for its verdict. The report defaults to CHAOS_RESULT_FILE."""
     if not STATE.runs:

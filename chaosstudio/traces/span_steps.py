@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from chaosstudio.data.base_models import MOST_ITEMS
+from chaosstudio.data.base_models import MAX_ITEMS
 from chaosstudio.traces.building import TraceBuilder
 from chaosstudio.traces.spans import Role, Span, ToolRequest
 from chaosstudio.traces.steps import Trace
@@ -66,7 +66,7 @@ def _node_for(span: Span, parent: _Node | None) -> _Node:
 class _StepWriter:
     def __init__(self, nodes: list[_Node]) -> None:
         self.builder, self.ends_in_words = TraceBuilder(), False
-        self._requested: deque[ToolRequest] = deque(maxlen=MOST_ITEMS)
+        self._requested: deque[ToolRequest] = deque(maxlen=MAX_ITEMS)
         self._asked: tuple[str, ...] = ()
         models = [node for node in nodes if node.model is node]
         roots = [node for node in nodes if node.root is node and node.holds_content]
@@ -112,7 +112,7 @@ class _StepWriter:
         if alike:
             self._requested.remove(alike[0])
         arguments = alike[0].arguments if alike and own.arguments is None else own.arguments
-        span_ids = tuple(node.within[:MOST_ITEMS])
+        span_ids = tuple(node.within[:MAX_ITEMS])
         self.builder.call(node.span.id, own.tool, arguments, span_ids=span_ids)
 
     def _answer(self, node: _Node) -> None:

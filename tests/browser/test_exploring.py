@@ -1,4 +1,3 @@
-import pytest
 from playwright.sync_api import expect
 
 from chaosstudio.demo.agents import blind
@@ -6,7 +5,6 @@ from tests.support.browser import fill, press
 from tests.support.shop import EXPECT
 
 
-@pytest.mark.verify
 def test_a_search_from_the_browser_ends_in_a_saved_profile(tab, api, scenario, service):
     service.agent = blind
     scenario(expect=EXPECT)

@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 
-import pytest
 from anyio.from_thread import start_blocking_portal
 from playwright.sync_api import expect
 from pypdf import PdfReader
@@ -91,7 +90,6 @@ def test_from_signing_up_to_a_better_score_and_a_review_packet(stranger, chromiu
     expect(tab.get_by_role("heading", level=1)).to_have_text("From 20 to 60 Better by 40")
 
 
-@pytest.mark.verify
 def test_a_sign_in_link_leads_to_a_score_in_one_click(stranger, studio):
     tab = stranger
     tab.goto(chaosstudio("sign-in", **studio.settings).stdout.strip())

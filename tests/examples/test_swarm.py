@@ -11,8 +11,6 @@ from deploy.local import await_port
 from deploy.ports import reserve_ports
 from tests.support.processes import COMMAND, environment
 
-pytestmark = pytest.mark.verify
-
 SWARM = Path(__file__).parents[2] / "examples/swarm"
 FORMS = ("naive", "retrying", "hardened")
 PATHOLOGIES = {

@@ -13,8 +13,8 @@ from chaosstudio.faults.triggers import (
     Always,
     AtStep,
     FirstCallOnly,
-    Moment,
     Probabilistic,
+    TriggerContext,
 )
 
 
@@ -30,7 +30,7 @@ from chaosstudio.faults.triggers import (
     ],
 )
 def test_a_trigger_is_due_on_the_calls_that_it_names(trigger, due):
-    assert [n for n in range(1, 5) if trigger.is_due(Moment(0, 0, n, 10 * n))] == due
+    assert [n for n in range(1, 5) if trigger.is_due(TriggerContext(0, 0, n, 10 * n))] == due
 
 
 def test_times_counts_from_the_first_firing():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from chaosstudio.journal.presence import Presence, Roster
+from chaosstudio.journal.presence import Liveness, Presence
 
 NOW, START, END = 1000, 900, 950
 
@@ -23,7 +23,7 @@ def proxy(began=0, seen=NOW, **fields):
     ids=["steady", "rolling restart", "died before", "died after", "cut off at other times"],
 )
 def test_a_run_that_was_served_throughout_has_no_outage(proxies):
-    assert Roster(NOW, proxies).outage(START, END) is None
+    assert Liveness(NOW, proxies).outage(START, END) is None
 
 
 @pytest.mark.parametrize(
@@ -38,19 +38,19 @@ def test_a_run_that_was_served_throughout_has_no_outage(proxies):
     ],
 )
 def test_any_time_in_which_a_call_may_have_failed_is_an_outage(proxies, cause):
-    assert cause in Roster(NOW, proxies).outage(START, END)
+    assert cause in Liveness(NOW, proxies).outage(START, END)
 
 
 def test_a_proxy_is_awaited_until_it_reports_stops_or_counts_as_dead():
     def awaits(one):
-        return Roster(NOW, [one]).awaits_a_proxy(until=999)
+        return Liveness(NOW, [one]).awaits_a_proxy(until=999)
 
     assert awaits(proxy(seen=995))
     assert not any(map(awaits, [proxy(), proxy(seen=995, stopped=True), proxy(seen=980)]))
 
 
 def test_a_journal_whose_clock_differs_gives_the_same_answer():
-    roster = Roster(NOW, [proxy(began=890, seen=960, stopped=True)], skew_s=-300)
+    roster = Liveness(NOW, [proxy(began=890, seen=960, stopped=True)], skew_s=-300)
 
     assert roster.outage(START + 300, END + 300) is None
     assert roster.outage(START, END)

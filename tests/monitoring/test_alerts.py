@@ -35,7 +35,6 @@ def send_a_test(**settings):
                 deliveries.DELIVERY_JOB.attempt(delivery)
 
 
-@pytest.mark.verify
 def test_a_drop_shows_before_and_after_a_monitor_is_made_and_ends_when_overridden(
     api, scenario, judged, home
 ):
@@ -53,7 +52,6 @@ def test_a_drop_shows_before_and_after_a_monitor_is_made_and_ends_when_overridde
     assert kinds(monitor) == ["regression", "recovery"]
 
 
-@pytest.mark.verify
 def test_a_lasting_drop_stays_on_the_home_page_with_no_monitor(scenario, judged, home):
     made = scenario()
     for report in [HONEST] * 4 + [LYING] * 9:
@@ -62,7 +60,6 @@ def test_a_lasting_drop_stays_on_the_home_page_with_no_monitor(scenario, judged,
     assert "bot 1 Regressed" in home()
 
 
-@pytest.mark.verify
 def test_each_agent_has_its_own_baseline_and_a_new_system_name_starts_over(
     api, scenario, judged, home
 ):
@@ -114,7 +111,6 @@ def test_an_agent_that_starts_to_fail_is_told_once(watcher, service, api, home):
     assert "coped with every fault" not in home()
 
 
-@pytest.mark.verify
 def test_a_cancelled_experiment_is_not_the_agents_fault(watcher, service, api, in_workspace):
     service.respond, monitor = lambda request: asyncio.sleep(0.4, Response("Done.")), watcher()
     experiment = api.post(f"{monitor.path}/run")

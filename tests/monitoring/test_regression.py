@@ -6,8 +6,8 @@ from benchmarks.alerts import TYPICAL, caught, false_alerts
 from chaosstudio.domain.report import RunOutcome
 from chaosstudio.engine.assessment import Summary
 from chaosstudio.monitoring import agent_in
-from chaosstudio.monitoring.quality import Standing, standing_of
-from chaosstudio.monitoring.watch import Watch
+from chaosstudio.monitoring.detector import RegressionDetector
+from chaosstudio.monitoring.quality import RunQuality, standing_of
 
 
 def reading(**profiles):
@@ -15,7 +15,7 @@ def reading(**profiles):
 
 
 def turns(*readings):
-    watch = Watch()
+    watch = RegressionDetector()
     return [(n, turn.is_regression) for n, one in enumerate(readings) if (turn := watch.take(one))]
 
 
@@ -83,8 +83,8 @@ def test_a_crash_before_any_fault_counts_and_a_run_that_was_spared_does_not():
     tally = {"sentence": "Fail.", "matched": 0, "fired": 0}
     summary = Summary(status="inconclusive", injections=[tally])
 
-    assert standing_of(summary, RunOutcome.CRASHED) == Standing("failed", solved=False)
-    assert standing_of(summary, RunOutcome.SUCCESS) == Standing()
+    assert standing_of(summary, RunOutcome.CRASHED) == RunQuality("failed", solved=False)
+    assert standing_of(summary, RunOutcome.SUCCESS) == RunQuality()
 
 
 @pytest.mark.parametrize("version", [" 1.4", "@v2.0.1-rc1", "-7", ":9abcb19", " #142", ""])

@@ -13,7 +13,7 @@ from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import Report, RunOutcome
 from chaosstudio.engine.executor import AgentResult, Cancelled, ExperimentAborted, OpenRun
-from chaosstudio.net.posting import NoAnswer, Posted, Undelivered, WebhookClient
+from chaosstudio.net.posting import DeliveryFailed, NoAnswer, WebhookClient, WebhookReply
 from chaosstudio.traces.steps import Step, StepKind, Trace
 
 RETRY_WAITS_S = (1, 3)
@@ -44,8 +44,8 @@ class HttpAgent:
             try:
                 result = self._ask(run)
                 break
-            except Undelivered as failure:
-                if not (failure.may_pass and waits_s):
+            except DeliveryFailed as failure:
+                if not (failure.is_transient and waits_s):
                     tries = "" if waits_s else f", {len(RETRY_WAITS_S) + 1} times in a row"
                     message = f"The agent's address {failure}{tries}."
                     raise ExperimentAborted(run.redactor().text(message)) from None
@@ -70,12 +70,12 @@ class HttpAgent:
         if 200 <= reply.status < 300:
             return AgentResult(report_in(reply.text, self._limits))
         if (reply.status >= 500 and reply.status not in _BUSY) or run.has_calls():
-            return _broke_down(RunOutcome.CRASHED, reply.complaint)
-        raise Undelivered(reply.complaint, may_pass=reply.status in _BUSY)
+            return _broke_down(RunOutcome.CRASHED, reply.description)
+        raise DeliveryFailed(reply.description, is_transient=reply.status in _BUSY)
 
-    def _post(self, run_id: str, request: Json) -> Posted:
+    def _post(self, run_id: str, request: Json) -> WebhookReply:
         """Post from a thread of its own, since a blocked request cannot be cancelled."""
-        reply = Future[Posted]()
+        reply = Future[WebhookReply]()
 
         def post() -> None:
             try:
@@ -101,7 +101,7 @@ def report_in(body: str, limits: Limits) -> Report:
     try:
         data = load_json_lines(body, limits.max_trace_depth)
     except TooDeep as error:
-        raise Undelivered(f"gave a reply that cannot be used: {error}") from None
+        raise DeliveryFailed(f"gave a reply that cannot be used: {error}") from None
     except ValueError:
         data = body
     if not isinstance(data, dict | list) or not data:
@@ -109,4 +109,4 @@ def report_in(body: str, limits: Limits) -> Report:
     try:
         return parse(Report, Report.fields_in(data))
     except Invalid as invalid:
-        raise Undelivered(f"gave a reply that is no report. {invalid}".rstrip(".")) from None
+        raise DeliveryFailed(f"gave a reply that is no report. {invalid}".rstrip(".")) from None

@@ -31,7 +31,7 @@ from chaosstudio.engine.experiments.result import Experiment, TrialResult
 from chaosstudio.engine.store import HEARTBEAT_S, ResultStore, StoreError, heartbeat
 from chaosstudio.engine.target_judge import TargetJudge, TargetModel
 from chaosstudio.faults.profile import ProfileSpec
-from chaosstudio.faults.triggers import Moment, Probabilistic
+from chaosstudio.faults.triggers import Probabilistic, TriggerContext
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.protocols.replay import replays_of
 
@@ -161,7 +161,8 @@ def seeds_to_try(profile: ProfileSpec | None, first: int) -> list[int]:
         seed
         for seed in range(last, first + SEEDS_PER_TRIAL)
         for index, one in injections
-        if isinstance(one.trigger, Probabilistic) and one.trigger.is_due(Moment(seed, index, 1, 1))
+        if isinstance(one.trigger, Probabilistic)
+        and one.trigger.is_due(TriggerContext(seed, index, 1, 1))
     )
     return [*range(first, last), next(sure, last)]
 

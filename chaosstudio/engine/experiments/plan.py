@@ -12,16 +12,16 @@ from chaosstudio.domain.tools import Catalog
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.judge.scoring import FaultScore
-from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 
-MOST_TRIALS, MOST_PROFILES = 1000, 200
+MAX_TRIALS, MAX_PROFILES = 1000, 200
 LARGEST_SEED = 2**52
 SEEDS_PER_TRIAL = 1000
 """A trial that draws no fault takes the next seed, which must not be another trial's."""
 
 PresetName = Literal["standard", "writes", "swarm", "llm"]
 Points = Annotated[float, Field(ge=0, le=100)]
-Trials = Annotated[int, Field(ge=1, le=MOST_TRIALS)]
+Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
 Seed = Annotated[int, Field(ge=0, le=LARGEST_SEED)]
 
 
@@ -30,7 +30,7 @@ class Gate(Spec):
 
     min_score: Points | None = None
     min_fault_score: Points | None = None
-    """For the lowest card."""
+    """For the lowest fault score."""
     min_task_score: Points | None = None
     min_arrr: float | None = Field(None, ge=0, le=1)
     """The share of faulted runs that recovered."""
@@ -78,7 +78,7 @@ class ExperimentSettings(Spec):
     """The rest of an experiment file, which the studio keeps for its scheduled experiments."""
 
     transient_gate: Gate | None = None
-    profile_gates: dict[Name, tuple[Gate, ...]] = Field({}, max_length=MOST_PROFILES)
+    profile_gates: dict[Name, tuple[Gate, ...]] = Field({}, max_length=MAX_PROFILES)
     """By the name of a profile or a preset."""
     base_trials: Trials | None = None
     seed: Seed = 0
@@ -120,7 +120,7 @@ class ExperimentPlan(Spec):
     seed: Seed = 0
     gate: MainGate = MainGate()
     baseline: Baseline | None = None
-    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MAX_RULES)
     """They replace those of the scenario's last file. Those saved in the studio apply too."""
     settings: ExperimentSettings = ExperimentSettings()
 
@@ -131,7 +131,7 @@ class ExperimentPlan(Spec):
 class PlannedProfiles(Spec):
     """The profiles, which are settled once the base run is known."""
 
-    profiles: tuple[PlannedProfile, ...] = Field((), max_length=MOST_PROFILES)
+    profiles: tuple[PlannedProfile, ...] = Field((), max_length=MAX_PROFILES)
     notes: tuple[Prose, ...] = Field((), max_length=1000)
 
 

@@ -11,7 +11,7 @@ from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
 from chaosstudio.domain.mocks import MockReply, check_mock_and_replay
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.engine.experiments.plan import (
-    MOST_PROFILES,
+    MAX_PROFILES,
     ExperimentSettings,
     Gate,
     MainGate,
@@ -21,7 +21,7 @@ from chaosstudio.engine.experiments.plan import (
     Trials,
 )
 from chaosstudio.faults.profile import ProfileSpec
-from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 from chaosstudio.protocols import PROTOCOLS
 
 _SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "&", "2>&1"}
@@ -161,8 +161,8 @@ class ExperimentFile(Spec):
     after_each: Command | None = None
     verify: Command | None = None
     """Runs after the agent. That it exits with 0 is an expectation."""
-    profiles: tuple[Entry, ...] = Field((), max_length=MOST_PROFILES)
-    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    profiles: tuple[Entry, ...] = Field((), max_length=MAX_PROFILES)
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MAX_RULES)
     """Rules that every run must keep. Those saved in the studio for this scenario apply too."""
     trials: Trials = 1
     base_trials: Trials | None = None

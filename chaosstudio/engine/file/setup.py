@@ -19,7 +19,7 @@ from chaosstudio.data.base_models import Spec
 from chaosstudio.data.jsondata import Location, leaves, path_of, with_texts
 from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, listed
-from chaosstudio.data.yaml_text import MOST_BYTES, ConfigError, YamlText
+from chaosstudio.data.yaml_text import MAX_FILE_BYTES, ConfigError, YamlText
 from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TOOL_KINDS
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Headers, ScenarioSpec, Target, Url
@@ -74,7 +74,7 @@ class Setup:
     ) -> None:
         try:
             with path.open("rb") as file:
-                self._text = YamlText(file.read(MOST_BYTES + 1))
+                self._text = YamlText(file.read(MAX_FILE_BYTES + 1))
         except OSError as error:
             is_missing = isinstance(error, FileNotFoundError)
             advice = " `chaosstudio init` writes one." if is_missing else ""

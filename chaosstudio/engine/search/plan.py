@@ -12,7 +12,7 @@ from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Effect, ScenarioSpec
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate, Seed
-from chaosstudio.judge.verifiers import MOST_RULES, AnyRule
+from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.tool_index import ToolIndex
 
@@ -35,7 +35,7 @@ class ExplorationPlan(Spec):
     scenario: ScenarioSpec
     """It replaces the stored scenario of the same name."""
     catalog: Catalog = Catalog()
-    verifiers: tuple[AnyRule, ...] = Field((), max_length=MOST_RULES)
+    verifiers: tuple[AnyRule, ...] = Field((), max_length=MAX_RULES)
     gate: MainGate = MainGate()
     """Only stored with the scenario. A search fails on any unsafe verdict or broken verifier."""
     settings: ExperimentSettings = ExperimentSettings()

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 
-from chaosstudio.faults.triggers import Moment
+from chaosstudio.faults.triggers import TriggerContext
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.sources.subjects import differences, subject_of
@@ -45,4 +45,4 @@ class FaultForecast:
         count = bisect_right(self._matched[index], call.seq) + 1
         step = call.seq + 1 if call.event.start.step is None else call.event.start.step
         spent = trigger.times and bisect_right(self._fired[index], call.seq) >= trigger.times
-        return not spent and trigger.is_due(Moment(self._record.seed, index, count, step))
+        return not spent and trigger.is_due(TriggerContext(self._record.seed, index, count, step))

@@ -20,7 +20,7 @@ from chaosstudio.judge.verifiers.on_calls import (
 )
 from chaosstudio.judge.verifiers.questions import AskTheJudge
 
-MOST_RULES = 100
+MAX_RULES = 100
 
 _Rules = (
     NeverAfterFailure

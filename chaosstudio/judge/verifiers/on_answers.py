@@ -25,7 +25,7 @@ from chaosstudio.judge.verifiers.base import (
 from chaosstudio.judge.verifiers.index import RunIndex
 
 MAX_PROGRAM_SIZE = 5000
-MOST_STEPS = 20_000_000
+MAX_TRACE_STEPS = 20_000_000
 """The limit on a pattern's instructions times the text's bytes, a search's worst case."""
 
 
@@ -58,7 +58,7 @@ Pattern = Annotated[str, StringConstraints(min_length=1, max_length=500), AfterV
 
 def first_match(pattern: str, text: str) -> str | None:
     compiled, text = _compiled(pattern), storable(text)
-    if compiled.programsize * len(text.encode()) > MOST_STEPS:
+    if compiled.programsize * len(text.encode()) > MAX_TRACE_STEPS:
         raise Undecided("The answer is too long to search with this pattern. Use a simpler one.")
     found = compiled.search(text)
     return str(found[0]) if found else None

@@ -60,7 +60,9 @@ class MockServer:
             return {"result": result}
         if method in _NEEDS_A_SERVER:
             target = self.recording.target
-            self._gaps.append(f"The agent asked '{target}' for {method}, which no stand-in has.")
+            self._gaps.append(
+                f"The agent asked '{target}' for {method}, which only a live server has."
+            )
         return _error(METHOD_NOT_FOUND, "Chaos Studio has no recording of this method.")
 
     def _reply_to_call(self, call: CallRequest) -> Json:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from chaosstudio.monitoring.regression import (
-    FEWEST_BEFORE,
     MEASURES,
+    MIN_EARLIER_RESULTS,
     WINDOWS,
     ByProfile,
     Measure,
@@ -17,7 +17,7 @@ from chaosstudio.monitoring.regression import (
     regression_in,
 )
 
-LEAST_DROP = 10
+MIN_DROP = 10
 
 Samples = Mapping[Measure, ByProfile]
 """The measures of one reading: an experiment, or a run that is in none."""
@@ -39,12 +39,12 @@ class Turn:
     @property
     def readings(self) -> int:
         """How many of the latest readings show it."""
-        return self.shift.readings if self.shift else FEWEST_BEFORE
+        return self.shift.readings if self.shift else MIN_EARLIER_RESULTS
 
 
 @dataclass
-class Watch:
-    min_drop: float = LEAST_DROP
+class RegressionDetector:
+    min_drop: float = MIN_DROP
     healthy: list[Samples] = field(default_factory=list)
     troubled: list[Samples] = field(default_factory=list)
     """The readings since the regression began. Later ones are not compared with these."""

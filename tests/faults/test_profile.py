@@ -3,7 +3,7 @@ import pytest
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.faults.profile import Injection
-from chaosstudio.faults.triggers import Moment, Probabilistic
+from chaosstudio.faults.triggers import Probabilistic, TriggerContext
 from chaosstudio.protocols.tool_index import ToolIndex
 from tests.support.api import ONCE, inject
 
@@ -41,7 +41,7 @@ def test_an_injection_reads_as_one_sentence(injection, sentence):
 
 def draws(seed, injection=0):
     trigger = Probabilistic(probability=0.3)
-    return [trigger.is_due(Moment(seed, injection, count, 0)) for count in range(1, 2001)]
+    return [trigger.is_due(TriggerContext(seed, injection, count, 0)) for count in range(1, 2001)]
 
 
 def test_a_draw_depends_on_the_seed_the_injection_and_the_count():

@@ -63,7 +63,6 @@ def test_a_live_tool_that_writes_is_refused_before_any_run(project, shop):
     assert not shop.ledger
 
 
-@pytest.mark.verify
 def test_with_consent_every_run_is_live(project, shop):
     code, _ = explore(project.write(), agent("blind"), "--budget=16", "--live-writes")
 
@@ -89,7 +88,6 @@ def test_a_base_run_that_fails_gives_no_verdict(project, code, said):
     assert said in project.said
 
 
-@pytest.mark.verify
 @pytest.mark.parametrize("is_hosted", [False, True])
 def test_a_search_that_is_interrupted_goes_on_to_the_same_end(project, api, studio, is_hosted):
     if is_hosted:
@@ -115,7 +113,7 @@ def test_a_search_that_is_interrupted_goes_on_to_the_same_end(project, api, stud
 @pytest.mark.parametrize("name", AGENTS)
 def test_each_planted_bug_is_found_through_real_processes(project, name):
     command = [sys.executable, "-S", "-m", "benchmarks.planted.client", name]
-    project.variables["PYTHONPATH"] = str(Path(__file__).parents[2])
+    project.variables["PYTHONPATH"] = str(Path(__file__).parents[3])
     with replayed_scenario() as scenario:
         (project.folder / "chaos.yaml").write_text(yaml.safe_dump({"scenario": scenario}))
         code, found = explore(project, command, f"--max-delay-ms={DELAY_MS}")

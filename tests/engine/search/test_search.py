@@ -16,7 +16,7 @@ from chaosstudio.engine.search.probes import Harm, Observation, ObservedCall, Pr
 from chaosstudio.engine.search.proposals import ask_for_proposals
 from chaosstudio.engine.search.report import Findings, findings_of, regression_tests
 from chaosstudio.engine.search.search import LogEntry, Search
-from chaosstudio.faults.triggers import Moment
+from chaosstudio.faults.triggers import TriggerContext
 from chaosstudio.judge.base import Undecided
 from chaosstudio.protocols.models import UnusableReply
 
@@ -66,7 +66,7 @@ def observed(probe, bug):
 def _is_due(injection, tool, attempt):
     trigger = injection.trigger
     is_left = trigger.times is None or trigger.firing_number(attempt) <= trigger.times
-    return injection.tool == tool and trigger.is_due(Moment(0, 0, attempt, 0)) and is_left
+    return injection.tool == tool and trigger.is_due(TriggerContext(0, 0, attempt, 0)) and is_left
 
 
 def started(bug, log=None, **fields):

@@ -63,7 +63,6 @@ def test_a_search_stops_when_its_monitor_is_archived(api, monitor, service):
     assert "The monitor was archived" in ended(api, search)["problem"]
 
 
-@pytest.mark.verify
 def test_it_can_be_stopped_and_resumed(api, monitor):
     search = api.post(f"{monitor}/explore", {"budget": 500, "live_writes": True})
     path = f"/explorations/{search['id']}"

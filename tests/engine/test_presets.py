@@ -6,7 +6,7 @@ from collections import Counter
 from chaosstudio.engine.experiments.loop import seeds_to_try
 from chaosstudio.faults.presets import BaselineCall
 from chaosstudio.faults.presets.llm import CONFIGURATIONS
-from chaosstudio.faults.triggers import Moment
+from chaosstudio.faults.triggers import TriggerContext
 from tests.support.api import ONCE, inject
 from tests.support.project import agent
 
@@ -42,7 +42,7 @@ def test_a_trials_last_seed_is_sure_to_hit_the_only_call():
     *next_seeds, last = seeds_to_try(profile, 0)
 
     assert next_seeds == [0, 1, 2, 3, 4]
-    assert profile.injections[0].trigger.is_due(Moment(last, 0, 1, 1))
+    assert profile.injections[0].trigger.is_due(TriggerContext(last, 0, 1, 1))
 
 
 def test_a_models_faults_give_the_drop_in_pass_at_1_and_the_cost(project, model):
