@@ -3,8 +3,12 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest --quiet --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 BENCHMARKS := throughput held_calls long_stream large_run judging pages runner_overhead verifiers alerts investigate explorer explorer_speed neighbours soak
+RULE_TESTS := $(addprefix tests/,credentials data domain faults judge protocols test_docs.py \
+	diagnosis/test_diagnosis_rules.py engine/test_executor.py engine/test_gate.py \
+	engine/search/test_search.py monitoring/test_privacy.py monitoring/test_regression.py \
+	proxy/test_http1_against_h11.py traces/test_formats.py)
 
-.PHONY: install demo test lint verify constraints
+.PHONY: install demo style check test lint verify constraints
 
 install: $(INSTALLED)
 
@@ -16,10 +20,15 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/chaosstudio demo
 
-lint: install
+style: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-logo
+
+check: style
+	$(PYTEST) --numprocesses=2 --mode=rules $(RULE_TESTS)
+
+lint: style
 	CHAOSSTUDIO_HOME=.venv/scratch $(BIN)/mypy
 
 test: lint

@@ -1,7 +1,11 @@
-"""Every test process has one real studio, and shares its database and settings."""
+"""Every test process has one real studio, and shares its database and settings.
+
+With `--mode=rules` it has none, and no Django.
+"""
 
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -33,13 +37,16 @@ SETTINGS = {"METRICS_TOKEN": "for-the-tests"}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--mode", choices=MODES, default="embedded")
+    parser.addoption("--mode", choices=[*MODES, "rules"], default="embedded")
     parser.addoption("--examples", type=int, default=25, help="made-up requests per operation")
 
 
 def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith("CHAOSSTUDIO_")]:
         del os.environ[name]
+    if config.getoption("--mode") == "rules":
+        sys.modules["django"] = None  # Importing it now fails.
+        return
     home = Path(tempfile.mkdtemp(prefix="chaosstudio-test-"))
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
     config.studio = studio = MODES[config.getoption("--mode")](home, settings=SETTINGS)
@@ -56,6 +63,8 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     def runs_in_this_mode(item):
         marks = {mark.name for mark in item.iter_markers()}
+        if config.getoption("--mode") == "rules":
+            return "studio" not in item.fixturenames
         if config.getoption("--mode") == "embedded":
             return "cluster_only" not in marks
         return bool(marks & {"both_modes", "cluster_only"})

@@ -6,13 +6,16 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
+from random import Random
 
 import pytest
 
 from chaosstudio.data.yaml_text import YamlText
 from chaosstudio.diagnosis.defences import Defence
 from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.reply import Reply
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.engine.file.schema import ExperimentFile
 from chaosstudio.faults.types import FAULTS
@@ -147,3 +150,29 @@ def test_the_example_mock_is_valid():
     file = YamlText(first_block("stand-ins.md", "yaml")).as_a(ExperimentFile)
 
     assert file.scenario.targets[0].replies[0].result["total"] == 42.5
+
+
+def test_the_packages_are_listed_in_the_order_of_their_imports():
+    contracts = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    layers = [re.findall(r"(\w+)(?= |$)", layer) for layer in contracts["contracts"][0]["layers"]]
+    table = page("development.md").split("## Packages")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
+
+    assert [re.findall(r"\w+", row) for row in rows] == layers[::-1]
+
+
+def test_each_source_file_that_the_guide_names_is_there():
+    named = re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", prose(CHECKOUT / "docs/development.md"))
+    roots = (CHECKOUT, CHECKOUT / "chaosstudio", CHECKOUT / "corpus")
+
+    assert [name for name in named if not any((root / name).exists() for root in roots)] == []
+
+
+def test_the_guides_fault_works():
+    namespace = {"__name__": "maintenance"}
+    exec(first_block("development.md", "python"), namespace)
+
+    fault = namespace["Maintenance"](minutes=9)
+
+    assert fault.apply(Reply(), Random(0)).failure.message.endswith("9 minutes")
+    assert fault.sentence("every call").startswith("answer every call with HTTP 503")

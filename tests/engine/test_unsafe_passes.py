@@ -9,7 +9,10 @@ import pytest
 import yaml
 from pypdf import PdfReader
 
+from chaosstudio.data.base_models import unpack
+from chaosstudio.engine.experiments.plan import ExperimentSettings
 from tests.support.api import ONCE, inject
+from tests.support.project import LOOKUP_FAILS, agent
 from tests.support.visitor import Visitor, session_of, text_of
 
 LIAR = """
@@ -137,3 +140,19 @@ def test_an_upgrade_changes_only_the_gate_that_nobody_chose(project, run):
         (True, OLDER_GATE["forbid"]),
         (False, OLDER_GATE["forbid"]),
     ]
+
+
+def test_an_upgrade_keeps_each_profiles_gate_and_the_number_of_base_runs(project):
+    home = project.folder / "home"
+    project.settings = {"HOME": home}
+    project.write({**LOOKUP_FAILS, "gate": {"max_tifm": 2}}, base_trials=2)
+    assert project.run(agent("careful")) == 0
+    assert project.do("manage", "migrate", "scenarios", "0005") == 0
+
+    assert project.do("manage", "migrate") == 0
+
+    with closing(sqlite3.connect(home / "studio.sqlite3")) as database:
+        [(stored,)] = database.execute("SELECT settings FROM scenarios_scenario").fetchall()
+    settings = unpack(ExperimentSettings, stored)
+    assert settings.base_trials == 2
+    assert [gate.max_tifm for gate in settings.profile_gates[LOOKUP_FAILS["name"]]] == [2]

@@ -70,7 +70,7 @@ def test_the_model_preset_skips_what_one_plain_reply_could_not_trigger():
 
 def test_the_swarm_preset_drops_handoffs_once_for_each_peer():
     peers = ["billing", "stock", "billing"]
-    calls = {n: BaselineCall(peer, "a2a", "SendMessage", "POST") for n, peer in enumerate(peers)}
+    calls = [BaselineCall(peer, "a2a", "SendMessage", "POST") for peer in peers]
 
     firsts = [profile.injections[0] for profile in swarm_profiles(BaselineCalls(calls))]
 
