@@ -4,7 +4,7 @@ from rest_framework.response import Response
 from apps.comparison.documents import download
 from apps.comparison.exports import RunExport, fetch_export
 from apps.comparison.models import Document, Format
-from apps.runs.api import SlimRun
+from apps.runs.models import SlimRun
 from apps.workspaces.access import route
 from chaosstudio.data.base_models import Record
 

@@ -1,7 +1,7 @@
 """The Comparison tab: the list of runs, one run, and two against each other."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 from django.contrib import messages
@@ -21,7 +21,7 @@ from apps.comparison.overview import Overview, RunComparison
 from apps.comparison.run_page import export_page, run_page
 from apps.experiments.models import Trial
 from apps.profiles.views import new_profile
-from apps.runs.models import BULKY, Run, Status
+from apps.runs.models import BULKY, Run, SlimRun, Status
 from apps.runs.views import active_page
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
@@ -50,9 +50,11 @@ def chaos_studio(request: HttpRequest) -> HttpResponseBase:
     return new_profile(request)
 
 
-@page(of=Run)
-def one_run(request: MemberRequest, pk: str) -> HttpResponse:
-    run = Run.find(UUID(pk.strip()), "catalog")
+ShownRun = Annotated[Run, lambda request, pk: Run.find(pk, "catalog")]
+
+
+@page()
+def one_run(request: MemberRequest, run: ShownRun) -> HttpResponse:
     if run.status == Status.ACTIVE:
         return active_page(request, run, FormState())
     scored = Run.objects.filter(profile=run.profile_id, score__isnull=False).order_by("-created_at")
@@ -113,8 +115,9 @@ def _too_few(request: MemberRequest) -> HttpResponse:
     return redirect("runs")
 
 
-@page(of=Run)
-def two_runs(request: MemberRequest, pk: str) -> HttpResponseBase:
+@page()
+def two_runs(request: MemberRequest, first: SlimRun) -> HttpResponseBase:
+    """Compare the chosen runs, in the workspace of the first."""
     runs: list[Run] = []
     with suppress(ValueError):
         chosen = [UUID(text) for text in request.GET.getlist("run")]
@@ -127,22 +130,19 @@ def two_runs(request: MemberRequest, pk: str) -> HttpResponseBase:
     )
 
 
-@page("runs/<uuid:pk>/export.<slug:suffix>", of=Run)
-def export(request: MemberRequest, pk: UUID, suffix: str) -> HttpResponseBase:
-    run = Run.find(pk, *BULKY)
+@page("runs/<uuid:pk>/export.<slug:suffix>")
+def export(request: MemberRequest, run: SlimRun, suffix: str) -> HttpResponseBase:
     return export_page(request, run, suffix, back=run.get_absolute_url())
 
 
-@page("runs/<uuid:pk>/share", "share", view=None, change=Role.EDITOR, of=Run)
-def share(request: MemberRequest, pk: UUID) -> HttpResponse:
-    run = Run.find(pk, *BULKY)
+@page("runs/<uuid:pk>/share", "share", view=None, change=Role.EDITOR)
+def share(request: MemberRequest, run: SlimRun) -> HttpResponse:
     sharing.share_run(run=run, days=parse(NewLink, FormState.posted(request).filled("days")).days)
     return redirect(f"{run.get_absolute_url()}#sharing")
 
 
-@page("links/<uuid:pk>/revoke", "revoke_link", view=None, change=Role.EDITOR, of=ShareLink)
-def revoke(request: MemberRequest, pk: UUID) -> HttpResponse:
-    link = ShareLink.find(pk)
+@page("links/<uuid:pk>/revoke", "revoke_link", view=None, change=Role.EDITOR)
+def revoke(request: MemberRequest, link: ShareLink) -> HttpResponse:
     sharing.revoke_link(link=link)
     messages.success(request, "The link no longer works.")
     return redirect(link.run)

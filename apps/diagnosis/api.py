@@ -5,8 +5,7 @@ from pydantic import Field
 from apps.diagnosis import models, postmortems, previews
 from apps.diagnosis.postmortems import Analysis, analysis_of
 from apps.diagnosis.schemas import Backtest
-from apps.runs.api import SlimRun
-from apps.runs.models import BULKY, Run
+from apps.runs.models import BULKY, Run, SlimRun
 from apps.scenarios.models import Scenario
 from apps.verifiers.models import VerifierSpec
 from apps.workspaces.access import route

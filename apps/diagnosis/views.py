@@ -1,23 +1,20 @@
-from uuid import UUID
-
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from apps.base.rendering import render
 from apps.diagnosis.postmortems import analysis_of, retry_postmortem
-from apps.runs.models import BULKY, JUDGED, Run
+from apps.runs.models import JUDGED, SlimRun
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 
 
-@page("runs/<uuid:pk>/root-cause", "root_cause", change=Role.EDITOR, of=Run)
-def root_cause(request: MemberRequest, pk: UUID) -> HttpResponse:
-    run = Run.find(pk, *BULKY)
+@page("runs/<uuid:pk>/root-cause", "root_cause", change=Role.EDITOR)
+def root_cause(request: MemberRequest, run: SlimRun) -> HttpResponse:
     if run.status not in JUDGED:
         return redirect(run)
     if request.method == "POST":
         retry_postmortem(run=run)
-        return redirect("root_cause", pk)
+        return redirect("root_cause", run.pk)
     cause = analysis_of(run)
     return render(
         request,

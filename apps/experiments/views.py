@@ -1,5 +1,3 @@
-from uuid import UUID
-
 from django.http import HttpResponse, HttpResponseBase
 
 from apps.base.rendering import paginate, render
@@ -17,14 +15,12 @@ def experiment_list(request: MemberRequest) -> HttpResponse:
     return render(request, "experiments/list.html", page=shown)
 
 
-@page("experiments/<uuid:pk>", "experiment", of=Experiment)
-def one_experiment(request: MemberRequest, pk: UUID) -> HttpResponse:
-    shown = show_experiment(Experiment.find(pk))
-    return render(request, "experiments/experiment.html", experiment=shown)
+@page("experiments/<uuid:pk>", "experiment")
+def one_experiment(request: MemberRequest, experiment: Experiment) -> HttpResponse:
+    return render(request, "experiments/experiment.html", experiment=show_experiment(experiment))
 
 
-@page("experiments/<uuid:pk>/export.pdf", "experiment_pdf", of=Experiment)
-def export(request: MemberRequest, pk: UUID) -> HttpResponseBase:
-    experiment = Experiment.find(pk)
+@page("experiments/<uuid:pk>/export.pdf", "experiment_pdf")
+def export(request: MemberRequest, experiment: Experiment) -> HttpResponseBase:
     packet = fetch_packet(experiment=experiment)
     return file_or_waiting_page(request, packet, "pdf", experiment.get_absolute_url())

@@ -1,5 +1,3 @@
-from uuid import UUID
-
 from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
@@ -57,9 +55,8 @@ def _start(form: FormState) -> Exploration:
     return services.start_on_an_agent(scenario=scenario, request=request)
 
 
-@page("explorations/<uuid:pk>", "exploration", change=Role.EDITOR, of=Exploration)
-def one_exploration(request: MemberRequest, pk: UUID) -> HttpResponse:
-    row = Exploration.find(pk)
+@page("explorations/<uuid:pk>", "exploration", change=Role.EDITOR)
+def one_exploration(request: MemberRequest, row: Exploration) -> HttpResponse:
     if request.method == "POST":
         try:
             _act(request, row, FormState.posted(request))
@@ -71,7 +68,7 @@ def one_exploration(request: MemberRequest, pk: UUID) -> HttpResponse:
         "exploration/exploration.html",
         **report_context(row, TOOLS_SIDE_BY_SIDE),
         next_budget=_next_budget(row),
-        resume_command=f"chaosstudio explore --resume {pk} --budget {_next_budget(row)}",
+        resume_command=f"chaosstudio explore --resume {row.pk} --budget {_next_budget(row)}",
     )
 
 
@@ -91,8 +88,7 @@ def _act(request: MemberRequest, exploration: Exploration, form: FormState) -> N
         services.resume_exploration(exploration=exploration, resumption=resumption)
 
 
-@page("explorations/<uuid:pk>/export.pdf", "exploration_pdf", of=Exploration)
-def export(request: MemberRequest, pk: UUID) -> HttpResponseBase:
-    exploration = Exploration.find(pk)
+@page("explorations/<uuid:pk>/export.pdf", "exploration_pdf")
+def export(request: MemberRequest, exploration: Exploration) -> HttpResponseBase:
     document = fetch_report(exploration=exploration)
     return file_or_waiting_page(request, document, "pdf", exploration.get_absolute_url())

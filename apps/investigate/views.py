@@ -1,7 +1,6 @@
 from functools import partial
 from typing import get_args
 from urllib.parse import urlencode
-from uuid import UUID
 
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -21,7 +20,7 @@ from apps.investigate.counting import (
     csv_rows,
     investigate,
 )
-from apps.runs.models import Run
+from apps.runs.models import SlimRun
 from apps.scenarios.models import Scenario
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.faults.types import FAULTS
@@ -75,10 +74,10 @@ def _label(group: Group) -> str:
     return group.label or "No name"
 
 
-@page("runs/<uuid:pk>/alike", "runs_like", of=Run)
-def runs_like(request: MemberRequest, pk: UUID) -> HttpResponse:
+@page("runs/<uuid:pk>/alike", "runs_like")
+def runs_like(request: MemberRequest, run: SlimRun) -> HttpResponse:
     query = request.GET.copy()
-    query.update({"like": str(pk), "group_by": "system_name"})
+    query.update({"like": str(run.pk), "group_by": "system_name"})
     return redirect(_link(EpisodeQuery.from_query(query)))
 
 

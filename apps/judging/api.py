@@ -1,13 +1,11 @@
-from uuid import UUID
-
 from apps.base.errors import NotFound
 from apps.base.paging import Page, PageQuery, page_of
 from apps.judging import calibrations, judges, schemas, services
 from apps.judging.models import Judgement
 from apps.judging.schemas import show_judge, show_judgement
 from apps.runs import schemas as run_schemas
-from apps.runs.api import SlimRun, reread
-from apps.runs.models import Run
+from apps.runs.api import reread
+from apps.runs.models import RunWithoutTrace, SlimRun
 from apps.workspaces.access import ApiRequest, route
 from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.judge.chained import ModelAnswers
@@ -46,9 +44,9 @@ def start_calibration(request: ApiRequest, body: Sample) -> Calibration:
 
 
 @route("POST runs/<uuid:pk>/rescore", 202)
-def rescore_run(pk: UUID) -> run_schemas.Run:
-    services.rescore_run(run=Run.find(pk, "trace"))
-    return reread(pk)
+def rescore_run(run: RunWithoutTrace) -> run_schemas.Run:
+    services.rescore_run(run=run)
+    return reread(run.pk)
 
 
 @route("PUT runs/<uuid:pk>/model-answers", 202)

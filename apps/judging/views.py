@@ -1,5 +1,3 @@
-from uuid import UUID
-
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -9,7 +7,7 @@ from apps.base.forms import FormState
 from apps.base.rendering import render
 from apps.judging import calibrations, judges, services
 from apps.judging.schemas import OverrideInput, show_judge
-from apps.runs.models import BULKY, Run
+from apps.runs.models import RunWithoutTrace, SlimRun
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.validation import Invalid, parse
@@ -51,16 +49,15 @@ def _test_judge(request: MemberRequest) -> None:
         messages.success(request, "Saved. The model answered a test question.")
 
 
-@page("runs/<uuid:pk>/rescore", "rescore", view=None, change=Role.EDITOR, of=Run)
-def rescore(request: MemberRequest, pk: UUID) -> HttpResponse:
-    run = Run.find(pk, "trace")
+@page("runs/<uuid:pk>/rescore", "rescore", view=None, change=Role.EDITOR)
+def rescore(request: MemberRequest, run: RunWithoutTrace) -> HttpResponse:
     services.rescore_run(run=run)
     return redirect(run)
 
 
-@page("runs/<uuid:pk>/events/<int:seq>/verdict", "override", view=None, change=Role.EDITOR, of=Run)
-def override(request: MemberRequest, pk: UUID, seq: int) -> HttpResponse:
-    run, form = Run.find(pk, *BULKY), FormState.posted(request)
+@page("runs/<uuid:pk>/events/<int:seq>/verdict", "override", view=None, change=Role.EDITOR)
+def override(request: MemberRequest, run: SlimRun, seq: int) -> HttpResponse:
+    form = FormState.posted(request)
     if form.get("action") == "withdraw":
         services.override_verdict(run=run, seq=seq, classification=None)
         return redirect(run)

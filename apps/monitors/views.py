@@ -1,5 +1,4 @@
 from itertools import groupby
-from uuid import UUID
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -16,7 +15,7 @@ from apps.monitors.models import Alert, Monitor, Round
 from apps.monitors.schemas import History, Point, show_alert, show_monitor, show_monitors
 from apps.monitors.specs import MonitorSpec, cron_of
 from apps.profiles.models import Profile
-from apps.runs.models import BULKY, Run
+from apps.runs.models import SlimRun
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
@@ -36,10 +35,9 @@ def monitor_list(request: MemberRequest) -> HttpResponse:
     return render(request, "monitors/list.html", page=shown, monitors=monitors, archived=archived)
 
 
-@page("runs/<uuid:pk>/monitor", "monitor_of_run", of=Run)
-def monitor_of_run(request: MemberRequest, pk: UUID) -> HttpResponse:
+@page("runs/<uuid:pk>/monitor", "monitor_of_run")
+def monitor_of_run(request: MemberRequest, run: SlimRun) -> HttpResponse:
     """The monitor that follows this run, or else the form for one."""
-    run = Run.find(pk, *BULKY)
     for monitor in Monitor.objects.filter(scenario=run.scenario_id, archived=False):
         if monitor.follows(run.system_name):
             return redirect(monitor)
@@ -60,9 +58,8 @@ def new_monitor(request: MemberRequest) -> HttpResponse:
     return _editor(request, form)
 
 
-@page("monitors/<uuid:pk>/edit", "edit_monitor", view=Role.EDITOR, change=Role.EDITOR, of=Monitor)
-def edit_monitor(request: MemberRequest, pk: UUID) -> HttpResponse:
-    monitor = Monitor.find(pk)
+@page("monitors/<uuid:pk>/edit", "edit_monitor", view=Role.EDITOR, change=Role.EDITOR)
+def edit_monitor(request: MemberRequest, monitor: Monitor) -> HttpResponse:
     if request.method == "POST":
         return _editor(request, FormState.posted(request), monitor)
     return _editor(request, forms.form_of(monitor.spec, monitor.scenario_id), monitor)
@@ -97,16 +94,16 @@ def _editor(
     )
 
 
-@page("monitors/<uuid:pk>", "monitor", change=Role.EDITOR, of=Monitor)
-def one_monitor(request: MemberRequest, pk: UUID) -> HttpResponse:
-    row = Monitor.find(pk)
+@page("monitors/<uuid:pk>", "monitor", change=Role.EDITOR)
+def one_monitor(request: MemberRequest, row: Monitor) -> HttpResponse:
     if request.method == "POST":
         try:
             _act(request, row, request.POST.get("action", ""))
         except Conflict as refusal:
             messages.error(request, str(refusal))
         return redirect(row)
-    is_new = request.session.get(NEW_SECRET) == str(pk) and bool(request.session.pop(NEW_SECRET))
+    if is_new := request.session.get(NEW_SECRET) == str(row.pk):
+        del request.session[NEW_SECRET]
     history = History.of(row)
     alerts = Alert.objects.filter(monitor=row).order_by("-created_at")
     played = Round.objects.filter(monitor=row).select_related("experiment").order_by("-created_at")
@@ -124,7 +121,7 @@ def one_monitor(request: MemberRequest, pk: UUID) -> HttpResponse:
         schedule=row.spec.schedule and cron_of(row.spec.schedule, timezone.now()).explain(),
         is_busy=deliveries.pending().filter(alert__monitor=row).exists()
         or played.filter(is_running=True).exists()
-        or alerting.with_new_results(Monitor.objects.filter(pk=pk)).exists(),
+        or alerting.with_new_results(Monitor.objects.filter(pk=row.pk)).exists(),
     )
 
 

@@ -1,7 +1,5 @@
 """The Profile Builder and Saved Profiles."""
 
-from uuid import UUID
-
 from django.contrib import messages
 from django.db.models import Count, OuterRef, Subquery
 from django.http import HttpResponse
@@ -27,9 +25,9 @@ def new_profile(request: MemberRequest) -> HttpResponse:
     return _builder(request, None)
 
 
-@page("chaos-studio/profiles/<uuid:pk>", "profile", change=Role.EDITOR, of=Profile)
-def edit_profile(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _builder(request, Profile.find(pk))
+@page("chaos-studio/profiles/<uuid:pk>", "profile", change=Role.EDITOR)
+def edit_profile(request: MemberRequest, profile: Profile) -> HttpResponse:
+    return _builder(request, profile)
 
 
 def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
@@ -131,27 +129,16 @@ def add_standard_suite(request: MemberRequest) -> HttpResponse:
 
 
 @page(
-    "chaos-studio/profiles/<uuid:pk>/duplicate",
-    "duplicate_profile",
-    view=None,
-    change=Role.EDITOR,
-    of=Profile,
+    "chaos-studio/profiles/<uuid:pk>/duplicate", "duplicate_profile", view=None, change=Role.EDITOR
 )
-def duplicate(request: MemberRequest, pk: UUID) -> HttpResponse:
-    twin = services.duplicate_profile(profile=Profile.find(pk))
+def duplicate(request: MemberRequest, profile: Profile) -> HttpResponse:
+    twin = services.duplicate_profile(profile=profile)
     messages.success(request, "This is the copy. It is already saved.")
     return redirect("profile", twin.pk)
 
 
-@page(
-    "chaos-studio/profiles/<uuid:pk>/archive",
-    "archive_profile",
-    view=None,
-    change=Role.EDITOR,
-    of=Profile,
-)
-def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
-    profile = Profile.find(pk)
+@page("chaos-studio/profiles/<uuid:pk>/archive", "archive_profile", view=None, change=Role.EDITOR)
+def archive(request: MemberRequest, profile: Profile) -> HttpResponse:
     services.archive_profile(profile=profile, archived="restore" not in request.POST)
     messages.success(request, f"'{profile}' is {'archived' if profile.archived else 'restored'}.")
     return redirect("profiles")

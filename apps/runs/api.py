@@ -11,7 +11,7 @@ from apps.judging.judges import judge_keys
 from apps.profiles.models import Profile
 from apps.runs import schemas, services
 from apps.runs.ingest import store_upload
-from apps.runs.models import BULKY, Run, Status
+from apps.runs.models import BULKY, Run, SlimRun, Status
 from apps.runs.records import rows_of
 from apps.runs.schemas import EventQuery, ListedRun, RunInput, RunQuery, show_run
 from apps.scenarios.models import Scenario
@@ -35,7 +35,6 @@ def _watched(request: ApiRequest, pk: UUID) -> Run:
     return run
 
 
-SlimRun = Annotated[Run, lambda request, pk: Run.find(pk, *BULKY)]
 WatchedRun = Annotated[Run, _watched]
 
 

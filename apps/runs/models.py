@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from django.db import models
 from django_scopes import ScopedManager
@@ -192,6 +192,10 @@ class Run(Leased):
     def otlp_endpoint(self) -> str | None:
         token = self.readable_token
         return token and endpoint(config().variables.proxy_url, token, RECEIVER)
+
+
+SlimRun = Annotated[Run, lambda request, pk: Run.find(pk, *BULKY)]
+RunWithoutTrace = Annotated[Run, lambda request, pk: Run.find(pk, "trace")]
 
 
 class Event(models.Model):

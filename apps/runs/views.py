@@ -2,7 +2,6 @@
 
 from typing import Any
 from urllib.parse import urlsplit
-from uuid import UUID
 
 from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
@@ -18,7 +17,7 @@ from apps.profiles.models import Profile
 from apps.runs import services
 from apps.runs.found_traces import span_notes
 from apps.runs.labels import CallLabel
-from apps.runs.models import BULKY, Event, Run, Status
+from apps.runs.models import BULKY, Event, Run, RunWithoutTrace, SlimRun, Status
 from apps.runs.records import read_events, tallies_of
 from apps.runs.schemas import RunInput, show_event
 from apps.workspaces.models import Role
@@ -58,15 +57,9 @@ def _report_of(form: FormState, upload: "UploadedFile[bytes] | None") -> Report:
     return parse(Report, fields)
 
 
-@page(
-    "chaos-studio/profiles/<uuid:pk>/start",
-    "start_run",
-    view=Role.EDITOR,
-    change=Role.EDITOR,
-    of=Profile,
-)
-def start(request: MemberRequest, pk: UUID) -> HttpResponse:
-    profile, form = Profile.find(pk), FormState.posted(request)
+@page("chaos-studio/profiles/<uuid:pk>/start", "start_run", view=Role.EDITOR, change=Role.EDITOR)
+def start(request: MemberRequest, profile: Profile) -> HttpResponse:
+    form = FormState.posted(request)
     if request.method == "POST":
         with form.catch_errors():
             return redirect(_start(profile, form))
@@ -133,13 +126,12 @@ def _progress(run: Run) -> dict[str, Any]:
     return {"run": run, "calls": calls, "tallies": tallies_of(run), "has_spans": has_spans}
 
 
-@page("runs/<uuid:pk>/live", "live", of=Run)
-def live(request: MemberRequest, pk: UUID) -> HttpResponse:
+@page("runs/<uuid:pk>/live", "live")
+def live(request: MemberRequest, run: SlimRun) -> HttpResponse:
     """Refresh an active run's calls, or redirect once the run's status has changed.
 
     Polling does not keep the run alive, since a forgotten run is often in a forgotten tab.
     """
-    run = Run.find(pk, *BULKY)
     if run.status != request.GET.get("status"):
         return HttpResponseClientRedirect(run.get_absolute_url()) if request.htmx else redirect(run)
     if run.status != Status.ACTIVE:
@@ -147,9 +139,9 @@ def live(request: MemberRequest, pk: UUID) -> HttpResponse:
     return render(request, "runs/live.html", **_progress(run))
 
 
-@page("runs/<uuid:pk>/complete", "complete", view=None, change=Role.EDITOR, of=Run)
-def complete(request: MemberRequest, pk: UUID) -> HttpResponse:
-    run, form = Run.find(pk, "trace"), FormState.posted(request)
+@page("runs/<uuid:pk>/complete", "complete", view=None, change=Role.EDITOR)
+def complete(request: MemberRequest, run: RunWithoutTrace) -> HttpResponse:
+    form = FormState.posted(request)
     with form.catch_errors():
         report = _report_of(form, request.FILES.get("trace_file"))
         services.complete_run(run=run, report=report, also_secret=judge_keys())
@@ -157,16 +149,14 @@ def complete(request: MemberRequest, pk: UUID) -> HttpResponse:
     return active_page(request, run, form)
 
 
-@page("runs/<uuid:pk>/cancel", "cancel", view=None, change=Role.EDITOR, of=Run)
-def cancel(request: MemberRequest, pk: UUID) -> HttpResponse:
-    run = Run.find(pk, *BULKY)
+@page("runs/<uuid:pk>/cancel", "cancel", view=None, change=Role.EDITOR)
+def cancel(request: MemberRequest, run: SlimRun) -> HttpResponse:
     services.cancel_run(run=run)
     return redirect(run)
 
 
-@page("runs/<uuid:pk>/keep", "keep_run", view=None, change=Role.EDITOR, of=Run)
-def keep(request: MemberRequest, pk: UUID) -> HttpResponse:
-    run = Run.find(pk, *BULKY)
+@page("runs/<uuid:pk>/keep", "keep_run", view=None, change=Role.EDITOR)
+def keep(request: MemberRequest, run: SlimRun) -> HttpResponse:
     if run.status == Status.ACTIVE:
         services.keep_alive(run=run, seconds=KEEP_ALIVE_S)
     return HttpResponse(status=204) if request.htmx else redirect(run)

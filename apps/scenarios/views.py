@@ -1,7 +1,5 @@
 """Scenario Studio."""
 
-from uuid import UUID
-
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -43,9 +41,9 @@ def new_scenario(request: MemberRequest) -> HttpResponse:
     return _studio(request, None)
 
 
-@page("scenarios/<uuid:pk>", "scenario", change=Role.EDITOR, of=Scenario)
-def scenario(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _studio(request, Scenario.find(pk))
+@page("scenarios/<uuid:pk>", "scenario", change=Role.EDITOR)
+def edit_scenario(request: MemberRequest, scenario: Scenario) -> HttpResponse:
+    return _studio(request, scenario)
 
 
 def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
@@ -114,33 +112,30 @@ def _after_saving(request: MemberRequest, scenario: Scenario, action: str) -> Ht
     return redirect("scenario", scenario.pk)
 
 
-@page("scenarios/<uuid:pk>/archive", "archive_scenario", view=None, change=Role.EDITOR, of=Scenario)
-def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
-    scenario = Scenario.find(pk)
+@page("scenarios/<uuid:pk>/archive", "archive_scenario", view=None, change=Role.EDITOR)
+def archive(request: MemberRequest, scenario: Scenario) -> HttpResponse:
     services.archive_scenario(scenario=scenario, archived="restore" not in request.POST)
     messages.success(request, f"'{scenario}' is {'archived' if scenario.archived else 'restored'}.")
     return redirect("scenarios")
 
 
-@page("scenarios/<uuid:pk>/revisions", "scenario_revisions", change=Role.EDITOR, of=Scenario)
-def revisions(request: MemberRequest, pk: UUID) -> HttpResponse:
-    scenario = Scenario.find(pk)
+@page("scenarios/<uuid:pk>/revisions", "scenario_revisions", change=Role.EDITOR)
+def revisions(request: MemberRequest, scenario: Scenario) -> HttpResponse:
     if request.method == "POST":
         number = parse(Restoring, FormState.posted(request).filled("number")).number
         services.restore_revision(scenario=scenario, number=number)
         messages.success(request, f"Revision {number} is restored.")
-        return redirect("scenario", pk)
+        return redirect("scenario", scenario.pk)
     shown = paginate(request, revisions_of(scenario))
     rows = [(row, row.differences_from(scenario), forms.yaml_of(row)) for row in shown]
     return render(request, "scenarios/revisions.html", scenario=scenario, page=shown, rows=rows)
 
 
-@page("scenarios/<uuid:pk>/endpoint", "stable_endpoint", view=None, change=Role.EDITOR, of=Scenario)
-def stable_endpoint(request: MemberRequest, pk: UUID) -> HttpResponse:
-    scenario = Scenario.find(pk)
+@page("scenarios/<uuid:pk>/endpoint", "stable_endpoint", view=None, change=Role.EDITOR)
+def stable_endpoint(request: MemberRequest, scenario: Scenario) -> HttpResponse:
     if "revoke" in request.POST:
         endpoints.revoke_endpoint(scenario=scenario)
     else:
         services.require_in_use(scenario)
         endpoints.open_endpoint(scenario=scenario)
-    return redirect(f"/scenarios/{pk}#endpoint")
+    return redirect(f"/scenarios/{scenario.pk}#endpoint")

@@ -1,7 +1,6 @@
 """The Verifier Factory's pages."""
 
 from contextlib import suppress
-from uuid import UUID
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -13,7 +12,7 @@ from apps.base.rendering import paginate, render
 from apps.diagnosis import previews
 from apps.diagnosis.models import Preview
 from apps.runs import suggestions
-from apps.runs.models import BULKY, Run
+from apps.runs.models import BULKY, Run, SlimRun
 from apps.scenarios.models import Scenario
 from apps.verifiers import forms, services
 from apps.verifiers.models import Verifier
@@ -48,23 +47,22 @@ def new_verifier(request: MemberRequest) -> HttpResponse:
     return _editor(request, forms.form_of(None, scenario=request.GET.get("scenario", newest)))
 
 
-@page("verifiers/<uuid:pk>", "verifier", change=Role.EDITOR, of=Verifier)
-def edit_verifier(request: MemberRequest, pk: UUID) -> HttpResponse:
-    verifier = Verifier.find(pk)
+@page("verifiers/<uuid:pk>", "verifier", change=Role.EDITOR)
+def edit_verifier(request: MemberRequest, verifier: Verifier) -> HttpResponse:
     if request.method == "POST":
         return _editor(request, FormState.posted(request), verifier)
     form = forms.form_of(verifier.rule, scenario=verifier.scenario_id, run=verifier.drafted_from)
     return _editor(request, form, verifier)
 
 
-@page("runs/<uuid:pk>/events/<int:seq>/draft", "start_draft", view=None, change=Role.EDITOR, of=Run)
-def start_draft(request: MemberRequest, pk: UUID, seq: int) -> HttpResponse:
-    return redirect("draft", previews.start_draft(run=Run.find(pk, *BULKY), seq=seq).pk)
+@page("runs/<uuid:pk>/events/<int:seq>/draft", "start_draft", view=None, change=Role.EDITOR)
+def start_draft(request: MemberRequest, run: SlimRun, seq: int) -> HttpResponse:
+    return redirect("draft", previews.start_draft(run=run, seq=seq).pk)
 
 
-@page("verifiers/drafts/<uuid:pk>", "draft", of=Preview)
-def drafted(request: MemberRequest, pk: UUID) -> HttpResponse:
-    preview = previews.wait_for_preview(pk)
+@page("verifiers/drafts/<uuid:pk>", "draft")
+def drafted(request: MemberRequest, preview: Preview) -> HttpResponse:
+    preview = previews.wait_for_preview(preview.pk)
     if (rule := preview.state.rule) is None:
         waiting = render(request, "verifiers/drafting.html", preview=preview)
         if preview.is_running:
@@ -74,9 +72,9 @@ def drafted(request: MemberRequest, pk: UUID) -> HttpResponse:
     return _editor(request, form, preview=preview)
 
 
-@page("verifiers/previews/<uuid:pk>", "preview", of=Preview)
-def preview_progress(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return render(request, "verifiers/preview.html", preview=Preview.find(pk))
+@page("verifiers/previews/<uuid:pk>", "preview")
+def preview_progress(request: MemberRequest, preview: Preview) -> HttpResponse:
+    return render(request, "verifiers/preview.html", preview=preview)
 
 
 def _editor(
@@ -119,9 +117,8 @@ def _editor(
     )
 
 
-@page("verifiers/<uuid:pk>/archive", "archive_verifier", view=None, change=Role.EDITOR, of=Verifier)
-def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
-    verifier = Verifier.find(pk)
+@page("verifiers/<uuid:pk>/archive", "archive_verifier", view=None, change=Role.EDITOR)
+def archive(request: MemberRequest, verifier: Verifier) -> HttpResponse:
     services.archive_verifier(verifier=verifier, archived="restore" not in request.POST)
     messages.success(request, f"The verifier is {'archived' if verifier.archived else 'restored'}.")
     return redirect("verifiers")

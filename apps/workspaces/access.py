@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from types import NoneType
 from typing import Any, TypeVar, cast, get_args, get_type_hints
+from uuid import UUID
 
 from django.contrib.auth.models import AnonymousUser
 from django.http import HttpRequest, HttpResponseBase
@@ -129,8 +130,13 @@ def _argument(name: str, hint: Any, request: ApiRequest, parts: dict[str, Any]) 
         return parse(hint, json_body(request))
     if name == "request" or name in parts:
         return parts.get(name, request)
+    return find_row(hint, request, parts["pk"])
+
+
+def find_row(hint: Any, request: HttpRequest, pk: UUID) -> Any:
+    """Return the row for a parameter that is a model, or `Annotated[model, find(request, pk)]`."""
     _, *finders = get_args(hint) or (hint,)
-    return finders[0](request, parts["pk"]) if finders else hint.find(parts["pk"])
+    return finders[0](request, pk) if finders else hint.find(pk)
 
 
 def api_routes() -> list[URLPattern]:

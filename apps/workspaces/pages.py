@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import wraps
-from typing import Any
+from typing import Any, get_type_hints
 from uuid import UUID
 
 from django.contrib.auth.views import redirect_to_login
@@ -15,6 +15,7 @@ from django_scopes import scope, scopes_disabled
 
 from apps.base.errors import Forbidden, NotFound, Refused
 from apps.base.rendering import failure_page
+from apps.workspaces.access import find_row
 from apps.workspaces.audit import acting_as
 from apps.workspaces.members import memberships_of
 from apps.workspaces.models import Membership, Owned, Role, User, Workspace
@@ -44,15 +45,17 @@ def page(
     *,
     view: Role | None = Role.VIEWER,
     change: Role | None = None,
-    of: type[Owned] | None = None,
 ) -> Callable[[View], View]:
     """Serve a view, which only members of a workspace may open, at a route with this name.
 
-    `view` is the lowest role for GET, and `change` for POST; None refuses that method. With `of`,
-    the view's `pk` names a row of that model, and the page opens in the row's workspace.
+    `view` is the lowest role for GET, and `change` for POST; None refuses that method. As in the
+    API, a parameter that is annotated with a model gets the row that the route's `pk` names. The
+    page then opens in that row's workspace.
     """
 
     def decorate(function: View) -> View:
+        parameter, of = _row_parameter(function)
+
         @wraps(function)
         def wrapper(request: MemberRequest, **arguments: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
@@ -68,6 +71,11 @@ def page(
                 _choose_workspace(request, of, arguments.get("pk"))
                 _require_role(request.member, needed)
                 with scope(workspace=request.workspace), acting_as(request.user.email):
+                    if of:
+                        pk = UUID(str(arguments.pop("pk")).strip())
+                        arguments[parameter] = find_row(
+                            function.__annotations__[parameter], request, pk
+                        )
                     return function(request, **arguments)
 
             return with_failure_page(request, enter)
@@ -77,6 +85,14 @@ def page(
         return wrapper
 
     return decorate
+
+
+def _row_parameter(view: View) -> tuple[str, type[Owned] | None]:
+    """Return the name and the model of the parameter that takes a row, if the view has one."""
+    for name, hint in get_type_hints(view).items():
+        if isinstance(hint, type) and issubclass(hint, Owned):
+            return name, hint
+    return "", None
 
 
 def with_failure_page(

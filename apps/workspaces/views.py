@@ -3,7 +3,6 @@
 import re
 from datetime import timedelta
 from typing import Annotated
-from uuid import UUID
 
 from allauth.account import urls as allauth_urls
 from django.contrib import messages
@@ -135,10 +134,10 @@ def rename(request: MemberRequest) -> HttpResponse:
     return _members_page(request, form, None)
 
 
-@page("settings/members/<uuid:pk>", "member", view=None, change=Role.OWNER, of=Membership)
-def change_member(request: MemberRequest, pk: UUID) -> HttpResponse:
+@page("settings/members/<uuid:pk>", "member", view=None, change=Role.OWNER)
+def change_member(request: MemberRequest, member: Membership) -> HttpResponse:
     """Remove a member or change their role. With `review`, first offer what could be revoked."""
-    member, form = Membership.find(pk), FormState.posted(request)
+    form = FormState.posted(request)
     with form.catch_errors():
         role = (
             None if form.get("action") == "remove" else parse(RoleInput, form.filled("role")).role
@@ -158,15 +157,9 @@ def change_member(request: MemberRequest, pk: UUID) -> HttpResponse:
     return redirect("members")
 
 
-@page(
-    "settings/invitations/<uuid:pk>/withdraw",
-    "withdraw",
-    view=None,
-    change=Role.OWNER,
-    of=Invitation,
-)
-def withdraw_invitation(request: MemberRequest, pk: UUID) -> HttpResponse:
-    members.withdraw_invitation(invitation=Invitation.find(pk))
+@page("settings/invitations/<uuid:pk>/withdraw", "withdraw", view=None, change=Role.OWNER)
+def withdraw_invitation(request: MemberRequest, invitation: Invitation) -> HttpResponse:
+    members.withdraw_invitation(invitation=invitation)
     return redirect("members")
 
 
@@ -196,9 +189,8 @@ def key_list(request: MemberRequest) -> HttpResponse:
     )
 
 
-@page("settings/keys/<uuid:pk>/revoke", "revoke_key", view=None, change=Role.OWNER, of=ApiKey)
-def revoke_key(request: MemberRequest, pk: UUID) -> HttpResponse:
-    key = ApiKey.find(pk)
+@page("settings/keys/<uuid:pk>/revoke", "revoke_key", view=None, change=Role.OWNER)
+def revoke_key(request: MemberRequest, key: ApiKey) -> HttpResponse:
     keys.revoke_api_key(key=key)
     messages.success(request, f"The key '{key}' no longer works.")
     return redirect("keys")
