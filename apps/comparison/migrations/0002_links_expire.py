@@ -18,10 +18,8 @@ class Migration(migrations.Migration):
             field=models.DateTimeField(db_index=True, default=in_thirty_days),
             preserve_default=False,
         ),
-        migrations.RemoveConstraint(model_name="export", name="one_export"),
-        migrations.AddField(
-            model_name="export", name="is_shared", field=models.BooleanField(default=False)
-        ),
+        migrations.RemoveConstraint("export", "one_export"),
+        migrations.AddField("export", "is_shared", models.BooleanField(default=False)),
         migrations.AddConstraint(
             model_name="export",
             constraint=models.UniqueConstraint(

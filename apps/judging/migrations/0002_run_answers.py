@@ -1,8 +1,7 @@
 import uuid
 
-import django.db.models.deletion
-import django.utils.timezone
 from django.db import migrations, models
+from django.utils import timezone
 
 
 class Migration(migrations.Migration):
@@ -14,28 +13,13 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="RunAnswers",
-            fields=[
+            "RunAnswers",
+            [
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("created_at", models.DateTimeField(default=timezone.now)),
                 ("answers", models.BinaryField()),
-                (
-                    "run",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="runs.run"
-                    ),
-                ),
-                (
-                    "workspace",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="workspaces.workspace",
-                    ),
-                ),
+                ("run", models.OneToOneField("runs.run", models.CASCADE, related_name="+")),
+                ("workspace", models.ForeignKey("workspaces.workspace", models.CASCADE, "+")),
             ],
-            options={
-                "abstract": False,
-            },
         ),
     ]

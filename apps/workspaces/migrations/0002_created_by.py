@@ -1,32 +1,14 @@
-import django.db.models.deletion
 from django.db import migrations, models
+
+USER = models.ForeignKey("workspaces.user", models.SET_NULL, null=True, related_name="+")
+MEMBER = models.ForeignKey("workspaces.membership", models.CASCADE, null=True, related_name="+")
 
 
 class Migration(migrations.Migration):
     dependencies = [("workspaces", "0001_initial")]
 
     operations = [
-        migrations.AddField(
-            model_name="apikey",
-            name="created_by",
-            field=models.ForeignKey(
-                null=True,
-                on_delete=django.db.models.deletion.SET_NULL,
-                related_name="+",
-                to="workspaces.user",
-            ),
-        ),
-        migrations.AddField(
-            model_name="invitation",
-            name="created_by",
-            field=models.ForeignKey(
-                null=True,
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="+",
-                to="workspaces.membership",
-            ),
-        ),
-        migrations.AddField(
-            model_name="invitation", name="closed_to", field=models.JSONField(default=list)
-        ),
+        migrations.AddField("apikey", "created_by", USER),
+        migrations.AddField("invitation", "created_by", MEMBER),
+        migrations.AddField("invitation", "closed_to", models.JSONField(default=list)),
     ]
