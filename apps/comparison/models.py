@@ -78,7 +78,7 @@ class ShareLink(Owned):
         return f"Link to {self.run_id}"
 
     @property
-    def url(self) -> str | None:
+    def url(self) -> str | None:  # type: ignore[override]
         """None if the encryption key is lost. The link still works for those who have it."""
         try:
             token = config().vault.unlock(self.locked_token).decode()

@@ -8,7 +8,6 @@ from apps.comparison.models import Document
 from apps.runs.models import RecordedBy, Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
-from chaosstudio.config import config
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles
 from chaosstudio.engine.experiments.result import ExperimentResult, ExperimentStatus
 
@@ -45,10 +44,6 @@ class Experiment(Owned):
     def get_absolute_url(self) -> str:
         return f"/experiments/{self.pk}"
 
-    @property
-    def url(self) -> str:
-        return config().variables.public_url + self.get_absolute_url()
-
 
 class Trial(models.Model):
     """A run's place in an experiment."""
@@ -71,9 +66,6 @@ class Packet(Document):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["experiment", "version"], name="one_packet")]
-
-    def __str__(self) -> str:
-        return self.filename
 
     @property
     def filename(self) -> str:

@@ -10,7 +10,6 @@ from apps.monitors.models import Monitor, Secrets
 from apps.monitors.specs import AgentAddress
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Leased
-from chaosstudio.config import config
 from chaosstudio.engine.search import report
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.report import Findings, SearchState
@@ -58,7 +57,7 @@ class Exploration(Leased):
         return report.Exploration(
             **vars(self.findings),
             id=self.pk,
-            url=config().variables.public_url + self.get_absolute_url(),
+            url=self.url,
             scenario=self.scenario_id,
             name=self.plan.scenario.name,
             system_name=self.plan.system_name,
@@ -96,9 +95,6 @@ class GapReport(Document):
         constraints = [
             models.UniqueConstraint(fields=["exploration", "version"], name="one_gap_report")
         ]
-
-    def __str__(self) -> str:
-        return self.filename
 
     @property
     def filename(self) -> str:

@@ -71,9 +71,6 @@ class CalibrationJob(Leased):
     class Meta:
         verbose_name = "calibration"
 
-    def __str__(self) -> str:
-        return str(self.pk)
-
 
 class CachedAnswer(Owned):
     key = models.CharField(max_length=64)

@@ -56,10 +56,6 @@ class Monitor(Owned):
     def get_absolute_url(self) -> str:
         return f"/monitors/{self.pk}"
 
-    @property
-    def url(self) -> str:
-        return config().variables.public_url + self.get_absolute_url()
-
     def follows(self, system_name: str) -> bool:
         return system_name.lower().startswith(self.spec.system_name.lower())
 
@@ -94,9 +90,6 @@ class Alert(Owned):
     link = models.TextField(blank=True)
     """The path of the latest of those results."""
 
-    def __str__(self) -> str:
-        return self.message
-
 
 class Delivery(Leased):
     """An alert on its way to one e-mail address or to the webhook."""
@@ -113,9 +106,6 @@ class Delivery(Leased):
     status = models.CharField(max_length=10, choices=Status, default=Status.PENDING, db_index=True)
     due_at = models.DateTimeField(default=timezone.now)
     problem = models.TextField(blank=True)
-
-    def __str__(self) -> str:
-        return f"{self.channel}: {self.status}"
 
 
 class Round(Leased):
@@ -135,9 +125,6 @@ class Round(Leased):
                 fields=["monitor"], condition=models.Q(is_running=True), name="one_round_at_a_time"
             ),
         ]
-
-    def __str__(self) -> str:
-        return str(self.pk)
 
     @classmethod
     def last_problem(cls, monitor: Monitor) -> str:

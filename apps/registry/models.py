@@ -9,7 +9,6 @@ from apps.base.fields import PackedField
 from apps.experiments.models import Experiment
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned, Workspace
-from chaosstudio.config import config
 from chaosstudio.registry.content import BenchmarkFile
 
 
@@ -38,10 +37,6 @@ class Benchmark(Owned):
 
     def get_absolute_url(self) -> str:
         return f"/registry/{self.pk}"
-
-    @property
-    def url(self) -> str:
-        return config().variables.public_url + self.get_absolute_url()
 
     @classmethod
     def seen_by(cls, workspace: Workspace) -> QuerySet["Benchmark"]:

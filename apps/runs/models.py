@@ -116,15 +116,8 @@ class Run(Leased):
             )
         ]
 
-    def __str__(self) -> str:
-        return str(self.pk)
-
     def get_absolute_url(self) -> str:
         return f"/chaos-studio?chaosRunId={self.pk}"
-
-    @property
-    def url(self) -> str:
-        return config().variables.public_url + self.get_absolute_url()
 
     @property
     def title(self) -> str:

@@ -1,4 +1,5 @@
 import json
+from typing import Any
 from uuid import UUID
 
 from django.db import models
@@ -61,19 +62,15 @@ class Scenario(Owned):
 
     def headers(self) -> Headers:
         """The secret headers, by target."""
-        if self.locked_headers is None:
-            return {}
-        what = f"A secret header of the scenario '{self}'"
-        headers: Headers = json.loads(config().vault.unlock(self.locked_headers, what))
-        return headers
+        return self._unlocked(self.locked_headers, "A secret header")
 
     def urls(self) -> dict[str, str]:
         """The whole URLs of the targets that have a key in theirs."""
-        if self.locked_urls is None:
-            return {}
-        what = f"The key in a URL of the scenario '{self}'"
-        urls: dict[str, str] = json.loads(config().vault.unlock(self.locked_urls, what))
-        return urls
+        return self._unlocked(self.locked_urls, "The key in a URL")
+
+    def _unlocked(self, locked: bytes | memoryview | None, what: str) -> dict[str, Any]:
+        what = f"{what} of the scenario '{self}'"
+        return {} if locked is None else json.loads(config().vault.unlock(locked, what))
 
     @property
     def endpoint_token(self) -> str | None:

@@ -12,6 +12,3 @@ class Sample(Leased):
         FAILED = "failed"
 
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING, db_index=True)
-
-    def __str__(self) -> str:
-        return f"Sample of {self.created_at}"

@@ -3,6 +3,7 @@ from typing import ClassVar, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
+from django.shortcuts import resolve_url
 from django.utils import timezone
 from django_scopes import ScopedManager
 
@@ -59,6 +60,14 @@ class Owned(models.Model):
 
     class Meta:
         abstract = True
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+    @property
+    def url(self) -> str:
+        """The full address of its page, for a model that has `get_absolute_url`."""
+        return config().variables.public_url + resolve_url(self)
 
     @classmethod
     def find(cls, pk: uuid.UUID, *unneeded: str) -> Self:
@@ -142,9 +151,6 @@ class AuditEntry(Owned):
 
     class Meta:
         indexes = [models.Index(fields=["workspace", "-created_at"])]
-
-    def __str__(self) -> str:
-        return self.action
 
 
 class SignInLink(models.Model):
