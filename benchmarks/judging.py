@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from chaosstudio.data.base_models import parse
 from chaosstudio.data.jsondata import Json, dump_json
-from chaosstudio.data.validation import parse
 from chaosstudio.domain.events import Body, CallStart, Event, FaultEffect, Outcome, Upstream
 from chaosstudio.domain.reply import Change
 from chaosstudio.domain.report import Report

@@ -9,8 +9,8 @@ from random import Random
 
 import re2
 
+from chaosstudio.data.base_models import parse
 from chaosstudio.data.jsondata import Json, dump_json
-from chaosstudio.data.validation import parse
 from chaosstudio.domain.events import Body, CallStart, Event, FaultEffect, Outcome, Upstream
 from chaosstudio.domain.report import Report
 from chaosstudio.domain.scenario import ScenarioSpec

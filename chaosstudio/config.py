@@ -17,8 +17,7 @@ from filelock import FileLock
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from chaosstudio.data.base_models import M, Spec
-from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.base_models import Invalid, M, Spec, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Url, origin_of
 from chaosstudio.journal.interface import Journal

@@ -16,8 +16,8 @@ from django.utils.html import escape
 from pydantic import BaseModel
 
 from apps.base.errors import Refused
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid
 
 Row = dict[str, str]
 

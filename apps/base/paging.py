@@ -10,8 +10,7 @@ from pydantic import BaseModel, Field
 from rest_framework.request import Request
 
 from chaosstudio.config import config
-from chaosstudio.data.base_models import Record, Spec
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid, Record, Spec
 
 Row = TypeVar("Row", bound=Model)
 Item = TypeVar("Item", bound=BaseModel)

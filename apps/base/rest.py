@@ -15,9 +15,8 @@ from rest_framework.response import Response
 
 from apps.base.errors import Malformed, Refused, TooLarge
 from chaosstudio.config import config
-from chaosstudio.data.base_models import M, Record, pack
+from chaosstudio.data.base_models import Invalid, M, Record, pack, parse
 from chaosstudio.data.jsondata import Json, TooDeep, load_json, load_json_lines
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import shortened
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable

@@ -26,8 +26,7 @@ from apps.runs.views import active_page
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, View, page, with_failure_page
-from chaosstudio.data.base_models import Label, Spec
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import Label, Spec, parse
 
 KINDS = [("", "Base and chaos"), ("chaos", "Chaos runs"), ("base", "Base runs")]
 

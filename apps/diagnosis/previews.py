@@ -17,7 +17,7 @@ from apps.runs.records import is_whole, load_record
 from apps.scenarios.models import Scenario
 from apps.verifiers.services import check_rule
 from apps.workspaces.jobs import Job
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.evidence import EpisodeEvidence

@@ -23,7 +23,7 @@ from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.services import complete_run
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.wording import storable
 from chaosstudio.domain.report import Report
 from chaosstudio.engine.experiments import result

@@ -19,7 +19,7 @@ from apps.verifiers.services import adopt_rules, rules_for_a_file, rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.wording import did_you_mean
 from chaosstudio.engine.experiments.plan import (
     MAX_PROFILES,

@@ -24,8 +24,7 @@ from apps.verifiers.services import rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.data.base_models import Label, Spec
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid, Label, Spec
 from chaosstudio.data.wording import storable
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.experiments.plan import Seed

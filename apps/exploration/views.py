@@ -13,7 +13,7 @@ from apps.monitors.models import Monitor
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.engine.search.checkpoint import Resumption
 from chaosstudio.engine.search.plan import DEFAULT_BUDGET, MAX_BUDGET
 

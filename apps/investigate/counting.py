@@ -16,8 +16,7 @@ from apps.judging.history import NO_VERDICT
 from apps.judging.models import Reaction
 from apps.runs.models import BULKY, Run
 from apps.scenarios.models import Scenario
-from chaosstudio.data.base_models import Label, Prose, Record, Spec, invalid
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import Label, Prose, Record, Spec, invalid, parse
 from chaosstudio.data.wording import did_you_mean, shortened
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.faults.types import FAULTS

@@ -8,7 +8,7 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import waiting_on_a_server
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.wording import storable
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import origin_of

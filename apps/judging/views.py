@@ -10,7 +10,7 @@ from apps.judging.schemas import OverrideInput, show_judge
 from apps.runs.models import RunWithoutTrace, SlimRun
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.judge.agreement import Sample
 from chaosstudio.judge.base import Undecided
 from chaosstudio.net.llm_judge import JudgeSpec

@@ -11,7 +11,7 @@ from apps.monitors.schemas import show_alert, show_monitor, show_monitors
 from apps.monitors.specs import MonitorSetup
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import ApiRequest, route
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.engine.experiments import result
 
 

@@ -2,8 +2,8 @@
 
 from apps.base.forms import FormState, headers_in, names
 from apps.monitors.specs import MonitorSetup, MonitorSpec, Objectives
+from chaosstudio.data.base_models import parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import parse
 
 PROFILE = "profile:"
 

@@ -15,7 +15,7 @@ from apps.scenarios.services import require_in_use, stop_following_file
 from apps.workspaces import audit
 from chaosstudio.config import config
 from chaosstudio.credentials.urls import KEY_NOT_KEPT, is_masked, masked_url
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain.scenario import origin_of
 from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.posting import new_signing_secret

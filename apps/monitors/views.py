@@ -19,7 +19,7 @@ from apps.runs.models import SlimRun
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.monitoring import agent_in
 
 SHOWN_ALERTS, SHOWN_ROUNDS, SHOWN_VERSIONS = 10, 5, 10

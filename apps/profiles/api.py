@@ -7,7 +7,7 @@ from apps.profiles.models import Profile
 from apps.profiles.schemas import ProfileInput, show_profile
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import ApiRequest, route
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 
 
 @route("GET profiles")

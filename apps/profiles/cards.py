@@ -10,8 +10,8 @@ from apps.base.templatetags.studio import KIND_LABELS
 from apps.profiles.forms import CARDS, injection_data
 from apps.scenarios.models import Scenario
 from chaosstudio.config import config
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TOOL_KINDS
 from chaosstudio.domain.reply import Part
 from chaosstudio.faults.base import Fault, Stage

@@ -4,8 +4,8 @@ import textwrap
 from contextlib import suppress
 
 from apps.base.forms import FormState, Row
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import ABSENT, Json, dump_json, json_or_absent
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.yaml_text import ConfigError, YamlText
 from chaosstudio.faults.profile import Injection, ProfileSpec
 

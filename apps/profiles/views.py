@@ -16,7 +16,7 @@ from apps.runs.previews import FaultPreviews
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.faults.profile import profile_yaml
 
 

@@ -22,9 +22,8 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import ApiKey, Invitation, Workspace
 from chaosstudio.config import config
-from chaosstudio.data.base_models import Name, Prose, Spec
+from chaosstudio.data.base_models import Invalid, Name, Prose, Spec, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean
 from chaosstudio.domain.scenario import Headers, ScenarioSpec, Url
 from chaosstudio.engine.experiments.plan import MAX_PROFILES, MainGate, Trials

@@ -19,7 +19,7 @@ from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.config import config
-from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.wording import storable
 from chaosstudio.registry.content import BenchmarkFile
 from chaosstudio.registry.lines import differences, lines_of

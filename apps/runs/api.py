@@ -16,7 +16,7 @@ from apps.runs.records import rows_of
 from apps.runs.schemas import EventQuery, ListedRun, RunInput, RunQuery, show_run
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import ApiRequest, route
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import parse
 from chaosstudio.domain.report import Report
 from chaosstudio.journal.uploads import UPLOAD_DEPTH, Upload
 

@@ -12,7 +12,7 @@ from django.db.models import Count, QuerySet
 from apps.runs.models import Event, Note, Run, Status
 from apps.scenarios.models import Scenario
 from chaosstudio.config import config
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain import events
 from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.report import Report

@@ -25,8 +25,8 @@ from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.jsondata import Json, canonical
-from chaosstudio.data.validation import Invalid
 from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.report import Report
 from chaosstudio.engine.executor import RunSpec

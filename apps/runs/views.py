@@ -23,8 +23,8 @@ from apps.runs.schemas import RunInput, show_event
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.config import config
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.report import Report
 from chaosstudio.protocols import urls_by_protocol
 

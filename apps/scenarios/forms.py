@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from apps.base.forms import FormState, Row, headers_in, lines, names
 from apps.scenarios.models import Revision, Scenario
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.yaml_text import ConfigError, YamlText, to_yaml
 from chaosstudio.domain.kinds import DEFAULT_KIND
 from chaosstudio.domain.scenario import Price, ScenarioSpec, Target, ToolFacts
@@ -102,11 +102,7 @@ def _prices(form: FormState) -> dict[str, Json]:
             continue
         if model in prices:
             raise Invalid({f"prices[{index}].model": "This model already has a price."})
-        try:
-            prices[model] = vars(parse(Price, row.filled("input", "output")))
-        except Invalid as invalid:
-            fields = {f"prices[{index}].{name}": text for name, text in invalid.fields.items()}
-            raise Invalid(fields) from None
+        prices[model] = vars(parse(Price, row.filled("input", "output"), f"prices[{index}]."))
     return prices
 
 

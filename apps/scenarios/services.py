@@ -18,7 +18,7 @@ from apps.workspaces.fairness import lock_workspace, waiting_on_a_server
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.credentials.urls import KEY_NOT_KEPT, is_masked, masked_url
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain.scenario import ScenarioSpec, Target, origin_of
 from chaosstudio.domain.tools import Catalog, mocked_tools
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate

@@ -17,8 +17,7 @@ from apps.scenarios.revisions import revisions_of, unused_revision_of
 from apps.scenarios.schemas import Restoring
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.base_models import Label, Spec
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import Label, Spec, parse
 from chaosstudio.data.wording import counted
 from chaosstudio.domain.tools import unknown_tool_warnings
 from chaosstudio.protocols import PROTOCOLS

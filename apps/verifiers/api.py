@@ -8,8 +8,7 @@ from apps.base.rest import ANY_OBJECT, patched
 from apps.scenarios.models import Scenario
 from apps.verifiers import models, services
 from apps.workspaces.access import ApiRequest, route
-from chaosstudio.data.base_models import Record
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid, Record
 from chaosstudio.judge.verifiers import AnyRule
 
 

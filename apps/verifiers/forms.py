@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from apps.base.forms import Control, FormState, control_for, inputs_of
 from apps.verifiers.models import VerifierSpec
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import parse
 from chaosstudio.data.yaml_text import to_yaml
 from chaosstudio.judge.verifiers import RULES, AnyRule
 

@@ -10,7 +10,7 @@ from apps.scenarios.services import require_in_use
 from apps.verifiers.models import Verifier, VerifierSpec
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 
 

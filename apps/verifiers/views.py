@@ -18,7 +18,7 @@ from apps.verifiers import forms, services
 from apps.verifiers.models import Verifier
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 
 
 @page("verifiers", "verifiers")

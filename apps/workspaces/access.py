@@ -36,8 +36,7 @@ from apps.workspaces.audit import acting_as
 from apps.workspaces.fairness import count_request
 from apps.workspaces.keys import find_api_key, record_use
 from apps.workspaces.models import ApiKey, Workspace
-from chaosstudio.data.base_models import Spec
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import Spec, parse
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _ROUTES: dict[str, dict[str, Callable[..., HttpResponseBase]]] = defaultdict(dict)

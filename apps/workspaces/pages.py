@@ -19,7 +19,7 @@ from apps.workspaces.access import find_row
 from apps.workspaces.audit import acting_as
 from apps.workspaces.members import memberships_of
 from apps.workspaces.models import Membership, Owned, Role, User, Workspace
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.secrets import WrongKey
 

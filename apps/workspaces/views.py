@@ -24,8 +24,7 @@ from apps.workspaces.models import ApiKey, Invitation, Membership, Role, User
 from apps.workspaces.operator import use_sign_in_link
 from apps.workspaces.pages import WORKSPACE_KEY, MemberRequest, page, with_failure_page
 from chaosstudio.config import config
-from chaosstudio.data.base_models import Label, Name, Spec
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import Label, Name, Spec, parse
 from chaosstudio.data.wording import counted
 
 KEY_ACCESS = [("true", "Read and write"), ("false", "Read only")]

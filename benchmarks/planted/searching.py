@@ -12,7 +12,7 @@ from benchmarks.planted.schemas import Data
 from benchmarks.planted.server import listening
 from benchmarks.planted.world import SCENARIO, answer
 from chaosstudio.credentials.redaction import Redactor
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import Report, RunOutcome
 from chaosstudio.domain.scenario import ScenarioSpec

@@ -12,7 +12,7 @@ from chaosstudio.cli.errors import NO_VERDICT, CommandFailed
 from chaosstudio.cli.output.files import check_outputs
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
-from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.wording import counted, did_you_mean, printable
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.store import StoreError

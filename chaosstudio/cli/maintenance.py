@@ -14,7 +14,7 @@ from chaosstudio.cli.errors import FAILED, CommandFailed
 from chaosstudio.cli.output.files import is_same_file
 from chaosstudio.cli.studio import load_django, locking_the_data_folder, migrate
 from chaosstudio.config import config
-from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.wording import did_you_mean
 from chaosstudio.domain.limits import PER_WORKSPACE, Limits
 from chaosstudio.journal.interface import JournalDown

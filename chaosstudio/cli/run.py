@@ -25,9 +25,8 @@ from chaosstudio.cli.output.ci import junit_of, junit_of_problem, markdown_of
 from chaosstudio.cli.output.files import Outputs, check_outputs, remove_earlier, write
 from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
-from chaosstudio.data.base_models import pack
+from chaosstudio.data.base_models import Invalid, pack, parse
 from chaosstudio.data.jsondata import load_json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, shortened
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.gate import repeat_options

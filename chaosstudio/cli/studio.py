@@ -9,8 +9,7 @@ from filelock import FileLock, Timeout
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.config import PREFIX, config
-from chaosstudio.data.base_models import Name, Spec
-from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.base_models import Invalid, Name, Spec, parse
 from chaosstudio.net.egress import PRIVATE
 
 

@@ -9,9 +9,8 @@ from typing import Any
 
 import yaml
 
-from chaosstudio.data.base_models import M
+from chaosstudio.data.base_models import Invalid, M, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 
 MAX_FILE_BYTES, MAX_VALUES, MAX_DEPTH = 1 << 20, 100_000, 100
 MAX_CHARACTERS = 2 * MAX_FILE_BYTES

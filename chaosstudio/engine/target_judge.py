@@ -11,8 +11,7 @@ from functools import partial
 
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.credentials.redaction import Redactor
-from chaosstudio.data.base_models import MAX_ITEMS
-from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.base_models import MAX_ITEMS, Invalid, parse
 from chaosstudio.data.wording import did_you_mean, listed, shortened, storable
 from chaosstudio.domain.events import Event, Upstream
 from chaosstudio.domain.kinds import MODEL_KINDS

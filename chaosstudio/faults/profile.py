@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from chaosstudio.data.base_models import Name, Prose, Spec, invalid
+from chaosstudio.data.base_models import Invalid, Name, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json, canonical, dump_json
-from chaosstudio.data.validation import Invalid
 from chaosstudio.data.wording import did_you_mean, listed
 from chaosstudio.data.yaml_text import to_yaml
 from chaosstudio.domain.kinds import MODEL_KINDS, TOOL_KINDS, TargetKind

@@ -10,9 +10,8 @@ from uuid import UUID
 import httpx
 from pydantic import BaseModel
 
-from chaosstudio.data.base_models import M, Record, pack
+from chaosstudio.data.base_models import Invalid, M, Record, pack, parse
 from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent, value_at
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.engine.experiments.result import TrialResult
 from chaosstudio.engine.store import NotInStore, StoreError
 

@@ -5,9 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, FailFast, Field
 
-from chaosstudio.data.base_models import Spec, unpack, versioned
+from chaosstudio.data.base_models import Invalid, Spec, unpack, versioned
 from chaosstudio.data.jsondata import MAX_DEPTH
-from chaosstudio.data.validation import Invalid
 from chaosstudio.domain.events import CallStart, Note, Outcome
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import ScenarioSpec

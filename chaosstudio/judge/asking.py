@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar
 
-from chaosstudio.data.base_models import M
+from chaosstudio.data.base_models import Invalid, M, parse
 from chaosstudio.data.jsondata import Json, dump_json, leaves, load_json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import both_ends, shortened, storable
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.calls import Call

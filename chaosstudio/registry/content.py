@@ -6,9 +6,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from chaosstudio.data.base_models import Name, Prose, Spec, invalid
+from chaosstudio.data.base_models import Invalid, Name, Prose, Spec, invalid, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.mocks import MockReply

@@ -7,9 +7,8 @@ from tempfile import TemporaryDirectory
 from uuid import UUID
 
 from chaosstudio.config import PREFIX, Config
-from chaosstudio.data.base_models import Record
+from chaosstudio.data.base_models import Invalid, Record, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.report import Report
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.engine.agents.command import RESULT_FILE, BadResult, read_result

@@ -2,8 +2,8 @@
 
 import logging
 
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import printable
 from chaosstudio.engine.experiments.gate import conclude_run
 from chaosstudio.engine.experiments.plan import MainGate

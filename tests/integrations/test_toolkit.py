@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.engine.agents.command import BadResult
 from chaosstudio.engine.experiments.gate import conclude_run
 from chaosstudio.engine.experiments.plan import Gate

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chaosstudio.data.base_models import pack, unpack
+from chaosstudio.data.base_models import Invalid, pack, parse, unpack
 from chaosstudio.data.jsondata import ABSENT, nodes, with_value
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.report import Report
 
 SAMPLES = {

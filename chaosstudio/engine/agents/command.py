@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import json_bytes, load_json_lines
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import ADMISSIONS, Report, RunOutcome
 from chaosstudio.engine.agents.processes import Processes, ProcessResult

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json, TooDeep, load_json_lines
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import Report, RunOutcome
 from chaosstudio.engine.executor import AgentResult, Cancelled, ExperimentAborted, OpenRun

@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from secrets import token_hex
@@ -15,9 +14,8 @@ from chaosstudio.credentials.names import holds_a_credential, names_a_credential
 from chaosstudio.credentials.redaction import Redactor, can_be_masked, mask_key
 from chaosstudio.credentials.search import credentials_in, secrets_in
 from chaosstudio.credentials.urls import secrets_in_url
-from chaosstudio.data.base_models import Spec
+from chaosstudio.data.base_models import Invalid, Spec, parse
 from chaosstudio.data.jsondata import Location, leaves, path_of, with_texts
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, listed
 from chaosstudio.data.yaml_text import MAX_FILE_BYTES, ConfigError, YamlText
 from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TOOL_KINDS
@@ -64,7 +62,7 @@ class AgentAddress(Spec):
 class Setup:
     """Reads and checks an experiment file.
 
-    Raises Mistakes for whatever can be found wrong with no server running.
+    Raises ConfigError for whatever can be found wrong with no server running.
 
     `mask_root` is a lasting secret. With it, a scenario's masks are the same in every experiment.
     """
@@ -89,7 +87,7 @@ class Setup:
         self.mask_key = mask_key(mask_root or token_hex(), "runner", self.file.scenario.name)
         self._is_secret = self._classify_variables()
         """For each variable that the file uses."""
-        with self.located():
+        try:
             self._check_variables()
             self.file = parse(ExperimentFile, with_texts(self._text.data, self._as_stored))
             self.targets = self._targets(self.environ, stored=False)
@@ -97,14 +95,9 @@ class Setup:
             """None if the agent is a command."""
             self._scenario = self._filled_scenario()
             self._check_gates()
-        self.check_profiles(Catalog())
-
-    @contextmanager
-    def located(self) -> Iterator[None]:
-        try:
-            yield
         except Invalid as invalid:
             raise self._text.locate(invalid) from None
+        self.check_profiles(Catalog())
 
     def expanded(self, words: Iterable[str], more: Mapping[str, str] | None = None) -> list[str]:
         values = {**self.environ, **(more or {})}
@@ -284,23 +277,18 @@ class Setup:
         self.refuse(problems)
 
     def _targets(self, values: Mapping[str, str], *, stored: bool) -> tuple[Target, ...]:
-        targets = []
-        for index, target in enumerate(self.file.scenario.targets):
-            try:
-                targets.append(parse(Target, _fields_of(target, values, stored=stored)))
-            except Invalid as invalid:
-                place = f"scenario.targets[{index}]."
-                raise Invalid({place + k: text for k, text in invalid.fields.items()}) from None
-        return tuple(targets)
+        return tuple(
+            parse(Target, _fields_of(target, values, stored=stored), f"scenario.targets[{index}].")
+            for index, target in enumerate(self.file.scenario.targets)
+        )
 
     def _agent_address(self) -> AgentAddress | None:
         if (agent := self.file.agent).url is None:
             return None
         given = agent.model_dump(include=set(AgentAddress.model_fields))
-        try:
-            return parse(AgentAddress, with_texts(given, lambda _, t: expand(t, self.environ)))
-        except Invalid as invalid:
-            raise Invalid({f"agent.{k}": text for k, text in invalid.fields.items()}) from None
+        return parse(
+            AgentAddress, with_texts(given, lambda _, t: expand(t, self.environ)), "agent."
+        )
 
     def _as_stored(self, location: Location, text: str) -> str:
         """Fill in a text that is stored. `$${` becomes `${` also where no variable works."""
@@ -316,12 +304,8 @@ class Setup:
 
     def _filled_scenario(self) -> ScenarioSpec:
         targets, task = self._targets({}, stored=True), self._filled(self.file.scenario.task)
-        try:
-            return parse(
-                ScenarioSpec, {**vars(self.file.scenario), "targets": targets, "task": task}
-            )
-        except Invalid as invalid:
-            raise Invalid({f"scenario.{k}": text for k, text in invalid.fields.items()}) from None
+        fields = {**vars(self.file.scenario), "targets": targets, "task": task}
+        return parse(ScenarioSpec, fields, "scenario.")
 
     def _check_gates(self) -> None:
         if self.scenario.expect or self.file.verify:

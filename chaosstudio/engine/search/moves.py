@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.kinds import TOOL_KINDS
 from chaosstudio.domain.limits import Limits
 from chaosstudio.engine.search.injection_points import InjectionPoint, ReplyField

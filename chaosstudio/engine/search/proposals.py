@@ -2,9 +2,8 @@
 
 from pydantic import BaseModel
 
-from chaosstudio.data.base_models import Spec
+from chaosstudio.data.base_models import Invalid, Spec, parse
 from chaosstudio.data.jsondata import Json, json_or_absent
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.engine.search.probes import Observation, Probe, sentences_of
 from chaosstudio.engine.search.search import Proposals, Search

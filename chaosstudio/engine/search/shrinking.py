@@ -3,8 +3,7 @@
 from collections.abc import Callable, Generator
 from typing import Literal
 
-from chaosstudio.data.base_models import Record
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import Record, parse
 from chaosstudio.data.wording import counted, duration
 from chaosstudio.engine.search.moves import trigger_for
 from chaosstudio.engine.search.probes import Harm, Observation, Probe

@@ -8,8 +8,8 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, shortened, storable
 from chaosstudio.engine.store import StoreError
 from chaosstudio.integrations.mcp_server import runs, scenarios

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json, leaves
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import shortened, storable
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.analysis import RunAnalysis
