@@ -3,8 +3,8 @@
 The studio publishes a `RunPlan` (`plan`) under a token. Proxies append each call's start and
 outcome. The studio seals the run, reads the entries into its database, and deletes them.
 
-- `interface` defines the operations. `sqlite` implements them for one machine, and `redis` for a
-  cluster. Both write through `batching`, which makes one write of all that is waiting.
+- `interface` defines the operations, and makes one write of all that is waiting. `sqlite`
+  implements them for one machine, and `redis` for a cluster.
 - `presence` proves that a proxy was running for the whole of a run.
 - `uploads` carries the entries of a runner's private journal to a studio.
 """

@@ -16,8 +16,15 @@ import redis.asyncio
 
 from chaosstudio.data.base_models import unpack, versioned
 from chaosstudio.data.jsondata import load_json
-from chaosstudio.journal.batching import BatchingJournal, Step
-from chaosstudio.journal.interface import MEMO, READ_BYTES, Entry, EntryKind, JournalDown
+from chaosstudio.journal.interface import (
+    MEMO,
+    READ_BYTES,
+    Entry,
+    EntryKind,
+    Journal,
+    JournalDown,
+    Step,
+)
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import Clock, Presence
 from chaosstudio.journal.redis_connections import AsyncConnection, async_pool_options, pool_options
@@ -35,7 +42,7 @@ _SCRIPTS = {
 _KINDS = {kind.value: kind for kind in EntryKind}
 
 
-class RedisJournal(BatchingJournal):
+class RedisJournal(Journal):
     def __init__(self, url: str, vault: Vault) -> None:
         super().__init__()
         self._url, self._vault = url, vault

@@ -10,8 +10,16 @@ from pathlib import Path
 from filelock import FileLock
 
 from chaosstudio.data.base_models import unpack, versioned
-from chaosstudio.journal.batching import CLOSED, BatchingJournal, Step
-from chaosstudio.journal.interface import MEMO, READ_BYTES, Entry, EntryKind, JournalDown
+from chaosstudio.journal.interface import (
+    CLOSED,
+    MEMO,
+    READ_BYTES,
+    Entry,
+    EntryKind,
+    Journal,
+    JournalDown,
+    Step,
+)
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import Clock, Presence
 from chaosstudio.journal.sqlite_steps import INSERT_ENTRY, apply_steps
@@ -95,7 +103,7 @@ INSERT OR IGNORE INTO last_seal VALUES (0, 0);
 """
 
 
-class SqliteJournal(BatchingJournal):
+class SqliteJournal(Journal):
     """Writes in the event loop, since a batch takes less time than handing it to a thread."""
 
     def __init__(self, path: Path, vault: Vault) -> None:

@@ -6,8 +6,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from chaosstudio.journal.batching import CLOSED, LACKS_SECRETS, TOO_MANY_BYTES, TOO_MANY_CALLS, Step
-from chaosstudio.journal.interface import SECRET_BATCHES
+from chaosstudio.journal.interface import (
+    CLOSED,
+    LACKS_SECRETS,
+    SECRET_BATCHES,
+    TOO_MANY_BYTES,
+    TOO_MANY_CALLS,
+    Step,
+)
 
 INSERT_ENTRY = "INSERT INTO entries (run_id, kind, seq, payload) VALUES (?,?,?,?)"
 
