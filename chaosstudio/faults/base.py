@@ -44,7 +44,7 @@ class Fault(Spec):
     @property
     def forwards(self) -> bool:
         """Whether the call still reaches the tool."""
-        return True
+        return self.stage is not Stage.REPLACE
 
     @property
     def replaces_head(self) -> bool:
@@ -79,10 +79,6 @@ class ErrorFault(Fault):
     stage = Stage.REPLACE
 
     delivery: Delivery = Field(Delivery.TRANSPORT, title="Delivered as")
-
-    @property
-    def forwards(self) -> bool:
-        return False
 
     @property
     def replaces_head(self) -> bool:

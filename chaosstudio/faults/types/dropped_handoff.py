@@ -18,10 +18,6 @@ class DroppedHandoff(Fault):
 
     type: Literal["dropped_handoff"] = "dropped_handoff"
 
-    @property
-    def forwards(self) -> bool:
-        return False
-
     def sentence(self, calls: str) -> str:
         return f"acknowledge {calls} as submitted, and never pass it on"
 

@@ -29,10 +29,6 @@ class PhantomSuccess(Fault):
     type: Literal["phantom_success"] = "phantom_success"
 
     @property
-    def forwards(self) -> bool:
-        return False
-
-    @property
     def can_be_noticed(self) -> bool:
         return False
 

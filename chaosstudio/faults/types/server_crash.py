@@ -21,10 +21,6 @@ class ServerCrash(Fault):
     down_ms: int | None = Field(None, ge=1, le=86_400_000, title="Down for (ms), or for good")
 
     @property
-    def forwards(self) -> bool:
-        return False
-
-    @property
     def outage_s(self) -> float:
         return math.inf if self.down_ms is None else self.down_ms / 1000
 
