@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -22,7 +22,7 @@ from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Url, origin_of
 from chaosstudio.journal.interface import Journal
 from chaosstudio.journal.sqlite import SqliteJournal
-from chaosstudio.net.egress import EgressPolicy
+from chaosstudio.net.egress import EgressPolicy, is_loopback
 from chaosstudio.net.llm_judge import JudgeSpec
 from chaosstudio.net.secrets import Vault, new_encryption_key
 
@@ -96,11 +96,7 @@ class Variables(Spec):
     @property
     def is_public(self) -> bool:
         """Whether people reach the studio from other machines."""
-        host = origin_of(self.public_url)[1]
-        try:
-            return not ip_address(host).is_loopback
-        except ValueError:
-            return host != "localhost"
+        return not is_loopback(origin_of(self.public_url)[1])
 
     @property
     def is_open_for_signup(self) -> bool:

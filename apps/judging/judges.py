@@ -8,14 +8,12 @@ from apps.workspaces import audit
 from apps.workspaces.fairness import waiting_on_a_server
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.wording import storable
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import origin_of
 from chaosstudio.judge.base import Judge
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.chained import ChainedJudge, RecordedModel
-from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.llm_judge import JudgeSpec, LlmJudge
 from chaosstudio.net.secrets import WrongKey
 
@@ -23,10 +21,7 @@ from chaosstudio.net.secrets import WrongKey
 def set_judge(*, workspace: Workspace, spec: JudgeSpec) -> None:
     """Save the workspace's judge. Given no key, it keeps the old one if the origin is the same."""
     origin = origin_of(spec.base_url)
-    try:
-        config().egress.check_literal(*origin[1:])
-    except EgressRefused as refusal:
-        raise Invalid({"url": str(refusal)}) from None
+    config().egress.check_url("url", spec.base_url)
     locked = config().vault.lock(spec.api_key.encode()) if spec.api_key else None
     before = WorkspaceJudge.objects.first()
     if spec.api_key is None and before and origin_of(before.spec.base_url) == origin:

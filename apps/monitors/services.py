@@ -17,7 +17,6 @@ from chaosstudio.config import config
 from chaosstudio.credentials.urls import KEY_NOT_KEPT, is_masked, masked_url
 from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain.scenario import origin_of
-from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.posting import new_signing_secret
 from chaosstudio.net.secrets import WrongKey
 
@@ -54,7 +53,8 @@ def change_monitor(*, monitor: Monitor, setup: MonitorSetup) -> Monitor:
 
 
 def _store(monitor: Monitor, setup: MonitorSetup, kept: Secrets) -> None:
-    check_address("webhook_url", setup.webhook_url)
+    if setup.webhook_url:
+        config().egress.check_url("webhook_url", setup.webhook_url)
     own = Profile.objects.filter(scenario=monitor.scenario_id, pk__in=setup.profiles)
     if strangers := set(setup.profiles) - set(own.values_list("pk", flat=True)):
         raise Invalid({"profiles": f"The scenario has no profile with the id {min(strangers)}."})
@@ -79,7 +79,7 @@ def split_secrets(agent: AgentAddress, kept: Secrets) -> tuple[AgentAddress, Sec
 
     Headers that are left out, and a URL that comes back masked, stay as they are in `kept`.
     """
-    check_address("agent.url", agent.url)
+    config().egress.check_url("agent.url", agent.url)
     url = kept.agent_url if is_masked(agent.url) else agent.url
     if masked_url(url or "") != masked_url(agent.url):
         raise Invalid({"agent.url": KEY_NOT_KEPT})
@@ -87,15 +87,6 @@ def split_secrets(agent: AgentAddress, kept: Secrets) -> tuple[AgentAddress, Sec
     shown = {"headers": dict.fromkeys(headers, ""), "url": masked_url(agent.url)}
     hidden = {"agent_headers": headers, "agent_url": None if url == shown["url"] else url}
     return agent.model_copy(update=shown), kept.model_copy(update=hidden)
-
-
-def check_address(field: str, url: str | None) -> None:
-    """Raise Invalid if the studio may not connect to this URL."""
-    try:
-        if url:
-            config().egress.check_literal(*origin_of(url)[1:])
-    except EgressRefused as refusal:
-        raise Invalid({field: str(refusal)}) from None
 
 
 def _check_room() -> None:

@@ -23,7 +23,6 @@ from chaosstudio.domain.scenario import ScenarioSpec, Target, origin_of
 from chaosstudio.domain.tools import Catalog, mocked_tools
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
 from chaosstudio.net.discovery import discover
-from chaosstudio.net.egress import EgressRefused
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.protocols import PROTOCOLS
 
@@ -170,11 +169,8 @@ def adopt_scenario(
 def _check_egress(spec: ScenarioSpec, unchanged: Iterable[Target] = ()) -> None:
     known = {None, *(target.url for target in unchanged)}
     for index, target in enumerate(spec.targets):
-        try:
-            if target.url not in known:
-                config().egress.check_literal(*origin_of(target.address)[1:])
-        except EgressRefused as refusal:
-            raise Invalid({f"targets[{index}].url": str(refusal)}) from None
+        if target.url not in known:
+            config().egress.check_url(f"targets[{index}].url", target.address)
 
 
 def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:

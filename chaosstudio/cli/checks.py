@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator
 
-from chaosstudio.cli.ports import is_loopback
 from chaosstudio.config import PREFIX, config, setting_names
 from chaosstudio.data.wording import did_you_mean
 from chaosstudio.domain.scenario import origin_of
 from chaosstudio.journal.interface import JournalDown
+from chaosstudio.net.egress import is_loopback
 
 MIN_SECRET_KEY_LENGTH = 32
 MIN_REDIS_VERSION = (6, 2)

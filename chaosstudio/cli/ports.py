@@ -2,7 +2,6 @@
 
 import errno
 import socket
-from ipaddress import ip_address
 
 from chaosstudio.cli.errors import CommandFailed
 
@@ -24,13 +23,6 @@ def default_or_free_ports() -> tuple[int, int]:
     except OSError:
         with _listen("127.0.0.1", 0) as web, _listen("127.0.0.1", 0) as proxy:
             return web.getsockname()[1], proxy.getsockname()[1]
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _listen(host: str, port: int) -> socket.socket:

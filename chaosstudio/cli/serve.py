@@ -18,12 +18,13 @@ from typing import Any
 from chaosstudio.cli import checks
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.main import Process
-from chaosstudio.cli.ports import is_loopback, require_free
+from chaosstudio.cli.ports import require_free
 from chaosstudio.cli.studio import load_django
 from chaosstudio.config import PREFIX, config
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.journal.presence import SILENCE_S, Role
 from chaosstudio.logs import log_settings
+from chaosstudio.net.egress import is_loopback
 
 logger = logging.getLogger(__name__)
 

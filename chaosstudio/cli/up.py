@@ -15,12 +15,12 @@ import httpx
 import typer
 
 from chaosstudio.cli.errors import CommandFailed
-from chaosstudio.cli.ports import is_loopback, require_free
+from chaosstudio.cli.ports import require_free
 from chaosstudio.cli.signals import interrupt_on_any_signal
 from chaosstudio.cli.studio import locking_the_data_folder, migrate, remember_address
 from chaosstudio.config import PREFIX, Config, config
 from chaosstudio.domain.scenario import origin_of
-from chaosstudio.net.egress import PRIVATE
+from chaosstudio.net.egress import PRIVATE, is_loopback
 
 START_TIMEOUT_S = 60
 

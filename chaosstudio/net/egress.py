@@ -11,6 +11,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 
 import httpx
 
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain.scenario import origin_of
 
 Address = IPv4Address | IPv6Address
@@ -59,7 +60,7 @@ class EgressPolicy:
     def resolve(self, host: str, port: int) -> list[str]:
         """Return the addresses to connect to, each checked. Raises OSError for an unknown name."""
         try:
-            addresses = [host] if _is_literal(host) else self.resolver(host, port)
+            addresses = [host] if is_literal(host) else self.resolver(host, port)
         except UnicodeError:
             raise socket.gaierror(socket.EAI_NONAME, "Not a valid host name") from None
         for address in addresses:
@@ -68,8 +69,15 @@ class EgressPolicy:
 
     def check_literal(self, host: str, port: int) -> None:
         """Check a host that is an address already. A name passes until it is resolved."""
-        if _is_literal(host):
+        if is_literal(host):
             self._check(host, ip_address(host), port)
+
+    def check_url(self, field: str, url: str) -> None:
+        """Like `check_literal`, for a URL that a user typed. Raises Invalid, at this field."""
+        try:
+            self.check_literal(*origin_of(url)[1:])
+        except EgressRefused as refusal:
+            raise Invalid({field: str(refusal)}) from None
 
     def _check(self, host: str, given: Address, port: int) -> None:
         address = _unwrapped(given)
@@ -98,12 +106,16 @@ class EgressPolicy:
         return address in found or (any(map(_is_this_machine, found)) and _is_this_machine(address))
 
 
-def _is_literal(host: str) -> bool:
+def is_literal(host: str) -> bool:
     try:
         ip_address(host)
     except ValueError:
         return False
     return True
+
+
+def is_loopback(host: str) -> bool:
+    return ip_address(host).is_loopback if is_literal(host) else host == "localhost"
 
 
 def _unwrapped(address: Address) -> Address:

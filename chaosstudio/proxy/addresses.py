@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from chaosstudio.domain.scenario import Target, origin_of
+from chaosstudio.net.egress import is_literal
 
 NO_SLASH = "~"
 """After a target's name, this means its URL without the trailing slash, as a redirect may ask."""
@@ -101,7 +101,7 @@ class OwnAddress:
     def accepts_host(self, host: str) -> bool:
         """Accept the proxy's own names, and any bare address, since DNS rebinding needs a name."""
         name = _hostname(f"//{host}")
-        return name in self._names or _is_address(name)
+        return name in self._names or is_literal(name)
 
     def accepts_origin(self, origin: str, host: str) -> bool:
         name = _hostname(origin)
@@ -119,11 +119,3 @@ def _hostname(url: str) -> str:
         return urlsplit(url).hostname or ""
     except ValueError:
         return ""
-
-
-def _is_address(name: str) -> bool:
-    try:
-        ip_address(name)
-    except ValueError:
-        return False
-    return True
