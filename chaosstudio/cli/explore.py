@@ -3,10 +3,11 @@
 import math
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from uuid import UUID
+
+from pydantic.dataclasses import dataclass
 
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
@@ -44,6 +45,8 @@ from chaosstudio.net.secrets import digest
 
 @dataclass(frozen=True)
 class Options:
+    """The command's parameters in `main`, by the same names."""
+
     file: Path
     command: Sequence[str]
     budget: int | None
@@ -54,7 +57,7 @@ class Options:
     seed: int | None
     jobs: int | None
     max_delay_ms: int | None
-    uses_prior: bool
+    no_prior: bool
     resume: UUID | None
     system_name: str | None
     judge: str | None
@@ -117,7 +120,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, jobs: int) -> Explor
         run_seed=file.seed,
         max_delay_ms=options.max_delay_ms or default_delay_ms(file.agent.timeout_s, setup.limits),
         wave=max(jobs, MIN_WAVE),
-        precedents=None if options.uses_prior else (),
+        precedents=() if options.no_prior else None,
     )
 
 

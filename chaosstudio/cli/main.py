@@ -164,22 +164,7 @@ def run(
     """
     from chaosstudio.cli.run import Options, run_file
 
-    options = Options(
-        file=file,
-        command=context.meta["command"],
-        junit=junit,
-        json=json,
-        pdf=pdf,
-        trials=trials,
-        seed=seed,
-        jobs=jobs,
-        only=only or (),
-        baseline=baseline,
-        max_drop=max_drop,
-        judge=judge,
-        system_name=system_name,
-    )
-    raise typer.Exit(run_file(options))
+    raise typer.Exit(run_file(Options(command=context.meta["command"], **context.params)))
 
 
 @app.command(cls=_TakesACommand)
@@ -213,23 +198,7 @@ def explore(
     """
     from chaosstudio.cli.explore import Options, explore_file
 
-    options = Options(
-        file=file,
-        command=context.meta["command"],
-        budget=budget,
-        minutes=minutes,
-        live_writes=live_writes,
-        json=json,
-        pdf=pdf,
-        seed=seed,
-        jobs=jobs,
-        max_delay_ms=max_delay_ms,
-        uses_prior=not no_prior,
-        resume=resume,
-        judge=judge,
-        system_name=system_name,
-    )
-    raise typer.Exit(explore_file(options))
+    raise typer.Exit(explore_file(Options(command=context.meta["command"], **context.params)))
 
 
 @app.command()
