@@ -3,7 +3,6 @@ from typing import ClassVar, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
-from django.shortcuts import resolve_url
 from django.utils import timezone
 from django_scopes import ScopedManager
 
@@ -64,10 +63,13 @@ class Owned(models.Model):
     def __str__(self) -> str:
         return str(self.pk)
 
+    def get_absolute_url(self) -> str:
+        """Return the path of its page, if it has one."""
+        raise NotImplementedError
+
     @property
     def url(self) -> str:
-        """The full address of its page, for a model that has `get_absolute_url`."""
-        return config().variables.public_url + resolve_url(self)
+        return config().variables.public_url + self.get_absolute_url()
 
     @classmethod
     def find(cls, pk: uuid.UUID, *unneeded: str) -> Self:

@@ -60,7 +60,7 @@ class EgressPolicy:
     def resolve(self, host: str, port: int) -> list[str]:
         """Return the addresses to connect to, each checked. Raises OSError for an unknown name."""
         try:
-            addresses = [host] if is_literal(host) else self.resolver(host, port)
+            addresses = [host] if is_ip_address(host) else self.resolver(host, port)
         except UnicodeError:
             raise socket.gaierror(socket.EAI_NONAME, "Not a valid host name") from None
         for address in addresses:
@@ -69,7 +69,7 @@ class EgressPolicy:
 
     def check_literal(self, host: str, port: int) -> None:
         """Check a host that is an address already. A name passes until it is resolved."""
-        if is_literal(host):
+        if is_ip_address(host):
             self._check(host, ip_address(host), port)
 
     def check_url(self, field: str, url: str) -> None:
@@ -106,7 +106,7 @@ class EgressPolicy:
         return address in found or (any(map(_is_this_machine, found)) and _is_this_machine(address))
 
 
-def is_literal(host: str) -> bool:
+def is_ip_address(host: str) -> bool:
     try:
         ip_address(host)
     except ValueError:
@@ -115,7 +115,7 @@ def is_literal(host: str) -> bool:
 
 
 def is_loopback(host: str) -> bool:
-    return ip_address(host).is_loopback if is_literal(host) else host == "localhost"
+    return ip_address(host).is_loopback if is_ip_address(host) else host == "localhost"
 
 
 def _unwrapped(address: Address) -> Address:

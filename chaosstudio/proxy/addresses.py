@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from chaosstudio.domain.scenario import Target, origin_of
-from chaosstudio.net.egress import is_literal
+from chaosstudio.net.egress import is_ip_address
 
 NO_SLASH = "~"
 """After a target's name, this means its URL without the trailing slash, as a redirect may ask."""
@@ -101,7 +101,7 @@ class OwnAddress:
     def accepts_host(self, host: str) -> bool:
         """Accept the proxy's own names, and any bare address, since DNS rebinding needs a name."""
         name = _hostname(f"//{host}")
-        return name in self._names or is_literal(name)
+        return name in self._names or is_ip_address(name)
 
     def accepts_origin(self, origin: str, host: str) -> bool:
         name = _hostname(origin)
