@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from random import Random
 from statistics import fmean, stdev
 
-from chaosstudio.monitoring.detector import RegressionDetector, Samples
+from chaosstudio.monitoring.regression import RegressionDetector, Samples
 
 HISTORIES, EXPERIMENTS, DROP = 200, 30, 30
 MOST_FALSE_ALERTS = 0.05

@@ -22,8 +22,7 @@ from apps.monitors.readings import Reading, readings_of
 from apps.runs.models import Run
 from apps.workspaces import audit
 from chaosstudio.data.wording import counted
-from chaosstudio.monitoring.detector import RegressionDetector, Turn
-from chaosstudio.monitoring.regression import MEASURES
+from chaosstudio.monitoring.regression import MEASURES, RegressionDetector, Turn
 
 MAX_TRANSITIONS = 100
 _EPOCH = datetime.fromtimestamp(0, UTC)

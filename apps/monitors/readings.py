@@ -13,7 +13,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from apps.experiments.models import Experiment, Trial
 from apps.runs.models import Run
 from chaosstudio.engine.experiments.result import ExperimentStatus
-from chaosstudio.monitoring.detector import Samples
+from chaosstudio.monitoring.regression import Samples
 
 MAX_READINGS = 100
 

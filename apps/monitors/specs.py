@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 from chaosstudio.data.base_models import Label, Name, Spec, invalid
 from chaosstudio.domain.scenario import Headers, Url
 from chaosstudio.engine.experiments.plan import MAX_PROFILES, Points
-from chaosstudio.monitoring.detector import MIN_DROP
+from chaosstudio.monitoring.regression import MIN_DROP
 
 _SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0"}
 

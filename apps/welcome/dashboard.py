@@ -17,8 +17,7 @@ from apps.monitors.models import Alert, Monitor, Round
 from apps.monitors.readings import Reading, Result, mean_of, readings_by_scenario, task_success_of
 from apps.runs.models import Run
 from chaosstudio.monitoring import agent_in
-from chaosstudio.monitoring.detector import MIN_DROP, RegressionDetector
-from chaosstudio.monitoring.regression import ReferenceRuns
+from chaosstudio.monitoring.regression import MIN_DROP, ReferenceRuns, RegressionDetector
 
 RECENT, MAX_SCENARIOS, MAX_TREND_POINTS, MAX_WEAKNESSES = timedelta(days=90), 12, 40, 3
 

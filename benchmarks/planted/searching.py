@@ -18,7 +18,7 @@ from chaosstudio.domain.report import Report, RunOutcome
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.executor import AgentResult, Executor, OpenRun
-from chaosstudio.engine.local.discovery import list_tools
+from chaosstudio.engine.local.environment import list_tools
 from chaosstudio.engine.local.proxy import LocalProxy
 from chaosstudio.engine.search.loop import ProbeRunner
 from chaosstudio.engine.search.moves import moves_on

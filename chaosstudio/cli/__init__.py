@@ -1,6 +1,6 @@
 """The `chaosstudio` command. It imports Django only when a command needs it.
 
-`main` and `operator_commands` declare the commands, and each has a module that does its work.
+`main` declares the commands, and each has a module that does its work.
 `run`, `explore`, `validate` and `init` work on an experiment file, share `experiments`, and print
-through `output`. `up` runs a whole studio under a `supervisor`, and `serve` one of its processes.
+through `output`. `up` runs a whole studio under a supervisor, and `serve` one of its processes.
 """

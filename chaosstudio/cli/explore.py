@@ -25,7 +25,6 @@ from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.discovery import LOCAL_POLICY
 from chaosstudio.engine.local.environment import discover_tools, local_executor
 from chaosstudio.engine.search.checkpoint import Checkpoint, Resumption
 from chaosstudio.engine.search.loop import SearchLoop
@@ -39,6 +38,7 @@ from chaosstudio.engine.search.plan import (
 from chaosstudio.engine.search.report import Exploration, SearchState
 from chaosstudio.engine.store import NotInStore, ResultStore, StoreError
 from chaosstudio.judge.chained import OpenModel
+from chaosstudio.net.egress import LOCAL_POLICY
 from chaosstudio.net.llm_judge import LlmJudge
 from chaosstudio.net.secrets import digest
 

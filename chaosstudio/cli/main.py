@@ -9,7 +9,6 @@ from uuid import UUID
 import typer
 from typer.core import TyperCommand
 
-from chaosstudio.cli import operator_commands
 from chaosstudio.cli.errors import PlainErrors
 
 app = typer.Typer(
@@ -24,7 +23,8 @@ keys = typer.Typer(help="API keys.", no_args_is_help=True)
 app.add_typer(keys, name="key")
 judge = typer.Typer(help="The judge.", no_args_is_help=True)
 app.add_typer(judge, name="judge")
-app.add_typer(operator_commands.commands)
+workspaces = typer.Typer(help="Workspaces, for an operator.", no_args_is_help=True)
+app.add_typer(workspaces, name="workspace")
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 File = Annotated[Path, typer.Argument(help="The experiment file.")]
@@ -284,3 +284,68 @@ def calibrate(
     from chaosstudio.cli import calibrate
 
     calibrate.calibrate(workspace, part, limit, json)
+
+
+# The commands of whoever runs an installation.
+
+
+@app.command()
+def backup(file: Path) -> None:
+    """Copy the database to a file, while the studio runs."""
+    from chaosstudio.cli import maintenance
+
+    maintenance.back_up(file)
+    typer.echo(f"Wrote {file}. It holds no encryption key, so keep those apart.")
+
+
+@app.command()
+def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) -> None:
+    """Fill an empty database from a backup."""
+    from chaosstudio.cli import maintenance
+
+    maintenance.restore(file)
+
+
+@app.command()
+def rotate_key() -> None:
+    """Encrypt every stored secret again, with a new key."""
+    from chaosstudio.cli import maintenance
+
+    typer.echo(maintenance.rotate_key())
+
+
+@workspaces.command("list")
+def list_workspaces() -> None:
+    """Print each workspace's id and name."""
+    from chaosstudio.cli import maintenance
+    from chaosstudio.data.wording import printable
+
+    for workspace in maintenance.workspaces():
+        typer.echo(f"{workspace.pk}  {printable(workspace.name)}")
+
+
+@workspaces.command()
+def limits(
+    workspace: UUID,
+    changes: Annotated[
+        list[str] | None, typer.Argument(help="NAME=VALUE, or NAME= for the installation's.")
+    ] = None,
+) -> None:
+    """Print a workspace's limits, or change them."""
+    from chaosstudio.cli import maintenance
+
+    for name, value in maintenance.set_limits(workspace, changes or ()).items():
+        typer.echo(f"{name}={value or ''}")
+
+
+@workspaces.command()
+def delete(
+    workspace: UUID,
+    yes: Annotated[bool, typer.Option("--yes", prompt="Delete all its data for good?")] = False,
+) -> None:
+    """Delete a workspace and everything in it."""
+    from chaosstudio.cli import maintenance
+
+    if not yes:
+        raise typer.Abort
+    maintenance.delete_workspace(workspace)

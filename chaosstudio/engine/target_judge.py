@@ -19,12 +19,12 @@ from chaosstudio.domain.scenario import Target
 from chaosstudio.engine.assessment import assess
 from chaosstudio.engine.executor import ExperimentAborted
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.discovery import LOCAL_POLICY
 from chaosstudio.judge.base import Ruling, Undecided
 from chaosstudio.judge.chained import ChainedJudge, ModelAnswer, ModelAnswers
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.rubric import JudgeQuestion
+from chaosstudio.net.egress import LOCAL_POLICY
 from chaosstudio.net.llm_judge import AnswerCache, JudgeSpec, LlmJudge
 from chaosstudio.protocols import MODELS
 from chaosstudio.proxy.headers import KEY_HEADERS

@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,8 +13,12 @@ from filelock import FileLock
 from chaosstudio.data.base_models import unpack, versioned
 from chaosstudio.journal.interface import (
     CLOSED,
+    LACKS_SECRETS,
     MEMO,
     READ_BYTES,
+    SECRET_BATCHES,
+    TOO_MANY_BYTES,
+    TOO_MANY_CALLS,
     Entry,
     EntryKind,
     Journal,
@@ -22,7 +27,6 @@ from chaosstudio.journal.interface import (
 )
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.journal.presence import Clock, Presence
-from chaosstudio.journal.sqlite_steps import INSERT_ENTRY, apply_steps
 from chaosstudio.net.secrets import Vault, digest
 
 BUSY_TIMEOUT_S = 5
@@ -101,6 +105,7 @@ CREATE TABLE IF NOT EXISTS presences (
 CREATE TABLE IF NOT EXISTS last_seal (id INTEGER PRIMARY KEY, at REAL NOT NULL);
 INSERT OR IGNORE INTO last_seal VALUES (0, 0);
 """
+INSERT_ENTRY = "INSERT INTO entries (run_id, kind, seq, payload) VALUES (?,?,?,?)"
 
 
 class SqliteJournal(Journal):
@@ -264,3 +269,70 @@ class SqliteJournal(Journal):
 def _forget(db: sqlite3.Connection, plan_id: str) -> None:
     db.execute("DELETE FROM secrets WHERE run_id = ?", (plan_id,))
     db.execute("DELETE FROM runs WHERE id = ?", (plan_id,))
+
+
+@dataclass(slots=True)
+class _Run:
+    is_open: bool
+    calls: int
+    size: int
+    max_calls: int
+    max_bytes: int
+    counters: dict[str, int]
+
+    def count(self, name: str) -> int:
+        self.counters[name] = self.counters.get(name, 0) + 1
+        return self.counters[name]
+
+    def take(self, step: Step) -> tuple[list[int], int | None]:
+        """Apply a step. Return its result, and the `seq` of its entry if it makes one."""
+        if step.kind == "end":
+            return [0], int(step.detail)
+        if step.kind == "count":
+            return [self.count(step.detail)], None
+        if not self.is_open:
+            return [CLOSED], None
+        if step.kind == "open":
+            return [0], None
+        if self.size >= self.max_bytes and not (step.kind == "note" and step.detail):
+            return [TOO_MANY_BYTES], None
+        if step.kind == "note":
+            return [0], 0
+        if self.calls >= self.max_calls:
+            return [TOO_MANY_CALLS], None
+        known, _, counters = step.detail.partition(";")
+        if known and (secret_batches := self.counters.get(SECRET_BATCHES, 0)) > int(known):
+            return [LACKS_SECRETS, secret_batches], None
+        self.calls += 1
+        return [self.calls, *map(self.count, filter(None, counters.split(",")))], self.calls
+
+
+def apply_steps(db: sqlite3.Connection, steps: Sequence[Step]) -> list[list[int]]:
+    """Apply a batch of steps. Each run's row is read once, and written once."""
+    runs = {run_id: _read(db, run_id) for run_id in {step.run_id for step in steps}}
+    results, entries = [], []
+    for step in steps:
+        run = runs[step.run_id]
+        result, seq = run.take(step) if run else ([CLOSED], None)
+        results.append(result)
+        if run and seq is not None:
+            run.size += len(step.payload)
+            entries.append((step.run_id, step.kind, seq, step.payload))
+    db.executemany(INSERT_ENTRY, entries)
+    for run_id in {step.run_id for step in steps if step.kind != "open"}:
+        if run := runs[run_id]:
+            update = "UPDATE runs SET calls = ?, bytes = ?, counters = ? WHERE id = ?"
+            db.execute(update, (run.calls, run.size, json.dumps(run.counters), run_id))
+    return results
+
+
+def _read(db: sqlite3.Connection, run_id: str) -> _Run | None:
+    row = db.execute(
+        "SELECT open AND expires_at > ?, calls, bytes, max_calls, max_bytes, counters "
+        "FROM runs WHERE id = ?",
+        (time.time(), run_id),
+    ).fetchone()
+    if row is None:
+        return None
+    is_open, calls, size, max_calls, max_bytes, counters = row
+    return _Run(is_open, calls, size, max_calls, max_bytes, json.loads(counters))

@@ -1,8 +1,8 @@
 """The rules for following an agent's results over time.
 
-A reading is one experiment, or one run that is in none. `detector` takes an agent's readings in
-order and says when a regression starts or ends, by the statistical tests in `regression`. `quality`
-counts runs against an error budget, and `versions` tells an agent's name from its version.
+A reading is one experiment, or one run that is in none. `regression` takes an agent's readings in
+order and says, by statistical tests, when a regression starts or ends. `quality` counts runs
+against an error budget, and `agent_in` tells an agent's name from its version.
 """
 
 import re

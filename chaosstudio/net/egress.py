@@ -106,6 +106,9 @@ class EgressPolicy:
         return address in found or (any(map(_is_this_machine, found)) and _is_this_machine(address))
 
 
+LOCAL_POLICY = EgressPolicy(PRIVATE)
+
+
 def is_ip_address(host: str) -> bool:
     try:
         ip_address(host)

@@ -13,11 +13,11 @@ from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.executor import RunSpec
-from chaosstudio.engine.local.discovery import LOCAL_POLICY
 from chaosstudio.engine.local.proxy import LocalProxy
 from chaosstudio.engine.local.stdio import StdioServer
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.net.discovery import tools_over_http
+from chaosstudio.net.egress import LOCAL_POLICY
 from chaosstudio.protocols.replay import recording_of
 from tests.support.agent import ERAS, connected_agent
 from tests.support.project import LOOKUP_FAILS, LOST_REFUND, STDIO_SHOP

@@ -6,8 +6,8 @@ from benchmarks.alerts import TYPICAL, caught, false_alerts
 from chaosstudio.domain.report import RunOutcome
 from chaosstudio.engine.assessment import Summary
 from chaosstudio.monitoring import agent_in
-from chaosstudio.monitoring.detector import RegressionDetector
 from chaosstudio.monitoring.quality import RunQuality, standing_of
+from chaosstudio.monitoring.regression import RegressionDetector
 
 
 def reading(**profiles):

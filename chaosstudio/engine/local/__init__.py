@@ -1,7 +1,7 @@
 """Running an experiment file on this machine.
 
 `environment` builds an executor from the file: its agent, its hooks, and a `proxy` that runs in
-this process, on loopback, with a journal in a `scratch` folder. `discovery` lists the targets'
+this process, on loopback, with a journal in a `scratch` folder. It also lists the targets'
 tools first. A stdio target is started for each run by `stdio`, and the agent reaches it through
 the small relay in `pipe`.
 """

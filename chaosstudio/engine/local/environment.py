@@ -1,26 +1,35 @@
-"""Building an executor from an experiment file."""
+"""Building an executor from an experiment file, and reading the tools of its targets."""
 
+import asyncio
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
+from anyio.from_thread import start_blocking_portal
+
+from chaosstudio.credentials.redaction import Redactor
+from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent
 from chaosstudio.domain.scenario import Target
 from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.agents.command import CommandAgent
 from chaosstudio.engine.agents.http import HttpAgent
-from chaosstudio.engine.agents.processes import Processes, ProcessResult
+from chaosstudio.engine.agents.processes import Output, Processes, ProcessResult
 from chaosstudio.engine.executor import Agent, AgentResult, Executor, ExperimentAborted, Hooks
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.discovery import LOCAL_POLICY, list_tools
 from chaosstudio.engine.local.proxy import LocalProxy
 from chaosstudio.engine.local.stdio import StdioServer
 from chaosstudio.engine.store import ResultStore
+from chaosstudio.net import discovery
+from chaosstudio.net.egress import LOCAL_POLICY
 from chaosstudio.net.posting import WebhookClient
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.rules import DiscoveryFailed
 
 HOOK_TIMEOUT_S = 300
+START_TIMEOUT_S = 60
+"""A package runner such as npx may first have to fetch the server."""
 
 
 @contextmanager
@@ -70,11 +79,17 @@ def discover_tools(setup: Setup) -> Catalog:
 
 
 def _list_tools(setup: Setup) -> Catalog:
-    servers = _stdio_servers(setup)
+    servers, redactor = _stdio_servers(setup), setup.redactor
+    max_bytes = setup.limits.max_reply_bytes
 
     def ask(target: Target) -> list[Tool]:
-        server = servers.get(target.name)
-        return list_tools(target, server, setup.redactor, setup.limits.max_reply_bytes)
+        try:
+            if server := servers.get(target.name):
+                return _tools_over_stdio(target, server, redactor, max_bytes)
+            return discovery.tools_over_http(target, LOCAL_POLICY, max_bytes)
+        except DiscoveryFailed as failure:
+            cause = redactor.text(str(failure))
+            raise type(failure)(f"Cannot list the tools of '{target.name}'. {cause}") from None
 
     targets = [target for target in setup.targets if PROTOCOLS[target.kind].has_tool_list]
     pool = ThreadPoolExecutor(8)
@@ -86,6 +101,36 @@ def _list_tools(setup: Setup) -> Catalog:
     redacted = setup.record_redactor.json([tool.model_dump(mode="json") for tool in listed])
     tools = tuple(map(Tool.model_validate, redacted))
     return Catalog(targets=tuple(target.name for target in targets), tools=tools)
+
+
+def _tools_over_stdio(
+    target: Target, server: StdioServer, redactor: Redactor, max_bytes: int
+) -> list[Tool]:
+    log = Output()
+    with start_blocking_portal() as portal:
+        try:
+            with portal.wrap_async_context_manager(server.running(log, max_bytes)) as process:
+                stdin, stdout = process.stdin, process.stdout
+                assert stdin is not None
+                assert stdout is not None
+
+                def converse(message: Json) -> Iterator[Json]:
+                    portal.call(stdin.write, json_bytes(message) + b"\n")
+                    deadline = time.monotonic() + START_TIMEOUT_S
+                    lines = iter(lambda: portal.call(_read_line, stdout, deadline), b"")
+                    return map(json_or_absent, lines)
+
+                return PROTOCOLS[target.kind].tools_over_stdio(target.name, converse)
+        except TimeoutError:
+            cause = f"It gave no answer within {START_TIMEOUT_S} s."
+        except (OSError, ValueError, DiscoveryFailed) as error:
+            cause = str(error)
+    log.redact(redactor)
+    raise DiscoveryFailed(f"{cause}\n{str(log)[-2000:]}".strip())
+
+
+async def _read_line(stream: asyncio.StreamReader, deadline: float) -> bytes:
+    return await asyncio.wait_for(stream.readline(), deadline - time.monotonic())
 
 
 class CommandHooks(Hooks):

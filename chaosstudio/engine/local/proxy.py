@@ -23,7 +23,6 @@ from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.agents.processes import Output
 from chaosstudio.engine.executor import AgentResult, Execution, RunEndpoints, RunSpec
 from chaosstudio.engine.local import pipe
-from chaosstudio.engine.local.discovery import LOCAL_POLICY
 from chaosstudio.engine.local.scratch import require_room, scratch_folder
 from chaosstudio.engine.local.stdio import StdioServer, StdioSession
 from chaosstudio.engine.store import ResultStore, StoreError
@@ -33,6 +32,7 @@ from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.judge.found_traces import with_found_trace
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.net.egress import LOCAL_POLICY
 from chaosstudio.net.secrets import Vault, new_encryption_key
 from chaosstudio.protocols import data_reader
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
