@@ -1,6 +1,6 @@
 """Measuring a judge against episodes whose right class is known.
 
-`cases` loads the bundled ones, `measuring` runs a judge on them, and `agreement` has the figures.
+`bundled_trials` loads ours, `measure` runs a judge on them, and `judge.agreement` has the figures.
 """
 
 import gzip

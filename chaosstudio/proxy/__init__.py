@@ -21,5 +21,5 @@ A call's start is in the journal before it is forwarded, and its outcome before 
 end of the reply. A reply with no fault passes unchanged and unbuffered.
 
 `server` listens, with `http1`. `tracker` knows the exchanges in flight, and ends them with their
-run. `heartbeat` proves that the proxy was there, and `receiver` takes OTLP spans.
+run. The server's heartbeat proves that the proxy was there, and `receiver` takes OTLP spans.
 """

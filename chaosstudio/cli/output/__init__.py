@@ -1,1 +1,1 @@
-"""Results for a `terminal`, as `junit` and as `markdown`, and the `files` that hold them."""
+"""Results for a `terminal`, of a `search` and for `ci`, and the `files` that hold them."""

@@ -10,7 +10,7 @@ each run to choose the next ones.
 3. `tree` picks the most promising moves, best first. A run that the agent survives becomes a node
    whose children add one more fault, so a fallback is tested once a fault has made the agent use
    it. Faults that the agent is known to get past share a run, to cover more in each.
-4. Each chosen run is a probe (`probes`), and `observing` keeps only what it showed. `risk` then
+4. Each chosen run is a probe (`probes`), of which only what it showed is kept. `risk` then
    raises its estimate for the kinds of move that found something, and lowers it for the rest.
 5. When a probe does harm, `shrinking` repeats it to rule out chance, removes injections while it
    still fails, and bisects the count of failures or the delay to find where the agent breaks.

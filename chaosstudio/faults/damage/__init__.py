@@ -1,5 +1,5 @@
 """Changing a tool's data, in both its text and its structured form.
 
 `fields` picks a field and records the change. `corruption` has the modes of `payload_corruption`,
-and `false_values` makes values that are wrong but valid.
+and makes values that are wrong but valid.
 """
