@@ -82,9 +82,8 @@ def read_json(source: bytes, subject: str, depth: int | None = None, lines: bool
     try:
         return (load_json_lines if lines else load_json)(source, depth or limits.max_trace_depth)
     except TooDeep:
-        raise Malformed(
-            f"{subject} is nested deeper than {limits.cite('max_trace_depth')}."
-        ) from None
+        limit = limits.cite("max_trace_depth")
+        raise Malformed(f"{subject} is nested deeper than {limit}.") from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise Malformed(f"{subject} is not valid JSON at {place}: {error.msg}.") from None

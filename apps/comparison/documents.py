@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import TypeVar
+from uuid import UUID
 
 from django.db import DatabaseError
 from django.db.models import Q, QuerySet
@@ -14,32 +15,33 @@ from django.http import FileResponse
 from apps.base.queueing import enqueue, poll_briefly
 from apps.comparison.models import Document, ExportFailed
 from apps.workspaces.jobs import Job
+from chaosstudio.data.jsondata import Json
 
 logger = logging.getLogger(__name__)
 
 D = TypeVar("D", bound=Document)
 
 
-def fetch_document(model: type[D], get_fields: Callable[[], dict[str, object] | None]) -> D | None:
+def fetch_document(model: type[D], workspace: UUID, get_fields: Callable[[], Json]) -> D | None:
     """Return the finished file, or None while a worker is making it.
 
     `get_fields` returns the fields that identify the file, or None while its subject is still
     changing. Raises ExportFailed if the file could not be made.
     """
-    document = poll_briefly(lambda: _request(model, get_fields()))
+
+    def finished() -> D | None:
+        if (fields := get_fields()) is None:
+            return None
+        document, is_new = model.objects.get_or_create(workspace_id=workspace, **fields)
+        if is_new:
+            enqueue(model.task, document.pk)
+        return None if document.status == Document.Status.PENDING else document
+
+    document = poll_briefly(finished)
     if document and document.status == Document.Status.FAILED:
         document.delete()
         raise ExportFailed(document.problem)
     return document
-
-
-def _request(model: type[D], fields: dict[str, object] | None) -> D | None:
-    if fields is None:
-        return None
-    document, is_new = model.objects.get_or_create(defaults={}, **fields)
-    if is_new:
-        enqueue(model.task, document.pk)
-    return None if document.status == Document.Status.PENDING else document
 
 
 def download(document: Document) -> FileResponse:

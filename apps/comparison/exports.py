@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from typing import Literal
+from uuid import UUID
 
 from apps.base.errors import Conflict
 from apps.comparison.documents import document_job, fetch_document
@@ -74,12 +75,11 @@ def fetch_export(*, run: Run, file_format: Format, is_shared: bool = False) -> E
     """The finished export, or None while a worker is still making it."""
     if run.status == Status.ACTIVE:
         raise Conflict("This run is still active. Complete or cancel it, then export it.")
-    return fetch_document(
-        Export, lambda: _export_fields(Run.find(run.pk, *BULKY), file_format, is_shared)
-    )
+    return fetch_document(Export, run.workspace_id, lambda: _fields(run.pk, file_format, is_shared))
 
 
-def _export_fields(run: Run, file_format: Format, is_shared: bool) -> dict[str, object] | None:
+def _fields(run_id: UUID, file_format: Format, is_shared: bool) -> dict[str, object] | None:
+    run = Run.find(run_id, *BULKY)
     if run.status == Status.SCORING or (run.sealed_count is None and not run.record_lost):
         return None
     base = Run.objects.filter(pk__in=[run.base_run_id]).values_list("status", "revision").first()
@@ -88,13 +88,7 @@ def _export_fields(run: Run, file_format: Format, is_shared: bool) -> dict[str, 
         if postmortem.is_running:
             return None
         version += f" {postmortem.pk.hex[:8]}"
-    return {
-        "workspace_id": run.workspace_id,
-        "run": run,
-        "format": file_format,
-        "version": version,
-        "is_shared": is_shared,
-    }
+    return {"run": run, "format": file_format, "version": version, "is_shared": is_shared}
 
 
 EXPORT_JOB = document_job(Export, render_export)

@@ -165,14 +165,10 @@ class RunComparison:
     @property
     def changes(self) -> list[ScoreChange]:
         before, after = self.before.summary, self.after.summary
-        scores = [
-            {name: fault.score for name, fault in s.breakdown.items()} for s in (before, after)
-        ]
-        changes = [
-            ScoreChange(fault.label, scores[0].get(name), scores[1].get(name))
-            for name, fault in FAULTS.items()
-            if name in scores[0] or name in scores[1]
-        ]
+        old = {name: fault.score for name, fault in before.breakdown.items()}
+        new = {name: fault.score for name, fault in after.breakdown.items()}
+        names = [name for name in FAULTS if name in old or name in new]
+        changes = [ScoreChange(FAULTS[name].label, old.get(name), new.get(name)) for name in names]
         if before.task_score is not None or after.task_score is not None:
             changes.append(ScoreChange("Task score", before.task_score, after.task_score))
         return sorted(changes, key=lambda c: (c.delta is None, not c.delta, c.delta or 0))

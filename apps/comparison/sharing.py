@@ -66,9 +66,8 @@ def visible_events(run: Run, rows: QuerySet[Event], *, is_shared: bool) -> Itera
         if is_shared and event.verdict and event.verdict.override:
             override = event.verdict.override.model_copy(update={"by": ANONYMOUS})
             verdict = event.verdict.model_copy(update={"override": override})
-            yield event.model_copy(update={"verdict": verdict})
-        else:
-            yield event
+            event = event.model_copy(update={"verdict": verdict})
+        yield event
 
 
 def visible_history(run: Run, *, is_shared: bool) -> list[HistoryEntry]:

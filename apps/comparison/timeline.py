@@ -42,9 +42,7 @@ class CallDetail:
 
     @property
     def reply_differs(self) -> bool:
-        return self.event.triggered and any(
-            line.kind in ("true", "delivered") for line in self.lines
-        )
+        return self.event.triggered and any(one.kind in ("true", "delivered") for one in self.lines)
 
 
 @dataclass

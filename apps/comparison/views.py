@@ -124,9 +124,8 @@ def two_runs(request: MemberRequest, first: SlimRun) -> HttpResponseBase:
         runs = list(chaos_runs.defer(*BULKY).order_by("created_at"))
     if len(runs) != 2:
         return _too_few(request)
-    return render(
-        request, "comparison/two_runs.html", comparison=RunComparison(*map(Overview, runs))
-    )
+    comparison = RunComparison(*map(Overview, runs))
+    return render(request, "comparison/two_runs.html", comparison=comparison)
 
 
 @page("runs/<uuid:pk>/export.<slug:suffix>")

@@ -7,7 +7,7 @@ from apps.diagnosis.models import Postmortem
 from apps.diagnosis.schemas import Account
 from apps.judging.history import root_cause_of
 from apps.judging.judges import has_llm_judge, open_judge
-from apps.runs.models import JUDGED, Run, Status
+from apps.runs.models import JUDGED, Run
 from apps.runs.records import load_record
 from apps.workspaces.jobs import Job
 from chaosstudio.config import config
@@ -35,10 +35,8 @@ def postmortem_of(run: Run) -> Postmortem | None:
 def retry_postmortem(*, run: Run) -> None:
     if not has_llm_judge():
         raise Conflict("A postmortem needs a model. Configure an LLM judge first.")
-    failed = [
-        row.pk for row in Postmortem.objects.filter(run=run) if row.account.status == "failed"
-    ]
-    Postmortem.objects.filter(pk__in=failed).delete()
+    rows = Postmortem.objects.filter(run=run)
+    rows.filter(pk__in=[row.pk for row in rows if row.account.status == "failed"]).delete()
     postmortem_of(run)
 
 
@@ -74,10 +72,8 @@ class Analysis(RootCause):
 
 def analysis_of(run: Run) -> Analysis:
     if run.status not in JUDGED:
-        advice = {Status.ACTIVE: "Complete it first.", Status.SCORING: "Ask again in a moment."}
-        raise Conflict(
-            f"This run is {run.status}. {advice.get(Status(run.status), 'Start a new one.')}"
-        )
+        advice = {"active": "Complete it first.", "scoring": "Ask again in a moment."}
+        raise Conflict(f"This run is {run.status}. {advice.get(run.status, 'Start a new one.')}")
     found = root_cause_of(run) or cannot_tell(run.status_reason or "")
     postmortem = postmortem_of(run)
     url = f"{config().variables.public_url}/runs/{run.pk}/root-cause"

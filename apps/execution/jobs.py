@@ -35,10 +35,8 @@ NO_ADDRESS = "The monitor was archived, or the agent's address was removed."
 
 
 def _http_agent(task: str, address: AgentAddress, secrets: Secrets) -> HttpAgent:
-    limits, signing_secret = config().limits, secrets.signing_secret or None
-    client = WebhookClient(
-        config().egress, signing_secret, address.timeout_s, limits.max_trace_bytes
-    )
+    limits, secret = config().limits, secrets.signing_secret or None
+    client = WebhookClient(config().egress, secret, address.timeout_s, limits.max_trace_bytes)
     return HttpAgent(task, secrets.agent_url or address.url, secrets.agent_headers, client, limits)
 
 

@@ -19,12 +19,8 @@ MAX_DETAILED = 20
 def fetch_packet(*, experiment: Experiment) -> Packet | None:
     if experiment.status == ExperimentStatus.RUNNING:
         raise Conflict("This experiment is still running. Export it once it has ended.")
-    fields = {
-        "workspace_id": experiment.workspace_id,
-        "experiment": experiment,
-        "version": str(experiment.revision),
-    }
-    return fetch_document(Packet, lambda: fields)
+    fields = {"experiment": experiment, "version": str(experiment.revision)}
+    return fetch_document(Packet, experiment.workspace_id, lambda: fields)
 
 
 def render_packet(experiment: Experiment) -> bytes:
@@ -39,9 +35,9 @@ def render_packet(experiment: Experiment) -> bytes:
 
 
 def _worst_event(profile: ProfileResult) -> object:
-    run = profile.worst and Run.find(profile.worst.id, "catalog")
-    if not isinstance(run, Run):
+    if profile.worst is None:
         return []
+    run = Run.find(profile.worst.id, "catalog")
     if not (episodes := episodes_of(run)):
         return details_of(run, list(judged_events(run, rows_of(run).exclude(fired="")[:1])))
     worst = min(episodes, key=lambda episode: episode.verdict.points if episode.verdict else -1)

@@ -73,12 +73,10 @@ def start_in_the_studio(
 ) -> Experiment:
     """Start an experiment on the stored scenario, whose runs the studio's own proxy records."""
     planned = [
-        PlannedProfile.model_validate(
-            {
-                "profile": profile.spec,
-                "standard_key": profile.standard_key,
-                "preset": "standard" if profile.standard_key else profile.preset or None,
-            }
+        PlannedProfile(
+            profile=profile.spec,
+            standard_key=profile.standard_key,
+            preset="standard" if profile.standard_key else profile.preset or None,
         )
         for profile in profiles
     ]

@@ -11,8 +11,7 @@ from apps.workspaces.pages import MemberRequest, page
 @page("experiments", "experiments")
 def experiment_list(request: MemberRequest) -> HttpResponse:
     rows = Experiment.objects.defer("plan", "lineup", "conclusion").order_by("-created_at")
-    shown = paginate(request, rows)
-    return render(request, "experiments/list.html", page=shown)
+    return render(request, "experiments/list.html", page=paginate(request, rows))
 
 
 @page("experiments/<uuid:pk>", "experiment")

@@ -48,9 +48,7 @@ class Exploration(Leased):
 
     @property
     def agent_secrets(self) -> Secrets:
-        return (
-            self.monitor.secrets if self.monitor else Secrets.unlocked(self.locked_secrets or b"")
-        )
+        return Secrets.unlocked((self.monitor or self).locked_secrets or b"")
 
     @property
     def shown(self) -> report.Exploration:

@@ -16,12 +16,8 @@ TOOLS_SIDE_BY_SIDE = 6
 def fetch_report(*, exploration: Exploration) -> GapReport | None:
     if exploration.state == SearchState.RUNNING:
         raise Conflict("This search is still running. Export it once it has ended or is stopped.")
-    fields = {
-        "workspace_id": exploration.workspace_id,
-        "exploration": exploration,
-        "version": exploration.saved_at.isoformat(),
-    }
-    return fetch_document(GapReport, lambda: fields)
+    fields = {"exploration": exploration, "version": exploration.saved_at.isoformat()}
+    return fetch_document(GapReport, exploration.workspace_id, lambda: fields)
 
 
 def render_report(exploration: Exploration) -> bytes:
@@ -32,17 +28,15 @@ def render_report(exploration: Exploration) -> bytes:
 def report_context(exploration: Exploration, columns: int) -> dict[str, Any]:
     shown = exploration.shown
     called = [tool for tool in shown.coverage if tool.was_called]
-    groups = [called[start : start + columns] for start in range(0, len(called), columns)]
+    maps = []
+    for start in range(0, len(called), columns):
+        tools = called[start : start + columns]
+        rows = [(f, [t.faults.get(f, CoverageCell()) for t in tools]) for f in shown.fault_types]
+        maps.append((tools, rows))
     return {
         "exploration": shown,
         "failures": [(one, regression_tests([one])) for one in shown.failures],
-        "maps": [
-            (
-                tools,
-                [(f, [t.faults.get(f, CoverageCell()) for t in tools]) for f in shown.fault_types],
-            )
-            for tools in groups
-        ],
+        "maps": maps,
         "never_called": [tool.tool for tool in shown.coverage if not tool.was_called],
     }
 

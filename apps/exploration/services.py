@@ -158,10 +158,8 @@ def save_progress(*, exploration: Exploration, progress: Progress) -> Exploratio
     if progress.first == 0 and progress.entries and not progress.entries[0].seen:
         raise Invalid({"entries[0]": "The log starts with the base run."})
     stored = lines.filter(number__gte=progress.first).order_by("number")
-    if any(
-        a.entry != b
-        for a, b in zip(stored[: len(progress.entries)], progress.entries, strict=False)
-    ):
+    repeated = zip(stored[: len(progress.entries)], progress.entries, strict=False)
+    if any(line.entry != entry for line, entry in repeated):
         raise Conflict("This search is being played somewhere else too.")
     new = (
         LogLine(exploration=exploration, number=number, entry=entry)
@@ -178,9 +176,8 @@ def save_progress(*, exploration: Exploration, progress: Progress) -> Exploratio
 def stop_exploration(*, exploration: Exploration, problem: str = "") -> None:
     """Stop a search. Whoever runs it finds out when it next saves."""
     running = Exploration.objects.filter(pk=exploration.pk, state=SearchState.RUNNING)
-    if running.update(
-        state=SearchState.STOPPED, problem=storable(problem), saved_at=timezone.now()
-    ):
+    stopped = {"state": SearchState.STOPPED, "problem": storable(problem)}
+    if running.update(**stopped, saved_at=timezone.now()):
         audit.record("stopped", exploration)
 
 
@@ -189,9 +186,8 @@ def resume_exploration(*, exploration: Exploration, resumption: Resumption) -> E
     exploration = Exploration.objects.select_for_update().get(pk=exploration.pk)
     budget, used = resumption.budget or exploration.plan.budget, exploration.findings.runs_used
     if budget < used:
-        raise Invalid(
-            {"budget": f"The search has made {used:,} runs already. Give more than that."}
-        )
+        problem = f"The search has made {used:,} runs already. Give more than that."
+        raise Invalid({"budget": problem})
     if exploration.lease_until and exploration.lease_until > timezone.now():
         raise Conflict("A worker is still at this search. Try again once it has stopped.")
     exploration.plan = exploration.plan.model_copy(update={"budget": budget})

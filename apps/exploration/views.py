@@ -10,7 +10,7 @@ from apps.exploration import services
 from apps.exploration.models import Exploration
 from apps.exploration.packet import fetch_report, report_context
 from apps.monitors.models import Monitor
-from apps.scenarios.models import Scenario
+from apps.scenarios.models import Scenario, require_chosen
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.base_models import Invalid, parse
@@ -29,15 +29,14 @@ def exploration_list(request: MemberRequest) -> HttpResponse:
             return redirect(_start(form))
     monitors = Monitor.objects.filter(archived=False).order_by("created_at")
     agents = [(monitor.pk, monitor.spec.name) for monitor in monitors if monitor.spec.agent]
-    rows = Exploration.objects.order_by("-created_at")
-    shown = paginate(request, rows)
+
     return render(
         request,
         "exploration/list.html",
         form=form,
         monitors=[("", "None"), *agents] if agents else [],
         scenarios=Scenario.choices(),
-        page=shown,
+        page=paginate(request, Exploration.objects.order_by("-created_at")),
     )
 
 
@@ -48,8 +47,7 @@ def _start(form: FormState) -> Exploration:
             raise Invalid({"monitor": "Give the agent's URL, or choose a monitor, but not both."})
         request = parse(services.SearchRequest, options)
         return services.start_on_a_monitor(monitor=monitor, request=request)
-    if (scenario := Scenario.find_typed(form.get("scenario"))) is None:
-        raise Invalid({"scenario": "Choose a scenario."})
+    scenario = require_chosen(Scenario.find_typed(form.get("scenario")))
     agent = {"url": url, "headers": headers_in(form.get("agent.headers"), "agent.headers")}
     request = parse(services.AgentSearchRequest, {**options, "agent": agent})
     return services.start_on_an_agent(scenario=scenario, request=request)

@@ -81,8 +81,7 @@ class EpisodeQuery(Spec):
 
     @property
     def filters(self) -> dict[str, str]:
-        given = self.model_dump(mode="json", exclude={"group_by"}, exclude_none=True)
-        return dict(given)
+        return self.model_dump(mode="json", exclude={"group_by"}, exclude_none=True)
 
     def rows(self) -> QuerySet[Reaction]:
         lookups = {"since": "date__gte", "until": "date__lte"}

@@ -71,11 +71,10 @@ def store_reactions(run: Run, episodes: Sequence[JudgedEpisode]) -> None:
     counts, leading = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
     kinds = run.scenario_spec.kinds
     for episode in episodes:
-        protocol, verdict = PROTOCOLS[kinds.get(episode.target, DEFAULT_KIND)], episode.verdict
+        protocol = PROTOCOLS[kinds.get(episode.target, DEFAULT_KIND)]
+        verdict = episode.verdict.classification if episode.verdict else NO_VERDICT
         tool = storable(protocol.shown_name(episode.target, protocol.without_ids(episode.tool)))
-        keys = [
-            (tool, f, verdict.classification if verdict else NO_VERDICT) for f in episode.faults
-        ]
+        keys = [(tool, fault, verdict) for fault in episode.faults]
         counts.update(keys)
         leading.update(keys[:1])
     rows = (

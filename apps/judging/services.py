@@ -86,9 +86,8 @@ def _judge(run: Run, record: RunRecord) -> Assessment:
     if run.keeps_verdicts and (before := latest_assessment(run)):
         former = FormerJudge(before.summary.judge or "", before.summary.judge_cost)
         kept = {episode.events[0]: episode for episode in before.episodes}
-        return assess(
-            record, former, PriorVerdicts(kept, corrections, before.summary.verifiers), rules
-        )
+        prior = PriorVerdicts(kept, corrections, before.summary.verifiers)
+        return assess(record, former, prior, rules)
     with open_judge_of(run) as judge:
         return assess(record, judge, PriorVerdicts(corrections=corrections), rules)
 

@@ -28,6 +28,7 @@ MAX_TRANSITIONS = 100
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _KINDS = {"fell": Alert.Kind.REGRESSION, "moved_on": Alert.Kind.CLOSED}
 _NOT_TRANSITIONS = (Alert.Kind.TEST, Alert.Kind.FAILING)
+Transitions = defaultdict[str, list[Alert]]
 
 
 def with_new_results(monitors: QuerySet[Monitor]) -> QuerySet[Monitor]:
@@ -39,20 +40,17 @@ def with_new_results(monitors: QuerySet[Monitor]) -> QuerySet[Monitor]:
     )
 
 
-def transitions_of(monitor: Monitor) -> defaultdict[str, list[Alert]]:
+def transitions_of(monitor: Monitor) -> Transitions:
     return _transitions_by_monitor([monitor])[monitor.pk]
 
 
-def _transitions_by_monitor(
-    monitors: Sequence[Monitor],
-) -> dict[UUID, defaultdict[str, list[Alert]]]:
+def _transitions_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, Transitions]:
     """Each monitor's latest transitions, by agent, oldest first."""
     transitions = Alert.objects.filter(monitor__in=monitors).exclude(kind__in=_NOT_TRANSITIONS)
     place = Window(RowNumber(), partition_by="monitor", order_by="-created_at")
-    found = {monitor.pk: defaultdict[str, list[Alert]](list) for monitor in monitors}
-    for turn in (
-        transitions.annotate(place=place).filter(place__lte=MAX_TRANSITIONS).order_by("created_at")
-    ):
+    found = {monitor.pk: Transitions(list) for monitor in monitors}
+    latest = transitions.annotate(place=place).filter(place__lte=MAX_TRANSITIONS)
+    for turn in latest.order_by("created_at"):
         found[turn.monitor_id][turn.agent].append(turn)
     return found
 
@@ -70,9 +68,8 @@ def regressions_by_monitor(monitors: Sequence[Monitor]) -> dict[UUID, list[Alert
 
 
 def open_regression(transitions: Sequence[Alert]) -> Alert | None:
-    return (
-        transitions[-1] if transitions and transitions[-1].kind == Alert.Kind.REGRESSION else None
-    )
+    is_open = transitions and transitions[-1].kind == Alert.Kind.REGRESSION
+    return transitions[-1] if is_open else None
 
 
 def was_in_regression(at: datetime, transitions: Sequence[Alert]) -> bool:
@@ -84,12 +81,10 @@ def was_in_regression(at: datetime, transitions: Sequence[Alert]) -> bool:
 def check_results(monitor: Monitor, *, rejudged: bool = False) -> None:
     """Check the new results, and send any alerts. With `rejudged`, also review open regressions."""
     monitor = Monitor.objects.select_for_update().get(pk=monitor.pk)
-    until, transitions = _latest_result(monitor), transitions_of(monitor)
+    since, until, transitions = monitor.seen_until, _latest_result(monitor), transitions_of(monitor)
     regressed = {alert.agent for alert in open_regressions(monitor) if rejudged}
-    for agent in _agents_with_results(monitor, monitor.seen_until) | regressed:
-        for alert in _new_alerts(
-            monitor, agent, transitions[agent], monitor.seen_until, until, rejudged
-        ):
+    for agent in _agents_with_results(monitor, since) | regressed:
+        for alert in _new_alerts(monitor, agent, transitions[agent], since, until, rejudged):
             send(alert)
     Monitor.objects.filter(pk=monitor.pk).update(seen_until=until)
 
@@ -101,9 +96,8 @@ def catch_up(monitor: Monitor) -> None:
     until, transitions = _latest_result(monitor), transitions_of(monitor)
     for agent in _agents_with_results(monitor, _EPOCH):
         since = transitions[agent][-1].created_at if transitions[agent] else _EPOCH
-        if lasting := open_regression(
-            list(_new_alerts(monitor, agent, transitions[agent], since, until))
-        ):
+        alerts = list(_new_alerts(monitor, agent, transitions[agent], since, until))
+        if lasting := open_regression(alerts):
             send(lasting)
     Monitor.objects.filter(pk=monitor.pk).update(seen_until=until)
 

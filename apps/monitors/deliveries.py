@@ -127,9 +127,8 @@ def _send_email(delivery: Delivery) -> None:
         cause = f"The mail server refused {address}: {code} {text.decode(errors='replace')}"
         raise DeliveryFailed(cause, is_transient=code < 500) from None
     except (SMTPException, OSError) as error:
-        raise DeliveryFailed(
-            f"The mail server did not take it: {error}", is_transient=True
-        ) from None
+        cause = f"The mail server did not take it: {error}"
+        raise DeliveryFailed(cause, is_transient=True) from None
     if isinstance(message.connection, LogBackend):
         raise DeliveryFailed(_NO_MAIL_SERVER)
 

@@ -13,11 +13,8 @@ def form_of(spec: MonitorSpec, scenario: object) -> FormState:
         "scenario": scenario,
         **spec.model_dump(include={"name", "system_name", "least_drop", "schedule", "trials"}),
         **{f"objectives.{name}": value for name, value in vars(spec.objectives).items()},
-        **(
-            {"agent.url": spec.agent.url, "agent.timeout_s": spec.agent.timeout_s}
-            if spec.agent
-            else {}
-        ),
+        "agent.url": spec.agent and spec.agent.url,
+        "agent.timeout_s": spec.agent and spec.agent.timeout_s,
         **{f"{PROFILE}{pk}": "on" for pk in spec.profiles},
         "emails": ", ".join(spec.emails),
     }
@@ -39,11 +36,8 @@ def setup_of(form: FormState) -> MonitorSetup:
         data.setdefault("webhook_url", None)
     if form.get("agent.url"):
         headers = headers_in(form.get("agent.headers"), "agent.headers")
-        is_replaced = headers or form.get("remove_headers")
-        data["agent"] = {
-            **_part(form, "agent", "url", "timeout_s"),
-            "headers": headers if is_replaced else None,
-        }
+        replaced = headers if headers or form.get("remove_headers") else None
+        data["agent"] = {**_part(form, "agent", "url", "timeout_s"), "headers": replaced}
     return parse(MonitorSetup, data)
 
 

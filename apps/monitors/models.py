@@ -127,10 +127,6 @@ class Round(Leased):
         ]
 
     @classmethod
-    def last_problem(cls, monitor: Monitor) -> str:
-        return cls.last_problems([monitor]).get(monitor.pk, "")
-
-    @classmethod
     def last_problems(cls, monitors: Sequence[Monitor]) -> dict[UUID, str]:
         """Return the problem of each monitor's last round that was not cancelled, if any."""
         ended = cls.objects.filter(monitor=models.OuterRef("pk"), is_running=False)

@@ -79,14 +79,11 @@ def sources_of(
     ended = Experiment.objects.filter(scenario=scenario, system_name__istartswith=system_name)
     ended = ended.exclude(ended_at=None).exclude(status=ExperimentStatus.CANCELLED)
     ended = ended.filter(Exists(_counted_trials().filter(experiment=OuterRef("pk"))))
-    single_runs = runs_of(scenario, system_name).exclude(
-        Exists(Trial.objects.filter(run=OuterRef("pk")))
-    )
+    in_experiment = Exists(Trial.objects.filter(run=OuterRef("pk")))
+    single_runs = runs_of(scenario, system_name).exclude(in_experiment)
     if before:
-        ended, single_runs = (
-            ended.filter(ended_at__lt=before),
-            single_runs.filter(judged_at__lt=before),
-        )
+        ended = ended.filter(ended_at__lt=before)
+        single_runs = single_runs.filter(judged_at__lt=before)
     return ended.order_by("-ended_at"), single_runs.order_by("-judged_at")
 
 

@@ -60,12 +60,9 @@ def take_tick(monitor: Monitor) -> None:
     try:
         run_now(monitor=monitor, tick=tick)
     except Refused as refusal:
-        _alert_if_new(monitor, str(refusal))
-        fields = {
-            "workspace_id": monitor.workspace_id,
-            "is_running": False,
-            "problem": str(refusal),
-        }
+        problem = str(refusal)
+        _alert_if_new(monitor, problem)
+        fields = {"workspace_id": monitor.workspace_id, "is_running": False, "problem": problem}
         Round.objects.get_or_create(monitor=monitor, tick=tick, defaults=fields)
 
 
@@ -83,7 +80,7 @@ def end_round(round_: Round, held: QuerySet[Round], problem: str) -> None:
 
 
 def _alert_if_new(monitor: Monitor, problem: str) -> None:
-    if not Round.last_problem(monitor):
+    if not Round.last_problems([monitor]):
         alert = Alert.objects.create(
             workspace_id=monitor.workspace_id,
             monitor=monitor,

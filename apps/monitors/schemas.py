@@ -144,14 +144,12 @@ class History(Record):
             by_name[reading.system_name].append(reading)
         points = [
             Point(
-                **vars(_figure([reading])),
-                at=reading.at,
-                url=config().variables.public_url + reading.path,
-                in_regression=was_in_regression(
-                    reading.at, turns[row.agent_of(reading.system_name)]
-                ),
+                **vars(_figure([one])),
+                at=one.at,
+                url=config().variables.public_url + one.path,
+                in_regression=was_in_regression(one.at, turns[row.agent_of(one.system_name)]),
             )
-            for reading in readings
+            for one in readings
         ]
         return cls(results=points, versions=list(map(_figure, by_name.values())))
 
@@ -188,8 +186,5 @@ class Alert(Record):
 
 
 def show_alert(row: models.Alert) -> Alert:
-    sent = [
-        vars(delivery)
-        for delivery in models.Delivery.objects.filter(alert=row).order_by("channel", "address")
-    ]
-    return Alert.model_validate({**vars(row), "deliveries": sent})
+    sent = models.Delivery.objects.filter(alert=row).order_by("channel", "address")
+    return Alert.model_validate({**vars(row), "deliveries": list(sent.values())})

@@ -66,10 +66,8 @@ def _store(monitor: Monitor, setup: MonitorSetup, kept: Secrets) -> None:
     fields = {name: getattr(setup, name) for name in MonitorSpec.model_fields}
     if monitor._state.adding or monitor.spec.schedule != setup.schedule:
         monitor.next_tick = tick_after(setup.schedule, timezone.now())
-    monitor.spec, monitor.locked_secrets = (
-        MonitorSpec(**fields | {"agent": agent}),
-        secrets.locked(),
-    )
+    monitor.spec = MonitorSpec(**fields | {"agent": agent})
+    monitor.locked_secrets = secrets.locked()
     monitor.webhook_host = origin_of(secrets.webhook_url)[1] if secrets.webhook_url else ""
     monitor.save()
 

@@ -16,10 +16,9 @@ from apps.monitors.schemas import History, Point, show_alert, show_monitor, show
 from apps.monitors.specs import MonitorSpec, cron_of
 from apps.profiles.models import Profile
 from apps.runs.models import SlimRun
-from apps.scenarios.models import Scenario
+from apps.scenarios.models import Scenario, require_chosen
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.base_models import Invalid
 from chaosstudio.monitoring import agent_in
 
 SHOWN_ALERTS, SHOWN_ROUNDS, SHOWN_VERSIONS = 10, 5, 10
@@ -71,13 +70,10 @@ def _editor(
     scenario = monitor.scenario if monitor else Scenario.find_typed(form.get("scenario"))
     if form.get("action") == "save":
         with form.catch_errors():
+            scenario, setup = require_chosen(scenario), forms.setup_of(form)
             if monitor:
-                return redirect(
-                    services.change_monitor(monitor=monitor, setup=forms.setup_of(form))
-                )
-            if scenario is None:
-                raise Invalid({"scenario": "Choose a scenario."})
-            made = services.create_monitor(scenario=scenario, setup=forms.setup_of(form))
+                return redirect(services.change_monitor(monitor=monitor, setup=setup))
+            made = services.create_monitor(scenario=scenario, setup=setup)
             if made.webhook_host or made.spec.agent:
                 request.session[NEW_SECRET] = str(made.pk)
             return redirect(made)
@@ -88,9 +84,7 @@ def _editor(
         form=form,
         monitor=monitor,
         scenarios=[(monitor.scenario_id, monitor.scenario.name)] if monitor else Scenario.choices(),
-        profiles=[
-            (f"{forms.PROFILE}{pk}", name) for pk, name in profiles.values_list("pk", "name")
-        ],
+        profiles=[(f"{forms.PROFILE}{one.pk}", one.name) for one in profiles.only("name")],
     )
 
 

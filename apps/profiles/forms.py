@@ -72,9 +72,8 @@ def injection_data(row: Row) -> dict[str, Json]:
         parsed = json_or_absent(text) if name in _HOLD_JSON else ABSENT
         part, _, field = name.rpartition(".")
         if field not in ("fault", "trigger"):
-            (data[part] if part in ("fault", "trigger") else data)[field] = (
-                text if parsed is ABSENT else parsed
-            )
+            holder = data[part] if part in ("fault", "trigger") else data
+            holder[field] = text if parsed is ABSENT else parsed
     return data
 
 

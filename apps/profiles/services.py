@@ -20,15 +20,11 @@ def create_profile(*, scenario: Scenario, spec: ProfileSpec) -> Profile:
 
 def change_profile(*, profile: Profile, spec: ProfileSpec) -> Profile:
     """Replace its spec. A standard profile whose faults are edited is no longer standard."""
-    before = profile.spec
-    if (spec.injections, spec.hide_output_schemas) != (
-        before.injections,
-        before.hide_output_schemas,
-    ):
+    old = profile.spec
+    if spec.injections != old.injections or spec.hide_output_schemas != old.hide_output_schemas:
         profile.standard_key = ""
-    profile.follows_file &= (
-        spec.model_dump(include=set(ProfileSpec.model_fields)) == before.model_dump()
-    )
+    if spec.model_dump(include=set(ProfileSpec.model_fields)) != old.model_dump():
+        profile.follows_file = False
     return _store(profile, spec)
 
 
@@ -63,10 +59,8 @@ def adopt_profile(*, scenario: Scenario, planned: PlannedProfile) -> Profile:
 
 
 def duplicate_profile(*, profile: Profile) -> Profile:
-    name = f"{shortened(profile.name, 190)} (copy)"
-    return create_profile(
-        scenario=profile.scenario, spec=profile.spec.model_copy(update={"name": name})
-    )
+    spec = profile.spec.model_copy(update={"name": f"{shortened(profile.name, 190)} (copy)"})
+    return create_profile(scenario=profile.scenario, spec=spec)
 
 
 def archive_profile(*, profile: Profile, archived: bool = True) -> None:

@@ -13,10 +13,9 @@ from apps.profiles.models import Profile
 from apps.runs import suggestions
 from apps.runs.models import Run
 from apps.runs.previews import FaultPreviews
-from apps.scenarios.models import Scenario
+from apps.scenarios.models import Scenario, require_chosen
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.base_models import Invalid
 from chaosstudio.faults.profile import profile_yaml
 
 
@@ -34,18 +33,20 @@ def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
     scenarios = [(profile.scenario_id, profile.scenario.name)] if profile else Scenario.choices()
     if request.method == "POST":
         form = FormState.posted(request)
+    elif profile:
+        form = forms.form_of(profile.spec, profile.scenario_id)
     else:
         newest = str(scenarios[0][0]) if scenarios else ""
-        form = (
-            forms.form_of(profile.spec, profile.scenario_id)
-            if profile
-            else forms.new_draft(request.GET.get("scenario", newest))
-        )
+        form = forms.new_draft(request.GET.get("scenario", newest))
     scenario = profile.scenario if profile else Scenario.find_typed(form.get("scenario"))
     action, focus = form.get("action"), None
     if action == "save":
         with form.catch_errors():
-            saved = _save(form, scenario, profile)
+            scenario, spec = require_chosen(scenario), forms.spec_of(form)
+            if profile:
+                saved = services.change_profile(profile=profile, spec=spec)
+            else:
+                saved = services.create_profile(scenario=scenario, spec=spec)
             messages.success(request, f"'{saved}' is saved.")
             return redirect("profiles")
     elif action == "yaml":
@@ -75,14 +76,6 @@ def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
         methods=cards.METHODS,
         parts=cards.PARTS,
     )
-
-
-def _save(form: FormState, scenario: Scenario | None, profile: Profile | None) -> Profile:
-    if scenario is None:
-        raise Invalid({"scenario": "Choose a scenario."})
-    if profile:
-        return services.change_profile(profile=profile, spec=forms.spec_of(form))
-    return services.create_profile(scenario=scenario, spec=forms.spec_of(form))
 
 
 @page("chaos-studio/profiles", "profiles")
@@ -117,8 +110,7 @@ def saved_profiles(request: MemberRequest) -> HttpResponse:
 
 @page("chaos-studio/profiles/standard-suite", "standard_suite", view=None, change=Role.EDITOR)
 def add_standard_suite(request: MemberRequest) -> HttpResponse:
-    if (scenario := Scenario.find_typed(request.POST.get("scenario", ""))) is None:
-        raise Invalid({"scenario": "Choose a scenario."})
+    scenario = require_chosen(Scenario.find_typed(request.POST.get("scenario", "")))
     try:
         services.add_standard_suite(scenario=scenario)
     except Conflict as refusal:

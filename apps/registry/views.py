@@ -49,16 +49,10 @@ def registry(request: MemberRequest) -> HttpResponse:
         workspace=OuterRef("workspace"), name=OuterRef("name"), version__gt=OuterRef("version")
     )
     latest = seen.exclude(Exists(newer)).order_by("-created_at")
-    rows = latest.filter(name__icontains=storable(form.get("q")))
-    shown = paginate(request, rows)
-    orphaned = Listing.objects.exclude(benchmark__in=seen).select_related("benchmark")
-    return render(
-        request,
-        "registry/list.html",
-        page=shown,
-        form=form,
-        orphaned=orphaned.order_by("-created_at")[:SHOWN_RESULTS],
-    )
+    shown = paginate(request, latest.filter(name__icontains=storable(form.get("q"))))
+    hidden = Listing.objects.exclude(benchmark__in=seen).select_related("benchmark")
+    orphaned = hidden.order_by("-created_at")[:SHOWN_RESULTS]
+    return render(request, "registry/list.html", page=shown, form=form, orphaned=orphaned)
 
 
 def _uploaded(request: MemberRequest) -> BenchmarkFile:

@@ -43,9 +43,9 @@ class CallLabel:
 
     @property
     def callee(self) -> str:
-        return (
-            "model" if self.kind in MODEL_KINDS else "peer" if self.kind in PEER_KINDS else "tool"
-        )
+        if self.kind in MODEL_KINDS:
+            return "model"
+        return "peer" if self.kind in PEER_KINDS else "tool"
 
     @cached_property
     def conversation(self) -> Conversation | None:

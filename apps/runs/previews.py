@@ -8,6 +8,7 @@ from apps.runs.models import Event, Run
 from apps.runs.suggestions import CALLS_PER_RUN, RECENT_RUNS
 from apps.scenarios.models import Scenario
 from chaosstudio.data.diffs import Line, diff
+from chaosstudio.data.jsondata import decoded
 from chaosstudio.domain.document import Document
 from chaosstudio.domain.events import CallStart, Upstream
 from chaosstudio.domain.kinds import MODEL_KINDS
@@ -18,7 +19,6 @@ from chaosstudio.faults.profile import Injection
 from chaosstudio.faults.triggers import TriggerContext
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.models import parts_in
-from chaosstudio.traces.building import decoded
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,9 @@ class FaultPreviews:
             matches = injection.matches(target, start.tool, start.method, start.arguments)
             if not matches or (reply := parts.get(injection.part)) is None:
                 continue
-            tool = start.tool
+            tool, dice = start.tool, TriggerContext(0, position, 1, 1).dice("fault")
             try:
-                damaged = injection.fault.apply(
-                    reply, TriggerContext(0, position, 1, 1).dice("fault")
-                )
+                damaged = injection.fault.apply(reply, dice)
             except NotApplicable as reason:
                 problems.append(f"This would not change the recorded reply of {tool}. {reason}")
                 continue

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -118,22 +118,15 @@ def tallies_of(run: Run) -> Sequence[Tally]:
         return run.summary.injections
     if not run.injections:
         return ()
-    groups = list(
-        Event.objects.filter(run=run).values_list("matched", "fired").annotate(Count("pk"))
-    )
-    matched = _count((numbers, count) for numbers, _, count in groups)
-    fired = _count((numbers, count) for _, numbers, count in groups)
+    groups = Event.objects.filter(run=run).values_list("matched", "fired").annotate(Count("pk"))
+    matched, fired = Counter[str](), Counter[str]()
+    for matching, firing, count in groups:
+        matched.update(dict.fromkeys(matching.split(","), count))
+        fired.update(dict.fromkeys(firing.split(","), count))
     return [
         Tally(sentence=injection.describe(), matched=matched[str(i)], fired=fired[str(i)])
         for i, injection in enumerate(run.injections)
     ]
-
-
-def _count(groups: Iterable[tuple[str, int]]) -> Counter[str]:
-    total: Counter[str] = Counter()
-    for numbers, count in groups:
-        total.update(dict.fromkeys(numbers.split(","), count))
-    return total
 
 
 def recordings_for(scenario: Scenario, base_run: Run | None) -> dict[str, Recording]:

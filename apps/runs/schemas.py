@@ -10,7 +10,7 @@ from apps.base.paging import PageQuery
 from apps.runs import models
 from apps.runs.records import full_report, tallies_of
 from chaosstudio.data.base_models import Label, Record, Spec
-from chaosstudio.data.jsondata import ABSENT, Json, json_or_absent
+from chaosstudio.data.jsondata import Json, decoded
 from chaosstudio.domain import events
 from chaosstudio.domain.events import Body, FaultEffect, Upstream
 from chaosstudio.domain.report import RunOutcome
@@ -144,10 +144,10 @@ class Response(Record):
     def of(cls, body: Body | None) -> Self | None:
         if body is None:
             return None
-        parsed = json_or_absent(body.text)
+
         return cls(
             status=body.status,
-            body=body.text if parsed is ABSENT else parsed,
+            body=decoded(body.text),
             size=body.size,
             truncated=body.sha256 is not None,
             sha256=body.sha256,

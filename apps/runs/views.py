@@ -79,12 +79,9 @@ def start(request: MemberRequest, profile: Profile) -> HttpResponse:
 def _start(profile: Profile, form: FormState) -> Run:
     # The user may paste a run's link in place of its id.
     pasted = form.get("base_run_id").rpartition("=")[2]
-    fields = {
-        **form.filled("system_name", "seed"),
-        "base_run": pasted or form.get("base_run") or None,
-    }
+    ids = {"scenario": profile.scenario_id, "base_run": pasted or form.get("base_run") or None}
     try:
-        given = parse(RunInput, {"scenario": profile.scenario_id, **fields})
+        given = parse(RunInput, {**form.filled("system_name", "seed"), **ids})
         return services.start_run(
             scenario=profile.scenario,
             profile=profile,

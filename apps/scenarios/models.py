@@ -8,6 +8,7 @@ from apps.base.fields import PackedField
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
 from chaosstudio.credentials.redaction import mask_key
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
@@ -116,6 +117,12 @@ class Revision(Owned):
     def differences_from(self, scenario: Scenario) -> list[str]:
         """Return the names of the fields that restoring it would change."""
         return scenario.differences_from(self.spec, self.gate, self.settings)
+
+
+def require_chosen(scenario: Scenario | None) -> Scenario:
+    if scenario is None:
+        raise Invalid({"scenario": "Choose a scenario."})
+    return scenario
 
 
 def without_headers(spec: ScenarioSpec) -> ScenarioSpec:

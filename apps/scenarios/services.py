@@ -104,11 +104,8 @@ def _with_kept_keys(spec: ScenarioSpec, stored: Scenario | None) -> ScenarioSpec
     for index, target in enumerate(targets):
         if not is_masked(target.url or ""):
             continue
-        same = {
-            n: u
-            for n, u in (stored.urls() if stored else {}).items()
-            if masked_url(u) == target.url
-        }
+        kept = stored.urls() if stored else {}
+        same = {name: url for name, url in kept.items() if masked_url(url) == target.url}
         if target.name not in same and len(set(same.values())) != 1:
             raise _KeyNotKept({f"targets[{index}].url": KEY_NOT_KEPT})
         url = same.get(target.name) or same.popitem()[1]
@@ -133,9 +130,8 @@ def _predecessor(target: Target, old: ScenarioSpec, new: ScenarioSpec) -> str | 
         return None
     before, names = {t.name: t.url for t in old.targets}, {t.name for t in new.targets}
     if target.name in before:
-        return (
-            target.name if origin_of(before[target.name] or "") == origin_of(target.url) else None
-        )
+        has_moved = origin_of(before[target.name] or "") != origin_of(target.url)
+        return None if has_moved else target.name
     return next((n for n, url in before.items() if url == target.url and n not in names), None)
 
 
@@ -179,20 +175,15 @@ def _store(scenario: Scenario, spec: ScenarioSpec, headers: Headers) -> None:
         for target in spec.with_masked_urls().targets
     )
     urls = {t.name: t.url for t in spec.targets if t.url and masked_url(t.url) != t.url}
-    if scenario._state.adding:
-        action, changes = "created", ""
-    else:
-        stored = spec.model_copy(update={"targets": targets})
-        changed = audit.changed_fields(scenario.spec, stored)
-        has_headers = any(target.headers for target in spec.targets)
-        action, changes = (
-            "changed",
-            ", ".join(filter(None, [changed, "headers" if has_headers else ""])),
-        )
-    published = _published_targets(scenario)
     fields = {name: getattr(spec, name) for name in ScenarioSpec.model_fields}
-    scenario.name = spec.name
-    scenario.spec = ScenarioSpec(**{**fields, "targets": targets})
+    stored = ScenarioSpec(**fields | {"targets": targets})
+    action, changes = "created", ""
+    if not scenario._state.adding:
+        action, changes = "changed", audit.changed_fields(scenario.spec, stored)
+        if any(target.headers for target in spec.targets):
+            changes = f"{changes}, headers" if changes else "headers"
+    published = _published_targets(scenario)
+    scenario.name, scenario.spec = spec.name, stored
     scenario.locked_headers, scenario.locked_urls = (
         config().vault.lock(json.dumps(secrets).encode()) if any(secrets.values()) else None
         for secrets in (headers, urls)

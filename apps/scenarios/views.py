@@ -31,8 +31,7 @@ class BaseRun(Spec):
 def scenario_list(request: MemberRequest) -> HttpResponse:
     archived = "archived" in request.GET
     rows = Scenario.objects.filter(archived=archived).order_by("-created_at")
-    shown = paginate(request, rows)
-    return render(request, "scenarios/list.html", page=shown, archived=archived)
+    return render(request, "scenarios/list.html", page=paginate(request, rows), archived=archived)
 
 
 @page("scenarios/new", "new_scenario", view=Role.EDITOR, change=Role.EDITOR)
@@ -54,10 +53,18 @@ def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
     else:
         with form.catch_errors():
             name = parse(BaseRun, form.filled("system_name")).system_name
-            saved = _save(request, form, scenario)
+            spec = forms.spec_of(form, scenario)
+            if scenario:
+                saved = services.change_scenario(scenario=scenario, spec=spec)
+            else:
+                saved = services.create_scenario(workspace=request.workspace, spec=spec)
             if form.get("action") == "base_run":
                 return redirect(start_run(scenario=saved, system_name=name))
-            return _after_saving(request, saved, form.get("action"))
+            if form.get("action") == "discover":
+                _discover(request, saved)
+            else:
+                messages.success(request, "The scenario is saved.")
+            return redirect("scenario", saved.pk)
     base_runs = Run.objects.filter(scenario=scenario, profile=None).order_by("-created_at")
     return render(
         request,
@@ -89,26 +96,13 @@ def _add_or_remove_row(form: FormState) -> str | None:
     return None
 
 
-def _save(request: MemberRequest, form: FormState, scenario: Scenario | None) -> Scenario:
-    spec = forms.spec_of(form, scenario)
-    if scenario:
-        return services.change_scenario(scenario=scenario, spec=spec)
-    return services.create_scenario(workspace=request.workspace, spec=spec)
-
-
-def _after_saving(request: MemberRequest, scenario: Scenario, action: str) -> HttpResponse:
-    if action != "discover":
-        messages.success(request, "The scenario is saved.")
-        return redirect("scenario", scenario.pk)
+def _discover(request: MemberRequest, scenario: Scenario) -> None:
     try:
-        found = services.discover_tools(scenario=scenario).catalog.tools
+        found = counted(len(services.discover_tools(scenario=scenario).catalog.tools), "tool")
     except (services.DiscoveryIncomplete, TooMany) as problem:
         messages.error(request, f"The scenario is saved, but discovery failed. {problem}")
     else:
-        messages.success(
-            request, f"Found {counted(len(found), 'tool')}. Check their effects below."
-        )
-    return redirect("scenario", scenario.pk)
+        messages.success(request, f"Found {found}. Check their effects below.")
 
 
 @page("scenarios/<uuid:pk>/archive", "archive_scenario", view=None, change=Role.EDITOR)

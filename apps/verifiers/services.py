@@ -43,10 +43,9 @@ def create_verifier(
     require_in_use(scenario)
     check_rule(scenario, rule)
     lock_workspace(scenario.workspace_id)
-    if same := next(
-        (v for v in _active_verifiers(scenario) if v.rule == rule and not v.from_file), None
-    ):
-        return same
+    for saved in _active_verifiers(scenario).filter(from_file=False):
+        if saved.rule == rule:
+            return saved
     verifier = Verifier(
         workspace_id=scenario.workspace_id,
         scenario=scenario,

@@ -13,7 +13,7 @@ from apps.diagnosis import previews
 from apps.diagnosis.models import Preview
 from apps.runs import suggestions
 from apps.runs.models import BULKY, Run, SlimRun
-from apps.scenarios.models import Scenario
+from apps.scenarios.models import Scenario, require_chosen
 from apps.verifiers import forms, services
 from apps.verifiers.models import Verifier
 from apps.workspaces.models import Role
@@ -86,8 +86,7 @@ def _editor(
     scenario = verifier.scenario if verifier else Scenario.find_typed(form.get("scenario"))
     if action := form.get("action"):
         with form.catch_errors():
-            if scenario is None:
-                raise Invalid({"scenario": "Choose a scenario."})
+            scenario = require_chosen(scenario)
             rule, source = forms.rule_of(form), Run.find_typed(form.get("run"), *BULKY)
             if action == "save":
                 if verifier:

@@ -112,10 +112,8 @@ def results_of(sample: Sample) -> SampleResults:
         for name, style in AGENT_STYLES.items()
         if name in latest
     ]
-    unjudged = [
-        a.experiment for a in agents if a.experiment.status is ExperimentStatus.INCONCLUSIVE
-    ]
-    problem = unjudged[0].status_reason if unjudged else None
+    unjudged = [a for a in agents if a.experiment.status is ExperimentStatus.INCONCLUSIVE]
+    problem = unjudged[0].experiment.status_reason if unjudged else None
     if sample.status == Sample.Status.FAILED:
         problem = "The sample experiment broke off. The log has the cause."
     is_complete = sample.status == Sample.Status.DONE and not problem

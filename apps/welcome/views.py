@@ -20,10 +20,8 @@ SHOWN_MONITORS = 50
 def home(request: MemberRequest) -> HttpResponse:
     if not Scenario.objects.exclude(name=SCENARIO_NAME).exists():
         return redirect("welcome")
-    agents, monitors = (
-        agent_summaries(),
-        list(Monitor.objects.filter(archived=False)[:SHOWN_MONITORS]),
-    )
+    agents = agent_summaries()
+    monitors = list(Monitor.objects.filter(archived=False)[:SHOWN_MONITORS])
     failures = failures_by_monitor(monitors)
     return render(
         request,

@@ -99,13 +99,12 @@ def invite(
     if created_by and not Membership.objects.filter(pk=created_by.pk, role=Role.OWNER).exists():
         raise Forbidden("Only an owner can invite someone, and you no longer are one.")
     token = secrets.token_urlsafe(24)
-    expires_at = timezone.now() + INVITATION_LIFETIME
     row = Invitation(
         workspace=workspace,
         role=role,
         note=note,
         digest=digest(token),
-        expires_at=expires_at,
+        expires_at=timezone.now() + INVITATION_LIFETIME,
         created_by=created_by,
     )
     row.save()

@@ -138,16 +138,13 @@ def change_member(request: MemberRequest, member: Membership) -> HttpResponse:
     """Remove a member or change their role. With `review`, first offer what could be revoked."""
     form = FormState.posted(request)
     with form.catch_errors():
-        role = (
-            None if form.get("action") == "remove" else parse(RoleInput, form.filled("role")).role
-        )
+        is_removal = form.get("action") == "remove"
+        role = None if is_removal else parse(RoleInput, form.filled("role")).role
         if form.get("review") and ((groups := access_of(member, role)) or role is None):
             return render(
                 request, "workspaces/offboarding.html", member=member, role=role, groups=groups
             )
-        count = change_access(
-            member=member, new_role=role, revoked=set(request.POST.getlist("revoke"))
-        )
+        count = change_access(member=member, new_role=role, revoked=request.POST.getlist("revoke"))
         change = f"now has the role {role.label.lower()}" if role else "is no longer a member"
         revoked = f" Revoked: {counted(count, 'item')}." if count else ""
         messages.success(request, f"{member.user} {change}.{revoked}")

@@ -11,20 +11,20 @@ from benchmarks.planted.client import caller, post
 from benchmarks.planted.schemas import Data
 from benchmarks.planted.server import listening
 from benchmarks.planted.world import SCENARIO, answer
-from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.data.base_models import parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import Report, RunOutcome
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.executor import AgentResult, Executor, OpenRun
-from chaosstudio.engine.local.environment import list_tools
 from chaosstudio.engine.local.proxy import LocalProxy
 from chaosstudio.engine.search.loop import ProbeRunner
 from chaosstudio.engine.search.moves import moves_on
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Observation, Probe
 from chaosstudio.engine.search.search import LogEntry, Search
+from chaosstudio.net.discovery import tools_over_http
+from chaosstudio.net.egress import LOCAL_POLICY
 
 DELAY_MS = 500
 """The agents wait 200 ms for a reply."""
@@ -56,7 +56,7 @@ def replayed_scenario() -> Iterator[Data]:
 def subject_named(name: str) -> Iterator["Subject"]:
     with replayed_scenario() as given:
         scenario = parse(ScenarioSpec, given)
-        tools = list_tools(scenario.targets[0], None, Redactor([]), Limits().max_reply_bytes)
+        tools = tools_over_http(scenario.targets[0], LOCAL_POLICY, Limits().max_reply_bytes)
         catalog = Catalog(targets=("travel",), tools=tuple(tools))
         plan = ExplorationPlan(scenario=scenario, catalog=catalog, max_delay_ms=DELAY_MS)
         with (proxy := LocalProxy(scenario, catalog, Limits())).running():

@@ -72,6 +72,12 @@ def json_or_absent(source: str | bytes) -> Json:
         return ABSENT
 
 
+def decoded(value: Json) -> Json:
+    """The value inside a JSON string, or the value itself."""
+    inner = json_or_absent(value) if isinstance(value, str) else ABSENT
+    return value if inner is ABSENT else inner
+
+
 def dump_json(value: Json, indent: int | None = None) -> str:
     separators = None if indent else (",", ":")
     return json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)

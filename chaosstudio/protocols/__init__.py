@@ -18,7 +18,7 @@ faults and protocols share. `sse` has the framing of streams, which every protoc
 
 from collections.abc import Callable, Mapping, Sequence
 
-from chaosstudio.data.jsondata import ABSENT, Json, json_or_absent
+from chaosstudio.data.jsondata import ABSENT, Json, decoded
 from chaosstudio.domain.document import Document
 from chaosstudio.domain.events import Event
 from chaosstudio.domain.reply import Payload
@@ -54,10 +54,7 @@ def data_reader(scenario: ScenarioSpec) -> Callable[[Event], Json]:
     def read(event: Event) -> Json:
         if event.outcome is None or (body := event.outcome.upstream_response) is None:
             return None
-        message = json_or_absent(body.text)
-        return data_in_message(
-            kinds[event.start.target], body.text if message is ABSENT else message
-        )
+        return data_in_message(kinds[event.start.target], decoded(body.text))
 
     return read
 

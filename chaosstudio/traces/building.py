@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chaosstudio.data.jsondata import ABSENT, Json, as_text, json_or_absent
+from chaosstudio.data.jsondata import Json, as_text, decoded
 from chaosstudio.traces.steps import Step, StepKind, Trace
 from chaosstudio.traces.usage import Usage
 
@@ -20,12 +20,6 @@ def as_list(value: Json) -> list[Json]:
 
 def string(value: Json) -> str | None:
     return value if isinstance(value, str) else None
-
-
-def decoded(value: Json) -> Json:
-    """The value inside a JSON string, or the value itself."""
-    inner = json_or_absent(value) if isinstance(value, str) else ABSENT
-    return value if inner is ABSENT else inner
 
 
 def words_of(content: Json) -> str:

@@ -9,6 +9,7 @@ from chaosstudio.data.jsondata import (
     ABSENT,
     Json,
     as_text,
+    decoded,
     json_or_absent,
     objects_at,
     text_at,
@@ -18,7 +19,6 @@ from chaosstudio.data.jsondata import (
 from chaosstudio.domain.reply import Part, Turn
 from chaosstudio.protocols.models.dialect import split_text, text_location
 from chaosstudio.protocols.sse import event_bytes
-from chaosstudio.traces.building import decoded
 
 PATH, TRACE_FORMAT = "/messages", "anthropic"
 _FIELDS = {Part.CONTENT: ("text", "text"), Part.TOOL_CALL: ("tool_use", "input")}

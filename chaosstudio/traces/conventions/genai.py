@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from chaosstudio.data.jsondata import Json, as_text
-from chaosstudio.traces.building import OUTPUT_TOOLS, as_list, decoded, result_text, string
+from chaosstudio.data.jsondata import Json, as_text, decoded
+from chaosstudio.traces.building import OUTPUT_TOOLS, as_list, result_text, string
 from chaosstudio.traces.spans import Content, Role, ToolRequest
 
 NAME = "otlp_genai"

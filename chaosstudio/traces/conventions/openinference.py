@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from chaosstudio.data.jsondata import Json
-from chaosstudio.traces.building import decoded, result_text, string, words_of
+from chaosstudio.data.jsondata import Json, decoded
+from chaosstudio.traces.building import result_text, string, words_of
 from chaosstudio.traces.formats import langchain
 from chaosstudio.traces.spans import Content, Role, ToolRequest
 
