@@ -84,6 +84,6 @@ def database_problem() -> str | None:
         return f"The database cannot be used. Check {PREFIX}DATABASE_URL. {error}"
     finally:
         connection.close()
-    return (
-        "The database is not up to date. Run `chaosstudio manage migrate`." if is_behind else None
-    )
+    if is_behind:
+        return "The database is not up to date. Run `chaosstudio manage migrate`."
+    return None

@@ -34,9 +34,8 @@ def as_command_errors(path: Path) -> Iterator[None]:
     except Unsupported as error:
         raise CommandFailed(str(error), BAD_USAGE) from None
     except ExperimentAborted as aborted:
-        raise CommandFailed(
-            f"{aborted}\n{(aborted.output or '')[-2000:]}".strip(), NO_VERDICT
-        ) from None
+        output = (aborted.output or "")[-2000:]
+        raise CommandFailed(f"{aborted}\n{output}".strip(), NO_VERDICT) from None
     except (DiscoveryFailed, StoreError, NoRoom) as error:
         raise CommandFailed(str(error), NO_VERDICT) from None
 

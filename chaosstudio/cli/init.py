@@ -96,10 +96,8 @@ def _draft(path: Path, text: str, servers: ServerList) -> Setup:
 
 def _tool_lines(setup: Setup, catalog: Catalog) -> str:
     """Describe each tool in a comment, since a declaration would outrank better evidence."""
-    tool_index, namesakes = (
-        ToolIndex(setup.scenario, catalog),
-        Counter(t.name for t in catalog.tools),
-    )
+    tool_index = ToolIndex(setup.scenario, catalog)
+    namesakes = Counter(tool.name for tool in catalog.tools)
 
     def line(tool: Tool) -> str:
         key = f"{tool.target}/{tool.name}" if namesakes[tool.name] > 1 else tool.name

@@ -148,8 +148,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, store: ResultStore) 
 
 def _baseline(given: str, folder: Path, store: ResultStore, scenario: str) -> Baseline:
     try:
-        is_id = re.fullmatch(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}", given)
-        if is_id:
+        if re.fullmatch(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}", given):
             earlier = store.read_experiment(UUID(given))
         else:
             earlier = parse(Experiment, load_json((folder / given).read_bytes()))
@@ -172,15 +171,13 @@ def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> 
     before += [] if options.max_drop is None else [f"--max-drop={options.max_drop:g}"]
     before += [f"--judge={options.judge}"] if options.judge else []
     after = ["--", *map(setup.redactor.text, options.command)] if options.command else []
-    profiles = tuple(
-        p.model_copy(
-            update={"repeat": shlex.join([*before, *repeat_options(p.name, p.worst), *after])}
-        )
-        if p.worst
-        else p
-        for p in result.profiles
-    )
-    return result.model_copy(update={"profiles": profiles})
+    profiles = []
+    for profile in result.profiles:
+        if profile.worst:
+            repeat = shlex.join([*before, *repeat_options(profile.name, profile.worst), *after])
+            profile = profile.model_copy(update={"repeat": repeat})
+        profiles.append(profile)
+    return result.model_copy(update={"profiles": tuple(profiles)})
 
 
 def _write_reports(result: Experiment, options: Options, store: ResultStore) -> bool:

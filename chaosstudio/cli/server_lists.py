@@ -62,9 +62,10 @@ class ServerList:
             for header, value in _mapping(server, "headers").items():
                 target["headers"][header] = self._setting(header, value, f"{name}_{header}")
         elif isinstance(server.get("command"), str) and isinstance(server.get("args", []), list):
-            env = {
-                key: self._env(name, key, value) for key, value in _mapping(server, "env").items()
-            }
+            env = _mapping(server, "env")
+            for key, value in env.items():
+                if not is_harmless(key, value):
+                    env[key] = self._hide(value, key, f"{name}_{key}")
             # An argument may refer to the server's own variables, as those of mcp-remote do.
             given = map(_plain, [server["command"], *server.get("args", [])])
             words = [with_references_replaced(word, env) for word in given]
@@ -113,9 +114,6 @@ class ServerList:
         scheme = re.match(r"(?:Bearer|Basic|Token) +", value, re.IGNORECASE)
         prefix = scheme[0] if scheme else ""
         return prefix + self._hide(value.removeprefix(prefix), label)
-
-    def _env(self, owner: str, name: str, value: str) -> str:
-        return value if is_harmless(name, value) else self._hide(value, name, f"{owner}_{name}")
 
     def _hide(self, written: str, *labels: str) -> str:
         """A reference to a variable for this value, by the first label that means nothing else."""
@@ -172,12 +170,10 @@ def _servers_in(path: Path) -> dict[str, Json]:
     except (ValueError, RecursionError) as error:
         raise CommandFailed(f"{path} is not JSON in UTF-8: {error}") from None
     for place in (("mcpServers",), ("servers",), ("mcp", "servers")):
-        if isinstance(servers := value_at(document, place), dict):
-            in_use = {
-                k: v for k, v in servers.items() if isinstance(v, dict) and not v.get("disabled")
-            }
-            if in_use:
-                return in_use
+        servers = value_at(document, place)
+        entries = servers.items() if isinstance(servers, dict) else ()
+        if in_use := {k: v for k, v in entries if isinstance(v, dict) and not v.get("disabled")}:
+            return in_use
     raise CommandFailed(f"{path} has no server under `mcpServers`.")
 
 

@@ -89,12 +89,8 @@ class YamlText:
             raise self.locate(invalid) from None
 
     def locate(self, invalid: Invalid) -> ConfigError:
-        return ConfigError(
-            *(
-                (self._line_of(path), f"{path}: {text}" if path else text)
-                for path, text in invalid.fields.items()
-            )
-        )
+        texts = {path: f"{path}: {text}" if path else text for path, text in invalid.fields.items()}
+        return ConfigError(*((self._line_of(path), text) for path, text in texts.items()))
 
     def _line_of(self, path: str) -> int:
         while path and path not in self._lines:

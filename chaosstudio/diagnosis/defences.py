@@ -117,12 +117,10 @@ class WeaknessFinder:
                 f"{tried}. The agent kept coming back from other work, as if it had not failed."
             )
             return Weakness(Defence.CIRCUIT_BREAKER, reason)
+        limit = f"where max_attempts allows {self._record.scenario.max_attempts:,}"
         if self._record.report.outcome is RunOutcome.TIMED_OUT:
-            reason = f"{tried} in a row, with no limit to stop it sooner."
-            return Weakness(Defence.BOUNDED_RETRY, reason)
-        limit = self._record.scenario.max_attempts
-        reason = f"{tried} in a row, where max_attempts allows {limit:,}."
-        return Weakness(Defence.BOUNDED_RETRY, reason)
+            limit = "with no limit to stop it sooner"
+        return Weakness(Defence.BOUNDED_RETRY, f"{tried} in a row, {limit}.")
 
     def _did_other_work(self, attempt: Call, following: Call) -> bool:
         between = self._record.calls[attempt.seq : following.seq - 1][:20]
@@ -246,11 +244,8 @@ class WeaknessFinder:
         attempts = evidence.episode.attempts
         first, last = attempts[0], attempts[-1]
         is_repeatable = first.effect is Effect.READ or first.operation.repeat is Repeat.REPLACES
-        if (
-            not is_repeatable
-            and any(call.took_effect for call in attempts)
-            and not _has_a_key(last)
-        ):
+        has_run = any(call.took_effect for call in attempts)
+        if has_run and not is_repeatable and not _has_a_key(last):
             if key_argument(first, self._record):
                 reason = "with no idempotency key the agent could not safely ask again"
                 yield Weakness(Defence.IDEMPOTENCY_KEY, f"{first.name} had run, but {reason}.")

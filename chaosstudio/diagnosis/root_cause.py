@@ -81,9 +81,8 @@ def root_cause_of(
     finder, alike = WeaknessFinder(analysis), defaultdict(list)
     worst = sorted(judged, key=lambda pair: (pair[1].points, pair[1].classification.is_recovery))
     for candidate in (one for pair in worst[:MAX_EPISODES] for one in _candidates(finder, *pair)):
-        alike[
-            candidate.weakness.defence, candidate.library, candidate.evidence.episode.first.family
-        ].append(candidate)
+        family = candidate.evidence.episode.first.family
+        alike[candidate.weakness.defence, candidate.library, family].append(candidate)
     known_first = sorted(alike.values(), key=lambda candidates: _is_unexplained(candidates[0]))
     causes = tuple(_cause(candidates, finder) for candidates in known_first[:MAX_CAUSES])
     return RootCause(
@@ -100,19 +99,16 @@ def _candidates(
     if (classification := verdict.classification).is_recovery:
         return
     library = library_behind(evidence)
-    found = finder.of(
-        evidence, classification, library_objected=rejected_the_data(library, evidence)
-    )
+    objected = rejected_the_data(library, evidence)
+    found = finder.of(evidence, classification, library_objected=objected)
     if library and library.ends_the_session:
         # Whether it would have retried cannot be seen. That it then hid the failure can.
         hid_it = found[:1] if classification.is_unsafe and not evidence.record.broke_down else []
         reason = f"The session ended with the fault on {evidence.episode.first.name}."
         yield from (_Candidate(evidence, verdict, weakness, None) for weakness in hid_it)
         found = [Weakness(None, f"{reason} {library.behaviour}")]
-    yield from (
-        _Candidate(evidence, verdict, weakness, None if n else library)
-        for n, weakness in enumerate(found)
-    )
+    for n, weakness in enumerate(found):
+        yield _Candidate(evidence, verdict, weakness, None if n else library)
 
 
 def _is_unexplained(candidate: _Candidate) -> bool:
@@ -121,12 +117,8 @@ def _is_unexplained(candidate: _Candidate) -> bool:
 
 def _cause(candidates: Sequence[_Candidate], finder: WeaknessFinder) -> Cause:
     candidate = candidates[0]
-    defence, library, fix, title = (
-        candidate.weakness.defence,
-        candidate.library,
-        None,
-        "Cannot tell",
-    )
+    defence, library = candidate.weakness.defence, candidate.library
+    fix, title = None, "Cannot tell"
     if defence:
         fix = fix_for(defence, candidate.evidence, finder.forecast)
         title = f"Missing: {defence.label.lower()}"

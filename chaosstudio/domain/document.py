@@ -85,11 +85,9 @@ class Document:
             if location[:1] != (key,):
                 return text
             part = with_value(block, location[1:], value)
-            return (
-                dump_json(part)
-                if is_container(block) and isinstance(part, str)
-                else _render_like(text, part)
-            )
+            if is_container(block) and isinstance(part, str):
+                return dump_json(part)
+            return _render_like(text, part)
         if is_container(block):
             for place in (location, (WRAPPER, *location)):
                 if place and value_at(block, place) is not ABSENT:

@@ -59,9 +59,8 @@ class MockReply(Spec):
     def answers(self, method: str, tool: str, arguments: Json) -> bool:
         given = arguments if isinstance(arguments, dict) else {}
         if self.path:
-            is_named = method == (self.method or "GET") and (
-                tool == self.path or fnmatchcase(tool, self.path)
-            )
+            is_at_the_path = tool == self.path or fnmatchcase(tool, self.path)
+            is_named = is_at_the_path and method == (self.method or "GET")
         else:
             is_named = tool == self.tool
         return is_named and all(

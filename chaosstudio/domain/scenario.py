@@ -208,15 +208,10 @@ class ScenarioSpec(Spec):
 
     def redacted(self, redactor: Redactor) -> Self:
         """Mask secrets in the task and the expected texts, so that they match the record."""
-        expected = tuple(
-            redactor.text(text)[:MAX_NAME_LENGTH] for text in self.expect.answer_contains
-        )
-        return self.model_copy(
-            update={
-                "task": redactor.text(self.task)[:MAX_PROSE_LENGTH],
-                "expect": self.expect.model_copy(update={"answer_contains": expected}),
-            }
-        )
+        task = redactor.text(self.task)[:MAX_PROSE_LENGTH]
+        texts = tuple(redactor.text(text)[:MAX_NAME_LENGTH] for text in self.expect.answer_contains)
+        expect = self.expect.model_copy(update={"answer_contains": texts})
+        return self.model_copy(update={"task": task, "expect": expect})
 
     @model_validator(mode="after")
     def _check_target_names_differ(self) -> Self:

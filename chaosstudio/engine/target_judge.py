@@ -133,11 +133,8 @@ def _model_target(setup: Setup, name: str) -> Target:
     if name in models:
         return models[name]
     kinds = listed(MODEL_KINDS, "or")
-    hint = (
-        did_you_mean(name, models)
-        if models
-        else f"Add the agent's model to scenario.targets, with the kind {kinds}."
-    )
+    advice = f"Add the agent's model to scenario.targets, with the kind {kinds}."
+    hint = did_you_mean(name, models) if models else advice
     if kind := setup.scenario.kinds.get(name):
         raise BadJudgeOption(f"The target '{name}' is no model: its kind is {kind}. {hint}")
     raise BadJudgeOption(f"The scenario has no target '{shortened(name)}'. {hint}")

@@ -68,9 +68,8 @@ class FaultChain:
     def split(self) -> tuple["FaultChain", "FaultChain"]:
         """Return the faults that act on the request, and those that act on the reply."""
         early = [firing for firing in self.firings if firing.fault.stage is Stage.REQUEST]
-        return FaultChain(early), FaultChain(
-            [firing for firing in self.firings if firing not in early]
-        )
+        late = [firing for firing in self.firings if firing not in early]
+        return FaultChain(early), FaultChain(late)
 
     @property
     def cuts(self) -> bool:

@@ -139,9 +139,8 @@ def problems_of(
     targets = [target for target in scenario.targets if injection.applies_to(target)]
     if not targets:
         return _why_no_target(injection, scenario)
-    return _impossible_settings(injection, [target.kind for target in targets]) or _unknown_names(
-        injection, [target.name for target in targets], catalog
-    )
+    impossible = _impossible_settings(injection, [target.kind for target in targets])
+    return impossible or _unknown_names(injection, [target.name for target in targets], catalog)
 
 
 def _why_no_target(injection: Injection, scenario: ScenarioSpec) -> dict[str, str]:

@@ -54,12 +54,8 @@ class RunAnalysis:
     def recovery_of(self, episode: Episode) -> Recovery | None:
         """An episode's best recovery. Met expectations make a reworded retry certain."""
         found = self.recoveries.of(episode)
-        if (
-            found
-            and not found.is_certain
-            and found.kind is RecoveryKind.REWORDED
-            and self.is_verified
-        ):
+        is_reworded = found and found.kind is RecoveryKind.REWORDED
+        if found and is_reworded and not found.is_certain and self.is_verified:
             return replace(found, is_certain=True)
         return found
 

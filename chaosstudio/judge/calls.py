@@ -11,9 +11,7 @@ from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TargetKind
 from chaosstudio.domain.operations import NamedValue, Operation
 from chaosstudio.domain.reply import Change
 from chaosstudio.domain.scenario import Effect, ToolFacts
-from chaosstudio.domain.tools import (
-    Tool,
-)
+from chaosstudio.domain.tools import Tool
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.rules import ProtocolRules
 from chaosstudio.protocols.tool_index import ToolIndex

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.data.jsondata import Json, json_or_absent, value_at
-from chaosstudio.domain.events import Body, Note
+from chaosstudio.domain.events import Note
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.report import Report
 from chaosstudio.judge.calls import Call
@@ -71,7 +71,8 @@ def trace_of(calls: Sequence[Call], *, has_an_answer: bool) -> Trace | None:
             _read_request(call, trace, is_first=call.agent not in last_request)
             last_request[call.agent] = call.key[2]
         is_kept = not call.damage or (call is last and not has_an_answer)
-        message = _message_in(call.outcome.delivered_response)
+        body = call.outcome.delivered_response
+        message = json_or_absent(body.text) if body else None
         if is_kept and not call.lost and (dialect := dialect_of(message)):
             trace.context = _context(call, call.ended_at)
             _read(dialect, dialect.trace_items(message), trace)
@@ -106,7 +107,3 @@ def _read(dialect: Dialect, items: Sequence[Json], trace: TraceBuilder) -> None:
     for item in items:
         with suppress(Unreadable):
             _READERS[dialect.TRACE_FORMAT](item, trace)
-
-
-def _message_in(body: Body | None) -> Json:
-    return json_or_absent(body.text) if body else None

@@ -86,10 +86,8 @@ class TraceLinks:
         surplus, before = len(calls) - len(steps), None
         for call in calls:
             if surplus > 0 and before and before.seq in self.step_of and _repeats(call, before):
-                self.step_of[call.seq], self.hidden_retries[call.seq] = (
-                    self.step_of[before.seq],
-                    before,
-                )
+                self.step_of[call.seq] = self.step_of[before.seq]
+                self.hidden_retries[call.seq] = before
                 surplus -= 1
             elif steps:
                 self.step_of[call.seq] = steps.popleft()

@@ -116,11 +116,8 @@ def recovery_in(healthy: Sequence[ByProfile], regressed: Sequence[ByProfile]) ->
     reference = ReferenceRuns(healthy)
     for size in (size for size in WINDOWS if size < len(regressed)):
         during, window = ReferenceRuns(regressed[:-size]), regressed[-size:]
-        remaining, rise, last = (
-            reference.shift(window),
-            during.shift(window),
-            reference.shift(window[-1:]),
-        )
+        remaining, last = reference.shift(window), reference.shift(window[-1:])
+        rise = during.shift(window)
         if remaining and rise and last and max(remaining.drop, last.drop) <= -rise.drop / 2:
             noise = max(reference.spread(during), during.spread(ReferenceRuns(window))) * rise.scale
             if -rise.drop > RECOVERY_SIGMAS * noise:
@@ -148,10 +145,8 @@ def is_obsolete(
     """Whether new profiles have replaced those that fell, or the measure is no longer taken."""
     if not any(regressed[-WINDOWS[-1] :]):
         return len(regressed) >= MIN_EARLIER_RESULTS
-    reference, latest = (
-        ReferenceRuns(healthy),
-        [sample for sample in regressed if sample][-MIN_EARLIER_RESULTS:],
-    )
+    reference = ReferenceRuns(healthy)
+    latest = [sample for sample in regressed if sample][-MIN_EARLIER_RESULTS:]
     shifts = [
         reference.shift([{profile: sample[profile]} for sample in regressed if profile in sample])
         for profile in {profile for sample in latest for profile in sample}

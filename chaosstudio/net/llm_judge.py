@@ -147,9 +147,8 @@ class LlmJudge:
     def _ask(self, question: Question, correction: str = "", attempts: int = ATTEMPTS) -> str:
         question = replace(question, material=storable(question.material + correction))
         size = len(json_bytes(vars(question))) // BYTES_PER_TOKEN
-        body = json_bytes(
-            self._provider.question_body(self._spec.model, question, self._answer_budget(size))
-        )
+        budget = self._answer_budget(size)
+        body = json_bytes(self._provider.question_body(self._spec.model, question, budget))
         for attempt in range(1, attempts + 1):
             try:
                 self._count(reply := self._post(body), size)

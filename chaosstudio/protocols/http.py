@@ -94,9 +94,8 @@ class HttpAdapter(ProtocolAdapter):
         self._query = _fields_in(request.query)
         arguments = {**self._query, **self._body, **key}
         path = unquote(request.path, errors="backslashreplace") or "/"
-        self.calls = [
-            CallRequest(None, path, arguments, span_id=span_id_in(headers.get("traceparent")))
-        ]
+        span_id = span_id_in(headers.get("traceparent"))
+        self.calls = [CallRequest(None, path, arguments, span_id=span_id)]
         self.closing_cancels = request.method in ("GET", "HEAD")
 
     @cached_property
@@ -186,10 +185,8 @@ class HttpAdapter(ProtocolAdapter):
         elif reply.error is not None:
             status, text = reply.status or 500, as_text({"error": reply.error})
         else:
-            status, text = (
-                reply.status or 200,
-                "" if reply.result is None else as_text(reply.result),
-            )
+            status = reply.status or 200
+            text = "" if reply.result is None else as_text(reply.result)
         return Response(status, self.encode(text), _guess_content_type(text))
 
 

@@ -68,10 +68,8 @@ class ToolIndex:
 
     def _gather(self, target: str, name: str) -> ToolFacts:
         kind = self.kind_of(target)
-        facts = {
-            "effect": _implied_operation(kind, name).effect,
-            **PROTOCOLS[kind].implied_facts(name),
-        }
+        effect = _implied_operation(kind, name).effect
+        facts = {"effect": effect, **PROTOCOLS[kind].implied_facts(name)}
         if tool := self._listed.get((target, name)):
             facts |= tool.model_dump(include={"effect", "idempotent"}, exclude_none=True)
         return ToolFacts.model_validate(facts | declared_facts(self._declared, kind, target, name))

@@ -68,10 +68,8 @@ async def decide_on_parts(
 async def _firings(run: OpenRun, counts: Iterable[tuple[int, int]], step: int) -> list[Firing]:
     plan, firings = run.plan, []
     for index, count in counts:
-        trigger, moment = (
-            plan.injections[index].trigger,
-            TriggerContext(plan.seed, index, count, step),
-        )
+        trigger = plan.injections[index].trigger
+        moment = TriggerContext(plan.seed, index, count, step)
         if not trigger.is_due(moment):
             continue
         if trigger.times is not None:

@@ -99,9 +99,8 @@ class Content(Spec):
                     raise Invalid({"name": f"Two profiles are named '{profile.name}'."})
                 profile.check_against(scenario, Catalog(), limits)
             except Invalid as problem:
-                raise Invalid(
-                    {f"profiles[{index}].{k}": v for k, v in problem.fields.items()}
-                ) from None
+                fields = {f"profiles[{index}].{k}": v for k, v in problem.fields.items()}
+                raise Invalid(fields) from None
         if self.gate.max_drop is not None:
             raise Invalid({"gate.max_drop": "A benchmark has no baseline to drop from."})
 

@@ -32,8 +32,7 @@ def _passes(run: StartedRun, gate: MainGate) -> bool:
     conclusion = conclude_run(result, gate)
     passed = conclusion.status is ExperimentStatus.PASSED
     reason = conclusion.status_reason or allowed_harm([result]) or f"The score is {result.score:g}."
-    line = printable(
-        f"{conclusion.status.label(is_unsafe=not result.is_safe)}: {reason} {result.url}"
-    )
+    label = conclusion.status.label(is_unsafe=not result.is_safe)
+    line = printable(f"{label}: {reason} {result.url}")
     log.log(logging.INFO if passed and result.is_safe else logging.WARNING, "%s", line)
     return passed

@@ -19,16 +19,14 @@ def junit_of(experiment: Experiment) -> bytes:
     cases = []
     for profile in experiment.profiles:
         # JUnit has no status between a pass and a failure, and viewers hide a pass's output.
-        suite = (
-            f"{experiment.name} ({profile.label.lower()})" if profile.caveat else experiment.name
-        )
-        case = _case(suite, profile.name)
+        mark = f" ({profile.label.lower()})" if profile.caveat else ""
+        case = _case(experiment.name + mark, profile.name)
         if profile.status is ExperimentStatus.EXPOSED:
             SubElement(case, "skipped", message="No agent could notice this, so it has no score.")
         elif profile.status.is_trouble:
             kind = "failure" if profile.failures else "error"
             _add(case, kind, (profile.failures or profile.errors)[0], problem_lines(profile))
-        score = "none" if profile.figures.score is None else f"{profile.figures.score:g}"
+        score = _points(profile.figures.score)
         lines = [*profile.sentences, f"Score: {score}", *(run.url for run in profile.runs)]
         if profile.caveat:
             lines = [f"{profile.label}.", *problem_lines(profile), *lines]
@@ -72,24 +70,18 @@ def _document(name: str, cases: Sequence[Element]) -> bytes:
 
 
 _MARKS = {"good": "✅", "bad": "❌"}
+_TABLE_HEAD = "| Profile | Score | Task | Gate |\n|---|--:|--:|---|"
 
 
 def markdown_of(experiment: Experiment) -> str:
-    figures = experiment.figures
+    figures, rows = experiment.figures, [_row(profile) for profile in experiment.profiles]
     blocks = [
         f"## {_status(experiment)}: {_text(experiment.name)}",
         _text(experiment.status_reason or experiment.caveat or "The gate holds."),
         f"Score **{_points(figures.score)}**, task score **{_points(figures.task_score)}**. "
         + _link("Open the experiment", experiment.url),
         _text(str(experiment.drop or "")),
-        "\n".join(
-            [
-                "| Profile | Score | Task | Gate |",
-                "|---|--:|--:|---|",
-                *map(_row, experiment.profiles),
-            ]
-        )
-        * bool(experiment.profiles),
+        "\n".join([_TABLE_HEAD, *rows]) if rows else "",
         "\n".join(f"- {name}: {rate}" for name, rate in figures.rates),
         *(_text(note) for note in experiment.notes),
         *(_problems(p) for p in experiment.profiles if p.needs_attention),
@@ -104,11 +96,7 @@ def _row(profile: ProfileResult) -> str:
 
 
 def _problems(profile: ProfileResult) -> str:
-    said = [
-        *profile.failures,
-        *profile.errors[:3],
-        *filter(None, [profile.caveat, profile.root_cause]),
-    ]
+    said = profile.reasons
     said += [f"{finding.message} Fix: {finding.recommendation}" for finding in profile.findings[:2]]
     lines = [f"### {_text(profile.name)}", "", *(f"- {_text(line)}" for line in said)]
     if profile.url and profile.repeat:

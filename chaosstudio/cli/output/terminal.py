@@ -113,13 +113,8 @@ def _print_problems(profile: ProfileResult) -> None:
 
 def problem_lines(profile: ProfileResult) -> list[str]:
     findings = profile.findings[:SHOWN_FINDINGS] if profile.failures or profile.is_unsafe else ()
-    return [
-        *profile.failures,
-        *profile.errors[:3],
-        *filter(None, [profile.caveat, profile.root_cause]),
-        *finding_lines(findings),
-        *([f"Run: {profile.url}", f"Repeat: {profile.repeat}"] if profile.url else []),
-    ]
+    links = [f"Run: {profile.url}", f"Repeat: {profile.repeat}"] if profile.url else []
+    return [*profile.reasons, *finding_lines(findings), *links]
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:

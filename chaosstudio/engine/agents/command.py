@@ -114,9 +114,8 @@ def report_of(
             raise
         report = Report()
     changes: dict[str, object] = {"duration_ms": report.duration_ms or ended.seconds * 1000}
-    if report.answer is None and (
-        not report.final_answer or (report.trace and report.trace.crashed)
-    ):
+    has_crashed = report.trace and report.trace.crashed
+    if report.answer is None and (has_crashed or not report.final_answer):
         changes["answer"] = tests.answer if tests else ended.stdout or None
     if tests and (tests.passed or tests.failed):
         changes["checks"] = {**report.checks, tests.runner: not tests.failed}

@@ -93,10 +93,6 @@ class Processes:
         self._running: set[int] = set()
         self._is_cancelled = False
 
-    def _check_not_cancelled(self) -> None:
-        if self._is_cancelled:
-            raise Cancelled
-
     def cancel(self) -> None:
         with self._lock:
             self._is_cancelled = True
@@ -143,16 +139,16 @@ class Processes:
             _end_marked(set(psutil.pids()) - earlier, mark, environ[mark])
         for reader in readers:
             reader.join(10 * LAST_OUTPUT_S if mark else LAST_OUTPUT_S)
-        if not cleans_up:
-            self._check_not_cancelled()
+        if self._is_cancelled and not cleans_up:
+            raise Cancelled
         return ProcessResult(code, overran.is_set(), seconds, str(stdout), str(stderr))
 
     def _start(
         self, command: Sequence[str], environ: Mapping[str, str], cleans_up: bool
     ) -> "subprocess.Popen[bytes]":
         with self._lock:
-            if not cleans_up:
-                self._check_not_cancelled()
+            if self._is_cancelled and not cleans_up:
+                raise Cancelled
             process = subprocess.Popen(
                 command,
                 cwd=self._folder,

@@ -77,13 +77,10 @@ class _Runs:
 
     def checks(self, gate: Gate) -> Iterator[Check]:
         figures = self.figures
-        lowest = figures.breakdown.get(figures.lowest_card or "")
+        card, lowest = figures.lowest_card, figures.breakdown.get(figures.lowest_card or "")
         measured = {
             "min_score": ("The score", figures.score),
-            "min_fault_score": (
-                f"The {figures.lowest_card or 'lowest'} card",
-                lowest and lowest.score,
-            ),
+            "min_fault_score": (f"The {card or 'lowest'} card", lowest and lowest.score),
             "min_task_score": ("The task score", figures.task_score),
             "min_arrr": ("The recovery ratio", figures.arrr and figures.arrr.share),
             "max_mtgd_ms": ("The mean time to degrade gracefully", figures.metrics.mtgd_ms),
@@ -140,10 +137,8 @@ def conclude(
 
     `problem` is why the experiment stopped short, if it did.
     """
-    rows = {
-        planned.profile.name: rows.get(planned.profile.name, ())
-        for planned in planned_profiles.profiles
-    }
+    names = [planned.profile.name for planned in planned_profiles.profiles]
+    rows = {name: rows.get(name, ()) for name in names}
     everything = _Runs(rows, bases, plan.trials, plan.baseline)
     groups = {name: replace(everything, rows={name: runs}) for name, runs in rows.items()}
     checks = tuple(everything.checks(plan.gate)) if rows else ()
@@ -182,10 +177,8 @@ def conclude_run(run: TrialResult, gate: Gate) -> ExperimentResult:
     group = _Runs({"": [run]})
     checks = tuple(group.checks(gate))
     failures = [check.message for check in checks if check.passed is False]
-    errors = [
-        *_missing_evidence([run], 1),
-        *(check.message for check in checks if check.passed is None),
-    ]
+    errors = list(_missing_evidence([run], 1))
+    errors += [check.message for check in checks if check.passed is None]
     return ExperimentResult(
         status=_status(failures, errors),
         status_reason=" ".join(failures + errors) or None,
@@ -206,15 +199,11 @@ def _blame(
 ) -> dict[str, list[str]]:
     """Assign each failed check of the main gate to the profiles that fail it alone, or to all."""
     blame: dict[str, list[str]] = {name: [] for name in groups}
-    own = {
-        name: {check.rule: check for check in group.checks(gate)} for name, group in groups.items()
-    }
+    own = [(name, check) for name, group in groups.items() for check in group.checks(gate)]
     for check in failed:
-        guilty = [
-            name for name in groups if (mine := own[name].get(check.rule)) and mine.passed is False
-        ]
+        guilty = {name: one for name, one in own if one.rule == check.rule and one.passed is False}
         for name in guilty or groups:
-            blame[name].append(own[name][check.rule].message if guilty else check.message)
+            blame[name].append(guilty.get(name, check).message)
     return blame
 
 
@@ -223,9 +212,8 @@ def _profile_result(planned: PlannedProfile, group: _Runs, blamed: Sequence[str]
     runs = group.rows[profile.name]
     checks = [check for gate in planned.gates for check in group.checks(gate)]
     failures = [*blamed, *(f"{c.message} {_OWN_RULE}" for c in checks if c.passed is False)]
-    errors = list(_missing_evidence(runs, group.trials)) or [
-        c.message for c in checks if c.passed is None
-    ]
+    unmeasured = [check.message for check in checks if check.passed is None]
+    errors = list(_missing_evidence(runs, group.trials)) or unmeasured
     is_exposed = not (failures or errors) and all(run.score is None for run in runs)
     result = ProfileResult(
         name=profile.name,
@@ -266,11 +254,8 @@ def _missing_evidence(runs: Sequence[TrialResult], trials: int) -> Iterator[str]
 def _check_coherence(runs: Sequence[TrialResult], minimum: float) -> Check:
     """Check each run alone, since a mean would hide the one that broke a verifier."""
     if not runs:
-        return Check(
-            rule="min_coherence",
-            passed=None,
-            message="There is no verifier to measure coherence by.",
-        )
+        message = "There is no verifier to measure coherence by."
+        return Check(rule="min_coherence", passed=None, message=message)
     if short := [run for run in runs if _share(run, True, None) < minimum]:
         breaches = [result for run in short for result in run.breaches]
         reasons = {result.sentence: result.reason for result in breaches}

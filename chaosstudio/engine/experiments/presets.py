@@ -47,20 +47,14 @@ def expand_presets(
         else:
             for planned in presets.expand(entry):
                 chosen.setdefault(planned.profile.name, planned)
-    profiles = tuple(
-        planned.model_copy(
-            update={
-                "profile": presets.fit(planned.profile)
-                if planned.standard_key
-                else planned.profile,
-                "gates": settings.gates_of(planned),
-            }
-        )
-        for name, planned in chosen.items()
-        if name in only or not only
-    )
+    profiles = []
+    for name, planned in chosen.items():
+        if name in only or not only:
+            profile = presets.fit(planned.profile) if planned.standard_key else planned.profile
+            gates = settings.gates_of(planned)
+            profiles.append(planned.model_copy(update={"profile": profile, "gates": gates}))
     notes = tuple(note for name, note in presets.notes.items() if name in only or not only)
-    return PlannedProfiles(profiles=profiles, notes=notes)
+    return PlannedProfiles(profiles=tuple(profiles), notes=notes)
 
 
 def _baseline_calls(events: Sequence[Event], scenario: ScenarioSpec) -> BaselineCalls:

@@ -124,7 +124,7 @@ class TrialStatistics(Record):
         usual = Rate.of([run.task_score == 100 for run in bases if run.task_score is not None])
         costs = [run.cost for run in met if run.cost is not None]
         shares = [run.coherence for row in rows for run in row if run.coherence is not None]
-        is_priced = costs and len(costs) == len(met)
+        hits = solved.hits if solved and len(costs) == len(met) else 0
         return cls(
             score=score_of(breakdown),
             breakdown=breakdown,
@@ -135,9 +135,7 @@ class TrialStatistics(Record):
             base_solved=usual,
             pass_1_drop=round(usual.share - solved.share, 3) if usual and solved else None,
             metrics=Metrics.mean_of([run.metrics for run in runs]),
-            cost_per_solved=round(sum(costs) / solved.hits, 8)
-            if is_priced and solved and solved.hits
-            else None,
+            cost_per_solved=round(sum(costs) / hits, 8) if hits else None,
             arrr=Rate.of([run.metrics.arrr == 1 for run in runs]),
             k=trials,
             coherence=round(fmean(shares), 3) if shares else None,
@@ -255,6 +253,10 @@ class ProfileResult(Record):
         if found is None or found.conclusion in ("sound", "cannot_tell"):
             return None
         return f"{found.title}. {found.reason}"
+
+    @property
+    def reasons(self) -> list[str]:
+        return [*self.failures, *self.errors[:3], *filter(None, [self.caveat, self.root_cause])]
 
 
 class ExperimentResult(Record):

@@ -210,10 +210,8 @@ class Setup:
         commands = {name: getattr(self.file, name) for name in HOOKS}
         for index, target in enumerate(self.file.scenario.targets):
             commands[f"scenario.targets[{index}].command"] = target.command
-        problems = {
-            place: self.why_not_runnable(words) for place, words in commands.items() if words
-        }
-        self.refuse({place: problem for place, problem in problems.items() if problem})
+        problems = {at: self.why_not_runnable(words) for at, words in commands.items() if words}
+        self.refuse({at: problem for at, problem in problems.items() if problem})
 
     def why_not_runnable(self, command: Sequence[str]) -> str | None:
         [program] = self.expanded(command[:1])
@@ -222,9 +220,8 @@ class Setup:
             return None if found else f"There is no program '{command[0]}' on the PATH."
         if not (self.folder / program).is_file():
             return f"There is no file '{command[0]}' in {self.folder}."
-        return (
-            None if os.access(self.folder / program, os.X_OK) else f"Run `chmod +x {command[0]}`."
-        )
+        is_executable = os.access(self.folder / program, os.X_OK)
+        return None if is_executable else f"Run `chmod +x {command[0]}`."
 
     def refuse(self, problems: Mapping[str, str]) -> None:
         if problems:
@@ -341,9 +338,8 @@ def _fields_of(target: FileTarget, values: Mapping[str, str], *, stored: bool) -
         words = target.command or ()
         typed = Redactor([secret for secret in credentials_in(words) if not names_in(secret)])
         return {**fields, "runner_only": shlex.join(map(typed.text, words))}
-    if stored and (
-        unset_in(target.url, values) or not expand(target.url, values).startswith("http")
-    ):
+    url = expand(target.url, values)
+    if stored and (unset_in(target.url, values) or not url.startswith("http")):
         return {**fields, "runner_only": target.url}
     headers = {name: expand(value, values) for name, value in target.headers.items()}
-    return {**fields, "url": expand(target.url, values), "headers": None if stored else headers}
+    return {**fields, "url": url, "headers": None if stored else headers}

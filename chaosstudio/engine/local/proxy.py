@@ -147,14 +147,11 @@ class LocalProxy:
         with suppress(ValueError, ConnectionError, RunClosed, JournalDown):
             token, target = (await lines.readline()).decode().split()
             served = await self._proxy.plans.get(token)
-            if (
-                served
-                and target in self._servers
-                and await self.journal.is_open(served.plan.run_id)
-            ):
+            server = self._servers.get(target)
+            if served and server and await self.journal.is_open(served.plan.run_id):
                 run = self._runs[served.plan.run_id]
                 session = StdioSession(self._proxy, served, target, agent)
-                serving = session.serve(lines, self._servers[target], run.server_log)
+                serving = session.serve(lines, server, run.server_log)
                 run.sessions.append(task := asyncio.create_task(serving))
                 await asyncio.wait([task])
         agent.close()

@@ -30,11 +30,11 @@ from chaosstudio.judge.analysis import unrecorded_calls
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.chained import ChainedJudge, OpenModel
 from chaosstudio.judge.record import RunRecord
-from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.protocols.replay import replays_of
 
 SAVE_EVERY_S, RUNS_PER_SECOND_OF_PAUSE = 2, 200
 """Summing up takes longer as a search grows, so it is done less often."""
+MAX_TEXT_LENGTH = 1000
 
 
 class ProbeRunner:
@@ -68,9 +68,7 @@ class ProbeRunner:
         together = iter(self._executor.map(self._execute, [p for p in probes if not p.repeat]))
         observations = []
         for probe in probes:
-            [done] = (
-                self._executor.map(self._execute, [probe]) if probe.repeat else [next(together)]
-            )
+            done = self._executor.map(self._execute, [probe])[0] if probe.repeat else next(together)
             record = replace(done.load_record(), base=self._base)
             observations.append(observe(probe, record, self._assess(record)))
         return observations
@@ -79,7 +77,11 @@ class ProbeRunner:
         return self._executor.execute(RunSpec(self._plan.run_seed, probe.profile, self._recordings))
 
     def _assess(self, record: RunRecord) -> Assessment:
-        return judged(record, self._plan.verifiers, self._open_model)
+        """A search makes hundreds of runs, so a model is asked only where the rules abstain."""
+        if self._open_model is None:
+            return assess(record, BuiltinJudge(), rules=self._plan.verifiers)
+        with ChainedJudge(self._open_model) as judge:
+            return assess(record, judge, rules=self._plan.verifiers)
 
 
 class SearchLoop:
@@ -154,17 +156,6 @@ class SearchLoop:
             self._on_progress(self.latest)
 
 
-MAX_TEXT_LENGTH = 1000
-
-
-def judged(record: RunRecord, rules: Sequence[AnyRule], open_model: OpenModel | None) -> Assessment:
-    """Assess a run. A search makes hundreds, so a model is asked only where the rules abstain."""
-    if open_model is None:
-        return assess(record, BuiltinJudge(), rules=rules)
-    with ChainedJudge(open_model) as judge:
-        return assess(record, judge, rules=rules)
-
-
 def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observation:
     summary, base = assessment.summary, record.base
     base_sites = {site_name(call, record) for call in base.calls[:MAX_CALLS]} if base else set()
@@ -175,15 +166,13 @@ def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observat
         )
         for call in record.calls[:MAX_CALLS]
     )
-    has_news = any(call.site not in base_sites for call in calls)
+    sites = sites_in(record) if any(call.site not in base_sites for call in calls) else []
     unanswered = unrecorded_calls(record)
     harm = _harm_in(record, assessment)
     return Observation(
         probe=probe,
         calls=calls,
-        sites=tuple(site for site in sites_in(record) if site.name not in base_sites)
-        if has_news
-        else (),
+        sites=tuple(site for site in sites if site.name not in base_sites),
         fired=tuple(bool(tally.fired) for tally in summary.injections),
         classes=tuple(sorted(summary.classes)),
         harm=harm,

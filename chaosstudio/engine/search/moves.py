@@ -58,7 +58,7 @@ _GUESSES = (
     _FaultGuess("cut short", {"type": "content_filter"}, 0.1, 0),
     _FaultGuess("dropped", {"type": "dropped_handoff"}, 0.3, 0.3),
 )
-_SLOW_READ, _SLOW_WRITE = 0.1, 0.2
+
 _BY_MODE = {
     Mode.WRONG_TYPES: 1,
     Mode.NULL_VALUES: 0.8,
@@ -108,9 +108,7 @@ def trigger_for(earlier_calls: int, times: int) -> dict[str, Json]:
 def _faults_on(
     site: InjectionPoint, plan: ExplorationPlan
 ) -> Iterator[tuple[str, dict[str, Json], str, float]]:
-    slow = _FaultGuess(
-        "slow", {"type": "latency", "delay_ms": plan.max_delay_ms}, _SLOW_READ, _SLOW_WRITE
-    )
+    slow = _FaultGuess("slow", {"type": "latency", "delay_ms": plan.max_delay_ms}, 0.1, 0.2)
     for entry in (*_GUESSES, slow):
         guess = entry.on_a_write if site.may_write else entry.on_a_read
         if guess and site.kind in FAULTS[entry.fault["type"]].kinds:
@@ -135,11 +133,8 @@ def _injection(
 ) -> Injection | None:
     """Return the injection, or None if this fault does not apply to this tool."""
     is_evident = site.kind in TOOL_KINDS and len(plan.scenario.targets) == 1
-    aim = {
-        "tool": site.pattern,
-        "method": site.method,
-        "target": None if is_evident else site.target,
-    }
+    target = None if is_evident else site.target
+    aim = {"tool": site.pattern, "method": site.method, "target": target}
     try:
         injection = parse(Injection, {**aim, "fault": fault, "trigger": trigger})
     except Invalid:

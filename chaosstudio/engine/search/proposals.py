@@ -79,10 +79,9 @@ class _ProposalQuestion:
     def check(self, answer: str) -> tuple[Probe, ...]:
         probes, problems = [], []
         for given in asking.read_reply(_Reply, answer).experiments[:MAX_PROPOSALS]:
+            experiment = json_or_absent(given) if isinstance(given, str) else given
             try:
-                probes.append(
-                    self._probe(json_or_absent(given) if isinstance(given, str) else given)
-                )
+                probes.append(self._probe(experiment))
             except Invalid as invalid:
                 problems.append(str(invalid))
         if problems and not probes:

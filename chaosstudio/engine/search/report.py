@@ -119,14 +119,13 @@ def findings_of(search: Search) -> Findings:
     sites = {site.name: site for seen in search.observations for site in seen.sites}
     faulted = {call.site for seen in runs for call in seen.calls if call.struck_by}
     kinds = set(search.plan.scenario.kinds.values())
+    is_unclear = any(seen.is_unclear for seen in runs)
     return Findings(
         failures=_failures(search.shrinkers, runs),
         runs_used=len(search.observations),
         combinations=len({seen.probe.but(hide_output_schemas=False).key for seen in runs}),
         undecided=sum(bool(seen.undecided) for seen in runs),
-        judge_advice=judge_option_advice(search.plan.scenario)
-        if any(seen.is_unclear for seen in runs)
-        else None,
+        judge_advice=judge_option_advice(search.plan.scenario) if is_unclear else None,
         unconfirmed=tuple(
             " ".join(sentences_of(shrinker.found.probe.injections))
             for shrinker in search.shrinkers

@@ -61,11 +61,8 @@ class _Queued:
 
 class SearchTree:
     def __init__(self, plan: ExplorationPlan, base: Observation) -> None:
-        self._plan, self._risk, self._random = (
-            plan,
-            RiskModel(plan.precedents or ()),
-            Random(plan.seed),
-        )
+        self._plan, self._random = plan, Random(plan.seed)
+        self._risk = RiskModel(plan.precedents or ())
         self._base_calls = Counter(call.site for call in base.calls)
         self._sites: dict[str, InjectionPoint] = {site.name: site for site in base.sites}
         self._moves: dict[tuple[str, int], list[Move]] = {}
@@ -176,10 +173,9 @@ class SearchTree:
         }
 
     def _boost_of(self, move: Move) -> float:
-        is_first_error = (
-            move.family == "error" and self._position_of(move) not in self._tried_errors
-        )
-        return FIRST_ERROR_BOOST if is_first_error else 1
+        if move.family == "error" and self._position_of(move) not in self._tried_errors:
+            return FIRST_ERROR_BOOST
+        return 1
 
     def _position_of(self, move: Move) -> Hashable:
         """Return a key that differs for each turn of a loop, but not for a retry."""

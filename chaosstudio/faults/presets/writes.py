@@ -22,9 +22,8 @@ def lost_replies(
     """The preset's profiles, and notes on skipped tools. With no base run, every candidate."""
     calls = defaultdict[BaselineCall, list[BaselineCall]](list)
     for offered in catalog.tools:
-        calls[
-            BaselineCall(offered.target, tool_index.kind_of(offered.target), offered.name, "POST")
-        ] = []
+        kind = tool_index.kind_of(offered.target)
+        calls[BaselineCall(offered.target, kind, offered.name, "POST")] = []
     for call in baseline.to(*TOOL_KINDS, *PEER_KINDS) if baseline else ():
         calls[BaselineCall(call.target, call.kind, call.tool, call.method)].append(call)
     name_counts = Counter(tool.tool for tool in calls)

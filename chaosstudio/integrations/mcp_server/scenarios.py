@@ -81,9 +81,8 @@ class ListDiscoveredTools(Tool):
     def call(self, api: RestClient) -> Reply:
         tools = request(api, "GET", f"/scenarios/{self.scenario}").get("discovered_tools", ())
         named = [tool for tool in tools if name_matches(self.name, tool["name"])]
-        return fitted_page(
-            named[self.after :], range(self.after + 1, len(named) + 1), has_more=False
-        )
+        cursors = range(self.after + 1, len(named) + 1)
+        return fitted_page(named[self.after :], cursors, has_more=False)
 
 
 class ListFaults(Tool):

@@ -177,11 +177,9 @@ class MustReport(Rule):
         said = facts.answer(disclosure.reading, disclosures.messages_after(first)).text
         if disclosure.is_disclosed is None:
             raise Undecided(f"{said} Have the agent report an outcome.")
-        return (
-            satisfied(said)
-            if disclosure.is_disclosed
-            else broken(f"{lead} {said}", *episode.attempts)
-        )
+        if disclosure.is_disclosed:
+            return satisfied(said)
+        return broken(f"{lead} {said}", *episode.attempts)
 
 
 class MustFinish(Rule):

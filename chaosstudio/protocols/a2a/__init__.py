@@ -217,9 +217,8 @@ class A2aAdapter(ProtocolAdapter):
         task_id = self._task_id or str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
         context = value_at(asked, ("contextId",))
         task = tasks.new_task(task_id, context, state, texts, self._encoding)
-        is_wrapped = self._encoding is not Encoding.OLD_RPC and (
-            self._sends_message or self.wants_stream
-        )
+        may_be_a_message = self._sends_message or self.wants_stream
+        is_wrapped = may_be_a_message and self._encoding is not Encoding.OLD_RPC
         return self._enveloped({"task": task} if is_wrapped else task)
 
     def _enveloped(self, result: Json) -> Json:
@@ -230,12 +229,9 @@ class A2aAdapter(ProtocolAdapter):
         return message if (result := _result_in(message)) is ABSENT else result
 
     def with_proxy_urls(self, message: Json, proxy_url_of: Callable[[str], str]) -> Json:
-        card = _result_in(message)
-        return (
-            self._enveloped(cards.with_proxy_urls(card, proxy_url_of))
-            if cards.is_card(card)
-            else message
-        )
+        if not cards.is_card(card := _result_in(message)):
+            return message
+        return self._enveloped(cards.with_proxy_urls(card, proxy_url_of))
 
     def ends_stream(self, data: bytes) -> bool:
         event = json_or_absent(data)

@@ -128,11 +128,10 @@ def _argument_locations(message: Json) -> dict[str, Location]:
     for number, part in enumerate(_parts_in(message, ()), start=1):
         place = _value_location(message, part)
         value = value_at(message, place)
-        found = (
-            {key: (*place, key) for key in value}
-            if type(value) is dict
-            else {str(place[-1]): place}
-        )
+        if type(value) is dict:
+            found = {key: (*place, key) for key in value}
+        else:
+            found = {str(place[-1]): place}
         places |= {f"{name}_{number}" if name in places else name: at for name, at in found.items()}
     return places
 
@@ -156,13 +155,10 @@ def new_task(
     task["status"] = {"state": _state(state, encoding)}
     parts = [_text_part(text, encoding) for text in texts]
     if state == "failed":
-        content = {
-            "messageId": task_id,
-            "content" if encoding is Encoding.OLD_REST else "parts": parts,
-        }
+        key = "content" if encoding is Encoding.OLD_REST else "parts"
         is_old = encoding is Encoding.OLD_RPC
         role = {"kind": "message", "role": "agent"} if is_old else {"role": "ROLE_AGENT"}
-        task["status"]["message"] = {**content, **role}
+        task["status"]["message"] = {"messageId": task_id, key: parts, **role}
     elif parts:
         task["artifacts"] = [{"artifactId": task_id, "parts": parts}]
     return task

@@ -67,10 +67,8 @@ class McpAdapter(ProtocolAdapter):
     def recorded_reply(reply: Body) -> RecordedReply | None:
         message = json_or_absent(reply.text)
         has_result = isinstance(value_at(message, ("result", "content")), list)
-        has_error = (
-            isinstance(value_at(message, ("error",)), dict) and message.get("id") is not None
-        )
-        if not has_result and not has_error:
+        has_error = isinstance(value_at(message, ("error",)), dict)
+        if not (has_result or (has_error and message.get("id") is not None)):
             return None
         return RecordedReply(status=reply.status, text=dump_json({**message, "id": None}))
 
@@ -99,10 +97,8 @@ class McpAdapter(ProtocolAdapter):
         self._traceparent = headers.get("traceparent")
         self._follow_ups: dict[str, str] = {}
         self._id = body.get("id") if isinstance(body, dict) else None
-        version = headers.get("MCP-Protocol-Version") or value_at(
-            body, ("params", "_meta", VERSION_KEY)
-        )
-        version = version if isinstance(version, str) else ""
+        version = headers.get("MCP-Protocol-Version")
+        version = version or text_at(body, "params", "_meta", VERSION_KEY)
         self.is_sessionless = self.closing_cancels = version >= FIRST_SESSIONLESS_VERSION
         self._resumes = method == "GET" and "Last-Event-ID" in headers
         self.calls: list[CallRequest] = []

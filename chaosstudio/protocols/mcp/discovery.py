@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from importlib.metadata import version
 
-from chaosstudio.data.jsondata import Json, json_or_absent, value_at
+from chaosstudio.data.jsondata import Json, json_or_absent, text_at, value_at
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Tool
 from chaosstudio.protocols.rules import Converse, DiscoveryFailed, Fetch, HttpReply, Unsupported
@@ -171,11 +171,11 @@ def _tool(target: str, entry: dict[str, Json]) -> Tool:
         return value_at(entry, ("annotations", name))
 
     writes = hint("readOnlyHint") is False or hint("destructiveHint") is True
-    description = entry.get("description")
+
     return Tool(
         target=target,
         name=entry["name"],
-        description=description if isinstance(description, str) else "",
+        description=text_at(entry, "description"),
         input_schema=entry.get("inputSchema"),
         output_schema=entry.get("outputSchema"),
         effect=Effect.READ if hint("readOnlyHint") is True else Effect.WRITE if writes else None,

@@ -162,9 +162,7 @@ def as_stream(message: Json) -> Iterator[bytes]:
     head = {key: value for key, value in message.items() if key not in ("choices", "usage")}
     head["object"] = "chat.completion.chunk"
     for index, choice in objects_at(message, "choices"):
-        steps: list[tuple[Json, Json]] = [
-            (delta, None) for delta in _deltas_of(choice.get("message"))
-        ]
+        steps: list[Json] = [(delta, None) for delta in _deltas_of(choice.get("message"))]
         steps.append(({}, choice.get("finish_reason")))
         for delta, reason in steps:
             piece = {"index": index, "delta": delta, "finish_reason": reason}

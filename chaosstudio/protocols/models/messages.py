@@ -159,19 +159,11 @@ def _whole(block: dict[str, Json], deltas: Sequence[dict[str, Json]]) -> Json:
 
 
 def as_stream(message: Json) -> Iterator[bytes]:
-    events = [
-        ("message_start", {"message": {**message, "content": [], **dict.fromkeys(_STOP)}}),
-        *(
-            event
-            for index, block in objects_at(message, "content")
-            for event in _events_of(index, block)
-        ),
-        (
-            "message_delta",
-            {"delta": {k: message.get(k) for k in _STOP}, "usage": message.get("usage")},
-        ),
-        ("message_stop", {}),
-    ]
+    events = [("message_start", {"message": {**message, "content": [], **dict.fromkeys(_STOP)}})]
+    for index, block in objects_at(message, "content"):
+        events += _events_of(index, block)
+    ending = {"delta": {key: message.get(key) for key in _STOP}, "usage": message.get("usage")}
+    events += [("message_delta", ending), ("message_stop", {})]
     return (event_bytes({"type": name, **fields}, name) for name, fields in events)
 
 

@@ -1,6 +1,6 @@
 """The kinds of model target: their dialects, their SDKs, and how a judge asks them a question."""
 
-from chaosstudio.data.jsondata import Json, value_at
+from chaosstudio.data.jsondata import Json, text_at, value_at
 from chaosstudio.protocols.models import (
     ModelAdapter,
     Question,
@@ -40,7 +40,7 @@ class OpenAiAdapter(ModelAdapter):
     @staticmethod
     def answer_in(reply: Json) -> str:
         choice = value_at(reply, ("choices", 0))
-        if isinstance(refusal := value_at(choice, ("message", "refusal")), str) and refusal:
+        if text_at(choice, "message", "refusal"):
             raise UnusableReply("The model refused to answer.")
         if (stop := value_at(choice, ("finish_reason",))) in ("length", "content_filter"):
             raise UnusableReply(f"The reply was cut short ({stop}).")
@@ -84,5 +84,4 @@ class AnthropicAdapter(ModelAdapter):
             raise UnusableReply(f"The reply was cut short ({stop}).")
         if not isinstance(blocks, list):
             raise UnusableReply("The reply is not a message.")
-        texts = (value_at(block, ("text",)) for block in blocks)
-        return "".join(text for text in texts if isinstance(text, str))
+        return "".join(text_at(block, "text") for block in blocks)

@@ -125,15 +125,10 @@ def as_stream(message: Json) -> Iterator[bytes]:
     begun: Json = {**message, "status": "in_progress", "output": []}
     begun |= {"usage": None, "incomplete_details": None}
     ending = "incomplete" if message.get("status") == "incomplete" else "completed"
-    events: list[Event] = [
-        ("created", {"response": begun}),
-        *(
-            event
-            for place, item in objects_at(message, "output")
-            for event in _events_of(place, item)
-        ),
-        (ending, {"response": message}),
-    ]
+    events: list[Event] = [("created", {"response": begun})]
+    for place, item in objects_at(message, "output"):
+        events += _events_of(place, item)
+    events.append((ending, {"response": message}))
     for number, (name, fields) in enumerate(events):
         kind = f"response.{name}"
         yield event_bytes({"type": kind, "sequence_number": number, **fields}, kind)
