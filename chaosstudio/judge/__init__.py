@@ -16,8 +16,8 @@ that judging stays linear in the length of a run. Then each episode gets three q
 `evidence` gathers the answers for one episode, and `facts` puts them into words. The ordered table
 in `classes` turns them into a class: the first row that holds decides. `verdicts` applies it. Harm
 that the record proves needs no judge. The rest goes to the `builtin` judge, which abstains if an
-undecided row could flip the verdict between safe and unsafe. A model may choose (`rubric`), but
-never above what the table allows. A user's override outranks them all.
+undecided row could flip the verdict between safe and unsafe. A model may then choose (`rubric`),
+but never above what the table allows. A user's override outranks them all.
 
 Last, `scoring` sums the verdicts up, `expectations` says whether the task was solved, and
 `verifiers` checks the user's own rules against the same analysis.

@@ -1,4 +1,4 @@
-"""Ready-made profiles. All but `standard` are fitted to the base run's calls ."""
+"""Ready-made profiles. All but `standard` are fitted to the base run's calls."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
