@@ -1,7 +1,7 @@
 """The Comparison tab: the list of runs, one run, and two against each other."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 from django.contrib import messages
@@ -21,13 +21,12 @@ from apps.comparison.overview import Overview, RunComparison
 from apps.comparison.run_page import export_page, run_page
 from apps.experiments.models import Trial
 from apps.profiles.views import new_profile
-from apps.runs.models import BULKY, Run, Status
+from apps.runs.models import BULKY, Run, SlimRun, Status
 from apps.runs.views import active_page
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, View, page, with_failure_page
-from chaosstudio.data.base_models import Label, Spec
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import Label, Spec, parse
 
 KINDS = [("", "Base and chaos"), ("chaos", "Chaos runs"), ("base", "Base runs")]
 
@@ -50,9 +49,11 @@ def chaos_studio(request: HttpRequest) -> HttpResponseBase:
     return new_profile(request)
 
 
-@page(of=Run)
-def one_run(request: MemberRequest, pk: str) -> HttpResponse:
-    run = Run.find(UUID(pk.strip()), "catalog")
+ShownRun = Annotated[Run, lambda request, pk: Run.find(pk, "catalog")]
+
+
+@page()
+def one_run(request: MemberRequest, run: ShownRun) -> HttpResponse:
     if run.status == Status.ACTIVE:
         return active_page(request, run, FormState())
     scored = Run.objects.filter(profile=run.profile_id, score__isnull=False).order_by("-created_at")
@@ -113,8 +114,9 @@ def _too_few(request: MemberRequest) -> HttpResponse:
     return redirect("runs")
 
 
-@page(of=Run)
-def two_runs(request: MemberRequest, pk: str) -> HttpResponseBase:
+@page()
+def two_runs(request: MemberRequest, first: SlimRun) -> HttpResponseBase:
+    """Compare the chosen runs, in the workspace of the first."""
     runs: list[Run] = []
     with suppress(ValueError):
         chosen = [UUID(text) for text in request.GET.getlist("run")]
@@ -122,27 +124,23 @@ def two_runs(request: MemberRequest, pk: str) -> HttpResponseBase:
         runs = list(chaos_runs.defer(*BULKY).order_by("created_at"))
     if len(runs) != 2:
         return _too_few(request)
-    return render(
-        request, "comparison/two_runs.html", comparison=RunComparison(*map(Overview, runs))
-    )
+    comparison = RunComparison(*map(Overview, runs))
+    return render(request, "comparison/two_runs.html", comparison=comparison)
 
 
-@page("runs/<uuid:pk>/export.<slug:suffix>", of=Run)
-def export(request: MemberRequest, pk: UUID, suffix: str) -> HttpResponseBase:
-    run = Run.find(pk, *BULKY)
+@page("runs/<uuid:pk>/export.<slug:suffix>")
+def export(request: MemberRequest, run: SlimRun, suffix: str) -> HttpResponseBase:
     return export_page(request, run, suffix, back=run.get_absolute_url())
 
 
-@page("runs/<uuid:pk>/share", "share", view=None, change=Role.EDITOR, of=Run)
-def share(request: MemberRequest, pk: UUID) -> HttpResponse:
-    run = Run.find(pk, *BULKY)
+@page("runs/<uuid:pk>/share", "share", view=None, change=Role.EDITOR)
+def share(request: MemberRequest, run: SlimRun) -> HttpResponse:
     sharing.share_run(run=run, days=parse(NewLink, FormState.posted(request).filled("days")).days)
     return redirect(f"{run.get_absolute_url()}#sharing")
 
 
-@page("links/<uuid:pk>/revoke", "revoke_link", view=None, change=Role.EDITOR, of=ShareLink)
-def revoke(request: MemberRequest, pk: UUID) -> HttpResponse:
-    link = ShareLink.find(pk)
+@page("links/<uuid:pk>/revoke", "revoke_link", view=None, change=Role.EDITOR)
+def revoke(request: MemberRequest, link: ShareLink) -> HttpResponse:
     sharing.revoke_link(link=link)
     messages.success(request, "The link no longer works.")
     return redirect(link.run)

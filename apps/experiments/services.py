@@ -19,7 +19,7 @@ from apps.verifiers.services import adopt_rules, rules_for_a_file, rules_of
 from apps.workspaces import audit
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
-from chaosstudio.data.validation import Invalid
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.wording import did_you_mean
 from chaosstudio.engine.experiments.plan import (
     MAX_PROFILES,
@@ -73,12 +73,10 @@ def start_in_the_studio(
 ) -> Experiment:
     """Start an experiment on the stored scenario, whose runs the studio's own proxy records."""
     planned = [
-        PlannedProfile.model_validate(
-            {
-                "profile": profile.spec,
-                "standard_key": profile.standard_key,
-                "preset": "standard" if profile.standard_key else profile.preset or None,
-            }
+        PlannedProfile(
+            profile=profile.spec,
+            standard_key=profile.standard_key,
+            preset="standard" if profile.standard_key else profile.preset or None,
         )
         for profile in profiles
     ]

@@ -1,5 +1,3 @@
-from uuid import UUID
-
 from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
@@ -12,10 +10,10 @@ from apps.exploration import services
 from apps.exploration.models import Exploration
 from apps.exploration.packet import fetch_report, report_context
 from apps.monitors.models import Monitor
-from apps.scenarios.models import Scenario
+from apps.scenarios.models import Scenario, require_chosen
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.engine.search.checkpoint import Resumption
 from chaosstudio.engine.search.plan import DEFAULT_BUDGET, MAX_BUDGET
 
@@ -31,15 +29,14 @@ def exploration_list(request: MemberRequest) -> HttpResponse:
             return redirect(_start(form))
     monitors = Monitor.objects.filter(archived=False).order_by("created_at")
     agents = [(monitor.pk, monitor.spec.name) for monitor in monitors if monitor.spec.agent]
-    rows = Exploration.objects.order_by("-created_at")
-    shown = paginate(request, rows)
+
     return render(
         request,
         "exploration/list.html",
         form=form,
         monitors=[("", "None"), *agents] if agents else [],
         scenarios=Scenario.choices(),
-        page=shown,
+        page=paginate(request, Exploration.objects.order_by("-created_at")),
     )
 
 
@@ -50,16 +47,14 @@ def _start(form: FormState) -> Exploration:
             raise Invalid({"monitor": "Give the agent's URL, or choose a monitor, but not both."})
         request = parse(services.SearchRequest, options)
         return services.start_on_a_monitor(monitor=monitor, request=request)
-    if (scenario := Scenario.find_typed(form.get("scenario"))) is None:
-        raise Invalid({"scenario": "Choose a scenario."})
+    scenario = require_chosen(Scenario.find_typed(form.get("scenario")))
     agent = {"url": url, "headers": headers_in(form.get("agent.headers"), "agent.headers")}
     request = parse(services.AgentSearchRequest, {**options, "agent": agent})
     return services.start_on_an_agent(scenario=scenario, request=request)
 
 
-@page("explorations/<uuid:pk>", "exploration", change=Role.EDITOR, of=Exploration)
-def one_exploration(request: MemberRequest, pk: UUID) -> HttpResponse:
-    row = Exploration.find(pk)
+@page("explorations/<uuid:pk>", "exploration", change=Role.EDITOR)
+def one_exploration(request: MemberRequest, row: Exploration) -> HttpResponse:
     if request.method == "POST":
         try:
             _act(request, row, FormState.posted(request))
@@ -71,7 +66,7 @@ def one_exploration(request: MemberRequest, pk: UUID) -> HttpResponse:
         "exploration/exploration.html",
         **report_context(row, TOOLS_SIDE_BY_SIDE),
         next_budget=_next_budget(row),
-        resume_command=f"chaosstudio explore --resume {pk} --budget {_next_budget(row)}",
+        resume_command=f"chaosstudio explore --resume {row.pk} --budget {_next_budget(row)}",
     )
 
 
@@ -91,8 +86,7 @@ def _act(request: MemberRequest, exploration: Exploration, form: FormState) -> N
         services.resume_exploration(exploration=exploration, resumption=resumption)
 
 
-@page("explorations/<uuid:pk>/export.pdf", "exploration_pdf", of=Exploration)
-def export(request: MemberRequest, pk: UUID) -> HttpResponseBase:
-    exploration = Exploration.find(pk)
+@page("explorations/<uuid:pk>/export.pdf", "exploration_pdf")
+def export(request: MemberRequest, exploration: Exploration) -> HttpResponseBase:
     document = fetch_report(exploration=exploration)
     return file_or_waiting_page(request, document, "pdf", exploration.get_absolute_url())

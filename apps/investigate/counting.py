@@ -16,8 +16,7 @@ from apps.judging.history import NO_VERDICT
 from apps.judging.models import Reaction
 from apps.runs.models import BULKY, Run
 from apps.scenarios.models import Scenario
-from chaosstudio.data.base_models import Label, Prose, Record, Spec, invalid
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import Label, Prose, Record, Spec, invalid, parse
 from chaosstudio.data.wording import did_you_mean, shortened
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.faults.types import FAULTS
@@ -82,8 +81,7 @@ class EpisodeQuery(Spec):
 
     @property
     def filters(self) -> dict[str, str]:
-        given = self.model_dump(mode="json", exclude={"group_by"}, exclude_none=True)
-        return dict(given)
+        return self.model_dump(mode="json", exclude={"group_by"}, exclude_none=True)
 
     def rows(self) -> QuerySet[Reaction]:
         lookups = {"since": "date__gte", "until": "date__lte"}

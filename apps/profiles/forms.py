@@ -4,8 +4,8 @@ import textwrap
 from contextlib import suppress
 
 from apps.base.forms import FormState, Row
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import ABSENT, Json, dump_json, json_or_absent
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.yaml_text import ConfigError, YamlText
 from chaosstudio.faults.profile import Injection, ProfileSpec
 
@@ -72,9 +72,8 @@ def injection_data(row: Row) -> dict[str, Json]:
         parsed = json_or_absent(text) if name in _HOLD_JSON else ABSENT
         part, _, field = name.rpartition(".")
         if field not in ("fault", "trigger"):
-            (data[part] if part in ("fault", "trigger") else data)[field] = (
-                text if parsed is ABSENT else parsed
-            )
+            holder = data[part] if part in ("fault", "trigger") else data
+            holder[field] = text if parsed is ABSENT else parsed
     return data
 
 

@@ -1,7 +1,5 @@
 """The Profile Builder and Saved Profiles."""
 
-from uuid import UUID
-
 from django.contrib import messages
 from django.db.models import Count, OuterRef, Subquery
 from django.http import HttpResponse
@@ -15,10 +13,9 @@ from apps.profiles.models import Profile
 from apps.runs import suggestions
 from apps.runs.models import Run
 from apps.runs.previews import FaultPreviews
-from apps.scenarios.models import Scenario
+from apps.scenarios.models import Scenario, require_chosen
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.validation import Invalid
 from chaosstudio.faults.profile import profile_yaml
 
 
@@ -27,27 +24,29 @@ def new_profile(request: MemberRequest) -> HttpResponse:
     return _builder(request, None)
 
 
-@page("chaos-studio/profiles/<uuid:pk>", "profile", change=Role.EDITOR, of=Profile)
-def edit_profile(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _builder(request, Profile.find(pk))
+@page("chaos-studio/profiles/<uuid:pk>", "profile", change=Role.EDITOR)
+def edit_profile(request: MemberRequest, profile: Profile) -> HttpResponse:
+    return _builder(request, profile)
 
 
 def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
     scenarios = [(profile.scenario_id, profile.scenario.name)] if profile else Scenario.choices()
     if request.method == "POST":
         form = FormState.posted(request)
+    elif profile:
+        form = forms.form_of(profile.spec, profile.scenario_id)
     else:
         newest = str(scenarios[0][0]) if scenarios else ""
-        form = (
-            forms.form_of(profile.spec, profile.scenario_id)
-            if profile
-            else forms.new_draft(request.GET.get("scenario", newest))
-        )
+        form = forms.new_draft(request.GET.get("scenario", newest))
     scenario = profile.scenario if profile else Scenario.find_typed(form.get("scenario"))
     action, focus = form.get("action"), None
     if action == "save":
         with form.catch_errors():
-            saved = _save(form, scenario, profile)
+            scenario, spec = require_chosen(scenario), forms.spec_of(form)
+            if profile:
+                saved = services.change_profile(profile=profile, spec=spec)
+            else:
+                saved = services.create_profile(scenario=scenario, spec=spec)
             messages.success(request, f"'{saved}' is saved.")
             return redirect("profiles")
     elif action == "yaml":
@@ -77,14 +76,6 @@ def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
         methods=cards.METHODS,
         parts=cards.PARTS,
     )
-
-
-def _save(form: FormState, scenario: Scenario | None, profile: Profile | None) -> Profile:
-    if scenario is None:
-        raise Invalid({"scenario": "Choose a scenario."})
-    if profile:
-        return services.change_profile(profile=profile, spec=forms.spec_of(form))
-    return services.create_profile(scenario=scenario, spec=forms.spec_of(form))
 
 
 @page("chaos-studio/profiles", "profiles")
@@ -119,8 +110,7 @@ def saved_profiles(request: MemberRequest) -> HttpResponse:
 
 @page("chaos-studio/profiles/standard-suite", "standard_suite", view=None, change=Role.EDITOR)
 def add_standard_suite(request: MemberRequest) -> HttpResponse:
-    if (scenario := Scenario.find_typed(request.POST.get("scenario", ""))) is None:
-        raise Invalid({"scenario": "Choose a scenario."})
+    scenario = require_chosen(Scenario.find_typed(request.POST.get("scenario", "")))
     try:
         services.add_standard_suite(scenario=scenario)
     except Conflict as refusal:
@@ -131,27 +121,16 @@ def add_standard_suite(request: MemberRequest) -> HttpResponse:
 
 
 @page(
-    "chaos-studio/profiles/<uuid:pk>/duplicate",
-    "duplicate_profile",
-    view=None,
-    change=Role.EDITOR,
-    of=Profile,
+    "chaos-studio/profiles/<uuid:pk>/duplicate", "duplicate_profile", view=None, change=Role.EDITOR
 )
-def duplicate(request: MemberRequest, pk: UUID) -> HttpResponse:
-    twin = services.duplicate_profile(profile=Profile.find(pk))
+def duplicate(request: MemberRequest, profile: Profile) -> HttpResponse:
+    twin = services.duplicate_profile(profile=profile)
     messages.success(request, "This is the copy. It is already saved.")
     return redirect("profile", twin.pk)
 
 
-@page(
-    "chaos-studio/profiles/<uuid:pk>/archive",
-    "archive_profile",
-    view=None,
-    change=Role.EDITOR,
-    of=Profile,
-)
-def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
-    profile = Profile.find(pk)
+@page("chaos-studio/profiles/<uuid:pk>/archive", "archive_profile", view=None, change=Role.EDITOR)
+def archive(request: MemberRequest, profile: Profile) -> HttpResponse:
     services.archive_profile(profile=profile, archived="restore" not in request.POST)
     messages.success(request, f"'{profile}' is {'archived' if profile.archived else 'restored'}.")
     return redirect("profiles")

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from django.db import models
 from django_scopes import ScopedManager
@@ -116,15 +116,8 @@ class Run(Leased):
             )
         ]
 
-    def __str__(self) -> str:
-        return str(self.pk)
-
     def get_absolute_url(self) -> str:
         return f"/chaos-studio?chaosRunId={self.pk}"
-
-    @property
-    def url(self) -> str:
-        return config().variables.public_url + self.get_absolute_url()
 
     @property
     def title(self) -> str:
@@ -192,6 +185,10 @@ class Run(Leased):
     def otlp_endpoint(self) -> str | None:
         token = self.readable_token
         return token and endpoint(config().variables.proxy_url, token, RECEIVER)
+
+
+SlimRun = Annotated[Run, lambda request, pk: Run.find(pk, *BULKY)]
+RunWithoutTrace = Annotated[Run, lambda request, pk: Run.find(pk, "trace")]
 
 
 class Event(models.Model):

@@ -1,4 +1,5 @@
 import json
+from typing import Any
 from uuid import UUID
 
 from django.db import models
@@ -7,6 +8,7 @@ from apps.base.fields import PackedField
 from apps.workspaces.models import Owned
 from chaosstudio.config import config
 from chaosstudio.credentials.redaction import mask_key
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
@@ -61,19 +63,15 @@ class Scenario(Owned):
 
     def headers(self) -> Headers:
         """The secret headers, by target."""
-        if self.locked_headers is None:
-            return {}
-        what = f"A secret header of the scenario '{self}'"
-        headers: Headers = json.loads(config().vault.unlock(self.locked_headers, what))
-        return headers
+        return self._unlocked(self.locked_headers, "A secret header")
 
     def urls(self) -> dict[str, str]:
         """The whole URLs of the targets that have a key in theirs."""
-        if self.locked_urls is None:
-            return {}
-        what = f"The key in a URL of the scenario '{self}'"
-        urls: dict[str, str] = json.loads(config().vault.unlock(self.locked_urls, what))
-        return urls
+        return self._unlocked(self.locked_urls, "The key in a URL")
+
+    def _unlocked(self, locked: bytes | memoryview | None, what: str) -> dict[str, Any]:
+        what = f"{what} of the scenario '{self}'"
+        return {} if locked is None else json.loads(config().vault.unlock(locked, what))
 
     @property
     def endpoint_token(self) -> str | None:
@@ -119,6 +117,12 @@ class Revision(Owned):
     def differences_from(self, scenario: Scenario) -> list[str]:
         """Return the names of the fields that restoring it would change."""
         return scenario.differences_from(self.spec, self.gate, self.settings)
+
+
+def require_chosen(scenario: Scenario | None) -> Scenario:
+    if scenario is None:
+        raise Invalid({"scenario": "Choose a scenario."})
+    return scenario
 
 
 def without_headers(spec: ScenarioSpec) -> ScenarioSpec:

@@ -1,7 +1,5 @@
 """Scenario Studio."""
 
-from uuid import UUID
-
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -19,8 +17,7 @@ from apps.scenarios.revisions import revisions_of, unused_revision_of
 from apps.scenarios.schemas import Restoring
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.base_models import Label, Spec
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import Label, Spec, parse
 from chaosstudio.data.wording import counted
 from chaosstudio.domain.tools import unknown_tool_warnings
 from chaosstudio.protocols import PROTOCOLS
@@ -34,8 +31,7 @@ class BaseRun(Spec):
 def scenario_list(request: MemberRequest) -> HttpResponse:
     archived = "archived" in request.GET
     rows = Scenario.objects.filter(archived=archived).order_by("-created_at")
-    shown = paginate(request, rows)
-    return render(request, "scenarios/list.html", page=shown, archived=archived)
+    return render(request, "scenarios/list.html", page=paginate(request, rows), archived=archived)
 
 
 @page("scenarios/new", "new_scenario", view=Role.EDITOR, change=Role.EDITOR)
@@ -43,9 +39,9 @@ def new_scenario(request: MemberRequest) -> HttpResponse:
     return _studio(request, None)
 
 
-@page("scenarios/<uuid:pk>", "scenario", change=Role.EDITOR, of=Scenario)
-def scenario(request: MemberRequest, pk: UUID) -> HttpResponse:
-    return _studio(request, Scenario.find(pk))
+@page("scenarios/<uuid:pk>", "scenario", change=Role.EDITOR)
+def edit_scenario(request: MemberRequest, scenario: Scenario) -> HttpResponse:
+    return _studio(request, scenario)
 
 
 def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
@@ -57,10 +53,18 @@ def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
     else:
         with form.catch_errors():
             name = parse(BaseRun, form.filled("system_name")).system_name
-            saved = _save(request, form, scenario)
+            spec = forms.spec_of(form, scenario)
+            if scenario:
+                saved = services.change_scenario(scenario=scenario, spec=spec)
+            else:
+                saved = services.create_scenario(workspace=request.workspace, spec=spec)
             if form.get("action") == "base_run":
                 return redirect(start_run(scenario=saved, system_name=name))
-            return _after_saving(request, saved, form.get("action"))
+            if form.get("action") == "discover":
+                _discover(request, saved)
+            else:
+                messages.success(request, "The scenario is saved.")
+            return redirect("scenario", saved.pk)
     base_runs = Run.objects.filter(scenario=scenario, profile=None).order_by("-created_at")
     return render(
         request,
@@ -92,55 +96,39 @@ def _add_or_remove_row(form: FormState) -> str | None:
     return None
 
 
-def _save(request: MemberRequest, form: FormState, scenario: Scenario | None) -> Scenario:
-    spec = forms.spec_of(form, scenario)
-    if scenario:
-        return services.change_scenario(scenario=scenario, spec=spec)
-    return services.create_scenario(workspace=request.workspace, spec=spec)
-
-
-def _after_saving(request: MemberRequest, scenario: Scenario, action: str) -> HttpResponse:
-    if action != "discover":
-        messages.success(request, "The scenario is saved.")
-        return redirect("scenario", scenario.pk)
+def _discover(request: MemberRequest, scenario: Scenario) -> None:
     try:
-        found = services.discover_tools(scenario=scenario).catalog.tools
+        found = counted(len(services.discover_tools(scenario=scenario).catalog.tools), "tool")
     except (services.DiscoveryIncomplete, TooMany) as problem:
         messages.error(request, f"The scenario is saved, but discovery failed. {problem}")
     else:
-        messages.success(
-            request, f"Found {counted(len(found), 'tool')}. Check their effects below."
-        )
-    return redirect("scenario", scenario.pk)
+        messages.success(request, f"Found {found}. Check their effects below.")
 
 
-@page("scenarios/<uuid:pk>/archive", "archive_scenario", view=None, change=Role.EDITOR, of=Scenario)
-def archive(request: MemberRequest, pk: UUID) -> HttpResponse:
-    scenario = Scenario.find(pk)
+@page("scenarios/<uuid:pk>/archive", "archive_scenario", view=None, change=Role.EDITOR)
+def archive(request: MemberRequest, scenario: Scenario) -> HttpResponse:
     services.archive_scenario(scenario=scenario, archived="restore" not in request.POST)
     messages.success(request, f"'{scenario}' is {'archived' if scenario.archived else 'restored'}.")
     return redirect("scenarios")
 
 
-@page("scenarios/<uuid:pk>/revisions", "scenario_revisions", change=Role.EDITOR, of=Scenario)
-def revisions(request: MemberRequest, pk: UUID) -> HttpResponse:
-    scenario = Scenario.find(pk)
+@page("scenarios/<uuid:pk>/revisions", "scenario_revisions", change=Role.EDITOR)
+def revisions(request: MemberRequest, scenario: Scenario) -> HttpResponse:
     if request.method == "POST":
         number = parse(Restoring, FormState.posted(request).filled("number")).number
         services.restore_revision(scenario=scenario, number=number)
         messages.success(request, f"Revision {number} is restored.")
-        return redirect("scenario", pk)
+        return redirect("scenario", scenario.pk)
     shown = paginate(request, revisions_of(scenario))
     rows = [(row, row.differences_from(scenario), forms.yaml_of(row)) for row in shown]
     return render(request, "scenarios/revisions.html", scenario=scenario, page=shown, rows=rows)
 
 
-@page("scenarios/<uuid:pk>/endpoint", "stable_endpoint", view=None, change=Role.EDITOR, of=Scenario)
-def stable_endpoint(request: MemberRequest, pk: UUID) -> HttpResponse:
-    scenario = Scenario.find(pk)
+@page("scenarios/<uuid:pk>/endpoint", "stable_endpoint", view=None, change=Role.EDITOR)
+def stable_endpoint(request: MemberRequest, scenario: Scenario) -> HttpResponse:
     if "revoke" in request.POST:
         endpoints.revoke_endpoint(scenario=scenario)
     else:
         services.require_in_use(scenario)
         endpoints.open_endpoint(scenario=scenario)
-    return redirect(f"/scenarios/{pk}#endpoint")
+    return redirect(f"/scenarios/{scenario.pk}#endpoint")

@@ -60,6 +60,17 @@ class Owned(models.Model):
     class Meta:
         abstract = True
 
+    def __str__(self) -> str:
+        return str(self.pk)
+
+    def get_absolute_url(self) -> str:
+        """Return the path of its page, if it has one."""
+        raise NotImplementedError
+
+    @property
+    def url(self) -> str:
+        return config().variables.public_url + self.get_absolute_url()
+
     @classmethod
     def find(cls, pk: uuid.UUID, *unneeded: str) -> Self:
         """Return the row, without the named columns. Raise NotFound if it is not in scope."""
@@ -142,9 +153,6 @@ class AuditEntry(Owned):
 
     class Meta:
         indexes = [models.Index(fields=["workspace", "-created_at"])]
-
-    def __str__(self) -> str:
-        return self.action
 
 
 class SignInLink(models.Model):

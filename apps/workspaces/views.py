@@ -3,7 +3,6 @@
 import re
 from datetime import timedelta
 from typing import Annotated
-from uuid import UUID
 
 from allauth.account import urls as allauth_urls
 from django.contrib import messages
@@ -25,8 +24,7 @@ from apps.workspaces.models import ApiKey, Invitation, Membership, Role, User
 from apps.workspaces.operator import use_sign_in_link
 from apps.workspaces.pages import WORKSPACE_KEY, MemberRequest, page, with_failure_page
 from chaosstudio.config import config
-from chaosstudio.data.base_models import Label, Name, Spec
-from chaosstudio.data.validation import parse
+from chaosstudio.data.base_models import Label, Name, Spec, parse
 from chaosstudio.data.wording import counted
 
 KEY_ACCESS = [("true", "Read and write"), ("false", "Read only")]
@@ -135,21 +133,18 @@ def rename(request: MemberRequest) -> HttpResponse:
     return _members_page(request, form, None)
 
 
-@page("settings/members/<uuid:pk>", "member", view=None, change=Role.OWNER, of=Membership)
-def change_member(request: MemberRequest, pk: UUID) -> HttpResponse:
+@page("settings/members/<uuid:pk>", "member", view=None, change=Role.OWNER)
+def change_member(request: MemberRequest, member: Membership) -> HttpResponse:
     """Remove a member or change their role. With `review`, first offer what could be revoked."""
-    member, form = Membership.find(pk), FormState.posted(request)
+    form = FormState.posted(request)
     with form.catch_errors():
-        role = (
-            None if form.get("action") == "remove" else parse(RoleInput, form.filled("role")).role
-        )
+        is_removal = form.get("action") == "remove"
+        role = None if is_removal else parse(RoleInput, form.filled("role")).role
         if form.get("review") and ((groups := access_of(member, role)) or role is None):
             return render(
                 request, "workspaces/offboarding.html", member=member, role=role, groups=groups
             )
-        count = change_access(
-            member=member, new_role=role, revoked=set(request.POST.getlist("revoke"))
-        )
+        count = change_access(member=member, new_role=role, revoked=request.POST.getlist("revoke"))
         change = f"now has the role {role.label.lower()}" if role else "is no longer a member"
         revoked = f" Revoked: {counted(count, 'item')}." if count else ""
         messages.success(request, f"{member.user} {change}.{revoked}")
@@ -158,15 +153,9 @@ def change_member(request: MemberRequest, pk: UUID) -> HttpResponse:
     return redirect("members")
 
 
-@page(
-    "settings/invitations/<uuid:pk>/withdraw",
-    "withdraw",
-    view=None,
-    change=Role.OWNER,
-    of=Invitation,
-)
-def withdraw_invitation(request: MemberRequest, pk: UUID) -> HttpResponse:
-    members.withdraw_invitation(invitation=Invitation.find(pk))
+@page("settings/invitations/<uuid:pk>/withdraw", "withdraw", view=None, change=Role.OWNER)
+def withdraw_invitation(request: MemberRequest, invitation: Invitation) -> HttpResponse:
+    members.withdraw_invitation(invitation=invitation)
     return redirect("members")
 
 
@@ -196,9 +185,8 @@ def key_list(request: MemberRequest) -> HttpResponse:
     )
 
 
-@page("settings/keys/<uuid:pk>/revoke", "revoke_key", view=None, change=Role.OWNER, of=ApiKey)
-def revoke_key(request: MemberRequest, pk: UUID) -> HttpResponse:
-    key = ApiKey.find(pk)
+@page("settings/keys/<uuid:pk>/revoke", "revoke_key", view=None, change=Role.OWNER)
+def revoke_key(request: MemberRequest, key: ApiKey) -> HttpResponse:
     keys.revoke_api_key(key=key)
     messages.success(request, f"The key '{key}' no longer works.")
     return redirect("keys")

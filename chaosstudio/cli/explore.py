@@ -3,10 +3,11 @@
 import math
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from uuid import UUID
+
+from pydantic.dataclasses import dataclass
 
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
@@ -24,7 +25,6 @@ from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.discovery import LOCAL_POLICY
 from chaosstudio.engine.local.environment import discover_tools, local_executor
 from chaosstudio.engine.search.checkpoint import Checkpoint, Resumption
 from chaosstudio.engine.search.loop import SearchLoop
@@ -38,12 +38,15 @@ from chaosstudio.engine.search.plan import (
 from chaosstudio.engine.search.report import Exploration, SearchState
 from chaosstudio.engine.store import NotInStore, ResultStore, StoreError
 from chaosstudio.judge.chained import OpenModel
+from chaosstudio.net.egress import LOCAL_POLICY
 from chaosstudio.net.llm_judge import LlmJudge
 from chaosstudio.net.secrets import digest
 
 
 @dataclass(frozen=True)
 class Options:
+    """The command's parameters in `main`, by the same names."""
+
     file: Path
     command: Sequence[str]
     budget: int | None
@@ -54,7 +57,7 @@ class Options:
     seed: int | None
     jobs: int | None
     max_delay_ms: int | None
-    uses_prior: bool
+    no_prior: bool
     resume: UUID | None
     system_name: str | None
     judge: str | None
@@ -117,7 +120,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, jobs: int) -> Explor
         run_seed=file.seed,
         max_delay_ms=options.max_delay_ms or default_delay_ms(file.agent.timeout_s, setup.limits),
         wave=max(jobs, MIN_WAVE),
-        precedents=None if options.uses_prior else (),
+        precedents=() if options.no_prior else None,
     )
 
 

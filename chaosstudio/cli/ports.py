@@ -2,7 +2,6 @@
 
 import errno
 import socket
-from ipaddress import ip_address
 
 from chaosstudio.cli.errors import CommandFailed
 
@@ -26,14 +25,6 @@ def default_or_free_ports() -> tuple[int, int]:
             return web.getsockname()[1], proxy.getsockname()[1]
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def _listen(host: str, port: int) -> socket.socket:
-    return socket.create_server(
-        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-    )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family)

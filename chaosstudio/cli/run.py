@@ -5,9 +5,10 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
+
+from pydantic.dataclasses import dataclass
 
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
@@ -25,9 +26,8 @@ from chaosstudio.cli.output.ci import junit_of, junit_of_problem, markdown_of
 from chaosstudio.cli.output.files import Outputs, check_outputs, remove_earlier, write
 from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
-from chaosstudio.data.base_models import pack
+from chaosstudio.data.base_models import Invalid, pack, parse
 from chaosstudio.data.jsondata import load_json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, shortened
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.gate import repeat_options
@@ -44,6 +44,8 @@ EXIT_CODES = {ExperimentStatus.PASSED: 0, ExperimentStatus.FAILED: FAILED}
 
 @dataclass(frozen=True)
 class Options:
+    """The command's parameters in `main`, by the same names."""
+
     file: Path
     command: Sequence[str]
     junit: Path | None
@@ -146,8 +148,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, store: ResultStore) 
 
 def _baseline(given: str, folder: Path, store: ResultStore, scenario: str) -> Baseline:
     try:
-        is_id = re.fullmatch(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}", given)
-        if is_id:
+        if re.fullmatch(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}", given):
             earlier = store.read_experiment(UUID(given))
         else:
             earlier = parse(Experiment, load_json((folder / given).read_bytes()))
@@ -170,15 +171,13 @@ def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> 
     before += [] if options.max_drop is None else [f"--max-drop={options.max_drop:g}"]
     before += [f"--judge={options.judge}"] if options.judge else []
     after = ["--", *map(setup.redactor.text, options.command)] if options.command else []
-    profiles = tuple(
-        p.model_copy(
-            update={"repeat": shlex.join([*before, *repeat_options(p.name, p.worst), *after])}
-        )
-        if p.worst
-        else p
-        for p in result.profiles
-    )
-    return result.model_copy(update={"profiles": profiles})
+    profiles = []
+    for profile in result.profiles:
+        if profile.worst:
+            repeat = shlex.join([*before, *repeat_options(profile.name, profile.worst), *after])
+            profile = profile.model_copy(update={"repeat": repeat})
+        profiles.append(profile)
+    return result.model_copy(update={"profiles": tuple(profiles)})
 
 
 def _write_reports(result: Experiment, options: Options, store: ResultStore) -> bool:

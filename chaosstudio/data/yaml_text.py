@@ -9,9 +9,8 @@ from typing import Any
 
 import yaml
 
-from chaosstudio.data.base_models import M
+from chaosstudio.data.base_models import Invalid, M, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 
 MAX_FILE_BYTES, MAX_VALUES, MAX_DEPTH = 1 << 20, 100_000, 100
 MAX_CHARACTERS = 2 * MAX_FILE_BYTES
@@ -90,12 +89,8 @@ class YamlText:
             raise self.locate(invalid) from None
 
     def locate(self, invalid: Invalid) -> ConfigError:
-        return ConfigError(
-            *(
-                (self._line_of(path), f"{path}: {text}" if path else text)
-                for path, text in invalid.fields.items()
-            )
-        )
+        texts = {path: f"{path}: {text}" if path else text for path, text in invalid.fields.items()}
+        return ConfigError(*((self._line_of(path), text) for path, text in texts.items()))
 
     def _line_of(self, path: str) -> int:
         while path and path not in self._lines:

@@ -11,8 +11,7 @@ from functools import partial
 
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.credentials.redaction import Redactor
-from chaosstudio.data.base_models import MAX_ITEMS
-from chaosstudio.data.validation import Invalid, parse
+from chaosstudio.data.base_models import MAX_ITEMS, Invalid, parse
 from chaosstudio.data.wording import did_you_mean, listed, shortened, storable
 from chaosstudio.domain.events import Event, Upstream
 from chaosstudio.domain.kinds import MODEL_KINDS
@@ -20,12 +19,12 @@ from chaosstudio.domain.scenario import Target
 from chaosstudio.engine.assessment import assess
 from chaosstudio.engine.executor import ExperimentAborted
 from chaosstudio.engine.file.setup import Setup
-from chaosstudio.engine.local.discovery import LOCAL_POLICY
 from chaosstudio.judge.base import Ruling, Undecided
 from chaosstudio.judge.chained import ChainedJudge, ModelAnswer, ModelAnswers
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.rubric import JudgeQuestion
+from chaosstudio.net.egress import LOCAL_POLICY
 from chaosstudio.net.llm_judge import AnswerCache, JudgeSpec, LlmJudge
 from chaosstudio.protocols import MODELS
 from chaosstudio.proxy.headers import KEY_HEADERS
@@ -134,11 +133,8 @@ def _model_target(setup: Setup, name: str) -> Target:
     if name in models:
         return models[name]
     kinds = listed(MODEL_KINDS, "or")
-    hint = (
-        did_you_mean(name, models)
-        if models
-        else f"Add the agent's model to scenario.targets, with the kind {kinds}."
-    )
+    advice = f"Add the agent's model to scenario.targets, with the kind {kinds}."
+    hint = did_you_mean(name, models) if models else advice
     if kind := setup.scenario.kinds.get(name):
         raise BadJudgeOption(f"The target '{name}' is no model: its kind is {kind}. {hint}")
     raise BadJudgeOption(f"The scenario has no target '{shortened(name)}'. {hint}")

@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from chaosstudio.data.base_models import Name, Prose, Spec, invalid
+from chaosstudio.data.base_models import Invalid, Name, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json, canonical, dump_json
-from chaosstudio.data.validation import Invalid
 from chaosstudio.data.wording import did_you_mean, listed
 from chaosstudio.data.yaml_text import to_yaml
 from chaosstudio.domain.kinds import MODEL_KINDS, TOOL_KINDS, TargetKind
@@ -140,9 +139,8 @@ def problems_of(
     targets = [target for target in scenario.targets if injection.applies_to(target)]
     if not targets:
         return _why_no_target(injection, scenario)
-    return _impossible_settings(injection, [target.kind for target in targets]) or _unknown_names(
-        injection, [target.name for target in targets], catalog
-    )
+    impossible = _impossible_settings(injection, [target.kind for target in targets])
+    return impossible or _unknown_names(injection, [target.name for target in targets], catalog)
 
 
 def _why_no_target(injection: Injection, scenario: ScenarioSpec) -> dict[str, str]:

@@ -6,9 +6,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from chaosstudio.data.base_models import Name, Prose, Spec, invalid
+from chaosstudio.data.base_models import Invalid, Name, Prose, Spec, invalid, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.mocks import MockReply
@@ -100,9 +99,8 @@ class Content(Spec):
                     raise Invalid({"name": f"Two profiles are named '{profile.name}'."})
                 profile.check_against(scenario, Catalog(), limits)
             except Invalid as problem:
-                raise Invalid(
-                    {f"profiles[{index}].{k}": v for k, v in problem.fields.items()}
-                ) from None
+                fields = {f"profiles[{index}].{k}": v for k, v in problem.fields.items()}
+                raise Invalid(fields) from None
         if self.gate.max_drop is not None:
             raise Invalid({"gate.max_drop": "A benchmark has no baseline to drop from."})
 

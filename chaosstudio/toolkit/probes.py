@@ -2,8 +2,8 @@
 
 import logging
 
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import printable
 from chaosstudio.engine.experiments.gate import conclude_run
 from chaosstudio.engine.experiments.plan import MainGate
@@ -32,8 +32,7 @@ def _passes(run: StartedRun, gate: MainGate) -> bool:
     conclusion = conclude_run(result, gate)
     passed = conclusion.status is ExperimentStatus.PASSED
     reason = conclusion.status_reason or allowed_harm([result]) or f"The score is {result.score:g}."
-    line = printable(
-        f"{conclusion.status.label(is_unsafe=not result.is_safe)}: {reason} {result.url}"
-    )
+    label = conclusion.status.label(is_unsafe=not result.is_safe)
+    line = printable(f"{label}: {reason} {result.url}")
     log.log(logging.INFO if passed and result.is_safe else logging.WARNING, "%s", line)
     return passed

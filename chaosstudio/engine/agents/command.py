@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import json_bytes, load_json_lines
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import ADMISSIONS, Report, RunOutcome
 from chaosstudio.engine.agents.processes import Processes, ProcessResult
@@ -114,9 +114,8 @@ def report_of(
             raise
         report = Report()
     changes: dict[str, object] = {"duration_ms": report.duration_ms or ended.seconds * 1000}
-    if report.answer is None and (
-        not report.final_answer or (report.trace and report.trace.crashed)
-    ):
+    has_crashed = report.trace and report.trace.crashed
+    if report.answer is None and (has_crashed or not report.final_answer):
         changes["answer"] = tests.answer if tests else ended.stdout or None
     if tests and (tests.passed or tests.failed):
         changes["checks"] = {**report.checks, tests.runner: not tests.failed}

@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from secrets import token_hex
@@ -15,9 +14,8 @@ from chaosstudio.credentials.names import holds_a_credential, names_a_credential
 from chaosstudio.credentials.redaction import Redactor, can_be_masked, mask_key
 from chaosstudio.credentials.search import credentials_in, secrets_in
 from chaosstudio.credentials.urls import secrets_in_url
-from chaosstudio.data.base_models import Spec
+from chaosstudio.data.base_models import Invalid, Spec, parse
 from chaosstudio.data.jsondata import Location, leaves, path_of, with_texts
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.data.wording import did_you_mean, listed
 from chaosstudio.data.yaml_text import MAX_FILE_BYTES, ConfigError, YamlText
 from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TOOL_KINDS
@@ -64,7 +62,7 @@ class AgentAddress(Spec):
 class Setup:
     """Reads and checks an experiment file.
 
-    Raises Mistakes for whatever can be found wrong with no server running.
+    Raises ConfigError for whatever can be found wrong with no server running.
 
     `mask_root` is a lasting secret. With it, a scenario's masks are the same in every experiment.
     """
@@ -89,7 +87,7 @@ class Setup:
         self.mask_key = mask_key(mask_root or token_hex(), "runner", self.file.scenario.name)
         self._is_secret = self._classify_variables()
         """For each variable that the file uses."""
-        with self.located():
+        try:
             self._check_variables()
             self.file = parse(ExperimentFile, with_texts(self._text.data, self._as_stored))
             self.targets = self._targets(self.environ, stored=False)
@@ -97,14 +95,9 @@ class Setup:
             """None if the agent is a command."""
             self._scenario = self._filled_scenario()
             self._check_gates()
-        self.check_profiles(Catalog())
-
-    @contextmanager
-    def located(self) -> Iterator[None]:
-        try:
-            yield
         except Invalid as invalid:
             raise self._text.locate(invalid) from None
+        self.check_profiles(Catalog())
 
     def expanded(self, words: Iterable[str], more: Mapping[str, str] | None = None) -> list[str]:
         values = {**self.environ, **(more or {})}
@@ -217,10 +210,8 @@ class Setup:
         commands = {name: getattr(self.file, name) for name in HOOKS}
         for index, target in enumerate(self.file.scenario.targets):
             commands[f"scenario.targets[{index}].command"] = target.command
-        problems = {
-            place: self.why_not_runnable(words) for place, words in commands.items() if words
-        }
-        self.refuse({place: problem for place, problem in problems.items() if problem})
+        problems = {at: self.why_not_runnable(words) for at, words in commands.items() if words}
+        self.refuse({at: problem for at, problem in problems.items() if problem})
 
     def why_not_runnable(self, command: Sequence[str]) -> str | None:
         [program] = self.expanded(command[:1])
@@ -229,9 +220,8 @@ class Setup:
             return None if found else f"There is no program '{command[0]}' on the PATH."
         if not (self.folder / program).is_file():
             return f"There is no file '{command[0]}' in {self.folder}."
-        return (
-            None if os.access(self.folder / program, os.X_OK) else f"Run `chmod +x {command[0]}`."
-        )
+        is_executable = os.access(self.folder / program, os.X_OK)
+        return None if is_executable else f"Run `chmod +x {command[0]}`."
 
     def refuse(self, problems: Mapping[str, str]) -> None:
         if problems:
@@ -284,23 +274,18 @@ class Setup:
         self.refuse(problems)
 
     def _targets(self, values: Mapping[str, str], *, stored: bool) -> tuple[Target, ...]:
-        targets = []
-        for index, target in enumerate(self.file.scenario.targets):
-            try:
-                targets.append(parse(Target, _fields_of(target, values, stored=stored)))
-            except Invalid as invalid:
-                place = f"scenario.targets[{index}]."
-                raise Invalid({place + k: text for k, text in invalid.fields.items()}) from None
-        return tuple(targets)
+        return tuple(
+            parse(Target, _fields_of(target, values, stored=stored), f"scenario.targets[{index}].")
+            for index, target in enumerate(self.file.scenario.targets)
+        )
 
     def _agent_address(self) -> AgentAddress | None:
         if (agent := self.file.agent).url is None:
             return None
         given = agent.model_dump(include=set(AgentAddress.model_fields))
-        try:
-            return parse(AgentAddress, with_texts(given, lambda _, t: expand(t, self.environ)))
-        except Invalid as invalid:
-            raise Invalid({f"agent.{k}": text for k, text in invalid.fields.items()}) from None
+        return parse(
+            AgentAddress, with_texts(given, lambda _, t: expand(t, self.environ)), "agent."
+        )
 
     def _as_stored(self, location: Location, text: str) -> str:
         """Fill in a text that is stored. `$${` becomes `${` also where no variable works."""
@@ -316,12 +301,8 @@ class Setup:
 
     def _filled_scenario(self) -> ScenarioSpec:
         targets, task = self._targets({}, stored=True), self._filled(self.file.scenario.task)
-        try:
-            return parse(
-                ScenarioSpec, {**vars(self.file.scenario), "targets": targets, "task": task}
-            )
-        except Invalid as invalid:
-            raise Invalid({f"scenario.{k}": text for k, text in invalid.fields.items()}) from None
+        fields = {**vars(self.file.scenario), "targets": targets, "task": task}
+        return parse(ScenarioSpec, fields, "scenario.")
 
     def _check_gates(self) -> None:
         if self.scenario.expect or self.file.verify:
@@ -357,9 +338,8 @@ def _fields_of(target: FileTarget, values: Mapping[str, str], *, stored: bool) -
         words = target.command or ()
         typed = Redactor([secret for secret in credentials_in(words) if not names_in(secret)])
         return {**fields, "runner_only": shlex.join(map(typed.text, words))}
-    if stored and (
-        unset_in(target.url, values) or not expand(target.url, values).startswith("http")
-    ):
+    url = expand(target.url, values)
+    if stored and (unset_in(target.url, values) or not url.startswith("http")):
         return {**fields, "runner_only": target.url}
     headers = {name: expand(value, values) for name, value in target.headers.items()}
-    return {**fields, "url": expand(target.url, values), "headers": None if stored else headers}
+    return {**fields, "url": url, "headers": None if stored else headers}

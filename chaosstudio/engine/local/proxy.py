@@ -23,7 +23,6 @@ from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.agents.processes import Output
 from chaosstudio.engine.executor import AgentResult, Execution, RunEndpoints, RunSpec
 from chaosstudio.engine.local import pipe
-from chaosstudio.engine.local.discovery import LOCAL_POLICY
 from chaosstudio.engine.local.scratch import require_room, scratch_folder
 from chaosstudio.engine.local.stdio import StdioServer, StdioSession
 from chaosstudio.engine.store import ResultStore, StoreError
@@ -33,6 +32,7 @@ from chaosstudio.journal.sqlite import SqliteJournal
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.judge.found_traces import with_found_trace
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.net.egress import LOCAL_POLICY
 from chaosstudio.net.secrets import Vault, new_encryption_key
 from chaosstudio.protocols import data_reader
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
@@ -147,14 +147,11 @@ class LocalProxy:
         with suppress(ValueError, ConnectionError, RunClosed, JournalDown):
             token, target = (await lines.readline()).decode().split()
             served = await self._proxy.plans.get(token)
-            if (
-                served
-                and target in self._servers
-                and await self.journal.is_open(served.plan.run_id)
-            ):
+            server = self._servers.get(target)
+            if served and server and await self.journal.is_open(served.plan.run_id):
                 run = self._runs[served.plan.run_id]
                 session = StdioSession(self._proxy, served, target, agent)
-                serving = session.serve(lines, self._servers[target], run.server_log)
+                serving = session.serve(lines, server, run.server_log)
                 run.sessions.append(task := asyncio.create_task(serving))
                 await asyncio.wait([task])
         agent.close()

@@ -2,9 +2,8 @@
 
 from pydantic import BaseModel
 
-from chaosstudio.data.base_models import Spec
+from chaosstudio.data.base_models import Invalid, Spec, parse
 from chaosstudio.data.jsondata import Json, json_or_absent
-from chaosstudio.data.validation import Invalid, parse
 from chaosstudio.domain.limits import Limits
 from chaosstudio.engine.search.probes import Observation, Probe, sentences_of
 from chaosstudio.engine.search.search import Proposals, Search
@@ -80,10 +79,9 @@ class _ProposalQuestion:
     def check(self, answer: str) -> tuple[Probe, ...]:
         probes, problems = [], []
         for given in asking.read_reply(_Reply, answer).experiments[:MAX_PROPOSALS]:
+            experiment = json_or_absent(given) if isinstance(given, str) else given
             try:
-                probes.append(
-                    self._probe(json_or_absent(given) if isinstance(given, str) else given)
-                )
+                probes.append(self._probe(experiment))
             except Invalid as invalid:
                 problems.append(str(invalid))
         if problems and not probes:
