@@ -75,4 +75,4 @@ def test_the_swarm_preset_drops_handoffs_once_for_each_peer():
     firsts = [profile.injections[0] for profile in swarm_profiles(BaselineCalls(calls))]
 
     assert [one.target for one in firsts if one.fault.type == "dropped_handoff"] == peers[:2]
-    assert not list(swarm_profiles(BaselineCalls()))
+    assert not list(swarm_profiles(BaselineCalls([])))
