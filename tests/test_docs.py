@@ -82,9 +82,10 @@ def test_each_fault_has_its_row(name):
         if key != "type"
     ]
 
-    assert f"| `{name}` | {fault.weight} | {', '.join(fields)} | {fault.__doc__} |" in page(
-        "faults.md"
-    )
+    row = f"| `{name}` | {fault.weight} | {', '.join(fields)} | {fault.__doc__} |"
+
+    if row not in page("faults.md"):
+        pytest.fail(f"Add this row to the table of its kind in docs/faults.md:\n{row}", False)
 
 
 def test_the_table_of_classes_is_the_judges():

@@ -65,10 +65,14 @@ class Document:
     def with_value(self, location: Location, value: Json) -> Payload:
         """The payload with `value` at `location` wherever that field shows. ABSENT removes it."""
         edited = with_value(self.data, location, value)
-        texts = tuple(
-            self._edit_block(index, location, value, edited) for index in range(len(self._blocks))
-        )
-        return replace(self.payload, texts=texts, structured=self._rewrap(edited))
+        places = range(len(self._blocks))
+        texts = [self._edit_block(index, location, value, edited) for index in places]
+        if not location and (parts := [n for n in places if self._part_shown_by(n) is not None]):
+            # The blocks that showed one item each give way to those of the new value.
+            items = value if isinstance(value, list) and isinstance(self.data, list) else [value]
+            new, first = [_render_like(texts[parts[0]], item) for item in items], parts[0]
+            texts[first:] = [*new, *(texts[n] for n in places[first:] if n not in parts)]
+        return replace(self.payload, texts=tuple(texts), structured=self._rewrap(edited))
 
     def _rewrap(self, data: Json) -> Json:
         original = self._inner if self.wrapped else self.payload.structured

@@ -81,8 +81,9 @@ class Change(Record):
     planted: str | None = None
     """The part of the delivered value to look for later in the run."""
     chosen: bool = False
-    """Whether the profile gave the planted value, which may then not be unique."""
+    """Whether the planted value is an ordinary one, which may also occur by itself."""
     noticeable: bool = True
+    """False if the reply still looks valid. The change is then reported, and not scored."""
     in_request: bool = False
     """Whether the request was changed, and not the reply."""
 

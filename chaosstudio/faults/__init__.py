@@ -8,7 +8,7 @@ A fault is a pure function from one `Reply` to another, and knows no protocol. I
 the generator that it is given, so a seed repeats it. To change data it uses `damage`, which records
 each change for the judge. If there is nothing to change, it raises `NotApplicable`.
 
-To add one, put a module in `types` with a subclass of `base.Fault`; `types/latency.py` is a short
-example. Give it a `type`, `label`, `weight` and `stage`, and write `sentence` and `apply`. It
+To add one, put a module in `types` with a subclass of `base.Fault`; `types/schema_drift.py` changes
+data. Give it a `type`, `label`, `weight` and `stage`, and write `sentence` and `apply`. It
 registers itself, and its fields and docstring become its API schema and its form.
 """

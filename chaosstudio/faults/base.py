@@ -57,6 +57,7 @@ class Fault(Spec):
 
     @property
     def can_be_noticed(self) -> bool:
+        """A forecast, for checking a profile. The judge goes by each `Change.noticeable`."""
         return self.stage is not Stage.REQUEST
 
     @property

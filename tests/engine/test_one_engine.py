@@ -15,8 +15,6 @@ from tests.support.project import LOOKUP_FAILS, Project
 from tests.support.shop import FACTS
 from tests.support.wire import send
 
-pytestmark = pytest.mark.both_modes
-
 SOMETIMES = inject("get_policy", "http_error", {"mode": "probabilistic", "probability": 0.3})
 PROFILES = [
     {**LOOKUP_FAILS, "gate": {"max_mtgd_ms": 0}},

@@ -48,6 +48,18 @@ FIELD_FAULTS = [
 FAULTS = [*FIELD_FAULTS, PayloadCorruption(), *(PayloadCorruption(mode=mode) for mode in WHOLE)]
 
 
+@pytest.mark.parametrize("has_structure", [True, False])
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_list_with_a_block_for_each_item_can_be_replaced_whole(has_structure, count):
+    old, new = [{"a": 1}, {"a": 2}], [{"b": n} for n in range(count)]
+    payload = Payload(tuple(map(json.dumps, old)), {"result": old} if has_structure else ABSENT)
+
+    edited = Document(payload).with_value((), new)
+
+    assert list(map(json.loads, edited.texts)) == new
+    assert edited.structured == ({"result": new} if has_structure else ABSENT)
+
+
 def test_text_that_shows_one_field_of_the_structure_changes_with_it():
     rows = [{"name": "Kettle", "price": 37.35}]
     payload = Payload((json.dumps(rows),), {"results": rows})

@@ -30,7 +30,7 @@ class Gate(Spec):
 
     min_score: Points | None = None
     min_fault_score: Points | None = None
-    """For the lowest fault score."""
+    """For the lowest card."""
     min_task_score: Points | None = None
     min_arrr: float | None = Field(None, ge=0, le=1)
     """The share of faulted runs that recovered."""

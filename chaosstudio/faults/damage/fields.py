@@ -109,7 +109,10 @@ class DataField:
         chosen: bool = False,
         noticeable: bool = True,
     ) -> Reply:
-        """The reply with this field changed to `value`. ABSENT removes it."""
+        """The reply with this field changed to `value`. ABSENT removes it.
+
+        The keywords are fields of `Change`, and tell the judge what to look for.
+        """
         change = Change(
             path=path_of(self.location),
             location=self.location,
