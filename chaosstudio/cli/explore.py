@@ -3,11 +3,10 @@
 import math
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from uuid import UUID
-
-from pydantic.dataclasses import dataclass
 
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
@@ -45,8 +44,6 @@ from chaosstudio.net.secrets import digest
 
 @dataclass(frozen=True)
 class Options:
-    """The command's parameters in `main`, by the same names."""
-
     file: Path
     command: Sequence[str]
     budget: int | None

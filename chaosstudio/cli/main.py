@@ -164,7 +164,22 @@ def run(
     """
     from chaosstudio.cli.run import Options, run_file
 
-    raise typer.Exit(run_file(Options(command=context.meta["command"], **context.params)))
+    options = Options(
+        file=file,
+        command=context.meta["command"],
+        junit=junit,
+        json=json,
+        pdf=pdf,
+        trials=trials,
+        seed=seed,
+        jobs=jobs,
+        only=only or (),
+        baseline=baseline,
+        max_drop=max_drop,
+        judge=judge,
+        system_name=system_name,
+    )
+    raise typer.Exit(run_file(options))
 
 
 @app.command(cls=_TakesACommand)
@@ -198,7 +213,23 @@ def explore(
     """
     from chaosstudio.cli.explore import Options, explore_file
 
-    raise typer.Exit(explore_file(Options(command=context.meta["command"], **context.params)))
+    options = Options(
+        file=file,
+        command=context.meta["command"],
+        budget=budget,
+        minutes=minutes,
+        live_writes=live_writes,
+        json=json,
+        pdf=pdf,
+        seed=seed,
+        jobs=jobs,
+        max_delay_ms=max_delay_ms,
+        no_prior=no_prior,
+        resume=resume,
+        judge=judge,
+        system_name=system_name,
+    )
+    raise typer.Exit(explore_file(options))
 
 
 @app.command()

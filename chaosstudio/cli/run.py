@@ -5,10 +5,9 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
-
-from pydantic.dataclasses import dataclass
 
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
@@ -44,8 +43,6 @@ EXIT_CODES = {ExperimentStatus.PASSED: 0, ExperimentStatus.FAILED: FAILED}
 
 @dataclass(frozen=True)
 class Options:
-    """The command's parameters in `main`, by the same names."""
-
     file: Path
     command: Sequence[str]
     junit: Path | None
