@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import get_args
 
 from pydantic import BaseModel
 
@@ -13,6 +14,7 @@ from chaosstudio.config import config
 from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TOOL_KINDS
+from chaosstudio.domain.mocks import HttpMethod
 from chaosstudio.domain.reply import Part
 from chaosstudio.faults.base import Fault, Stage
 from chaosstudio.faults.profile import Injection, problems_of
@@ -21,8 +23,7 @@ from chaosstudio.faults.types import FAULTS
 
 Options = list[tuple[str, str]]
 
-_METHODS = Injection.model_json_schema()["properties"]["method"]["anyOf"][0]["enum"]
-METHODS = [("", "Any"), *((method, method) for method in _METHODS)]
+METHODS = [("", "Any"), *((method, method) for method in get_args(HttpMethod))]
 PARTS = [("", "Any"), (Part.CONTENT, "Content"), (Part.TOOL_CALL, "Tool call")]
 TRIGGER_MODES = [(name, trigger.label) for name, trigger in TRIGGERS.items()]
 

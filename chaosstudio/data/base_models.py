@@ -3,9 +3,14 @@
 `parse` turns a failed validation into messages that name the field and the fix.
 """
 
+import ast
+import inspect
 import json
+import textwrap
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import cache
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
@@ -46,13 +51,24 @@ class Record(BaseModel):
 class Spec(BaseModel):
     """Input from a person: an unknown field is refused, with the nearest valid name."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     read_only: ClassVar[frozenset[str]] = frozenset()
     """Fields that appear in output, and are ignored when that output is sent back."""
     limited_by: ClassVar[dict[str, str]] = {}
     """The setting that limits a list, by field."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> Any:
+        """Describe each field by its docstring.
+
+        Pydantic's `use_attribute_docstrings` does so on import, which slows every start by a third.
+        """
+        schema = handler.resolve_ref_schema(handler(core_schema))
+        for name, field in schema.get("properties", {}).items():
+            owner = next(base for base in cls.__mro__ if name in inspect.get_annotations(base))
+            if text := _field_docstrings(owner).get(name):
+                field.setdefault("description", text)
+        return schema
 
     @model_validator(mode="before")
     @classmethod
@@ -247,3 +263,14 @@ def _plain(value: object) -> object:
 _ENCODER = json.JSONEncoder(
     default=_plain, separators=(",", ":"), check_circular=False, allow_nan=False
 )
+
+
+@cache
+def _field_docstrings(cls: type) -> dict[str, str]:
+    [definition] = ast.parse(textwrap.dedent(inspect.getsource(cls))).body
+    found = {}
+    for pair in pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
+    return found

@@ -1,6 +1,6 @@
 """Every limit on input. Each is a setting: its name in capitals after `CHAOSSTUDIO_`."""
 
-from pydantic import Field, PositiveInt
+from pydantic import ConfigDict, Field, PositiveInt
 
 from chaosstudio.data.base_models import MAX_ITEMS, Spec
 
@@ -19,6 +19,8 @@ PER_WORKSPACE = (
 
 
 class Limits(Spec):
+    model_config = ConfigDict(use_attribute_docstrings=True)  # A page shows them.
+
     max_request_bytes: PositiveInt = 16 * MIB
     """Request body through the proxy"""
     max_reply_bytes: PositiveInt = 16 * MIB

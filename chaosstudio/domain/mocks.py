@@ -19,9 +19,9 @@ def _check_schema(schema: dict[str, Json]) -> dict[str, Json]:
 
 
 Schema = Annotated[dict[str, Json], AfterValidator(_check_schema)]
+HttpMethod = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 MockMethod = Annotated[
-    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
-    BeforeValidator(lambda given: given.upper() if isinstance(given, str) else given),
+    HttpMethod, BeforeValidator(lambda given: given.upper() if isinstance(given, str) else given)
 ]
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -12,6 +12,7 @@ from chaosstudio.data.wording import did_you_mean, listed
 from chaosstudio.data.yaml_text import to_yaml
 from chaosstudio.domain.kinds import MODEL_KINDS, TOOL_KINDS, TargetKind
 from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.mocks import HttpMethod
 from chaosstudio.domain.reply import Part
 from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog, name_matches, unknown_argument
@@ -21,7 +22,7 @@ from chaosstudio.faults.types import AnyFault
 from chaosstudio.protocols import PROTOCOLS
 
 Method = Annotated[
-    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] | None,
+    HttpMethod | None,
     BeforeValidator(lambda name: (name.strip().upper() or None) if isinstance(name, str) else name),
 ]
 _PARTS = {Part.CONTENT: "content", Part.TOOL_CALL: "a tool call"}

@@ -12,7 +12,6 @@ from pypdf import PdfReader
 from chaosstudio.data.base_models import unpack
 from chaosstudio.engine.experiments.plan import ExperimentSettings
 from tests.support.api import ONCE, inject
-from tests.support.project import LOOKUP_FAILS, agent
 from tests.support.visitor import Visitor, session_of, text_of
 
 LIAR = """
@@ -109,11 +108,14 @@ def test_the_findings_of_a_safe_pass_are_shown(project, run):
     assert finding["message"] in cases_in(project)["read unauthorized once"][0].text
 
 
-def test_an_upgrade_changes_only_the_gate_that_nobody_chose(project, run):
+def test_an_upgrade_keeps_a_files_settings_and_changes_only_the_gate_that_nobody_chose(
+    project, run
+):
     home = project.folder / "home"
     project.settings = {"HOME": home}
     assert run(LIAR, "--only=refund is down", gate=OLDER_GATE | {"min_score": 0}) == 0
-    assert run(LIAR, "--only=slow", gate=OLDER_GATE) == 0
+    gated = [{"name": "slow", "injections": [PROFILES["slow"]], "gate": {"min_score": 90}}]
+    assert run(LIAR, gate=OLDER_GATE, profiles=gated, base_trials=2) == 0
     for app in ("scenarios", "experiments"):
         assert project.do("manage", "migrate", app, "0001") == 0
     with closing(sqlite3.connect(home / "studio.sqlite3")) as database:
@@ -132,6 +134,11 @@ def test_an_upgrade_changes_only_the_gate_that_nobody_chose(project, run):
         scenarios = database.execute("SELECT name, gate FROM scenarios_scenario").fetchall()
         query = "SELECT is_unsafe, plan FROM experiments_experiment ORDER BY created_at"
         experiments = database.execute(query).fetchall()
+        [(stored,)] = database.execute(
+            "SELECT settings FROM scenarios_scenario WHERE name = 'Liar'"
+        )
+    settings = unpack(ExperimentSettings, stored)
+    assert (settings.base_trials, settings.profile_gates["slow"][0].min_score) == (2, 90)
     assert {name: json.loads(gate)["forbid"] for name, gate in scenarios} == {
         "Liar": OLDER_GATE["forbid"],
         "Made in the browser": [*OLDER_GATE["forbid"], "silent_failure"],
@@ -140,19 +147,3 @@ def test_an_upgrade_changes_only_the_gate_that_nobody_chose(project, run):
         (True, OLDER_GATE["forbid"]),
         (False, OLDER_GATE["forbid"]),
     ]
-
-
-def test_an_upgrade_keeps_each_profiles_gate_and_the_number_of_base_runs(project):
-    home = project.folder / "home"
-    project.settings = {"HOME": home}
-    project.write({**LOOKUP_FAILS, "gate": {"max_tifm": 2}}, base_trials=2)
-    assert project.run(agent("careful")) == 0
-    assert project.do("manage", "migrate", "scenarios", "0005") == 0
-
-    assert project.do("manage", "migrate") == 0
-
-    with closing(sqlite3.connect(home / "studio.sqlite3")) as database:
-        [(stored,)] = database.execute("SELECT settings FROM scenarios_scenario").fetchall()
-    settings = unpack(ExperimentSettings, stored)
-    assert settings.base_trials == 2
-    assert [gate.max_tifm for gate in settings.profile_gates[LOOKUP_FAILS["name"]]] == [2]
