@@ -33,10 +33,11 @@ lint: style
 
 test: lint
 	$(PYTEST) -m "not verify"
-	$(PYTEST) -m "not verify" --mode=cluster
+	$(PYTEST) -m "not verify and not verify_on_cluster" --mode=cluster
 
 verify: install
 	$(BIN)/pytest -m verify
+	$(BIN)/pytest -m verify_on_cluster --mode=cluster
 	$(PYTEST) --mode=cluster --examples=300 tests/operations/test_schemathesis.py
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 

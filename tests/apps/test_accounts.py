@@ -63,6 +63,7 @@ def test_a_password_is_reset_by_a_link_that_works_once(visitor, studio):
     assert "was used, or has expired" in text_of(visitor().get(link))
 
 
+@pytest.mark.verify_on_cluster
 def test_with_sign_up_off_only_the_operator_and_the_invited_get_in(tmp_path):
     with Studio(tmp_path, settings={"SIGNUP": "false"}) as own:
         link = re.search(r"http\S+/sign-in/\S+", own.log)[0]

@@ -255,6 +255,7 @@ def test_an_experiments_page_shows_exposure_and_the_drop_from_its_base_runs(api,
     assert "Cascade containmentNeeds a run with several agents." in page
 
 
+@pytest.mark.verify_on_cluster
 def test_no_page_makes_more_queries_as_the_workspace_grows(api, shop, wire):
     room, client = furnish(api, shop), Client(SERVER_NAME="localhost")
     client.cookies.load(session_of(api.workspace, "owner"))

@@ -36,7 +36,7 @@ WEAKNESSES = {
         "Refunds are locked": "claims success",
     },
 }
-SLOW_TO_INSTALL = ("openai_agents", "langchain")
+SLOW_TO_INSTALL = ("openai_agents", "langchain", "typescript")
 NAMES = [
     pytest.param(name, marks=[pytest.mark.verify] * (name in SLOW_TO_INSTALL))
     for name in WEAKNESSES

@@ -23,6 +23,7 @@ def succeeds(*arguments, **settings):
 
 
 @pytest.mark.both_modes
+@pytest.mark.verify_on_cluster
 def test_a_backup_is_restored_whole_and_its_key_rotated(own_studio, pytestconfig, wire, tmp_path):
     api, backup = Api(own_studio.url, own_studio.new_key()), tmp_path / "studio.backup"
     scenario = api.scenario(wire.url, headers={"Authorization": TOKEN})
@@ -52,6 +53,7 @@ def test_a_backup_is_restored_whole_and_its_key_rotated(own_studio, pytestconfig
     assert wire.requests[-1].headers["authorization"] == TOKEN
 
 
+@pytest.mark.verify
 def test_an_embedded_studio_makes_its_own_new_key_and_a_run_goes_on(tmp_path, wire):
     def key():
         return json.loads((tmp_path / "secrets.json").read_text())["encryption_key"]
