@@ -1,4 +1,4 @@
-"""Queueing a task for a worker, and waiting a moment for its result."""
+"""Working with other processes: queueing a task, awaiting its result, and a shared lock."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""Reading a run's record back."""
+"""Reading a run's record back, for the judge and for replays."""
 
 import zlib
 from collections import Counter

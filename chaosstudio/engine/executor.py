@@ -1,4 +1,4 @@
-"""Running an agent once, behind a proxy."""
+"""Running an agent once, behind a proxy, and checking that its base run worked."""
 
 import threading
 from collections import deque

@@ -1,4 +1,4 @@
-"""The five resilience metrics of a run. A metric is None if the run has no data for it."""
+"""A run's cost and its five resilience metrics. Each is None if the run has no data for it."""
 
 from collections.abc import Sequence
 from statistics import fmean

@@ -1,4 +1,4 @@
-"""Which addresses the studio may connect to."""
+"""Which addresses the studio may connect to, and an httpx transport that keeps to them."""
 
 import socket
 import ssl

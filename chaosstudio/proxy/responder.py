@@ -1,4 +1,4 @@
-"""Writing the response to one request, over HTTP or stdio."""
+"""Writing the response to one request, over HTTP or stdio, and the proxy's own refusals."""
 
 import asyncio
 import logging

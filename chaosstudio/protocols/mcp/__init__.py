@@ -38,7 +38,7 @@ from chaosstudio.protocols.base import (
 )
 from chaosstudio.protocols.mcp import clients, discovery, mock
 from chaosstudio.protocols.mcp.discovery import tools_in
-from chaosstudio.protocols.mcp.mock import FIRST_SESSIONLESS_VERSION, INVALID_REQUEST
+from chaosstudio.protocols.mcp.mock import INVALID_REQUEST
 from chaosstudio.protocols.rules import Converse, Fetch
 
 STEP_KEY = "chaosstudio/step"
@@ -99,7 +99,7 @@ class McpAdapter(ProtocolAdapter):
         self._id = body.get("id") if isinstance(body, dict) else None
         version = headers.get("MCP-Protocol-Version")
         version = version or text_at(body, "params", "_meta", VERSION_KEY)
-        self.is_sessionless = self.closing_cancels = version >= FIRST_SESSIONLESS_VERSION
+        self.is_sessionless = self.closing_cancels = version >= discovery.SESSIONLESS_VERSION
         self._resumes = method == "GET" and "Last-Event-ID" in headers
         self.calls: list[CallRequest] = []
         self.cancelled: list[str] = []

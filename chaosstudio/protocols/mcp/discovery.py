@@ -15,7 +15,8 @@ from chaosstudio.protocols.rules import Converse, DiscoveryFailed, Fetch, HttpRe
 from chaosstudio.protocols.sse import SseEvent, SseParser
 
 MAX_PAGES = 100
-SESSION_VERSION, SESSIONLESS_VERSION = "2025-11-25", "2026-07-28"
+SESSION_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+SESSIONLESS_VERSION = "2026-07-28"
 SESSIONLESS_META = {
     "io.modelcontextprotocol/protocolVersion": SESSIONLESS_VERSION,
     "io.modelcontextprotocol/clientCapabilities": {},
@@ -94,7 +95,7 @@ class HttpClient:
 
 def _list_with_session(send: _Send) -> list[Json]:
     client = {"name": "chaosstudio", "version": version("chaosstudio")}
-    hello = {"protocolVersion": SESSION_VERSION, "capabilities": {}, "clientInfo": client}
+    hello = {"protocolVersion": SESSION_VERSIONS[-1], "capabilities": {}, "clientInfo": client}
     _ask(send, 0, "initialize", hello)
     send({"jsonrpc": "2.0", "method": "notifications/initialized"})
     return _pages(send, {})

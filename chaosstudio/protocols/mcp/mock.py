@@ -8,10 +8,8 @@ from chaosstudio.domain.mocks import MockReply
 from chaosstudio.domain.recording import RecordedReply, Recording
 from chaosstudio.domain.reply import Delivery
 from chaosstudio.protocols.base import CallRequest, KnownReplies, ProtocolAdapter, Response
-from chaosstudio.protocols.mcp.discovery import entry_of
+from chaosstudio.protocols.mcp.discovery import SESSION_VERSIONS, SESSIONLESS_VERSION, entry_of
 
-SESSION_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-FIRST_SESSIONLESS_VERSION = "2026-07-28"
 INVALID_REQUEST, METHOD_NOT_FOUND = -32600, -32601
 _CAPABILITIES = {"capabilities": {"tools": {"listChanged": False}}}
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
@@ -85,7 +83,7 @@ class MockServer:
                 }
             # A client that can speak both eras must take the same one again, as faults differ.
             case "server/discover" if not self._was_recorded_in_a_session():
-                versions = [FIRST_SESSIONLESS_VERSION]
+                versions = [SESSIONLESS_VERSION]
                 return {"supportedVersions": versions, **_CAPABILITIES, **_UNCACHED}
             case "tools/list":
                 tools = [entry_of(tool) for tool in self.recording.tools]
