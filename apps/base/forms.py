@@ -3,6 +3,8 @@
 An input is named by the path that a validation error uses, so each error finds its input.
 """
 
+import hashlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,11 +17,14 @@ from django.http import HttpRequest
 from django.utils.html import escape
 from pydantic import BaseModel
 
-from apps.base.errors import Refused
+from apps.base.errors import Conflict, Refused
 from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.jsondata import Json
 
 Row = dict[str, str]
+
+OPENED_VERSION, REPLACED_VERSION = "opened_version", "replaced_version"
+"""The inputs of `parts/version.html`."""
 
 
 @dataclass
@@ -29,6 +34,8 @@ class FormState:
     values: Row = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     had_a_file: bool = False
+    newer_version: str = ""
+    """Set once a save is refused because someone else saved first."""
 
     @classmethod
     def posted(cls, request: HttpRequest) -> "FormState":
@@ -62,6 +69,25 @@ class FormState:
         for index, row in enumerate(rows):
             self.values |= {f"{name}[{index}].{key}": text for key, text in row.items()}
 
+    def versioned(self) -> "FormState":
+        """Return this form of saved values with their digest, which comes back with a save."""
+        digest = hashlib.sha256(json.dumps(self.values, sort_keys=True).encode()).hexdigest()
+        return FormState({**self.values, OPENED_VERSION: digest[:20]})
+
+    def require_unchanged(self, saved: "FormState") -> None:
+        """Raise Conflict if `saved` is not what this form opened with, unless it is to be replaced.
+
+        As with `If-Match`, a request that names no version is not checked.
+        """
+        version = saved.versioned()[OPENED_VERSION]
+        if self.get(OPENED_VERSION) in ("", version) or self.get(REPLACED_VERSION) == version:
+            return
+        self.newer_version = version
+        differing = [_in_words(name) for name in saved.values if saved.get(name) != self.get(name)]
+        shown = differing[:5] + [f"{len(differing) - 5} more"] * (len(differing) > 5)
+        where = f" It differs from yours in: {'; '.join(shown)}." if shown else ""
+        raise Conflict(f"A newer version was saved while this page was open.{where}")
+
     @contextmanager
     def catch_errors(self) -> Iterator[None]:
         """Catch a refusal or a validation error in the block, for the form to show."""
@@ -74,7 +100,7 @@ class FormState:
 
     @property
     def status(self) -> int:
-        return 422 if self.errors else 200
+        return 409 if self.newer_version else 422 if self.errors else 200
 
     @property
     def problems(self) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Rendering a page, and the page for a request that failed."""
 
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -29,8 +30,17 @@ def render(
     return HttpResponse(storable(render_to_string(template, context, request)), status=status)
 
 
-def paginate(request: HttpRequest, rows: QuerySet[Any, Row], size: int = 25) -> "Page[Row]":
-    return Paginator(rows, size).get_page(request.GET.get("page"))
+def paginate(
+    request: HttpRequest,
+    rows: QuerySet[Any, Row] | Sequence[Row],
+    size: int = 25,
+    parameter: str = "page",
+) -> "Page[Row]":
+    """Return the page of rows that the query asks for. `parts/pages.html` leads to the others.
+
+    Each further list on one page needs a `parameter` of its own, here and in that template.
+    """
+    return Paginator(rows, size).get_page(request.GET.get(parameter))
 
 
 def failure_page(request: HttpRequest, status: int, message: str) -> HttpResponse:

@@ -3,7 +3,7 @@
 import textwrap
 from contextlib import suppress
 
-from apps.base.forms import FormState, Row
+from apps.base.forms import OPENED_VERSION, FormState, Row
 from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import ABSENT, Json, dump_json, json_or_absent
 from chaosstudio.data.yaml_text import ConfigError, YamlText
@@ -43,7 +43,8 @@ def from_pasted_yaml(form: FormState) -> FormState:
         text = YamlText(textwrap.dedent(form.values.get("yaml", "")))
         if isinstance(text.data, list) and len(text.data) == 1:
             [text.data] = text.data
-        return form_of(text.as_a(PastedProfile), form.get("scenario"))
+        pasted = form_of(text.as_a(PastedProfile), form.get("scenario"))
+        return FormState(pasted.values | form.filled(OPENED_VERSION))
     except ConfigError as mistakes:
         form.errors["yaml"] = str(mistakes)
         return form

@@ -14,6 +14,7 @@ from apps.runs import suggestions
 from apps.runs.models import Run
 from apps.runs.previews import FaultPreviews
 from apps.scenarios.models import Scenario, require_chosen
+from apps.workspaces.editing import saving
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.faults.profile import profile_yaml
@@ -29,12 +30,16 @@ def edit_profile(request: MemberRequest, profile: Profile) -> HttpResponse:
     return _builder(request, profile)
 
 
+def _form_of(profile: Profile) -> FormState:
+    return forms.form_of(profile.spec, profile.scenario_id)
+
+
 def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
     scenarios = [(profile.scenario_id, profile.scenario.name)] if profile else Scenario.choices()
     if request.method == "POST":
         form = FormState.posted(request)
     elif profile:
-        form = forms.form_of(profile.spec, profile.scenario_id)
+        form = _form_of(profile).versioned()
     else:
         newest = str(scenarios[0][0]) if scenarios else ""
         form = forms.new_draft(request.GET.get("scenario", newest))
@@ -44,7 +49,8 @@ def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
         with form.catch_errors():
             scenario, spec = require_chosen(scenario), forms.spec_of(form)
             if profile:
-                saved = services.change_profile(profile=profile, spec=spec)
+                with saving(form, profile, _form_of):
+                    saved = services.change_profile(profile=profile, spec=spec)
             else:
                 saved = services.create_profile(scenario=scenario, spec=spec)
             messages.success(request, f"'{saved}' is saved.")

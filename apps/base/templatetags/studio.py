@@ -71,6 +71,15 @@ def nav(context: template.Context, label: str, route: str, section: str = "") ->
 
 
 @register.simple_tag(takes_context=True)
+def page_url(context: template.Context, parameter: str, number: int) -> str:
+    """This page's query, with one of its lists turned to another page."""
+    query = context["request"].GET.copy()
+    query.pop("event", None)
+    query[parameter or "page"] = number
+    return f"?{query.urlencode()}"
+
+
+@register.simple_tag(takes_context=True)
 def guard(context: template.Context) -> str:
     """A form's hidden inputs: the CSRF token, and its workspace, since tabs may differ in that."""
     request = context["request"]
