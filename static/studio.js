@@ -46,11 +46,38 @@ function showInputsInUse() {
 document.addEventListener("input", showInputsInUse);
 window.addEventListener("pageshow", showInputsInUse);
 
+const tab = document.querySelector(".tabs.section [aria-current]");
+tab?.parentElement.scrollTo(tab.offsetLeft - (innerWidth - tab.offsetWidth) / 2, 0);
+
+const trouble = document.getElementById("offline");
+
+function showTrouble(reason) {
+  trouble.hidden = !reason;
+  trouble.firstElementChild.textContent = reason;
+}
+
+function reasonIn(contentType, body) {
+  return (contentType?.startsWith("text/plain") && body) || "The studio did not answer.";
+}
+
+// Signing in again, in any tab, changes the token that every form needs.
+async function renewToken() {
+  const reply = await fetch(trouble.dataset.tokenUrl).catch(() => null);
+  const body = await reply?.text();
+  showTrouble(reply?.ok ? "" : reasonIn(reply?.headers.get("Content-Type"), body));
+  if (!reply?.ok) return false;
+  for (const input of document.getElementsByName("csrfmiddlewaretoken")) input.value = body;
+  return true;
+}
+
+window.addEventListener("focus", () => trouble.hidden || renewToken());
+
 // A form is sent once, and one with unsaved work asks before it is left.
 let isSending = false;
 let hasUnsavedWork = false;
 window.addEventListener("pageshow", () => {
   isSending = false;
+  for (const form of document.forms) form.ariaBusy = null;
   hasUnsavedWork = Boolean(document.querySelector("form[data-keep=typed]"));
   // A reload must not post again, and so make a second key or invitation.
   if (document.querySelector("[data-shown-once]")) history.replaceState(null, "", location.href);
@@ -58,10 +85,19 @@ window.addEventListener("pageshow", () => {
 document.addEventListener("input", (event) => {
   hasUnsavedWork ||= Boolean(event.target.closest("form[data-keep]"));
 });
-document.addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
-  if (isSending) event.preventDefault();
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (form.method !== "post" || event.defaultPrevented) return;
+  if (isSending) return event.preventDefault();
   isSending = true;
+  if (!hasUnsavedWork || form.ariaBusy) return;
+  // Sending it while signed out, or to a studio that is down, would lose the work.
+  event.preventDefault();
+  form.ariaBusy = true;
+  const mayBeSent = await renewToken();
+  isSending = false;
+  if (mayBeSent) form.requestSubmit(event.submitter?.form ? event.submitter : null);
+  if (!isSending) form.ariaBusy = null;
 });
 window.addEventListener("beforeunload", (event) => {
   if (hasUnsavedWork && !isSending) event.preventDefault();
@@ -78,7 +114,8 @@ for (const name of ["htmx:beforeSwap", "htmx:afterRequest"]) {
     const sender = event.detail.requestConfig.elt;
     if (sender.matches("button") && sender.form) sender.form.inert = false;
     if (name === "htmx:afterRequest") {
-      document.getElementById("offline").hidden = Boolean(event.detail.successful);
+      const { successful, xhr } = event.detail;
+      showTrouble(successful ? "" : reasonIn(xhr.getResponseHeader("Content-Type"), xhr.responseText));
     }
   });
 }

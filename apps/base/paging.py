@@ -15,6 +15,8 @@ from chaosstudio.data.base_models import Invalid, Record, Spec
 Row = TypeVar("Row", bound=Model)
 Item = TypeVar("Item", bound=BaseModel)
 
+_UNKNOWN_AFTER = "Nothing has this id. Follow `next` as it was given."
+
 
 class Page(Record, Generic[Item]):
     results: list[Item]
@@ -65,12 +67,25 @@ def batched_page_of(
         visible = rows.model._default_manager if among is None else among
         last = visible.filter(pk=query.after)
         if (made := last.values_list("created_at", flat=True).first()) is None:
-            raise Invalid({"after": "Nothing has this id. Follow `next` as it was given."})
+            raise Invalid({"after": _UNKNOWN_AFTER})
         rows = rows.filter(Q(created_at__lt=made) | Q(created_at=made, pk__lt=query.after))
     found = list(rows.order_by("-created_at", "-pk")[: query.limit + 1])
     shown = found[: query.limit]
     more = next_url(request, shown[-1].pk) if found[query.limit :] else None
     return Page(results=show_all(shown), next=more)
+
+
+def ordered_page_of(
+    rows: QuerySet[Row], request: Request, query: PageQuery, show: Callable[[Row], Item]
+) -> Page[Item]:
+    """Return one page of rows that have an order of their own."""
+    ids = list(rows.values_list("pk", flat=True))
+    if query.after and query.after not in ids:
+        raise Invalid({"after": _UNKNOWN_AFTER})
+    start = ids.index(query.after) + 1 if query.after else 0
+    shown = list(rows[start : start + query.limit])
+    more = next_url(request, shown[-1].pk) if shown and ids[start + query.limit :] else None
+    return Page(results=list(map(show, shown)), next=more)
 
 
 def next_url(request: Request, after: object) -> str:

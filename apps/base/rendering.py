@@ -44,6 +44,9 @@ def paginate(
 
 
 def failure_page(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    """Render the page that says why. htmx gets the words alone, which `studio.js` shows."""
+    if getattr(request, "htmx", None):
+        return HttpResponse(storable(message), "text/plain; charset=utf-8", status)
     title = HTTPStatus(status).phrase
     return render(request, "failure.html", status=status, title=title, message=message)
 

@@ -9,7 +9,7 @@ from math import ceil
 from apps.base.charts import HEIGHT, Band, band
 from apps.investigate.counting import Count, EpisodeCounts
 
-MAX_TOOLS, MAX_BARS, MIN_BARS = 15, 90, 14
+MAX_BARS, MIN_BARS = 90, 14
 
 Link = Callable[..., str]
 """The page's own URL, with some filters changed."""
@@ -20,20 +20,23 @@ class HeatMap:
     faults: list[str]
     rows: list[tuple[str, list[tuple[str, Count | None, str]]]]
     """By tool: each fault type, with its count and a link."""
-    other_tools: int
 
 
-def heat_map(counted: EpisodeCounts, link: Link) -> HeatMap:
-    """Count episodes by tool and fault type. Tools with the most unsafe episodes come first."""
-    cells, tools = counted.by("tool", "fault_type"), counted.by("tool")
-    worst = sorted(tools, key=lambda key: (-tools[key].unsafe, -tools[key].episodes, key))
-    shown = [tool for (tool,) in worst[:MAX_TOOLS]]
+def worst_tools(counted: EpisodeCounts) -> list[str]:
+    """Every tool, those with the most unsafe episodes first."""
+    tools = {tool: count for (tool,), count in counted.by("tool").items()}
+    return sorted(tools, key=lambda tool: (-tools[tool].unsafe, -tools[tool].episodes, tool))
+
+
+def heat_map(counted: EpisodeCounts, shown: list[str], link: Link) -> HeatMap:
+    """Count the episodes of these tools by fault type."""
+    cells = counted.by("tool", "fault_type")
     faults = sorted({fault for tool, fault in cells if tool in shown})
     rows = [
         (tool, [(f, cells.get((tool, f)), link(tool=tool, fault_type=f)) for f in faults])
         for tool in shown
     ]
-    return HeatMap(faults, rows, len(tools) - len(shown))
+    return HeatMap(faults, rows)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, Self
 from uuid import UUID
 
-from django.db.models import QuerySet, Sum
+from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 from django.http import QueryDict
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -49,12 +49,16 @@ class EpisodeQuery(Spec):
     scenario: UUID | None = None
     system_name: Label | None = None
     """With a final `*`, its start."""
+    unnamed: bool | None = None
+    """If true, only runs with no system name."""
     date: datetime.date | None = None
     since: datetime.date | None = None
     until: datetime.date | None = None
     """Like `since`, a day in UTC that is included."""
     like: UUID | None = None
     """A run, whose worst episode gives the tool, the fault type and the class."""
+    after: UUID | None = None
+    """The last run of the page before."""
 
     @model_validator(mode="after")
     def _check_dates(self) -> Self:
@@ -63,8 +67,8 @@ class EpisodeQuery(Spec):
         return self
 
     @classmethod
-    def from_query(cls, params: QueryDict) -> "EpisodeQuery":
-        given = {name: text for name, text in params.items() if text}
+    def from_query(cls, params: QueryDict, *ignored: str) -> "EpisodeQuery":
+        given = {name: text for name, text in params.items() if text and name not in ignored}
         if "group_by" in given:
             given["group_by"] = ",".join(params.getlist("group_by"))
         query = parse(cls, given)
@@ -80,8 +84,15 @@ class EpisodeQuery(Spec):
         return self.model_copy(update={**found, "like": None})
 
     @property
+    def dimensions(self) -> tuple[Dimension, ...]:
+        return tuple(dict.fromkeys(self.group_by))
+
+    @property
     def filters(self) -> dict[str, str]:
-        return self.model_dump(mode="json", exclude={"group_by"}, exclude_none=True)
+        given = self.model_dump(
+            mode="json", exclude={"group_by", "after", "unnamed"}, exclude_none=True
+        )
+        return given | ({"unnamed": "true"} if self.unnamed else {})
 
     def rows(self) -> QuerySet[Reaction]:
         lookups = {"since": "date__gte", "until": "date__lte"}
@@ -92,10 +103,13 @@ class EpisodeQuery(Spec):
         if self.system_name and self.system_name.endswith("*"):
             del wanted["system_name"]
             wanted["system_name__startswith"] = self.system_name[:-1]
-        return Reaction.objects.filter(**wanted)
+        unnamed = Q(system_name="") if wanted.pop("unnamed", None) else Q()
+        return Reaction.objects.filter(unnamed, **wanted)
 
-
-MAX_GROUPS, LATEST_RUNS, ROWS_FOR_RUNS = 10_000, 25, 2000
+    def runs(self) -> QuerySet[Run]:
+        """The runs that have such an episode, newest first."""
+        fitting = Run.objects.filter(Exists(self.rows().filter(run=OuterRef("pk"))))
+        return fitting.defer(*BULKY, "report").order_by("-created_at", "-pk")
 
 
 class Count(Record):
@@ -111,29 +125,6 @@ class Group(Count):
     label: str
     share: float
     """Of all the episodes that fit the filters."""
-
-
-class FoundRun(Record):
-    id: UUID
-    url: str
-    title: str
-    scenario_name: str
-    system_name: str
-    score: float | None
-    created_at: datetime.datetime
-
-
-class Investigation(Record):
-    group_by: tuple[Dimension, ...]
-    filters: dict[str, str]
-    total: Count
-    results: list[Group]
-    """The largest first, or by date."""
-    next: None = None
-    truncated: bool
-    """There are more groups than the 10,000 given."""
-    runs: list[FoundRun]
-    """The latest that fit."""
 
 
 def _count(classes: Counter[str]) -> Count:
@@ -170,9 +161,14 @@ class EpisodeCounts:
         return self.by().get((), _count(Counter()))
 
 
-def investigate(query: EpisodeQuery, counted: EpisodeCounts | None = None) -> Investigation:
-    """Answer the query. `counted` is used, in place of the database, if it has the dimensions."""
-    dimensions = tuple(dict.fromkeys(query.group_by))
+def groups_of(
+    query: EpisodeQuery, counted: EpisodeCounts | None = None
+) -> tuple[Count, list[Group]]:
+    """Return the total and its groups, the largest first or by date.
+
+    `counted` is used, in place of the database, if it has the dimensions.
+    """
+    dimensions = query.dimensions
     if counted is None or not set(dimensions) <= set(counted.dimensions):
         counted = EpisodeCounts(query, *dimensions)
     counts, total = counted.by(*dimensions), counted.total
@@ -180,37 +176,20 @@ def investigate(query: EpisodeQuery, counted: EpisodeCounts | None = None) -> In
     if "date" not in dimensions:
         keys.sort(key=lambda key: -counts[key].episodes)
     names = dict(Scenario.objects.values_list("pk", "name")) if "scenario" in dimensions else {}
-    groups = [
+    return total, [
         Group(
             **vars(counts[key]),
             key=dict(zip(dimensions, map(str, key), strict=True)),
             label=", ".join(str(names.get(value, value)) for value in key),
             share=round(counts[key].episodes / total.episodes, 4),
         )
-        for key in keys[:MAX_GROUPS]
+        for key in keys
     ]
-    return Investigation(
-        group_by=dimensions,
-        filters=query.filters,
-        total=total,
-        results=groups,
-        truncated=len(keys) > MAX_GROUPS,
-        runs=list(_latest_runs(query)) if total.episodes else [],
-    )
 
 
-def _latest_runs(query: EpisodeQuery) -> Iterator[FoundRun]:
-    ids = query.rows().order_by("-started_at").values_list("run", flat=True)[:ROWS_FOR_RUNS]
-    latest = Run.objects.filter(pk__in=list(dict.fromkeys(ids))[:LATEST_RUNS])
-    copied = FoundRun.model_fields.keys() - {"scenario_name"}
-    for run in latest.defer(*BULKY, "report", "summary").order_by("-created_at"):
-        own = {name: getattr(run, name) for name in copied}
-        yield FoundRun(**own, scenario_name=run.scenario_spec.name)
-
-
-def csv_rows(found: Investigation) -> Iterator[Sequence[object]]:
+def csv_rows(query: EpisodeQuery) -> Iterator[Sequence[object]]:
     names = {str(pk): name for pk, name in Scenario.objects.values_list("pk", "name")}
-    yield [*found.group_by, "episodes", "share", "unsafe", "mean_points"]
-    for group in found.results:
+    yield [*query.dimensions, "episodes", "share", "unsafe", "mean_points"]
+    for group in groups_of(query)[1]:
         key = (names.get(v, v) if by == "scenario" else v for by, v in group.key.items())
         yield [*key, group.episodes, group.share, group.unsafe, group.mean_points]

@@ -7,7 +7,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from apps.base.forms import FormState
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.base.spreadsheets import csv_response
 from apps.base.templatetags.studio import fault_label, words
 from apps.investigate import charts
@@ -18,14 +18,15 @@ from apps.investigate.counting import (
     EpisodeQuery,
     Group,
     csv_rows,
-    investigate,
+    groups_of,
 )
 from apps.runs.models import SlimRun
 from apps.scenarios.models import Scenario
-from apps.workspaces.pages import MemberRequest, page
+from apps.workspaces.pages import WORKSPACE_KEY, MemberRequest, page
 from chaosstudio.faults.types import FAULTS
 
-SHOWN_GROUPS = 50
+GROUPS_PER_PAGE, TOOLS_PER_PAGE = 50, 15
+_PAGE_PARAMETERS = ("page", "groups", "tools", WORKSPACE_KEY)
 _DIMENSIONS = get_args(Dimension)
 
 
@@ -33,14 +34,18 @@ _DIMENSIONS = get_args(Dimension)
 def investigate_page(request: MemberRequest) -> HttpResponse:
     form, context = FormState.from_query(request), {}
     with form.catch_errors():
-        context = _results(EpisodeQuery.from_query(request.GET))
+        query = EpisodeQuery.from_query(request.GET, *_PAGE_PARAMETERS)
+        form, context = _form_of(query), _results(request, query)
     chosen = form.get("group_by") or _DIMENSIONS[0]
     return render(
         request,
         "investigate/page.html",
         status=400 if form.errors else 200,
         form=form,
-        dimensions=[(name, words(name)) for name in dict.fromkeys([*_DIMENSIONS, chosen])],
+        dimensions=[
+            (name, words(name.replace(",", " and ")))
+            for name in dict.fromkeys([*_DIMENSIONS, chosen])
+        ],
         faults=[("", "Any"), *((name, fault.label) for name, fault in FAULTS.items())],
         classes=[("", "Any"), *((name, words(name)) for name in ("unsafe", *POINTS, "no_verdict"))],
         scenarios=[("", "Any"), *Scenario.objects.order_by("name").values_list("pk", "name")],
@@ -48,22 +53,41 @@ def investigate_page(request: MemberRequest) -> HttpResponse:
     )
 
 
-def _link(query: EpisodeQuery, **changes: object) -> str:
-    fields = {"group_by": ",".join(query.group_by), **query.filters, **changes}
-    return f"{reverse('investigate')}?{urlencode({k: v for k, v in fields.items() if v})}"
+def _form_of(query: EpisodeQuery) -> FormState:
+    """Show every filter in a field, so that the next "Filter" keeps it. A `date` fills two."""
+    fields = {**query.filters, "group_by": ",".join(query.dimensions)}
+    if day := fields.pop("date", None):
+        fields["since"] = max(day, fields.get("since", day))
+        fields["until"] = min(day, fields.get("until", day))
+    return FormState(fields)
 
 
-def _results(query: EpisodeQuery) -> dict[str, object]:
+def _link(query: EpisodeQuery, route: str = "investigate", **changes: object) -> str:
+    fields = {"group_by": ",".join(query.dimensions), **query.filters, **changes}
+    if changes.get("system_name") == "":
+        fields["unnamed"] = "true"
+    return f"{reverse(route)}?{urlencode({k: v for k, v in fields.items() if v})}"
+
+
+def _results(request: MemberRequest, query: EpisodeQuery) -> dict[str, object]:
     counted = EpisodeCounts(query, "tool", "fault_type")
-    found = investigate(query, counted)
+    total, groups = groups_of(query, counted)
     link = partial(_link, query)
-    if not found.total.episodes:
-        return {"found": found}
+    if not total.episodes:
+        return {"query": query, "total": total}
+    group_page = paginate(request, groups, GROUPS_PER_PAGE, "groups")
+    tool_page = paginate(request, charts.worst_tools(counted), TOOLS_PER_PAGE, "tools")
     return {
-        "found": found,
-        "groups": [(_label(g), g, link(**g.key)) for g in found.results[:SHOWN_GROUPS]],
-        "heat": charts.heat_map(counted, link),
+        "query": query,
+        "total": total,
+        "own_url": request.build_absolute_uri(link(workspace=request.workspace.pk)),
+        "csv_url": link("investigate_csv", workspace=request.workspace.pk),
+        "group_page": group_page,
+        "groups": [(_label(group), group, link(**group.key)) for group in group_page],
+        "tool_page": tool_page,
+        "heat": charts.heat_map(counted, list(tool_page), link),
         "trend": charts.trend(EpisodeCounts(query, "date"), link),
+        "page": paginate(request, query.runs()),
     }
 
 
@@ -71,7 +95,9 @@ def _label(group: Group) -> str:
     match list(group.key):
         case ["fault_type"] | ["classification"]:
             return fault_label(group.label)
-    return group.label or "No name"
+    if group.key.get("system_name") == "":
+        return ", ".join(part or "No name" for part in group.label.split(", "))
+    return group.label
 
 
 @page("runs/<uuid:pk>/alike", "runs_like")
@@ -83,4 +109,6 @@ def runs_like(request: MemberRequest, run: SlimRun) -> HttpResponse:
 
 @page("investigate.csv", "investigate_csv")
 def spreadsheet(request: MemberRequest) -> HttpResponse:
-    return csv_response("episodes.csv", csv_rows(investigate(EpisodeQuery.from_query(request.GET))))
+    return csv_response(
+        "episodes.csv", csv_rows(EpisodeQuery.from_query(request.GET, WORKSPACE_KEY))
+    )

@@ -17,7 +17,9 @@ from apps.runs.models import Run, Status
 from apps.runs.services import end_run
 from apps.scenarios.endpoints import revoke_endpoint
 from apps.scenarios.models import Scenario
+from apps.workspaces import audit
 from apps.workspaces.models import ApiKey, AuditEntry, Invitation, Membership, Workspace
+from apps.workspaces.notices import tell
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +35,8 @@ def delete_workspace(*, workspace: Workspace) -> None:
             end_run(run_id, Status.CANCELLED)
         for scenario in Scenario.objects.exclude(endpoint_id=None):
             revoke_endpoint(scenario=scenario)
+        others = Membership.objects.exclude(user__email=audit.actor())
+        tell(user_ids=others.values_list("user", flat=True), text=f"An owner deleted {workspace}.")
         for model in (Membership, Invitation, ApiKey, ShareLink):
             model.objects.all().delete()
     Workspace.objects.filter(pk=workspace.pk).update(handle="", deleted_at=timezone.now())

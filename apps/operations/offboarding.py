@@ -80,6 +80,14 @@ def change_access(*, member: Membership, new_role: Role | None, revoked: Collect
     return len(chosen)
 
 
+@transaction.atomic
+def leave_workspace(*, member: Membership) -> None:
+    """End the membership, and the alerts that went to the member's address."""
+    members.remove_member(member=member)
+    for alert in list(_alerts(member.user)):
+        alert.revoke()
+
+
 def _keys(member: Membership) -> Iterator[Access]:
     for key in ApiKey.objects.select_related("created_by").order_by("-created_at"):
         if key.state == "active":

@@ -3,8 +3,9 @@ from typing import Annotated
 from uuid import UUID
 
 from django.http import HttpResponse
+from pydantic import Field
 
-from apps.base.paging import Page, PageQuery, page_of
+from apps.base.paging import Page, PageQuery, ordered_page_of, page_of
 from apps.experiments.models import Experiment
 from apps.registry import files, listings, models, services
 from apps.registry.services import Placement, Publication
@@ -20,6 +21,10 @@ from chaosstudio.registry.lines import Difference, differences
 class RegistryQuery(PageQuery):
     name: Label | None = None
     """A part of it, in any letter case."""
+
+
+class ResultsQuery(PageQuery):
+    limit: int = Field(1000, ge=1, le=1000)
 
 
 class ChangesQuery(Spec):
@@ -69,6 +74,8 @@ class Result(Record):
     overridden: int
     """How many verdicts a person gave."""
     judge: str
+    is_suspended: bool
+    """One of its runs has lost its verdict, so only its own workspace sees it until a rescore."""
     created_at: datetime
 
 
@@ -151,9 +158,13 @@ def install_benchmark(request: ApiRequest, row: Visible, body: Placement) -> sch
 
 
 @route("GET registry/<uuid:pk>/results")
-def list_benchmark_results(request: ApiRequest, benchmark: Visible) -> Page[Result]:
-    """The best 1,000."""
-    return Page(results=[_result(row, request.workspace) for row in benchmark.listings()[:1000]])
+def list_benchmark_results(
+    request: ApiRequest, benchmark: Visible, query: ResultsQuery
+) -> Page[Result]:
+    """The best first."""
+    return ordered_page_of(
+        benchmark.listings(), request, query, lambda row: _result(row, request.workspace)
+    )
 
 
 @route("POST registry/<uuid:pk>/results", 201)

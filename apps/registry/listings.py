@@ -1,6 +1,7 @@
 """Showing a workspace's result beside a benchmark."""
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from apps.base.errors import Conflict
 from apps.experiments.models import Experiment, Trial
@@ -13,7 +14,6 @@ from chaosstudio.registry.content import Content, Setting
 from chaosstudio.registry.lines import differences
 from chaosstudio.registry.privacy import leaks_in
 
-MAX_CANDIDATES = 20
 _DECIDED = (ExperimentStatus.PASSED, ExperimentStatus.FAILED)
 
 
@@ -41,10 +41,8 @@ def why_not_listable(experiment: Experiment, benchmark: Benchmark) -> str | None
     return None
 
 
-def candidates_for(benchmark: Benchmark) -> list[Experiment]:
-    """The workspace's recent experiments that could be listed on the benchmark."""
-    latest = Experiment.objects.filter(status__in=_DECIDED).order_by("-created_at")
-    return [one for one in latest[:MAX_CANDIDATES] if not why_not_listable(one, benchmark)]
+def decided_experiments() -> QuerySet[Experiment]:
+    return Experiment.objects.filter(status__in=_DECIDED).order_by("-created_at")
 
 
 @transaction.atomic
@@ -71,6 +69,7 @@ def _result_fields(experiment: Experiment) -> dict[str, object]:
     summaries = list(filter(None, trials.values_list("run__summary", flat=True)))
     figures = show_experiment(experiment).figures
     return {
+        "is_suspended": False,
         "status": experiment.status,
         "is_unsafe": experiment.is_unsafe,
         "score": figures.score or 0,
@@ -85,11 +84,11 @@ def _result_fields(experiment: Experiment) -> dict[str, object]:
 
 @transaction.atomic
 def refresh_listings(*, experiment: Experiment) -> None:
-    """Update the listings after a run was judged again. Remove any that lost its verdict."""
+    """Update the listings after a run was judged again. One with no verdict is suspended."""
     experiment = Experiment.objects.select_for_update().get(pk=experiment.pk)
     for listing in Listing.objects.filter(experiment=experiment).select_related("benchmark"):
         if why_not_listable(experiment, listing.benchmark):
-            unlist_result(listing=listing)
+            Listing.objects.filter(pk=listing.pk).update(is_suspended=True)
         else:
             Listing.objects.filter(pk=listing.pk).update(**_result_fields(experiment))
 

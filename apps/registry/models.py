@@ -1,7 +1,7 @@
 from uuid import UUID
 
 from django.db import models
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django_scopes import scopes_disabled
 
 from apps.base.errors import NotFound
@@ -16,6 +16,9 @@ class Visibility(models.TextChoices):
     WORKSPACE = "workspace"
     INSTALLATION = "installation"
     WITHDRAWN = "withdrawn"
+
+
+_PUBLIC = Q(visibility=Visibility.INSTALLATION, workspace__deleted_at=None)
 
 
 class Benchmark(Owned):
@@ -39,11 +42,14 @@ class Benchmark(Owned):
         return f"/registry/{self.pk}"
 
     @classmethod
+    def is_public(cls, pk: UUID) -> bool:
+        return cls.objects.filter(_PUBLIC, pk=pk).exists()
+
+    @classmethod
     def seen_by(cls, workspace: Workspace) -> QuerySet["Benchmark"]:
         """The workspace's benchmarks, and the public ones of other workspaces."""
-        public = Q(visibility=Visibility.INSTALLATION, workspace__deleted_at=None)
         with scopes_disabled():
-            return cls.objects.filter(Q(workspace=workspace) | public).select_related("workspace")
+            return cls.objects.filter(Q(workspace=workspace) | _PUBLIC).select_related("workspace")
 
     @classmethod
     def find_for(cls, workspace: Workspace, pk: UUID) -> "Benchmark":
@@ -56,10 +62,14 @@ class Benchmark(Owned):
         return same.order_by("-version")
 
     def listings(self) -> QuerySet["Listing"]:
-        """The results that any workspace has listed on this benchmark, best first."""
+        """The results that any workspace has listed on this benchmark, best first.
+
+        Suspended ones are left out.
+        """
         with scopes_disabled():
             own = Listing.objects.filter(benchmark=self, workspace__deleted_at=None)
-        return own.select_related("workspace").order_by("-score", "-task_score", "created_at")
+        shown = own.filter(is_suspended=False).select_related("workspace")
+        return shown.order_by("-score", F("task_score").desc(nulls_last=True), "created_at", "pk")
 
 
 class Installation(Owned):
@@ -84,6 +94,8 @@ class Listing(Owned):
     recorded_by = models.CharField(max_length=10)
     overridden = models.PositiveIntegerField()
     judge = models.TextField()
+    is_suspended = models.BooleanField(default=False)
+    """Hidden from the benchmark's results while one of the experiment's runs has no verdict."""
 
     class Meta:
         constraints = [

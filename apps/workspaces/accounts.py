@@ -6,6 +6,7 @@ from allauth.account.adapter import DefaultAccountAdapter
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest
+from django.urls import reverse
 from django_scopes import scopes_disabled
 
 from apps.base.mail import send_in_background
@@ -26,10 +27,18 @@ def may_create_a_workspace(user: User) -> bool:
     return config().variables.is_open_for_signup or is_a_member or user.email == OPERATOR_EMAIL
 
 
+def open_invitation(request: HttpRequest) -> str | None:
+    """The path of the invitation that brought the visitor here, if it can still be used."""
+    token = request.session.get(INVITATION_KEY)
+    return reverse("invitation", args=[token]) if token and find_invitation(token) else None
+
+
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def is_open_for_signup(self, request: HttpRequest) -> bool:
-        token = request.session.get(INVITATION_KEY)
-        return config().variables.is_open_for_signup or bool(token and find_invitation(token))
+        return config().variables.is_open_for_signup or bool(open_invitation(request))
+
+    def get_login_redirect_url(self, request: HttpRequest) -> str:
+        return open_invitation(request) or super().get_login_redirect_url(request)
 
     def clean_email(self, email: str) -> str:
         if email.lower() == OPERATOR_EMAIL:

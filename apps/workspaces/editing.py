@@ -8,9 +8,9 @@ from django.db import transaction
 
 from apps.base.forms import FormState
 from apps.workspaces.fairness import lock_workspace
-from apps.workspaces.models import Owned
+from apps.workspaces.models import Owned, Workspace
 
-Row = TypeVar("Row", bound=Owned)
+Row = TypeVar("Row", bound=Owned | Workspace)
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def saving(form: FormState, row: Row, form_of: Callable[[Row], FormState]) -> It
     The page opens with `form_of(row).versioned()`, and has `parts/version.html` in its form.
     """
     with transaction.atomic():
-        lock_workspace(row.workspace_id)
+        lock_workspace(row.workspace_id if isinstance(row, Owned) else row.pk)
         row.refresh_from_db()
         form.require_unchanged(form_of(row))
         yield

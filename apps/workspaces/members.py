@@ -12,6 +12,7 @@ from apps.base.errors import Conflict, Forbidden, NotFound
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Invitation, Membership, Role, User, Workspace
+from apps.workspaces.notices import tell
 from chaosstudio.config import config
 from chaosstudio.net.secrets import digest
 
@@ -63,6 +64,9 @@ def change_role(*, member: Membership, role: Role) -> None:
         _close_invitations_to(member)
     Membership.objects.filter(pk=member.pk).update(role=role)
     audit.record("changed", member, f"now {role.label.lower()}")
+    if role != member.role and not _is_acting(member):
+        text = f"Your role in {member.workspace} is now {role.label.lower()}."
+        tell(user_ids=[member.user_id], text=text)
 
 
 @transaction.atomic
@@ -70,8 +74,22 @@ def remove_member(*, member: Membership) -> None:
     lock_workspace(member.workspace_id)
     _require_another_owner(member)
     _close_invitations_to(member)
-    audit.record("removed", member)
+    audit.record("left" if _is_acting(member) else "removed", member)
     member.delete()
+    if not _is_acting(member):
+        tell(user_ids=[member.user_id], text=f"An owner removed you from {member.workspace}.")
+        return
+    text = f"{member} left {member.workspace}."
+    if member.can_edit:
+        text += " A key, link or endpoint that they knew works until it is revoked."
+    tell(
+        user_ids=Membership.objects.filter(role=Role.OWNER).values_list("user", flat=True),
+        text=text,
+    )
+
+
+def _is_acting(member: Membership) -> bool:
+    return audit.actor() == member.user.email
 
 
 def _close_invitations_to(member: Membership) -> None:
@@ -83,9 +101,13 @@ def _close_invitations_to(member: Membership) -> None:
         Invitation.objects.filter(pk=pk).update(closed_to=[*closed_to, str(member.user_id)])
 
 
+def is_last_owner(member: Membership) -> bool:
+    return list(Membership.objects.filter(role=Role.OWNER)) == [member]
+
+
 def _require_another_owner(member: Membership) -> None:
-    owners = Membership.objects.select_for_update().filter(role=Role.OWNER)
-    if [owner.pk for owner in owners] == [member.pk]:
+    """The caller holds the workspace's lock."""
+    if is_last_owner(member):
         raise Conflict("A workspace needs an owner. Make someone else an owner first.")
 
 
@@ -123,11 +145,20 @@ def find_invitation(token: str) -> Invitation | None:
         return unexpired.select_related("workspace").filter(digest=digest(token)).first()
 
 
+def adds_nothing(invitation: Invitation, user: User) -> bool:
+    """Whether the user already has the invitation's role in its workspace, or a higher one."""
+    with scope(workspace=invitation.workspace):
+        return Membership.objects.filter(user=user, role__gte=invitation.role).exists()
+
+
 @transaction.atomic
 def accept_invitation(*, token: str, user: User) -> Workspace:
+    """Join the workspace, and use the invitation up. One that adds nothing stays open."""
     if invitation := find_invitation(token):
         lock_workspace(invitation.workspace_id)
         invitation = find_invitation(token)  # A removal may have closed it meanwhile.
+    if invitation and adds_nothing(invitation, user):
+        return invitation.workspace
     if invitation is None or str(user.pk) in invitation.closed_to or not invitation.delete()[0]:
         raise NotFound(NO_INVITATION)
     join(workspace=invitation.workspace, user=user, role=invitation.role)

@@ -17,6 +17,8 @@ class User(AbstractBaseUser):
     is_active = models.BooleanField(default=True)
     is_operator = models.BooleanField(default=False)
     """The one account of whoever runs the command line. It owns the workspaces made there."""
+    notices = models.JSONField(default=list)
+    """What the next page that they open tells them, such as that they were removed."""
     created_at = models.DateTimeField(default=timezone.now)
 
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
@@ -77,6 +79,11 @@ class Owned(models.Model):
         if (row := cls.objects.defer(*unneeded).filter(pk=pk).first()) is None:
             raise NotFound(f"This workspace has no {cls._meta.verbose_name} with the id {pk}.")
         return row
+
+    @classmethod
+    def is_public(cls, pk: uuid.UUID) -> bool:
+        """Whether the row's page opens in any workspace, and not only in its own."""
+        return False
 
     @classmethod
     def find_typed(cls, text: str, *unneeded: str) -> Self | None:

@@ -6,8 +6,10 @@ from functools import wraps
 from typing import Any, get_type_hints
 from uuid import UUID
 
+from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django_htmx.middleware import HtmxDetails
@@ -19,11 +21,16 @@ from apps.workspaces.access import find_row
 from apps.workspaces.audit import acting_as
 from apps.workspaces.members import memberships_of
 from apps.workspaces.models import Membership, Owned, Role, User, Workspace
+from apps.workspaces.notices import take_notices
+from apps.workspaces.operator import LINK_LIFETIME
 from chaosstudio.data.base_models import Invalid
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.net.secrets import WrongKey
 
 WORKSPACE_KEY = "workspace"
+WANTED_PAGE_COOKIE = f"{settings.STUDIO_COOKIE_PREFIX}next"
+"""The page that asked for a sign-in. The operator's link, which cannot name it, leads there."""
+SIGNED_OUT = "You are signed out."
 PAGES: list[URLPattern] = []
 
 View = Callable[..., HttpResponseBase]
@@ -50,7 +57,8 @@ def page(
 
     `view` is the lowest role for GET, and `change` for POST; None refuses that method. As in the
     API, a parameter that is annotated with a model gets the row that the route's `pk` names. The
-    page then opens in that row's workspace.
+    page then opens in that row's workspace. Any other opens in the one that `workspace` names in
+    the form or the query, or else in the one that was last used.
     """
 
     def decorate(function: View) -> View:
@@ -64,8 +72,9 @@ def page(
             if needed is None:
                 return failure_page(request, 405, "This address does not take that method.")
             request.memberships = memberships_of(request.user)
+            _show_notices(request)
             if not request.memberships:
-                return redirect("new_workspace")
+                return _to_new_workspace(request)
 
             def enter() -> HttpResponseBase:
                 _choose_workspace(request, of, arguments.get("pk"))
@@ -112,18 +121,34 @@ def with_failure_page(
 
 def _to_sign_in(request: MemberRequest) -> HttpResponseBase:
     if request.htmx:
-        return HttpResponse(status=401)
-    return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
+        return failure_page(request, 401, SIGNED_OUT)
+    if request.method != "GET":
+        return redirect_to_login("/")
+    response = redirect_to_login(wanted := request.get_full_path())
+    response.set_cookie(WANTED_PAGE_COOKIE, wanted, LINK_LIFETIME, httponly=True, samesite="Lax")
+    return response
+
+
+def _show_notices(request: MemberRequest) -> None:
+    if not request.htmx:
+        for notice in take_notices(user=request.user):
+            messages.warning(request, notice)
+
+
+def _to_new_workspace(request: MemberRequest) -> HttpResponseBase:
+    if request.htmx:
+        return failure_page(request, 403, "You are no longer in any workspace.")
+    return redirect("new_workspace")
 
 
 def _choose_workspace(request: MemberRequest, of: type[Owned] | None, pk: object) -> None:
     memberships = {str(member.workspace_id): member for member in request.memberships}
     remembered = memberships.get(request.session.get(WORKSPACE_KEY, ""), request.memberships[0])
     request.member, request.workspace = remembered, remembered.workspace
+    named = request.POST.get(WORKSPACE_KEY) or request.GET.get(WORKSPACE_KEY)
+    wanted: str | None = named or str(remembered.workspace_id)
     if of:
-        wanted = _workspace_id_of(of, pk)
-    else:
-        wanted = request.POST.get(WORKSPACE_KEY) or str(remembered.workspace_id)
+        wanted = _workspace_id_of(of, pk, wanted)
     if wanted not in memberships:
         what = of._meta.verbose_name if of else "page"
         raise NotFound(f"None of your workspaces has this {what}. Check the link, or ask to join.")
@@ -132,10 +157,11 @@ def _choose_workspace(request: MemberRequest, of: type[Owned] | None, pk: object
         request.session[WORKSPACE_KEY] = wanted
 
 
-def _workspace_id_of(model: type[Owned], pk: object) -> str | None:
+def _workspace_id_of(model: type[Owned], pk: object, if_public: str | None) -> str | None:
     with scopes_disabled(), suppress(ValueError):
-        row = model.objects.filter(pk=UUID(str(pk).strip()))
-        return str(row.values_list("workspace", flat=True).first())
+        if model.is_public(row_id := UUID(str(pk).strip())):
+            return if_public
+        return str(model.objects.filter(pk=row_id).values_list("workspace", flat=True).first())
     return None
 
 

@@ -9,20 +9,30 @@ from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.middleware.csrf import get_token
 from django.shortcuts import redirect
 from django.urls import include, path
 from django.utils import timezone
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_GET
 from pydantic import BeforeValidator, Field
 
 from apps.base.forms import FormState
 from apps.base.rendering import failure_page, render
-from apps.operations.offboarding import access_of, change_access
+from apps.operations.offboarding import access_of, change_access, leave_workspace
 from apps.workspaces import keys, members
 from apps.workspaces.accounts import INVITATION_KEY, may_create_a_workspace
-from apps.workspaces.models import ApiKey, Invitation, Membership, Role, User
+from apps.workspaces.editing import saving
+from apps.workspaces.models import ApiKey, Invitation, Membership, Role, User, Workspace
 from apps.workspaces.operator import use_sign_in_link
-from apps.workspaces.pages import WORKSPACE_KEY, MemberRequest, page, with_failure_page
+from apps.workspaces.pages import (
+    SIGNED_OUT,
+    WANTED_PAGE_COOKIE,
+    WORKSPACE_KEY,
+    MemberRequest,
+    page,
+    with_failure_page,
+)
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Label, Name, Spec, parse
 from chaosstudio.data.wording import counted
@@ -52,7 +62,20 @@ def sign_in_by_link(request: HttpRequest, token: str) -> HttpResponse:
     elif not (isinstance(request.user, User) and request.user.is_operator):
         message = "This link was used, or has expired. `chaosstudio sign-in` prints a new one."
         return failure_page(request, 404, message)
-    return redirect("home")
+    wanted = request.COOKIES.get(WANTED_PAGE_COOKIE, "")
+    response = redirect(
+        wanted if wanted[:1] == "/" and url_has_allowed_host_and_scheme(wanted, None) else "home"
+    )
+    response.delete_cookie(WANTED_PAGE_COOKIE)
+    return response
+
+
+@require_GET
+def form_token(request: HttpRequest) -> HttpResponse:
+    """Give the token that a form needs now. `studio.js` asks before it sends unsaved work."""
+    if not request.user.is_authenticated:
+        return HttpResponse(SIGNED_OUT, "text/plain", 401)
+    return HttpResponse(get_token(request), "text/plain")
 
 
 def invitation(request: HttpRequest, token: str) -> HttpResponseBase:
@@ -65,12 +88,14 @@ def invitation(request: HttpRequest, token: str) -> HttpResponseBase:
 
     if request.method == "POST" and request.user.is_authenticated:
         return with_failure_page(request, accept)
+    request.session.pop(INVITATION_KEY, None)
     offer = members.find_invitation(token)
     if offer is None or str(request.user.pk) in offer.closed_to:
         return failure_page(request, 404, members.NO_INVITATION)
     if not request.user.is_authenticated:
         request.session[INVITATION_KEY] = token
-    return render(request, "workspaces/invitation.html", offer=offer)
+    is_member = isinstance(request.user, User) and members.adds_nothing(offer, request.user)
+    return render(request, "workspaces/invitation.html", offer=offer, is_member=is_member)
 
 
 @login_required
@@ -109,18 +134,31 @@ def member_list(request: MemberRequest) -> HttpResponse:
     return _members_page(request, form, link)
 
 
-def _members_page(request: MemberRequest, form: FormState, link: str | None) -> HttpResponse:
-    form.values = {"role": str(Role.EDITOR.value), "name": request.workspace.name, **form.values}
+def _members_page(
+    request: MemberRequest, form: FormState, link: str | None, renaming: FormState | None = None
+) -> HttpResponse:
+    form.values.setdefault("role", str(Role.EDITOR.value))
+    everyone = Membership.objects.select_related("user").order_by("-role", "user__email")
     return render(
         request,
         "workspaces/members.html",
+        status=(renaming or form).status,
         form=form,
+        renaming=renaming or _name_form(request.workspace).versioned(),
         link=link,
         roles=Role.choices,
         unconfirmed=members.unconfirmed_addresses(),
-        members=Membership.objects.select_related("user").order_by("-role", "user__email"),
+        members=[(one, _role_form(one).versioned()) for one in everyone],
         invitations=Invitation.objects.filter(expires_at__gt=timezone.now()).order_by("created_at"),
     )
+
+
+def _name_form(workspace: Workspace) -> FormState:
+    return FormState({"name": workspace.name})
+
+
+def _role_form(member: Membership) -> FormState:
+    return FormState({"role": str(member.role)})
 
 
 @page("settings/name", "rename_workspace", view=None, change=Role.OWNER)
@@ -128,9 +166,10 @@ def rename(request: MemberRequest) -> HttpResponse:
     form = FormState.posted(request)
     with form.catch_errors():
         name = parse(NameInput, form.filled("name")).name
-        members.rename_workspace(workspace=request.workspace, name=name)
+        with saving(form, request.workspace, _name_form):
+            members.rename_workspace(workspace=request.workspace, name=name)
         return redirect("members")
-    return _members_page(request, form, None)
+    return _members_page(request, FormState(), None, renaming=form)
 
 
 @page("settings/members/<uuid:pk>", "member", view=None, change=Role.OWNER)
@@ -142,15 +181,35 @@ def change_member(request: MemberRequest, member: Membership) -> HttpResponse:
         role = None if is_removal else parse(RoleInput, form.filled("role")).role
         if form.get("review") and ((groups := access_of(member, role)) or role is None):
             return render(
-                request, "workspaces/offboarding.html", member=member, role=role, groups=groups
+                request,
+                "workspaces/offboarding.html",
+                form=form,
+                member=member,
+                role=role,
+                groups=groups,
             )
-        count = change_access(member=member, new_role=role, revoked=request.POST.getlist("revoke"))
+        with saving(form, member, _role_form):
+            count = change_access(
+                member=member, new_role=role, revoked=request.POST.getlist("revoke")
+            )
         change = f"now has the role {role.label.lower()}" if role else "is no longer a member"
         revoked = f" Revoked: {counted(count, 'item')}." if count else ""
         messages.success(request, f"{member.user} {change}.{revoked}")
     for problem in form.errors.values():
         messages.error(request, problem)
     return redirect("members")
+
+
+@page("settings/leave", "leave", change=Role.VIEWER)
+def leave(request: MemberRequest) -> HttpResponse:
+    form = FormState.posted(request)
+    if form.get("action") == "leave":
+        with form.catch_errors():
+            leave_workspace(member=request.member)
+            messages.success(request, f"You have left {request.workspace}.")
+            return redirect("home")
+    is_last_owner = members.is_last_owner(request.member)
+    return render(request, "workspaces/leave.html", form=form, is_last_owner=is_last_owner)
 
 
 @page("settings/invitations/<uuid:pk>/withdraw", "withdraw", view=None, change=Role.OWNER)
@@ -202,6 +261,7 @@ _account_routes = [
 urlpatterns = [
     path("accounts/", include(_account_routes)),
     path("sign-in/<str:token>", sign_in_by_link),
+    path("form-token", form_token, name="form_token"),
     path("invitations/<str:token>", invitation, name="invitation"),
     path("workspaces/new", new_workspace, name="new_workspace"),
 ]

@@ -8,6 +8,8 @@ from django.core.cache import cache
 from django.utils import timezone
 
 from apps.workspaces.models import ApiKey, Membership
+from apps.workspaces.operator import new_sign_in_link
+from apps.workspaces.pages import WANTED_PAGE_COOKIE
 from tests.support.api import Api
 from tests.support.model import opinion
 from tests.support.processes import Studio, eventually
@@ -134,3 +136,81 @@ def test_the_judge_can_be_tested_from_its_page(member, model, reply, said):
     assert said in text_of(page)
     assert "sk-secret" not in page.text
     assert model.requests[0].headers["authorization"] == "Bearer sk-secret"
+
+
+@pytest.mark.parametrize(("wanted", "opened"), [("run", "run"), ("//elsewhere.test", "/")])
+def test_the_operators_link_leads_to_the_page_that_asked_for_a_sign_in(visitor, wanted, opened):
+    link, person = new_sign_in_link(), visitor()
+    places = {"run": "/chaos-studio/comparison?kind=base"}
+    person.get(places["run"])
+    if wanted not in places:
+        person.http.cookies.clear()
+        person.http.cookies.set(WANTED_PAGE_COOKIE, wanted)
+
+    landing = person.get(link, follow_redirects=False)
+
+    assert landing.headers["location"] == places.get(opened, opened)
+    assert f'{WANTED_PAGE_COOKIE}=""' in landing.headers["set-cookie"]
+
+
+def test_an_invitation_waits_for_someone_who_signs_in_instead_of_up(member, visitor):
+    link = copied(member().post("/settings/members", {"role": 2}), "/invitations/")
+    person, later = visitor(), visitor()
+    person.sign_up()
+
+    later.get(link)
+    later.get("/accounts/signup/")
+    offer = later.sign_in(person.address)
+
+    assert str(offer.url) == link
+    assert "You have joined Payments team" in text_of(later.post(link))
+
+
+def test_an_invitation_is_not_used_up_by_someone_who_has_its_role(member, visitor):
+    owner, viewer = member(), member("viewer")
+    link = copied(owner.post("/settings/members", {"role": 2}), "/invitations/")
+
+    assert "You are already a member" in text_of(owner.get(link))
+    owner.post(link)
+
+    assert "You have joined" in text_of(viewer.post(link))
+    assert viewer.get("/verifiers/new").status_code == 200
+    assert visitor().get(link).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        ({"action": "remove"}, "An owner removed you from Payments team."),
+        ({"role": 1}, "Your role in Payments team is now viewer."),
+        ({"confirmation": "Payments team"}, "An owner deleted Payments team."),
+    ],
+)
+def test_a_member_is_told_once_of_what_they_lost(member, in_workspace, change, told):
+    owner, editor = member("owner"), member("editor")
+    row = Membership.objects.latest("created_at")
+
+    owner.post(
+        "/settings/data" if "confirmation" in change else f"/settings/members/{row.pk}", change
+    )
+    part = editor.get("/scenarios", headers={"HX-Request": "true"})
+
+    assert told not in part.text
+    assert told in text_of(editor.get("/scenarios"))
+    assert told not in text_of(editor.get("/scenarios"))
+
+
+def test_anyone_but_the_last_owner_can_leave(api, member, scenario, in_workspace):
+    owner, editor = member("owner"), member("editor")
+    address = Membership.objects.latest("created_at").user.email
+    emails = {"emails": [address, "ops@example.com"]}
+    monitor = api.post("/monitors", {"scenario": scenario(), "name": "Bot", **emails})["id"]
+
+    left = editor.post("/settings/leave", {"action": "leave"})
+    refused = owner.post("/settings/leave", {"action": "leave"})
+
+    assert "You have left Payments team." in text_of(left)
+    assert f"{address} left Payments team." in text_of(refused)
+    assert "You are its only owner" in text_of(refused)
+    assert [one.role for one in Membership.objects.all()] == [3]
+    assert api.get(f"/monitors/{monitor}")["emails"] == ["ops@example.com"]

@@ -22,6 +22,7 @@ def test_a_bug_alerts_once_each_way_is_found_and_its_benchmark_runs_elsewhere(
     made, name = scenario(expect=EXPECT), f"Refunds {uuid.uuid4().hex[:6]}"
     api.profile(made, lost_reply("refund"), name="Lost refund")
     tab.goto("/")
+    press(tab, "Watch")
     press(tab, "Monitors")
     press(tab, "New monitor")
     address = {"Name": "Refund bot", "The agent's URL": service.origin}
@@ -48,7 +49,7 @@ def test_a_bug_alerts_once_each_way_is_found_and_its_benchmark_runs_elsewhere(
     assert "classification=catastrophic_failure" in tab.url
     press(tab, "Lost refund")
     press(tab, "Runs like this one")
-    expect(tab.get_by_role("region", name="Latest runs").get_by_role("listitem")).to_have_count(6)
+    expect(tab.get_by_role("region", name="Runs").get_by_role("listitem")).to_have_count(6)
 
     press(tab, "Lost refund")
     press(tab, "Publish as a benchmark")

@@ -4,8 +4,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from apps.judging.models import Reaction
+from apps.runs.models import Run
 from tests.support.api import ONCE, inject
+from tests.support.html_forms import form_in, link_to
 from tests.support.shop import DONE, fails, play
+from tests.support.specimens import copy_of
+from tests.support.visitor import Visitor, session_of, text_of
 from tests.support.wire import send
 
 pytestmark = pytest.mark.both_modes
@@ -102,3 +107,36 @@ def test_no_cell_of_the_csv_is_a_formula(api, scenario, judged):
 )
 def test_a_question_that_cannot_be_answered_says_why(api, query, words):
     assert words in api.refusal(400, "GET", f"/investigate?{query}")["message"]
+
+
+def test_the_api_leads_to_every_run_that_it_counts_and_counts_none_twice(
+    api, scenario, judged, in_workspace
+):
+    first = Run.find(judged(scenario(), **LYING).id)
+    reaction = Reaction.objects.get()
+    for _ in range(32):
+        copy_of(reaction, run=copy_of(first))
+
+    pages = [api.get("/investigate")]
+    while pages[-1]["next"]:
+        pages.append(api.get(pages[-1]["next"]))
+
+    assert [len(page["runs"]) for page in pages] == [25, 8]
+    assert len({run["id"] for page in pages for run in page["runs"]}) == 33
+    assert sum(group["episodes"] for page in pages for group in page["results"]) == 33
+
+
+def test_every_filter_survives_a_link_and_the_form(api, studio, scenario, judged):
+    made, today = scenario(), str(datetime.now(UTC).date())
+    judged(made, "", **LYING), judged(made, "bot", **LYING)
+    viewer = Visitor(studio.url, session_of(api.workspace, "viewer"))
+
+    grouped = viewer.get(f"/investigate?group_by=system_name&date={today}")
+    unnamed = viewer.get(link_to(grouped, "No name"))
+    again = viewer.get("/investigate", params=form_in(unnamed, "unnamed").fields)
+
+    assert "Episodes2" in text_of(grouped)
+    assert "Episodes1" in text_of(unnamed)
+    assert "Episodes1" in text_of(again)
+    assert (again.url.params["since"], again.url.params["until"]) == (today, today)
+    assert counts(api, "group_by=system_name&unnamed=true") == {"": 1}

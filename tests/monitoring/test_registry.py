@@ -2,9 +2,15 @@ import json
 
 import pytest
 
+from apps.experiments.models import Experiment
+from apps.experiments.services import apply_gate
+from apps.registry.listings import refresh_listings
+from apps.runs.models import Run
+from tests.support.html_forms import elements
 from tests.support.processes import eventually
 from tests.support.project import Project, agent
 from tests.support.shop import EXPECT, fails, lost_reply
+from tests.support.showroom import experiment_of
 from tests.support.visitor import Visitor, session_of, text_of
 
 RULE = {"type": "at_most_once", "tool": "refund"}
@@ -198,3 +204,69 @@ def test_a_result_is_listed_only_if_it_played_the_benchmark(
     assert f"{harder['name']}, version 1" in text_of(page)
     other.ok("DELETE", f"/registry/results/{listed['id']}")
     assert api.get(f"{path}/results")["results"] == []
+
+
+def published(api, source, *visibilities):
+    made = (
+        {"scenario": source, "notes": str(n), "visibility": one}
+        for n, one in enumerate(visibilities)
+    )
+    return [api.post("/registry", {**body, "name": f"Of {source}"}) for body in made]
+
+
+@pytest.mark.both_modes
+def test_a_publisher_is_told_which_version_others_still_see(api, studio, source):
+    first, second = published(api, source, "installation", "withdrawn")
+    owner = Visitor(studio.url, session_of(api.workspace, "owner"))
+
+    listed = text_of(owner.get("/registry", params={"q": first["name"]}))
+
+    assert "This version is withdrawn Version 1 is open to every workspace" in listed
+    assert "Every workspace still sees version 1" in text_of(owner.get(second["url"]))
+    api.ok("PATCH", f"/registry/{first['id']}", {"visibility": "withdrawn"})
+    assert "every workspace" not in text_of(owner.get("/registry", params={"q": first["name"]}))
+
+
+def test_a_link_opens_in_its_own_workspace_unless_every_workspace_sees_it(api, studio, source):
+    public, private = published(api, source, "installation", "workspace")
+    person = Visitor(studio.url, session_of(api.workspace, "viewer"))
+    person.post("/workspaces/new", {"name": "Elsewhere"})
+
+    assert "Workspace and account: Elsewhere" in person.get(public["url"]).text
+    assert person.get(f"{private['url']}/chaos.yaml").status_code == 200
+    assert "Workspace and account: Payments team" in person.get(private["url"]).text
+
+
+def test_only_an_owner_withdraws_a_public_version_and_is_asked_first(api, studio, source):
+    [public] = published(api, source, "installation")
+    editor, owner = (
+        Visitor(studio.url, session_of(api.workspace, role)) for role in ("editor", "owner")
+    )
+    withdrawal = {"action": "visibility", "visibility": "withdrawn"}
+
+    assert "Only an owner" in text_of(editor.post(public["url"], withdrawal))
+    assert api.get(f"/registry/{public['id']}")["visibility"] == "installation"
+    assert elements(owner.get(public["url"])).find(".//*[@value='visibility']").get("data-confirm")
+    assert "This version is withdrawn" in text_of(owner.post(public["url"], withdrawal))
+
+
+def test_a_result_that_loses_its_verdict_is_hidden_until_it_has_one_again(
+    api, studio, shop, in_workspace
+):
+    made = Experiment.objects.get(pk=experiment_of(api, "In CI", shop.url, "")["id"])
+    body = {"scenario": str(made.scenario_id), "trials": 2}
+    benchmark = api.post("/registry", body)
+    results = f"/registry/{benchmark['id']}/results"
+    listed = api.post(results, {"experiment": str(made.pk)})
+    run = Run.objects.filter(scenario=made.scenario_id).first()
+
+    Run.objects.filter(pk=run.pk).update(status="failed", score=None, summary=None)
+    apply_gate(experiment=made)
+    refresh_listings(experiment=made)
+
+    assert api.get(results)["results"] == []
+    assert api.get("/registry/results")["results"][0]["is_suspended"]
+    editor = Visitor(studio.url, session_of(api.workspace, "editor"))
+    assert "Rescore that run to bring it back" in text_of(editor.get(benchmark["url"]))
+    api.post(f"/runs/{run.pk}/rescore")
+    assert eventually(lambda: api.get(results)["results"]) == [listed]

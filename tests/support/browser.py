@@ -42,6 +42,7 @@ def press(scope, name):
     """Click the button or the link with exactly this name."""
     named = [scope.get_by_role(role, name=name, exact=True) for role in ("button", "link")]
     named[0].or_(named[1]).first.click()
+    expect(getattr(scope, "page", scope).locator("form[aria-busy]")).to_have_count(0)
 
 
 def fill(scope, values):

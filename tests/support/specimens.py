@@ -39,3 +39,13 @@ def listing_on(benchmark, workspace, system_name=""):
     with scope(workspace=workspace):
         own = {"workspace": workspace, "benchmark_id": benchmark, "recorded_by": "client"}
         return str(Listing.objects.create(**own, system_name=system_name, **figures).pk)
+
+
+def copy_of(row, **changes):
+    """Store a copy of a row, with an id of its own."""
+    fields = {f.attname: getattr(row, f.attname) for f in row._meta.fields if not f.primary_key}
+    twin = type(row)(**fields)
+    for name, value in changes.items():
+        setattr(twin, name, value)
+    twin.save(force_insert=True)
+    return twin

@@ -15,6 +15,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
 from apps.base.forms import Control, FormState
+from apps.base.navigation import SECTIONS, current_tab
 from chaosstudio.config import config
 from chaosstudio.data import wording
 from chaosstudio.data.jsondata import Json, as_text
@@ -61,10 +62,18 @@ def account_field(bound: BoundField) -> dict[str, Control]:
 
 
 @register.simple_tag(takes_context=True)
-def nav(context: template.Context, label: str, route: str, section: str = "") -> str:
-    """A link that is marked while the page is in its section, by default its own address."""
+def navigation(context: template.Context) -> dict[str, object]:
+    """The sections, with the page's own section and tab."""
+    tab = current_tab(context["request"])
+    section = next((name for name, tabs in SECTIONS.items() if tab in tabs), "")
+    return {"sections": SECTIONS, "section": section, "tabs": SECTIONS.get(section), "tab": tab}
+
+
+@register.simple_tag(takes_context=True)
+def nav(context: template.Context, label: str, route: str) -> str:
+    """A link that is marked on the page that it leads to."""
     url = reverse(route)
-    is_current = context["request"].path.startswith(section or url)
+    is_current = context["request"].path.startswith(url)
     return format_html(
         '<a href="{}"{}>{}</a>', url, flatatt({"aria-current": is_current and "true"}), label
     )
