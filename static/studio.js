@@ -46,9 +46,6 @@ function showInputsInUse() {
 document.addEventListener("input", showInputsInUse);
 window.addEventListener("pageshow", showInputsInUse);
 
-const tab = document.querySelector(".tabs.section [aria-current]");
-tab?.parentElement.scrollTo(tab.offsetLeft - (innerWidth - tab.offsetWidth) / 2, 0);
-
 const trouble = document.getElementById("offline");
 
 function showTrouble(reason) {

@@ -83,10 +83,20 @@ class FormState:
         if self.get(OPENED_VERSION) in ("", version) or self.get(REPLACED_VERSION) == version:
             return
         self.newer_version = version
-        differing = [_in_words(name) for name in saved.values if saved.get(name) != self.get(name)]
+        differing = list(dict.fromkeys(map(_in_words, self._differences_from(saved))))
         shown = differing[:5] + [f"{len(differing) - 5} more"] * (len(differing) > 5)
         where = f" It differs from yours in: {'; '.join(shown)}." if shown else ""
         raise Conflict(f"A newer version was saved while this page was open.{where}")
+
+    def _differences_from(self, saved: "FormState") -> Iterator[str]:
+        """The saved fields and rows that this form has otherwise, apart from hidden fields."""
+        rows = {name.partition("]")[0] for name in self.values}
+        for name, text in saved.values.items():
+            row, is_in_a_row, _ = name.partition("]")
+            if is_in_a_row and row not in rows:
+                yield f"{row}]"
+            elif (name in self.values or text == "on") and saved.get(name) != self.get(name):
+                yield name
 
     @contextmanager
     def catch_errors(self) -> Iterator[None]:
