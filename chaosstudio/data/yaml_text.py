@@ -43,6 +43,11 @@ class _Loader(yaml.SafeLoader):
 class _Dumper(yaml.SafeDumper):
     """Quotes any text that either version of YAML would take for something else."""
 
+    def choose_scalar_style(self) -> str:
+        # Outside double quotes, this line break is read back as a space.
+        has_next_line = "\x85" in getattr(self.event, "value", "")
+        return '"' if has_next_line else str(super().choose_scalar_style())
+
 
 for _tag, (_pattern, _) in _CORE_TYPES.items():
     _Loader.add_implicit_resolver(_tag, _pattern, None)
