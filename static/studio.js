@@ -43,6 +43,17 @@ function showInputsInUse() {
   }
 }
 
+// Each trigger, fault or rule has its own copy of an input that they share. All get what is typed.
+document.addEventListener("input", ({ target }) => {
+  if (!target.name || !target.closest("fieldset[data-decider]")) return;
+  for (const twin of target.form.querySelectorAll(`[name=${CSS.escape(target.name)}]`)) {
+    const isOffered = !twin.options || [...twin.options].some(({ value }) => value === target.value);
+    if (twin === target || !isOffered) continue;
+    if (twin.type === "checkbox") twin.checked = target.checked;
+    else twin.value = target.value;
+  }
+});
+
 document.addEventListener("input", showInputsInUse);
 window.addEventListener("pageshow", showInputsInUse);
 
