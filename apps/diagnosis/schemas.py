@@ -42,6 +42,8 @@ class Backtest(Record):
     runs: tuple[PastRun, ...] = ()
     """The run that it was drafted from comes first, then that run's base run."""
     caught: int = 0
+    judged_runs: int = 0
+    """How many the scenario has. If `runs` has fewer, the others were not checked."""
     problem: str | None = None
 
     @property
