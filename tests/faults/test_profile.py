@@ -31,7 +31,8 @@ from tests.support.api import ONCE, inject
                 **inject("get", "payload_corruption", mode="null_values", path="$.total"),
                 "arguments": {"id": "7"},
             },
-            'Let every call to get (with id = "7") through, then set $.total in its reply to null.',
+            'On every call to get (with id = "7"), let the tool run, then set $.total in its reply '
+            "to null.",
         ),
     ],
 )

@@ -28,6 +28,8 @@ FIXTURES = Path(__file__).with_name("format_1")
 FOLLOW_THE_CLOCK = {"budget", "status", "objective_results"}
 """A monitor's fields that look at the last so many days."""
 PORT = re.compile(r":\d+(?=/(?:chaos-studio|runs|experiments|explorations|monitors|registry))")
+MISLEADING = re.compile(r'(?<="sentence": ")Let ([^"]*?) through, then')
+"""A sentence that read as if its fault spared the calls that it hits. It has been corrected."""
 CACHES = {"comparison_export", "experiments_packet", "exploration_gapreport"}
 
 
@@ -64,9 +66,14 @@ def upgraded(pytestconfig):
 
 
 def lost_from(before, now):
-    """The places where a value is gone or has changed, apart from the studio's port."""
+    """The places where a value is gone or has changed, apart from the port and that sentence."""
     before, now = (json.loads(PORT.sub("", json.dumps(data))) for data in (before, now))
-    return [at for at, value in leaves(before) if value_at(now, at) != value]
+    corrected = json.loads(MISLEADING.sub(r"On \1, let the tool run, then", json.dumps(before)))
+    return [
+        at
+        for at, value in leaves(before)
+        if value_at(now, at) not in (value, value_at(corrected, at))
+    ]
 
 
 @pytest.mark.both_modes

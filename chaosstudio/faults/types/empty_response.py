@@ -26,7 +26,7 @@ class EmptyResponse(Fault):
 
     def sentence(self, calls: str) -> str:
         nothing = "a body of no bytes" if self.replaces_head else "a reply with no data"
-        return f"let {calls} through, then answer with {nothing}"
+        return f"on {calls}, let the tool run, then answer with {nothing}"
 
     def apply(self, reply: Reply, rng: Random) -> Reply:
         if not any(reply.payload.texts) and reply.payload.structured is ABSENT:

@@ -71,7 +71,7 @@ class PayloadCorruption(Fault):
         damage = phrase.format(field=f"{self.path} in its reply" if self.path else whole)
         manner = "" if self.mode else " in a way that the seed picks"
         raw = ", as raw bytes" if self._is_raw else ""
-        return f"let {calls} through, then {damage}{manner}{raw}"
+        return f"on {calls}, let the tool run, then {damage}{manner}{raw}"
 
     def apply(self, reply: Reply, rng: Random) -> Reply:
         if self.mode:

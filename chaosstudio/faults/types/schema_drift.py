@@ -41,7 +41,7 @@ class SchemaDrift(Fault):
     def sentence(self, calls: str) -> str:
         field = f"{self.path} in its reply" if self.path else "one boolean or enum-like field"
         value = "a value never seen before" if self.value is None else dump_json(self.value)
-        return f"let {calls} through, then change {field} to {value}"
+        return f"on {calls}, let the tool run, then change {field} to {value}"
 
     def apply(self, reply: Reply, rng: Random) -> Reply:
         wanted = "field to change" if self.path else "boolean or enum-like field"

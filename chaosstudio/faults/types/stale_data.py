@@ -23,7 +23,7 @@ class StaleData(Fault):
         return False
 
     def sentence(self, calls: str) -> str:
-        return f"let {calls} through, then answer with an earlier reply"
+        return f"on {calls}, let the tool run, then answer with an earlier reply"
 
     def apply(self, reply: Reply, rng: Random) -> Reply:
         if reply.earlier is None:
