@@ -100,7 +100,8 @@ PREVIEW_JOB = Job(
 def _progress(preview: Preview) -> Iterator[Backtest]:
     """Yield the backtest: first with its rule alone, then again after each run is checked."""
     rule = preview.state.rule or _draft_rule(preview)
-    yield (state := Backtest(rule=rule, sentence=rule.sentence()))
+    total = _judged_runs(preview).count()
+    yield (state := Backtest(rule=rule, sentence=rule.sentence(), judged_runs=total))
     limit = MAX_QUESTIONS if isinstance(rule, AskTheJudge) else MAX_RUNS
     with open_judge(preview.workspace) as judge:
         for run in _past_runs(preview, limit):
@@ -120,8 +121,12 @@ def _draft_rule(preview: Preview) -> AnyRule:
     return draft_rule(EpisodeEvidence(analysis, episode), classification)
 
 
+def _judged_runs(preview: Preview) -> QuerySet[Run]:
+    return Run.objects.filter(scenario=preview.scenario_id, status__in=JUDGED)
+
+
 def _past_runs(preview: Preview, limit: int) -> Iterator[Run]:
-    judged = Run.objects.filter(scenario=preview.scenario_id, status__in=JUDGED)
+    judged = _judged_runs(preview)
     named = [preview.run.pk, preview.run.base_run_id] if preview.run else []
     latest = judged.order_by("-created_at").values_list("pk", flat=True)[:limit]
     events = 0

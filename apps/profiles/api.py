@@ -17,6 +17,7 @@ def list_profiles(request: ApiRequest, query: ScenarioQuery) -> Page[schemas.Pro
 
 @route("POST profiles", 201)
 def create_profile(body: ProfileInput) -> schemas.Profile:
+    """If the scenario has a profile of this name, the new one's name gets a number."""
     return show_profile(services.create_profile(scenario=Scenario.find(body.scenario), spec=body))
 
 

@@ -7,6 +7,7 @@ from typing import get_args
 from pydantic import BaseModel
 
 from apps.base.forms import Control, FormState, Row, control_for, inputs_of
+from apps.base.shared_inputs import carry_over, changed_inputs
 from apps.base.templatetags.studio import KIND_LABELS
 from apps.profiles.forms import CARDS, injection_data
 from apps.scenarios.models import Scenario
@@ -153,20 +154,27 @@ def _groups(
 ) -> tuple[Group, list[Group]]:
     part, chosen = decider.partition(".")[0], row.get(decider) == kind
     conditions = getattr(model, "needed_when", {})
+    typed = {
+        name.removeprefix(f"{part}."): text
+        for name, text in row.items()
+        if name.startswith(f"{part}.")
+    }
+    given = changed_inputs(_KINDS[decider].get(row.get(decider, "")), typed)
     always, sometimes = [], []
     for name, schema in inputs_of(model).items():
         control = _control(f"{prefix}{part}.{name}", schema, kind)
         if chosen:
             control.value = row.get(f"{part}.{name}", control.value)
             control.error = form.errors.get(control.name, "")
-        if name in conditions:
-            other, values = conditions[name]
-            if not values:
-                continue
-            shown = (row.get(f"{part}.{other}", "") if chosen else "") in values
-            sometimes.append(Group(f"{prefix}{part}.{other}", values, shown, [control]))
-        else:
+        elif name in given:
+            carry_over(given[name], control)
+        other, values = conditions.get(name, ("", ()))
+        shown = (typed.get(other, "") if chosen else "") in values
+        # A saved value that has no effect is shown all the same, or a save would drop it.
+        if name not in conditions or (chosen and name in given and not shown):
             always.append(control)
+        elif values:
+            sometimes.append(Group(f"{prefix}{part}.{other}", values, shown, [control]))
     return Group(prefix + decider, [kind], chosen, always), sometimes
 
 

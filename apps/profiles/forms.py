@@ -61,7 +61,8 @@ def _typed(name: str, value: Json) -> str:
     """What a person would type to get this value."""
     if name in _HOLD_JSON and value is not None:
         is_bare_word = isinstance(value, str) and value and json_or_absent(value) is ABSENT
-        return value if is_bare_word and value == value.strip() else dump_json(value)
+        is_plain = is_bare_word and value == value.strip() and value.isprintable()
+        return value if is_plain else dump_json(value)
     return "on" if value is True else "" if value is None or value is False else str(value)
 
 
@@ -82,7 +83,8 @@ def spec_of(form: FormState) -> ProfileSpec:
     cards = form.rows(CARDS)
     if not cards:
         raise Invalid({CARDS: "Add at least one injection."})
-    fields = form.filled("name", "description", "hide_output_schemas")
+    fields = form.filled("name", "hide_output_schemas")
+    fields["description"] = form.values.get("description", "")
     return parse(ProfileSpec, {**fields, CARDS: [injection_data(card) for card in cards]})
 
 

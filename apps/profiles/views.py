@@ -1,13 +1,16 @@
 """The Profile Builder and Saved Profiles."""
 
 from django.contrib import messages
+from django.db import transaction
 from django.db.models import Count, OuterRef, Subquery
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 
 from apps.base.errors import Conflict
 from apps.base.forms import FormState
 from apps.base.rendering import paginate, render
+from apps.base.saved_text import with_saved_text
 from apps.profiles import cards, forms, services
 from apps.profiles.models import Profile
 from apps.runs import suggestions
@@ -17,6 +20,7 @@ from apps.scenarios.models import Scenario, require_chosen
 from apps.workspaces.editing import saving
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
+from chaosstudio.data.wording import counted
 from chaosstudio.faults.profile import profile_yaml
 
 
@@ -34,6 +38,19 @@ def _form_of(profile: Profile) -> FormState:
     return forms.form_of(profile.spec, profile.scenario_id)
 
 
+@transaction.atomic
+def _save(form: FormState, scenario: Scenario, profile: Profile | None) -> Profile:
+    if profile is None:
+        spec = forms.spec_of(form)
+        services.require_free_name(scenario=scenario, name=spec.name)
+        return services.create_profile(scenario=scenario, spec=spec)
+    with saving(form, profile, _form_of):
+        spec = forms.spec_of(with_saved_text(form, _form_of(profile), ["description"]))
+        if spec.name != profile.name and not profile.archived:
+            services.require_free_name(scenario=scenario, name=spec.name)
+        return services.change_profile(profile=profile, spec=spec)
+
+
 def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
     scenarios = [(profile.scenario_id, profile.scenario.name)] if profile else Scenario.choices()
     if request.method == "POST":
@@ -47,14 +64,12 @@ def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
     action, focus = form.get("action"), None
     if action == "save":
         with form.catch_errors():
-            scenario, spec = require_chosen(scenario), forms.spec_of(form)
-            if profile:
-                with saving(form, profile, _form_of):
-                    saved = services.change_profile(profile=profile, spec=spec)
-            else:
-                saved = services.create_profile(scenario=scenario, spec=spec)
-            messages.success(request, f"'{saved}' is saved.")
-            return redirect("profiles")
+            saved = _save(form, require_chosen(scenario), profile)
+            unused = " It is archived, so no run uses it." if saved.archived else ""
+            messages.success(request, f"'{saved}' is saved.{unused}")
+            if saved.scenario.archived:  # Saved Profiles does not list it.
+                return redirect("profile", saved.pk)
+            return redirect(reverse("profiles") + "?archived" * saved.archived)
     elif action == "yaml":
         form = forms.from_pasted_yaml(form)
     elif action:
@@ -93,8 +108,7 @@ def saved_profiles(request: MemberRequest) -> HttpResponse:
     runs = Run.objects.filter(profile=OuterRef("pk"))
     latest = runs.exclude(score=None).order_by("-created_at")
     listed = (
-        rows.select_related("scenario")
-        .defer("scenario__spec", "scenario__catalog")
+        rows.prefetch_related("scenario")
         .annotate(
             run_count=Subquery(runs.values("profile").annotate(count=Count("pk")).values("count")),
             latest_score=Subquery(latest.values("score")[:1]),
@@ -107,7 +121,10 @@ def saved_profiles(request: MemberRequest) -> HttpResponse:
         request,
         "profiles/saved.html",
         page=shown,
-        profiles=[(profile, profile_yaml(profile.spec)) for profile in shown],
+        profiles=[
+            (one, profile_yaml(one.spec), services.why_it_cannot_fire(one.spec, one.scenario))
+            for one in shown
+        ],
         archived=archived,
         scenarios=Scenario.choices(),
         scenario=scenario,
@@ -118,11 +135,11 @@ def saved_profiles(request: MemberRequest) -> HttpResponse:
 def add_standard_suite(request: MemberRequest) -> HttpResponse:
     scenario = require_chosen(Scenario.find_typed(request.POST.get("scenario", "")))
     try:
-        services.add_standard_suite(scenario=scenario)
+        suite = services.add_standard_suite(scenario=scenario)
     except Conflict as refusal:
         messages.error(request, str(refusal))
     else:
-        messages.success(request, f"'{scenario}' has the five standard profiles.")
+        messages.success(request, f"'{scenario}' has {counted(len(suite), 'standard profile')}.")
     return redirect("profiles")
 
 
@@ -137,6 +154,9 @@ def duplicate(request: MemberRequest, profile: Profile) -> HttpResponse:
 
 @page("chaos-studio/profiles/<uuid:pk>/archive", "archive_profile", view=None, change=Role.EDITOR)
 def archive(request: MemberRequest, profile: Profile) -> HttpResponse:
+    name = profile.name
     services.archive_profile(profile=profile, archived="restore" not in request.POST)
-    messages.success(request, f"'{profile}' is {'archived' if profile.archived else 'restored'}.")
+    done = "archived" if profile.archived else "restored"
+    renamed = f" as '{profile}', since its name was taken" if profile.name != name else ""
+    messages.success(request, f"'{name}' is {done}{renamed}.")
     return redirect("profiles")

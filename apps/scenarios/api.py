@@ -8,6 +8,7 @@ from apps.scenarios import endpoints, schemas, services
 from apps.scenarios.models import Scenario
 from apps.scenarios.revisions import revisions_of
 from apps.scenarios.schemas import ScenarioInput, show_scenario
+from apps.verifiers import scenario_edits
 from apps.workspaces.access import ApiRequest, route
 
 
@@ -30,9 +31,9 @@ def read_scenario(scenario: Scenario) -> schemas.Scenario:
 def replace_scenario(request: ApiRequest, scenario: Scenario) -> schemas.Scenario:
     spec = patched(ScenarioInput, show_scenario(scenario).model_dump(), request)
     with transaction.atomic():
-        scenario = services.change_scenario(scenario=scenario, spec=spec)
-        services.archive_scenario(scenario=scenario, archived=spec.archived)
-    return show_scenario(scenario)
+        edit = scenario_edits.change_scenario(scenario=scenario, spec=spec)
+        services.archive_scenario(scenario=edit.scenario, archived=spec.archived)
+    return show_scenario(edit.scenario, edit.warnings)
 
 
 @route("PATCH scenarios/<uuid:pk>", body=ANY_OBJECT)
@@ -61,7 +62,8 @@ def list_revisions(request: ApiRequest, row: Scenario, query: PageQuery) -> Page
 @route("POST scenarios/<uuid:pk>/revisions")
 def restore_revision(scenario: Scenario, body: schemas.Restoring) -> schemas.Scenario:
     """Make an earlier revision, or an experiment file's, the current one."""
-    return show_scenario(services.restore_revision(scenario=scenario, number=body.number))
+    edit = scenario_edits.restore_revision(scenario=scenario, number=body.number)
+    return show_scenario(edit.scenario, edit.warnings)
 
 
 @route("POST scenarios/<uuid:pk>/endpoint")

@@ -2,6 +2,7 @@
 
 from django.db.models import QuerySet
 
+from apps.base.errors import NotFound
 from apps.scenarios.models import Revision, Scenario, without_headers
 from apps.workspaces import audit
 from chaosstudio.config import config
@@ -19,6 +20,12 @@ class _Targets(Record):
 
 def revisions_of(scenario: Scenario) -> QuerySet[Revision]:
     return Revision.objects.filter(scenario=scenario).order_by("-number")
+
+
+def revision_of(scenario: Scenario, number: int) -> Revision:
+    if (revision := revisions_of(scenario).filter(number=number).first()) is None:
+        raise NotFound(f"'{scenario.name}' has no revision {number}.")
+    return revision
 
 
 def unused_revision_of(scenario: Scenario) -> Revision | None:

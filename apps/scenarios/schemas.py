@@ -1,5 +1,6 @@
 """A scenario as the API and the exports show it. No secret is in any of these."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Self
 from uuid import UUID
@@ -63,7 +64,11 @@ class Scenario(FrozenScenario):
     follows_file: bool
     """An experiment file made it, and the next one of its name will replace it."""
     warnings: list[str]
-    """Tools that the scenario names, and discovery did not find."""
+    """Tools that the scenario names, and discovery did not find.
+
+    The reply to a change also says which targets it renamed, whose headers it cleared, and what
+    still names a target that it removed.
+    """
 
 
 class Revision(Record):
@@ -93,7 +98,7 @@ class StableEndpoint(Record):
     """By target."""
 
 
-def show_scenario(scenario: models.Scenario) -> Scenario:
+def show_scenario(scenario: models.Scenario, warnings: Sequence[str] = ()) -> Scenario:
     return Scenario.of(
         scenario.pk,
         scenario.spec,
@@ -102,5 +107,5 @@ def show_scenario(scenario: models.Scenario) -> Scenario:
         created_at=scenario.created_at,
         discovered_at=scenario.discovered_at,
         follows_file=scenario.follows_file,
-        warnings=unknown_tool_warnings(scenario.spec, scenario.catalog),
+        warnings=[*warnings, *unknown_tool_warnings(scenario.spec, scenario.catalog)],
     )

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from django.db import transaction
 from django.utils import timezone
 
-from apps.base.errors import Conflict, NotFound, Refused
+from apps.base.errors import Conflict, Refused
 from apps.scenarios import endpoints
 from apps.scenarios.models import Headers, Revision, Scenario, without_headers
 from apps.scenarios.revisions import (
     keep_revision,
-    revisions_of,
+    revision_of,
     set_secrets_aside,
     spec_to_restore,
 )
@@ -19,12 +19,23 @@ from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.credentials.urls import KEY_NOT_KEPT, is_masked, masked_url
 from chaosstudio.data.base_models import Invalid
+from chaosstudio.domain.kinds import FUNCTION_KIND
+from chaosstudio.domain.renaming import (
+    Renames,
+    find_renames,
+    names_now,
+    renamed_catalog,
+    with_references_renamed,
+)
 from chaosstudio.domain.scenario import ScenarioSpec, Target, origin_of
 from chaosstudio.domain.tools import Catalog, mocked_tools
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
 from chaosstudio.net.discovery import discover
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.protocols import PROTOCOLS
+
+_Former = dict[str, Target]
+"""The stored targets, each by the name that it has after a change."""
 
 
 class DiscoveryIncomplete(Refused):
@@ -40,7 +51,7 @@ class _KeyNotKept(Invalid):
 def create_scenario(
     *, workspace: Workspace, spec: ScenarioSpec, gate: MainGate | None = None
 ) -> Scenario:
-    _check_egress(spec := _with_kept_keys(spec, None))
+    _check_egress(spec := _with_kept_keys(spec, None, {}))
     scenario = Scenario(workspace=workspace, catalog=Catalog(), gate=gate or MainGate())
     scenario.settings = ExperimentSettings()
     _store(scenario, spec, {target.name: target.headers or {} for target in spec.targets})
@@ -49,21 +60,34 @@ def create_scenario(
 
 @transaction.atomic
 def change_scenario(
-    *, scenario: Scenario, spec: ScenarioSpec, revision: Revision | None = None
+    *,
+    scenario: Scenario,
+    spec: ScenarioSpec,
+    revision: Revision | None = None,
+    renames: Renames | None = None,
 ) -> Scenario:
     """Replace the scenario's spec. With a `revision`, also take that one's gate and settings.
 
-    A target given no headers keeps its own, unless they would now go to another origin.
+    A target given no headers keeps its own, unless they would now go to another origin. A renamed
+    one keeps its tools and their facts. To have its profiles and verifiers follow it too, call
+    `apps.verifiers.scenario_edits`.
     """
     scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
-    whole = _with_kept_keys(spec, scenario)
+    before = scenario.spec
+    renames = find_renames(before, spec) if renames is None else renames
+    spec = with_references_renamed(spec, renames, scenario.catalog)
+    now = names_now(before.kinds, renames)
+    former = {now[target.name]: target for target in before.targets if target.name in now}
+    whole = _with_kept_keys(spec, scenario, former)
     has_new_key = spec != spec.with_masked_urls()
-    spec, before = spec.with_masked_urls(), scenario.spec
+    spec = spec.with_masked_urls()
     _check_egress(spec, before.targets)
-    sources = {target.name: _source_of(target) for target in before.targets}
-    headers = {t.name: t.headers or {} for t in spec.targets} | _kept_headers(scenario, spec)
+    headers = {t.name: t.headers or {} for t in spec.targets} | _kept_headers(
+        scenario, spec, former
+    )
+    sources = {name: _source_of(target) for name, target in former.items()}
     unmoved = [t.name for t in spec.targets if sources.get(t.name) == _source_of(t)]
-    scenario.catalog = scenario.catalog.only(unmoved)
+    scenario.catalog = renamed_catalog(scenario.catalog, renames).only(unmoved)
     if not scenario.catalog.targets:
         scenario.discovered_at = None
     has_new_secrets = has_new_key or any(target.headers for target in spec.targets)
@@ -79,8 +103,7 @@ def change_scenario(
 def restore_revision(*, scenario: Scenario, number: int) -> Scenario:
     """Make a revision current. Secrets that it has no place for come back if this is undone."""
     scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
-    if (revision := revisions_of(scenario).filter(number=number).first()) is None:
-        raise NotFound(f"'{scenario.name}' has no revision {number}.")
+    revision = revision_of(scenario, number)
     spec = spec_to_restore(revision, scenario)
     try:
         restored = change_scenario(scenario=scenario, spec=spec, revision=revision)
@@ -98,7 +121,7 @@ def stop_following_file(*, scenario: Scenario) -> None:
     Scenario.objects.filter(pk=scenario.pk).update(follows_file=False)
 
 
-def _with_kept_keys(spec: ScenarioSpec, stored: Scenario | None) -> ScenarioSpec:
+def _with_kept_keys(spec: ScenarioSpec, stored: Scenario | None, former: _Former) -> ScenarioSpec:
     """Put the stored key back in each URL that comes back masked and otherwise unchanged."""
     targets = list(spec.targets)
     for index, target in enumerate(targets):
@@ -106,33 +129,33 @@ def _with_kept_keys(spec: ScenarioSpec, stored: Scenario | None) -> ScenarioSpec
             continue
         kept = stored.urls() if stored else {}
         same = {name: url for name, url in kept.items() if masked_url(url) == target.url}
-        if target.name not in same and len(set(same.values())) != 1:
+        name = former.get(target.name, target).name
+        if name not in same and len(set(same.values())) != 1:
             raise _KeyNotKept({f"targets[{index}].url": KEY_NOT_KEPT})
-        url = same.get(target.name) or same.popitem()[1]
+        url = same.get(name) or same.popitem()[1]
         targets[index] = target.model_copy(update={"url": url})
     return spec.model_copy(update={"targets": tuple(targets)})
 
 
 def _source_of(target: Target) -> object:
     """Where its tools come from."""
-    return target.kind, target.address or mocked_tools(target)
+    return target.kind, target.address or mocked_tools(target.model_copy(update={"name": ""}))
 
 
-def _kept_headers(scenario: Scenario, spec: ScenarioSpec) -> Headers:
-    former = {t.name: old for t in spec.targets if (old := _predecessor(t, scenario.spec, spec))}
-    stored = scenario.headers() if former else {}
-    return {name: stored.get(old, {}) for name, old in former.items()}
+def _kept_headers(scenario: Scenario, spec: ScenarioSpec, former: _Former) -> Headers:
+    keeping = {
+        target.name: old.name
+        for target in spec.targets
+        if target.headers is None and target.kind != FUNCTION_KIND
+        if (old := former.get(target.name)) and old.headers and has_same_origin(old, target)
+    }
+    stored = scenario.headers() if keeping else {}
+    return {name: stored.get(old, {}) for name, old in keeping.items()}
 
 
-def _predecessor(target: Target, old: ScenarioSpec, new: ScenarioSpec) -> str | None:
-    """The name of the stored target whose headers this one keeps: its own, or its former one."""
-    if target.headers is not None or target.url is None:
-        return None
-    before, names = {t.name: t.url for t in old.targets}, {t.name for t in new.targets}
-    if target.name in before:
-        has_moved = origin_of(before[target.name] or "") != origin_of(target.url)
-        return None if has_moved else target.name
-    return next((n for n, url in before.items() if url == target.url and n not in names), None)
+def has_same_origin(before: Target, after: Target) -> bool:
+    """Whether stored headers may stay. Otherwise an editor could have them sent to any server."""
+    return origin_of(before.url or "") == origin_of(after.url or "")
 
 
 @transaction.atomic

@@ -3,8 +3,9 @@
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 
-from apps.base.errors import TooMany
+from apps.base.errors import Refused, TooMany
 from apps.base.forms import FormState
 from apps.base.rendering import paginate, render
 from apps.base.templatetags.studio import KIND_LABELS
@@ -13,8 +14,11 @@ from apps.runs.models import Run
 from apps.runs.services import start_run
 from apps.scenarios import endpoints, forms, services
 from apps.scenarios.models import Scenario
-from apps.scenarios.revisions import revisions_of, unused_revision_of
+from apps.scenarios.revisions import revision_of, revisions_of, unused_revision_of
 from apps.scenarios.schemas import Restoring
+from apps.scenarios.tool_rows import tool_rows
+from apps.verifiers import scenario_edits
+from apps.workspaces.editing import saving
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.base_models import Label, Spec, parse
@@ -22,6 +26,8 @@ from chaosstudio.data.wording import counted
 from chaosstudio.domain.kinds import SERVER_KINDS
 from chaosstudio.domain.tools import unknown_tool_warnings
 from chaosstudio.protocols import PROTOCOLS
+
+BASE_RUNS = 5
 
 
 class BaseRun(Spec):
@@ -48,25 +54,24 @@ def edit_scenario(request: MemberRequest, scenario: Scenario) -> HttpResponse:
 def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
     focus = None
     if request.method != "POST":
-        form = forms.form_of(scenario) if scenario else forms.new_draft()
+        form = forms.opened_form(scenario) if scenario else forms.new_draft()
+        form.values |= FormState.from_query(request).filled("system_name")
     elif (form := FormState.posted(request)).get("action").startswith(("add:", "remove:")):
         focus = _add_or_remove_row(form)
     else:
         with form.catch_errors():
             name = parse(BaseRun, form.filled("system_name")).system_name
-            spec = forms.spec_of(form, scenario)
-            if scenario:
-                saved = services.change_scenario(scenario=scenario, spec=spec)
-            else:
-                saved = services.create_scenario(workspace=request.workspace, spec=spec)
+            saved = _save(request, form, scenario)
             if form.get("action") == "base_run":
-                return redirect(start_run(scenario=saved, system_name=name))
+                return _start_base_run(request, saved, name)
             if form.get("action") == "discover":
                 _discover(request, saved)
             else:
-                messages.success(request, "The scenario is saved.")
+                still = " It is still archived." if saved.archived else ""
+                messages.success(request, f"The scenario is saved.{still}")
             return redirect("scenario", saved.pk)
-    base_runs = Run.objects.filter(scenario=scenario, profile=None).order_by("-created_at")
+    base_runs = Run.objects.filter(scenario=scenario, profile=None, profile_spec=None)
+    base_runs = base_runs.only("status", "system_name", "created_at", "summary")
     return render(
         request,
         "scenarios/studio.html",
@@ -74,7 +79,7 @@ def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
         form=form,
         focus=focus,
         targets=forms.target_rows(form, scenario),
-        tools=forms.tool_rows(form, scenario),
+        tools=tool_rows(form, scenario),
         prices=[f"prices[{index}]." for index in range(len(form.rows("prices")))],
         kinds=list(KIND_LABELS.items()),
         server_kinds=",".join(SERVER_KINDS),
@@ -82,8 +87,32 @@ def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
         tool_names=suggestions.for_facts(scenario),
         warnings=unknown_tool_warnings(scenario.spec, scenario.catalog) if scenario else [],
         unused_revision=unused_revision_of(scenario) if scenario else None,
-        base_runs=base_runs.only("status", "system_name", "created_at", "summary")[:5],
+        base_runs=paginate(request, base_runs.order_by("-created_at"), BASE_RUNS, "base_runs"),
     )
+
+
+def _save(request: MemberRequest, form: FormState, scenario: Scenario | None) -> Scenario:
+    if scenario is None:
+        return services.create_scenario(workspace=request.workspace, spec=forms.spec_of(form, None))
+    with saving(form, scenario, forms.version_of):
+        spec, renames = forms.spec_of(form, scenario), forms.renames_in(form, scenario)
+        edit = scenario_edits.change_scenario(scenario=scenario, spec=spec, renames=renames)
+    _warn(request, edit)
+    return edit.scenario
+
+
+def _warn(request: MemberRequest, edit: scenario_edits.Edit) -> None:
+    for warning in edit.warnings:
+        messages.warning(request, warning)
+
+
+def _start_base_run(request: MemberRequest, scenario: Scenario, name: str) -> HttpResponse:
+    """Open the new run. If it is refused, open the saved scenario, which is not saved twice."""
+    try:
+        return redirect(start_run(scenario=scenario, system_name=name))
+    except Refused as refusal:
+        messages.error(request, f"The scenario is saved, but no run was started. {refusal}")
+        return redirect(reverse("scenario", args=[scenario.pk], query={"system_name": name}))
 
 
 def _add_or_remove_row(form: FormState) -> str | None:
@@ -117,13 +146,23 @@ def archive(request: MemberRequest, scenario: Scenario) -> HttpResponse:
 @page("scenarios/<uuid:pk>/revisions", "scenario_revisions", change=Role.EDITOR)
 def revisions(request: MemberRequest, scenario: Scenario) -> HttpResponse:
     if request.method == "POST":
-        number = parse(Restoring, FormState.posted(request).filled("number")).number
-        services.restore_revision(scenario=scenario, number=number)
-        messages.success(request, f"Revision {number} is restored.")
-        return redirect("scenario", scenario.pk)
+        form = FormState.posted(request)
+        number = parse(Restoring, form.filled("number")).number
+        # So that a refusal can say where the newer version differs from this revision.
+        form.values |= forms.version_of_spec(revision_of(scenario, number).spec).values
+        with form.catch_errors():
+            with saving(form, scenario, forms.version_of):
+                edit = scenario_edits.restore_revision(scenario=scenario, number=number)
+            messages.success(request, f"Revision {number} is restored.")
+            _warn(request, edit)
+            return redirect("scenario", scenario.pk)
+    else:
+        form = forms.version_of(scenario).versioned()
     shown = paginate(request, revisions_of(scenario))
     rows = [(row, row.differences_from(scenario), forms.yaml_of(row)) for row in shown]
-    return render(request, "scenarios/revisions.html", scenario=scenario, page=shown, rows=rows)
+    return render(
+        request, "scenarios/revisions.html", scenario=scenario, form=form, page=shown, rows=rows
+    )
 
 
 @page("scenarios/<uuid:pk>/endpoint", "stable_endpoint", view=None, change=Role.EDITOR)

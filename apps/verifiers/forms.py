@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from apps.base.forms import Control, FormState, control_for, inputs_of
+from apps.base.forms import Control, FormState, Row, control_for, inputs_of
+from apps.base.shared_inputs import carry_over, changed_inputs
 from apps.verifiers.models import VerifierSpec
 from chaosstudio.data.base_models import parse
 from chaosstudio.data.yaml_text import to_yaml
@@ -10,6 +11,7 @@ from chaosstudio.judge.verifiers import RULES, AnyRule
 
 KINDS = [(name, rule.label) for name, rule in RULES.items()]
 TYPE = "rule.type"
+TEXT_AREAS = ("rule.question",)
 _LABELS = {"run": "Run", "call": "Same call"}
 
 
@@ -25,20 +27,29 @@ class RuleInputs:
 
 def form_of(rule: AnyRule | None, **more: object) -> FormState:
     fields = rule.model_dump(exclude_none=True) if rule else {"type": KINDS[0][0]}
-    typed = {f"rule.{name}": "" if value is False else value for name, value in fields.items()}
+    ticks = {name: "on" if value else "" for name, value in fields.items() if type(value) is bool}
+    typed = {f"rule.{name}": value for name, value in (fields | ticks).items()}
     return FormState(
         {name: str(value) for name, value in (typed | more).items() if value is not None}
     )
 
 
 def rule_of(form: FormState) -> AnyRule:
-    given = form.filled(*(name for name in form.values if name.startswith("rule.")))
-    fields = {name.removeprefix("rule."): text for name, text in given.items()}
-    return parse(VerifierSpec, {"rule": fields}).rule
+    # A space at either end of a pattern is part of it.
+    given = {
+        n: text for n, text in _typed(form).items() if (text if n == "pattern" else text.strip())
+    }
+    return parse(VerifierSpec, {"rule": given}).rule
+
+
+def _typed(form: FormState) -> Row:
+    return {
+        n.removeprefix("rule."): text for n, text in form.values.items() if n.startswith("rule.")
+    }
 
 
 def inputs_for(form: FormState) -> list[RuleInputs]:
-    groups = []
+    groups, given = [], changed_inputs(RULES.get(form.get(TYPE)), _typed(form))
     for kind, rule in RULES.items():
         is_chosen, controls = form.get(TYPE) == kind, []
         for name, schema in inputs_of(rule).items():
@@ -48,6 +59,10 @@ def inputs_for(form: FormState) -> list[RuleInputs]:
             if is_chosen:
                 control.value = form.values.get(control.name, control.value)
                 control.error = form.errors.get(control.name, "")
+            elif name in given:
+                carry_over(given[name], control)
+            if control.name in TEXT_AREAS:
+                control.kind, control.rows = "textarea", 2
         groups.append(RuleInputs(kind, rule.__doc__ or "", is_chosen, controls))
     return groups
 

@@ -10,7 +10,8 @@ from apps.scenarios.services import require_in_use
 from apps.verifiers.models import Verifier, VerifierSpec
 from apps.workspaces import audit
 from apps.workspaces.fairness import lock_workspace
-from chaosstudio.data.base_models import Invalid
+from chaosstudio.data.base_models import Invalid, parse
+from chaosstudio.domain.renaming import Renames, renamed_pattern
 from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 
 
@@ -72,6 +73,21 @@ def archive_verifier(*, verifier: Verifier, archived: bool = True) -> None:
         lock_workspace(verifier.workspace_id)
         verifier.archived = archived
         _store(verifier, "archived" if archived else "restored")
+
+
+def follow_renames(*, scenario: Scenario, renames: Renames) -> None:
+    """Give each `target/name` in the scenario's verifiers, archived ones too, the new name."""
+    for verifier in Verifier.objects.filter(scenario=scenario):
+        rule = verifier.rule
+        tools = {
+            field: renamed_pattern(pattern, renames, scenario.catalog)
+            for field in rule.tool_fields
+            if (pattern := getattr(rule, field))
+        }
+        if (renamed := parse(VerifierSpec, {"rule": vars(rule) | tools})) != verifier.spec:
+            verifier.spec = renamed
+            verifier.save(update_fields=["spec"])
+            audit.record("changed", verifier)
 
 
 def adopt_rules(*, scenario: Scenario, rules: Sequence[AnyRule]) -> None:

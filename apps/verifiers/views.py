@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from apps.base.forms import FormState
 from apps.base.rendering import paginate, render
+from apps.base.saved_text import with_saved_text
 from apps.diagnosis import previews
 from apps.diagnosis.models import Preview
 from apps.runs import suggestions
@@ -16,6 +17,7 @@ from apps.runs.models import BULKY, Run, SlimRun
 from apps.scenarios.models import Scenario, require_chosen
 from apps.verifiers import forms, services
 from apps.verifiers.models import Verifier
+from apps.workspaces.editing import saving
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.base_models import Invalid
@@ -26,14 +28,20 @@ def verifier_list(request: MemberRequest) -> HttpResponse:
     archived = "archived" in request.GET
     scenario = Scenario.find_typed(request.GET.get("scenario", ""))
     rows = Verifier.objects.filter(archived=archived, scenario__archived=False)
-    rows = (rows.filter(scenario=scenario) if scenario else rows).select_related("scenario")
-    listed = rows.defer("scenario__spec", "scenario__catalog").order_by("-created_at")
-    shown = paginate(request, listed)
+    rows = rows.filter(scenario=scenario) if scenario else rows
+    shown = paginate(request, rows.prefetch_related("scenario").order_by("-created_at"))
     return render(
         request,
         "verifiers/list.html",
         page=shown,
-        verifiers=[(verifier, forms.rule_yaml(verifier.rule)) for verifier in shown],
+        verifiers=[
+            (
+                one,
+                forms.rule_yaml(one.rule),
+                one.rule.problems(one.scenario.spec, one.scenario.catalog),
+            )
+            for one in shown
+        ],
         archived=archived,
         scenario=scenario,
     )
@@ -51,8 +59,11 @@ def new_verifier(request: MemberRequest) -> HttpResponse:
 def edit_verifier(request: MemberRequest, verifier: Verifier) -> HttpResponse:
     if request.method == "POST":
         return _editor(request, FormState.posted(request), verifier)
-    form = forms.form_of(verifier.rule, scenario=verifier.scenario_id, run=verifier.drafted_from)
-    return _editor(request, form, verifier)
+    return _editor(request, _form_of(verifier).versioned(), verifier)
+
+
+def _form_of(verifier: Verifier) -> FormState:
+    return forms.form_of(verifier.rule, scenario=verifier.scenario_id, run=verifier.drafted_from)
 
 
 @page("runs/<uuid:pk>/events/<int:seq>/draft", "start_draft", view=None, change=Role.EDITOR)
@@ -87,15 +98,17 @@ def _editor(
     if action := form.get("action"):
         with form.catch_errors():
             scenario = require_chosen(scenario)
-            rule, source = forms.rule_of(form), Run.find_typed(form.get("run"), *BULKY)
-            if action == "save":
-                if verifier:
+            saved = _form_of(verifier) if verifier else FormState()
+            rule = forms.rule_of(with_saved_text(form, saved, forms.TEXT_AREAS))
+            source = Run.find_typed(form.get("run"), *BULKY)
+            if action == "save" and verifier:
+                with saving(form, verifier, _form_of):
                     services.change_verifier(verifier=verifier, rule=rule)
-                else:
-                    origin = source.pk if source else None
-                    services.create_verifier(scenario=scenario, rule=rule, drafted_from=origin)
-                messages.success(request, "Saved. Every later run of the scenario is held to it.")
-                return redirect(f"{reverse('verifiers')}?scenario={scenario.pk}")
+                return _after_saving(request, verifier)
+            if action == "save":
+                origin = source.pk if source else None
+                made = services.create_verifier(scenario=scenario, rule=rule, drafted_from=origin)
+                return _after_saving(request, made)
             started = previews.start_preview(scenario=scenario, rule=rule, run=source)
             preview = previews.wait_for_preview(started.pk)
     fixed = scenario if verifier or form.get("run") else None
@@ -114,6 +127,14 @@ def _editor(
         sentence=sentence,
         preview=preview,
     )
+
+
+def _after_saving(request: MemberRequest, verifier: Verifier) -> HttpResponse:
+    if verifier.archived or verifier.scenario.archived:
+        messages.success(request, "The verifier is saved.")
+        return redirect("verifier", verifier.pk)
+    messages.success(request, "Saved. Every later run of the scenario is held to it.")
+    return redirect(f"{reverse('verifiers')}?scenario={verifier.scenario_id}")
 
 
 @page("verifiers/<uuid:pk>/archive", "archive_verifier", view=None, change=Role.EDITOR)

@@ -89,7 +89,7 @@ def unknown_tool_warnings(scenario: ScenarioSpec, catalog: Catalog) -> list[str]
     names = [tool.name for tool in catalog.tools]
     warnings = [
         f"{field}: no tool matches '{pattern}'. {did_you_mean(pattern, names)}"
-        for field, pattern in _named_tools(scenario)
+        for field, pattern in named_tools(scenario)
         if not any(tool_matches(pattern, tool.target, tool.name) for tool in catalog.tools)
     ]
     for key, facts in scenario.tools.items():
@@ -114,7 +114,8 @@ def unknown_argument(arguments: Iterable[str], tools: Sequence[Tool]) -> str | N
     return None
 
 
-def _named_tools(scenario: ScenarioSpec) -> Iterator[tuple[str, str]]:
+def named_tools(scenario: ScenarioSpec) -> Iterator[tuple[str, str]]:
+    """Yield each name, glob or `target/name` in the scenario, after the field that holds it."""
     for key, facts in scenario.tools.items():
         yield "tools", key
         yield from ((f"tools.{key}.fallbacks", name) for name in facts.fallbacks or ())

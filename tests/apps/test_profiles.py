@@ -1,7 +1,14 @@
 import pytest
+from django.db import connection, transaction
+from django.db.migrations.loader import MigrationLoader
 
+from apps.profiles.models import Profile
+from apps.runs.models import Run
 from tests.support.api import inject
+from tests.support.page_forms import fields_of, saved_with
 from tests.support.shop import play
+from tests.support.showroom import exploration_of
+from tests.support.visitor import text_of
 
 pytestmark = pytest.mark.both_modes
 
@@ -124,3 +131,76 @@ def test_a_misspelt_argument_or_a_missing_mode_is_refused_with_the_fix(api, scen
     assert "Did you mean 'amount'?" in problem(narrowed)["injections[0].arguments"]
     unsure = inject("refund", "timeout", {"n": 2})
     assert "'after_n_calls'" in problem(unsure)["injections[0].trigger.mode"]
+
+
+def names(api):
+    return sorted(profile["name"] for profile in api.get("/profiles")["results"])
+
+
+def test_a_name_that_is_taken_gets_a_number_however_it_comes_about(api, member, scenario):
+    made, person = scenario(), member()
+    first, second = (api.profile(made, bad(), name="Down") for _ in range(2))
+    for _ in range(2):
+        person.post(f"/chaos-studio/profiles/{first}/duplicate")
+    api.ok("DELETE", f"/profiles/{first}")
+    api.ok("PATCH", f"/profiles/{second}", {"name": "Down"})
+    assert names(api) == ["Down", "Down (copy)", "Down (copy) (2)"]
+
+    restored = person.post(f"/chaos-studio/profiles/{first}/archive", {"restore": ""})
+    renamed = api.ok("PATCH", f"/profiles/{second}", {"name": "Down (copy)"})
+
+    assert "'Down' is restored as 'Down (2)'" in text_of(restored)
+    assert renamed["name"] == "Down (copy) (3)"
+
+
+def test_the_standard_suite_takes_no_name_that_an_edited_member_has(api, scenario):
+    path = f"/scenarios/{scenario()}/standard-suite"
+    api.ok("PATCH", f"/profiles/{api.post(path)['results'][0]['id']}", {"injections": [bad()]})
+
+    api.post(path)
+
+    assert len(set(names(api))) == 6
+
+
+def test_the_builder_asks_for_another_name_and_opens_stored_twins(
+    api, member, scenario, in_workspace
+):
+    made, person = scenario(), member()
+    first, second = (api.profile(made, bad(), name=name) for name in ("Down", "Other"))
+    page = f"/chaos-studio/profiles/{second}"
+
+    for url in (page, "/chaos-studio"):
+        refused = saved_with(person, url, {"name": "Down", "injections[0].tool": "pay"})
+        assert "has a profile named 'Down'" in text_of(refused)
+        assert fields_of(refused)["injections[0].tool"] == "pay"
+
+    Profile.objects.filter(pk=second).update(name="Down", spec=Profile.objects.get(pk=first).spec)
+    assert "'Down' is saved" in text_of(saved_with(person, page, {"description": "A twin."}))
+
+
+def test_the_failures_of_two_searches_are_saved_under_two_names(api, member, shop):
+    one, other = (exploration_of(api, "Refund", shop.url, "") for _ in range(2))
+    failure, person = other["failures"][0], member()
+    failure["profile"]["injections"][0]["fault"]["delay_ms"] = 7
+    api.post(f"/explorations/{other['id']}/log", {"first": 0, "findings": {"failures": [failure]}})
+
+    for search in (one, other, one, other):
+        person.post(search["url"], {"save": "refund: twice"})
+
+    assert names(api) == ["refund: twice", "refund: twice (2)"]
+
+
+def test_runs_from_before_a_fault_was_reworded_stay_comparable(api, scenario, in_workspace):
+    made = scenario()
+    old, new = (api.start(made, inject("*", "empty_response")).id for _ in range(2))
+    Run.objects.filter(pk=old).update(faults_digest="an-older-wording")
+    migration = ("profiles", "0003_reworded_faults")
+    loader = MigrationLoader(connection)
+
+    with transaction.atomic():
+        [step] = loader.get_migration(*migration).operations
+        step.code(loader.project_state(migration).apps, None)
+        digests = {Run.objects.get(pk=pk).faults_digest for pk in (old, new)}
+        transaction.set_rollback(True)
+
+    assert digests == {Run.objects.get(pk=new).faults_digest}

@@ -4,6 +4,8 @@ from playwright.sync_api import expect
 
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.faults.types import FAULTS
+from chaosstudio.judge.verifiers import RULES
+from tests.support.api import inject
 from tests.support.browser import clipboard, fill, press
 from tests.support.shop import DONE, play
 from tests.support.showroom import swarm_scenario
@@ -87,3 +89,25 @@ def test_cards_can_be_added_duplicated_reordered_and_removed(builder, api):
     fill(builder, {"A profile as YAML": clipboard(builder)})
     press(builder, "Replace the form with it")
     expect(card(builder, 2).get_by_label("Status", exact=True)).to_have_value("503")
+
+
+def test_switching_a_choice_keeps_the_fields_that_it_shares(tab, api, scenario):
+    made = scenario()
+    profile = api.profile(made, inject("refund", "latency", {"times": 2}, delay_ms=700))
+    tab.goto(f"/chaos-studio/profiles/{profile}")
+
+    fill(tab, {"Trigger mode": "After N calls", "Fault type": "Timeout"})
+    expect(tab.get_by_label("At most (times)").filter(visible=True)).to_have_value("2")
+    expect(tab.get_by_label("Wait (ms)")).to_have_value("700")
+    fill(tab, {"At most (times)": "5", "Let the tool run first, then lose its reply": True})
+    fill(tab, {"Trigger mode": "First call only", "Fault type": "HTTP error"})
+    fill(tab, {"Trigger mode": "Every call"})
+    press(tab, "Save profile")
+
+    expect(tab.locator(".sentence")).to_have_text(
+        "Answer the first 5 calls to refund with HTTP 500 after the tool has run."
+    )
+
+    tab.goto("/verifiers/new")
+    fill(tab, {"Never call": "refund", "Kind of rule": RULES["at_most_once"].label})
+    expect(tab.get_by_label("Tool", exact=True).filter(visible=True)).to_have_value("refund")
