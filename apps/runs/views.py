@@ -10,11 +10,13 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from apps.base.errors import NotFound, Refused
 from apps.base.forms import FormState
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.base.rest import read_json
 from apps.judging.judges import judge_keys
 from apps.profiles.models import Profile
+from apps.profiles.services import why_it_cannot_fire
 from apps.runs import services
+from apps.runs.base_runs import BaseRuns
 from apps.runs.found_traces import span_notes
 from apps.runs.labels import CallLabel
 from apps.runs.models import BULKY, Event, Run, RunWithoutTrace, SlimRun, Status
@@ -28,7 +30,7 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.report import Report
 from chaosstudio.protocols import urls_by_protocol
 
-LIVE_EVENTS, OFFERED_BASE_RUNS = 25, 20
+LIVE_EVENTS = 25
 KEEP_ALIVE_S = 3600
 OUTCOMES = [
     ("", "Let the judge read the answer"),
@@ -63,17 +65,18 @@ def start(request: MemberRequest, profile: Profile) -> HttpResponse:
     if request.method == "POST":
         with form.catch_errors():
             return redirect(_start(profile, form))
-    bases = Run.objects.filter(scenario=profile.scenario_id, profile=None, status=Status.SCORED)
-    recent = bases.order_by("-created_at").values_list("pk", "system_name", "created_at")
-    choices = [
-        (base_id, f"{name or 'Unnamed system'}, {made:%d %b %H:%M} UTC ({str(base_id)[:8]})")
-        for base_id, name, made in recent[:OFFERED_BASE_RUNS]
-    ]
+    bases = BaseRuns(profile.scenario)
     if request.method != "POST":
-        newest = {"base_run": str(choices[0][0])} if choices else {}
-        form.values = {**newest, **FormState.from_query(request).values}
-    options = [*choices, ("", "None")]
-    return render(request, "runs/start.html", profile=profile, form=form, bases=options)
+        form.values = {"base_run": bases.default(), **FormState.from_query(request).values}
+    return render(
+        request,
+        "runs/start.html",
+        profile=profile,
+        problems=why_it_cannot_fire(profile.spec, profile.scenario),
+        form=form,
+        bases=bases,
+        options=bases.options(form.get("base_run")),
+    )
 
 
 def _start(profile: Profile, form: FormState) -> Run:
@@ -111,16 +114,23 @@ def active_page(request: MemberRequest, run: Run, form: FormState) -> HttpRespon
         hosts=[*dict.fromkeys(urlsplit(t.url).netloc if t.url else t.runner_only for t in real)],
         snippets=_snippets_for(run, endpoints) if endpoints else [],
         outcomes=OUTCOMES,
-        **_progress(run),
+        **_progress(request, run),
     )
 
 
-def _progress(run: Run) -> dict[str, Any]:
-    newest = Event.objects.filter(run=run).order_by("-seq")[:LIVE_EVENTS]
+def _progress(request: MemberRequest, run: Run) -> dict[str, Any]:
+    events = Event.objects.filter(run=run).order_by("-seq")
+    shown = paginate(request, events, LIVE_EVENTS, "calls")
+    newest = events[max(shown.start_index() - 1, 0) : shown.end_index()]
     kinds = run.scenario_spec.kinds
     calls = [CallLabel(show_event(event), kinds) for event in read_outcomes(run, newest)]
-    has_spans = span_notes(run).exists()
-    return {"run": run, "calls": calls, "tallies": tallies_of(run), "has_spans": has_spans}
+    return {
+        "run": run,
+        "calls": calls,
+        "page": shown,
+        "tallies": tallies_of(run),
+        "has_spans": span_notes(run).exists(),
+    }
 
 
 @page("runs/<uuid:pk>/live", "live")
@@ -133,7 +143,7 @@ def live(request: MemberRequest, run: SlimRun) -> HttpResponse:
         return HttpResponseClientRedirect(run.get_absolute_url()) if request.htmx else redirect(run)
     if run.status != Status.ACTIVE:
         return HttpResponse(status=204)
-    return render(request, "runs/live.html", **_progress(run))
+    return render(request, "runs/live.html", **_progress(request, run))
 
 
 @page("runs/<uuid:pk>/complete", "complete", view=None, change=Role.EDITOR)
