@@ -22,6 +22,7 @@ from apps.scenarios.models import Scenario
 from apps.scenarios.services import require_in_use
 from apps.verifiers.services import rules_of
 from apps.workspaces import audit
+from apps.workspaces.fairness import lock_workspace
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Invalid, Label, Spec
@@ -166,7 +167,13 @@ def save_progress(*, exploration: Exploration, progress: Progress) -> Exploratio
         for number, entry in enumerate(progress.entries, start=progress.first)
     )
     LogLine.objects.bulk_create(new, ignore_conflicts=True)
-    if exploration.state == SearchState.RUNNING:
+    # A worker that reports a stop of a running search has heard of one that was since undone.
+    was_resumed = (
+        exploration.is_run_by_the_studio
+        and progress.state is SearchState.STOPPED
+        and not progress.problem
+    )
+    if exploration.state == SearchState.RUNNING and not was_resumed:
         exploration.state, exploration.problem = progress.state, storable(progress.problem)
     exploration.findings, exploration.saved_at = progress.findings, timezone.now()
     exploration.save(update_fields=["state", "problem", "findings", "saved_at"])
@@ -181,30 +188,52 @@ def stop_exploration(*, exploration: Exploration, problem: str = "") -> None:
         audit.record("stopped", exploration)
 
 
+def why_it_cannot_resume(exploration: Exploration) -> str | None:
+    """Say what keeps the studio from going on with a search that it runs."""
+    if not exploration.is_run_by_the_studio:
+        return None
+    if exploration.agent_address is None:
+        return "Its monitor is archived, or no longer has the agent's address."
+    if exploration.scenario.archived:
+        return "Its scenario is archived."
+    if exploration.scenario.spec.kinds != exploration.plan.scenario.kinds:
+        return "Its scenario has other targets now. Start a new search."
+    return None
+
+
 @transaction.atomic
 def resume_exploration(*, exploration: Exploration, resumption: Resumption) -> Exploration:
+    """Go on with a search. A worker that has not yet finished stopping it just carries on."""
     exploration = Exploration.objects.select_for_update().get(pk=exploration.pk)
+    if obstacle := why_it_cannot_resume(exploration):
+        raise Conflict(f"This search cannot be resumed. {obstacle}")
     budget, used = resumption.budget or exploration.plan.budget, exploration.findings.runs_used
     if budget < used:
         problem = f"The search has made {used:,} runs already. Give more than that."
         raise Invalid({"budget": problem})
-    if exploration.lease_until and exploration.lease_until > timezone.now():
-        raise Conflict("A worker is still at this search. Try again once it has stopped.")
+    is_held = exploration.lease_until and exploration.lease_until > timezone.now()
+    if is_held and budget != exploration.plan.budget and exploration.state != SearchState.FINISHED:
+        raise Conflict("A worker is still at this search. Change its budget once that has stopped.")
     exploration.plan = exploration.plan.model_copy(update={"budget": budget})
     exploration.state, exploration.problem, exploration.attempts = SearchState.RUNNING, "", 0
     exploration.saved_at = timezone.now()
-    exploration.save()
+    exploration.save(update_fields=["plan", "state", "problem", "attempts", "saved_at"])
     audit.record("resumed", exploration)
     if exploration.is_run_by_the_studio:
         enqueue(TASK, exploration.pk)
     return exploration
 
 
+@transaction.atomic
 def save_profile(*, exploration: Exploration, name: str) -> Profile:
-    """Save the named failure's profile to the scenario. Saving it twice gives the same one."""
+    """Save the named failure's profile to the scenario, or return one that has its faults."""
     found = [one.profile for one in exploration.findings.failures if one.profile.name == name]
     if not found:
         raise NotFound("This search has no such failure. It may have been merged with another.")
+    lock_workspace(exploration.workspace_id)
     saved = Profile.objects.filter(scenario=exploration.scenario_id, archived=False)
-    same = next((profile for profile in saved if profile.spec == found[0]), None)
+    faults = found[0].injections, found[0].hide_output_schemas
+    same = next(
+        (p for p in saved if (p.spec.injections, p.spec.hide_output_schemas) == faults), None
+    )
     return same or create_profile(scenario=exploration.scenario, spec=found[0])

@@ -2,7 +2,7 @@ from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 
-from apps.base.errors import Conflict
+from apps.base.errors import Refused
 from apps.base.forms import FormState, headers_in
 from apps.base.rendering import paginate, render
 from apps.comparison.run_page import file_or_waiting_page
@@ -16,6 +16,7 @@ from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.engine.search.checkpoint import Resumption
 from chaosstudio.engine.search.plan import DEFAULT_BUDGET, MAX_BUDGET
+from chaosstudio.engine.search.report import SearchState
 
 TOOLS_SIDE_BY_SIDE = 10
 
@@ -58,7 +59,7 @@ def one_exploration(request: MemberRequest, row: Exploration) -> HttpResponse:
     if request.method == "POST":
         try:
             _act(request, row, FormState.posted(request))
-        except (Conflict, Invalid) as refusal:
+        except (Refused, Invalid) as refusal:
             messages.error(request, str(refusal))
         return redirect(row)
     return render(
@@ -66,13 +67,18 @@ def one_exploration(request: MemberRequest, row: Exploration) -> HttpResponse:
         "exploration/exploration.html",
         **report_context(row, TOOLS_SIDE_BY_SIDE),
         next_budget=_next_budget(row),
+        obstacle=services.why_it_cannot_resume(row),
         resume_command=f"chaosstudio explore --resume {row.pk} --budget {_next_budget(row)}",
     )
 
 
-def _next_budget(exploration: Exploration) -> int:
-    budget, is_spent = exploration.plan.budget, exploration.state == "finished"
-    return min(budget * 2, MAX_BUDGET) if is_spent else budget
+def _next_budget(exploration: Exploration) -> int | None:
+    """Return the budget to resume with, or None if the search runs or can do no more."""
+    budget = exploration.plan.budget
+    if exploration.state != SearchState.FINISHED:
+        return budget if exploration.state == SearchState.STOPPED else None
+    can_do_more = budget < MAX_BUDGET and not exploration.findings.is_exhausted
+    return min(budget * 2, MAX_BUDGET) if can_do_more else None
 
 
 def _act(request: MemberRequest, exploration: Exploration, form: FormState) -> None:

@@ -42,8 +42,8 @@ def print_report(exploration: Exploration) -> None:
         say(f"Never called, so never tried: {listed(unused)}.", "dim")
     for note in exploration.notes:
         say(f"Note: {note}", "dim")
-    for faults in exploration.unconfirmed:
-        say(f"Failed once, and not confirmed: {faults}", "yellow")
+    for opening, faults in exploration.unconfirmed_lines:
+        say(f"{opening}: {faults}", "yellow")
     for failure in exploration.failures:
         _print_failure(failure)
     if exploration.failures:
@@ -75,7 +75,7 @@ def _print_failure(failure: ExploredFailure) -> None:
     lines = [
         *(injection.describe() for injection in failure.profile.injections),
         *map(str, failure.breaking_points),
-        *["The search ended before this was shrunk."] * (not failure.is_minimal),
+        *["Not fully shrunk: a smaller profile may do it too."] * (not failure.is_minimal),
         f"Impact: {failure.impact}",
         f"Fix: {failure.recommendation}",
     ]

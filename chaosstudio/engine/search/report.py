@@ -22,6 +22,7 @@ from chaosstudio.judge.advice import Severity
 from chaosstudio.judge.chained import judge_option_advice
 
 MAX_ALIKE, MAX_TOOLS = 5, 200
+NOTHING_LEFT = "There was nothing left to try."
 
 
 class ExploredFailure(Record):
@@ -37,7 +38,7 @@ class ExploredFailure(Record):
     chain: tuple[Link, ...]
     breaking_points: tuple[BreakingPoint, ...]
     is_minimal: bool
-    """False if the search ended before it had shown that no injection can be removed."""
+    """True once no injection can be removed, and each count and delay has been cut down."""
     found_in_run: int
     alike: tuple[str, ...]
     """A few other faults that led to the same cause."""
@@ -86,6 +87,8 @@ class Findings(Record):
     """How to have a model settle them, if the built-in judge left any open."""
     unconfirmed: tuple[str, ...] = ()
     """Faults that broke the agent once, and were not seen to do so again."""
+    not_reproduced: tuple[str, ...] = ()
+    """Those of `unconfirmed` that were repeated. The others still wait for their repeat."""
     spared: tuple[str, ...] = ()
     """The tools of the base run that no fault has struck."""
     fault_types: tuple[str, ...] = ()
@@ -95,14 +98,29 @@ class Findings(Record):
     notes: tuple[str, ...] = ()
 
     @property
+    def unconfirmed_lines(self) -> list[tuple[str, str]]:
+        """Each unconfirmed failure's faults, after the words for how far it was checked."""
+        repeated, waiting = "a repeat did not confirm it", "not yet confirmed"
+        return [
+            (f"Failed once, and {repeated if faults in self.not_reproduced else waiting}", faults)
+            for faults in self.unconfirmed
+        ]
+
+    @property
+    def is_exhausted(self) -> bool:
+        return NOTHING_LEFT in self.notes
+
+    @property
     def why_no_verdict(self) -> str | None:
         """Why finding nothing is no pass: the search could not have found something."""
-        if self.unconfirmed:
+        if self.not_reproduced:
             return "The agent failed, and a repeat did not confirm it. Do its runs share state?"
+        if self.unconfirmed:
+            return "The agent failed once. Resume the search to confirm that."
         if not self.combinations:
             return "No fault fired."
         if self.spared:
-            return f"No fault was tried on {listed(self.spared[:5])}. Give it more runs."
+            return f"No fault was tried on {_some_of(self.spared, 5)}. Give it more runs."
         if self.undecided * 10 > self.combinations:
             remedy = self.judge_advice or "The note on them gives the cause and the remedy."
             return (
@@ -113,6 +131,11 @@ class Findings(Record):
         return None
 
 
+def _some_of(names: Sequence[str], most: int) -> str:
+    rest = len(names) - most
+    return listed([*names[:most], counted(rest, "other")] if rest > 0 else names)
+
+
 def findings_of(search: Search) -> Findings:
     runs = [seen for seen in search.observations if not seen.probe.repeat and any(seen.fired)]
     proven = [shrinker for shrinker in search.shrinkers if shrinker.proof]
@@ -120,28 +143,42 @@ def findings_of(search: Search) -> Findings:
     faulted = {call.site for seen in runs for call in seen.calls if call.struck_by}
     kinds = set(search.plan.scenario.kinds.values())
     is_unclear = any(seen.is_unclear for seen in runs)
+    unconfirmed = [
+        (" ".join(sentences_of(shrinker.found.probe.injections)), shrinker.is_flaky)
+        for shrinker in search.shrinkers
+        if not any(one.explains(shrinker.seen, shrinker.harm) for one in proven)
+        and not shrinker.proof
+    ]
+    coverage = _coverage(search, list(sites), runs)
+    flows = [
+        f"{site.name} {field.path} feeds {listed(field.feeds)}"
+        for site in sites.values()
+        for field in site.fields
+        if field.feeds
+    ]
+    lists: dict[str, Sequence[object]] = {
+        "unconfirmed failures": unconfirmed,
+        "tools": coverage,
+        "fields that feed a call": flows,
+    }
+    cuts = [
+        f"This report has {MAX_TOOLS} of {len(items):,} {what}. The search's log has the rest."
+        for what, items in lists.items()
+        if len(items) > MAX_TOOLS
+    ]
     return Findings(
         failures=_failures(search.shrinkers, runs),
         runs_used=len(search.observations),
         combinations=len({seen.probe.but(hide_output_schemas=False).key for seen in runs}),
         undecided=sum(bool(seen.undecided) for seen in runs),
         judge_advice=judge_option_advice(search.plan.scenario) if is_unclear else None,
-        unconfirmed=tuple(
-            " ".join(sentences_of(shrinker.found.probe.injections))
-            for shrinker in search.shrinkers
-            if not any(one.explains(shrinker.seen, shrinker.harm) for one in proven)
-            and not shrinker.proof
-        )[:MAX_TOOLS],
+        unconfirmed=tuple(faults for faults, _ in unconfirmed[:MAX_TOOLS]),
+        not_reproduced=tuple(faults for faults, is_flaky in unconfirmed[:MAX_TOOLS] if is_flaky),
         spared=tuple(site.name for site in search.base.sites if site.name not in faulted),
         fault_types=tuple(name for name, fault in FAULTS.items() if kinds & set(fault.kinds)),
-        coverage=_coverage(search, list(sites), runs),
-        flows=tuple(
-            f"{site.name} {field.path} feeds {listed(field.feeds)}"
-            for site in sites.values()
-            for field in site.fields
-            if field.feeds
-        )[:MAX_TOOLS],
-        notes=tuple(_notes(search, runs)),
+        coverage=coverage[:MAX_TOOLS],
+        flows=tuple(flows[:MAX_TOOLS]),
+        notes=(*_notes(search, runs), *cuts),
     )
 
 
@@ -215,14 +252,14 @@ def _coverage(
             was_called=name in called,
             faults={fault: CoverageCell(**count) for fault, count in counts[name].items()},
         )
-        for name in [*called, *unused][:MAX_TOOLS]
+        for name in [*called, *unused]
     )
 
 
 def _notes(search: Search, runs: Sequence[Observation]) -> Iterator[str]:
     if tools := list(dict.fromkeys(tool for seen in runs for tool in seen.unrecorded)):
         yield (
-            f"Some calls to {listed(tools[:10])} had no recording, and got an error that says so. "
+            f"Some calls to {_some_of(tools, 10)} had no recording, and got an error that says so. "
             "Write replies for them, or explore the live target."
         )
     if unclear := [seen.undecided for seen in runs if seen.is_unclear]:
@@ -237,7 +274,7 @@ def _notes(search: Search, runs: Sequence[Observation]) -> Iterator[str]:
     if not search.shrinkers:
         yield "By itself it tries no server crash, no stall, and no fault that cannot be noticed."
     if search.is_exhausted:
-        yield "There was nothing left to try."
+        yield NOTHING_LEFT
 
 
 class SearchState(StrEnum):
@@ -267,11 +304,12 @@ class Exploration(Findings):
         if self.failures:
             return f"Found {counted(len(self.failures), 'failure')} in {used}."
         if self.state is SearchState.RUNNING:
-            return f"No failure so far, in {used}."
+            return f"No {'confirmed ' if self.unconfirmed else ''}failure so far, in {used}."
         if self.is_a_pass:
             unjudged = f" {self.undecided:,} of them had no verdict." if self.undecided else ""
             return f"Found no failure in {used}.{unjudged}"
-        return self.problem or self.why_no_verdict or f"It was stopped after {used}."
+        stopped = f"It was stopped after {used}." if self.state is SearchState.STOPPED else ""
+        return self.problem or f"{stopped} {self.why_no_verdict or ''}".strip()
 
     @property
     def word(self) -> str:

@@ -39,8 +39,10 @@ class Shrinker:
         self.proof: tuple[Observation, Harm] | None = None
         """The smallest probe that failed twice in the same way."""
         self.breaking_points: list[BreakingPoint] = []
-        self.is_minimal = self.is_flaky = False
-        """Minimal once no injection of the proof can be removed."""
+        self.is_minimal = False
+        """True once the proof's injections, counts and delays have all been cut down."""
+        self.is_flaky = False
+        """True if the failure was repeated, and the repeat did not fail in the same way."""
 
     def explains(self, other: Observation, harm: Harm) -> bool:
         """Whether another run's harm is this failure: the same cause, words or faults."""
@@ -58,13 +60,14 @@ class Shrinker:
             return
         yield from self._remove_injections()
         yield from self._confirm()
-        self.is_minimal = self.proof[0] is self.seen
         if self.seen.probe.hide_output_schemas:
             yield from self._try(self.seen.probe.but(hide_output_schemas=False))
+        are_lowest = True
         for index in range(len(self.seen.fired)):
-            yield from self._lower_count(index)
+            are_lowest &= yield from self._lower_count(index)
             yield from self._lower_delay(index)
         yield from self._confirm()
+        self.is_minimal = are_lowest and self.proof[0] is self.seen
 
     def _confirm(self) -> Steps:
         again = yield self.seen.probe.but(repeat=1)
@@ -90,12 +93,13 @@ class Shrinker:
             is_spare = yield from self._try(self.seen.probe.with_injection(index), any_harm=True)
             index = 0 if is_spare else index + 1
 
-    def _lower_count(self, index: int) -> Steps:
+    def _lower_count(self, index: int) -> Generator[Probe, Observation, bool]:
+        """Find how often an injection must fire. Returns False if the runs did not settle that."""
         probe = self.seen.probe
         injection = probe.injections[index]
         trigger = injection.trigger
         if not isinstance(trigger, Always | AfterNCalls):
-            return
+            return True
         earlier = trigger.n if isinstance(trigger, AfterNCalls) else 0
 
         def lasting(times: int) -> Probe:
@@ -103,16 +107,19 @@ class Shrinker:
             return probe.with_injection(index, parse(Injection, fields))
 
         faulted = sum(index in call.struck_by for call in self.seen.calls)
-        if (yield from self._try(lasting(1))) or faulted < 2:
-            return
+        if (yield from self._try(lasting(1))):
+            return True
+        if faulted < 2:
+            return False
         # An agent that gave up met every failure that it could, so the limit is near that count.
         if (yield from self._try(lasting(faulted - 1))):
             holds, breaks = yield from self._bisect(lasting, 1, faulted - 1, 0)
         elif (yield from self._try(lasting(faulted))):
             holds, breaks = faulted - 1, faulted
         else:
-            return
+            return False
         self._note(index, "times", holds, breaks)
+        return True
 
     def _lower_delay(self, index: int) -> Steps:
         probe = self.seen.probe

@@ -253,3 +253,36 @@ def test_whatever_may_write_to_something_real_needs_consent(target, tools, named
     refusal = refusal_of_live_writes(scenario, CATALOG, "agree")
 
     assert named in refusal if named else refusal is None
+
+
+def reports_after_each_wave(bug):
+    search, play = started(bug)
+    return [findings_of(search) for _ in search.waves(play)]
+
+
+def test_a_search_that_stops_before_its_repeat_does_not_say_that_one_was_made():
+    found = next(one for one in reports_after_each_wave(lambda tool, met: True) if one.unconfirmed)
+
+    assert found.why_no_verdict == "The agent failed once. Resume the search to confirm that."
+    assert {words for words, _ in found.unconfirmed_lines} == {"Failed once, and not yet confirmed"}
+
+
+def test_a_profile_is_called_the_smallest_only_once_its_count_is_cut_down():
+    reports = reports_after_each_wave(lambda tool, met: tool == "pay" and len(met) == 3)
+
+    steps = {
+        (failure.profile.injections[0].trigger.times, failure.is_minimal)
+        for found in reports
+        for failure in found.failures
+    }
+
+    assert steps == {(11, False), (3, True)}
+
+
+def test_a_report_says_which_of_its_lists_are_cut():
+    tools = [*CATALOG.tools, *(Tool(target="shop", name=f"t{n}") for n in range(200))]
+    search = searched(sound, budget=3)
+    search.plan = search.plan.model_copy(update={"catalog": Catalog(tools=tools)})
+
+    assert "This report has 200 of 203 tools." in findings_of(search).notes[-1]
+    assert "e and 2 others" in Findings(combinations=1, spared=[*"abcdefg"]).why_no_verdict
