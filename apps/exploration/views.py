@@ -36,7 +36,7 @@ def exploration_list(request: MemberRequest) -> HttpResponse:
         "exploration/list.html",
         form=form,
         monitors=[("", "None"), *agents] if agents else [],
-        scenarios=Scenario.choices(),
+        scenarios=Scenario.choices(Scenario.find_typed(form.get("scenario"))),
         page=paginate(request, Exploration.objects.order_by("-created_at")),
     )
 

@@ -52,13 +52,12 @@ def _save(form: FormState, scenario: Scenario, profile: Profile | None) -> Profi
 
 
 def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
-    scenarios = [(profile.scenario_id, profile.scenario.name)] if profile else Scenario.choices()
     if request.method == "POST":
         form = FormState.posted(request)
     elif profile:
         form = _form_of(profile).versioned()
     else:
-        newest = str(scenarios[0][0]) if scenarios else ""
+        newest = next((str(pk) for pk, _ in Scenario.choices()), "")
         form = forms.new_draft(request.GET.get("scenario", newest))
     scenario = profile.scenario if profile else Scenario.find_typed(form.get("scenario"))
     action, focus = form.get("action"), None
@@ -88,7 +87,7 @@ def _builder(request: MemberRequest, profile: Profile | None) -> HttpResponse:
         form=form,
         profile=profile,
         scenario=scenario,
-        scenarios=scenarios,
+        scenarios=[(profile.scenario_id, str(scenario))] if profile else Scenario.choices(scenario),
         cards=shown,
         focus=focus,
         suggestions=[] if has_suggestions else suggestions.for_injections(scenario),

@@ -41,6 +41,7 @@ def version_of_spec(spec: ScenarioSpec) -> FormState:
     """Return what a save could overwrite. Discovery moves the tools' rows, so they are a digest."""
     form = _form_of(spec, Catalog())
     form.set_rows("tools", [])
+    form.values = {name: text for name, text in form.values.items() if SAVED_NAME not in name}
     form.values["tools"] = digest(canonical(spec.model_dump(mode="json")["tools"]))
     return form
 

@@ -48,9 +48,12 @@ class Scenario(Owned):
         return self.name
 
     @classmethod
-    def choices(cls) -> list[tuple[UUID, str]]:
-        """Return the id and name of each scenario in use, newest first."""
-        in_use = cls.objects.filter(archived=False)
+    def choices(cls, chosen: "Scenario | None" = None) -> list[tuple[UUID, str]]:
+        """Return the id and name of each scenario in use, newest first.
+
+        One that a form has `chosen` stays even if it is archived, or the form would pick another.
+        """
+        in_use = cls.objects.filter(models.Q(archived=False) | models.Q(pk=chosen and chosen.pk))
         return list(in_use.order_by("-created_at").values_list("pk", "name"))
 
     def differences_from(

@@ -24,18 +24,25 @@ _FLAGS = ("optional", "escalates", "idempotent")
 def listed_tools(spec: ScenarioSpec, catalog: Catalog) -> dict[str, Tool]:
     """Return each listed tool by the key of its row, which means no other target's tool.
 
-    That is `target/name` if several targets have tools, even one whose list is not known.
+    If several targets have tools, that is `target/name`. A bare name that is already declared
+    stays, if no other target can have it.
     """
     several = sum(PROTOCOLS[kind].has_named_tools for kind in spec.kinds.values()) > 1
-    namesakes = Counter(tool.name for tool in catalog.tools)
+    namesakes, unlisted = Counter(tool.name for tool in catalog.tools), _unlisted(spec, catalog)
 
     def key_of(tool: Tool) -> str:
         full = f"{tool.target}/{tool.name}"
-        if full in spec.tools or namesakes[tool.name] > 1:
+        if full in spec.tools or namesakes[tool.name] > 1 or unlisted:
             return full
         return full if several and tool.name not in spec.tools else tool.name
 
     return {key_of(tool): tool for tool in catalog.tools}
+
+
+def _unlisted(spec: ScenarioSpec, catalog: Catalog) -> list[str]:
+    """Return the targets whose tools have names that are not known."""
+    named = (name for name, kind in spec.kinds.items() if PROTOCOLS[kind].has_named_tools)
+    return [name for name in named if name not in catalog.targets]
 
 
 def rows_of(spec: ScenarioSpec, catalog: Catalog) -> list[Row]:
@@ -97,7 +104,7 @@ class ToolRow:
     effects: list[tuple[str, str]]
     has_more: bool
     shared_by: list[str]
-    """The listed tools that have this name, if there are several."""
+    """The tools that have or may have this name, if there are several."""
 
 
 def tool_rows(form: FormState, scenario: Scenario | None) -> list[ToolRow]:
@@ -105,7 +112,7 @@ def tool_rows(form: FormState, scenario: Scenario | None) -> list[ToolRow]:
     undeclared = scenario and ToolIndex(
         scenario.spec.model_copy(update={"tools": {}}), scenario.catalog
     )
-    rows = []
+    unlisted, rows = _unlisted(scenario.spec, scenario.catalog) if scenario else [], []
     for index, row in enumerate(form.rows("tools")):
         name, saved_name = row.get("name", ""), row.get(SAVED_NAME, "")
         tool, automatic = listed.get(name) if name == saved_name else None, "Not declared"
@@ -117,6 +124,7 @@ def tool_rows(form: FormState, scenario: Scenario | None) -> list[ToolRow]:
         effects = [("", automatic), ("read", "Read"), ("write", "Write")]
         has_more = any(row.get(key) for key in (*_FLAGS, *_LISTS[1:], "idempotency_key"))
         namesakes = [] if tool else [key for key, one in listed.items() if one.name == name]
+        namesakes += [f"{target}/{name}" for target in unlisted if namesakes]
         shared_by = namesakes if len(namesakes) > 1 else []
         rows.append(
             ToolRow(f"tools[{index}].", name, saved_name, tool, effects, has_more, shared_by)

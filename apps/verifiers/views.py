@@ -120,7 +120,7 @@ def _editor(
         "verifiers/live.html" if request.htmx else "verifiers/editor.html",
         form=form,
         verifier=verifier,
-        scenarios=[(fixed.pk, fixed.name)] if fixed else Scenario.choices(),
+        scenarios=[(fixed.pk, fixed.name)] if fixed else Scenario.choices(scenario),
         kinds=forms.KINDS,
         groups=forms.inputs_for(form),
         tools=suggestions.for_facts(scenario),

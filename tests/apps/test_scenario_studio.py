@@ -51,16 +51,32 @@ def test_facts_that_reach_two_tools_of_one_name_say_so(api, member, two_refunds)
     assert page.count("Declared below: read") == 2
 
 
+def test_a_row_does_not_reach_a_target_whose_tools_are_unknown(api, member, two_refunds, wire):
+    path = f"/scenarios/{two_refunds}"
+    targets = [{"name": "shop", "url": wire.url}, api.get(path)["targets"][1]]
+    api.ok("PATCH", path, {"targets": targets, "tools": {"refund": {"optional": True}}})
+
+    page = member().get(path)
+
+    assert row_of(page, "ledger/refund") != row_of(page, "refund")
+    assert "These facts apply to ledger/refund and shop/refund" in text_of(page)
+
+
 def test_adding_a_listed_tool_by_name_adds_to_its_facts(api, member, scenario):
     facts = {"effect": "write", "confirmed_by": ["get_refunds"], "idempotent": False}
     person, path = member(), f"/scenarios/{scenario(discover=True, tools={'refund': facts})}"
 
     def add(**typed):
-        page = saved_with(person, path, {"action": "add:tools"})
-        row = {row_of(page, "") + name: text for name, text in {"name": "refund", **typed}.items()}
-        return person.post(path, fields_of(page) | row | {"action": "save"})
+        fields = fields_of(saved_with(person, path, {"action": "add:tools"}))
+        [prefix] = (
+            name.removesuffix("name")
+            for name in fields
+            if name.endswith("].name") and not fields[name]
+        )
+        row = {prefix + name: text for name, text in {"name": "refund", **typed}.items()}
+        return person.post(path, fields | row | {"action": "save"})
 
-    add(), add(optional="on", confirmed_by="get_order")
+    add(optional="on", confirmed_by="get_order")
     refused = add(effect="read")
 
     assert "'refund' has a row above, which says 'write'" in text_of(refused)

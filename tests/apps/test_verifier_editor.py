@@ -61,3 +61,22 @@ def test_a_preview_says_how_many_runs_it_left_out(api, member, scenario, in_work
     assert (len(preview["runs"]), preview["judged_runs"]) == (50, 52)
     assert "It checked 50 of 52 judged runs" in text_of(page)
     assert f'comparison?scenario={made}"' in page.text
+
+
+@pytest.mark.parametrize(
+    ("url", "typed"),
+    [
+        ("/chaos-studio", {"name": "Down", "injections[0].tool": "refund"}),
+        ("/verifiers/new", {"rule.tool": "refund", "rule.after": "get_order"}),
+        ("/explorations", {"agent.url": "http://127.0.0.1:1"}),
+    ],
+)
+def test_a_form_is_kept_if_its_scenario_was_archived_meanwhile(api, member, scenario, url, typed):
+    made, person = scenario(), member()
+    fields = fields_of(person.get(url)) | typed
+    api.ok("DELETE", f"/scenarios/{made}")
+
+    refused = person.post(url, fields | {"action": "save"})
+
+    assert "is archived. Restore it first." in text_of(refused)
+    assert fields_of(refused).items() >= (typed | {"scenario": made}).items()

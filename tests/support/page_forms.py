@@ -2,15 +2,13 @@
 
 import re
 
-from tests.support.html_forms import elements, forms_in
+from tests.support.html_forms import forms_in
 
 
 def fields_of(page):
     """What a browser would send for the page's largest form, with line breaks as it sends them."""
     fields = max((form.fields for form in forms_in(page)), key=len)
-    one_line = {
-        one.get("name") for one in elements(page).iter("input") if one.get("type") == "text"
-    }
+    one_line = re.findall(r'<input type="text"[^>]* name="([^"]*)"', page.text)
     return {
         name: re.sub(r"\r\n?|\n", "" if name in one_line else "\r\n", text)
         for name, text in fields.items()
