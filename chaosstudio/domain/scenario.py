@@ -118,6 +118,12 @@ class Target(Spec):
         return not self.address and self.kind != FUNCTION_KIND
 
     @property
+    def is_stdio(self) -> bool:
+        """Whether `runner_only` is a command, and not a URL or a variable that holds one."""
+        is_a_url = re.fullmatch(r"https?://\S*|\$\{\S*", self.runner_only)
+        return bool(self.runner_only) and self.kind == DEFAULT_KIND and not is_a_url
+
+    @property
     def has_endpoint(self) -> bool:
         return bool(self.url) or self.is_mock
 

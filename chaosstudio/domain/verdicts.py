@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Self
 
 from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import dump_json
 
 MAX_CITED = 50
 BY_USER = "user"
@@ -99,6 +100,22 @@ class Verdict(Record):
     override: Override | None = None
 
 
+class Declaration(Record):
+    """A fact about a tool that the scenario could declare, under `tools`."""
+
+    tool: str
+    fact: str
+    value: bool | str | tuple[str, ...]
+    meaning: str
+    """What declaring it says, in words."""
+
+    @property
+    def line(self) -> str:
+        """The entry as YAML, to go under `tools:` in an experiment file."""
+        tool = self.tool if self.tool.isidentifier() else dump_json(self.tool)
+        return f"{tool}: {{{self.fact}: {dump_json(self.value)}}}"
+
+
 class JudgedEpisode(Record):
     target: str
     tool: str
@@ -111,6 +128,8 @@ class JudgedEpisode(Record):
     """Why there is no verdict, and the remedy."""
     is_unclear: bool = False
     """The built-in judge left it open, and a model may settle it. An override leaves this set."""
+    declarations: tuple[Declaration, ...] = ()
+    """Any one of these, if it is true, would settle what the judge inferred or left open."""
 
     @property
     def as_judged(self) -> Self:
