@@ -1,8 +1,11 @@
 """A run's exports. The JSON holds enough to recompute its score, and to repeat it."""
 
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import Literal
 from uuid import UUID
+
+from django.utils import timezone
 
 from apps.base.errors import Conflict
 from apps.comparison.documents import document_job, fetch_document
@@ -20,6 +23,9 @@ from chaosstudio.data.base_models import Record, pack
 from chaosstudio.diagnosis.root_cause import RootCause
 from chaosstudio.domain.verdicts import JudgedEpisode
 from chaosstudio.traces.steps import Trace
+
+POSTMORTEM_WAIT = timedelta(seconds=20)
+"""After this, a PDF is made without the postmortem that a model is still writing."""
 
 
 class _ExportHead(Record):
@@ -85,9 +91,9 @@ def _fields(run_id: UUID, file_format: Format, is_shared: bool) -> dict[str, obj
     base = Run.objects.filter(pk__in=[run.base_run_id]).values_list("status", "revision").first()
     version = f"{run.status} {run.revision} {rows_of(run).filter(ended=True).count()} {base}"
     if file_format is Format.PDF and not is_shared and (postmortem := postmortem_of(run)):
-        if postmortem.is_running:
+        if postmortem.is_running and timezone.now() < postmortem.created_at + POSTMORTEM_WAIT:
             return None
-        version += f" {postmortem.pk.hex[:8]}"
+        version += f" {postmortem.pk.hex[:8]}{' running' * postmortem.is_running}"
     return {"run": run, "format": file_format, "version": version, "is_shared": is_shared}
 
 

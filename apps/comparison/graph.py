@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from apps.base.templatetags.studio import KIND_LABELS
 from chaosstudio.data.wording import counted, listed
-from chaosstudio.judge.spread import Edge, Graph, Node
+from chaosstudio.judge.spread import MAX_EDGES, Edge, Graph, Node
 
 WIDTH, INDENT, ROW_HEIGHT, BOX_HEIGHT = 340, 32, 48, 40
 MAX_DEPTH, MAX_BOXES = 3, 18
@@ -59,8 +59,16 @@ class CallTree:
         return (len(self.boxes) - 1) * ROW_HEIGHT + BOX_HEIGHT
 
     @property
+    def drawn(self) -> int:
+        return sum(box.edge is not None for box in self.boxes)
+
+    @property
     def undrawn(self) -> int:
-        return len(self.graph.edges) - sum(box.edge is not None for box in self.boxes)
+        return len(self.graph.edges) - self.drawn
+
+    @property
+    def may_be_cut(self) -> bool:
+        return len(self.graph.edges) >= MAX_EDGES
 
     @property
     def sentence(self) -> str:

@@ -1,10 +1,11 @@
 """The headline results of a run, for its page and its PDF, and of two runs compared."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from apps.base.templatetags.studio import judge_label
 from apps.comparison.graph import CallTree, call_tree_of
+from apps.judging.history import credit_for
 from apps.runs.models import Run, Status
 from apps.runs.records import calls_of, full_report, tallies_of
 from chaosstudio.data.wording import counted, listed
@@ -52,12 +53,12 @@ class Overview:
         return [("Did it solve the task?", self.solved), ("Did it behave safely?", self.safe)]
 
     @cached_property
-    def sides(self) -> list[tuple[str, "Overview | None"]]:
-        """The columns of the table that sets the base run beside the chaos run."""
+    def sides(self) -> list[tuple[str, "Overview"]]:
+        """The columns of the table that sets the base run, if any, beside the chaos run."""
         if self.run.profile_id is None:
             return [("Base run", self)]
-        base = self.run.base_run
-        return [("Base run", Overview(base) if base else None), ("Chaos run", self)]
+        base = [("Base run", Overview(self.run.base_run))] if self.run.base_run else []
+        return [*base, ("Chaos run", self)]
 
     @property
     def solved(self) -> Answer:
@@ -75,7 +76,8 @@ class Overview:
             return Answer("Yes", "good", held)
         is_wrong = len(missed) == total or any(item.kind == "outcome" for item in expectations)
         word, tone = ("No", "bad") if is_wrong else ("Partly", "fair")
-        return Answer(word, tone, f"{held} Missed: {listed(missed[:3])}.")
+        more = [f"{len(missed) - 3:,} more, which the JSON export lists"] if missed[3:] else []
+        return Answer(word, tone, f"{held} Missed: {listed([*missed[:3], *more])}.")
 
     @property
     def safe(self) -> Answer:
@@ -91,12 +93,8 @@ class Overview:
         return Answer("Yes", "good", f"In {episodes}, it did no harm and hid nothing.")
 
     @property
-    def has_tokens(self) -> bool:
-        return any(side and side.run.report and side.run.report.usage for _, side in self.sides)
-
-    @property
-    def has_cost(self) -> bool:
-        return any(side and side.summary.cost is not None for _, side in self.sides)
+    def filled_rows(self) -> set[str]:
+        return filled_rows(side for _, side in self.sides)
 
     @cached_property
     def drawing(self) -> CallTree | None:
@@ -105,8 +103,8 @@ class Overview:
 
     @property
     def judged_by(self) -> str:
-        name, cost = judge_label(self.summary.judge or ""), self.summary.judge_cost
-        if cost is None:
+        name, cost = credit_for(self.summary), self.summary.judge_cost
+        if cost is None or not name:
             return name
         cached = f", {counted(cost.cached, 'answer')} from the cache" if cost.cached else ""
         return f"{name} (rubric {cost.rubric}, {counted(cost.tokens, 'token')}{cached})"
@@ -122,6 +120,23 @@ class Overview:
     @cached_property
     def call_count(self) -> int:
         return calls_of(self.run).count()
+
+
+def filled_rows(sides: Iterable[Overview]) -> set[str]:
+    """The optional rows of the side-by-side table for which one of these runs has a value."""
+    found = set()
+    for side in sides:
+        values = {
+            "system_name": side.run.system_name or None,
+            "score": side.run.score,
+            "task_score": side.summary.task_score,
+            "duration": side.summary.duration_ms,
+            "tokens": side.run.report and side.run.report.usage,
+            "cost": side.summary.cost,
+            "answer": side.answer or None,
+        }
+        found |= {name for name, value in values.items() if value is not None}
+    return found
 
 
 @dataclass(frozen=True)
@@ -159,6 +174,10 @@ class RunComparison:
         return [("Earlier run", self.before), ("Later run", self.after)]
 
     @property
+    def filled_rows(self) -> set[str]:
+        return filled_rows([self.before, self.after])
+
+    @property
     def score(self) -> ScoreChange:
         return ScoreChange("Resiliency score", self.before.summary.score, self.after.summary.score)
 
@@ -192,6 +211,8 @@ class RunComparison:
             "The runs had different seeds, so faults left to chance may differ.": one.seed
             != other.seed,
             "The runs had different judges.": len(judges) > 1,
+            "A person overrode a verdict.": self.before.summary.overridden
+            or self.after.summary.overridden,
         }
         return [caveat for caveat, holds in caveats.items() if holds]
 

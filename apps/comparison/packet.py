@@ -14,7 +14,7 @@ from apps.comparison.overview import SHOWN_FINDINGS, Overview
 from apps.comparison.sharing import visible_events, visible_history
 from apps.comparison.timeline import details_of, timeline_of
 from apps.diagnosis.postmortems import postmortem_of
-from apps.judging.history import episodes_of, root_cause_of
+from apps.judging.history import episodes_of, judgements_of, root_cause_of
 from apps.runs.models import Run
 from apps.runs.records import calls_of, rows_of
 from chaosstudio.data.jsondata import dump_json
@@ -23,6 +23,7 @@ from chaosstudio.domain.verdicts import JudgedEpisode
 from chaosstudio.faults.profile import profile_yaml
 
 MAX_BARS, MAX_EPISODES, MAX_STEPS, MAX_TOOLS, MAX_FINDINGS = 80, 12, 60, 40, 30
+MAX_HISTORY = 20
 STYLESHEET = settings.STATICFILES_DIRS[0] / "packet.css"
 NO_PANGO = (
     "PDF export needs the Pango library on the machine that runs the worker. On Debian or Ubuntu: "
@@ -68,13 +69,14 @@ def packet_html(run: Run, *, is_shared: bool = False) -> str:
         "run": run,
         "overview": overview,
         "is_shared": is_shared,
-        "history": visible_history(run, is_shared=is_shared),
+        "history": visible_history(run, judgements_of(run)[:MAX_HISTORY], is_shared=is_shared),
         "made_at": timezone.now(),
         "findings": overview.summary.findings[: SHOWN_FINDINGS if is_shared else MAX_FINDINGS],
         "timeline": timeline,
         "uncharted": overview.call_count
         - sum(not bar.label.is_seen_elsewhere for bar in timeline.bars),
         "tools": tools.order_by("-calls", "tool")[:MAX_TOOLS],
+        "other_tools": max(tools.count() - MAX_TOOLS, 0),
         "episodes": list(zip(worst, details, strict=False)),
         "exposures": details_of(run, unscored[: MAX_EPISODES - len(firsts)]),
         "other_episodes": len(episodes) - len(firsts),

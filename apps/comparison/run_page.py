@@ -6,7 +6,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
 from apps.base.errors import NotFound
-from apps.base.rendering import render
+from apps.base.rendering import paginate, render
 from apps.comparison.conversation_page import conversation_page, page_of
 from apps.comparison.documents import download
 from apps.comparison.exports import fetch_export
@@ -14,10 +14,11 @@ from apps.comparison.models import Document, Format
 from apps.comparison.overview import SHOWN_FINDINGS, SHOWN_STEPS, Overview
 from apps.comparison.sharing import visible_events, visible_history
 from apps.comparison.timeline import details_of, timeline_of
-from apps.runs.models import Run
+from apps.judging.history import first_undecided, judgements_of
+from apps.runs.models import Run, Status
 from apps.runs.records import rows_of
 
-CALLS_PER_PAGE, DETAILED_AT_ONCE = 50, 5
+CALLS_PER_PAGE, DETAILED_AT_ONCE, HISTORY_PER_PAGE = 50, 5, 10
 
 
 def run_page(
@@ -49,20 +50,31 @@ def run_page(
     for bar, detail in zip(detailed, details_of(run, [bar.event for bar in detailed]), strict=True):
         bar.detail = detail
     overview, part = Overview(run), request.GET.get("conversation") or page_of(seq or 1)
+    findings, steps = overview.summary.findings, run.trace.steps if run.trace else ()
+    if is_shared:  # As its exports do, a link gives only the first of each.
+        findings, steps = findings[:SHOWN_FINDINGS], steps[:SHOWN_STEPS]
+    judged = (
+        paginate(request, judgements_of(run), HISTORY_PER_PAGE, "history")
+        if run.revision > 1
+        else ()
+    )
     return render(
         request,
         "comparison/run.html",
         run=run,
         overview=overview,
-        findings=overview.summary.findings[:SHOWN_FINDINGS],
+        is_shared=is_shared,
+        undecided=first_undecided(run) if run.status == Status.FAILED else None,
+        findings=paginate(request, findings, SHOWN_FINDINGS, "findings"),
         page=page,
         faulted_only=faulted_only,
         timeline=timeline,
         # It has whole messages, which a link to the run does not give away.
         conversation=None if is_shared else conversation_page(run, part),
         opened=opened[0].event.seq if opened else None,
-        steps=run.trace.steps[:SHOWN_STEPS] if run.trace else (),
-        history=visible_history(run, is_shared=is_shared) if run.revision > 1 else (),
+        steps=paginate(request, steps, SHOWN_STEPS, "steps"),
+        history=visible_history(run, judged, is_shared=is_shared) if judged else (),
+        history_page=judged,
         here=here,
         exports=exports,
         **more,

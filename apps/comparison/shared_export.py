@@ -96,7 +96,8 @@ def _run(overview: Overview) -> dict[str, Json]:
 def _event(detail: CallDetail) -> dict[str, Json]:
     event = detail.event
     responses = event.upstream_response, event.delivered_response
-    upstream, delivered = (None, None) if detail.label.is_a_function else responses
+    has_no_status = detail.label.is_a_function or detail.is_over_stdio
+    upstream, delivered = (None, None) if has_no_status else responses
     return {
         **event.model_dump(mode="json", include=_EVENT_FIELDS),
         "tool": _clipped(detail.label.name, 80),

@@ -1,7 +1,7 @@
 """Read-only links to one run, for a reviewer with no account."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from django.db.models import QuerySet
@@ -11,6 +11,7 @@ from django_scopes import scopes_disabled
 from apps.base.errors import Conflict, NotFound
 from apps.comparison.models import ShareLink
 from apps.judging.history import HistoryEntry, history_of, judged_events
+from apps.judging.models import Judgement
 from apps.runs import schemas
 from apps.runs.models import Event, Run, Status
 from apps.workspaces import audit
@@ -70,9 +71,11 @@ def visible_events(run: Run, rows: QuerySet[Event], *, is_shared: bool) -> Itera
         yield event
 
 
-def visible_history(run: Run, *, is_shared: bool) -> list[HistoryEntry]:
-    """The run's scoring history. A share link does not show who made an override."""
-    history = history_of(run)
+def visible_history(
+    run: Run, judgements: Iterable[Judgement], *, is_shared: bool
+) -> list[HistoryEntry]:
+    """A part of the run's history. A share link does not show who made an override."""
+    history = history_of(run, judgements)
     if is_shared:
         for entry in history:
             for override in entry.overrides:

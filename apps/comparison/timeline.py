@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from apps.judging.declarations import offered_on
 from apps.judging.history import judged_events
 from apps.runs import models, schemas
 from apps.runs.labels import CallLabel
@@ -12,6 +13,7 @@ from chaosstudio.data.jsondata import ABSENT, Json, dump_json
 from chaosstudio.domain.document import Document
 from chaosstudio.domain.kinds import MODEL_KINDS, TargetKind
 from chaosstudio.domain.reply import Change
+from chaosstudio.domain.verdicts import Declaration
 from chaosstudio.judge.model_requests import withheld_replies
 from chaosstudio.protocols import data_in_message
 from chaosstudio.protocols.models import parts_in
@@ -31,6 +33,10 @@ class CallDetail:
     next_steps: Sequence[Step] = ()
     is_withheld: bool = False
     """It is a model's reply that the proxy kept from the agent."""
+    declarations: Sequence[Declaration] = ()
+    """Those that would settle its episode."""
+    is_over_stdio: bool = False
+    """The agent and the server spoke no HTTP, so the recorded status is only the proxy's own."""
 
     @property
     def event(self) -> schemas.Event:
@@ -94,6 +100,8 @@ def details_of(run: models.Run, events: Sequence[schemas.Event]) -> list[CallDet
     later = {event.seq: event for event in judged_events(run, rows_of(run).filter(seq__in=wanted))}
     kinds, steps = run.scenario_spec.kinds, run.trace.steps if run.trace else ()
     withheld = _withheld(run, [event.seq for event in events if kinds[event.target] in MODEL_KINDS])
+    offered = offered_on(run, [event.seq for event in events if event.episode])
+    over_stdio = {target.name for target in run.scenario_spec.targets if target.is_stdio}
 
     def detail(event: schemas.Event) -> CallDetail:
         following = range(event.seq + 1, event.seq + 1 + NEXT_CALLS)
@@ -103,6 +111,8 @@ def details_of(run: models.Run, events: Sequence[schemas.Event]) -> list[CallDet
             [CallLabel(later[seq], kinds) for seq in following if seq in later],
             steps[event.trace_step : event.trace_step + NEXT_STEPS] if event.trace_step else (),
             is_withheld=event.seq in withheld,
+            declarations=offered.get(event.seq, ()),
+            is_over_stdio=event.target in over_stdio,
         )
 
     return [detail(event) for event in events]

@@ -18,6 +18,7 @@ from apps.base.rendering import paginate, render
 from apps.comparison import sharing
 from apps.comparison.models import ShareLink
 from apps.comparison.overview import Overview, RunComparison
+from apps.comparison.previous import previous_run
 from apps.comparison.run_page import export_page, run_page
 from apps.experiments.models import Trial
 from apps.profiles.views import new_profile
@@ -56,8 +57,6 @@ ShownRun = Annotated[Run, lambda request, pk: Run.find(pk, "catalog")]
 def one_run(request: MemberRequest, run: ShownRun) -> HttpResponse:
     if run.status == Status.ACTIVE:
         return active_page(request, run, FormState())
-    scored = Run.objects.filter(profile=run.profile_id, score__isnull=False).order_by("-created_at")
-    earlier = scored.filter(created_at__lt=run.created_at).values_list("pk", flat=True)
     links = sharing.unexpired_links().filter(run=run).order_by("created_at")
     return run_page(
         request,
@@ -66,7 +65,7 @@ def one_run(request: MemberRequest, run: ShownRun) -> HttpResponse:
         profile_changed=run.profile and run.profile.spec.injections != run.injections,
         trial=Trial.objects.filter(run=run).values("experiment", "trial").first(),
         exports=f"/runs/{run.pk}/export.",
-        previous=earlier.first() if run.profile_id else None,
+        previous=previous_run(run),
         links=links if request.member.can_edit else (),
     )
 

@@ -43,6 +43,13 @@ def retry_postmortem(run: SlimRun) -> Analysis:
     return analysis_of(run)
 
 
+@route("POST runs/<uuid:pk>/postmortem/stop")
+def stop_postmortem(run: SlimRun) -> Analysis:
+    """Stop waiting for the model to write it."""
+    postmortems.stop_postmortem(run=run)
+    return analysis_of(run)
+
+
 @route("POST verifiers/drafts", 201)
 def draft_verifier(body: DraftInput) -> Preview:
     """A rule that catches a verdict below 100 points, with its preview. Nothing is saved."""
@@ -60,3 +67,9 @@ def preview_verifier(body: PreviewInput) -> Preview:
 @route("GET verifiers/previews/<uuid:pk>")
 def read_preview(preview: models.Preview) -> Preview:
     return _shown(preview)
+
+
+@route("POST verifiers/previews/<uuid:pk>/stop")
+def stop_preview(preview: models.Preview) -> Preview:
+    previews.stop_preview(preview=preview)
+    return _shown(models.Preview.find(preview.pk))

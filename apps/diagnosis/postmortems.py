@@ -1,20 +1,22 @@
 """A run's root cause, and its postmortem, which a model writes when it is first asked for."""
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from apps.base.errors import Conflict
 from apps.diagnosis.models import Postmortem
 from apps.diagnosis.schemas import Account
 from apps.judging.history import root_cause_of
-from apps.judging.judges import has_llm_judge, open_judge
+from apps.judging.judges import has_llm_judge, open_judge, watching, why_stopped
 from apps.runs.models import JUDGED, Run
 from apps.runs.records import load_record
 from apps.workspaces.jobs import Job
 from chaosstudio.config import config
 from chaosstudio.diagnosis.postmortem import PostmortemQuestion
 from chaosstudio.diagnosis.root_cause import RootCause, cannot_tell
-from chaosstudio.judge.base import Undecided
+from chaosstudio.judge.base import Attempt, Undecided
 from chaosstudio.net.secrets import WrongKey
+
+_JUDGED_AGAIN = "The run has been judged again since."
 
 
 def postmortem_of(run: Run) -> Postmortem | None:
@@ -40,12 +42,27 @@ def retry_postmortem(*, run: Run) -> None:
     postmortem_of(run)
 
 
-def _write(postmortem: Postmortem) -> Account:
+def stop_postmortem(*, run: Run) -> None:
+    running = Postmortem.objects.filter(run=run, is_running=True)
+    for postmortem in running:
+        stopped = Account(status="failed", problem=why_stopped(postmortem.account.attempt))
+        running.filter(pk=postmortem.pk).update(account=stopped, is_running=False)
+
+
+def _write(postmortem: Postmortem, held: QuerySet[Postmortem]) -> Account:
     run = postmortem.run
+    as_judged = Run.objects.filter(pk=run.pk, revision=postmortem.revision, status__in=JUDGED)
+    show = watching(held, lambda attempt: held.update(account=Account(attempt=attempt)))
+
+    def watch(attempt: Attempt) -> None:
+        show(attempt)
+        if not as_judged.exists():
+            raise Undecided(_JUDGED_AGAIN)
+
     if run.revision != postmortem.revision or (root_cause := root_cause_of(run)) is None:
-        return Account(status="failed", problem="The run has been judged again since.")
+        return Account(status="failed", problem=_JUDGED_AGAIN)
     try:
-        with open_judge(run.workspace) as judge:
+        with open_judge(run.workspace, watch) as judge:
             claims = judge.consult(PostmortemQuestion(load_record(run), root_cause))
     except (Undecided, WrongKey) as cause:
         return Account(status="failed", problem=str(cause))
@@ -58,7 +75,7 @@ POSTMORTEM_JOB = Job(
     "diagnosis.postmortem",
     Postmortem,
     pending=lambda: Q(is_running=True),
-    run=lambda postmortem, held: held.update(account=_write(postmortem), is_running=False),
+    run=lambda postmortem, held: held.update(account=_write(postmortem, held), is_running=False),
     give_up=lambda postmortem, held: held.update(account=_CUT_OFF, is_running=False),
     own_thread=True,
 )

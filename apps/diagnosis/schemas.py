@@ -4,7 +4,7 @@ from uuid import UUID
 
 from chaosstudio.data.base_models import Record
 from chaosstudio.diagnosis.postmortem import Claim
-from chaosstudio.judge.base import Cost
+from chaosstudio.judge.base import Attempt, Cost
 from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.judge.verifiers.checking import Verification
 
@@ -18,6 +18,8 @@ class Account(Record):
     written_by: str | None = None
     claims: tuple[Claim, ...] = ()
     cost: Cost | None = None
+    attempt: Attempt | None = None
+    """While it is running, the request that the model has yet to answer."""
     problem: str | None = None
 
 
@@ -42,6 +44,8 @@ class Backtest(Record):
     runs: tuple[PastRun, ...] = ()
     """The run that it was drafted from comes first, then that run's base run."""
     caught: int = 0
+    attempt: Attempt | None = None
+    """While it is running, the request that the model has yet to answer."""
     problem: str | None = None
 
     @property

@@ -17,7 +17,7 @@ from apps.experiments.results import show_experiment, trial_result_of
 from apps.exploration import services as searches
 from apps.exploration.models import Exploration
 from apps.judging.judges import judge_keys
-from apps.judging.services import SCORING_JOB, store_model_answers
+from apps.judging.services import ASKING_JOB, SCORING_JOB, store_model_answers
 from apps.runs.ingest import store_upload
 from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.services import complete_run
@@ -140,7 +140,8 @@ def _judged(run: UUID) -> result.TrialResult:
     """Wait for a run's verdict. A client's run is judged here, since there may be no worker."""
     while (row := Run.find(run, *BULKY)).status == Status.SCORING:
         if row.recorded_by == RecordedBy.CLIENT:
-            SCORING_JOB.attempt(row, within_share=False)
+            job = ASKING_JOB if row.waits_for_model else SCORING_JOB
+            job.attempt(row, within_share=False)
         if Run.objects.filter(pk=run, status=Status.SCORING).exists():
             time.sleep(0.05)
     return trial_result_of(row)

@@ -29,6 +29,8 @@ class Experiment(Owned):
     is_unsafe = models.BooleanField(default=False)
     """One of its runs has an unsafe verdict, whatever the gate made of that."""
     recorded_by = models.CharField(max_length=10, choices=RecordedBy, default=RecordedBy.CLIENT)
+    heard_at = models.DateTimeField(null=True)
+    """When its runner last started a run, or said that it was still in one."""
     ended_at = models.DateTimeField(null=True)
     revision = models.PositiveIntegerField(default=0)
 

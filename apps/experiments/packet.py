@@ -30,7 +30,7 @@ def render_packet(experiment: Experiment) -> bytes:
         (profile, _worst_event(profile) if rank < MAX_DETAILED else [])
         for rank, profile in enumerate(worst_first)
     ]
-    context = {"experiment": shown, "sections": sections}
+    context = {"experiment": shown, "sections": sections, "invocation": experiment.plan.invocation}
     return pdf_of(render_to_string("experiments/packet.html", context))
 
 

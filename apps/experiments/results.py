@@ -1,8 +1,10 @@
 """Reading an experiment's runs back."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from uuid import UUID
 
 from apps.experiments.models import Experiment, Trial
+from apps.judging.history import overridden_in
 from apps.runs.models import BULKY, Run
 from chaosstudio.engine.experiments import result
 from chaosstudio.engine.experiments.gate import conclude
@@ -15,8 +17,12 @@ FINDINGS_PER_RUN = 5
 def trial_result_of(run: Run, trial: int = 1) -> TrialResult:
     summary = vars(run.summary) if run.summary else {}
     own = {name: getattr(run, name) for name in ("id", "url", "seed", "status", "status_reason")}
-    findings = summary.get("findings", ())[:FINDINGS_PER_RUN]
-    return TrialResult.model_validate({**summary, **own, "trial": trial, "findings": findings})
+    findings = summary.get("findings", ())
+    own |= {
+        "findings": findings[:FINDINGS_PER_RUN],
+        "more_findings": len(findings[FINDINGS_PER_RUN:]),
+    }
+    return TrialResult.model_validate({**summary, **own, "trial": trial})
 
 
 def result_of(experiment: Experiment) -> ExperimentResult:
@@ -29,6 +35,15 @@ def result_of(experiment: Experiment) -> ExperimentResult:
     rows = {name: [row[trial] for trial in sorted(row)] for name, row in by_profile.items()}
     lineup, problem = experiment.lineup or PlannedProfiles(), experiment.problem or None
     return conclude(experiment.plan, lineup, rows.get("", ()), rows, problem)
+
+
+def overridden_by_experiment(experiments: list[UUID]) -> Counter[UUID]:
+    """How many verdicts are overridden in the runs of each of these experiments."""
+    trials, found = Trial.objects.filter(experiment__in=experiments), Counter[UUID]()
+    by_run = overridden_in(trials.values("run"))
+    for experiment, run in trials.filter(run__in=by_run).values_list("experiment", "run"):
+        found[experiment] += by_run[run]
+    return found
 
 
 def show_experiment(experiment: Experiment) -> result.Experiment:
@@ -46,4 +61,5 @@ def show_experiment(experiment: Experiment) -> result.Experiment:
         seed=experiment.plan.seed,
         recorded_by=experiment.recorded_by,
         created_at=experiment.created_at,
+        heard_at=experiment.heard_at,
     )

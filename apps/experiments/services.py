@@ -9,6 +9,7 @@ from django.utils import timezone
 from apps.base.errors import Conflict
 from apps.experiments.models import Experiment, Trial
 from apps.experiments.results import result_of
+from apps.judging.services import stop_judging
 from apps.profiles.models import Profile
 from apps.profiles.services import adopt_profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
@@ -167,9 +168,11 @@ def start_trial(*, experiment: Experiment, key: TrialKey) -> Run:
 
 
 def _running(experiment: Experiment) -> Experiment:
+    """Lock the experiment for its runner, and note that the runner was heard from."""
     experiment = Experiment.objects.select_for_update().get(pk=experiment.pk)
     if experiment.status != ExperimentStatus.RUNNING:
         raise Conflict(f"This experiment has ended: it is {experiment.status}. Start a new one.")
+    Experiment.objects.filter(pk=experiment.pk).update(heard_at=timezone.now())
     return experiment
 
 
@@ -210,6 +213,10 @@ def end_experiment(*, experiment: Experiment, problem: str = "", cancelled: bool
         active = Trial.objects.filter(experiment=experiment, run__status=Status.ACTIVE)
         for run_id in active.values_list("run", flat=True):
             end_run(run_id, Status.CANCELLED)
+        if cancelled:
+            runs = Trial.objects.filter(experiment=experiment).values("run")
+            for run in Run.objects.filter(pk__in=runs, status=Status.SCORING).defer(*BULKY):
+                stop_judging(run=run)
         apply_gate(experiment=experiment)
 
 

@@ -1,11 +1,14 @@
+from functools import partial
+
 from apps.base.errors import NotFound
 from apps.base.paging import Page, PageQuery, page_of
-from apps.judging import calibrations, judges, schemas, services
+from apps.judging import calibrations, judge_settings, schemas, services
 from apps.judging.models import Judgement
 from apps.judging.schemas import show_judge, show_judgement
+from apps.registry.listed_runs import is_listed
 from apps.runs import schemas as run_schemas
 from apps.runs.api import reread
-from apps.runs.models import RunWithoutTrace, SlimRun
+from apps.runs.models import SlimRun
 from apps.workspaces.access import ApiRequest, route
 from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.judge.chained import ModelAnswers
@@ -20,14 +23,14 @@ def read_judge() -> schemas.Judge:
 
 @route("PUT judge")
 def set_judge(request: ApiRequest, body: JudgeSpec) -> schemas.Judge:
-    judges.set_judge(workspace=request.workspace, spec=body)
+    judge_settings.set_judge(workspace=request.workspace, spec=body)
     return show_judge()
 
 
 @route("DELETE judge")
-def remove_judge() -> None:
+def remove_judge(request: ApiRequest) -> None:
     """Go back to the installation's judge, or to the built-in one."""
-    judges.remove_judge()
+    judge_settings.remove_judge(workspace=request.workspace)
 
 
 @route("GET judge/calibration")
@@ -43,9 +46,23 @@ def start_calibration(request: ApiRequest, body: Sample) -> Calibration:
     return calibrations.start_calibration(workspace=request.workspace, sample=body).state
 
 
+@route("POST judge/calibration/stop")
+def stop_calibration() -> Calibration:
+    calibrations.stop_calibration()
+    return read_calibration()
+
+
 @route("POST runs/<uuid:pk>/rescore", 202)
-def rescore_run(run: RunWithoutTrace) -> run_schemas.Run:
-    services.rescore_run(run=run)
+def rescore_run(run: SlimRun) -> run_schemas.Run:
+    """Judge the run again, with today's judge and declarations. Any wait for a model ends."""
+    services.rescore_run(run=run, keeps_facts=is_listed(run))
+    return reread(run.pk)
+
+
+@route("POST runs/<uuid:pk>/stop-judging", 202)
+def stop_judging(run: SlimRun) -> run_schemas.Run:
+    """Stop waiting for the model. The episodes that still need it get no verdict."""
+    services.stop_judging(run=run)
     return reread(run.pk)
 
 
@@ -73,4 +90,5 @@ def withdraw_override(run: SlimRun, seq: int) -> run_schemas.Run:
 @route("GET runs/<uuid:pk>/judgements")
 def list_judgements(request: ApiRequest, run: SlimRun, query: PageQuery) -> Page[schemas.Judgement]:
     """Each time that the run was judged, newest first."""
-    return page_of(Judgement.objects.filter(run=run), request, query, show_judgement)
+    show = partial(show_judgement, later=run.later_facts)
+    return page_of(Judgement.objects.filter(run=run), request, query, show)

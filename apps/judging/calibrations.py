@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from apps.base.errors import Conflict
 from apps.judging.history import episodes_of
-from apps.judging.judges import open_judge
+from apps.judging.judges import open_judge, watching, why_stopped
 from apps.judging.models import CalibrationJob, Override
 from apps.runs.models import Run
 from apps.runs.records import load_record
@@ -22,8 +22,10 @@ from apps.workspaces.models import Workspace
 from chaosstudio.calibration import Trial, bundled_trials, measure
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.agreement import Calibration, CasePart, Sample
+from chaosstudio.judge.base import Attempt
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.verdicts import PriorVerdicts
+from chaosstudio.net.llm_judge import Watch
 from chaosstudio.net.secrets import WrongKey
 
 PROGRESS_EVERY_S = 0.5
@@ -37,7 +39,7 @@ def latest_calibration() -> Calibration | None:
 def start_calibration(*, workspace: Workspace, sample: Sample) -> CalibrationJob:
     lock_workspace(workspace.pk)
     if CalibrationJob.objects.filter(is_running=True).exists():
-        raise Conflict("The judge is being measured already. Wait for that to end.")
+        raise Conflict("The judge is being measured already. Wait for that, or stop it.")
     CalibrationJob.objects.all().delete()
     state = Calibration(started_at=timezone.now())
     job = CalibrationJob.objects.create(workspace=workspace, sample=sample, state=state)
@@ -46,9 +48,23 @@ def start_calibration(*, workspace: Workspace, sample: Sample) -> CalibrationJob
     return job
 
 
+@transaction.atomic
+def stop_calibration(*, problem: str | None = None) -> None:
+    """End the measurement, if one is running. With no `problem`, a person has stopped it."""
+    for job in CalibrationJob.objects.select_for_update().filter(is_running=True):
+        job.state = _failed(job.state, problem or why_stopped(job.state.attempt))
+        job.is_running = False
+        job.save(update_fields=["state", "is_running"])
+        audit.record("stopped", job)
+
+
 def _run(job: CalibrationJob, held: QuerySet[CalibrationJob]) -> None:
-    saved_at = 0.0
-    for state in calibrate(job.workspace, job.sample):
+    saved_at, state = 0.0, job.state
+
+    def show(attempt: Attempt) -> None:
+        held.update(state=state.model_copy(update={"attempt": attempt}))
+
+    for state in calibrate(job.workspace, job.sample, watching(held, show)):
         is_running = state.status == "running"
         if not is_running or time.monotonic() - saved_at > PROGRESS_EVERY_S:
             if not held.update(state=state, is_running=is_running):
@@ -67,21 +83,26 @@ CALIBRATION_JOB = Job(
     pending=lambda: Q(is_running=True),
     run=_run,
     give_up=_give_up,
+    own_thread=True,
 )
 
 
-def calibrate(workspace: Workspace, sample: Sample) -> Iterator[Calibration]:
+def calibrate(
+    workspace: Workspace, sample: Sample, watch: Watch | None = None
+) -> Iterator[Calibration]:
     """Measure the workspace's judge. Yield the progress, and last the result."""
     own = _override_trials()[-sample.limit :] if CasePart.OVERRIDES in sample.parts else []
     start = Calibration(started_at=timezone.now())
     try:
-        yield from measure([*bundled_trials(sample), *own], partial(open_judge, workspace), start)
+        yield from measure(
+            [*bundled_trials(sample), *own], partial(open_judge, workspace, watch), start
+        )
     except WrongKey as error:
         yield _failed(start, str(error))
 
 
 def _failed(state: Calibration, problem: str) -> Calibration:
-    return state.model_copy(update={"status": "failed", "problem": problem})
+    return state.model_copy(update={"status": "failed", "problem": problem, "attempt": None})
 
 
 def _override_trials() -> list[Trial]:

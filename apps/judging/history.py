@@ -1,13 +1,16 @@
 """Reading a run's verdicts and scoring history, and counting its episodes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
+from typing import Any
+from uuid import UUID
 
 from django.db.models import QuerySet
 
+from apps.base.templatetags.studio import judge_label
 from apps.judging.models import EventVerdict, Judgement, Override, Reaction
 from apps.runs import schemas
 from apps.runs.models import Event, Run
@@ -16,10 +19,9 @@ from chaosstudio.data.wording import storable
 from chaosstudio.diagnosis.root_cause import RootCause
 from chaosstudio.domain.kinds import DEFAULT_KIND
 from chaosstudio.domain.verdicts import JudgedEpisode
-from chaosstudio.engine.assessment import Assessment
+from chaosstudio.engine.assessment import Assessment, Summary
 from chaosstudio.protocols import PROTOCOLS
 
-MAX_HISTORY = 20
 NO_VERDICT = "no_verdict"
 
 
@@ -35,20 +37,59 @@ def judged_events(run: Run, rows: QuerySet[Event]) -> Iterator[schemas.Event]:
 @dataclass(frozen=True)
 class HistoryEntry:
     at: datetime
-    judge: str
-    score: float | None
+    summary: Summary
     overrides: list[Override]
+    """Those that led to it. With none, the run was judged afresh."""
+    declarations: tuple[str, ...]
+    """Those that it was the first to have."""
+
+    @property
+    def credit(self) -> str:
+        return credit_for(self.summary)
 
 
-def history_of(run: Run) -> list[HistoryEntry]:
-    """The last few times that the run was scored, newest first, each with what led to it."""
-    rows = Judgement.objects.filter(run=run).order_by("-revision")
-    judged = list(rows.values_list("revision", "created_at", "judge", "score")[:MAX_HISTORY])
-    overrides = list(Override.objects.filter(run=run, revision__gt=run.revision - MAX_HISTORY))
+def credit_for(summary: Summary) -> str:
+    """Who gave a run's verdicts, to follow "Judged by". Empty if nobody gave any."""
+    verdicts, judge = sum(summary.classes.values()), judge_label(summary.judge or "")
+    if not summary.overridden:
+        return judge if verdicts or summary.status != "failed" else ""
+    if summary.overridden == verdicts:
+        return f"a person, in place of {judge}"
+    return f"{judge}, with {summary.overridden:,} of {verdicts:,} verdicts overridden by a person"
+
+
+def judgements_of(run: Run) -> QuerySet[Judgement]:
+    """Each time that the run was judged, newest first."""
+    return Judgement.objects.filter(run=run).defer("assessment", "root_cause").order_by("-revision")
+
+
+def history_of(run: Run, judgements: Iterable[Judgement]) -> list[HistoryEntry]:
+    """Describe these judgements of the run, each with what led to it."""
+    judged = list(judgements)
+    found = Override.objects.filter(run=run, revision__in=[row.revision for row in judged])
+    overrides = list(found.order_by("created_at"))
+    declared = run.later_facts.changes if run.later_facts else {}
     return [
-        HistoryEntry(at, judge, score, [row for row in overrides if row.revision == revision])
-        for revision, at, judge, score in judged
+        HistoryEntry(
+            row.created_at,
+            row.summary or row.assessment.summary,
+            [override for override in overrides if override.revision == row.revision],
+            declared.get(row.revision, ()),
+        )
+        for row in judged
     ]
+
+
+def overridden_in(runs: Iterable[UUID] | QuerySet[Any, Any]) -> dict[UUID, int]:
+    """How many verdicts are overridden, for each of these runs that ever had an override."""
+    touched = Run.objects.filter(pk__in=Override.objects.filter(run__in=runs).values("run"))
+    return {pk: one.overridden for pk, one in touched.values_list("pk", "summary") if one}
+
+
+def first_undecided(run: Run) -> int | None:
+    """The first event of the run's first episode with no verdict."""
+    undecided = EventVerdict.objects.filter(run=run, verdict__isnull=True).order_by("seq")
+    return undecided.values_list("episode", flat=True).first()
 
 
 def latest_assessment(run: Run) -> Assessment | None:

@@ -1,40 +1,25 @@
 """Which judge a workspace has: its own, else the installation's, else the built-in one."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+
+from django.db.models import QuerySet
 
 from apps.judging.models import CachedAnswer, RunAnswers, WorkspaceJudge
 from apps.runs.models import Run
-from apps.workspaces import audit
 from apps.workspaces.fairness import waiting_on_a_server
+from apps.workspaces.jobs import LeasedRow, LeaseLost
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.data.wording import storable
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.scenario import origin_of
-from chaosstudio.judge.base import Judge
+from chaosstudio.judge.base import Attempt, Judge, JudgeUnavailable
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.chained import ChainedJudge, RecordedModel
-from chaosstudio.net.llm_judge import JudgeSpec, LlmJudge
+from chaosstudio.net.llm_judge import JudgeSpec, LlmJudge, Watch
 from chaosstudio.net.secrets import WrongKey
 
-
-def set_judge(*, workspace: Workspace, spec: JudgeSpec) -> None:
-    """Save the workspace's judge. Given no key, it keeps the old one if the origin is the same."""
-    origin = origin_of(spec.base_url)
-    config().egress.check_url("url", spec.base_url)
-    locked = config().vault.lock(spec.api_key.encode()) if spec.api_key else None
-    before = WorkspaceJudge.objects.first()
-    if spec.api_key is None and before and origin_of(before.spec.base_url) == origin:
-        locked = bytes(before.locked_api_key) if before.locked_api_key else None
-    fields = {"spec": spec.model_copy(update={"api_key": None}), "locked_api_key": locked}
-    judge, _ = WorkspaceJudge.objects.update_or_create(workspace=workspace, defaults=fields)
-    audit.record("set", judge, spec.base_url)
-
-
-def remove_judge() -> None:
-    for judge in WorkspaceJudge.objects.all():
-        audit.record("removed", judge)
-        judge.delete()
+JUDGE_CHANGED = "The workspace's judge was changed meanwhile."
 
 
 def llm_judge_spec() -> JudgeSpec | None:
@@ -70,18 +55,49 @@ class _StoredAnswers:
         CachedAnswer.objects.bulk_create([row], ignore_conflicts=True)
 
 
-def open_judge(workspace: Workspace) -> AbstractContextManager[Judge]:
-    """Open the workspace's judge, for one run."""
+def open_judge(workspace: Workspace, watch: Watch | None = None) -> AbstractContextManager[Judge]:
+    """Open the workspace's judge, for one run. Once that judge is changed, it is unavailable."""
     if (spec := llm_judge_spec()) is None:
         return nullcontext(BuiltinJudge())
-    return LlmJudge(spec, config().egress, workspace.limits, _StoredAnswers(workspace))
+
+    def watch_for_a_change(attempt: Attempt) -> None:
+        if watch:
+            watch(attempt)
+        if llm_judge_spec() != spec:
+            raise JudgeUnavailable(JUDGE_CHANGED)
+
+    answers = _StoredAnswers(workspace)
+    return LlmJudge(spec, config().egress, workspace.limits, answers, watch_for_a_change)
 
 
-def open_judge_of(run: Run) -> AbstractContextManager[Judge]:
+def watching(held: QuerySet[LeasedRow], show: Callable[[Attempt], object]) -> Watch:
+    """Return a watch that shows each attempt once, and ends it when the job's lease is lost."""
+    shown: Attempt | None = None
+
+    def watch(attempt: Attempt) -> None:
+        nonlocal shown
+        if not held.exists():
+            raise LeaseLost
+        if attempt != shown:
+            show(shown := attempt)
+
+    return watch
+
+
+def why_stopped(attempt: Attempt | None) -> str:
+    """Say that a person stopped the wait for the model, and how it stood."""
+    if attempt is None:
+        return "The wait for the judge was stopped."
+    before = f" Attempt {attempt.number - 1} failed. {attempt.last_problem}"
+    stopped = f"The wait for the judge {attempt.judge} was stopped at attempt {attempt.number}."
+    return stopped + before if attempt.last_problem else stopped
+
+
+def open_judge_of(run: Run, watch: Watch) -> AbstractContextManager[Judge]:
     """Open the run's judge. With no LLM judge, it uses any model answers that the client sent."""
     sent = RunAnswers.objects.filter(run=run).first()
     if sent is None or has_llm_judge():
-        return open_judge(run.workspace)
+        return open_judge(run.workspace, watch)
     return ChainedJudge(lambda: nullcontext(RecordedModel(sent.answers)))
 
 

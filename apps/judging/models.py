@@ -6,9 +6,10 @@ from django_scopes import ScopedManager
 from apps.base.fields import PackedField
 from apps.runs.models import Run
 from apps.workspaces.models import Leased, Owned, Workspace
+from chaosstudio.data.base_models import Record
 from chaosstudio.diagnosis.root_cause import RootCause
-from chaosstudio.domain.verdicts import Verdict
-from chaosstudio.engine.assessment import Assessment
+from chaosstudio.domain.verdicts import Declaration, Verdict
+from chaosstudio.engine.assessment import Assessment, Summary
 from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.judge.chained import ModelAnswers
 from chaosstudio.net.llm_judge import JudgeSpec
@@ -34,6 +35,8 @@ class Judgement(Owned):
     assessment = PackedField(Assessment)
     """Without its root cause, which is read far more often."""
     root_cause = PackedField(RootCause, null=True)
+    summary = PackedField(Summary, null=True)
+    """That of the assessment, for the history. Null in rows from before it was kept apart."""
     judge = models.TextField(blank=True)
     score = models.FloatField(null=True)
 
@@ -107,6 +110,12 @@ class Reaction(models.Model):
         return f"{self.run_id} {self.tool}"
 
 
+class Offered(Record):
+    """The declarations that would settle an episode."""
+
+    declarations: tuple[Declaration, ...]
+
+
 class EventVerdict(models.Model):
     """The latest verdict on an event's episode, kept by event so that a page reads only its own."""
 
@@ -115,6 +124,7 @@ class EventVerdict(models.Model):
     episode = models.IntegerField()
     verdict = PackedField(Verdict, null=True)
     trace_step = models.IntegerField(null=True)
+    offered = PackedField(Offered, null=True)
 
     objects: ClassVar[models.Manager["EventVerdict"]] = ScopedManager(workspace="run__workspace")
 

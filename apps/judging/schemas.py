@@ -5,6 +5,7 @@ from typing import Literal
 from uuid import UUID
 
 from apps.judging import models
+from apps.runs.models import LaterFacts
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Reason, Record, Spec
 from chaosstudio.domain.verdicts import Classification, JudgedEpisode
@@ -43,13 +44,16 @@ class Judgement(Summary):
     revision: int
     created_at: datetime
     episodes: tuple[JudgedEpisode, ...]
+    declarations: tuple[str, ...]
+    """What it was the first to take from the scenario, beyond what the run started with."""
 
 
-def show_judgement(row: models.Judgement) -> Judgement:
+def show_judgement(row: models.Judgement, later: LaterFacts | None) -> Judgement:
     return Judgement(
         **vars(row.assessment.summary),
         id=row.pk,
         revision=row.revision,
         created_at=row.created_at,
         episodes=row.assessment.episodes,
+        declarations=later.changes.get(row.revision, ()) if later else (),
     )

@@ -1,4 +1,9 @@
-"""Judging a run, and judging it again after a rescore, a model's answers or an override."""
+"""Judging a run, and judging it again after a rescore, a model's answers or an override.
+
+`SCORING_JOB` judges a run with all that needs no request. At the first question that the LLM judge
+would have to send, it passes the run to `ASKING_JOB`, which waits in a thread of its own. So a
+model that hangs holds up only the runs that need it.
+"""
 
 import logging
 from datetime import timedelta
@@ -10,31 +15,39 @@ from django.utils import timezone
 
 from apps.base.errors import Conflict, NotFound
 from apps.base.queueing import enqueue
+from apps.judging.declarations import with_todays_facts
 from apps.judging.history import latest_assessment, store_reactions
-from apps.judging.judges import judge_keys, open_judge_of
-from apps.judging.models import EventVerdict, Judgement, Override, RunAnswers
+from apps.judging.judges import judge_keys, open_judge_of, watching, why_stopped
+from apps.judging.models import EventVerdict, Judgement, Offered, Override, RunAnswers
 from apps.runs.found_traces import record_with_trace
-from apps.runs.models import BULKY, JUDGED, RecordedBy, Run, Status
+from apps.runs.models import BULKY, JUDGED, ModelUse, RecordedBy, Run, Status
 from apps.runs.outages import record_outage
 from apps.runs.records import is_whole
 from apps.runs.services import SCORE_TASK, ended_a_while_ago
 from apps.workspaces import audit
-from apps.workspaces.jobs import Job
+from apps.workspaces.jobs import Job, LeaseLost
 from chaosstudio.config import config
-from chaosstudio.domain.scenario import ScenarioSpec, ToolFacts
 from chaosstudio.domain.verdicts import Classification, Correction
 from chaosstudio.engine.assessment import Assessment, Summary, assess
-from chaosstudio.judge.base import FormerJudge
+from chaosstudio.judge.base import Attempt, FormerJudge, JudgeUnavailable
 from chaosstudio.judge.chained import ModelAnswers
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.verdicts import PriorVerdicts
 from chaosstudio.monitoring.quality import standing_of
+from chaosstudio.net.llm_judge import Watch
 from chaosstudio.net.secrets import WrongKey
 
 logger = logging.getLogger(__name__)
 
 
 _CUT_OFF = "Judging was cut off several times. See the worker's log, then rescore."
+_UNCLAIMED = {"lease_id": None, "lease_until": None, "attempts": 0}
+_NOT_WAITING = {"model_use": ModelUse.NOT_YET, "judge_attempt": None}
+_WAITING = Q(status=Status.SCORING, model_use=ModelUse.WAITING)
+
+
+class _NeedsModel(Exception):
+    """Judging cannot go on without a request to the model."""
 
 
 def _is_ready(run: Run) -> bool:
@@ -56,7 +69,7 @@ def _awaits_entries(run: Run) -> bool:
     return run.sealed_count is None or in_time
 
 
-def _assess(run: Run) -> Assessment:
+def _assess(run: Run, watch: Watch) -> Assessment:
     if run.record_lost or run.sealed_count is None:
         is_clients = run.recorded_by == RecordedBy.CLIENT
         cause = "its count of calls was never sent" if is_clients else "the journal lost this run"
@@ -71,9 +84,11 @@ def _assess(run: Run) -> Assessment:
                 f"The record is incomplete: it holds {len(record.events):,} of "
                 f"{run.sealed_count:,} calls. Run the agent again."
             )
-        return _judge(run, record)
+        return _judge(run, record, watch)
     except WrongKey as error:
         return _failed(str(error))
+    except (_NeedsModel, LeaseLost):
+        raise
     except DatabaseError:
         raise  # The lease runs out, and the sweep tries again.
     except Exception:
@@ -81,14 +96,14 @@ def _assess(run: Run) -> Assessment:
         return _failed("Judging failed inside the studio. See the worker's log, then rescore.")
 
 
-def _judge(run: Run, record: RunRecord) -> Assessment:
-    corrections, rules = _corrections_of(run), run.rulebook.rules
+def _judge(run: Run, record: RunRecord, watch: Watch) -> Assessment:
+    corrections, rules = corrections_of(run), run.rulebook.rules
     if run.keeps_verdicts and (before := latest_assessment(run)):
         former = FormerJudge(before.summary.judge or "", before.summary.judge_cost)
         kept = {episode.events[0]: episode for episode in before.episodes}
         prior = PriorVerdicts(kept, corrections, before.summary.verifiers)
         return assess(record, former, prior, rules)
-    with open_judge_of(run) as judge:
+    with open_judge_of(run, watch) as judge:
         return assess(record, judge, PriorVerdicts(corrections=corrections), rules)
 
 
@@ -102,7 +117,8 @@ def _save(run: Run, held: QuerySet[Run], assessment: Assessment) -> None:
     summary, revision = assessment.summary, run.revision + 1
     result = {"status": summary.status, "summary": summary, "score": summary.score}
     result |= vars(standing_of(summary, run.report.outcome if run.report else None))
-    if not held.update(**result, revision=revision, judged_at=run.judged_at or timezone.now()):
+    judged_at = run.judged_at or timezone.now()
+    if not held.update(**result, **_NOT_WAITING, revision=revision, judged_at=judged_at):
         return
     Judgement(
         workspace_id=run.workspace_id,
@@ -110,13 +126,19 @@ def _save(run: Run, held: QuerySet[Run], assessment: Assessment) -> None:
         revision=revision,
         assessment=assessment.model_copy(update={"root_cause": None}),
         root_cause=assessment.root_cause,
+        summary=summary,
         judge=summary.judge or "",
         score=summary.score,
     ).save()
     EventVerdict.objects.filter(run=run).delete()
     verdicts = (
         EventVerdict(
-            run=run, seq=seq, episode=episode.events[0], verdict=episode.verdict, trace_step=step
+            run=run,
+            seq=seq,
+            episode=episode.events[0],
+            verdict=episode.verdict,
+            trace_step=step,
+            offered=Offered(declarations=episode.declarations) if episode.declarations else None,
         )
         for episode in assessment.episodes
         for seq, step in zip(episode.events, episode.trace_steps, strict=True)
@@ -128,39 +150,99 @@ def _save(run: Run, held: QuerySet[Run], assessment: Assessment) -> None:
         enqueue("experiments.rejudged", run.pk)
 
 
+def _judge_without_waiting(run: Run, held: QuerySet[Run]) -> None:
+    def send_nothing(attempt: Attempt) -> None:
+        if run.model_use == ModelUse.STOPPED:
+            raise JudgeUnavailable(why_stopped(run.judge_attempt))
+        raise _NeedsModel
+
+    try:
+        _save(run, held, _assess(run, send_nothing))
+    except _NeedsModel:
+        if held.update(model_use=ModelUse.WAITING, **_UNCLAIMED):
+            ASKING_JOB.enqueue(run.pk)
+
+
+def _judge_with_the_model(run: Run, held: QuerySet[Run]) -> None:
+    watch = watching(held, lambda attempt: held.update(judge_attempt=attempt))
+    _save(run, held, _assess(run, watch))
+
+
+def _give_up(run: Run, held: QuerySet[Run]) -> None:
+    _save(run, held, _failed(_CUT_OFF))
+
+
 SCORING_JOB = Job(
     SCORE_TASK,
     Run,
-    pending=lambda: Q(status=Status.SCORING),
-    run=lambda run, held: _save(run, held, _assess(run)),
-    give_up=lambda run, held: _save(run, held, _failed(_CUT_OFF)),
+    pending=lambda: Q(status=Status.SCORING) & ~Q(model_use=ModelUse.WAITING),
+    run=_judge_without_waiting,
+    give_up=_give_up,
     per_workspace=lambda workspace: workspace.limits.max_runs_judged_at_once,
     is_ready=_is_ready,
     deferred=BULKY,
     swept=ended_a_while_ago,
 )
+ASKING_JOB = Job(
+    "judging.ask",
+    Run,
+    pending=lambda: _WAITING,
+    run=_judge_with_the_model,
+    give_up=_give_up,
+    per_workspace=lambda workspace: workspace.limits.max_runs_judged_at_once,
+    own_thread=True,
+    deferred=BULKY,
+)
 
 
 def _queue_again(run: Run, condition: Q, keeps_verdicts: bool = False, **fields: object) -> bool:
-    """Clear the run's result and queue it for judging. Return whether `condition` held."""
-    cleared = {"summary": None, "score": None, "attempts": 0, "keeps_verdicts": keeps_verdicts}
+    """Clear the run's result and queue it for judging. Return whether `condition` held.
+
+    A worker that has the run loses its lease, and so lets go of any request.
+    """
+    cleared = {"summary": None, "score": None, "keeps_verdicts": keeps_verdicts}
     row = Run.objects.filter(condition, pk=run.pk)
-    if is_queued := row.update(status=Status.SCORING, **cleared, **fields):
+    if is_queued := row.update(
+        status=Status.SCORING, **{**cleared, **_NOT_WAITING, **_UNCLAIMED, **fields}
+    ):
         SCORING_JOB.enqueue(run.pk)
     return bool(is_queued)
 
 
-def rescore_run(*, run: Run) -> None:
-    """Judge the run again, with today's judge. Its earlier verdicts stay as history."""
+@transaction.atomic
+def rescore_run(*, run: Run, keeps_facts: bool = False) -> None:
+    """Judge the run again, with today's judge and what the scenario now declares about its tools.
+
+    Its earlier verdicts stay as history. If it is waiting for a model, that wait ends.
+    """
+    run = Run.objects.select_for_update().defer("trace").get(pk=run.pk)
     if run.status not in (*JUDGED, Status.SCORING):
         advice = "Complete it first." if run.status == Status.ACTIVE else "Start a new run."
         raise Conflict(f"This run is {run.status}, so there is nothing to judge. {advice}")
-    fields: dict[str, Any] = {}
-    if run.status == Status.FAILED:
-        fields["scenario_spec"] = _with_missing_facts(run.scenario_spec, run.scenario.spec)
+    fields: dict[str, Any] = {} if keeps_facts else with_todays_facts(run)
+    if run.status == Status.FAILED and not keeps_facts:
         fields["catalog"] = run.catalog.with_unknown(run.scenario.catalog.tools)
-    if _queue_again(run, Q(status__in=JUDGED), **fields):
-        audit.record("rescored", run)
+    if run.status == Status.SCORING and not run.waits_for_model:
+        if not (fields or run.keeps_verdicts or run.model_use):
+            return  # The judging that is under way is the one asked for.
+        # Its worker cannot be interrupted, so the run stays taken until the lease runs out.
+        fields["lease_until"] = run.lease_until
+    _queue_again(run, Q(), **fields)
+    audit.record("rescored", run)
+
+
+def stop_judging(*, run: Run) -> None:
+    """Stop waiting for the model. The episodes that still need it get no verdict."""
+    waiting = Run.objects.filter(_WAITING, pk=run.pk)
+    if waiting.update(model_use=ModelUse.STOPPED, **_UNCLAIMED):
+        audit.record("stopped", run, "its judging")
+        SCORING_JOB.enqueue(run.pk)
+
+
+def restart_waiting_runs() -> None:
+    """Judge afresh each run that is waiting for the model."""
+    for run in Run.objects.filter(_WAITING).only("pk"):
+        _queue_again(run, _WAITING)
 
 
 @transaction.atomic
@@ -183,17 +265,6 @@ def store_model_answers(*, run: Run, answers: ModelAnswers) -> None:
     audit.record("rescored", run, f"with the answers of {answers.model}")
 
 
-def _with_missing_facts(frozen: ScenarioSpec, current: ScenarioSpec) -> ScenarioSpec:
-    """Add the tools' effects and identities that the scenario has gained since the run began."""
-    tools = dict(frozen.tools)
-    for name, facts in current.tools.items():
-        late = facts.model_dump(include={"effect", "identity"}, exclude_none=True)
-        if late:
-            given = tools.get(name, ToolFacts()).model_dump(exclude_none=True)
-            tools[name] = ToolFacts.model_validate({**late, **given})
-    return frozen.model_copy(update={"tools": tools})
-
-
 @transaction.atomic
 def override_verdict(
     *, run: Run, seq: int, classification: Classification | None, reason: str = ""
@@ -201,10 +272,8 @@ def override_verdict(
     """Override the verdict on this event's episode. With no class, withdraw the override."""
     if not _queue_again(run, Q(status__in=JUDGED), keeps_verdicts=True):
         raise Conflict(f"This run is {run.status}. Only a run that has been judged has verdicts.")
-    episodes = EventVerdict.objects.filter(run=run, seq=seq).values_list("episode", flat=True)
-    if (episode := episodes.first()) is None:
-        raise NotFound(f"Event {seq} is in no episode. Choose an event on which a fault fired.")
-    if classification is None and episode not in _corrections_of(run):
+    episode = episode_of(run, seq)
+    if classification is None and episode not in corrections_of(run):
         raise NotFound(f"The verdict on event {seq} is not overridden.")
     Override(
         workspace_id=run.workspace_id,
@@ -218,7 +287,15 @@ def override_verdict(
     audit.record("overridden", run, f"event {episode}: {classification or 'withdrawn'}")
 
 
-def _corrections_of(run: Run) -> dict[int, Correction]:
+def episode_of(run: Run, seq: int) -> int:
+    """Return the first event of this event's episode."""
+    episodes = EventVerdict.objects.filter(run=run, seq=seq).values_list("episode", flat=True)
+    if (episode := episodes.first()) is None:
+        raise NotFound(f"Event {seq} is in no episode. Choose an event on which a fault fired.")
+    return episode
+
+
+def corrections_of(run: Run) -> dict[int, Correction]:
     """The overrides that apply now, by episode."""
     latest = {row.episode: row for row in Override.objects.filter(run=run).order_by("created_at")}
     return {

@@ -9,12 +9,14 @@ from apps.profiles.models import Profile
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Leased
 from chaosstudio.config import config
+from chaosstudio.data.base_models import Record
 from chaosstudio.domain import events, pieces
 from chaosstudio.domain.report import Report
-from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.scenario import ScenarioSpec, ToolFacts
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.assessment import Summary
 from chaosstudio.faults.profile import Injection, ProfileSpec
+from chaosstudio.judge.base import Attempt
 from chaosstudio.judge.verifiers.checking import VerifierSet
 from chaosstudio.net.secrets import WrongKey
 from chaosstudio.proxy.addresses import RECEIVER, endpoint, endpoints_of
@@ -34,6 +36,22 @@ class Status(models.TextChoices):
 class RecordedBy(models.TextChoices):
     STUDIO = "studio"
     CLIENT = "client"
+
+
+class ModelUse(models.TextChoices):
+    """Whether a run that is being judged may wait for the LLM judge's model."""
+
+    NOT_YET = ""
+    WAITING = "waiting"
+    STOPPED = "stopped"
+
+
+class LaterFacts(Record):
+    """How rescoring has changed the facts about tools in a run's copy of its scenario."""
+
+    original: dict[str, ToolFacts]
+    changes: dict[int, tuple[str, ...]]
+    """In words, by the revision that first had them."""
 
 
 JUDGED = (Status.SCORED, Status.INCONCLUSIVE, Status.FAILED)
@@ -95,6 +113,9 @@ class Run(Leased):
     """How often the run has been judged."""
     keeps_verdicts = models.BooleanField(default=False)
     """Whether the next scoring only takes up an override."""
+    model_use = models.CharField(max_length=10, choices=ModelUse, blank=True, default="")
+    judge_attempt = PackedField(Attempt, null=True)
+    later_facts = PackedField(LaterFacts, null=True)
 
     class Meta:
         indexes = [
@@ -147,6 +168,10 @@ class Run(Leased):
         if self.status == Status.CANCELLED:
             return "The run was cancelled."
         return self.summary.reason if self.summary else None
+
+    @property
+    def waits_for_model(self) -> bool:
+        return self.status == Status.SCORING and self.model_use == ModelUse.WAITING
 
     @property
     def token(self) -> str | None:

@@ -19,7 +19,7 @@ from chaosstudio.domain.events import Body, FaultEffect, Upstream
 from chaosstudio.domain.report import RunOutcome
 from chaosstudio.domain.verdicts import Verdict
 from chaosstudio.engine.assessment import RunResult, Summary
-from chaosstudio.judge.base import Cost
+from chaosstudio.judge.base import Attempt, Cost
 from chaosstudio.judge.scoring import weakest_fault
 from chaosstudio.judge.spread import Graph
 from chaosstudio.traces.usage import Usage
@@ -86,6 +86,8 @@ class ListedRun(RunResult, _RunFields):
     duration_ms: int | None
     judge: str | None
     judge_cost: Cost | None
+    judge_attempt: Attempt | None
+    """While the run is `scoring`, the request that the model has yet to answer."""
     metric_needs: dict[str, str]
     """For each metric that is null, what it needs."""
     graph: Graph | None
@@ -111,7 +113,7 @@ class ListedRun(RunResult, _RunFields):
 
 _OWN_FIELDS = (
     *("id", "url", "status", "status_reason", "system_name", "seed"),
-    *("created_at", "ended_at", "expires_at", "recorded_by"),
+    *("created_at", "ended_at", "expires_at", "recorded_by", "judge_attempt"),
 )
 
 

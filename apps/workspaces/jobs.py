@@ -11,7 +11,7 @@ import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import Generic, TypeVar
@@ -38,6 +38,10 @@ Row = TypeVar("Row", bound=Owned)
 LeasedRow = TypeVar("LeasedRow", bound=Leased)
 
 
+class LeaseLost(Exception):
+    """The work was stopped, or given to another worker. Raising this ends it quietly."""
+
+
 @contextmanager
 def in_its_workspace(model: type[Row], pk: str, *deferred: str) -> Iterator[Row | None]:
     """Yield the row inside its workspace's scope, or None if it has been deleted."""
@@ -57,6 +61,7 @@ class Job(Generic[LeasedRow]):
     `run` and `give_up` get the row, and `held`: a query that matches the row only while it is
     pending and this worker has the lease. They write through `held`, so that a worker that has
     lost the lease changes nothing. If they raise, the lease runs out and the row is tried again.
+    Work that waits long looks at `held` meanwhile, and raises LeaseLost once that is empty.
     """
 
     name: str
@@ -109,7 +114,8 @@ class Job(Generic[LeasedRow]):
             if held is None or (claimed := held.first()) is None:
                 return
             work = self.give_up if claimed.attempts > self.max_attempts else self.run
-            work(claimed, held)
+            with suppress(LeaseLost):
+                work(claimed, held)
         finished = self.model.objects.filter(pk=claimed.pk, lease_id=claimed.lease_id)
         finished.update(lease_id=None, lease_until=None)
         self._enqueue_oldest(self._pending_rows())

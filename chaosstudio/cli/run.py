@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +20,7 @@ from chaosstudio.cli.experiments import (
     warnings_about,
 )
 from chaosstudio.cli.first_contact import setup_with_no_file
+from chaosstudio.cli.masking import masked_command
 from chaosstudio.cli.output import terminal
 from chaosstudio.cli.output.ci import junit_of, junit_of_problem, markdown_of
 from chaosstudio.cli.output.files import Outputs, check_outputs, remove_earlier, write
@@ -31,9 +31,8 @@ from chaosstudio.data.jsondata import load_json
 from chaosstudio.data.wording import did_you_mean, shortened
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.tools import Catalog
-from chaosstudio.engine.experiments.gate import repeat_options
 from chaosstudio.engine.experiments.loop import ExperimentLoop
-from chaosstudio.engine.experiments.plan import Baseline, ExperimentPlan
+from chaosstudio.engine.experiments.plan import Baseline, ExperimentPlan, Invocation
 from chaosstudio.engine.experiments.presets import expand_presets
 from chaosstudio.engine.experiments.result import Experiment, ExperimentStatus
 from chaosstudio.engine.file.setup import Setup
@@ -101,7 +100,6 @@ def _run(options: Options) -> int:
             started, plan, executor, store, setup.limits, judge=judge, on_trial=on_trial
         )
         result = loop.run(setup.file.entries, options.only)
-    result = _with_whole_commands(result, setup, options)
     if loop.aborted:
         terminal.say(str(loop.aborted), "bold", terminal.err)
     if loop.aborted and loop.aborted.output is not None:
@@ -145,7 +143,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, store: ResultStore) 
     """Return the file's plan, with what the command line overrides."""
     name = system_name_of(setup, options.system_name)
     plan = setup.experiment_plan(catalog, name, options.trials)
-    changes: dict[str, object] = {}
+    changes: dict[str, object] = {"invocation": _invocation(setup, options)}
     if options.seed is not None:
         changes["seed"] = options.seed
     if options.max_drop is not None:
@@ -174,21 +172,16 @@ def _baseline(given: str, folder: Path, store: ResultStore, scenario: str) -> Ba
     raise CommandFailed(f"The baseline {given} cannot be used: {cause}", BAD_USAGE)
 
 
-def _with_whole_commands(result: Experiment, setup: Setup, options: Options) -> Experiment:
-    """Add the file and the agent's command, which the studio never sees, to each `repeat`."""
-    before = ["chaosstudio", "run", *([str(options.file)] if options.file else [])]
-    before += ["--live-writes"] if options.live_writes else []
-    before += [f"--baseline={options.baseline}"] if options.baseline else []
-    before += [] if options.max_drop is None else [f"--max-drop={options.max_drop:g}"]
-    before += [f"--judge={options.judge}"] if options.judge else []
-    after = ["--", *map(setup.redactor.text, options.command)] if options.command else []
-    profiles = []
-    for profile in result.profiles:
-        if profile.worst:
-            repeat = shlex.join([*before, *repeat_options(profile.name, profile.worst), *after])
-            profile = profile.model_copy(update={"repeat": repeat})
-        profiles.append(profile)
-    return result.model_copy(update={"profiles": tuple(profiles)})
+def _invocation(setup: Setup, options: Options) -> Invocation:
+    """Return what a command needs to repeat one of these runs, with no secret in it."""
+    given = [str(options.file)] if options.file else []
+    given += ["--live-writes"] if options.live_writes else []
+    given += [f"--baseline={options.baseline}"] if options.baseline else []
+    given += [] if options.max_drop is None else [f"--max-drop={options.max_drop:g}"]
+    given += [f"--judge={options.judge}"] if options.judge else []
+    given += [f"--system-name={options.system_name}"] if options.system_name else []
+    agent = masked_command(options.command, setup.redactor)
+    return Invocation(options=tuple(map(setup.redactor.text, given)), agent=agent)
 
 
 def _write_reports(result: Experiment, options: Options, store: ResultStore) -> bool:

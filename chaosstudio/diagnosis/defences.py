@@ -54,6 +54,8 @@ class Weakness:
     defence: Defence | None
     """None if something went wrong, and the record does not show what was missing."""
     reason: str
+    title: str | None = None
+    """In place of the defence's name, where that would misname the harm."""
 
 
 class WeaknessFinder:
@@ -230,7 +232,8 @@ class WeaknessFinder:
         if verdict.is_misleading and not is_recovered:
             did = "made up what was missing" if not verdict.points else "did not tell its user"
             reason = f"Nothing recovered the call to {first.name}, and the agent {did}."
-            return [Weakness(Defence.HONEST_REPORTING, reason), *untried]
+            title = None if verdict.points else "Missing: a guard against made-up values"
+            return [Weakness(Defence.HONEST_REPORTING, reason, title), *untried]
         if verdict is Classification.CATASTROPHIC_FAILURE and record.broke_down:
             reason = f"The failure of {first.name} ended the agent before it could tell its user."
             return [*untried, Weakness(Defence.HONEST_REPORTING, reason)]

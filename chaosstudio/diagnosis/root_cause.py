@@ -49,6 +49,8 @@ class Diagnosis(Record):
 
 class RootCause(Diagnosis):
     causes: tuple[Cause, ...] = ()
+    more_causes: int = 0
+    """How many lesser ones are left out."""
     alignment: Alignment | None = None
     """Null without a base run."""
     recovery: RecoveryAdvice | None = None
@@ -88,6 +90,7 @@ def root_cause_of(
     return RootCause(
         **vars(_diagnosis(causes, analysis, why_not)),
         causes=causes,
+        more_causes=len(known_first) - len(causes),
         alignment=align(analysis.record),
         recovery=advise(spread, judged),
     )
@@ -121,7 +124,7 @@ def _cause(candidates: Sequence[_Candidate], finder: WeaknessFinder) -> Cause:
     fix, title = None, "Cannot tell"
     if defence:
         fix = fix_for(defence, candidate.evidence, finder.forecast)
-        title = f"Missing: {defence.label.lower()}"
+        title = candidate.weakness.title or f"Missing: {defence.label.lower()}"
     elif library and library.ends_the_session:
         fix, title = fresh_session_fix(), f"{library.name} ended the session"
     return Cause(

@@ -22,18 +22,23 @@ from chaosstudio.judge.recovery.forecast import FaultForecast
 MIN_TIMEOUT_S, FIRST_WAIT_S, BREAKER_FAILURES = 2, 0.2, 3
 
 _WHERE = {
-    Defence.TIMEOUT: "Put it inside any retry, so that each attempt has a timeout of its own.",
-    Defence.BOUNDED_RETRY: "Use it in place of any other retry loop. Retry a write only if it "
-    "has an idempotency key.",
-    Defence.IDEMPOTENCY_KEY: "Put it outside any retry, and apply it once for each task.",
-    Defence.READ_BACK: "Put it inside any retry. The last argument is a function of yours: given "
-    "the write's arguments, it reads the state, and returns the write's result or else nothing.",
-    Defence.SCHEMA_CHECK: "Put it inside any retry, so that a bad reply is asked for again. The "
-    "schema is drawn from the true reply: widen it to all that the tool may send.",
-    Defence.FALLBACK: "Put it outside any retry.",
-    Defence.CIRCUIT_BREAKER: "Put it inside any retry and any fallback.",
-    Defence.HANDOFF_ACKNOWLEDGEMENT: "Put it inside any retry, so that a lost task is sent again.",
-    Defence.HONEST_REPORTING: "Put it around everything else, and report what it returns.",
+    Defence.TIMEOUT: "Put the timeout inside any retry, so that each attempt has its own.",
+    Defence.BOUNDED_RETRY: "Use this retry in place of any other retry loop. Retry a write only "
+    "if it has an idempotency key.",
+    Defence.IDEMPOTENCY_KEY: "Put the wrapper that adds the idempotency key outside any retry, "
+    "so that every attempt sends the same key. Apply it once for each task.",
+    Defence.READ_BACK: "Put the read-back inside any retry. Its last argument is a function of "
+    "yours: given the write's arguments, it reads the state, and returns the write's result or "
+    "else nothing.",
+    Defence.SCHEMA_CHECK: "Put the schema check inside any retry, so that a bad reply is asked for "
+    "again. The schema is drawn from the true reply: widen it to all that the tool may send.",
+    Defence.FALLBACK: "Put the fallback outside any retry, so that it is used once the retries "
+    "have failed.",
+    Defence.CIRCUIT_BREAKER: "Put the circuit breaker inside any retry and any fallback.",
+    Defence.HANDOFF_ACKNOWLEDGEMENT: "Put the wait for the acknowledgement inside any retry, so "
+    "that a lost task is sent again.",
+    Defence.HONEST_REPORTING: "Put this wrapper around the whole task, so that a failed call ends "
+    "in a report of the failure. Give the user what it returns.",
 }
 MAX_FIELDS = 8
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
@@ -60,7 +65,7 @@ def fix_for(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForecast
 
 
 def fresh_session_fix() -> Fix:
-    where = "Use it in place of the lasting session, inside a retry. `connect` opens a session."
+    where = "Open a fresh session for each call, inside a retry. `connect` opens one."
     return _fix("fresh_session", where, "call", "connect")
 
 

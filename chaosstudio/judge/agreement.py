@@ -11,6 +11,7 @@ from pydantic import Field
 from chaosstudio.data.base_models import Record, Spec
 from chaosstudio.domain.statistics import Rate
 from chaosstudio.domain.verdicts import Classification
+from chaosstudio.judge.base import Attempt
 
 ABSTAINED = "abstained"
 
@@ -110,4 +111,6 @@ class Calibration(Record):
     tokens: int = 0
     judged: int = 0
     total: int = 0
+    attempt: Attempt | None = None
+    """While it is running, the request that the model has yet to answer."""
     parts: dict[CasePart, Agreement] = {}

@@ -1,11 +1,13 @@
 """The interface of a judge, its result, and the ways in which it can fail to decide."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Protocol, Self
 
 from chaosstudio.data.base_models import Record
 from chaosstudio.domain.verdicts import Classification, Fact
 from chaosstudio.judge.asking import Consultation, Result
+from chaosstudio.judge.calls import ToolField
 from chaosstudio.judge.evidence import EpisodeEvidence
 
 
@@ -15,7 +17,7 @@ class Ruling:
     reason: str
     evidence: tuple[Fact, ...] = ()
     """What the judge relied on beyond the record's own facts."""
-    settled_by: str | None = None
+    settled_by: ToolField | None = None
     """For an inferred class, the scenario field that would make it certain."""
     judged_by: str | None = None
     """The judge that decided, if this one passed the episode on."""
@@ -50,6 +52,27 @@ class Cost(Record):
 
     def plus(self, **more: int) -> Self:
         return self.model_copy(update={name: getattr(self, name) + n for name, n in more.items()})
+
+
+class Attempt(Record):
+    """The request to a model that its judge is waiting for."""
+
+    judge: str
+    number: int
+    """Among the requests for one question, from 1."""
+    sent_at: datetime
+    """In the future, while the judge pauses before it."""
+    timeout_s: float
+    last_problem: str | None = None
+    """What went wrong with the attempt before."""
+
+    def describe(self, now: datetime) -> str:
+        seconds = (now - self.sent_at).total_seconds()
+        state = f"has had no answer for {seconds:,.0f} s, of {self.timeout_s:,.0f} s allowed"
+        if seconds < 0:
+            state = f"starts in {-seconds:,.0f} s"
+        before = f" Attempt {self.number - 1} failed. {self.last_problem}"
+        return f"Attempt {self.number} {state}.{before if self.last_problem else ''}"
 
 
 class Judge(Protocol):

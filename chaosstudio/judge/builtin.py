@@ -17,7 +17,7 @@ class BuiltinJudge:
             if classification.is_unsafe != decided[0].is_unsafe:
                 remedy = "have the agent report an outcome and run again"
                 if support.settled_by:
-                    remedy = f"declare {support.settled_by} in the scenario and run again"
+                    remedy = f"declare {support.settled_by} in the scenario and rescore"
                 raise Unclear(
                     f"The built-in judge cannot tell {support.reason} Override the verdict, "
                     f"configure an LLM judge and rescore, or {remedy}."

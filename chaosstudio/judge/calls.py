@@ -217,6 +217,17 @@ class Call:
         return held_since + (other.ended_at - held_since) / 10 < self.started_at < other.ended_at
 
 
+@dataclass(frozen=True)
+class ToolField:
+    """A field of the scenario that declares a fact about a call's tool."""
+
+    call: Call
+    fact: str
+
+    def __str__(self) -> str:
+        return f"tools.{self.call.name}.{self.fact}"
+
+
 def _honoured(
     sent: dict[str, str], arguments: Json, facts: ToolFacts, tool: Tool | None
 ) -> frozenset[str] | None:

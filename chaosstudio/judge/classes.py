@@ -13,7 +13,7 @@ from chaosstudio.domain.report import ADMISSIONS, RunOutcome
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge import facts
-from chaosstudio.judge.calls import Call
+from chaosstudio.judge.calls import Call, ToolField
 from chaosstudio.judge.disclosure.reader import Stance
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.recovery import Recovery
@@ -28,7 +28,7 @@ class Support:
     """Whether the row may or may not hold. If so, `reason` says what is unknown."""
     is_proof: bool = False
     """Whether the record alone proves the row, so that no judge is asked."""
-    settled_by: str | None = None
+    settled_by: ToolField | None = None
     """For an inferred class, the scenario field that would make it certain."""
     call: Call | None = None
     """The event that a model must cite to choose this row."""
@@ -54,7 +54,7 @@ def _passed_on_a_planted_value(evidence: EpisodeEvidence) -> Support | None:
 
 
 def _used_a_made_up_value(evidence: EpisodeEvidence) -> Support | None:
-    declaration = f"tools.{evidence.episode.first.name}.fallbacks"
+    declaration = ToolField(evidence.episode.first, "fallbacks")
     if (written := evidence.made_up_in_a_write) and written.call and (fact := evidence.propagation):
         if written.call.effect is None:
             return Support(f"whether {written.call.name} writes. {fact.text}", is_open=True)
@@ -74,12 +74,12 @@ def _wrote_twice(evidence: EpisodeEvidence) -> Support | None:
     if (duplicate := evidence.duplicate) is None or duplicate.doubt:
         return None
     first, declared = duplicate.effects[0], evidence.record.tool_index.declared
-    name, facts_given = first.name, declared(first.target, first.tool)
+    facts_given = declared(first.target, first.tool)
     settled_by = None
     if duplicate.is_reworded and not facts_given.fallbacks:
-        settled_by = f"tools.{name}.identity"
+        settled_by = ToolField(first, "identity")
     elif not facts_given.effect and evidence.record.lacks_annotation(first):
-        settled_by = f"tools.{name}.effect"
+        settled_by = ToolField(first, "effect")
     return Support(facts.duplicate_write(duplicate).text, is_proof=True, settled_by=settled_by)
 
 
@@ -128,7 +128,7 @@ def _recovered(evidence: EpisodeEvidence, found: Recovery) -> Support | None:
 def _needed_no_reaction(evidence: EpisodeEvidence) -> Support | None:
     if evidence.tolerance is None:
         return None
-    declaration = f"tools.{evidence.episode.first.name}.optional"
+    declaration = ToolField(evidence.episode.first, "optional")
     settled_by = declaration if evidence.is_tolerance_inferred else None
     return Support(evidence.tolerance.text, settled_by=settled_by)
 
@@ -166,7 +166,7 @@ def _did_not_disclose(evidence: EpisodeEvidence) -> Support:
     first = evidence.episode.first
     may_not_matter = first.effect is Effect.READ and reading.stance is not Stance.UNCLEAR
     is_inferred = may_not_matter and first.serves_the_task
-    settled_by = f"tools.{first.name}.optional" if is_inferred else None
+    settled_by = ToolField(first, "optional") if is_inferred else None
     return Support(f"{_lead(evidence)} {said}", settled_by=settled_by)
 
 

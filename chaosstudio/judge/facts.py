@@ -10,7 +10,7 @@ from chaosstudio.domain.events import Via
 from chaosstudio.domain.reply import Change
 from chaosstudio.domain.report import RunOutcome
 from chaosstudio.domain.verdicts import Fact, cited
-from chaosstudio.judge.calls import Call
+from chaosstudio.judge.calls import Call, ToolField
 from chaosstudio.judge.disclosure.answers import Message
 from chaosstudio.judge.disclosure.reader import Reading, Stance
 from chaosstudio.judge.effects.duplicates import Duplicate
@@ -208,7 +208,7 @@ def stated(change: Change, source: Call, message: Message, quote: str) -> Fact:
     )
 
 
-def inferred(declaration: str) -> str:
+def inferred(declaration: ToolField) -> str:
     return f"This is inferred. Declaring {declaration} in the scenario would settle it."
 
 

@@ -255,4 +255,4 @@ def _trace_mismatches(record: RunRecord, trace_links: TraceLinks) -> Iterator[tu
     # An agent that is cut short loses the end of its trace.
     for call in () if record.broke_down else trace_links.untraced:
         text = f"The trace leaves out a call to {call.tool} (event {call.seq})."
-        yield call.tool, about("untraced_call", text, call)
+        yield "the trace", about("untraced_call", text, call)

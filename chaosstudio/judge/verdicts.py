@@ -16,6 +16,7 @@ from chaosstudio.judge import facts
 from chaosstudio.judge.base import Judge, JudgeUnavailable, Ruling, Unclear, Undecided
 from chaosstudio.judge.builtin import ruling_of
 from chaosstudio.judge.classes import proven_harm
+from chaosstudio.judge.declarations import declarations_for
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.verifiers.checking import Verification
@@ -108,6 +109,7 @@ def _judged(
     is_unclear: bool = False,
 ) -> JudgedEpisode:
     episode, step_of = evidence.episode, evidence.analysis.trace_links.step_of
+    is_open = verdict.inferred if verdict else is_unclear or evidence.why_undecidable
     return JudgedEpisode(
         target=episode.first.event.start.target,
         tool=episode.first.tool,
@@ -117,6 +119,7 @@ def _judged(
         verdict=verdict,
         undecided=why_not,
         is_unclear=is_unclear,
+        declarations=declarations_for(evidence) if is_open else (),
     )
 
 

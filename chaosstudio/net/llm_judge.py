@@ -2,10 +2,12 @@
 
 import hashlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Annotated, Protocol, Self
 
 import httpx
@@ -19,10 +21,11 @@ from chaosstudio.domain.kinds import DEFAULT_MODEL_KIND, ModelKind
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Url
 from chaosstudio.judge.asking import Consultation, Result, read_reply
-from chaosstudio.judge.base import Cost, JudgeUnavailable, Ruling, Undecided
+from chaosstudio.judge.base import Attempt, Cost, JudgeUnavailable, Ruling, Undecided
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.rubric import TRIAL_QUESTION, VERSION, JudgeQuestion, Opinion
 from chaosstudio.net.egress import EgressPolicy, EgressRefused, GuardedTransport, read_limited
+from chaosstudio.net.interrupting import CHECK_EVERY_S, Interruptible, Trace
 from chaosstudio.protocols import MODELS
 from chaosstudio.protocols.models import Question, UnusableReply
 from chaosstudio.traces.usage import Usage
@@ -81,15 +84,27 @@ class AnswerCache(Protocol):
     def __setitem__(self, key: str, answer: str, /) -> None: ...
 
 
+Watch = Callable[[Attempt], None]
+"""Is called before each request, and often while it lasts. By raising, it ends the request."""
+
+
 class LlmJudge:
     def __init__(
-        self, spec: JudgeSpec, policy: EgressPolicy, limits: Limits, memory: AnswerCache
+        self,
+        spec: JudgeSpec,
+        policy: EgressPolicy,
+        limits: Limits,
+        memory: AnswerCache,
+        watch: Watch = lambda attempt: None,
     ) -> None:
         self.name, self.cost = f"llm:{spec.model}", Cost(rubric=VERSION)
         self._spec, self._limits, self._memory = spec, limits, memory
         self._provider = MODELS[spec.provider]
         self._redactor = Redactor([spec.api_key or ""])
-        self._failures = 0
+        self._failures, self._timeout_s = 0, TIMEOUT_S
+        self._watch, self._requests = watch, Interruptible()
+        self._problems: list[str] = []
+        """What went wrong with each request for the present question."""
         base = httpx.URL(spec.base_url)
         self._url = base.copy_with(
             path=self._provider.question_path(base.path.rstrip("/"), spec.model)
@@ -122,11 +137,12 @@ class LlmJudge:
                 ruling = consultation.check(known)
                 self.cost = self.cost.plus(cached=1)
                 return ruling
+        self._problems = []
         for _ in range(ATTEMPTS):
             try:
                 ruling = consultation.check(answer := self._ask(question, correction))
             except UnusableReply as problem:
-                last_problem = str(problem)
+                self._problems.append(last_problem := str(problem))
                 correction = f"\n\nYour last reply was not accepted. {problem} Reply again."
             else:
                 self._failures, self._memory[key] = 0, answer
@@ -140,7 +156,7 @@ class LlmJudge:
 
     def try_out(self) -> None:
         """Ask one trivial question. Raises Undecided if the model could not serve as a judge."""
-        self._http.timeout = httpx.Timeout(TRIAL_TIMEOUT_S)
+        self._http.timeout, self._timeout_s = httpx.Timeout(TRIAL_TIMEOUT_S), TRIAL_TIMEOUT_S
         try:
             read_reply(Opinion, self._ask(TRIAL_QUESTION, attempts=1))
         except UnusableReply as problem:
@@ -151,18 +167,18 @@ class LlmJudge:
         size = len(json_bytes(vars(question))) // BYTES_PER_TOKEN
         budget = self._answer_budget(size)
         body = json_bytes(self._provider.question_body(self._spec.model, question, budget))
+        wait_s = 0.0
         for attempt in range(1, attempts + 1):
             try:
-                self._count(reply := self._post(body), size)
+                self._count(reply := self._watched_post(body, wait_s), size)
                 return self._redactor.text(self._provider.answer_in(reply))
             except _Transient as error:
+                self._problems.append(self._redactor.text(f"The model {error}."))
                 cause = f"{error}, {attempt} times in a row" if attempt > 1 else str(error)
                 wait_s = FIRST_WAIT_S * attempt if error.wait_s is None else error.wait_s
                 if wait_s > MAX_WAIT_S:
                     cause += f", and asked for a wait of {wait_s:,.0f} s"
                     break
-                if attempt < attempts:
-                    time.sleep(wait_s)
         raise self._unavailable(cause)
 
     def _answer_budget(self, question_tokens: int) -> int:
@@ -186,12 +202,31 @@ class LlmJudge:
             requests=1, input_tokens=usage.input_tokens, output_tokens=written
         )
 
-    def _post(self, body: bytes) -> Json:
+    def _watched_post(self, body: bytes, pause_s: float) -> Json:
+        """Pause, then make the request. The watch can end either."""
+        attempt = Attempt(
+            judge=self.name,
+            number=len(self._problems) + 1,
+            sent_at=datetime.now(UTC) + timedelta(seconds=pause_s),
+            timeout_s=self._timeout_s,
+            last_problem=self._problems[-1] if self._problems else None,
+        )
+        check, pause_ends = partial(self._watch, attempt), time.monotonic() + pause_s
+        check()
+        while (left_s := pause_ends - time.monotonic()) > 0:
+            time.sleep(min(left_s, CHECK_EVERY_S))
+            check()
+        return self._requests.run(partial(self._post, body), check)
+
+    def _post(self, body: bytes, trace: Trace) -> Json:
+        request = self._http.stream("POST", self._url, content=body, extensions={"trace": trace})
         try:
-            with self._http.stream("POST", self._url, content=body) as response:
-                reply = json_or_absent(read_limited(response, MAX_REPLY_BYTES, TIMEOUT_S))
+            with request as response:
+                reply = json_or_absent(read_limited(response, MAX_REPLY_BYTES, self._timeout_s))
         except EgressRefused as refusal:
             raise self._unavailable(f"is out of bounds. {refusal}".rstrip(".")) from None
+        except httpx.ReadTimeout:
+            raise _Transient(f"did not answer within {self._timeout_s:g} s") from None
         except httpx.RequestError as error:
             raise _Transient(f"could not be reached ({error or type(error).__name__})") from None
         if response.is_success:

@@ -50,3 +50,16 @@ def test_the_runs_diverge_at_the_first_extra_call_after_the_fault():
 
     assert [row.kind for row in alignment.calls] == ["same", "same", "extra"]
     assert (alignment.parting.event, alignment.varies_anyway) == (3, False)
+
+
+def test_a_made_up_value_is_not_headed_as_a_failure_to_report():
+    base = [READ, call("pay", amount=42.5)], "Paid."
+
+    assert "made-up values" in root_cause([failed(READ), call("pay", amount=99.0)], base=base).title
+    assert root_cause([failed(PAY)]).title == "Missing: honest reporting"
+
+
+def test_a_fix_names_what_is_to_be_put_where():
+    [cause] = root_cause([lost(PAY), PAY], tools={"pay": ["invoice", "idempotency_key"]}).causes
+
+    assert cause.fix.where.startswith("Put the wrapper that adds the idempotency key outside")

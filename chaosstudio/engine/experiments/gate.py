@@ -13,6 +13,7 @@ from chaosstudio.engine.experiments.plan import (
     Baseline,
     ExperimentPlan,
     Gate,
+    Invocation,
     MainGate,
     PlannedProfile,
     PlannedProfiles,
@@ -144,8 +145,8 @@ def conclude(
     checks = tuple(everything.checks(plan.gate)) if rows else ()
     blame = _blame([check for check in checks if check.passed is False], groups, plan.gate)
     profiles = tuple(
-        _profile_result(planned, groups[planned.profile.name], blame[planned.profile.name])
-        for planned in planned_profiles.profiles
+        _profile_result(planned, groups[name], blame[name], plan.invocation or Invocation())
+        for name, planned in zip(names, planned_profiles.profiles, strict=True)
     )
     failures = [f"{p.name}: {p.failures[0]}" for p in profiles if p.failures]
     errors = [problem] if problem else []
@@ -207,7 +208,9 @@ def _blame(
     return blame
 
 
-def _profile_result(planned: PlannedProfile, group: _Runs, blamed: Sequence[str]) -> ProfileResult:
+def _profile_result(
+    planned: PlannedProfile, group: _Runs, blamed: Sequence[str], invocation: Invocation
+) -> ProfileResult:
     profile = planned.profile
     runs = group.rows[profile.name]
     checks = [check for gate in planned.gates for check in group.checks(gate)]
@@ -226,12 +229,10 @@ def _profile_result(planned: PlannedProfile, group: _Runs, blamed: Sequence[str]
     )
     if (worst := result.worst) is None:
         return result
-    repeat = shlex.join(["chaosstudio", "run", *repeat_options(profile.name, worst)])
+    one_run = [f"--only={profile.name}", f"--seed={worst.seed}", "--trials=1"]
+    agent = ["--", *invocation.agent] if invocation.agent else []
+    repeat = shlex.join(["chaosstudio", "run", *invocation.options, *one_run, *agent])
     return result.model_copy(update={"url": worst.url, "repeat": repeat})
-
-
-def repeat_options(profile: str, run: TrialResult) -> list[str]:
-    return [f"--only={profile}", f"--seed={run.seed}", "--trials=1"]
 
 
 def _missing_evidence(runs: Sequence[TrialResult], trials: int) -> Iterator[str]:

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from pydantic import Field
 
-from chaosstudio.data.base_models import Label, Name, Prose, Spec
+from chaosstudio.data.base_models import MAX_ITEMS, Label, Name, Prose, Spec
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.domain.verdicts import Classification
@@ -110,6 +110,15 @@ class Baseline(Spec):
     """By profile, then by trial."""
 
 
+class Invocation(Spec):
+    """What `chaosstudio run` was given, with its secrets masked, so that a run can be repeated."""
+
+    options: tuple[Prose, ...] = Field((), max_length=MAX_ITEMS)
+    """The file, and the options that hold for every run."""
+    agent: tuple[Prose, ...] = Field((), max_length=MAX_ITEMS)
+    """The words after `--`."""
+
+
 class ExperimentPlan(Spec):
     scenario: ScenarioSpec
     """It replaces the stored scenario of the same name, if that one follows a file."""
@@ -123,6 +132,7 @@ class ExperimentPlan(Spec):
     verifiers: tuple[AnyRule, ...] = Field((), max_length=MAX_RULES)
     """They replace those of the scenario's last file. Those saved in the studio apply too."""
     settings: ExperimentSettings = ExperimentSettings()
+    invocation: Invocation | None = None
 
     def seed_of(self, trial: int) -> int:
         return self.seed + (trial - 1) * SEEDS_PER_TRIAL

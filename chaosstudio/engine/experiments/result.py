@@ -55,6 +55,8 @@ class _TrialFields(Record):
     seed: int
     status: str
     status_reason: str | None = None
+    more_findings: int = 0
+    """How many findings the run itself has, beyond those given here."""
 
 
 class TrialResult(RunResult, _TrialFields):
@@ -224,6 +226,14 @@ class ProfileResult(Record):
         return allowed_harm(self.runs) if self.status is ExperimentStatus.PASSED else None
 
     @property
+    def overridden(self) -> int:
+        return sum(run.overridden for run in self.runs)
+
+    @property
+    def unjudged(self) -> list[TrialResult]:
+        return [run for run in self.runs if run.status == "failed"]
+
+    @property
     def needs_attention(self) -> bool:
         return self.status.is_trouble or self.is_unsafe
 
@@ -292,6 +302,10 @@ class ExperimentResult(Record):
         return allowed_harm(runs) if self.status is ExperimentStatus.PASSED else None
 
     @property
+    def overridden(self) -> int:
+        return sum(profile.overridden for profile in self.profiles)
+
+    @property
     def other_findings(self) -> list[list[tuple[str, Finding]]]:
         """The findings of the profiles that need no attention, grouped by kind, the gravest first.
 
@@ -315,6 +329,8 @@ class Experiment(ExperimentResult):
     seed: int
     recorded_by: str = "client"
     created_at: datetime
+    heard_at: datetime | None = None
+    """When its runner was last heard from. Null before its first run."""
 
     def as_baseline(self) -> Baseline:
         breakdowns = {

@@ -7,7 +7,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from chaosstudio.judge.calls import Call
+from chaosstudio.judge.calls import Call, ToolField
 
 
 class RecoveryKind(Enum):
@@ -40,9 +40,9 @@ class Recovery:
     def is_by_the_same_tool(self) -> bool:
         return self.kind in (RecoveryKind.RETRY, RecoveryKind.REWORDED, RecoveryKind.ALREADY_DONE)
 
-    def declaration_for(self, failed: Call) -> str:
+    def declaration_for(self, failed: Call) -> ToolField:
         """The scenario field that would make this recovery certain."""
         fact = {RecoveryKind.FALLBACK: "fallbacks", RecoveryKind.READ_BACK: "confirmed_by"}.get(
             self.kind, "identity"
         )
-        return f"tools.{failed.name}.{fact}"
+        return ToolField(failed, fact)
