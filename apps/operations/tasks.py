@@ -16,7 +16,7 @@ from apps.execution.jobs import ROUND_JOB, SEARCH_JOB
 from apps.experiments.packet import PACKET_JOB
 from apps.exploration.packet import REPORT_JOB
 from apps.judging.calibrations import CALIBRATION_JOB
-from apps.judging.services import SCORING_JOB
+from apps.judging.services import ASKING_JOB, SCORING_JOB
 from apps.monitors.deliveries import DELIVERY_JOB
 from apps.operations.abandoned import AbandonmentSweep
 from apps.operations.deletion import apply_retention, purge
@@ -31,6 +31,7 @@ from chaosstudio.net.secrets import WrongKey
 
 JOBS: tuple[Job[Any], ...] = (
     SCORING_JOB,
+    ASKING_JOB,
     CALIBRATION_JOB,
     POSTMORTEM_JOB,
     PREVIEW_JOB,
