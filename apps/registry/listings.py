@@ -28,6 +28,10 @@ def why_not_listable(experiment: Experiment, benchmark: Benchmark) -> str | None
         return f"The benchmark asks for {counted(benchmark.file.trials, 'trial')}."
     if any(planned.gates for planned in lineup.profiles):
         return "The experiment's profiles have gates of their own."
+    rescored = Trial.objects.filter(experiment=experiment, run__later_facts__isnull=False)
+    specs = rescored.values_list("run__scenario_spec", flat=True)
+    if any(spec.tools != plan.scenario.tools for spec in specs):
+        return "Some of the experiment's runs were rescored with other declarations than its own."
     ran = Content(
         scenario=Setting.of(plan.scenario, plan.catalog.only([])),
         profiles=tuple(planned.profile for planned in lineup.profiles),
