@@ -10,7 +10,7 @@ from apps.base.errors import Conflict, NotFound
 from apps.base.queueing import poll_briefly
 from apps.diagnosis.models import Preview
 from apps.diagnosis.schemas import Backtest, PastRun
-from apps.judging.judges import open_judge
+from apps.judging.judges import open_judge, watching, why_stopped
 from apps.judging.models import EventVerdict
 from apps.runs.models import JUDGED, Run
 from apps.runs.records import is_whole, load_record
@@ -26,6 +26,7 @@ from chaosstudio.judge.verifiers.checking import verify
 from chaosstudio.judge.verifiers.drafts import draft_rule
 from chaosstudio.judge.verifiers.index import RunIndex
 from chaosstudio.judge.verifiers.questions import AskTheJudge
+from chaosstudio.net.llm_judge import Watch
 from chaosstudio.net.secrets import WrongKey
 
 MAX_RUNS, MAX_QUESTIONS, MAX_EVENTS = 50, 10, 200_000
@@ -69,10 +70,17 @@ def wait_for_preview(pk: UUID) -> Preview:
     return poll_briefly(ended.first) or Preview.find(pk)
 
 
+def stop_preview(*, preview: Preview) -> None:
+    ending = {"status": "failed", "problem": why_stopped(preview.state.attempt), "attempt": None}
+    running = Preview.objects.filter(pk=preview.pk, is_running=True)
+    running.update(state=preview.state.model_copy(update=ending), is_running=False)
+
+
 def _run(preview: Preview, held: QuerySet[Preview]) -> None:
     state = preview.state
+    watch = watching(held, lambda one: held.update(state=state.model_copy(update={"attempt": one})))
     try:
-        for state in _progress(preview):
+        for state in _progress(preview, watch):
             held.update(state=state)
         ending = {"status": "done"}
     except (Conflict, NotFound, WrongKey) as cause:
@@ -97,12 +105,12 @@ PREVIEW_JOB = Job(
 )
 
 
-def _progress(preview: Preview) -> Iterator[Backtest]:
+def _progress(preview: Preview, watch: Watch) -> Iterator[Backtest]:
     """Yield the backtest: first with its rule alone, then again after each run is checked."""
     rule = preview.state.rule or _draft_rule(preview)
     yield (state := Backtest(rule=rule, sentence=rule.sentence()))
     limit = MAX_QUESTIONS if isinstance(rule, AskTheJudge) else MAX_RUNS
-    with open_judge(preview.workspace) as judge:
+    with open_judge(preview.workspace, watch) as judge:
         for run in _past_runs(preview, limit):
             result = verify(rule, RunIndex(RunAnalysis(load_record(run)), judge))
             own = {name: getattr(run, name) for name in _COPIED_FIELDS}
