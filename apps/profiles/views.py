@@ -8,6 +8,7 @@ from django.shortcuts import redirect
 from apps.base.errors import Conflict
 from apps.base.forms import FormState
 from apps.base.rendering import paginate, render
+from apps.judging.history import overridden_in
 from apps.profiles import cards, forms, services
 from apps.profiles.models import Profile
 from apps.runs import suggestions
@@ -103,11 +104,13 @@ def saved_profiles(request: MemberRequest) -> HttpResponse:
         .order_by("-created_at")
     )
     shown = paginate(request, listed, 20)
+    overridden = overridden_in([profile.latest_run for profile in shown if profile.latest_run])
     return render(
         request,
         "profiles/saved.html",
         page=shown,
         profiles=[(profile, profile_yaml(profile.spec)) for profile in shown],
+        overridden=[pk for pk, count in overridden.items() if count],
         archived=archived,
         scenarios=Scenario.choices(),
         scenario=scenario,
