@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from apps.base.errors import Conflict
 from apps.base.forms import names
-from apps.judging.history import NO_VERDICT
+from apps.judging.history import NO_VERDICT, overridden_in
 from apps.judging.models import Reaction
 from apps.runs.models import BULKY, Run
 from apps.scenarios.models import Scenario
@@ -120,6 +120,8 @@ class FoundRun(Record):
     scenario_name: str
     system_name: str
     score: float | None
+    overridden: int
+    """How many of its verdicts a person gave."""
     created_at: datetime.datetime
 
 
@@ -202,10 +204,13 @@ def investigate(query: EpisodeQuery, counted: EpisodeCounts | None = None) -> In
 def _latest_runs(query: EpisodeQuery) -> Iterator[FoundRun]:
     ids = query.rows().order_by("-started_at").values_list("run", flat=True)[:ROWS_FOR_RUNS]
     latest = Run.objects.filter(pk__in=list(dict.fromkeys(ids))[:LATEST_RUNS])
-    copied = FoundRun.model_fields.keys() - {"scenario_name"}
+    copied = FoundRun.model_fields.keys() - {"scenario_name", "overridden"}
+    overridden = overridden_in(latest.values("pk"))
     for run in latest.defer(*BULKY, "report", "summary").order_by("-created_at"):
         own = {name: getattr(run, name) for name in copied}
-        yield FoundRun(**own, scenario_name=run.scenario_spec.name)
+        yield FoundRun(
+            **own, scenario_name=run.scenario_spec.name, overridden=overridden.get(run.pk, 0)
+        )
 
 
 def csv_rows(found: Investigation) -> Iterator[Sequence[object]]:
