@@ -252,7 +252,7 @@ def test_an_experiments_page_shows_exposure_and_the_drop_from_its_base_runs(api,
     assert "Base runs Solved Solved" in page
     assert "Stale Exposed" in page
     assert "Drop in pass@1: 100 points" in page
-    assert "Cascade containmentNeeds a run with several agents." in page
+    assert "Cascade containment" not in page
 
 
 @pytest.mark.verify_on_cluster

@@ -111,7 +111,10 @@ def test_a_run_keeps_the_profile_and_the_scenario_that_it_started_with(api, scen
     api.ok("DELETE", f"/profiles/{run['profile']}")
 
     assert play(run, "get_order").complete("Done.")["breakdown"]["auth_failure"]["score"] == 20
-    assert run.rescore()["score"] == 20
+    # A rescore takes the scenario's declarations, and still not the profile.
+    assert {name: one["score"] for name, one in run.rescore()["breakdown"].items()} == {
+        "auth_failure": 100
+    }
 
 
 def test_a_misspelt_argument_or_a_missing_mode_is_refused_with_the_fix(api, scenario):
