@@ -150,6 +150,7 @@ def test_a_run_hides_what_is_empty_and_says_a_kind_of_finding_once(api, uploaded
     assert all(finding["message"] in shown for finding in run["findings"])
 
 
+@pytest.mark.verify
 def test_each_cut_list_of_a_run_leads_to_the_rest(api, uploaded, member):
     trace = [{"kind": "assistant", "text": f"Thought {n}."} for n in range(1, 103)]
     run = uploaded(*(f"get_{n}" for n in range(22)), report={"answer": DONE, "trace": trace})

@@ -185,6 +185,7 @@ def test_a_postmortem_shows_its_attempt_and_ends(api, hung, ended, member, how):
 
 
 @pytest.mark.usefixtures("in_workspace")
+@pytest.mark.verify
 def test_a_pdf_does_not_wait_long_for_a_postmortem(api, hung, ended):
     run = ended().judged()
     ask(api, hung)
