@@ -1,5 +1,7 @@
 """The errors with which a service refuses a request. Each message says what to do next."""
 
+JOURNAL_IS_DOWN = "The journal is down, and nothing was changed."
+
 
 class Refused(Exception):
     status = 400

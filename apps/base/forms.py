@@ -17,9 +17,11 @@ from django.http import HttpRequest
 from django.utils.html import escape
 from pydantic import BaseModel
 
-from apps.base.errors import Conflict, Refused
+from apps.base.errors import JOURNAL_IS_DOWN, Conflict, Refused
 from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.jsondata import Json
+from chaosstudio.journal.interface import JournalDown
+from chaosstudio.net.secrets import WrongKey
 
 Row = dict[str, str]
 
@@ -105,8 +107,10 @@ class FormState:
             yield
         except Invalid as invalid:
             self.errors |= invalid.fields
-        except Refused as refusal:
+        except (Refused, WrongKey) as refusal:
             self.errors[""] = str(refusal)
+        except JournalDown:
+            self.errors[""] = JOURNAL_IS_DOWN
 
     @property
     def status(self) -> int:

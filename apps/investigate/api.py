@@ -20,6 +20,8 @@ class FoundRun(Record):
     scenario_name: str
     system_name: str
     score: float | None
+    overridden: int
+    """How many of its verdicts a person gave."""
     created_at: datetime
 
 
@@ -38,8 +40,12 @@ class Investigation(Record):
 
 
 def _found(run: Run) -> FoundRun:
-    own = {name: getattr(run, name) for name in FoundRun.model_fields.keys() - {"scenario_name"}}
-    return FoundRun(**own, scenario_name=run.scenario_spec.name)
+    copied = FoundRun.model_fields.keys() - {"scenario_name", "overridden"}
+    return FoundRun(
+        **{name: getattr(run, name) for name in copied},
+        scenario_name=run.scenario_spec.name,
+        overridden=run.summary.overridden if run.summary else 0,
+    )
 
 
 @route("GET investigate", query=EpisodeQuery)

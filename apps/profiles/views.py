@@ -11,6 +11,7 @@ from apps.base.errors import Conflict
 from apps.base.forms import FormState
 from apps.base.rendering import paginate, render
 from apps.base.saved_text import with_saved_text
+from apps.judging.history import overridden_in
 from apps.profiles import cards, forms, services
 from apps.profiles.models import Profile
 from apps.runs import suggestions
@@ -116,6 +117,7 @@ def saved_profiles(request: MemberRequest) -> HttpResponse:
         .order_by("-created_at")
     )
     shown = paginate(request, listed, 20)
+    overridden = overridden_in([profile.latest_run for profile in shown if profile.latest_run])
     return render(
         request,
         "profiles/saved.html",
@@ -124,6 +126,7 @@ def saved_profiles(request: MemberRequest) -> HttpResponse:
             (one, profile_yaml(one.spec), services.why_it_cannot_fire(one.spec, one.scenario))
             for one in shown
         ],
+        overridden=[pk for pk, count in overridden.items() if count],
         archived=archived,
         scenarios=Scenario.choices(),
         scenario=scenario,

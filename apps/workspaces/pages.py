@@ -15,7 +15,7 @@ from django.urls import URLPattern, path
 from django_htmx.middleware import HtmxDetails
 from django_scopes import scope, scopes_disabled
 
-from apps.base.errors import Forbidden, NotFound, Refused
+from apps.base.errors import JOURNAL_IS_DOWN, Forbidden, NotFound, Refused
 from apps.base.rendering import failure_page
 from apps.workspaces.access import find_row
 from apps.workspaces.audit import acting_as
@@ -116,7 +116,7 @@ def with_failure_page(
     except WrongKey as error:
         return failure_page(request, 409, str(error))
     except JournalDown:
-        return failure_page(request, 503, "The journal is down, and nothing was changed.")
+        return failure_page(request, 503, JOURNAL_IS_DOWN)
 
 
 def _to_sign_in(request: MemberRequest) -> HttpResponseBase:
