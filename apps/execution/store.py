@@ -37,6 +37,8 @@ from chaosstudio.journal.uploads import Upload
 from chaosstudio.judge.chained import ModelAnswers
 from chaosstudio.net.secrets import WrongKey
 
+JOURNAL_DOWN = "The journal was down."
+
 
 @contextmanager
 def inside(workspace: Workspace) -> Iterator[None]:
@@ -49,7 +51,7 @@ def inside(workspace: Workspace) -> Iterator[None]:
     except (Refused, Invalid, WrongKey) as error:
         raise StoreError(str(error)) from None
     except JournalDown:
-        raise StoreError("The journal was down.") from None
+        raise StoreError(JOURNAL_DOWN) from None
     except DatabaseError as error:
         remedy = f" Free some space in {config().home}, and in TMPDIR."
         message = f"Results cannot be stored: {error}."
