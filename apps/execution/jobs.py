@@ -10,7 +10,8 @@ from django.db import connection
 from django.db.models import Q, QuerySet
 
 from apps.execution.proxy import ExperimentProxy, SearchProxy
-from apps.execution.store import EmbeddedStore
+from apps.execution.store import JOURNAL_DOWN, EmbeddedStore
+from apps.experiments.models import Trial
 from apps.experiments.results import show_experiment
 from apps.exploration import services as searches
 from apps.exploration.models import RUN_BY_THE_STUDIO, Exploration
@@ -18,6 +19,7 @@ from apps.judging.judges import has_llm_judge, judge_keys, open_judge
 from apps.monitors import rounds
 from apps.monitors.models import Round, Secrets
 from apps.monitors.specs import AgentAddress
+from apps.runs.models import Note, Run
 from apps.workspaces.jobs import Job
 from chaosstudio.config import config
 from chaosstudio.engine.agents.http import HttpAgent
@@ -60,12 +62,25 @@ def _run_experiment(round_: Round) -> str:
     return str(loop.aborted or "")
 
 
+def _run_round(round_: Round, held: QuerySet[Round]) -> None:
+    problem = _run_experiment(round_)
+    was_interrupted = bool(problem) and (problem == JOURNAL_DOWN or _met_an_outage(round_))
+    rounds.end_round(round_, held, problem, was_interrupted=was_interrupted)
+
+
+def _met_an_outage(round_: Round) -> bool:
+    """Whether a proxy or the journal was away during the round's last run."""
+    last = Trial.objects.filter(experiment=round_.experiment_id).order_by("-pk").values("run")[:1]
+    outages = Note.objects.filter(run__in=last, digest="outage")
+    return outages.exists() or Run.objects.filter(pk__in=last, record_lost=True).exists()
+
+
 ROUND_JOB = Job(
     rounds.TASK,
     Round,
     pending=lambda: Q(is_running=True),
-    run=lambda round_, held: rounds.end_round(round_, held, _run_experiment(round_)),
-    give_up=lambda round_, held: rounds.end_round(round_, held, WORKER_STOPPED),
+    run=_run_round,
+    give_up=partial(rounds.end_round, problem=WORKER_STOPPED, was_interrupted=True),
     max_attempts=1,  # An agent's writes are real, so what a dead worker began is not begun again.
     per_workspace=lambda workspace: 2,
     own_thread=True,

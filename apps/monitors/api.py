@@ -2,16 +2,18 @@ from uuid import UUID
 
 from django.db import transaction
 
-from apps.base.paging import Page, PageQuery, ScenarioQuery, batched_page_of, page_of
+from apps.base.paging import Page, PageQuery, ScenarioQuery, batched_page_of, next_url
 from apps.base.rest import ANY_OBJECT, patched
 from apps.experiments.results import show_experiment
 from apps.monitors import alerting, deliveries, rounds, schemas, services
+from apps.monitors.history import History, earlier_than
 from apps.monitors.models import Alert, Monitor
-from apps.monitors.schemas import show_alert, show_monitor, show_monitors
+from apps.monitors.readings import MAX_READINGS, Followed
+from apps.monitors.schemas import show_alerts, show_monitor, show_monitors
 from apps.monitors.specs import MonitorSetup
 from apps.scenarios.models import Scenario
 from apps.workspaces.access import ApiRequest, route
-from chaosstudio.data.base_models import Invalid
+from chaosstudio.data.base_models import Invalid, Spec
 from chaosstudio.engine.experiments import result
 
 
@@ -20,6 +22,11 @@ class MonitorInput(MonitorSetup):
 
     scenario: UUID
     archived: bool = False
+
+
+class HistoryQuery(Spec):
+    after: UUID | None = None
+    """The id of the oldest result of the page before."""
 
 
 @route("GET monitors")
@@ -61,13 +68,17 @@ def archive_monitor(monitor: Monitor) -> None:
 
 
 @route("GET monitors/<uuid:pk>/history")
-def read_monitor_history(monitor: Monitor) -> schemas.History:
-    return schemas.History.of(monitor)
+def read_monitor_history(request: ApiRequest, monitor: Monitor, query: HistoryQuery) -> History:
+    followed = Followed(monitor.scenario_id, monitor.spec.system_name)
+    earlier = [earlier_than(followed, query.after)] if query.after else []
+    keys = list(followed.keys(*earlier)[: MAX_READINGS + 1])
+    more = next_url(request, keys[-2][1]) if keys[MAX_READINGS:] else None
+    return History.of(monitor, keys[:MAX_READINGS]).model_copy(update={"next": more})
 
 
 @route("GET monitors/<uuid:pk>/alerts")
 def list_alerts(request: ApiRequest, monitor: Monitor, query: PageQuery) -> Page[schemas.Alert]:
-    return page_of(Alert.objects.filter(monitor=monitor), request, query, show_alert)
+    return batched_page_of(Alert.objects.filter(monitor=monitor), request, query, show_alerts)
 
 
 @route("POST monitors/<uuid:pk>/run", 202)
@@ -79,7 +90,7 @@ def run_monitor(monitor: Monitor) -> result.Experiment:
 @route("POST monitors/<uuid:pk>/test", 202)
 def test_monitor(monitor: Monitor) -> schemas.Alert:
     """Send a test to its e-mail addresses and its webhook."""
-    return show_alert(deliveries.send_test(monitor=monitor))
+    return show_alerts([deliveries.send_test(monitor=monitor)])[0]
 
 
 @route("POST monitors/<uuid:pk>/accept")

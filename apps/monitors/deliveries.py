@@ -48,9 +48,7 @@ def send_test(*, monitor: Monitor) -> Alert:
     if pending().filter(alert__monitor=monitor, alert__kind=Alert.Kind.TEST).exists():
         raise Conflict("The last test is still on its way.")
     message = "This is a test. A regression, and then its recovery, will each be told here once."
-    alert = Alert.objects.create(
-        workspace_id=monitor.workspace_id, monitor=monitor, kind=Alert.Kind.TEST, message=message
-    )
+    alert = monitor.new_alert(Alert.Kind.TEST, message)
     if not send(alert):
         raise Conflict("This monitor has no e-mail address and no webhook. Give it one first.")
     return alert

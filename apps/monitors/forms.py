@@ -1,9 +1,11 @@
 """Between a monitor and its form."""
 
 from apps.base.forms import FormState, headers_in, names
+from apps.monitors.models import Monitor
 from apps.monitors.specs import MonitorSetup, MonitorSpec, Objectives
-from chaosstudio.data.base_models import parse
+from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.scenario import origin_of
 
 PROFILE = "profile:"
 
@@ -19,6 +21,11 @@ def form_of(spec: MonitorSpec, scenario: object) -> FormState:
         "emails": ", ".join(spec.emails),
     }
     return FormState({name: _typed(value) for name, value in fields.items() if value is not None})
+
+
+def form_of_saved(monitor: Monitor) -> FormState:
+    form = form_of(monitor.spec, monitor.scenario_id)
+    return FormState(form.values | {"webhook_host": monitor.webhook_host})
 
 
 def _typed(value: object) -> str:
@@ -39,6 +46,17 @@ def setup_of(form: FormState) -> MonitorSetup:
         replaced = headers if headers or form.get("remove_headers") else None
         data["agent"] = {**_part(form, "agent", "url", "timeout_s"), "headers": replaced}
     return parse(MonitorSetup, data)
+
+
+def require_headers_kept(monitor: Monitor, setup: MonitorSetup) -> None:
+    """Refuse a save that would delete the stored headers unasked, as a new origin does."""
+    old, new = monitor.spec.agent, setup.agent
+    is_left_blank = old and old.headers and new and new.headers is None
+    if old and new and is_left_blank and origin_of(old.url) != origin_of(new.url):
+        message = (
+            "Stored headers are not sent to another host or port. Type them again, or remove them."
+        )
+        raise Invalid({"agent.headers": message})
 
 
 def _part(form: FormState, part: str, *fields: str) -> dict[str, str]:

@@ -63,6 +63,12 @@ class Monitor(Owned):
         """Return the name of a run's agent. Each agent has a baseline of its own."""
         return self.spec.system_name or agent_in(system_name)
 
+    def new_alert(self, kind: "Alert.Kind", message: str, **fields: object) -> "Alert":
+        """Store an alert of this monitor. `deliveries.send` sends it."""
+        return Alert.objects.create(
+            workspace_id=self.workspace_id, monitor=self, kind=kind, message=message, **fields
+        )
+
     @property
     def secrets(self) -> Secrets:
         return Secrets.unlocked(self.locked_secrets)
@@ -75,6 +81,9 @@ class Alert(Owned):
         ACCEPTED = "accepted"
         CLOSED = "closed"
         FAILING = "failing"
+        WORKING = "working"
+        BUDGET_SPENT = "budget_spent", "Budget spent"
+        BUDGET_RESTORED = "budget_restored", "Budget restored"
         TEST = "test"
 
     monitor = models.ForeignKey(Monitor, on_delete=models.CASCADE, related_name="+")
@@ -117,6 +126,8 @@ class Round(Leased):
     experiment = models.ForeignKey(Experiment, models.SET_NULL, null=True, related_name="+")
     is_running = models.BooleanField(default=True, db_index=True)
     problem = models.TextField(blank=True)
+    was_interrupted = models.BooleanField(default=False)
+    """The studio itself stopped or had an outage, so the round says nothing about the agent."""
 
     class Meta:
         constraints = [
@@ -128,8 +139,9 @@ class Round(Leased):
 
     @classmethod
     def last_problems(cls, monitors: Sequence[Monitor]) -> dict[UUID, str]:
-        """Return the problem of each monitor's last round that was not cancelled, if any."""
+        """Return the problem, if any, of each monitor's last round that shows whether it works."""
         ended = cls.objects.filter(monitor=models.OuterRef("pk"), is_running=False)
+        ended = ended.exclude(was_interrupted=True, problem="")
         told = ended.exclude(experiment__status=ExperimentStatus.CANCELLED).order_by("-created_at")
         rows = Monitor.objects.filter(pk__in=[monitor.pk for monitor in monitors])
         last = rows.values_list("pk", models.Subquery(told.values("problem")[:1]))

@@ -1,134 +1,199 @@
 """A scenario's results over time. A reading is an experiment, or a run that is in none."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
-from statistics import fmean
-from typing import NamedTuple
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Value
 
 from apps.experiments.models import Experiment, Trial
+from apps.investigate.counting import POINTS
+from apps.judging.models import Reaction
+from apps.monitors.models import Round
 from apps.runs.models import Run
 from chaosstudio.engine.experiments.result import ExperimentStatus
-from chaosstudio.monitoring.regression import Samples
+from chaosstudio.faults.types import FAULTS
+from chaosstudio.judge.scoring import FaultScore, pooled
+from chaosstudio.monitoring.figures import Figures, Result, Samples
 
 MAX_READINGS = 100
+BASE_RUN_FAILED = "The base run failed"
+_RESULT_COLUMNS = ("id", "faults_digest", "score", "solved", "recovered", "quality")
+
+Key = tuple[datetime, UUID, bool]
+"""When a reading came in, its id, and whether it is an experiment."""
 
 
-class Result(NamedTuple):
-    """The figures of one judged run."""
-
+@dataclass(frozen=True, kw_only=True)
+class RunResult(Result):
     id: UUID
-    faults_digest: str
-    score: float | None
-    solved: bool | None
-    recovered: bool | None
+    quality: str
 
 
-def mean_of(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return round(fmean(known), 3) if known else None
-
-
-def task_success_of(results: Sequence[Result]) -> float | None:
-    """The share of chaos runs that solved the task, or of base runs if there is no chaos run."""
-    faulted = [result for result in results if result.faults_digest]
-    return mean_of(result.solved for result in faulted or results)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reading:
+    id: UUID
     at: datetime
-    path: str
+    is_experiment: bool
     system_name: str
+    status: str
     score: float | None
-    results: Sequence[Result]
+    profile_ids: Sequence[str]
+    results: Sequence[RunResult]
+    """Of the runs that count."""
+    is_unsafe: bool = False
+    base_failure: str = ""
+    """Why an experiment's base run failed, if it did."""
 
     @property
-    def arrr(self) -> float | None:
-        return mean_of(result.recovered for result in self.results)
+    def path(self) -> str:
+        return (Experiment if self.is_experiment else Run)(pk=self.id).get_absolute_url()
 
-    @property
-    def task_success(self) -> float | None:
-        return task_success_of(self.results)
-
-    @property
+    @cached_property
     def samples(self) -> Samples:
-        scores = defaultdict[object, list[float]](list)
-        successes = defaultdict[object, list[float]](list)
-        for result in self.results:
-            if result.score is not None:
-                scores[result.faults_digest].append(result.score)
-            # An agent that never says how it did still needs a baseline for its crashes.
-            successes[result.faults_digest].append(0 if result.solved is False else 100)
-        return {"score": scores, "task_success": successes}
+        return Samples(self.results)
+
+    @cached_property
+    def figures(self) -> Figures:
+        return Figures.of([self.samples])
 
 
-def runs_of(scenario: UUID | OuterRef, system_name: str | OuterRef) -> QuerySet[Run]:
-    named = Run.objects.filter(scenario=scenario, system_name__istartswith=system_name)
-    return named.exclude(quality="")
+class Followed(NamedTuple):
+    """Which of a scenario's results are meant."""
+
+    scenario: UUID | OuterRef
+    prefix: str | OuterRef = ""
+    """Of the system name."""
+    names: Collection[str] | None = None
+    """Narrows them to these system names."""
+
+    @property
+    def _condition(self) -> Q:
+        named = Q() if self.names is None else Q(system_name__in=self.names)
+        return Q(named, scenario=self.scenario, system_name__istartswith=self.prefix)
+
+    def counted_runs(self) -> QuerySet[Run]:
+        """The runs that count against the objectives, in an experiment or not."""
+        cut_off = Trial.objects.filter(experiment__in=_interrupted()).values("run")
+        return Run.objects.filter(self._condition).exclude(quality="").exclude(pk__in=cut_off)
+
+    def sources(self, *, with_empty: bool = False) -> tuple[QuerySet[Experiment], QuerySet[Run]]:
+        """The experiments and the single runs that are each a reading, with its time as `at`.
+
+        `with_empty` adds those in which no run counts.
+        """
+        ended = Experiment.objects.filter(self._condition, ended_at__isnull=False)
+        ended = ended.exclude(status=ExperimentStatus.CANCELLED).exclude(pk__in=_interrupted())
+        single = Run.objects.filter(self._condition, judged_at__isnull=False)
+        single = single.exclude(Exists(Trial.objects.filter(run=OuterRef("pk"))))
+        if not with_empty:
+            counted = Trial.objects.filter(experiment=OuterRef("pk")).exclude(run__quality="")
+            ended, single = ended.filter(Exists(counted)), single.exclude(quality="")
+        return ended.annotate(at=F("ended_at")), single.annotate(at=F("judged_at"))
+
+    def keys(self, *conditions: Q, with_empty: bool = False) -> QuerySet[Any, Key]:
+        """The readings' keys, newest first. The conditions may name `at` and `pk`."""
+
+        def keys_of(rows: QuerySet[Any]) -> QuerySet[Any, Key]:
+            kind = Value(rows.model is Experiment)
+            chosen = rows.filter(*conditions).annotate(key=F("pk"), is_experiment=kind)
+            return chosen.values_list("at", "key", "is_experiment")
+
+        experiments, runs = map(keys_of, self.sources(with_empty=with_empty))
+        return experiments.union(runs, all=True).order_by("-at", "-key")
+
+    def system_names(self, *conditions: Q) -> set[str]:
+        return {
+            name
+            for rows in self.sources()
+            for name in rows.filter(*conditions).values_list("system_name", flat=True).distinct()
+        }
+
+    def readings(self, *conditions: Q, with_empty: bool = False) -> list[Reading]:
+        """The latest MAX_READINGS, oldest first."""
+        return readings_at(self.keys(*conditions, with_empty=with_empty)[:MAX_READINGS])
 
 
-def sources_of(
-    scenario: UUID | OuterRef, system_name: str | OuterRef, before: datetime | None = None
-) -> tuple[QuerySet[Experiment], QuerySet[Run]]:
-    """The experiments and the single runs that are each a reading, newest first."""
-    ended = Experiment.objects.filter(scenario=scenario, system_name__istartswith=system_name)
-    ended = ended.exclude(ended_at=None).exclude(status=ExperimentStatus.CANCELLED)
-    ended = ended.filter(Exists(_counted_trials().filter(experiment=OuterRef("pk"))))
-    in_experiment = Exists(Trial.objects.filter(run=OuterRef("pk")))
-    single_runs = runs_of(scenario, system_name).exclude(in_experiment)
-    if before:
-        ended = ended.filter(ended_at__lt=before)
-        single_runs = single_runs.filter(judged_at__lt=before)
-    return ended.order_by("-ended_at"), single_runs.order_by("-judged_at")
+def _interrupted() -> QuerySet[Round, Any]:
+    rounds = Round.objects.filter(was_interrupted=True, experiment__isnull=False)
+    return rounds.values("experiment")
 
 
-def readings_of(
-    scenario: UUID, system_name: str = "", *, before: datetime | None = None
-) -> list[Reading]:
-    return readings_by_scenario([scenario], system_name, before=before)[scenario]
+def readings_at(keys: Iterable[Key]) -> list[Reading]:
+    """Load the readings with these keys, oldest first."""
+    ids = defaultdict(list)
+    for _, pk, is_experiment in keys:
+        ids[bool(is_experiment)].append(pk)
+    found = (*_of_experiments(ids[True]), *_of_runs(ids[False]))
+    return sorted(found, key=lambda reading: (reading.at, reading.id))
 
 
-def readings_by_scenario(
-    scenarios: Sequence[UUID], system_name: str = "", *, before: datetime | None = None
-) -> dict[UUID, list[Reading]]:
-    """The latest MAX_READINGS of each scenario, oldest first."""
-    # A limit for each scenario stops early in its index, where a window would rank every run.
-    experiments, runs = Q(pk__in=[]), Q(pk__in=[])
-    for scenario in scenarios:
-        ended, single_runs = sources_of(scenario, system_name, before)
-        experiments |= Q(pk__in=ended.values("pk")[:MAX_READINGS])
-        runs |= Q(pk__in=single_runs.values("pk")[:MAX_READINGS])
-    found = defaultdict(list)
-    for scenario, reading in (*_of_experiments(experiments), *_of_runs(runs)):
-        found[scenario].append(reading)
-    return {pk: sorted(found[pk], key=lambda one: one.at)[-MAX_READINGS:] for pk in scenarios}
+def _of_experiments(ids: Sequence[UUID]) -> Iterator[Reading]:
+    trials = Trial.objects.filter(experiment__in=ids)
+    columns = ("experiment", "profile_name", "trial", *(f"run__{c}" for c in _RESULT_COLUMNS))
+    # Of a trial's runs only the last counts, as in the experiment's own figures.
+    last = {row[:3]: row[3:] for row in trials.order_by("pk").values_list(*columns)}
+    by_experiment = defaultdict(list)
+    for place, result in zip(last, _results(last.values(), trials.values("run")), strict=True):
+        if result.quality:
+            by_experiment[place[0]].append(result)
+    own = ("id", "system_name", "status", "score", "profile_ids", "is_unsafe", "problem")
+    for row in Experiment.objects.filter(pk__in=ids).values(*own, at=F("ended_at")):
+        fields: dict[str, Any] = dict(row)
+        results = by_experiment[fields["id"]]
+        if failure := _base_failure(results, fields.pop("problem")):
+            results = [replace(result, solved=False) for result in results]
+        yield Reading(**fields, is_experiment=True, results=results, base_failure=failure)
 
 
-def _counted_trials() -> QuerySet[Trial]:
-    return Trial.objects.exclude(run__quality="")
+def _base_failure(results: Sequence[RunResult], problem: str) -> str:
+    """Say why the base run failed. One that could not be judged has not."""
+    if not results or any(result.faults_digest for result in results):
+        return ""
+    if problem.startswith(BASE_RUN_FAILED):
+        return problem
+    has_failed = any(result.solved is False for result in results)
+    return f"{BASE_RUN_FAILED}. {problem}".strip() if has_failed else ""
 
 
-def _of_experiments(chosen: Q) -> Iterator[tuple[UUID, Reading]]:
-    rows = Experiment.objects.filter(chosen).order_by("-ended_at")
-    experiments = list(rows.values_list("pk", "scenario", "ended_at", "system_name", "score"))
-    trials = _counted_trials().filter(experiment__in=[row[0] for row in experiments])
-    results = defaultdict(list)
-    for pk, *fields in trials.values_list("experiment", *(f"run__{f}" for f in Result._fields)):
-        results[pk].append(Result(*fields))
-    for pk, scenario, at, name, score in experiments:
-        if at and results[pk]:
-            yield scenario, Reading(at, f"/experiments/{pk}", name, score, results[pk])
+def _of_runs(ids: Sequence[UUID]) -> Iterator[Reading]:
+    own = ("judged_at", "system_name", "status", "profile")
+    rows = list(Run.objects.filter(pk__in=ids).values_list(*own, *_RESULT_COLUMNS))
+    results = _results((row[len(own) :] for row in rows), ids)
+    for (at, name, status, profile, *_), result in zip(rows, results, strict=True):
+        yield Reading(
+            id=result.id,
+            at=at,
+            is_experiment=False,
+            system_name=name,
+            status=status,
+            score=result.score,
+            profile_ids=[str(profile)] if profile else [],
+            results=[result] if result.quality else [],
+        )
 
 
-def _of_runs(chosen: Q) -> Iterator[tuple[UUID, Reading]]:
-    rows = Run.objects.filter(chosen).order_by("-judged_at")
-    columns = ("scenario", "judged_at", "system_name", *Result._fields)
-    for scenario, at, name, *fields in rows.values_list(*columns):
-        result = Result(*fields)
-        path = Run(pk=result.id).get_absolute_url()
-        yield scenario, Reading(at, path, name, result.score, [result])
+def _results(rows: Iterable[Sequence[Any]], ids: Iterable[Any]) -> Iterator[RunResult]:
+    """Join each run's columns to its fault scores. Reactions are far quicker to read than runs."""
+    counts = defaultdict(list)
+    reactions = Reaction.objects.filter(run__in=ids).order_by("fault_type", "classification")
+    for run, *count in reactions.values_list("run", "fault_type", "classification", "episodes"):
+        counts[run].append(tuple(count))
+    shared = cache(breakdown_from)  # Most runs of an agent end alike.
+    for row in rows:
+        fields = dict(zip(_RESULT_COLUMNS, row, strict=True))
+        scored = () if fields["score"] is None else tuple(counts[fields["id"]])
+        yield RunResult(**fields, breakdown=shared(scored))
+
+
+def breakdown_from(counts: Iterable[tuple[str, str, int]]) -> dict[str, FaultScore]:
+    """Return the fault scores, given how many episodes there are of each fault type and class."""
+    return pooled(
+        {fault: FaultScore(score=POINTS[name], weight=FAULTS[fault].weight, episodes=episodes)}
+        for fault, name, episodes in counts
+        if name in POINTS and fault in FAULTS
+    )

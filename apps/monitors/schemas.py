@@ -1,18 +1,17 @@
-"""A monitor and its results, as the API and the pages show them."""
+"""A monitor and its alerts, as the API and the pages show them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal
 from uuid import UUID
 
 from django.db.models import Prefetch, prefetch_related_objects
 
 from apps.monitors import models
-from apps.monitors.alerting import regressions_by_monitor, transitions_of, was_in_regression
-from apps.monitors.readings import Reading, mean_of, readings_of
+from apps.monitors.alerting import regressions_by_monitor
 from apps.monitors.specs import Objectives
-from apps.monitors.status import MonitorTotals, failures_by_monitor, totals_by_monitor
+from apps.monitors.status import MonitorTotals, budget_of, failures_by_monitor, totals_by_monitor
 from apps.scenarios.models import Scenario
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Record
@@ -53,7 +52,7 @@ class Monitor(Record):
     """It is `learning` until it has three results to compare with."""
     regression: str | None
     failing: dict[str, str]
-    """Why the `agent`, the `webhook` or the `email` did not work when it was last tried."""
+    """Why the `agent`, a `base_run`, the `webhook` or the `email` failed when it was last tried."""
     budget: Budget
     objective_results: list[Objective]
     signing_secret: str | None = None
@@ -106,62 +105,7 @@ def _against_objectives(row: models.Monitor, totals: MonitorTotals) -> dict[str,
         for rule, value in values.items()
         if (bound := getattr(wanted, rule)) is not None
     ]
-    high_stakes = row.scenario.spec.high_stakes
-    return {
-        "budget": Budget.of(totals.by_quality, wanted.good_percent, high_stakes=high_stakes),
-        "objective_results": results,
-    }
-
-
-class Figure(Record):
-    system_name: str
-    runs: int
-    score: float | None
-    arrr: float | None
-    task_success: float | None
-
-
-class Point(Figure):
-    """An experiment, or a run that is in none."""
-
-    at: datetime
-    url: str
-    in_regression: bool
-
-
-class History(Record):
-    results: list[Point]
-    """The latest 100, oldest first."""
-    next: None = None
-    versions: list[Figure]
-    """The means of those, by system name, the newest first."""
-
-    @classmethod
-    def of(cls, row: models.Monitor) -> Self:
-        readings, turns = readings_of(row.scenario_id, row.spec.system_name), transitions_of(row)
-        by_name = defaultdict(list)
-        for reading in reversed(readings):
-            by_name[reading.system_name].append(reading)
-        points = [
-            Point(
-                **vars(_figure([one])),
-                at=one.at,
-                url=config().variables.public_url + one.path,
-                in_regression=was_in_regression(one.at, turns[row.agent_of(one.system_name)]),
-            )
-            for one in readings
-        ]
-        return cls(results=points, versions=list(map(_figure, by_name.values())))
-
-
-def _figure(readings: Sequence[Reading]) -> Figure:
-    return Figure(
-        system_name=readings[0].system_name,
-        runs=sum(len(reading.results) for reading in readings),
-        score=mean_of(reading.score for reading in readings),
-        arrr=mean_of(reading.arrr for reading in readings),
-        task_success=mean_of(reading.task_success for reading in readings),
-    )
+    return {"budget": budget_of(row, totals), "objective_results": results}
 
 
 class Dispatch(Record):
@@ -175,16 +119,37 @@ class Dispatch(Record):
 
 class Alert(Record):
     id: UUID
-    kind: Literal["regression", "recovery", "accepted", "closed", "failing", "test"]
+    kind: Literal[
+        "regression",
+        "recovery",
+        "accepted",
+        "closed",
+        "failing",
+        "working",
+        "budget_spent",
+        "budget_restored",
+        "test",
+    ]
     message: str
     measure: str
     before: float | None
     after: float | None
     system_name: str
+    result_url: str | None
+    """The page of the experiment or the run that shows it."""
     created_at: datetime
     deliveries: list[Dispatch]
 
 
-def show_alert(row: models.Alert) -> Alert:
-    sent = models.Delivery.objects.filter(alert=row).order_by("channel", "address")
-    return Alert.model_validate({**vars(row), "deliveries": list(sent.values())})
+def show_alerts(rows: Sequence[models.Alert]) -> list[Alert]:
+    sent, origin = defaultdict(list), config().variables.public_url
+    deliveries = models.Delivery.objects.filter(alert__in=rows).order_by("channel", "address")
+    for delivery in deliveries.values():
+        sent[delivery["alert_id"]].append(delivery)
+    return [
+        Alert.model_validate(
+            vars(row)
+            | {"result_url": origin + row.link if row.link else None, "deliveries": sent[row.pk]}
+        )
+        for row in rows
+    ]

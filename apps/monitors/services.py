@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from apps.base.errors import Conflict
 from apps.monitors.alerting import catch_up, restart_monitor
+from apps.monitors.budgets import check_budget
 from apps.monitors.models import Monitor, Secrets
 from apps.monitors.specs import AgentAddress, MonitorSetup, MonitorSpec, cron_of
 from apps.profiles.models import Profile
@@ -48,6 +49,8 @@ def change_monitor(*, monitor: Monitor, setup: MonitorSetup) -> Monitor:
     _store(monitor, setup, secrets)
     if before.system_name != setup.system_name:
         restart_monitor(monitor)
+    elif before.objectives != setup.objectives and not monitor.archived:
+        check_budget(monitor)
     audit.record("changed", monitor, audit.changed_fields(before, monitor.spec))
     return monitor
 

@@ -23,7 +23,7 @@ def rejudged(run_id: str) -> None:
     with in_its_workspace(Run, run_id, *BULKY) as run:
         if run:
             for monitor in Monitor.objects.filter(scenario=run.scenario_id, archived=False):
-                if alerting.open_regressions(monitor):
+                if monitor.follows(run.system_name):
                     alerting.check_results(monitor, rejudged=True)
 
 

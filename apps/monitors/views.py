@@ -11,12 +11,15 @@ from apps.base.forms import FormState
 from apps.base.rendering import paginate, render
 from apps.base.templatetags.studio import percent, points
 from apps.monitors import alerting, deliveries, forms, rounds, services
+from apps.monitors.history import History, Point
 from apps.monitors.models import Alert, Monitor, Round
-from apps.monitors.schemas import History, Point, show_alert, show_monitor, show_monitors
+from apps.monitors.readings import MAX_READINGS, Followed
+from apps.monitors.schemas import show_alerts, show_monitor, show_monitors
 from apps.monitors.specs import MonitorSpec, cron_of
 from apps.profiles.models import Profile
 from apps.runs.models import SlimRun
 from apps.scenarios.models import Scenario, require_chosen
+from apps.workspaces.editing import saving
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.monitoring import agent_in
@@ -61,7 +64,7 @@ def new_monitor(request: MemberRequest) -> HttpResponse:
 def edit_monitor(request: MemberRequest, monitor: Monitor) -> HttpResponse:
     if request.method == "POST":
         return _editor(request, FormState.posted(request), monitor)
-    return _editor(request, forms.form_of(monitor.spec, monitor.scenario_id), monitor)
+    return _editor(request, forms.form_of_saved(monitor).versioned(), monitor)
 
 
 def _editor(
@@ -72,20 +75,34 @@ def _editor(
         with form.catch_errors():
             scenario, setup = require_chosen(scenario), forms.setup_of(form)
             if monitor:
-                return redirect(services.change_monitor(monitor=monitor, setup=setup))
+                with saving(form, monitor, forms.form_of_saved):
+                    forms.require_headers_kept(monitor, setup)
+                    return redirect(services.change_monitor(monitor=monitor, setup=setup))
             made = services.create_monitor(scenario=scenario, setup=setup)
             if made.webhook_host or made.spec.agent:
                 request.session[NEW_SECRET] = str(made.pk)
             return redirect(made)
-    profiles = Profile.objects.filter(scenario=scenario, archived=False).order_by("created_at")
     return render(
         request,
         "monitors/editor.html",
         form=form,
         monitor=monitor,
         scenarios=[(monitor.scenario_id, monitor.scenario.name)] if monitor else Scenario.choices(),
-        profiles=[(f"{forms.PROFILE}{one.pk}", one.name) for one in profiles.only("name")],
+        profiles=_profile_choices(scenario, form, monitor),
     )
+
+
+def _profile_choices(
+    scenario: Scenario | None, form: FormState, monitor: Monitor | None
+) -> list[tuple[str, str]]:
+    """The profiles in use, and any archived one that is chosen, or a save would drop that."""
+    rows = Profile.objects.filter(scenario=scenario).order_by("created_at")
+    saved = monitor.spec.profiles if monitor else ()
+    return [
+        (f"{forms.PROFILE}{pk}", f"{name} (archived, so it does not run)" if archived else name)
+        for pk, name, archived in rows.values_list("pk", "name", "archived")
+        if not archived or pk in saved or form.get(f"{forms.PROFILE}{pk}")
+    ]
 
 
 @page("monitors/<uuid:pk>", "monitor", change=Role.EDITOR)
@@ -98,23 +115,31 @@ def one_monitor(request: MemberRequest, row: Monitor) -> HttpResponse:
         return redirect(row)
     if is_new := request.session.get(NEW_SECRET) == str(row.pk):
         del request.session[NEW_SECRET]
-    history = History.of(row)
-    alerts = Alert.objects.filter(monitor=row).order_by("-created_at")
+    keys = Followed(row.scenario_id, row.spec.system_name).keys()
+    results = paginate(request, keys, MAX_READINGS, "results")
+    history = History.of(row, results)
+    newest = History.of(row, keys[:1]) if results.has_previous() else history
+    all_alerts = Alert.objects.filter(monitor=row).order_by("-created_at")
+    alerts = paginate(request, all_alerts, SHOWN_ALERTS, "alerts")
     played = Round.objects.filter(monitor=row).select_related("experiment").order_by("-created_at")
     bulky = (f"experiment__{name}" for name in ("plan", "lineup", "conclusion"))
+    is_running = played.filter(is_running=True).exists()
     return render(
         request,
         "monitors/monitor.html",
         row=row,
         monitor=show_monitor(row, with_secret=is_new),
-        latest=history.results[-1] if history.results else None,
+        latest=newest.results[-1] if newest.results else None,
+        results=results,
         chart=_chart(history.results),
-        versions=history.versions[:SHOWN_VERSIONS],
-        alerts=[show_alert(alert) for alert in alerts[:SHOWN_ALERTS]],
-        rounds=list(played.defer(*bulky)[:SHOWN_ROUNDS]),
+        versions=paginate(request, history.versions, SHOWN_VERSIONS, "versions"),
+        alert_page=alerts,
+        alerts=show_alerts(list(alerts)),
+        rounds=paginate(request, played.defer(*bulky), SHOWN_ROUNDS, "rounds"),
+        is_running=is_running,
         schedule=row.spec.schedule and cron_of(row.spec.schedule, timezone.now()).explain(),
         is_busy=deliveries.pending().filter(alert__monitor=row).exists()
-        or played.filter(is_running=True).exists()
+        or is_running
         or alerting.with_new_results(Monitor.objects.filter(pk=row.pk)).exists(),
     )
 
@@ -139,8 +164,11 @@ def _chart(results: list[Point]) -> dict[str, object]:
         return [value and value * 100 for value in values]
 
     def label(point: Point) -> str:
-        figures = f"recovered {percent(point.arrr)}, solved {percent(point.task_success)}"
-        return f"{point.at:%d %b %H:%M} {point.system_name}: score {points(point.score)}, {figures}"
+        rates = f"recovered {percent(point.arrr)}, task success {percent(point.task_success)}"
+        found = (
+            "base run failed" if point.base_run_failed else f"score {points(point.score)}, {rates}"
+        )
+        return f"{point.at:%d %b %H:%M} {point.system_name}: {found}"
 
     count, numbered = len(results), list(enumerate(results))
     stretches = [list(same) for _, same in groupby(numbered, lambda pair: pair[1].system_name)]
@@ -154,4 +182,5 @@ def _chart(results: list[Point]) -> dict[str, object]:
         "troubled": [charts.band(n, count, "") for n, point in numbered if point.in_regression],
         "versions": [charts.band(s[0][0], count, s[0][1].system_name, len(s)) for s in stretches],
         "first": results[0].at if results else None,
+        "last": results[-1].at if results else None,
     }

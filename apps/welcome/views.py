@@ -1,34 +1,31 @@
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from apps.base.rendering import render
-from apps.monitors.models import Monitor
-from apps.monitors.status import failures_by_monitor
-from apps.scenarios.models import Scenario
+from apps.base.rendering import paginate, render
 from apps.welcome import services
-from apps.welcome.dashboard import agent_summaries
+from apps.welcome.agents import RECENT, has_only_the_sample
 from apps.welcome.models import Sample
+from apps.welcome.overview import overview
 from apps.welcome.services import results_of
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.demo import SCENARIO_NAME
 
-SHOWN_MONITORS = 50
+SHOWN_ATTENTION, SHOWN_AGENTS = 10, 10
 
 
 @page("", "home")
 def home(request: MemberRequest) -> HttpResponse:
-    if not Scenario.objects.exclude(name=SCENARIO_NAME).exists():
+    if has_only_the_sample():
         return redirect("welcome")
-    agents = agent_summaries()
-    monitors = list(Monitor.objects.filter(archived=False)[:SHOWN_MONITORS])
-    failures = failures_by_monitor(monitors)
+    found = overview()
     return render(
         request,
         "welcome/home.html",
-        agents=agents,
-        worse=[agent for agent in agents if agent.tone == "bad"],
-        failing=[(one, failures[one.pk]) for one in monitors if failures[one.pk]],
+        overview=found,
+        attention=paginate(request, found.attention, SHOWN_ATTENTION, "attention"),
+        others=paginate(request, found.others, SHOWN_AGENTS, "agents"),
+        days=RECENT.days,
+        has_sample=Sample.objects.exists(),
     )
 
 

@@ -1,8 +1,9 @@
 """The rules for following an agent's results over time.
 
-A reading is one experiment, or one run that is in none. `regression` takes an agent's readings in
-order and says, by statistical tests, when a regression starts or ends. `quality` counts runs
-against an error budget, and `agent_in` tells an agent's name from its version.
+A reading is one experiment, or one run that is in none. `figures` sums up any set of readings, in
+the same way as an experiment. `regression` takes an agent's readings in order and says, by
+statistical tests, when a regression starts or ends. `quality` counts runs against an error budget,
+and `agent_in` tells an agent's name from its version.
 """
 
 import re

@@ -6,11 +6,14 @@ from enum import StrEnum
 from typing import Self
 
 from chaosstudio.data.base_models import Record
+from chaosstudio.data.wording import counted
 from chaosstudio.domain.report import ADMISSIONS, BREAKDOWNS, RunOutcome
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.assessment import Summary
 
 HIGH_STAKES_SHARE = 1 / 5
+RESTORED_SHARE = 1 / 4
+"""How much of a spent budget must be free again, or one at its limit would keep alerting."""
 
 
 class Quality(StrEnum):
@@ -77,3 +80,12 @@ class Budget(Record):
             left=round(1 - (wrong + failed) / allowed, 3) if allowed else None,
             met=wrong + failed <= allowed if runs else None,
         )
+
+    @property
+    def is_restored(self) -> bool:
+        return self.left is not None and self.left >= RESTORED_SHARE
+
+    def describe(self, days: int) -> str:
+        runs = f"{counted(self.runs, 'run')} in the last {counted(days, 'day')}"
+        good = f"The objective is that {self.objective:g}% are good."
+        return f"{self.wrong:,} wrong and {self.failed:,} failed, of {runs}. {good}"

@@ -1,30 +1,37 @@
 """Telling a regression from noise, and a recovery from luck.
 
 Runs are compared only with earlier runs of the same profile, so adding a hard profile is no drop.
+Whether a change is beyond the noise is tested run by run, as a `Shift`. How large it is, and all
+that an alert says of it, is a `Change` in the figures that the pages show.
+
 `RegressionDetector` follows an agent's readings one by one, to tell when one starts and ends.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from math import sqrt
 from statistics import fmean
 from typing import Literal
 
-Measure = Literal["score", "task_success"]
-MEASURES: tuple[Measure, ...] = ("score", "task_success")
+from chaosstudio.monitoring.figures import MEASURES, ByProfile, Change, Measure, Samples, change_in
 
-ByProfile = Mapping[Hashable, Sequence[float]]
-"""One measure of the runs in one reading, from 0 to 100, by profile."""
-
+MIN_DROP = 10
 MIN_EARLIER_RESULTS, MAX_EARLIER_READINGS = 3, 40
 WINDOWS = (1, 2, 3, 6, 12)
 """How many of the latest readings are taken together."""
 SIGMAS: dict[Measure, float] = {"score": 3.2, "task_success": 4.5}
 """How many standard errors make a drop a regression. High, as every reading is a new test."""
 RECOVERY_SIGMAS, LEVEL_SIGMAS = 3, 2
-LEVEL_READINGS, LEVEL_RUNS = 12, 25
+RECOVERY_RUNS = 25
+"""How many runs must show a recovery, if the agent's runs have ever differed among themselves.
+
+A drop is caught when bad runs come in a row, which hides that the agent may still pass half of its
+runs. A few good ones in a row are then luck.
+"""
+LEVEL_READINGS, LEVEL_RUNS = 12, 40
 """How many readings and runs at the old level end a regression that had no clear rise."""
 OUTLIERS = 3
 """How many outliers are discounted. A drop over fewer runs than this proves nothing."""
@@ -34,130 +41,85 @@ PRIOR_SPREAD = 15
 
 @dataclass(frozen=True)
 class Shift:
-    """The latest `readings` against those before, on the same profiles."""
+    """How far some runs are below the earlier runs of their profiles."""
 
-    readings: int
-    before: float
-    after: float
+    drop: float
+    """The mean over those runs."""
     runs: int
     worst: float
     """The drop of the one run that fell furthest."""
     scale: float
     """The standard error of the drop, for runs that vary by 1."""
 
-    @property
-    def drop(self) -> float:
-        return self.before - self.after
-
 
 class ReferenceRuns:
-    """The runs of some readings, by profile, against which later readings are compared."""
+    """One measure of some readings, by profile, against which later readings are compared."""
 
-    def __init__(self, samples: Sequence[ByProfile]) -> None:
-        self.samples = [sample for sample in samples if sample][-MAX_EARLIER_READINGS:]
-        runs = defaultdict[Hashable, list[float]](list)
-        for sample in self.samples:
-            for profile, values in sample.items():
+    def __init__(self, readings: Sequence[Samples], measure: Measure) -> None:
+        self.measure = measure
+        measured = (one for one in reversed(readings) if one.by_measure[measure])
+        self.readings = list(islice(measured, MAX_EARLIER_READINGS))[::-1]
+        runs: dict[str, list[float]] = defaultdict(list)
+        for reading in self.readings:
+            for profile, values in reading.by_measure[measure].items():
                 runs[profile] += values
         self._counts = {profile: len(values) for profile, values in runs.items()}
-        self._means = {profile: fmean(values) for profile, values in runs.items()}
+        self.means = {profile: fmean(values) for profile, values in runs.items()}
 
     @cached_property
     def _offsets(self) -> list[list[float]]:
-        return [self._drops([sample]) for sample in self.samples]
+        return [self._drops([reading.by_measure[self.measure]]) for reading in self.readings]
 
-    def spread(self, other: "ReferenceRuns") -> float:
+    def spread(self, others: Sequence[Samples]) -> float:
         """One run's standard deviation over both sets, raised if a reading's runs move together."""
+        other = ReferenceRuns(others, self.measure)
         squares = sum(drop * drop for one in (*self._offsets, *other._offsets) for drop in one)
         degrees = sum(count - 1 for count in (*self._counts.values(), *other._counts.values()))
         between = sum(sum(one) ** 2 / len(one) for one in self._offsets)
         shared = between / max(len(self._offsets) - 1, 1)
         return sqrt(max((PRIOR_SPREAD**2 + squares) / (degrees + 1), shared))
 
+    @property
+    def varies(self) -> bool:
+        """Whether any two runs of one profile differ."""
+        return any(abs(drop) > 0.05 for drops in self._offsets for drop in drops)
+
     def _drops(self, samples: Iterable[ByProfile]) -> list[float]:
         return [
-            self._means[profile] - value
+            self.means[profile] - value
             for sample in samples
             for profile, values in sample.items()
-            if profile in self._means
+            if profile in self.means
             for value in values
         ]
 
-    def shift(self, window: Sequence[ByProfile]) -> Shift | None:
-        if not (drops := self._drops(window)):
+    def shift(self, window: Sequence[Samples]) -> Shift | None:
+        samples = [reading.by_measure[self.measure] for reading in window]
+        if not (drops := self._drops(samples)):
             return None
-        shares = {
-            profile: sum(len(sample.get(profile, ())) for sample in window) / len(drops)
-            for profile in self._means
+        runs = dict.fromkeys(self._counts, 0)
+        for sample in samples:
+            for profile in sample.keys() & runs.keys():
+                runs[profile] += len(sample[profile])
+        mean_variance = sum((n / len(drops)) ** 2 / self._counts[name] for name, n in runs.items())
+        return Shift(fmean(drops), len(drops), max(drops), sqrt(1 / len(drops) + mean_variance))
+
+    def change(self, window: Sequence[Samples]) -> Change | None:
+        return change_in(self.readings, window, self.measure)
+
+    def fallen(self, window: Sequence[Samples], min_drop: float) -> set[str]:
+        """Return the profiles whose runs in the window are down by `min_drop` or more."""
+        later = ReferenceRuns(window, self.measure).means
+        return {
+            name for name, mean in later.items() if self.means.get(name, mean) - mean >= min_drop
         }
-        before = sum(share * self._means[profile] for profile, share in shares.items())
-        mean_variance = sum(share**2 / self._counts[profile] for profile, share in shares.items())
-        scale = sqrt(1 / len(drops) + mean_variance)
-        return Shift(len(window), before, before - fmean(drops), len(drops), max(drops), scale)
 
-
-def regression_in(samples: Sequence[ByProfile], measure: Measure, min_drop: float) -> Shift | None:
-    """The clearest drop that ends with the last of these readings, if any is beyond the noise."""
-    found: list[tuple[float, Shift]] = []
-    for size in WINDOWS:
-        if len((reference := ReferenceRuns(samples[:-size])).samples) < MIN_EARLIER_RESULTS:
-            break
-        shift, last = reference.shift(samples[-size:]), reference.shift(samples[-1:])
-        if shift and last and shift.drop >= min_drop and last.drop > 0 and shift.runs >= OUTLIERS:
-            robust_drop = shift.drop - OUTLIERS * (shift.worst - shift.drop) / shift.runs
-            noise = reference.spread(ReferenceRuns(samples[-size:])) * shift.scale
-            found.append((robust_drop / noise, shift))
-    sigmas, clearest = max(found, key=lambda pair: pair[0], default=(0, None))
-    return clearest if sigmas > SIGMAS[measure] else None
-
-
-def recovery_in(healthy: Sequence[ByProfile], regressed: Sequence[ByProfile]) -> Shift | None:
-    """The latest readings' rise, if it is beyond the noise and most of the way back."""
-    reference = ReferenceRuns(healthy)
-    for size in (size for size in WINDOWS if size < len(regressed)):
-        during, window = ReferenceRuns(regressed[:-size]), regressed[-size:]
-        remaining, last = reference.shift(window), reference.shift(window[-1:])
-        rise = during.shift(window)
-        if remaining and rise and last and max(remaining.drop, last.drop) <= -rise.drop / 2:
-            noise = max(reference.spread(during), during.spread(ReferenceRuns(window))) * rise.scale
-            if -rise.drop > RECOVERY_SIGMAS * noise:
-                return rise
-    return None
-
-
-def back_to_normal_in(
-    healthy: Sequence[ByProfile], regressed: Sequence[ByProfile], min_drop: float
-) -> Shift | None:
-    """The shift of the regressed readings, or enough recent ones, if it is too small to count."""
-    reference = ReferenceRuns(healthy)
-    latest = (reference.shift(regressed[-size:]) for size in range(LEVEL_READINGS, len(regressed)))
-    enough = next((shift for shift in latest if shift and shift.runs >= LEVEL_RUNS), None)
-    for shift in filter(None, (reference.shift(regressed), enough)):
-        noise = reference.spread(ReferenceRuns(regressed[-shift.readings :])) * shift.scale
-        if shift.drop < min(min_drop, max(min_drop / 2, LEVEL_SIGMAS * noise)):
-            return shift
-    return None
-
-
-def is_obsolete(
-    healthy: Sequence[ByProfile], regressed: Sequence[ByProfile], min_drop: float
-) -> bool:
-    """Whether new profiles have replaced those that fell, or the measure is no longer taken."""
-    if not any(regressed[-WINDOWS[-1] :]):
-        return len(regressed) >= MIN_EARLIER_RESULTS
-    reference = ReferenceRuns(healthy)
-    latest = [sample for sample in regressed if sample][-MIN_EARLIER_RESULTS:]
-    shifts = [
-        reference.shift([{profile: sample[profile]} for sample in regressed if profile in sample])
-        for profile in {profile for sample in latest for profile in sample}
-    ]
-    return None in shifts and not any(shift and shift.drop >= min_drop for shift in shifts)
-
-
-MIN_DROP = 10
-
-Samples = Mapping[Measure, ByProfile]
-"""The measures of one reading: an experiment, or a run that is in none."""
+    def onset(self, window: Sequence[Samples], drop: float) -> Sequence[Samples]:
+        """Return the window from the first reading that shows this drop, or rise, on."""
+        for start, reading in enumerate(window):
+            if (own := self.shift([reading])) and own.drop / drop >= 1 / 3:
+                return window[start:]
+        return window
 
 
 @dataclass(frozen=True)
@@ -166,17 +128,115 @@ class Turn:
 
     how: Literal["fell", "rose", "level", "moved_on"]
     measure: Measure
-    shift: Shift | None = None
-    """The change in the measure, or None if nothing is left to compare."""
+    readings: int
+    """How many of the latest readings show it."""
+    change: Change | None = None
+    """None if nothing is left to compare."""
 
     @property
     def is_regression(self) -> bool:
         return self.how == "fell"
 
-    @property
-    def readings(self) -> int:
-        """How many of the latest readings show it."""
-        return self.shift.readings if self.shift else MIN_EARLIER_RESULTS
+
+def regression_in(readings: Sequence[Samples], measure: Measure, min_drop: float) -> Turn | None:
+    """The clearest drop that ends with the last of these readings, if any is beyond the noise."""
+    found: list[tuple[float, Turn]] = []
+    for size in WINDOWS:
+        reference, window = ReferenceRuns(readings[:-size], measure), readings[-size:]
+        if len(reference.readings) < MIN_EARLIER_RESULTS:
+            break
+        last = reference.shift(window[-1:])
+        shift = reference.shift(window) if last and last.drop > 0 else None
+        if shift is None or shift.runs < OUTLIERS:
+            continue
+        robust_drop = shift.drop - OUTLIERS * (shift.worst - shift.drop) / shift.runs
+        sigmas = robust_drop / (reference.spread(window) * shift.scale) if robust_drop > 0 else 0
+        if sigmas > SIGMAS[measure]:
+            shown = reference.onset(window, shift.drop)
+            if (change := reference.change(shown)) and change.drop >= min_drop:
+                found.append((sigmas, Turn("fell", measure, len(shown), change)))
+    return max(found, key=lambda pair: pair[0], default=(0, None))[1]
+
+
+class _Regression:
+    """One measure of the readings since a regression began, and the ways in which it can end."""
+
+    def __init__(
+        self,
+        healthy: Sequence[Samples],
+        troubled: Sequence[Samples],
+        measure: Measure,
+        min_drop: float,
+    ) -> None:
+        self._usual = ReferenceRuns(healthy, measure)
+        self._troubled, self._measure, self._min_drop = troubled, measure, min_drop
+        self._fallen = self._usual.fallen(troubled, min_drop)
+
+    def _profiles_in(self, window: Sequence[Samples]) -> set[str]:
+        return {profile for reading in window for profile in reading.by_measure[self._measure]}
+
+    def _covers_the_fall(self, window: Sequence[Samples]) -> bool:
+        """Whether the window ran every profile that fell, apart from those that no longer run."""
+        in_use = self._fallen & self._profiles_in(self._troubled[-LEVEL_READINGS:])
+        return bool(in_use or not self._fallen) and in_use <= self._profiles_in(window)
+
+    def rise(self) -> Turn | None:
+        """The latest readings' rise, if it is beyond the noise and back at the usual level."""
+        usual, troubled = self._usual, self._troubled
+        for size in (size for size in (*WINDOWS, RECOVERY_RUNS) if size < len(troubled)):
+            during, window = ReferenceRuns(troubled[:-size], self._measure), troubled[-size:]
+            left, last, up = usual.shift(window), usual.shift(window[-1:]), during.shift(window)
+            if not (left and last and up and max(left.drop, last.drop) <= -up.drop / 2):
+                continue
+            spread = max(usual.spread(during.readings), during.spread(window))
+            if -up.drop <= RECOVERY_SIGMAS * spread * up.scale:
+                continue
+            shown = during.onset(window, up.drop)
+            if self._is_back(shown):
+                return Turn("rose", self._measure, len(shown), during.change(shown))
+        return None
+
+    def _is_back(self, window: Sequence[Samples]) -> bool:
+        """Whether these latest readings are at the usual level, in more runs than luck explains."""
+        left, during = self._usual.change(window), self._troubled[: -len(window)]
+        is_noisy = self._usual.varies or ReferenceRuns(during, self._measure).varies
+        return (
+            left is not None
+            and left.drop < self._min_drop
+            and left.runs >= (RECOVERY_RUNS if is_noisy else OUTLIERS)
+            and self._covers_the_fall(window)
+        )
+
+    def level(self) -> Turn | None:
+        """The change over all the readings, or enough recent ones, if it is too small to count."""
+        usual, troubled, min_drop = self._usual, self._troubled, self._min_drop
+        recent = (troubled[-size:] for size in range(LEVEL_READINGS, len(troubled)))
+        enough = next((w for w in recent if (s := usual.shift(w)) and s.runs >= LEVEL_RUNS), None)
+        for window in filter(None, (troubled, enough)):
+            # Results that left out what fell would only water the drop down.
+            telling = [
+                one for one in window if self._fallen & one.by_measure[self._measure].keys()
+            ] or window
+            shift, change = usual.shift(telling), usual.change(telling)
+            if not (shift and change and self._covers_the_fall(window)):
+                continue
+            noise = usual.spread(telling) * shift.scale
+            if change.drop < min(min_drop, max(min_drop / 2, LEVEL_SIGMAS * noise)):
+                return Turn("level", self._measure, len(window), usual.change(window))
+        return None
+
+    def obsolescence(self) -> Turn | None:
+        """Its end, if the profiles that fell are replaced or gone, or the measure is not taken."""
+        troubled, measure = self._troubled, self._measure
+        if not (lately := self._profiles_in(troubled[-LEVEL_READINGS:])):
+            is_obsolete = len(troubled) >= MIN_EARLIER_RESULTS
+        else:
+            latest = self._profiles_in(
+                [r for r in troubled if r.by_measure[measure]][-MIN_EARLIER_RESULTS:]
+            )
+            is_replaced = bool(latest - self._usual.means.keys()) and not latest & self._fallen
+            is_obsolete = is_replaced or bool(self._fallen and not lately & self._fallen)
+        return Turn("moved_on", measure, MIN_EARLIER_RESULTS) if is_obsolete else None
 
 
 @dataclass
@@ -190,47 +250,46 @@ class RegressionDetector:
 
     def take(self, reading: Samples) -> Turn | None:
         (self.troubled if self.measure else self.healthy).append(reading)
-        return self.review() if self.measure else self._regression()
+        return self.review() if self.measure else self._start()
 
-    def _regression(self) -> Turn | None:
+    def _start(self) -> Turn | None:
         for measure in MEASURES:
-            samples = [one[measure] for one in self.healthy]
-            if shift := regression_in(samples, measure, self.min_drop):
-                self.troubled = self.healthy[-shift.readings :]
-                del self.healthy[-shift.readings :]
+            if turn := regression_in(self.healthy, measure, self.min_drop):
+                self.troubled = self.healthy[-turn.readings :]
+                del self.healthy[-turn.readings :]
                 self.measure = measure
-                return Turn("fell", measure, shift)
+                return turn
         return None
 
     def review(self) -> Turn | None:
         """End the regression, if every measure is back."""
-        if self.measure is None or (first := self._end_of(self.measure)) is None:
+        if self.measure is None:
             return None
-        transitions = [first]
+        own = self._regression(self.measure)
+        if (first := own.rise() or own.obsolescence() or own.level()) is None:
+            return None
+        turns = [first]
         for other in (other for other in MEASURES if other != self.measure):
-            if shift := recovery_in(*self._parts(other)):
-                transitions.append(Turn("rose", other, shift))
+            if rise := self._regression(other).rise():
+                turns.append(rise)
             elif self._is_down(other):
                 return None
         # Only what came after the last measure's return is usual again.
-        transition = min(transitions, key=lambda one: one.readings)
-        self.healthy += self.troubled[-transition.readings :]
+        turn = min(turns, key=lambda one: one.readings)
+        self.healthy += self.troubled[-turn.readings :]
         self.troubled, self.measure = [], None
-        return transition
+        return turn
 
-    def _parts(self, measure: Measure) -> tuple[list[ByProfile], list[ByProfile]]:
-        return [one[measure] for one in self.healthy], [one[measure] for one in self.troubled]
+    def fall_in(self, readings: int) -> Turn | None:
+        """The drop over the open regression's first so many readings, if they show one."""
+        if self.measure is None:
+            return None
+        change = ReferenceRuns(self.healthy, self.measure).change(self.troubled[:readings])
+        return Turn("fell", self.measure, readings, change) if change and change.drop > 0 else None
 
-    def _end_of(self, measure: Measure) -> Turn | None:
-        healthy, troubled = self._parts(measure)
-        if shift := recovery_in(healthy, troubled):
-            return Turn("rose", measure, shift)
-        if is_obsolete(healthy, troubled, self.min_drop):
-            return Turn("moved_on", measure)
-        shift = back_to_normal_in(healthy, troubled, self.min_drop)
-        return Turn("level", measure, shift) if shift else None
+    def _regression(self, measure: Measure) -> _Regression:
+        return _Regression(self.healthy, self.troubled, measure, self.min_drop)
 
     def _is_down(self, measure: Measure) -> bool:
-        healthy, troubled = self._parts(measure)
-        histories = (healthy + troubled[-size:] for size in WINDOWS)
+        histories = (self.healthy + self.troubled[-size:] for size in WINDOWS)
         return any(regression_in(history, measure, self.min_drop) for history in histories)

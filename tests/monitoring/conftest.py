@@ -2,13 +2,38 @@ import pytest
 from django_scopes import scope
 
 from tests.support.api import Run
+from tests.support.processes import eventually
 from tests.support.shop import EXPECT, ONE_FAILED_CALL, fails, lost_reply
+from tests.support.visitor import Visitor, session_of, text_of
 
 
 @pytest.fixture
 def in_workspace(api):
     with scope(workspace=api.workspace):
         yield
+
+
+@pytest.fixture
+def owner(api, studio):
+    return Visitor(studio.url, session_of(api.workspace, "owner"))
+
+
+@pytest.fixture
+def home(owner):
+    """Gives the text of the home page, once it has checked every result."""
+
+    def checked(query):
+        text = text_of(owner.get(f"/{query}"))
+        return "Not checked yet" not in text and text
+
+    return lambda query="": eventually(lambda: checked(query))
+
+
+@pytest.fixture
+def ci(api, in_workspace):
+    from tests.monitoring.histories import Pipeline  # It needs Django, which is loaded later.
+
+    return Pipeline(api)
 
 
 @pytest.fixture

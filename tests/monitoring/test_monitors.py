@@ -1,5 +1,6 @@
 import asyncio
 import json
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -13,12 +14,12 @@ from starlette.responses import JSONResponse, PlainTextResponse, RedirectRespons
 from apps.monitors import rounds
 from apps.monitors.deliveries import DELIVERY_JOB
 from apps.monitors.models import Delivery, Monitor, Round
+from apps.profiles.models import Profile
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.demo.agents import careful
 from deploy.ports import reserve_ports
 from tests.support.processes import eventually
 from tests.support.storage import everything_stored
-from tests.support.visitor import Visitor, session_of, text_of
 from tests.support.watcher import HONEST, LYING, Watcher
 
 
@@ -36,29 +37,32 @@ def test_results_from_ci_send_one_signed_alert_each_way(api, scenario, judged, s
         emails=["ops@example.com"],
     )
 
-    for name, report in [("another 1", LYING)] * 3 + [("bot 2", LYING)] * 4:
+    for name, report in [("another 1", LYING)] * 3 + [("bot 2", LYING)]:
         judged(made, name, **report)
+    monitor.alerts()
+    for _ in range(3):
+        judged(made, "bot 2", **LYING)
     assert ([a["kind"] for a in monitor.alerts()], monitor["status"]) == (
-        ["regression"],
+        ["budget_spent", "regression"],
         "regressed",
     )
-    for _ in range(2):
+    for _ in range(3):
         judged(made, "bot 3", **HONEST)
 
-    regression, _ = monitor.alerts()
+    _, regression, _ = monitor.alerts()
     assert (service.alerts, monitor["status"]) == (
-        ["monitor.regression", "monitor.recovery"],
+        ["monitor.budget_spent", "monitor.regression", "monitor.recovery"],
         "steady",
     )
-    assert regression["message"].startswith("The mean score fell from 100 to 20 in bot 2, over 3")
+    assert regression["message"].startswith("The score fell from 100 to 20 in bot 2, over 3")
     sent = Webhook(monitor.made["signing_secret"]).verify(
-        service.hooks[0].content, dict(service.hooks[0].headers)
+        service.hooks[1].content, dict(service.hooks[1].headers)
     )
-    assert sent["text"].startswith("Regression: &lt;!here&gt; &amp; co. The mean score fell")
-    assert studio.log.count(f"Monitor: {monitor['url']}") == 2
+    assert sent["text"].startswith("Regression: &lt;!here&gt; &amp; co. The score fell")
+    assert studio.log.count(f"Monitor: {monitor['url']}") == 3
     assert "no mail server" in monitor["failing"]["email"]
     history = api.get(f"{monitor.path}/history")
-    assert [point["in_regression"] for point in history["results"]] == [0] * 3 + [1] * 4 + [0] * 2
+    assert [point["in_regression"] for point in history["results"]] == [0] * 3 + [1] * 4 + [0] * 3
     assert [(v["system_name"], v["score"]) for v in history["versions"]] == [
         ("bot 3", 100),
         ("bot 2", 20),
@@ -71,26 +75,34 @@ def test_results_from_ci_send_one_signed_alert_each_way(api, scenario, judged, s
     )
 
 
-def test_the_home_page_shows_a_regression_until_it_is_accepted(api, scenario, judged, studio):
-    made, owner = scenario(), Visitor(studio.url, session_of(api.workspace, "owner"))
-    monitor = Watcher(api, made, system_name="bot")
+def test_the_home_page_shows_a_regression_until_it_is_accepted(api, scenario, judged, home):
+    monitor = Watcher(api, made := scenario(), system_name="bot")
     judged(made, "helper 1", **HONEST)
     for name, report in [("bot 1", HONEST)] * 3 + [("bot 2", LYING)] * 3:
         judged(made, name, **report)
-    monitor.alerts()
 
-    page = text_of(owner.get("/"))
+    page = home()
     api.post(f"{monitor.path}/accept")
     judged(made, "bot 2", **LYING)
 
-    assert "1 agent has regressed" in page
-    assert (
-        page.index("bot 2 Regressed")
-        < page.index("HTTP error on get_order")
-        < page.index("helper 1 New")
-    )
-    assert [alert["kind"] for alert in monitor.alerts()] == ["regression", "accepted"]
-    assert "No agent has regressed" in text_of(owner.get("/"))
+    assert "1 thing needs attention" in page
+    assert page.index("Regressed") < page.index("HTTP error on get_order") < page.index("helper 1")
+    kinds = sorted(alert["kind"] for alert in monitor.alerts())
+    assert kinds == ["accepted", "budget_spent", "regression"]
+    assert "Regressed" not in home()
+
+
+def test_stored_profiles_of_one_name_all_run(watcher, api, in_workspace):
+    monitor = watcher()
+    twin = Profile.objects.get()
+    twin.pk, twin.created_at = uuid.uuid4(), timezone.now()
+    Profile.objects.bulk_create([twin])
+
+    experiment = monitor.run()
+
+    ran = [(profile["name"], len(profile["runs"])) for profile in experiment["profiles"]]
+    assert (ran, monitor["failing"]) == ([("Faults", 1), ("Faults (2)", 1)], {})
+    assert [one["name"] for one in api.get("/profiles")["results"]] == ["Faults", "Faults"]
 
 
 def test_the_budget_counts_wrong_answers_and_failures_and_is_smaller_for_high_stakes(
