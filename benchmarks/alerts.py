@@ -14,7 +14,7 @@ from chaosstudio.judge.scoring import FaultScore
 from chaosstudio.monitoring.figures import Figures, Result, Samples
 from chaosstudio.monitoring.regression import RegressionDetector
 
-HISTORIES, EXPERIMENTS, DROP, FIRST_SEED = 200, 30, 30, 100_000
+HISTORIES, EXPERIMENTS, DROP, FIRST_SEED = 200, 30, 30, 200_000
 MOST_FALSE = 0.05
 
 

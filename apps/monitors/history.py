@@ -22,6 +22,8 @@ class Figure(Record):
     score: float | None
     arrr: float | None
     task_success: float | None
+    failed_base_runs: int
+    """How many experiments stopped at their base run. They have no score."""
 
 
 class Point(Figure):
@@ -31,7 +33,6 @@ class Point(Figure):
     at: datetime
     url: str
     in_regression: bool
-    base_run_failed: bool
 
 
 class History(Record):
@@ -53,15 +54,20 @@ class History(Record):
                 at=one.at,
                 url=config().variables.public_url + one.path,
                 in_regression=was_in_regression(one.at, turns[monitor.agent_of(one.system_name)]),
-                base_run_failed=bool(one.base_failure),
+                failed_base_runs=bool(one.base_failure),
             )
             for one in readings
         ]
         by_name = defaultdict(list)
         for reading in reversed(readings):
-            by_name[reading.system_name].append(reading.samples)
+            by_name[reading.system_name].append(reading)
         versions = [
-            Figure(system_name=name, **vars(Figures.of(own))) for name, own in by_name.items()
+            Figure(
+                **vars(Figures.of([one.samples for one in own])),
+                system_name=name,
+                failed_base_runs=sum(bool(one.base_failure) for one in own),
+            )
+            for name, own in by_name.items()
         ]
         return cls(results=points, versions=versions)
 

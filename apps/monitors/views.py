@@ -166,7 +166,7 @@ def _chart(results: list[Point]) -> dict[str, object]:
     def label(point: Point) -> str:
         rates = f"recovered {percent(point.arrr)}, task success {percent(point.task_success)}"
         found = (
-            "base run failed" if point.base_run_failed else f"score {points(point.score)}, {rates}"
+            "base run failed" if point.failed_base_runs else f"score {points(point.score)}, {rates}"
         )
         return f"{point.at:%d %b %H:%M} {point.system_name}: {found}"
 

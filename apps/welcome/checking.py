@@ -13,7 +13,7 @@ from apps.experiments.models import Experiment
 from apps.investigate.counting import POINTS
 from apps.judging.models import Reaction
 from apps.monitors.alerting import comparable, message_of
-from apps.monitors.readings import Reading
+from apps.monitors.readings import BASE_RUN_FAILED, Reading
 from apps.runs.models import BULKY, Run, Status
 from apps.welcome.summaries import AgentSummary, Reason, Score, Weakness
 from chaosstudio.data.wording import counted, shortened
@@ -62,6 +62,12 @@ def _quoted(text: str | None) -> str:
     return shortened(text or "", MAX_QUOTED)
 
 
+def cause_in(problem: str) -> str:
+    """Return the problem as the page quotes it, where a label has said that a base run failed."""
+    cause = problem.removeprefix(BASE_RUN_FAILED).lstrip(":. ")
+    return _quoted(cause[:1].upper() + cause[1:])
+
+
 def _base_run(readings: Sequence[Reading]) -> Iterator[Reason]:
     def has_failed(one: Reading) -> bool:
         if one.is_experiment:
@@ -73,7 +79,7 @@ def _base_run(readings: Sequence[Reading]) -> Iterator[Reason]:
     failures = list(takewhile(has_failed, with_base_run))
     if failures and failures[0].system_name == counting[0].system_name:
         text = (
-            _quoted(failures[0].base_failure) or "It did not do its task, with no fault injected."
+            cause_in(failures[0].base_failure) or "It did not do its task, with no fault injected."
         )
         more = f" That makes {len(failures)} in a row." if failures[1:] else ""
         yield _reason("Base run failed", text + more, failures[0])

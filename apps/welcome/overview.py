@@ -12,7 +12,7 @@ from apps.monitors.alerting import regressions_by_monitor, with_new_results
 from apps.monitors.failures import BASE_RUN
 from apps.monitors.models import Alert, Monitor
 from apps.welcome.agents import Agent, recent_agents
-from apps.welcome.checking import MAX_QUOTED
+from apps.welcome.checking import MAX_QUOTED, cause_in
 from apps.welcome.summaries import Reason
 from chaosstudio.data.wording import shortened
 from chaosstudio.monitoring import agent_in
@@ -113,8 +113,8 @@ def _troubles(
 
     for what, problem in shown.failing.items():
         text = shortened(problem, MAX_QUOTED)
-        is_told = any(text in one.text for one in told) or (what == BASE_RUN and has_agents)
-        if not is_told:
+        is_told = any(cause_in(problem) in one.text for one in told)
+        if not (is_told or (what == BASE_RUN and has_agents)):
             yield reason(f"{words(what)} failing", text, "fair")
     days = shown.objectives.window_days
     if shown.budget.met is False:

@@ -140,6 +140,9 @@ class Turn:
 
 def regression_in(readings: Sequence[Samples], measure: Measure, min_drop: float) -> Turn | None:
     """The clearest drop that ends with the last of these readings, if any is beyond the noise."""
+    latest = (values for one in readings[-1:] for values in one.by_measure[measure].values())
+    if all(min(values) == 100 for values in latest):  # By far the commonest case, and no drop.
+        return None
     found: list[tuple[float, Turn]] = []
     for size in WINDOWS:
         reference, window = ReferenceRuns(readings[:-size], measure), readings[-size:]
@@ -153,7 +156,8 @@ def regression_in(readings: Sequence[Samples], measure: Measure, min_drop: float
         sigmas = robust_drop / (reference.spread(window) * shift.scale) if robust_drop > 0 else 0
         if sigmas > SIGMAS[measure]:
             shown = reference.onset(window, shift.drop)
-            if (change := reference.change(shown)) and change.drop >= min_drop:
+            whole, change = reference.change(window), reference.change(shown)
+            if whole and change and min(whole.drop, change.drop) >= min_drop:
                 found.append((sigmas, Turn("fell", measure, len(shown), change)))
     return max(found, key=lambda pair: pair[0], default=(0, None))[1]
 

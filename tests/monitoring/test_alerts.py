@@ -114,7 +114,7 @@ def test_an_agent_that_starts_to_fail_is_told_once(watcher, service, api, home):
 
     assert (kinds(monitor), service.alerts) == (["failing"], ["monitor.failing"])
     assert "no tool call reached the proxy" in service.hooks[0].sent["text"]
-    assert home().count("The base run failed: no tool call reached the proxy") == 1
+    assert home().lower().count("no tool call reached the proxy") == 1
     assert "score 100" not in home().lower()
 
 
@@ -145,6 +145,7 @@ def test_a_base_run_that_fails_in_ci_is_told_once_each_way(ci, owner):
     assert (alert["kind"], list(monitor["failing"])) == ("failing", ["base_run"])
     assert alert["message"] == f"bot 2 could not be tested. {broken.status_reason}"
     assert ("Latest scoreBase run failed" in page, "Steady" in page) == (True, False)
+    assert "bot 24 base runs failed" in page
 
     ci.run("bot 3", easy="H")
     assert (all_kinds(monitor), monitor["failing"]) == (["failing", "working"], {})

@@ -12,7 +12,7 @@ from apps.runs.models import Run
 from apps.welcome.agents import MAX_CHECKS
 from apps.welcome.overview import overview
 from chaosstudio.demo import SCENARIO_NAME
-from tests.monitoring.histories import BASE_RUN_FAILED, copies_of
+from tests.monitoring.histories import copies_of
 from tests.support.visitor import session_of, text_of
 from tests.support.watcher import HONEST, LYING, Watcher
 
@@ -61,7 +61,7 @@ def test_an_agent_whose_base_run_fails_shows_that_and_no_earlier_score(
     broken = [ci.run(version, base="crashed") for _ in range(times)]
 
     page = home()
-    assert f"Base run failed {BASE_RUN_FAILED}" in page
+    assert "Base run failed The agent exited with code 1." in page
     assert ("That makes 4 in a row" in page) == (times == 4)
     assert not re.search("score 100|100%", page, re.IGNORECASE)
     assert f'"/experiments/{broken[-1].id}">See the experiment' in owner.get("/").text
@@ -139,7 +139,7 @@ def test_a_request_checks_a_few_agents_and_says_that_others_wait(
     first = text_of(owner.get("/"))
 
     assert "Checking the latest results" in first
-    assert int(re.search(r"Not checked yet: (\d+)", first)[1]) >= 2 * MAX_CHECKS
+    assert int(re.search(r"new results of (\d+)", first)[1]) >= 2 * MAX_CHECKS
     assert (ALL_CLEAR in home(), queries()) == (True, with_one)
 
 

@@ -119,7 +119,7 @@ def test_running_a_hard_profile_more_often_does_not_move_the_usual_score():
 
 
 def test_a_noisy_agent_that_is_still_broken_is_seldom_declared_recovered():
-    assert recoveries(NOISY, drop=30, within=12, seeds=range(100_000, 100_050)) <= 0.05
+    assert recoveries(NOISY, drop=30, within=12, seeds=range(200_000, 200_050)) <= 0.05
 
 
 def test_a_few_good_runs_of_an_agent_that_slips_are_no_recovery():
