@@ -17,6 +17,7 @@ from apps.runs.models import Run, Status
 from apps.runs.services import end_run
 from apps.scenarios.endpoints import revoke_endpoint
 from apps.scenarios.models import Scenario
+from apps.welcome.models import AgentCheck
 from apps.workspaces.models import ApiKey, AuditEntry, Invitation, Membership, Workspace
 
 logger = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ def apply_retention(workspace: Workspace) -> None:
         AuditEntry.objects.filter(created_at__lt=oldest_kept).delete()
         Round.objects.filter(created_at__lt=oldest_kept, is_running=False).delete()
         CachedAnswer.objects.filter(created_at__lt=oldest_kept).delete()
+        AgentCheck.objects.filter(created_at__lt=oldest_kept).delete()
         # A base run stays for as long as a chaos run is read against it.
         needed_by = Run.objects.filter(base_run=OuterRef("pk"))
         in_experiment = Trial.objects.filter(run=OuterRef("pk"))
