@@ -40,7 +40,7 @@ def test_a_bug_alerts_once_each_way_is_found_and_its_benchmark_runs_elsewhere(
     run_now(tab, service, careful, "Passed")
     expect(alerts).to_contain_text(["is back up from 0 to 100", "fell from 100 to 0"])
     expect(alerts.first).to_contain_text("Webhook: sent")
-    assert service.alerts == ["monitor.regression", "monitor.recovery"]
+    assert service.alerts == ["monitor.regression", "monitor.budget_spent", "monitor.recovery"]
 
     tab.get_by_role("main").get_by_role("link", name="Investigate").click()
     fill(tab, {"Reaction": "Catastrophic failure"})
