@@ -44,6 +44,7 @@ def main() -> bool:
         browser.get(link := new_sign_in_link())
         browser.base_url = httpx.URL(link).join("/")
         copy_run(short["id"], RUNS)
+        monitor = api.post("/monitors", {"scenario": short["scenario"], "name": "Shop"})
         pages = {
             "Comparison": long["url"],
             "Comparison, last page": f"{long['url']}&event={EVENTS}",
@@ -56,6 +57,8 @@ def main() -> bool:
             "Saved Profiles": "/chaos-studio/profiles",
             "Profile Builder": f"/chaos-studio/profiles/{short['profile']}",
             "Scenario": f"/scenarios/{short['scenario']}",
+            "Home": "/",
+            "Monitor": monitor["url"],
         }
         times = {name: page_ms(browser, page) for name, page in pages.items()}
         began = time.perf_counter()
