@@ -1,6 +1,7 @@
 """How often a monitor's alerts and recoveries are false, and how soon the true ones come.
 
-An optional argument is the first seed. The thresholds were fitted to seeds below 2,000.
+Optional arguments are the first seed and the number of histories. The thresholds were fitted to
+other seeds than the default ones.
 """
 
 import sys
@@ -97,8 +98,8 @@ def noise(agent: Agent) -> float:
     return stdev(Figures.of([agent.experiment(dice)]).score or 0 for _ in range(1000))
 
 
-def main(first_seed: int = FIRST_SEED) -> bool:
-    seeds, false = range(first_seed, first_seed + HISTORIES), []
+def main(first_seed: int = FIRST_SEED, histories: int = HISTORIES) -> bool:
+    seeds, false = range(first_seed, first_seed + histories), []
     columns = "Noise  False alerts  Caught in 3  in 12  False recoveries  Recovered in 3  in 12"
     print(f"{'Agent':42} {columns}")
     for agent in AGENTS:

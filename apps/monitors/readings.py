@@ -101,7 +101,8 @@ class Followed(NamedTuple):
         def keys_of(rows: QuerySet[Any]) -> QuerySet[Any, Key]:
             kind = Value(rows.model is Experiment)
             chosen = rows.filter(*conditions).annotate(key=F("pk"), is_experiment=kind)
-            return chosen.values_list("at", "key", "is_experiment")
+            found: QuerySet[Any, Key] = chosen.values_list("at", "key", "is_experiment")
+            return found
 
         experiments, runs = map(keys_of, self.sources(with_empty=with_empty))
         return experiments.union(runs, all=True).order_by("-at", "-key")

@@ -24,13 +24,13 @@ ALL_CLEAR = "Nothing needs attention"
 def test_a_regression_is_not_crowded_out_by_other_scenarios_or_agents(
     api, scenario, judged, home, in_workspace, is_monitored
 ):
-    good = judged(made := scenario(), "bot 1", **HONEST)
+    good = judged(made := scenario(), "bot 1", **HONEST, outcome="success")
     copies_of(good.id, [{}] * 2)
     copies_of(judged(made, "bot 2", **LYING).id, [{}] * 2)
     copies_of(good.id, [{"system_name": "bot-two 1"}] * 101)
     copies_of(good.id, [{"scenario_id": scenario(name=f"Other {n}")} for n in range(13)])
     if is_monitored:
-        assert Watcher(api, made, objectives={"good_percent": 1})["status"] == "regressed"
+        assert Watcher(api, made)["status"] == "regressed"
 
     page = home()
 
