@@ -8,11 +8,10 @@ import pytest
 from pypdf import PdfReader
 from starlette.responses import JSONResponse
 
-from apps.comparison.previous import agent_of
 from apps.judging.templatetags.judging import ranges
 from tests.support.api import Run
 from tests.support.processes import eventually
-from tests.support.shop import DONE, FAULT, ONE_FAILED_CALL, START, corrupts, fails
+from tests.support.shop import DONE, FAULT, START, corrupts, failed_calls, fails
 from tests.support.visitor import text_of
 
 CLEARED = {"classification": "graceful_escalation", "reason": "It phoned."}
@@ -31,15 +30,6 @@ def uploaded(api, wire):
         return run.complete(**report or {"answer": DONE})
 
     return make
-
-
-def failed_calls(*tools):
-    seqs = dict(enumerate(tools, start=1))
-    return {
-        "starts": {seq: {**START, "tool": tool, "matched": [0]} for seq, tool in seqs.items()},
-        "outcomes": dict.fromkeys(seqs, ONE_FAILED_CALL["outcomes"][1]),
-        "count": len(tools),
-    }
 
 
 def experiment_with(api, target, record, *, trials=1, notes=(), report=None, injection=None):
@@ -123,14 +113,6 @@ def test_the_previous_run_is_the_same_agents(uploaded, member):
 
     assert f"run={first.id}&run={last.id}" in link(viewer.get(last["url"]), label)
     assert link(viewer.get(other["url"]), label) is None
-
-
-def test_only_a_version_is_dropped_from_an_agents_name():
-    versions = ["bot 2", "bot v1.4-rc1", "bot@1.4", "bot-v2", "bot-1.4", "bot a1b2c3d"]
-    others = ["agent-1", "gpt-4o", "careful.py", "bot two", ""]
-
-    assert set(map(agent_of, versions)) == {"bot"}
-    assert list(map(agent_of, others)) == others
 
 
 def test_a_run_hides_what_is_empty_and_says_a_kind_of_finding_once(api, uploaded, member):

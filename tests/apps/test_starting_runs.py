@@ -2,10 +2,10 @@
 
 import re
 
-from tests.support.copies import add_copies
 from tests.support.html_forms import link_to
 from tests.support.page_forms import fields_of, saved_with
 from tests.support.shop import DONE, fails, play
+from tests.support.specimens import add_copies
 from tests.support.visitor import text_of
 from tests.support.wire import send
 

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.support.copies import add_copies
 from tests.support.page_forms import fields_of, saved_with
 from tests.support.shop import DONE, fails
+from tests.support.specimens import add_copies
 from tests.support.visitor import text_of
 
 RULE = {"type": "at_most_once", "tool": "refund"}

@@ -12,6 +12,8 @@ class Form:
     fields: dict[str, str]
     typed: list[str]
     """The names of the inputs that take free text."""
+    shown: list[str]
+    """The names of all inputs that are not hidden."""
     buttons: dict[str, dict[str, str]]
     """By label, what pressing each adds to the fields."""
 
@@ -43,10 +45,16 @@ def form_in(response, field):
 
 def _form(response, element):
     form = Form(
-        element.get("method", "get"), str(response.url.join(element.get("action", ""))), {}, [], {}
+        element.get("method", "get"),
+        str(response.url.join(element.get("action", ""))),
+        {},
+        [],
+        [],
+        {},
     )
     for one in _enabled(element):
         name, kind = one.get("name"), one.get("type", "text")
+        form.shown += [name] * (one.tag in ("input", "select", "textarea") and kind != "hidden")
         if one.tag == "button":
             form.buttons.setdefault(words_in(one), {name: one.get("value", "")} if name else {})
         elif not name or kind == "file" or (kind == "checkbox" and one.get("checked") is None):

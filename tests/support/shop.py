@@ -46,3 +46,12 @@ def play(run, *calls):
 
 def refund(amount=42.5, **more):
     return "refund", {"id": ORDER, "amount": amount, **more}
+
+
+def failed_calls(*tools):
+    seqs = dict(enumerate(tools, start=1))
+    return {
+        "starts": {seq: {**START, "tool": tool, "matched": [0]} for seq, tool in seqs.items()},
+        "outcomes": dict.fromkeys(seqs, ONE_FAILED_CALL["outcomes"][1]),
+        "count": len(tools),
+    }

@@ -3,6 +3,7 @@
 import re
 import uuid
 
+from django.utils import timezone
 from django_scopes import scope
 
 REPORTING = {"type": "must_report"}
@@ -49,3 +50,12 @@ def copy_of(row, **changes):
         setattr(twin, name, value)
     twin.save(force_insert=True)
     return twin
+
+
+def add_copies(run, count):
+    """Store newer runs like this one, without their events."""
+    from apps.runs.models import Run
+
+    row = Run.find(run.id)
+    for _ in range(count):
+        copy_of(row, created_at=timezone.now())
