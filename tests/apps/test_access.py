@@ -9,6 +9,7 @@ from django.urls import URLResolver, get_resolver
 from django_scopes import scope
 
 from apps.comparison.models import Document
+from apps.welcome.models import AgentCheck
 from apps.workspaces.keys import create_api_key
 from apps.workspaces.models import Owned
 from tests.support.api import Api
@@ -39,8 +40,9 @@ def routes(resolver=None, prefix="/"):
 
 
 def rows_of(workspace):
-    """Exports are a cache, which reading fills."""
-    models = [m for m in apps.get_models() if issubclass(m, Owned) and not issubclass(m, Document)]
+    """Exports and the home page's summaries are caches, which reading fills."""
+    caches = (Document, AgentCheck)
+    models = [m for m in apps.get_models() if issubclass(m, Owned) and not issubclass(m, caches)]
     with scope(workspace=workspace):
         return {model.__name__: list(model.objects.order_by("pk").values()) for model in models}
 
