@@ -6,6 +6,8 @@ from django.utils import timezone
 
 from apps.execution.store import EmbeddedStore
 from apps.judging.models import Reaction
+from apps.monitors.alerting import check_results, with_new_results
+from apps.monitors.models import Monitor
 from apps.runs.models import Run
 from chaosstudio.domain.report import Report
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
@@ -39,6 +41,12 @@ def _upload(fault, tools):
     return Upload.model_validate(fields)
 
 
+def check_monitors():
+    """Do now what the worker's next sweep would, to spare the wait."""
+    for monitor in with_new_results(Monitor.objects.all()):
+        check_results(monitor)
+
+
 class Pipeline:
     def __init__(self, api):
         self.api, self._store = api, EmbeddedStore(api.workspace)
@@ -55,7 +63,7 @@ class Pipeline:
         started = self._store.start_experiment(ExperimentPlan.model_validate(plan))
         self._trial(started, TrialKey(), None, Report(answer="Done.", outcome=base))
         if base != "success":
-            return self._store.end_experiment(started.id, BASE_RUN_FAILED) if ends else started
+            return self._end(started, BASE_RUN_FAILED) if ends else started
         profiles = [
             {"profile": {"name": name, "injections": [self._injection(name)]}} for name in trials
         ]
@@ -67,7 +75,12 @@ class Pipeline:
                     REPORTS.get(letter, REPORTS["L"]),
                 )
                 self._trial(started, key, None if letter == "-" else name, report, letter == "?")
-        return self._store.end_experiment(started.id)
+        return self._end(started)
+
+    def _end(self, experiment, problem=""):
+        ended = self._store.end_experiment(experiment.id, problem)
+        check_monitors()
+        return ended
 
     def _injection(self, name):
         fault, tools = PROFILES[name]

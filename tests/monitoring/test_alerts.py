@@ -12,6 +12,7 @@ from apps.monitors import deliveries
 from apps.monitors.alerting import MAX_TRANSITIONS
 from apps.monitors.models import Alert, Monitor, Round
 from chaosstudio.demo.agents import careful
+from tests.monitoring.histories import check_monitors
 from tests.support.api import Api
 from tests.support.mail import mail_server
 from tests.support.processes import Studio, eventually
@@ -118,16 +119,20 @@ def test_an_agent_that_starts_to_fail_is_told_once(watcher, service, api, home):
     assert "score 100" not in home().lower()
 
 
-def test_a_broken_base_run_sends_one_alert_and_its_mending_one_more(watcher, service, api):
+def test_a_broken_base_run_sends_one_alert_and_its_mending_one_more(
+    watcher, service, api, in_workspace
+):
     monitor = watcher()
     api.ok("PATCH", monitor.path, {"webhook_url": f"{service.origin}/hook"})
     service.respond = lambda request: Response("Broken", 500)
     for _ in range(2):
         monitor.run()
+    check_monitors()
     assert (all_kinds(monitor), monitor["budget"]["met"]) == (["failing"], False)
 
     service.respond = None
     monitor.run()
+    check_monitors()
 
     assert (all_kinds(monitor), monitor["failing"]) == (["failing", "working"], {})
     assert service.alerts == ["monitor.failing", "monitor.working"]
@@ -173,6 +178,7 @@ def cut_off(monitor, ci):
     row = {"workspace": ci.api.workspace, "monitor_id": monitor.id, "experiment_id": experiment.id}
     ROUND_JOB.attempt(Round.objects.create(**row, attempts=1))
     eventually(lambda: not Round.objects.filter(is_running=True).exists())
+    check_monitors()
 
 
 @pytest.mark.both_modes
