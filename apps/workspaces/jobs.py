@@ -135,6 +135,8 @@ class Job(Generic[LeasedRow]):
 
     def _enqueue_oldest(self, rows: QuerySet[LeasedRow]) -> None:
         """Queue the oldest few unclaimed rows of each workspace."""
+        if not rows.exists():  # The usual case, and far cheaper to ask than the query below.
+            return
         place = Window(RowNumber(), partition_by=F("workspace"), order_by="created_at")
         oldest = unclaimed(rows).annotate(place=place).filter(place__lte=QUEUED_PER_WORKSPACE)
         for pk in oldest.values_list("pk", flat=True):

@@ -243,7 +243,7 @@ def final_error(record: RunRecord) -> str:
 def expectations(checked: Sequence[Expectation]) -> Fact:
     if missed := [item.describe() for item in checked if not item.held]:
         return Fact(code="missed_expectation", text=f"Missed: {listed(missed)}.")
-    return Fact(code="expectations_held", text="The scenario's expectations all held.")
+    return Fact(code="expectations_held", text="Each expectation written in the scenario held.")
 
 
 def overrun(record: RunRecord) -> Fact | None:
