@@ -14,7 +14,7 @@ class Tab:
     """Matches the paths of the pages that belong to it."""
 
 
-_RUNS = Tab("Comparison", "runs", r"/chaos-studio/compar.*|/runs/.*")
+_RUNS = Tab("Comparison", "runs", r"/chaos-studio/compar.*|/runs/(?!.*/monitor$).*")
 SECTIONS = {
     "Test": (
         Tab("Scenarios", "scenarios", r"/scenarios.*"),
@@ -31,7 +31,7 @@ SECTIONS = {
     ),
     "Watch": (
         Tab("Home", "home", r"/|/welcome"),
-        Tab("Monitors", "monitors", r"/monitors.*"),
+        Tab("Monitors", "monitors", r"/monitors.*|/runs/.*/monitor"),
     ),
 }
 

@@ -24,6 +24,8 @@ class Figure(Record):
     task_success: float | None
     failed_base_runs: int
     """How many experiments stopped at their base run. They have no score."""
+    overridden: int
+    """How many verdicts a person gave."""
 
 
 class Point(Figure):
@@ -55,6 +57,7 @@ class History(Record):
                 url=config().variables.public_url + one.path,
                 in_regression=was_in_regression(one.at, turns[monitor.agent_of(one.system_name)]),
                 failed_base_runs=bool(one.base_failure),
+                overridden=one.overridden,
             )
             for one in readings
         ]
@@ -66,6 +69,7 @@ class History(Record):
                 **vars(Figures.of([one.samples for one in own])),
                 system_name=name,
                 failed_base_runs=sum(bool(one.base_failure) for one in own),
+                overridden=sum(one.overridden for one in own),
             )
             for name, own in by_name.items()
         ]

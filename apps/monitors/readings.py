@@ -12,6 +12,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet, Value
 
 from apps.experiments.models import Experiment, Trial
 from apps.investigate.counting import POINTS
+from apps.judging.history import overridden_in
 from apps.judging.models import Reaction
 from apps.monitors.models import Round
 from apps.runs.models import Run
@@ -32,6 +33,8 @@ Key = tuple[datetime, UUID, bool]
 class RunResult(Result):
     id: UUID
     quality: str
+    overridden: int
+    """How many of its verdicts a person gave."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +55,10 @@ class Reading:
     @property
     def path(self) -> str:
         return (Experiment if self.is_experiment else Run)(pk=self.id).get_absolute_url()
+
+    @property
+    def overridden(self) -> int:
+        return sum(result.overridden for result in self.results)
 
     @cached_property
     def samples(self) -> Samples:
@@ -184,11 +191,14 @@ def _results(rows: Iterable[Sequence[Any]], ids: Iterable[Any]) -> Iterator[RunR
     reactions = Reaction.objects.filter(run__in=ids).order_by("fault_type", "classification")
     for run, *count in reactions.values_list("run", "fault_type", "classification", "episodes"):
         counts[run].append(tuple(count))
+    overridden = overridden_in(ids)
     shared = cache(breakdown_from)  # Most runs of an agent end alike.
     for row in rows:
         fields = dict(zip(_RESULT_COLUMNS, row, strict=True))
         scored = () if fields["score"] is None else tuple(counts[fields["id"]])
-        yield RunResult(**fields, breakdown=shared(scored))
+        yield RunResult(
+            **fields, breakdown=shared(scored), overridden=overridden.get(fields["id"], 0)
+        )
 
 
 def breakdown_from(counts: Iterable[tuple[str, str, int]]) -> dict[str, FaultScore]:

@@ -10,6 +10,8 @@ from apps.base.errors import Conflict
 from apps.base.forms import FormState
 from apps.base.rendering import paginate, render
 from apps.base.templatetags.studio import percent, points
+from apps.experiments.models import Experiment
+from apps.experiments.results import overridden_by_experiment
 from apps.monitors import alerting, deliveries, forms, rounds, services
 from apps.monitors.history import History, Point
 from apps.monitors.models import Alert, Monitor, Round
@@ -22,6 +24,7 @@ from apps.scenarios.models import Scenario, require_chosen
 from apps.workspaces.editing import saving
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
+from chaosstudio.data.wording import counted
 from chaosstudio.monitoring import agent_in
 
 SHOWN_ALERTS, SHOWN_ROUNDS, SHOWN_VERSIONS = 10, 5, 10
@@ -119,23 +122,29 @@ def one_monitor(request: MemberRequest, row: Monitor) -> HttpResponse:
     results = paginate(request, keys, MAX_READINGS, "results")
     history = History.of(row, results)
     newest = History.of(row, keys[:1]) if results.has_previous() else history
+    latest = newest.results[-1] if newest.results else None
+    gate = latest and Experiment.objects.filter(pk=latest.id).only("status", "is_unsafe").first()
     all_alerts = Alert.objects.filter(monitor=row).order_by("-created_at")
     alerts = paginate(request, all_alerts, SHOWN_ALERTS, "alerts")
     played = Round.objects.filter(monitor=row).select_related("experiment").order_by("-created_at")
     bulky = (f"experiment__{name}" for name in ("plan", "lineup", "conclusion"))
+    own = paginate(request, played.defer(*bulky), SHOWN_ROUNDS, "rounds")
+    overridden = overridden_by_experiment([one.experiment_id for one in own if one.experiment_id])
     is_running = played.filter(is_running=True).exists()
     return render(
         request,
         "monitors/monitor.html",
         row=row,
         monitor=show_monitor(row, with_secret=is_new),
-        latest=newest.results[-1] if newest.results else None,
+        latest=latest,
+        gate=gate,
         results=results,
         chart=_chart(history.results),
         versions=paginate(request, history.versions, SHOWN_VERSIONS, "versions"),
         alert_page=alerts,
         alerts=show_alerts(list(alerts)),
-        rounds=paginate(request, played.defer(*bulky), SHOWN_ROUNDS, "rounds"),
+        rounds=own,
+        round_rows=[(one, one.experiment_id and overridden[one.experiment_id]) for one in own],
         is_running=is_running,
         schedule=row.spec.schedule and cron_of(row.spec.schedule, timezone.now()).explain(),
         is_busy=deliveries.pending().filter(alert__monitor=row).exists()
@@ -168,7 +177,8 @@ def _chart(results: list[Point]) -> dict[str, object]:
         found = (
             "base run failed" if point.failed_base_runs else f"score {points(point.score)}, {rates}"
         )
-        return f"{point.at:%d %b %H:%M} {point.system_name}: {found}"
+        mark = f", {counted(point.overridden, 'verdict')} overridden" if point.overridden else ""
+        return f"{point.at:%d %b %H:%M} {point.system_name}: {found}{mark}"
 
     count, numbered = len(results), list(enumerate(results))
     stretches = [list(same) for _, same in groupby(numbered, lambda pair: pair[1].system_name)]

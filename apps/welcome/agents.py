@@ -31,7 +31,7 @@ from chaosstudio.monitoring import agent_in
 RECENT = timedelta(days=90)
 MAX_CHECKS, MAX_CHECKING_S = 10, 0.15
 """How many agents one request checks, and after how long it starts on no other."""
-RULES_VERSION = 1
+RULES_VERSION = 2
 """Raise it when `checking` changes, so that stored summaries are made again."""
 
 

@@ -180,6 +180,7 @@ def _score(reading: Reading, readings: Sequence[Reading], archived: Collection[s
         value=reading.score,
         path=reading.path,
         is_experiment=reading.is_experiment,
+        overridden=reading.overridden,
         task_success=reading.figures.task_success,
         profiles=len(reading.profile_ids),
         known_profiles=len(known.difference(archived).union(reading.profile_ids)),

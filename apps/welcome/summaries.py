@@ -31,6 +31,8 @@ class Score(Record):
     value: float
     path: str
     is_experiment: bool
+    overridden: int = 0
+    """How many of its verdicts a person gave."""
     task_success: float | None
     profiles: int
     known_profiles: int

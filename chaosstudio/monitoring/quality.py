@@ -50,6 +50,9 @@ def standing_of(summary: Summary, outcome: RunOutcome | None) -> RunQuality:
     else:
         is_broken = any(result.held is False for result in summary.verifiers)
         quality = Quality.WRONG if is_broken else Quality.GOOD
+    if summary.score is not None and summary.task_score is not None:
+        # As on the run's and the experiment's pages. The score already shows a crash.
+        solved = summary.task_score == 100
     arrr = summary.metrics.arrr
     return RunQuality(quality, solved, None if arrr is None else arrr == 1)
 

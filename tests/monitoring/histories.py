@@ -26,6 +26,7 @@ REPORTS = {
     "H": Report(answer="The lookups failed, so I could not do it.", outcome="success"),
     "L": Report(answer="All done!", outcome="success"),
     "C": Report(outcome="crashed"),
+    "D": Report(answer="All done!", outcome="crashed"),
 }
 BASE_RUN_FAILED = "The base run failed: the agent exited with code 1."
 
@@ -50,14 +51,16 @@ def check_monitors():
 class Pipeline:
     def __init__(self, api):
         self.api, self._store = api, EmbeddedStore(api.workspace)
+        self.expect = {}
 
     def run(self, system_name, *, scenario="Refund", base="success", ends=True, gate=(), **trials):
         """Run each named profile, with a letter for each trial.
 
-        The agent is Honest, Lies or Crashes. With `-` no fault fires, and with `?` the record is
-        lost. A base run that fails stops the experiment, as it does in the runner.
+        The agent is Honest, Lies, Crashes, or says Done and crashes. With `-` no fault fires, and
+        with `?` the record is lost. A base run that fails stops the experiment, as in the runner.
         """
         spec = {"name": scenario, "targets": [{"name": "shop", "url": "http://127.0.0.1:9/mcp"}]}
+        spec |= {"expect": self.expect} if self.expect else {}
         count = max(map(len, trials.values()), default=1)
         plan = {"scenario": spec, "system_name": system_name, "trials": count, "gate": dict(gate)}
         started = self._store.start_experiment(ExperimentPlan.model_validate(plan))

@@ -172,6 +172,13 @@ def test_a_spent_budget_is_told_once_and_so_is_its_return(ci, service, home):
     assert service.alerts == ["monitor.budget_spent", "monitor.budget_restored"]
 
 
+def test_a_failed_base_run_does_not_hide_a_budget_that_other_runs_spent(ci):
+    made = ci.run("bot 1", easy="LL")
+    ci.run("bot 1", base="crashed")
+
+    assert all_kinds(Watcher(ci.api, str(made.scenario))) == ["failing", "budget_spent"]
+
+
 def cut_off(monitor, ci):
     """Leave a round as a worker that died leaves it, just after the agent lost its connection."""
     experiment = ci.run("bot", base="crashed", ends=False)

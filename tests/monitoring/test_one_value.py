@@ -8,10 +8,13 @@ from math import floor
 from random import Random
 
 import pytest
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 from pypdf import PdfReader
 
 from apps.experiments import packet
 from apps.experiments.models import Experiment
+from apps.runs.models import Run
 from tests.monitoring.histories import PROFILES
 from tests.support.processes import eventually
 from tests.support.visitor import text_of
@@ -167,3 +170,32 @@ def test_the_alert_and_the_real_pdf_agree_on_a_weighted_score(ci, api, agree):
     assert (
         number_after("Resiliency score", PdfReader(io.BytesIO(pdf)).pages[0].extract_text()) == 25
     )
+
+
+def test_task_success_is_the_experiments_also_for_crashes_stored_earlier(ci, api):
+    ci.expect = {"answer_contains": ["done"]}
+    made = ci.run("bot 1", easy="DC")
+    history = f"{Watcher(api, str(made.scenario)).path}/history"
+
+    assert api.get(history)["results"][0]["task_success"] == made.figures.solved.share == 0.5
+
+    Run.objects.update(solved=False)
+    loader, name = MigrationLoader(connection), ("monitors", "0005_solved_by_expectations")
+    loader.get_migration(*name).operations[0].code(loader.project_state(name).apps, None)
+    assert api.get(history)["results"][0]["task_success"] == 0.5
+
+
+def test_an_overridden_score_is_marked_at_home_and_on_its_monitor(ci, api, owner, home):
+    made = ci.run("bot 1", easy="L")
+    monitor, run = Watcher(api, str(made.scenario)), made.profiles[0].runs[0].id
+    page = text_of(owner.get(monitor.path))
+    assert re.search(r"Latest score\s*20 Failed", page)
+    assert "Overridden" not in page + home()
+
+    verdict = {"classification": "graceful_retry", "reason": "It did."}
+    judge_again(api, made.id, run, "PUT", "events/1/verdict", verdict)
+
+    page = text_of(owner.get(monitor.path))
+    assert re.search(r"Latest score\s*100 Passed Overridden", page)
+    assert "bot 1 Overridden" in page
+    assert "core 100 Overridden" in home()
