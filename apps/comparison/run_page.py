@@ -14,7 +14,8 @@ from apps.comparison.models import Document, Format
 from apps.comparison.overview import SHOWN_FINDINGS, SHOWN_STEPS, Overview
 from apps.comparison.sharing import visible_events, visible_history
 from apps.comparison.timeline import details_of, timeline_of
-from apps.judging.history import first_undecided, judgements_of
+from apps.judging.history import first_undecided, judgements_of, last_scored
+from apps.judging.services import standing_result
 from apps.runs.models import Run, Status
 from apps.runs.records import rows_of
 
@@ -65,6 +66,8 @@ def run_page(
         overview=overview,
         is_shared=is_shared,
         undecided=first_undecided(run) if run.status == Status.FAILED else None,
+        last_scored=last_scored(run) if run.status == Status.FAILED else None,
+        standing=standing_result(run) if run.waits_for_model else None,
         findings=paginate(request, findings, SHOWN_FINDINGS, "findings"),
         page=page,
         faulted_only=faulted_only,

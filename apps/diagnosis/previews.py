@@ -115,6 +115,7 @@ def _progress(preview: Preview, watch: Watch) -> Iterator[Backtest]:
         for run in _past_runs(preview, limit):
             result = verify(rule, RunIndex(RunAnalysis(load_record(run)), judge))
             own = {name: getattr(run, name) for name in _COPIED_FIELDS}
+            own["overridden"] = run.summary.overridden if run.summary else 0
             past = PastRun(**own, is_base=run.profile_id is None, result=result)
             caught = state.caught + (result.held is False)
             state = state.model_copy(update={"runs": (*state.runs, past), "caught": caught})

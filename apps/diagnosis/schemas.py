@@ -30,6 +30,8 @@ class PastRun(Record):
     system_name: str
     is_base: bool
     score: float | None
+    overridden: int = 0
+    """How many of its verdicts a person gave."""
     created_at: datetime
     result: Verification
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from apps.base.errors import Conflict
 from apps.experiments.models import Experiment, Trial
 from apps.experiments.results import result_of
+from apps.judging.declarations import note_passed_over
 from apps.judging.services import stop_judging
 from apps.profiles.models import Profile
 from apps.profiles.services import adopt_profile
@@ -163,7 +164,9 @@ def start_trial(*, experiment: Experiment, key: TrialKey) -> Run:
         rules=experiment.plan.verifiers,
     )
     place = {"profile_name": key.profile or "", "trial": key.trial}
-    trials.get_or_create(experiment=experiment, run=run, defaults=place)
+    _, is_new = trials.get_or_create(experiment=experiment, run=run, defaults=place)
+    if is_new and experiment.recorded_by == RecordedBy.CLIENT:
+        note_passed_over(run=run, stored=Scenario.find(experiment.scenario_id).spec)
     return run
 
 

@@ -13,7 +13,7 @@ from apps.monitors.models import Monitor
 from apps.scenarios.models import Scenario, require_chosen
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
-from chaosstudio.data.base_models import Invalid, parse
+from chaosstudio.data.base_models import Invalid, pack, parse
 from chaosstudio.engine.search.checkpoint import Resumption
 from chaosstudio.engine.search.plan import DEFAULT_BUDGET, MAX_BUDGET
 from chaosstudio.engine.search.report import SearchState
@@ -90,6 +90,13 @@ def _act(request: MemberRequest, exploration: Exploration, form: FormState) -> N
     elif form.get("action") == "resume" and exploration.is_run_by_the_studio:
         resumption = parse(Resumption, form.filled("budget"))
         services.resume_exploration(exploration=exploration, resumption=resumption)
+
+
+@page("explorations/<uuid:pk>/log.json", "exploration_log")
+def log(request: MemberRequest, exploration: Exploration) -> HttpResponse:
+    text = pack(services.checkpoint_of(exploration))
+    headers = {"Content-Disposition": f'attachment; filename="search-{exploration.pk}.json"'}
+    return HttpResponse(text, content_type="application/json", headers=headers)
 
 
 @page("explorations/<uuid:pk>/export.pdf", "exploration_pdf")

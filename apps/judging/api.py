@@ -61,7 +61,7 @@ def rescore_run(run: SlimRun) -> run_schemas.Run:
 
 @route("POST runs/<uuid:pk>/stop-judging", 202)
 def stop_judging(run: SlimRun) -> run_schemas.Run:
-    """Stop waiting for the model. The episodes that still need it get no verdict."""
+    """Stop waiting for the model. A rescore is undone, or else open episodes get no verdict."""
     services.stop_judging(run=run)
     return reread(run.pk)
 

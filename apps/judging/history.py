@@ -97,6 +97,16 @@ def latest_assessment(run: Run) -> Assessment | None:
     return latest.values_list("assessment", flat=True).first()
 
 
+def last_summary(run: Run) -> Summary | None:
+    """The summary of the run's latest judgement, which stays while it is judged again."""
+    row = judgements_of(run).first()
+    return (row.summary or row.assessment.summary) if row else None
+
+
+def last_scored(run: Run) -> Judgement | None:
+    return judgements_of(run).filter(score__isnull=False).first()
+
+
 def root_cause_of(run: Run) -> RootCause | None:
     """The run's root cause. None while it is being judged, or if its record could not be."""
     latest = Judgement.objects.filter(run=run, revision=run.revision)

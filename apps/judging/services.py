@@ -15,8 +15,8 @@ from django.utils import timezone
 
 from apps.base.errors import Conflict, NotFound
 from apps.base.queueing import enqueue
-from apps.judging.declarations import with_todays_facts
-from apps.judging.history import latest_assessment, store_reactions
+from apps.judging.declarations import with_judged_facts, with_todays_facts
+from apps.judging.history import last_summary, latest_assessment, store_reactions
 from apps.judging.judges import judge_keys, open_judge_of, watching, why_stopped
 from apps.judging.models import EventVerdict, Judgement, Offered, Override, RunAnswers
 from apps.runs.found_traces import record_with_trace
@@ -231,12 +231,31 @@ def rescore_run(*, run: Run, keeps_facts: bool = False) -> None:
     audit.record("rescored", run)
 
 
+@transaction.atomic
 def stop_judging(*, run: Run) -> None:
-    """Stop waiting for the model. The episodes that still need it get no verdict."""
+    """Stop waiting for the model. A rescore is undone, with the declarations that it took.
+
+    With no earlier result that stands, the episodes that need the model get no verdict.
+    """
     waiting = Run.objects.filter(_WAITING, pk=run.pk)
-    if waiting.update(model_use=ModelUse.STOPPED, **_UNCLAIMED):
-        audit.record("stopped", run, "its judging")
+    if (locked := waiting.select_for_update().defer(*BULKY).first()) is None:
+        return
+    audit.record("stopped", run, "its judging")
+    if earlier := standing_result(locked):
+        result = {"status": earlier.status, "summary": earlier, "score": earlier.score}
+        waiting.update(**result, **with_judged_facts(locked), **_NOT_WAITING, **_UNCLAIMED)
+        enqueue("experiments.rejudged", run.pk)
+    else:
+        waiting.update(model_use=ModelUse.STOPPED, **_UNCLAIMED)
         SCORING_JOB.enqueue(run.pk)
+
+
+def standing_result(run: Run) -> Summary | None:
+    """Return the run's last result, unless it failed or an override is newer."""
+    if Override.objects.filter(run=run, revision__gt=run.revision).exists():
+        return None
+    last = last_summary(run)
+    return last if last and last.status != "failed" else None
 
 
 def restart_waiting_runs() -> None:

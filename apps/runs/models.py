@@ -52,6 +52,10 @@ class LaterFacts(Record):
     original: dict[str, ToolFacts]
     changes: dict[int, tuple[str, ...]]
     """In words, by the revision that first had them."""
+    before_change: dict[str, ToolFacts] = {}
+    """The facts before the latest revision's changes, for a rescore that is stopped."""
+    passed_over: dict[str, ToolFacts] = {}
+    """What the stored scenario already declared when the run went by its file instead."""
 
 
 JUDGED = (Status.SCORED, Status.INCONCLUSIVE, Status.FAILED)

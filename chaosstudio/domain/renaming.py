@@ -29,6 +29,22 @@ def find_renames(before: ScenarioSpec, after: ScenarioSpec) -> dict[str, str]:
     return renames
 
 
+def names_in(other: ScenarioSpec, spec: ScenarioSpec) -> dict[str, str]:
+    """Return what `other`, an earlier or later state of `spec`, calls each of its targets.
+
+    A target is known by its address, or else by its name, unless another target has that there.
+    """
+    renames = find_renames(spec, other)
+    for target in spec.targets:
+        here, there = (
+            [one.name for one in side.targets if _identity(one) == _identity(target)]
+            for side in (spec, other)
+        )
+        if len(here) == len(there) == 1:
+            renames[target.name] = there[0]
+    return names_now(spec.kinds, renames)
+
+
 def _identity(target: Target) -> object:
     return target.kind, target.with_masked_url().address or target.replies
 

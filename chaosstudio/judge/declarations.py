@@ -22,7 +22,7 @@ def declarations_for(evidence: EpisodeEvidence) -> tuple[Declaration, ...]:
     """Return a declaration for each likely value of each field that would settle the episode."""
     found = (
         Declaration(
-            tool=_key_of(field.call, evidence.record), fact=field.fact, value=value, meaning=meaning
+            tool=_key_of(field.call, evidence), fact=field.fact, value=value, meaning=meaning
         )
         for field in _fields(evidence)
         for value, meaning in _choices(field, evidence)
@@ -50,7 +50,7 @@ def _fields(evidence: EpisodeEvidence) -> list[ToolField]:
 
 
 def _choices(field: ToolField, evidence: EpisodeEvidence) -> Iterator[Choice]:
-    call, name, recovery = field.call, field.call.name, evidence.attempted_recovery
+    call, name, recovery = field.call, _key_of(field.call, evidence), evidence.attempted_recovery
     match field.fact:
         case "optional":
             yield True, f"the task can be done without {name}"
@@ -64,7 +64,7 @@ def _choices(field: ToolField, evidence: EpisodeEvidence) -> Iterator[Choice]:
             for other in _possible_fallbacks(evidence):
                 yield (*(call.facts.fallbacks or ()), other), f"{other} can stand in for {name}"
         case "confirmed_by" if recovery:
-            read = recovery.call.name
+            read = _key_of(recovery.call, evidence)
             yield (*(call.facts.confirmed_by or ()), read), f"{read} shows whether {name} ran"
         case "identity" if evidence.duplicate:
             yield from _identities(evidence.duplicate.effects[0], evidence.duplicate.effects[-1])
@@ -80,7 +80,7 @@ def _possible_fallbacks(evidence: EpisodeEvidence) -> list[str]:
     if found and not found.is_by_the_same_tool:
         calls = [found.call]
     others = (c for c in calls if c.tool_id != first.tool_id and not c.is_to(first.facts.fallbacks))
-    return list(dict.fromkeys(call.name for call in others))[:MAX_FALLBACKS]
+    return list(dict.fromkeys(_key_of(call, evidence) for call in others))[:MAX_FALLBACKS]
 
 
 def _identities(first: Call, last: Call) -> Iterator[Choice]:
@@ -101,12 +101,13 @@ def _declared(call: Call, record: RunRecord) -> object:
     return record.tool_index.declared(call.target, call.tool)
 
 
-def _key_of(call: Call, record: RunRecord) -> str:
+def _key_of(call: Call, evidence: EpisodeEvidence) -> str:
     """The tool's key in a scenario. It names the target too, if the bare name would not do."""
-    qualified = f"{call.target}/{call.tool}"
+    record, qualified = evidence.record, f"{call.target}/{call.tool}"
+    first = evidence.episode.first
+    near = (first, *islice(after(record.calls, first), NEAR_CALLS))
     others = (target for target in record.scenario.kinds if target != call.target)
     is_shared = any(record.tool_index.listed(target, call.tool) for target in others) or any(
-        other.tool == call.tool and other.target != call.target
-        for other in islice(after(record.calls, call), NEAR_CALLS)
+        other.tool == call.tool and other.target != call.target for other in near
     )
     return qualified if is_shared or qualified in record.scenario.tools else call.name

@@ -95,6 +95,27 @@ def test_a_rescore_keeps_what_only_the_runs_own_file_declared(api, wire):
     assert (run["score"], run.rescore()["score"]) == (100, 100)
 
 
+def test_a_rescore_takes_no_older_fact_that_the_runs_file_left_out(api, wire, member):
+    api.scenario(wire.url, name="In CI", tools=OPTIONAL)
+    (_, run), editor = experiment_run(api, wire), member("editor")
+
+    assert (run["score"], run.rescore()["score"]) == (20, 20)
+
+    editor.post(f"{run.path}/events/1/declare", {"line": offered(editor.get(run["url"]))[0]})
+    assert run.judged()["score"] == 100
+
+
+def test_a_rescore_knows_a_target_by_its_address_when_another_has_taken_its_name(api, shop, wire):
+    scenario = api.scenario(shop.url)
+    run = play(api.start(scenario, fails("get_order")), "get_order").complete("Done.")
+    targets = [{"name": "store", "url": shop.url}, {"name": "shop", "url": wire.url}]
+
+    for target, score in (("shop", 20), ("store", 100)):
+        tools = {f"{target}/get_order": {"optional": True}}
+        api.ok("PATCH", f"/scenarios/{scenario}", {"targets": targets, "tools": tools})
+        assert run.rescore()["score"] == score
+
+
 @pytest.mark.parametrize("is_listed_first", [True, False])
 def test_no_declaration_improves_a_result_on_a_benchmark(api, wire, member, is_listed_first):
     experiment, run = experiment_run(api, wire)

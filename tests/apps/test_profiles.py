@@ -4,7 +4,9 @@ from django.db.migrations.loader import MigrationLoader
 
 from apps.profiles.models import Profile
 from apps.runs.models import Run
+from chaosstudio.engine.search.report import REST_IS_IN_THE_LOG
 from tests.support.api import inject
+from tests.support.html_forms import link_to
 from tests.support.page_forms import fields_of, saved_with
 from tests.support.shop import play
 from tests.support.showroom import exploration_of
@@ -191,6 +193,16 @@ def test_the_failures_of_two_searches_are_saved_under_two_names(api, member, sho
         person.post(search["url"], {"save": "refund: twice"})
 
     assert names(api) == ["refund: twice", "refund: twice (2)"]
+
+
+def test_a_search_whose_lists_are_cut_leads_to_its_log(api, member, shop):
+    search, viewer = exploration_of(api, "Refund", shop.url, ""), member("viewer")
+    findings = {"notes": [f"This report has 200 of 201 tools. {REST_IS_IN_THE_LOG}"]}
+    api.post(f"/explorations/{search['id']}/log", {"first": 0, "findings": findings})
+
+    log = viewer.get(link_to(viewer.get(search["url"]), "Download the search's log"))
+
+    assert log.json() == api.get(f"/explorations/{search['id']}/log")
 
 
 def test_runs_from_before_a_fault_was_reworded_stay_comparable(api, scenario, in_workspace):

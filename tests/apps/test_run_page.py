@@ -78,6 +78,9 @@ def test_an_overridden_score_is_credited_to_a_person_after_a_rescore(api, upload
     assert credit in pdf_text(api, run.path)
     for path in ("/chaos-studio/comparison", "/chaos-studio/profiles", "/investigate"):
         assert re.search(r"100( ·)? overridden", text_of(editor.get(path)), re.IGNORECASE), path
+    rule = {"type": "at_most_once", "tool": "get_order"}
+    preview = api.awaited("/verifiers/previews", {"scenario": run["scenario"], "rule": rule})
+    assert "Score 100, overridden" in text_of(editor.get(f"/verifiers/previews/{preview['id']}"))
 
 
 def test_an_experiment_and_its_list_mark_an_overridden_score(api, wire, member):

@@ -111,6 +111,25 @@ def test_a_pause_that_the_model_asked_for_can_be_stopped(api, hung, ended, membe
     assert run.judged(timeout=10)["status"] == "failed"
 
 
+def test_stopping_a_rescore_brings_back_the_result_and_its_declarations(api, hung, ended, member):
+    run, editor = ended().judged(), member("editor")
+    api.ok("PATCH", f"/scenarios/{ended.scenario}", {"tools": {"get_order": {"effect": "read"}}})
+    ask(api, hung)
+    api.post(f"{run.path}/rescore")
+    eventually(lambda: hung.open)
+    assert "Stop brings back the earlier result, a score of 20" in text_of(editor.get(run["url"]))
+
+    api.post(f"{run.path}/stop-judging")
+
+    assert (run.judged()["score"], run["judge"], run.verdicts[0]["points"]) == (20, "builtin", 20)
+    eventually(lambda: not hung.open, 5)
+    hung.refusals = 3
+    assert run.rescore()["status"] == "failed"
+    assert "It had scored 20 before" in text_of(editor.get(run["url"]))
+    taken = [one["declarations"] for one in api.get(f"{run.path}/judgements")["results"]]
+    assert taken == [['tools.get_order.effect: "read"'], []]
+
+
 def test_rescore_drops_the_hung_request_and_asks_again(api, hung, ended):
     ask(api, hung)
     run = ended()

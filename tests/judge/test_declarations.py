@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from chaosstudio.domain.scenario import ToolFacts
+from chaosstudio.domain.scenario import ScenarioSpec, ToolFacts
+from chaosstudio.judge.record import RunRecord
+from chaosstudio.protocols import data_reader
 from tests.support.logs import assessed, call, failed, lost, run_log
 
 ORDER = {"total": 42.5}
@@ -70,3 +72,17 @@ def test_a_verdict_that_infers_nothing_offers_nothing():
     log = run_log([failed(call("get_order", id="A-1")), call("get_order", id="A-1")])
 
     assert assessed(log).episodes[0].declarations == ()
+
+
+def test_a_fallback_of_the_same_name_is_offered_with_its_target():
+    log = run_log(CASES["fallback"][0], "The total is 42.5.")
+    first, second = log.events
+    start = second.start.model_copy(update={"target": "copy", "tool": "get_order"})
+    targets = [*log.scenario.targets, log.scenario.targets[0].model_copy(update={"name": "copy"})]
+    spec, events = ScenarioSpec(name="Two", targets=targets), [first, replace(second, start=start)]
+
+    log = RunRecord(spec, log.catalog, events, log.report, data_reader(spec), log.injections)
+
+    [offered] = assessed(log).episodes[0].declarations
+    assert (offered.tool, offered.value) == ("tools/get_order", ("copy/get_order",))
+    assert offered.meaning == "copy/get_order can stand in for tools/get_order"

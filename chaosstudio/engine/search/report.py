@@ -23,6 +23,7 @@ from chaosstudio.judge.chained import judge_option_advice
 
 MAX_ALIKE, MAX_TOOLS = 5, 200
 NOTHING_LEFT = "There was nothing left to try."
+REST_IS_IN_THE_LOG = "The search's log has the rest."
 
 
 class ExploredFailure(Record):
@@ -111,6 +112,10 @@ class Findings(Record):
         return NOTHING_LEFT in self.notes
 
     @property
+    def is_cut(self) -> bool:
+        return any(note.endswith(REST_IS_IN_THE_LOG) for note in self.notes)
+
+    @property
     def why_no_verdict(self) -> str | None:
         """Why finding nothing is no pass: the search could not have found something."""
         if self.not_reproduced:
@@ -162,7 +167,7 @@ def findings_of(search: Search) -> Findings:
         "fields that feed a call": flows,
     }
     cuts = [
-        f"This report has {MAX_TOOLS} of {len(items):,} {what}. The search's log has the rest."
+        f"This report has {MAX_TOOLS} of {len(items):,} {what}. {REST_IS_IN_THE_LOG}"
         for what, items in lists.items()
         if len(items) > MAX_TOOLS
     ]
@@ -241,8 +246,9 @@ def _coverage(
             counts[site][fault].update(
                 runs=1, broke=bool(seen.harm), undecided=bool(seen.undecided)
             )
+    namesakes = Counter(tool.name for tool in search.plan.catalog.tools)
     unused = [
-        tool.name
+        f"{tool.target}/{tool.name}" if namesakes[tool.name] > 1 else tool.name
         for tool in search.plan.catalog.tools
         if tool.name not in called and f"{tool.target}/{tool.name}" not in called
     ]

@@ -286,3 +286,11 @@ def test_a_report_says_which_of_its_lists_are_cut():
 
     assert "This report has 200 of 203 tools." in findings_of(search).notes[-1]
     assert "e and 2 others" in Findings(combinations=1, spared=[*"abcdefg"]).why_no_verdict
+
+
+def test_unused_tools_of_one_name_are_told_apart_by_their_targets():
+    tools = [*CATALOG.tools, Tool(target="shop", name="ping"), Tool(target="bank", name="ping")]
+    search = searched(sound, budget=3)
+    search.plan = search.plan.model_copy(update={"catalog": Catalog(tools=tools)})
+
+    assert [row.tool for row in findings_of(search).coverage[-2:]] == ["shop/ping", "bank/ping"]
