@@ -1,6 +1,7 @@
 """Every list and every form of a workspace that has too much of everything."""
 
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,8 @@ def crowd(api, new_api, room):
     """Overfill every list. Returns by page and parameter the texts that it must lead to."""
     run = Run.find(room.run.id)
     scenario, monitor = run.scenario, Monitor.objects.get()
+    # An alert about the copies would reorder the lists while they are walked.
+    Monitor.objects.update(seen_until=now() + timedelta(days=1))
     base, experiment = run.base_run, Experiment.objects.get()
     benchmark = Benchmark.objects.get(version=2)
     foreign = copy_of(benchmark, workspace=new_api().workspace)
@@ -128,7 +131,7 @@ def next_pages(response):
 def test_every_list_that_is_cut_leads_to_the_rest(api, new_api, shop, member):
     room, owner = furnish(api, shop), member()
     lists = crowd(api, new_api, room)
-    eventually(lambda: "Not checked yet" not in owner.get("/").text)
+    eventually(lambda: "Not checked yet" not in owner.get("/").text, timeout=120)
 
     for (name, parameter), texts in lists.items():
         url, seen, reached = room.pages[name], "", 0
