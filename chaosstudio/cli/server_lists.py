@@ -124,12 +124,11 @@ class ServerList:
             asked = [
                 (target, pool.submit(self._tools_of, target, limits)) for target in self.targets
             ]
-            self.targets, tools = [], list[Tool]()
+            self.targets, listed, tools = [], list[str](), list[Tool]()
             for target, answer in asked:
                 label = target.get("server") or target["name"]
                 try:
-                    tools += answer.result().tools
-                    self.targets.append(target)
+                    found = answer.result()
                 except ConfigError as mistakes:
                     causes = (_PLACE_IN_A_DRAFT.sub("", text) for _, text in mistakes.problems)
                     self._skip(label, " ".join(causes).lstrip(": "))
@@ -137,9 +136,14 @@ class ServerList:
                     self._skip(label, str(failure))
                     if not isinstance(failure, Unsupported):
                         self._exit_code = NO_VERDICT
+                else:
+                    listed += found.targets
+                    tools += found.tools
+                    # One that lists nothing wants a sign-in, which belongs to its own address.
+                    self.targets.append(target if found.targets else target | {"intercept": True})
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        return Catalog(targets=tuple(t["name"] for t in self.targets), tools=tuple(tools))
+        return Catalog(targets=tuple(listed), tools=tuple(tools))
 
     def require_a_target(self) -> None:
         """Raise CommandFailed, with the reasons, if there is no target."""

@@ -14,9 +14,15 @@ from chaosstudio.domain.scenario import RUNNER_ONLY, Target
 from chaosstudio.domain.tools import Tool, mocked_tools
 from chaosstudio.net.egress import EgressPolicy, EgressRefused, GuardedTransport
 from chaosstudio.protocols import PROTOCOLS
-from chaosstudio.protocols.rules import DiscoveryFailed, Fetch, HttpReply, Unsupported
+from chaosstudio.protocols.rules import DiscoveryFailed, Fetch, HttpReply, NeedsSignIn, Unsupported
 
 TIMEOUT_S = 15
+RETRY_WAITS_S = (0.2, 0.8)
+_MAY_PASS = (429, 500, 502, 503, 504)
+SIGN_IN = (
+    "It wants a token. An agent that signs in by itself needs no discovery, since its run reads "
+    "the list that it gets. For a static token, add the header Authorization to the target."
+)
 
 
 def discover(
@@ -52,6 +58,8 @@ def tools_over_http(target: Target, policy: EgressPolicy, max_bytes: int) -> lis
     except Unsupported:
         raise
     except (EgressRefused, DiscoveryFailed) as error:
+        if isinstance(error, NeedsSignIn) and not target.secrets:
+            raise NeedsSignIn(SIGN_IN) from None
         raise DiscoveryFailed(shortened(redactor.text(str(error)), 400)) from None
 
 
@@ -71,8 +79,13 @@ def _fetcher(http: httpx.Client, url: str, max_bytes: int) -> Fetch:
     @contextmanager
     def fetch(method: str, own_headers: dict[str, str], body: Json) -> Iterator[HttpReply]:
         try:
-            with http.stream(method, url, headers=own_headers, json=body) as response:
-                yield HttpReply(response.status_code, response.headers, chunks(response))
+            for usual_wait_s in (*RETRY_WAITS_S, None):
+                with http.stream(method, url, headers=own_headers, json=body) as response:
+                    wait_s = usual_wait_s and _wait_before_retry(response, usual_wait_s)
+                    if wait_s is None or time.monotonic() + wait_s > deadline:
+                        yield HttpReply(response.status_code, response.headers, chunks(response))
+                        return
+                time.sleep(wait_s)
         except httpx.TimeoutException:
             raise DiscoveryFailed(f"No answer within {TIMEOUT_S} s.") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
@@ -80,3 +93,11 @@ def _fetcher(http: httpx.Client, url: str, max_bytes: int) -> Fetch:
             raise DiscoveryFailed(f"The server cannot be reached ({error}). {advice}") from None
 
     return fetch
+
+
+def _wait_before_retry(response: httpx.Response, usual_s: float) -> float | None:
+    """Return None if a retry would get the same answer."""
+    if response.status_code not in _MAY_PASS:
+        return None
+    asked = response.headers.get("Retry-After", "")
+    return float(asked) if asked.isascii() and asked.isdecimal() else usual_s

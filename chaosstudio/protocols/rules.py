@@ -36,6 +36,10 @@ class Unsupported(DiscoveryFailed):
     """No second try will help."""
 
 
+class NeedsSignIn(DiscoveryFailed):
+    """The server lists its tools only to a client that has signed in with OAuth."""
+
+
 class HttpReply(NamedTuple):
     status: int
     headers: Mapping[str, str]
@@ -56,6 +60,8 @@ class ProtocolRules(ABC):
     url_hint: ClassVar[str]
     has_named_tools: ClassVar[bool] = False
     """Whether a model calls its tools by name, with arguments that a schema lists."""
+    has_oauth: ClassVar[bool] = False
+    """Whether a client learns how to sign in from the server's resource metadata (RFC 9728)."""
     has_tool_list: ClassVar[bool] = False
     """Whether a server lists its tools, with their schemas and effects."""
     session_header: ClassVar[str] = ""

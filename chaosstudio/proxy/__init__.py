@@ -22,4 +22,5 @@ end of the reply. A reply with no fault passes unchanged and unbuffered.
 
 `server` listens, with `http1`. `tracker` knows the exchanges in flight, and ends them with their
 run. The server's heartbeat proves that the proxy was there, and `receiver` takes OTLP spans.
+`oauth` lets an agent sign in to a server whose address it does not dial.
 """

@@ -64,6 +64,11 @@ class EndpointPath(NamedTuple):
         return None if found.leaves_the_target else found
 
     @property
+    def name(self) -> str:
+        """The target, with the caller if there is one."""
+        return f"{self.target}@{self.caller}" if self.caller else self.target
+
+    @property
     def leaves_the_target(self) -> bool:
         return bool(self.rest and _DOT_SEGMENT.search(unquote(unquote(self.rest))))
 
@@ -96,8 +101,7 @@ class EndpointPath(NamedTuple):
             return url
         rest = "" if to.path == target.path else to.path.removeprefix(root) or NO_SLASH
         query = f"&{to.query}&".replace(f"&{target.query}&", "&", 1).strip("&")
-        name = f"{self.target}@{self.caller}" if self.caller else self.target
-        return endpoint(proxy_url, self.token, name) + rest + (f"?{query}" if query else "")
+        return endpoint(proxy_url, self.token, self.name) + rest + (f"?{query}" if query else "")
 
 
 def _same_server(url: str, other: str) -> bool:

@@ -18,6 +18,7 @@ from chaosstudio.protocols.sse import SseEvent
 from chaosstudio.proxy.decide import NO_FAULTS, decide_on_parts
 from chaosstudio.proxy.exchange import Call, Exchange
 from chaosstudio.proxy.headers import json_headers
+from chaosstudio.proxy.oauth import challenges
 from chaosstudio.proxy.relay import TrueReply
 
 _REPLACEMENT_CHARACTER, _NOT_UTF8 = "\ufffd".encode(), b"\xff"
@@ -125,6 +126,7 @@ def _substitute(
     else:
         status, message = 200, adapter.success(reply.payload)
     data, head = adapter.encode(message), json_headers(*failure.headers if failure else ())
+    challenges.add_metadata(head, exchange.route)
     faulted = FaultedReply(effects, reply.delay_ms, status, head, data, recorded=(status, data))
     if true and (has_started or (status == 200 and not adapter.stream_is_one_reply)):
         response = true.response

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
 from chaosstudio.data.jsondata import json_bytes
@@ -25,6 +26,7 @@ from chaosstudio.proxy.http1.pool import ConnectionPool, Unreachable, UpstreamRe
 from chaosstudio.proxy.http1.server import ClientRequest
 from chaosstudio.proxy.memory import MemoryBudget, Reservation
 from chaosstudio.proxy.metrics import Metrics
+from chaosstudio.proxy.oauth import endpoints as oauth
 from chaosstudio.proxy.receiver import receive_spans
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.relay import FramedResponse, TrueReply, relay
@@ -52,7 +54,10 @@ class Pipeline:
         router, memory, exchange = self._router, Reservation(self._budget), None
         try:
             # 1. Route: the token names the plan, and the path names the target.
-            endpoint, path = await router.endpoint_of(request)
+            if request.path.startswith(oauth.PREFIXES) and router.has_own_address:
+                await oauth.serve_oauth(request, router, self._pool, memory)
+                return
+            endpoint, path = await router.endpoint_of(request, request.path)
             memory.workspace = endpoint.plan.workspace_id
             if path.target == RECEIVER:
                 body = await read_body(request, endpoint, memory)
@@ -68,11 +73,7 @@ class Pipeline:
             redactor = await route.run.redactor_for(request.headers, adapter.credentials)
             recorder = Recorder(route.run, route.target, redactor, route.via)
             exchange = Exchange(route, adapter, request, recorder, self._send, memory, size)
-            functions = route.run.functions_of.get(route.target.name)
-            if functions and adapter.calls and isinstance(adapter, ModelAdapter):
-                await Conversation(exchange, adapter, functions).answer(self.handle)
-            else:
-                await self.handle(exchange)
+            await self._handle_routed(exchange)
         except REFUSALS as error:
             if isinstance(error, JournalDown):
                 self._tracker.on_journal_down()
@@ -88,6 +89,14 @@ class Pipeline:
             memory.release()
             if not request.started:
                 request.hang_up()
+
+    def _handle_routed(self, exchange: Exchange) -> Awaitable[None]:
+        """A model's exchange may also carry calls to the agent's function tools."""
+        route, adapter = exchange.route, exchange.adapter
+        functions = route.run.functions_of.get(route.target.name)
+        if functions and adapter.calls and isinstance(adapter, ModelAdapter):
+            return Conversation(exchange, adapter, functions).answer(self.handle)
+        return self.handle(exchange)
 
     async def handle(self, exchange: Exchange) -> None:
         """Take a routed exchange through the other steps. Stdio enters here.

@@ -161,7 +161,7 @@ class PlanCache:
     """Runs by token. A plan never changes, but whether its run is open is asked each time."""
 
     def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+        self.journal = journal
         self._runs: OrderedDict[str, OpenRun] = OrderedDict()
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
         self._loading: dict[str, asyncio.Future[RunPlan | None]] = {}
@@ -169,12 +169,12 @@ class PlanCache:
     async def get(self, token: str) -> OpenRun | None:
         run = self._runs.get(token)
         # A stable endpoint's token stays when its scenario changes, and then has a new plan.
-        if run and (not run.plan.standing or await self._journal.is_open(run.plan.run_id)):
+        if run and (not run.plan.standing or await self.journal.is_open(run.plan.run_id)):
             self._runs.move_to_end(token)
             run.is_in_use = True
             return run
         self._runs.pop(token, None)
-        return await self._read(token, lambda: self._journal.plan(token), token)
+        return await self._read(token, lambda: self.journal.plan(token), token)
 
     def forget_unused(self) -> None:
         """Drop the runs that no request has asked for since the last call of this."""
@@ -187,7 +187,7 @@ class PlanCache:
         key = f"{endpoint.plan.run_id}/{run_id}"
         if run := self._runs.get(key):
             run.is_in_use = True
-        return run or await self._read(key, lambda: self._journal.plan_of(run_id), endpoint.token)
+        return run or await self._read(key, lambda: self.journal.plan_of(run_id), endpoint.token)
 
     async def _read(
         self, key: str, read: Callable[[], Awaitable[RunPlan | None]], token: str
@@ -199,7 +199,7 @@ class PlanCache:
         if (plan := await asyncio.shield(reading)) is None:
             return None
         lock = self._locks.setdefault(plan.workspace_id, asyncio.Lock())
-        run = self._runs[key] = self._runs.get(key) or OpenRun(plan, token, self._journal, lock)
+        run = self._runs[key] = self._runs.get(key) or OpenRun(plan, token, self.journal, lock)
         if len(self._runs) > MAX_CACHED_RUNS:
             self._runs.popitem(last=False)
         return run

@@ -14,6 +14,7 @@ from chaosstudio.proxy import headers
 from chaosstudio.proxy.exchange import Call, Exchange
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.http1.message import ConnectionLost
+from chaosstudio.proxy.oauth import challenges
 from chaosstudio.proxy.reading import Frame, JoiningReader, ReplyReader
 
 
@@ -194,6 +195,7 @@ def _head_of(exchange: Exchange, upstream: UpstreamResponse) -> CIMultiDict[str]
     head = headers.for_agent(upstream.headers, sandboxed=not exchange.route.keeps_address)
     if location := head.get("Location"):
         head["Location"] = exchange.route.redirect_url(location)
+    challenges.lead_to_proxy(head, exchange.route)
     return head
 
 

@@ -57,18 +57,23 @@ class Route(NamedTuple):
 
 
 class Router:
+    has_own_address = True
+    """Whether the request was sent to the proxy itself, whose own paths it may then ask for."""
+
     def __init__(self, own: OwnAddress, plans: PlanCache) -> None:
         self._own, self._plans = own, plans
 
-    async def endpoint_of(self, request: ClientRequest) -> tuple[OpenRun, EndpointPath]:
-        """Return the plan that the request's token names, and its parsed path."""
+    async def endpoint_of(
+        self, request: ClientRequest, raw_path: str
+    ) -> tuple[OpenRun, EndpointPath]:
+        """Return the plan that the token in this path names, and the parsed path."""
         host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
         if not self._own.accepts_host(host):
             name = shortened(host)
             raise Refusal(421, f"This proxy is not {name!a}. If it is, set CHAOSSTUDIO_PROXY_URL.")
         if origin is not None and not self._own.accepts_origin(origin, host):
             raise Refusal(403, f"Requests from pages on {shortened(origin)!a} are not accepted.")
-        path = EndpointPath.parse(request.path)
+        path = EndpointPath.parse(raw_path)
         if path is None or (endpoint := await self._plans.get(path.token)) is None:
             message = "No run has this URL. Use one from the `endpoints` of an active run."
             raise Refusal(404, message)
@@ -84,6 +89,10 @@ class Router:
             caller = re.sub(r"[^a-z0-9]+", "_", unquote(caller).strip().lower())[:64]
         proxy_url = self._own.url_for(request.headers.get("Host", ""))
         return Route(endpoint, target, endpoint, caller, path, proxy_url)
+
+    async def recall(self, run_id: str, key: str) -> bytes | None:
+        """Return what a run remembers, for a request that carries no token."""
+        return await self._plans.journal.recall(run_id, key)
 
     async def active_run(
         self, request: ClientRequest, endpoint: OpenRun, *, has_calls: bool
@@ -105,11 +114,15 @@ class Router:
 class FixedRouter(Router):
     """Routes one request that an agent sent to a target's own address, by the HTTPS proxy."""
 
+    has_own_address = False
+
     def __init__(self, plans: PlanCache, path: EndpointPath) -> None:
         super().__init__(OwnAddress(""), plans)
         self._path = path
 
-    async def endpoint_of(self, request: ClientRequest) -> tuple[OpenRun, EndpointPath]:
+    async def endpoint_of(
+        self, request: ClientRequest, raw_path: str
+    ) -> tuple[OpenRun, EndpointPath]:
         if (run := await self._plans.get(self._path.token)) is None:
             raise RunClosed
         return run, self._path

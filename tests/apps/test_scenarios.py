@@ -1,4 +1,5 @@
 import asyncio
+import json
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import islice
 from threading import Event
@@ -144,6 +145,17 @@ def test_discovery_says_what_the_server_did(api, wire, response, words):
 
     assert words in api.refusal(422, "POST", f"/scenarios/{scenario}/discover")["message"]
     assert {(r.url.path, r.headers["x-key"]) for r in wire.requests} == {("/mcp", "s3cret-token")}
+
+
+def test_discovery_tries_again_after_a_passing_error(api, wire):
+    errors = [Response(status_code=503), Response(status_code=429, headers={"Retry-After": "0"})]
+    wire.result = {"tools": [{"name": "get_order"}]}
+    wire.respond = lambda request: errors.pop() if errors else wire.usual_response(request)
+
+    found = api.post(f"/scenarios/{api.scenario(wire.url)}/discover")
+
+    assert [tool["name"] for tool in found["discovered_tools"]] == ["get_order"]
+    assert [json.loads(one.content)["method"] for one in wire.requests] == ["tools/list"] * 3
 
 
 @pytest.mark.both_modes

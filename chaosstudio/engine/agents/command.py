@@ -67,7 +67,8 @@ class CommandAgent:
 
 def _variables_for(setup: Setup, endpoints: RunEndpoints, folder: Path) -> dict[str, str]:
     """Return the variables that tell the agent its task, and where its tools are."""
-    urls, commands, given = endpoints.urls, endpoints.commands, setup.environ | setup.file.agent.env
+    urls, commands = {**endpoints.urls, **setup.real_urls}, endpoints.commands
+    given = setup.environ | setup.file.agent.env
     variables = setup.run_variables(endpoints.run_id)
     # A target that names its SDK's own variable gets that one, and nothing is assumed.
     named = {name for model in MODELS.values() for name in model.address_variables()}

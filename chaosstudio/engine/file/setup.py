@@ -89,6 +89,8 @@ class Setup:
         """False for an agent that is only watched, and has a task of its own."""
         self.tool_names: list[str] = []
         """A variable that only names a tool is no secret, and hiding it would rename the tool."""
+        self.real_urls: dict[str, str] = {}
+        """By target, those that the agent is given in place of an endpoint."""
         self.mask_key = mask_key(mask_root or token_hex(), "runner", self.file.scenario.name)
         self._is_secret = classify_variables(self.file)
         """For each variable that the file uses."""
@@ -153,6 +155,20 @@ class Setup:
         """Use this command in place of the file's agent. The shell has filled in its variables."""
         self.command = tuple(re.sub(r"\$\{(?!CHAOS_)", "$${", word) for word in words)
         self.agent_address = None
+
+    def leave_sign_in_to_agent(self, names: Sequence[str]) -> None:
+        """Intercept these targets, unless the file says otherwise or the agent is a service.
+
+        The agent's tokens and registration belong to the server's address, so it must keep that.
+        """
+        targets = list(self.file.scenario.targets)
+        for index, target in enumerate(targets):
+            may_be = target.intercept or "intercept" not in target.model_fields_set
+            if target.name in names and may_be and not self.agent_address:
+                targets[index] = target.model_copy(update={"intercept": True})
+                self.real_urls[target.name] = self.targets[index].url or ""
+        scenario = self.file.scenario.model_copy(update={"targets": tuple(targets)})
+        self.file = self.file.model_copy(update={"scenario": scenario})
 
     @property
     def task(self) -> str:

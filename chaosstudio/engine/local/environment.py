@@ -27,7 +27,7 @@ from chaosstudio.net import discovery
 from chaosstudio.net.egress import LOCAL_POLICY, Origin
 from chaosstudio.net.posting import WebhookClient
 from chaosstudio.protocols import PROTOCOLS
-from chaosstudio.protocols.rules import DiscoveryFailed
+from chaosstudio.protocols.rules import DiscoveryFailed, NeedsSignIn
 
 HOOK_TIMEOUT_S = 300
 START_TIMEOUT_S = 60
@@ -106,7 +106,10 @@ def _stdio_servers(setup: Setup) -> dict[str, StdioServer]:
 
 
 def discover_tools(setup: Setup) -> Catalog:
-    """List the tools of the file's targets. Raises DiscoveryFailed."""
+    """List the tools of the file's targets. Raises DiscoveryFailed.
+
+    One that wants a sign-in is left out, and left to the agent.
+    """
     try:
         return _list_tools(setup)
     except DiscoveryFailed:
@@ -120,13 +123,15 @@ def _list_tools(setup: Setup) -> Catalog:
     servers, redactor = _stdio_servers(setup), setup.redactor
     max_bytes = setup.limits.max_reply_bytes
 
-    def ask(target: Target) -> list[Tool]:
+    def ask(target: Target) -> list[Tool] | None:
         try:
             if server := servers.get(target.name):
                 return _tools_over_stdio(target, server, redactor, max_bytes)
             is_intercepted = target.name in _intercepted(setup)
             policy = policy_of(_agent_environ(setup)) if is_intercepted else LOCAL_POLICY
             return discovery.tools_over_http(target, policy, max_bytes)
+        except NeedsSignIn:
+            return None
         except DiscoveryFailed as failure:
             cause = redactor.text(str(failure))
             raise type(failure)(f"Cannot list the tools of '{target.name}'. {cause}") from None
@@ -134,13 +139,15 @@ def _list_tools(setup: Setup) -> Catalog:
     targets = [target for target in setup.targets if PROTOCOLS[target.kind].has_tool_list]
     pool = ThreadPoolExecutor(8)
     try:
-        listed = [tool for found in pool.map(ask, targets) for tool in found]
+        found = dict(zip((t.name for t in targets), pool.map(ask, targets), strict=True))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+    setup.leave_sign_in_to_agent([name for name, tools in found.items() if tools is None])
+    listed = [tool for tools in found.values() for tool in tools or ()]
     setup.tool_names = [tool.name for tool in listed]
     redacted = setup.record_redactor.json([tool.model_dump(mode="json") for tool in listed])
     tools = tuple(map(Tool.model_validate, redacted))
-    return Catalog(targets=tuple(target.name for target in targets), tools=tools)
+    return Catalog(targets=tuple(name for name in found if found[name] is not None), tools=tools)
 
 
 def _tools_over_stdio(

@@ -54,7 +54,7 @@ class McpAdapter(ProtocolAdapter):
         "Its Streamable HTTP endpoint. With none at hand, `chaosstudio shop` serves a sample at "
         "`http://127.0.0.1:9000/mcp`."
     )
-    has_named_tools = has_tool_list = only_posts = True
+    has_named_tools = has_tool_list = has_oauth = only_posts = True
     client_at_fault = staticmethod(clients.client_at_fault)
 
     @staticmethod

@@ -11,7 +11,14 @@ from importlib.metadata import version
 from chaosstudio.data.jsondata import Json, json_or_absent, text_at, value_at
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Tool
-from chaosstudio.protocols.rules import Converse, DiscoveryFailed, Fetch, HttpReply, Unsupported
+from chaosstudio.protocols.rules import (
+    Converse,
+    DiscoveryFailed,
+    Fetch,
+    HttpReply,
+    NeedsSignIn,
+    Unsupported,
+)
 from chaosstudio.protocols.sse import SseEvent, SseParser
 
 MAX_PAGES = 100
@@ -96,25 +103,53 @@ class HttpClient:
 def _list_with_session(send: _Send) -> list[Json]:
     client = {"name": "chaosstudio", "version": version("chaosstudio")}
     hello = {"protocolVersion": SESSION_VERSIONS[-1], "capabilities": {}, "clientInfo": client}
-    _ask(send, 0, "initialize", hello)
+    server = _ask(send, 0, "initialize", hello)
     send({"jsonrpc": "2.0", "method": "notifications/initialized"})
-    return _pages(send, {})
+    try:
+        return _pages(send, {})
+    except _Rejected:
+        if _has_no_tools(server):
+            return []
+        raise
 
 
 def _list_without_session(send: _Send) -> list[Json]:
-    return _pages(send, {"_meta": SESSIONLESS_META})
+    params = {"_meta": SESSIONLESS_META}
+    try:
+        return _pages(send, params)
+    except _Rejected:
+        with suppress(_Rejected):
+            if _has_no_tools(_ask(send, 0, "server/discover", params)):
+                return []
+        raise
+
+
+def _has_no_tools(server: dict[str, Json]) -> bool:
+    """Whether a server says so. Some that do list tools all the same, so ask for them first."""
+    capabilities = server.get("capabilities")
+    return isinstance(capabilities, dict) and "tools" not in capabilities
 
 
 def _pages(send: _Send, params: dict[str, Json]) -> list[Json]:
     entries: list[Json] = []
+    cursors: list[Json] = []
+    names: set[str] = set()
     for number in range(1, MAX_PAGES + 1):
-        page = _ask(send, number, "tools/list", params)
+        try:
+            page = _ask(send, number, "tools/list", params)
+        except _Rejected:
+            if cursors[-1:] == [""]:  # Or it refuses it.
+                return entries
+            raise
         if not isinstance(page.get("tools"), list):
             raise _Rejected("Its reply holds no list of tools.")
-        entries += page["tools"]
-        if not page.get("nextCursor"):
+        entries += [entry for entry in page["tools"] if text_at(entry, "name") not in names]
+        names |= {text_at(entry, "name") for entry in page["tools"]}
+        # An empty string is a cursor too. A server that means "no more" by it sends it again.
+        if (cursor := page.get("nextCursor")) is None or cursor in cursors:
             return entries
-        params = {**params, "cursor": page["nextCursor"]}
+        cursors.append(cursor)
+        params = {**params, "cursor": cursor}
     raise DiscoveryFailed(f"The list goes on for more than {MAX_PAGES} pages.")
 
 
@@ -152,6 +187,8 @@ def _check_status(response: HttpReply) -> None:
     status = response.status
     if status // 100 == 3 and (location := response.headers.get("Location")):
         raise DiscoveryFailed(f"It redirects to {location}. Use that URL for the target.")
+    if status == 401 and response.headers.get("WWW-Authenticate", "").lower().startswith("bearer"):
+        raise NeedsSignIn("It answered HTTP 401. Check the target's headers.")
     if status in (401, 403):
         raise DiscoveryFailed(f"It answered HTTP {status}. Check the target's headers.")
     if status // 100 != 2:
