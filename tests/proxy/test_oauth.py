@@ -15,7 +15,7 @@ from tests.support.project import Project
 from tests.support.storage import everything_stored
 from tests.support.wire import send
 
-EXPIRY = inject("get_order", "auth_failure", ONCE)
+EXPIRY = inject("get_order", "credential_expiry", ONCE)
 CLIENT = {"redirect_uris": ["http://localhost:7777/back"], "token_endpoint_auth_method": "none"}
 
 
