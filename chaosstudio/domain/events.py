@@ -27,6 +27,13 @@ class Via(StrEnum):
     CONVERSATION = "conversation"
 
 
+class Access(StrEnum):
+    """What lets a request in, and can expire."""
+
+    CREDENTIAL = "credential"
+    SESSION = "session"
+
+
 class CallStart(Record):
     target: str
     tool: str

@@ -10,6 +10,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from chaosstudio.data.base_models import Spec
+from chaosstudio.domain.events import Access
 from chaosstudio.domain.kinds import KINDS, TargetKind
 from chaosstudio.domain.reply import Delivery, Failure, Reply
 
@@ -34,6 +35,8 @@ class Fault(Spec):
     only_on: ClassVar[str | None] = None
     """A glob for the only calls that it can apply to."""
     recalls: ClassVar[bool] = False
+    expires: ClassVar[Access | None] = None
+    """What it ends. It then hits every request that carries the same credential or session."""
     exposure: ClassVar[str] = "{tool} returned false but plausible data at {path}."
     """The finding's text for a change that no agent could notice."""
     needed_when: ClassVar[Mapping[str, tuple[str, Sequence[str]]]] = {}

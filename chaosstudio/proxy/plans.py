@@ -57,6 +57,7 @@ class OpenRun:
         )
         """Whether a function tool may do its work through another target."""
         self.may_crash = any(one.fault.outage_s for one in plan.injections)
+        self.may_expire = any(one.fault.expires for one in plan.injections)
         self.looks_at_replies = any(one.part or one.fault.recalls for one in plan.injections)
         self.redactor = plan.redactor(token)
         self.secret_batches = 0
