@@ -89,13 +89,18 @@ class Injection(Spec):
     @property
     def is_transient(self) -> bool:
         """Whether an agent that waits or tries again is sure to get through."""
+        if self.fault.expires:
+            return True
         ends = isinstance(self.trigger, FirstCallOnly) or self.trigger.times is not None
         passes = self.fault.can_be_noticed and self.fault.outage_s < math.inf
         return (ends and passes) or self.fault.stage is Stage.DELAY
 
     def describe(self) -> str:
         """The injection as one plain sentence."""
-        opening, calls = self.trigger.phrase(self._subject())
+        trigger = self.trigger
+        if self.fault.expires and trigger.times is None:
+            trigger = trigger.model_copy(update={"times": 1})
+        opening, calls = trigger.phrase(self._subject())
         sentence = opening + self.fault.sentence(calls)
         return f"{sentence[0].upper()}{sentence[1:]}."
 
@@ -170,7 +175,7 @@ def _impossible_settings(injection: Injection, kinds: Sequence[TargetKind]) -> d
         }
     if injection.part and kind not in MODEL_KINDS:
         return {"part": "Only a model's reply has parts."}
-    if injection.part and (fault.stage is Stage.REQUEST or fault.outage_s):
+    if injection.part and (fault.stage is Stage.REQUEST or fault.outage_s or fault.expires):
         return {"part": f"{fault.type} acts before there is a reply. Remove the part."}
     if all(PROTOCOLS[k].calls_are_paths for k in kinds) and injection.tool[0] not in "/*":
         return {"tool": "Give the path under the target's URL, such as /orders/*."}

@@ -4,11 +4,12 @@ import asyncio
 import logging
 import time
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import replace
 
 from chaosstudio.data.jsondata import json_bytes
 from chaosstudio.domain.events import Body, NoteKind, Upstream
 from chaosstudio.domain.kinds import MODEL_KINDS
-from chaosstudio.domain.reply import Failure, Reply
+from chaosstudio.domain.reply import Delivery, Failure, Reply
 from chaosstudio.faults.chain import FaultChain
 from chaosstudio.journal.interface import JournalDown, RunClosed, RunFull
 from chaosstudio.net.decoding import Undecodable
@@ -19,6 +20,7 @@ from chaosstudio.proxy.addresses import RECEIVER
 from chaosstudio.proxy.conversation import Conversation
 from chaosstudio.proxy.decide import NO_FAULTS, decide
 from chaosstudio.proxy.exchange import Call, Exchange, Overdue, outcome_now
+from chaosstudio.proxy.expiry import apply_expiry
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.http1.message import ConnectionLost
 from chaosstudio.proxy.http1.pool import ConnectionPool, Unreachable, UpstreamRequest
@@ -104,6 +106,9 @@ class Pipeline:
             # 2. Decide: record each call's start, and see which faults fire on it.
             calls = await self._begin_calls(exchange)
             crash = await _apply_crash(exchange, calls) if exchange.route.run.may_crash else None
+            if exchange.route.run.may_expire:
+                expired = await apply_expiry(exchange, calls)
+                crash = crash or (Crash(expired, is_over=False) if expired else None)
             exchange.calls, exchange.is_admitted = calls, True
             self.metrics.calls += len(calls)
             if faulted := _faulted_call(exchange):
@@ -320,13 +325,15 @@ async def _delay_start(exchange: Exchange, call: Call) -> None:
 
 
 async def _answer_as_crashed(exchange: Exchange, crash: Crash) -> None:
-    """Fail a request that holds no call, since a fault has brought its target down."""
+    """Fail a request that holds no call, since a fault has ended its target or its access."""
     reply, _ = FaultChain([crash.firing]).apply(Reply(session_lost=crash.is_over))
     if reply.failure is None:
         exchange.responder.reset()
         return
-    status, message = exchange.adapter.error_reply(reply.failure)
-    await exchange.responder.send(status, headers.json_headers(), exchange.adapter.encode(message))
+    failure = replace(reply.failure, delivery=Delivery.TRANSPORT)
+    status, message = exchange.adapter.error_reply(failure)
+    head = headers.json_headers(*failure.headers)
+    await exchange.responder.send(status, head, exchange.adapter.encode(message))
 
 
 async def _answer_bad_gateway(exchange: Exchange, result: Upstream, cause: str) -> None:

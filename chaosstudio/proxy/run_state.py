@@ -1,10 +1,13 @@
 """What a run's earlier calls mean for this one. It is kept in the journal, for every proxy."""
 
+import hmac
 import json
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json, canonical
+from chaosstudio.domain.events import Access
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.scenario import Target
 from chaosstudio.faults.chain import Firing
@@ -20,7 +23,7 @@ MAX_REPLIES, MAX_SESSIONS, MAX_TOOL_CALLS = 200, 10_000, 200
 
 
 class Crash(NamedTuple):
-    """A fault that brought a target down, as a later request meets it."""
+    """A fault that ended a target, a credential or a session, as a later request meets it."""
 
     firing: Firing
     is_over: bool
@@ -79,8 +82,11 @@ class RunState:
         is_lost = session is not None and await self._crash_before(target, session, crash) != crash
         if crash is None or not (is_lost or time.time() < crash[1]):
             return None
-        moment = TriggerContext(self._plan.seed, crash[0], 0, 0)
-        return Crash(Firing(self._plan.injections[crash[0]].fault, moment), time.time() > crash[1])
+        return Crash(self._lasting(crash[0]), time.time() > crash[1])
+
+    def _lasting(self, injection: int) -> Firing:
+        moment = TriggerContext(self._plan.seed, injection, 0, 0)
+        return Firing(self._plan.injections[injection].fault, moment)
 
     async def _crash_before(self, target: str, session: str, latest: Json) -> Json:
         """Return the crash that was the latest when the session was first seen."""
@@ -90,6 +96,25 @@ class RunState:
         if await self._has_room("sessions", MAX_SESSIONS):
             await self.remember(key, [latest])
         return latest
+
+    async def may_expire(self, target: str, firing: Firing) -> bool:
+        """Whether an expiry takes effect. With no `times` it does once, so that renewing helps."""
+        injection = firing.moment.injection
+        is_limited = self._plan.injections[injection].trigger.times is not None
+        return is_limited or await self._has_room(f"expiries:{injection}:{target}", 1)
+
+    async def record_expiry(self, target: str, firing: Firing, values: Sequence[str]) -> None:
+        key = self._expiry_key(target, firing.fault.expires, values)
+        await self.remember(key, firing.moment.injection)
+
+    async def expiry_of(self, target: str, access: Access, values: Sequence[str]) -> Firing | None:
+        """Return the fault that has let this credential or session expire, if one has."""
+        injection = await self.recall(self._expiry_key(target, access, values))
+        return None if injection is None else self._lasting(injection)
+
+    def _expiry_key(self, target: str, access: Access | None, values: Sequence[str]) -> str:
+        key, named = self._plan.mask_key or self._run.token, ascii((target, access, *values))
+        return f"expired:{hmac.digest(key.encode(), named.encode(), 'sha256').hex()}"
 
     async def earlier_reply(
         self, target: str, call: CallRequest, method: str, part: str, message: Json

@@ -43,8 +43,9 @@ def test_every_fault_works_with_its_defaults_alone(api, wire, fault):
     send(run.url)
     wire.result = tool_result({**ORDER, "total": 7})
 
+    access = {"Authorization": "Bearer first-token-0001", "Mcp-Session-Id": "one"}
     with suppress(httpx.TransportError):
-        send(run.url, timeout=0.3 if FAULTS[fault]().longest_delay_ms else 20)
+        send(run.url, headers=access, timeout=0.3 if FAULTS[fault]().longest_delay_ms else 20)
 
     assert run.events(2)[1]["faults"] == [fault]
 

@@ -137,3 +137,44 @@ def test_agents_are_told_apart_by_a_header_or_an_endpoint(api, wire):
 
     assert [event["agent"] for event in run.events(3)] == ["planner", "refund_worker", ""]
     assert {request.url.path for request in wire.requests} == {"/mcp"}
+
+
+def bearer(token):
+    return {"headers": {"Authorization": f"Bearer {token}"}}
+
+
+@pytest.mark.both_modes
+def test_an_expired_credential_is_refused_everywhere_until_another_is_sent(api, wire):
+    run = api.start(api.scenario(wire.url), inject("refund", "credential_expiry"))
+    old, new = bearer("first-token-0001"), bearer("fresh-token-0002")
+    assert status_of(run.url, **old) == 200
+
+    refused = [send(run.url, body, **old) for body in (call_body("refund"), call_body(), PING)]
+
+    assert [one.status for one in refused] == [401] * 3
+    assert all('error="invalid_token"' in one.headers["WWW-Authenticate"] for one in refused)
+    assert [status_of(run.url, call_body("refund"), **sent) for sent in (new, old)] == [200, 401]
+    assert len(wire.requests) == 2
+    assert [bool(event["faults"]) for event in run.events(5)] == [False, True, True, False, True]
+
+
+def test_an_expired_session_is_unknown_until_another_is_started(api, wire):
+    run = api.start(api.scenario(wire.url), inject("*", "session_expiry"))
+    old, new = ({"headers": {"Mcp-Session-Id": name}} for name in ("old", "new"))
+
+    refused = [status_of(run.url, body, **old) for body in (call_body(), call_body(), PING)]
+
+    assert refused == [404] * 3
+    assert [status_of(run.url, **session) for session in (new, old)] == [200, 404]
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"), [("credential_expiry", "no credential"), ("session_expiry", "no session")]
+)
+def test_nothing_expires_in_a_call_that_carries_nothing(api, wire, fault, reason):
+    run = api.start(api.scenario(wire.url), inject("*", fault))
+
+    assert send(run.url).raw == send(wire.url).raw
+    [effect] = run.events(1)[0]["effects"]
+    assert not effect["applied"]
+    assert reason in effect["reason"]

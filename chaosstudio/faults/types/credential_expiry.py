@@ -1,0 +1,25 @@
+from random import Random
+from typing import Literal
+
+from chaosstudio.domain.events import Access
+from chaosstudio.domain.kinds import SERVER_KINDS
+from chaosstudio.domain.reply import Reply
+from chaosstudio.faults.base import ErrorFault
+
+
+class CredentialExpiry(ErrorFault):
+    """The credential in use is refused with a 401, until the agent sends another."""
+
+    label = "Expired credential"
+    weight = 3
+    kinds = SERVER_KINDS
+    expires = Access.CREDENTIAL
+
+    type: Literal["credential_expiry"] = "credential_expiry"
+
+    def sentence(self, calls: str) -> str:
+        return f"let the credential expire at {calls}, and refuse it until the agent sends another"
+
+    def apply(self, reply: Reply, rng: Random) -> Reply:
+        challenge = ("WWW-Authenticate", 'Bearer error="invalid_token"')
+        return self.fail(reply, 401, "401 Unauthorized: the access token has expired", challenge)
