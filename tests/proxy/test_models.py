@@ -111,7 +111,16 @@ def with_defaults(fault, **aim):
 def test_no_fault_for_models_is_left_out_here():
     suited = {name for name, fault in FAULTS.items() if "openai" in fault.kinds}
 
-    assert suited == {*ERRORS, *DAMAGE, *UNSEEN}
+    assert suited == {*ERRORS, *DAMAGE, *UNSEEN, "credential_expiry"}
+
+
+@each_api
+def test_an_expired_key_raises_the_clients_own_error_for_every_model(start, speaker):
+    client = speaker(start(speaker, hit("first", "credential_expiry")).url)
+
+    errors = [error_of(client.ask, model) for model in ("first", "second")]
+
+    assert [type(error).__name__ for error in errors] == ["AuthenticationError"] * 2
 
 
 @each_api

@@ -114,7 +114,22 @@ def with_defaults(fault):
 def test_no_fault_for_peers_is_left_out_here():
     suited = {name for name, fault in FAULTS.items() if "a2a" in fault.kinds}
 
-    assert suited == {*ERRORS, *DAMAGE, "stale_data", "card_drift"}
+    assert suited == {*ERRORS, *DAMAGE, "stale_data", "card_drift", "credential_expiry"}
+
+
+def test_a_peer_refuses_an_expired_credential_until_another_is_sent(start, peer):
+    run = start(hit(None, "credential_expiry"))
+    message = {"messageId": "m-1", "role": "ROLE_USER", "parts": [{"text": "quote"}]}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+
+    statuses = [
+        http.post(
+            f"{run.url}/rpc", json=body, headers={"Authorization": token, "A2A-Version": "1.0"}
+        ).status_code
+        for token in ("Bearer first-token-0001", "Bearer first-token-0001", "Bearer fresh-token")
+    ]
+
+    assert (statuses, peer.heard) == ([401, 401, 200], ["quote"])
 
 
 @each_form

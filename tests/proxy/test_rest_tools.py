@@ -70,7 +70,8 @@ def test_every_fault_changes_what_is_sent_or_what_arrives(start, wire, fault):
     wire.respond = lambda request: JSONResponse(newer)
 
     try:
-        is_true = http.get(url).content == JSONResponse(newer).body
+        received = http.get(url, headers={"X-Api-Key": "first-key-0001"})
+        is_true = received.content == JSONResponse(newer).body
     except httpx.TransportError:
         is_true = False
 
