@@ -28,6 +28,7 @@ from chaosstudio.proxy.http1.pool import ConnectionPool, Unreachable, UpstreamRe
 from chaosstudio.proxy.http1.server import ClientRequest
 from chaosstudio.proxy.memory import MemoryBudget, Reservation
 from chaosstudio.proxy.metrics import Metrics
+from chaosstudio.proxy.oauth import challenges
 from chaosstudio.proxy.oauth import endpoints as oauth
 from chaosstudio.proxy.receiver import receive_spans
 from chaosstudio.proxy.recorder import Recorder
@@ -342,6 +343,7 @@ async def _answer_as_crashed(exchange: Exchange, crash: Crash) -> None:
     failure = replace(reply.failure, delivery=Delivery.TRANSPORT)
     status, message = exchange.adapter.error_reply(failure)
     head = headers.json_headers(*failure.headers)
+    challenges.add_metadata(head, exchange.route)
     await exchange.responder.send(status, head, exchange.adapter.encode(message))
 
 
