@@ -7,6 +7,7 @@ import sys
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from mcp.client.oauth import InMemoryOAuthStore
 
 from tests.support import oauth_agent
 from tests.support.api import ONCE, http, inject
@@ -95,3 +96,16 @@ def test_a_server_with_no_oauth_has_no_metadata(api, wire):
     answer = http.get(f"{origin}/.well-known/oauth-protected-resource/r/{path}")
 
     assert (answer.status_code, "names no OAuth" in answer.text) == (404, True)
+
+
+@pytest.mark.both_modes
+def test_one_sign_in_at_a_stable_endpoint_serves_later_runs(api, provider):
+    scenario, store = api.scenario(provider.url), InMemoryOAuthStore()
+    url = api.post(f"/scenarios/{scenario}/endpoint")["endpoints"]["shop"]
+    asyncio.run(oauth_agent.totals(url, store))
+    run = api.start(scenario, EXPIRY)
+
+    asyncio.run(oauth_agent.totals(url, store))
+
+    assert provider.grants == ["code", "refresh"]
+    assert run.complete("The totals are 42.5.").classes == ["graceful_retry"]
