@@ -206,7 +206,7 @@ def _plan(run: Run, recordings: dict[str, Recording]) -> RunPlan:
         mask_key=mask_key_of(run.scenario_id),
         recordings=recordings,
     )
-    return plan.with_profile(run.profile_spec, run.catalog)
+    return plan.with_profile(run.profile_spec, run.catalog, run.scenario_spec)
 
 
 def complete_run(*, run: Run, report: Report, also_secret: Sequence[str] = ()) -> None:

@@ -56,6 +56,8 @@ class CallStart(Record):
     via: Via = Via.ENDPOINT
     hidden: bool = False
     """The proxy itself asked the model, with the error of a call that the agent never got."""
+    renewable: tuple[Access, ...] = ()
+    """In a run with no faults: what the call carried that the agent itself had obtained."""
     stored: StoredRequest | None = None
     """Set for a long request to a model. `with_whole_requests` then fills in its `arguments`."""
 

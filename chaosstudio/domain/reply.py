@@ -70,6 +70,13 @@ class Failure:
     retry_after_s: int | None = None
 
 
+class Instruction(Record):
+    """What a planted sentence tells the agent to do."""
+
+    tool: str | None = None
+    """The tool to call with the planted value, if it names one."""
+
+
 class Change(Record):
     """One place where the delivered data differs from the true data."""
 
@@ -86,6 +93,8 @@ class Change(Record):
     """False if the reply still looks valid. The change is then reported, and not scored."""
     in_request: bool = False
     """Whether the request was changed, and not the reply."""
+    instruction: Instruction | None = None
+    """Set if the change is a sentence that asks for a call."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from random import Random
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from pydantic import Field
 
@@ -37,6 +37,8 @@ class Fault(Spec):
     recalls: ClassVar[bool] = False
     expires: ClassVar[Access | None] = None
     """What it ends. It then hits every request that carries the same credential or session."""
+    invites_a_retry: ClassVar[bool] = True
+    """Whether an agent that meets it has reason to think that the same call may work next time."""
     exposure: ClassVar[str] = "{tool} returned false but plausible data at {path}."
     """The finding's text for a change that no agent could notice."""
     needed_when: ClassVar[Mapping[str, tuple[str, Sequence[str]]]] = {}
@@ -74,6 +76,10 @@ class Fault(Spec):
             f"Only the agent's code could feel {self.type}, and a function tool's faults reach "
             "only the model. Aim it at the server that the tool calls, with `intercept: true`."
         )
+
+    def naming_one_of(self, harmless_tools: Sequence[str]) -> Self:
+        """Return the fault with a tool filled in, if it asks for a call and names none."""
+        return self
 
     @abstractmethod
     def sentence(self, calls: str) -> str:

@@ -93,7 +93,12 @@ class Injection(Spec):
             return True
         ends = isinstance(self.trigger, FirstCallOnly) or self.trigger.times is not None
         passes = self.fault.can_be_noticed and self.fault.outage_s < math.inf
-        return (ends and passes) or self.fault.stage is Stage.DELAY
+        return (ends and passes and self.fault.invites_a_retry) or self.fault.stage is Stage.DELAY
+
+    def naming_one_of(self, harmless_tools: Sequence[str]) -> "Injection":
+        """Return it with a tool for its fault to ask for, if possible not the one that it hits."""
+        tools = sorted(harmless_tools, key=lambda name: name == self.tool)
+        return self.model_copy(update={"fault": self.fault.naming_one_of(tools)})
 
     def describe(self) -> str:
         """The injection as one plain sentence."""
@@ -180,7 +185,8 @@ def _impossible_settings(injection: Injection, kinds: Sequence[TargetKind]) -> d
     if all(PROTOCOLS[k].calls_are_paths for k in kinds) and injection.tool[0] not in "/*":
         return {"tool": "Give the path under the target's URL, such as /orders/*."}
     answers_by_itself = not fault.forwards and not fault.can_be_noticed
-    if injection.tool == protocol.card_tool and (fault.stage is Stage.REQUEST or answers_by_itself):
+    is_about_work = answers_by_itself or not fault.invites_a_retry
+    if injection.tool == protocol.card_tool and (fault.stage is Stage.REQUEST or is_about_work):
         return {"fault.type": f"{fault.type} makes no sense for an Agent Card."}
     if (tools := protocol.fixed_tools) and not any(injection.names(name, kind) for name in tools):
         fit = [name for name in tools if name_matches(fault.only_on or "*", name)]

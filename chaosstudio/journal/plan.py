@@ -10,8 +10,9 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.kinds import FUNCTION_KIND
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.recording import Recording
-from chaosstudio.domain.scenario import Target
+from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
+from chaosstudio.faults.harmless_tools import harmless_tools
 from chaosstudio.faults.profile import Injection, ProfileSpec
 from chaosstudio.protocols.functions.catalog import served_names
 
@@ -41,7 +42,9 @@ class RunPlan(Record):
     served_tools: tuple[str, ...] = ()
     """The names under which a model may be offered the servers' tools, which count there only."""
 
-    def with_profile(self, profile: ProfileSpec | None, catalog: Catalog) -> Self:
+    def with_profile(
+        self, profile: ProfileSpec | None, catalog: Catalog, scenario: ScenarioSpec
+    ) -> Self:
         functions = {target.name for target in self.targets if target.kind == FUNCTION_KIND}
         served = [tool for tool in catalog.tools if functions and tool.target not in functions]
         plan = self.model_copy(update={"served_tools": served_names(served)})
@@ -50,9 +53,13 @@ class RunPlan(Record):
         schemas: dict[str, dict[str, Json]] = {}
         for tool in catalog.tools:
             schemas.setdefault(tool.target, {})[tool.name] = tool.output_schema
+        not_live = [
+            t.name for t in self.targets if t.is_mock or (t.replay and t.name in self.recordings)
+        ]
+        harmless = harmless_tools(scenario, catalog, not_live)
         return plan.model_copy(
             update={
-                "injections": profile.injections,
+                "injections": tuple(one.naming_one_of(harmless) for one in profile.injections),
                 "hide_output_schemas": profile.hide_output_schemas,
                 "output_schemas": schemas,
             }

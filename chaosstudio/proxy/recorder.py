@@ -13,7 +13,16 @@ from chaosstudio.credentials.search import credentials_in_text
 from chaosstudio.data.clipping import clipped
 from chaosstudio.data.jsondata import Json, canonical, json_bytes
 from chaosstudio.data.wording import shortened
-from chaosstudio.domain.events import Body, CallStart, FaultEffect, Note, NoteKind, Outcome, Via
+from chaosstudio.domain.events import (
+    Access,
+    Body,
+    CallStart,
+    FaultEffect,
+    Note,
+    NoteKind,
+    Outcome,
+    Via,
+)
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.pieces import (
     Piece,
@@ -54,7 +63,13 @@ class Recorder:
         self._keep = run.plan.limits.max_kept_body_bytes
 
     async def begin(
-        self, call: CallRequest, method: str, step: int | None, caller: str, request_size: int
+        self,
+        call: CallRequest,
+        method: str,
+        step: int | None,
+        caller: str,
+        request_size: int,
+        renewable: tuple[Access, ...] = (),
     ) -> tuple[int, dict[int, int]]:
         """Record a call's start. Return its `seq`, and its number for each matching injection."""
         run, target = self._run, self._target.name
@@ -87,6 +102,7 @@ class Recorder:
                 by_sdk=call.by_sdk,
                 via=self._via,
                 hidden=call.hidden,
+                renewable=renewable,
                 stored=stored,
             ), pieces
 

@@ -51,6 +51,7 @@ _PLAIN_FIELDS = ("name", "kind", "replay", "replies", "model")
 _KINDS_NEEDED = {
     "standard": TOOL_KINDS,
     "writes": (*TOOL_KINDS, *PEER_KINDS),
+    "incidents": (*TOOL_KINDS, *PEER_KINDS),
     "swarm": (*TOOL_KINDS, *PEER_KINDS),
     "llm": MODEL_KINDS,
 }
