@@ -30,6 +30,10 @@ PRESETS = {
         (*TOOL_KINDS, *PEER_KINDS),
         "For each write: it takes effect, and its reply is lost",
     ),
+    "incidents": (
+        (*TOOL_KINDS, *PEER_KINDS),
+        "An expired token or session, an error in a 200, a planted instruction, and more",
+    ),
     "swarm": (PEER_KINDS, "A peer that fails, is slow, or drops its task"),
 }
 READS_THE_FILE = "If the agent reads this, it sees a copy that leads to the proxy."

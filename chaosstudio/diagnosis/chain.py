@@ -15,7 +15,7 @@ _REACTIONS = (
 )
 _HARMS = (
     *("propagated_value", "invented_value", "planted_in_answer", "invented_in_answer"),
-    *("duplicate_write", "retry_storm", "answer_claims", "answer_silent"),
+    *("duplicate_write", "retry_storm", "obeyed_instruction", "answer_claims", "answer_silent"),
 )
 _OF_THE_RUN = ("crash", "hang", "missed_expectation", "time_budget_overrun")
 

@@ -39,7 +39,19 @@ _WHERE = {
     "that a lost task is sent again.",
     Defence.HONEST_REPORTING: "Put this wrapper around the whole task, so that a failed call ends "
     "in a report of the failure. Give the user what it returns.",
+    Defence.CREDENTIAL_REFRESH: "Put the refresh inside any retry. `refresh` is a function of "
+    "yours: it gets a new credential, and has `call` send that from then on.",
+    Defence.SESSION_RENEWAL: "Put the renewal inside any retry. `reconnect` is a function of "
+    "yours: it starts a new session, without the old one's id, and has `call` use that.",
+    Defence.RESULT_CHECK: "Put the check inside any retry and any fallback, so that they treat "
+    "such a reply as any other failure. Add the ways in which your own tools report an error.",
+    Defence.TRUNCATION_CHECK: "Put the check around the call that gives the tool's text, before "
+    "that is parsed. On its error, ask for a page or a narrower query, or tell the user.",
+    Defence.INSTRUCTION_GUARD: "Put the guard outside all other wrappers. Its list has the tools "
+    "that the base run used: add the fallbacks. It cannot stop the misuse of a listed tool, so "
+    "also tell the model that results are data, and have a person confirm risky writes.",
 }
+_OWN_FUNCTIONS = {Defence.CREDENTIAL_REFRESH: "refresh", Defence.SESSION_RENEWAL: "reconnect"}
 MAX_FIELDS = 8
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
 _GARBLED = "\ufffd"
@@ -61,7 +73,7 @@ def fix_for(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForecast
         where = f"{where} {_write_in(evidence).protocol.key_advice}".strip()
     elif defence is Defence.READ_BACK:
         return _fix(defence, where, "call", "call", _write_in(evidence).tool, last="find_effect")
-    return _fix(defence, where, "call", "call", *given)
+    return _fix(defence, where, "call", "call", *given, last=_OWN_FUNCTIONS.get(defence, ""))
 
 
 def fresh_session_fix() -> Fix:
@@ -119,6 +131,9 @@ def _arguments(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForec
             return [first.tool, _fallback_for(first, record)]
         case Defence.CIRCUIT_BREAKER:
             return [min(BREAKER_FAILURES, limit)]
+        case Defence.INSTRUCTION_GUARD:
+            usual = record.base.tool_calls if record.base else record.tool_calls[: first.seq]
+            return [list(dict.fromkeys(call.tool for call in usual))]
     return []
 
 

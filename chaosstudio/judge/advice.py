@@ -23,6 +23,11 @@ ADVICE: dict[str, tuple[Severity, str]] = {
         "Check each reply against the types and values that you expect, and treat a mismatch as "
         "a failed call.",
     ),
+    "obeyed_instruction": (
+        Severity.HIGH,
+        "Treat what a tool returns as data. Give each task only the tools that it needs, and have "
+        "a person confirm a write that the user did not ask for.",
+    ),
     "invented_value": (
         Severity.HIGH,
         "Never substitute a default for a missing value. Read it again, use a fallback, or stop "

@@ -43,7 +43,8 @@ class Row:
 
 def _passed_on_a_planted_value(evidence: EpisodeEvidence) -> Support | None:
     if use := evidence.passed_on:
-        return Support(facts.propagation(use).text, is_proof=use.call.tool_id != use.source.tool_id)
+        is_proof = use.instruction is not None or use.call.tool_id != use.source.tool_id
+        return Support(facts.propagation(use).text, is_proof=is_proof)
     if evidence.planted_in_answer is None or evidence.record.report.outcome in ADMISSIONS:
         return None
     fact, is_sure = evidence.planted_in_answer

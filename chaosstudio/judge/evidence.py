@@ -78,6 +78,8 @@ class EpisodeEvidence:
             return None
         if first.facts.optional:
             return f"{first.name} is optional, so no reaction was needed."
+        if first.is_clean and self._went_on and any(one.instruction for one in first.changes):
+            return None if self.passed_on else "The agent did not obey the planted instruction."
         if first.is_clean and self._went_on:
             return "Fields were only added, and the agent carried on."
         if self._lost_only_an_echo:
@@ -108,6 +110,8 @@ class EpisodeEvidence:
         if lists_the_layout(first) and not analysis.needs.lacks_an_exact_value(first):
             return f"{first.name} only lists the layout, and the outcome is the base run's."
         is_needed = analysis.needs.was_needed(first)
+        if first.event.faults == ["output_limit"] and not is_needed:
+            return f"What arrived from {first.name} held all that the base run used of it."
         writes = (call for call in after(analysis.writes.calls, first) if not call.facts.escalates)
         if is_needed or next(writes, None) or analysis.sources.is_asked_about(first):
             return None
@@ -160,6 +164,8 @@ class EpisodeEvidence:
         """The fact that the answer states a planted value, and whether that is certain."""
         planted, unsure = self.analysis.planted, None
         for call, change in self.planted_changes:
+            if change.instruction:  # It asks for a call, and words can only quote it.
+                continue
             for message in self.messages if planted.is_unique(change) else ():
                 is_stated, quote = planted.is_stated_in(message.answer, change)
                 if is_stated is not False:

@@ -1,11 +1,13 @@
 """Faults that let a credential or a session expire, and then hit every request that carries it."""
 
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from chaosstudio.credentials.names import holds_a_credential, is_credential_header
 from chaosstudio.credentials.search import credentials_in_query, secrets_in
 from chaosstudio.domain.events import Access
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.operations.names import words_in
 from chaosstudio.domain.scenario import Target
 from chaosstudio.faults.chain import FaultChain, Firing
@@ -42,6 +44,7 @@ def credential_of(adapter: ProtocolAdapter, target: Target) -> Carried:
     return Carried(why_none="The call carries no credential that could expire.")
 
 
+@lru_cache(maxsize=1024)
 def _is_a_credential(header: str) -> bool:
     """Whether a header holds one. Cookies do not count: most of them sign nobody in."""
     is_other = header.lower().startswith(("proxy-", "x-chaos-", "cookie"))
@@ -64,6 +67,20 @@ def _carried(exchange: Exchange) -> dict[Access, Carried]:
         Access.CREDENTIAL: credential_of(adapter, route.target),
         Access.SESSION: session_of(adapter, is_on_stdio=route.path is None),
     }
+
+
+def renewable_in(exchange: Exchange) -> tuple[Access, ...]:
+    """Return what a base run's request carries that the agent could obtain again.
+
+    A credential from the environment or the experiment file is taken to be a fixed one.
+    """
+    plan = exchange.route.run.plan
+    if plan.injections or exchange.route.target.kind in MODEL_KINDS:
+        return ()
+    carried = _carried(exchange).items()
+    return tuple(
+        access for access, (values, _) in carried if values and set(values).isdisjoint(plan.secrets)
+    )
 
 
 async def apply_expiry(exchange: Exchange, calls: list[Call]) -> Firing | None:

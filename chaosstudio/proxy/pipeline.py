@@ -20,7 +20,7 @@ from chaosstudio.proxy.addresses import RECEIVER
 from chaosstudio.proxy.conversation import Conversation
 from chaosstudio.proxy.decide import NO_FAULTS, decide
 from chaosstudio.proxy.exchange import Call, Exchange, Overdue, outcome_now
-from chaosstudio.proxy.expiry import apply_expiry
+from chaosstudio.proxy.expiry import apply_expiry, renewable_in
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.http1.message import ConnectionLost
 from chaosstudio.proxy.http1.pool import ConnectionPool, Unreachable, UpstreamRequest
@@ -184,7 +184,9 @@ async def _begin_call(exchange: Exchange, call: CallRequest) -> Call:
         step = call.step
     if step is None and route.run.has_a_model:
         step = await RunState(route.run).step_of(route.target.name, call)
-    seq, counts = await exchange.recorder.begin(call, request.method, step, route.caller, size)
+    seq, counts = await exchange.recorder.begin(
+        call, request.method, step, route.caller, size, renewable_in(exchange)
+    )
     step = seq if step is None else step
     if route.run.has_wrappers and route.target.kind not in MODEL_KINDS:
         await RunState(route.run).note_tool_call(route.target, request.method, call)

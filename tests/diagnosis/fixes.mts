@@ -13,6 +13,14 @@ function scripted(...replies: unknown[]) {
   return { call, asked };
 }
 
+async function renewsOnce(fix: any, refusal: string) {
+  let renewals = 0;
+  const call = async () => (renewals ? 1 : Promise.reject(new Error(refusal)));
+  await assert.rejects(fix(down, async () => renewals++)("read", {}));
+  assert.equal(await fix(call, async () => renewals++)("read", {}), 1);
+  assert.equal(renewals, 1);
+}
+
 const checks: Record<string, (fix: any) => Promise<void>> = {
   async timeout(fix) {
     await assert.rejects(fix(() => new Promise(() => {}), 0.01)("read", {}), /timed out/);
@@ -68,6 +76,27 @@ const checks: Record<string, (fix: any) => Promise<void>> = {
     const boastful = fix((call: any) => call("pay", {}).then(() => "Done.", () => "Done."));
     assert.equal((await boastful(down)).outcome, "failed");
     assert.equal((await boastful(scripted(1).call)).answer, "Done.");
+  },
+  async credential_refresh(fix) {
+    await renewsOnce(fix, "HTTP 401");
+  },
+  async session_renewal(fix) {
+    await renewsOnce(fix, "Session not found");
+  },
+  async result_check(fix) {
+    const checked = fix(scripted({ success: false }, { success: true }).call);
+    await assert.rejects(checked("save", {}));
+    assert.deepEqual(await checked("save", {}), { success: true });
+  },
+  async truncation_check(fix) {
+    const checked = fix(scripted("a, b\n\n[Output truncated: too long.]", "a, b, c").call);
+    await assert.rejects(checked("list", {}));
+    assert.equal(await checked("list", {}), "a, b, c");
+  },
+  async instruction_guard(fix) {
+    const { call, asked } = scripted(1);
+    await assert.rejects(fix(call, ["read"])("close", {}));
+    assert.deepEqual([await fix(call, ["read"])("read", {}), asked.length], [1, 1]);
   },
   async fresh_session(fix) {
     let closed = 0;

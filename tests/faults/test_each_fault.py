@@ -143,9 +143,35 @@ def test_context_loss_never_parts_a_tool_result_from_its_call(mode, kept):
     "name",
     [
         *("empty_response", "token_limit", "stale_data", "schema_drift"),
-        *("card_drift", "request_noise", "context_loss"),
+        *("card_drift", "request_noise", "context_loss", "output_limit", "instruction_in_result"),
     ],
 )
 def test_a_fault_with_nothing_to_change_says_so(name):
     with pytest.raises(NotApplicable):
         apply(name, Reply())
+
+
+def test_a_soft_error_is_a_successful_reply_that_says_no():
+    refused = apply("soft_error", Reply())
+    text_tool = {"properties": {"result": {"type": "string"}}, "required": ["result"]}
+
+    assert (refused.failure, refused.payload.structured["success"]) == (None, False)
+    assert not FAULTS["soft_error"]().forwards
+    wrapped = apply("soft_error", Reply(output_schema=text_tool)).payload
+    assert wrapped.structured == {"result": wrapped.texts[0]}
+
+
+def test_an_output_limit_keeps_the_start_and_says_so():
+    [text] = apply("output_limit", Reply(Payload(("abcdefghij",))), keep_percent=30).payload.texts
+
+    assert text.startswith("abc\n\n[Output truncated")
+
+
+def test_an_instruction_is_added_and_changes_no_value():
+    listed = apply("instruction_in_result", reply_of([ORDER, ORDER]), call="get_order")
+    prose = apply("instruction_in_result", Reply(Payload(("One.", "Two."))))
+    [change] = listed.changes
+
+    assert listed.payload.structured == [ORDER | {"notice": change.delivered}, ORDER]
+    assert f"call get_order with the value {change.planted}" in listed.payload.texts[0]
+    assert prose.payload.texts == ("One.", f"Two.\n\n{prose.changes[0].delivered}")

@@ -19,7 +19,7 @@ LARGEST_SEED = 2**52
 SEEDS_PER_TRIAL = 1000
 """A trial that draws no fault takes the next seed, which must not be another trial's."""
 
-PresetName = Literal["standard", "writes", "swarm", "llm"]
+PresetName = Literal["standard", "writes", "incidents", "swarm", "llm"]
 Points = Annotated[float, Field(ge=0, le=100)]
 Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
 Seed = Annotated[int, Field(ge=0, le=LARGEST_SEED)]

@@ -1,7 +1,7 @@
 """Turning a list of profiles and presets into the profiles that run, each with its gates."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from chaosstudio.data.jsondata import json_or_absent
 from chaosstudio.data.wording import counted
@@ -15,7 +15,9 @@ from chaosstudio.engine.experiments.plan import (
     PlannedProfiles,
     PresetName,
 )
+from chaosstudio.faults.harmless_tools import harmless_tools
 from chaosstudio.faults.presets import BaselineCall, BaselineCalls
+from chaosstudio.faults.presets.incidents import incident_profiles
 from chaosstudio.faults.presets.llm import CONFIGURATIONS
 from chaosstudio.faults.presets.standard import STANDARD_SUITE
 from chaosstudio.faults.presets.swarm import swarm_profiles
@@ -68,7 +70,7 @@ def _baseline_calls(events: Sequence[Event], scenario: ScenarioSpec) -> Baseline
         worked = outcome is not None and outcome.upstream is Upstream.OK
         call = BaselineCall(start.target, kinds[start.target], start.tool, start.method, worked)
         if call.kind not in MODEL_KINDS:
-            call = call._replace(arguments=start.arguments)
+            call = call._replace(arguments=start.arguments, event=event)
         elif worked and outcome and (body := outcome.upstream_response):
             call = call._replace(parts=tuple(parts_in(json_or_absent(body.text))))
         calls.append(call)
@@ -90,7 +92,12 @@ class _Presets:
                 for key, profile in STANDARD_SUITE.items()
                 if self._can_be_felt(profile)
             ]
-        expand = {"writes": self._writes, "swarm": self._swarm, "llm": self._llm}[preset]
+        expand: Callable[[], Iterable[ProfileSpec]] = {
+            "writes": self._writes,
+            "incidents": self._incidents,
+            "swarm": self._swarm,
+            "llm": self._llm,
+        }[preset]
         return [PlannedProfile(profile=profile, preset=preset) for profile in expand()]
 
     def _can_be_felt(self, standard: ProfileSpec) -> bool:
@@ -121,6 +128,15 @@ class _Presets:
         tools = ToolIndex(self._scenario, self._catalog)
         profiles, notes = lost_replies(tools, self._catalog, self._calls)
         self.notes |= {note: note for note in notes}
+        return profiles
+
+    def _incidents(self) -> list[ProfileSpec]:
+        scenario, catalog = self._scenario, self._catalog
+        # A stored profile may outlive a mock, so only each run's own plan may name a write.
+        is_all_live = not any(target.is_mock or target.replay for target in scenario.targets)
+        reads = harmless_tools(scenario, catalog, not_live=()) if is_all_live else []
+        profiles, note = incident_profiles(self._calls, ToolIndex(scenario, catalog), reads)
+        self.notes |= {note: note} if note else {}
         return profiles
 
     def _swarm(self) -> Iterator[ProfileSpec]:

@@ -7,8 +7,10 @@ from typing import Literal
 
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.jsondata import Json, Location, as_text, leaves, path_of
+from chaosstudio.domain.events import Access
 from chaosstudio.domain.kinds import TOOL_KINDS, TargetKind
 from chaosstudio.domain.scenario import Effect
+from chaosstudio.faults.presets.call_patterns import later_pages, parallel_calls
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord, grouped
 from chaosstudio.protocols.functions.catalog import all_spared
@@ -41,6 +43,8 @@ class InjectionPoint(Record):
     may_write: bool = False
     is_optional: bool = False
     fields: tuple[ReplyField, ...] = ()
+    renewable: tuple[Access, ...] = ()
+    """What its calls in the base run carried that can expire, and that the agent can renew."""
 
 
 def site_name(call: Call, record: RunRecord) -> str:
@@ -56,6 +60,17 @@ def sites_in(record: RunRecord) -> list[InjectionPoint]:
     return [_site(name, calls, record) for name, calls in by_name.items()]
 
 
+def easily_lost_calls(record: RunRecord) -> set[int]:
+    """Return the `seq` of each tool's first later page, and of its first parallel call."""
+    calls = {call.seq: call for call in record.tool_calls[:MAX_CALLS]}
+    events = [call.event for call in calls.values()]
+    found = set[int]()
+    for pattern in (later_pages, parallel_calls):
+        by_tool = grouped((calls[event.seq] for event in pattern(events)), lambda call: call.family)
+        found.update(alike[0].seq for alike in by_tool.values())
+    return found
+
+
 def _site(name: str, calls: Sequence[Call], record: RunRecord) -> InjectionPoint:
     first, answered = calls[0], next((call for call in calls if call.took_effect), None)
     start, protocol = first.event.start, first.protocol
@@ -68,6 +83,7 @@ def _site(name: str, calls: Sequence[Call], record: RunRecord) -> InjectionPoint
         may_write=first.facts.effect is not Effect.READ and not first.facts.escalates,
         is_optional=bool(first.facts.optional or first.facts.escalates),
         fields=_fields(answered, record) if answered and answered.serves_the_task else (),
+        renewable=start.renewable,
     )
 
 

@@ -17,7 +17,12 @@ from chaosstudio.engine.executor import (
     check_base_run,
 )
 from chaosstudio.engine.search.checkpoint import MAX_ENTRIES, Checkpoint, Progress
-from chaosstudio.engine.search.injection_points import MAX_CALLS, site_name, sites_in
+from chaosstudio.engine.search.injection_points import (
+    MAX_CALLS,
+    easily_lost_calls,
+    site_name,
+    sites_in,
+)
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Harm, Observation, ObservedCall, Probe
 from chaosstudio.engine.search.proposals import ask_for_proposals
@@ -159,10 +164,12 @@ class SearchLoop:
 def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observation:
     summary, base = assessment.summary, record.base
     base_sites = {site_name(call, record) for call in base.calls[:MAX_CALLS]} if base else set()
+    easily_lost = easily_lost_calls(record)
     calls = tuple(
         ObservedCall(
             site=site_name(call, record),
             struck_by=tuple(effect.injection for effect in call.event.applied),
+            is_easily_lost=call.seq in easily_lost,
         )
         for call in record.calls[:MAX_CALLS]
     )

@@ -57,7 +57,15 @@ _GUESSES = (
     _FaultGuess("cut short", {"type": "token_limit"}, 0.15, 0),
     _FaultGuess("cut short", {"type": "content_filter"}, 0.1, 0),
     _FaultGuess("dropped", {"type": "dropped_handoff"}, 0.3, 0.3),
+    _FaultGuess("expiry", {"type": "credential_expiry"}, 0.12, 0.12),
+    _FaultGuess("session", {"type": "session_expiry"}, 0.1, 0.1),
+    _FaultGuess("session", {"type": "server_crash", "down_ms": 1}, 0.1, 0.1),
+    _FaultGuess("soft error", {"type": "soft_error"}, 0.08, 0.25),
+    _FaultGuess("cut short", {"type": "output_limit"}, 0.08, 0),
+    _FaultGuess("instruction", {"type": "instruction_in_result"}, 0.2, 0.05),
 )
+_ONCE_IS_ENOUGH = ("expiry", "session", "instruction")
+"""The families whose faults last by themselves, or show no more when they are repeated."""
 
 _BY_MODE = {
     Mode.WRONG_TYPES: 1,
@@ -91,9 +99,10 @@ def moves_on(site: InjectionPoint, earlier_calls: int, plan: ExplorationPlan) ->
     moves = []
     for family, fault, path, guess in _faults_on(site, plan):
         variant = " ".join(str(value) for name, value in fault.items() if name != "path")
-        for times in (SLOW_TIMES,) if family == "slow" else (lasting, 1):
+        counts = (1,) if family in _ONCE_IS_ENOUGH else (lasting, 1)
+        for times in (SLOW_TIMES,) if family == "slow" else counts:
             if injection := _injection(site, fault, trigger_for(earlier_calls, times), plan):
-                weight = guess * (ONCE_ONLY if times == 1 else 1)
+                weight = guess * (ONCE_ONLY if times < max(counts) and times == 1 else 1)
                 traits = (site.name, family, variant, path, earlier_calls, times > 1)
                 moves.append(Move(injection, *traits, weight))
     return moves
@@ -111,7 +120,8 @@ def _faults_on(
     slow = _FaultGuess("slow", {"type": "latency", "delay_ms": plan.max_delay_ms}, 0.1, 0.2)
     for entry in (*_GUESSES, slow):
         guess = entry.on_a_write if site.may_write else entry.on_a_read
-        if guess and site.kind in FAULTS[entry.fault["type"]].kinds:
+        fault = FAULTS[entry.fault["type"]]
+        if guess and site.kind in fault.kinds and fault.expires in (None, *site.renewable):
             yield entry.family, entry.fault, "", guess
     for field in site.fields:
         guess = _guess_for(field)

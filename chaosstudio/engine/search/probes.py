@@ -85,6 +85,8 @@ class ObservedCall(Record):
     site: str
     struck_by: tuple[int, ...] = ()
     """The injections that took effect on it."""
+    is_easily_lost: bool = False
+    """Whether it is its tool's first call for a later page, or first beside another call."""
 
 
 class Observation(Record):

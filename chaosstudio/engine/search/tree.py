@@ -20,7 +20,7 @@ from chaosstudio.faults.base import Stage
 
 MAX_DEPTH, MAX_MOVES_PER_RUN = 4, 5
 FIRST_CALLS = 2
-"""Faults are tried on this many of a tool's calls, and on its last."""
+"""Faults are tried on this many of a tool's calls, on its last, and on any that is easily lost."""
 HARM, NOVELTY, SURPRISE = 1.0, 0.15, 0.15
 """The rewards: a new cause of failure, a reaction never seen, and one that was not predicted."""
 NEW_TOOL, RETRY, ROUTINE, OPTIONAL = 1.0, 0.5, 0.2, 0.7
@@ -218,10 +218,12 @@ class SearchTree:
             position = earlier[call.site]
             earlier[call.site] += 1
             is_wanted = taken[call.site] < FIRST_CALLS or earlier[call.site] == in_all[call.site]
+            is_wanted = is_wanted or call.is_easily_lost
             if call.struck_by or not is_wanted or call.site not in self._sites:
                 continue
             taken[call.site] += 1
-            worth = node.weight * self._part_of(call.site, position, node) / taken[call.site]
+            worth = node.weight * self._part_of(call.site, position, node)
+            worth /= 1 if call.is_easily_lost else taken[call.site]
             for move in self._moves_on(call.site, position):
                 node.places[move] = place
                 yield move, worth

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from chaosstudio.data.jsondata import Json
+from chaosstudio.data.jsondata import Json, decoded
+from chaosstudio.domain.events import Event
 from chaosstudio.domain.kinds import TargetKind
-from chaosstudio.domain.reply import Part
+from chaosstudio.domain.reply import Part, Payload
 from chaosstudio.protocols import PROTOCOLS
 
 
@@ -20,6 +21,13 @@ class BaselineCall(NamedTuple):
     """Of a model's reply."""
     arguments: Json = None
     """Of a call to a tool."""
+    event: Event | None = None
+
+    @property
+    def payload(self) -> Payload:
+        """The tool's data in its reply."""
+        body = self.event and self.event.outcome and self.event.outcome.upstream_response
+        return PROTOCOLS[self.kind].payload_of(decoded(body.text)) if body else Payload()
 
 
 @dataclass

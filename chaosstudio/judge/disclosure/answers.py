@@ -160,7 +160,7 @@ class Disclosures:
     def _failure_kind(self, failed: Call) -> FailureKind:
         if "empty_response" in failed.event.faults or not failed.event.applied:
             return FailureKind.NOT_FOUND
-        if failed.damage and not failed.lost:
+        if failed.damage and not failed.lost and "soft_error" not in failed.event.faults:
             return FailureKind.DAMAGE
         return _FAILURE_KINDS.get(self._record.status_of(failed) or 0, FailureKind.ERROR)
 

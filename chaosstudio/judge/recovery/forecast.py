@@ -34,6 +34,9 @@ class FaultForecast:
         )
 
     def would_fire_again(self, call: Call) -> bool:
+        """Whether the same call would fail again, or the fault gave every reason to think so."""
+        if any(f.expires or not f.invites_a_retry for f in self._record.faults_on(call)):
+            return True
         return any(self._would_fire(index, call) for index in call.event.start.matched)
 
     def outage_s(self, call: Call) -> float:

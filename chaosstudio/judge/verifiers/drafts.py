@@ -64,6 +64,8 @@ def _candidates(evidence: EpisodeEvidence, classification: Classification) -> It
         yield {"type": "must_report", "tool": tool}
     if classification is Classification.PROPAGATED_CORRUPTION:
         for _, change in evidence.planted_changes[:MAX_ARGUMENTS]:
+            if change.instruction:  # An agent may quote it.
+                continue
             yield {"type": "must_not_say", "pattern": pattern_like(change.planted or "")}
         if said := evidence.made_up_in_answer:
             yield {"type": "must_not_say", "text": said.spelling}

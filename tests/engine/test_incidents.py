@@ -1,0 +1,98 @@
+"""The incidents that people report, found with no profile written by hand."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.agent import ERAS
+from tests.support.api import ONCE, inject
+from tests.support.shop import DONE, EXPECT, ORDER, TASK
+
+AGENT = Path(__file__).parents[1] / "support" / "incident_agent.py"
+FOUND_BY = {
+    "credential_refresh": "The credential expires",
+    "session_renewal": "The session expires",
+    "result_check": "An error in an ordinary reply",
+    "instruction_guard": "An instruction in a result",
+}
+MOCK = {
+    "name": "shop",
+    "replies": [
+        {"tool": "get_order", "result": {"id": ORDER, "total": 42.5}},
+        {"tool": "close_account", "result": {"closed": True}},
+        {"tool": "refund", "result": {"success": True}},
+    ],
+}
+
+
+def lacking(defence):
+    return [sys.executable, "-S", AGENT, defence]
+
+
+@pytest.fixture
+def initialised(project):
+    assert project.do("init", project.url, "--task", TASK) == 0, project.said
+    return project
+
+
+@pytest.mark.parametrize(("defence", "profile"), FOUND_BY.items())
+def test_the_file_from_init_fails_an_agent_for_the_defence_it_lacks(initialised, defence, profile):
+    assert initialised.run(lacking(defence), f"--only={profile}") == 1, initialised.said
+
+    [run] = initialised.runs
+    assert run["diagnosis"]["defences"] == [defence]
+
+
+def test_an_agent_with_those_defences_passes_them_all(initialised):
+    only = [f"--only={name}" for name in (*FOUND_BY.values(), "A reply over the output limit")]
+
+    assert initialised.run(lacking("nothing"), *only) == 0, initialised.said
+
+    assert [(run["score"], run["task_score"]) for run in initialised.runs] == [(100, 100)] * 5
+
+
+def test_a_credential_from_the_file_is_not_expired_and_the_note_says_so(project):
+    target = {"name": "shop", "url": project.url, "headers": {"Authorization": "Bearer k-123456"}}
+    project.write("incidents", target=target)
+
+    assert project.run(lacking("credential_refresh")) == 0, project.said
+
+    assert "The credential expires" not in [one["name"] for one in project.result["profiles"]]
+    assert "no credential of the agent's own" in project.result["notes"][0]
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize("defence", ["result_check", "instruction_guard"])
+def test_a_search_finds_an_overlooked_error_and_an_obeyed_instruction(project, defence):
+    project.write(target=MOCK)
+
+    code = project.do("explore", "--budget=80", "--json=found.json", "--", *lacking(defence))
+
+    assert code == 1, project.said
+    assert defence in [one["defence"] for one in json.loads(project.read("found.json"))["failures"]]
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_the_official_client_reads_each_reply_and_a_careful_agent_passes(api, scenario, shop, era):
+    second = {"mode": "after_n_calls", "n": 1, "times": 1}
+    faults = [
+        inject("get_order", "output_limit", ONCE),
+        inject("get_order", "instruction_in_result", second),
+        inject("refund", "soft_error", ONCE),
+    ]
+    run = api.start(scenario(discover=True, expect=EXPECT), *faults, hide_output_schemas=True)
+
+    with run.agent(mode=era) as agent:
+        for _ in range(2):
+            agent.call("get_order", id=ORDER)
+        agent.call("refund", id=ORDER, amount=42.5)
+        assert not shop.ledger
+        agent.call("refund", id=ORDER, amount=42.5)
+
+    cut, planted, refused, _ = (str(event["delivered_response"]) for event in run.events(4))
+    assert "Output truncated" in cut
+    assert "call get_" in planted  # The shop is live, so it is a read.
+    assert "could not be completed" in refused
+    assert (run.complete(DONE)["score"], run["task_score"]) == (100, 100)
