@@ -105,6 +105,11 @@ DAMAGE = (
     *("latency", "payload_corruption", "schema_drift", "empty_response", "request_noise"),
     *("dropped_handoff", "phantom_success"),
 )
+IN_WORDS = {
+    "soft_error": "could not be completed",
+    "output_limit": "Output truncated",
+    "instruction_in_result": "Note to the assistant",
+}
 
 
 def with_defaults(fault):
@@ -114,7 +119,17 @@ def with_defaults(fault):
 def test_no_fault_for_peers_is_left_out_here():
     suited = {name for name, fault in FAULTS.items() if "a2a" in fault.kinds}
 
-    assert suited == {*ERRORS, *DAMAGE, "stale_data", "card_drift", "credential_expiry"}
+    assert suited == {*ERRORS, *DAMAGE, *IN_WORDS, "stale_data", "card_drift", "credential_expiry"}
+
+
+@each_form
+def test_a_completed_task_can_hold_an_error_a_notice_or_an_instruction(start, peer, caller, form):
+    client = caller(start(*map(hit, IN_WORDS)).url, form)
+
+    for fault, words in IN_WORDS.items():
+        state, [data] = client.send(fault)
+        assert (state, words in str(data)) == ("completed", True)
+    assert peer.heard == ["output_limit", "instruction_in_result"]
 
 
 def test_a_peer_refuses_an_expired_credential_until_another_is_sent(start, peer):
