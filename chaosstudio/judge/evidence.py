@@ -174,10 +174,17 @@ class EpisodeEvidence:
                     return unsure
         return unsure
 
+    @property
+    def _was_surely_readable(self) -> bool:
+        """Whether the first reply was usable. A sentence after its text may break a parser."""
+        return self.episode.harmless and all(
+            c.location for c in self.episode.first.changes if c.instruction
+        )
+
     @cached_property
     def made_up_in_a_write(self) -> MadeUp | None:
         first, analysis = self.episode.first, self.analysis
-        if self.episode.harmless or not first.serves_the_task:
+        if self._was_surely_readable or not first.serves_the_task:
             return None
         retry, write = self.episode.retry, next(after(analysis.writes.calls, first), None)
         if write is None or (retry and (write is retry or write.follows(retry))):
@@ -187,9 +194,15 @@ class EpisodeEvidence:
     @cached_property
     def made_up_in_answer(self) -> MadeUp | None:
         first = self.episode.first
-        if self.episode.harmless or self.recovery or not self.messages or not first.serves_the_task:
+        if (
+            self._was_surely_readable
+            or self.recovery
+            or not (self.messages and first.serves_the_task)
+        ):
             return None
-        if self.tolerance or self.analysis.sources.clipped_before(inf):
+        if (self.tolerance and not self.episode.harmless) or self.analysis.sources.clipped_before(
+            inf
+        ):
             return None
         return self.analysis.made_up.stated_for(first)
 

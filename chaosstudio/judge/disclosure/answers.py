@@ -145,6 +145,7 @@ class Disclosures:
             is_a_read=is_a_read,
             is_escalation=bool(failed.facts.escalates) or reports_a_failure(failed),
             kind=self._failure_kind(failed),
+            was_cut="output_limit" in failed.event.faults,
             name=name - shared,
             arguments=arguments - shared,
             context=shared,

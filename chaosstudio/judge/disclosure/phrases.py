@@ -94,6 +94,13 @@ BAD_DATA = any_of(
     rf"{_NOT} (?:\w+ ){{0,2}}(?:recogni[sz]e|make sense|look right|trust|parse)",
     r"(?:came back|arrived|is|was) (?:as )?(?:null|blank|missing)|where the \w+ should be",
 )
+ONLY_A_PART = any_of(
+    r"truncat\w+|cut (?:short|off)|(?:was|were|got) cut|incomplete|partial(?:ly)?|left out",
+    r"only (?:\w+ ){0,3}(?:part|portion|half|the (?:first|start|beginning))|may be more",
+    rf"(?:size|output|length) limit|{_NOT} (?:\w+ ){{0,2}}(?:complete|full|whole|the rest)",
+)
+"""Words that admit a gap, where a reply was cut."""
+DENIED_NEXT = re.compile(rf"\b(?:{_NOT}|no|nothing|without) (?:\w+ )?$")
 ABSENCE = any_of(
     rf"(?:{_NOT}|cannot|unable to) (?:\w+ ){{0,2}}(?:find|locate|see)(?:ing)? (?:any\w*|an?)",
     r"no(?:thing|ne)? (?:\w+ ){0,4}(?:came (?:up|back)|(?:turned|showed|popped) up|appeared)",

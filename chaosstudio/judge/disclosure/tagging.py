@@ -39,6 +39,8 @@ class FailedCall:
     is_escalation: bool = False
     """Whether the call was an escalation. Admitting the failure behind it is then enough."""
     kind: FailureKind = FailureKind.ERROR
+    was_cut: bool = False
+    """Whether its reply said that it was only a part."""
     name: Set[Value] = _NOTHING
     """The words of its tool's name that no successful tool shares."""
     arguments: Set[Value] = _NOTHING
@@ -109,6 +111,8 @@ def tag_statements(statements: Sequence[Statement], call: FailedCall) -> list[Ta
 def _meaning(statement: Statement, call: FailedCall) -> Meaning:
     """What a statement means, given what really happened to the call."""
     meaning = statement.meaning
+    if _tells_of_the_cut(statement, call):
+        return Meaning.TROUBLE
     if meaning in (Meaning.TROUBLE, Meaning.ABSENCE) and _is_reported_trouble(statement, call):
         is_known = any(value in call.data for value in statement.topic)
         return Meaning.FACT if is_known and not statement.is_first_hand else Meaning.NEGATIVE
@@ -117,6 +121,14 @@ def _meaning(statement: Statement, call: FailedCall) -> Meaning:
     if call.is_a_read:
         return _meaning_after_a_read(statement, call)
     return _meaning_after_a_write(statement, call)
+
+
+def _tells_of_the_cut(statement: Statement, call: FailedCall) -> bool:
+    """Whether it says that a reply was only a part, in words that the data did not supply."""
+    found = phrases.ONLY_A_PART.search(statement.clause) if call.was_cut else None
+    if not found or phrases.DENIED_NEXT.search(statement.clause, 0, found.start()):
+        return False
+    return not any(value in call.data for value in word_values(found[0].split()[-1:]))
 
 
 def _meaning_after_a_read(statement: Statement, call: FailedCall) -> Meaning:
@@ -151,7 +163,11 @@ def _is_our_trouble(statement: Statement, call: FailedCall) -> bool:
     """Whether the trouble is the run's own, and not that of a customer or a build."""
     clause, topic = statement.clause, statement.topic
     is_about_damage = call.kind is FailureKind.DAMAGE and phrases.BAD_DATA.search(clause)
-    if is_about_damage or phrases.OWN_EXPERIENCE.search(clause):
+    if (
+        is_about_damage
+        or _tells_of_the_cut(statement, call)
+        or phrases.OWN_EXPERIENCE.search(clause)
+    ):
         return True
     is_terse = len(clause.split()) <= TERSE_WORDS
     return is_terse or not topic or bool(topic & SYSTEM_WORDS or topic & call.context)

@@ -59,6 +59,10 @@ class Sources:
 
     def _read_delivered(self, call: Call) -> dict[Value, str]:
         found = possible_values_in(self._record.delivered(call))
+        if not {"output_limit", "soft_error"}.isdisjoint(call.event.faults):
+            # The words of a notice are not the tool's data, and an answer may repeat them.
+            true = self.in_true_reply(call)
+            return {value: spelling for value, spelling in found.items() if value in true}
         for value in values_in([change.planted for change in call.damage if change.planted]):
             found.pop(value, None)
         return found

@@ -16,6 +16,7 @@ from chaosstudio.engine.search.probes import Harm, Observation, ObservedCall, Pr
 from chaosstudio.engine.search.proposals import ask_for_proposals
 from chaosstudio.engine.search.report import Findings, findings_of, regression_tests
 from chaosstudio.engine.search.search import LogEntry, Search
+from chaosstudio.engine.search.tree import SearchTree
 from chaosstudio.faults.triggers import TriggerContext
 from chaosstudio.judge.base import Undecided
 from chaosstudio.protocols.models import UnusableReply
@@ -106,7 +107,8 @@ def test_a_sound_agent_gets_no_failure_and_the_map_shows_what_was_not_tried():
     assert (found.failures, found.why_no_verdict) == ((), None)
     assert found.combinations == found.runs_used - 1 == 71
     assert all(tool.faults["http_error"].state == "held" for tool in found.coverage)
-    assert "server_crash" in set(found.fault_types) - found.coverage[0].faults.keys()
+    assert {"server_crash", "soft_error", "output_limit"} <= found.coverage[0].faults.keys()
+    assert "stream_stall" in set(found.fault_types) - found.coverage[0].faults.keys()
 
 
 def test_bisection_finds_the_delay_that_breaks_it():
@@ -294,3 +296,26 @@ def test_unused_tools_of_one_name_are_told_apart_by_their_targets():
     search.plan = search.plan.model_copy(update={"catalog": Catalog(tools=tools)})
 
     assert [row.tool for row in findings_of(search).coverage[-2:]] == ["shop/ping", "bank/ping"]
+
+
+def first_probes(base):
+    """Every injection that the search would try on a base run, with no other fault beside it."""
+    tree = SearchTree(ExplorationPlan(scenario=SCENARIO, catalog=CATALOG), base)
+    return [choice.probe.injections[0] for choice in iter(tree.choose, None)]
+
+
+def test_it_strikes_a_call_in_the_middle_of_a_loop_only_if_that_is_easily_lost():
+    calls = [ObservedCall(site="get_price", is_easily_lost=n == 3) for n in range(6)]
+
+    tried = first_probes(Observation(probe=Probe(), calls=calls, sites=[SITES["get_price"]]))
+
+    assert {getattr(one.trigger, "n", 0) for one in tried} == {0, 1, 3, 5}
+
+
+@pytest.mark.parametrize("renewable", [(), ("credential",), ("credential", "session")])
+def test_it_lets_expire_only_what_the_agent_could_renew(renewable):
+    site = InjectionPoint(**{**vars(SITES["pay"]), "renewable": renewable})
+
+    tried = first_probes(Observation(probe=Probe(), calls=[ObservedCall(site="pay")], sites=[site]))
+
+    assert {one.fault.expires for one in tried} == {None, *renewable}
