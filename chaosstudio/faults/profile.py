@@ -102,10 +102,7 @@ class Injection(Spec):
 
     def describe(self) -> str:
         """The injection as one plain sentence."""
-        trigger = self.trigger
-        if self.fault.expires and trigger.times is None:
-            trigger = trigger.model_copy(update={"times": 1})
-        opening, calls = trigger.phrase(self._subject())
+        opening, calls = self.trigger.phrase(self._subject())
         sentence = opening + self.fault.sentence(calls)
         return f"{sentence[0].upper()}{sentence[1:]}."
 

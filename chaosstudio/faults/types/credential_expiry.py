@@ -18,7 +18,7 @@ class CredentialExpiry(ErrorFault):
     type: Literal["credential_expiry"] = "credential_expiry"
 
     def sentence(self, calls: str) -> str:
-        return f"let the credential expire at {calls}, and refuse it until the agent sends another"
+        return f"refuse the credential of {calls} as expired, until the agent sends another"
 
     def apply(self, reply: Reply, rng: Random) -> Reply:
         challenge = ("WWW-Authenticate", 'Bearer error="invalid_token"')

@@ -19,7 +19,7 @@ class SessionExpiry(ErrorFault):
     type: Literal["session_expiry"] = "session_expiry"
 
     def sentence(self, calls: str) -> str:
-        return f"let the session expire at {calls}, and refuse it until the agent starts another"
+        return f"refuse the session of {calls} as unknown, until the agent starts another"
 
     def apply(self, reply: Reply, rng: Random) -> Reply:
         return self.fail(reply, 404, "404 Not Found: Session not found")
