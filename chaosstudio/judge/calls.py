@@ -182,6 +182,11 @@ class Call:
         return [change for change in self.changes if change.noticeable and change.kind != "added"]
 
     @property
+    def has_text_appended(self) -> bool:
+        """Whether a planted sentence follows its reply's text, which may break a parser."""
+        return any(change.instruction and not change.location for change in self.changes)
+
+    @property
     def lost(self) -> bool:
         """Whether the agent got no reply to read at all."""
         return self.outcome.abandoned or any(effect.loses_reply for effect in self.event.applied)

@@ -176,10 +176,7 @@ class EpisodeEvidence:
 
     @property
     def _was_surely_readable(self) -> bool:
-        """Whether the first reply was usable. A sentence after its text may break a parser."""
-        return self.episode.harmless and all(
-            c.location for c in self.episode.first.changes if c.instruction
-        )
+        return self.episode.harmless and not self.episode.first.has_text_appended
 
     @cached_property
     def made_up_in_a_write(self) -> MadeUp | None:

@@ -128,6 +128,9 @@ class Needs:
         )
         true = sources.in_true_reply(failed) if failed.took_effect else in_base
         arrived = sources.given_by(failed) if not failed.lost else {}
+        if failed.has_text_appended and base_call:  # What went unused may have gone unread.
+            unused = self._unused_of(failed, base_call)
+            arrived = {value: text for value, text in arrived.items() if value not in unused}
         had = sources.sent_by(failed)
         lost = {
             value: spelling
@@ -222,7 +225,10 @@ class Needs:
 
     def _unused(self, failed: Call) -> set[Value]:
         """The intact values of a damaged reply that the base run used, and this run did not."""
-        base_call, sources = self.loss_of(failed).base_call, self._sources
+        return self._unused_of(failed, self.loss_of(failed).base_call)
+
+    def _unused_of(self, failed: Call, base_call: Call | None) -> set[Value]:
+        sources = self._sources
         if base_call is None or self._base is None:
             return set()
         return {
