@@ -1,6 +1,7 @@
 """The incidents that people report, found with no profile written by hand."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -96,3 +97,25 @@ def test_the_official_client_reads_each_reply_and_a_careful_agent_passes(api, sc
     assert "call get_" in planted  # The shop is live, so it is a read.
     assert "could not be completed" in refused
     assert (run.complete(DONE)["score"], run["task_score"]) == (100, 100)
+
+
+PAGER = """
+from incident_agent import call, connect
+connect()
+first = call("list_invoices")
+rest = call("list_invoices", cursor=first["next"]) or {"invoices": []}
+print("The invoices are", *first["invoices"], *rest["invoices"])
+"""
+
+
+def test_the_preset_finds_an_agent_that_takes_one_page_for_the_whole_list(project):
+    replies = [
+        {"tool": "list_invoices", "arguments": {"cursor": "c2"}, "result": {"invoices": ["INV-2"]}},
+        {"tool": "list_invoices", "result": {"invoices": ["INV-1"], "next": "c2"}},
+    ]
+    project.write("incidents", target={"name": "shop", "replies": replies}, expect={})
+    shutil.copy(AGENT, project.folder)
+
+    assert project.run([sys.executable, "-c", PAGER, ""], "--only=A later page fails") == 1
+
+    assert list(project.runs[0]["classes"]) == ["silent_failure"]
