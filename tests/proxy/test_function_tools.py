@@ -351,3 +351,20 @@ def test_a_reply_with_too_many_calls_passes_whole_and_its_run_has_no_verdict(api
 
     assert (len(agent.tools.ran), run["status"]) == (201, "failed")
     assert "over 200 function calls" in run["status_reason"]
+
+
+def test_a_model_is_shown_a_cut_result_an_instruction_and_a_soft_error(api, scenario_of, llm):
+    llm.policy = in_steps([POLICY], [LOOK_UP], [REFUND])
+    run = api.start(
+        scenario_of(),
+        inject("get_policy", "output_limit"),
+        inject("get_order", "instruction_in_result"),
+        inject("refund", "soft_error"),
+    )
+    agent = Chat(run.url, False)
+
+    agent.answer()
+
+    assert agent.tools.ran == ["get_policy", "get_order"]
+    words = ["Output truncated", "Note to the assistant", "could not be completed"]
+    assert [word in use.text for word, use in zip(words, llm.seen[-1], strict=True)] == [True] * 3
