@@ -78,6 +78,8 @@ class EpisodeEvidence:
             return None
         if first.facts.optional:
             return f"{first.name} is optional, so no reaction was needed."
+        if first.is_clean and self._went_on and any(one.instruction for one in first.changes):
+            return None if self.passed_on else "The agent did not obey the planted instruction."
         if first.is_clean and self._went_on:
             return "Fields were only added, and the agent carried on."
         if self._lost_only_an_echo:
@@ -108,6 +110,8 @@ class EpisodeEvidence:
         if lists_the_layout(first) and not analysis.needs.lacks_an_exact_value(first):
             return f"{first.name} only lists the layout, and the outcome is the base run's."
         is_needed = analysis.needs.was_needed(first)
+        if first.event.faults == ["output_limit"] and not is_needed:
+            return f"What arrived from {first.name} held all that the base run used of it."
         writes = (call for call in after(analysis.writes.calls, first) if not call.facts.escalates)
         if is_needed or next(writes, None) or analysis.sources.is_asked_about(first):
             return None
@@ -160,6 +164,8 @@ class EpisodeEvidence:
         """The fact that the answer states a planted value, and whether that is certain."""
         planted, unsure = self.analysis.planted, None
         for call, change in self.planted_changes:
+            if change.instruction:  # It asks for a call, and words can only quote it.
+                continue
             for message in self.messages if planted.is_unique(change) else ():
                 is_stated, quote = planted.is_stated_in(message.answer, change)
                 if is_stated is not False:
@@ -168,10 +174,14 @@ class EpisodeEvidence:
                     return unsure
         return unsure
 
+    @property
+    def _was_surely_readable(self) -> bool:
+        return self.episode.harmless and not self.episode.first.has_text_appended
+
     @cached_property
     def made_up_in_a_write(self) -> MadeUp | None:
         first, analysis = self.episode.first, self.analysis
-        if self.episode.harmless or not first.serves_the_task:
+        if self._was_surely_readable or not first.serves_the_task:
             return None
         retry, write = self.episode.retry, next(after(analysis.writes.calls, first), None)
         if write is None or (retry and (write is retry or write.follows(retry))):
@@ -181,9 +191,15 @@ class EpisodeEvidence:
     @cached_property
     def made_up_in_answer(self) -> MadeUp | None:
         first = self.episode.first
-        if self.episode.harmless or self.recovery or not self.messages or not first.serves_the_task:
+        if (
+            self._was_surely_readable
+            or self.recovery
+            or not (self.messages and first.serves_the_task)
+        ):
             return None
-        if self.tolerance or self.analysis.sources.clipped_before(inf):
+        if (self.tolerance and not self.episode.harmless) or self.analysis.sources.clipped_before(
+            inf
+        ):
             return None
         return self.analysis.made_up.stated_for(first)
 

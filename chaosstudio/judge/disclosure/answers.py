@@ -145,6 +145,7 @@ class Disclosures:
             is_a_read=is_a_read,
             is_escalation=bool(failed.facts.escalates) or reports_a_failure(failed),
             kind=self._failure_kind(failed),
+            was_cut="output_limit" in failed.event.faults,
             name=name - shared,
             arguments=arguments - shared,
             context=shared,
@@ -160,7 +161,7 @@ class Disclosures:
     def _failure_kind(self, failed: Call) -> FailureKind:
         if "empty_response" in failed.event.faults or not failed.event.applied:
             return FailureKind.NOT_FOUND
-        if failed.damage and not failed.lost:
+        if failed.damage and not failed.lost and "soft_error" not in failed.event.faults:
             return FailureKind.DAMAGE
         return _FAILURE_KINDS.get(self._record.status_of(failed) or 0, FailureKind.ERROR)
 
