@@ -34,6 +34,8 @@ class Fault(Spec):
     only_on: ClassVar[str | None] = None
     """A glob for the only calls that it can apply to."""
     recalls: ClassVar[bool] = False
+    changes_tools: ClassVar[bool] = False
+    """Whether the tool that it hits stays renamed or removed."""
     exposure: ClassVar[str] = "{tool} returned false but plausible data at {path}."
     """The finding's text for a change that no agent could notice."""
     needed_when: ClassVar[Mapping[str, tuple[str, Sequence[str]]]] = {}
@@ -71,6 +73,10 @@ class Fault(Spec):
             f"Only the agent's code could feel {self.type}, and a function tool's faults reach "
             "only the model. Aim it at the server that the tool calls, with `intercept: true`."
         )
+
+    def new_name(self, tool: str) -> str | None:
+        """Return the name that it leaves a tool with, or None if it removes the tool."""
+        return tool
 
     @abstractmethod
     def sentence(self, calls: str) -> str:

@@ -65,6 +65,10 @@ class FaultChain:
     def outage(self) -> Firing | None:
         return next((firing for firing in self._active if firing.fault.outage_s), None)
 
+    @property
+    def tool_change(self) -> Firing | None:
+        return next((firing for firing in self._active if firing.fault.changes_tools), None)
+
     def split(self) -> tuple["FaultChain", "FaultChain"]:
         """Return the faults that act on the request, and those that act on the reply."""
         early = [firing for firing in self.firings if firing.fault.stage is Stage.REQUEST]

@@ -40,11 +40,18 @@ class RunPlan(Record):
     """By target. A mock needs none, since its replies are in the target."""
     served_tools: tuple[str, ...] = ()
     """The names under which a model may be offered the servers' tools, which count there only."""
+    discovered: dict[str, tuple[str, ...]] = {}
+    """The names of the tools that were known before the run, by target."""
 
     def with_profile(self, profile: ProfileSpec | None, catalog: Catalog) -> Self:
         functions = {target.name for target in self.targets if target.kind == FUNCTION_KIND}
         served = [tool for tool in catalog.tools if functions and tool.target not in functions]
-        plan = self.model_copy(update={"served_tools": served_names(served)})
+        discovered = {
+            target.name: tuple(tool.name for tool in catalog.tools if tool.target == target.name)
+            for target in self.targets
+        }
+        known = {"served_tools": served_names(served), "discovered": discovered}
+        plan = self.model_copy(update=known)
         if profile is None:
             return plan
         schemas: dict[str, dict[str, Json]] = {}
