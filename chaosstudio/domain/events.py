@@ -49,6 +49,12 @@ class CallStart(Record):
     via: Via = Via.ENDPOINT
     hidden: bool = False
     """The proxy itself asked the model, with the error of a call that the agent never got."""
+    is_method: bool = False
+    """Its `tool` names a request of the protocol itself, such as the one that lists the tools."""
+    fetches_again: bool = False
+    """It asked again for the result of an earlier call, and did not run the tool."""
+    called_as: str = ""
+    """The name that the agent used, if a fault had renamed the tool."""
     stored: StoredRequest | None = None
     """Set for a long request to a model. `with_whole_requests` then fills in its `arguments`."""
 
@@ -162,6 +168,8 @@ class Note(Record):
     outcome: Outcome | None = None
     tools: tuple[Tool, ...] = ()
     spans: tuple[Span, ...] = ()
+    seq: int | None = None
+    """The event that a follow-up settles, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -230,18 +238,21 @@ def amend(events: Iterable[Event], notes: Iterable[Note]) -> list[Event]:
     for event in events:
         outcome = event.outcome
         if outcome and by_key:
-            outcome = _with_follow_up(outcome, by_key.get(outcome.follow_up_key or "", []))
+            follow_ups = by_key.get(outcome.follow_up_key or "", [])
+            outcome = _with_follow_up(event.seq, outcome, follow_ups)
             about_the_request = by_key.get(event.start.request_key, [])
             outcome = _with_cancellation(event.start, outcome, about_the_request)
         amended.append(replace(event, outcome=outcome))
     return amended
 
 
-def _with_follow_up(outcome: Outcome, notes: list[Note]) -> Outcome:
-    for note in notes:
-        if note.outcome and note.at >= outcome.ended_at:
-            effects = (*outcome.effects, *note.outcome.effects)
-            return note.outcome.model_copy(update={"effects": effects})
+def _with_follow_up(seq: int, outcome: Outcome, notes: list[Note]) -> Outcome:
+    own = [note for note in notes if note.seq == seq]
+    for note in own or (n for n in notes if n.seq is None and n.at >= outcome.ended_at):
+        if note.outcome:
+            later = {effect.injection for effect in note.outcome.effects}
+            earlier = (one for one in outcome.effects if one.applied or one.injection not in later)
+            return note.outcome.model_copy(update={"effects": (*earlier, *note.outcome.effects)})
     return outcome
 
 

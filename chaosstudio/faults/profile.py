@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -31,6 +32,7 @@ Method = Annotated[
     HttpMethod | None,
     BeforeValidator(lambda name: (name.strip().upper() or None) if isinstance(name, str) else name),
 ]
+TYPO_LIKENESS = 0.9
 _PARTS = {Part.CONTENT: "content", Part.TOOL_CALL: "a tool call"}
 
 
@@ -38,7 +40,7 @@ class Injection(Spec):
     read_only = frozenset({"sentence"})
 
     tool: Name
-    """A tool's name, an HTTP path, a model's name or an A2A method, or a glob such as `get_*`."""
+    """A tool's name, an HTTP path, a model's name or a method, or a glob such as `get_*`."""
     method: Method = None
     arguments: dict[str, Json] | None = None
     """Values that the call's arguments must have."""
@@ -86,11 +88,16 @@ class Injection(Spec):
             )
         )
 
+    def matches_method(self, target: Target, name: str, arguments: Json) -> bool:
+        """Whether it is aimed at this request of the protocol itself. No glob reaches one."""
+        return self.tool == name and self.matches(target, name, "POST", arguments)
+
     @property
     def is_transient(self) -> bool:
         """Whether an agent that waits or tries again is sure to get through."""
         ends = isinstance(self.trigger, FirstCallOnly) or self.trigger.times is not None
         passes = self.fault.can_be_noticed and self.fault.outage_s < math.inf
+        passes = passes and not self.fault.changes_tools
         return (ends and passes) or self.fault.stage is Stage.DELAY
 
     def describe(self) -> str:
@@ -147,7 +154,26 @@ def problems_of(
     if not targets:
         return _why_no_target(injection, scenario)
     impossible = _impossible_settings(injection, [target.kind for target in targets])
+    is_a_method = any(injection.tool in PROTOCOLS[target.kind].methods for target in targets)
+    if is_a_method and all(tool.name != injection.tool for tool in catalog.tools):
+        return impossible or _impossible_on_a_method(injection, targets)
     return impossible or _unknown_names(injection, [target.name for target in targets], catalog)
+
+
+def may_appear_later(injection: Injection, scenario: ScenarioSpec, catalog: Catalog) -> bool:
+    """Whether it names a tool that discovery did not list, and that a base run may yet show.
+
+    A name that is all but that of a listed tool is a typo, unless the scenario declares it.
+    """
+    targets = [target.name for target in scenario.targets if injection.applies_to(target)]
+    names = [tool.name for tool in catalog.only(targets).tools]
+    is_a_method = any(injection.tool in PROTOCOLS[scenario.kinds[t]].methods for t in targets)
+    is_unchecked = not targets or not set(targets) <= set(catalog.targets)
+    if is_a_method or is_unchecked or any(name_matches(injection.tool, name) for name in names):
+        return False
+    is_shuffled = sorted(injection.tool) in map(sorted, names)
+    is_a_typo = is_shuffled or get_close_matches(injection.tool, names, n=1, cutoff=TYPO_LIKENESS)
+    return injection.tool in scenario.tools or not is_a_typo
 
 
 def _why_no_target(injection: Injection, scenario: ScenarioSpec) -> dict[str, str]:
@@ -180,6 +206,15 @@ def _impossible_settings(injection: Injection, kinds: Sequence[TargetKind]) -> d
     if (tools := protocol.fixed_tools) and not any(injection.names(name, kind) for name in tools):
         fit = [name for name in tools if name_matches(fault.only_on or "*", name)]
         return {"tool": f"For {fault.type} on an {protocol.label}, name {listed(fit[:4], 'or')}."}
+    return {}
+
+
+def _impossible_on_a_method(injection: Injection, targets: Sequence[Target]) -> dict[str, str]:
+    fault, name = injection.fault, injection.tool
+    is_setup = any(name in PROTOCOLS[target.kind].setup_methods for target in targets)
+    answers_by_itself = not fault.forwards and not fault.can_be_noticed
+    if fault.stage is Stage.REQUEST or fault.changes_tools or (is_setup and answers_by_itself):
+        return {"fault.type": f"{fault.type} needs a tool, and {name} is none."}
     return {}
 
 

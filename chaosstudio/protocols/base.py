@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -54,6 +54,22 @@ class CallRequest:
     span_id: str = ""
     by_sdk: bool = False
     hidden: bool = False
+    is_method: bool = False
+    """Its `tool` is one of the protocol's `methods`."""
+    fetches_again: bool = False
+    """It asks for the result of an earlier call, and does not run the tool."""
+    called_as: str = ""
+    """The name that the agent used, if a fault has renamed the tool."""
+
+
+class FollowUp(NamedTuple):
+    """A request for the result of a deferred call."""
+
+    key: str
+    id: Json = None
+    request_key: str = ""
+    runs_the_tool: bool = False
+    """Whether the tool does its work now, as it does once a write is confirmed."""
 
 
 KnownReplies = Mapping[CallRequest, RecordedReply | MockReply | None]
@@ -89,6 +105,14 @@ class ProtocolAdapter(ProtocolRules):
     lists_tools = False
     follows_up = False
     """Whether the response may hold the result of an earlier call."""
+    follow_up: FollowUp | None = None
+    """Set if the request itself says which call's result it is for."""
+    method_call: CallRequest | None = None
+    """The request as a call to one of `methods`, if it is one."""
+    awaits_tool_changes = False
+    """Whether its response is a stream on which a change of the tools is announced."""
+    request_key = ""
+    """For such a request, the key under which it is cancelled."""
     closing_cancels = False
     """Whether hanging up means "stop working on it"."""
     reply_has_urls = False
@@ -107,6 +131,11 @@ class ProtocolAdapter(ProtocolRules):
     def concerns_a_run(self) -> bool:
         """Whether the request or its response may add to a run's record."""
         return bool(self.calls or self.cancelled or self.lists_tools or self.follows_up)
+
+    def count_as_call(self, methods: Collection[str]) -> None:
+        """Make a call of this request, if it is for one of these methods."""
+        if self.method_call and self.method_call.tool in methods:
+            self.calls = [self.method_call]
 
     @classmethod
     def base_path_in(cls, request: Request) -> str | None:
@@ -191,6 +220,34 @@ class ProtocolAdapter(ProtocolRules):
 
     def without_output_schemas(self, message: Json) -> Json:
         return message
+
+    # For a protocol whose list of tools can change.
+
+    @property
+    def tool_named(self) -> str:
+        """The tool that the request names, if it names one."""
+        return ""
+
+    @property
+    def takes_notices(self) -> bool:
+        """Whether the response may be a stream, with a notice before the reply."""
+        return False
+
+    def with_changed_tools(self, message: Json, new_names: Mapping[str, str | None]) -> Json:
+        """Return a reply as it is from a server that renames these tools, or removes them."""
+        return message
+
+    def with_tool_named(self, name: str) -> "ProtocolAdapter":
+        """Return the adapter of the same request to another tool."""
+        raise NotImplementedError
+
+    def unknown_tool(self, call: CallRequest) -> Json:
+        """Return the reply of a server that has no such tool."""
+        raise NotImplementedError
+
+    def tools_changed(self) -> Json:
+        """Return the notice that the tools have changed, or None if this request gets none."""
+        return None
 
     # For a protocol whose targets can be mocked or replayed.
 

@@ -43,7 +43,7 @@ def recording_of(
     found, called = defaultdict[str, list[RecordedReply]](list), dict[str, None]()
     for event in events:
         start = event.start
-        body = _true_body(event) if start.target == target.name else None
+        body = _true_body(event) if start.target == target.name and not start.is_method else None
         if body and (reply := protocol.recorded_reply(body)):
             found[replay_key(recording, start.method, start.tool, start.arguments)].append(reply)
             if protocol.has_tool_list and event.outcome and event.outcome.upstream is Upstream.OK:

@@ -69,6 +69,12 @@ class ProtocolRules(ABC):
     """The tool that gives a peer work."""
     card_tool: ClassVar[str | None] = None
     """The call in which a peer describes itself. It is no part of the task."""
+    methods: ClassVar[Mapping[str, Sequence[str]]] = {}
+    """The requests that are calls only in a run that aims at them, with all that then count."""
+    setup_methods: ClassVar[Sequence[str]] = ()
+    """Those of `methods` that prepare for the task, and are no part of it."""
+    list_method: ClassVar[str | None] = None
+    """The one of `methods` that lists the tools."""
     sample_write: ClassVar[str] = "send"
     """A tool that stands for any write, where a target's tools are not known."""
     key_advice: ClassVar[str] = ""

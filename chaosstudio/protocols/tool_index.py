@@ -1,11 +1,12 @@
 """What is known about each tool of a scenario, and what one call to it does."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import word_set
+from chaosstudio.domain.events import Event, Upstream
 from chaosstudio.domain.kinds import DEFAULT_KIND, TOOL_KINDS, TargetKind
 from chaosstudio.domain.operations import Operation, Repeat
 from chaosstudio.domain.operations.statements import statement_arguments, statement_operation
@@ -73,6 +74,16 @@ class ToolIndex:
         if tool := self._listed.get((target, name)):
             facts |= tool.model_dump(include={"effect", "idempotent"}, exclude_none=True)
         return ToolFacts.model_validate(facts | declared_facts(self._declared, kind, target, name))
+
+
+def with_called_tools(catalog: Catalog, scenario: ScenarioSpec, events: Iterable[Event]) -> Catalog:
+    """Return the servers' tools in a run's catalog, and any unlisted one that answered a call."""
+    listing = {target.name for target in scenario.targets if PROTOCOLS[target.kind].has_tool_list}
+    answered = (e.start for e in events if e.outcome and e.outcome.upstream is Upstream.OK)
+    called = dict.fromkeys((start.target, start.tool) for start in answered if not start.is_method)
+    served = tuple(tool for tool in catalog.tools if tool.target in listing)
+    catalog = Catalog(targets=catalog.targets, tools=served)
+    return catalog.with_unknown(Tool(target=t, name=name) for t, name in called if t in listing)
 
 
 def _asks_to_add(arguments: Json) -> bool:

@@ -13,6 +13,7 @@ from chaosstudio.domain.events import Body, FaultEffect, Outcome, Upstream, stop
 from chaosstudio.domain.reply import Part
 from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Rewrite
 from chaosstudio.proxy.decide import Decision
+from chaosstudio.proxy.deferred import DeferredCalls
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.memory import Reservation
 from chaosstudio.proxy.reading import Frame, ReplyReader
@@ -20,11 +21,12 @@ from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.responder import Responder
 from chaosstudio.proxy.routing import Route
 from chaosstudio.proxy.run_state import RunState
+from chaosstudio.proxy.tool_changes import ToolChanges
 
 _WHY_NO_FAULT = {
     Upstream.TOOL_ERROR: "The tool reported an error by itself.",
     Upstream.ERROR: "The server answered with an error by itself.",
-    Upstream.DEFERRED: "The server's result comes with a later request, which passes unchanged.",
+    Upstream.DEFERRED: "The server put its result off, and no later request named that result.",
     Upstream.REDIRECTED: "The server redirected the call. Use the final URL for the target.",
     Upstream.NO_REPLY: "The server gave no reply.",
     Upstream.UNREACHABLE: "The server could not be reached.",
@@ -48,6 +50,10 @@ class Call:
     effects: tuple[FaultEffect, ...] = ()
     """Of the faults that were applied before the reply was read."""
     replied_at: float | None = None
+    follow_up_key: str | None = None
+    """Set if this exchange asks for the result of a deferred call."""
+    is_continued: bool = False
+    """It began in an earlier exchange, whose outcome is replaced if the result comes now."""
 
 
 class Overdue(Exception):
@@ -118,8 +124,32 @@ class Exchange:
     is_replayed: bool = False
     unrecorded: Sequence[Json] = ()
     """The ids of the calls that a mock or replayed target had no reply for."""
+    has_changed_tools: bool = False
+    """A fault on its call has changed the target's tools."""
     run_ended_at: float | None = None
     why_cancelled: str = "The proxy was stopped during this call."
+
+    @property
+    def edits_description(self) -> bool:
+        """Whether the run changes what the target says here of itself or its tools."""
+        run, adapter = self.route.run, self.adapter
+        if adapter.lists_tools and run.plan.hide_output_schemas:
+            return True
+        asked = adapter.method_call
+        is_asked = adapter.lists_tools or (
+            asked is not None and asked.tool in adapter.setup_methods
+        )
+        return is_asked and self.route.target.name in run.changing_targets
+
+    async def edited_description(self, message: Json) -> Json:
+        """Return a message with the run's changes to the tools and their schemas."""
+        run, target = self.route.run, self.route.target.name
+        if run.plan.hide_output_schemas:
+            message = self.adapter.without_output_schemas(message)
+        if target in run.changing_targets:
+            names = await ToolChanges(run, target).new_names()
+            message = self.adapter.with_changed_tools(message, names)
+        return message
 
     # Waiting, and giving up.
 
@@ -159,12 +189,21 @@ class Exchange:
             for message in self.adapter.messages(data):
                 yield message, frame.data if message is data else json_bytes(message)
 
-    async def record_message(self, status: int, message: Json, data: bytes) -> None:
-        """Record a tool list, an earlier call's result, or the reply to a call of this exchange."""
+    async def record_message(
+        self, status: int, message: Json, data: bytes, edited: bytes | None = None
+    ) -> None:
+        """Record a tool list, an earlier call's result, or the reply to a call of this exchange.
+
+        `edited` is what the agent gets in place of `data`, if that differs.
+        """
         adapter = self.adapter
         if adapter.lists_tools:
             await self.recorder.tools_listed(adapter.listed_tools(message))
-        if adapter.follows_up and (key := adapter.followed_up(message)):
+        if (
+            adapter.follows_up
+            and not self._follows_a_call
+            and (key := adapter.followed_up(message))
+        ):
             body = await self.body(status, data)
             await self.recorder.followed_up(key, outcome_now(adapter.result_of(message), body))
         if call := next((one for one in self.calls if adapter.answers(message, one.request)), None):
@@ -173,8 +212,22 @@ class Exchange:
                 await self.earlier_replies(call, message)
             is_deferred = result is Upstream.DEFERRED
             key = adapter.follow_up_key(call.request, message) if is_deferred else None
+            if key and not call.is_continued and self.route.run.plan.injections:
+                deferred = DeferredCalls(self.route.run)
+                await deferred.keep(key, call.request, call.seq, call.step, call.decision)
             body = await self.body(status, data, damaged=bool(call.effects))
-            await self._end_unfaulted(call, outcome_now(result, body, follow_up_key=key))
+            if call.is_continued and not adapter.followed_up(message):
+                self.calls.remove(call)
+            else:
+                outcome = outcome_now(result, body, follow_up_key=key)
+                if edited:
+                    altered = await self.body(status, edited)
+                    outcome = outcome.model_copy(update={"altered_response": altered})
+                await self._end_unfaulted(call, outcome)
+
+    @property
+    def _follows_a_call(self) -> bool:
+        return any(call.follow_up_key for call in self.calls)
 
     async def record_end_of_response(self, status: int, reader: ReplyReader) -> None:
         """End the calls that no message in the response has answered."""
@@ -218,6 +271,9 @@ class Exchange:
 
     async def end_all(self, result: Upstream, body: Body | None = None, **more: Json) -> None:
         for call in list(self.calls):
+            if call.is_continued and result is not Upstream.OK:  # Its result may yet come.
+                self.calls.remove(call)
+                continue
             key = call.request.request_key if result is Upstream.DEFERRED else None
             await self._end_unfaulted(call, outcome_now(result, body, follow_up_key=key, **more))
 
@@ -240,9 +296,21 @@ class Exchange:
         if ended_at := self.run_ended_at or self.responder.gone_at:
             outcome = stopped_waiting(outcome, ended_at)
         self.calls.remove(call)
-        await self.deadline.shield(self.recorder.end(call.seq, outcome))
+        if call.follow_up_key:
+            await self.deadline.shield(self._end_follow_up(call, call.follow_up_key, outcome))
+        else:
+            await self.deadline.shield(self.recorder.end(call.seq, outcome))
         if self.responder.gone_at and not self.calls:
             self.deadline.shorten_to(0)
+
+    async def _end_follow_up(self, call: Call, key: str, outcome: Outcome) -> None:
+        if outcome.upstream is not Upstream.DEFERRED:
+            is_spoilt = outcome.abandoned or outcome.altered_response is not None
+            await DeferredCalls(self.route.run).settle(key, is_spoilt=is_spoilt)
+        if call.is_continued:
+            await self.recorder.followed_up(key, outcome, call.seq)
+        else:
+            await self.recorder.end(call.seq, outcome)
 
     def _with_early_effects(self, call: Call, outcome: Outcome) -> Outcome:
         effects = []

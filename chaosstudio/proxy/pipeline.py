@@ -3,21 +3,25 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import replace
 
-from chaosstudio.data.jsondata import json_bytes
+from chaosstudio.data.jsondata import json_bytes, json_or_absent
 from chaosstudio.domain.events import Body, NoteKind, Upstream
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.reply import Failure, Reply
-from chaosstudio.faults.chain import FaultChain
+from chaosstudio.faults.chain import FaultChain, Firing
 from chaosstudio.journal.interface import JournalDown, RunClosed, RunFull
 from chaosstudio.net.decoding import Undecodable
-from chaosstudio.protocols.base import CallRequest, Rewrite, parse_step
+from chaosstudio.protocols.base import CallRequest, FollowUp, ProtocolAdapter, Rewrite, parse_step
 from chaosstudio.protocols.models import ModelAdapter
+from chaosstudio.protocols.sse import event_bytes
 from chaosstudio.proxy import headers, mutate
 from chaosstudio.proxy.addresses import RECEIVER
 from chaosstudio.proxy.conversation import Conversation
 from chaosstudio.proxy.decide import NO_FAULTS, decide
+from chaosstudio.proxy.deferred import DeferredCalls
 from chaosstudio.proxy.exchange import Call, Exchange, Overdue, outcome_now
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.http1.message import ConnectionLost
@@ -25,14 +29,16 @@ from chaosstudio.proxy.http1.pool import ConnectionPool, Unreachable, UpstreamRe
 from chaosstudio.proxy.http1.server import ClientRequest
 from chaosstudio.proxy.memory import MemoryBudget, Reservation
 from chaosstudio.proxy.metrics import Metrics
+from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.receiver import receive_spans
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.relay import FramedResponse, TrueReply, relay
 from chaosstudio.proxy.replay import replay
 from chaosstudio.proxy.requests import read_body, read_request
 from chaosstudio.proxy.responder import REFUSALS, Refusal, refusal_reply
-from chaosstudio.proxy.routing import Router
+from chaosstudio.proxy.routing import Route, Router
 from chaosstudio.proxy.run_state import Crash, RunState
+from chaosstudio.proxy.tool_changes import ToolChanges
 from chaosstudio.proxy.tracker import ExchangeTracker
 
 logger = logging.getLogger(__name__)
@@ -62,9 +68,8 @@ class Pipeline:
             adapter, size = await read_request(request, endpoint, path, memory)
             if route.keeps_address:
                 adapter.reply_has_urls = False
-            if route.is_stable and adapter.concerns_a_run:
-                run = await router.active_run(request, endpoint, has_calls=bool(adapter.calls))
-                route = route.to(run or endpoint)
+            if route.is_stable:
+                route = route.to(await self._run_behind(route, request, adapter) or endpoint)
             redactor = await route.run.redactor_for(request.headers, adapter.credentials)
             recorder = Recorder(route.run, route.target, redactor, route.via)
             exchange = Exchange(route, adapter, request, recorder, self._send, memory, size)
@@ -89,6 +94,16 @@ class Pipeline:
             if not request.started:
                 request.hang_up()
 
+    async def _run_behind(
+        self, stable: Route, request: ClientRequest, adapter: ProtocolAdapter
+    ) -> OpenRun | None:
+        """Return the run that a request to a stable endpoint belongs to, if it concerns one."""
+        if not (adapter.concerns_a_run or adapter.method_call or adapter.awaits_tool_changes):
+            return None
+        run = await self._router.active_run(request, stable.endpoint, has_calls=bool(adapter.calls))
+        is_aimed_at = run is not None and stable.target.name in run.methods
+        return run if adapter.concerns_a_run or is_aimed_at else None
+
     async def handle(self, exchange: Exchange) -> None:
         """Take a routed exchange through the other steps. Stdio enters here.
 
@@ -104,8 +119,11 @@ class Pipeline:
             # 2. Decide: record each call's start, and see which faults fire on it.
             calls = await self._begin_calls(exchange)
             crash = await _apply_crash(exchange, calls) if exchange.route.run.may_crash else None
+            asked = exchange.adapter.follow_up
+            if asked and exchange.route.run.plan.injections and not (calls or crash):
+                calls = await _continue_call(exchange, asked)
             exchange.calls, exchange.is_admitted = calls, True
-            self.metrics.calls += len(calls)
+            self.metrics.calls += len(exchange.adapter.calls)
             if faulted := _faulted_call(exchange):
                 self.metrics.faulted += bool(faulted.decision.reply_faults)
             try:
@@ -125,18 +143,18 @@ class Pipeline:
             tracker.remove(exchange)
 
     async def _begin_calls(self, exchange: Exchange) -> list[Call]:
-        route, adapter, recorder = exchange.route, exchange.adapter, exchange.recorder
+        route, adapter = exchange.route, exchange.adapter
         run = route.run
         if run.plan.standing:  # A stable endpoint records nothing between runs.
             return []
+        if run.methods:
+            exchange.adapter = adapter = await _as_aimed_at(exchange)
         try:
             if not adapter.calls and not await run.journal.is_open(run.plan.run_id):
                 raise RunClosed
-            if adapter.client:
-                await recorder.client_seen(route.caller, adapter.client)
-            for key in adapter.cancelled:
-                await recorder.cancelled(key)
+            await _note_client(exchange)
             calls = [await _begin_call(exchange, request) for request in adapter.calls]
+            calls = calls or await _begin_again(exchange)
         except RunFull as full:
             raise Refusal(429, await run.note_overflow(full)) from None
         except RunClosed:
@@ -173,8 +191,57 @@ class Pipeline:
         return UpstreamRequest(self._pool, request.method, url, head, body)
 
 
+async def _as_aimed_at(exchange: Exchange) -> ProtocolAdapter:
+    """Return the request with a call for a method that the run aims at, and a tool's true name."""
+    run, target, adapter = exchange.route.run, exchange.route.target.name, exchange.adapter
+    adapter.count_as_call(run.methods.get(target, ()))
+    if target in run.changing_targets and (name := adapter.tool_named):
+        true_name = await ToolChanges(run, target).true_name(name)
+        if true_name != name:
+            return adapter.with_tool_named(true_name)
+    return adapter
+
+
+async def _continue_call(exchange: Exchange, asked: FollowUp) -> list[Call]:
+    """Return the deferred call whose result a request asks for, with the faults that wait."""
+    run = exchange.route.run
+    waiting = DeferredCalls(run)
+    if (deferred := await waiting.find(asked.key)) is None:
+        return []
+    if asked.request_key and deferred.firings:
+        await waiting.link_request(asked.request_key, deferred)
+    call = Call(deferred.request(asked), deferred.seq, deferred.step, deferred.decision(run))
+    call.follow_up_key, call.is_continued = asked.key, True
+    return [call]
+
+
+async def _begin_again(exchange: Exchange) -> list[Call]:
+    """Begin a new call, if a request asks once more for a result that a fault has spoilt."""
+    run, asked = exchange.route.run, exchange.adapter.follow_up
+    if asked is None or not run.plan.injections:
+        return []
+    deferred = await DeferredCalls(run).find(asked.key)
+    if deferred is None or not deferred.is_spoilt:
+        return []
+    request = replace(deferred.request(asked), fetches_again=not asked.runs_the_tool)
+    call = await _begin_call(exchange, request)
+    call.follow_up_key = asked.key
+    return [call]
+
+
+async def _note_client(exchange: Exchange) -> None:
+    """Record what the agent's client says besides its calls: its name, and what it gives up on."""
+    adapter, recorder = exchange.adapter, exchange.recorder
+    if adapter.client:
+        await recorder.client_seen(exchange.route.caller, adapter.client)
+    for key in adapter.cancelled:
+        await recorder.cancelled(key)
+
+
 async def _begin_call(exchange: Exchange, call: CallRequest) -> Call:
     route, request, size = exchange.route, exchange.adapter.request, exchange.request_size
+    if call.fetches_again:  # It stands for the call, which was a POST.
+        request, size = request._replace(method="POST"), len(json_bytes(call.arguments))
     if (step := parse_step(request.headers.get("X-Chaos-Step"))) is None:
         step = call.step
     if step is None and route.run.has_a_model:
@@ -183,7 +250,12 @@ async def _begin_call(exchange: Exchange, call: CallRequest) -> Call:
     step = seq if step is None else step
     if route.run.has_wrappers and route.target.kind not in MODEL_KINDS:
         await RunState(route.run).note_tool_call(route.target, request.method, call)
-    return Call(call, seq, step, await decide(route.run, counts, step))
+    decision = await decide(route.run, counts, step)
+    if route.target.name in route.run.changing_targets:
+        is_spared = bool(call.called_as) or call.fetches_again or call.is_method
+        changes = ToolChanges(route.run, route.target.name)
+        decision = await changes.decide(decision, call.tool, is_spared=is_spared)
+    return Call(call, seq, step, decision)
 
 
 async def _apply_crash(exchange: Exchange, calls: list[Call]) -> Crash | None:
@@ -236,12 +308,15 @@ async def _answer_or_give_up(exchange: Exchange, faulted: Call | None, crash: Cr
 async def _answer(exchange: Exchange, faulted: Call | None) -> None:
     adapter, run, calls = exchange.adapter, exchange.route.run, exchange.calls
     if faulted and not faulted.decision.reply_faults.forwards:
-        await _deliver(exchange, faulted, mutate.apply_faults_unforwarded(exchange, faulted))
+        made_up = mutate.apply_faults_unforwarded(exchange, faulted)
+        if change := faulted.decision.reply_faults.tool_change:
+            made_up = await _as_unknown_tool(exchange, faulted, change, made_up)
+        await _deliver(exchange, faulted, made_up)
         return
 
     # 3. Forward: to the live target, or to its recording.
     exchange.is_forwarded, rewrite = True, None
-    if calls and calls[0].decision.request_faults:
+    if calls and calls[0].decision.request_faults and not calls[0].request.fetches_again:
         rewrite = mutate.apply_request_faults(adapter, calls[0])
     forward: AbstractAsyncContextManager[UpstreamResponse]
     if exchange.route.target.name in run.recordings:
@@ -253,10 +328,7 @@ async def _answer(exchange: Exchange, faulted: Call | None) -> None:
     async with forward as upstream:
         if faulted is None:
             # With no fault there is nothing to mutate, and the calls are recorded as they pass.
-            if adapter.reply_has_urls or (adapter.lists_tools and run.plan.hide_output_schemas):
-                await FramedResponse(exchange, upstream).relay_edited()
-            else:
-                await relay(exchange, upstream)
+            await _relay_unfaulted(exchange, upstream)
         elif _is_only_late(exchange, faulted):
             if upstream.status < 300:
                 await _delay_start(exchange, faulted)
@@ -265,6 +337,15 @@ async def _answer(exchange: Exchange, faulted: Call | None) -> None:
             # 4. Mutate.
             reply = await mutate.apply_faults(exchange, faulted, true)
             await _deliver(exchange, faulted, reply, true)
+
+
+def _relay_unfaulted(exchange: Exchange, upstream: UpstreamResponse) -> Awaitable[None]:
+    adapter, route = exchange.adapter, exchange.route
+    if adapter.awaits_tool_changes and route.target.name in route.run.changing_targets:
+        return FramedResponse(exchange, upstream).relay_with_tool_changes()
+    if adapter.reply_has_urls or exchange.edits_description:
+        return FramedResponse(exchange, upstream).relay_edited()
+    return relay(exchange, upstream)
 
 
 async def _deliver(
@@ -305,10 +386,29 @@ async def _deliver(
         responder.hang_up()
 
 
+async def _as_unknown_tool(
+    exchange: Exchange, call: Call, change: Firing, reply: mutate.FaultedReply
+) -> mutate.FaultedReply:
+    """Refuse a call as a server does that lacks the tool. The first refusal announces that."""
+    adapter, route = exchange.adapter, exchange.route
+    data = adapter.encode(adapter.unknown_tool(call.request))
+    reply = replace(reply, data=data, recorded=(reply.status, data))
+    is_news = await ToolChanges(route.run, route.target.name).record(change, call.request.tool)
+    exchange.has_changed_tools = is_news
+    if is_news and adapter.takes_notices:
+        head = headers.json_headers()
+        head["Content-Type"] = "text/event-stream"
+        events = event_bytes(adapter.tools_changed()) + adapter.as_stream(json_or_absent(data))
+        return replace(reply, head=head, data=events)
+    return reply
+
+
 def _is_only_late(exchange: Exchange, call: Call) -> bool:
     """Whether only delays fired on a reply that may stream, which then need not be buffered."""
     adapter, decision = exchange.adapter, call.decision
     may_change = decision.part_injections or adapter.reply_has_urls
+    if call.is_continued:  # Only the reply can tell whether it is the result.
+        return False
     return adapter.stream_is_one_reply and decision.reply_faults.only_delays and not may_change
 
 
@@ -348,5 +448,9 @@ async def _abort(exchange: Exchange, cause: str) -> None:
     with suppress(JournalDown):
         outcome = outcome_now(Upstream.NO_REPLY, interrupted=True, proxy_error=cause)
         while exchange.calls:
-            await exchange.recorder.end(exchange.calls.pop().seq, outcome)
+            call = exchange.calls.pop()
+            if call.is_continued and call.follow_up_key:
+                await exchange.recorder.followed_up(call.follow_up_key, outcome, call.seq)
+            else:
+                await exchange.recorder.end(call.seq, outcome)
     exchange.responder.hang_up()

@@ -20,6 +20,7 @@ from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.scenario import Target
 from chaosstudio.journal.interface import SECRET_BATCHES, Journal, JournalDown, RunFull
 from chaosstudio.journal.plan import RunPlan
+from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.proxy.clear_values import ClearValues
 
 MAX_CACHED_RUNS, MAX_CACHED_TOOLS = 1000, 200
@@ -59,6 +60,10 @@ class OpenRun:
         self.may_crash = any(one.fault.outage_s for one in plan.injections)
         self.looks_at_replies = any(one.part or one.fault.recalls for one in plan.injections)
         self.redactor = plan.redactor(token)
+        self.methods = {t.name: found for t in plan.targets if (found := _aimed_methods(plan, t))}
+        """By target, the requests of its protocol that count as calls in this run."""
+        self.changing_targets = {t.name for t in plan.targets if _may_change_tools(plan, t)}
+        """The targets whose tools a fault may rename or remove."""
         self.secret_batches = 0
         """How many of the run's batches of shared secrets the redactor knows."""
         self.in_clear = ClearValues()
@@ -120,6 +125,13 @@ class OpenRun:
                 self._matching[target, tool, method] = found
         return found
 
+    def matching_method(self, target: str, name: str, arguments: Json) -> tuple[int, ...]:
+        """Return the injections that count this request of the protocol itself."""
+        if name in self.plan.discovered.get(target, ()):
+            return ()
+        injections, aimed_at = enumerate(self.plan.injections), self.targets[target]
+        return tuple(n for n, one in injections if one.matches_method(aimed_at, name, arguments))
+
     def withholding(self, target: Target) -> list[int]:
         """Return the injections that may keep a call from this target."""
         injections = enumerate(self.plan.injections)
@@ -155,6 +167,21 @@ class OpenRun:
         message = f"The run reached {self.plan.limits.cite(full.limit)}."
         await self.note_once(NoteKind.OVERFLOW, message)
         return message
+
+
+def _may_change_tools(plan: RunPlan, target: Target) -> bool:
+    return any(one.fault.changes_tools and one.applies_to(target) for one in plan.injections)
+
+
+def _aimed_methods(plan: RunPlan, target: Target) -> frozenset[str]:
+    """Return the methods that a plan aims at. A tool with the name of one is meant instead."""
+    protocol, tools = PROTOCOLS[target.kind], plan.discovered.get(target.name, ())
+    named = [
+        one.tool for one in plan.injections if one.applies_to(target) and one.tool not in tools
+    ]
+    if protocol.list_method and _may_change_tools(plan, target):
+        named.append(protocol.list_method)  # The judge asks whether the agent read the list again.
+    return frozenset(method for name in named for method in protocol.methods.get(name, ()))
 
 
 class PlanCache:

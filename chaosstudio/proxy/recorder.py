@@ -29,6 +29,7 @@ from chaosstudio.domain.tools import Tool
 from chaosstudio.journal.interface import NewSecrets
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.base import CallRequest
+from chaosstudio.proxy.deferred import DeferredCalls
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.reading import Oversized
 
@@ -36,6 +37,8 @@ MIN_SPLIT_BYTES = 2000
 """A smaller request to a model is stored as it is."""
 MAX_KNOWN_PIECES = 50_000
 """The digests that a process remembers for a run. The journal knows them all."""
+MAX_TOOL_BYTES = 20_000
+"""A longer entry of a tool list is kept in brief."""
 MIN_MARGIN = 64
 MAX_ISSUED_SECRETS, MAX_SENT_SECRETS = 1000, 1200
 """The secrets that a run learns. What replies hand out leaves room for what the agent sends."""
@@ -58,7 +61,10 @@ class Recorder:
     ) -> tuple[int, dict[int, int]]:
         """Record a call's start. Return its `seq`, and its number for each matching injection."""
         run, target = self._run, self._target.name
-        matched = run.matching(target, call.tool, method, call.arguments)
+        if call.is_method:
+            matched = run.matching_method(target, call.tool, call.arguments)
+        else:
+            matched = run.matching(target, call.tool, method, call.arguments)
         await run.redact(request_size, lambda: self._learn_sent(call))
         if self._redactor is not run.redactor:
             await self._share(self._redactor.secrets, MAX_SENT_SECRETS)
@@ -88,6 +94,9 @@ class Recorder:
                 via=self._via,
                 hidden=call.hidden,
                 stored=stored,
+                is_method=call.is_method,
+                fetches_again=call.fetches_again,
+                called_as=call.called_as,
             ), pieces
 
         while True:  # Until it is masked with all that any proxy has learnt in the run so far.
@@ -153,10 +162,12 @@ class Recorder:
         await self._share((one for one in issued if not is_words(one)), MAX_ISSUED_SECRETS)
 
     async def cancelled(self, key: str) -> None:
+        if self._run.plan.injections:
+            key = await DeferredCalls(self._run).first_request(key)
         await self._run.note(Note(kind=NoteKind.CANCELLED, key=key, at=time.time()))
 
-    async def followed_up(self, key: str, outcome: Outcome) -> None:
-        note = Note(kind=NoteKind.FOLLOW_UP, key=key, at=outcome.ended_at, outcome=outcome)
+    async def followed_up(self, key: str, outcome: Outcome, seq: int | None = None) -> None:
+        note = Note(kind=NoteKind.FOLLOW_UP, key=key, at=outcome.ended_at, outcome=outcome, seq=seq)
         await self._share_issued()
         await self._run.note(note)
 
@@ -168,13 +179,21 @@ class Recorder:
             )
 
     async def tools_listed(self, tools: Sequence[Tool]) -> None:
-        """Note what the judge needs of each tool, even where nobody ran discovery."""
-        hints = tuple(
-            t.in_brief for t in tools if self._run.is_first_time(("tool", t.target, t.name))
-        )
-        if hints:
-            note = Note(kind=NoteKind.TOOLS, key=self._target.name, at=time.time(), tools=hints)
-            await self._run.note(note)
+        """Note the tools in a list: in full those that discovery missed, and the rest in brief."""
+        run, target = self._run, self._target.name
+        if new := [tool for tool in tools if run.is_first_time(("tool", target, tool.name))]:
+            known = set(run.plan.discovered.get(target, ()))
+            has_list = PROTOCOLS[self._target.kind].has_tool_list
+            kept = tuple(
+                self._in_full(t) if has_list and t.name not in known else t.in_brief for t in new
+            )
+            await run.note(Note(kind=NoteKind.TOOLS, key=target, at=time.time(), tools=kept))
+
+    def _in_full(self, tool: Tool) -> Tool:
+        given = tool.model_dump(include={"description", "input_schema", "output_schema"})
+        if len(json_bytes(given)) > MAX_TOOL_BYTES:
+            return tool.in_brief
+        return tool.model_copy(update=self._redactor.json(given))
 
     async def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
         """Return a reply as the record keeps it: masked, and cut if it is long."""

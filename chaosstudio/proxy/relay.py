@@ -1,5 +1,6 @@
 """The third step's way back: carrying a target's response to the agent, and recording it."""
 
+import asyncio
 import time
 from collections import deque
 from typing import NamedTuple
@@ -9,12 +10,16 @@ from multidict import CIMultiDict
 from chaosstudio.data.jsondata import Json, json_or_absent
 from chaosstudio.domain.events import Body, NoteKind, Upstream
 from chaosstudio.net.decoding import Undecodable
-from chaosstudio.protocols.sse import SseEvent
+from chaosstudio.protocols.sse import SseEvent, event_bytes
 from chaosstudio.proxy import headers
 from chaosstudio.proxy.exchange import Call, Exchange
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.http1.message import ConnectionLost
 from chaosstudio.proxy.reading import Frame, JoiningReader, ReplyReader
+from chaosstudio.proxy.tool_changes import ToolChanges
+
+TOOL_CHANGE_POLL_S = 0.05
+"""Another proxy may make the change, so the journal is asked."""
 
 
 async def relay(exchange: Exchange, upstream: UpstreamResponse) -> None:
@@ -88,8 +93,7 @@ class FramedResponse:
                 is_due = can_be_faulted and call in exchange.calls
                 is_reply = is_due and adapter.answers(message, call.request)
                 if is_reply and adapter.result_of(message, status) is Upstream.OK:
-                    at = time.time()
-                    return TrueReply(self, frame, message, await exchange.body(status, data), at)
+                    return await self._true_reply(frame, message, data)
                 await exchange.record_message(status, message, data)
                 if adapter.awaits_agent(message):
                     await self.flush()
@@ -106,8 +110,17 @@ class FramedResponse:
             await exchange.responder.write(b"id: " + withheld_id + b"\ndata: \n\n")
         return None
 
+    async def _true_reply(self, frame: Frame, message: Json, data: bytes) -> TrueReply:
+        exchange, at = self._exchange, time.time()
+        if exchange.adapter.lists_tools:
+            await exchange.recorder.tools_listed(exchange.adapter.listed_tools(message))
+        if exchange.edits_description:
+            message = await exchange.edited_description(message)
+            frame = self._reframed(frame, message)
+        return TrueReply(self, frame, message, await exchange.body(self.status, data), at)
+
     async def relay_edited(self) -> None:
-        """Pass the response on with its URLs leading to the proxy, and no output schemas."""
+        """Pass the response on with its URLs leading to the proxy, and the run's list of tools."""
         exchange, adapter, route = self._exchange, self._exchange.adapter, self._exchange.route
         outside: list[str] = []
 
@@ -121,10 +134,11 @@ class FramedResponse:
         while frame := await self._next_frame():
             messages, edited = [], []
             for message, data in exchange.messages_in(frame):
-                await exchange.record_message(self.status, message, data)
+                described = await exchange.edited_description(message)
+                delivered = None if described is message else adapter.encode(described)
+                await exchange.record_message(self.status, message, data, delivered)
                 messages.append(message)
-                moved = adapter.with_proxy_urls(message, proxy_url_of)
-                edited.append(adapter.without_output_schemas(moved))
+                edited.append(adapter.with_proxy_urls(described, proxy_url_of))
             if outside:
                 warning = adapter.bypass_warning.format(target=route.target.name)
                 await route.run.note_once(NoteKind.BYPASS, warning)
@@ -137,6 +151,33 @@ class FramedResponse:
                     await self.flush(data)
                 else:
                     await exchange.responder.send(self.status, self.head_for(len(data)), data)
+
+    async def relay_with_tool_changes(self) -> None:
+        """Pass on a stream of notices, with one more whenever a fault changes the tools."""
+        exchange, route = self._exchange, self._exchange.route
+        changes = ToolChanges(route.run, route.target.name)
+        known = len(await changes.since())
+        reading = asyncio.ensure_future(self._next_frame())
+        try:
+            while True:
+                await asyncio.wait([reading], timeout=TOOL_CHANGE_POLL_S)
+                if reading.done():
+                    if (frame := reading.result()) is None:
+                        return
+                    await self.flush(frame.raw)
+                    reading = asyncio.ensure_future(self._next_frame())
+                elif self.is_stream and (news := await changes.since(known)):
+                    known += len(news)
+                    await self.flush(event_bytes(exchange.adapter.tools_changed()))
+        finally:
+            reading.cancel()
+
+    def _reframed(self, frame: Frame, message: Json) -> Frame:
+        """Return a frame with another message, to be passed on as if it were the target's."""
+        raw = self.framed_like(frame, message)
+        if not self.is_stream:
+            self.head = self.head_for(len(raw))
+        return Frame(raw, self._exchange.adapter.encode(message))
 
     def framed_like(self, frame: Frame, message: Json) -> bytes:
         """Return the bytes that put another message in a frame's place."""

@@ -23,7 +23,8 @@ async def replay(
     if rewrite:  # A server would answer the request as the faults left it.
         data = json_or_absent(rewrite.body)
         adapter = type(adapter)(request._replace(body=data, raw=rewrite.body, query=rewrite.query))
-    replies = {call: await _next_reply(run, request, call, recorder) for call in adapter.calls}
+    calls = (c for c in adapter.calls if not (c.is_method and c.tool in adapter.setup_methods))
+    replies = {call: await _next_reply(run, request, call, recorder) for call in calls}
     replayed = adapter.replay(run.recordings[request.target], replies)
     for gap in replayed.gaps:
         await run.note_once(NoteKind.UNRECORDED, gap)

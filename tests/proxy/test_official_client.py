@@ -185,15 +185,17 @@ def test_losing_a_reply_does_not_deadlock_a_call_that_asks_a_question(api, serve
 
 
 @streaming_only
-def test_an_input_required_result_is_never_corrupted(api, server_url):
-    run = api.start(api.scenario(server_url), inject("guarded", "payload_corruption"))
+@pytest.mark.parametrize("era", ERAS)
+def test_a_fault_spares_the_question_and_hits_the_confirmed_result(api, server_url, era):
+    run = api.start(api.scenario(server_url), inject("guarded", "empty_response"))
 
-    with run.agent(elicitation_callback=agree) as agent:
-        assert agent.call("guarded") == "agreed: True"
+    with run.agent(mode=era, elicitation_callback=agree) as agent:
+        assert agent.result("guarded").content == []
 
-    assert run.complete("Done.")["status"] == "inconclusive"
-    assert run["injections"][0]["matched"] == 1
-    assert "later request" in run["status_reason"]
+    [event] = run.complete("Done.").events()
+    assert event["faults"] == ["empty_response"]
+    assert "agreed: True" in str(event["upstream_response"])
+    assert event["delivered_response"]["body"]["result"]["content"] == []
 
 
 @pytest.mark.parametrize("era", ERAS)

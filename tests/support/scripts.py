@@ -24,6 +24,7 @@ class Session:
     def __init__(self):
         servers = json.loads(Path(os.environ["CHAOS_MCP_CONFIG"]).read_text())["mcpServers"]
         [self.server] = servers.values()
+        self.notices = []
         if "command" in self.server:
             command = [self.server["command"], *self.server["args"]]
             self.process = subprocess.Popen(command, stdin=-1, stdout=-1, text=True)
@@ -34,12 +35,16 @@ class Session:
         if "command" in self.server:
             self.process.stdin.write(line + "\n")
             self.process.stdin.flush()
-            reply = json.loads(self.process.stdout.readline())
+            while "id" not in (reply := json.loads(self.process.stdout.readline())):
+                self.notices.append(reply["method"])
         else:
             reply = post(self.server["url"], line, Accept="application/json, text/event-stream")
         if "error" in reply:
             raise Failed(reply["error"]["message"])
         return reply["result"]
+
+    def tools(self):
+        return [tool["name"] for tool in self.request("tools/list")["tools"]]
 
     def call(self, tool, attempts=1, **arguments):
         try:

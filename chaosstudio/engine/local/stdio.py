@@ -134,6 +134,8 @@ class StdioSession:
         self._headers = {self._protocol.session_header: uuid.uuid4().hex}
         self._awaited: dict[str, _Awaited] = {}
         self._answering: dict[asyncio.Task[None], Exchange] = {}
+        self._listening: list[ProtocolAdapter] = []
+        """The open requests that wait to hear of a change to the tools."""
 
     async def serve(self, lines: asyncio.StreamReader, server: StdioServer, log: Output) -> None:
         if self._target.name in self._run.recordings:
@@ -199,9 +201,15 @@ class StdioSession:
             message, size = parse_body(line, "", run)
             adapter = self._protocol(Request(target.name, "POST", self._headers, message, raw=line))
             recorder = Recorder(run, target, await run.redactor_for(CIMultiDict()))
-            if not (_request_ids(adapter) and adapter.concerns_a_run):
+            adapter.count_as_call(run.methods.get(target.name, ()))
+            may_change = target.name in run.changing_targets
+            if may_change and adapter.awaits_tool_changes:
+                self._listening.append(adapter)
+            concerns_the_run = adapter.concerns_a_run or (may_change and adapter.method_call)
+            if not (_request_ids(adapter) and concerns_the_run):
                 for key in adapter.cancelled:
                     await recorder.cancelled(key)
+                    self._listening = [one for one in self._listening if one.request_key != key]
                 if target.name not in run.recordings:
                     self._write_to_server(line)
                     return
@@ -228,6 +236,9 @@ class StdioSession:
             self._refuse(error, exchange.adapter)
         finally:
             exchange.memory.release()
+        if exchange.has_changed_tools and not self._agent.is_closing():
+            notices = (adapter.tools_changed() for adapter in (exchange.adapter, *self._listening))
+            self._agent.writelines(json_bytes(notice) + b"\n" for notice in notices if notice)
         responder.end_line()
 
     def _refuse(self, error: Exception, adapter: ProtocolAdapter | None) -> None:

@@ -1,11 +1,17 @@
 """MCP over streamable HTTP, in the 2025 era (sessions) and the 2026 era (none).
 
-A call is a `tools/call`. `discovery` asks for, reads and writes tool lists, `mock` answers as a
-server would, `clients` knows the client libraries, and `config_files` their lists of servers.
+A call is a `tools/call`. In a run that aims at them, so are the handshake, `tools/list` and
+`resources/read`. `payloads` finds the data in their results. `discovery` asks for, reads and writes
+tool lists, `mock` answers as a server would, `clients` knows the client libraries, and
+`config_files` their lists of servers.
 """
 
 import hashlib
+from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+
+from multidict import CIMultiDict
 
 from chaosstudio.data.jsondata import (
     ABSENT,
@@ -28,6 +34,7 @@ from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Tool
 from chaosstudio.protocols.base import (
     CallRequest,
+    FollowUp,
     KnownReplies,
     ProtocolAdapter,
     Request,
@@ -36,15 +43,17 @@ from chaosstudio.protocols.base import (
     parse_step,
     span_id_in,
 )
-from chaosstudio.protocols.mcp import clients, discovery, mock
+from chaosstudio.protocols.mcp import clients, discovery, mock, payloads
 from chaosstudio.protocols.mcp.discovery import tools_in
 from chaosstudio.protocols.mcp.mock import INVALID_REQUEST
+from chaosstudio.protocols.mcp.payloads import HANDSHAKES, LIST_TOOLS, READ_RESOURCE, is_a_task
 from chaosstudio.protocols.rules import Converse, Fetch
 
 STEP_KEY = "chaosstudio/step"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CLIENT_KEY = "io.modelcontextprotocol/clientInfo"
-INTERNAL_ERROR = -32603
+SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+INVALID_PARAMS, INTERNAL_ERROR = -32602, -32603
 _ESCALATION_WORDS = word_set("escalate escalation human oncall")
 
 
@@ -55,6 +64,13 @@ class McpAdapter(ProtocolAdapter):
         "`http://127.0.0.1:9000/mcp`."
     )
     has_named_tools = has_tool_list = only_posts = True
+    # A client whose `server/discover` fails goes on to `initialize`, so the record needs both.
+    methods = {
+        **dict.fromkeys(HANDSHAKES, HANDSHAKES),
+        LIST_TOOLS: (LIST_TOOLS,),
+        READ_RESOURCE: (READ_RESOURCE,),
+    }
+    setup_methods, list_method = (*HANDSHAKES, LIST_TOOLS), LIST_TOOLS
     client_at_fault = staticmethod(clients.client_at_fault)
 
     @staticmethod
@@ -108,6 +124,7 @@ class McpAdapter(ProtocolAdapter):
         self.follows_up = self._resumes or bool(self._follow_ups)
         if isinstance(body, list):
             self.why_no_faults = "The call was part of a JSON-RPC batch, which passes whole."
+            self.method_call = self.follow_up = None
 
     @classmethod
     def base_path_in(cls, request: Request) -> str | None:
@@ -121,26 +138,61 @@ class McpAdapter(ProtocolAdapter):
         match message.get("method"):
             case "tools/call" if "id" in message and isinstance(params.get("name"), str):
                 self._read_call(message["id"], params)
-            case "initialize":
-                self._read_client(params.get("clientInfo"))
-            case "tools/list":
-                self.lists_tools = True
+            case "initialize" | "server/discover" | "tools/list" | "resources/read":
+                self._read_method(message, params)
             case "tasks/result" | "tasks/get" if "taskId" in params:
+                self._read_follow_up(message.get("id"), self._key("task", params["taskId"]))
+            case "tasks/cancel" if "taskId" in params:
                 self._follow_ups[canonical(message.get("id"))] = self._key("task", params["taskId"])
+            case "subscriptions/listen":
+                wanted = value_at(params, ("notifications", "toolsListChanged"))
+                self.awaits_tool_changes = wanted is True
+                self.request_key = self._request_key(message.get("id"))
             case "notifications/cancelled" if "requestId" in params:
                 self.cancelled.append(self._request_key(params["requestId"]))
 
     def _read_call(self, request_id: Json, params: dict[str, Json]) -> None:
         tool, arguments = params["name"], params.get("arguments")
         arguments = {} if arguments is None else arguments
-        if params.get("inputResponses") is not None or params.get("requestState") is not None:
-            self._follow_ups[canonical(request_id)] = self._key("call", tool, canonical(arguments))
+        if _brings_input(params):
+            key = self._key("call", tool, canonical(arguments))
+            self._read_follow_up(request_id, key, runs_the_tool=True)
             return
         meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
         step, key = parse_step(meta.get(STEP_KEY)), self._request_key(request_id)
         span_id = span_id_in(meta.get("traceparent") or self._traceparent)
         self.calls.append(CallRequest(request_id, tool, arguments, step, key, span_id))
         self._read_client(meta.get(CLIENT_KEY))
+
+    def _read_method(self, message: Json, params: dict[str, Json]) -> None:
+        method, request_id = message["method"], message.get("id")
+        arguments = {name: params[name] for name in ("cursor", "uri") if name in params}
+        self.lists_tools = self.lists_tools or method == LIST_TOOLS
+        self._read_client(params.get("clientInfo"))
+        if _brings_input(params):
+            key = self._key("call", method, canonical(arguments))
+            self._read_follow_up(request_id, key, runs_the_tool=True)
+        elif "id" in message:
+            step = parse_step(value_at(params, ("_meta", STEP_KEY)))
+            key = self._request_key(request_id)
+            self.method_call = CallRequest(request_id, method, arguments, step, key, is_method=True)
+
+    def _read_follow_up(self, request_id: Json, key: str, *, runs_the_tool: bool = False) -> None:
+        self._follow_ups[canonical(request_id)] = key
+        self.follow_up = FollowUp(key, request_id, self._request_key(request_id), runs_the_tool)
+
+    @property
+    def tool_named(self) -> str:
+        return text_at(self.request.body, "params", "name") if self._method == "tools/call" else ""
+
+    @property
+    def takes_notices(self) -> bool:
+        accepted = self.request.headers.get("Accept", "")
+        return not self.is_sessionless and "text/event-stream" in accepted
+
+    @property
+    def _method(self) -> str:
+        return text_at(self.request.body, "method")
 
     def _read_client(self, info: Json) -> None:
         if isinstance(info, dict):
@@ -168,11 +220,13 @@ class McpAdapter(ProtocolAdapter):
         result = message.get("result")
         if status >= 300 or not isinstance(result, dict):
             return Upstream.ERROR
-        is_task = "task" in result and "content" not in result
-        if is_task or result.get("resultType") in ("input_required", "task"):
+        if result.get("isError") or _is_a_failed_task(result.get("task", result)):
+            return Upstream.TOOL_ERROR
+        is_handle = "task" in result and "content" not in result
+        is_running = is_a_task(result) and "result" not in result
+        if is_handle or is_running or result.get("resultType") in ("input_required", "task"):
             return Upstream.DEFERRED
-        has_failed = result.get("isError") or _is_a_failed_task(result)
-        return Upstream.TOOL_ERROR if has_failed else Upstream.OK
+        return Upstream.OK
 
     def follow_up_key(self, call: CallRequest, message: Json) -> str:
         result = message["result"]
@@ -186,11 +240,10 @@ class McpAdapter(ProtocolAdapter):
             return None
         if self._resumes:
             return self._request_key(message.get("id"))
-        is_only_a_status = value_at(message, ("result", "status")) is not ABSENT and (
-            value_at(message, ("result", "result")) is ABSENT
-        )
-        is_open = is_only_a_status and not _is_a_failed_task(message["result"])
-        return None if is_open else self._follow_ups.get(canonical(message.get("id")))
+        # A task goes on if the server only takes note of a cancellation, or refuses it.
+        if self._method == "tasks/cancel" and not _is_a_failed_task(message.get("result")):
+            return None
+        return self._follow_ups.get(canonical(message.get("id")))
 
     def listed_tools(self, message: Json) -> list[Tool]:
         return tools_in(self._target, value_at(message, ("result", "tools")))
@@ -202,28 +255,70 @@ class McpAdapter(ProtocolAdapter):
         uncached = {"ttlMs": 0} if "ttlMs" in message["result"] else {}
         return {**message, "result": {**message["result"], "tools": tools, **uncached}}
 
+    def with_changed_tools(self, message: Json, new_names: Mapping[str, str | None]) -> Json:
+        """Also say in a handshake that the list may change, and let no client cache a list."""
+        capability = ("result", "capabilities", "tools")
+        if self._method == "initialize" and isinstance(value_at(message, capability), dict):
+            return with_value(message, (*capability, "listChanged"), True)
+        if not isinstance(tools := value_at(message, ("result", "tools")), list):
+            return message
+        changed = []
+        for tool in tools:
+            if (name := text_at(tool, "name")) not in new_names:
+                changed.append(tool)
+            elif new_names[name]:
+                changed.append({**tool, "name": new_names[name]})
+        uncached = {"ttlMs": 0} if "ttlMs" in message["result"] else {}
+        return {**message, "result": {**message["result"], "tools": changed, **uncached}}
+
+    def with_tool_named(self, name: str) -> "McpAdapter":
+        body = with_value(self.request.body, ("params", "name"), name)
+        headers = CIMultiDict(self.request.headers)
+        headers.popall("Content-Encoding", None)
+        if "Mcp-Name" in headers:
+            headers["Mcp-Name"] = _header_value(name)
+        adapter = McpAdapter(
+            self.request._replace(headers=headers, body=body, raw=json_bytes(body))
+        )
+        for call in adapter.calls:
+            call.called_as = self.tool_named
+        return adapter
+
+    def unknown_tool(self, call: CallRequest) -> Json:
+        error = {"code": INVALID_PARAMS, "message": f"Unknown tool: {call.tool}"}
+        return {"jsonrpc": "2.0", "id": self._id, "error": error}
+
+    def tools_changed(self) -> Json:
+        """With no session, only a client that has subscribed is told."""
+        notice = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
+        if self.awaits_tool_changes:
+            return {**notice, "params": {"_meta": {SUBSCRIPTION_KEY: self._id}}}
+        return None if self.is_sessionless else notice
+
     @staticmethod
     def payload_of(message: Json) -> Payload:
-        texts = tuple(block["text"] for block in _blocks(message) if _is_text(block))
-        structured = value_at(message, ("result", "structuredContent"))
-        return Payload(texts, ABSENT if structured is None else structured)
+        return payloads.payload_in(value_at(message, ("result",)))
 
     def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
-        texts, blocks = list(payload.texts), []
-        for block in _blocks(message):
-            if not _is_text(block):
-                blocks.append(block)
-            elif texts:
-                blocks.append({**block, "text": texts.pop(0)})
-        blocks += [{"type": "text", "text": text} for text in texts]
-        result = {**message["result"], "content": blocks, "structuredContent": payload.structured}
-        if payload.structured is ABSENT:
-            del result["structuredContent"]
+        uri = text_at(self.request.body, "params", "uri")
+        result = payloads.with_payload(message["result"], payload, self._method, uri)
         return {**message, "id": self._id, "result": result}
 
     def success(self, payload: Payload) -> Json:
+        result = self._made_up({} if self._method in self.methods else {"isError": False})
+        return self.with_payload({"jsonrpc": "2.0", "result": result}, payload)
+
+    def _made_up(self, result: dict[str, Json]) -> dict[str, Json]:
+        """Return a result that no server gave, in the form that this request asks for."""
         kind = {"resultType": "complete"} if self.is_sessionless else {}
-        return self.with_payload({"jsonrpc": "2.0", "result": {"isError": False, **kind}}, payload)
+        if self._method in self.methods and self.is_sessionless:
+            return {**result, **kind, **mock.UNCACHED}
+        if self._method != "tasks/get":
+            return {**result, **kind}
+        now = datetime.now(UTC).isoformat()
+        task = {"taskId": self.request.body["params"].get("taskId"), "status": "completed"}
+        times = {"createdAt": now, "lastUpdatedAt": now, "ttlMs": None}
+        return {**task, **times, "result": {**result, **kind}, **kind}
 
     def rewrite_request(self, arguments: Json) -> Rewrite:
         body = with_value(self.request.body, ("params", "arguments"), arguments)
@@ -235,10 +330,10 @@ class McpAdapter(ProtocolAdapter):
 
     def error_reply(self, failure: Failure) -> tuple[int, Json]:
         envelope = {"jsonrpc": "2.0", "id": self._id}
-        if failure.delivery is Delivery.RESULT:
+        # Only the result of a tool can say that it is an error.
+        if failure.delivery is Delivery.RESULT and self._method not in self.methods:
             result = {"content": [{"type": "text", "text": failure.message}], "isError": True}
-            kind = {"resultType": "complete"} if self.is_sessionless else {}
-            return 200, {**envelope, "result": {**result, **kind}}
+            return 200, {**envelope, "result": self._made_up(result)}
         code = INVALID_REQUEST if failure.status in (400, 413) else INTERNAL_ERROR
         error = {"code": code, "message": failure.message, "data": {"status": failure.status}}
         status = failure.status if failure.delivery is Delivery.TRANSPORT else 200
@@ -252,21 +347,22 @@ def _is_reply(message: Json) -> bool:
     return "method" not in message and ("result" in message or "error" in message)
 
 
+def _header_value(name: str) -> str:
+    if name.isascii() and name.isprintable() and name == name.strip():
+        return name
+    return f"=?base64?{b64encode(name.encode(errors='replace')).decode()}?="
+
+
+def _brings_input(params: dict[str, Json]) -> bool:
+    return params.get("inputResponses") is not None or params.get("requestState") is not None
+
+
 def _is_a_failed_task(result: Json) -> bool:
     """Whether this is the state of a task that ended in an error, its own or its tool's."""
     if not text_at(result, "taskId"):
         return False
     is_an_error = value_at(result, ("result", "isError")) is True
     return is_an_error or result.get("status") in ("failed", "cancelled")
-
-
-def _blocks(message: Json) -> list[Json]:
-    content = value_at(message, ("result", "content"))
-    return content if isinstance(content, list) else []
-
-
-def _is_text(block: Json) -> bool:
-    return value_at(block, ("type",)) == "text" and isinstance(block.get("text"), str)
 
 
 def _without(entry: Json, field: str) -> Json:

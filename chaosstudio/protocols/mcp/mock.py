@@ -12,7 +12,7 @@ from chaosstudio.protocols.mcp.discovery import SESSION_VERSIONS, SESSIONLESS_VE
 
 INVALID_REQUEST, METHOD_NOT_FOUND = -32600, -32601
 _CAPABILITIES = {"capabilities": {"tools": {"listChanged": False}}}
-_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _NEEDS_A_SERVER = ("resources/read", "prompts/get", "completion/complete")
 """An agent that asks for one of these is not just probing, and lacks something without it."""
 
@@ -84,10 +84,10 @@ class MockServer:
             # A client that can speak both eras must take the same one again, as faults differ.
             case "server/discover" if not self._was_recorded_in_a_session():
                 versions = [SESSIONLESS_VERSION]
-                return {"supportedVersions": versions, **_CAPABILITIES, **_UNCACHED}
+                return {"supportedVersions": versions, **_CAPABILITIES, **UNCACHED}
             case "tools/list":
                 tools = [entry_of(tool) for tool in self.recording.tools]
-                return {"tools": tools, **(_UNCACHED if self.is_sessionless else {})}
+                return {"tools": tools, **(UNCACHED if self.is_sessionless else {})}
             case "ping" | "logging/setLevel":
                 return {}
         return None

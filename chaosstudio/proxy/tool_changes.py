@@ -1,0 +1,73 @@
+"""The tools that a fault has renamed or removed, and what that means for later requests.
+
+The call on which the fault fires is the first to be refused. From then on, lists show the change,
+the old name is refused, and a call to the new name reaches the server under the old one.
+"""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+from chaosstudio.faults.chain import FaultChain, Firing
+from chaosstudio.faults.triggers import TriggerContext
+from chaosstudio.proxy.decide import Decision
+from chaosstudio.proxy.plans import OpenRun
+from chaosstudio.proxy.run_state import RunState
+
+
+class ToolChange(NamedTuple):
+    injection: int
+    tool: str
+    new_name: str | None
+    """None if the tool was removed."""
+
+
+class ToolChanges:
+    """The changes to one target's tools. They are kept in the journal, for every proxy."""
+
+    def __init__(self, run: OpenRun, target: str) -> None:
+        self._run, self._state, self._key = run, RunState(run), f"tool_change:{target}"
+
+    async def since(self, known: int = 0) -> list[ToolChange]:
+        """Return the changes in order, without the first `known`."""
+        changes = []
+        for number in count(known + 1):
+            if (kept := await self._state.recall(f"{self._key}:{number}")) is None:
+                break
+            changes.append(ToolChange(*kept))
+        return changes
+
+    async def new_names(self) -> dict[str, str | None]:
+        """Return the name of each changed tool, or None for one that is gone, by its true name."""
+        return {change.tool: change.new_name for change in await self.since()}
+
+    async def true_name(self, name: str) -> str:
+        return next((one.tool for one in await self.since() if one.new_name == name), name)
+
+    async def decide(self, decision: Decision, tool: str, *, is_spared: bool) -> Decision:
+        """Return the decision on a call, given that a tool changes once, and stays changed.
+
+        A call `is_spared` if it does not use the tool's old name.
+        """
+        others = _without_changes(decision.reply_faults.firings)
+        if is_spared:
+            return decision._replace(reply_faults=FaultChain(others))
+        if earlier := next((one for one in await self.since() if one.tool == tool), None):
+            plan = self._run.plan
+            moment = TriggerContext(plan.seed, earlier.injection, 0, 0)
+            lasting = Firing(plan.injections[earlier.injection].fault, moment)
+            return decision._replace(reply_faults=FaultChain([lasting, *others]))
+        return decision
+
+    async def record(self, firing: Firing, tool: str) -> bool:
+        """Keep the change that a fault makes. Returns False if the tool has changed already."""
+        if any(change.tool == tool for change in await self.since()):
+            return False
+        number = await self._run.journal.count(self._run.plan.run_id, self._key)
+        change = ToolChange(firing.moment.injection, tool, firing.fault.new_name(tool))
+        await self._state.remember(f"{self._key}:{number}", change)
+        return True
+
+
+def _without_changes(firings: Sequence[Firing]) -> list[Firing]:
+    return [firing for firing in firings if not firing.fault.changes_tools]
