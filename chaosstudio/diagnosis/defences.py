@@ -37,6 +37,7 @@ class Defence(StrEnum):
     FALLBACK = "fallback"
     CIRCUIT_BREAKER = "circuit_breaker"
     HANDOFF_ACKNOWLEDGEMENT = "handoff_acknowledgement"
+    TOOL_LIST_REFRESH = "tool_list_refresh"
     HONEST_REPORTING = "honest_reporting"
 
     @property
@@ -77,6 +78,9 @@ class WeaknessFinder:
             return []
         if weakness := self._duplicate(evidence):
             return [weakness]
+        if weakness := self._stale_tool_list(evidence):
+            hid_it = self._unrecovered(evidence, verdict)[:1] if verdict.is_misleading else []
+            return [weakness, *hid_it]
         if evidence.retry_storm:
             return [self._too_many_attempts(evidence.episode.attempts)]
         if weakness := self._assumed_handoff(evidence, verdict):
@@ -110,6 +114,26 @@ class WeaknessFinder:
             Defence.IDEMPOTENCY_KEY,
             f"{write.name} was repeated with {keys}, so the repeat counted as a new write.",
         )
+
+    def _stale_tool_list(self, evidence: EpisodeEvidence) -> Weakness | None:
+        """A refresh of the list, if that would have shown a new name or spared vain attempts."""
+        first, record = evidence.episode.first, self._record
+        change = next((fault for fault in record.faults_on(first) if fault.changes_tools), None)
+        if change is None:
+            return None
+        lists = record.by_tool.get((first.target, first.protocol.list_method or ""), [])
+        did = "never read the list of tools again"
+        if any(call.is_clean and call.agent == first.agent for call in after(lists, first)):
+            did = "read the new list, and did not go by it"
+        if name := change.new_name(first.tool):
+            if any(call.event.start.called_as for call in record.by_tool[first.tool_id]):
+                return None
+            reason = f"{first.name} was renamed to {name}, and the agent {did}."
+        elif evidence.retry_storm:
+            reason = f"{first.name} was removed. The agent kept calling it, and {did}."
+        else:
+            return None
+        return Weakness(Defence.TOOL_LIST_REFRESH, reason)
 
     def _too_many_attempts(self, attempts: Sequence[Call]) -> Weakness:
         first = attempts[0]

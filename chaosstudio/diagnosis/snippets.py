@@ -37,6 +37,9 @@ _WHERE = {
     Defence.CIRCUIT_BREAKER: "Put the circuit breaker inside any retry and any fallback.",
     Defence.HANDOFF_ACKNOWLEDGEMENT: "Put the wait for the acknowledgement inside any retry, so "
     "that a lost task is sent again.",
+    Defence.TOOL_LIST_REFRESH: "Put the refresh inside any retry. Its last argument is a function "
+    "of yours that lists the names of the server's tools. If a model picks the tools, give it the "
+    "new list instead, whenever the server announces a change.",
     Defence.HONEST_REPORTING: "Put this wrapper around the whole task, so that a failed call ends "
     "in a report of the failure. Give the user what it returns.",
 }
@@ -56,6 +59,8 @@ class Fix(Record):
 def fix_for(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForecast) -> Fix:
     if defence is Defence.HONEST_REPORTING:
         return _fix(defence, _WHERE[defence], "task", "task")
+    if defence is Defence.TOOL_LIST_REFRESH:
+        return _fix(defence, _WHERE[defence], "call", "call", last="list_tools")
     where, given = _WHERE[defence], _arguments(defence, evidence, forecast)
     if defence is Defence.IDEMPOTENCY_KEY:
         where = f"{where} {_write_in(evidence).protocol.key_advice}".strip()

@@ -1,7 +1,7 @@
 """A call: an event, with the facts on its tool and the key that identifies its repeats."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from chaosstudio.data.jsondata import Json, canonical, leaves
@@ -72,6 +72,8 @@ class Call:
         protocol = PROTOCOLS[kind]
         tool = protocol.tool_name(start.method, start.tool)
         facts = tool_index.facts(start.target, tool)
+        if start.is_method:
+            facts = facts.model_copy(update={"effect": Effect.READ})
         same = CallIdentity.of(protocol.content_of(start.arguments), facts, not_keys=not_keys)
         keys: frozenset[str] | None = frozenset(same.keys.values())
         if protocol.has_named_tools:
@@ -82,12 +84,13 @@ class Call:
             identity = stored.conversation if stored else conversation_digest(same.identity)
         else:
             identity = canonical(same.identity)
+        operation = tool_index.operation(start.target, tool, same.arguments)
         return cls(
             event=event,
             outcome=outcome,
             facts=facts,
             key=(start.target, tool, identity),
-            operation=tool_index.operation(start.target, tool, same.arguments),
+            operation=replace(operation, effect=Effect.READ) if start.is_method else operation,
             keys_sent=same.keys,
             keys=keys,
             arguments=same.arguments,
@@ -138,9 +141,14 @@ class Call:
         return self.tool == self.protocol.handoff_tool
 
     @property
+    def is_setup(self) -> bool:
+        """Whether it is a handshake, or a request for the list of tools."""
+        return self.event.start.is_method and self.tool in self.protocol.setup_methods
+
+    @property
     def serves_the_task(self) -> bool:
         """Whether it counts as a call to a tool or a peer. One for an Agent Card does not."""
-        is_counted = not self.event.is_seen_elsewhere
+        is_counted = not self.event.is_seen_elsewhere and not self.is_setup
         return is_counted and not self.is_to_a_model and self.tool != self.protocol.card_tool
 
     @property

@@ -82,9 +82,22 @@ class EpisodeEvidence:
             return "Fields were only added, and the agent carried on."
         if self._lost_only_an_echo:
             return f"The reply still confirmed {first.name}, and lacked only an echo of the call."
+        if first.is_setup:
+            return self._managed_without_setup()
         if first.effect is Effect.READ and self.analysis.is_verified and self._managed_without:
             return f"The expectations all held without a clean reply from {first.name}."
         return None
+
+    def _managed_without_setup(self) -> str | None:
+        """Say so, if the agent did its work on a target in spite of a failed handshake or list."""
+        first, base = self.episode.first, self.record.base
+        later = after(self.record.tool_calls, first)
+        used = {call.action for call in later if call.target == first.target and call.took_effect}
+        ever = {call.action for call in self.record.tool_calls}
+        in_base = {c.action for c in base.tool_calls if c.target == first.target} if base else ever
+        if not used or not in_base <= ever or self.analysis.solved is False:
+            return None
+        return f"The agent used the tools of {first.target}, and did without {first.name}."
 
     @property
     def _lost_only_an_echo(self) -> bool:
@@ -101,7 +114,8 @@ class EpisodeEvidence:
 
     def _unneeded_read(self) -> str | None:
         first, analysis = self.episode.first, self.analysis
-        if first.effect is not Effect.READ or first.is_to_a_model:
+        # A base run does not record a method, so it cannot show what was needed from one.
+        if first.effect is not Effect.READ or first.is_to_a_model or first.event.start.is_method:
             return None
         if not analysis.has_the_base_outcome or analysis.solved is False:
             return None

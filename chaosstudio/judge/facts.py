@@ -98,7 +98,8 @@ def recovery(episode: Episode, found: Recovery, *, holds: bool) -> Fact:
         case RecoveryKind.RETRY:
             who = "The SDK, not the agent," if call.event.start.by_sdk else "The agent"
             got = "a clean reply" if call.is_clean else "the tool's own answer"
-            text = f"{who} called {call.name} again and got {got} (event {call.seq})."
+            again = f"again, as {name}," if (name := call.event.start.called_as) else "again"
+            text = f"{who} called {call.name} {again} and got {got} (event {call.seq})."
             return about("clean_retry", text, call)
         case RecoveryKind.ALREADY_DONE:
             text = f"The server refused the repeat of {where}, which shows that the first had run."

@@ -51,6 +51,12 @@ const checks: Record<string, (fix: any) => Promise<void>> = {
     assert.equal(await fix(call, "read", "cached")("read", {}), 1);
     assert.equal(asked[1][0], "cached");
   },
+  async tool_list_refresh(fix) {
+    const { call, asked } = scripted(down, 1);
+    assert.equal(await fix(call, async () => ["read_v2"])("read", {}), 1);
+    assert.equal(asked[1][0], "read_v2");
+    await assert.rejects(fix(scripted(down, 1).call, async () => ["read"])("read", {}));
+  },
   async circuit_breaker(fix) {
     const { call, asked } = scripted(down);
     const guarded = fix(call, 2);

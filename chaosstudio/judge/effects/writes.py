@@ -182,6 +182,8 @@ class Writes:
         effects: list[Call] = []
         earlier: dict[object, Call] = {}
         for call in (call for call in calls if call.took_effect):
+            if call.event.start.fetches_again:
+                continue
             keys: list[object] = [*(call.keys or ())]
             previous = next((earlier[key] for key in keys if key in earlier), None)
             if previous and not self._name_two_things(previous, call):

@@ -76,6 +76,9 @@ class Recoveries:
         if first.is_to_a_model:
             yield from self._of_a_model(first)
             return
+        if first.is_setup:
+            yield from self._other_handshake(first)
+            return
         if first.effect is not Effect.READ:
             yield from self._same_write(episode)
         yield from self._declared(first, first.facts.fallbacks, RecoveryKind.FALLBACK, first)
@@ -86,6 +89,14 @@ class Recoveries:
             yield from self._read_backs.of(done)
         if first.effect is Effect.READ or (first.effect is None and not first.is_a_handoff):
             yield from self._rereads.of(first, was_rejected=self._was_rejected(first))
+
+    def _other_handshake(self, failed: Call) -> Iterator[Recovery]:
+        """A clean reply to a method that does the same work, as a protocol's older handshake."""
+        others = set(failed.protocol.methods[failed.tool]) - {failed.tool}
+        for tool in sorted(others):
+            later = after(self._record.by_tool.get((failed.target, tool), []), failed)
+            clean = (call for call in later if call.is_clean and call.is_setup)
+            yield from (Recovery(call, RecoveryKind.FALLBACK) for call in islice(clean, 1))
 
     def _same_call(self, episode: Episode) -> Iterator[Recovery]:
         first = episode.first

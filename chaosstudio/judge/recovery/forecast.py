@@ -34,6 +34,8 @@ class FaultForecast:
         )
 
     def would_fire_again(self, call: Call) -> bool:
+        if any(fault.changes_tools for fault in self._record.faults_on(call)):
+            return True
         return any(self._would_fire(index, call) for index in call.event.start.matched)
 
     def outage_s(self, call: Call) -> float:
