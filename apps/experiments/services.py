@@ -14,6 +14,7 @@ from apps.judging.services import stop_judging
 from apps.profiles.models import Profile
 from apps.profiles.services import adopt_profile
 from apps.runs.models import BULKY, RecordedBy, Run, Status
+from apps.runs.records import load_record
 from apps.runs.services import end_run, start_run
 from apps.scenarios.models import Scenario
 from apps.scenarios.services import adopt_scenario
@@ -33,6 +34,7 @@ from chaosstudio.engine.experiments.plan import (
 from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.net.secrets import digest
+from chaosstudio.protocols.tool_index import with_called_tools
 
 Planned = TypeVar("Planned", ExperimentPlan, ExplorationPlan)
 NOT_REPLACED = (
@@ -138,11 +140,27 @@ def set_profiles(*, experiment: Experiment, lineup: PlannedProfiles) -> None:
     if len(set(names)) < len(names):
         raise Invalid({"profiles": "Give each profile a name of its own."})
     scenario = _as_planned(experiment)
+    _learn_tools(scenario, experiment)
     for planned in lineup.profiles:
         planned.profile.check_against(scenario.spec, scenario.catalog, config().limits)
     stored = [adopt_profile(scenario=scenario, planned=planned) for planned in lineup.profiles]
     experiment.lineup, experiment.profile_ids = lineup, [str(profile.pk) for profile in stored]
     experiment.save(update_fields=["lineup", "profile_ids"])
+
+
+def _learn_tools(scenario: Scenario, experiment: Experiment) -> None:
+    """Add the tools that only the base run shows to the plan's catalog, and to the stored one."""
+    trials = Trial.objects.filter(experiment=experiment, profile_name="", trial=1)
+    if (trial := trials.last()) is None:
+        return
+    base = load_record(trial.run)
+    seen = with_called_tools(base.catalog, base.scenario, base.events)
+    if (catalog := scenario.catalog.with_unknown(seen.tools)) != scenario.catalog:
+        if Scenario.find(scenario.pk).catalog == scenario.catalog:
+            Scenario.objects.filter(pk=scenario.pk).update(catalog=catalog)
+        scenario.catalog = catalog
+        experiment.plan = experiment.plan.model_copy(update={"catalog": catalog})
+        experiment.save(update_fields=["plan"])
 
 
 @transaction.atomic

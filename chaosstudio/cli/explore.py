@@ -80,7 +80,7 @@ def _explore(options: Options) -> int:
     if (options.max_delay_ms or 0) > setup.limits.max_delay_ms:
         raise CommandFailed(f"--max-delay-ms is over {setup.limits.cite('max_delay_ms')}.")
     jobs = options.jobs or setup.file.jobs
-    setup.check_profiles(catalog := discover_tools(setup))
+    setup.check_profiles(catalog := discover_tools(setup), before_base_run=True)
     refusal = refusal_of_live_writes(setup.scenario, catalog, "pass --live-writes")
     if refusal and options.file and not options.live_writes:
         raise CommandFailed(refusal)

@@ -89,7 +89,7 @@ def _run(options: Options) -> int:
     _check_usage(setup, options)
     judge = judge_of(setup, options.judge)
     jobs = options.jobs or setup.file.jobs
-    setup.check_profiles(catalog := discover_tools(setup))
+    setup.check_profiles(catalog := discover_tools(setup), before_base_run=True)
     _check_chosen(setup, catalog, options.only)
     terminal.warn(warnings_about(setup, catalog, jobs))
     store = open_store()
@@ -99,7 +99,7 @@ def _run(options: Options) -> int:
         loop = ExperimentLoop(
             started, plan, executor, store, setup.limits, judge=judge, on_trial=on_trial
         )
-        result = loop.run(setup.file.entries, options.only)
+        result = loop.run(setup.file.entries, options.only, setup.check_profiles)
     if loop.aborted:
         terminal.say(str(loop.aborted), "bold", terminal.err)
     if loop.aborted and loop.aborted.output is not None:

@@ -9,8 +9,10 @@ from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.presets import expand_presets
+from chaosstudio.engine.file.schema import FileProfile
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.local.environment import discover_tools
+from chaosstudio.faults.profile import may_appear_later
 
 
 def validate_file(path: Path, discover: bool) -> None:
@@ -20,9 +22,17 @@ def validate_file(path: Path, discover: bool) -> None:
         if discover:
             setup.check_programs()
         catalog = discover_tools(setup) if discover else Catalog()
-        setup.check_profiles(catalog)
+        setup.check_profiles(catalog, before_base_run=True)
     warn(warnings_about(setup, catalog, setup.file.jobs))
     file = setup.file
+    injections = (i for p in file.profiles if isinstance(p, FileProfile) for i in p.injections)
+    late = {one.tool for one in injections if may_appear_later(one, setup.scenario, catalog)}
+    warn(
+        [
+            f"No discovered tool matches '{name}'. The base run must show it."
+            for name in sorted(late)
+        ]
+    )
     for planned in expand_presets(file.entries, setup.scenario, catalog, file.settings).profiles:
         say(planned.profile.name, "bold")
         for injection in planned.profile.injections:

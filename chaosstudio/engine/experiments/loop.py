@@ -7,8 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from chaosstudio.data.yaml_text import ConfigError
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.recording import Recording
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.executor import (
     Cancelled,
     Execution,
@@ -35,6 +37,7 @@ from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.faults.triggers import Probabilistic, TriggerContext
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.protocols.replay import replays_of
+from chaosstudio.protocols.tool_index import with_called_tools
 
 MAX_REDRAWS = 5
 
@@ -72,13 +75,19 @@ class ExperimentLoop:
         """Why the experiment stopped short, if it did."""
 
     def run(
-        self, profiles: Sequence[PlannedProfile | PresetName], only: Collection[str] = ()
+        self,
+        profiles: Sequence[PlannedProfile | PresetName],
+        only: Collection[str] = (),
+        check_tools: Callable[[Catalog], None] = lambda catalog: None,
     ) -> Experiment:
-        """Make all runs, and return the result. `only` picks some profiles by name."""
+        """Make all runs, and return the result. `only` picks some profiles by name.
+
+        `check_tools` gets the tools that are known after the base run, and may raise ConfigError.
+        """
         end = partial(self._store.end_experiment, self._experiment.id)
         try:
             try:
-                self._run_all(profiles, only)
+                self._run_all(profiles, only, check_tools)
             except ExperimentAborted as aborted:
                 self.aborted = aborted
             return end(str(self.aborted or ""))
@@ -90,6 +99,10 @@ class ExperimentLoop:
             bases = self._results.pop("", [])
             so_far = conclude(self._plan, self._profiles, bases, self._results, str(error))
             return self._experiment.model_copy(update=vars(so_far))
+        except ConfigError as error:
+            with suppress(StoreError):
+                end(" ".join(text for _, text in error.problems))
+            raise
         except BaseException as error:
             is_cancelled = isinstance(error, KeyboardInterrupt | Cancelled)
             with suppress(StoreError):
@@ -97,7 +110,10 @@ class ExperimentLoop:
             raise
 
     def _run_all(
-        self, profiles: Sequence[PlannedProfile | PresetName], only: Collection[str]
+        self,
+        profiles: Sequence[PlannedProfile | PresetName],
+        only: Collection[str],
+        check_tools: Callable[[Catalog], None],
     ) -> None:
         plan, key = self._plan, TrialKey(seed=self._plan.seed)
         [(result, execution)] = self._executor.map(self._run_once, [key])
@@ -105,7 +121,8 @@ class ExperimentLoop:
         unjudged = None if result.status == "scored" else result.status_reason
         check_base_run(execution.agent, base, result, unjudged, self._executor.agent)
         self._open_model = self._judge.opener(base.events) if self._judge else None
-        self._recordings = replays_of(plan.scenario, base.events, plan.catalog)
+        check_tools(with_called_tools(base.catalog, plan.scenario, base.events))
+        self._recordings = replays_of(plan.scenario, base.events, base.catalog)
         chosen = expand_presets(
             profiles, plan.scenario, base.catalog, plan.settings, base.events, only
         )

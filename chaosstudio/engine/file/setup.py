@@ -45,6 +45,7 @@ from chaosstudio.engine.file.secrets import (
     secrets_in_variable,
 )
 from chaosstudio.engine.file.variables import expand, names_in, unset_in
+from chaosstudio.faults.profile import may_appear_later
 from chaosstudio.net.posting import SigningSecret
 
 _PLAIN_FIELDS = ("name", "kind", "replay", "replies", "model")
@@ -226,7 +227,8 @@ class Setup:
         """Masks the secrets in what the judge reads, each with a mask of its own."""
         return Redactor(self.secrets, self.mask_key)
 
-    def check_profiles(self, catalog: Catalog) -> None:
+    def check_profiles(self, catalog: Catalog, *, before_base_run: bool = False) -> None:
+        """Raise ConfigError for what could never work. A base run may yet show more tools."""
         problems: dict[str, str] = {}
         names, kinds = set(), set(self.scenario.kinds.values())
         for index, entry in enumerate(self.file.profiles):
@@ -235,7 +237,9 @@ class Setup:
                 if name in names:
                     raise Invalid({"name": f"'{name}' is in the list twice."})
                 if isinstance(entry, FileProfile):
-                    entry.check_against(self.scenario, catalog, self.limits)
+                    late = (may_appear_later(i, self.scenario, catalog) for i in entry.injections)
+                    known = Catalog() if before_base_run and any(late) else catalog
+                    entry.check_against(self.scenario, known, self.limits)
                 elif kinds.isdisjoint(needed := _KINDS_NEEDED[entry.preset]):
                     problem = f"It needs a target of the kind {listed(needed, 'or')}."
                     raise Invalid({"preset": problem})
