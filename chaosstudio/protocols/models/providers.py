@@ -1,11 +1,13 @@
 """The OpenAI and Anthropic targets: their dialects, their SDKs, and how a judge asks them."""
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import unquote, urlsplit
 
 from chaosstudio.data.jsondata import Json, text_at, value_at
-from chaosstudio.protocols.base import Request
+from chaosstudio.domain.events import Upstream
+from chaosstudio.protocols.base import CallRequest, FollowUp, Request
 from chaosstudio.protocols.models import (
     UNSET_KEY,
     ModelAdapter,
@@ -18,6 +20,7 @@ from chaosstudio.protocols.models import (
 
 _AZURE_URL, _AZURE_KEY = "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY"
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
+_STORED_RESPONSE = re.compile(r"/responses/([^/]+)(/cancel)?/?$")
 
 
 def _is_azure(url: str, given: Mapping[str, str]) -> bool:
@@ -60,6 +63,34 @@ class OpenAiAdapter(ModelAdapter):
     @staticmethod
     def question_url(url: str, given: Mapping[str, str]) -> str:
         return f"{url}/openai/v1" if _is_azure(url, given) else url.removesuffix("/responses")
+
+    def __init__(self, request: Request) -> None:
+        """Also read a request for a response that is being made in the background."""
+        super().__init__(request)
+        stored = None if self.calls else _STORED_RESPONSE.search(request.path)
+        if stored and request.method == ("POST" if stored[2] else "GET"):
+            self._dialect, self.variant = responses, responses.PATH
+            self.wants_stream = "stream=true" in request.query.lower()
+            self.follows_up, self._key = True, self._key_of(unquote(stored[1]))
+            self.follow_up = None if stored[2] else FollowUp(self._key)
+
+    def _key_of(self, response_id: str) -> str:
+        return hashlib.sha256(ascii((self.request.target, response_id)).encode()).hexdigest()[:32]
+
+    def result_of(self, message: Json, status: int = 200) -> Upstream:
+        state = text_at(message, "status") if self._dialect is responses and status < 300 else ""
+        is_background = self.follows_up or value_at(self.request.body, ("background",)) is True
+        if is_background and state in ("queued", "in_progress"):
+            return Upstream.DEFERRED
+        has_failed = is_background and state in ("failed", "cancelled")
+        return Upstream.ERROR if has_failed else super().result_of(message, status)
+
+    def follow_up_key(self, call: CallRequest, message: Json) -> str:
+        return self._key_of(text_at(message, "id"))
+
+    def followed_up(self, message: Json) -> str | None:
+        is_over = responses.is_reply(message) and self.result_of(message) is not Upstream.DEFERRED
+        return self._key if is_over else None
 
     def _model_in(self, request: Request) -> str:
         deployment = _DEPLOYMENT.search(request.path)
