@@ -27,6 +27,13 @@ class Via(StrEnum):
     CONVERSATION = "conversation"
 
 
+class Access(StrEnum):
+    """What lets a request in, and can expire."""
+
+    CREDENTIAL = "credential"
+    SESSION = "session"
+
+
 class CallStart(Record):
     target: str
     tool: str
@@ -55,6 +62,8 @@ class CallStart(Record):
     """It asked again for the result of an earlier call, and did not run the tool."""
     called_as: str = ""
     """The name that the agent used, if a fault had renamed the tool."""
+    renewable: tuple[Access, ...] = ()
+    """In a run with no faults: what the call carried that the agent itself had obtained."""
     stored: StoredRequest | None = None
     """Set for a long request to a model. `with_whole_requests` then fills in its `arguments`."""
 

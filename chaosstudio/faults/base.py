@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from random import Random
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from pydantic import Field
 
 from chaosstudio.data.base_models import Spec
+from chaosstudio.domain.events import Access
 from chaosstudio.domain.kinds import KINDS, TargetKind
 from chaosstudio.domain.reply import Delivery, Failure, Reply
 
@@ -36,6 +37,10 @@ class Fault(Spec):
     recalls: ClassVar[bool] = False
     changes_tools: ClassVar[bool] = False
     """Whether the tool that it hits stays renamed or removed."""
+    expires: ClassVar[Access | None] = None
+    """What it ends. It then hits every request that carries the same credential or session."""
+    invites_a_retry: ClassVar[bool] = True
+    """Whether an agent that meets it has reason to think that the same call may work next time."""
     exposure: ClassVar[str] = "{tool} returned false but plausible data at {path}."
     """The finding's text for a change that no agent could notice."""
     needed_when: ClassVar[Mapping[str, tuple[str, Sequence[str]]]] = {}
@@ -77,6 +82,10 @@ class Fault(Spec):
     def new_name(self, tool: str) -> str | None:
         """Return the name that it leaves a tool with, or None if it removes the tool."""
         return tool
+
+    def naming_one_of(self, harmless_tools: Sequence[str]) -> Self:
+        """Return the fault with a tool filled in, if it asks for a call and names none."""
+        return self
 
     @abstractmethod
     def sentence(self, calls: str) -> str:

@@ -95,14 +95,23 @@ class Injection(Spec):
     @property
     def is_transient(self) -> bool:
         """Whether an agent that waits or tries again is sure to get through."""
+        if self.fault.expires:
+            return True
         ends = isinstance(self.trigger, FirstCallOnly) or self.trigger.times is not None
         passes = self.fault.can_be_noticed and self.fault.outage_s < math.inf
-        passes = passes and not self.fault.changes_tools
-        return (ends and passes) or self.fault.stage is Stage.DELAY
+        return (ends and passes and self.fault.invites_a_retry) or self.fault.stage is Stage.DELAY
+
+    def naming_one_of(self, harmless_tools: Sequence[str]) -> "Injection":
+        """Return it with a tool for its fault to ask for, if possible not the one that it hits."""
+        tools = sorted(harmless_tools, key=lambda name: name == self.tool)
+        return self.model_copy(update={"fault": self.fault.naming_one_of(tools)})
 
     def describe(self) -> str:
         """The injection as one plain sentence."""
-        opening, calls = self.trigger.phrase(self._subject())
+        trigger = self.trigger
+        if self.fault.expires and trigger.times is None:
+            trigger = trigger.model_copy(update={"times": 1})
+        opening, calls = trigger.phrase(self._subject())
         sentence = opening + self.fault.sentence(calls)
         return f"{sentence[0].upper()}{sentence[1:]}."
 
@@ -196,12 +205,13 @@ def _impossible_settings(injection: Injection, kinds: Sequence[TargetKind]) -> d
         }
     if injection.part and kind not in MODEL_KINDS:
         return {"part": "Only a model's reply has parts."}
-    if injection.part and (fault.stage is Stage.REQUEST or fault.outage_s):
+    if injection.part and (fault.stage is Stage.REQUEST or fault.outage_s or fault.expires):
         return {"part": f"{fault.type} acts before there is a reply. Remove the part."}
     if all(PROTOCOLS[k].calls_are_paths for k in kinds) and injection.tool[0] not in "/*":
         return {"tool": "Give the path under the target's URL, such as /orders/*."}
     answers_by_itself = not fault.forwards and not fault.can_be_noticed
-    if injection.tool == protocol.card_tool and (fault.stage is Stage.REQUEST or answers_by_itself):
+    is_about_work = answers_by_itself or not fault.invites_a_retry
+    if injection.tool == protocol.card_tool and (fault.stage is Stage.REQUEST or is_about_work):
         return {"fault.type": f"{fault.type} makes no sense for an Agent Card."}
     if (tools := protocol.fixed_tools) and not any(injection.names(name, kind) for name in tools):
         fit = [name for name in tools if name_matches(fault.only_on or "*", name)]

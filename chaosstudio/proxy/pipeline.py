@@ -10,7 +10,7 @@ from dataclasses import replace
 from chaosstudio.data.jsondata import json_bytes, json_or_absent
 from chaosstudio.domain.events import Body, NoteKind, Upstream
 from chaosstudio.domain.kinds import MODEL_KINDS
-from chaosstudio.domain.reply import Failure, Reply
+from chaosstudio.domain.reply import Delivery, Failure, Reply
 from chaosstudio.faults.chain import FaultChain, Firing
 from chaosstudio.journal.interface import JournalDown, RunClosed, RunFull
 from chaosstudio.net.decoding import Undecodable
@@ -23,6 +23,7 @@ from chaosstudio.proxy.conversation import Conversation
 from chaosstudio.proxy.decide import NO_FAULTS, decide
 from chaosstudio.proxy.deferred import DeferredCalls
 from chaosstudio.proxy.exchange import Call, Exchange, Overdue, outcome_now
+from chaosstudio.proxy.expiry import apply_expiry, renewable_in
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.http1.message import ConnectionLost
 from chaosstudio.proxy.http1.pool import ConnectionPool, Unreachable, UpstreamRequest
@@ -119,6 +120,9 @@ class Pipeline:
             # 2. Decide: record each call's start, and see which faults fire on it.
             calls = await self._begin_calls(exchange)
             crash = await _apply_crash(exchange, calls) if exchange.route.run.may_crash else None
+            if exchange.route.run.may_expire:
+                expired = await apply_expiry(exchange, calls)
+                crash = crash or (Crash(expired, is_over=False) if expired else None)
             asked = exchange.adapter.follow_up
             if asked and exchange.route.run.plan.injections and not (calls or crash):
                 calls = await _continue_call(exchange, asked)
@@ -246,7 +250,9 @@ async def _begin_call(exchange: Exchange, call: CallRequest) -> Call:
         step = call.step
     if step is None and route.run.has_a_model:
         step = await RunState(route.run).step_of(route.target.name, call)
-    seq, counts = await exchange.recorder.begin(call, request.method, step, route.caller, size)
+    seq, counts = await exchange.recorder.begin(
+        call, request.method, step, route.caller, size, renewable_in(exchange)
+    )
     step = seq if step is None else step
     if route.run.has_wrappers and route.target.kind not in MODEL_KINDS:
         await RunState(route.run).note_tool_call(route.target, request.method, call)
@@ -420,13 +426,15 @@ async def _delay_start(exchange: Exchange, call: Call) -> None:
 
 
 async def _answer_as_crashed(exchange: Exchange, crash: Crash) -> None:
-    """Fail a request that holds no call, since a fault has brought its target down."""
+    """Fail a request that holds no call, since a fault has ended its target or its access."""
     reply, _ = FaultChain([crash.firing]).apply(Reply(session_lost=crash.is_over))
     if reply.failure is None:
         exchange.responder.reset()
         return
-    status, message = exchange.adapter.error_reply(reply.failure)
-    await exchange.responder.send(status, headers.json_headers(), exchange.adapter.encode(message))
+    failure = replace(reply.failure, delivery=Delivery.TRANSPORT)
+    status, message = exchange.adapter.error_reply(failure)
+    head = headers.json_headers(*failure.headers)
+    await exchange.responder.send(status, head, exchange.adapter.encode(message))
 
 
 async def _answer_bad_gateway(exchange: Exchange, result: Upstream, cause: str) -> None:

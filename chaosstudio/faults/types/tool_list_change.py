@@ -18,6 +18,7 @@ class ToolListChange(Fault):
     stage = Stage.REPLACE
     kinds = tuple(kind for kind in KINDS if PROTOCOLS[kind].has_tool_list)
     changes_tools = True
+    invites_a_retry = False
     needed_when = {"suffix": ("mode", ["renamed"])}
 
     type: Literal["tool_list_change"] = "tool_list_change"
