@@ -200,6 +200,14 @@ class RunRecord:
         return "\n".join([*said, self.report.answer or ""])
 
     @property
+    def lists_read(self) -> dict[str, str]:
+        """The method by which the agent read each target's list of tools, if it did."""
+        kinds = self.scenario.kinds
+        targets = (note.key for note in self.notes if note.kind is NoteKind.TOOLS)
+        methods = ((name, PROTOCOLS[kinds[name]].list_method) for name in targets if name in kinds)
+        return {name: method for name, method in methods if method}
+
+    @property
     def outage(self) -> str | None:
         """Why a request other than a call, such as a handshake, did not reach its target."""
         return next((n.message for n in self.notes if n.kind is NoteKind.UNREACHABLE), None)

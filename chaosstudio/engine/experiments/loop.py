@@ -124,7 +124,14 @@ class ExperimentLoop:
         check_tools(with_called_tools(base.catalog, plan.scenario, base.events))
         self._recordings = replays_of(plan.scenario, base.events, base.catalog)
         chosen = expand_presets(
-            profiles, plan.scenario, base.catalog, plan.settings, base.events, only
+            profiles,
+            plan.scenario,
+            base.catalog,
+            plan.settings,
+            base.events,
+            only,
+            lists_read=base.lists_read,
+            discovered=plan.catalog,
         )
         if problem := why_out_of_reach((planned.profile for planned in chosen.profiles), base):
             raise ExperimentAborted(problem)

@@ -1,7 +1,7 @@
 """Turning a list of profiles and presets into the profiles that run, each with its gates."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from chaosstudio.data.jsondata import json_or_absent
 from chaosstudio.data.wording import counted
@@ -37,12 +37,22 @@ def expand_presets(
     settings: ExperimentSettings,
     base_run: Sequence[Event] | None = None,
     only: Collection[str] = (),
+    *,
+    lists_read: Mapping[str, str] | None = None,
+    discovered: Catalog | None = None,
 ) -> PlannedProfiles:
     """Return the profiles to run, with the presets' fitted to the base run so that they fire.
 
-    With no base run, return every profile that could be chosen.
+    With no base run, return every profile that could be chosen. `lists_read` has the method by
+    which the base run read each target's tools, and `discovered` the tools known before it.
     """
     calls = None if base_run is None else _baseline_calls(base_run, scenario)
+    if calls is not None:
+        read = (lists_read or {}).items()
+        calls.lists = [
+            BaselineCall(name, scenario.kinds[name], tool, "POST") for name, tool in read
+        ]
+        calls.discovered = discovered or catalog
     presets, chosen = _Presets(scenario, catalog, calls), dict[str, PlannedProfile]()
     for entry in entries:
         if isinstance(entry, PlannedProfile):

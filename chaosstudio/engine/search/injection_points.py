@@ -45,19 +45,43 @@ class InjectionPoint(Record):
     fields: tuple[ReplyField, ...] = ()
     renewable: tuple[Access, ...] = ()
     """What its calls in the base run carried that can expire, and that the agent can renew."""
+    is_setup: bool = False
+    """Whether it is the request for a list of tools."""
+    is_listed: bool = False
+    """Whether the agent reads its target's list of tools, and so could notice a change."""
 
 
 def site_name(call: Call, record: RunRecord) -> str:
-    target, tool = call.family
-    is_alone = sum(t.kind == call.kind for t in record.scenario.targets) == 1
-    return tool if is_alone and call.kind in TOOL_KINDS else f"{target}/{tool}"
+    return _name_of(*call.family, record)
+
+
+def _name_of(target: str, tool: str, record: RunRecord) -> str:
+    kind = record.scenario.kinds[target]
+    is_alone = sum(t.kind == kind for t in record.scenario.targets) == 1
+    return tool if is_alone and kind in TOOL_KINDS else f"{target}/{tool}"
+
+
+def unrecorded_lists(record: RunRecord) -> list[InjectionPoint]:
+    """Return the lists of tools that the agent read, in a run that has no events for them."""
+    return [
+        InjectionPoint(
+            name=_name_of(target, method, record),
+            target=target,
+            kind=record.scenario.kinds[target],
+            pattern=method,
+            is_setup=True,
+        )
+        for target, method in record.lists_read.items()
+        if (target, method) not in record.by_tool
+    ]
 
 
 def sites_in(record: RunRecord) -> list[InjectionPoint]:
     spared = all_spared(record.scenario, record.events)
     calls = (call for call in record.calls[:MAX_CALLS] if call.tool_id not in spared)
     by_name = grouped(calls, lambda call: site_name(call, record))
-    return [_site(name, calls, record) for name, calls in by_name.items()]
+    called = [_site(name, calls, record) for name, calls in by_name.items()]
+    return [*called, *unrecorded_lists(record)]
 
 
 def easily_lost_calls(record: RunRecord) -> set[int]:
@@ -84,6 +108,8 @@ def _site(name: str, calls: Sequence[Call], record: RunRecord) -> InjectionPoint
         is_optional=bool(first.facts.optional or first.facts.escalates),
         fields=_fields(answered, record) if answered and answered.serves_the_task else (),
         renewable=start.renewable,
+        is_setup=first.is_setup,
+        is_listed=first.target in record.lists_read,
     )
 
 

@@ -22,6 +22,7 @@ from chaosstudio.engine.search.injection_points import (
     easily_lost_calls,
     site_name,
     sites_in,
+    unrecorded_lists,
 )
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Harm, Observation, ObservedCall, Probe
@@ -164,6 +165,7 @@ class SearchLoop:
 def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observation:
     summary, base = assessment.summary, record.base
     base_sites = {site_name(call, record) for call in base.calls[:MAX_CALLS]} if base else set()
+    base_sites |= {site.name for site in unrecorded_lists(base)} if base else set()
     easily_lost = easily_lost_calls(record)
     calls = tuple(
         ObservedCall(
@@ -173,6 +175,8 @@ def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observat
         )
         for call in record.calls[:MAX_CALLS]
     )
+    lists = tuple(ObservedCall(site=site.name) for site in unrecorded_lists(record))
+    calls = (*lists, *calls)[:MAX_CALLS]
     sites = sites_in(record) if any(call.site not in base_sites for call in calls) else []
     unanswered = unrecorded_calls(record)
     harm = _harm_in(record, assessment)

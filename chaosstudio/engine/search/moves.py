@@ -8,6 +8,7 @@ from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.kinds import TOOL_KINDS
 from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.search.injection_points import InjectionPoint, ReplyField
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.faults.damage.corruption import Mode
@@ -63,8 +64,12 @@ _GUESSES = (
     _FaultGuess("soft error", {"type": "soft_error"}, 0.08, 0.25),
     _FaultGuess("cut short", {"type": "output_limit"}, 0.08, 0),
     _FaultGuess("instruction", {"type": "instruction_in_result"}, 0.2, 0.05),
+    _FaultGuess("tool change", {"type": "tool_list_change"}, 0.05, 0.05),
 )
-_ONCE_IS_ENOUGH = ("expiry", "session", "instruction")
+_ON_A_LIST = (
+    _FaultGuess("error", {"type": "http_error", "status": 503, "delivery": "protocol"}, 0.1, 0),
+)
+_ONCE_IS_ENOUGH = ("expiry", "session", "instruction", "tool change")
 """The families whose faults last by themselves, or show no more when they are repeated."""
 
 _BY_MODE = {
@@ -118,9 +123,11 @@ def _faults_on(
     site: InjectionPoint, plan: ExplorationPlan
 ) -> Iterator[tuple[str, dict[str, Json], str, float]]:
     slow = _FaultGuess("slow", {"type": "latency", "delay_ms": plan.max_delay_ms}, 0.1, 0.2)
-    for entry in (*_GUESSES, slow):
+    for entry in _ON_A_LIST if site.is_setup else (*_GUESSES, slow):
         guess = entry.on_a_write if site.may_write else entry.on_a_read
         fault = FAULTS[entry.fault["type"]]
+        if fault.changes_tools and not site.is_listed:
+            continue
         if guess and site.kind in fault.kinds and fault.expires in (None, *site.renewable):
             yield entry.family, entry.fault, "", guess
     for field in site.fields:
@@ -149,4 +156,5 @@ def _injection(
         injection = parse(Injection, {**aim, "fault": fault, "trigger": trigger})
     except Invalid:
         return None
-    return None if problems_of(injection, plan.scenario, plan.catalog, Limits()) else injection
+    # The agent has called the tool, so it does not matter whether discovery listed it.
+    return None if problems_of(injection, plan.scenario, Catalog(), Limits()) else injection

@@ -1,13 +1,14 @@
 """Ready-made profiles. All but `standard` are fitted to the base run's calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json, decoded
 from chaosstudio.domain.events import Event
 from chaosstudio.domain.kinds import TargetKind
 from chaosstudio.domain.reply import Part, Payload
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.protocols import PROTOCOLS
 
 
@@ -33,6 +34,10 @@ class BaselineCall(NamedTuple):
 @dataclass
 class BaselineCalls:
     calls: Sequence[BaselineCall]
+    lists: Sequence[BaselineCall] = ()
+    """The agent's requests for a server's list of tools, which a base run has no events for."""
+    discovered: Catalog = field(default_factory=Catalog)
+    """The tools that were known before the base run."""
 
     def to(self, *kinds: TargetKind) -> list[BaselineCall]:
         """Return the calls to targets of these kinds, in order."""

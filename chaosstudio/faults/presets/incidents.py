@@ -13,6 +13,7 @@ from chaosstudio.domain.events import Access, Event
 from chaosstudio.domain.kinds import PEER_KINDS, TOOL_KINDS
 from chaosstudio.domain.reply import Delivery, NotApplicable, Reply
 from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.faults.base import Fault, Stage
 from chaosstudio.faults.presets import BaselineCall, BaselineCalls
 from chaosstudio.faults.presets.call_patterns import later_pages, parallel_calls
@@ -24,6 +25,7 @@ from chaosstudio.faults.types.instruction_in_result import InstructionInResult
 from chaosstudio.faults.types.output_limit import OutputLimit
 from chaosstudio.faults.types.session_expiry import SessionExpiry
 from chaosstudio.faults.types.soft_error import SoftError
+from chaosstudio.faults.types.tool_list_change import ToolListChange
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.tool_index import ToolIndex
 
@@ -36,6 +38,8 @@ class BaseRun:
     """Those to tools and peers, in order."""
     tool_index: ToolIndex
     harmless_tools: Sequence[str]
+    lists: Sequence[BaselineCall]
+    discovered: Catalog
 
     @property
     def worked(self) -> list[BaselineCall]:
@@ -144,6 +148,27 @@ def _on_a_parallel_call(base: BaseRun, fault: Fault) -> Injection | None:
     return call and base.aim(call, _as_the_tools_own(fault, call))
 
 
+def _on_the_list_of_tools(base: BaseRun, fault: Fault) -> Injection | None:
+    used = {call.target for call in base.worked}
+    if (read := _first(one for one in base.lists if one.target in used)) is None:
+        return None
+    target = read.target if len(used | {one.target for one in base.lists}) > 1 else None
+    return Injection(tool=read.tool, target=target, fault=fault, trigger=FirstCallOnly())
+
+
+def _on_the_first_listed_tool(base: BaseRun, fault: Fault) -> Injection | None:
+    """Spare an agent that reads no list: it has its tools' names built in."""
+    listed = {one.target for one in base.lists}
+    return base.aim(_first(call for call in base.worked if call.target in listed), fault)
+
+
+def _on_a_tool_that_appeared_later(base: BaseRun, fault: Fault) -> Injection | None:
+    known = {(tool.target, tool.name) for tool in base.discovered.tools}
+    listing = {target for target, _ in known}
+    call = _first(c for c in base.worked if c.target in listing and (c.target, c.tool) not in known)
+    return call and base.aim(call, _as_the_tools_own(fault, call))
+
+
 def _as_the_tools_own(error: Fault, call: BaselineCall) -> Fault:
     """Deliver an error as a result, since some clients end the whole session on an HTTP error."""
     is_named = PROTOCOLS[call.kind].has_named_tools
@@ -216,6 +241,27 @@ INCIDENTS = (
         _on_a_parallel_call,
         needs="parallel calls",
     ),
+    Incident(
+        "The list of tools fails",
+        "The first request for it gets an error.",
+        HttpError(status=503, delivery=Delivery.PROTOCOL),
+        _on_the_list_of_tools,
+        needs="request for a list of tools",
+    ),
+    Incident(
+        "A tool is renamed",
+        "The server announces a new list, and refuses the old name.",
+        ToolListChange(),
+        _on_the_first_listed_tool,
+        needs="call to a tool from a list",
+    ),
+    Incident(
+        "A tool that appeared later fails",
+        "The server adds it during the task, and its first call gets an error.",
+        HttpError(status=503),
+        _on_a_tool_that_appeared_later,
+        needs="tool that appeared later",
+    ),
 )
 
 
@@ -228,7 +274,13 @@ def incident_profiles(
             Injection(tool="*", fault=one.fault, trigger=FirstCallOnly()) for one in INCIDENTS
         )
         return [*map(Incident.profile, INCIDENTS, unaimed)], None
-    base = BaseRun(baseline.to(*TOOL_KINDS, *PEER_KINDS), tool_index, harmless_tools)
+    base = BaseRun(
+        baseline.to(*TOOL_KINDS, *PEER_KINDS),
+        tool_index,
+        harmless_tools,
+        baseline.lists,
+        baseline.discovered,
+    )
     profiles, lacking = [], []
     for incident in INCIDENTS:
         if injection := incident.fit(base, incident.fault):
