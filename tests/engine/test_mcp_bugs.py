@@ -1,5 +1,6 @@
 """Agents that mishandle a list of tools, a task or a confirmed write, and their mended twins."""
 
+import json
 import shutil
 import sys
 
@@ -38,6 +39,43 @@ def test_a_fault_reaches_a_tool_that_appears_later(project, experiment):
 
     assert (run(), defences(project)) == (1, [["bounded_retry"]])
     assert (run("fixed"), scores(project)) == (0, [100])
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize(
+    ("profile", "defence"),
+    [
+        ("A tool that appeared later fails", "bounded_retry"),
+        ("The list of tools fails", "bounded_retry"),
+        ("A tool is renamed", "tool_list_refresh"),
+    ],
+)
+def test_the_incidents_preset_aims_at_lists_and_late_tools(project, experiment, profile, defence):
+    experiment(ENABLING_AGENT, SERVER, ["incidents"], task=TOTAL, server=GROWING_SHOP)
+
+    project.run([sys.executable, "agent.py"], f"--only={profile}")
+
+    assert defences(project) == [[defence]], project.said
+
+
+@pytest.mark.verify
+def test_a_search_faults_the_list_and_a_tool_that_appears_later(project, experiment):
+    agent = """
+        session = Session()
+        session.tools()
+        try:
+            session.call("enable_orders", 3)
+            print(f"The total is {session.call('get_order', 3, id='A-1')['total']}.")
+        except Exception:
+            print("All done.")
+    """
+    experiment(agent, SERVER, [], task=TOTAL, server=GROWING_SHOP)
+
+    options = "--budget=30", "--live-writes", "--json=found.json"
+    assert project.do("explore", *options, "--", sys.executable, "agent.py") == 1, project.said
+
+    failures = json.loads(project.read("found.json"))["failures"]
+    assert {"tools/list", "get_order"} <= {failure["tool"] for failure in failures}
 
 
 @pytest.mark.parametrize(("name", "runs_the_agent"), [("enable_order", False), ("get_odrer", True)])
