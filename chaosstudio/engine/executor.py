@@ -13,6 +13,7 @@ from chaosstudio.data.wording import listed
 from chaosstudio.domain.events import Upstream, Via
 from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.report import Report, RunOutcome
+from chaosstudio.domain.tools import Tool
 from chaosstudio.engine.assessment import RunResult
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.judge.record import RunRecord
@@ -45,6 +46,8 @@ class RunSpec:
     id: UUID = field(default_factory=uuid4)
     needs_record: bool = True
     """False lets the proxy forget each event once the store has it."""
+    listed_tools: Sequence[Tool] = ()
+    """Those that the base run knew of. Its agent may have listed more than discovery could."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from functools import partial
 from chaosstudio.data.yaml_text import ConfigError
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.recording import Recording
-from chaosstudio.domain.tools import Catalog
+from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.executor import (
     Cancelled,
     Execution,
@@ -70,6 +70,7 @@ class ExperimentLoop:
         """By profile. The base runs are under the empty name."""
         self._base: RunRecord | None = None
         self._recordings: dict[str, Recording] = {}
+        self._served_tools: Sequence[Tool] = ()
         self._open_model: Callable[[], TargetModel] | None = None
         self.aborted: ExperimentAborted | None = None
         """Why the experiment stopped short, if it did."""
@@ -121,7 +122,8 @@ class ExperimentLoop:
         unjudged = None if result.status == "scored" else result.status_reason
         check_base_run(execution.agent, base, result, unjudged, self._executor.agent)
         self._open_model = self._judge.opener(base.events) if self._judge else None
-        check_tools(with_called_tools(base.catalog, plan.scenario, base.events))
+        check_tools(known := with_called_tools(base.catalog, plan.scenario, base.events))
+        self._served_tools = known.tools
         self._recordings = replays_of(plan.scenario, base.events, base.catalog)
         chosen = expand_presets(
             profiles,
@@ -164,6 +166,7 @@ class ExperimentLoop:
             seed=key.seed,
             profile=profile,
             recordings=self._recordings if profile else {},
+            listed_tools=self._served_tools,
             needs_record=self._base is None or self._judge is not None,
         )
         with heartbeat(start_run, self._heartbeat_s):

@@ -112,7 +112,7 @@ class LocalProxy:
             mask_key=self._mask_key,
             public_text="\n".join([scenario.task, *scenario.expect.answer_contains]),
             recordings=spec.recordings,
-        ).with_profile(spec.profile, self.catalog, scenario)
+        ).with_profile(spec.profile, self.catalog.with_unknown(spec.listed_tools), scenario)
         self.journal.publish(plan, token)
         proxy_url = f"http://127.0.0.1:{self._proxy.port}"
         endpoints = RunEndpoints(

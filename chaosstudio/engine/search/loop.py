@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from chaosstudio.data.wording import shortened
 from chaosstudio.domain.recording import Recording
+from chaosstudio.domain.tools import Tool
 from chaosstudio.domain.verdicts import JudgedEpisode, Verdict
 from chaosstudio.engine.assessment import Assessment, assess
 from chaosstudio.engine.executor import (
@@ -37,6 +38,7 @@ from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.chained import ChainedJudge, OpenModel
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.protocols.replay import replays_of
+from chaosstudio.protocols.tool_index import with_called_tools
 
 SAVE_EVERY_S, RUNS_PER_SECOND_OF_PAUSE = 2, 200
 """Summing up takes longer as a search grows, so it is done less often."""
@@ -59,6 +61,7 @@ class ProbeRunner:
         """
         self._plan, self._executor, self._open_model = plan, executor, open_model
         self._recordings: dict[str, Recording] = {}
+        self._served_tools: Sequence[Tool] = ()
         [execution] = executor.map(self._execute, [Probe()])
         self._base = base = execution.load_record()
         assessment = self._assess(base)
@@ -67,6 +70,7 @@ class ProbeRunner:
         if judge:
             self._open_model = judge.opener(base.events)
         self._recordings = replays_of(plan.scenario, base.events, base.catalog)
+        self._served_tools = with_called_tools(base.catalog, plan.scenario, base.events).tools
         self.base = observe(Probe(), base, assessment)
 
     def run(self, probes: Sequence[Probe]) -> list[Observation]:
@@ -80,7 +84,8 @@ class ProbeRunner:
         return observations
 
     def _execute(self, probe: Probe) -> Execution:
-        return self._executor.execute(RunSpec(self._plan.run_seed, probe.profile, self._recordings))
+        spec = RunSpec(self._plan.run_seed, probe.profile, self._recordings)
+        return self._executor.execute(replace(spec, listed_tools=self._served_tools))
 
     def _assess(self, record: RunRecord) -> Assessment:
         """A search makes hundreds of runs, so a model is asked only where the rules abstain."""
