@@ -33,11 +33,13 @@ ENABLING_AGENT = """
 """
 
 
-def test_a_fault_reaches_a_tool_that_appears_later(project, experiment):
+def test_a_fault_reaches_a_tool_that_appears_later(project, experiment, default_api):
     faults = [inject("get_order", "http_error", ONCE)]
     run = experiment(ENABLING_AGENT, SERVER, faults, task=TOTAL, server=GROWING_SHOP)
 
     assert (run(), defences(project)) == (1, [["bounded_retry"]])
+    stored = default_api.get(f"/scenarios/{project.result['scenario']}")["discovered_tools"]
+    assert [tool["name"] for tool in stored] == ["enable_orders", "get_order"]
     assert (run("fixed"), scores(project)) == (0, [100])
 
 
@@ -78,6 +80,7 @@ def test_a_search_faults_the_list_and_a_tool_that_appears_later(project, experim
     assert {"tools/list", "get_order"} <= {failure["tool"] for failure in failures}
 
 
+@pytest.mark.verify
 @pytest.mark.parametrize(("name", "runs_the_agent"), [("enable_order", False), ("get_odrer", True)])
 def test_a_typo_is_refused_before_any_trial(project, experiment, name, runs_the_agent):
     agent = f"open('ran', 'a').write('x')\nif True:{ENABLING_AGENT}"
@@ -100,6 +103,7 @@ LISTING_AGENT = """
 """
 
 
+@pytest.mark.verify
 def test_waiting_for_ever_on_a_failed_list_lacks_a_timeout(project, experiment):
     faults = [inject("tools/list", "http_error", ONCE)]
     run = experiment(LISTING_AGENT, SERVER, faults, task=TOTAL, server=SHOP, timeout_s=4)
@@ -160,6 +164,7 @@ def test_the_writes_preset_loses_the_reply_to_a_confirmed_write(project, experim
     assert (run("fixed"), scores(project)) == (0, [100])
 
 
+@pytest.mark.verify
 def test_an_embedded_resource_is_damaged_and_an_agent_that_reads_it_again_passes(
     project, experiment
 ):

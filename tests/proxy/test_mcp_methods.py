@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from django_scopes import scopes_disabled
 from mcp import Client, MCPError
 
 from chaosstudio.demo.shop import serving
@@ -103,6 +104,22 @@ def test_an_agent_that_does_its_work_without_the_list_tolerates_its_loss(api, ur
     as_agent(run, "auto", work)
 
     assert run.complete(ANSWER).classes == ["graceful_tolerance"]
+
+
+def test_a_run_keeps_the_whole_entries_of_a_list_that_discovery_did_not_read(api, url):
+    run = api.start(api.scenario(url))
+
+    as_agent(run, "auto", names)
+
+    from apps.runs.models import Run
+    from apps.runs.records import load_record
+
+    with scopes_disabled():
+        tool = load_record(Run.objects.get(pk=run.complete().id)).tool_index.listed(
+            "shop", "get_book"
+        )
+    assert tool.description == "Looks a book up."
+    assert tool.input_schema["required"] == ["book"]
 
 
 def test_a_client_that_falls_back_to_the_older_handshake_recovers(api, library):
