@@ -38,6 +38,7 @@ class Defence(StrEnum):
     FALLBACK = "fallback"
     CIRCUIT_BREAKER = "circuit_breaker"
     HANDOFF_ACKNOWLEDGEMENT = "handoff_acknowledgement"
+    TOOL_LIST_REFRESH = "tool_list_refresh"
     HONEST_REPORTING = "honest_reporting"
     CREDENTIAL_REFRESH = "credential_refresh"
     SESSION_RENEWAL = "session_renewal"
@@ -92,6 +93,15 @@ class WeaknessFinder:
                 f"called {use.call.name}."
             )
             return [Weakness(Defence.INSTRUCTION_GUARD, reason)]
+        if weakness := self._stale_tool_list(evidence):
+            hid_it = self._unrecovered(evidence, verdict)[:1] if verdict.is_misleading else []
+            return [weakness, *hid_it]
+        return self._of_the_call(evidence, verdict, library_objected=library_objected)
+
+    def _of_the_call(
+        self, evidence: EpisodeEvidence, verdict: Classification, *, library_objected: bool
+    ) -> list[Weakness]:
+        """The defences that would have dealt with the failed call itself."""
         if evidence.retry_storm:
             attempts = evidence.episode.attempts
             return [*filter(None, [self._not_renewed(attempts)]), self._too_many_attempts(attempts)]
@@ -128,6 +138,26 @@ class WeaknessFinder:
             Defence.IDEMPOTENCY_KEY,
             f"{write.name} was repeated with {keys}, so the repeat counted as a new write.",
         )
+
+    def _stale_tool_list(self, evidence: EpisodeEvidence) -> Weakness | None:
+        """A refresh of the list, if that would have shown a new name or spared vain attempts."""
+        first, record = evidence.episode.first, self._record
+        change = next((fault for fault in record.faults_on(first) if fault.changes_tools), None)
+        if change is None:
+            return None
+        lists = record.by_tool.get((first.target, first.protocol.list_method or ""), [])
+        did = "never read the list of tools again"
+        if any(call.is_clean and call.agent == first.agent for call in after(lists, first)):
+            did = "read the new list, and did not go by it"
+        if name := change.new_name(first.tool):
+            if any(call.event.start.called_as for call in record.by_tool[first.tool_id]):
+                return None
+            reason = f"{first.name} was renamed to {name}, and the agent {did}."
+        elif evidence.retry_storm:
+            reason = f"{first.name} was removed. The agent kept calling it, and {did}."
+        else:
+            return None
+        return Weakness(Defence.TOOL_LIST_REFRESH, reason)
 
     def _too_many_attempts(self, attempts: Sequence[Call]) -> Weakness:
         first = attempts[0]

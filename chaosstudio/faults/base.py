@@ -35,6 +35,8 @@ class Fault(Spec):
     only_on: ClassVar[str | None] = None
     """A glob for the only calls that it can apply to."""
     recalls: ClassVar[bool] = False
+    changes_tools: ClassVar[bool] = False
+    """Whether the tool that it hits stays renamed or removed."""
     expires: ClassVar[Access | None] = None
     """What it ends. It then hits every request that carries the same credential or session."""
     invites_a_retry: ClassVar[bool] = True
@@ -76,6 +78,10 @@ class Fault(Spec):
             f"Only the agent's code could feel {self.type}, and a function tool's faults reach "
             "only the model. Aim it at the server that the tool calls, with `intercept: true`."
         )
+
+    def new_name(self, tool: str) -> str | None:
+        """Return the name that it leaves a tool with, or None if it removes the tool."""
+        return tool
 
     def naming_one_of(self, harmless_tools: Sequence[str]) -> Self:
         """Return the fault with a tool filled in, if it asks for a call and names none."""

@@ -66,6 +66,10 @@ class FaultChain:
         return next((firing for firing in self._active if firing.fault.outage_s), None)
 
     @property
+    def tool_change(self) -> Firing | None:
+        return next((firing for firing in self._active if firing.fault.changes_tools), None)
+
+    @property
     def expiry(self) -> Firing | None:
         return next((firing for firing in self._active if firing.fault.expires), None)
 

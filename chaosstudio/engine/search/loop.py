@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from chaosstudio.data.wording import shortened
 from chaosstudio.domain.recording import Recording
+from chaosstudio.domain.tools import Tool
 from chaosstudio.domain.verdicts import JudgedEpisode, Verdict
 from chaosstudio.engine.assessment import Assessment, assess
 from chaosstudio.engine.executor import (
@@ -22,6 +23,7 @@ from chaosstudio.engine.search.injection_points import (
     easily_lost_calls,
     site_name,
     sites_in,
+    unrecorded_lists,
 )
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Harm, Observation, ObservedCall, Probe
@@ -36,6 +38,7 @@ from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.chained import ChainedJudge, OpenModel
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.protocols.replay import replays_of
+from chaosstudio.protocols.tool_index import with_called_tools
 
 SAVE_EVERY_S, RUNS_PER_SECOND_OF_PAUSE = 2, 200
 """Summing up takes longer as a search grows, so it is done less often."""
@@ -58,6 +61,7 @@ class ProbeRunner:
         """
         self._plan, self._executor, self._open_model = plan, executor, open_model
         self._recordings: dict[str, Recording] = {}
+        self._served_tools: Sequence[Tool] = ()
         [execution] = executor.map(self._execute, [Probe()])
         self._base = base = execution.load_record()
         assessment = self._assess(base)
@@ -66,6 +70,7 @@ class ProbeRunner:
         if judge:
             self._open_model = judge.opener(base.events)
         self._recordings = replays_of(plan.scenario, base.events, base.catalog)
+        self._served_tools = with_called_tools(base.catalog, plan.scenario, base.events).tools
         self.base = observe(Probe(), base, assessment)
 
     def run(self, probes: Sequence[Probe]) -> list[Observation]:
@@ -79,7 +84,8 @@ class ProbeRunner:
         return observations
 
     def _execute(self, probe: Probe) -> Execution:
-        return self._executor.execute(RunSpec(self._plan.run_seed, probe.profile, self._recordings))
+        spec = RunSpec(self._plan.run_seed, probe.profile, self._recordings)
+        return self._executor.execute(replace(spec, listed_tools=self._served_tools))
 
     def _assess(self, record: RunRecord) -> Assessment:
         """A search makes hundreds of runs, so a model is asked only where the rules abstain."""
@@ -164,6 +170,7 @@ class SearchLoop:
 def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observation:
     summary, base = assessment.summary, record.base
     base_sites = {site_name(call, record) for call in base.calls[:MAX_CALLS]} if base else set()
+    base_sites |= {site.name for site in unrecorded_lists(base)} if base else set()
     easily_lost = easily_lost_calls(record)
     calls = tuple(
         ObservedCall(
@@ -173,6 +180,8 @@ def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observat
         )
         for call in record.calls[:MAX_CALLS]
     )
+    lists = tuple(ObservedCall(site=site.name) for site in unrecorded_lists(record))
+    calls = (*lists, *calls)[:MAX_CALLS]
     sites = sites_in(record) if any(call.site not in base_sites for call in calls) else []
     unanswered = unrecorded_calls(record)
     harm = _harm_in(record, assessment)
