@@ -147,12 +147,20 @@ class ProtocolAdapter(ProtocolRules):
     def encode(self, message: Json) -> bytes:
         return json_bytes(message)
 
+    def edit_body(self, data: bytes, true: Json, changed: Json) -> bytes:
+        """Return a body that held the message `true`, with `changed` in its place."""
+        return self.encode(changed)
+
     def messages(self, data: Json) -> list[Json]:
         """Return the messages in one decoded body or event."""
         return [data] if type(data) is dict else []
 
     def answers(self, message: Json, call: CallRequest) -> bool:
         return True
+
+    def payload_to_damage(self, message: Json) -> Payload:
+        """Return what faults work on, and `with_payload` puts back."""
+        return self.payload_of(message)
 
     def parts_of(self, message: Json) -> dict[Part, Payload]:
         return {}
@@ -171,6 +179,10 @@ class ProtocolAdapter(ProtocolRules):
 
     def as_stream(self, message: Json) -> bytes:
         return event_bytes(message)
+
+    def edit_stream(self, raw: bytes, true: Json, changed: Json) -> bytes:
+        """Return a stream that made the message `true`, edited in place to make `changed`."""
+        return self.as_stream(changed)
 
     # For a protocol in which a server lists tools, asks back, or answers later.
 
