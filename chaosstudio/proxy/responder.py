@@ -89,12 +89,18 @@ class Refusal(Exception):
 REFUSALS = (Refusal, RunClosed, JournalDown, WrongKey)
 
 
-def refusal_reply(error: Exception, adapter: ProtocolAdapter | None) -> tuple[int, Json]:
+def failure_of(error: Exception) -> Failure:
+    """Return the status and the words for one of REFUSALS."""
     if isinstance(error, Refusal):
-        status, text, adapter = error.status, str(error), adapter or error.adapter
+        status, text = error.status, str(error)
     elif isinstance(error, RunClosed):
         status, text = 410, "This run has ended. Start a new run, and use its endpoints."
     else:
         logger.error("The journal cannot be used: %s", error)
         status, text = 503, "The journal is down, so nothing is forwarded. Try again shortly."
-    return (adapter or DEFAULT_ADAPTER).error_reply(Failure(status, f"Chaos Studio: {text}"))
+    return Failure(status, f"Chaos Studio: {text}")
+
+
+def refusal_reply(error: Exception, adapter: ProtocolAdapter | None) -> tuple[int, Json]:
+    own = error.adapter if isinstance(error, Refusal) else None
+    return (adapter or own or DEFAULT_ADAPTER).error_reply(failure_of(error))
