@@ -46,6 +46,8 @@ class Injection(Spec):
     """Left out, every `mcp`, `http` and `functions` target."""
     part: Part | None = None
     """For a model: only replies that have this part count, and the fault is aimed at it."""
+    call_number: int | None = Field(None, ge=1, exclude_if=lambda number: number is None)
+    """With the part `tool_call`: which of a reply's calls, from 1. Left out, the seed picks."""
     fault: AnyFault
     trigger: AnyTrigger = Always()
 
@@ -107,7 +109,8 @@ class Injection(Spec):
         if self.method not in (None, "POST"):
             conditions.insert(0, f"method {self.method}")
         if self.part:
-            conditions.append(f"{_PARTS[self.part]} in its reply")
+            part = f"tool call {self.call_number}" if self.call_number else _PARTS[self.part]
+            conditions.append(f"{part} in its reply")
         return f"{subject} (with {listed(conditions)})" if conditions else subject
 
 
@@ -168,6 +171,8 @@ def _impossible_settings(injection: Injection, kinds: Sequence[TargetKind]) -> d
         return {
             "method": f"Calls to an {protocol.label} are always POST, so this would never fire."
         }
+    if injection.call_number and injection.part is not Part.TOOL_CALL:
+        return {"call_number": "This picks one of a model's tool calls. Set the part to tool_call."}
     if injection.part and kind not in MODEL_KINDS:
         return {"part": "Only a model's reply has parts."}
     if injection.part and (fault.stage is Stage.REQUEST or fault.outage_s):
