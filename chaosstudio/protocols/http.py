@@ -5,10 +5,18 @@ import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from http.client import responses
+from itertools import chain, repeat
 from urllib.parse import parse_qs, unquote, urlencode
 
 from chaosstudio.credentials.search import credentials_in_data, credentials_in_query
-from chaosstudio.data.jsondata import ABSENT, Json, as_text, json_bytes, json_or_absent
+from chaosstudio.data.jsondata import (
+    ABSENT,
+    Json,
+    as_text,
+    is_container,
+    json_bytes,
+    json_or_absent,
+)
 from chaosstudio.domain.events import Body, Upstream
 from chaosstudio.domain.identity import IDEMPOTENCY_KEY
 from chaosstudio.domain.mocks import MockReply
@@ -27,9 +35,11 @@ from chaosstudio.protocols.base import (
     Rewrite,
     span_id_in,
 )
+from chaosstudio.protocols.sse import SseEvent, SseParser
 
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 _PATH_ID = re.compile(r"(?<=/)(?!v\d+(?:/|$))[^/]*\d[^/]*")
+_STREAM_START = re.compile(r"\ufeff?\s*[\w-]*:")
 _KEY_HEADERS = (
     *("Idempotency-Key", "X-Idempotency-Key", "IdempotencyKey", "Idempotence-Key"),
     *("Idempotency-Token", "X-Idempotency-Token", "Repeatability-Request-ID", "PayPal-Request-Id"),
@@ -164,8 +174,28 @@ class HttpAdapter(ProtocolAdapter):
     def credentials_in(arguments: Json) -> list[str]:
         return credentials_in_data(arguments) + credentials_in_query(arguments)
 
+    def payload_to_damage(self, message: Json) -> Payload:
+        """Of a stream of JSON events, return each one's data, so that faults spare the rest."""
+        texts = [self.decode(event.data) for event in self._events_in(message) if _has_json(event)]
+        return Payload(tuple(texts)) if texts else self.payload_of(message)
+
+    def _events_in(self, message: Json) -> list[SseEvent]:
+        may_have_some = isinstance(message, str) and _STREAM_START.match(message)
+        return SseParser().feed(self.encode(message)) if may_have_some else []
+
     def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
-        return "".join(payload.texts)
+        events = self._events_in(message)
+        places = [n for n, event in enumerate(events) if _has_json(event)]
+        if not places:
+            return "".join(payload.texts)
+        texts, written = payload.texts, [event.raw for event in events]
+        rest = self.encode(message)[sum(map(len, written)) :]
+        if len(texts) != len(places):  # A fault on the whole reads it as one event to a line.
+            texts = tuple("\n".join(texts).split("\n", len(places) - 1))
+        for place, text in zip(places, chain(texts, repeat("")), strict=False):
+            if (data := self.encode(text)) != events[place].data:
+                written[place] = events[place].with_data(data).raw if data else b""
+        return self.decode(b"".join(written) + rest)
 
     def success(self, payload: Payload) -> Json:
         return self.with_payload(None, payload)
@@ -188,6 +218,10 @@ class HttpAdapter(ProtocolAdapter):
             status = reply.status or 200
             text = "" if reply.result is None else as_text(reply.result)
         return Response(status, self.encode(text), _guess_content_type(text))
+
+
+def _has_json(event: SseEvent) -> bool:
+    return is_container(json_or_absent(event.data))
 
 
 def _guess_content_type(text: str) -> str:

@@ -23,10 +23,31 @@ class SseEvent:
     def without(self, field: bytes) -> "SseEvent":
         return SseEvent(b"".join(line for name, _, line in self._lines() if name != field))
 
+    def only(self, *fields: bytes) -> "SseEvent":
+        """Return the event with just these fields. That of a comment has no name."""
+        kept = (line for name, _, line in self._lines() if name in fields or not line.strip())
+        return SseEvent(b"".join(kept))
+
     def with_data(self, data: bytes) -> "SseEvent":
-        kept = b"".join(line for name, _, line in self._lines() if name not in (b"data", b""))
-        lines = b"".join(b"data: " + line + b"\n" for line in data.splitlines() or [b""])
-        return SseEvent(kept + lines + b"\n")
+        return self.with_value(b"data", data)
+
+    def up_to_end_of_data(self) -> bytes:
+        """Return the bytes that a client has if the connection drops at the end of the data."""
+        lines = self._lines()
+        last = max((n for n, (name, _, _) in enumerate(lines) if name == b"data"), default=-1)
+        return b"".join(line for _, _, line in lines[: last + 1]).rstrip(b"\r\n")
+
+    def with_value(self, field: bytes, value: bytes) -> "SseEvent":
+        """Return the event with another value in a field's place, and its other lines as is."""
+        lines = self._lines()
+        own = [n for n, (name, _, _) in enumerate(lines) if name == field]
+        at = own[0] if own else max(len(lines) - 1, 0)
+        line = lines[at][2] if lines else b""
+        ending = line[len(line.rstrip(b"\r\n")) :] or b"\n"
+        new = b"".join(field + b": " + one + ending for one in value.splitlines() or [b""])
+        before = b"".join(line for _, _, line in lines[:at])
+        after = b"".join(line for name, _, line in lines[at:] if name != field)
+        return SseEvent(before + new + (after or ending))
 
     def _lines(self) -> list[tuple[bytes, bytes, bytes]]:
         lines = []

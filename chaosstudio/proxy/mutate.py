@@ -4,6 +4,7 @@ Faults act on a `Reply`, which has no protocol in it. The adapter turns the resu
 message. Nothing here writes to the agent.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from multidict import CIMultiDict
@@ -12,8 +13,9 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.events import FaultEffect
 from chaosstudio.domain.reply import Delivery, Part, Payload, Reply
 from chaosstudio.faults.base import Stage
-from chaosstudio.faults.chain import FaultChain
+from chaosstudio.faults.chain import FaultChain, Firing
 from chaosstudio.protocols.base import ProtocolAdapter, Rewrite
+from chaosstudio.protocols.models import ModelAdapter
 from chaosstudio.protocols.sse import SseEvent
 from chaosstudio.proxy.decide import NO_FAULTS, decide_on_parts
 from chaosstudio.proxy.exchange import Call, Exchange
@@ -41,6 +43,8 @@ class FaultedReply:
     stall_ms: float = 0
     hangs_up: bool = False
     resets: bool = False
+    goes_on: bool = False
+    """Whether the rest of the target's stream follows `data`."""
 
 
 def apply_request_faults(adapter: ProtocolAdapter, call: Call) -> Rewrite | None:
@@ -65,34 +69,61 @@ def apply_faults_unforwarded(exchange: Exchange, call: Call) -> FaultedReply:
 async def apply_faults(exchange: Exchange, call: Call, true: TrueReply) -> FaultedReply:
     """Apply a call's faults to the target's reply, with those aimed at a part that it has."""
     adapter, run = exchange.adapter, exchange.route.run
-    aimed = await decide_on_parts(run, call.decision, adapter.parts_of(true.message), call.step)
+    injections, tool_calls = run.plan.injections, _tool_calls_of(adapter, true.message)
+    possible = [
+        index
+        for index in call.decision.part_injections
+        if (injections[index].call_number or 0) <= len(tool_calls)
+    ]
+    decision = call.decision._replace(part_injections=possible)
+    aimed = await decide_on_parts(run, decision, adapter.parts_of(true.message), call.step)
     # One part of a reply can be changed, and the first mutation picks it.
     mutations = [firing for firing in aimed if firing.fault.stage is Stage.MUTATE]
-    parts = [run.plan.injections[firing.moment.injection].part for firing in mutations]
-    part = parts[0] if parts else None
-    others = [firing for firing, its in zip(mutations, parts, strict=True) if its != part]
-
-    before = _reply_to(exchange, call, _payload_of(adapter, true.message, part))
-    if (earlier := (await exchange.earlier_replies(call, true.message)).get(part)) is not None:
-        payload = replace(_payload_of(adapter, earlier, part), origin=None if part else earlier)
-        before = replace(before, earlier=payload)
+    aims = [
+        (one.part, one.call_number) for one in (injections[m.moment.injection] for m in mutations)
+    ]
+    part, number = aims[0] if aims else (None, None)
+    others = [firing for firing, its in zip(mutations, aims, strict=True) if its != aims[0]]
     firings = [*call.decision.reply_faults.firings, *(one for one in aimed if one not in others)]
-    reply, effects = FaultChain(firings).apply(before)
+
+    payloads = _payloads_of(adapter, true.message, part)
+    earlier = (await exchange.earlier_replies(call, true.message)).get(part)
+    recalled = [] if earlier is None else _payloads_of(adapter, earlier, part)
+    asked, chain = _reply_to(exchange, call, Payload()), FaultChain(firings)
+    for position in [number - 1] if number else _drawn_order(len(payloads), firings):
+        before = replace(asked, payload=payloads[position])
+        if recalled:
+            payload = recalled[min(position, len(recalled) - 1)]
+            before = replace(before, earlier=replace(payload, origin=None if part else earlier))
+        reply, effects = chain.apply(before)
+        if reply.changes:
+            break
     reason = "Another fault on the same call is aimed at the other part of the reply."
     effects += tuple(firing.skipped(reason) for firing in others)
 
     if reply.failure or reply.resets:
         return _substitute(exchange, reply, effects, true)
     if replace(reply, delay_ms=0) == before and not adapter.reply_has_urls:
-        return FaultedReply(effects, reply.delay_ms, data=true.frame.raw)
+        is_stream = true.response.is_stream
+        return FaultedReply(effects, reply.delay_ms, data=true.frame.raw, goes_on=is_stream)
     message = true.message
     if reply.is_blank or reply.page is not None:
         return _damaged(exchange, reply, effects, true, None)
     if reply.payload != before.payload:
-        message = adapter.with_payload(reply.payload.origin or message, reply.payload, part)
+        message = reply.payload.origin or message
+        if isinstance(adapter, ModelAdapter):
+            message = adapter.with_payload(message, reply.payload, part, position)
+        else:
+            message = adapter.with_payload(message, reply.payload, part)
     if not exchange.route.keeps_address:
         message = adapter.with_proxy_urls(message, exchange.route.public_url)
     return _damaged(exchange, reply, effects, true, message)
+
+
+def _drawn_order(count: int, firings: Sequence[Firing]) -> list[int]:
+    """Return the order in which to try a reply's tool calls, until the faults change one."""
+    mutation = next((firing for firing in firings if firing.fault.stage is Stage.MUTATE), None)
+    return mutation.moment.dice("tool call").sample(range(count), count) if mutation else [0]
 
 
 def _reply_to(exchange: Exchange, call: Call, payload: Payload) -> Reply:
@@ -106,8 +137,15 @@ def _reply_to(exchange: Exchange, call: Call, payload: Payload) -> Reply:
     )
 
 
-def _payload_of(adapter: ProtocolAdapter, message: Json, part: Part | None) -> Payload:
-    return adapter.parts_of(message)[part] if part else adapter.payload_of(message)
+def _tool_calls_of(adapter: ProtocolAdapter, message: Json) -> list[Payload]:
+    return adapter.tool_calls_of(message) if isinstance(adapter, ModelAdapter) else []
+
+
+def _payloads_of(adapter: ProtocolAdapter, message: Json, part: Part | None) -> list[Payload]:
+    """Return what a fault may be aimed at: each tool call of a model, or else the one payload."""
+    if part is not Part.CONTENT and (tool_calls := _tool_calls_of(adapter, message)):
+        return tool_calls
+    return [adapter.parts_of(message)[part] if part else adapter.payload_to_damage(message)]
 
 
 def _substitute(
@@ -129,7 +167,8 @@ def _substitute(
     if true and (has_started or (status == 200 and not adapter.stream_is_one_reply)):
         response = true.response
         if response.is_stream:
-            return replace(faulted, head=None, data=response.framed_like(true.frame, message))
+            data = response.framed_like(true.frame, message)
+            return replace(faulted, head=None, data=data, goes_on=not adapter.stream_is_one_reply)
         return replace(faulted, status=response.status, head=response.head_for(len(data)))
     if status == 200 and adapter.wants_stream:
         head["Content-Type"] = "text/event-stream"
@@ -150,8 +189,12 @@ def _damaged(
     else:
         if message is true.message:
             whole = true.frame.raw if is_whole_stream else true.frame.data or b""
-        else:
+        elif reply.payload.origin:  # Another reply stands in for the whole of this one.
             whole = adapter.as_stream(message) if is_whole_stream else adapter.encode(message)
+        elif is_whole_stream:
+            whole = adapter.edit_stream(true.frame.raw, true.message, message)
+        else:
+            whole = adapter.edit_body(true.frame.data or b"", true.message, message)
         if reply.invalid_bytes:
             whole = whole.replace(_REPLACEMENT_CHARACTER, _NOT_UTF8)
         whole = _start_of(whole, reply.truncate_at)
@@ -167,7 +210,8 @@ def _damaged(
         head["Content-Type"] = "text/html; charset=utf-8"
     if stays_a_stream and not is_whole_stream:
         event = SseEvent(true.frame.raw).with_data(data)
-        data = event.without(b"id").raw.rstrip(b"\n") if reply.cut_at else event.raw
+        data = event.without(b"id").up_to_end_of_data() if reply.cut_at else event.raw
+    is_replaced = is_whole_stream and bool(reply.is_lost or reply.payload.origin)
     return FaultedReply(
         effects,
         reply.delay_ms,
@@ -178,6 +222,7 @@ def _damaged(
         is_damaged=True,
         stall_ms=reply.stall_ms,
         hangs_up=bool(reply.cut_at),
+        goes_on=stays_a_stream and not (reply.cut_at or is_replaced),
     )
 
 

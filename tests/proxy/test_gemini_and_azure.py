@@ -90,7 +90,7 @@ def test_faults_arrive_as_gemini_would_word_them(start, wire, method):
     assert (limited.status, b'"RESOURCE_EXHAUSTED"' in limited.raw) == (429, True)
     assert reply_of("filter") == ("", [], "SAFETY")
     assert reply_of("cut") == (WORDS[: len(WORDS) // 2], [], "MAX_TOKENS")
-    assert reply_of("broken") == ("", [], "MALFORMED_FUNCTION_CALL")
+    assert reply_of("broken") == (WORDS, [], "MALFORMED_FUNCTION_CALL")
     assert reply_of("null") == (WORDS, [{"id": "A-1001", "amount": None}], "STOP")
     reply_of("forget")
     assert list(json.loads(wire.requests[-1].content)) == ["contents"]

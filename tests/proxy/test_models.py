@@ -349,10 +349,10 @@ def test_a_compatible_servers_reasoning_and_unnumbered_calls_outlast_a_fault(sta
     run = start(Chat, hit("m", "empty_response", part="content"))
     wire.respond = lambda request: stream(raw, headers={"Content-Encoding": "gzip"})
 
-    said = Chat(run.url, streams=True).ask().choices[0].message
+    chunks = Chat(run.url).openai.chat.completions.create(model="m", messages=[], stream=True)
 
-    assert (said.content, said.reasoning) == ("", "Hm.")
-    assert [call.function.name for call in said.tool_calls] == ["a", "b"]
+    choices[1] = {"delta": {"content": ""}}
+    assert [chunk.choices[0].to_dict() for chunk in chunks] == choices
 
 
 def test_only_a_request_for_a_turn_is_a_call(start, wire):

@@ -162,7 +162,7 @@ def test_a_damaged_hand_off_keeps_its_shape(start, peer, caller, form, streams):
     assert got["empty_response"] == ("completed", [])
     assert got["dropped_handoff"] == ("submitted", [])
     assert re.fullmatch(r'\{"[^}]+', *got["cut"][1])
-    assert [text.split() for text in got["prose"][1]] == [["It", "is"] + ["a"] * streams]
+    assert [text.split() for text in got["prose"][1]] == [["It", "is"]] + [["a"]] * streams
     assert got["chat"] == (None, ["Good morni"])
     assert not {"request_noise", "dropped_handoff", "phantom_success"} & set(peer.heard)
     assert len(peer.heard) == len(got) - 1

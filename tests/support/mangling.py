@@ -52,7 +52,10 @@ def put_through(kind, path, sound, chance, headers=None, rounds=10):
         data = list(map(json_bytes, mangled if isinstance(mangled, list) else [mangled]))
         for one in data:
             adapter.ends_stream(one)
-        replies.append(adapter.join_stream(data, b""))
+        raw = b"".join(b"data: " + one + b"\n\n" for one in data)
+        replies.append(joined := adapter.join_stream(data, b""))
+        if isinstance(joined, dict) and adapter.result_of(joined) is Upstream.OK:
+            _damage(adapter, joined, kind, rng, raw)
     for message in (one for found in replies for one in adapter.messages(found)):
         data_in_message(kind, message)
         adapter.encode(adapter.with_proxy_urls(message, str))
@@ -68,12 +71,15 @@ def _ask(adapter, kind, rng):
             adapter.rewrite_request(_struck(asked, kind, Stage.REQUEST, rng).ask.arguments)
 
 
-def _damage(adapter, message, kind, rng):
+def _damage(adapter, message, kind, rng, stream=None):
     aims = {None: adapter.payload_of(message), **adapter.parts_of(message)}
     part, payload = rng.choice(list(aims.items()))
     with suppress(NotApplicable):
         damaged = _struck(Reply(payload), kind, Stage.MUTATE, rng).payload
-        _send(adapter, adapter.with_proxy_urls(adapter.with_payload(message, damaged, part), str))
+        changed = adapter.with_proxy_urls(adapter.with_payload(message, damaged, part), str)
+        _send(adapter, changed)
+        if stream:
+            adapter.edit_stream(stream, message, changed)
 
 
 def _struck(reply, kind, stage, rng):

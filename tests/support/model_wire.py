@@ -10,7 +10,7 @@ WORDS = "Order A-1001 has shipped to Tromsø, and its total is 42.5 euros."
 ARGUMENTS = {"id": "A-1001", "status": "shipped", "amount": 42.5}
 
 
-def _thirds(text):
+def thirds(text):
     size = len(text) // 3 + 1
     return [text[start : start + size] for start in range(0, len(text), size)]
 
@@ -19,12 +19,12 @@ def chat(words, arguments):
     head = {"id": "chatcmpl-1", "created": 1, "model": "m-1", "system_fingerprint": "fp"}
     usage = {"prompt_tokens": 700, "completion_tokens": 30, "total_tokens": 730}
     message = {"role": "assistant", "content": words, "refusal": None}
-    deltas = [{"role": "assistant", "content": ""}, *({"content": p} for p in _thirds(words))]
+    deltas = [{"role": "assistant", "content": ""}, *({"content": p} for p in thirds(words))]
     if arguments:
         call = {"id": "call_1", "type": "function"}
         message["tool_calls"] = [{**call, "function": {"name": "refund", "arguments": arguments}}]
         pieces = [{**call, "function": {"name": "refund", "arguments": ""}}]
-        pieces += [{"function": {"arguments": piece}} for piece in _thirds(arguments)]
+        pieces += [{"function": {"arguments": piece}} for piece in thirds(arguments)]
         deltas += [{"tool_calls": [{"index": 0, **piece}]} for piece in pieces]
     ending = {"index": 0, "finish_reason": "tool_calls" if arguments else "stop"}
     choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
@@ -43,7 +43,7 @@ def responses(words, arguments):
     steps = [
         ("output_item.added", {"output_index": 0, "item": {**said, "content": []}}),
         ("content_part.added", {**at, "part": {**block, "text": ""}}),
-        *(("output_text.delta", {**at, "delta": p, "logprobs": []}) for p in _thirds(words)),
+        *(("output_text.delta", {**at, "delta": p, "logprobs": []}) for p in thirds(words)),
         ("output_text.done", {**at, "text": words, "logprobs": []}),
         ("content_part.done", {**at, "part": block}),
         ("output_item.done", {"output_index": 0, "item": output[0]}),
@@ -54,7 +54,7 @@ def responses(words, arguments):
         at = {"item_id": "fc_1", "output_index": 1}
         steps += [
             ("output_item.added", {"output_index": 1, "item": {**call, "arguments": ""}}),
-            *(("function_call_arguments.delta", {**at, "delta": p}) for p in _thirds(arguments)),
+            *(("function_call_arguments.delta", {**at, "delta": p}) for p in thirds(arguments)),
             ("function_call_arguments.done", {**at, "arguments": arguments, "name": "refund"}),
             ("output_item.done", {"output_index": 1, "item": output[1]}),
         ]
@@ -79,12 +79,12 @@ def messages(words, arguments):
     ]
     blocks = [
         ({"type": "thinking", "thinking": "", "signature": ""}, thinking),
-        ({"type": "text", "text": ""}, [{"type": "text_delta", "text": p} for p in _thirds(words)]),
+        ({"type": "text", "text": ""}, [{"type": "text_delta", "text": p} for p in thirds(words)]),
     ]
     if arguments:
         call = {"type": "tool_use", "id": "toolu_1", "name": "refund"}
         content.append({**call, "input": json.loads(arguments)})
-        deltas = [{"type": "input_json_delta", "partial_json": p} for p in _thirds(arguments)]
+        deltas = [{"type": "input_json_delta", "partial_json": p} for p in thirds(arguments)]
         blocks.append(({**call, "input": {}}, deltas))
     head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m-1"}
     ending = {"stop_reason": "tool_use" if arguments else "end_turn", "stop_sequence": None}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import accumulate
 from random import Random
 
 from chaosstudio.data.jsondata import (
@@ -79,7 +80,10 @@ def truncation(reply: Reply, path: str | None, rng: Random) -> Reply:
     # Cut prose still reads as prose, and a list cut between its blocks as a shorter list,
     # unless a validator misses the structured data.
     validator_objects = reply.payload.structured is not ABSENT and not reply.schema_hidden
-    noticeable = validator_objects or (not document.is_prose and json_or_absent(kept) is ABSENT)
+    ends = accumulate(len(block) + 1 for block in reply.payload.texts)
+    is_between_blocks = any(len(kept) in (end - 1, end) for end in ends)
+    looks_valid = document.is_prose or is_between_blocks or json_or_absent(kept) is not ABSENT
+    noticeable = validator_objects or not looks_valid
     return replace_all(reply, Payload((kept,)), kept, noticeable=noticeable)
 
 

@@ -30,6 +30,7 @@ from chaosstudio.protocols.a2a import cards, tasks
 from chaosstudio.protocols.a2a.tasks import Encoding
 from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Request, Rewrite, span_id_in
 from chaosstudio.protocols.sse import event_bytes
+from chaosstudio.protocols.stream_edits import StreamEvent, edited_stream
 
 AGENT_CARD = "agent_card"
 HANDOFFS = "Send*Message"
@@ -189,9 +190,10 @@ class A2aAdapter(ProtocolAdapter):
     def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
         result = _result_in(message)
         if not cards.is_card(result):
-            return self._enveloped(tasks.with_texts(result, payload.texts, self._encoding))
+            return self._enveloped(tasks.with_texts(result, payload.texts, self._encoding), message)
         is_data = payload.structured is not ABSENT
-        return self._enveloped(payload.structured if is_data else "".join(payload.texts) or {})
+        card = payload.structured if is_data else "".join(payload.texts) or {}
+        return self._enveloped(card, message)
 
     def success(self, payload: Payload) -> Json:
         if self._method == "ListTasks":
@@ -225,8 +227,12 @@ class A2aAdapter(ProtocolAdapter):
         is_wrapped = may_be_a_message and self._encoding is not Encoding.OLD_RPC
         return self._enveloped({"task": task} if is_wrapped else task)
 
-    def _enveloped(self, result: Json) -> Json:
-        return {"jsonrpc": "2.0", "id": self._id, "result": result} if self._is_rpc else result
+    def _enveloped(self, result: Json, like: Json = None) -> Json:
+        """Return the message for a result, with the other members of the one that it replaces."""
+        if not self._is_rpc:
+            return result
+        others = like if isinstance(like, dict) and "jsonrpc" in like else {}
+        return {**others, "jsonrpc": "2.0", "id": self._id, "result": result}
 
     @staticmethod
     def without_envelope(message: Json) -> Json:
@@ -235,7 +241,7 @@ class A2aAdapter(ProtocolAdapter):
     def with_proxy_urls(self, message: Json, proxy_url_of: Callable[[str], str]) -> Json:
         if not cards.is_card(card := _result_in(message)):
             return message
-        return self._enveloped(cards.with_proxy_urls(card, proxy_url_of))
+        return self._enveloped(cards.with_proxy_urls(card, proxy_url_of), message)
 
     def ends_stream(self, data: bytes) -> bool:
         event = json_or_absent(data)
@@ -247,6 +253,13 @@ class A2aAdapter(ProtocolAdapter):
             return error
         result = tasks.join_stream([_result_in(event) for event in found], self._encoding)
         return result if result is ABSENT else self._enveloped(result)
+
+    def edit_stream(self, raw: bytes, true: Json, changed: Json) -> bytes:
+        def edit(events: list[StreamEvent]) -> None:
+            updates = [_result_in(event.data) for event in events]
+            tasks.edit_stream(updates, _result_in(true), _result_in(changed))
+
+        return edited_stream(raw, edit)
 
     def as_stream(self, message: Json) -> bytes:
         if _is_an_error(message):

@@ -14,6 +14,7 @@ from chaosstudio.data.jsondata import (
     value_at,
     with_value,
 )
+from chaosstudio.protocols.stream_edits import carry, is_same, paired, remove_from, respell
 
 _FAILED = ("failed", "rejected", "canceled", "cancelled")
 _TERMINAL = (*_FAILED, "completed")
@@ -115,7 +116,8 @@ def with_texts(result: Json, texts: Sequence[str], encoding: Encoding) -> Json:
         elif place[-1] == "text":
             result = with_value(result, place, text)
         else:
-            result = with_value(result, part, _text_part(text, encoding))
+            rest = {key: value for key, value in value_at(result, part).items() if key != "data"}
+            result = with_value(result, part, rest | _text_part(text, encoding))
     return result
 
 
@@ -167,38 +169,110 @@ def new_task(
 def join_stream(updates: Sequence[Json], encoding: Encoding) -> Json:
     """Return the task as the updates leave it, or ABSENT if it is still being worked on."""
     task: dict[str, Json] = {}
-    artifacts: dict[str, dict[str, Json]] = {}
+    artifacts: dict[str, list[dict[str, Json]]] = {}
     for update in updates:
         kind, at = _kind_and_location(update)
         match kind, value_at(update, at):
             case "message", _:
                 return update
-            case "task", dict(snapshot):
+            case "task", dict(snapshot) if _is_a_task(update):
                 task = dict(snapshot)
                 listed = objects_at(snapshot, "artifacts")
-                artifacts = {text_at(one, "artifactId"): one for _, one in listed}
+                artifacts = {text_at(one, "artifactId"): [one] for _, one in listed}
             case "statusUpdate", {"status": status} as body:
                 ids = {"id": body.get("taskId"), "contextId": body.get("contextId")}
                 task = {**ids, **task, "status": status}
             case "artifactUpdate", {"artifact": dict(artifact)} as body:
                 name = text_at(artifact, "artifactId")
-                earlier = artifacts.get(name) if body.get("append") else None
-                artifacts[name] = _appended(earlier, artifact) if earlier else artifact
-    task |= {"artifacts": list(artifacts.values())} if artifacts else {}
+                if body.get("append") and name in artifacts:
+                    artifacts[name].append(artifact)
+                else:
+                    artifacts[name] = [artifact]
+    task |= {"artifacts": list(map(_joined, artifacts.values()))} if artifacts else {}
     whole = _wrapped("task", task, encoding)
     is_over = _state_of(whole) in _NOT_WORKING or any(map(is_last, updates))
     return whole if task and is_over else ABSENT
 
 
-def _appended(artifact: dict[str, Json], more: dict[str, Json]) -> dict[str, Json]:
-    """Append more parts to an artifact, joining adjacent text."""
-    parts = [part for _, part in objects_at(artifact, "parts")]
-    for _, part in objects_at(more, "parts"):
-        if parts and text_at(parts[-1], "text") and text_at(part, "text"):
-            parts[-1] = {**parts[-1], "text": parts[-1]["text"] + part["text"]}
+def _is_a_task(update: Json) -> bool:
+    """Tell a task that is not marked as one from an update of a kind that is not known."""
+    is_bare = "kind" not in update and "id" in update and "status" in update
+    return is_bare or "task" in update or update.get("kind") == "task"
+
+
+def _joined(chunks: Sequence[dict[str, Json]]) -> dict[str, Json]:
+    """Return the artifact that these chunks make."""
+    if not chunks[1:]:
+        return chunks[0]
+    return {**chunks[0], "parts": [_part_of(run) for run in _runs_in(chunks, "parts")]}
+
+
+def _runs_in(chunks: Sequence[dict[str, Json]], key: str) -> list[list[dict[str, Json]]]:
+    """Group the parts of some chunks. Appended text goes on from the text before it."""
+    runs = [[part] for _, part in objects_at(chunks[0], key)]
+    for part in (part for chunk in chunks[1:] for _, part in objects_at(chunk, key)):
+        if runs and all(isinstance(one.get("text"), str) for one in (runs[-1][0], part)):
+            runs[-1].append(part)
         else:
-            parts.append(part)
-    return {**artifact, "parts": parts}
+            runs.append([part])
+    return runs
+
+
+def _part_of(run: Sequence[dict[str, Json]]) -> dict[str, Json]:
+    return {**run[0], "text": "".join(part["text"] for part in run)} if run[1:] else run[0]
+
+
+def _holders_in(update: Json) -> Iterator[tuple[str | None, dict[str, Json]]]:
+    """Yield each artifact in an update with its id, and the peer's message with None."""
+    kind, at = _kind_and_location(update)
+    body = value_at(update, at)
+    artifacts = [value_at(body, ("artifact",)), *(one for _, one in objects_at(body, "artifacts"))]
+    yield from ((text_at(one, "artifactId"), one) for one in artifacts if isinstance(one, dict))
+    message = body if kind == "message" else value_at(body, ("status", "message"))
+    if isinstance(message, dict):
+        yield None, message
+
+
+def edit_stream(updates: Sequence[Json], true: Json, changed: Json) -> None:
+    """Change the updates that make the result `true`, so that they make `changed`.
+
+    A stream may give an artifact several times, as in chunks and then in the finished task. Each
+    copy of a changed part is changed.
+    """
+    old, new = dict(_holders_in(true)), dict(_holders_in(changed))
+    copies: dict[str | None, list[list[dict[str, Json]]]] = {name: [] for name in old}
+    for update in updates:
+        appends = value_at(update, (*_kind_and_location(update)[1], "append"))
+        for name, holder in _holders_in(update):
+            if appends is not ABSENT and appends and copies.get(name):
+                copies[name][-1].append(holder)
+            elif name in copies:
+                copies[name].append([holder])
+    for name, key in ((name, key) for name in old for key in ("parts", "content")):
+        was, now = ([p for _, p in objects_at(one.get(name), key)] for one in (old, new))
+        kept = paired(was, now, lambda part: bool(part.keys() & {"text", "data"})).kept
+        edits = [(part, now[kept[n]] if n in kept else None) for n, part in enumerate(was)]
+        for chunks in copies[name]:
+            _edit_parts(chunks, key, edits)
+
+
+def _edit_parts(
+    chunks: Sequence[dict[str, Json]], key: str, edits: Sequence[tuple[Json, Json]]
+) -> None:
+    """Make edits in one copy of a list of parts. Each is a true part, and its new form or None."""
+    gone: set[int] = set()
+    for run, (true, changed) in zip(_runs_in(chunks, key), edits, strict=False):
+        part = _part_of(run)
+        if true is changed or not all(is_same(part.get(k), true.get(k)) for k in ("text", "data")):
+            continue
+        if changed is None:
+            gone |= set(map(id, run))
+        elif run[1:]:
+            respell([(piece, "text") for piece in run], changed["text"])
+        else:
+            carry(true, changed, run[0])
+    for chunk in chunks:
+        remove_from(chunk, key, gone)
 
 
 def as_stream(result: Json, encoding: Encoding) -> Iterator[Json]:

@@ -22,8 +22,9 @@ from chaosstudio.domain.reply import Ask, Delivery, Ending, Failure, Part, Paylo
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Tool
 from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Request, Rewrite, span_id_in
-from chaosstudio.protocols.models.dialect import Dialect
+from chaosstudio.protocols.models.dialect import Dialect, Place
 from chaosstudio.protocols.models.tool_use import ToolUse
+from chaosstudio.protocols.stream_edits import edited_stream
 
 DIALECTS: list[Dialect] = []
 """Those of every subclass of ModelAdapter."""
@@ -62,10 +63,17 @@ def dialect_of(message: Json) -> Dialect | None:
 
 
 def parts_in(message: Json, dialect: Dialect | None = None) -> dict[Part, Payload]:
-    """Return the parts that a model's reply has: its content, its tool call, or both."""
+    """Return the parts that a model's reply has: its content, its first tool call, or both."""
     dialect = dialect or dialect_of(message)
     texts = dialect.texts_in(message) if dialect else {}
-    return {part: Payload((text,)) for part, text in texts.items() if text}
+    return {part: Payload((found[0],)) for part, found in texts.items() if found}
+
+
+def tool_calls_in(message: Json, dialect: Dialect | None = None) -> list[Payload]:
+    """Return the arguments of each tool call in a model's reply."""
+    dialect = dialect or dialect_of(message)
+    texts = dialect.texts_in(message)[Part.TOOL_CALL] if dialect else []
+    return [Payload((text,)) for text in texts]
 
 
 def last_message_in(conversation: dict[str, Json]) -> str:
@@ -205,7 +213,8 @@ class ModelAdapter(ProtocolAdapter):
 
     def result_of(self, message: Json, status: int = 200) -> Upstream:
         is_reply = self._dialect.is_reply(message) and not message.get("error")
-        return Upstream.OK if status < 300 and is_reply else Upstream.ERROR
+        is_clean = status < 300 and is_reply and not self._dialect.has_failed(message)
+        return Upstream.OK if is_clean else Upstream.ERROR
 
     def parts_of(self, message: Json) -> dict[Part, Payload]:
         return parts_in(message, self._dialect)
@@ -215,17 +224,24 @@ class ModelAdapter(ProtocolAdapter):
         parts = parts_in(message)
         return parts.get(Part.TOOL_CALL) or parts.get(Part.CONTENT) or Payload()
 
-    def with_payload(self, message: Json, payload: Payload, part: Part | None = None) -> Json:
+    def tool_calls_of(self, message: Json) -> list[Payload]:
+        return tool_calls_in(message, self._dialect)
+
+    def with_payload(
+        self, message: Json, payload: Payload, part: Part | None = None, position: int = 0
+    ) -> Json:
+        """`position` picks one of several tool calls, or the last if the reply has fewer."""
         dialect, text = self._dialect, "".join(payload.texts)
         if payload.ending is Ending.FILTERED:
             return dialect.filtered(message)
-        if part is None and not (payload.texts and self.parts_of(message)):
+        part, is_aimed = part or self._main_part(message), part is not None
+        count = len(dialect.texts_in(message)[part])
+        if not (count and (is_aimed or payload.texts)):
             return dialect.with_only_text(message, text)
-        part = part or self._main_part(message)
-        changed = dialect.with_text(message, part, text)
+        place = Place(part, min(position, count - 1))
         if payload.ending is Ending.LENGTH:
-            return dialect.out_of_tokens(changed, part, streamed=self.wants_stream)
-        return changed
+            return dialect.out_of_tokens(message, place, text, streamed=self.wants_stream)
+        return dialect.with_text(message, place, text)
 
     def _main_part(self, message: Json) -> Part:
         return Part.TOOL_CALL if Part.TOOL_CALL in self.parts_of(message) else Part.CONTENT
@@ -245,11 +261,15 @@ class ModelAdapter(ProtocolAdapter):
         return self._dialect.ends_stream(data)
 
     def join_stream(self, events: Sequence[bytes], raw: bytes) -> Json:
-        return self._join([e for e in map(json_or_absent, events) if isinstance(e, dict)])
+        objects = [e for e in map(json_or_absent, events) if isinstance(e, dict)]
+        return self._join(objects, has_ended=any(map(self.ends_stream, reversed(events))))
 
-    def _join(self, events: Sequence[dict[str, Json]]) -> Json:
+    def _join(self, events: Sequence[dict[str, Json]], *, has_ended: bool) -> Json:
         errors = (e for e in events if e.get("error") or e.get("type") == "error")
-        return next(errors, None) or self._dialect.join_stream(events)
+        return next(errors, None) or self._dialect.join_stream(events, has_ended=has_ended)
+
+    def edit_stream(self, raw: bytes, true: Json, changed: Json) -> bytes:
+        return edited_stream(raw, lambda events: self._dialect.edit_stream(events, true, changed))
 
     def as_stream(self, message: Json) -> bytes:
         dialect = self._dialect

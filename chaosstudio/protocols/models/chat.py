@@ -15,9 +15,11 @@ from chaosstudio.data.jsondata import (
     with_value,
 )
 from chaosstudio.domain.reply import Part, Turn
-from chaosstudio.protocols.models.dialect import split_text, text_location
+from chaosstudio.protocols.models.deltas import joined
+from chaosstudio.protocols.models.dialect import Place, split_text, text_location
 from chaosstudio.protocols.models.tool_use import ChatToolUse
 from chaosstudio.protocols.sse import event_bytes
+from chaosstudio.protocols.stream_edits import Slot, StreamEvent, paired, remove_from, respell
 
 PATH, TRACE_FORMAT, TOOL_USE = "/chat/completions", "openai_chat", ChatToolUse()
 ROLES: dict[str, Literal["system", "user", "assistant"]] = {
@@ -27,12 +29,7 @@ ROLES: dict[str, Literal["system", "user", "assistant"]] = {
     "assistant": "assistant",
 }
 _MESSAGE = ("choices", 0, "message")
-_PART_LOCATIONS: dict[Part, Location] = {
-    Part.CONTENT: (*_MESSAGE, "content"),
-    Part.TOOL_CALL: (*_MESSAGE, "tool_calls", 0, "function", "arguments"),
-}
-_REASONING_FIELDS = ("reasoning", "reasoning_content")
-"""Compatible servers add these, and some want them back in the next request."""
+_STREAMED_TEXTS = ("reasoning", "reasoning_content", "content", "refusal")
 _ERRORS = {
     401: ("invalid_request_error", "invalid_api_key"),
     403: ("permission_error", None),
@@ -48,6 +45,10 @@ def is_reply(message: Json) -> bool:
     return isinstance(value_at(message, _MESSAGE), dict)
 
 
+def has_failed(message: Json) -> bool:
+    return text_at(message, "choices", 0, "finish_reason") == "error"
+
+
 def turns_in(body: Json) -> Iterator[Turn]:
     for index, item in objects_at(body, "messages"):
         at = ("messages", index)
@@ -58,12 +59,34 @@ def trace_items(message: Json) -> list[Json]:
     return [value_at(message, _MESSAGE)]
 
 
-def texts_in(message: Json) -> dict[Part, str]:
-    return {part: text_at(message, *place) for part, place in _PART_LOCATIONS.items()}
+def _locations(message: Json) -> dict[Part, list[Location]]:
+    content = (*_MESSAGE, "content")
+    blocks = [(*content, n, "text") for n, one in objects_at(message, *content) if _is_text(one)]
+    calls = [
+        (*_MESSAGE, "tool_calls", n, *_arguments_at(call))
+        for n, call in objects_at(message, *_MESSAGE, "tool_calls")
+    ]
+    return {
+        Part.CONTENT: [at for at in (content, *blocks) if text_at(message, *at)][:1],
+        Part.TOOL_CALL: [at for at in calls if isinstance(value_at(message, at), str)],
+    }
 
 
-def with_text(message: Json, part: Part, text: str) -> Json:
-    return with_value(message, _PART_LOCATIONS[part], text)
+def _is_text(block: Json) -> bool:
+    return text_at(block, "type") == "text" and isinstance(block.get("text"), str)
+
+
+def _arguments_at(call: Json) -> tuple[str, str]:
+    return ("custom", "input") if call.get("custom") else ("function", "arguments")
+
+
+def texts_in(message: Json) -> dict[Part, list[str]]:
+    found = _locations(message)
+    return {part: [text_at(message, *at) for at in found[part]] for part in found}
+
+
+def with_text(message: Json, place: Place, text: str) -> Json:
+    return with_value(message, _locations(message)[place.part][place.position], text)
 
 
 def empty_reply(model: str, name: str, created: int) -> Json:
@@ -73,22 +96,36 @@ def empty_reply(model: str, name: str, created: int) -> Json:
 
 
 def with_only_text(message: Json, text: str) -> Json:
-    return _ended(message, {"role": "assistant", "content": text, "refusal": None}, "stop")
+    gives_a_reason = value_at(message, ("choices", 0, "finish_reason")) is not None
+    return _ended(message, _saying(message, text), "stop" if gives_a_reason else None)
 
 
 def filtered(message: Json) -> Json:
-    nothing = {"role": "assistant", "content": None, "refusal": None}
-    return _ended(message, nothing, "content_filter")
+    return _ended(message, _saying(message, None), "content_filter")
 
 
-def out_of_tokens(message: Json, part: Part, *, streamed: bool) -> Json:
-    turn = dict(value_at(message, _MESSAGE))
-    calls = turn.pop("tool_calls", None)
-    kept = {"tool_calls": calls[:1]} if part is Part.TOOL_CALL else {}
-    return _ended(message, turn | kept, "length")
+def _saying(message: Json, text: str | None) -> Json:
+    """Return the reply's turn with this for all its text, and with no tool call."""
+    turn = dict(message["choices"][0].get("message") or {"role": "assistant", "refusal": None})
+    turn.pop("tool_calls", None)
+    content: Json = text
+    if isinstance(blocks := turn.get("content"), list):
+        content = [{**block, "text": ""} if _is_text(block) else block for block in blocks]
+        content += [{"type": "text", "text": text}] if text else []
+    return turn | {"content": content} | ({"refusal": None} if turn.get("refusal") else {})
 
 
-def _ended(message: Json, turn: Json, reason: str) -> Json:
+def out_of_tokens(message: Json, place: Place, text: str, *, streamed: bool) -> Json:
+    at = _locations(message)[place.part][place.position]
+    turn = dict(value_at(with_value(message, at, text), _MESSAGE))
+    if place.part is Part.TOOL_CALL:
+        turn["tool_calls"] = turn["tool_calls"][: int(at[len(_MESSAGE) + 1]) + 1]
+    else:
+        turn.pop("tool_calls", None)
+    return _ended(message, turn, "length")
+
+
+def _ended(message: Json, turn: Json, reason: str | None) -> Json:
     choice = {**message["choices"][0], "message": turn, "finish_reason": reason}
     return with_value(message, ("choices", 0), choice)
 
@@ -108,7 +145,8 @@ def ends_stream(data: bytes) -> bool:
     return data.strip() == b"[DONE]" or isinstance(found, dict)
 
 
-def join_stream(events: Sequence[dict[str, Json]]) -> Json:
+def join_stream(events: Sequence[dict[str, Json]], *, has_ended: bool) -> Json:
+    """Some servers give no `finish_reason`, and some no `[DONE]`. Either one ends a reply."""
     whole: dict[str, Json] = {}
     by_choice = defaultdict(list)
     for event in events:
@@ -116,7 +154,7 @@ def join_stream(events: Sequence[dict[str, Json]]) -> Json:
         for _, choice in objects_at(event, "choices"):
             by_choice[_index_of(choice)].append(choice)
     choices = [_choice_of(index, by_choice[index]) for index in sorted(by_choice)]
-    if not choices or not choices[0]["finish_reason"]:
+    if not choices or not (has_ended or choices[0]["finish_reason"]):
         return ABSENT
     return {**whole, "object": "chat.completion", "choices": choices}
 
@@ -126,25 +164,29 @@ def _index_of(item: dict[str, Json]) -> int:
 
 
 def _choice_of(index: int, pieces: Sequence[dict[str, Json]]) -> Json:
-    def joined(items: Sequence[Json], *location: str) -> str:
-        return "".join(text_at(item, *location) for item in items)
-
-    by_call = _by_call(pieces)
+    deltas = _deltas_in(pieces)
+    said = joined(deltas)
     message: dict[str, Json] = {"role": "assistant"}
-    message |= {key: joined(pieces, "delta", key) or None for key in ("content", "refusal")}
-    message |= {key: text for key in _REASONING_FIELDS if (text := joined(pieces, "delta", key))}
-    if by_call:
-        message["tool_calls"] = [
-            {
-                **{key: value for key, value in calls[0].items() if key != "index"},
-                "id": text_at(calls[0], "id"),
-                "type": "function",
-                "function": {key: joined(calls, "function", key) for key in ("name", "arguments")},
-            }
-            for calls in by_call.values()
-        ]
-    reason = next(filter(None, (piece.get("finish_reason") for piece in pieces)), None)
+    message |= {key: said.pop(key, None) or None for key in ("content", "refusal")}
+    has_calls = said.pop("tool_calls", None)
+    message |= {key: value for key, value in said.items() if value and key != "role"}
+    if has_calls and (by_call := _by_call(pieces)):
+        message["tool_calls"] = [_call_of(calls) for calls in by_call.values()]
+    reasons = [reason for piece in pieces if (reason := piece.get("finish_reason"))]
+    reason = "error" if "error" in reasons else next(iter(reasons), None)
     return {"index": index, "message": message, "finish_reason": reason}
+
+
+def _deltas_in(pieces: Sequence[dict[str, Json]]) -> list[dict[str, Json]]:
+    return [delta for piece in pieces if type(delta := piece.get("delta")) is dict]
+
+
+def _call_of(deltas: Sequence[dict[str, Json]]) -> Json:
+    call = {key: value for key, value in joined(deltas).items() if key != "index"}
+    kind, key = _arguments_at(call)
+    given = call[kind] if isinstance(call.get(kind), dict) else {}
+    named = {**given, "name": text_at(given, "name"), key: text_at(given, key)}
+    return {**call, "id": text_at(call, "id"), "type": kind, kind: named}
 
 
 def _by_call(pieces: Sequence[dict[str, Json]]) -> dict[tuple[int, str], list[dict[str, Json]]]:
@@ -157,6 +199,61 @@ def _by_call(pieces: Sequence[dict[str, Json]]) -> dict[tuple[int, str], list[di
             ids[index] = text_at(call, "id") if is_new else ids[index]
             by_call[index, ids[index]].append(call)
     return by_call
+
+
+def edit_stream(events: Sequence[StreamEvent], true: Json, changed: Json) -> None:
+    was, now = true["choices"][0], changed["choices"][0]
+    choices = (choice for event in events for _, choice in objects_at(event.data, "choices"))
+    pieces = [choice for choice in choices if _index_of(choice) == was["index"]]
+    for key in ("content", "refusal"):
+        if was["message"].get(key) != now["message"].get(key):
+            _edit_text(pieces, key, now["message"].get(key))
+    _edit_calls(pieces, *(one["message"].get("tool_calls", []) for one in (was, now)))
+    if was["finish_reason"] != now["finish_reason"]:
+        for piece in [one for one in pieces if one.get("finish_reason")] or pieces[-1:]:
+            piece["finish_reason"] = now["finish_reason"]
+
+
+def _text_slots(holders: Sequence[dict[str, Json]], key: str) -> Iterator[Slot]:
+    for holder in holders:
+        if isinstance(holder.get(key), str):
+            yield holder, key
+        yield from ((block, "text") for _, block in objects_at(holder, key) if _is_text(block))
+
+
+def _edit_text(pieces: Sequence[dict[str, Json]], key: str, value: Json) -> None:
+    text = "".join(holder[name] for holder, name in _text_slots([{key: value}], key))
+    if slots := list(_text_slots(_deltas_in(pieces), key)):
+        respell(slots, text)
+        for holder, name in slots:
+            if value is None and name == key:
+                holder[name] = None
+    elif text or value == "":
+        delta = pieces[-1]["delta"] = next(iter(_deltas_in(pieces[-1:])), {})
+        blocks = delta.get(key)
+        delta[key] = [*blocks, {"type": "text", "text": text}] if type(blocks) is list else text
+
+
+def _edit_calls(pieces: Sequence[dict[str, Json]], true: Json, changed: Json) -> None:
+    by_call = list(_by_call(pieces).values())
+    kept = paired(true, changed, lambda call: call["id"]).kept
+    for old, new in kept.items():
+        kind, key = _arguments_at(true[old])
+        if (text := changed[new][kind][key]) != true[old][kind][key]:
+            holders = [one[kind] for one in by_call[old] if isinstance(one.get(kind), dict)]
+            slots = [(holder, key) for holder in holders if isinstance(holder.get(key), str)]
+            if not slots:
+                by_call[old][0][kind] = {**next(iter(holders), {}), key: text}
+            respell(slots, text)
+    gone = {id(one) for old, deltas in enumerate(by_call) if old not in kept for one in deltas}
+    for delta in _deltas_in(pieces):
+        if remove_from(delta, "tool_calls", gone):
+            del delta["tool_calls"]
+    # A client takes an index for a position in its list of calls.
+    left = [one for old in kept for one in by_call[old] if gone and "index" in one]
+    indices = {index: n for n, index in enumerate(sorted({_index_of(one) for one in left}))}
+    for one in left:
+        one["index"] = indices[_index_of(one)]
 
 
 def as_stream(message: Json) -> Iterator[bytes]:
@@ -174,11 +271,15 @@ def as_stream(message: Json) -> Iterator[bytes]:
 
 
 def _deltas_of(turn: Json) -> Iterator[Json]:
-    yield {"role": "assistant", "content": None if value_at(turn, ("content",)) is None else ""}
-    for key in (*_REASONING_FIELDS, "content", "refusal"):
-        yield from ({key: piece} for piece in split_text(text_at(turn, key)))
+    said = turn if isinstance(turn, dict) else {}
+    texts = {key: said[key] for key in _STREAMED_TEXTS if isinstance(said.get(key), str)}
+    rest = {k: v for k, v in said.items() if v and k not in texts and k != "tool_calls"}
+    yield {"role": "assistant", "content": "" if "content" in texts else None, **rest}
+    for key, text in texts.items():
+        yield from ({key: piece} for piece in split_text(text))
     for index, call in objects_at(turn, "tool_calls"):
-        named = {"name": text_at(call, "function", "name"), "arguments": ""}
-        yield {"tool_calls": [{**call, "index": index, "function": named}]}
-        for piece in split_text(text_at(call, "function", "arguments")):
-            yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
+        kind, key = _arguments_at(call)
+        named = call[kind] if isinstance(call.get(kind), dict) else {}
+        yield {"tool_calls": [{**call, "index": index, kind: {**named, key: ""}}]}
+        for piece in split_text(text_at(named, key)):
+            yield {"tool_calls": [{"index": index, kind: {key: piece}}]}

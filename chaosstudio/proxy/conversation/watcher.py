@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable
 
 from multidict import CIMultiDict
 
-from chaosstudio.data.jsondata import ABSENT, Json
+from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.events import Upstream
 from chaosstudio.net.decoding import Undecodable
 from chaosstudio.proxy import headers
 from chaosstudio.proxy.exchange import Exchange
-from chaosstudio.proxy.reading import JoiningReader
+from chaosstudio.proxy.reading import Frame, JoiningReader
 from chaosstudio.proxy.responder import Responder
 
 
@@ -17,8 +17,8 @@ class ReplyWatcher(Responder):
     """Stands in for the agent's responder during one request to a model.
 
     `on_reply` is given the reply before the agent has its end. It returns that same reply, which
-    then passes byte for byte, or another to send in its place, or None to send nothing. It may do
-    the last two only while `is_holding`.
+    then passes byte for byte, or a changed one to write into its events, or None to send nothing.
+    It may do the last two only while `is_holding`.
     """
 
     status = 0
@@ -30,6 +30,8 @@ class ReplyWatcher(Responder):
         self._exchange, self._agent, self._on_reply = exchange, exchange.responder, on_reply
         self.is_holding, self._held, self._size = holds, bytearray(), 0
         self._reader: JoiningReader | None = None
+        self._rest: JoiningReader | None = None
+        """Decodes what follows the reply, in a stream that was edited."""
         self._is_replaced = self._must_hang_up = False
 
     @property
@@ -84,32 +86,35 @@ class ReplyWatcher(Responder):
 
     def hang_up(self) -> None:
         self._reader = None
-        if self._is_replaced:
+        if self._is_replaced and not self._rest:
             return
+        self._rest = None
         if self.started and self.is_holding:  # What is held goes out first.
             self._must_hang_up = True
         else:
             self._agent.hang_up()
 
     async def _take(self, chunk: bytes, *, last: bool) -> None:
+        if self._rest:
+            for frame in self._rest.feed(chunk, last):
+                await self._agent.write(frame.raw)
         if self._is_replaced:
             return
         self._held += chunk
-        is_stream = bool(self._reader and self._reader.is_stream)
-        if (reply := self._read(chunk, last)) is not ABSENT:
+        reader = self._reader
+        if reader and (found := self._read(reader, chunk, last)):
+            frame, reply = found
             delivered = await self._on_reply(reply)
             if delivered is not reply:
                 self._is_replaced = True
                 if delivered is not None:
-                    await self._send_other(delivered, as_stream=is_stream)
+                    await self._send_edited(reader, frame, reply, delivered)
                 return
         if not (self._reader and self.is_holding):
             await self._release()
 
-    def _read(self, chunk: bytes, last: bool) -> Json:
+    def _read(self, reader: JoiningReader, chunk: bytes, last: bool) -> tuple[Frame, Json] | None:
         """Return the reply if this chunk completes it, and stop reading once there can be none."""
-        if (reader := self._reader) is None:
-            return ABSENT
         adapter = self._exchange.adapter
         try:
             frames = reader.feed(chunk, last)
@@ -117,14 +122,21 @@ class ReplyWatcher(Responder):
             frames, last = [], True
         if frames or last:
             self._reader, self.is_oversized = None, reader.oversized is not None
-        messages = (m for f in frames if f.data for m in adapter.messages(adapter.decode(f.data)))
-        return next((m for m in messages if adapter.result_of(m) is Upstream.OK), ABSENT)
+        found = ((f, m) for f in frames if f.data for m in adapter.messages(adapter.decode(f.data)))
+        return next(((f, m) for f, m in found if adapter.result_of(m) is Upstream.OK), None)
 
-    async def _send_other(self, reply: Json, *, as_stream: bool) -> None:
+    async def _send_edited(
+        self, reader: JoiningReader, frame: Frame, true: Json, changed: Json
+    ) -> None:
         adapter = self._exchange.adapter
         headers.drop_body_headers(self._head)
-        body = adapter.as_stream(reply) if as_stream else adapter.encode(reply)
-        await self._agent.send(self.status, self._head, body, self._reason)
+        if reader.is_stream:
+            self._rest, self.is_holding = reader, False
+            await self._agent.start(self.status, self._head, self._reason)
+            await self._agent.write(adapter.edit_stream(frame.raw, true, changed))
+        else:
+            body = adapter.edit_body(frame.data or b"", true, changed)
+            await self._agent.send(self.status, self._head, body, self._reason)
 
     async def _release(self) -> None:
         self.is_holding = False

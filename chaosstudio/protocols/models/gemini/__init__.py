@@ -6,10 +6,11 @@
 import re
 from urllib.parse import parse_qsl, quote, unquote
 
-from chaosstudio.data.jsondata import Json, json_bytes, objects_at, text_at
+from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent, objects_at, text_at
 from chaosstudio.protocols.base import Request
 from chaosstudio.protocols.models import ModelAdapter, Question, UnusableReply
 from chaosstudio.protocols.models.gemini import content
+from chaosstudio.protocols.stream_edits import StreamEvent
 
 _MODEL = re.compile(r"([^/:]+):\w+$")
 _VERSION = re.compile(r"/v\d\w*$")
@@ -41,11 +42,17 @@ class GeminiAdapter(ModelAdapter):
     def messages(self, data: Json) -> list[Json]:
         """Join a stream that was not asked for as events, and so is one JSON list."""
         if isinstance(data, list):
-            data = self._join([event for _, event in objects_at(data)])
+            data = self._join([event for _, event in objects_at(data)], has_ended=True)
         return super().messages(data)
 
     def encode(self, message: Json) -> bytes:
         return json_bytes([message] if self._wants_a_list else message)
+
+    def edit_body(self, data: bytes, true: Json, changed: Json) -> bytes:
+        if not isinstance(chunks := json_or_absent(data), list):
+            return self.encode(changed)
+        content.edit_stream([StreamEvent(one) for _, one in objects_at(chunks)], true, changed)
+        return json_bytes(chunks)
 
     @staticmethod
     def question_path(base_path: str, model: str) -> str:
