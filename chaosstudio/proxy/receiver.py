@@ -9,12 +9,14 @@ from multidict import CIMultiDict
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import credentials_said_in
 from chaosstudio.data.base_models import pack
-from chaosstudio.data.jsondata import Json, load_json, nodes, with_value
+from chaosstudio.data.jsondata import Json, json_bytes, load_json, nodes, with_value
 from chaosstudio.data.wording import both_ends, shortened
 from chaosstudio.domain.events import Note, NoteKind
 from chaosstudio.domain.limits import MIB, Limits
+from chaosstudio.domain.reply import Failure
 from chaosstudio.journal.interface import RunClosed
 from chaosstudio.net.decoding import Decoder, ExpandsTooFar, Undecodable
+from chaosstudio.proxy.addresses import RECEIVER, EndpointPath
 from chaosstudio.proxy.http1.server import ClientRequest
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.responder import Refusal
@@ -24,6 +26,47 @@ from chaosstudio.traces.spans import Span
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 _TRACES, _IGNORED = ("", "/", "/v1/traces"), ("/v1/metrics", "/v1/logs")
+_INVALID_ARGUMENT = 3
+_CODES = {403: 7, 404: 5, 405: 12, 410: 9, 413: 8, 429: 8, 503: 14}
+"""The `google.rpc.Code` for an HTTP status."""
+_RETRIED = (429, 502, 503, 504)
+"""An exporter sends its spans again after these, and drops them after any other error."""
+
+
+def is_for_the_receiver(request: ClientRequest) -> bool:
+    path = EndpointPath.parse(request.path)
+    return path is not None and path.target == RECEIVER
+
+
+async def refuse_export(request: ClientRequest, failure: Failure) -> int:
+    """Answer with a `google.rpc.Status`, encoded as the request was. Return the HTTP status."""
+    code, is_protobuf = _CODES.get(failure.status, _INVALID_ARGUMENT), _is_protobuf(request)
+    head = CIMultiDict({"Content-Type": PROTOBUF if is_protobuf else JSON})
+    if failure.status in _RETRIED:
+        head["Retry-After"] = "1"
+    if failure.status == 405:
+        head["Allow"] = "POST"
+    if is_protobuf:
+        body = _status_as_protobuf(code, failure.message)
+    else:
+        body = json_bytes({"code": code, "message": failure.message})
+    await request.send(failure.status, head, body)
+    return failure.status
+
+
+def _status_as_protobuf(code: int, message: str) -> bytes:
+    """Encode the fields 1 and 2. The class for them is in a package that nothing else needs."""
+    text = message.encode(errors="backslashreplace")
+    return b"\x08" + _varint(code) + b"\x12" + _varint(len(text)) + text
+
+
+def _varint(number: int) -> bytes:
+    rest, low = divmod(number, 128)
+    return bytes([low | 128]) + _varint(rest) if rest else bytes([low])
+
+
+def _is_protobuf(request: ClientRequest) -> bool:
+    return "protobuf" in request.headers.get("Content-Type", "").lower()
 
 
 async def receive_spans(
@@ -33,8 +76,9 @@ async def receive_spans(
     headers, is_stable = request.headers, endpoint.plan.standing
     run = await router.active_run(request, endpoint, has_calls=False) if is_stable else endpoint
     if request.method != "POST" or path not in (*_TRACES, *_IGNORED):
-        raise Refusal(404, "The OTLP receiver takes a POST to /v1/traces.")
-    is_protobuf = "protobuf" in headers.get("Content-Type", "")
+        status = 405 if path in (*_TRACES, *_IGNORED) else 404
+        raise Refusal(status, "The OTLP receiver takes a POST to /v1/traces.")
+    is_protobuf = _is_protobuf(request)
     if run and path in _TRACES:
         if not await run.journal.is_open(run.plan.run_id):
             raise RunClosed
