@@ -25,12 +25,12 @@ from chaosstudio.proxy.http1.pool import ConnectionPool, Unreachable, UpstreamRe
 from chaosstudio.proxy.http1.server import ClientRequest
 from chaosstudio.proxy.memory import MemoryBudget, Reservation
 from chaosstudio.proxy.metrics import Metrics
-from chaosstudio.proxy.receiver import receive_spans
+from chaosstudio.proxy.receiver import is_for_the_receiver, receive_spans, refuse_export
 from chaosstudio.proxy.recorder import Recorder
 from chaosstudio.proxy.relay import FramedResponse, TrueReply, relay
 from chaosstudio.proxy.replay import replay
 from chaosstudio.proxy.requests import read_body, read_request
-from chaosstudio.proxy.responder import REFUSALS, Refusal, refusal_reply
+from chaosstudio.proxy.responder import REFUSALS, Refusal, failure_of, refusal_reply
 from chaosstudio.proxy.routing import Router
 from chaosstudio.proxy.run_state import Crash, RunState
 from chaosstudio.proxy.tracker import ExchangeTracker
@@ -76,10 +76,7 @@ class Pipeline:
         except REFUSALS as error:
             if isinstance(error, JournalDown):
                 self._tracker.on_journal_down()
-            status, message = refusal_reply(error, exchange.adapter if exchange else None)
-            self.metrics.refusals[status] += 1
-            wait = [("Retry-After", "1")] if status in (429, 503) else []
-            await request.send(status, headers.json_headers(*wait), json_bytes(message))
+            self.metrics.refusals[await _refuse(request, error, exchange)] += 1
         except ConnectionLost:
             request.hang_up()
         except Exception:
@@ -171,6 +168,16 @@ class Pipeline:
             path, body = path._replace(query=rewrite.query), rewrite.body
         url = path.upstream_url(target.url or "")
         return UpstreamRequest(self._pool, request.method, url, head, body)
+
+
+async def _refuse(request: ClientRequest, error: Exception, exchange: Exchange | None) -> int:
+    """Tell the agent why its request is refused, in that request's protocol. Return the status."""
+    if is_for_the_receiver(request):
+        return await refuse_export(request, failure_of(error))
+    status, message = refusal_reply(error, exchange.adapter if exchange else None)
+    wait = [("Retry-After", "1")] if status in (429, 503) else []
+    await request.send(status, headers.json_headers(*wait), json_bytes(message))
+    return status
 
 
 async def _begin_call(exchange: Exchange, call: CallRequest) -> Call:
@@ -297,7 +304,7 @@ async def _deliver(
     elif reply.head is not None and not responder.started:
         await responder.send(reply.status, reply.head, reply.data)
     elif true:
-        await true.response.flush(reply.data)
+        await true.response.replace_reply(reply.data, goes_on=reply.goes_on)
     if reply.stall_ms:
         await exchange.delay(reply.stall_ms)
         await record()

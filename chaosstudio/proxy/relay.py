@@ -106,6 +106,12 @@ class FramedResponse:
             await exchange.responder.write(b"id: " + withheld_id + b"\ndata: \n\n")
         return None
 
+    async def replace_reply(self, data: bytes, *, goes_on: bool) -> None:
+        """Send `data` in the reply's place, and if `goes_on`, what the stream holds after it."""
+        await self.flush(data)
+        while goes_on and (frame := await self._next_frame()):
+            await self.flush(frame.raw)
+
     async def relay_edited(self) -> None:
         """Pass the response on with its URLs leading to the proxy, and no output schemas."""
         exchange, adapter, route = self._exchange, self._exchange.adapter, self._exchange.route
