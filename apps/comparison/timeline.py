@@ -16,7 +16,7 @@ from chaosstudio.domain.reply import Change
 from chaosstudio.domain.verdicts import Declaration
 from chaosstudio.judge.model_requests import withheld_replies
 from chaosstudio.protocols import data_in_message
-from chaosstudio.protocols.models import parts_in
+from chaosstudio.protocols.models import parts_in, tool_calls_in
 from chaosstudio.traces.steps import Step
 
 NEXT_CALLS, NEXT_STEPS = 3, 3
@@ -137,16 +137,21 @@ def _request_lines(change: Change) -> list[Line]:
 
 def reply_lines(event: schemas.Event, kind: TargetKind) -> list[Line]:
     responses = (event.upstream_response, event.delivered_response)
-    if kind in MODEL_KINDS and any(r and len(parts_in(r.body)) > 1 for r in responses):
+    if kind in MODEL_KINDS and any(r and len(_texts(r.body)) > 1 for r in responses):
         return diff(*(_parts(kind, response) for response in responses))
     return diff(*(_data(kind, response) for response in responses))
 
 
 def _parts(kind: str, response: schemas.Response | None) -> Json:
     """Each part of a model's reply, such as its text and its tool calls."""
-    parts = parts_in(response.body) if response else {}
-    shown = {part.value: Document(payload).content for part, payload in parts.items()}
-    return shown or _data(kind, response)
+    return (_texts(response.body) if response else {}) or _data(kind, response)
+
+
+def _texts(reply: Json) -> dict[str, Json]:
+    parts = {part.value: payload for part, payload in parts_in(reply).items()}
+    later = enumerate(tool_calls_in(reply)[1:], start=2)
+    parts |= {f"tool_call_{number}": payload for number, payload in later}
+    return {name: Document(payload).content for name, payload in parts.items()}
 
 
 def _data(kind: str, response: schemas.Response | None) -> Json:

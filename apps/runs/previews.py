@@ -19,7 +19,7 @@ from chaosstudio.faults.base import Stage
 from chaosstudio.faults.profile import Injection
 from chaosstudio.faults.triggers import TriggerContext
 from chaosstudio.protocols import PROTOCOLS
-from chaosstudio.protocols.models import parts_in
+from chaosstudio.protocols.models import parts_in, tool_calls_in
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class FaultPreviews:
         problems = []
         for target, start, parts in self._replies:
             matches = injection.matches(target, start.tool, start.method, start.arguments)
-            if not matches or (reply := parts.get(injection.part)) is None:
+            if not matches or (reply := parts.get(injection.call_number or injection.part)) is None:
                 continue
             tool, dice = start.tool, TriggerContext(0, position, 1, 1).dice("fault")
             try:
@@ -59,8 +59,8 @@ class FaultPreviews:
         return FaultPreview("Make a base run that calls this tool, to preview the damage here.")
 
     @cached_property
-    def _replies(self) -> list[tuple[Target, CallStart, dict[Part | None, Reply]]]:
-        """Recent recorded replies: each whole under None, and a model's also by its parts."""
+    def _replies(self) -> list[tuple[Target, CallStart, dict[Part | int | None, Reply]]]:
+        """Recent recorded replies: each whole under None, a model's also by part and call."""
         if (scenario := self._scenario) is None:
             return []
         newest = Run.objects.filter(scenario=scenario).order_by("-created_at")
@@ -79,7 +79,9 @@ class FaultPreviews:
             if body and not body.sha256 and (target := targets.get(start.target)):
                 message, schema = decoded(body.text), schemas.get((start.target, start.tool))
                 parts = parts_in(message) if target.kind in MODEL_KINDS else {}
-                payloads = [(None, PROTOCOLS[target.kind].payload_of(message)), *parts.items()]
+                calls = enumerate(tool_calls_in(message) if parts else (), start=1)
+                whole = PROTOCOLS[target.kind].payload_of(message)
+                payloads = [(None, whole), *parts.items(), *calls]
                 replies.append((target, start, {part: Reply(p, schema) for part, p in payloads}))
         return replies
 
