@@ -1,9 +1,15 @@
 """The live receiver, with OpenTelemetry's own exporter."""
 
+import asyncio
 import gzip
 import json
+from types import SimpleNamespace
 
+import httpx
 import pytest
+from google.protobuf.json_format import Parse
+from google.rpc import code_pb2
+from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
@@ -11,6 +17,10 @@ from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProces
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from chaosstudio.credentials.forms import MASKED
+from chaosstudio.domain.limits import Limits
+from chaosstudio.journal.interface import JournalDown
+from chaosstudio.proxy.receiver import refuse_export
+from chaosstudio.proxy.responder import failure_of
 from tests.support.api import http
 from tests.support.shop import fails
 from tests.support.storage import everything_stored
@@ -108,3 +118,48 @@ def test_anything_else_leaves_the_run_as_it_is(run, path, kind, body, status):
     answer = http.post(run["otlp_endpoint"] + path, content=body, headers={"Content-Type": kind})
 
     assert (answer.status_code, run.complete()["answer"]) == (status, None)
+
+
+def status_in(answer):
+    if answer.headers["Content-Type"] == "application/json":
+        return Parse(answer.content, Status())
+    return Status.FromString(answer.content)
+
+
+@pytest.mark.parametrize("kind", ["application/x-protobuf", "application/json"])
+def test_every_refusal_is_a_status_in_the_encoding_of_the_request(run, kind):
+    url, too_much = f"{run['otlp_endpoint']}/v1/traces", bytes(Limits().max_request_bytes + 1)
+
+    def refusal(url, body=b"", method="POST", **headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        answer = http.request(method, url, content=body, headers={"Content-Type": kind, **headers})
+        assert (answer.headers["Content-Type"], answer.headers.get("Retry-After")) == (kind, None)
+        status = status_in(answer)
+        assert status.message.startswith("Chaos Studio: ")
+        return answer.status_code, code_pb2.Code.Name(status.code)
+
+    assert refusal(url, b"\xff\xff") == (400, "INVALID_ARGUMENT")
+    assert refusal(url, b"x", Content_Encoding="gzip?") == (400, "INVALID_ARGUMENT")
+    assert refusal(url, Origin="http://elsewhere.test") == (403, "PERMISSION_DENIED")
+    assert refusal(url.replace("/r/", "/r/x")) == refusal(f"{url}/more") == (404, "NOT_FOUND")
+    assert refusal(url, method="PUT") == (405, "UNIMPLEMENTED")
+    assert refusal(url, too_much) == (413, "RESOURCE_EXHAUSTED")
+    zipped = gzip.compress(too_much, 1)
+    assert refusal(url, zipped, Content_Encoding="gzip") == (413, "RESOURCE_EXHAUSTED")
+    run.complete()
+    assert refusal(url) == (410, "FAILED_PRECONDITION")
+
+
+@pytest.mark.parametrize("kind", ["application/x-protobuf", "application/json"])
+def test_an_exporter_is_told_to_try_again_while_the_journal_is_down(kind):
+    sent = []
+
+    async def send(status, headers, body):
+        sent.append(httpx.Response(status, headers=dict(headers), content=body))
+
+    request = SimpleNamespace(headers={"Content-Type": kind}, send=send)
+    asyncio.run(refuse_export(request, failure_of(JournalDown("It is gone."))))
+
+    [answer] = sent
+    assert (answer.status_code, answer.headers["Retry-After"]) == (503, "1")
+    assert status_in(answer).code == code_pb2.UNAVAILABLE
