@@ -191,7 +191,8 @@ class HttpAdapter(ProtocolAdapter):
         texts, written = payload.texts, [event.raw for event in events]
         rest = self.encode(message)[sum(map(len, written)) :]
         if len(texts) != len(places):  # A fault on the whole reads it as one event to a line.
-            texts = tuple("\n".join(texts).split("\n", len(places) - 1))
+            lines = list(filter(None, "\n".join(texts).split("\n")))
+            texts = (*lines[: len(places) - 1], "\n".join(lines[len(places) - 1 :]))
         for place, text in zip(places, chain(texts, repeat("")), strict=False):
             if (data := self.encode(text)) != events[place].data:
                 written[place] = events[place].with_data(data).raw if data else b""

@@ -17,7 +17,7 @@ from chaosstudio.protocols.base import Request
 from chaosstudio.protocols.models.deltas import joined
 from chaosstudio.protocols.sse import SseEvent, SseParser
 from chaosstudio.protocols.stream_edits import respell
-from tests.support.replies import FORMS, REASONING, framed, orders
+from tests.support.replies import FORMS, REASONING, WORDS, framed, orders
 
 texts = st.text("ab{", max_size=6)
 CHAT, MESSAGES, RESPONSES = (FORMS[f"{api}, streamed"] for api in ("Chat", "Messages", "Responses"))
@@ -117,6 +117,18 @@ def test_events_that_are_cut_between_two_of_them_still_look_valid(count, noticea
     reply = truncation(Reply(Payload(('{"n": 1}',) * count)), None, Random(0))
 
     assert reply.changes[0].noticeable is noticeable
+
+
+def test_a_resumed_stream_does_not_repeat_what_the_client_already_has():
+    events, adapter = RESPONSES.write(orders()), adapter_of(RESPONSES)
+    seen = 1 + next(n for n, event in enumerate(events) if "delta" in event)
+    true = join(RESPONSES, raw := framed(events[seen:]))
+    words = WORDS.replace("boat", "train")
+
+    changed = adapter.with_payload(true, Payload((words,)), Part.CONTENT)
+
+    rest = SseParser().feed(adapter.edit_stream(raw, true, changed))[:-1]
+    assert RESPONSES.read([*events[:seen], *(json.loads(one.data) for one in rest)])[0] == words
 
 
 def test_a_custom_tool_call_in_a_chat_stream_can_be_changed():

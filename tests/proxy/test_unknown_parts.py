@@ -14,7 +14,7 @@ import httpx
 import pytest
 from starlette.responses import Response
 
-from chaosstudio.data.jsondata import ABSENT, decoded, nodes, value_at, with_value
+from chaosstudio.data.jsondata import ABSENT, as_text, decoded, nodes, value_at, with_value
 from chaosstudio.faults.damage.corruption import Mode
 from chaosstudio.faults.types import FAULTS
 from tests.support.api import inject
@@ -22,6 +22,7 @@ from tests.support.replies import FORMS, orders
 from tests.support.wire import send
 
 MARK = "x_unknown"
+SIGNED_IN = {"Authorization": "Bearer the-agents-own-token", "Mcp-Session-Id": "one"}
 DATA = {"input", "args", "structuredContent", "data"}
 """The members that hold a tool's data as an object."""
 TEXTS = {*DATA, "content", "text", "arguments", "delta", "partial_json"}
@@ -100,7 +101,7 @@ def is_output(value, at):
         key in LISTS
         and type(at[n + 1]) is int
         and not (item := value_at(value, at[: n + 2])).keys() & {"thought", "url", "file"}
-        and item.get("type") not in ("reasoning", "compaction", "image")
+        and item.get("type") not in ("reasoning", "compaction", "x.new")
         for n, key in enumerate(at[:-1])
     )
 
@@ -135,7 +136,7 @@ def assert_all_else_is_unchanged(form, true, delivered, *, is_whole):
 
 def other_lines(raw, value):
     name = f"event: {value.get('type')}".encode()
-    return re.sub(rb"(?m)^data: [^\r\n]*", b"data", raw).replace(name, b"event").splitlines(True)
+    return re.sub(rb"(?m)(^data: .*\n)+", b"data\n", raw).replace(name, b"event")
 
 
 def with_change(data, change):
@@ -165,8 +166,9 @@ def assert_only_the_data_differs(form, true, delivered, change):
         assert [value for _, value in now] == with_change([value for _, value in was], change)
         assert sum(one != other for one, other in zip(was, now, strict=True)) == 1
     else:
-        texts = (re.search(rb"(?m)^data: ([^\r\n]*)", raw)[1].decode() for raw, _ in now)
-        assert decoded("\n".join(texts)) == decoded(change["delivered"] or "")
+        lines = re.findall(rb"(?m)^data: ([^\r\n]*)", b"".join(raw for raw, _ in now))
+        meant = re.sub("\n+", "\n", as_text(change["delivered"] or "")).strip("\n")
+        assert decoded(b"\n".join(lines).decode()) == decoded(meant)
     for (raw, _), (new_raw, _) in zip(was, now, strict=False):
         assert other_lines(new_raw, {}) == other_lines(raw, {})
 
@@ -234,7 +236,7 @@ def strike(everything, wire, fault, fields, seed):
         request = json.loads(json.dumps(form.request).replace("Please", f"Please {number}"))
         try:
             url = run.endpoints[form.kind] + form.path
-            received = send(url, request, headers=dict(form.headers))
+            received = send(url, request, headers=dict(form.headers) | SIGNED_IN)
         except httpx.TransportError:
             return true, None
         received.upstream_called = len(wire.requests) > heard

@@ -198,8 +198,7 @@ def _rpc(**members):
 
 
 def mcp(data, streams):
-    image = {"type": "image", "data": "c2ln", "mimeType": "image/png"}
-    content = [{"type": "text", "text": json.dumps(data[0])}, image]
+    content = [{"type": "text", "text": json.dumps(data[0])}, {"type": "x.new"}]
     reply = _rpc(result={"content": content, "structuredContent": data[0]})
     progress = {"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progress": 1}}
     return [progress, reply] if streams else reply

@@ -190,14 +190,14 @@ def _by_item(events: Sequence[StreamEvent], items: Sequence[Json]) -> dict[int, 
 
 def _edit_item(events: Sequence[dict[str, Json]], true: Json, changed: Json) -> None:
     if call := _CALLS.get(text_at(true, "type")):
-        _edit_text(events, call[1], call[0], text_at(changed, call[0]))
+        _edit_text(events, call[1], call[0], true, changed)
     by_block = defaultdict(list)
     for event in events:
         by_block[ascii(event.get("content_index", 0))].append(event)
     for index, block in objects_at(changed, "content"):
         if block != (was := value_at(true, ("content", index))):
             own = by_block[ascii(index)]
-            _edit_text(own, "output_text", "text", text_at(block, "text"))
+            _edit_text(own, "output_text", "text", was, block)
             for event in own:
                 if text_at(event, "part", "text") == text_at(was, "text"):
                     carry(was, block, event.get("part"))
@@ -209,9 +209,15 @@ def _edit_item(events: Sequence[dict[str, Json]], true: Json, changed: Json) -> 
             begun |= {k: changed[k] for k in whole if begun[k] == true.get(k)}
 
 
-def _edit_text(events: Sequence[dict[str, Json]], name: str, field: str, text: str) -> None:
+def _edit_text(
+    events: Sequence[dict[str, Json]], name: str, field: str, true: Json, changed: Json
+) -> None:
+    was, text = text_at(true, field), text_at(changed, field)
     deltas = [event for event in events if event.get("type") == f"response.{name}.delta"]
-    respell([(event, "delta") for event in deltas if isinstance(event.get("delta"), str)], text)
+    slots = [(event, "delta") for event in deltas if isinstance(event.get("delta"), str)]
+    here = "".join(event[key] for event, key in slots)
+    # A stream that was resumed lacks the pieces that the client already has.
+    respell(slots, text[len(was) - len(here) :] if was.endswith(here) else text)
     for event in events:
         if event.get("type") == f"response.{name}.done":
             event[field] = text
