@@ -106,8 +106,10 @@ def is_output(value, at):
     )
 
 
-def assert_all_else_is_unchanged(form, true, delivered, *, is_whole):
-    """`is_whole` says that the fault replaced the payload, and not one field of it."""
+def assert_all_else_is_unchanged(form, true, delivered, change):
+    is_whole = not change["location"]
+    # Every block of an MCP result is the tool's data, so an empty result may have none.
+    takes_all = form.kind == "mcp" and is_whole and change["delivered"] is None
     before, after = events_in(form, true), events_in(form, delivered)
     new = objects_in([value for _, value in after])
     assert list(new) == sorted(new, key=list(objects_in([v for _, v in before])).index)
@@ -117,7 +119,7 @@ def assert_all_else_is_unchanged(form, true, delivered, *, is_whole):
         for number, (at, one) in objects_in(value).items():
             if number not in new:
                 assert is_whole, one
-                assert is_output(value, at), one
+                assert is_output(value, at) or (takes_all and "content" in at), one
                 continue
             renamed = {"type"} if is_whole and one.get("type") == "response.completed" else set()
             now, skipped = new[number][1], ignored | renamed
@@ -199,7 +201,7 @@ def check(form, true, received, effects, earlier):
             assert value_at(now, at) == (change["delivered"] or ({} if at else ""))
     else:
         [change] = changes
-        assert_all_else_is_unchanged(form, true, received.raw, is_whole=not change["location"])
+        assert_all_else_is_unchanged(form, true, received.raw, change)
         assert_it_is_the_fault(form, true, received.raw, change)
 
 
