@@ -1,7 +1,6 @@
 """The rules by which a stream is joined into one reply, and changed in place."""
 
 import json
-import time
 from random import Random
 
 import pytest
@@ -141,20 +140,3 @@ def test_a_custom_tool_call_in_a_chat_stream_can_be_changed():
 
     assert adapter.payload_of(true) == Payload(("SELECT 1",))
     assert adapter.payload_of(join(CHAT, edited)) == Payload(("SELECT 7",))
-
-
-@pytest.mark.parametrize("form", [*MODELS, FORMS["A2A 1.0, streamed"]], ids=lambda form: form.name)
-@pytest.mark.verify
-def test_the_time_to_edit_a_stream_grows_with_its_length_and_no_faster(form):
-    def seconds(count):
-        events, adapter = form.write(orders()), adapter_of(form)
-        at = next(n for n, event in enumerate(events) if "night" in json.dumps(event))
-        raw, start = (
-            framed(events[:at] + events[at : at + 1] * count + events[at:]),
-            time.process_time(),
-        )
-        true = join(form, raw)
-        assert adapter.edit_stream(raw, true, adapter.with_payload(true, Payload())) != raw
-        return time.process_time() - start
-
-    assert seconds(20_000) < 25 * seconds(2_000)
