@@ -120,6 +120,12 @@ class FramedResponse:
             frame = self._reframed(frame, message)
         return TrueReply(self, frame, message, await exchange.body(self.status, data), at)
 
+    async def replace_reply(self, data: bytes, *, goes_on: bool) -> None:
+        """Send `data` in the reply's place, and if `goes_on`, what the stream holds after it."""
+        await self.flush(data)
+        while goes_on and (frame := await self._next_frame()):
+            await self.flush(frame.raw)
+
     async def relay_edited(self) -> None:
         """Pass the response on with its URLs leading to the proxy, and the run's list of tools."""
         exchange, adapter, route = self._exchange, self._exchange.adapter, self._exchange.route
