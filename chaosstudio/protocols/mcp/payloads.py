@@ -47,9 +47,9 @@ def with_payload(result: dict[str, Json], payload: Payload, method: str, uri: st
     return _with_content(result, payload)
 
 
-def is_a_task(result: Json) -> bool:
+def is_a_task(result: dict[str, Json]) -> bool:
     """Whether a result is the state of a task, which may hold the result of its tool."""
-    return bool(text_at(result, "taskId")) and "content" not in result
+    return "content" not in result and bool(text_at(result, "taskId"))
 
 
 def _with_content(result: dict[str, Json], payload: Payload) -> Json:
