@@ -30,7 +30,12 @@ def for_injections(scenario: Scenario | None) -> list[tuple[str, list[tuple[str,
     """Names with notes, by target. Those under "" suit an injection that names no target."""
     offered: dict[str, dict[str, str]] = {"": {}}
     offered |= {target.name: {} for target in scenario.spec.targets} if scenario else {}
-    for found in _suggestions(scenario):
+    methods = [
+        Suggestion(target, method, "A request of the protocol, which * leaves alone")
+        for target in (scenario.spec.targets if scenario else ())
+        for method in PROTOCOLS[target.kind].methods
+    ]
+    for found in (*_suggestions(scenario), *methods):
         offered[found.target.name].setdefault(found.tool, found.note)
         if found.target.kind in TOOL_KINDS:
             offered[""].setdefault(found.tool, found.note)
