@@ -3,6 +3,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from chaosstudio.data.base_models import Name
 from chaosstudio.data.jsondata import Json, dump_json
 from chaosstudio.domain.document import WRAPPER
 from chaosstudio.domain.kinds import PEER_KINDS, TOOL_KINDS
@@ -23,9 +24,7 @@ class SoftError(Fault):
     invites_a_retry = False
 
     type: Literal["soft_error"] = "soft_error"
-    message: str | None = Field(
-        None, min_length=1, max_length=200, title="Error message", examples=[MESSAGE]
-    )
+    message: Name | None = Field(None, title="Error message", examples=[MESSAGE])
 
     def sentence(self, calls: str) -> str:
         return f"answer {calls} with an ordinary reply that says it failed, and not run the tool"
