@@ -12,7 +12,8 @@ primitives make it up.
   a response. It holds all that the proxy knows of a protocol.
 - A **decision** (`decide.Decision`) holds the faults that fire on one call.
 
-Start at `pipeline`, which takes a request through five steps:
+Start at `pipeline`, which takes a request through five steps. `admission` runs the second, and
+`answering` the last three.
 
     route       decide      forward             mutate      record
     `routing`   `decide`    `relay`, `replay`   `mutate`    `exchange`, `recorder`

@@ -11,6 +11,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from tests.support.api import ONCE, Run, inject
+from tests.support.processes import eventually
 from tests.support.shop import DONE, EXPECT, ONE_FAILED_CALL, ORDER, fails, play
 from tests.support.showroom import PRICES, furnish, swarm_of, swarm_scenario
 from tests.support.visitor import Visitor, copied, session_of, text_of
@@ -261,6 +262,8 @@ def test_no_page_makes_more_queries_as_the_workspace_grows(api, shop, wire):
     client.cookies.load(session_of(api.workspace, "owner"))
 
     def queries(url):
+        # Home first summarises the new results, a few in each request, and keeps that.
+        eventually(lambda: url != "/" or b"Not checked yet" not in client.get(url).content)
         with CaptureQueriesContext(connection) as made:
             assert client.get(url).status_code == 200
         return len(made)
