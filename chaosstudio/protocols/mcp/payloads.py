@@ -59,6 +59,10 @@ def _with_content(result: dict[str, Json], payload: Payload) -> Json:
             blocks.append(block)
         elif texts:
             blocks.append(with_value(block, at, texts.pop(0)))
+    if payload == Payload() and any(
+        value_at(one, ("type",)) == "resource" for one in _listed(result, "content")
+    ):
+        texts = [""]  # The attachment is gone, and the message that carried it is blank.
     blocks += [{"type": "text", "text": text} for text in texts]
     changed = {**result, "content": blocks, "structuredContent": payload.structured}
     if payload.structured is ABSENT:
