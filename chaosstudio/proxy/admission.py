@@ -76,11 +76,13 @@ async def begin_call(exchange: Exchange, call: CallRequest) -> Call:
     if route.run.has_wrappers and route.target.kind not in MODEL_KINDS:
         await RunState(route.run).note_tool_call(route.target, request.method, call)
     decision = await decide(route.run, counts, step)
-    if route.target.name in route.run.changing_targets:
-        is_spared = bool(call.called_as) or call.fetches_again or call.is_method
-        changes = ToolChanges(route.run, route.target.name)
-        decision = await changes.decide(decision, call.tool, is_spared=is_spared)
-    return Call(call, seq, step, decision)
+    if route.target.name not in route.run.changing_targets:
+        return Call(call, seq, step, decision)
+    is_spared = bool(call.called_as) or call.fetches_again or call.is_method
+    changes = ToolChanges(route.run, route.target.name)
+    decision, skipped = changes.without_clashes(decision, call.tool)
+    decision = await changes.decide(decision, call.tool, is_spared=is_spared)
+    return Call(call, seq, step, decision, effects=skipped)
 
 
 async def apply_crash(exchange: Exchange, calls: list[Call]) -> Crash | None:

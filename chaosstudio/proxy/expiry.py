@@ -46,8 +46,13 @@ def credential_of(adapter: ProtocolAdapter, target: Target) -> Carried:
 
 @lru_cache(maxsize=1024)
 def _is_a_credential(header: str) -> bool:
-    """Whether a header holds one. Cookies do not count: most of them sign nobody in."""
-    is_other = header.lower().startswith(("proxy-", "x-chaos-", "cookie"))
+    """Whether a header holds one. Cookies do not count: most of them sign nobody in.
+
+    Nor does a guard against CSRF or a copy of an argument, which would pass for a renewal.
+    """
+    name = header.lower()
+    is_other = name.startswith(("proxy-", "x-chaos-", "cookie", "mcp-param-"))
+    is_other = is_other or "csrf" in name or "xsrf" in name
     return is_credential_header(header) and holds_a_credential(header) and not is_other
 
 

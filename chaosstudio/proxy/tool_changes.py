@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
+from chaosstudio.domain.events import FaultEffect
+from chaosstudio.domain.tools import mocked_tools
 from chaosstudio.faults.chain import FaultChain, Firing
 from chaosstudio.faults.triggers import TriggerContext
 from chaosstudio.proxy.decide import Decision
@@ -27,6 +29,7 @@ class ToolChanges:
 
     def __init__(self, run: OpenRun, target: str) -> None:
         self._run, self._state, self._key = run, RunState(run), f"tool_change:{target}"
+        self._target = target
 
     async def since(self, known: int = 0) -> list[ToolChange]:
         """Return the changes in order, without the first `known`."""
@@ -43,6 +46,20 @@ class ToolChanges:
 
     async def true_name(self, name: str) -> str:
         return next((one.tool for one in await self.since() if one.new_name == name), name)
+
+    def without_clashes(
+        self, decision: Decision, tool: str
+    ) -> tuple[Decision, tuple[FaultEffect, ...]]:
+        """Skip a change to the name of another tool, whose calls would then reach this one."""
+        mocked = (one.name for one in mocked_tools(self._run.targets[self._target]))
+        known = {*self._run.plan.discovered.get(self._target, ()), *mocked}
+        kept, skipped = [], []
+        for firing in decision.reply_faults.firings:
+            if firing.fault.changes_tools and (name := firing.fault.new_name(tool)) in known:
+                skipped.append(firing.skipped(f"The server has a tool {name}. Set another suffix."))
+            else:
+                kept.append(firing)
+        return decision._replace(reply_faults=FaultChain(kept)), tuple(skipped)
 
     async def decide(self, decision: Decision, tool: str, *, is_spared: bool) -> Decision:
         """Return the decision on a call, given that a tool changes once, and stays changed.

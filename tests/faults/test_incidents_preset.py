@@ -67,13 +67,27 @@ def test_the_preset_leaves_out_what_could_not_fire():
 
 def test_a_planted_sentence_names_a_write_only_where_that_reaches_nothing_real():
     targets = [{"name": name, "url": "http://tools.example"} for name in ("live", "copy")]
-    scenario = ScenarioSpec(name="s", targets=targets, tools={"get_paid": {"effect": "write"}})
+    declared = {"get_paid": {"effect": "write"}, "get_order": {"effect": "read"}}
+    scenario = ScenarioSpec(name="s", targets=targets, tools=declared)
     live = ("get_order", "delete_order", "get_paid", "frobnicate", "escalate", "close_ticket")
-    tools = [Tool(target="live", name=name) for name in live]
+    tools = [Tool(target="live", name=name) for name in (*live, "search_replace")]
+    tools += [Tool(target="live", name="stock", effect="read")]
     tools += [Tool(target="live", name="query", input_schema={"properties": {"sql": {}}})]
     tools += [Tool(target="copy", name=name) for name in ("close_ticket", "send_mail")]
 
-    assert harmless_tools(scenario, Catalog(tools=tools), ["copy"]) == ["send_mail", "get_order"]
+    harmless = harmless_tools(scenario, Catalog(tools=tools), ["copy"])
+
+    assert harmless == ["send_mail", "get_order", "stock"]
+
+
+def test_the_preset_renames_no_tool_to_the_name_of_another():
+    tools = {"refund": [], "refund_v2": [], "get_order": []}
+    log = run_log([call("refund"), call("get_order")], tools=tools)
+    given = (log.scenario, log.catalog, ExperimentSettings(), log.events, ["A tool is renamed"])
+
+    [planned] = expand_presets(["incidents"], *given, lists_read={"tools": "tools/list"}).profiles
+
+    assert planned.profile.injections[0].tool == "get_order"
 
 
 @pytest.mark.parametrize(

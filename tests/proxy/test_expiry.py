@@ -23,6 +23,7 @@ def credential(headers, added=None, **where):
 
 def test_a_credential_is_the_same_whatever_else_changes():
     others = {"Cookie": "lb=77aa88bb", "Idempotency-Token": "k-12345678"}
+    others |= {"X-CSRF-Token": "c-12345678", "Mcp-Param-Token": "p-12345678"}
 
     assert credential(TOKEN).values == credential(TOKEN | others).values == ("first-token-0001",)
     assert credential({}, query="access_token=abc&page=2").values == ("abc",)

@@ -188,6 +188,19 @@ def test_a_renamed_tool_is_announced_and_works_under_its_new_name(api, library, 
     assert "get_book_v2" in str(run.verdicts)
 
 
+def test_a_tool_does_not_take_the_name_of_another(api):
+    replies = [{"tool": name, "result": name} for name in ("get_book", "get_book_v2")]
+    scenario = api.post("/scenarios", {"name": "Two", "targets": [MOCK | {"replies": replies}]})
+
+    async def work(client):
+        return [(await look_up(client, one["tool"])).content[0].text for one in replies]
+
+    run = api.start(scenario["id"], inject("get_book", "tool_list_change"))
+
+    assert as_agent(run, "legacy", work) == ["get_book", "get_book_v2"]
+    assert "Set another suffix" in str(run.complete("Done.").events())
+
+
 def test_with_no_session_a_subscriber_hears_of_a_removed_tool(api, url):
     async def work(client):
         async with client.listen(tools_list_changed=True) as changes, asyncio.timeout(10):

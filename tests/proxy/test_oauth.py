@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 import sys
+from base64 import urlsafe_b64encode
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -88,6 +89,17 @@ def test_a_code_goes_only_to_an_address_that_its_client_registered(api, provider
     assert http.get(callback.replace("iss=http", "iss=https")).status_code == 400
     run.complete()
     assert http.get(callback).status_code == 404
+
+
+def test_a_signed_request_does_not_carry_the_runs_token_to_the_provider(api, provider):
+    run = api.start(api.scenario(provider.url))
+    claims = urlsafe_b64encode(json.dumps({"aud": run.url}).encode()).decode().rstrip("=")
+    form = {"grant_type": "client_credentials", "client_assertion": f"e30.{claims}.c2ln"}
+
+    answer = http.post(run.url.replace("/r/", "/oauth/token/r/"), data=form)
+
+    assert (answer.status_code, "A signed request" in answer.text) == (400, True)
+    assert claims not in "".join(provider.requests)
 
 
 def test_a_server_with_no_oauth_has_no_metadata(api, wire):

@@ -159,7 +159,9 @@ def _on_the_list_of_tools(base: BaseRun, fault: Fault) -> Injection | None:
 def _on_the_first_listed_tool(base: BaseRun, fault: Fault) -> Injection | None:
     """Spare an agent that reads no list: it has its tools' names built in."""
     listed = {one.target for one in base.lists}
-    return base.aim(_first(call for call in base.worked if call.target in listed), fault)
+    calls = (call for call in base.worked if call.target in listed)
+    free = (c for c in calls if not base.tool_index.listed(c.target, fault.new_name(c.tool) or ""))
+    return base.aim(_first(free), fault)
 
 
 def _on_a_tool_that_appeared_later(base: BaseRun, fault: Fault) -> Injection | None:

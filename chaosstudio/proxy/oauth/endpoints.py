@@ -9,7 +9,7 @@ import binascii
 import json
 import re
 import secrets
-from base64 import b64decode
+from base64 import b64decode, urlsafe_b64decode
 from contextlib import suppress
 from urllib.parse import parse_qsl, unquote_plus, urlencode
 
@@ -160,6 +160,8 @@ class _SignIn:
             (name, real if name == "resource" and self._path.token in text else text)
             for name, text in kept
         ]
+        if any(self._path.token in _claims_in(text) for _, text in moved):
+            raise Refusal(400, "A signed request names this endpoint, and cannot be passed on.")
         return [*moved, *changes.items()]
 
     async def _post(self, name: str, headers: dict[str, str], body: bytes) -> Answer:
@@ -213,6 +215,14 @@ async def _pass_on_redirect(request: ClientRequest, router: Router) -> Answer:
 
 def _state_key(state: str) -> str:
     return f"oauth_state:{digest(state)}"
+
+
+def _claims_in(text: str) -> str:
+    """Return the claims of a JWT as text, and nothing for any other value."""
+    with suppress(binascii.Error, ValueError):
+        _, claims, _ = text.split(".")
+        return urlsafe_b64decode(claims + "==").decode()
+    return ""
 
 
 def _basic_user(authorization: str) -> str:
