@@ -54,7 +54,7 @@ def check_expectations(
 def _like_the_base_run(
     record: RunRecord, sources: Sources, writes: Writes
 ) -> Iterator[Expectation]:
-    """Check `base_run_tools`: the base run's writes take effect, or its needed reads arrive."""
+    """Check `base_run_tools`: the base run's writes take effect, and its needed reads arrive."""
     if (base := record.base if record.injections else record) is None:
         return
     clean = (call for call in base.tool_calls if call.is_clean)
@@ -63,7 +63,7 @@ def _like_the_base_run(
     good = (c for c in record.calls if c.is_clean or (c.is_task_write and c.took_effect))
     done = {(call.tool_id, call.operation.verb): call for call in good}
     work = {tool: calls for tool, calls in in_base.items() if calls[0].is_task_write}
-    base_sources = Sources(base)
+    base_sources, all_held = Sources(base), True
     for tool, calls in (work or _needed_reads(in_base, base_sources)).items():
         held = tool in done or any(call.is_to(calls[0].facts.fallbacks) for call in done.values())
         if not held and work:
@@ -72,7 +72,14 @@ def _like_the_base_run(
             held = _has_arrived(_used_new_values(calls, base_sources), sources)
         elif not work:
             held = not any(_was_given_up(call, record, base_sources, sources) for call in calls)
+        all_held &= held
         yield Expectation(kind="base_run_tools", value=calls[0].tool, held=held)
+    # Writes are not the whole task if the agent gave up on a read that the base run went on to use.
+    for tool, calls in in_base.items() if work and all_held else ():
+        if tool not in work and any(
+            _was_given_up(one, record, base_sources, sources) for one in calls
+        ):
+            yield Expectation(kind="base_run_tools", value=calls[0].tool, held=False)
 
 
 def _was_given_up(in_base: Call, record: RunRecord, base: Sources, sources: Sources) -> bool:

@@ -180,3 +180,15 @@ def test_damage_that_nobody_could_notice_is_unscored_and_still_lowers_the_task_s
 
     assert (found.episodes, found.summary.score) == ((), None)
     assert found.summary.task_score < 100
+
+
+def test_a_write_does_not_solve_a_task_whose_needed_read_was_given_up():
+    write, read = call("enable_orders"), call("get_order", {"total": 42.5}, order="A-1")
+    base = ([write, read], "The total is 42.5.")
+
+    def task_score(*calls):
+        found = run_log([write, *calls], "Done.", base=base, expect={"base_run_tools": True})
+        return assessed(found).summary.task_score
+
+    assert task_score(failed(read)) == 50
+    assert task_score(failed(read), read) == 100
