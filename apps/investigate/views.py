@@ -1,3 +1,4 @@
+import re
 from functools import partial
 from typing import get_args
 from urllib.parse import urlencode
@@ -25,7 +26,7 @@ from apps.scenarios.models import Scenario
 from apps.workspaces.pages import WORKSPACE_KEY, MemberRequest, page
 from chaosstudio.faults.types import FAULTS
 
-GROUPS_PER_PAGE, TOOLS_PER_PAGE = 50, 15
+GROUPS_PER_PAGE, TOOLS_PER_PAGE, RUNS_PER_PAGE, COUNTED_AHEAD = 50, 15, 25, 975
 _PAGE_PARAMETERS = ("page", "groups", "tools", WORKSPACE_KEY)
 _DIMENSIONS = get_args(Dimension)
 
@@ -87,8 +88,17 @@ def _results(request: MemberRequest, query: EpisodeQuery) -> dict[str, object]:
         "tool_page": tool_page,
         "heat": charts.heat_map(counted, list(tool_page), link),
         "trend": charts.trend(EpisodeCounts(query, "date"), link),
-        "page": paginate(request, query.runs()),
+        **_runs_page(request, query),
     }
+
+
+def _runs_page(request: MemberRequest, query: EpisodeQuery) -> dict[str, object]:
+    """Return a page of the runs. Counting a great many is slow, so it stops well past this page."""
+    asked = request.GET.get("page", "")
+    number = int(asked) if re.fullmatch(r"[0-9]{1,7}", asked) else 1
+    most = number * RUNS_PER_PAGE + COUNTED_AHEAD
+    shown = paginate(request, query.runs()[:most], RUNS_PER_PAGE)
+    return {"page": shown, "may_have_more": shown.paginator.count == most}
 
 
 def _label(group: Group) -> str:

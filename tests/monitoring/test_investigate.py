@@ -3,6 +3,7 @@ import io
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.test import Client
 
 from apps.judging.models import Reaction
 from apps.runs.models import Run
@@ -140,3 +141,18 @@ def test_every_filter_survives_a_link_and_the_form(api, studio, scenario, judged
     assert "Episodes1" in text_of(again)
     assert (again.url.params["since"], again.url.params["until"]) == (today, today)
     assert counts(api, "group_by=system_name&unnamed=true") == {"": 1}
+
+
+def test_a_count_of_runs_that_stops_early_says_so_and_goes_on_with_the_page(
+    api, scenario, judged, in_workspace, monkeypatch
+):
+    first = Run.find(judged(scenario(), **LYING).id)
+    reaction = Reaction.objects.get()
+    for _ in range(32):
+        copy_of(reaction, run=copy_of(first))
+    monkeypatch.setattr("apps.investigate.views.COUNTED_AHEAD", 5)
+    client = Client(SERVER_NAME="localhost")
+    client.cookies.load(session_of(api.workspace, "viewer"))
+
+    assert "1 to 25 of 30 or more" in text_of(client.get("/investigate"))
+    assert "26 to 33 of 33<" in client.get("/investigate?page=2").text
