@@ -27,7 +27,9 @@ class SoftError(Fault):
     message: Name | None = Field(None, title="Error message", examples=[MESSAGE])
 
     def sentence(self, calls: str) -> str:
-        return f"answer {calls} with an ordinary reply that says it failed, and not run the tool"
+        return (
+            f"answer {calls} with an ordinary reply that says it failed, without reaching the tool"
+        )
 
     def apply(self, reply: Reply, rng: Random) -> Reply:
         data: Json = {"success": False, "ok": False, "error": self.message or MESSAGE}
