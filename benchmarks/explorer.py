@@ -1,6 +1,7 @@
 """The explorer against random search, on agents with planted bugs and on sound ones."""
 
 import math
+import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from statistics import median
@@ -10,7 +11,7 @@ from benchmarks.planted.agents import AGENTS
 from benchmarks.planted.searching import Subject, subject_named
 from chaosstudio.engine.search.report import findings_of
 
-SEEDS, BUDGET, PROCESSES = range(10), 200, 4
+SEEDS, BUDGET, PROCESSES = range(int(os.environ.get("SEEDS", "10"))), 200, 4
 LEAST_FOUND, MOST_OF_CHANCE = 0.9, 1 / 3
 
 

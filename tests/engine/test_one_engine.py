@@ -70,6 +70,7 @@ def watch(api, service, experiment, **fields):
     return api.post("/monitors", {"scenario": experiment["scenario"], **body, **fields})["id"]
 
 
+@pytest.mark.verify
 def test_the_three_ways_agree(project, api, service, tmp_path):
     project.write(*PROFILES, agent={"url": service.origin}, tools=FACTS, **SETTINGS)
     assert project.do("run", "--json=result.json") == 1, project.said
