@@ -82,9 +82,10 @@ class RunState:
         is_lost = session is not None and await self._crash_before(target, session, crash) != crash
         if crash is None or not (is_lost or time.time() < crash[1]):
             return None
-        return Crash(self._lasting(crash[0]), time.time() > crash[1])
+        return Crash(self.lasting_firing(crash[0]), time.time() > crash[1])
 
-    def _lasting(self, injection: int) -> Firing:
+    def lasting_firing(self, injection: int) -> Firing:
+        """Return an injection's fault as a later request meets it, with no trigger of its own."""
         moment = TriggerContext(self._plan.seed, injection, 0, 0)
         return Firing(self._plan.injections[injection].fault, moment)
 
@@ -110,7 +111,7 @@ class RunState:
     async def expiry_of(self, target: str, access: Access, values: Sequence[str]) -> Firing | None:
         """Return the fault that has let this credential or session expire, if one has."""
         injection = await self.recall(self._expiry_key(target, access, values))
-        return None if injection is None else self._lasting(injection)
+        return None if injection is None else self.lasting_firing(injection)
 
     def _expiry_key(self, target: str, access: Access | None, values: Sequence[str]) -> str:
         key, named = self._plan.mask_key or self._run.token, ascii((target, access, *values))

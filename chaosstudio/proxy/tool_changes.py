@@ -11,7 +11,6 @@ from typing import NamedTuple
 from chaosstudio.domain.events import FaultEffect
 from chaosstudio.domain.tools import mocked_tools
 from chaosstudio.faults.chain import FaultChain, Firing
-from chaosstudio.faults.triggers import TriggerContext
 from chaosstudio.proxy.decide import Decision
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.run_state import RunState
@@ -70,9 +69,7 @@ class ToolChanges:
         if is_spared:
             return decision._replace(reply_faults=FaultChain(others))
         if earlier := next((one for one in await self.since() if one.tool == tool), None):
-            plan = self._run.plan
-            moment = TriggerContext(plan.seed, earlier.injection, 0, 0)
-            lasting = Firing(plan.injections[earlier.injection].fault, moment)
+            lasting = self._state.lasting_firing(earlier.injection)
             return decision._replace(reply_faults=FaultChain([lasting, *others]))
         return decision
 
