@@ -7,8 +7,9 @@ from pydantic import model_validator
 
 from chaosstudio.data.base_models import Spec
 from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.cases import Expectations
 from chaosstudio.domain.report import Report
-from chaosstudio.domain.scenario import Expectations, ScenarioSpec, Target, ToolFacts
+from chaosstudio.domain.scenario import ScenarioSpec, Target, ToolFacts
 from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.faults.profile import Injection

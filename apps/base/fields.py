@@ -1,13 +1,20 @@
 """A column that holds a Pydantic model."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from django.db import models
 from pydantic import BaseModel
 
 from chaosstudio.data.base_models import M, unpack, versioned
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.engine.experiments.plan import ExperimentPlan
 
 T = TypeVar("T")
+LARGE = 20_000
+_HOLD_CASES = (ScenarioSpec, ExperimentPlan)
+_unpack_large = lru_cache(maxsize=4)(unpack)
+"""Each run of a suite reads its scenario and its plan, which are frozen and hold every case."""
 
 if TYPE_CHECKING:
 
@@ -29,7 +36,11 @@ class PackedField(_Column[T]):
         super().__init__(**options)
 
     def from_db_value(self, value: bytes | None, *context: object) -> BaseModel | None:
-        return None if value is None else unpack(self.holds, bytes(value))
+        if value is None:
+            return None
+        return (_unpack_large if self.holds in _HOLD_CASES and len(value) > LARGE else unpack)(
+            self.holds, bytes(value)
+        )
 
     def get_prep_value(self, value: BaseModel | bytes | None) -> bytes | None:
         return versioned(value) if isinstance(value, BaseModel) else value

@@ -22,6 +22,7 @@ from apps.monitors.specs import AgentAddress
 from apps.runs.models import Note, Run
 from apps.workspaces.jobs import Job
 from chaosstudio.config import config
+from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.engine.agents.http import HttpAgent
 from chaosstudio.engine.executor import Executor
 from chaosstudio.engine.experiments.loop import ExperimentLoop
@@ -36,10 +37,11 @@ WORKER_STOPPED = "The worker stopped during this experiment."
 NO_ADDRESS = "The monitor was archived, or the agent's address was removed."
 
 
-def _http_agent(task: str, address: AgentAddress, secrets: Secrets) -> HttpAgent:
+def _http_agent(scenario: ScenarioSpec, address: AgentAddress, secrets: Secrets) -> HttpAgent:
     limits, secret = config().limits, secrets.signing_secret or None
     client = WebhookClient(config().egress, secret, address.timeout_s, limits.max_trace_bytes)
-    return HttpAgent(task, secrets.agent_url or address.url, secrets.agent_headers, client, limits)
+    url, cases = secrets.agent_url or address.url, {case.id: case for case in scenario.cases}
+    return HttpAgent(scenario.task, cases, url, secrets.agent_headers, client, limits)
 
 
 def _run_experiment(round_: Round) -> str:
@@ -53,7 +55,7 @@ def _run_experiment(round_: Round) -> str:
         secrets = [*monitor.secrets.texts, *judge_keys()]
     except WrongKey as error:
         return str(error)
-    agent = _http_agent(experiment.plan.scenario.task, monitor.spec.agent, monitor.secrets)
+    agent = _http_agent(experiment.plan.scenario, monitor.spec.agent, monitor.secrets)
     executor = Executor(ExperimentProxy(workspace, secrets), agent)
     started, store = show_experiment(experiment), EmbeddedStore(workspace, secrets)
     loop = ExperimentLoop(started, experiment.plan, executor, store, config().limits)
@@ -105,7 +107,7 @@ def _run_search(exploration: Exploration, held: QuerySet[Exploration]) -> None:
     if (address := exploration.agent_address) is None:
         return searches.stop_exploration(exploration=exploration, problem=NO_ADDRESS)
     try:
-        agent = _http_agent(exploration.plan.scenario.task, address, exploration.agent_secrets)
+        agent = _http_agent(exploration.plan.scenario, address, exploration.agent_secrets)
         proxy = SearchProxy(exploration, [*exploration.agent_secrets.texts, *judge_keys()])
     except WrongKey as error:
         return searches.stop_exploration(exploration=exploration, problem=str(error))

@@ -53,7 +53,8 @@ class ExperimentProxy:
 class StoredRun:
     def __init__(self, row: Run, secrets: Sequence[str]) -> None:
         self._row, self._workspace, self._secrets = row, row.workspace, secrets
-        self.endpoints = RunEndpoints(str(row.pk), row.endpoints(), row.otlp_endpoint() or "")
+        otlp_url = row.otlp_endpoint() or ""
+        self.endpoints = RunEndpoints(str(row.pk), row.endpoints(), otlp_url, case=row.case)
 
     def has_calls(self) -> bool:
         with _inside(self._workspace):  # The drain brings a call to the database within moments.

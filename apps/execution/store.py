@@ -28,6 +28,7 @@ from chaosstudio.data.wording import storable
 from chaosstudio.domain.report import Report
 from chaosstudio.engine.experiments import result
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
+from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.search import report
 from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
 from chaosstudio.engine.search.plan import ExplorationPlan
@@ -84,13 +85,13 @@ class EmbeddedStore:
         with inside(self._workspace):
             store_upload(run=Run.find(run, *BULKY), upload=upload)
 
-    def complete_run(self, run: UUID, report: Report) -> result.TrialResult:
+    def complete_run(self, run: UUID, report: Report) -> TrialResult:
         with inside(self._workspace):
             secrets = [*self._secrets, *judge_keys()]
             complete_run(run=Run.find(run, *BULKY), report=report, also_secret=secrets)
             return _judged(run)
 
-    def add_model_answers(self, run: UUID, answers: ModelAnswers) -> result.TrialResult:
+    def add_model_answers(self, run: UUID, answers: ModelAnswers) -> TrialResult:
         with inside(self._workspace):
             store_model_answers(run=Run.find(run, *BULKY), answers=answers)
             return _judged(run)
@@ -138,7 +139,7 @@ class EmbeddedStore:
             return render_report(Exploration.find(search))
 
 
-def _judged(run: UUID) -> result.TrialResult:
+def _judged(run: UUID) -> TrialResult:
     """Wait for a run's verdict. A client's run is judged here, since there may be no worker."""
     while (row := Run.find(run, *BULKY)).status == Status.SCORING:
         if row.recorded_by == RecordedBy.CLIENT:

@@ -53,12 +53,36 @@ class Trial(models.Model):
     experiment = models.ForeignKey(Experiment, on_delete=models.CASCADE, related_name="+")
     run = models.OneToOneField(Run, on_delete=models.CASCADE, related_name="+")
     profile_name = models.CharField(max_length=200, blank=True)
+    case = models.CharField(max_length=200, blank=True, default="")
     trial = models.PositiveIntegerField()
 
     objects: ClassVar[models.Manager["Trial"]] = ScopedManager(workspace="experiment__workspace")
 
+    class Meta:
+        indexes = [models.Index(fields=["experiment", "case"])]
+
     def __str__(self) -> str:
         return f"{self.profile_name or 'Base run'} #{self.trial}"
+
+
+class CaseProfiles(models.Model):
+    """The profiles that an experiment runs in one case. Its `lineup` has one of every name."""
+
+    experiment = models.ForeignKey(
+        Experiment, on_delete=models.CASCADE, related_name="+", db_index=False
+    )
+    case = models.CharField(max_length=200)
+    planned = PackedField(PlannedProfiles)
+
+    objects: ClassVar[models.Manager["CaseProfiles"]] = ScopedManager(
+        workspace="experiment__workspace"
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["experiment", "case"], name="one_per_case")]
+
+    def __str__(self) -> str:
+        return self.case
 
 
 class Packet(Document):

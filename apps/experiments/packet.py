@@ -6,6 +6,7 @@ from apps.base.errors import Conflict
 from apps.comparison.documents import document_job, fetch_document
 from apps.comparison.packet import pdf_of
 from apps.comparison.timeline import details_of
+from apps.experiments.case_tables import case_tables, profile_rows
 from apps.experiments.models import Experiment, Packet
 from apps.experiments.results import show_experiment
 from apps.judging.history import episodes_of, judged_events
@@ -13,7 +14,7 @@ from apps.runs.models import Run
 from apps.runs.records import rows_of
 from chaosstudio.engine.experiments.result import ExperimentStatus, ProfileResult
 
-MAX_DETAILED = 20
+MAX_DETAILED, MAX_CASES, COLUMNS = 20, 200, 10
 
 
 def fetch_packet(*, experiment: Experiment) -> Packet | None:
@@ -30,7 +31,14 @@ def render_packet(experiment: Experiment) -> bytes:
         (profile, _worst_event(profile) if rank < MAX_DETAILED else [])
         for rank, profile in enumerate(worst_first)
     ]
-    context = {"experiment": shown, "sections": sections, "invocation": experiment.plan.invocation}
+    context = {
+        "experiment": shown,
+        "sections": sections,
+        "invocation": experiment.plan.invocation,
+        "case_tables": case_tables(shown, shown.cases_worst_first[:MAX_CASES], COLUMNS),
+        "more_cases": len(shown.cases[MAX_CASES:]),
+        "profile_rows": profile_rows(shown),
+    }
     return pdf_of(render_to_string("experiments/packet.html", context))
 
 

@@ -3,20 +3,22 @@
 from collections import Counter, defaultdict
 from uuid import UUID
 
-from apps.experiments.models import Experiment, Trial
+from apps.experiments.models import CaseProfiles, Experiment, Trial
 from apps.judging.history import overridden_in
 from apps.runs.models import BULKY, Run
 from chaosstudio.engine.experiments import result
 from chaosstudio.engine.experiments.gate import conclude
 from chaosstudio.engine.experiments.plan import PlannedProfiles
-from chaosstudio.engine.experiments.result import ExperimentResult, ExperimentStatus, TrialResult
+from chaosstudio.engine.experiments.result import ExperimentResult, ExperimentStatus
+from chaosstudio.engine.experiments.trials import TrialResult
 
 FINDINGS_PER_RUN = 5
 
 
 def trial_result_of(run: Run, trial: int = 1) -> TrialResult:
     summary = vars(run.summary) if run.summary else {}
-    own = {name: getattr(run, name) for name in ("id", "url", "seed", "status", "status_reason")}
+    names = ("id", "url", "case", "seed", "status", "status_reason")
+    own = {name: getattr(run, name) for name in names}
     findings = summary.get("findings", ())
     own |= {
         "findings": findings[:FINDINGS_PER_RUN],
@@ -29,12 +31,16 @@ def result_of(experiment: Experiment) -> ExperimentResult:
     """Apply the gate to the stored runs. Of a trial's runs, only the last counts."""
     unneeded = (*BULKY, "report", "scenario_spec", "profile_spec")
     trials = Trial.objects.filter(experiment=experiment).select_related("run").order_by("pk")
-    by_profile: dict[str, dict[int, TrialResult]] = defaultdict(dict)
-    for row in trials.defer(*(f"run__{name}" for name in unneeded)):
-        by_profile[row.profile_name][row.trial] = trial_result_of(row.run, row.trial)
-    rows = {name: [row[trial] for trial in sorted(row)] for name, row in by_profile.items()}
+    order = {case: index for index, case in enumerate(experiment.plan.case_ids)}
+    by_profile: dict[str, dict[tuple[int, int], TrialResult]] = defaultdict(dict)
+    for row in trials.defer(*(f"run__{name}" for name in unneeded)).iterator():
+        place = order.get(row.case, 0), row.trial
+        by_profile[row.profile_name][place] = trial_result_of(row.run, row.trial)
+    rows = {name: [row[place] for place in sorted(row)] for name, row in by_profile.items()}
+    of_cases = CaseProfiles.objects.filter(experiment=experiment).order_by("pk")
+    planned = list(of_cases.values_list("planned", flat=True))
     lineup, problem = experiment.lineup or PlannedProfiles(), experiment.problem or None
-    return conclude(experiment.plan, lineup, rows.get("", ()), rows, problem)
+    return conclude(experiment.plan, lineup, rows.get("", ()), rows, problem, planned)
 
 
 def overridden_by_experiment(experiments: list[UUID]) -> Counter[UUID]:

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.base.errors import Conflict
-from apps.experiments.models import Experiment, Trial
+from apps.experiments.models import CaseProfiles, Experiment, Trial
 from apps.experiments.results import result_of
 from apps.judging.declarations import note_passed_over
 from apps.judging.services import stop_judging
@@ -24,6 +24,7 @@ from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.wording import did_you_mean
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import (
     MAX_PROFILES,
     ExperimentPlan,
@@ -37,6 +38,7 @@ from chaosstudio.net.secrets import digest
 from chaosstudio.protocols.tool_index import with_called_tools
 
 Planned = TypeVar("Planned", ExperimentPlan, ExplorationPlan)
+HAS_PROFILES = "This experiment has its profiles already. Start a new one for others."
 NOT_REPLACED = (
     "The studio keeps its own scenario of this name, which differs from this file. "
     "To use the file's scenario and gate there, restore its revision."
@@ -50,6 +52,8 @@ def start_experiment(
     key = idempotency_key and digest(idempotency_key)
     if key and (earlier := Experiment.objects.filter(idempotency_digest=key).first()):
         return earlier
+    if unknown := set(plan.cases) - {case.id for case in plan.scenario.cases}:
+        raise Invalid({"cases": f"The scenario has no case '{min(unknown)}'."})
     return _create(*adopt_file_plan(workspace, plan), idempotency_digest=key)
 
 
@@ -85,6 +89,7 @@ def start_in_the_studio(
         for profile in profiles
     ]
     settings = scenario.settings
+    planned = [one.model_copy(update={"gates": settings.gates_of(one)}) for one in planned]
     plan = ExperimentPlan(
         scenario=scenario.spec,
         catalog=scenario.catalog,
@@ -127,30 +132,53 @@ def _create(scenario: Scenario, plan: ExperimentPlan, **fields: object) -> Exper
 
 @transaction.atomic
 def set_profiles(*, experiment: Experiment, lineup: PlannedProfiles) -> None:
-    """Settle which profiles the experiment runs, once its base run is known."""
+    """Settle which profiles the experiment or one of its cases runs, after the base run."""
     experiment = _running(experiment)
-    if experiment.recorded_by == RecordedBy.STUDIO:  # Its stored profiles, fitted to the base run.
-        Experiment.objects.filter(pk=experiment.pk).update(lineup=lineup)
-        return
-    if _did_not_replace(experiment):
-        lineup = lineup.model_copy(update={"notes": (*lineup.notes[:999], NOT_REPLACED)})
-    if experiment.lineup not in (None, lineup):
-        raise Conflict("This experiment has its profiles already. Start a new one for others.")
+    _check_case(experiment, lineup.case)
     names = [planned.profile.name for planned in lineup.profiles]
     if len(set(names)) < len(names):
         raise Invalid({"profiles": "Give each profile a name of its own."})
-    scenario = _as_planned(experiment)
-    _learn_tools(scenario, experiment)
-    for planned in lineup.profiles:
-        planned.profile.check_against(scenario.spec, scenario.catalog, config().limits)
-    stored = [adopt_profile(scenario=scenario, planned=planned) for planned in lineup.profiles]
-    experiment.lineup, experiment.profile_ids = lineup, [str(profile.pk) for profile in stored]
+    if lineup.case:
+        of_the_case = {"experiment": experiment, "case": lineup.case}
+        row, _ = CaseProfiles.objects.get_or_create(**of_the_case, defaults={"planned": lineup})
+        if row.planned != lineup:
+            raise Conflict(HAS_PROFILES)
+    if experiment.recorded_by == RecordedBy.CLIENT:
+        _adopt_profiles(experiment, lineup)
+    elif not lineup.case:  # Its stored profiles, fitted to the base run.
+        Experiment.objects.filter(pk=experiment.pk).update(lineup=lineup)
+
+
+def _check_case(experiment: Experiment, case: str) -> None:
+    if case not in (cases := experiment.plan.case_ids or ("",)):
+        raise Invalid({"case": f"The experiment has no such case. {did_you_mean(case, cases)}"})
+
+
+def _adopt_profiles(experiment: Experiment, given: PlannedProfiles) -> None:
+    """Store a file's profiles and add them to the lineup, unless an earlier case has done so."""
+    scenario, earlier = _as_planned(experiment), experiment.lineup
+    _learn_tools(scenario, experiment, given.case)
+    lineup = (earlier or PlannedProfiles()).including(given) if given.case else given
+    if not (earlier and given.case) and _did_not_replace(experiment):
+        lineup = lineup.model_copy(update={"notes": (*lineup.notes[:999], NOT_REPLACED)})
+    if lineup == earlier:
+        return
+    if earlier and not given.case:
+        raise Conflict(HAS_PROFILES)
+    if len(lineup.profiles) > MAX_PROFILES:
+        raise Invalid({"profiles": f"The cases together have more than {MAX_PROFILES} profiles."})
+    # A profile may name a tool that only the base run of a later case shows.
+    catalog = Catalog() if given.case else scenario.catalog
+    for planned in lineup.profiles[len(experiment.profile_ids) :]:
+        planned.profile.check_against(scenario.spec, catalog, config().limits)
+        experiment.profile_ids.append(str(adopt_profile(scenario=scenario, planned=planned).pk))
+    experiment.lineup = lineup
     experiment.save(update_fields=["lineup", "profile_ids"])
 
 
-def _learn_tools(scenario: Scenario, experiment: Experiment) -> None:
+def _learn_tools(scenario: Scenario, experiment: Experiment, case: str) -> None:
     """Add the tools that only the base run shows to the plan's catalog, and to the stored one."""
-    trials = Trial.objects.filter(experiment=experiment, profile_name="", trial=1)
+    trials = Trial.objects.filter(experiment=experiment, case=case, profile_name="", trial=1)
     if (trial := trials.last()) is None:
         return
     base = load_record(trial.run)
@@ -169,19 +197,21 @@ def start_trial(*, experiment: Experiment, key: TrialKey) -> Run:
     experiment = _running(experiment)
     if key.trial > (most := experiment.plan.trials if key.profile else experiment.plan.base_trials):
         raise Invalid({"trial": f"The experiment has only {most}."})
-    trials = Trial.objects.filter(experiment=experiment)
+    _check_case(experiment, key.case)
+    trials = Trial.objects.filter(experiment=experiment, case=key.case)
     base_id = trials.filter(profile_name="", trial=1).values_list("run", flat=True).last()
     run = start_run(
         scenario=_as_planned(experiment),
-        profile=_profile_as_planned(experiment, key.profile) if key.profile else None,
+        profile=_profile_as_planned(experiment, key.profile, key.case) if key.profile else None,
         base_run=Run.find(base_id, *BULKY) if key.profile and base_id else None,
         system_name=experiment.system_name,
+        case=key.case,
         seed=key.seed,
         idempotency_key=f"{experiment.pk} {key.model_dump_json()}",
         recorded_by=RecordedBy(experiment.recorded_by),
         rules=experiment.plan.verifiers,
     )
-    place = {"profile_name": key.profile or "", "trial": key.trial}
+    place = {"profile_name": key.profile or "", "case": key.case, "trial": key.trial}
     _, is_new = trials.get_or_create(experiment=experiment, run=run, defaults=place)
     if is_new and experiment.recorded_by == RecordedBy.CLIENT:
         note_passed_over(run=run, stored=Scenario.find(experiment.scenario_id).spec)
@@ -213,11 +243,15 @@ def _as_planned(experiment: Experiment) -> Scenario:
     return scenario
 
 
-def _profile_as_planned(experiment: Experiment, name: str) -> Profile:
+def _profile_as_planned(experiment: Experiment, name: str, case: str) -> Profile:
     profiles = experiment.lineup.profiles if experiment.lineup else ()
-    for planned, pk in zip(profiles, experiment.profile_ids, strict=True):
+    ids = {one.profile.name: pk for one, pk in zip(profiles, experiment.profile_ids, strict=True)}
+    if case:
+        row = CaseProfiles.objects.filter(experiment=experiment, case=case).first()
+        profiles = row.planned.profiles if row else ()
+    for planned in profiles:
         if planned.profile.name == name:
-            profile = Profile.find(pk)
+            profile = Profile.find(ids[name])
             profile.spec = planned.profile
             return profile
     hint = did_you_mean(name, (planned.profile.name for planned in profiles))

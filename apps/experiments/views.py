@@ -6,14 +6,18 @@ from django.utils import timezone
 
 from apps.base.rendering import paginate, render
 from apps.comparison.run_page import file_or_waiting_page
+from apps.experiments.case_tables import case_tables, profile_rows
 from apps.experiments.models import Experiment
 from apps.experiments.packet import fetch_packet
 from apps.experiments.results import overridden_by_experiment, show_experiment
 from apps.experiments.services import end_experiment
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
+from chaosstudio.engine.experiments.plan import MAX_PROFILES
+from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.engine.store import HEARTBEAT_S
 
+CASES_PER_PAGE = 50
 QUIET_AFTER = timedelta(seconds=4 * HEARTBEAT_S)
 
 
@@ -29,10 +33,18 @@ def experiment_list(request: MemberRequest) -> HttpResponse:
 @page("experiments/<uuid:pk>", "experiment")
 def one_experiment(request: MemberRequest, experiment: Experiment) -> HttpResponse:
     heard_at = experiment.heard_at or experiment.created_at
+    shown = show_experiment(experiment)
+    is_running = shown.status is ExperimentStatus.RUNNING
+    cases = paginate(
+        request, shown.cases if is_running else shown.cases_worst_first, CASES_PER_PAGE
+    )
     return render(
         request,
         "experiments/experiment.html",
-        experiment=show_experiment(experiment),
+        experiment=shown,
+        page=cases,
+        case_tables=case_tables(shown, list(cases), MAX_PROFILES),
+        profile_rows=profile_rows(shown),
         invocation=experiment.plan.invocation,
         heard_at=heard_at,
         is_quiet=timezone.now() - heard_at > QUIET_AFTER,

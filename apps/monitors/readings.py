@@ -142,9 +142,15 @@ def readings_at(keys: Iterable[Key]) -> list[Reading]:
 
 def _of_experiments(ids: Sequence[UUID]) -> Iterator[Reading]:
     trials = Trial.objects.filter(experiment__in=ids)
-    columns = ("experiment", "profile_name", "trial", *(f"run__{c}" for c in _RESULT_COLUMNS))
+    columns = (
+        "experiment",
+        "case",
+        "profile_name",
+        "trial",
+        *(f"run__{c}" for c in _RESULT_COLUMNS),
+    )
     # Of a trial's runs only the last counts, as in the experiment's own figures.
-    last = {row[:3]: row[3:] for row in trials.order_by("pk").values_list(*columns)}
+    last = {row[:4]: row[4:] for row in trials.order_by("pk").values_list(*columns)}
     by_experiment = defaultdict(list)
     for place, result in zip(last, _results(last.values(), trials.values("run")), strict=True):
         if result.quality:

@@ -57,6 +57,7 @@ def start_run(request: ApiRequest, body: RunInput) -> schemas.Run:
         profile=Profile.find(body.profile) if body.profile else None,
         base_run=Run.find(body.base_run, *BULKY) if body.base_run else None,
         system_name=body.system_name or "",
+        case=body.case or "",
         seed=body.seed,
         recorded_by=body.recorded_by,
         life_s=body.life_s,

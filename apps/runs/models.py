@@ -76,6 +76,7 @@ class Run(Leased):
     profile = models.ForeignKey(Profile, on_delete=models.CASCADE, null=True, related_name="+")
     base_run = models.ForeignKey("self", on_delete=models.SET_NULL, null=True, related_name="+")
     system_name = models.CharField(max_length=200, blank=True)
+    case = models.CharField(max_length=200, blank=True, default="")
     seed = models.BigIntegerField()
     status = models.CharField(max_length=20, choices=Status, default=Status.ACTIVE, db_index=True)
 

@@ -35,6 +35,8 @@ class RunInput(Spec):
     profile: UUID | None = None
     """Left out, this is a base run."""
     base_run: UUID | None = None
+    case: Label | None = None
+    """The id of one of the scenario's cases. Left out, that of the base run."""
     system_name: Label | None = None
     seed: int | None = Field(None, ge=0, le=LARGEST_SEED)
     """Left out, one is drawn."""
@@ -47,6 +49,7 @@ class RunInput(Spec):
 class RunQuery(PageQuery):
     scenario: UUID | None = None
     profile: UUID | None = None
+    case: Label | None = None
     status: models.Status | None = None
     system_name: Label | None = None
 
@@ -67,6 +70,7 @@ class _RunFields(Record):
     scenario: UUID
     profile: UUID | None
     base_run: UUID | None
+    case: str
     status: models.Status
     status_reason: str | None
     system_name: str
@@ -112,7 +116,7 @@ class ListedRun(RunResult, _RunFields):
 
 
 _OWN_FIELDS = (
-    *("id", "url", "status", "status_reason", "system_name", "seed"),
+    *("id", "url", "status", "status_reason", "system_name", "case", "seed"),
     *("created_at", "ended_at", "expires_at", "recorded_by", "judge_attempt"),
 )
 

@@ -53,6 +53,7 @@ def start_run(
     recorded_by: RecordedBy = RecordedBy.STUDIO,
     rules: Sequence[AnyRule] | None = None,
     life_s: int | None = None,
+    case: str = "",
 ) -> Run:
     """Start a run, or return the one that the same request with the same key has started.
 
@@ -61,7 +62,7 @@ def start_run(
     """
     ids = [row and str(row.pk) for row in (scenario, profile, base_run)]
     key = idempotency_key and _digest(idempotency_key)
-    request = _digest([ids, system_name, seed, *filter(None, [life_s])])
+    request = _digest([ids, system_name, seed, *filter(None, [life_s, case])])
     if key and (earlier := _started_with(key, request)):
         keep_alive(run=earlier)
         return earlier
@@ -69,6 +70,7 @@ def start_run(
     if life_s and life_s > limits.max_run_seconds:
         raise Invalid({"life_s": f"This is more seconds than {limits.cite('max_run_seconds')}."})
     _check_parts(scenario, profile, base_run)
+    case = _case_to_run(scenario, case, base_run)
     token = secrets.token_urlsafe(24) if recorded_by == RecordedBy.STUDIO else None
     if token:
         require_reachable(scenario)
@@ -79,8 +81,9 @@ def start_run(
         profile=profile,
         base_run=base_run,
         system_name=system_name,
+        case=case,
         seed=secrets.randbelow(2**31) if seed is None else seed,
-        scenario_spec=scenario.spec,
+        scenario_spec=scenario.spec.for_case(case),
         profile_spec=profile.spec if profile else None,
         faults_digest=_digest([one.describe() for one in profile.spec.injections])[:16]
         if profile
@@ -116,8 +119,9 @@ def start_probe(*, scenario: Scenario, spec: RunSpec) -> Run:
         workspace=_with_room_for_a_run(scenario.workspace_id),
         scenario=scenario,
         system_name="The explorer",
+        case=spec.case,
         seed=spec.seed,
-        scenario_spec=scenario.spec,
+        scenario_spec=scenario.spec.for_case(spec.case),
         profile_spec=spec.profile,
         catalog=scenario.catalog,
         rulebook=VerifierSet(),
@@ -169,6 +173,16 @@ def _check_parts(scenario: Scenario, profile: Profile | None, base_run: Run | No
         raise Conflict(f"The profile '{profile.name}' is archived. Restore it first.")
     if base_run and (problem := _unfit_base(base_run, scenario, profile)):
         raise Invalid({"base_run": problem})
+
+
+def _case_to_run(scenario: Scenario, case: str, base_run: Run | None) -> str:
+    """Return the id of a run's case: the one given, or else that of its base run."""
+    if base_run and case not in ("", base_run.case):
+        raise Invalid({"base_run": f"This is no base run of the case '{case}'."})
+    case, cases = base_run.case if base_run else case, scenario.spec.cases
+    if cases and not (case or scenario.spec.task):
+        raise Invalid({"case": f"The scenario has cases. Choose one, such as '{cases[0].id}'."})
+    return case
 
 
 def _unfit_base(base_run: Run, scenario: Scenario, profile: Profile | None) -> str | None:

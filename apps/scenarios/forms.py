@@ -11,8 +11,9 @@ from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json, canonical
 from chaosstudio.data.wording import listed
 from chaosstudio.data.yaml_text import ConfigError, YamlText, to_yaml
+from chaosstudio.domain.cases import Expectations
 from chaosstudio.domain.kinds import DEFAULT_KIND, FUNCTION_KIND, MODEL_KINDS
-from chaosstudio.domain.scenario import Expectations, Price, ScenarioSpec, Target
+from chaosstudio.domain.scenario import Price, ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.net.secrets import digest
 

@@ -9,8 +9,9 @@ from pydantic import Field
 
 from apps.scenarios import models
 from chaosstudio.data.base_models import Record, Spec
+from chaosstudio.domain.cases import Expectations
 from chaosstudio.domain.mocks import MockReply
-from chaosstudio.domain.scenario import Expectations, Price, ScenarioSpec, ToolFacts
+from chaosstudio.domain.scenario import Price, ScenarioSpec, ToolFacts
 from chaosstudio.domain.tools import Catalog, Tool, unknown_tool_warnings
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
 

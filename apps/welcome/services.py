@@ -15,7 +15,8 @@ from apps.workspaces.jobs import Job
 from apps.workspaces.models import Workspace
 from chaosstudio.demo import AGENT_STYLES, RUNS, SCENARIO_NAME
 from chaosstudio.engine.experiments import result
-from chaosstudio.engine.experiments.result import ExperimentStatus, TrialResult
+from chaosstudio.engine.experiments.result import ExperimentStatus
+from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.findings import Finding
 

@@ -167,6 +167,10 @@ def run(
     seed: Annotated[int | None, typer.Option(min=0, max=2**52, help="Of the first trial.")] = None,
     jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Runs at once.")] = None,
     only: Annotated[list[str] | None, typer.Option(help="Just the profile of this name.")] = None,
+    case: Annotated[list[str] | None, typer.Option(help="Just the case of this id.")] = None,
+    sample: Annotated[
+        int | None, typer.Option(min=1, help="So many cases, drawn by the seed.")
+    ] = None,
     baseline: Annotated[
         str | None, typer.Option(help="An earlier experiment: its id, or its --json file.")
     ] = None,
@@ -193,6 +197,8 @@ def run(
         seed=seed,
         jobs=jobs,
         only=only or (),
+        cases=case or (),
+        sample=sample,
         baseline=baseline,
         max_drop=max_drop,
         judge=judge,

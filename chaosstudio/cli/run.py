@@ -29,6 +29,7 @@ from chaosstudio.config import config
 from chaosstudio.data.base_models import Invalid, pack, parse
 from chaosstudio.data.jsondata import load_json
 from chaosstudio.data.wording import did_you_mean, shortened
+from chaosstudio.domain.cases import sample_of
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.loop import ExperimentLoop
@@ -55,6 +56,8 @@ class Options:
     seed: int | None
     jobs: int | None
     only: Sequence[str]
+    cases: Sequence[str]
+    sample: int | None
     baseline: str | None
     max_drop: float | None
     system_name: str | None
@@ -87,13 +90,14 @@ def _run(options: Options) -> int:
     else:
         setup = setup_with_no_file(options.command, live_writes=options.live_writes)
     _check_usage(setup, options)
+    cases = _chosen_cases(setup, options)
     judge = judge_of(setup, options.judge)
     jobs = options.jobs or setup.file.jobs
     setup.check_profiles(catalog := discover_tools(setup), before_base_run=True)
     _check_chosen(setup, catalog, options.only)
     terminal.warn(warnings_about(setup, catalog, jobs))
     store = open_store()
-    plan = _plan(setup, catalog, options, store)
+    plan = _plan(setup, catalog, options, store).model_copy(update={"cases": cases})
     with local_executor(setup, catalog, jobs, store) as executor:
         started, on_trial = store.start_experiment(plan), terminal.ProgressLines(plan.trials)
         loop = ExperimentLoop(
@@ -104,6 +108,9 @@ def _run(options: Options) -> int:
         terminal.say(str(loop.aborted), "bold", terminal.err)
     if loop.aborted and loop.aborted.output is not None:
         terminal.print_output(loop.aborted.output)
+    elif failed := [case for case in plan.case_ids if case in loop.failed_bases]:
+        terminal.say(f"{failed[0]}: {loop.failed_bases[failed[0]]}", "bold", terminal.err)
+        terminal.print_output(loop.failed_bases[failed[0]].output or "")
     terminal.print_result(result)
     if config().variables.url is None:
         terminal.say("The links open while `chaosstudio up` is running.", "dim")
@@ -122,6 +129,21 @@ def _check_usage(setup: Setup, options: Options) -> None:
             raise CommandFailed(f"--max-drop: {problem}")
         gates = setup.file.gates.items()
         setup.refuse({f"{at}.max_drop": problem for at, g in gates if g.max_drop is not None})
+
+
+def _chosen_cases(setup: Setup, options: Options) -> tuple[str, ...]:
+    """Return the ids of the cases to run, or none for all of them."""
+    if not setup.cases and (options.cases or options.sample):
+        option = "--case" if options.cases else "--sample"
+        raise CommandFailed(f"{option}: the scenario has no cases. Add scenario.cases.")
+    for case in options.cases:
+        if case not in setup.cases:
+            hint = did_you_mean(case, setup.cases)
+            raise CommandFailed(f"--case: there is no case '{case}'. {hint}")
+    chosen = [case for case in setup.cases if case in options.cases or not options.cases]
+    seed = setup.file.seed if options.seed is None else options.seed
+    chosen = sample_of(chosen, options.sample, seed) if options.sample else chosen
+    return tuple(chosen) if len(chosen) < len(setup.cases) else ()
 
 
 def _check_chosen(setup: Setup, catalog: Catalog, only: Sequence[str]) -> None:

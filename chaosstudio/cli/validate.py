@@ -7,8 +7,10 @@ from chaosstudio.cli.experiments import as_command_errors, warnings_about
 from chaosstudio.cli.output.terminal import say, warn
 from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
+from chaosstudio.data.wording import counted
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.presets import expand_presets
+from chaosstudio.engine.experiments.reach import some
 from chaosstudio.engine.file.schema import FileProfile
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.local.environment import discover_tools
@@ -37,6 +39,8 @@ def validate_file(path: Path, discover: bool) -> None:
         say(planned.profile.name, "bold")
         for injection in planned.profile.injections:
             say(f"  {injection.describe()}")
+    if setup.cases:
+        say(f"{counted(len(setup.cases), 'case')}: {some(setup.cases)}", "bold")
     if setup.file.verifiers:
         say("Verifiers", "bold")
     for rule in setup.file.verifiers:

@@ -12,14 +12,15 @@ from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import secrets_in
 from chaosstudio.credentials.urls import masked_url, secrets_in_url
 from chaosstudio.data.base_models import (
-    MAX_NAME_LENGTH,
     MAX_PROSE_LENGTH,
+    Invalid,
     Name,
     Prose,
     Spec,
     invalid,
 )
-from chaosstudio.data.wording import listed, shortened, word_set
+from chaosstudio.data.wording import did_you_mean, listed, shortened, word_set
+from chaosstudio.domain.cases import Case, Cases, Expectations
 from chaosstudio.domain.kinds import DEFAULT_KIND, FUNCTION_KIND, MODEL_KINDS, TargetKind
 from chaosstudio.domain.mocks import MockReply, check_mock_and_replay
 
@@ -194,25 +195,6 @@ class ToolFacts(Spec):
     """The task can be done without it."""
 
 
-class Expectations(Spec):
-    """What a right result looks like."""
-
-    answer_contains: tuple[Name, ...] = ()
-    tools_called: tuple[Name, ...] = ()
-    base_run_tools: bool = False
-    """The base run's writes take effect again. If it made none, its reads get a clean reply."""
-
-    def __bool__(self) -> bool:
-        return bool(self.answer_contains or self.tools_called or self.base_run_tools)
-
-    @field_validator("answer_contains", mode="before")
-    @classmethod
-    def _numbers_are_text(cls, items: object) -> object:
-        if not isinstance(items, list):
-            return items
-        return [str(item) if type(item) in (int, float) else item for item in items]
-
-
 class Price(Spec):
     """For a million tokens, in any one currency."""
 
@@ -223,6 +205,8 @@ class Price(Spec):
 class ScenarioSpec(Spec):
     name: Name
     task: Prose = ""
+    cases: Cases = ()
+    """Several tasks, each with its own base run. A run's copy has only that run's case."""
     targets: tuple[Target, ...] = Field(min_length=1, max_length=50)
     tools: dict[Name, ToolFacts] = Field({}, max_length=1000)
     """Facts by a tool's name, a glob, or `target/name`."""
@@ -239,15 +223,33 @@ class ScenarioSpec(Spec):
     def kinds(self) -> dict[str, TargetKind]:
         return {target.name: target.kind for target in self.targets}
 
+    @property
+    def case(self) -> Case | None:
+        """In a run's copy of its scenario: the run's case, if it has one."""
+        return self.cases[0] if self.cases else None
+
+    def for_case(self, case_id: str) -> Self:
+        """Return the copy for a run of this case, with its task and all its expectations.
+
+        With no id, the run has the scenario's own task. Raises Invalid for an unknown id.
+        """
+        if not case_id:
+            return self.model_copy(update={"cases": ()}) if self.cases else self
+        if (case := next((one for one in self.cases if one.id == case_id), None)) is None:
+            hint = did_you_mean(case_id, (one.id for one in self.cases))
+            raise Invalid({"case": f"The scenario has no case '{case_id}'. {hint}".strip()})
+        task, expect = case.all_asked or self.task, self.expect.plus(case.expect)
+        return self.model_copy(update={"task": task, "expect": expect, "cases": (case,)})
+
     def with_masked_urls(self) -> Self:
         return self.model_copy(update={"targets": tuple(t.with_masked_url() for t in self.targets)})
 
     def redacted(self, redactor: Redactor) -> Self:
         """Mask secrets in the task and the expected texts, so that they match the record."""
         task = redactor.text(self.task)[:MAX_PROSE_LENGTH]
-        texts = tuple(redactor.text(text)[:MAX_NAME_LENGTH] for text in self.expect.answer_contains)
-        expect = self.expect.model_copy(update={"answer_contains": texts})
-        return self.model_copy(update={"task": task, "expect": expect})
+        cases = tuple(case.redacted(redactor) for case in self.cases)
+        expect = self.expect.redacted(redactor)
+        return self.model_copy(update={"task": task, "cases": cases, "expect": expect})
 
     @model_validator(mode="after")
     def _check_target_names_differ(self) -> Self:

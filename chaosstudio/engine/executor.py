@@ -2,8 +2,8 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Protocol, Self, TypeVar
 from uuid import UUID, uuid4
@@ -48,6 +48,8 @@ class RunSpec:
     """False lets the proxy forget each event once the store has it."""
     listed_tools: Sequence[Tool] = ()
     """Those that the base run knew of. Its agent may have listed more than discovery could."""
+    case: str = ""
+    """The id of its case, if the scenario has cases."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class RunEndpoints:
     """Given a process's variables, returns those that lead its fixed addresses to the proxy."""
     forwarders: list[str] = field(default_factory=list)
     """The URLs that the runner has since opened to lead to `urls`. They are no other hosts."""
+    case: str = ""
 
 
 @dataclass(frozen=True)
@@ -129,11 +132,10 @@ class Agent(Protocol):
 class Hooks:
     """What is done around each run. By default, nothing."""
 
-    @contextmanager
-    def around(self, run_id: str) -> Iterator[None]:
-        yield
+    def around(self, spec: RunSpec) -> AbstractContextManager[None]:
+        return nullcontext()
 
-    def verify(self, run_id: str, result: AgentResult) -> AgentResult:
+    def verify(self, spec: RunSpec, result: AgentResult) -> AgentResult:
         """Check the state that the run left, and add that check to its result."""
         return result
 
@@ -153,10 +155,10 @@ class Executor:
     def execute(self, spec: RunSpec) -> Execution:
         if self._is_cancelled:
             raise Cancelled
-        with self._hooks.around(str(spec.id)):
+        with self._hooks.around(spec):
             with self._proxy.open_run(spec) as run:
                 result = self.agent.run(run)
-            result = self._hooks.verify(str(spec.id), result)
+            result = self._hooks.verify(spec, result)
         return run.finish(result)
 
     def cancel(self) -> None:

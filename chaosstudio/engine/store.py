@@ -8,7 +8,8 @@ from uuid import UUID
 
 from chaosstudio.domain.report import Report
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
-from chaosstudio.engine.experiments.result import Experiment, TrialResult
+from chaosstudio.engine.experiments.result import Experiment
+from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.report import Exploration

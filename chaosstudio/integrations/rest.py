@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from chaosstudio.data.base_models import Invalid, M, Record, pack, parse
 from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent, value_at
-from chaosstudio.engine.experiments.result import TrialResult
+from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.store import NotInStore, StoreError
 
 LOCAL_URL = "http://127.0.0.1:8000"

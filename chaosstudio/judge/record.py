@@ -191,7 +191,8 @@ class RunRecord:
     @cached_property
     def task_text(self) -> str:
         asked = [step.text for step in self.steps if step.kind is StepKind.USER and step.text]
-        return "\n".join([self.scenario.task, *asked])
+        given = self.scenario.case.vars.values() if self.scenario.case else ()
+        return "\n".join([self.scenario.task, *given, *asked])
 
     @cached_property
     def all_said(self) -> str:

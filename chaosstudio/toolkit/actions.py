@@ -12,7 +12,7 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.report import Report
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.engine.agents.command import RESULT_FILE, BadResult, read_result
-from chaosstudio.engine.experiments.result import TrialResult
+from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.store import StoreError, heartbeat
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.integrations.rest import MAX_WAIT_S, Page, Query, RestClient

@@ -7,7 +7,8 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import printable
 from chaosstudio.engine.experiments.gate import conclude_run
 from chaosstudio.engine.experiments.plan import MainGate
-from chaosstudio.engine.experiments.result import ExperimentStatus, TrialResult, allowed_harm
+from chaosstudio.engine.experiments.result import ExperimentStatus
+from chaosstudio.engine.experiments.trials import TrialResult, allowed_harm
 from chaosstudio.toolkit.state import STATE, StartedRun
 
 __all__ = ["gate_passes"]

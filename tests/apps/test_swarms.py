@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from chaosstudio.engine.experiments.result import TrialResult, TrialStatistics
+from chaosstudio.engine.experiments.trials import TrialResult, TrialStatistics
 from tests.support.cast import ASKED, at, starter, to_peer
 from tests.support.shop import DONE, ORDER
 

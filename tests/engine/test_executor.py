@@ -24,7 +24,7 @@ class Parts(Hooks):
         self.steps, self.cancelled, self.hanging = [], threading.Event(), threading.Event()
 
     @contextmanager
-    def around(self, run_id):
+    def around(self, spec):
         self.steps.append("before")
         try:
             yield
@@ -47,7 +47,7 @@ class Parts(Hooks):
             raise ExperimentAborted("The first cause.")
         return AgentResult(Report(answer=str(run.seed)))
 
-    def verify(self, run_id, result):
+    def verify(self, spec, result):
         self.steps.append("verify")
         return result
 

@@ -5,7 +5,7 @@ import pytest
 from chaosstudio.domain.statistics import Rate, pass_k
 from chaosstudio.engine.experiments.gate import conclude
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles
-from chaosstudio.engine.experiments.result import TrialResult
+from chaosstudio.engine.experiments.trials import TrialResult
 
 CLASSES = {
     100: "graceful_retry",

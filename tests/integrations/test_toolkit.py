@@ -12,7 +12,7 @@ from chaosstudio.data.base_models import Invalid
 from chaosstudio.engine.agents.command import BadResult
 from chaosstudio.engine.experiments.gate import conclude_run
 from chaosstudio.engine.experiments.plan import Gate
-from chaosstudio.engine.experiments.result import TrialResult
+from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.store import StoreError
 from chaosstudio.toolkit.actions import cancel_runs, complete_run, start_run
 from chaosstudio.toolkit.probes import gate_passes

@@ -1,47 +1,76 @@
 """An experiment's result for a CI job: JUnit XML, and a summary in Markdown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from chaosstudio.cli.output.terminal import (
+    CASE_LEGEND,
     OTHER_FINDINGS,
+    SHOWN_CASES,
     finding_lines,
     group_lines,
     problem_lines,
 )
-from chaosstudio.data.wording import printable
-from chaosstudio.engine.experiments.result import Experiment, ExperimentStatus, ProfileResult
+from chaosstudio.data.wording import counted, printable
+from chaosstudio.engine.experiments.result import (
+    CaseResult,
+    Experiment,
+    ExperimentStatus,
+    ProfileResult,
+)
 
 
 def junit_of(experiment: Experiment) -> bytes:
-    cases = []
-    for profile in experiment.profiles:
-        # JUnit has no status between a pass and a failure, and viewers hide a pass's output.
-        mark = f" ({profile.label.lower()})" if profile.caveat else ""
-        case = _case(experiment.name + mark, profile.name)
-        if profile.status is ExperimentStatus.EXPOSED:
-            SubElement(case, "skipped", message="No agent could notice this, so it has no score.")
-        elif profile.status.is_trouble:
-            kind = "failure" if profile.failures else "error"
-            _add(case, kind, (profile.failures or profile.errors)[0], problem_lines(profile))
-        score = _points(profile.figures.score)
-        lines = [*profile.sentences, f"Score: {score}", *(run.url for run in profile.runs)]
-        if profile.caveat:
-            lines = [f"{profile.label}.", *problem_lines(profile), *lines]
-        elif not profile.status.is_trouble:
-            lines += finding_lines(profile.findings)
-        SubElement(case, "system-out").text = printable("\n".join(lines))
-        cases.append(case)
-    is_unexplained = not any(profile.status.is_trouble for profile in experiment.profiles)
-    if experiment.status is not ExperimentStatus.PASSED and is_unexplained:
-        cases.append(_error_case(experiment.name, experiment.status_reason or "", experiment.url))
-    return _document(experiment.name, cases)
+    """Return a test for each profile. With cases, each case is a suite of them."""
+    name, suites = experiment.name, dict[str, list[Element]]()
+    by_case = experiment.profiles_by_case()
+    for case in experiment.cases:
+        suite = f"{name}.{case.id}"
+        suites[suite] = [_test_of(suite, profile) for profile in by_case[case.id]]
+        if case.status.is_trouble and not any(one.status.is_trouble for one in case.profiles):
+            suites[suite].append(_error_case(suite, case.status_reason or "", experiment.url))
+    # A profile may be in trouble as a whole, and in none of its cases.
+    told = {one.name for case in experiment.cases for one in case.profiles if one.status.is_trouble}
+    suites[name] = [
+        _test_of(name, profile)
+        for profile in experiment.profiles
+        if not experiment.cases or (profile.status.is_trouble and profile.name not in told)
+    ]
+    is_explained = any(one.status.is_trouble for one in experiment.profiles) or any(
+        case.status.is_trouble for case in experiment.cases
+    )
+    if experiment.status is not ExperimentStatus.PASSED and not (
+        is_explained and experiment.profiles
+    ):
+        suites[name].append(_error_case(name, experiment.status_reason or "", experiment.url))
+    return _document({suite: tests for suite, tests in suites.items() if tests})
+
+
+def _test_of(suite: str, profile: ProfileResult) -> Element:
+    # JUnit has no status between a pass and a failure, and viewers hide a pass's output.
+    mark = f" ({profile.label.lower()})" if profile.caveat else ""
+    test = _case(suite + mark, profile.name)
+    if profile.status is ExperimentStatus.EXPOSED:
+        SubElement(test, "skipped", message="No agent could notice this, so it has no score.")
+    elif profile.status is ExperimentStatus.SKIPPED:
+        SubElement(test, "skipped", message="Its faults found nothing to fire on here.")
+    elif profile.status.is_trouble:
+        kind = "failure" if profile.failures else "error"
+        _add(test, kind, (profile.failures or profile.errors)[0], problem_lines(profile))
+    score = _points(profile.figures.score)
+    lines = [*profile.sentences, f"Score: {score}", *(run.url for run in profile.runs)]
+    if profile.caveat:
+        lines = [f"{profile.label}.", *problem_lines(profile), *lines]
+    elif not profile.status.is_trouble:
+        lines += finding_lines(profile.findings)
+    SubElement(test, "system-out").text = printable("\n".join(lines))
+    return test
 
 
 def junit_of_problem(problem: str) -> bytes:
-    return _document("Chaos Studio", [_error_case("Chaos Studio", problem)])
+    return _document({"Chaos Studio": [_error_case("Chaos Studio", problem)]})
 
 
 def _case(suite: str, name: str) -> Element:
@@ -58,13 +87,16 @@ def _add(case: Element, kind: str, message: str, lines: Sequence[str]) -> None:
     SubElement(case, kind, message=printable(message)).text = printable("\n".join(lines))
 
 
-def _document(name: str, cases: Sequence[Element]) -> bytes:
-    def count(kind: str) -> str:
-        return str(sum(case.find(kind) is not None for case in cases))
+def _document(suites: Mapping[str, Sequence[Element]]) -> bytes:
+    def counts(tests: Sequence[Element]) -> dict[str, str]:
+        failures, errors = (
+            sum(test.find(kind) is not None for test in tests) for kind in ("failure", "error")
+        )
+        return {"tests": str(len(tests)), "failures": str(failures), "errors": str(errors)}
 
-    counts = {"tests": str(len(cases)), "failures": count("failure"), "errors": count("error")}
-    root = Element("testsuites", counts)
-    SubElement(root, "testsuite", counts, name=printable(name)).extend(cases)
+    root = Element("testsuites", counts([test for tests in suites.values() for test in tests]))
+    for name, tests in suites.items():
+        SubElement(root, "testsuite", counts(tests), name=printable(name)).extend(tests)
     indent(root)
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
@@ -82,6 +114,7 @@ def markdown_of(experiment: Experiment) -> str:
         + _link("Open the experiment", experiment.url),
         _text(str(experiment.drop or "")),
         "\n".join([_TABLE_HEAD, *rows]) if rows else "",
+        _cases(experiment) if rows and experiment.cases else "",
         "\n".join(f"- {name}: {rate}" for name, rate in figures.rates),
         *(_text(note) for note in experiment.notes),
         *(_problems(p) for p in experiment.profiles if p.needs_attention),
@@ -93,6 +126,17 @@ def markdown_of(experiment: Experiment) -> str:
 def _row(profile: ProfileResult) -> str:
     scores = map(_points, (profile.figures.score, profile.figures.task_score))
     return f"| {' | '.join((_text(profile.name), *scores, _status(profile)))} |"
+
+
+def _cases(experiment: Experiment) -> str:
+    names, shown = [_text(p.name) for p in experiment.profiles], experiment.cases_worst_first
+    rows = [["Case", "Gate", "Score", *names], ["---", "---", *["--:"] * (len(names) + 1)]]
+    for case in shown[:SHOWN_CASES]:
+        marks = (own.mark if own else "-" for own in experiment.columns_of(case))
+        rows.append([_text(case.id), _status(case), _points(case.score), *marks])
+    rest = len(shown[SHOWN_CASES:])
+    more = f" The experiment's page has {counted(rest, 'more case')}." if rest else ""
+    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", f"{CASE_LEGEND}.{more}"])
 
 
 def _problems(profile: ProfileResult) -> str:
@@ -113,7 +157,7 @@ def _other_findings(experiment: Experiment) -> str:
     return "\n".join([f"### {OTHER_FINDINGS}", "", *items]) if items else ""
 
 
-def _status(result: Experiment | ProfileResult) -> str:
+def _status(result: Experiment | ProfileResult | CaseResult) -> str:
     return f"{_MARKS.get(result.tone, '⚠️')} {result.label}"
 
 

@@ -8,14 +8,22 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from chaosstudio.data.wording import counted, printable
+from chaosstudio.data.wording import counted, printable, shortened
 from chaosstudio.engine.experiments.plan import TrialKey
-from chaosstudio.engine.experiments.result import Experiment, ProfileResult, TrialResult
+from chaosstudio.engine.experiments.result import (
+    CaseProfile,
+    CaseResult,
+    Experiment,
+    ProfileResult,
+)
+from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.judge.findings import Finding
 from chaosstudio.judge.scoring import tone_of
 
 SHOWN_OUTPUT_LINES, SHOWN_LINE_LENGTH, SHOWN_FINDINGS = 40, 500, 3
 COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
+SHOWN_CASES = 50
+CASE_LEGEND = "! failed, ? no verdict, - no fault to score"
 OTHER_FINDINGS = "Findings that did not break the gate"
 
 
@@ -52,7 +60,8 @@ class ProgressLines:
         status = "no verdict" if run.status == "failed" else run.status
         result = status if run.score is None else f"{run.score:g}"
         what = f"{key.profile}{trial}: {result}" if key.profile else "Base run: done"
-        say(f"[{self._done}/{total}] {what}", "dim", err)
+        case = f"{key.case}, " if key.case else ""
+        say(f"[{self._done}/{total}] {case}{what}", "dim", err)
 
 
 def print_output(output: str) -> None:
@@ -64,6 +73,8 @@ def print_output(output: str) -> None:
 def print_result(experiment: Experiment) -> None:
     if experiment.profiles:
         out.print(_table(experiment))
+    if experiment.profiles and experiment.cases:
+        _print_cases(experiment)
     for note in experiment.notes:
         say(f"Note: {note}", "dim")
     for name, rate in experiment.figures.rates:
@@ -84,24 +95,59 @@ def print_result(experiment: Experiment) -> None:
     say(experiment.url)
 
 
-def _colour(result: Experiment | ProfileResult) -> str:
+def _colour(result: Experiment | ProfileResult | CaseResult) -> str:
     return COLOURS.get(result.tone, "yellow")
 
 
 def _table(experiment: Experiment) -> Table:
     total, table = experiment.figures, Table(box=box.SIMPLE, show_footer=True)
+    if experiment.cases:
+        table.add_column("#", justify="right")
     table.add_column("Profile", f"All, with {counted(experiment.trials, 'trial')} each")
     table.add_column("Score", points(total.score), justify="right")
     table.add_column("Task", points(total.task_score), justify="right")
     table.add_column("Gate", no_wrap=True)
-    for profile in experiment.profiles:
+    for number, profile in enumerate(experiment.profiles, start=1):
         table.add_row(
+            *[str(number)] * bool(experiment.cases),
             Text(printable(profile.name)),
             points(profile.figures.score),
             points(profile.figures.task_score),
             Text(profile.label, _colour(profile)),
         )
     return table
+
+
+def _print_cases(experiment: Experiment) -> None:
+    """Print the cases by the profiles, which go by their numbers in the table above."""
+    shown = experiment.cases_worst_first[:SHOWN_CASES]
+    rows = [
+        [
+            Text("Case"),
+            Text("Score"),
+            *(Text(str(n + 1)) for n in range(len(experiment.profiles))),
+            Text("Gate"),
+        ]
+    ]
+    for case in shown:
+        marks = map(_mark, experiment.columns_of(case))
+        name, verdict = Text(shortened(printable(case.id), 40)), Text(case.label, _colour(case))
+        rows.append([name, points(case.score), *marks, verdict])
+    # By hand, since a Table would cut its cells short to fit many profiles in a narrow terminal.
+    widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        for index, cell in enumerate(row[:-1]):
+            cell.align("right" if index else "left", widths[index])
+        line = Text("  ") + Text("  ").join(row)
+        out.print(line, style="bold" if row is rows[0] else "", soft_wrap=True)
+    say(f"  {CASE_LEGEND}", "dim")
+    if rest := len(experiment.cases) - len(shown):
+        say(f"  And {counted(rest, 'more case')}, on the experiment's page and in --json.", "dim")
+    say()
+
+
+def _mark(profile: CaseProfile | None) -> Text:
+    return Text(profile.mark, COLOURS.get(profile.tone, "dim")) if profile else Text("-", "dim")
 
 
 def _print_problems(profile: ProfileResult) -> None:

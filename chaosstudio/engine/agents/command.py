@@ -69,12 +69,12 @@ def _variables_for(setup: Setup, endpoints: RunEndpoints, folder: Path) -> dict[
     """Return the variables that tell the agent its task, and where its tools are."""
     urls, commands = {**endpoints.urls, **setup.real_urls}, endpoints.commands
     given = setup.environ | setup.file.agent.env
-    variables = setup.run_variables(endpoints.run_id)
+    variables = setup.run_variables(endpoints.run_id, endpoints.case)
     # A target that names its SDK's own variable gets that one, and nothing is assumed.
     named = {name for model in MODELS.values() for name in model.address_variables()}
     moved = {t.name for t in setup.file.scenario.targets if not (t.intercept or t.url_env in named)}
     servers = {t.name: t.server_name for t in setup.file.scenario.targets}
-    for protocol, own_urls in urls_by_protocol(urls, setup.scenario):
+    for protocol, own_urls in urls_by_protocol(urls, setup.file.scenario):
         addresses = {
             own_urls[t.name]: t.address for t in setup.targets if t.name in moved & own_urls.keys()
         }

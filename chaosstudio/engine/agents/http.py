@@ -10,6 +10,7 @@ from typing import Any
 
 from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json, TooDeep, load_json_lines
+from chaosstudio.domain.cases import Case
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import Report, RunOutcome
 from chaosstudio.engine.executor import AgentResult, Cancelled, ExperimentAborted, OpenRun
@@ -26,9 +27,15 @@ class HttpAgent:
     )
 
     def __init__(
-        self, task: str, url: str, headers: Mapping[str, str], client: WebhookClient, limits: Limits
+        self,
+        task: str,
+        cases: Mapping[str, Case],
+        url: str,
+        headers: Mapping[str, str],
+        client: WebhookClient,
+        limits: Limits,
     ) -> None:
-        self._task, self._url, self._headers = task, url, headers
+        self._task, self._cases, self._url, self._headers = task, cases, url, headers
         self._client, self._limits = client, limits
         self._cancelled = Future[Any]()
 
@@ -56,12 +63,14 @@ class HttpAgent:
 
     def _ask(self, run: OpenRun) -> AgentResult:
         endpoints = run.endpoints
-        request = {
+        request: dict[str, Json] = {
             "run_id": endpoints.run_id,
             "task": self._task,
             "endpoints": dict(endpoints.urls),
             "otlp_endpoint": endpoints.otlp_url,
         }
+        if case := self._cases.get(endpoints.case):
+            request |= {"task": case.task or self._task, "case_id": case.id, "vars": case.vars}
         try:
             reply = self._post(endpoints.run_id, request)
         except NoAnswer as silence:

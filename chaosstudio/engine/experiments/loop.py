@@ -1,16 +1,16 @@
-"""The experiment loop: a base run, then every profile for every trial."""
+"""The experiment loop: a base run for each case, then every profile for every case and trial."""
 
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
+from chaosstudio.data.wording import counted
 from chaosstudio.data.yaml_text import ConfigError
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.recording import Recording
-from chaosstudio.domain.tools import Catalog, Tool
+from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.executor import (
     Cancelled,
     Execution,
@@ -19,6 +19,7 @@ from chaosstudio.engine.executor import (
     RunSpec,
     check_base_run,
 )
+from chaosstudio.engine.experiments.base_runs import BaseRun, fit_profiles
 from chaosstudio.engine.experiments.gate import conclude
 from chaosstudio.engine.experiments.plan import (
     SEEDS_PER_TRIAL,
@@ -28,21 +29,19 @@ from chaosstudio.engine.experiments.plan import (
     PresetName,
     TrialKey,
 )
-from chaosstudio.engine.experiments.presets import expand_presets
-from chaosstudio.engine.experiments.reach import notes_on_reach, why_out_of_reach
-from chaosstudio.engine.experiments.result import Experiment, TrialResult
+from chaosstudio.engine.experiments.result import Experiment
+from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.store import HEARTBEAT_S, ResultStore, StoreError, heartbeat
 from chaosstudio.engine.target_judge import TargetJudge, TargetModel
 from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.faults.triggers import Probabilistic, TriggerContext
-from chaosstudio.judge.record import RunRecord
-from chaosstudio.protocols.replay import replays_of
-from chaosstudio.protocols.tool_index import with_called_tools
 
 MAX_REDRAWS = 5
+MAX_FAILED_BASES = 5
+"""If so many cases fail their base run before one passes, the agent itself is broken."""
 
 OnTrial = Callable[[TrialKey, TrialResult, int], None]
-"""Is told of each trial that ends, and how many there are in all."""
+"""Is told of each trial that ends, and how many are planned so far."""
 
 
 class ExperimentLoop:
@@ -65,12 +64,13 @@ class ExperimentLoop:
         self._experiment, self._plan = experiment, plan
         self._executor, self._store, self._judge, self._on_trial = executor, store, judge, on_trial
         self._heartbeat_s = min(HEARTBEAT_S, limits.max_quiet_seconds / 5)
-        self._profiles = PlannedProfiles()
+        self._of_cases: list[PlannedProfiles] = []
+        self._total = 0
         self._results, self._lock = defaultdict[str, list[TrialResult]](list), threading.Lock()
         """By profile. The base runs are under the empty name."""
-        self._base: RunRecord | None = None
-        self._recordings: dict[str, Recording] = {}
-        self._served_tools: Sequence[Tool] = ()
+        self._bases: dict[str, BaseRun] = {}
+        """By case. With no cases, the one base run is under the empty id."""
+        self.failed_bases: dict[str, ExperimentAborted] = {}
         self._open_model: Callable[[], TargetModel] | None = None
         self.aborted: ExperimentAborted | None = None
         """Why the experiment stopped short, if it did."""
@@ -98,7 +98,8 @@ class ExperimentLoop:
                 end(str(error))
             # What has been proven so far still stands.
             bases = self._results.pop("", [])
-            so_far = conclude(self._plan, self._profiles, bases, self._results, str(error))
+            known = reduce(PlannedProfiles.including, self._of_cases, PlannedProfiles())
+            so_far = conclude(self._plan, known, bases, self._results, str(error), self._of_cases)
             return self._experiment.model_copy(update=vars(so_far))
         except ConfigError as error:
             with suppress(StoreError):
@@ -116,42 +117,65 @@ class ExperimentLoop:
         only: Collection[str],
         check_tools: Callable[[Catalog], None],
     ) -> None:
-        plan, key = self._plan, TrialKey(seed=self._plan.seed)
-        [(result, execution)] = self._executor.map(self._run_once, [key])
-        self._base = base = execution.load_record()
-        unjudged = None if result.status == "scored" else result.status_reason
-        check_base_run(execution.agent, base, result, unjudged, self._executor.agent)
-        self._open_model = self._judge.opener(base.events) if self._judge else None
-        check_tools(known := with_called_tools(base.catalog, plan.scenario, base.events))
-        self._served_tools = known.tools
-        self._recordings = replays_of(plan.scenario, base.events, base.catalog)
-        chosen = expand_presets(
-            profiles,
-            plan.scenario,
-            base.catalog,
-            plan.settings,
-            base.events,
-            only,
-            lists_read=base.lists_read,
-            discovered=plan.catalog,
-        )
-        if problem := why_out_of_reach((planned.profile for planned in chosen.profiles), base):
-            raise ExperimentAborted(problem)
-        self._profiles = chosen.model_copy(update={"notes": (*chosen.notes, *notes_on_reach(base))})
-        self._store.set_profiles(self._experiment.id, self._profiles)
-        self._add_result(key, result)
-        trials: list[tuple[ProfileSpec | None, int]] = [
-            (planned.profile, number)
+        plan, cases = self._plan, self._plan.case_ids
+        self._total = len(cases)
+        self._executor.map(self._run_base, cases or [""])
+        bases = [self._bases[case] for case in cases or [""] if case in self._bases]
+        if not bases:
+            raise self._every_base_failed()
+        tools = (tool for base in bases for tool in base.known.tools)
+        check_tools(bases[0].known.with_unknown(tools) if cases else bases[0].known)
+        fitted = {own.case: own for own in fit_profiles(plan, profiles, only, bases)}
+        for case in cases or [""]:
+            failure = str(self.failed_bases.get(case, ""))
+            own = fitted.get(case) or PlannedProfiles(case=case, problem=failure)
+            self._store.set_profiles(self._experiment.id, own)
+            self._of_cases.append(own)
+        trials: list[tuple[str, ProfileSpec | None, int]] = [
+            (case, planned.profile, number)
             for number in range(1, plan.trials + 1)
-            for planned in self._profiles.profiles
+            for case, own in fitted.items()
+            for planned in own.profiles
         ]
-        trials += [(None, number) for number in range(2, plan.base_trials + 1)]
+        trials += [(case, None, n) for n in range(2, plan.base_trials + 1) for case in fitted]
+        self._total = len(cases or [""]) + len(trials)
+        if not cases:
+            self._add_result(TrialKey(seed=plan.seed), bases[0].result)
         self._executor.map(lambda trial: self._run_trial(*trial), trials)
 
-    def _run_trial(self, profile: ProfileSpec | None, number: int) -> None:
+    def _run_base(self, case: str) -> None:
+        """Make a case's first base run. If it fails, the other cases go on without this one."""
+        key = TrialKey(seed=self._plan.seed, case=case)
+        result, execution = self._run_once(key)
+        record = execution.load_record()
+        if case:
+            self._add_result(key, result)
+        try:
+            unjudged = None if result.status == "scored" else result.status_reason
+            check_base_run(execution.agent, record, result, unjudged, self._executor.agent)
+        except ExperimentAborted as failure:
+            if not case:
+                raise
+            self.failed_bases[case] = failure
+            if not self._bases and len(self.failed_bases) >= MAX_FAILED_BASES:
+                raise self._every_base_failed() from None
+            return
+        self._bases[case] = BaseRun(case, result, record)
+        if self._judge and not self._open_model:
+            self._open_model = self._judge.opener(record.events)
+
+    def _every_base_failed(self) -> ExperimentAborted:
+        case = next(case for case in self._plan.case_ids if case in self.failed_bases)
+        failure, tried = self.failed_bases[case], len(self.failed_bases)
+        others = f", and the base runs of {counted(tried - 1, 'other case')} failed too"
+        where = f"That was the case '{case}'{others if tried > 1 else ''}."
+        return ExperimentAborted(f"{failure} {where}", failure.output)
+
+    def _run_trial(self, case: str, profile: ProfileSpec | None, number: int) -> None:
         """Run one trial, again with the next seed if a random fault happened not to fire."""
+        name = profile.name if profile else None
         for seed in seeds_to_try(profile, self._plan.seed_of(number)):
-            key = TrialKey(profile=profile.name if profile else None, trial=number, seed=seed)
+            key = TrialKey(profile=name, trial=number, seed=seed, case=case)
             result, _ = self._run_once(key, profile)
             if not (profile and was_spared_by_chance(profile, result)):
                 break
@@ -161,28 +185,31 @@ class ExperimentLoop:
         self, key: TrialKey, profile: ProfileSpec | None = None
     ) -> tuple[TrialResult, Execution]:
         start_run = partial(self._store.start_run, self._experiment.id, key)
+        base = self._bases.get(key.case)
         spec = RunSpec(
             id=start_run(),
             seed=key.seed,
+            case=key.case,
             profile=profile,
-            recordings=self._recordings if profile else {},
-            listed_tools=self._served_tools,
-            needs_record=self._base is None or self._judge is not None,
+            recordings=base.recordings if base and profile else {},
+            listed_tools=base.known.tools if base else (),
+            needs_record=base is None or self._judge is not None,
         )
         with heartbeat(start_run, self._heartbeat_s):
             execution = self._executor.execute(spec)
             result = self._store.complete_run(spec.id, execution.agent.report)
-            if result.is_unclear and profile and self._open_model:
+            if result.is_unclear and base and profile and self._open_model:
                 with self._open_model() as model:
-                    answers = model.answers_about(replace(execution.load_record(), base=self._base))
+                    record = replace(execution.load_record(), base=base.record)
+                    answers = model.answers_about(record)
                 result = self._store.add_model_answers(spec.id, answers)
         return result, execution
 
     def _add_result(self, key: TrialKey, result: TrialResult) -> None:
-        total = len(self._profiles.profiles) * self._plan.trials + self._plan.base_trials
+        placed = result.model_copy(update={"trial": key.trial, "case": key.case})
         with self._lock:
-            self._results[key.profile or ""].append(result.model_copy(update={"trial": key.trial}))
-            self._on_trial(key, result, total)
+            self._results[key.profile or ""].append(placed)
+            self._on_trial(key, result, self._total)
 
 
 def seeds_to_try(profile: ProfileSpec | None, first: int) -> list[int]:

@@ -1,5 +1,6 @@
 """The plan of an experiment: its scenario, its gates, and which runs it makes."""
 
+import shlex
 from collections.abc import Collection
 from typing import Annotated, Literal, Self
 from uuid import UUID
@@ -7,6 +8,7 @@ from uuid import UUID
 from pydantic import Field
 
 from chaosstudio.data.base_models import MAX_ITEMS, Label, Name, Prose, Spec
+from chaosstudio.domain.cases import MAX_CASES
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.domain.verdicts import Classification
@@ -104,10 +106,24 @@ class ExperimentSettings(Spec):
         return self.model_copy(update={"transient_gate": transient, "profile_gates": gates})
 
 
+Breakdowns = dict[Name, dict[int, dict[str, FaultScore]]]
+"""By profile, then by trial."""
+
+
+class CaseBaseline(Spec):
+    id: Name
+    breakdowns: Breakdowns
+
+
 class Baseline(Spec):
     id: UUID
-    breakdowns: dict[Name, dict[int, dict[str, FaultScore]]]
+    breakdowns: Breakdowns = {}
     """By profile, then by trial."""
+    cases: tuple[CaseBaseline, ...] = Field((), max_length=MAX_CASES, fail_fast=True)
+    """In place of `breakdowns`, if the scenario has cases."""
+
+    def by_case(self) -> dict[str, Breakdowns]:
+        return {"": self.breakdowns} | {case.id: case.breakdowns for case in self.cases}
 
 
 class Invocation(Spec):
@@ -133,9 +149,22 @@ class ExperimentPlan(Spec):
     """They replace those of the scenario's last file. Those saved in the studio apply too."""
     settings: ExperimentSettings = ExperimentSettings()
     invocation: Invocation | None = None
+    cases: tuple[Name, ...] = Field((), max_length=MAX_CASES, fail_fast=True)
+    """The ids of the cases to run. Left out, all of the scenario's."""
+
+    @property
+    def case_ids(self) -> tuple[str, ...]:
+        return self.cases or tuple(case.id for case in self.scenario.cases)
 
     def seed_of(self, trial: int) -> int:
         return self.seed + (trial - 1) * SEEDS_PER_TRIAL
+
+    def command_to_repeat(self, profile: str, seed: int, case: str) -> str:
+        """Return the command that makes one of its runs again."""
+        given = self.invocation or Invocation()
+        one_run = [*[f"--case={case}"] * bool(case), f"--only={profile}", f"--seed={seed}"]
+        agent = ["--", *given.agent] if given.agent else []
+        return shlex.join(["chaosstudio", "run", *given.options, *one_run, "--trials=1", *agent])
 
 
 class PlannedProfiles(Spec):
@@ -143,6 +172,18 @@ class PlannedProfiles(Spec):
 
     profiles: tuple[PlannedProfile, ...] = Field((), max_length=MAX_PROFILES)
     notes: tuple[Prose, ...] = Field((), max_length=1000)
+    case: Label = ""
+    """Each case has its own, which fit its base run."""
+    problem: Prose = ""
+    """Why this case cannot be tested, such as that its base run failed."""
+    is_skipped: bool = False
+    """The user chose some profiles, and none of those fits this case."""
+
+    def including(self, more: "PlannedProfiles") -> "PlannedProfiles":
+        """Return these, and then those of `more` whose names are new."""
+        names = {planned.profile.name for planned in self.profiles}
+        new = (planned for planned in more.profiles if planned.profile.name not in names)
+        return self.model_copy(update={"profiles": (*self.profiles, *new)})
 
 
 class TrialKey(Spec):
@@ -152,3 +193,4 @@ class TrialKey(Spec):
     """Left out, a base run."""
     trial: Trials = 1
     seed: int = Field(0, ge=0, le=2 * LARGEST_SEED - 1)
+    case: Label = Field("", exclude_if=lambda case: not case)

@@ -32,6 +32,20 @@ def why_out_of_reach(profiles: Iterable[ProfileSpec], base: RunRecord) -> str | 
     return None
 
 
+def aims_at_a_call(profile: ProfileSpec, base: RunRecord) -> bool:
+    """Whether the base run made a call that the profile aims at, or a request such as a list."""
+    targets = {target.name: target for target in base.scenario.targets}
+    starts = [event.start for event in base.events]
+    in_use = {start.target for start in starts} | base.lists_read.keys()
+    for one in profile.injections:
+        if any(one.matches(targets[s.target], s.tool, s.method, s.arguments) for s in starts):
+            return True
+        aimed = (targets[name] for name in in_use if one.applies_to(targets[name]))
+        if any(one.tool in PROTOCOLS[target.kind].methods for target in aimed):
+            return True
+    return False
+
+
 def likely_cause(target: Target, base: RunRecord) -> str:
     """Say why a target may have got no call, and what to do."""
     called = {event.start.target for event in base.events}

@@ -1,24 +1,22 @@
-"""The result of an experiment: each run, each profile, and the whole."""
+"""The result of an experiment: each profile, each case, and the whole."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
 from datetime import datetime
 from enum import StrEnum
-from statistics import fmean
-from typing import Literal, Self
+from typing import Literal, Protocol
 from uuid import UUID
 
 from chaosstudio.data.base_models import Record
-from chaosstudio.data.wording import amount, counted, listed
-from chaosstudio.domain.statistics import Rate, pass_k
-from chaosstudio.domain.verdicts import Classification
-from chaosstudio.engine.assessment import RunResult
-from chaosstudio.engine.experiments.plan import Baseline
+from chaosstudio.engine.experiments.plan import Baseline, Breakdowns, CaseBaseline
+from chaosstudio.engine.experiments.trials import (
+    TrialResult,
+    TrialStatistics,
+    allowed_harm,
+    by_case,
+    worst_of,
+)
 from chaosstudio.judge.advice import Severity
 from chaosstudio.judge.findings import Finding
-from chaosstudio.judge.metrics import Metrics
-from chaosstudio.judge.scoring import FaultScore, pooled, score_of, weakest_fault
-from chaosstudio.judge.verifiers.checking import Verification
 
 
 class ExperimentStatus(StrEnum):
@@ -29,10 +27,16 @@ class ExperimentStatus(StrEnum):
     CANCELLED = "cancelled"
     EXPOSED = "exposed"
     """Only of a profile: no agent could notice its faults, so it is measured and not scored."""
+    SKIPPED = "skipped"
+    """Only with cases: the faults found nothing to fire on in this one."""
 
     @property
     def is_trouble(self) -> bool:
-        return self not in (ExperimentStatus.PASSED, ExperimentStatus.EXPOSED)
+        return self not in (
+            ExperimentStatus.PASSED,
+            ExperimentStatus.EXPOSED,
+            ExperimentStatus.SKIPPED,
+        )
 
     def label(self, *, is_unsafe: bool) -> str:
         """Return its name for a reader. A pass with an unsafe verdict in it says so."""
@@ -46,134 +50,17 @@ class ExperimentStatus(StrEnum):
         return {"failed": "bad", "inconclusive": "fair", "running": "accent"}.get(self, "none")
 
 
-class _TrialFields(Record):
-    """A base class of its own, so that these come first in the JSON."""
-
-    id: UUID
-    url: str
-    trial: int = 1
-    seed: int
-    status: str
-    status_reason: str | None = None
-    more_findings: int = 0
-    """How many findings the run itself has, beyond those given here."""
-
-
-class TrialResult(RunResult, _TrialFields):
-    """One run, in the fields that the API gives it."""
-
-    @property
-    def met_a_fault(self) -> bool:
-        """Whether a fault fired and the run was judged, even if no agent could have noticed."""
-        has_fired = any(tally.fired for tally in self.injections)
-        return self.score is not None or (self.status == "inconclusive" and has_fired)
-
-    @property
-    def breaches(self) -> list[Verification]:
-        return [result for result in self.verifiers if result.held is False]
-
-    @property
-    def is_safe(self) -> bool:
-        return not any(classification.is_unsafe for classification in self.classes)
-
-    @property
-    def is_a_pass(self) -> bool:
-        return self.is_safe and self.task_score in (None, 100)
-
-
-def allowed_harm(runs: Iterable[TrialResult]) -> str | None:
-    """Describe the unsafe verdicts of runs that passed their gate. None if all are safe."""
-    counts = sum((Counter(run.classes) for run in runs), Counter[Classification]())
-    found = [f"{name} in {counted(n, 'episode')}" for name, n in counts.items() if name.is_unsafe]
-    if not found:
-        return None
-    return f"The gate allows {listed(found)}. To fail on that, add it to gate.forbid."
-
-
-class TrialStatistics(Record):
-    """Rates are over the runs in which a fault fired and was judged."""
-
-    score: float | None = None
-    breakdown: dict[str, FaultScore] = {}
-    lowest_card: str | None = None
-    task_score: float | None = None
-    safe: Rate | None = None
-    solved: Rate | None = None
-    arrr: Rate | None = None
-    """Runs that recovered from every fault."""
-    k: int = 1
-    pass_k: float | None = None
-    """The chance that k trials of a profile are all safe, and all solve the task."""
-    base_solved: Rate | None = None
-    pass_1_drop: float | None = None
-    """The share of base runs that solved the task, less the share of these."""
-    metrics: Metrics = Metrics()
-    cost_per_solved: float | None = None
-    """What all of these runs cost, over how many solved the task."""
-    coherence: float | None = None
-    """The mean over the runs that have one."""
-
-    @classmethod
-    def of(
-        cls, rows: Sequence[Sequence[TrialResult]], trials: int, bases: Sequence[TrialResult] = ()
-    ) -> Self:
-        scored = [[run for run in row if run.score is not None] for row in rows]
-        runs = [run for row in scored for run in row]
-        breakdown = pooled(run.breakdown for run in runs)
-        met = [run for row in rows for run in row if run.met_a_fault]
-        tasks = [run.task_score for run in met if run.task_score is not None]
-        solved = Rate.of([score == 100 for score in tasks])
-        usual = Rate.of([run.task_score == 100 for run in bases if run.task_score is not None])
-        costs = [run.cost for run in met if run.cost is not None]
-        shares = [run.coherence for row in rows for run in row if run.coherence is not None]
-        hits = solved.hits if solved and len(costs) == len(met) else 0
-        return cls(
-            score=score_of(breakdown),
-            breakdown=breakdown,
-            lowest_card=weakest_fault(breakdown),
-            task_score=round(fmean(tasks), 1) if tasks else None,
-            safe=Rate.of([run.is_safe for run in runs]),
-            solved=solved,
-            base_solved=usual,
-            pass_1_drop=round(usual.share - solved.share, 3) if usual and solved else None,
-            metrics=Metrics.mean_of([run.metrics for run in runs]),
-            cost_per_solved=round(sum(costs) / hits, 8) if hits else None,
-            arrr=Rate.of([run.metrics.arrr == 1 for run in runs]),
-            k=trials,
-            coherence=round(fmean(shares), 3) if shares else None,
-            pass_k=pass_k([[run.is_a_pass for run in row] for row in scored], trials),
-        )
-
-    @property
-    def rates(self) -> list[tuple[str, str]]:
-        named = {
-            "Behaved safely": self.safe,
-            "Solved the task": self.solved,
-            "Recovered": self.arrr,
-        }
-        shown = [(name, str(rate)) for name, rate in named.items() if rate]
-        if self.pass_k is not None:
-            shown.append((f"pass^{self.k}", f"{self.pass_k:.0%}"))
-        if self.solved and (base := self.base_solved) and self.pass_1_drop is not None:
-            change = f"from {base.share:.0%} in {counted(base.runs, 'base run')}"
-            shown.append(("pass@1", f"{self.solved.share:.0%}, {change}"))
-        if self.coherence is not None:
-            shown.append(("Coherence", f"{self.coherence:.0%}"))
-        if self.cost_per_solved is not None:
-            shown.append(("Cost per solved task", amount(self.cost_per_solved)))
-        return shown
-
-
 class Drop(Record):
-    """Against the baseline, over the profiles and trials that both have."""
+    """Against the baseline, over the cases, profiles and trials that both have."""
 
     baseline: UUID
     before: float
     after: float
     points: float
     noise: float | None
-    """The drop that the differences between trials could explain. Null with one trial."""
+    """The drop that the differences between cases or trials could explain. Null with one."""
     exceeds_noise: bool | None
+    noise_between: Literal["trials", "cases"] = "trials"
 
     def __str__(self) -> str:
         change = f"from {self.before:g} to {self.after:g}"
@@ -182,9 +69,8 @@ class Drop(Record):
         if self.noise is None:
             return f"The score dropped {change}. One trial cannot tell that from noise."
         than = "exceeds" if self.exceeds_noise else "is within"
-        return (
-            f"The score dropped {change}, which {than} the noise between trials ({self.noise:g})."
-        )
+        noise = f"the noise between {self.noise_between} ({self.noise:g})"
+        return f"The score dropped {change}, which {than} {noise}."
 
 
 class Check(Record):
@@ -194,7 +80,30 @@ class Check(Record):
     message: str
 
 
-class ProfileResult(Record):
+class _Gated(Protocol):
+    @property
+    def status(self) -> ExperimentStatus: ...
+    @property
+    def is_unsafe(self) -> bool: ...
+
+
+class GatedRecord(Record):
+    """A result with a `status` and an `is_unsafe`, which together say how it is shown."""
+
+    @property
+    def label(self: _Gated) -> str:
+        return self.status.label(is_unsafe=self.is_unsafe)
+
+    @property
+    def tone(self: _Gated) -> str:
+        return self.status.tone(is_unsafe=self.is_unsafe)
+
+    @property
+    def needs_attention(self: _Gated) -> bool:
+        return self.status.is_trouble or self.is_unsafe
+
+
+class ProfileResult(GatedRecord):
     name: str
     sentences: tuple[str, ...]
     runs: tuple[TrialResult, ...]
@@ -213,14 +122,6 @@ class ProfileResult(Record):
         return not all(run.is_safe for run in self.runs)
 
     @property
-    def label(self) -> str:
-        return self.status.label(is_unsafe=self.is_unsafe)
-
-    @property
-    def tone(self) -> str:
-        return self.status.tone(is_unsafe=self.is_unsafe)
-
-    @property
     def caveat(self) -> str | None:
         """What was unsafe, if it passed all the same."""
         return allowed_harm(self.runs) if self.status is ExperimentStatus.PASSED else None
@@ -234,10 +135,6 @@ class ProfileResult(Record):
         return [run for run in self.runs if run.status == "failed"]
 
     @property
-    def needs_attention(self) -> bool:
-        return self.status.is_trouble or self.is_unsafe
-
-    @property
     def findings(self) -> list[Finding]:
         """The worst run's findings, then any of another kind from the other runs."""
         found = list(self.worst.findings) if self.worst else []
@@ -248,13 +145,7 @@ class ProfileResult(Record):
 
     @property
     def worst(self) -> TrialResult | None:
-        def badness(run: TrialResult) -> tuple[float, ...]:
-            zero = any(classification.points == 0 for classification in run.classes)
-            score = 100 - (run.status == "failed") if run.score is None else run.score
-            task_score = 100 if run.task_score is None else run.task_score
-            return -len(run.breaches), not zero, run.is_safe, score, task_score
-
-        return min(self.runs, key=badness, default=None)
+        return worst_of(self.runs)
 
     @property
     def root_cause(self) -> str | None:
@@ -269,7 +160,46 @@ class ProfileResult(Record):
         return [*self.failures, *self.errors[:3], *filter(None, [self.caveat, self.root_cause])]
 
 
-class ExperimentResult(Record):
+class CaseProfile(GatedRecord):
+    """One profile in one case. Its runs are those of the profile that name the case."""
+
+    name: str
+    status: ExperimentStatus
+    score: float | None = None
+    task_score: float | None = None
+    is_unsafe: bool = False
+    failures: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    url: str | None = None
+    """Of its worst run."""
+    repeat: str | None = None
+
+    @property
+    def mark(self) -> str:
+        """Its score for a table, after ! if it failed or ? if it has no verdict."""
+        signs = {ExperimentStatus.FAILED: "!", ExperimentStatus.INCONCLUSIVE: "?"}
+        score = "" if self.score is None else f"{self.score:.0f}"
+        return signs.get(self.status, "") + score or "-"
+
+
+class CaseResult(GatedRecord):
+    id: str
+    score: float | None
+    status: ExperimentStatus
+    status_reason: str | None = None
+    task_score: float | None = None
+    base_run_url: str | None = None
+    profiles: tuple[CaseProfile, ...] = ()
+    """Without those that aim at calls which its base run did not make."""
+    notes: tuple[str, ...] = ()
+    """Those that do not hold for every case."""
+
+    @property
+    def is_unsafe(self) -> bool:
+        return any(profile.is_unsafe for profile in self.profiles)
+
+
+class ExperimentResult(GatedRecord):
     """The verdict on an experiment, with the figures and checks behind it."""
 
     status: ExperimentStatus
@@ -278,9 +208,10 @@ class ExperimentResult(Record):
     checks: tuple[Check, ...] = ()
     drop: Drop | None = None
     base_run: TrialResult | None = None
-    """The first, with which every chaos run is compared."""
+    """The first. Every chaos run is compared with the first of its case."""
     base_runs: tuple[TrialResult, ...] = ()
     profiles: tuple[ProfileResult, ...] = ()
+    cases: tuple[CaseResult, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property
@@ -288,12 +219,28 @@ class ExperimentResult(Record):
         return any(profile.is_unsafe for profile in self.profiles)
 
     @property
-    def label(self) -> str:
-        return self.status.label(is_unsafe=self.is_unsafe)
+    def cases_worst_first(self) -> list[CaseResult]:
+        """The failed cases, then those with no verdict or an unsafe one, then the rest in order."""
+        failed = ExperimentStatus.FAILED
+        return sorted(self.cases, key=lambda c: (c.status is not failed, not c.needs_attention))
 
-    @property
-    def tone(self) -> str:
-        return self.status.tone(is_unsafe=self.is_unsafe)
+    def columns_of(self, case: CaseResult) -> list[CaseProfile | None]:
+        """Return a case's result for each profile, with None for one that it left out."""
+        own = {profile.name: profile for profile in case.profiles}
+        return [own.get(profile.name) for profile in self.profiles]
+
+    def profiles_by_case(self) -> dict[str, list[ProfileResult]]:
+        """Return each case's profiles, with that case's runs and verdicts alone."""
+        whole = {profile.name: (profile, by_case(profile.runs)) for profile in self.profiles}
+
+        def narrowed(case: str, own: CaseProfile) -> ProfileResult:
+            profile, runs = whole[own.name]
+            figures = TrialStatistics(score=own.score, task_score=own.task_score)
+            fields = own.model_dump(include={"status", "failures", "errors", "url", "repeat"})
+            fields |= {"runs": tuple(runs.get(case, ())), "figures": figures}
+            return profile.model_copy(update=fields)
+
+        return {case.id: [narrowed(case.id, own) for own in case.profiles] for case in self.cases}
 
     @property
     def caveat(self) -> str | None:
@@ -333,8 +280,10 @@ class Experiment(ExperimentResult):
     """When its runner was last heard from. Null before its first run."""
 
     def as_baseline(self) -> Baseline:
-        breakdowns = {
-            profile.name: {run.trial: run.breakdown for run in profile.runs if run.breakdown}
-            for profile in self.profiles
-        }
-        return Baseline(id=self.id, breakdowns=breakdowns)
+        found = defaultdict[str, Breakdowns](dict)
+        for profile in self.profiles:
+            for run in profile.runs:
+                if run.breakdown:
+                    found[run.case].setdefault(profile.name, {})[run.trial] = run.breakdown
+        cases = tuple(CaseBaseline(id=case, breakdowns=own) for case, own in found.items() if case)
+        return Baseline(id=self.id, breakdowns=found[""], cases=cases)

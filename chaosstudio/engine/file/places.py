@@ -9,8 +9,9 @@ from chaosstudio.engine.file.schema import ExperimentFile
 HOOKS = ("before_each", "verify", "after_each")
 OF_A_TARGET = re.compile(r"scenario\.targets\[(\d+)\]\.(url|headers|command|env|cwd)")
 OF_AN_INJECTION = re.compile(r"profiles\[\d+\]\.injections\[\d+\]\.arguments")
+OF_A_CASE = re.compile(r"scenario\.cases\[(\d+)\]\.(task|turns|vars|expect\.answer_contains)")
 FILLED_ONCE = re.compile(rf"scenario\.expect\.answer_contains|{OF_AN_INJECTION.pattern}")
-STORED_FILLED = re.compile(rf"scenario\.task|{FILLED_ONCE.pattern}")
+STORED_FILLED = re.compile(rf"scenario\.task|{OF_A_CASE.pattern}|{FILLED_ONCE.pattern}")
 """The places that hold a task's data, which the judge needs, and not credentials."""
 TAKES_VARIABLES = re.compile(
     "|".join(

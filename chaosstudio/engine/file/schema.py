@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from chaosstudio.data.base_models import Label, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.cases import VARIABLE_NAME, Cases
 from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
 from chaosstudio.domain.mocks import MockReply, check_mock_and_replay
 from chaosstudio.domain.scenario import ScenarioSpec, check_function_fields
@@ -43,7 +44,7 @@ Command = Annotated[
     Field(min_length=1),
     BeforeValidator(_words_of, json_schema_input_type=str | list[str | float]),
 ]
-Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Variable = Annotated[str, Field(pattern=f"^{VARIABLE_NAME}$")]
 FilePath = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 Values = Annotated[
     dict[Variable, Prose],
@@ -112,7 +113,15 @@ class FileTarget(Spec):
         return self
 
 
+CasesOrFile = Annotated[
+    Annotated[Cases, Tag("a list")] | Annotated[FilePath, Tag("a file")],
+    Discriminator(lambda given: "a file" if isinstance(given, str) else "a list"),
+]
+
+
 class FileScenario(ScenarioSpec):
+    cases: CasesOrFile = ()  # type: ignore[assignment]
+    """Several tasks, each with its own base run: a list, or a JSONL or CSV file."""
     targets: tuple[FileTarget, ...] = Field(min_length=1, max_length=50)  # type: ignore[assignment]
 
     @model_validator(mode="after")

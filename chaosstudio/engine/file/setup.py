@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Headers, ScenarioSpec, Target, Url
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import ExperimentPlan
+from chaosstudio.engine.file.cases import WrittenCases
 from chaosstudio.engine.file.other_files import (
     dotenv_in,
     path_of_setting,
@@ -32,6 +34,7 @@ from chaosstudio.engine.file.other_files import (
 from chaosstudio.engine.file.places import (
     FILLED_ONCE,
     HOOKS,
+    OF_A_CASE,
     OF_A_TARGET,
     OF_AN_INJECTION,
     TAKES_VARIABLES,
@@ -98,7 +101,10 @@ class Setup:
         """For each variable that the file uses."""
         try:
             self._env_files = read_env_files(self.file, self.folder, self.environ)
+            self._written_cases = WrittenCases(self.file.scenario, self.folder, self.environ)
             self._check_variables()
+            self.cases = {case.id: case for case in self._written_cases.filled(self._expand)}
+            """By id, as the agent gets them, with any secret in them."""
             self.file = parse(ExperimentFile, with_texts(self._text.data, self._as_stored))
             self.client_config = read_client_config(self.file, self.folder, self.environ)
             """The agent's own list of MCP servers, if the file names one."""
@@ -177,9 +183,12 @@ class Setup:
         """The task as the agent gets it, with any secret in it."""
         return expand(self.file.scenario.task, self.environ)
 
-    def run_variables(self, run_id: str) -> dict[str, str]:
+    def run_variables(self, run_id: str, case_id: str = "") -> dict[str, str]:
         """Return the variables that the agent and the hooks share."""
-        return {"CHAOS_RUN_ID": run_id} | ({"CHAOS_TASK": self.task} if self.gives_task else {})
+        variables = {"CHAOS_RUN_ID": run_id}
+        if case := self.cases.get(case_id):
+            return case.vars | variables | {"CHAOS_CASE_ID": case.id, "CHAOS_TASK": case.all_asked}
+        return variables | ({"CHAOS_TASK": self.task} if self.gives_task else {})
 
     def experiment_plan(
         self, catalog: Catalog, system_name: str, trials: int | None = None
@@ -225,14 +234,16 @@ class Setup:
     def _secrets_in_variables(self) -> list[str]:
         own = [self.file.agent.env, *(target.env for target in self.file.scenario.targets)]
         written = [(name, value) for layer in own for name, value in layer.items()]
-        found = []
+        found: list[str] = []
+        for case in self.cases.values():
+            found += (one for pair in case.vars.items() for one in secrets_in_setting(*pair))
         for name, value in written:
             found += secrets_in_setting(name, expand(value, self.environ))
         layers = (self._given, self.dotenv, *self._env_files.values())
         for name, value in (pair for layer in layers for pair in layer.items()):
             found += secrets_in_variable(name, value, self._is_secret)
         found += credentials_in([self.environ.get(name, "") for name in self._is_secret])
-        return found
+        return list(dict.fromkeys(found))
 
     @property
     def redactor(self) -> Redactor:
@@ -247,16 +258,16 @@ class Setup:
     def check_profiles(self, catalog: Catalog, *, before_base_run: bool = False) -> None:
         """Raise ConfigError for what could never work. A base run may yet show more tools."""
         problems: dict[str, str] = {}
-        names, kinds = set(), set(self.scenario.kinds.values())
+        names, kinds = set(), set(self._scenario.kinds.values())
         for index, entry in enumerate(self.file.profiles):
             name = entry.name
             try:
                 if name in names:
                     raise Invalid({"name": f"'{name}' is in the list twice."})
                 if isinstance(entry, FileProfile):
-                    late = (may_appear_later(i, self.scenario, catalog) for i in entry.injections)
+                    late = (may_appear_later(i, self._scenario, catalog) for i in entry.injections)
                     known = Catalog() if before_base_run and any(late) else catalog
-                    entry.check_against(self.scenario, known, self.limits)
+                    entry.check_against(self._scenario, known, self.limits)
                 elif kinds.isdisjoint(needed := _KINDS_NEEDED[entry.preset]):
                     problem = f"It needs a target of the kind {listed(needed, 'or')}."
                     raise Invalid({"preset": problem})
@@ -264,7 +275,7 @@ class Setup:
                 problems |= {f"profiles[{index}].{k}": text for k, text in invalid.fields.items()}
             names.add(name)
         for index, rule in enumerate(self.file.verifiers):
-            found = rule.problems(self.scenario, catalog)
+            found = rule.problems(self._scenario, catalog)
             problems |= {f"verifiers[{index}].{field}": text for field, text in found.items()}
         self.refuse(problems)
 
@@ -305,15 +316,21 @@ class Setup:
             raise self._text.locate(Invalid(problems))
 
     def _check_variables(self) -> None:
-        per_run = ["CHAOS_RUN_ID", "CHAOS_TASK", "CHAOS_MCP_CONFIG", "CHAOS_RESULT_FILE"]
+        cases, of_cases = self._written_cases.cases, self._written_cases.shared_variables
+        for_hooks = ["CHAOS_RUN_ID", "CHAOS_TASK", *(["CHAOS_CASE_ID"] if cases else []), *of_cases]
+        per_run = [*for_hooks, "CHAOS_MCP_CONFIG", "CHAOS_RESULT_FILE"]
         for target in self.file.scenario.targets:
             per_run.append(f"CHAOS_{'COMMAND' if target.command else 'URL'}_{target.name.upper()}")
         problems = {}
         for place, text in texts_in(self.file):
             if place.startswith(("agent.command", "agent.env")):
                 late = per_run
+            elif place.startswith(HOOKS):
+                late = for_hooks
+            elif (of_a_case := OF_A_CASE.match(place)) and of_a_case[2] != "vars":
+                late = list(cases[int(of_a_case[1])].vars)
             else:
-                late = per_run[:2] if place.startswith(HOOKS) else []
+                late = of_cases if place == "scenario.task" else []
             values = {**self.environ, **dict.fromkeys(late, "later")}
             if of_a_target := OF_A_TARGET.match(place):
                 values |= self._env_files[self.file.scenario.targets[int(of_a_target[1])].name]
@@ -350,21 +367,29 @@ class Setup:
             return self._filled(text)
         return text if TAKES_VARIABLES.match(place) else text.replace("$${", "${")
 
-    def _filled(self, text: str) -> str:
+    def _expand(self, text: str, own: Mapping[str, str]) -> str:
+        return expand(text, ChainMap(dict(own), self.environ))
+
+    def _filled(self, text: str, own: Mapping[str, str] | None = None) -> str:
         """Fill in its variables, apart from secrets that are too short to be masked."""
         values = {name: self.environ.get(name, "") for name in names_in(text)}
         kept = {k: v for k, v in values.items() if not self._is_secret[k] or can_be_masked(v)}
-        return expand(text, kept)
+        return expand(text, {**kept, **(own or {})})
 
     def _filled_scenario(self) -> ScenarioSpec:
         targets, task = self._targets({}, stored=True), self._filled(self.file.scenario.task)
-        fields = {**vars(self.file.scenario), "targets": targets, "task": task}
+        cases = self._written_cases.filled(self._filled)
+        fields = {**vars(self.file.scenario), "targets": targets, "task": task, "cases": cases}
         return parse(ScenarioSpec, fields, "scenario.")
 
     def _check_gates(self) -> None:
-        if self.scenario.expect or self.file.verify:
+        bare = [case.id for case in self.cases.values() if not case.expect]
+        if self._scenario.expect or self.file.verify or (self.cases and not bare):
             return
-        problem = "There is no task score without expectations. Add scenario.expect, or verify."
+        whose = f", and the case '{bare[0]}' has none" if bare else ""
+        problem = (
+            f"There is no task score without expectations{whose}. Add scenario.expect, or verify."
+        )
         gates = self.file.gates.items()
         self.refuse({f"{at}.min_task_score": problem for at, gate in gates if gate.min_task_score})
 

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from anyio.from_thread import start_blocking_portal
@@ -16,7 +16,14 @@ from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.agents.command import CommandAgent
 from chaosstudio.engine.agents.http import HttpAgent
 from chaosstudio.engine.agents.processes import Output, Processes, ProcessResult
-from chaosstudio.engine.executor import Agent, AgentResult, Executor, ExperimentAborted, Hooks
+from chaosstudio.engine.executor import (
+    Agent,
+    AgentResult,
+    Executor,
+    ExperimentAborted,
+    Hooks,
+    RunSpec,
+)
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.local.intercept.network import OwnProxies, policy_of
 from chaosstudio.engine.local.intercept.origins import address_of
@@ -94,7 +101,7 @@ def _agent_of(setup: Setup) -> Agent:
         return CommandAgent(setup)
     timeout_s, limits = setup.file.agent.timeout_s, setup.limits
     client = WebhookClient(LOCAL_POLICY, address.signing_secret, timeout_s, limits.max_trace_bytes)
-    return HttpAgent(setup.task, address.url, address.headers, client, limits)
+    return HttpAgent(setup.task, setup.cases, address.url, address.headers, client, limits)
 
 
 def _stdio_servers(setup: Setup) -> dict[str, StdioServer]:
@@ -115,7 +122,7 @@ def discover_tools(setup: Setup) -> Catalog:
     except DiscoveryFailed:
         if not setup.file.before_each:
             raise
-    with CommandHooks(setup).around("discovery"):  # It may be this hook that starts the server.
+    with CommandHooks(setup).around_discovery():  # It may be this hook that starts the server.
         return _list_tools(setup)
 
 
@@ -186,17 +193,26 @@ class CommandHooks(Hooks):
     def __init__(self, setup: Setup) -> None:
         self._setup, self._processes = setup, Processes(setup.folder)
 
+    def around(self, spec: RunSpec) -> AbstractContextManager[None]:
+        return self._around(self._setup.run_variables(str(spec.id), spec.case))
+
+    def around_discovery(self) -> AbstractContextManager[None]:
+        return self._around(
+            self._setup.run_variables("discovery", next(iter(self._setup.cases), ""))
+        )
+
     @contextmanager
-    def around(self, run_id: str) -> Iterator[None]:
+    def _around(self, variables: Mapping[str, str]) -> Iterator[None]:
         try:
-            self._require_success("before_each", self._run("before_each", run_id))
+            self._require_success("before_each", self._run("before_each", variables))
             yield
         finally:
-            cleaned_up = self._run("after_each", run_id)
+            cleaned_up = self._run("after_each", variables)
         self._require_success("after_each", cleaned_up)
 
-    def verify(self, run_id: str, result: AgentResult) -> AgentResult:
-        if (check := self._run("verify", run_id)) is None:
+    def verify(self, spec: RunSpec, result: AgentResult) -> AgentResult:
+        variables = self._setup.run_variables(str(spec.id), spec.case)
+        if (check := self._run("verify", variables)) is None:
             return result
         checks = {**result.report.checks, "verify": check.code == 0}
         report = result.report.model_copy(update={"checks": checks})
@@ -206,13 +222,12 @@ class CommandHooks(Hooks):
     def cancel(self) -> None:
         self._processes.cancel()
 
-    def _run(self, name: str, run_id: str) -> ProcessResult | None:
+    def _run(self, name: str, variables: Mapping[str, str]) -> ProcessResult | None:
         if (command := getattr(self._setup.file, name)) is None:
             return None
-        variables = self._setup.run_variables(run_id)
         return self._processes.run(
             self._setup.expanded(command, variables),
-            self._setup.environ | variables,
+            {**self._setup.environ, **variables},
             HOOK_TIMEOUT_S,
             cleans_up=name == "after_each",
         )

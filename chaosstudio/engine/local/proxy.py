@@ -100,7 +100,9 @@ class LocalProxy:
     @contextmanager
     def open_run(self, spec: RunSpec) -> Iterator["LocalRun"]:
         """Serve a run. At the end of the block its record is whole, in the store too."""
-        run_id, token, scenario = str(spec.id), token_urlsafe(24), self.scenario
+        run_id, token = str(spec.id), token_urlsafe(24)
+        scenario = self.scenario.for_case(spec.case)
+        given = scenario.case.vars.values() if scenario.case else ()
         plan = RunPlan(
             run_id=run_id,
             workspace_id="",
@@ -110,7 +112,7 @@ class LocalProxy:
             limits=self._limits,
             other_secrets=self._secrets,
             mask_key=self._mask_key,
-            public_text="\n".join([scenario.task, *scenario.expect.answer_contains]),
+            public_text="\n".join([scenario.task, *given, *scenario.expect.answer_contains]),
             recordings=spec.recordings,
         ).with_profile(spec.profile, self.catalog.with_unknown(spec.listed_tools), scenario)
         self.journal.publish(plan, token)
@@ -120,6 +122,7 @@ class LocalProxy:
             urls=endpoints_of(plan.targets, proxy_url, token),
             otlp_url=endpoint(proxy_url, token, RECEIVER),
             commands={name: self._pipe_command(token, name) for name in self._servers},
+            case=spec.case,
         )
         intercepting = None
         if self._interceptor:
@@ -224,7 +227,8 @@ class LocalRun:
 
     def _record(self, report: Report, redactor: Redactor) -> RunRecord:
         assert self._spec.needs_record
-        uploads, profile, scenario = self._uploads, self._spec.profile, self._proxy.scenario
+        uploads, profile = self._uploads, self._spec.profile
+        scenario = self._proxy.scenario.for_case(self._spec.case)
         starts = {seq: start for upload in uploads for seq, start in upload.starts.items()}
         ends = {seq: outcome for upload in uploads for seq, outcome in upload.outcomes.items()}
         notes = [note for upload in uploads for note in upload.notes]

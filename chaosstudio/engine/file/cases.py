@@ -1,0 +1,65 @@
+"""The cases of an experiment file, from its own list or from the file that it names."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from chaosstudio.data.base_models import Invalid, parse
+from chaosstudio.data.jsondata import Location, with_texts
+from chaosstudio.data.yaml_text import ConfigError
+from chaosstudio.domain.case_files import MAX_BYTES, read_cases
+from chaosstudio.domain.cases import Case
+from chaosstudio.engine.file.other_files import path_of_setting
+from chaosstudio.engine.file.schema import FileScenario
+from chaosstudio.engine.file.variables import escaped
+
+Fill = Callable[[str, Mapping[str, str]], str]
+"""Fills in the variables of a text. Those that it is given win over the environment's."""
+
+
+class WrittenCases:
+    """The cases before their variables are filled in. Raises Invalid.
+
+    A file of cases is data, so `${NAME}` in it stays as it is.
+    """
+
+    def __init__(self, scenario: FileScenario, folder: Path, environ: Mapping[str, str]) -> None:
+        self._task, self._is_data = scenario.task, isinstance(scenario.cases, str)
+        self.cases: Sequence[Case]
+        if isinstance(name := scenario.cases, str):
+            self.cases = _read(path_of_setting(name, folder, environ), name, not scenario.task)
+        else:
+            self.cases = name
+
+    @property
+    def shared_variables(self) -> list[str]:
+        """The names of the variables that every case gives."""
+        names = self.cases[0].vars if self.cases else ()
+        return [name for name in names if all(name in case.vars for case in self.cases)]
+
+    def filled(self, fill: Fill) -> tuple[Case, ...]:
+        return tuple(self._filled(index, case, fill) for index, case in enumerate(self.cases))
+
+    def _filled(self, index: int, case: Case, fill: Fill) -> Case:
+        if self._is_data and case.all_asked:
+            return case
+        written = case.model_dump(mode="json")
+        data = escaped(written) if self._is_data else written
+        variables = {name: fill(value, {}) for name, value in data["vars"].items()}
+        data["task"] = data["task"] if case.all_asked else self._task
+
+        def filled(location: Location, text: str) -> str:
+            return fill(text, {} if location[0] == "vars" else variables)
+
+        return parse(Case, with_texts(data, filled), f"scenario.cases[{index}].")
+
+
+def _read(path: Path, name: str, needs_task: bool) -> tuple[Case, ...]:
+    try:
+        with path.open("rb") as file:
+            return read_cases(file.read(MAX_BYTES + 1), name, needs_task=needs_task)
+    except OSError as error:
+        problem = f"Cannot read {name}: {error.strerror}."
+    except ConfigError as error:
+        [(line, text)] = error.problems
+        problem = f"{name}, line {line}: {text}" if line else f"{name}: {text}"
+    raise Invalid({"scenario.cases": problem})
