@@ -1,6 +1,7 @@
 """kombu's filesystem transport, made safe against a half-written message."""
 
 import logging
+import os
 import time
 import uuid
 from pathlib import Path
@@ -23,7 +24,10 @@ class Channel(filesystem.Channel):
         partial.replace(partial.with_suffix(".msg"))
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        for message in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):
+        # An idle worker asks many times a second, and `Path.glob` costs several times as much.
+        names = os.listdir(self.data_folder_in)  # noqa: PTH208
+        for name in sorted(name for name in names if name.endswith(f".{queue}.msg")):
+            message = Path(self.data_folder_in, name)
             try:
                 text = message.read_bytes()
                 message.unlink()

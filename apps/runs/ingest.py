@@ -194,6 +194,8 @@ BUSY_FROM = 40
 def drain_once() -> int:
     """Store one batch, then delete it from the journal. Return its size."""
     journal = config().journal
+    if not journal.read(1):  # The usual case, and far cheaper to ask than taking the lock.
+        return 0
     # With two drains at once, one could miss a start that the other has not yet committed.
     with global_lock("drain", wait=True), scopes_disabled():
         if entries := journal.read(BATCH):
