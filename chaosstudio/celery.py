@@ -7,7 +7,7 @@ from celery import Celery
 from chaosstudio.config import config
 
 SWEEP_INTERVAL_S = 3
-_APPS_WITH_TASKS = ("runs", "experiments", "monitors", "exploration", "registry", "operations")
+APPS_WITH_TASKS = ("runs", "experiments", "monitors", "exploration", "registry", "operations")
 _SWEEPS = ("jobs", "runs", "experiments", "monitors", "exploration", "operations")
 _PERIODS_S = {
     **{f"{name}.sweep": SWEEP_INTERVAL_S for name in _SWEEPS},
@@ -55,4 +55,3 @@ app.conf.update(
         for name, seconds in _PERIODS_S.items()
     },
 )
-app.autodiscover_tasks([f"apps.{name}" for name in _APPS_WITH_TASKS])

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its own work, so that `--help` stays quick."""
 
+import gc
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -80,11 +81,14 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand != "serve":
+        # Most of what a command makes is its imports, in which the collector finds nothing.
+        gc.set_threshold(50_000)
 
 
 @app.command()

@@ -13,13 +13,14 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from chaosstudio.cli import checks
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.main import Process
 from chaosstudio.cli.ports import require_free
-from chaosstudio.cli.studio import load_django
+from chaosstudio.cli.studio import load_django, starting_up
 from chaosstudio.config import PREFIX, config
 from chaosstudio.journal.interface import JournalDown
 from chaosstudio.journal.presence import SILENCE_S, Role
@@ -94,16 +95,19 @@ def _web(host: str, port: int) -> None:
 
 def _load_application() -> Callable[..., object]:
     """Import the WSGI app. Granian's loader would put the working folder on sys.path."""
-    from chaosstudio.wsgi import application
+    with starting_up():
+        from chaosstudio.wsgi import application
 
+        import_module("chaosstudio.urls")  # Or the first request would wait for every view.
     _keep_reporting("web")
     return application
 
 
 def _proxy(host: str, port: int) -> None:
-    import uvloop
+    with starting_up():
+        import uvloop
 
-    from chaosstudio.proxy.server import running_proxy
+        from chaosstudio.proxy.server import running_proxy
 
     async def run() -> None:
         stop, settings = asyncio.Event(), config()
@@ -127,7 +131,6 @@ def _proxy(host: str, port: int) -> None:
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     # Most objects live for milliseconds, so collections can be rare. Each must also be small,
     # since every call in flight waits for it.
-    gc.freeze()
     gc.set_threshold(8_000, 1, 50)
     uvloop.run(run())
 
@@ -140,11 +143,16 @@ def allow_many_files() -> None:
 
 
 def _worker() -> None:
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks import every view.
     load_django()
-    from celery.signals import task_postrun, worker_ready
+    with starting_up():
+        from celery.signals import task_postrun, worker_ready
 
-    from apps.runs.ingest import drain_until
-    from chaosstudio.celery import app
+        from apps.runs.ingest import drain_until
+        from chaosstudio.celery import APPS_WITH_TASKS, app
+
+        for name in APPS_WITH_TASKS:
+            import_module(f"apps.{name}.tasks")
 
     # CI jobs run as root, and Celery's warning about it is meant for pickled messages.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
@@ -182,8 +190,8 @@ def _heartbeat(process: str) -> Callable[..., None]:
 
 
 def _beat() -> None:
-    os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks import every view.
-    load_django()
+    # It sends tasks by name, and needs none of Django, which Celery loads if this is set.
+    os.environ.pop("DJANGO_SETTINGS_MODULE", None)
     from celery.signals import after_task_publish, beat_init
 
     from chaosstudio.celery import app

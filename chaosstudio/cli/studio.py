@@ -13,17 +13,28 @@ from chaosstudio.data.base_models import Invalid, Name, Spec, parse
 from chaosstudio.net.egress import PRIVATE
 
 
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """Collect no garbage during the block, and never search what it made.
+
+    Importing makes many lasting objects and little garbage.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def load_django() -> None:
     config()
-    # Starting up makes many objects and little garbage.
-    gc.disable()
     # Never the user's own project, whatever their environment says.
     os.environ["DJANGO_SETTINGS_MODULE"] = "chaosstudio.settings"
-    import django
+    with starting_up():
+        import django
 
-    django.setup()
-    gc.freeze()
-    gc.enable()
+        django.setup()
 
 
 def migrate() -> None:
