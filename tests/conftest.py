@@ -3,6 +3,7 @@
 With `--mode=rules` it has none, and no Django.
 """
 
+import gc
 import os
 import shutil
 import sys
@@ -58,6 +59,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # By default, it would search the many imported modules too often.
     for name in [name for name in os.environ if name.startswith("CHAOSSTUDIO_")]:
         del os.environ[name]
     # Each HTTP client reads all of a bundle of roots, but of their folder only what it needs.
@@ -100,6 +102,10 @@ def pytest_collection_modifyitems(config, items):
     items[:] = sorted(
         filter(runs_in_this_mode, items), key=lambda i: i.path.parent.name not in SLOW
     )
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,14 +9,13 @@ from tests.support.shop import DONE, corrupts, play
 from tests.support.showroom import experiment_of
 from tests.support.specimens import id_of, kind_in
 
-pytestmark = pytest.mark.both_modes
-
 
 @pytest.fixture
 def document(studio):
     return http.get(f"{studio.url}/api/v1/schema/").json()
 
 
+@pytest.mark.both_modes
 def test_web_and_proxy_answer_a_health_check(studio):
     for url in (studio.url, studio.proxy_url):
         assert http.get(f"{url}/healthz", headers={"Host": "prober.example"}).json() == {
@@ -24,6 +23,7 @@ def test_web_and_proxy_answer_a_health_check(studio):
         }
 
 
+@pytest.mark.both_modes
 def test_a_wrong_route_or_method_gets_the_usual_error(api):
     assert api.refusal(404, "GET", "/runz")["code"] == "not_found"
     assert api.refusal(404, "GET", "/runs/17")["fields"] == {}
@@ -38,6 +38,7 @@ def test_the_openapi_document_is_valid_and_has_no_warnings(tmp_path):
     assert "PayloadCorruption" in (tmp_path / "api.yaml").read_text()
 
 
+@pytest.mark.both_modes
 def test_real_responses_fit_the_openapi_document(api, scenario, document):
     run = play(api.start(scenario(discover=True), corrupts("$.total")), "get_order").complete(DONE)
     kinds = set(filter(None, map(kind_in, document["paths"]))) - {"experiments"}
@@ -60,6 +61,7 @@ def test_real_responses_fit_the_openapi_document(api, scenario, document):
                 )
 
 
+@pytest.mark.both_modes
 def test_the_migrations_match_the_models(studio, capsys):
     call_command("makemigrations", "--check", "--dry-run")
 
