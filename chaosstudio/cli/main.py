@@ -286,6 +286,14 @@ def mcp() -> None:
     serve_assistant()
 
 
+@app.command(hidden=True)
+def pytest_runner() -> None:
+    """Run experiments for the pytest plugin, which speaks JSON lines on stdio."""
+    from chaosstudio.cli.pytest_runner import serve_plugin
+
+    serve_plugin()
+
+
 @app.command()
 def sign_in() -> None:
     """Print a one-time link that signs you in as the operator."""

@@ -44,7 +44,7 @@ class CommandAgent:
     def run(self, run: OpenRun) -> AgentResult:
         setup, agent = self._setup, self._setup.file.agent
         with scratch_folder() as folder:
-            variables = _variables_for(setup, run.endpoints, folder)
+            variables = variables_for(setup, run.endpoints, folder)
             own = dict(zip(agent.env, setup.expanded(agent.env.values(), variables), strict=True))
             command = setup.expanded(setup.command, variables)
             environ = with_pytest_options(setup.environ | own | variables)
@@ -65,7 +65,7 @@ class CommandAgent:
         return AgentResult(report, ended.how if ended.timed_out or ended.code else "", ended.output)
 
 
-def _variables_for(setup: Setup, endpoints: RunEndpoints, folder: Path) -> dict[str, str]:
+def variables_for(setup: Setup, endpoints: RunEndpoints, folder: Path) -> dict[str, str]:
     """Return the variables that tell the agent its task, and where its tools are."""
     urls, commands = {**endpoints.urls, **setup.real_urls}, endpoints.commands
     given = setup.environ | setup.file.agent.env

@@ -133,6 +133,8 @@ class Invocation(Spec):
     """The file, and the options that hold for every run."""
     agent: tuple[Prose, ...] = Field((), max_length=MAX_ITEMS)
     """The words after `--`."""
+    test: Prose = Field("", exclude_if=lambda test: not test)
+    """In place of both, the id of the pytest test that was the agent."""
 
 
 class ExperimentPlan(Spec):
@@ -162,6 +164,9 @@ class ExperimentPlan(Spec):
     def command_to_repeat(self, profile: str, seed: int, case: str) -> str:
         """Return the command that makes one of its runs again."""
         given = self.invocation or Invocation()
+        if given.test:
+            own = [f"--chaos-only={profile}", f"--chaos-seed={seed}", "--chaos-trials=1"]
+            return shlex.join(["pytest", given.test, *own])
         one_run = [*[f"--case={case}"] * bool(case), f"--only={profile}", f"--seed={seed}"]
         agent = ["--", *given.agent] if given.agent else []
         return shlex.join(["chaosstudio", "run", *given.options, *one_run, "--trials=1", *agent])

@@ -16,7 +16,7 @@ from chaosstudio.credentials.redaction import Redactor, can_be_masked, mask_key
 from chaosstudio.credentials.search import credentials_in, secrets_in
 from chaosstudio.credentials.urls import secrets_in_url
 from chaosstudio.data.base_models import Invalid, Spec, parse
-from chaosstudio.data.jsondata import Location, with_texts
+from chaosstudio.data.jsondata import Json, Location, with_texts
 from chaosstudio.data.wording import did_you_mean, listed
 from chaosstudio.data.yaml_text import MAX_FILE_BYTES, ConfigError, YamlText
 from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TOOL_KINDS
@@ -85,6 +85,7 @@ class Setup:
         text: str | None = None,
     ) -> None:
         self._text = YamlText(_read(path) if text is None else text)
+        self._text.data = self._amended(self._text.data)
         self.folder, self.limits, self._given = path.absolute().parent, limits, environ
         self.environ = {k: v for k, v in environ.items() if not k.startswith("CHAOSSTUDIO_")}
         self.environ["PWD"] = str(self.folder)
@@ -314,6 +315,10 @@ class Setup:
     def refuse(self, problems: Mapping[str, str]) -> None:
         if problems:
             raise self._text.locate(Invalid(problems))
+
+    def _amended(self, data: Json) -> Json:
+        """Return the file's data as it is to be read. A subclass may change it."""
+        return data
 
     def _check_variables(self) -> None:
         cases, of_cases = self._written_cases.cases, self._written_cases.shared_variables

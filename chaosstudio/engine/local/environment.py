@@ -49,6 +49,7 @@ def local_executor(
     store: ResultStore | None = None,
     *,
     watch: bool = False,
+    agent: Agent | None = None,
 ) -> Iterator[Executor]:
     """Start a proxy for the file's targets. With a `store`, it uploads every run's events.
 
@@ -70,7 +71,7 @@ def local_executor(
         watch=watch,
     )
     with proxy.running():
-        yield Executor(proxy, _agent_of(setup), CommandHooks(setup), jobs)
+        yield Executor(proxy, agent or _agent_of(setup), CommandHooks(setup), jobs)
 
 
 def _intercepted(setup: Setup) -> list[str]:

@@ -15,12 +15,12 @@ from uuid import UUID
 from anyio.from_thread import start_blocking_portal
 
 from chaosstudio.credentials.redaction import Redactor
-from chaosstudio.domain.events import Event, amend, with_whole_requests
+from chaosstudio.domain.events import Event, Note, NoteKind, amend, with_whole_requests
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.pieces import Joiner
 from chaosstudio.domain.report import Report
 from chaosstudio.domain.scenario import ScenarioSpec, Target
-from chaosstudio.domain.tools import Catalog
+from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.agents.processes import Output
 from chaosstudio.engine.executor import AgentResult, Execution, RunEndpoints, RunSpec
 from chaosstudio.engine.local import pipe
@@ -143,6 +143,9 @@ class LocalProxy:
             self.collect()
             del self._runs[run_id]
 
+    def note(self, run_id: str, note: Note) -> None:
+        self._portal.call(self.journal.note, run_id, note)
+
     def collect(self) -> None:
         """Move the journal's entries to their runs, and to the store."""
         with self._collecting:
@@ -208,6 +211,11 @@ class LocalRun:
         self._shown.add_calls(upload.starts.values(), upload.outcomes.values())
         if self._spec.needs_record:
             self._uploads.append(upload)
+
+    def describe_tools(self, tools: Sequence[Tool]) -> None:
+        """Add tools that no server lists to the run's catalog."""
+        note = Note(kind=NoteKind.TOOLS, key="", at=time.time(), tools=tuple(tools))
+        self._proxy.note(self.endpoints.run_id, note)
 
     def has_calls(self) -> bool:
         self._proxy.collect()
