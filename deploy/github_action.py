@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -9,10 +10,8 @@ import sys
 from pathlib import Path
 from secrets import token_hex
 
-from chaosstudio.cli.errors import BAD_USAGE
-from chaosstudio.engine.file.schema import SHELL_OPERATORS
-
 PREFIX = "CHAOS_ACTION_"
+BAD_USAGE = 2
 
 
 class BadInput(Exception):
@@ -25,7 +24,7 @@ def words_in(inputs: dict[str, str], name: str) -> list[str]:
         words = shlex.split(inputs[name].replace("\\\n", " "))
     except ValueError as error:
         raise BadInput(f"The input `{name}` cannot be read: {error}.") from None
-    if SHELL_OPERATORS.intersection(words):
+    if any(re.fullmatch(r"[&|;<>]+|2>&1", word) for word in words):
         raise BadInput(f"The input `{name}` is run with no shell. For one, write sh -c '…'.")
     return words
 

@@ -53,7 +53,10 @@ class Job:
     def skip_the_install(self):
         programs = self.temp / "environment/bin"
         programs.mkdir(parents=True)
-        for name, words in {"python": [sys.executable], "chaosstudio": forked(self.variables)}.items():
+        for name, words in {
+            "python": [sys.executable],
+            "chaosstudio": forked(self.variables),
+        }.items():
             (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
             (programs / name).chmod(0o755)
         self.known["steps.install.outputs.environment"] = str(programs.parent)

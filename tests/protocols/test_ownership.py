@@ -29,6 +29,7 @@ MAY_NAME_ONE = {
     # The rest handle no target's calls.
     "chaosstudio/cli/server_lists.py": "makes targets of the servers in a client's file",
     "chaosstudio/engine/agents/config_redirect.py": "leads the reader of that file to the proxy",
+    "chaosstudio/engine/agents/pytest_test/functions.py": "serves wrapped functions as a server",
     "chaosstudio/engine/file/client_config.py": "reads that file",
     "chaosstudio/engine/file/schema.py": "has the key that names that file",
     "chaosstudio/engine/file/other_files.py": "follows that key",

@@ -115,8 +115,14 @@ class Experiment:
             return "crashed"
         # Before there is an answer, an `assert` outside the test itself is the agent's own.
         frames = [frame for frame, _ in traceback.walk_tb(self.error.__traceback__)]
-        own = (f for f in reversed(frames) if not f.f_globals.get("__name__", "").startswith(_ASSERTING))
-        is_the_tests = next(own, frames[-1]).f_code.co_name == getattr(self._item, "originalname", None)
+        own = (
+            f
+            for f in reversed(frames)
+            if not f.f_globals.get("__name__", "").startswith(_ASSERTING)
+        )
+        is_the_tests = next(own, frames[-1]).f_code.co_name == getattr(
+            self._item, "originalname", None
+        )
         return "failed" if has_answered or is_the_tests else "crashed"
 
     def _ask(self, message: Message) -> None:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from uuid import UUID
@@ -58,16 +59,16 @@ class PytestAgent:
 
     def run(self, run: OpenRun) -> AgentResult:
         assert isinstance(run, LocalRun)
-        setup, urls = self._setup, {**run.endpoints.urls, **self._setup.real_urls}
+        setup, urls = self._setup, dict(run.endpoints.urls)
         with scratch_folder() as folder, self._bridge.open_run(urls.pop(FUNCTIONS)) as token:
             self._send(
                 {
                     "type": "run",
                     "id": run.endpoints.run_id,
                     "task": setup.task,
-                    "urls": urls,
+                    "urls": urls | setup.real_urls,
                     "commands": {name: [*words] for name, words in run.endpoints.commands.items()},
-                    "variables": self._variables(run.endpoints, folder),
+                    "variables": self._variables(replace(run.endpoints, urls=urls), folder),
                     "functions": {"port": self._bridge.port, "token": token},
                     "timeout_s": setup.file.agent.timeout_s,
                 }
@@ -84,9 +85,8 @@ class PytestAgent:
         setup, env = self._setup, self._setup.file.agent.env
         ours = variables_for(setup, endpoints, folder)
         variables = dict(zip(env, setup.expanded(env.values(), ours), strict=True))
-        unusable = (RESULT_FILE, f"CHAOS_URL_{FUNCTIONS.upper()}")
         # A tracer provider is set up once in a process, and would keep the first run's address.
-        variables |= {k: v for k, v in ours.items() if k not in unusable and k[:5] != "OTEL_"}
+        variables |= {k: v for k, v in ours.items() if k != RESULT_FILE and k[:5] != "OTEL_"}
         return variables | endpoints.proxy_variables(setup.environ | variables)
 
     def _ending(self) -> RunEnding:
