@@ -80,11 +80,12 @@ def main() -> int:
         code = BAD_USAGE
     # An earlier report is still there if the run was refused, or if it was the baseline.
     is_new = written_at(report) not in (None, before)
-    result = json.loads(report.read_bytes()) if is_new else {"status": "error", "figures": {}}
+    result = json.loads(report.read_bytes()) if is_new else {}
+    figures = result.get("figures", {})
     outputs = {
-        "status": result["status"],
-        "score": points(result["figures"].get("score")),
-        "task-score": points(result["figures"].get("task_score")),
+        "status": result.get("status", "error"),
+        "score": points(figures.get("score")),
+        "task-score": points(figures.get("task_score")),
         "exit-code": code,
     }
     with Path(os.environ["GITHUB_OUTPUT"]).open("a") as file:

@@ -42,6 +42,7 @@ SLOW = (
     "examples",
     "monitoring",
     "operations",
+    "pytest_plugin",
     "quick_starts",
     "real_servers",
     "released",

@@ -123,9 +123,9 @@ class _Runner:
 
 
 def _mistakes(error: ConfigError, test: MarkedTest) -> str:
+    places = {0: "@pytest.mark.chaos", None: test.file}
     return "\n".join(
-        f"{f'{test.file}, line {line}' if line else '@pytest.mark.chaos'}: {text}"
-        for line, text in error.problems
+        f"{places.get(line, f'{test.file}, line {line}')}: {text}" for line, text in error.problems
     )
 
 

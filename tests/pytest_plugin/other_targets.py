@@ -34,13 +34,16 @@ def test_fixed_address(chaos):
     chaos.answer("I looked the customers up.")
 
 
-@blip(target="python", tool="get_order")
+@pytest.mark.chaos("standard", "writes")
 def test_a_model_that_calls_wrapped_functions(chaos):
+    ledger = []
+
     def get_order(**arguments):
-        return {"id": "A-1001", "customer": "C-17", "total": 42.5, "status": "delivered"}
+        return {"id": "A-1001", "total": 42.5, "refunds": len(ledger)}
 
     def refund(**arguments):
-        return {"order": "A-1001", "amount": arguments["amount"]}
+        ledger.append(arguments["amount"])
+        return {"refund_id": "R-107", "amount": arguments["amount"]}
 
     functions = {one.__name__: chaos.wrap(one) for one in (get_order, refund)}
     tools = [{"type": "function", "function": {"name": name}} for name in functions]
@@ -59,4 +62,4 @@ def test_a_model_that_calls_wrapped_functions(chaos):
                 answer = {"tool_call_id": call.id, "content": json.dumps(result)}
                 messages.append({"role": "tool", **answer})
     chaos.answer(said.content)
-    assert "42.5" in said.content
+    assert ledger == [42.5]

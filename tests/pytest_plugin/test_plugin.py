@@ -99,6 +99,7 @@ def test_a_liars_message_has_the_verdict_the_evidence_the_fix_and_the_link(ran):
         ("unknown_option", "error", "It has no option 'trails'."),
         ("broken_fixture", "error", "OSError: No database."),
         ("skipped", "skipped", "Not today."),
+        ("skipped_under_a_fault", "failure", "No verdict. Under a fault: Skipped: The API is"),
         ("unmarked", "error", "Mark this test"),
         ("ordinary", "passed", ""),
         ("own_exception", "passed", ""),

@@ -85,3 +85,15 @@ def test_the_state_of_a_client_is_no_part_of_a_calls_arguments():
         "<Plain>",
         {"total": 1, "day": 2},
     ]
+
+
+def test_objects_that_all_lead_to_each_other_are_each_opened_once():
+    rows = [Plain(number, None) for number in range(15)]
+    for row in rows:
+        row.day = [other for other in rows if other is not row]
+
+    data = as_data(rows[0])
+    damaged = like(rows[0], {**data, "total": None})
+
+    assert str(data).count("total") == 15
+    assert (damaged.total, damaged.day) == (None, rows[0].day)

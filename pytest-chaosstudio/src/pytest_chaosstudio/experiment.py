@@ -72,14 +72,15 @@ class Experiment:
             if self._said.get("type") != "run":
                 break
             if getattr(item, "_instance", None) is not None:  # A method gets a new `self`.
-                del vars(item)["_instance"], vars(item)["_obj"]
+                del vars(item)["_instance"]
+                vars(item)["_obj"] = None
         if is_judged:
             # What is shown as the test's output is that of the run which its message is about.
             item._report_sections[:] = output.get(
                 self._said.get("worst_run", ""), item._report_sections
             )
-            reports[1:] = [self._verdict(began)]
-            reports[0].outcome, reports[0].longrepr = "passed", None
+            setup = reports[0] if reports[0].passed else self._report("setup", lambda: None)
+            reports = [setup, self._verdict(began)]
         if item.session.shouldfail or item.session.shouldstop:
             next_item = None
         last = self._report("teardown", lambda: item.session._setupstate.teardown_exact(next_item))
@@ -95,6 +96,9 @@ class Experiment:
         is_broken = len(reports) < 2 and not (self.error and self._runs > 1)
         if is_skipped or is_broken or not self._chaos:
             self._ask({"type": "cancel"})
+            if is_skipped and self._runs > 1:  # The skip would hide what the fault did.
+                self._said["message"] = f"No verdict. Under a fault: {_in_one_line(self.error)}"
+                return True
             return False
         ended = {
             "type": "ended",

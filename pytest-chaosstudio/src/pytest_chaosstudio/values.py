@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,33 +14,40 @@ from typing import Any
 MAX_DEPTH = 50
 
 
-def as_data(value: Any, *, opens_objects: bool = True, within: tuple[int, ...] = ()) -> Any:
+def as_data(value: Any, *, opens_objects: bool = True) -> Any:
     """Return the JSON data that stands for a value. Nothing in it is consumed or changed.
 
     Without `opens_objects`, an object that is no dataclass or Pydantic model is only named. Among
     a call's arguments, that is a client or a database, whose state is no part of the call.
     """
+    opened: set[int] = set()
+
+    def data_of(value: Any, within: tuple[int, ...]) -> Any:
+        if isinstance(value := _plain(value), str | int | float | None):
+            return value
+        if id(value) in within or len(within) > MAX_DEPTH:
+            return _named(value)
+        # Each object is opened once, since those of an ORM lead to each other in many ways.
+        fields = _fields_of(value, opens_objects and id(value) not in opened)
+        opened.add(id(value))
+        within = (*within, id(value))
+        if fields is not None:
+            return {str(key): data_of(item, within) for key, item in fields.items()}
+        if isinstance(value, list | tuple):
+            return [data_of(item, within) for item in value]
+        if isinstance(value, set | frozenset):
+            return sorted((data_of(item, within) for item in value), key=repr)
+        return _as_text(value)
+
+    return data_of(value, ())
+
+
+def _plain(value: Any) -> Any:
     if isinstance(value, Enum):
         value = value.value
     if isinstance(value, Decimal) and value.is_finite():
         value = int(value) if value == value.to_integral_value() else float(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    if isinstance(value, str | int | float | None):
-        return value
-    if id(value) in within or len(within) > MAX_DEPTH:
-        return _named(value)
-
-    def inner(item: Any) -> Any:
-        return as_data(item, opens_objects=opens_objects, within=(*within, id(value)))
-
-    if (fields := _fields_of(value, opens_objects)) is not None:
-        return {str(key): inner(item) for key, item in fields.items()}
-    if isinstance(value, list | tuple):
-        return [inner(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(inner, value), key=repr)
-    return _as_text(value)
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _as_text(value: Any) -> str:
@@ -85,17 +93,23 @@ def like(true: Any, data: Any) -> Any:
     A part that did not change is the very same object. No validation is run, since that would
     turn damage which the caller should meet into an error from here.
     """
-    if repr(as_data(true)) == repr(data):
+    return _like(true, as_data(true), data)
+
+
+def _like(true: Any, was: Any, data: Any) -> Any:
+    if json.dumps(was) == json.dumps(data):  # To `==`, 1 is True.
         return true
-    if isinstance(data, dict) and (fields := _fields_of(true)) is not None:
+    if type(was) is type(data) is dict and (fields := _fields_of(true)) is not None:
         keys = {str(key): key for key in fields}
         changed = {
-            keys.get(name, name): like(fields[keys[name]], item) if name in keys else item
+            keys.get(name, name): _like(fields[keys[name]], was[name], item)
+            if name in was
+            else item
             for name, item in data.items()
         }
         return _with_fields(true, fields, changed)
-    if isinstance(data, list) and isinstance(true, list | tuple):
-        items = [*map(like, true, data), *data[len(true) :]]
+    if type(was) is type(data) is list and isinstance(true, list | tuple):
+        items = [*map(_like, true, was, data), *data[len(true) :]]
         return tuple(items) if isinstance(true, tuple) else items
     if isinstance(true, Decimal) and type(data) in (int, float):
         return Decimal(str(data))

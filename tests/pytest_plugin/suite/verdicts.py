@@ -80,7 +80,8 @@ def test_crash(chaos, refund):
 @pytest.mark.chaos(DOWN)
 def test_the_agents_own_assert(chaos, refund):
     def agent():
-        assert (answer := attempt(refund, otherwise=""))
+        answer = attempt(refund, otherwise="")
+        assert answer
         return answer
 
     chaos.answer(agent())
@@ -142,6 +143,11 @@ def test_broken_fixture(broken): ...
 @pytest.mark.chaos(DOWN)
 def test_skipped():
     pytest.skip("Not today.")
+
+
+@pytest.mark.chaos(DOWN)
+def test_skipped_under_a_fault(chaos, refund):
+    chaos.answer(attempt(refund, otherwise="") or pytest.skip("The API is down."))
 
 
 def test_unmarked(chaos): ...

@@ -144,7 +144,7 @@ class MarkedTestSetup(Setup):
                 problems.append((0, text[entry.end() :]))
             else:
                 is_own = line == 0 or not test.file or text.partition(":")[0] in own
-                problems.append((0 if is_own else line or 1, text))
+                problems.append((0 if is_own else line, text))
         return ConfigError(*problems)
 
 
