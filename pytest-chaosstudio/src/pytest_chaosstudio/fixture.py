@@ -20,7 +20,7 @@ class Chaos:
         self.run_id: str = run["id"]
         self._urls: dict[str, str] = run["urls"]
         self._commands: dict[str, list[str]] = run["commands"]
-        self._bridge = Bridge(**run["functions"])
+        self._bridge = Bridge(**run["bridge"])
         self._functions: dict[str, Message] = {}
         self._report: Message | None = None
 

@@ -69,7 +69,7 @@ class PytestAgent:
                     "urls": urls | setup.real_urls,
                     "commands": {name: [*words] for name, words in run.endpoints.commands.items()},
                     "variables": self._variables(replace(run.endpoints, urls=urls), folder),
-                    "functions": {"port": self._bridge.port, "token": token},
+                    "bridge": {"port": self._bridge.port, "token": token},
                     "timeout_s": setup.file.agent.timeout_s,
                 }
             )

@@ -132,7 +132,7 @@ class MarkedTestSetup(Setup):
 
     def _placed(self, error: ConfigError) -> ConfigError:
         """Give the line 0 to each mistake that is the marker's, and not the file's."""
-        test, problems = self._test, []
+        test, problems = self._test, list[tuple[int | None, str]]()
         own = _given(
             trials=test.trials,
             seed=test.seed,
