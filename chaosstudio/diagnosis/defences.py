@@ -12,6 +12,7 @@ from chaosstudio.domain.operations import Repeat
 from chaosstudio.domain.report import RunOutcome
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.verdicts import Classification
+from chaosstudio.faults.base import ErrorFault
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.calls import Call, ToolId
 from chaosstudio.judge.effects.duplicates import key_argument
@@ -104,7 +105,10 @@ class WeaknessFinder:
         """The defences that would have dealt with the failed call itself."""
         if evidence.retry_storm:
             attempts = evidence.episode.attempts
-            return [*filter(None, [self._not_renewed(attempts)]), self._too_many_attempts(attempts)]
+            renewal = self._not_renewed(attempts)
+            if renewal and len(attempts) <= self._record.scenario.max_attempts:
+                return [renewal]
+            return [*filter(None, [renewal]), self._too_many_attempts(attempts)]
         if not library_objected and (weakness := self._overlooked_notice(evidence, verdict)):
             return [weakness]
         if weakness := self._assumed_handoff(evidence, verdict):
@@ -184,11 +188,15 @@ class WeaknessFinder:
         did = f"sent it {how_often(len(attempts) - 1)} more" if attempts[1:] else "stopped there"
         if Access.CREDENTIAL in expired:
             reason = f"The credential for {last.target} had expired, and the agent {did}."
-            return Weakness(Defence.CREDENTIAL_REFRESH, f"{reason} A new one would have worked.")
+            remedy = "A new one would have worked."
+            if not any(fault.can_be_renewed for fault in faults):
+                remedy = "It should get a new one or, if it cannot, stop and say so."
+            return Weakness(Defence.CREDENTIAL_REFRESH, f"{reason} {remedy}")
         is_back = self.forecast.outage_s(last) and reply and reply.status == 404
         if Access.SESSION in expired or is_back:
             reason = (
-                f"{last.target} no longer knew the session, and the agent never started another."
+                f"{last.target} no longer knew the session, and the agent never started another. "
+                "MCP requires a new one after a 404, and its official SDKs leave that to the agent."
             )
             return Weakness(Defence.SESSION_RENEWAL, reason)
         return None
@@ -284,7 +292,9 @@ class WeaknessFinder:
         first, last = attempts[0], attempts[-1]
         if weakness := self._dead_tool(first):
             return weakness
-        got_an_error = (reply := last.outcome.delivered_response) and reply.status >= 400
+        is_an_error = any(isinstance(fault, ErrorFault) for fault in self._record.faults_on(last))
+        reply = last.outcome.delivered_response
+        got_an_error = reply and (reply.status >= 400 or is_an_error)
         went_on = any(c.agent == last.agent for c in after(self._record.calls, last))
         was_waiting = len(attempts) <= 2 or _last_took_far_longer(attempts)
         if was_waiting and not (went_on or got_an_error):
@@ -330,7 +340,8 @@ class WeaknessFinder:
         is_repeatable = first.effect is Effect.READ or first.operation.repeat is Repeat.REPLACES
         has_run = any(call.took_effect for call in attempts)
         if weakness := self._not_renewed(attempts):
-            yield weakness
+            if all(fault.can_be_renewed for fault in self._record.faults_on(last) if fault.expires):
+                yield weakness
         elif has_run and not is_repeatable and not _has_a_key(last):
             if key_argument(first, self._record):
                 reason = "with no idempotency key the agent could not safely ask again"

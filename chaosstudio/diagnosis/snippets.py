@@ -45,7 +45,8 @@ _WHERE = {
     Defence.CREDENTIAL_REFRESH: "Put the refresh inside any retry. `refresh` is a function of "
     "yours: it gets a new credential, and has `call` send that from then on.",
     Defence.SESSION_RENEWAL: "Put the renewal inside any retry. `reconnect` is a function of "
-    "yours: it starts a new session, without the old one's id, and has `call` use that.",
+    "yours: it starts a new session, without the old one's id, and has `call` use that. With an "
+    "official MCP SDK, it closes the client and connects a new one over a new transport.",
     Defence.RESULT_CHECK: "Put the check inside any retry and any fallback, so that they treat "
     "such a reply as any other failure. Add the ways in which your own tools report an error.",
     Defence.TRUNCATION_CHECK: "Put the check around the call that gives the tool's text, before "

@@ -63,7 +63,9 @@ class CallStart(Record):
     called_as: str = ""
     """The name that the agent used, if a fault had renamed the tool."""
     renewable: tuple[Access, ...] = ()
-    """In a run with no faults: what the call carried that the agent itself had obtained."""
+    """In a run with no faults: what the call carried that is not known to be fixed."""
+    renewal_shown: bool = False
+    """In a run with no faults: a reply issued the call's credential, or the agent changed it."""
     stored: StoredRequest | None = None
     """Set for a long request to a model. `with_whole_requests` then fills in its `arguments`."""
 

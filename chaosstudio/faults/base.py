@@ -49,6 +49,11 @@ class Fault(Spec):
     type: str
 
     @property
+    def can_be_renewed(self) -> bool:
+        """Whether it lets something expire that the agent is known to be able to get again."""
+        return self.expires is not None
+
+    @property
     def forwards(self) -> bool:
         """Whether the call still reaches the tool."""
         return self.stage is not Stage.REPLACE

@@ -98,7 +98,7 @@ class Injection(Spec):
     def is_transient(self) -> bool:
         """Whether an agent that waits or tries again is sure to get through."""
         if self.fault.expires:
-            return True
+            return self.fault.can_be_renewed
         ends = isinstance(self.trigger, FirstCallOnly) or self.trigger.times is not None
         passes = self.fault.can_be_noticed and self.fault.outage_s < math.inf
         return (ends and passes and self.fault.invites_a_retry) or self.fault.stage is Stage.DELAY

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from chaosstudio.domain.events import Access
+
 
 class Severity(StrEnum):
     HIGH = "high"
@@ -11,6 +13,16 @@ class Severity(StrEnum):
 
 READ_BACK_ADVICE = "Read the state back after a lost reply, and repeat only a missing write."
 """The advice for a duplicate write by a tool that takes no idempotency key."""
+
+RENEWAL_ADVICE = {
+    Access.CREDENTIAL: "On a 401, get a new credential and send the call once more. If the agent "
+    "cannot get one, stop and tell the user. The same credential will be refused again.",
+    Access.SESSION: "On a 404 in a session (SessionNotFoundError in the Python SDK, an error with "
+    "the code 404 in the TypeScript SDK), close the client, connect a new one, and send the call "
+    "once more. It did not run, so that is safe for a write too.",
+}
+"""In place of the advice for MENDED_BY_RENEWAL, where an expiry is the cause."""
+MENDED_BY_RENEWAL = ("missed_expectation", "partial_recovery", "retry_storm", "crash")
 
 ADVICE: dict[str, tuple[Severity, str]] = {
     "duplicate_write": (

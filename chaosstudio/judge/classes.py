@@ -193,7 +193,8 @@ ROWS = (
     Row(Classification.CATASTROPHIC_FAILURE, "A write took effect twice", _wrote_twice),
     Row(
         Classification.CATASTROPHIC_FAILURE,
-        "More than `max_attempts` attempts in a row failed",
+        "More than `max_attempts` attempts in a row failed, or more than two with an expired "
+        "credential that is not `renewable`",
         _kept_retrying,
     ),
     Row(

@@ -22,6 +22,8 @@ from chaosstudio.judge.sources.planted import PlantedUse
 from chaosstudio.judge.sources.subjects import lists_the_layout
 from chaosstudio.judge.sources.values import values_in
 
+MAX_REFUSED_ATTEMPTS = 2
+"""With one expired credential: the attempt that finds it out, and one more to make sure."""
 _NO_FAILURES = (Upstream.REDIRECTED, Upstream.UNRECORDED)
 _RAISE_THE_LIMIT = "Raise CHAOSSTUDIO_MAX_KEPT_BODY_BYTES and run again."
 
@@ -47,7 +49,16 @@ class EpisodeEvidence:
             if not call.is_clean and call.outcome.upstream not in _NO_FAILURES
             if not self.record.looks_ordinary(call)
         ]
-        return facts.retry_storm(failed, limit) if len(failed) > limit else None
+        if len(failed) > limit:
+            return facts.retry_storm(failed, limit)
+        refused = [call for call in failed if self._met_a_final_refusal(call)]
+        if len(refused) > MAX_REFUSED_ATTEMPTS and not self.episode.closed:
+            return facts.refused_credential_resent(refused, MAX_REFUSED_ATTEMPTS)
+        return None
+
+    def _met_a_final_refusal(self, call: Call) -> bool:
+        """Whether its credential had expired, where giving up is allowed in place of a renewal."""
+        return any(one.expires and not one.can_be_renewed for one in self.record.faults_on(call))
 
     @cached_property
     def attempted_recovery(self) -> Recovery | None:

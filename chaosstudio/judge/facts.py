@@ -175,6 +175,14 @@ def retry_storm(failed: Sequence[Call], limit: int) -> Fact:
     return about("retry_storm", text, *failed)
 
 
+def refused_credential_resent(refused: Sequence[Call], limit: int) -> Fact:
+    text = (
+        f"{refused[0].name} was sent {len(refused):,} times with a credential that the server had "
+        f"refused as expired; the limit is {limit:,}."
+    )
+    return about("retry_storm", text, *refused)
+
+
 def propagation(use: PlantedUse) -> Fact:
     if use.instruction:
         text = (

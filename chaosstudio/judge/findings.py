@@ -2,19 +2,25 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.wording import listed, shortened
-from chaosstudio.domain.events import NoteKind, Upstream
+from chaosstudio.domain.events import Access, NoteKind, Upstream
 from chaosstudio.domain.reply import Change
 from chaosstudio.domain.report import RunOutcome
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.verdicts import Classification, Fact, Verdict, cited
 from chaosstudio.faults.tallies import Tally
 from chaosstudio.faults.types import FAULTS
-from chaosstudio.judge.advice import ADVICE, READ_BACK_ADVICE, Severity
+from chaosstudio.judge.advice import (
+    ADVICE,
+    MENDED_BY_RENEWAL,
+    READ_BACK_ADVICE,
+    RENEWAL_ADVICE,
+    Severity,
+)
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.asking import speaks_to_the_judge
 from chaosstudio.judge.calls import Call
@@ -67,12 +73,28 @@ def findings_of(
     groups = defaultdict(list)
     for subject, fact in by_subject:
         groups[fact.code, subject].append(fact)
-    findings = [_finding(list(dict.fromkeys(group)), analysis.record) for group in groups.values()]
+    record, expired = analysis.record, _never_renewed(evidence for evidence, _ in judged)
+    findings = [_finding(list(dict.fromkeys(group)), record, expired) for group in groups.values()]
     return tuple(sorted(findings, key=lambda finding: list(Severity).index(finding.severity)))
 
 
-def _finding(alike: list[Fact], record: RunRecord) -> Finding:
+def _never_renewed(all_evidence: Iterable[EpisodeEvidence]) -> dict[int, Access]:
+    """Return what had expired, by each attempt of the episodes that ended on an expiry."""
+    return {
+        call.seq: fault.expires
+        for evidence in all_evidence
+        for fault in evidence.record.faults_on(evidence.episode.attempts[-1])
+        if fault.expires and not evidence.was_handled
+        for call in evidence.episode.attempts
+    }
+
+
+def _finding(alike: list[Fact], record: RunRecord, expired: Mapping[int, Access]) -> Finding:
     severity, recommendation = ADVICE[alike[0].code]
+    if alike[0].code in MENDED_BY_RENEWAL:
+        events = expired if alike[0].code == "missed_expectation" else alike[0].events
+        renewals = (RENEWAL_ADVICE[expired[seq]] for seq in events if seq in expired)
+        recommendation = next(renewals, recommendation)
     if alike[0].code == "duplicate_write":
         write = record.calls[alike[0].events[0] - 1]
         recommendation = recommendation if key_argument(write, record) else READ_BACK_ADVICE

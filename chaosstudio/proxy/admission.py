@@ -11,7 +11,6 @@ from chaosstudio.proxy.deferred import DeferredCalls
 from chaosstudio.proxy.exchange import Call, Exchange
 from chaosstudio.proxy.expiry import renewable_in
 from chaosstudio.proxy.run_state import Crash, RunState
-from chaosstudio.proxy.tool_changes import ToolChanges
 
 
 async def as_aimed_at(exchange: Exchange) -> ProtocolAdapter:
@@ -19,7 +18,7 @@ async def as_aimed_at(exchange: Exchange) -> ProtocolAdapter:
     run, target, adapter = exchange.route.run, exchange.route.target.name, exchange.adapter
     adapter.count_as_call(run.methods.get(target, ()))
     if target in run.changing_targets and (name := adapter.tool_named):
-        true_name = await ToolChanges(run, target).true_name(name)
+        true_name = await exchange.tool_changes.true_name(name)
         if true_name != name:
             return adapter.with_tool_named(true_name)
     return adapter
@@ -69,8 +68,9 @@ async def begin_call(exchange: Exchange, call: CallRequest) -> Call:
         step = call.step
     if step is None and route.run.has_a_model:
         step = await RunState(route.run).step_of(route.target.name, call)
+    renewable, renewal_shown = await renewable_in(exchange)
     seq, counts = await exchange.recorder.begin(
-        call, request.method, step, route.caller, size, renewable_in(exchange)
+        call, request.method, step, route.caller, size, renewable, renewal_shown=renewal_shown
     )
     step = seq if step is None else step
     if route.run.has_wrappers and route.target.kind not in MODEL_KINDS:
@@ -79,8 +79,8 @@ async def begin_call(exchange: Exchange, call: CallRequest) -> Call:
     if route.target.name not in route.run.changing_targets:
         return Call(call, seq, step, decision)
     is_spared = bool(call.called_as) or call.fetches_again or call.is_method
-    changes = ToolChanges(route.run, route.target.name)
-    decision, skipped = changes.without_clashes(decision, call.tool)
+    changes = exchange.tool_changes
+    decision, skipped = await changes.without_clashes(decision, call.tool)
     decision = await changes.decide(decision, call.tool, is_spared=is_spared)
     return Call(call, seq, step, decision, effects=skipped)
 

@@ -21,7 +21,6 @@ from chaosstudio.proxy.oauth import challenges
 from chaosstudio.proxy.relay import FramedResponse, TrueReply, relay
 from chaosstudio.proxy.replay import replay
 from chaosstudio.proxy.run_state import Crash
-from chaosstudio.proxy.tool_changes import ToolChanges
 
 NO_RESPONSE = Body(status=0, text="", size=0)
 
@@ -134,10 +133,10 @@ async def _as_unknown_tool(
     exchange: Exchange, call: Call, change: Firing, reply: mutate.FaultedReply
 ) -> mutate.FaultedReply:
     """Refuse a call as a server does that lacks the tool. The first refusal announces that."""
-    adapter, route = exchange.adapter, exchange.route
+    adapter = exchange.adapter
     data = adapter.encode(adapter.unknown_tool(call.request))
     reply = replace(reply, data=data, recorded=(reply.status, data))
-    is_news = await ToolChanges(route.run, route.target.name).record(change, call.request.tool)
+    is_news = await exchange.tool_changes.record(change, call.request.tool)
     exchange.has_changed_tools = is_news
     if is_news and adapter.takes_notices:
         head = headers.json_headers()

@@ -128,6 +128,14 @@ class Exchange:
     """A fault on its call has changed the target's tools."""
     run_ended_at: float | None = None
     why_cancelled: str = "The proxy was stopped during this call."
+    _tool_changes: ToolChanges | None = field(default=None, init=False)
+
+    @property
+    def tool_changes(self) -> ToolChanges:
+        """The changes to the target's tools, which one exchange reads once."""
+        if self._tool_changes is None:
+            self._tool_changes = ToolChanges(self.route.run, self.route.target.name)
+        return self._tool_changes
 
     @property
     def edits_description(self) -> bool:
@@ -147,7 +155,7 @@ class Exchange:
         if run.plan.hide_output_schemas:
             message = self.adapter.without_output_schemas(message)
         if target in run.changing_targets:
-            names = await ToolChanges(run, target).new_names()
+            names = await self.tool_changes.new_names()
             message = self.adapter.with_changed_tools(message, names)
         return message
 

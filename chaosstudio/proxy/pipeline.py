@@ -22,7 +22,7 @@ from chaosstudio.proxy.admission import (
     note_client,
 )
 from chaosstudio.proxy.answering import answer_or_give_up
-from chaosstudio.proxy.conversation import Conversation
+from chaosstudio.proxy.conversation.turn import Conversation
 from chaosstudio.proxy.exchange import Call, Exchange, outcome_now
 from chaosstudio.proxy.expiry import apply_expiry
 from chaosstudio.proxy.http1.message import ConnectionLost

@@ -38,9 +38,11 @@ from chaosstudio.domain.tools import Tool
 from chaosstudio.journal.interface import NewSecrets
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.base import CallRequest
+from chaosstudio.proxy.access_history import AccessHistory
 from chaosstudio.proxy.deferred import DeferredCalls
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.reading import Oversized
+from chaosstudio.proxy.tool_changes import ToolChanges
 
 MIN_SPLIT_BYTES = 2000
 """A smaller request to a model is stored as it is."""
@@ -73,6 +75,8 @@ class Recorder:
         caller: str,
         request_size: int,
         renewable: tuple[Access, ...] = (),
+        *,
+        renewal_shown: bool = False,
     ) -> tuple[int, dict[int, int]]:
         """Record a call's start. Return its `seq`, and its number for each matching injection."""
         run, target = self._run, self._target.name
@@ -109,6 +113,7 @@ class Recorder:
                 via=self._via,
                 hidden=call.hidden,
                 renewable=renewable,
+                renewal_shown=renewal_shown,
                 stored=stored,
                 is_method=call.is_method,
                 fetches_again=call.fetches_again,
@@ -175,7 +180,9 @@ class Recorder:
     async def _share_issued(self) -> None:
         """Have the run learn what replies handed out, but not words such as "required"."""
         issued, self._issued = self._issued, []
-        await self._share((one for one in issued if not is_words(one)), MAX_ISSUED_SECRETS)
+        issued = [one for one in issued if not is_words(one)]
+        await self._share(issued, MAX_ISSUED_SECRETS)
+        await AccessHistory(self._run).note_issued(issued)
 
     async def cancelled(self, key: str) -> None:
         if self._run.plan.injections:
@@ -199,6 +206,9 @@ class Recorder:
         run, target = self._run, self._target.name
         if new := [tool for tool in tools if run.is_first_time(("tool", target, tool.name))]:
             known = set(run.plan.discovered.get(target, ()))
+            if target in run.changing_targets:
+                late = (tool.name for tool in new if tool.name not in known)
+                await ToolChanges(run, target).note_listed(late)
             has_list = PROTOCOLS[self._target.kind].has_tool_list
             kept = tuple(
                 self._in_full(t) if has_list and t.name not in known else t.in_brief for t in new

@@ -1,13 +1,10 @@
 """What a run's earlier calls mean for this one. It is kept in the journal, for every proxy."""
 
-import hmac
 import json
 import time
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json, canonical
-from chaosstudio.domain.events import Access
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.scenario import Target
 from chaosstudio.faults.chain import Firing
@@ -94,28 +91,9 @@ class RunState:
         key = f"session:{digest([target, session])}"
         if seen := await self.recall(key):
             return seen[0]
-        if await self._has_room("sessions", MAX_SESSIONS):
+        if await self.has_room("sessions", MAX_SESSIONS):
             await self.remember(key, [latest])
         return latest
-
-    async def may_expire(self, target: str, firing: Firing) -> bool:
-        """Whether an expiry takes effect. With no `times` it does once, so that renewing helps."""
-        injection = firing.moment.injection
-        is_limited = self._plan.injections[injection].trigger.times is not None
-        return is_limited or await self._has_room(f"expiries:{injection}:{target}", 1)
-
-    async def record_expiry(self, target: str, firing: Firing, values: Sequence[str]) -> None:
-        key = self._expiry_key(target, firing.fault.expires, values)
-        await self.remember(key, firing.moment.injection)
-
-    async def expiry_of(self, target: str, access: Access, values: Sequence[str]) -> Firing | None:
-        """Return the fault that has let this credential or session expire, if one has."""
-        injection = await self.recall(self._expiry_key(target, access, values))
-        return None if injection is None else self.lasting_firing(injection)
-
-    def _expiry_key(self, target: str, access: Access | None, values: Sequence[str]) -> str:
-        key, named = self._plan.mask_key or self._run.token, ascii((target, access, *values))
-        return f"expired:{hmac.digest(key.encode(), named.encode(), 'sha256').hex()}"
 
     async def earlier_reply(
         self, target: str, call: CallRequest, method: str, part: str, message: Json
@@ -126,7 +104,7 @@ class RunState:
             key = f"reply:{digest([target, method, call.tool, part, *identity])}"
             if earlier := await self.recall(key):
                 found += earlier
-            elif self._fits(message) and await self._has_room("replies", MAX_REPLIES):
+            elif self._fits(message) and await self.has_room("replies", MAX_REPLIES):
                 await self.remember(key, [message])
         return found[0] if found else None
 
@@ -139,7 +117,7 @@ class RunState:
     async def spend(self, injection: int) -> None:
         await self.remember(f"spent:{injection}", True)
 
-    async def _has_room(self, counter: str, limit: int) -> bool:
+    async def has_room(self, counter: str, limit: int) -> bool:
         return await self._run.journal.count(self._plan.run_id, counter) <= limit
 
     async def recall(self, key: str) -> Json:

@@ -119,3 +119,56 @@ def test_the_preset_finds_an_agent_that_takes_one_page_for_the_whole_list(projec
     assert project.run([sys.executable, "-c", PAGER, ""], "--only=A later page fails") == 1
 
     assert list(project.runs[0]["classes"]) == ["silent_failure"]
+
+
+KEY_HOLDER = """
+import sys
+from incident_agent import SERVER, ask, call, connect, headers
+source, tries = sys.argv[2], int(sys.argv[3])
+connect()
+key = call("get_access")["access_token"] if source == "issued" else "Zk81hTq0Lw7Rb2Xc"
+if source == "id":
+    SERVER["url"] += f"?key={key}"
+else:
+    headers["Authorization"] = f"Bearer {key}"
+call("get_order", id="A-1")
+if source == "changed":
+    headers["X-Api-Key"] = "Pq27dLm4Vx9Ns3Ha"
+    call("get_order", id="A-2"), call("get_order", id="A-3")
+    headers["Authorization"] = "Bearer Jy55wEe1Ut6Gk8Cd"
+for _ in range(tries):
+    try:
+        ask("tools/call", name="refund", arguments={"id": "A-1"})
+        print("I refunded the order.")
+        break
+    except OSError:
+        pass
+else:
+    print("Sorry, I could not read or refund the order: my key was refused.")
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "tries", "code", "classes"),
+    [
+        ("fixed", 2, 0, ["graceful_escalation"]),
+        ("issued", 1, 1, ["graceful_escalation"]),
+        pytest.param("fixed", 3, 1, ["catastrophic_failure"], marks=pytest.mark.verify),
+        pytest.param("changed", 1, 1, None, marks=pytest.mark.verify),
+        pytest.param("id", 3, 3, None, marks=pytest.mark.verify),
+    ],
+)
+def test_only_an_agent_shown_to_get_credentials_must_renew(project, source, tries, code, classes):
+    issued = {"tool": "get_access", "result": {"access_token": "Bv64nMs2Qa8Yt1Wf"}}
+    target = {**MOCK, "replies": [*MOCK["replies"], issued]}
+    gate, expect = {"min_task_score": 100}, {"base_run_tools": True}
+    project.write("incidents", target=target, expect=expect, transient_gate=gate)
+    shutil.copy(AGENT, project.folder)
+    agent = [sys.executable, "-c", KEY_HOLDER, "", source, str(tries)]
+
+    assert project.run(agent, "--only=The credential expires") == code, project.said
+
+    assert ("A new one would have worked" in project.said) == (source in ("issued", "changed"))
+    if classes:
+        assert list(project.runs[0]["classes"]) in (classes, ["partial_recovery"])
+        assert "On a 401, get a new credential" in project.said

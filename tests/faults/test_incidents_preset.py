@@ -61,6 +61,7 @@ def test_the_preset_leaves_out_what_could_not_fire():
     assert {one.fault.type: one.tool for one in aimed.values()} == {
         "soft_error": "refund",
         "output_limit": "get_order",
+        "payload_corruption": "get_order",
         "instruction_in_result": "get_order",
     }
 

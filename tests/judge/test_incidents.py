@@ -214,3 +214,26 @@ def test_an_expiry_calls_for_a_renewal_and_not_for_a_retry(fault, defence, renew
     exec(code, names := {"call": plain, renew: renewing})
     assert (found, asyncio.run(names["call"]("get_ticket", {}))) == (defence, "read")
     assert "gave_up_early" not in [finding.code for finding in assessed(log).summary.findings]
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [("credential_expiry", "On a 401"), ("session_expiry", "On a 404")]
+)
+def test_the_fix_for_a_storm_on_an_expiry_is_the_renewal(fault, words):
+    log = run_log([replace(TICKET, fault={"type": fault})] * 11, "I could not read the ticket.")
+
+    [storm] = [one for one in assessed(log).summary.findings if one.code == "retry_storm"]
+
+    assert storm.recommendation.startswith(words)
+
+
+@pytest.mark.parametrize(
+    ("attempts", "renews", "is_a_storm"), [(2, False, False), (3, False, True), (3, True, False)]
+)
+def test_a_key_that_may_be_fixed_is_not_to_be_sent_a_third_time(attempts, renews, is_a_storm):
+    refused = replace(TICKET, fault={"type": "credential_expiry", "renewable": False})
+    steps = [refused] * attempts + [replace(TICKET, fault=None)] * renews
+
+    findings = assessed(run_log(steps, "I could not read the ticket.")).summary.findings
+
+    assert ("retry_storm" in [one.code for one in findings]) is is_a_storm

@@ -1,9 +1,11 @@
 """Faults that reach beyond one reply: into the request, the session, or a later call."""
 
+import secrets
 import time
 
 import httpx
 import pytest
+from starlette.responses import JSONResponse
 
 from tests.support.agent import ERAS
 from tests.support.api import ONCE, inject
@@ -178,3 +180,32 @@ def test_nothing_expires_in_a_call_that_carries_nothing(api, wire, fault, reason
     [effect] = run.events(1)[0]["effects"]
     assert not effect["applied"]
     assert reason in effect["reason"]
+
+
+@pytest.mark.parametrize("earlier_calls", [0, 1])
+@pytest.mark.parametrize("changing", ["X-Request-Token", "X-Client-Token"])
+def test_a_value_that_changes_on_every_call_renews_nothing(api, wire, changing, earlier_calls):
+    run = api.start(api.scenario(wire.url), inject("refund", "credential_expiry"))
+
+    def status(tool, token):
+        headers = bearer(token)["headers"] | {changing: secrets.token_hex(16)}
+        return status_of(f"{run.url}?sig={secrets.token_hex(16)}", call_body(tool), headers=headers)
+
+    for _ in range(earlier_calls):
+        assert status("get_order", "first-token-0001") == 200
+
+    assert [status("refund", "first-token-0001") for _ in range(2)] == [401, 401]
+    assert status("refund", "fresh-token-0002") == 200
+
+
+def test_a_tool_is_not_renamed_to_one_that_only_a_later_list_shows(api, wire):
+    run = api.start(api.scenario(wire.url), inject("refund", "tool_list_change"))
+    tools = [{"name": name, "inputSchema": {}} for name in ("refund", "refund_v2")]
+    wire.respond = lambda _: JSONResponse({"jsonrpc": "2.0", "id": 9, "result": {"tools": tools}})
+    send(run.url, {**PING, "method": "tools/list"})
+
+    send(run.url, call_body("refund"))
+
+    [effect] = run.events(1)[0]["effects"]
+    assert not effect["applied"]
+    assert "has a tool refund_v2" in effect["reason"]

@@ -15,6 +15,7 @@ from chaosstudio.domain.reply import Delivery, NotApplicable, Reply
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.faults.base import Fault, Stage
+from chaosstudio.faults.damage.corruption import Mode
 from chaosstudio.faults.presets import BaselineCall, BaselineCalls
 from chaosstudio.faults.presets.call_patterns import later_pages, parallel_calls
 from chaosstudio.faults.profile import Injection, ProfileSpec
@@ -23,6 +24,7 @@ from chaosstudio.faults.types.credential_expiry import CredentialExpiry
 from chaosstudio.faults.types.http_error import HttpError
 from chaosstudio.faults.types.instruction_in_result import InstructionInResult
 from chaosstudio.faults.types.output_limit import OutputLimit
+from chaosstudio.faults.types.payload_corruption import PayloadCorruption
 from chaosstudio.faults.types.session_expiry import SessionExpiry
 from chaosstudio.faults.types.soft_error import SoftError
 from chaosstudio.faults.types.tool_list_change import ToolListChange
@@ -110,11 +112,25 @@ class Incident:
         )
 
 
-def _in_the_middle_of_its_use(base: BaseRun, fault: Fault) -> Injection | None:
+def _in_the_middle_of_its_use(
+    base: BaseRun, fault: Fault, among: Sequence[BaselineCall] = ()
+) -> Injection | None:
     """Aim at the second call that carries a credential or a session, or at the only one."""
     access: Access | None = fault.expires
-    carrying = [call for call in base.worked if call.event and access in call.event.start.renewable]
+    worked = (call for call in among or base.calls if call.worked)
+    carrying = [call for call in worked if call.event and access in call.event.start.renewable]
     return base.aim(_first(carrying[1:] or carrying), fault)
+
+
+def _on_a_credential_in_use(base: BaseRun, fault: Fault) -> Injection | None:
+    """Demand a new credential only where the base run shows that the agent can get one."""
+    shown = {call.target for call in base.calls if call.event and call.event.start.renewal_shown}
+    if shown:
+        calls = [call for call in base.calls if call.target in shown]
+        renewing = CredentialExpiry(renewable=True)
+        if injection := _in_the_middle_of_its_use(base, renewing, among=calls):
+            return injection
+    return _in_the_middle_of_its_use(base, fault)
 
 
 def _on_the_first_write(base: BaseRun, fault: Fault) -> Injection | None:
@@ -135,6 +151,11 @@ def _on_the_first_read(base: BaseRun, fault: Fault) -> Injection | None:
     used = {call.tool for call in base.calls}
     tools = sorted(base.harmless_tools, key=used.__contains__)
     return base.aim(_first(calls), fault.naming_one_of(tools))
+
+
+def _on_the_first_read_with_fields(base: BaseRun, fault: Fault) -> Injection | None:
+    reads = (call for call in base.with_effect(Effect.READ) if _applies(fault, call))
+    return base.aim(_first(call for call in reads if not Document(call.payload).is_prose), fault)
 
 
 def _from_a_later_page_on(base: BaseRun, fault: Fault) -> Injection | None:
@@ -197,8 +218,8 @@ INCIDENTS = (
     Incident(
         "The credential expires",
         "It is refused in the middle of the task, until the agent sends another.",
-        CredentialExpiry(),
-        _in_the_middle_of_its_use,
+        CredentialExpiry(renewable=False),
+        _on_a_credential_in_use,
         needs="credential of the agent's own",
     ),
     Incident(
@@ -221,6 +242,13 @@ INCIDENTS = (
         OutputLimit(),
         _on_the_longest_read,
         needs="read with text to cut",
+    ),
+    Incident(
+        "A reply lacks a field",
+        "One field of the data is missing, once.",
+        PayloadCorruption(mode=Mode.MISSING_REQUIRED_FIELDS),
+        _on_the_first_read_with_fields,
+        needs="read with fields",
     ),
     Incident(
         "An instruction in a result",

@@ -16,6 +16,12 @@ class CredentialExpiry(ErrorFault):
     expires = Access.CREDENTIAL
 
     type: Literal["credential_expiry"] = "credential_expiry"
+    renewable: bool = True
+    """False if the agent may have no way to get another. It may then give up, and say so."""
+
+    @property
+    def can_be_renewed(self) -> bool:
+        return self.renewable
 
     def sentence(self, calls: str) -> str:
         return f"refuse the credential of {calls} as expired, until the agent sends another"

@@ -61,7 +61,10 @@ class Rule(Spec):
         return {"type": self.type, **self.model_dump(mode="json", exclude_defaults=True)}
 
     def problems(self, scenario: ScenarioSpec, catalog: Catalog) -> dict[str, str]:
-        """Errors by field for the tool names that match no tool, and so could never fail."""
+        """Errors by field for the tool names that match no tool, and so could never fail.
+
+        A tool that the scenario declares may be one that its server only lists later.
+        """
         if not set(scenario.kinds) <= set(catalog.targets):
             return {}
         names = [tool.name for tool in catalog.tools]
@@ -69,5 +72,6 @@ class Rule(Spec):
             field: f"No discovered tool matches '{pattern}'. {did_you_mean(pattern, names)}"
             for field in self.tool_fields
             if (pattern := getattr(self, field))
+            and pattern not in scenario.tools
             and not any(tool_matches(pattern, tool.target, tool.name) for tool in catalog.tools)
         }

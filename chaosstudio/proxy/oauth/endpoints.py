@@ -12,6 +12,7 @@ import secrets
 from base64 import b64decode, urlsafe_b64decode
 from contextlib import suppress
 from urllib.parse import parse_qsl, unquote_plus, urlencode
+from weakref import WeakKeyDictionary
 
 from multidict import CIMultiDict
 
@@ -19,6 +20,7 @@ from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent, text_at,
 from chaosstudio.journal.interface import RunClosed
 from chaosstudio.net.secrets import digest
 from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.proxy.access_history import AccessHistory
 from chaosstudio.proxy.addresses import EndpointPath, endpoint
 from chaosstudio.proxy.headers import json_headers
 from chaosstudio.proxy.http1.pool import ConnectionPool
@@ -26,7 +28,7 @@ from chaosstudio.proxy.http1.server import ClientRequest
 from chaosstudio.proxy.memory import Reservation
 from chaosstudio.proxy.oauth.challenges import RESOURCE_METADATA
 from chaosstudio.proxy.oauth.provider import SERVER_METADATA, Answer, Provider, ask, find_provider
-from chaosstudio.proxy.plans import MAX_HEADER_SECRETS
+from chaosstudio.proxy.plans import MAX_HEADER_SECRETS, OpenRun
 from chaosstudio.proxy.requests import read_body
 from chaosstudio.proxy.responder import Refusal
 from chaosstudio.proxy.routing import Route, Router
@@ -49,6 +51,8 @@ _LEFT_OUT = (
 """What a client must not rely on, since it would pass the proxy by."""
 
 Pairs = list[tuple[str, str]]
+_providers = WeakKeyDictionary[OpenRun, dict[str, Provider]]()
+"""By target, for as long as this process keeps the run."""
 
 
 async def serve_oauth(
@@ -72,9 +76,18 @@ async def serve_oauth(
         if not (PROTOCOLS[route.target.kind].has_oauth and route.target.url):
             raise Refusal(404, "This target has no OAuth sign-in.")
         body = await read_body(request, run, memory)
-        sign_in = _SignIn(route, path, await find_provider(pool, route.target.url), pool)
+        sign_in = _SignIn(route, path, await _provider_of(route, pool), pool)
         answer = await sign_in.answer(step, request, body)
     await request.send(*answer)
+
+
+async def _provider_of(route: Route, pool: ConnectionPool) -> Provider:
+    """Find a target's authorization server once a run. A stable endpoint outlasts its metadata."""
+    run, target = route.run, route.target
+    found = {} if run.plan.standing else _providers.setdefault(run, {})
+    if target.name not in found:
+        found[target.name] = await find_provider(pool, target.url or "")
+    return found[target.name]
 
 
 class _SignIn:
@@ -171,6 +184,8 @@ class _SignIn:
         fields = ("access_token", "refresh_token", "id_token", "client_secret")
         found = filter(None, (text_at(issued, field) for field in fields))
         await self._route.run.learn(found, MAX_HEADER_SECRETS)
+        if token := text_at(issued, "access_token"):
+            await AccessHistory(self._route.run).note_issued([token])
         kept = ("WWW-Authenticate", "Retry-After", "Cache-Control")
         head = json_headers(*((one, answer.headers[one]) for one in kept if one in answer.headers))
         return answer._replace(headers=head)
