@@ -311,10 +311,11 @@ class ExperimentResult(Record):
 
         Each comes with its profile's name.
         """
-        groups: dict[str, list[tuple[str, Finding]]] = {}
+        groups: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
         for profile in self.profiles:
             for finding in () if profile.needs_attention else profile.findings:
-                groups.setdefault(finding.code, []).append((profile.name, finding))
+                kind = finding.code, finding.recommendation
+                groups.setdefault(kind, []).append((profile.name, finding))
         return sorted(groups.values(), key=lambda group: list(Severity).index(group[0][1].severity))
 
 
