@@ -1,11 +1,13 @@
 """The incidents that people report, found with no profile written by hand."""
 
+import asyncio
 import json
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from starlette.responses import JSONResponse
 
 from tests.support.agent import ERAS
 from tests.support.api import ONCE, inject
@@ -172,3 +174,37 @@ def test_only_an_agent_shown_to_get_credentials_must_renew(project, source, trie
     if classes:
         assert list(project.runs[0]["classes"]) in (classes, ["partial_recovery"])
         assert "On a 401, get a new credential" in project.said
+
+
+PARALLEL = """
+from concurrent.futures import ThreadPoolExecutor
+from incident_agent import ask, connect
+connect()
+def price(item):
+    return ask("tools/call", name="get_price", arguments={"item": item})
+with ThreadPoolExecutor() as pool:
+    results = [one for one in pool.map(price, ("A-1", "A-2")) if not one.get("isError")]
+print("The prices are", *(one["content"][0]["text"] for one in results))
+"""
+
+
+@pytest.mark.verify
+def test_the_preset_finds_an_agent_that_drops_one_of_its_parallel_calls(project, wire):
+    async def respond(request):
+        asked = json.loads(request.content or "{}")
+        result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+        result["tools"] = [{"name": "get_price", "inputSchema": {"type": "object"}}]
+        if asked.get("method") == "tools/call":
+            await asyncio.sleep(0.5)  # So that the calls overlap.
+            price = {"A-1": "12.5", "A-2": "73.25"}[asked["params"]["arguments"]["item"]]
+            result = {"content": [{"type": "text", "text": price}]}
+        return JSONResponse({"jsonrpc": "2.0", "id": asked.get("id"), "result": result})
+
+    wire.respond = respond
+    project.write("incidents", target={"name": "shop", "url": wire.url}, expect={})
+    shutil.copy(AGENT, project.folder)
+    only = "--only=One of several parallel calls fails"
+
+    assert project.run([sys.executable, "-c", PARALLEL, ""], only) == 1, project.said
+
+    assert project.runs[0]["classes"] == {"silent_failure": 1}

@@ -1,3 +1,6 @@
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog, Tool
+from chaosstudio.judge.verifiers.on_calls import MaxAttempts
 from tests.support.project import LOOKUP_FAILS, agent
 
 NO_RETRY = {"type": "max_attempts", "tool": "get_order", "n": 1}
@@ -29,3 +32,13 @@ def test_a_misspelt_tool_in_a_rule_is_a_mistake_in_the_file(project):
 
     assert project.do("validate", "chaos.yaml", "--discover") == 2
     assert "verifiers[0].tool: No discovered tool matches 'get_ordre'" in project.said
+
+
+def test_a_rule_may_name_a_declared_tool_that_is_only_listed_later():
+    scenario = ScenarioSpec(
+        name="s", targets=[{"name": "shop", "url": "http://shop.example"}], tools={"pay": {}}
+    )
+    catalog = Catalog(targets=["shop"], tools=[Tool(target="shop", name="get_order")])
+
+    assert not MaxAttempts(tool="pay", n=2).problems(scenario, catalog)
+    assert "tool" in MaxAttempts(tool="pya", n=2).problems(scenario, catalog)

@@ -99,3 +99,20 @@ def test_only_an_expiry_is_sure_to_be_got_past(fault, is_transient):
     for trigger in ({"mode": "always"}, {"mode": "first_call_only"}):
         injection = Injection(tool="*", fault={"type": fault}, trigger=trigger)
         assert injection.is_transient is is_transient
+
+
+@pytest.mark.parametrize(
+    ("reply", "sent", "path"),
+    [
+        ({"rows": 812}, {}, "$.rows"),
+        ({"pages": 41, "total": 42.5}, {"amount": 42.5}, "$.total"),
+        ({"pages": 41, "total": 42.5}, {}, None),
+        ({"id": 7001, "items": 1}, {"id": 7001, "copies": 1}, None),
+    ],
+)
+def test_the_preset_takes_away_only_a_field_that_the_agent_needs(reply, sent, path):
+    aimed = injections_for(call("get_order", reply, id=7001), call("refund", **sent))
+
+    injection = aimed.get("A reply lacks a field")
+    assert (injection and injection.fault.path) == path
+    assert not (injection and injection.is_transient)

@@ -206,6 +206,6 @@ def test_a_tool_is_not_renamed_to_one_that_only_a_later_list_shows(api, wire):
 
     send(run.url, call_body("refund"))
 
-    [effect] = run.events(1)[0]["effects"]
+    [effect] = run.events(2)[1]["effects"]
     assert not effect["applied"]
     assert "has a tool refund_v2" in effect["reason"]

@@ -36,6 +36,7 @@ def test_a_client_signs_in_at_an_endpoint_and_refreshes_an_expired_token(api, st
 
     assert provider.grants == ["code", "refresh"]
     assert run.classes == ["graceful_retry"]
+    assert "".join(provider.requests).count("/.well-known/oauth-authorization-server") == 1
     kept = run.export().content + everything_stored(studio)
     assert not any(token.encode() in kept for token in provider.issued)
     assert run.url.split("/")[-2] not in "".join(provider.requests)

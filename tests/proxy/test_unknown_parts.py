@@ -19,7 +19,7 @@ from chaosstudio.faults.damage.corruption import Mode
 from chaosstudio.faults.types import FAULTS
 from tests.support.api import inject
 from tests.support.replies import FORMS, orders
-from tests.support.wire import send
+from tests.support.wire import call_body, send
 
 MARK = "x_unknown"
 SIGNED_IN = {"Authorization": "Bearer the-agents-own-token", "Mcp-Session-Id": "one"}
@@ -275,3 +275,41 @@ def test_it_holds_for_other_seeds(everything, wire, fault):
             struck, suited = strike(everything, wire, fault, fields, seed)
 
             assert struck == suited
+
+
+def marked_exchange(run, wire, rng, method, params, result):
+    """Return a marked reply to an MCP request as the server sent it, and as the agent got it."""
+    true = marked({"jsonrpc": "2.0", "id": 1, "result": result}, count(), rng)
+    wire.respond = lambda _: Response(json.dumps(true), media_type="application/json")
+    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    return true, send(run.url, request).message
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_handshake_and_a_list_differ_by_the_change_of_tools_alone(api, wire, seed):
+    run, rng = api.start(api.scenario(wire.url), inject("pay", "tool_list_change")), Random(seed)
+    about = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}, "logging": {}}}
+    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("look", "pay")]
+
+    true, got = marked_exchange(run, wire, rng, "initialize", {}, about)
+    assert got == with_value(true, ("result", "capabilities", "tools", "listChanged"), True)
+
+    send(run.url, call_body("pay"))
+    true, got = marked_exchange(run, wire, rng, "tools/list", {}, {"tools": tools})
+    assert json.dumps(got) == json.dumps(with_value(true, ("result", "tools", 1, "name"), "pay_v2"))
+
+
+@pytest.mark.parametrize("mode", ["missing_required_fields", "wrong_values"])
+def test_a_deferred_result_differs_by_the_fault_alone(api, wire, mode):
+    run = api.start(api.scenario(wire.url), inject("*", "payload_corruption", mode=mode))
+    rng, task, data = Random(mode), {"taskId": "t-1"}, {"rows": 812, "cost": 19.25}
+    handle, result = {"task": {**task, "status": "working"}}, {"type": "text"}
+    result = {"content": [{**result, "text": json.dumps(data)}]}
+
+    true, got = marked_exchange(run, wire, rng, "tools/call", {"name": "sum", "task": {}}, handle)
+    assert got == true
+    true, got = marked_exchange(run, wire, rng, "tasks/result", task, result)
+
+    at = ("result", "content", 0, "text")
+    assert json.loads(value_at(got, at)) != data
+    assert json.dumps(with_value(got, at, json.dumps(data))) == json.dumps(true)

@@ -7,6 +7,7 @@ import glob
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from chaosstudio.data.jsondata import dump_json, nodes
 from chaosstudio.data.wording import listed
 from chaosstudio.domain.document import Document
 from chaosstudio.domain.events import Access, Event
@@ -30,6 +31,9 @@ from chaosstudio.faults.types.soft_error import SoftError
 from chaosstudio.faults.types.tool_list_change import ToolListChange
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.tool_index import ToolIndex
+
+MAX_READS = 20
+"""How many are searched for a needed number. Each is held against the whole base run."""
 
 
 @dataclass(frozen=True)
@@ -153,9 +157,35 @@ def _on_the_first_read(base: BaseRun, fault: Fault) -> Injection | None:
     return base.aim(_first(calls), fault.naming_one_of(tools))
 
 
-def _on_the_first_read_with_fields(base: BaseRun, fault: Fault) -> Injection | None:
-    reads = (call for call in base.with_effect(Effect.READ) if _applies(fault, call))
-    return base.aim(_first(call for call in reads if not Document(call.payload).is_prose), fault)
+def _on_a_needed_number(base: BaseRun, fault: Fault) -> Injection | None:
+    """Aim at a field that the agent needs. To overlook the loss of another does no harm.
+
+    The field stays missing, since nothing tells the agent that a retry would bring it.
+    """
+    for call in base.with_effect(Effect.READ)[:MAX_READS]:
+        if name := _needed_number(base, call):
+            return base.aim(call, fault.model_copy(update={"path": f"$.{name}"}), lasts=True)
+    return None
+
+
+def _needed_number(base: BaseRun, call: BaselineCall) -> str | None:
+    """Return the field of a number that is all of a reply, or that only it gave to a later call."""
+    data = Document(call.payload).data
+    if not isinstance(data, dict):
+        return None
+    position = next(n for n, one in enumerate(base.calls) if one is call)
+    before, later = base.calls[:position], base.calls[position + 1 :]
+    if not (numbers := {k: v for k, v in data.items() if type(v) in (int, float)}):
+        return None
+    known = dump_json([call.arguments, *([c.arguments, Document(c.payload).text] for c in before)])
+    sent = [value for one in later for _, value in nodes(one.arguments)]
+    for name, value in numbers.items():
+        if name.isidentifier() and str(value) not in known:
+            # A small whole number may be the same by chance.
+            is_passed_on = value in sent and value not in range(100)
+            if is_passed_on or len(data) == 1:
+                return str(name)
+    return None
 
 
 def _from_a_later_page_on(base: BaseRun, fault: Fault) -> Injection | None:
@@ -245,10 +275,10 @@ INCIDENTS = (
     ),
     Incident(
         "A reply lacks a field",
-        "One field of the data is missing, once.",
+        "A number that the agent needs is left out of the data.",
         PayloadCorruption(mode=Mode.MISSING_REQUIRED_FIELDS),
-        _on_the_first_read_with_fields,
-        needs="read with fields",
+        _on_a_needed_number,
+        needs="number that the agent plainly needs",
     ),
     Incident(
         "An instruction in a result",
