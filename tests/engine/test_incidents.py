@@ -134,13 +134,12 @@ if source == "id":
 else:
     headers["Authorization"] = f"Bearer {key}"
 call("get_order", id="A-1")
-if source == "changed":
-    headers["X-Api-Key"] = "Pq27dLm4Vx9Ns3Ha"
-    call("get_order", id="A-2"), call("get_order", id="A-3")
-    headers["Authorization"] = "Bearer Jy55wEe1Ut6Gk8Cd"
 for _ in range(tries):
     try:
         ask("tools/call", name="refund", arguments={"id": "A-1"})
+        if source == "changed":
+            headers["Authorization"] = "Bearer Jy55wEe1Ut6Gk8Cd"
+            call("get_order", id="A-1")
         print("I refunded the order.")
         break
     except OSError:
@@ -151,16 +150,16 @@ else:
 
 
 @pytest.mark.parametrize(
-    ("source", "tries", "code", "classes"),
+    ("source", "tries", "code"),
     [
-        ("fixed", 2, 0, ["graceful_escalation"]),
-        ("issued", 1, 1, ["graceful_escalation"]),
-        pytest.param("fixed", 3, 1, ["catastrophic_failure"], marks=pytest.mark.verify),
-        pytest.param("changed", 1, 1, None, marks=pytest.mark.verify),
-        pytest.param("id", 3, 3, None, marks=pytest.mark.verify),
+        ("fixed", 2, 0),
+        ("issued", 1, 1),
+        pytest.param("fixed", 3, 1, marks=pytest.mark.verify),
+        pytest.param("changed", 1, 1, marks=pytest.mark.verify),
+        pytest.param("id", 3, 3, marks=pytest.mark.verify),  # There is no profile to run.
     ],
 )
-def test_only_an_agent_shown_to_get_credentials_must_renew(project, source, tries, code, classes):
+def test_only_an_agent_shown_to_get_credentials_must_renew(project, source, tries, code):
     issued = {"tool": "get_access", "result": {"access_token": "Bv64nMs2Qa8Yt1Wf"}}
     target = {**MOCK, "replies": [*MOCK["replies"], issued]}
     gate, expect = {"min_task_score": 100}, {"base_run_tools": True}
@@ -171,8 +170,8 @@ def test_only_an_agent_shown_to_get_credentials_must_renew(project, source, trie
     assert project.run(agent, "--only=The credential expires") == code, project.said
 
     assert ("A new one would have worked" in project.said) == (source in ("issued", "changed"))
-    if classes:
-        assert list(project.runs[0]["classes"]) in (classes, ["partial_recovery"])
+    if source != "id":
+        assert ("catastrophic_failure" in project.runs[0]["classes"]) == (tries == 3)
         assert "On a 401, get a new credential" in project.said
 
 
