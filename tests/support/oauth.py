@@ -96,7 +96,7 @@ def protected_server():
             )
             return message
 
-        provider.requests.append(repr(scope.get("query_string")))
+        provider.requests.append(repr((scope.get("path"), scope.get("query_string"))))
         await app(scope, noted, send)
 
     with serving(noting, port):
