@@ -138,7 +138,7 @@ for _ in range(tries):
     try:
         ask("tools/call", name="refund", arguments={"id": "A-1"})
         if source == "changed":
-            headers["Authorization"] = "Bearer Jy55wEe1Ut6Gk8Cd"
+            headers["Authorization"] = f"Bearer {key[::-1]}"
             call("get_order", id="A-1")
         print("I refunded the order.")
         break
