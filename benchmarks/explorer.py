@@ -11,7 +11,10 @@ from benchmarks.planted.agents import AGENTS
 from benchmarks.planted.searching import Subject, subject_named
 from chaosstudio.engine.search.report import findings_of
 
-SEEDS, BUDGET, PROCESSES = range(int(os.environ.get("SEEDS", "10"))), 200, 4
+FIRST_SEED = 100
+"""The search is tuned on lower seeds, so that these can measure it."""
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("SEEDS", "10")))
+BUDGET, PROCESSES = 200, 4
 LEAST_FOUND, MOST_OF_CHANCE = 0.9, 1 / 3
 
 

@@ -278,7 +278,7 @@ def _notes(search: Search, runs: Sequence[Observation]) -> Iterator[str]:
         yield f"The model proposed {counted(proposed, 'experiment')}."
     yield from [f"The model gave no proposals. {a.problem}" for a in advice if a.problem][:1]
     if not search.shrinkers:
-        yield "By itself it tries no server crash, no stall, and no fault that cannot be noticed."
+        yield "By itself it tries no lasting crash, no stall, and no fault that cannot be noticed."
     if search.is_exhausted:
         yield NOTHING_LEFT
 

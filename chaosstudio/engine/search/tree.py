@@ -3,6 +3,8 @@
 A node is a run that the agent survived. Its children add one fault to a call that it made from
 its last fault on, so a fallback can be faulted only once something has made the agent use it.
 Once it is known which faults the agent gets past, one run carries several moves side by side.
+Such a run seldom becomes a node, so a tool's first plain error always has a run to itself: it is
+the one that leads to the tool's retry or fallback.
 """
 
 import heapq
@@ -14,7 +16,7 @@ from random import Random
 from chaosstudio.engine.search.injection_points import InjectionPoint
 from chaosstudio.engine.search.moves import Move, moves_on
 from chaosstudio.engine.search.plan import ExplorationPlan
-from chaosstudio.engine.search.probes import Observation, Probe
+from chaosstudio.engine.search.probes import Observation, ObservedCall, Probe
 from chaosstudio.engine.search.risk import RiskModel
 from chaosstudio.faults.base import Stage
 
@@ -24,13 +26,18 @@ FIRST_CALLS = 2
 HARM, NOVELTY, SURPRISE = 1.0, 0.15, 0.15
 """The rewards: a new cause of failure, a reaction never seen, and one that was not predicted."""
 NEW_TOOL, RETRY, ROUTINE, OPTIONAL = 1.0, 0.5, 0.2, 0.7
-"""How much a call is worth faulting, by its part in the run."""
+"""How much a call is worth faulting, by its part in the run.
+
+A new tool or a retry counts as such only in the node that reaches it with the fewest faults.
+"""
 FAMILIAR, DEEPER = 0.02, 0.8
 """Discounts: for a reaction that another node stands for, and for each level."""
 FIRST_ERROR_BOOST = 4
 """A plain error on a tool comes first, since it shows how the agent reacts there."""
 
 Reaction = tuple[Hashable, ...]
+Detour = tuple[str, bool]
+"""A call that the base run did not make: its tool, and whether it is a retry."""
 
 
 @dataclass(eq=False)
@@ -38,6 +45,8 @@ class Node:
     seen: Observation
     context: Hashable
     weight: float
+    detours: frozenset[Detour] = frozenset()
+    """Those that no earlier node reached with as few faults."""
     untried: dict[Move, float] | None = None
     """With what each is worth here. Worked out when the node is first visited."""
     places: dict[Move, int] = field(default_factory=dict)
@@ -70,6 +79,7 @@ class SearchTree:
         self._predicted: dict[Hashable, Reaction] = {}
         self._gets_past: dict[tuple[str, bool] | tuple[str, bool, str], bool] = {}
         self._tried_errors: set[Hashable] = set()
+        self._fewest_faults: dict[Detour, int] = {}
         self._slowed: set[str] = set()
         self._needs_the_rest: set[Move] = set()
         self._arrivals = 0
@@ -149,8 +159,19 @@ class SearchTree:
         if all(seen.fired) and not seen.harm and len(seen.fired) < MAX_DEPTH:
             weight = (1 if is_novel else FAMILIAR) * DEEPER ** len(seen.fired)
             self._arrivals += 1
-            node = Node(seen, reaction, weight)
+            node = Node(seen, reaction, weight, self._claim_detours(seen))
             heapq.heappush(self._frontier, _Queued(-weight, self._arrivals, node))
+
+    def _claim_detours(self, seen: Observation) -> frozenset[Detour]:
+        """Return the detours that this run is the shortest way to so far, and note that."""
+        depth, fewest = len(seen.fired), self._fewest_faults
+        reached = (self._detour_of(call.site, position) for call, position in _open_calls(seen))
+        claimed = frozenset(one for one in reached if one and depth < fewest.get(one, MAX_DEPTH))
+        fewest.update(dict.fromkeys(claimed, depth))
+        return claimed
+
+    def _detour_of(self, site: str, position: int) -> Detour | None:
+        return (site, position > 0) if position >= self._base_calls[site] else None
 
     def _reaction_in(self, seen: Observation) -> Reaction:
         """Which calls the agent added and left out, without regard to what the faults were."""
@@ -191,7 +212,8 @@ class SearchTree:
                 moves = together
         for move in moves:
             self._risk.tried(move, node.context)
-            self._tried_errors.add(self._position_of(move))
+            if move.family == "error":
+                self._tried_errors.add(self._position_of(move))
             self._slowed |= {move.site} if move.is_slow else set()
         injections = (*node.seen.probe.injections, *(move.injection for move in moves))
         return Choice(Probe.of(injections), node, {move: node.untried.pop(move) for move in moves})
@@ -204,22 +226,17 @@ class SearchTree:
             and sum(move.is_slow for move in moves) < 2
             and self._needs_the_rest.isdisjoint(moves[:-1])
             and all((move.site, move.lasts) in known for move in moves)
+            and all((m.site, m.lasts, m.family) in known for m in moves if m.family == "error")
             and all(
                 known.get((m.site, m.lasts, m.family), known[m.site, m.lasts]) for m in moves[:-1]
             )
         )
 
     def _moves_at(self, node: Node) -> Iterator[tuple[Move, float]]:
-        calls, last = node.seen.calls, len(node.seen.fired) - 1
-        start = next((n for n, call in enumerate(calls) if last in call.struck_by), 0)
-        earlier, taken = Counter(call.site for call in calls[:start]), Counter[str]()
-        in_all = Counter(call.site for call in calls)
-        for place, call in enumerate(calls[start:]):
-            position = earlier[call.site]
-            earlier[call.site] += 1
-            is_wanted = taken[call.site] < FIRST_CALLS or earlier[call.site] == in_all[call.site]
-            is_wanted = is_wanted or call.is_easily_lost
-            if call.struck_by or not is_wanted or call.site not in self._sites:
+        taken, in_all = Counter[str](), Counter(call.site for call in node.seen.calls)
+        for place, (call, position) in enumerate(_open_calls(node.seen)):
+            is_wanted = taken[call.site] < FIRST_CALLS or position + 1 == in_all[call.site]
+            if not (is_wanted or call.is_easily_lost) or call.site not in self._sites:
                 continue
             taken[call.site] += 1
             worth = node.weight * self._part_of(call.site, position, node)
@@ -229,16 +246,28 @@ class SearchTree:
                 yield move, worth
 
     def _part_of(self, site: str, position: int, node: Node) -> float:
-        if not node.seen.fired or site not in self._base_calls:
+        if not node.seen.fired:
             part = NEW_TOOL
+        elif self._detour_of(site, position) in node.detours:
+            part = RETRY if position else NEW_TOOL
         else:
-            part = RETRY if position >= self._base_calls[site] else ROUTINE
+            part = ROUTINE
         return part * (OPTIONAL if self._sites[site].is_optional else 1)
 
     def _moves_on(self, site: str, position: int) -> list[Move]:
         if (site, position) not in self._moves:
             self._moves[site, position] = moves_on(self._sites[site], position, self._plan)
         return self._moves[site, position]
+
+
+def _open_calls(seen: Observation) -> Iterator[tuple[ObservedCall, int]]:
+    """Yield the unharmed calls from the last fault on, each with its tool's earlier calls."""
+    last, earlier = len(seen.fired) - 1, Counter[str]()
+    start = next((n for n, call in enumerate(seen.calls) if last in call.struck_by), 0)
+    for n, call in enumerate(seen.calls):
+        if n >= start and not call.struck_by:
+            yield call, earlier[call.site]
+        earlier[call.site] += 1
 
 
 def _recovered(seen: Observation) -> bool:
