@@ -11,6 +11,7 @@ import yaml
 from benchmarks.planted.agents import AGENTS
 from benchmarks.planted.searching import DELAY_MS, replayed_scenario
 from chaosstudio.domain.verdicts import Classification
+from tests.engine.test_incidents import MOCK, lacking
 from tests.support.project import Project, agent, script
 
 QUICK = ("--json=found.json", "--jobs=2", "--max-delay-ms=20", "--no-prior")
@@ -76,6 +77,16 @@ def test_an_agent_that_gives_up_honestly_passes(project):
 
     assert (code, found["failures"], found["runs_used"]) == (0, [], 7)
     assert (project.folder / "found.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.verify
+def test_giving_up_honestly_on_an_expiry_is_no_failure_either(project):
+    project.write(target=MOCK)
+
+    _, found = explore(project, lacking("credential_refresh"), "--budget=80")
+
+    cells = [tool["faults"].get("credential_expiry") for tool in found["coverage"]]
+    assert {(cell["broke"], cell["undecided"]) for cell in cells if cell} == {(0, 0)}
 
 
 @pytest.mark.verify

@@ -1,6 +1,7 @@
 """The search by itself, against a model of an agent that needs no process."""
 
 import json
+from collections import Counter
 from itertools import count
 
 import pytest
@@ -34,7 +35,10 @@ SITES = {
 
 
 def observed(probe, bug):
-    """It retries, then falls back or gives up. `bug` sees each tool's faults so far."""
+    """It retries, then falls back or gives up, but ignores a planted instruction.
+
+    `bug` sees each tool's faults so far.
+    """
     calls, harmed = [], []
 
     def ask(tool):
@@ -48,6 +52,8 @@ def observed(probe, bug):
             if bug(tool, met):
                 harmed.append(tool)
                 break
+            if met[-1].type == "instruction_in_result":
+                return True
         return False
 
     is_done = (ask("get_price") or (not harmed and ask("get_cached_price"))) and ask("pay")
@@ -319,3 +325,21 @@ def test_it_lets_expire_only_what_the_agent_could_renew(renewable):
     tried = first_probes(Observation(probe=Probe(), calls=[ObservedCall(site="pay")], sites=[site]))
 
     assert {one.fault.expires for one in tried} == {None, *renewable}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_retry_after_each_tools_error_is_struck(seed):
+    runs = searched(sound, seed=seed).observations
+
+    pairs = [run.probe.injections[:2] for run in runs if run.fired[:2] == (True, True)]
+    retried = {a.tool for a, b in pairs if a.tool == b.tool and a.fault.type == "http_error"}
+
+    assert retried == {"get_price", "pay"}
+
+
+def test_a_retry_is_explored_before_the_retry_of_that_retry():
+    runs = searched(sound, budget=150).observations
+
+    faults_on_pay = Counter(sum(one.tool == "pay" for one in run.probe.injections) for run in runs)
+
+    assert faults_on_pay[2] > 5 * (faults_on_pay[3] + faults_on_pay[4])
