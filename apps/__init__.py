@@ -6,7 +6,7 @@ API key), `views` (pages, for a member) and `tasks` (Celery) are thin callers of
 
 An app imports only those before it in this order, except from its `api` and `views`: base,
 workspaces, scenarios, profiles, verifiers, runs, judging, diagnosis, comparison, experiments,
-investigate, monitors, exploration, execution, registry, welcome, operations. The linter holds that.
+investigate, monitors, exploration, registry, execution, welcome, operations. The linter holds that.
 
 A tenant's rows are `Owned` by a workspace, and a query outside a workspace's scope raises.
 `WorkspaceView`, `@page` and `Job` each enter the scope, so services never filter by workspace.

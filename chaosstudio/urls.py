@@ -12,7 +12,7 @@ from apps.base.rendering import no_such_route
 from apps.workspaces.access import api_routes
 from apps.workspaces.pages import PAGES
 
-for app, module in product(settings.INSTALLED_APPS, ("api", "views")):
+for app, module in product(settings.INSTALLED_APPS, ("api", "views", "case_views")):
     if app.startswith("apps.") and find_spec(f"{app}.{module}"):
         import_module(f"{app}.{module}")
 

@@ -77,10 +77,14 @@ def render_export(export: Export) -> Iterable[bytes]:
     return render_shared_json(export.run) if export.is_shared else render_json(export.run)
 
 
-def fetch_export(*, run: Run, file_format: Format, is_shared: bool = False) -> Export | None:
-    """The finished export, or None while a worker is still making it."""
+def require_ended(run: Run) -> None:
     if run.status == Status.ACTIVE:
         raise Conflict("This run is still active. Complete or cancel it, then export it.")
+
+
+def fetch_export(*, run: Run, file_format: Format, is_shared: bool = False) -> Export | None:
+    """The finished export, or None while a worker is still making it."""
+    require_ended(run)
     return fetch_document(Export, run.workspace_id, lambda: _fields(run.pk, file_format, is_shared))
 
 

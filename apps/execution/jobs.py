@@ -45,7 +45,7 @@ def _http_agent(scenario: ScenarioSpec, address: AgentAddress, secrets: Secrets)
 
 
 def _run_experiment(round_: Round) -> str:
-    """Run a monitor's experiment. Returns why it stopped short, if it did."""
+    """Run a monitor's experiment. Returns why it or one of its cases stopped short, if any did."""
     monitor, experiment, workspace = round_.monitor, round_.experiment, round_.workspace
     if experiment is None or experiment.lineup is None:
         return WORKER_STOPPED
@@ -61,6 +61,9 @@ def _run_experiment(round_: Round) -> str:
     loop = ExperimentLoop(started, experiment.plan, executor, store, config().limits)
     connection.close()  # This thread now only waits.
     loop.run(experiment.lineup.profiles)
+    failed = [case for case in experiment.plan.case_ids if case in loop.failed_bases]
+    if failed and not loop.aborted:
+        return f"{loop.failed_bases[failed[0]]} That was the case '{failed[0]}'."
     return str(loop.aborted or "")
 
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from uuid import UUID
 
@@ -10,22 +10,27 @@ from django.db import DatabaseError, connection
 from django_scopes import scope
 
 from apps.base.errors import NotFound, Refused
-from apps.base.queueing import without_queue
+from apps.base.queueing import enqueue, without_queue
 from apps.experiments import services as experiments
-from apps.experiments.models import Experiment
+from apps.experiments.models import Experiment, Trial
 from apps.experiments.results import show_experiment, trial_result_of
 from apps.exploration import services as searches
 from apps.exploration.models import Exploration
+from apps.judging import services as judging
 from apps.judging.judges import judge_keys
 from apps.judging.services import ASKING_JOB, SCORING_JOB, store_model_answers
+from apps.registry.listed_runs import is_listed
 from apps.runs.ingest import store_upload
 from apps.runs.models import BULKY, RecordedBy, Run, Status
 from apps.runs.services import complete_run
+from apps.scenarios.services import adopt_tool_facts
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.wording import storable
 from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import ToolFacts
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.experiments import result
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
 from chaosstudio.engine.experiments.trials import TrialResult
@@ -114,6 +119,39 @@ class EmbeddedStore:
         with inside(self._workspace):
             return render_packet(Experiment.find(experiment))
 
+    def recent_runs(self, limit: int) -> list[UUID]:
+        with inside(self._workspace):
+            return list(Run.objects.order_by("-created_at").values_list("pk", flat=True)[:limit])
+
+    def export_run(self, run: UUID) -> bytes:
+        from apps.comparison.exports import render_json, require_ended
+
+        with inside(self._workspace):
+            require_ended(row := Run.find(run))
+            return b"".join(render_json(row))
+
+    def rescore_run(self, run: UUID, tools: Mapping[str, ToolFacts] | None) -> None:
+        with self._judging_again(run) as row:
+            if tools is not None:
+                adopt_tool_facts(scenario=row.scenario, tools=tools)
+            judging.rescore_run(run=row, keeps_facts=is_listed(row))
+
+    def override_verdict(
+        self, run: UUID, seq: int, classification: Classification | None, reason: str
+    ) -> None:
+        with self._judging_again(run) as row:
+            judging.override_verdict(run=row, seq=seq, classification=classification, reason=reason)
+
+    @contextmanager
+    def _judging_again(self, run: UUID) -> Iterator[Run]:
+        """After the block, judge the run and apply its gate here, since there may be no worker."""
+        with inside(self._workspace):
+            yield Run.find(run, *BULKY)
+            _judged(run, even_the_studios=True)
+            if trial := Trial.objects.filter(run=run).first():
+                experiments.apply_gate(experiment=trial.experiment)
+        enqueue("experiments.rejudged", run)  # For its monitors and listings.
+
     def start_search(self, plan: ExplorationPlan) -> Checkpoint:
         with inside(self._workspace):
             started = searches.start_for_a_client(workspace=self._workspace, plan=plan)
@@ -139,10 +177,10 @@ class EmbeddedStore:
             return render_report(Exploration.find(search))
 
 
-def _judged(run: UUID) -> TrialResult:
+def _judged(run: UUID, *, even_the_studios: bool = False) -> TrialResult:
     """Wait for a run's verdict. A client's run is judged here, since there may be no worker."""
     while (row := Run.find(run, *BULKY)).status == Status.SCORING:
-        if row.recorded_by == RecordedBy.CLIENT:
+        if even_the_studios or row.recorded_by == RecordedBy.CLIENT:
             job = ASKING_JOB if row.waits_for_model else SCORING_JOB
             job.attempt(row, within_share=False)
         if Run.objects.filter(pk=run, status=Status.SCORING).exists():

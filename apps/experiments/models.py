@@ -8,7 +8,7 @@ from apps.comparison.models import Document
 from apps.runs.models import RecordedBy, Run
 from apps.scenarios.models import Scenario
 from apps.workspaces.models import Owned
-from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles
+from chaosstudio.engine.experiments.plan import MAX_VARIANTS, ExperimentPlan, PlannedProfiles
 from chaosstudio.engine.experiments.result import ExperimentResult, ExperimentStatus
 
 
@@ -18,6 +18,8 @@ class Experiment(Owned):
     system_name = models.CharField(max_length=200, blank=True)
     status = models.CharField(max_length=20, default=ExperimentStatus.RUNNING.value, db_index=True)
     idempotency_digest = models.CharField(max_length=64, blank=True, db_index=True)
+    comparison = models.UUIDField(null=True, db_index=True)
+    """Shared by the experiments of variants that were run side by side."""
     plan = PackedField(ExperimentPlan)
     lineup = PackedField(PlannedProfiles, null=True)
     profile_ids = models.JSONField(default=list)
@@ -45,6 +47,11 @@ class Experiment(Owned):
 
     def get_absolute_url(self) -> str:
         return f"/experiments/{self.pk}"
+
+    def variants(self) -> models.QuerySet["Experiment"]:
+        """Return the experiments that it is compared with and itself, in order. Mostly none."""
+        alike = Experiment.objects.filter(comparison=self.comparison, scenario=self.scenario_id)
+        return (alike if self.comparison else alike.none()).order_by("created_at")[:MAX_VARIANTS]
 
 
 class Trial(models.Model):

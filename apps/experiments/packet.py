@@ -6,9 +6,9 @@ from apps.base.errors import Conflict
 from apps.comparison.documents import document_job, fetch_document
 from apps.comparison.packet import pdf_of
 from apps.comparison.timeline import details_of
-from apps.experiments.case_tables import case_tables, profile_rows
 from apps.experiments.models import Experiment, Packet
 from apps.experiments.results import show_experiment
+from apps.experiments.tables import case_tables, profile_rows, variant_table
 from apps.judging.history import episodes_of, judged_events
 from apps.runs.models import Run
 from apps.runs.records import rows_of
@@ -20,7 +20,8 @@ MAX_DETAILED, MAX_CASES, COLUMNS = 20, 200, 10
 def fetch_packet(*, experiment: Experiment) -> Packet | None:
     if experiment.status == ExperimentStatus.RUNNING:
         raise Conflict("This experiment is still running. Export it once it has ended.")
-    fields = {"experiment": experiment, "version": str(experiment.revision)}
+    revisions = experiment.variants().values_list("revision", flat=True)
+    fields = {"experiment": experiment, "version": str(sum(revisions) or experiment.revision)}
     return fetch_document(Packet, experiment.workspace_id, lambda: fields)
 
 
@@ -38,6 +39,7 @@ def render_packet(experiment: Experiment) -> bytes:
         "case_tables": case_tables(shown, shown.cases_worst_first[:MAX_CASES], COLUMNS),
         "more_cases": len(shown.cases[MAX_CASES:]),
         "profile_rows": profile_rows(shown),
+        "variants": variant_table(shown),
     }
     return pdf_of(render_to_string("experiments/packet.html", context))
 

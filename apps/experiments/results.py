@@ -11,6 +11,7 @@ from chaosstudio.engine.experiments.gate import conclude
 from chaosstudio.engine.experiments.plan import PlannedProfiles
 from chaosstudio.engine.experiments.result import ExperimentResult, ExperimentStatus
 from chaosstudio.engine.experiments.trials import TrialResult
+from chaosstudio.engine.experiments.variants import compare
 
 FINDINGS_PER_RUN = 5
 
@@ -53,6 +54,18 @@ def overridden_by_experiment(experiments: list[UUID]) -> Counter[UUID]:
 
 
 def show_experiment(experiment: Experiment) -> result.Experiment:
+    """Return its result. Its variants are compared once all of them have ended."""
+    shown, statuses = (
+        _alone(experiment),
+        list(experiment.variants().values_list("status", flat=True)),
+    )
+    if len(statuses) < 2 or ExperimentStatus.RUNNING in statuses:
+        return shown
+    variants = [shown if row == experiment else _alone(row) for row in experiment.variants()]
+    return shown.model_copy(update={"variants": compare(variants)})
+
+
+def _alone(experiment: Experiment) -> result.Experiment:
     conclusion = vars(experiment.conclusion or result_of(experiment))
     if experiment.status in (ExperimentStatus.RUNNING, ExperimentStatus.CANCELLED):
         conclusion = {**conclusion, "status": experiment.status, "status_reason": None}
@@ -68,4 +81,5 @@ def show_experiment(experiment: Experiment) -> result.Experiment:
         recorded_by=experiment.recorded_by,
         created_at=experiment.created_at,
         heard_at=experiment.heard_at,
+        variant=experiment.plan.variant,
     )

@@ -123,6 +123,7 @@ def _create(scenario: Scenario, plan: ExperimentPlan, **fields: object) -> Exper
         scenario=scenario,
         name=scenario.name,
         system_name=plan.system_name,
+        comparison=plan.comparison,
         plan=plan,
         **fields,
     )

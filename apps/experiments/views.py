@@ -6,11 +6,11 @@ from django.utils import timezone
 
 from apps.base.rendering import paginate, render
 from apps.comparison.run_page import file_or_waiting_page
-from apps.experiments.case_tables import case_tables, profile_rows
 from apps.experiments.models import Experiment
 from apps.experiments.packet import fetch_packet
 from apps.experiments.results import overridden_by_experiment, show_experiment
 from apps.experiments.services import end_experiment
+from apps.experiments.tables import case_tables, profile_rows, variant_table
 from apps.workspaces.models import Role
 from apps.workspaces.pages import MemberRequest, page
 from chaosstudio.engine.experiments.plan import MAX_PROFILES
@@ -45,6 +45,7 @@ def one_experiment(request: MemberRequest, experiment: Experiment) -> HttpRespon
         page=cases,
         case_tables=case_tables(shown, list(cases), MAX_PROFILES),
         profile_rows=profile_rows(shown),
+        variants=variant_table(shown),
         invocation=experiment.plan.invocation,
         heard_at=heard_at,
         is_quiet=timezone.now() - heard_at > QUIET_AFTER,

@@ -58,6 +58,8 @@ class Exploration(Leased):
             url=self.url,
             scenario=self.scenario_id,
             name=self.plan.scenario.name,
+            case=self.plan.case_id,
+            other_cases=len(self.plan.scenario.cases[1:]),
             system_name=self.plan.system_name,
             state=SearchState(self.state),
             problem=self.problem or None,

@@ -51,6 +51,8 @@ class SearchRequest(Spec):
 
     budget: Budget = DEFAULT_BUDGET
     seed: Seed = 0
+    case: Label = ""
+    """The id of the case to search, if the scenario has cases. Left out, the first."""
     live_writes: bool = False
     """Needed if a target that is neither replayed nor mocked may write."""
 
@@ -104,6 +106,7 @@ def _start_in_the_studio(
         system_name=system_name,
         budget=request.budget,
         seed=request.seed,
+        case=request.case,
         verifiers=rules_of(scenario),
         max_delay_ms=default_delay_ms(timeout_s, config().limits),
     )
@@ -117,7 +120,7 @@ def _create(scenario: Scenario, plan: ExplorationPlan, **fields: object) -> Expl
     exploration = Exploration.objects.create(
         workspace_id=scenario.workspace_id,
         scenario=scenario,
-        plan=plan.model_copy(update={"precedents": precedents}),
+        plan=plan.model_copy(update={"precedents": precedents, "case": plan.case_id}),
         findings=Findings(),
         **fields,
     )

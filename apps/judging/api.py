@@ -9,6 +9,7 @@ from apps.registry.listed_runs import is_listed
 from apps.runs import schemas as run_schemas
 from apps.runs.api import reread
 from apps.runs.models import SlimRun
+from apps.scenarios.services import adopt_tool_facts
 from apps.workspaces.access import ApiRequest, route
 from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.judge.chained import ModelAnswers
@@ -53,8 +54,10 @@ def stop_calibration() -> Calibration:
 
 
 @route("POST runs/<uuid:pk>/rescore", 202)
-def rescore_run(run: SlimRun) -> run_schemas.Run:
+def rescore_run(run: SlimRun, body: schemas.RescoreInput) -> run_schemas.Run:
     """Judge the run again, with today's judge and declarations. Any wait for a model ends."""
+    if body.tools is not None:
+        adopt_tool_facts(scenario=run.scenario, tools=body.tools)
     services.rescore_run(run=run, keeps_facts=is_listed(run))
     return reread(run.pk)
 

@@ -7,7 +7,8 @@ from uuid import UUID
 from apps.judging import models
 from apps.runs.models import LaterFacts
 from chaosstudio.config import config
-from chaosstudio.data.base_models import Reason, Record, Spec
+from chaosstudio.data.base_models import Name, Reason, Record, Spec
+from chaosstudio.domain.scenario import ToolFacts
 from chaosstudio.domain.verdicts import Classification, JudgedEpisode
 from chaosstudio.engine.assessment import Summary
 
@@ -32,6 +33,11 @@ def show_judge() -> Judge:
     if shared := config().judge:
         return Judge(source="installation", provider=shared.provider, model=shared.model)
     return Judge(source="builtin")
+
+
+class RescoreInput(Spec):
+    tools: dict[Name, ToolFacts] | None = None
+    """What the run's experiment file declares now. The scenario takes it first."""
 
 
 class OverrideInput(Spec):

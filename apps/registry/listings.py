@@ -24,6 +24,10 @@ def why_not_listable(experiment: Experiment, benchmark: Benchmark) -> str | None
         return "The experiment has no verdict."
     if experiment.problem or any(profile.errors for profile in conclusion.profiles):
         return "Some of the experiment's runs have no verdict."
+    if any(case.status not in _DECIDED or case.score is None for case in conclusion.cases):
+        return "Some of the experiment's cases have no verdict."
+    if len(set(plan.case_ids)) < len(plan.scenario.cases):
+        return "The experiment ran only some of its cases."
     if plan.trials < benchmark.file.trials:
         return f"The benchmark asks for {counted(benchmark.file.trials, 'trial')}."
     if any(planned.gates for planned in lineup.profiles):

@@ -13,7 +13,7 @@ class BaseRuns:
         rows = Run.objects.filter(scenario=scenario, profile=None, profile_spec=None)
         self._scored = (
             rows.filter(status=Status.SCORED)
-            .only("system_name", "created_at", "sealed_count", "scenario_spec", "status")
+            .only("system_name", "case", "created_at", "sealed_count", "scenario_spec", "status")
             .order_by("-created_at")
         )
         self.newest, self.count = list(self._scored[:OFFERED]), self._scored.count()
@@ -36,6 +36,7 @@ class BaseRuns:
 
     def _label(self, run: Run) -> str:
         facts = [
+            *[f"Case {run.case}"] * bool(run.case),
             run.system_name or "Unnamed system",
             f"{run.created_at:%d %b %H:%M} UTC",
             counted(run.sealed_count, "call") if run.sealed_count else "no calls",

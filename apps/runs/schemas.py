@@ -87,7 +87,6 @@ class _RunFields(Record):
 
 class ListedRun(RunResult, _RunFields):
     lowest_card: str | None
-    duration_ms: int | None
     judge: str | None
     judge_cost: Cost | None
     judge_attempt: Attempt | None

@@ -181,7 +181,8 @@ def _case_to_run(scenario: Scenario, case: str, base_run: Run | None) -> str:
         raise Invalid({"base_run": f"This is no base run of the case '{case}'."})
     case, cases = base_run.case if base_run else case, scenario.spec.cases
     if cases and not (case or scenario.spec.task):
-        raise Invalid({"case": f"The scenario has cases. Choose one, such as '{cases[0].id}'."})
+        advice = f"Choose one, such as '{cases[0].id}', or a base run of one."
+        raise Invalid({"case": f"The scenario has cases. {advice}"})
     return case
 
 

@@ -102,6 +102,7 @@ def spec_of(form: FormState, before: Scenario | None) -> ScenarioSpec:
     data = {
         **form.filled("name", "time_budget_s", "max_attempts", "high_stakes"),
         "task": form.values.get("task", ""),
+        "cases": before.spec.cases if before else (),
         "targets": targets,
         "tools": facts_in(form, before.spec.tools if before else {}),
         "prices": _prices(form),

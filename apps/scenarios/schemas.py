@@ -9,7 +9,7 @@ from pydantic import Field
 
 from apps.scenarios import models
 from chaosstudio.data.base_models import Record, Spec
-from chaosstudio.domain.cases import Expectations
+from chaosstudio.domain.cases import Case, Expectations
 from chaosstudio.domain.mocks import MockReply
 from chaosstudio.domain.scenario import Price, ScenarioSpec, ToolFacts
 from chaosstudio.domain.tools import Catalog, Tool, unknown_tool_warnings
@@ -39,6 +39,7 @@ class FrozenScenario(Record):
     id: UUID
     name: str
     task: str
+    cases: tuple[Case, ...]
     targets: list[ShownTarget]
     tools: dict[str, ToolFacts]
     expect: Expectations

@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from django.db import transaction
 from django.utils import timezone
@@ -27,7 +27,7 @@ from chaosstudio.domain.renaming import (
     renamed_catalog,
     with_references_renamed,
 )
-from chaosstudio.domain.scenario import ScenarioSpec, Target, origin_of
+from chaosstudio.domain.scenario import ScenarioSpec, Target, ToolFacts, origin_of
 from chaosstudio.domain.tools import Catalog, mocked_tools
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
 from chaosstudio.net.discovery import discover
@@ -183,6 +183,21 @@ def adopt_scenario(
     scenario.gate, scenario.settings = gate, settings
     _store(scenario, spec, {target.name: {} for target in spec.targets})
     return scenario
+
+
+@transaction.atomic
+def adopt_tool_facts(*, scenario: Scenario, tools: Mapping[str, ToolFacts]) -> None:
+    """Take what an experiment file now declares about tools, if the scenario follows that file."""
+    scenario = Scenario.objects.select_for_update().get(pk=scenario.pk)
+    if scenario.spec.tools == tools:
+        return
+    if not scenario.follows_file:
+        raise Conflict(
+            f"The studio keeps its own scenario '{scenario.name}', so the file's tools do not "
+            "apply to it. Declare them in Scenario Studio, or run the experiment again."
+        )
+    spec = scenario.spec.model_copy(update={"tools": dict(tools)})
+    _store(scenario, spec, {target.name: {} for target in spec.targets})
 
 
 def _check_egress(spec: ScenarioSpec, unchanged: Iterable[Target] = ()) -> None:

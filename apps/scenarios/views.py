@@ -71,7 +71,7 @@ def _studio(request: MemberRequest, scenario: Scenario | None) -> HttpResponse:
                 messages.success(request, f"The scenario is saved.{still}")
             return redirect("scenario", saved.pk)
     base_runs = Run.objects.filter(scenario=scenario, profile=None, profile_spec=None)
-    base_runs = base_runs.only("status", "system_name", "created_at", "summary")
+    base_runs = base_runs.only("status", "system_name", "case", "created_at", "summary")
     return render(
         request,
         "scenarios/studio.html",
@@ -108,6 +108,9 @@ def _warn(request: MemberRequest, edit: scenario_edits.Edit) -> None:
 
 def _start_base_run(request: MemberRequest, scenario: Scenario, name: str) -> HttpResponse:
     """Open the new run. If it is refused, open the saved scenario, which is not saved twice."""
+    if scenario.spec.cases and not scenario.spec.task:
+        messages.success(request, "The scenario is saved. Open a case to start its base run.")
+        return redirect("cases", scenario.pk)
     try:
         return redirect(start_run(scenario=scenario, system_name=name))
     except Refused as refusal:

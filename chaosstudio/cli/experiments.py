@@ -9,9 +9,8 @@ from pathlib import Path
 from chaosstudio.cli.errors import BAD_USAGE, NO_VERDICT, CommandFailed
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
-from chaosstudio.data.jsondata import text_at
-from chaosstudio.data.wording import listed, shortened
-from chaosstudio.data.yaml_text import MAX_FILE_BYTES, ConfigError, YamlText
+from chaosstudio.data.wording import did_you_mean, listed, shortened
+from chaosstudio.data.yaml_text import ConfigError
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Catalog, unknown_tool_warnings
 from chaosstudio.engine.agents.config_redirect import ConfigRedirect
@@ -42,8 +41,8 @@ def as_command_errors(path: Path | None) -> Iterator[None]:
         raise CommandFailed(str(error), NO_VERDICT) from None
 
 
-def read_setup(path: Path) -> Setup:
-    return Setup(path, dict(os.environ), config().limits, mask_root())
+def read_setup(path: Path, variant: str | None = None) -> Setup:
+    return Setup(path, dict(os.environ), config().limits, mask_root(), variant=variant)
 
 
 def mask_root() -> str:
@@ -52,17 +51,9 @@ def mask_root() -> str:
     return (settings.variables.api_key or "") if settings.variables.url else settings.secret_key
 
 
-def baseline_named_in(path: Path) -> str:
-    """The file's `baseline`, even if the file has mistakes elsewhere."""
-    try:
-        with path.open("rb") as file:
-            return text_at(YamlText(file.read(MAX_FILE_BYTES + 1)).data, "baseline")
-    except (OSError, ConfigError):
-        return ""
-
-
 def check_agent(setup: Setup, command: Sequence[str]) -> None:
-    if command:
+    variant = setup.variants.get(setup.variant)
+    if command and not (variant and (variant.command or variant.url or variant.headers)):
         setup.give_command(command)
     if setup.agent_address:
         setup.check_agent_can_reach_targets()
@@ -75,6 +66,13 @@ def check_agent(setup: Setup, command: Sequence[str]) -> None:
     setup.check_programs()
 
 
+def check_cases(setup: Setup, chosen: Sequence[str]) -> None:
+    for case in chosen:
+        if case not in setup.cases:
+            hint = did_you_mean(case, setup.cases) if setup.cases else "The scenario has no cases."
+            raise CommandFailed(f"--case: there is no case '{case}'. {hint}")
+
+
 def judge_of(setup: Setup, option: str | None) -> TargetJudge | None:
     try:
         return None if option is None else TargetJudge(setup, option)
@@ -84,7 +82,8 @@ def judge_of(setup: Setup, option: str | None) -> TargetJudge | None:
 
 def system_name_of(setup: Setup, given: str | None) -> str:
     name = given or setup.file.agent.name or _name_in(setup.command or ["HTTP agent"])
-    return shortened(setup.redactor.text(name), 200)
+    variant = f"{setup.variant}: " if setup.variant else ""
+    return shortened(variant + setup.redactor.text(name), 200)
 
 
 def _name_in(command: Sequence[str]) -> str:

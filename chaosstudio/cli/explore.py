@@ -12,6 +12,7 @@ from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
     as_command_errors,
     check_agent,
+    check_cases,
     judge_of,
     open_store,
     read_setup,
@@ -48,6 +49,8 @@ class Options:
     file: Path | None
     """None to watch the agent in its place."""
     command: Sequence[str]
+    case: str | None
+    variant: str | None
     budget: int | None
     minutes: float | None
     live_writes: bool
@@ -72,10 +75,13 @@ def explore_file(options: Options) -> int:
 
 def _explore(options: Options) -> int:
     if options.file:
-        setup = read_setup(options.file)
+        setup = read_setup(options.file, options.variant)
     else:
         setup = setup_with_no_file(options.command, live_writes=options.live_writes, explores=True)
     check_agent(setup, options.command)
+    check_cases(setup, [options.case] if options.case else [])
+    if len(setup.cases) > 1 and not (options.case or options.resume):
+        terminal.warn(["A search covers one case, and this is of the first. Choose with --case."])
     judge = judge_of(setup, options.judge)
     if (options.max_delay_ms or 0) > setup.limits.max_delay_ms:
         raise CommandFailed(f"--max-delay-ms is over {setup.limits.cite('max_delay_ms')}.")
@@ -108,9 +114,10 @@ def _explore(options: Options) -> int:
 
 def _plan(setup: Setup, catalog: Catalog, options: Options, jobs: int) -> ExplorationPlan:
     file, address = setup.file, setup.agent_address
-    agent = address.url if address else shlex.join(setup.command)
+    agent = (address.url if address else shlex.join(setup.command)) + setup.variant
     return ExplorationPlan(
         scenario=setup.scenario,
+        case=options.case or "",
         catalog=catalog,
         verifiers=file.verifiers,
         gate=file.gate,
@@ -141,7 +148,7 @@ def _resumed(
         raise CommandFailed("--resume: the scenario has changed since. Start a new search.")
     if checkpoint.plan.agent_digest != plan.agent_digest:
         raise CommandFailed("--resume: this search was of another command. Start a new search.")
-    for name in ("seed", "max_delay_ms"):
+    for name in ("seed", "max_delay_ms", "case"):
         if getattr(options, name) not in (None, own := getattr(checkpoint.plan, name)):
             raise CommandFailed(f"--resume: this search has --{name.replace('_', '-')} {own}.")
     if (options.budget or math.inf) < (used := checkpoint.exploration.runs_used):
@@ -188,6 +195,7 @@ def _command_to_resume(result: Exploration, setup: Setup, options: Options) -> s
         str(result.id),
     ]
     given = {"jobs": options.jobs, "json": options.json, "pdf": options.pdf, "judge": options.judge}
+    given["variant"] = options.variant
     words += [f"--{name}={value}" for name, value in given.items() if value]
     words += ["--live-writes"] if options.live_writes else []
     words += ["--", *map(setup.redactor.text, options.command)] if options.command else []

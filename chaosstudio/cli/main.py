@@ -43,6 +43,7 @@ FileOrNone = Annotated[
 LiveWrites = Annotated[
     bool, typer.Option("--live-writes", help="Let every run call real tools that write.")
 ]
+RunId = Annotated[str, typer.Argument(help="A run's id, its start, or its link.")]
 DEFAULT_FILE = Path("chaos.yaml")
 
 
@@ -175,6 +176,12 @@ def run(
     sample: Annotated[
         int | None, typer.Option(min=1, help="So many cases, drawn by the seed.")
     ] = None,
+    variant: Annotated[
+        list[str] | None, typer.Option(help="Just the variant of this name.")
+    ] = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Print each run's calls, answer and verdicts.")
+    ] = False,
     baseline: Annotated[
         str | None, typer.Option(help="An earlier experiment: its id, or its --json file.")
     ] = None,
@@ -203,6 +210,8 @@ def run(
         only=only or (),
         cases=case or (),
         sample=sample,
+        variants=variant or (),
+        verbose=verbose,
         baseline=baseline,
         max_drop=max_drop,
         judge=judge,
@@ -216,6 +225,10 @@ def run(
 def explore(
     context: typer.Context,
     file: FileOrNone = None,
+    case: Annotated[
+        str | None, typer.Option(help="The case to search. By default, the first.")
+    ] = None,
+    variant: Annotated[str | None, typer.Option(help="The variant. By default, the first.")] = None,
     budget: Annotated[
         int | None, typer.Option(min=3, max=50_000, help="Runs in all.  [default: 200]")
     ] = None,
@@ -244,6 +257,8 @@ def explore(
     options = Options(
         file=_file_to_use(file, context),
         command=context.meta["command"],
+        case=case,
+        variant=variant,
         budget=budget,
         minutes=minutes,
         live_writes=live_writes,
@@ -258,6 +273,58 @@ def explore(
         system_name=system_name,
     )
     raise typer.Exit(explore_file(options))
+
+
+@app.command()
+def show(
+    run: Annotated[
+        str | None,
+        typer.Argument(help="A run's id, its start, or its link. By default, the latest."),
+    ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Cut nothing, and give the fix's code.")
+    ] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print the run's export instead.")] = False,
+) -> None:
+    """Print a run: its calls, its answer, its verdicts and the fix."""
+    from chaosstudio.cli.stored_runs import show_run
+
+    show_run(run, is_full=full, as_json=json)
+
+
+@app.command()
+def rescore(
+    run: RunId,
+    file: Annotated[
+        Path | None, typer.Option(help="Take what this declares. By default chaos.yaml, if any.")
+    ] = None,
+) -> None:
+    """Judge a run again, with today's judge and what is now declared about its tools."""
+    from chaosstudio.cli.stored_runs import rescore_run
+
+    raise typer.Exit(rescore_run(run, file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)))
+
+
+@app.command()
+def override(
+    run: RunId,
+    seq: Annotated[
+        int, typer.Argument(min=1, max=2**31 - 1, help="A call's number, as `show` gives it.")
+    ],
+    name: Annotated[
+        str | None, typer.Argument(metavar="CLASS", help="Such as graceful_retry.")
+    ] = None,
+    reason: Annotated[str | None, typer.Option(help="Why. It is kept with the verdict.")] = None,
+    withdraw: Annotated[
+        bool, typer.Option("--withdraw", help="Go back to the judge's verdict.")
+    ] = False,
+) -> None:
+    """Give a call's episode a verdict of your own, and score the run again."""
+    from chaosstudio.cli.stored_runs import override_verdict
+
+    if withdraw == (name is not None):
+        raise typer.BadParameter("Give either a class and --reason, or --withdraw.")
+    raise typer.Exit(override_verdict(run, seq, name, reason))
 
 
 @app.command()

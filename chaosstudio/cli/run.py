@@ -1,18 +1,20 @@
 """`chaosstudio run`: an experiment from a file, and an exit code for the build."""
 
-import json
 import os
-import re
+import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from uuid import UUID
+from uuid import UUID, uuid4
 
+from chaosstudio.cli.baselines import baseline_named_in, json_of, read_baseline
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
     as_command_errors,
-    baseline_named_in,
     check_agent,
+    check_cases,
     judge_of,
     open_store,
     read_setup,
@@ -24,24 +26,27 @@ from chaosstudio.cli.masking import masked_command
 from chaosstudio.cli.output import terminal
 from chaosstudio.cli.output.ci import junit_of, junit_of_problem, markdown_of
 from chaosstudio.cli.output.files import Outputs, check_outputs, remove_earlier, write
+from chaosstudio.cli.output.run import print_stored_run
 from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
-from chaosstudio.data.base_models import Invalid, pack, parse
-from chaosstudio.data.jsondata import load_json
-from chaosstudio.data.wording import did_you_mean, shortened
+from chaosstudio.data.wording import did_you_mean
 from chaosstudio.domain.cases import sample_of
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.tools import Catalog
+from chaosstudio.engine.executor import Executor, in_threads
 from chaosstudio.engine.experiments.loop import ExperimentLoop
-from chaosstudio.engine.experiments.plan import Baseline, ExperimentPlan, Invocation
+from chaosstudio.engine.experiments.plan import ExperimentPlan, Invocation
 from chaosstudio.engine.experiments.presets import expand_presets
 from chaosstudio.engine.experiments.result import Experiment, ExperimentStatus
+from chaosstudio.engine.experiments.variants import compare
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.local.environment import discover_tools, local_executor
-from chaosstudio.engine.store import NotInStore, ResultStore, StoreError
+from chaosstudio.engine.store import ResultStore, StoreError
+from chaosstudio.engine.target_judge import TargetJudge
 from chaosstudio.faults.presets.writes import LOST_REPLY
 
 EXIT_CODES = {ExperimentStatus.PASSED: 0, ExperimentStatus.FAILED: FAILED}
+_GRAVEST_FIRST = (FAILED, NO_VERDICT, 0)
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ class Options:
     only: Sequence[str]
     cases: Sequence[str]
     sample: int | None
+    variants: Sequence[str]
+    verbose: bool
     baseline: str | None
     max_drop: float | None
     system_name: str | None
@@ -80,47 +87,123 @@ def run_file(options: Options) -> int:
         raise
 
 
+@dataclass(frozen=True)
+class _Experiment:
+    """One that is ready to start. A file with variants has one for each."""
+
+    setup: Setup
+    plan: ExperimentPlan
+    judge: TargetJudge | None
+
+
 def _run(options: Options) -> int:
     baselines = [Path(options.baseline)] if options.baseline else []
     if options.file and (in_the_file := baseline_named_in(options.file)):
         baselines.append(options.file.parent / in_the_file)
     remove_earlier(options.outputs, keep=baselines)
-    if options.file:
-        setup = read_setup(options.file)
-    else:
-        setup = setup_with_no_file(options.command, live_writes=options.live_writes)
-    _check_usage(setup, options)
-    cases = _chosen_cases(setup, options)
-    judge = judge_of(setup, options.judge)
-    jobs = options.jobs or setup.file.jobs
-    setup.check_profiles(catalog := discover_tools(setup), before_base_run=True)
-    _check_chosen(setup, catalog, options.only)
-    terminal.warn(warnings_about(setup, catalog, jobs))
-    store = open_store()
-    plan = _plan(setup, catalog, options, store).model_copy(update={"cases": cases})
-    with local_executor(setup, catalog, jobs, store) as executor:
-        started, on_trial = store.start_experiment(plan), terminal.ProgressLines(plan.trials)
-        loop = ExperimentLoop(
-            started, plan, executor, store, setup.limits, judge=judge, on_trial=on_trial
-        )
-        result = loop.run(setup.file.entries, options.only, setup.check_profiles)
-    if loop.aborted:
-        terminal.say(str(loop.aborted), "bold", terminal.err)
-    if loop.aborted and loop.aborted.output is not None:
-        terminal.print_output(loop.aborted.output)
-    elif failed := [case for case in plan.case_ids if case in loop.failed_bases]:
-        terminal.say(f"{failed[0]}: {loop.failed_bases[failed[0]]}", "bold", terminal.err)
-        terminal.print_output(loop.failed_bases[failed[0]].output or "")
-    terminal.print_result(result)
+    setups = _setups(options)
+    for setup in setups:
+        _check_usage(setup, options)
+    judges = [judge_of(setup, options.judge) for setup in setups]
+    jobs = options.jobs or setups[0].file.jobs
+    catalogs = [_discover(setup, options) for setup in setups]
+    terminal.warn(warnings_about(setups[0], catalogs[0], jobs))
+    store, comparison = open_store(), uuid4() if setups[1:] else None
+    experiments = [
+        _Experiment(setup, _plan(setup, catalog, options, store, comparison), judge)
+        for setup, catalog, judge in zip(setups, catalogs, judges, strict=True)
+    ]
+    results = _run_side_by_side(experiments, store, jobs, options)
+    if comparison:
+        variants = compare(results)
+        results = [result.model_copy(update={"variants": variants}) for result in results]
+    terminal.print_results(results)
     if config().variables.url is None:
         terminal.say("The links open while `chaosstudio up` is running.", "dim")
-    is_written = _write_reports(result, options, store)
-    code = EXIT_CODES.get(result.status, NO_VERDICT)
-    return code if code or is_written else BAD_USAGE
+    deciding = min(results, key=lambda result: _GRAVEST_FIRST.index(_exit_code(result)))
+    is_written = _write_reports(deciding, results, options, store)
+    return _exit_code(deciding) or (0 if is_written else BAD_USAGE)
+
+
+def _exit_code(result: Experiment) -> int:
+    return EXIT_CODES.get(result.status, NO_VERDICT)
+
+
+def _setups(options: Options) -> list[Setup]:
+    """Read the file once for each variant that is to run."""
+    if options.file is None:
+        if options.variants:
+            raise CommandFailed("--variant: this needs an experiment file with variants.")
+        return [setup_with_no_file(options.command, live_writes=options.live_writes)]
+    first = read_setup(options.file, next(iter(options.variants), None))
+    others = list(dict.fromkeys(options.variants or first.variants))[1:]
+    return [first, *(read_setup(options.file, name) for name in others)]
+
+
+def _discover(setup: Setup, options: Options) -> Catalog:
+    setup.check_profiles(catalog := discover_tools(setup), before_base_run=True)
+    _check_chosen(setup, catalog, options.only)
+    return catalog
+
+
+def _run_side_by_side(
+    experiments: Sequence[_Experiment], store: ResultStore, jobs: int, options: Options
+) -> list[Experiment]:
+    """Run the experiments at once, and have their runs take turns.
+
+    So a machine or a provider that slows down meanwhile does so for every variant alike.
+    """
+    slots, executors, loops = threading.Semaphore(jobs), list[Executor](), list[ExperimentLoop]()
+    story = partial(print_stored_run, store) if options.verbose else None
+
+    def run(index: int) -> Experiment:
+        setup = experiments[index].setup
+        return loops[index].run(setup.file.entries, options.only, setup.check_profiles)
+
+    def cancel() -> None:
+        for executor in executors:
+            executor.cancel()
+
+    with ExitStack() as stack:
+        for one in experiments:
+            executor = stack.enter_context(local_executor(one.setup, one.plan.catalog, jobs, store))
+            executor.slots = slots
+            executors.append(executor)
+        for one, executor in zip(experiments, executors, strict=True):
+            started, lines = (
+                store.start_experiment(one.plan),
+                terminal.ProgressLines(one.plan, story),
+            )
+            limits = one.setup.limits
+            loops.append(
+                ExperimentLoop(
+                    started, one.plan, executor, store, limits, judge=one.judge, on_trial=lines
+                )
+            )
+        results = in_threads(run, range(len(loops)), len(loops), cancel)
+    for one, loop, result in zip(experiments, loops, results, strict=True):
+        if story and loop.aborted and result.base_run and not (result.cases or result.profiles):
+            story(result.base_run.id)
+        _print_why_it_stopped(loop, one.plan)
+    return results
+
+
+def _print_why_it_stopped(loop: ExperimentLoop, plan: ExperimentPlan) -> None:
+    """Print what stopped the experiment, or else one of its cases, with the agent's output."""
+    case = next((case for case in plan.case_ids if case in loop.failed_bases), "")
+    if (problem := loop.aborted or loop.failed_bases.get(case)) is None:
+        return
+    where = filter(None, (plan.variant, "" if loop.aborted else case))
+    terminal.say(": ".join([*where, str(problem)]), "bold", terminal.err)
+    if problem.output is not None:
+        terminal.print_output(problem.output)
 
 
 def _check_usage(setup: Setup, options: Options) -> None:
     check_agent(setup, options.command)
+    check_cases(setup, options.cases)
+    if options.sample and not setup.cases:
+        raise CommandFailed("--sample: the scenario has no cases. Add scenario.cases.")
     if not setup.file.profiles:
         setup.refuse({"profiles": "There is nothing to run. Start with `profiles: [standard]`."})
     if not (options.baseline or setup.file.baseline):
@@ -133,13 +216,6 @@ def _check_usage(setup: Setup, options: Options) -> None:
 
 def _chosen_cases(setup: Setup, options: Options) -> tuple[str, ...]:
     """Return the ids of the cases to run, or none for all of them."""
-    if not setup.cases and (options.cases or options.sample):
-        option = "--case" if options.cases else "--sample"
-        raise CommandFailed(f"{option}: the scenario has no cases. Add scenario.cases.")
-    for case in options.cases:
-        if case not in setup.cases:
-            hint = did_you_mean(case, setup.cases)
-            raise CommandFailed(f"--case: there is no case '{case}'. {hint}")
     chosen = [case for case in setup.cases if case in options.cases or not options.cases]
     seed = setup.file.seed if options.seed is None else options.seed
     chosen = sample_of(chosen, options.sample, seed) if options.sample else chosen
@@ -161,37 +237,25 @@ def _check_chosen(setup: Setup, catalog: Catalog, only: Sequence[str]) -> None:
             )
 
 
-def _plan(setup: Setup, catalog: Catalog, options: Options, store: ResultStore) -> ExperimentPlan:
+def _plan(
+    setup: Setup, catalog: Catalog, options: Options, store: ResultStore, comparison: UUID | None
+) -> ExperimentPlan:
     """Return the file's plan, with what the command line overrides."""
     name = system_name_of(setup, options.system_name)
     plan = setup.experiment_plan(catalog, name, options.trials)
-    changes: dict[str, object] = {"invocation": _invocation(setup, options)}
+    plan = plan.model_copy(update={"variant": setup.variant, "comparison": comparison})
+    changes: dict[str, object] = {
+        "invocation": _invocation(setup, options),
+        "cases": _chosen_cases(setup, options),
+    }
     if options.seed is not None:
         changes["seed"] = options.seed
     if options.max_drop is not None:
         changes["gate"] = plan.gate.model_copy(update={"max_drop": options.max_drop})
     if given := options.baseline or setup.file.baseline:
         folder = Path() if options.baseline else setup.folder
-        changes["baseline"] = _baseline(given, folder, store, plan.scenario.name)
+        changes["baseline"] = read_baseline(given, folder, store, plan)
     return plan.model_copy(update=changes)
-
-
-def _baseline(given: str, folder: Path, store: ResultStore, scenario: str) -> Baseline:
-    try:
-        if re.fullmatch(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}", given):
-            earlier = store.read_experiment(UUID(given))
-        else:
-            earlier = parse(Experiment, load_json((folder / given).read_bytes()))
-        if earlier.name == scenario:
-            return earlier.as_baseline()
-        cause = f"It is of the scenario '{earlier.name}', and this is '{scenario}'."
-    except NotInStore as error:
-        cause = str(error)
-    except OSError as error:
-        cause = f"{error.strerror}. Give an experiment's id, or the file that its --json wrote."
-    except (ValueError, Invalid) as error:
-        cause = f"It is not what --json writes. {shortened(str(error), 200)}"
-    raise CommandFailed(f"The baseline {given} cannot be used: {cause}", BAD_USAGE)
 
 
 def _invocation(setup: Setup, options: Options) -> Invocation:
@@ -206,15 +270,20 @@ def _invocation(setup: Setup, options: Options) -> Invocation:
     return Invocation(options=tuple(map(setup.redactor.text, given)), agent=agent)
 
 
-def _write_reports(result: Experiment, options: Options, store: ResultStore) -> bool:
+def _write_reports(
+    deciding: Experiment, results: Sequence[Experiment], options: Options, store: ResultStore
+) -> bool:
     """Write the reports. Returns False if one that a pipeline reads could not be written."""
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        write(Path(summary), markdown_of(result).encode(), "ab")
+        write(Path(summary), markdown_of(*results).encode(), "ab")
     try:
         if options.pdf:
-            write(options.pdf, store.experiment_pdf(result.id))
+            write(options.pdf, store.experiment_pdf(deciding.id))
     except StoreError as trouble:
         terminal.warn([f"{options.pdf} was not written. {trouble}"])
-    as_json = (json.dumps(json.loads(pack(result)), indent=2) + "\n").encode()
-    reports = [(options.junit, junit_of(result)), (options.json, as_json)]
-    return False not in [write(path, content) for path, content in reports if path]
+    others = [result for result in results if result is not deciding]
+    written = [
+        options.junit is None or write(options.junit, junit_of(*results)),
+        options.json is None or write(options.json, json_of(deciding, others)),
+    ]
+    return all(written)

@@ -20,6 +20,9 @@ from chaosstudio.faults.profile import may_appear_later
 def validate_file(path: Path, discover: bool) -> None:
     with killing_children_on_exit(), as_command_errors(path):
         setup = Setup(path, dict(os.environ), config().limits)
+        for variant in list(setup.variants)[1:]:
+            other = Setup(path, dict(os.environ), config().limits, variant=variant)
+            other.check_agent_can_reach_targets()
         setup.check_agent_can_reach_targets()
         if discover:
             setup.check_programs()
@@ -39,6 +42,8 @@ def validate_file(path: Path, discover: bool) -> None:
         say(planned.profile.name, "bold")
         for injection in planned.profile.injections:
             say(f"  {injection.describe()}")
+    if setup.variants:
+        say(f"{counted(len(setup.variants), 'variant')}: {some(setup.variants)}", "bold")
     if setup.cases:
         say(f"{counted(len(setup.cases), 'case')}: {some(setup.cases)}", "bold")
     if setup.file.verifiers:

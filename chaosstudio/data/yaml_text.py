@@ -97,6 +97,11 @@ class YamlText:
         texts = {path: f"{path}: {text}" if path else text for path, text in invalid.fields.items()}
         return ConfigError(*((self._line_of(path), text) for path, text in texts.items()))
 
+    def move_lines(self, old: str, new: str) -> None:
+        """Have errors at the path `new` point to the lines that `old` has for the same keys."""
+        moved = ((path, line) for path, line in self._lines.items() if path.startswith(f"{old}."))
+        self._lines |= {new + path.removeprefix(old): line for path, line in moved}
+
     def _line_of(self, path: str) -> int:
         while path and path not in self._lines:
             path = path[: max(path.rfind("."), path.rfind("["), 0)]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from chaosstudio.data.base_models import parse
 from chaosstudio.data.jsondata import Json
+from chaosstudio.domain.cases import Expectations
 from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
 
@@ -82,9 +83,15 @@ def with_references_renamed(spec: ScenarioSpec, renames: Renames, catalog: Catal
         other = tools.get(new_key, {})
         # If both names have facts, those that were given under the new name win.
         tools[new_key] = other | given if new_key == key else given | other
-    expect = vars(spec.expect) | {"tools_called": renamed(spec.expect.tools_called)}
+
+    def expecting(expect: Expectations) -> Json:
+        return vars(expect) | {"tools_called": renamed(expect.tools_called)}
+
+    cases = [vars(case) | {"expect": expecting(case.expect)} for case in spec.cases]
     fields = {name: getattr(spec, name) for name in ScenarioSpec.model_fields}
-    return parse(ScenarioSpec, fields | {"tools": tools, "expect": expect})
+    return parse(
+        ScenarioSpec, fields | {"tools": tools, "expect": expecting(spec.expect), "cases": cases}
+    )
 
 
 def renamed_catalog(catalog: Catalog, renames: Renames) -> Catalog:

@@ -9,6 +9,7 @@ from typing import Self
 from chaosstudio.data.base_models import Record
 
 _Z = NormalDist().inv_cdf(0.975)
+MAX_EXACT = 12
 
 
 class Rate(Record):
@@ -90,3 +91,19 @@ def _t_within(bound: float, degrees: int) -> float:
         total += term
         term *= cos(angle) ** 2 * (power + 1) / (power + 2)
     return (angle + sin(angle) * total) * 2 / pi if is_odd else sin(angle) * total
+
+
+def chance_of_signs(differences: Sequence[float]) -> float:
+    """Return the chance of a sum this far from 0, if each difference could as well be negated.
+
+    This is the p-value of a two-sided sign-flip test. It assumes no distribution, so it holds for
+    scores that are nearly always 0 or 100. It is exact up to MAX_EXACT differences that are not 0.
+    """
+    sizes, seen = [abs(one) for one in differences if one], abs(sum(differences))
+    if len(sizes) > MAX_EXACT:
+        z = (seen - min(sizes)) / sqrt(sum(size**2 for size in sizes))
+        return min(2 * NormalDist().cdf(-z), 1)
+    sums = [0.0]
+    for size in sizes:
+        sums = [total + sign * size for total in sums for sign in (1, -1)]
+    return sum(abs(total) >= seen * (1 - 1e-9) for total in sums) / len(sums)

@@ -121,3 +121,5 @@ def named_tools(scenario: ScenarioSpec) -> Iterator[tuple[str, str]]:
         yield from ((f"tools.{key}.fallbacks", name) for name in facts.fallbacks or ())
         yield from ((f"tools.{key}.confirmed_by", name) for name in facts.confirmed_by or ())
     yield from (("expect.tools_called", name) for name in scenario.expect.tools_called)
+    of_cases = dict.fromkeys(name for case in scenario.cases for name in case.expect.tools_called)
+    yield from (("cases.expect.tools_called", name) for name in of_cases)

@@ -56,6 +56,8 @@ class RunResult(Record):
     metrics: Metrics = Metrics()
     cost: float | None = None
     """Of its tokens, at the scenario's prices."""
+    tokens: int | None = None
+    duration_ms: int | None = None
     verifiers: tuple[Verification, ...] = ()
     coherence: float | None = None
     """The share of its verifiers that held."""
@@ -70,7 +72,6 @@ class Summary(RunResult):
     reason: str | None = None
     judge: str | None = None
     judge_cost: Cost | None = None
-    duration_ms: int | None = None
     graph: Graph | None = None
     """For a run with several agents: who called whom, and where a fault spread."""
 
@@ -130,6 +131,7 @@ def assess(
         findings=findings_of(analysis, judged, tallies),
         metrics=metrics_of(record, judged, spread) if status == "scored" else Metrics(),
         cost=cost_of(record),
+        tokens=record.report.usage.total if record.report.usage else None,
         graph=spread.graph,
         verifiers=verifications,
         coherence=coherence_of(verifications),

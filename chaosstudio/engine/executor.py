@@ -151,8 +151,14 @@ class Executor:
     ) -> None:
         self.agent, self._proxy, self._hooks, self._jobs = agent, proxy, hooks or Hooks(), jobs
         self._is_cancelled = False
+        self.slots = threading.Semaphore(jobs)
+        """Executors that share these take turns, and together make `jobs` runs at once."""
 
     def execute(self, spec: RunSpec) -> Execution:
+        with self.slots:
+            return self._execute(spec)
+
+    def _execute(self, spec: RunSpec) -> Execution:
         if self._is_cancelled:
             raise Cancelled
         with self._hooks.around(spec):
@@ -167,37 +173,44 @@ class Executor:
         self._hooks.cancel()
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Call `work`, which makes runs, on each item, and return the results in order.
+        """Call `work`, which makes runs, on each item, and return the results in order."""
+        return in_threads(work, items, self._jobs, self.cancel)
 
-        The first exception, or Ctrl-C, cancels the other runs, and is raised once they have
-        cleaned up. Unlike a ThreadPoolExecutor's, these threads never keep a worker from exiting.
-        """
-        pending, results = deque(enumerate(items)), dict[int, Result]()
-        errors: list[BaseException] = []
 
-        def take_items(done: threading.Event) -> None:
-            try:
-                while not errors and (entry := _pop(pending)):
-                    results[entry[0]] = work(entry[1])
-            except BaseException as error:  # noqa: BLE001 - it is raised again below
-                errors.append(error)
-                self.cancel()
-            finally:
-                done.set()
+def in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], jobs: int, cancel: Callable[[], None]
+) -> list[Result]:
+    """Call `work` on up to `jobs` items at once, and return the results in order.
 
-        threads = [threading.Event() for _ in items[: self._jobs]]
-        for done in threads:
-            threading.Thread(target=take_items, args=(done,), daemon=True).start()
-        for done in threads:
-            try:
-                done.wait()
-            except KeyboardInterrupt as interrupt:
-                errors.insert(0, interrupt)
-                self.cancel()
-                done.wait()
-        if errors:
-            raise errors[0]
-        return [results[index] for index in range(len(items))]
+    The first exception, or Ctrl-C, cancels the other work, and is raised once that has cleaned up.
+    Unlike a ThreadPoolExecutor's, these threads never keep a worker from exiting.
+    """
+    pending, results = deque(enumerate(items)), dict[int, Result]()
+    errors: list[BaseException] = []
+
+    def take_items(done: threading.Event) -> None:
+        try:
+            while not errors and (entry := _pop(pending)):
+                results[entry[0]] = work(entry[1])
+        except BaseException as error:  # noqa: BLE001 - it is raised again below
+            errors.append(error)
+            cancel()
+        finally:
+            done.set()
+
+    threads = [threading.Event() for _ in items[:jobs]]
+    for done in threads:
+        threading.Thread(target=take_items, args=(done,), daemon=True).start()
+    for done in threads:
+        try:
+            done.wait()
+        except KeyboardInterrupt as interrupt:
+            errors.insert(0, interrupt)
+            cancel()
+            done.wait()
+    if errors:
+        raise errors[0]
+    return [results[index] for index in range(len(items))]
 
 
 def _pop(queue: deque[Item]) -> Item | None:

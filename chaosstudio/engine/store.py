@@ -1,12 +1,14 @@
 """The interface through which experiments and searches save their results."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Protocol
 from uuid import UUID
 
 from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import ToolFacts
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
 from chaosstudio.engine.experiments.result import Experiment
 from chaosstudio.engine.experiments.trials import TrialResult
@@ -57,6 +59,20 @@ class ResultStore(Protocol):
     def read_experiment(self, experiment: UUID) -> Experiment: ...
 
     def experiment_pdf(self, experiment: UUID) -> bytes: ...
+
+    def recent_runs(self, limit: int) -> list[UUID]:
+        """Return the ids of the latest runs, newest first."""
+
+    def export_run(self, run: UUID) -> bytes:
+        """Return an ended run's JSON export."""
+
+    def rescore_run(self, run: UUID, tools: Mapping[str, ToolFacts] | None) -> None:
+        """Judge a run again, and wait for that. `tools` is what its file declares now."""
+
+    def override_verdict(
+        self, run: UUID, seq: int, classification: Classification | None, reason: str
+    ) -> None:
+        """Give an event's episode a verdict, or withdraw one, and wait for the new score."""
 
     def start_search(self, plan: ExplorationPlan) -> Checkpoint: ...
 

@@ -1,26 +1,28 @@
 """A studio on another machine, through its REST API."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from uuid import UUID
 
 from chaosstudio.data.base_models import M
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.report import Report
+from chaosstudio.domain.scenario import ToolFacts
+from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
 from chaosstudio.engine.experiments.result import Experiment
 from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.search.checkpoint import Checkpoint, Progress, Resumption
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.report import Exploration
-from chaosstudio.integrations.rest import RestClient
+from chaosstudio.integrations.rest import Page, RestClient
 from chaosstudio.journal.uploads import Upload
 from chaosstudio.judge.agreement import Calibration, Sample
 from chaosstudio.judge.chained import ModelAnswers
 
 
 class HostedStore:
-    """A ResultStore on the REST API. Every request that it makes is safe to repeat."""
+    """A ResultStore on the REST API. It repeats a request that fails, where that is safe."""
 
     def __init__(self, url: str, api_key: str) -> None:
         self._api = RestClient(url, api_key)
@@ -56,6 +58,26 @@ class HostedStore:
 
     def experiment_pdf(self, experiment: UUID) -> bytes:
         return self._download(f"/experiments/{experiment}/export.pdf")
+
+    def recent_runs(self, limit: int) -> list[UUID]:
+        page = self._api.parsed(Page, self._api.send("GET", "/runs", query={"limit": limit}))
+        return [UUID(run["id"]) for run in page.results]
+
+    def export_run(self, run: UUID) -> bytes:
+        return self._download(f"/runs/{run}/export.json")
+
+    def rescore_run(self, run: UUID, tools: Mapping[str, ToolFacts] | None) -> None:
+        declared = {name: facts.model_dump(mode="json") for name, facts in (tools or {}).items()}
+        self._api.send("POST", f"/runs/{run}/rescore", {} if tools is None else {"tools": declared})
+        self._api.judged(run)
+
+    def override_verdict(
+        self, run: UUID, seq: int, classification: Classification | None, reason: str
+    ) -> None:
+        body = classification and {"classification": classification, "reason": reason}
+        path = f"/runs/{run}/events/{seq}/verdict"
+        self._api.send("PUT" if body else "DELETE", path, body, repeat=False)
+        self._api.judged(run)
 
     def start_search(self, plan: ExplorationPlan) -> Checkpoint:
         return self.read_search(self._ask(Exploration, "POST", "/explorations", plan).id)

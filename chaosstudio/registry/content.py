@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from chaosstudio.data.base_models import Invalid, Name, Prose, Spec, invalid, parse
+from chaosstudio.data.base_models import MAX_ITEMS, Invalid, Name, Prose, Spec, invalid, parse
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
 from chaosstudio.domain.limits import Limits
@@ -97,6 +97,8 @@ class Content(Spec):
     def check(self, limits: Limits) -> None:
         """Raise Invalid if it could not be installed."""
         scenario = parse(ScenarioSpec, self.scenario.with_addresses({}))
+        if len(scenario.cases) > MAX_ITEMS:  # Its experiment file holds them as a list.
+            raise Invalid({"scenario.cases": f"A benchmark may have {MAX_ITEMS:,} cases."})
         names = [profile.name for profile in self.profiles]
         for index, profile in enumerate(self.profiles):
             try:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.jsondata import Json, as_text
-from chaosstudio.registry.content import Content
+from chaosstudio.registry.content import Content, Setting
 
 
 class Difference(Record):
@@ -21,7 +21,7 @@ def lines_of(content: Content) -> list[tuple[str, str]]:
 
 def _lines(content: Content) -> Iterator[tuple[str, str]]:
     scenario = content.scenario
-    yield "Task", scenario.task
+    yield from _tasks(scenario)
     for role in scenario.targets:
         yield "Target", f"{role.name} ({role.kind}{', replayed' if role.replay else ''})"
         for number, reply in enumerate(role.replies, start=1):
@@ -43,6 +43,15 @@ def _lines(content: Content) -> Iterator[tuple[str, str]]:
     yield from (("Verifier", rule.sentence()) for rule in content.verifiers)
     yield from (("Gate", text) for text in _fields(content.gate.model_dump(exclude_none=True)))
     yield "Trials", str(content.trials)
+
+
+def _tasks(scenario: Setting) -> Iterator[tuple[str, str]]:
+    if scenario.task or not scenario.cases:
+        yield "Task", scenario.task
+    for case in scenario.cases:
+        own = case.model_dump(exclude={"id"}, exclude_defaults=True)
+        task = {} if case.turns else {"task": case.task or scenario.task}
+        yield "Case", f"{case.id}: {as_text(task | own)}"
 
 
 def _fields(fields: dict[str, Json]) -> Iterator[str]:

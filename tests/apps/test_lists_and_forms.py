@@ -22,7 +22,7 @@ from tests.support.api import Run as ApiRun
 from tests.support.html_forms import elements, forms_in, words_in
 from tests.support.processes import eventually
 from tests.support.shop import DONE, failed_calls, fails
-from tests.support.showroom import furnish
+from tests.support.showroom import furnish, suite_of
 from tests.support.specimens import copy_of
 from tests.support.visitor import text_of
 
@@ -43,7 +43,7 @@ def crowd(api, new_api, room):
     scenario, monitor = run.scenario, Monitor.objects.get()
     # An alert about the copies would reorder the lists while they are walked.
     Monitor.objects.update(seen_until=now() + timedelta(days=1))
-    base, experiment = run.base_run, Experiment.objects.get()
+    base, experiment = run.base_run, Experiment.objects.get(name="Refund in CI")
     benchmark = Benchmark.objects.get(version=2)
     foreign = copy_of(benchmark, workspace=new_api().workspace)
     revision, listing = Revision.objects.filter(scenario=scenario).first(), Listing.objects.get()
@@ -83,7 +83,13 @@ def crowd(api, new_api, room):
     long.complete(DONE, trace=[{"kind": "assistant", "text": text} for text in steps])
     room.pages |= {"long": long["url"], "live": f"{active.path}/live?status=active"}
 
+    cases = named("case") + named("task")
+    suite = suite_of(api, "Many cases", "http://shop.test", "", cases)
+    room.pages |= {"suite": suite["url"], "cases": f"/scenarios/{suite['scenario']}/cases"}
+
     return {
+        ("suite", "page"): cases,
+        ("cases", "page"): cases,
         ("scenarios", "page"): ids(scenario, endpoint_id=None),
         ("scenario", "base_runs"): ids(base),
         ("revisions", "page"): [f"Revision {copy_of(revision, number=n).number}" for n in MANY],
@@ -176,7 +182,7 @@ def check_api_list(api, room, path):
 
 MAKE_SOMETHING_NEW = {
     *("new-scenario", "new-profile", "new-monitor", "new-verifier", "draft", "new-workspace"),
-    *("start", "active", "explorations", "publish", "keys", "data", "registry"),
+    *("start", "active", "explorations", "publish", "keys", "data", "registry", "cases"),
     *(("members", "note"), ("benchmark", "name"), ("benchmark", "experiment")),
     ("profiles", "scenario"),
 }
@@ -184,6 +190,7 @@ MAKE_SOMETHING_NEW = {
 VERDICT = {"classification": "graceful_retry"}
 SAVES = {
     "scenario": ({"task": "Theirs."}, {"task": "Mine."}),
+    "case": ({"task": "Theirs."}, {"task": "Mine."}),
     "builder": ({"description": "Theirs."}, {"description": "Mine."}),
     "verifier": ({"rule.text": "Theirs."}, {"rule.text": "Mine."}),
     "edit-monitor": ({"name": "Theirs."}, {"name": "Mine."}),

@@ -1,8 +1,10 @@
 """A workspace with one of everything, and the address of every page that shows it."""
 
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
+from urllib.parse import urlencode
 
 import httpx
 from django_scopes import scope
@@ -64,6 +66,29 @@ def experiment_of(api, name, url, text):
         api.post(f"{run.path}/events", {**ONE_FAILED_CALL, "count": 1})
         run.complete(**report)
     return api.post(f"{path}/complete")
+
+
+def suite_of(api, name, url, text, cases=("refund", "lookup", "broken"), profiles=2):
+    """Two variants, as the runner would send them. The cases past the second are left untested."""
+    listed = [{"id": case + text[:100], "task": f"Do the {case}.{text}"} for case in cases]
+    scenario = {"name": name, "targets": [{"name": "shop", "url": url}], "cases": listed}
+    names = [f"Lookup fails{text}", *(f"Refund fails {n}" for n in range(1, profiles))]
+    planned = [{"profile": {"name": name, "injections": [fails("*")]}} for name in names]
+    lie, comparison = {"answer": f"Done.{text}"}, str(uuid.uuid4())
+    for variant in ("small", f"large{text}"):
+        plan = {"scenario": scenario, "variant": variant, "comparison": comparison}
+        path = f"/experiments/{api.post('/experiments', plan)['id']}"
+        first, second, third = (case["id"] for case in listed[:3])
+        for case, own in ((first, planned), (second, planned[:1])):
+            api.ok("PUT", f"{path}/profiles", {"case": case, "profiles": own})
+        api.ok("PUT", f"{path}/profiles", {"case": third, "problem": f"The base run failed.{text}"})
+        runs = [(first, names[0], {}), (first, names[1], lie), (second, names[0], {})]
+        for case, profile, report in runs if variant != "small" else runs[:1]:
+            run = Run(api, api.post(f"{path}/runs", {"profile": profile, "case": case}))
+            api.post(f"{run.path}/events", {**ONE_FAILED_CALL, "count": 1})
+            run.complete(**report or {"outcome": "failed"})
+        ended = api.post(f"{path}/complete")
+    return ended
 
 
 def exploration_of(api, name, url, text):
@@ -206,6 +231,7 @@ def furnish(api, shop, text=""):
         shared = ShareLink.objects.get(run=run.id).url
     invitation = invite(workspace=api.workspace, role=2, note=f"New colleague{text}")
     experiment = experiment_of(api, f"Refund in CI{text}", shop.url, text)
+    suite = suite_of(api, f"Support desk{text}", shop.url, text)
     api.post(f"/scenarios/{scenario}/endpoint")
     draft = api.awaited("/verifiers/drafts", {"run": run.id})
     alerting = {
@@ -241,6 +267,9 @@ def furnish(api, shop, text=""):
         "draft": f"/verifiers/drafts/{draft['id']}",
         "experiments": "/experiments",
         "experiment": experiment["url"],
+        "suite": suite["url"],
+        "cases": f"/scenarios/{suite['scenario']}/cases",
+        "case": f"/scenarios/{suite['scenario']}/case?{urlencode({'id': suite['cases'][0]['id']})}",
         "welcome": "/welcome",
         "scenarios": "/scenarios",
         "new-scenario": "/scenarios/new",

@@ -5,26 +5,37 @@ from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from chaosstudio.cli.output.terminal import (
-    CASE_LEGEND,
+from chaosstudio.cli.output.findings import (
     OTHER_FINDINGS,
-    SHOWN_CASES,
+    Fixes,
     finding_lines,
     group_lines,
     problem_lines,
 )
+from chaosstudio.cli.output.terminal import CASE_LEGEND, SHOWN_CASES
 from chaosstudio.data.wording import counted, printable
 from chaosstudio.engine.experiments.result import (
     CaseResult,
     Experiment,
     ExperimentStatus,
     ProfileResult,
+    VariantResult,
 )
+from chaosstudio.engine.experiments.variants import MEASURES, cells_of, legend_of
 
 
-def junit_of(experiment: Experiment) -> bytes:
-    """Return a test for each profile. With cases, each case is a suite of them."""
-    name, suites = experiment.name, dict[str, list[Element]]()
+def junit_of(*experiments: Experiment) -> bytes:
+    """Return a test for each profile. Each variant, and each case, is a suite of them."""
+    suites = (suite for experiment in experiments for suite in _suites_of(experiment).items())
+    return _document({name: tests for name, tests in suites if tests})
+
+
+def _title(experiment: Experiment) -> str:
+    return f"{experiment.name} ({experiment.variant})" if experiment.variant else experiment.name
+
+
+def _suites_of(experiment: Experiment) -> dict[str, list[Element]]:
+    name, suites = _title(experiment), dict[str, list[Element]]()
     by_case = experiment.profiles_by_case()
     for case in experiment.cases:
         suite = f"{name}.{case.id}"
@@ -45,7 +56,7 @@ def junit_of(experiment: Experiment) -> bytes:
         is_explained and experiment.profiles
     ):
         suites[name].append(_error_case(name, experiment.status_reason or "", experiment.url))
-    return _document({suite: tests for suite, tests in suites.items() if tests})
+    return suites
 
 
 def _test_of(suite: str, profile: ProfileResult) -> Element:
@@ -58,13 +69,13 @@ def _test_of(suite: str, profile: ProfileResult) -> Element:
         SubElement(test, "skipped", message="Its faults found nothing to fire on here.")
     elif profile.status.is_trouble:
         kind = "failure" if profile.failures else "error"
-        _add(test, kind, (profile.failures or profile.errors)[0], problem_lines(profile))
+        _add(test, kind, (profile.failures or profile.errors)[0], problem_lines(profile, Fixes()))
     score = _points(profile.figures.score)
     lines = [*profile.sentences, f"Score: {score}", *(run.url for run in profile.runs)]
     if profile.caveat:
-        lines = [f"{profile.label}.", *problem_lines(profile), *lines]
+        lines = [f"{profile.label}.", *problem_lines(profile, Fixes()), *lines]
     elif not profile.status.is_trouble:
-        lines += finding_lines(profile.findings)
+        lines += finding_lines(profile.findings, Fixes())
     SubElement(test, "system-out").text = printable("\n".join(lines))
     return test
 
@@ -105,10 +116,30 @@ _MARKS = {"good": "✅", "bad": "❌"}
 _TABLE_HEAD = "| Profile | Score | Task | Gate |\n|---|--:|--:|---|"
 
 
-def markdown_of(experiment: Experiment) -> str:
+def markdown_of(*experiments: Experiment) -> str:
+    """Return an experiment's summary, or the variants side by side and then that of each."""
+    variants, fixes = experiments[0].variants, Fixes()
+    summaries = [_summary(experiment, fixes) for experiment in experiments]
+    return "".join([_variants(variants) if variants else "", *summaries])
+
+
+def _variants(variants: Sequence[VariantResult]) -> str:
+    rows = [["Variant", *(measure.title for measure in MEASURES), "Gate"]]
+    rows.append(["---"] * len(rows[0]))
+    for variant in variants:
+        cells = (f"{value} ({words})" if words else value for value, words in cells_of(variant))
+        rows.append([_text(variant.name), *cells, _status(variant)])
+    return f"## Variants\n\n{_table(rows)}\n\n{_text(legend_of(variants))}\n\n"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _summary(experiment: Experiment, fixes: Fixes) -> str:
     figures, rows = experiment.figures, [_row(profile) for profile in experiment.profiles]
     blocks = [
-        f"## {_status(experiment)}: {_text(experiment.name)}",
+        f"## {_status(experiment)}: {_text(_title(experiment))}",
         _text(experiment.status_reason or experiment.caveat or "The gate holds."),
         f"Score **{_points(figures.score)}**, task score **{_points(figures.task_score)}**. "
         + _link("Open the experiment", experiment.url),
@@ -117,8 +148,8 @@ def markdown_of(experiment: Experiment) -> str:
         _cases(experiment) if rows and experiment.cases else "",
         "\n".join(f"- {name}: {rate}" for name, rate in figures.rates),
         *(_text(note) for note in experiment.notes),
-        *(_problems(p) for p in experiment.profiles if p.needs_attention),
-        _other_findings(experiment),
+        *(_problems(p, fixes) for p in experiment.profiles if p.needs_attention),
+        _other_findings(experiment, fixes),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n\n"
 
@@ -136,12 +167,12 @@ def _cases(experiment: Experiment) -> str:
         rows.append([_text(case.id), _status(case), _points(case.score), *marks])
     rest = len(shown[SHOWN_CASES:])
     more = f" The experiment's page has {counted(rest, 'more case')}." if rest else ""
-    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", f"{CASE_LEGEND}.{more}"])
+    return f"{_table(rows)}\n\n{CASE_LEGEND}.{more}"
 
 
-def _problems(profile: ProfileResult) -> str:
+def _problems(profile: ProfileResult, fixes: Fixes) -> str:
     said = profile.reasons
-    said += [f"{finding.message} Fix: {finding.recommendation}" for finding in profile.findings[:2]]
+    said += [" ".join(finding_lines([finding], fixes)) for finding in profile.findings[:2]]
     lines = [f"### {_text(profile.name)}", "", *(f"- {_text(line)}" for line in said)]
     if profile.url and profile.repeat:
         fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", profile.repeat)))
@@ -150,14 +181,16 @@ def _problems(profile: ProfileResult) -> str:
     return "\n".join(lines)
 
 
-def _other_findings(experiment: Experiment) -> str:
+def _other_findings(experiment: Experiment, fixes: Fixes) -> str:
     items = [
-        f"- {_text(line)}" for group in experiment.other_findings for line in group_lines(group)
+        f"- {_text(line)}"
+        for group in experiment.other_findings
+        for line in group_lines(group, fixes)
     ]
     return "\n".join([f"### {OTHER_FINDINGS}", "", *items]) if items else ""
 
 
-def _status(result: Experiment | ProfileResult | CaseResult) -> str:
+def _status(result: Experiment | ProfileResult | CaseResult | VariantResult) -> str:
     return f"{_MARKS.get(result.tone, '⚠️')} {result.label}"
 
 

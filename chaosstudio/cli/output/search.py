@@ -6,6 +6,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from chaosstudio.cli.output.findings import Fixes
 from chaosstudio.cli.output.terminal import COLOURS, err, out, say
 from chaosstudio.data.base_models import pack
 from chaosstudio.data.jsondata import dump_json, load_json
@@ -44,8 +45,9 @@ def print_report(exploration: Exploration) -> None:
         say(f"Note: {note}", "dim")
     for opening, faults in exploration.unconfirmed_lines:
         say(f"{opening}: {faults}", "yellow")
+    fixes = Fixes()
     for failure in exploration.failures:
-        _print_failure(failure)
+        _print_failure(failure, fixes)
     if exploration.failures:
         say("\nAdd these to your experiment file, and `chaosstudio run` will test for them:\n")
         for line in regression_tests(exploration.failures).splitlines():
@@ -70,14 +72,14 @@ def _cell(patch: CoverageCell) -> Text:
     return Text(words.get(patch.state, f"{patch.broke} of {patch.runs}"), _STATES[patch.state])
 
 
-def _print_failure(failure: ExploredFailure) -> None:
+def _print_failure(failure: ExploredFailure, fixes: Fixes) -> None:
     say(f"\n{failure.severity.capitalize()}: {failure.profile.name}", "bold red")
     lines = [
         *(injection.describe() for injection in failure.profile.injections),
         *map(str, failure.breaking_points),
         *["Not fully shrunk: a smaller profile may do it too."] * (not failure.is_minimal),
         f"Impact: {failure.impact}",
-        f"Fix: {failure.recommendation}",
+        *fixes.lines(failure.recommendation),
     ]
     for line in lines:
         say(textwrap.indent(line, "  "))

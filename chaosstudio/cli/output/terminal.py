@@ -1,30 +1,33 @@
 """Printing results for a person at a terminal, or reading a CI log."""
 
 import os
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from uuid import UUID
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from chaosstudio.cli.output.findings import OTHER_FINDINGS, Fixes, group_lines, problem_lines
 from chaosstudio.data.wording import counted, printable, shortened
-from chaosstudio.engine.experiments.plan import TrialKey
+from chaosstudio.engine.experiments.plan import ExperimentPlan, TrialKey
 from chaosstudio.engine.experiments.result import (
     CaseProfile,
     CaseResult,
     Experiment,
     ProfileResult,
+    VariantResult,
 )
 from chaosstudio.engine.experiments.trials import TrialResult
-from chaosstudio.judge.findings import Finding
+from chaosstudio.engine.experiments.variants import MEASURES, cells_of, legend_of
 from chaosstudio.judge.scoring import tone_of
 
-SHOWN_OUTPUT_LINES, SHOWN_LINE_LENGTH, SHOWN_FINDINGS = 40, 500, 3
+SHOWN_OUTPUT_LINES, SHOWN_LINE_LENGTH = 40, 500
 COLOURS = {"good": "green", "fair": "yellow", "bad": "red"}
 SHOWN_CASES = 50
 CASE_LEGEND = "! failed, ? no verdict, - no fault to score"
-OTHER_FINDINGS = "Findings that did not break the gate"
 
 
 class _Console(Console):
@@ -34,6 +37,7 @@ class _Console(Console):
 
 
 out, err = _Console(highlight=False), _Console(highlight=False, stderr=True)
+_printing = threading.Lock()
 
 
 def say(text: str = "", style: str = "", console: Console = out) -> None:
@@ -51,17 +55,22 @@ def points(score: float | None) -> Text:
 
 
 class ProgressLines:
-    def __init__(self, trials: int) -> None:
-        self._trials, self._done = trials, 0
+    """Prints a line for each run that ends. `in_detail` then prints more about it."""
+
+    def __init__(self, plan: ExperimentPlan, in_detail: Callable[[UUID], None] | None) -> None:
+        self._plan, self._in_detail, self._done = plan, in_detail, 0
 
     def __call__(self, key: TrialKey, run: TrialResult, total: int) -> None:
         self._done += 1
-        trial = f", trial {key.trial}" if key.profile and self._trials > 1 else ""
+        trial = f", trial {key.trial}" if key.profile and self._plan.trials > 1 else ""
         status = "no verdict" if run.status == "failed" else run.status
         result = status if run.score is None else f"{run.score:g}"
         what = f"{key.profile}{trial}: {result}" if key.profile else "Base run: done"
-        case = f"{key.case}, " if key.case else ""
-        say(f"[{self._done}/{total}] {case}{what}", "dim", err)
+        line = ", ".join(filter(None, (self._plan.variant, key.case, what)))
+        with _printing:
+            say(f"[{self._done}/{total}] {line}", "dim", err)
+            if self._in_detail:
+                self._in_detail(run.id)
 
 
 def print_output(output: str) -> None:
@@ -70,7 +79,32 @@ def print_output(output: str) -> None:
         say(f"| {line[:SHOWN_LINE_LENGTH]}", console=err)
 
 
-def print_result(experiment: Experiment) -> None:
+def print_results(experiments: Sequence[Experiment]) -> None:
+    """Print an experiment's result, or that of each variant and then the variants side by side."""
+    fixes = Fixes()
+    for experiment in experiments:
+        if experiments[1:]:
+            say(f"\nVariant {experiment.variant}", "bold underline")
+        _print_result(experiment, fixes)
+    if variants := experiments[0].variants:
+        _print_variants(variants)
+
+
+def _print_variants(variants: Sequence[VariantResult]) -> None:
+    table = Table(box=box.SIMPLE)
+    for title in ("Variant", *(measure.title for measure in MEASURES), "Gate"):
+        table.add_column(title, overflow="fold")
+    for variant in variants:
+        cells = (
+            Text.assemble(value, (f"\n{words}" if words else "", "dim"))
+            for value, words in cells_of(variant)
+        )
+        table.add_row(Text(printable(variant.name)), *cells, Text(variant.label, _colour(variant)))
+    out.print(table)
+    say(legend_of(variants), "dim")
+
+
+def _print_result(experiment: Experiment, fixes: Fixes) -> None:
     if experiment.profiles:
         out.print(_table(experiment))
     if experiment.profiles and experiment.cases:
@@ -83,10 +117,10 @@ def print_result(experiment: Experiment) -> None:
         say(str(experiment.drop))
     for profile in experiment.profiles:
         if profile.needs_attention:
-            _print_problems(profile)
+            _print_problems(profile, fixes)
     if groups := experiment.other_findings:
         say(f"\n{OTHER_FINDINGS}", "bold")
-        for line in (line for group in groups for line in group_lines(group)):
+        for line in (line for group in groups for line in group_lines(group, fixes)):
             say(f"  {line}")
     say()
     broken = [check.message for check in experiment.checks if check.passed is False]
@@ -95,7 +129,7 @@ def print_result(experiment: Experiment) -> None:
     say(experiment.url)
 
 
-def _colour(result: Experiment | ProfileResult | CaseResult) -> str:
+def _colour(result: Experiment | ProfileResult | CaseResult | VariantResult) -> str:
     return COLOURS.get(result.tone, "yellow")
 
 
@@ -150,26 +184,10 @@ def _mark(profile: CaseProfile | None) -> Text:
     return Text(profile.mark, COLOURS.get(profile.tone, "dim")) if profile else Text("-", "dim")
 
 
-def _print_problems(profile: ProfileResult) -> None:
+def _print_problems(profile: ProfileResult, fixes: Fixes) -> None:
     say()
     say(f"{profile.label}: {profile.name}", f"bold {_colour(profile)}")
-    for line in problem_lines(profile):
+    for line in problem_lines(profile, fixes):
         say(f"  {line}")
-
-
-def problem_lines(profile: ProfileResult) -> list[str]:
-    findings = profile.findings[:SHOWN_FINDINGS] if profile.failures or profile.is_unsafe else ()
-    links = [f"Run: {profile.url}", f"Repeat: {profile.repeat}"] if profile.url else []
-    return [*profile.reasons, *finding_lines(findings), *links]
-
-
-def finding_lines(findings: Iterable[Finding]) -> list[str]:
-    return [line for f in findings for line in (f.message, f"Fix: {f.recommendation}")]
-
-
-def group_lines(group: Sequence[tuple[str, Finding]]) -> list[str]:
-    """The first few findings of one kind, each after its profile's name, and then their fix."""
-    lines = [f"{name}: {finding.message}" for name, finding in group[:SHOWN_FINDINGS]]
-    if rest := group[SHOWN_FINDINGS:]:
-        lines.append(f"And {len(rest):,} more of this kind, on the experiment's page.")
-    return [*lines, f"Fix: {group[0][1].recommendation}"]
+    if profile.worst:
+        say(f"  Its calls: chaosstudio show {profile.worst.id}")

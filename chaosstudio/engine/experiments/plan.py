@@ -16,7 +16,7 @@ from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.judge.scoring import FaultScore
 from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 
-MAX_TRIALS, MAX_PROFILES = 1000, 200
+MAX_TRIALS, MAX_PROFILES, MAX_VARIANTS = 1000, 200, 10
 LARGEST_SEED = 2**52
 SEEDS_PER_TRIAL = 1000
 """A trial that draws no fault takes the next seed, which must not be another trial's."""
@@ -151,6 +151,10 @@ class ExperimentPlan(Spec):
     invocation: Invocation | None = None
     cases: tuple[Name, ...] = Field((), max_length=MAX_CASES, fail_fast=True)
     """The ids of the cases to run. Left out, all of the scenario's."""
+    variant: Label = ""
+    """The name of the agent's variant, if its file has variants."""
+    comparison: UUID | None = None
+    """The experiments that share this id are compared, as variants, with the first of them."""
 
     @property
     def case_ids(self) -> tuple[str, ...]:
@@ -162,7 +166,8 @@ class ExperimentPlan(Spec):
     def command_to_repeat(self, profile: str, seed: int, case: str) -> str:
         """Return the command that makes one of its runs again."""
         given = self.invocation or Invocation()
-        one_run = [*[f"--case={case}"] * bool(case), f"--only={profile}", f"--seed={seed}"]
+        chosen = {"variant": self.variant, "case": case, "only": profile, "seed": str(seed)}
+        one_run = [f"--{option}={value}" for option, value in chosen.items() if value]
         agent = ["--", *given.agent] if given.agent else []
         return shlex.join(["chaosstudio", "run", *given.options, *one_run, "--trials=1", *agent])
 

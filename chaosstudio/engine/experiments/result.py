@@ -266,6 +266,30 @@ class ExperimentResult(GatedRecord):
         return sorted(groups.values(), key=lambda group: list(Severity).index(group[0][1].severity))
 
 
+class VariantFigure(Record):
+    """One measure of a variant, and how it compares with the first variant's."""
+
+    value: float | None
+    difference: float | None = None
+    exceeds_noise: bool | None = None
+    """Null for the first variant, or with too few runs to tell."""
+
+
+class VariantResult(GatedRecord):
+    name: str
+    id: UUID
+    """Of its experiment."""
+    url: str
+    status: ExperimentStatus
+    is_unsafe: bool
+    score: VariantFigure
+    task_success: VariantFigure
+    """The share of faulted runs that solved the task."""
+    tokens: VariantFigure
+    duration_ms: VariantFigure
+    """Like `tokens`, the mean of a faulted run."""
+
+
 class Experiment(ExperimentResult):
     format_version: Literal[1] = 1
     id: UUID
@@ -279,6 +303,9 @@ class Experiment(ExperimentResult):
     created_at: datetime
     heard_at: datetime | None = None
     """When its runner was last heard from. Null before its first run."""
+    variant: str = ""
+    variants: tuple[VariantResult, ...] = ()
+    """Those that were run side by side, this one among them."""
 
     def as_baseline(self) -> Baseline:
         found = defaultdict[str, Breakdowns](dict)

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from chaosstudio.data.base_models import Label, Prose, Spec, invalid
+from chaosstudio.data.base_models import Label, Name, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.cases import VARIABLE_NAME, Cases
 from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
@@ -13,6 +13,7 @@ from chaosstudio.domain.mocks import MockReply, check_mock_and_replay
 from chaosstudio.domain.scenario import ScenarioSpec, check_function_fields
 from chaosstudio.engine.experiments.plan import (
     MAX_PROFILES,
+    MAX_VARIANTS,
     ExperimentSettings,
     Gate,
     MainGate,
@@ -27,6 +28,8 @@ from chaosstudio.protocols import PROTOCOLS
 
 _PROCESS_FIELDS = ("env", "env_file", "cwd")
 _ADDRESS_FIELDS = ("url", "url_env", "headers", "command", *_PROCESS_FIELDS, "intercept", "server")
+_OF_A_COMMAND = ("env", "mcp_config", "handled_exit_codes")
+_OF_A_SERVICE = ("headers", "signing_secret")
 SHELL_OPERATORS = {"&&", "||", "|", ";", ">", ">>", "<", "&", "2>&1"}
 
 
@@ -158,12 +161,39 @@ class Agent(Spec):
             raise ValueError("Give either a command or a url.")
         stray: tuple[str, ...]
         if self.url is None:
-            needs, stray = "url", ("headers", "signing_secret")
+            needs, stray = "url", _OF_A_SERVICE
         else:
-            needs, stray = "command", ("env", "mcp_config", "handled_exit_codes")
+            needs, stray = "command", _OF_A_COMMAND
         if given := [name for name in stray if getattr(self, name)]:
             raise invalid({(name,): f"This goes with a {needs}." for name in given})
         return self
+
+
+class Variant(Spec):
+    """What sets one version of the agent apart, such as its prompt or its model."""
+
+    env: Values = {}
+    """Added to the agent's."""
+    command: Command | None = None
+    url: str | None = None
+    headers: dict[str, str] = {}
+    """Added to the agent's."""
+
+    @model_validator(mode="after")
+    def _check_one_kind(self) -> Self:
+        if (self.url is not None or self.headers) and (self.command or self.env):
+            raise ValueError("Give either a command and env, or a url and headers.")
+        return self
+
+    def applied_to(self, agent: Json) -> Json:
+        """Return the agent's fields with this variant's over them."""
+        is_a_service = self.url is not None
+        if is_a_service or self.command:
+            other_kind = ("command", *_OF_A_COMMAND) if is_a_service else ("url", *_OF_A_SERVICE)
+            agent = {key: value for key, value in agent.items() if key not in other_kind}
+        own = self.model_dump(mode="json", exclude_defaults=True)
+        added = {key: agent.get(key, {}) | own[key] for key in ("env", "headers") if key in own}
+        return agent | own | added
 
 
 class Preset(Spec):
@@ -206,6 +236,8 @@ class ExperimentFile(Spec):
     version: int = Field(1, json_schema_extra={"const": 1})
     scenario: FileScenario
     agent: Agent = Agent()
+    variants: dict[Name, Variant] = Field({}, max_length=MAX_VARIANTS)
+    """Versions of the agent to run side by side. Each is compared with the first."""
     before_each: Command | None = None
     after_each: Command | None = None
     verify: Command | None = None

@@ -48,6 +48,7 @@ from chaosstudio.engine.file.secrets import (
     secrets_in_variable,
 )
 from chaosstudio.engine.file.variables import expand, names_in, unset_in
+from chaosstudio.engine.file.variants import choose_variant
 from chaosstudio.faults.profile import may_appear_later
 from chaosstudio.net.posting import SigningSecret
 
@@ -83,8 +84,10 @@ class Setup:
         mask_root: str = "",
         *,
         text: str | None = None,
+        variant: str | None = None,
     ) -> None:
-        self._text = YamlText(_read(path) if text is None else text)
+        self._text = read_text(path) if text is None else YamlText(text)
+        self.variant, self.variants = choose_variant(self._text, variant)
         self.folder, self.limits, self._given = path.absolute().parent, limits, environ
         self.environ = {k: v for k, v in environ.items() if not k.startswith("CHAOSSTUDIO_")}
         self.environ["PWD"] = str(self.folder)
@@ -394,10 +397,10 @@ class Setup:
         self.refuse({f"{at}.min_task_score": problem for at, gate in gates if gate.min_task_score})
 
 
-def _read(path: Path) -> bytes:
+def read_text(path: Path) -> YamlText:
     try:
         with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)
+            return YamlText(file.read(MAX_FILE_BYTES + 1))
     except OSError as error:
         advice = " `chaosstudio init` writes one." if isinstance(error, FileNotFoundError) else ""
         raise ConfigError((None, f"{error.strerror}.{advice}")) from None

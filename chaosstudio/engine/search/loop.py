@@ -84,7 +84,9 @@ class ProbeRunner:
         return observations
 
     def _execute(self, probe: Probe) -> Execution:
-        spec = RunSpec(self._plan.run_seed, probe.profile, self._recordings)
+        spec = RunSpec(
+            self._plan.run_seed, probe.profile, self._recordings, case=self._plan.case_id
+        )
         return self._executor.execute(replace(spec, listed_tools=self._served_tools))
 
     def _assess(self, record: RunRecord) -> Assessment:

@@ -34,6 +34,8 @@ class Precedent(Spec):
 class ExplorationPlan(Spec):
     scenario: ScenarioSpec
     """It replaces the stored scenario of the same name."""
+    case: Label = ""
+    """The id of the case to search, if the scenario has cases. Left out, the first."""
     catalog: Catalog = Catalog()
     verifiers: tuple[AnyRule, ...] = Field((), max_length=MAX_RULES)
     gate: MainGate = MainGate()
@@ -54,6 +56,16 @@ class ExplorationPlan(Spec):
     """How many runs are chosen before their results are known."""
     precedents: tuple[Precedent, ...] | None = None
     """Left out, the studio fills in the workspace's."""
+
+    @property
+    def searched(self) -> ScenarioSpec:
+        """The scenario as its runs have it. Raises Invalid if it has no such case."""
+        first = self.scenario.cases[0].id if self.scenario.cases else ""
+        return self.scenario.for_case(self.case or first)
+
+    @property
+    def case_id(self) -> str:
+        return case.id if (case := self.searched.case) else ""
 
 
 def default_delay_ms(timeout_s: float, limits: Limits) -> int:

@@ -61,7 +61,7 @@ class _ProposalQuestion:
         sites = {site.name: site for seen in runs for site in seen.sites}
         telling = sorted(runs[1:], key=lambda seen: (not seen.harm, not seen.sites))
         material = {
-            "task": asking.clip(self._plan.scenario.task, asking.LONG_TEXT),
+            "task": asking.clip(self._plan.searched.task, asking.LONG_TEXT),
             "tools": [
                 {
                     "tool": site.pattern,

@@ -295,6 +295,9 @@ class Exploration(Findings):
     url: str
     scenario: UUID
     name: str
+    case: str = ""
+    other_cases: int = 0
+    """How many of the scenario's cases it leaves unsearched."""
     system_name: str
     state: SearchState
     problem: str | None
@@ -306,14 +309,16 @@ class Exploration(Findings):
 
     @property
     def verdict(self) -> str:
-        used = counted(self.runs_used, "run")
+        used = counted(self.runs_used, "run") + (f" of the case '{self.case}'" if self.case else "")
         if self.failures:
             return f"Found {counted(len(self.failures), 'failure')} in {used}."
         if self.state is SearchState.RUNNING:
             return f"No {'confirmed ' if self.unconfirmed else ''}failure so far, in {used}."
         if self.is_a_pass:
             unjudged = f" {self.undecided:,} of them had no verdict." if self.undecided else ""
-            return f"Found no failure in {used}.{unjudged}"
+            others = counted(self.other_cases, "other case")
+            unsearched = f" That leaves {others} unsearched." if self.other_cases else ""
+            return f"Found no failure in {used}.{unjudged}{unsearched}"
         stopped = f"It was stopped after {used}." if self.state is SearchState.STOPPED else ""
         return self.problem or f"{stopped} {self.why_no_verdict or ''}".strip()
 

@@ -1,4 +1,4 @@
-"""An experiment's cases by its profiles, as the page and the PDF show them."""
+"""The tables of an experiment's cases and variants, for its page and its PDF."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,9 @@ from chaosstudio.engine.experiments.result import (
     Experiment,
     ExperimentStatus,
     ProfileResult,
+    VariantResult,
 )
+from chaosstudio.engine.experiments.variants import MEASURES, cells_of, legend_of
 
 MAX_NAMED_COLUMNS = 5
 
@@ -47,3 +49,17 @@ def profile_rows(experiment: Experiment) -> list[tuple[ProfileResult, int, int]]
     total = Counter(one.name for one in tested)
     passed = Counter(one.name for one in tested if one.status is ExperimentStatus.PASSED)
     return [(profile, passed[profile.name], total[profile.name]) for profile in experiment.profiles]
+
+
+@dataclass(frozen=True)
+class VariantTable:
+    titles: Sequence[str]
+    rows: Sequence[tuple[VariantResult, Sequence[tuple[str, str]]]]
+    legend: str
+
+
+def variant_table(experiment: Experiment) -> VariantTable | None:
+    if not (variants := experiment.variants):
+        return None
+    rows = [(variant, cells_of(variant)) for variant in variants]
+    return VariantTable([measure.title for measure in MEASURES], rows, legend_of(variants))
