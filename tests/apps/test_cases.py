@@ -82,7 +82,8 @@ def test_a_monitor_runs_every_case_and_a_search_the_chosen_one(api, shop, servic
     scenario = api.scenario(shop.url, cases=TASKS, discover=True)
     api.profile(scenario, fails("get_order"))
     agent = {"url": f"{service.origin}/agent"}
-    monitor = api.post("/monitors", {"scenario": scenario, "name": "Bot", "agent": agent})["id"]
+    fields = {"scenario": scenario, "name": "Bot", "agent": agent, "trials": 1}
+    monitor = api.post("/monitors", fields)["id"]
 
     def ended(path, field):
         return eventually(lambda: (now := api.get(path))[field] != "running" and now, timeout=90)
@@ -116,7 +117,7 @@ def test_a_benchmark_carries_its_cases_and_a_changed_one_is_a_new_version(api, s
 
     assert [case["id"] for case in installed["cases"]] == ["full", "chat"]
     assert file["scenario"]["cases"] == CASES
-    changes = api.get(f"/registry/{second['id']}/diff")["differences"]
+    changes = api.get(f"/registry/{second['id']}/changes")["results"]
     assert [(one["change"], one["text"].split(":")[0]) for one in changes] == [
         ("removed", "chat"),
         ("added", "wrong"),

@@ -4,15 +4,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('experiments', '0004_cases'),
+        ("experiments", "0004_cases"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='experiment',
-            name='comparison',
+            model_name="experiment",
+            name="comparison",
             field=models.UUIDField(db_index=True, null=True),
         ),
     ]
