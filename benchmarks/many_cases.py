@@ -16,7 +16,10 @@ FEW, SOME, MANY = 10, 200, 1000
 MOST_GROWTH = 1.5
 """What a further case may cost among many, over what it costs among some."""
 TASK = "Look up order A-{} for the customer, check its status, and tell them what it cost. " * 3
-MOCK = {"name": "shop", "replies": [{"tool": "get_order", "result": {"total": 42.5}}]}
+MOCK: dict[str, object] = {
+    "name": "shop",
+    "replies": [{"tool": "get_order", "result": {"total": 42.5}}],
+}
 
 
 class Cost(NamedTuple):
@@ -51,10 +54,8 @@ def cost_of(cases: int) -> Cost:
 
 def main() -> bool:
     costs = {cases: cost_of(cases) for cases in (FEW, SOME, MANY)}
-    for cases, cost in costs.items():
-        print(
-            f"{cases:5} cases {cost.seconds:6.1f} s {cost.cpu_seconds:6.1f} s of CPU {cost.megabytes:5.0f} MB"
-        )
+    for cases, (seconds, cpu, megabytes) in costs.items():
+        print(f"{cases:5} cases {seconds:6.1f} s, {cpu:6.1f} s of CPU, {megabytes:5.0f} MB")
 
     def growth(measure: str) -> float:
         few, some, many = (getattr(cost, measure) for cost in costs.values())

@@ -13,13 +13,20 @@ from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json, load_json
 from chaosstudio.data.wording import did_you_mean, listed, shortened
 from chaosstudio.data.yaml_text import ConfigError
-from chaosstudio.domain.cases import MAX_CASES, VARIABLE_NAME, Case, Expectations
+from chaosstudio.domain.cases import (
+    MAX_CASES,
+    VARIABLE_NAME,
+    Case,
+    Expectations,
+    first_without_a_task,
+)
 
 MAX_BYTES = 4 << 20
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 _TEXT_COLUMNS, _JSON_COLUMNS = ("id", "task"), ("turns", "expect", "vars")
 _COLUMNS = (*_TEXT_COLUMNS, *_JSON_COLUMNS, *Expectations.model_fields)
+_FOR_PEOPLE = ("comment", "description", "note", "remark")
 
 _Row = tuple[int, list[str]]
 """A row's cells, after the number of the line on which it starts."""
@@ -46,11 +53,11 @@ def read_cases(content: bytes, filename: str, *, needs_task: bool = True) -> tup
             raise ConfigError((line, str(invalid))) from None
         if case.id in lines:
             raise ConfigError((line, f"The id '{case.id}' is on line {lines[case.id]} too."))
-        if needs_task and not (case.all_asked or case.vars):
-            raise ConfigError((line, f"The case '{case.id}' has no task."))
         lines[case.id] = line
     if not cases:
         raise ConfigError((None, "It has no case."))
+    if needs_task and (lacking := first_without_a_task(cases)):
+        raise ConfigError((lines[lacking.id], f"The case '{lacking.id}' has no task."))
     return tuple(cases)
 
 
@@ -144,6 +151,8 @@ def _place_of(title: str, line: int) -> _Place | None:
         return "vars", title[len("vars.") :]
     if title.isupper() and re.fullmatch(VARIABLE_NAME, title) and "EXPECT" not in title:
         return "vars", title
+    if plain.removesuffix("s") in _FOR_PEOPLE:
+        return None
     raise ConfigError(
         (
             line,

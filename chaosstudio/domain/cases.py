@@ -135,6 +135,13 @@ Cases = Annotated[
 ]
 
 
+def first_without_a_task(cases: Sequence[Case]) -> Case | None:
+    """Return a case that lacks a task of its own. All may do without, if they have variables."""
+    others_have_one = any(case.all_asked for case in cases)
+    lacking = (case for case in cases if not case.all_asked)
+    return next((case for case in lacking if others_have_one or not case.vars), None)
+
+
 def sample_of(ids: Sequence[str], size: int, seed: int) -> list[str]:
     """Draw some ids, and keep their order.
 

@@ -44,7 +44,12 @@ def lines(cases=CASES, **options):
         ("a.csv", table(rows=[ROWS[0], ROWS[1], [""] * 4, ROWS[0], ROWS[2][:2]])),
         ("a.csv", table(rows=[["", *row, ""] for row in ROWS])),
         ("a.csv", table(rows=[["ID", " Task ", "Answer contains", "vars.ORDER"], *ROWS[1:]])),
-        ("a.csv", table(rows=[[*ROWS[0], "x-owner"], *([*row, "Sales"] for row in ROWS[1:])])),
+        (
+            "a.csv",
+            table(
+                rows=[[*ROWS[0], "x-owner", "Notes"], *([*row, "Sales", "New"] for row in ROWS[1:])]
+            ),
+        ),
         ("a.jsonl", lines()),
         ("a.jsonl", "\ufeff" + lines(ensure_ascii=False).replace("\n", "\r\n\r\n")),
         ("a.jsonl", lines(indent=2)),
@@ -88,6 +93,7 @@ def test_a_number_in_json_keeps_its_digits():
         ("a.csv", b"id,task,Task\na,Pay,Look", 1, "'task' is there twice"),
         ("a.csv", b"id,task,expect\na,Pay,done", 2, "use answer_contains"),
         ("a.csv", b"id,task\na,Pay\nExported today", 3, "'Exported today' has no task"),
+        ("a.csv", b"id,task,ORDER\na,,1\nb,Pay,2", 2, "'a' has no task"),
         ("a.csv", b"id,task\n,Pay", 2, "id: This field is required"),
         ("a.csv", b"a,Pay\nb,Look", 1, "No row names the columns"),
         ("a.csv", b"id,task", None, "no case"),

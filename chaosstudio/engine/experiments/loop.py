@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 
-from chaosstudio.data.wording import counted
+from chaosstudio.data.wording import counted, printable, shortened
 from chaosstudio.data.yaml_text import ConfigError
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.tools import Catalog
@@ -127,7 +127,7 @@ class ExperimentLoop:
         check_tools(bases[0].known.with_unknown(tools) if cases else bases[0].known)
         fitted = {own.case: own for own in fit_profiles(plan, profiles, only, bases)}
         for case in cases or [""]:
-            failure = str(self.failed_bases.get(case, ""))
+            failure = printable(shortened(str(self.failed_bases.get(case, "")), 2000))
             own = fitted.get(case) or PlannedProfiles(case=case, problem=failure)
             self._store.set_profiles(self._experiment.id, own)
             self._of_cases.append(own)

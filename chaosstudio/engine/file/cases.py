@@ -7,7 +7,7 @@ from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Location, with_texts
 from chaosstudio.data.yaml_text import ConfigError
 from chaosstudio.domain.case_files import MAX_BYTES, read_cases
-from chaosstudio.domain.cases import Case
+from chaosstudio.domain.cases import Case, first_without_a_task
 from chaosstudio.engine.file.other_files import path_of_setting
 from chaosstudio.engine.file.schema import FileScenario
 from chaosstudio.engine.file.variables import escaped
@@ -29,6 +29,8 @@ class WrittenCases:
             self.cases = _read(path_of_setting(name, folder, environ), name, not scenario.task)
         else:
             self.cases = name
+            if not scenario.task and (lacking := first_without_a_task(name)):
+                raise Invalid({f"scenario.cases[{name.index(lacking)}]": "Give a task or turns."})
 
     @property
     def shared_variables(self) -> list[str]:
