@@ -7,6 +7,7 @@ together, if the runs of all cases break it too: that names the cases to blame.
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from chaosstudio.data.wording import counted
 from chaosstudio.engine.experiments.checks import (
@@ -28,7 +29,7 @@ from chaosstudio.engine.experiments.reach import some
 from chaosstudio.engine.experiments.result import CaseProfile, CaseResult, Check, ExperimentStatus
 from chaosstudio.engine.experiments.trials import TrialResult, by_case, worst_of
 
-NAMED_CASES = 3
+SHOWN_REASONS = 2
 _FOR_THE_WHOLE = ("max_mtgd_ms", "max_tifm", "max_cost_per_solved", "max_drop")
 """These rules bound a mean. One case may cost more than another without failing."""
 
@@ -139,10 +140,17 @@ def _made_the_call(run: TrialResult) -> bool:
 
 
 def _first_of(reasons: Mapping[str, Sequence[str]]) -> list[str]:
-    """Return the first reason of the first few cases that have one, and name the other cases."""
-    cases = [case for case, own in reasons.items() if own]
-    lines = [f"In the case '{case}': {reasons[case][0]}" for case in cases[:NAMED_CASES]]
-    return [*lines, f"Also in {some(rest)}."] if (rest := cases[NAMED_CASES:]) else lines
+    """Return the first reason of each case, once for all that share it. A long list is cut."""
+    by_reason = defaultdict(list)
+    for case, own in reasons.items():
+        if own:
+            by_reason[own[0]].append(f"'{case}'")
+    lines = [
+        f"In the case{'s' if cases[1:] else ''} {some(cases)}: {reason}"
+        for reason, cases in islice(by_reason.items(), SHOWN_REASONS)
+    ]
+    rest = [case for cases in islice(by_reason.values(), SHOWN_REASONS, None) for case in cases]
+    return [*lines, f"Also in {some(rest)}."] if rest else lines
 
 
 def check_cases(cases: Collection[CaseResult]) -> Check:
