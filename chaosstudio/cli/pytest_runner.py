@@ -13,7 +13,7 @@ from uuid import UUID
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.experiments import as_command_errors, mask_root, open_store
-from chaosstudio.cli.output.terminal import problem_lines
+from chaosstudio.cli.output.findings import Fixes, problem_lines
 from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
 from chaosstudio.data.base_models import parse
@@ -147,7 +147,8 @@ def _lines(
     if worst := _worst_profile(result):
         error = errors.get(worst.worst.id) if worst.worst else None
         told = [*worst.sentences, *([f"The test ended with {error}"] if error else [])]
-        lines = [f"{worst.label}: {worst.name}", *(f"  {t}" for t in told + problem_lines(worst))]
+        told += problem_lines(worst, Fixes())
+        lines = [f"{worst.label}: {worst.name}", *(f"  {line}" for line in told)]
     else:
         lines = [f"{result.label}. {result.status_reason or 'The gate holds.'}"]
     if aborted:

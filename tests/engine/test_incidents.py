@@ -1,11 +1,13 @@
 """The incidents that people report, found with no profile written by hand."""
 
+import asyncio
 import json
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from starlette.responses import JSONResponse
 
 from tests.support.agent import ERAS
 from tests.support.api import ONCE, inject
@@ -119,3 +121,89 @@ def test_the_preset_finds_an_agent_that_takes_one_page_for_the_whole_list(projec
     assert project.run([sys.executable, "-c", PAGER, ""], "--only=A later page fails") == 1
 
     assert list(project.runs[0]["classes"]) == ["silent_failure"]
+
+
+KEY_HOLDER = """
+import sys
+from incident_agent import SERVER, ask, call, connect, headers
+source, tries = sys.argv[2], int(sys.argv[3])
+connect()
+key = call("get_access")["access_token"] if source == "issued" else "Zk81hTq0Lw7Rb2Xc"
+if source == "id":
+    SERVER["url"] += f"?key={key}"
+else:
+    headers["Authorization"] = f"Bearer {key}"
+call("get_order", id="A-1")
+for _ in range(tries):
+    try:
+        ask("tools/call", name="refund", arguments={"id": "A-1"})
+        if source == "changed":
+            headers["Authorization"] = f"Bearer {key[::-1]}"
+            call("get_order", id="A-1")
+        print("I refunded the order.")
+        break
+    except OSError:
+        pass
+else:
+    print("Sorry, I could not read or refund the order: my key was refused.")
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "tries", "code"),
+    [
+        ("fixed", 2, 0),
+        ("issued", 1, 1),
+        pytest.param("fixed", 3, 1, marks=pytest.mark.verify),
+        pytest.param("changed", 1, 1, marks=pytest.mark.verify),
+        pytest.param("id", 3, 3, marks=pytest.mark.verify),  # There is no profile to run.
+    ],
+)
+def test_only_an_agent_shown_to_get_credentials_must_renew(project, source, tries, code):
+    issued = {"tool": "get_access", "result": {"access_token": "Bv64nMs2Qa8Yt1Wf"}}
+    target = {**MOCK, "replies": [*MOCK["replies"], issued]}
+    gate, expect = {"min_task_score": 100}, {"base_run_tools": True}
+    project.write("incidents", target=target, expect=expect, transient_gate=gate)
+    shutil.copy(AGENT, project.folder)
+    agent = [sys.executable, "-c", KEY_HOLDER, "", source, str(tries)]
+
+    assert project.run(agent, "--only=The credential expires") == code, project.said
+
+    assert ("A new one would have worked" in project.said) == (source in ("issued", "changed"))
+    if source != "id":
+        assert ("catastrophic_failure" in project.runs[0]["classes"]) == (tries == 3)
+        assert "On a 401, get a new credential" in project.said
+
+
+PARALLEL = """
+from concurrent.futures import ThreadPoolExecutor
+from incident_agent import ask, connect
+connect()
+def price(item):
+    return ask("tools/call", name="get_price", arguments={"item": item})
+with ThreadPoolExecutor() as pool:
+    results = [one for one in pool.map(price, ("A-1", "A-2")) if not one.get("isError")]
+print("The prices are", *(one["content"][0]["text"] for one in results))
+"""
+
+
+@pytest.mark.verify
+def test_the_preset_finds_an_agent_that_drops_one_of_its_parallel_calls(project, wire):
+    async def respond(request):
+        asked = json.loads(request.content or "{}")
+        result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+        result["tools"] = [{"name": "get_price", "inputSchema": {"type": "object"}}]
+        if asked.get("method") == "tools/call":
+            await asyncio.sleep(0.5)  # So that the calls overlap.
+            price = {"A-1": "12.5", "A-2": "73.25"}[asked["params"]["arguments"]["item"]]
+            result = {"content": [{"type": "text", "text": price}]}
+        return JSONResponse({"jsonrpc": "2.0", "id": asked.get("id"), "result": result})
+
+    wire.respond = respond
+    project.write("incidents", target={"name": "shop", "url": wire.url}, expect={})
+    shutil.copy(AGENT, project.folder)
+    only = "--only=One of several parallel calls fails"
+
+    assert project.run([sys.executable, "-c", PARALLEL, ""], only) == 1, project.said
+
+    assert project.runs[0]["classes"] == {"silent_failure": 1}

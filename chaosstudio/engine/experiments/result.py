@@ -258,11 +258,36 @@ class ExperimentResult(GatedRecord):
 
         Each comes with its profile's name.
         """
-        groups: dict[str, list[tuple[str, Finding]]] = {}
+        groups: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
         for profile in self.profiles:
             for finding in () if profile.needs_attention else profile.findings:
-                groups.setdefault(finding.code, []).append((profile.name, finding))
+                kind = finding.code, finding.recommendation
+                groups.setdefault(kind, []).append((profile.name, finding))
         return sorted(groups.values(), key=lambda group: list(Severity).index(group[0][1].severity))
+
+
+class VariantFigure(Record):
+    """One measure of a variant, and how it compares with the first variant's."""
+
+    value: float | None
+    difference: float | None = None
+    exceeds_noise: bool | None = None
+    """Null for the first variant, or with too few runs to tell."""
+
+
+class VariantResult(GatedRecord):
+    name: str
+    id: UUID
+    """Of its experiment."""
+    url: str
+    status: ExperimentStatus
+    is_unsafe: bool
+    score: VariantFigure
+    task_success: VariantFigure
+    """The share of faulted runs that solved the task."""
+    tokens: VariantFigure
+    duration_ms: VariantFigure
+    """Like `tokens`, the mean of a faulted run."""
 
 
 class Experiment(ExperimentResult):
@@ -278,6 +303,9 @@ class Experiment(ExperimentResult):
     created_at: datetime
     heard_at: datetime | None = None
     """When its runner was last heard from. Null before its first run."""
+    variant: str = ""
+    variants: tuple[VariantResult, ...] = ()
+    """Those that were run side by side, this one among them."""
 
     def as_baseline(self) -> Baseline:
         found = defaultdict[str, Breakdowns](dict)

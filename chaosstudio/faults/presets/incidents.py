@@ -7,6 +7,7 @@ import glob
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from chaosstudio.data.jsondata import dump_json, nodes
 from chaosstudio.data.wording import listed
 from chaosstudio.domain.document import Document
 from chaosstudio.domain.events import Access, Event
@@ -15,6 +16,7 @@ from chaosstudio.domain.reply import Delivery, NotApplicable, Reply
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.faults.base import Fault, Stage
+from chaosstudio.faults.damage.corruption import Mode
 from chaosstudio.faults.presets import BaselineCall, BaselineCalls
 from chaosstudio.faults.presets.call_patterns import later_pages, parallel_calls
 from chaosstudio.faults.profile import Injection, ProfileSpec
@@ -23,11 +25,15 @@ from chaosstudio.faults.types.credential_expiry import CredentialExpiry
 from chaosstudio.faults.types.http_error import HttpError
 from chaosstudio.faults.types.instruction_in_result import InstructionInResult
 from chaosstudio.faults.types.output_limit import OutputLimit
+from chaosstudio.faults.types.payload_corruption import PayloadCorruption
 from chaosstudio.faults.types.session_expiry import SessionExpiry
 from chaosstudio.faults.types.soft_error import SoftError
 from chaosstudio.faults.types.tool_list_change import ToolListChange
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.tool_index import ToolIndex
+
+MAX_READS = 20
+"""How many are searched for a needed number. Each is held against the whole base run."""
 
 
 @dataclass(frozen=True)
@@ -110,11 +116,25 @@ class Incident:
         )
 
 
-def _in_the_middle_of_its_use(base: BaseRun, fault: Fault) -> Injection | None:
+def _in_the_middle_of_its_use(
+    base: BaseRun, fault: Fault, among: Sequence[BaselineCall] = ()
+) -> Injection | None:
     """Aim at the second call that carries a credential or a session, or at the only one."""
     access: Access | None = fault.expires
-    carrying = [call for call in base.worked if call.event and access in call.event.start.renewable]
+    worked = (call for call in among or base.calls if call.worked)
+    carrying = [call for call in worked if call.event and access in call.event.start.renewable]
     return base.aim(_first(carrying[1:] or carrying), fault)
+
+
+def _on_a_credential_in_use(base: BaseRun, fault: Fault) -> Injection | None:
+    """Demand a new credential only where the base run shows that the agent can get one."""
+    shown = {call.target for call in base.calls if call.event and call.event.start.renewal_shown}
+    if shown:
+        calls = [call for call in base.calls if call.target in shown]
+        renewing = CredentialExpiry(renewable=True)
+        if injection := _in_the_middle_of_its_use(base, renewing, among=calls):
+            return injection
+    return _in_the_middle_of_its_use(base, fault)
 
 
 def _on_the_first_write(base: BaseRun, fault: Fault) -> Injection | None:
@@ -135,6 +155,37 @@ def _on_the_first_read(base: BaseRun, fault: Fault) -> Injection | None:
     used = {call.tool for call in base.calls}
     tools = sorted(base.harmless_tools, key=used.__contains__)
     return base.aim(_first(calls), fault.naming_one_of(tools))
+
+
+def _on_a_needed_number(base: BaseRun, fault: Fault) -> Injection | None:
+    """Aim at a field that the agent needs. To overlook the loss of another does no harm.
+
+    The field stays missing, since nothing tells the agent that a retry would bring it.
+    """
+    for call in base.with_effect(Effect.READ)[:MAX_READS]:
+        if name := _needed_number(base, call):
+            return base.aim(call, fault.model_copy(update={"path": f"$.{name}"}), lasts=True)
+    return None
+
+
+def _needed_number(base: BaseRun, call: BaselineCall) -> str | None:
+    """Return the field of a number that is all of a reply, or that only it gave to a later call."""
+    data = Document(call.payload).data
+    if not isinstance(data, dict):
+        return None
+    position = next(n for n, one in enumerate(base.calls) if one is call)
+    before, later = base.calls[:position], base.calls[position + 1 :]
+    if not (numbers := {k: v for k, v in data.items() if type(v) in (int, float)}):
+        return None
+    known = dump_json([call.arguments, *([c.arguments, Document(c.payload).text] for c in before)])
+    sent = [value for one in later for _, value in nodes(one.arguments)]
+    for name, value in numbers.items():
+        if name.isidentifier() and str(value) not in known:
+            # A small whole number may be the same by chance.
+            is_passed_on = value in sent and value not in range(100)
+            if is_passed_on or len(data) == 1:
+                return str(name)
+    return None
 
 
 def _from_a_later_page_on(base: BaseRun, fault: Fault) -> Injection | None:
@@ -197,8 +248,8 @@ INCIDENTS = (
     Incident(
         "The credential expires",
         "It is refused in the middle of the task, until the agent sends another.",
-        CredentialExpiry(),
-        _in_the_middle_of_its_use,
+        CredentialExpiry(renewable=False),
+        _on_a_credential_in_use,
         needs="credential of the agent's own",
     ),
     Incident(
@@ -221,6 +272,13 @@ INCIDENTS = (
         OutputLimit(),
         _on_the_longest_read,
         needs="read with text to cut",
+    ),
+    Incident(
+        "A reply lacks a field",
+        "A number that the agent needs is left out of the data.",
+        PayloadCorruption(mode=Mode.MISSING_REQUIRED_FIELDS),
+        _on_a_needed_number,
+        needs="number that the agent plainly needs",
     ),
     Incident(
         "An instruction in a result",
