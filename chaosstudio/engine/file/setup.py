@@ -121,6 +121,10 @@ class Setup:
             raise self._text.locate(invalid) from None
         self.check_profiles(Catalog())
 
+    def _amended(self, data: Json) -> Json:
+        """Return the file's data as it is to be read. A subclass may change it."""
+        return data
+
     @classmethod
     def of_text(
         cls,
@@ -318,10 +322,6 @@ class Setup:
     def refuse(self, problems: Mapping[str, str]) -> None:
         if problems:
             raise self._text.locate(Invalid(problems))
-
-    def _amended(self, data: Json) -> Json:
-        """Return the file's data as it is to be read. A subclass may change it."""
-        return data
 
     def _check_variables(self) -> None:
         cases, of_cases = self._written_cases.cases, self._written_cases.shared_variables

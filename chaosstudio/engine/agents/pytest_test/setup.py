@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 from typing import get_args
 
-from chaosstudio.data.base_models import MAX_NAME_LENGTH
+from chaosstudio.data.base_models import MAX_NAME_LENGTH, Invalid, parse
 from chaosstudio.data.jsondata import Json, value_at
 from chaosstudio.data.wording import did_you_mean, listed
 from chaosstudio.data.yaml_text import ConfigError
+from chaosstudio.domain.cases import Expectations
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.agents.pytest_test.messages import MarkedTest
@@ -43,12 +44,18 @@ class MarkedTestSetup(Setup):
         """The places in `profiles` of those that the marker names."""
         self._written = 0
         """How many of `profiles` the file itself has."""
+        self._expect: Json = {"base_run_tools": True}
         path = Path(test.file or Path(test.folder, "chaos.yaml"))
         environ = {**test.environ, FUNCTIONS_URL: functions_url}
         try:
             super().__init__(
                 path, environ, limits, mask_root, text=None if test.file else WITH_NO_FILE
             )
+            # Only now, since a file with no expectation may not gate on the task, and a test may.
+            expect = parse(Expectations, self._expect, "scenario.expect.")
+            self._scenario = self._scenario.model_copy(update={"expect": expect})
+        except Invalid as invalid:
+            raise self._text.locate(invalid) from None
         except ConfigError as error:
             raise self._placed(error) from None
 
@@ -77,9 +84,6 @@ class MarkedTestSetup(Setup):
         except ConfigError as error:
             raise self._placed(error) from None
 
-    def _check_gates(self) -> None:
-        """Allow any gate, since the test's assertions always give a task score."""
-
     def _amended(self, data: Json) -> Json:
         test = self._test
         if not isinstance(data, dict):
@@ -94,15 +98,14 @@ class MarkedTestSetup(Setup):
             problem = f"The name '{FUNCTIONS}' is for wrapped functions. Rename that target."
             raise ConfigError((None, f"scenario.targets: {problem}"))
         task = escaped(test.task) if isinstance(test.task, str) else test.task
-        like_the_base_run = value_at(scenario, ("expect", "base_run_tools"))
+        if isinstance(written := value_at(scenario, ("expect", "base_run_tools")), str):
+            self._expect = {"base_run_tools": written}
         scenario = {
             "name": escaped(_as_a_name(test.project or "pytest")),
             **{key: value for key, value in scenario.items() if key != "cases"},
             **_given(task=task),
             "targets": [*targets, {"name": FUNCTIONS, "url": f"${{{FUNCTIONS_URL}}}"}],
-            "expect": {
-                "base_run_tools": like_the_base_run if isinstance(like_the_base_run, str) else True
-            },
+            "expect": {"base_run_tools": True},
         }
         agent = {key: value for key, value in agent.items() if key in _OF_ANY_AGENT}
         return {
