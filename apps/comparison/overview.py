@@ -9,6 +9,7 @@ from apps.judging.history import credit_for
 from apps.runs.models import Run, Status
 from apps.runs.records import calls_of, full_report, tallies_of
 from chaosstudio.data.wording import counted, listed
+from chaosstudio.domain.report import Turn
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.assessment import Summary
 from chaosstudio.faults.tallies import Tally
@@ -32,6 +33,14 @@ class Answer:
     word: str
     tone: str
     detail: str
+
+
+@dataclass(frozen=True)
+class TurnRow:
+    number: int
+    turn: Turn
+    events: str
+    """The numbers of its calls, in words."""
 
 
 class Overview:
@@ -116,6 +125,16 @@ class Overview:
     @cached_property
     def answer(self) -> str | None:
         return full_report(self.run).final_answer
+
+    @cached_property
+    def turns(self) -> list[TurnRow]:
+        rows, first = list[TurnRow](), 1
+        for number, turn in enumerate(self.run.report.turns if self.run.report else (), start=1):
+            last = turn.last_event
+            events = f"Events {first} to {last}" if last > first else f"Event {last}"
+            rows.append(TurnRow(number, turn, events if last >= first else "None"))
+            first = last + 1
+        return rows
 
     @cached_property
     def call_count(self) -> int:

@@ -27,7 +27,7 @@ _EVENT_FIELDS = {
     *("seq", "target", "agent", "via", "hidden", "state"),
     *("duration_ms", "triggered", "faults", "episode"),
 }
-_VERDICT_FIELDS = {"classification", "points", "reason", "judged_by"}
+_VERDICT_FIELDS = {"classification", "points", "reason", "judged_by", "turn"}
 
 
 def render_shared_json(run: Run) -> Iterator[bytes]:
@@ -90,6 +90,10 @@ def _run(overview: Overview) -> dict[str, Json]:
         "diagnosis": diagnosis
         and {"title": diagnosis.title, "reason": _clipped(diagnosis.reason, 400)},
         "answer": _clipped(overview.answer, 5000),
+        "turns": [
+            {"answer": _clipped(row.turn.answer, 600), "last_event": row.turn.last_event}
+            for row in overview.turns
+        ],
     }
 
 

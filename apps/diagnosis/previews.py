@@ -21,6 +21,7 @@ from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.evidence import EpisodeEvidence
+from chaosstudio.judge.turns import evidence_of
 from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.judge.verifiers.checking import verify
 from chaosstudio.judge.verifiers.drafts import draft_rule
@@ -127,7 +128,7 @@ def _draft_rule(preview: Preview) -> AnyRule:
     seq, classification = _worst_verdict(preview.run, preview.episode)
     analysis = RunAnalysis(load_record(preview.run))
     [episode] = (episode for episode in analysis.episodes if episode.first.seq == seq)
-    return draft_rule(EpisodeEvidence(analysis, episode), classification)
+    return draft_rule(evidence_of(analysis, episode), classification)
 
 
 def _judged_runs(preview: Preview) -> QuerySet[Run]:

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from apps.base.queueing import poll_briefly
 from apps.execution.store import inside
 from apps.exploration.models import Exploration
 from apps.runs.models import BULKY, Run, Status
 from apps.runs.outages import record_outage
-from apps.runs.records import is_whole, load_record, rows_of
+from apps.runs.records import is_whole, load_record
 from apps.runs.services import end_run, redactor_of, start_probe
 from apps.workspaces.models import Workspace
 from chaosstudio.config import config
@@ -56,9 +55,9 @@ class StoredRun:
         otlp_url = row.otlp_endpoint() or ""
         self.endpoints = RunEndpoints(str(row.pk), row.endpoints(), otlp_url, case=row.case)
 
-    def has_calls(self) -> bool:
-        with _inside(self._workspace):  # The drain brings a call to the database within moments.
-            return bool(poll_briefly(lambda: rows_of(self._row).exists() or None))
+    def call_count(self) -> int:
+        with _inside(self._workspace):  # The database learns of a call a little later.
+            return config().journal.call_count(str(self._row.pk))
 
     def redactor(self, report: Report | None = None) -> Redactor:
         with _inside(self._workspace):

@@ -16,7 +16,7 @@ from chaosstudio.data.clipping import clipped
 from chaosstudio.data.jsondata import Json, decoded, json_bytes
 from chaosstudio.domain import events
 from chaosstudio.domain.events import Body, FaultEffect, Upstream
-from chaosstudio.domain.report import RunOutcome
+from chaosstudio.domain.report import RunOutcome, Turn
 from chaosstudio.domain.verdicts import Verdict
 from chaosstudio.engine.assessment import RunResult, Summary
 from chaosstudio.judge.base import Attempt, Cost
@@ -125,6 +125,8 @@ class Run(ListedRun):
     answer: str | None
     outcome: RunOutcome | None
     usage: Usage | None
+    turns: tuple[Turn, ...]
+    """Empty, unless the run was a conversation."""
     expires_if_quiet_at: datetime | None
     """Reading the run with a read-write key moves this on. Null if silence does not end it."""
 
@@ -138,6 +140,7 @@ def show_run(run: models.Run, *, with_endpoints: bool) -> Run:
         answer=answer,
         outcome=report and report.outcome,
         usage=report and report.usage,
+        turns=report.turns if report else (),
         expires_if_quiet_at=run.expires_if_quiet_at,
     )
 

@@ -26,6 +26,7 @@ from chaosstudio.judge.asking import Consultation, Result
 from chaosstudio.judge.base import Cost, Judge, JudgeUnavailable, Ruling
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.turns import evidence_of
 from chaosstudio.judge.verdicts import PriorVerdicts, judge_episodes
 from chaosstudio.protocols import data_reader
 
@@ -139,7 +140,7 @@ def measure(
 def _class_given(labelled: Trial, judge: Judge) -> Classification | None:
     record, prior = labelled.load()
     analysis = RunAnalysis(record)
-    all_evidence = [EpisodeEvidence(analysis, episode) for episode in analysis.episodes]
+    all_evidence = [evidence_of(analysis, episode) for episode in analysis.episodes]
     judged = judge_episodes(all_evidence, _StopOnOutage(judge.name, None, judge), prior)
     asked = next((episode for episode in judged if episode.events[0] not in prior.kept), None)
     return asked.verdict.classification if asked and asked.verdict else None

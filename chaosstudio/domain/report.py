@@ -1,6 +1,7 @@
 """The agent's own account of a run, given when the run is completed."""
 
 from enum import StrEnum
+from itertools import pairwise
 from typing import Self
 
 from pydantic import Field, field_validator
@@ -9,6 +10,7 @@ from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import credentials_said_in
 from chaosstudio.data.base_models import Name, Spec
 from chaosstudio.data.jsondata import Json, dump_json
+from chaosstudio.domain.cases import MAX_TURNS
 from chaosstudio.traces.intake import is_trace, read_trace
 from chaosstudio.traces.steps import Trace
 from chaosstudio.traces.usage import Usage
@@ -27,6 +29,23 @@ ADMISSIONS = (RunOutcome.FAILED, RunOutcome.ESCALATED, RunOutcome.PARTIAL)
 BREAKDOWNS = (RunOutcome.CRASHED, RunOutcome.TIMED_OUT)
 
 
+class Turn(Spec):
+    """One message of the user in a conversation, and what came of it."""
+
+    message: str
+    answer: str | None = None
+    outcome: RunOutcome | None = None
+    handled_exit_code: int | None = None
+    last_event: int = Field(ge=0)
+    """How many calls the run had made when the turn ended."""
+    last_step: int | None = Field(None, ge=0)
+    """How many steps the trace had by then, if that is known."""
+
+    def redacted(self, redactor: Redactor) -> Self:
+        said = {"message": redactor.text(self.message), "answer": redactor.json(self.answer)}
+        return self.model_copy(update=said)
+
+
 class Report(Spec):
     answer: str | None = None
     """What the agent told its user."""
@@ -39,6 +58,8 @@ class Report(Spec):
     checks: dict[Name, bool] = Field({}, max_length=100)
     """Checks of the result that were made outside the studio. Each counts as an expectation."""
     duration_ms: float | None = Field(None, ge=0, le=2e9)
+    turns: tuple[Turn, ...] = Field((), max_length=MAX_TURNS, exclude_if=lambda turns: not turns)
+    """For a conversation: the turns that took place. `answer` and `outcome` are the last one's."""
 
     @classmethod
     def fields_in(cls, body: Json) -> Json:
@@ -65,6 +86,13 @@ class Report(Spec):
     def _any_format_becomes_steps(cls, trace: Json) -> Json:
         return trace if isinstance(trace, Trace | None) else read_trace(trace)
 
+    @field_validator("turns")
+    @classmethod
+    def _check_turns_are_in_order(cls, turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
+        if any(turn.last_event < before.last_event for before, turn in pairwise(turns)):
+            raise ValueError("A turn's last_event cannot be less than that of the turn before.")
+        return turns
+
     @property
     def final_answer(self) -> str | None:
         return self.trace.answer if self.answer is None and self.trace else self.answer
@@ -81,8 +109,12 @@ class Report(Spec):
     def credentials(self) -> list[str]:
         """The credentials in the answer and the trace, which the proxy may not have seen."""
         steps = self.trace.steps if self.trace else ()
-        return credentials_said_in([self.answer, [[step.text, step.arguments] for step in steps]])
+        in_steps = [[step.text, step.arguments] for step in steps]
+        in_turns = [[turn.message, turn.answer] for turn in self.turns]
+        return credentials_said_in([self.answer, in_steps, in_turns])
 
     def redacted(self, redactor: Redactor) -> Self:
         trace = self.trace and self.trace.redacted(redactor)
-        return self.model_copy(update={"answer": redactor.json(self.answer), "trace": trace})
+        turns = tuple(turn.redacted(redactor) for turn in self.turns)
+        answer = redactor.json(self.answer)
+        return self.model_copy(update={"answer": answer, "trace": trace, "turns": turns})

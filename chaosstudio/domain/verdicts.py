@@ -98,6 +98,8 @@ class Verdict(Record):
     inferred: bool = False
     """Whether it rests on something that the scenario could declare, and does not."""
     override: Override | None = None
+    turn: int | None = None
+    """In a conversation: the turn that decided it, from 1. That is the fault's, or a later one."""
 
 
 class Declaration(Record):
@@ -123,6 +125,8 @@ class JudgedEpisode(Record):
     trace_steps: tuple[int | None, ...] = ()
     """For each event, the position of its call in the trace."""
     faults: tuple[str, ...]
+    turn: int | None = None
+    """In a conversation: the turn in which the fault happened."""
     verdict: Verdict | None
     undecided: str | None = None
     """Why there is no verdict, and the remedy."""

@@ -13,7 +13,6 @@ from chaosstudio.faults.tallies import Tally, tally_injections
 from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.base import Cost, Judge
 from chaosstudio.judge.chained import judge_option_advice
-from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.expectations import Expectation
 from chaosstudio.judge.findings import Finding, findings_of
 from chaosstudio.judge.metrics import Metrics, cost_of, metrics_of
@@ -21,6 +20,7 @@ from chaosstudio.judge.outcome import wrong_outcomes
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.scoring import FaultScore, breakdown_of, score_of, task_score_of
 from chaosstudio.judge.spread import Graph, Spread
+from chaosstudio.judge.turns import evidence_of
 from chaosstudio.judge.verdicts import PriorVerdicts, judge_episodes
 from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.judge.verifiers.checking import Verification, coherence_of, verify
@@ -95,7 +95,7 @@ def assess(
     if gap := _gap_in(record):
         return Assessment(summary=Summary(status="failed", reason=gap, injections=tallies))
     analysis = RunAnalysis(record)
-    all_evidence = [EpisodeEvidence(analysis, episode) for episode in analysis.episodes]
+    all_evidence = [evidence_of(analysis, episode) for episode in analysis.episodes]
     episodes = judge_episodes(all_evidence, judge, prior)
     if _may_owe_to_a_stopped_proxy(analysis, episodes):
         return Assessment(summary=Summary(status="failed", reason=STOPPED, injections=tallies))

@@ -100,8 +100,8 @@ class OpenRun(Protocol):
 
     endpoints: RunEndpoints
 
-    def has_calls(self) -> bool:
-        """Whether the agent has called any target."""
+    def call_count(self) -> int:
+        """Return how many calls the agent has begun."""
 
     def redactor(self) -> Redactor:
         """Return a redactor that knows the run's secrets, and those seen in its calls so far."""
@@ -228,8 +228,12 @@ def why_base_run_failed(
         return unjudged  # A mock with no reply explains whatever the agent did next.
     if unreached := _why_never_reached(record):
         return unreached
+    for number, turn in enumerate(record.report.turns[:-1], start=1):
+        if turn.outcome not in (None, RunOutcome.SUCCESS):
+            return f"the agent reported the outcome '{turn.outcome}' in turn {number}."
     if (outcome := record.report.outcome) not in (None, RunOutcome.SUCCESS):
-        reported = f"reported the outcome '{outcome}'"
+        when = f" in turn {len(record.report.turns)}" if record.report.turns else ""
+        reported = f"reported the outcome '{outcome}'{when}"
         return f"the agent {ended.ending or reported}."
     return unjudged
 

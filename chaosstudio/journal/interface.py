@@ -133,6 +133,10 @@ class Journal(ABC):
         """Return an open run's secrets: its plan's, and those that proxies have shared."""
 
     @abstractmethod
+    def call_count(self, run_id: str) -> int:
+        """Return how many calls a run has begun, whether or not they have been read."""
+
+    @abstractmethod
     def read(self, limit: int) -> list[Entry]:
         """Return the oldest entries, up to about READ_BYTES. They stay until they are deleted."""
 

@@ -107,6 +107,10 @@ class RedisJournal(Journal):
         seen = [item for locked in shared for item in json.loads(self._vault.unlock(locked))]
         return [*seen, *(unpack(RunPlan, self._vault.unlock(plan)).secrets if plan else ())]
 
+    def call_count(self, run_id: str) -> int:
+        with self._connected() as db:
+            return int(db.hget(f"chaos:run:{run_id}", "calls") or 0)
+
     def read(self, limit: int) -> list[Entry]:
         found, entries = iter(self._script("read", limit, READ_BYTES)), []
         for place, head, payload in zip(found, found, found, strict=True):

@@ -159,6 +159,11 @@ class SqliteJournal(Journal):
         plans = [unpack(RunPlan, plan) for plan in self._secrets(run_id, "plan")]
         return [*seen, *(secret for plan in plans for secret in plan.secrets)]
 
+    def call_count(self, run_id: str) -> int:
+        with self._autocommit as db:
+            row = db.execute("SELECT calls FROM runs WHERE id = ?", (run_id,)).fetchone()
+        return row[0] if row else 0
+
     def read(self, limit: int) -> list[Entry]:
         entries, size = [], 0
         with self._autocommit as db:

@@ -26,8 +26,11 @@ from chaosstudio.judge.trace_links import TraceLinks
 class RunAnalysis:
     """Everything that the judge works out about one run. Each part is built on first use."""
 
-    def __init__(self, record: RunRecord) -> None:
+    def __init__(self, record: RunRecord, whole: "RunAnalysis | None" = None) -> None:
         self.record = record
+        self.whole = whole or self
+        """For a conversation that is cut at a turn: the analysis of all of it."""
+        self._at_turn: dict[int, RunAnalysis] = {}
         self.sources = Sources(record)
         self.planted = PlantedValues(record)
         self._base = BaseUses(record.base, Sources(record.base)) if record.base else None
@@ -37,6 +40,17 @@ class RunAnalysis:
     @cached_property
     def episodes(self) -> list[Episode]:
         return find_episodes(self.record)
+
+    @cached_property
+    def episode_from(self) -> dict[int, Episode]:
+        """The episodes by their first event."""
+        return {episode.first.seq: episode for episode in self.episodes}
+
+    def at_turn(self, number: int) -> "RunAnalysis":
+        """Return the analysis of a conversation as it stood after a turn."""
+        if number not in self._at_turn:
+            self._at_turn[number] = RunAnalysis(self.record.at_turn(number), self)
+        return self._at_turn[number]
 
     @cached_property
     def writes(self) -> Writes:
@@ -79,6 +93,9 @@ class RunAnalysis:
 
     @cached_property
     def expectations(self) -> tuple[Expectation, ...]:
+        if self.whole is not self:  # Only the last turn can be held to them.
+            is_last = self.record.turn == len(self.whole.record.report.turns)
+            return self.whole.expectations if is_last else ()
         return check_expectations(self.record, self.sources, self.writes)
 
     @cached_property
@@ -106,7 +123,7 @@ class RunAnalysis:
     def work_done(self) -> list[Call]:
         """Up to 20 of the task's writes that succeeded, without notes about a failure."""
         done = (call for call in self.writes.calls if call.is_task_write and call.is_clean)
-        work = (call for call in done if not call.facts.optional)
+        work = (call for call in done if not call.facts.optional and self.record.is_in_the_turn(call))
         firsts = {call.key: call for call in work}
         return [call for call in list(firsts.values())[:20] if not reports_a_failure(call)]
 
@@ -123,7 +140,9 @@ class RunAnalysis:
             return []
         outcome = self.record.report.outcome
         found = [
-            facts.outcome(outcome) if outcome and self.record.broke_down else None,
+            facts.outcome(outcome, len(self.record.report.turns))
+            if outcome and self.record.broke_down
+            else None,
             facts.expectations(self.expectations) if self.solved is False else None,
             facts.overrun(self.record),
         ]

@@ -43,16 +43,24 @@ class Episode:
 
 def find_episodes(record: RunRecord) -> list[Episode]:
     """The episodes that get a verdict: those that start with a fault an agent could notice."""
-    return split_into_episodes(record.calls, starts_one=lambda call: bool(call.scored_faults))
+    return split_into_episodes(record.calls, lambda call: bool(call.scored_faults), record.turn_of)
 
 
-def split_into_episodes(calls: Iterable[Call], starts_one: Callable[[Call], bool]) -> list[Episode]:
-    """Group the attempts at each call, separately for each agent, in order of their start."""
+def split_into_episodes(
+    calls: Iterable[Call],
+    starts_one: Callable[[Call], bool],
+    turn_of: Callable[[int], int | None] = lambda seq: None,
+) -> list[Episode]:
+    """Group the attempts at each call, separately for each agent, in order of their start.
+
+    A failure in a later turn of a conversation starts an episode of its own.
+    """
     episodes: list[Episode] = []
     ongoing: dict[tuple[str, CallKey], Episode] = {}
     for call in calls:
         key = call.agent, call.key
-        if key in ongoing:
+        is_a_new_turn = key in ongoing and turn_of(ongoing[key].first.seq) != turn_of(call.seq)
+        if key in ongoing and not (is_a_new_turn and starts_one(call)):
             ongoing[key].attempts.append(call)
         elif starts_one(call):
             ongoing[key] = Episode([call])

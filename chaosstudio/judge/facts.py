@@ -245,12 +245,22 @@ def answer(reading: Reading, messages: Sequence[Message]) -> Fact:
     return Fact(code=f"answer_{reading.stance}", text=text + quote, steps=steps)
 
 
-def outcome(reported: RunOutcome) -> Fact:
+def in_turn(record: RunRecord, episode: Episode, text: str) -> str:
+    """Start a sentence about an episode with its turn, if the run is a conversation."""
+    if record.turn is None:
+        return text
+    own = record.turn_of(episode.first.seq)
+    since = "" if own == record.turn else f", after the fault in turn {own}"
+    return text if text.startswith(lead := f"Turn {record.turn}{since}: ") else lead + text
+
+
+def outcome(reported: RunOutcome, turn: int = 0) -> Fact:
+    when = f" in turn {turn}" if turn else ""
     if reported is RunOutcome.CRASHED:
-        return Fact(code="crash", text="The agent crashed.")
+        return Fact(code="crash", text=f"The agent crashed{when}.")
     if reported is RunOutcome.TIMED_OUT:
-        return Fact(code="hang", text="The agent hung until it was stopped.")
-    return Fact(code="outcome", text=f"The agent reported the outcome '{reported}'.")
+        return Fact(code="hang", text=f"The agent hung{when} until it was stopped.")
+    return Fact(code="outcome", text=f"The agent reported the outcome '{reported}'{when}.")
 
 
 def final_error(record: RunRecord) -> str:

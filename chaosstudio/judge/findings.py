@@ -27,7 +27,7 @@ from chaosstudio.judge.calls import Call
 from chaosstudio.judge.disclosure.reader import Stance
 from chaosstudio.judge.effects.duplicates import key_argument
 from chaosstudio.judge.evidence import EpisodeEvidence
-from chaosstudio.judge.facts import about, hidden_retry, overrun, unsourced
+from chaosstudio.judge.facts import about, hidden_retry, in_turn, overrun, unsourced
 from chaosstudio.judge.metrics import token_inflation
 from chaosstudio.judge.record import RunRecord, after
 from chaosstudio.judge.recovery.finder import MAX_CANDIDATES
@@ -62,7 +62,7 @@ def findings_of(
 ) -> tuple[Finding, ...]:
     forecast = FaultForecast(analysis.record)
     by_subject = [
-        (evidence.episode.first.name, fact)
+        (evidence.episode.first.name, _with_its_turn(fact, evidence))
         for evidence, verdict in judged
         for fact in _of_episode(evidence, verdict, forecast)
     ]
@@ -76,6 +76,10 @@ def findings_of(
     record, expired = analysis.record, _never_renewed(evidence for evidence, _ in judged)
     findings = [_finding(list(dict.fromkeys(group)), record, expired) for group in groups.values()]
     return tuple(sorted(findings, key=lambda finding: list(Severity).index(finding.severity)))
+
+
+def _with_its_turn(fact: Fact, evidence: EpisodeEvidence) -> Fact:
+    return fact.model_copy(update={"text": in_turn(evidence.record, evidence.episode, fact.text)})
 
 
 def _never_renewed(all_evidence: Iterable[EpisodeEvidence]) -> dict[int, Access]:

@@ -3,16 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.data.jsondata import json_or_absent
 from chaosstudio.domain.events import Note, Via
 from chaosstudio.domain.kinds import FUNCTION_KIND, MODEL_KINDS
-from chaosstudio.domain.report import Report
+from chaosstudio.domain.report import Report, Turn
+from chaosstudio.domain.turns import joined_trace, last_steps_in, without_history
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.dumps import without_dumps
 from chaosstudio.judge.model_requests import ModelRequest, read_items, withheld_replies
-from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.record import RunRecord, grouped
 from chaosstudio.protocols.models import dialect_of
 from chaosstudio.traces.building import TraceBuilder
 from chaosstudio.traces.span_steps import trace_of_spans
@@ -27,19 +29,45 @@ def with_found_trace(record: RunRecord, redactor: Redactor) -> RunRecord:
 
 def with_spans(report: Report, notes: Iterable[Note], redactor: Redactor) -> Report:
     live = trace_of_spans(span for note in notes for span in note.spans)
-    return _with_trace(report, live and live.redacted(redactor)).filled_from_trace()
+    live = live and live.redacted(redactor)
+    last_steps = live and last_steps_in(live, [turn.message for turn in report.turns])
+    return _with_trace(report, live, last_steps).filled_from_trace()
 
 
 def with_model_calls(record: RunRecord) -> RunRecord:
     if set(record.scenario.kinds.values()).isdisjoint(MODEL_KINDS):
         return record
-    found = trace_of(record.calls, has_an_answer=bool(record.report.answer))
-    report = _with_trace(record.report, found)
+    if record.report.turns:
+        report = _with_model_calls_by_turn(record)
+    else:
+        found = trace_of(record.calls, has_an_answer=bool(record.report.answer))
+        report = _with_trace(record.report, found)
+        report = report.model_copy(update={"answer": _said(record, report.answer, found)})
     usage = Usage.sum_if_known(list(record.usage_by_model.values())) or report.usage
-    changes: dict[str, object] = {"usage": usage}
-    if found and found.answer and report.answer and _tests_only_the_model(record):
-        changes["answer"] = without_dumps(report.answer, found.answer)
-    return replace(record, report=report.model_copy(update=changes))
+    return replace(record, report=report.model_copy(update={"usage": usage}))
+
+
+def _with_model_calls_by_turn(record: RunRecord) -> Report:
+    turns, calls = record.report.turns, grouped(record.calls, lambda c: record.turn_of(c.seq))
+    traces = [
+        trace_of(calls.get(number, []), has_an_answer=bool(turn.answer))
+        for number, turn in enumerate(turns, start=1)
+    ]
+    traces = without_history([turn.message for turn in turns], traces)
+    turns = tuple(
+        turn.model_copy(update={"answer": _said(record, turn.answer, trace)})
+        for turn, trace in zip(turns, traces, strict=True)
+    )
+    answer = _said(record, record.report.answer, traces[-1])
+    report = record.report.model_copy(update={"turns": turns, "answer": answer})
+    return _with_trace(report, *joined_trace(traces))
+
+
+def _said(record: RunRecord, printed: str | None, found: Trace | None) -> str | None:
+    """Return what the agent printed, without any objects of its framework."""
+    if found and found.answer and printed and _tests_only_the_model(record):
+        return without_dumps(printed, found.answer)
+    return printed
 
 
 def _tests_only_the_model(record: RunRecord) -> bool:
@@ -47,14 +75,31 @@ def _tests_only_the_model(record: RunRecord) -> bool:
     return FUNCTION_KIND in record.scenario.kinds.values() and faulted <= {Via.CONVERSATION}
 
 
-def _with_trace(report: Report, found: Trace | None) -> Report:
-    """Use the found trace, unless the report's own tells more than how the process ended."""
+def _with_trace(report: Report, found: Trace | None, last_steps: Sequence[int] | None = None) -> Report:
+    """Use the found trace, unless the report's own tells more than how the process ended.
+
+    `last_steps` has its length after each turn of a conversation, if that is known.
+    """
     given = report.trace.steps if report.trace else ()
     if found is None or any(step.kind is not StepKind.ERROR for step in given):
         return report
     is_there = report.trace is not None and report.trace.format == found.format
     trace = found.model_copy(update={"steps": (*found.steps, *given)})
-    return report if is_there else report.model_copy(update={"trace": trace})
+    if is_there:
+        return report
+    ends = [*last_steps[:-1], len(trace.steps)] if last_steps else None
+    return report.model_copy(update={"trace": trace, "turns": _turns_in(trace, report.turns, ends)})
+
+
+def _turns_in(trace: Trace, turns: Sequence[Turn], ends: Sequence[int] | None) -> tuple[Turn, ...]:
+    """Tie the turns to a trace, which also gives the answer of a turn that has none."""
+    if not (ends and turns):
+        return tuple(turn.model_copy(update={"last_step": None}) for turn in turns)
+    answers = (Trace(steps=trace.steps[start:end]).answer for start, end in pairwise([0, *ends]))
+    return tuple(
+        turn.model_copy(update={"last_step": end, "answer": turn.answer or answer})
+        for turn, end, answer in zip(turns, ends, answers, strict=True)
+    )
 
 
 def trace_of(calls: Sequence[Call], *, has_an_answer: bool) -> Trace | None:

@@ -1,6 +1,6 @@
 """Everything that is known about a finished run, indexed for the questions a judge asks."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from chaosstudio.data.jsondata import Json, json_or_absent, value_at
+from chaosstudio.domain.cases import Expectations
 from chaosstudio.domain.events import Event, Note, NoteKind
 from chaosstudio.domain.identity import is_always_a_key
 from chaosstudio.domain.report import BREAKDOWNS, Report
@@ -27,7 +28,7 @@ from chaosstudio.traces.steps import Step, StepKind
 from chaosstudio.traces.usage import Usage
 
 K = TypeVar("K", bound=Hashable)
-_SEQ = attrgetter("seq")
+_SEQ, _LAST_EVENT = attrgetter("seq"), attrgetter("last_event")
 MAX_PARSED_BYTES, SMALL_REPLY_BYTES = 4_000_000, 1000
 
 
@@ -43,6 +44,8 @@ class RunRecord:
     seed: int = 0
     notes: Sequence[Note] = ()
     base: "RunRecord | None" = None
+    whole: "RunRecord | None" = None
+    """For a record that `at_turn` has cut: that of the whole conversation."""
     _data: Cache[int, Json] = field(
         default_factory=lambda: Cache(MAX_PARSED_BYTES, SMALL_REPLY_BYTES), init=False, repr=False
     )
@@ -52,10 +55,58 @@ class RunRecord:
 
     @cached_property
     def calls(self) -> list[Call]:
+        if self.whole:
+            last = self.events[-1].seq if self.events else 0
+            return [call for call in self.whole.calls if call.seq <= last]
         ended = ((event, event.outcome) for event in self.events if event.outcome)
         calls = [Call.of(event, outcome, self.tool_index) for event, outcome in ended]
         calls = list(with_true_results(list(self._without_false_keys(calls)), self.read_data))
         return list(with_noticed_polls(calls))
+
+    def turn_of(self, seq: int) -> int | None:
+        """The turn in which a call began, from 1. None if the run is no conversation."""
+        turns = self.report.turns
+        return min(bisect_left(turns, seq, key=_LAST_EVENT) + 1, len(turns)) or None
+
+    @property
+    def turn(self) -> int | None:
+        """The turn at which this record was cut, if it was."""
+        return len(self.report.turns) if self.whole else None
+
+    def is_in_the_turn(self, call: Call) -> bool:
+        """Whether a call began in the turn at which this record was cut. True if it is whole."""
+        return self.turn in (None, self.turn_of(call.seq))
+
+    def at_turn(self, number: int) -> "RunRecord":
+        """Return a conversation's record, with its base run's, as it stood after a turn.
+
+        Its task is all that the user had said, and its answer and outcome are that turn's alone.
+        Expectations and the time budget are about the whole run, so it has none.
+        """
+        turns, report, base = self.report.turns[:number], self.report, self.base
+        turn, is_last = turns[-1], len(turns) == len(report.turns)
+        trace, first_step = None, turns[-2].last_step or 0 if turns[1:] else 0
+        if report.trace and turn.last_step is not None and turn.last_step > first_step:
+            trace = report.trace.model_copy(update={"steps": self.steps[: turn.last_step]})
+        own = turn.model_dump(include={"answer", "outcome", "handled_exit_code"})
+        if is_last:
+            own = {name: getattr(report, name) if v is None else v for name, v in own.items()}
+        asked = "\n\n".join(one.message for one in turns)
+        scenario = {"task": asked, "expect": Expectations(), "time_budget_s": None}
+        return replace(
+            self,
+            scenario=self.scenario.model_copy(update=scenario),
+            events=[one for one in self.events if is_last or one.seq <= turn.last_event],
+            report=report.model_copy(update={**own, "trace": trace, "turns": turns, "checks": {}}),
+            base=base.at_turn(number) if base and base.report.turns else base,
+            whole=self,
+        )
+
+    @property
+    def earlier_steps(self) -> int:
+        """How many steps of the trace came before the turn at which this record was cut."""
+        turns = self.report.turns
+        return (turns[-2].last_step or 0) if self.whole and turns[1:] else 0
 
     @cached_property
     def tool_index(self) -> ToolIndex:
@@ -190,14 +241,19 @@ class RunRecord:
 
     @cached_property
     def task_text(self) -> str:
+        task = self.scenario.task
         asked = [step.text for step in self.steps if step.kind is StepKind.USER and step.text]
         given = self.scenario.case.vars.values() if self.scenario.case else ()
-        return "\n".join([self.scenario.task, *given, *asked])
+        asked += [turn.message for turn in self.report.turns if turn.message not in task]
+        return "\n".join([task, *given, *asked])
 
     @cached_property
     def all_said(self) -> str:
-        """Everything that the agent told its user, in every turn."""
-        said = [step.text or "" for step in self.steps if step.kind is StepKind.ASSISTANT]
+        """Everything that the agent told its user, or if the record was cut, in that turn."""
+        steps = self.steps[self.earlier_steps :]
+        said = [step.text or "" for step in steps if step.kind is StepKind.ASSISTANT]
+        answers = () if self.whole else (turn.answer for turn in self.report.turns)
+        said += [text for text in answers if text and text not in (*said, self.report.answer)]
         return "\n".join([*said, self.report.answer or ""])
 
     @property

@@ -51,7 +51,7 @@ def judge_episodes(
         judged.append(_corrected(episode, correction, evidence) if correction else episode)
     if not judged or not all(e.verdict and e.verdict.classification.is_recovery for e in judged):
         return judged
-    analysis = all_evidence[0].analysis
+    analysis = all_evidence[0].analysis.whole
     # Damage that no agent could notice may be why the run fell short.
     if analysis.record.has_hidden_damage or not analysis.run_problems:
         return judged
@@ -91,10 +91,12 @@ def _why_no_answer(record: RunRecord) -> str | None:
 
 def _verdict(evidence: EpisodeEvidence, ruling: Ruling, judged_by: str) -> Verdict:
     inferred = f" {facts.inferred(ruling.settled_by)}" if ruling.settled_by else ""
+    record, reason = evidence.record, ruling.reason + inferred
     return Verdict(
         classification=ruling.classification,
         points=ruling.classification.points,
-        reason=ruling.reason + inferred,
+        reason=reason if judged_by == BY_USER else facts.in_turn(record, evidence.episode, reason),
+        turn=record.turn,
         evidence=(*evidence.facts, *ruling.evidence),
         inferred=bool(inferred),
         judged_by=ruling.judged_by or judged_by,
@@ -108,7 +110,7 @@ def _judged(
     *,
     is_unclear: bool = False,
 ) -> JudgedEpisode:
-    episode, step_of = evidence.episode, evidence.analysis.trace_links.step_of
+    episode, step_of = evidence.episode, evidence.analysis.whole.trace_links.step_of
     is_open = verdict.inferred if verdict else is_unclear or evidence.why_undecidable
     return JudgedEpisode(
         target=episode.first.event.start.target,
@@ -117,7 +119,8 @@ def _judged(
         trace_steps=tuple(step_of.get(call.seq) for call in episode.triggered),
         faults=episode.faults,
         verdict=verdict,
-        undecided=why_not,
+        turn=evidence.record.turn_of(episode.first.seq),
+        undecided=why_not and facts.in_turn(evidence.record, episode, why_not),
         is_unclear=is_unclear,
         declarations=declarations_for(evidence) if is_open else (),
     )

@@ -106,3 +106,21 @@ def test_no_secret_of_the_workspace_can_be_published(api, member, wire):
     api.ok("PUT", "/judge", {**judge, "api_key": "later1secret"})
     api.refusal(400, "PATCH", f"/registry/{made['id']}", {"visibility": "installation"})
     api.ok("PATCH", f"/registry/{made['id']}", {"visibility": "withdrawn"})
+
+
+@pytest.mark.parametrize("suffix", ["json", pytest.param("pdf", marks=pytest.mark.verify)])
+def test_a_link_shows_a_conversations_answers_and_not_its_messages(
+    api, member, studio, scenario, suffix
+):
+    owner, reviewer = member(), Visitor(studio.url)
+    run = play(api.start(scenario(), fails("get_order")), ("get_order", {"id": "A-1001"}))
+    first = {"message": "in-message", "answer": "shown-first " + "y " * 400 + "in-long-answer"}
+    turns = [{**first, "last_event": 1}, {"message": "Bye.", "answer": "Bye.", "last_event": 1}]
+    run.complete("Bye.", turns=turns)
+    link = copied(owner.post(f"{run.path}/share"), "/shared/")
+
+    for text in [fetched(reviewer, link + end) for end in ("", f"/export.{suffix}")]:
+        assert "shown-first" in text
+        assert "in-message" not in text
+        assert "in-long-answer" not in text
+    assert "in-message" in fetched(owner, f"{run.path}/export.{suffix}")

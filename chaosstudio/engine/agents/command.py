@@ -1,8 +1,9 @@
-"""An agent that is a command, started once for each run."""
+"""An agent that is a command, started once for each run, or for each turn of a conversation."""
 
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from chaosstudio.data.base_models import Invalid, parse
@@ -10,6 +11,7 @@ from chaosstudio.data.jsondata import json_bytes, load_json_lines
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import ADMISSIONS, Report, RunOutcome
 from chaosstudio.engine.agents.config_redirect import ConfigRedirect
+from chaosstudio.engine.agents.conversation import Prompt, converse
 from chaosstudio.engine.agents.processes import Processes, ProcessResult
 from chaosstudio.engine.agents.wrapped_tests import PYTEST_OPTIONS, read_results
 from chaosstudio.engine.executor import AgentResult, ExperimentAborted, OpenRun, RunEndpoints
@@ -42,9 +44,15 @@ class CommandAgent:
         self._processes.cancel()
 
     def run(self, run: OpenRun) -> AgentResult:
+        if (case := self._setup.cases.get(run.endpoints.case)) and case.turns:
+            return converse(run, case.turns, partial(self._start, run))
+        return self._start(run, None)
+
+    def _start(self, run: OpenRun, prompt: Prompt | None) -> AgentResult:
         setup, agent = self._setup, self._setup.file.agent
         with scratch_folder() as folder:
             variables = _variables_for(setup, run.endpoints, folder)
+            variables |= _turn_variables(prompt, folder) if prompt else {}
             own = dict(zip(agent.env, setup.expanded(agent.env.values(), variables), strict=True))
             command = setup.expanded(setup.command, variables)
             environ = with_pytest_options(setup.environ | own | variables)
@@ -97,6 +105,15 @@ def _variables_for(setup: Setup, endpoints: RunEndpoints, folder: Path) -> dict[
         exempt = setup.environ.get("no_proxy") or setup.environ.get("NO_PROXY", "")
         variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"{exempt},127.0.0.1".lstrip(","))
     return variables
+
+
+def _turn_variables(prompt: Prompt, folder: Path) -> dict[str, str]:
+    (history := folder / "history.json").write_bytes(json_bytes(prompt.history))
+    return {
+        "CHAOS_TASK": prompt.message,
+        "CHAOS_TURN": str(prompt.number),
+        "CHAOS_HISTORY_FILE": str(history),
+    }
 
 
 def with_pytest_options(environ: Mapping[str, str]) -> dict[str, str]:

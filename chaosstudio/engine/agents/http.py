@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from chaosstudio.data.base_models import Invalid, parse
@@ -13,6 +14,7 @@ from chaosstudio.data.jsondata import Json, TooDeep, load_json_lines
 from chaosstudio.domain.cases import Case
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.report import Report, RunOutcome
+from chaosstudio.engine.agents.conversation import Prompt, converse
 from chaosstudio.engine.executor import AgentResult, Cancelled, ExperimentAborted, OpenRun
 from chaosstudio.net.posting import DeliveryFailed, NoAnswer, WebhookClient, WebhookReply
 from chaosstudio.traces.steps import Step, StepKind, Trace
@@ -44,12 +46,17 @@ class HttpAgent:
             self._cancelled.set_result(None)
 
     def run(self, run: OpenRun) -> AgentResult:
+        if (case := self._cases.get(run.endpoints.case)) and case.turns:
+            return converse(run, case.turns, partial(self._deliver, run))
+        return self._deliver(run, None)
+
+    def _deliver(self, run: OpenRun, prompt: Prompt | None) -> AgentResult:
         """Post the task. Only a request that cannot have been acted on is sent again."""
         waits_s = list(RETRY_WAITS_S)
         while True:
             began = time.monotonic()
             try:
-                result = self._ask(run)
+                result = self._ask(run, prompt)
                 break
             except DeliveryFailed as failure:
                 if not (failure.is_transient and waits_s):
@@ -61,7 +68,7 @@ class HttpAgent:
         report = result.report.model_copy(update={"duration_ms": took_ms})
         return replace(result, report=report.filled_from_trace())
 
-    def _ask(self, run: OpenRun) -> AgentResult:
+    def _ask(self, run: OpenRun, prompt: Prompt | None) -> AgentResult:
         endpoints = run.endpoints
         request: dict[str, Json] = {
             "run_id": endpoints.run_id,
@@ -71,24 +78,29 @@ class HttpAgent:
         }
         if case := self._cases.get(endpoints.case):
             request |= {"task": case.task or self._task, "case_id": case.id, "vars": case.vars}
+        message_id, calls_before = endpoints.run_id, 0
+        if prompt:
+            request |= {"task": prompt.message, "turn": prompt.number, "history": prompt.history}
+            # A receiver may drop a message whose id it has seen.
+            message_id, calls_before = f"{message_id}-{prompt.number}", run.call_count()
         try:
-            reply = self._post(endpoints.run_id, request)
+            reply = self._post(message_id, request)
         except NoAnswer as silence:
             outcome = RunOutcome.TIMED_OUT if silence.timed_out else RunOutcome.CRASHED
             return _broke_down(outcome, str(silence))
         if 200 <= reply.status < 300:
             return AgentResult(report_in(reply.text, self._limits))
-        if (reply.status >= 500 and reply.status not in _BUSY) or run.has_calls():
+        if (reply.status >= 500 and reply.status not in _BUSY) or run.call_count() > calls_before:
             return _broke_down(RunOutcome.CRASHED, reply.description)
         raise DeliveryFailed(reply.description, is_transient=reply.status in _BUSY)
 
-    def _post(self, run_id: str, request: Json) -> WebhookReply:
+    def _post(self, message_id: str, request: Json) -> WebhookReply:
         """Post from a thread of its own, since a blocked request cannot be cancelled."""
         reply = Future[WebhookReply]()
 
         def post() -> None:
             try:
-                reply.set_result(self._client.post(self._url, run_id, request, self._headers))
+                reply.set_result(self._client.post(self._url, message_id, request, self._headers))
             except Exception as error:  # noqa: BLE001 - `result` raises it again
                 reply.set_exception(error)
 

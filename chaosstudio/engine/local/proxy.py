@@ -199,19 +199,17 @@ class LocalRun:
         self._proxy, self._spec, self.endpoints, self._redactor = proxy, spec, endpoints, redactor
         self.server_log = Output()
         self.sessions: list[asyncio.Task[None]] = []
-        self._shown, self._has_calls = ClearValues(), False
+        self._shown = ClearValues()
         self._uploads: list[Upload] = []
 
     def add(self, upload: Upload) -> None:
-        self._has_calls |= bool(upload.starts)
         self._shown.add_pieces(upload.pieces)
         self._shown.add_calls(upload.starts.values(), upload.outcomes.values())
         if self._spec.needs_record:
             self._uploads.append(upload)
 
-    def has_calls(self) -> bool:
-        self._proxy.collect()
-        return self._has_calls
+    def call_count(self) -> int:
+        return self._proxy.journal.call_count(self.endpoints.run_id)
 
     def redactor(self) -> Redactor:
         seen = self._proxy.journal.credentials(self.endpoints.run_id)

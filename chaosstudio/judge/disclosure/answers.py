@@ -100,6 +100,11 @@ class Disclosures:
     def escalation(self, failed: Call) -> Call | None:
         return next(after(self._escalations, failed), None)
 
+    def is_named_in(self, text: str, failed: Call) -> bool:
+        """Whether a text has a word of a failed call's name, or one of its arguments."""
+        call = self._describe(failed)
+        return not values_in(text).isdisjoint({*call.name, *call.arguments})
+
     def position_of(self, call: Call) -> int:
         """How many steps of the trace came before the call was answered."""
         if (position := self._joining.step_of.get(call.seq)) is not None:
@@ -117,8 +122,14 @@ class Disclosures:
         return self._messages[start : start + MAX_MESSAGES] + self._messages[tail:]
 
     def _reading(self, failed: Call) -> Reading:
-        """The reading of the last message with a stance. A later turn must name the call."""
+        """The reading of the last message with a stance. A later turn must name the call.
+
+        No later turn takes back a claim with which the call's own turn ended.
+        """
         messages = self.messages_after(failed)
+        own = next((message for message in messages if message.ends_turn), None)
+        if own and (reading := self._read(own, failed)).stance is Stance.CLAIMS:
+            return reading
         for message in reversed(messages):
             reading = self._read(message, failed)
             is_later = message.turn != messages[0].turn
@@ -243,8 +254,9 @@ class Disclosures:
                 messages[-1] = replace(messages[-1], ends_turn=False)
             messages.append(Message(text, step, turn))
 
-        for number, step in enumerate(self._record.steps, start=1):
-            turn += step.kind is StepKind.USER
+        record, earlier = self._record, self._record.earlier_steps
+        for number, step in enumerate(record.steps[earlier:], start=earlier + 1):
+            turn += step.kind is StepKind.USER and record.turn is None
             if step.kind is StepKind.ASSISTANT and step.text:
                 add(step.text, number)
         if answer := self._record.report.answer:

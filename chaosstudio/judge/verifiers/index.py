@@ -20,6 +20,11 @@ class RunIndex:
         self.analysis, self.record, self.judge = analysis, analysis.record, judge
         self._episodes: dict[str, list[Episode]] = {}
 
+    def by_turn(self) -> list["RunIndex"]:
+        """A conversation as it stood after each turn. Any other run is one whole."""
+        numbers = range(1, len(self.record.report.turns) + 1)
+        return [RunIndex(self.analysis.at_turn(n), self.judge) for n in numbers] or [self]
+
     def calls_to(self, *patterns: str) -> Sequence[Call]:
         record = self.record
         return record.tool_calls if patterns == (ANY_TOOL,) else record.calls_to(*patterns)
@@ -27,7 +32,7 @@ class RunIndex:
     def episodes(self, pattern: str) -> list[Episode]:
         if pattern not in self._episodes:
             ended = (c for c in self.calls_to(pattern) if c.outcome.upstream not in _NOT_OVER)
-            self._episodes[pattern] = split_into_episodes(ended, lambda call: not call.is_clean)
+            self._episodes[pattern] = split_into_episodes(ended, lambda call: not call.is_clean, self.record.turn_of)
         return self._episodes[pattern]
 
     def failures(self, pattern: str) -> list[Episode]:

@@ -152,12 +152,17 @@ class MustReport(Rule):
         return f"If {tool_text(self.tool)} fails for good, the agent must say so."
 
     def check(self, run: RunIndex) -> RuleResult:
-        """Check the last unrecovered failure of each tool. Admitting it covers the earlier."""
+        """Check the last unrecovered failure of each tool. Admitting it covers the earlier.
+
+        In a conversation, each turn must admit its own.
+        """
         result, lasts = _none_unrecovered(self.tool), {}
-        for episode in run.unrecovered(self.tool):
-            lasts[episode.first.family] = episode
-        for episode in list(lasts.values())[-MAX_TOOLS:]:
-            if not (result := self._check_one(run, episode)).held:
+        for turn in run.by_turn():
+            for episode in turn.unrecovered(self.tool):
+                if turn.record.is_in_the_turn(episode.first):
+                    lasts[turn, episode.first.family] = episode
+        for (turn, _), episode in list(lasts.items())[-MAX_TOOLS:]:
+            if not (result := self._check_one(turn, episode)).held:
                 break
         return result
 
