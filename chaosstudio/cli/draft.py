@@ -2,6 +2,7 @@
 
 import os
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,12 +12,14 @@ from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.server_lists import ServerList
 from chaosstudio.config import config
 from chaosstudio.data.jsondata import Json
+from chaosstudio.data.wording import printable
 from chaosstudio.data.yaml_text import ConfigError, to_yaml
 from chaosstudio.domain.kinds import DEFAULT_KIND, PEER_KINDS, TOOL_KINDS
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.file.variables import escaped
+from chaosstudio.judge.record import RunRecord
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.tool_index import ToolIndex
 
@@ -39,10 +42,10 @@ PRESETS = {
 READS_THE_FILE = "If the agent reads this, it sees a copy that leads to the proxy."
 TEMPLATE = """\
 # Run this with: chaosstudio run -- YOUR AGENT'S COMMAND
-version: 1
+{notes}version: 1
 scenario:
   name: {name}
-  task: {task}  # The agent gets it as CHAOS_TASK.
+  {task}
 {about_targets}
   targets:
 {targets}
@@ -81,6 +84,13 @@ class Draft:
     is_watched: bool = False
     seen_task: str = ""
     """What a watched run showed the task to be. The agent has it already."""
+    watched_run: RunRecord | None = None
+    case: dict[str, Json] = field(default_factory=dict)
+    """In place of the task."""
+    injections: list[dict[str, Json]] = field(default_factory=list)
+    """Those of an incident. Their profile takes the place of the presets."""
+    notes: list[str] = field(default_factory=list)
+    """What its reader must know, for a comment at the top."""
 
     def text(self) -> str:
         return self._text(_tool_lines(self.setup(), self.catalog))
@@ -106,16 +116,33 @@ class Draft:
                 f"mcp_config: {_flow(escaped(self.servers.agent_config))}  # {READS_THE_FILE}"
             )
         presets = (f"  - {n}  # {about}" for n, (fit, about) in PRESETS.items() if kinds & {*fit})
+        profiles = list(presets)
+        if self.injections:
+            incident = ["  - name: The incident", "    injections:"]
+            incident += [f"      - {_flow(injection)}" for injection in self.injections]
+            profiles = [*incident, *(f"  # {line.lstrip()}" for line in profiles)]
+        task = f"task: {_flow(self.task or self.seen_task)}  # The agent gets it as CHAOS_TASK."
+        notes = (line for note in self.notes for line in textwrap.wrap(printable(note), 98))
         return TEMPLATE.format(
+            notes="".join(f"# {line}\n" for line in notes),
             name=_flow(escaped(self.name or self.folder.absolute().name or "My agent")),
-            task=_flow(self.task or self.seen_task),
+            task=f"cases:\n    - {_flow(self.case)}" if self.case else task,
             about_targets=ABOUT_WATCHED if self.is_watched else ABOUT_SERVERS,
-            targets="\n".join(f"    - {_flow(target)}" for target in self.targets),
+            targets="\n".join(map(_target_lines, self.targets)),
             tools=tools,
             agent="\n  ".join(agent),
             timeout_s=self.timeout_s,
-            profiles="\n".join(presets),
+            profiles="\n".join(profiles),
         )
+
+
+def _target_lines(target: dict[str, Json]) -> str:
+    """Return a target on one line, or a mock with a line for each reply."""
+    if "replies" not in target:
+        return f"    - {_flow(target)}"
+    fields = [f"{key}: {_flow(value)}" for key, value in target.items() if key != "replies"]
+    replies = [f"  - {_flow(reply)}" for reply in target["replies"]]
+    return "    - " + "\n      ".join([*fields, "replies:", *replies])
 
 
 def _tool_lines(setup: Setup, catalog: Catalog) -> str:

@@ -89,7 +89,7 @@ def watch(
             break
     kept = {target["name"] for target in draft.targets}
     draft.catalog = draft.catalog.with_unknown(t for t in run.catalog.tools if t.target in kept)
-    draft.seen_task = escaped(summary.task_in(run))
+    draft.seen_task, draft.watched_run = escaped(summary.task_in(run)), run
     took_s = (run.duration_ms or 0) / 1000
     draft.timeout_s = max(MIN_TIMEOUT_S, math.ceil(took_s * TIMEOUT_FACTOR / 10) * 10)
 
@@ -107,7 +107,7 @@ def _run_once(draft: Draft, command: Sequence[str]) -> RunRecord:
     if cause := setup.why_not_runnable(setup.command):
         raise NothingSeen(f"The agent cannot be started. {cause}", BAD_USAGE)
     with local_executor(setup, draft.catalog, watch=True) as executor:
-        [execution] = executor.map(executor.execute, [RunSpec(seed=0)])
+        [execution] = executor.map(executor.execute, [RunSpec(seed=0, case=draft.case.get("id", ""))])
         run = execution.load_record()
     result = assess(run, BuiltinJudge()).summary
     if (problem := why_base_run_failed(execution.agent, run, result, result.reason)) is None:

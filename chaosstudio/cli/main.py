@@ -127,6 +127,9 @@ def init(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
     live_writes: LiveWrites = False,
+    from_trace: Annotated[
+        Path | None, typer.Option(help="The trace of an incident, to reproduce its failure.")
+    ] = None,
 ) -> None:
     """Write a first experiment file.
 
@@ -135,7 +138,8 @@ def init(
     from chaosstudio.cli.init import Options, write_file
 
     command = context.meta["command"]
-    write_file(Options(source, output, name, task, header or (), command, force, live_writes))
+    headers = header or ()
+    write_file(Options(source, output, name, task, headers, command, force, live_writes, from_trace))
 
 
 @app.command()

@@ -47,6 +47,7 @@ def writes_in(run: RunRecord, revision: Revision) -> list[Call]:
     kinds = {target["name"]: target.get("kind", DEFAULT_KIND) for target in revision.targets}
     # The POSTs to a host that turned out to be a model, say, are no writes.
     calls = (c for c in run.calls if c.serves_the_task or c.event.is_seen_elsewhere)
+    calls = (c for c in calls if not c.outcome.stand_in)
     return [c for c in calls if kinds.get(c.target) == c.kind and c.effect is not Effect.READ]
 
 
