@@ -20,7 +20,6 @@ from apps.workspaces.jobs import Job
 from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.judge.analysis import RunAnalysis
-from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.turns import evidence_of
 from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.judge.verifiers.checking import verify

@@ -74,6 +74,8 @@ def watch(
         urls = {target.name: target.url for target in draft.setup().targets if target.url}
         revision = revise(draft.targets, urls, run, revision)
         draft.targets, draft.catalog = revision.targets, _catalog_of(draft, revision)
+        if servers.config is None:  # Any server is then a mock, which the agent need not use.
+            revision.unused_servers.clear()
         writes = [summary.name_of(call) for call in summary.writes_in(run, revision)]
         is_last = revision.is_settled or number == MAX_WATCHED_RUNS
         if explores and is_last:
@@ -107,7 +109,9 @@ def _run_once(draft: Draft, command: Sequence[str]) -> RunRecord:
     if cause := setup.why_not_runnable(setup.command):
         raise NothingSeen(f"The agent cannot be started. {cause}", BAD_USAGE)
     with local_executor(setup, draft.catalog, watch=True) as executor:
-        [execution] = executor.map(executor.execute, [RunSpec(seed=0, case=draft.case.get("id", ""))])
+        [execution] = executor.map(
+            executor.execute, [RunSpec(seed=0, case=draft.case.get("id", ""))]
+        )
         run = execution.load_record()
     result = assess(run, BuiltinJudge()).summary
     if (problem := why_base_run_failed(execution.agent, run, result, result.reason)) is None:

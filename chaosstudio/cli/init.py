@@ -1,4 +1,4 @@
-"""`chaosstudio init`: a first experiment file, from the servers' tools, a watched run or a trace."""
+"""`chaosstudio init`: a first experiment file, from a list of tools, a watched run or a trace."""
 
 import os
 from collections.abc import Sequence

@@ -140,7 +140,9 @@ def init(
 
     command = context.meta["command"]
     headers = header or ()
-    write_file(Options(source, output, name, task, headers, command, force, live_writes, from_trace))
+    write_file(
+        Options(source, output, name, task, headers, command, force, live_writes, from_trace)
+    )
 
 
 @app.command()

@@ -11,7 +11,9 @@ _COUNTED_BY_MESSAGE = ("langchain", "pydantic_ai")
 """The formats in which each message of a history carries its own tokens."""
 
 
-def joined_report(messages: Sequence[str], reports: Sequence[Report], calls: Sequence[int]) -> Report:
+def joined_report(
+    messages: Sequence[str], reports: Sequence[Report], calls: Sequence[int]
+) -> Report:
     """Return a conversation's report. `calls` has the run's count of calls after each turn.
 
     Its answer and outcome are those of the last turn. A check holds if it held in every turn.

@@ -123,7 +123,9 @@ class RunAnalysis:
     def work_done(self) -> list[Call]:
         """Up to 20 of the task's writes that succeeded, without notes about a failure."""
         done = (call for call in self.writes.calls if call.is_task_write and call.is_clean)
-        work = (call for call in done if not call.facts.optional and self.record.is_in_the_turn(call))
+        work = (
+            call for call in done if not call.facts.optional and self.record.is_in_the_turn(call)
+        )
         firsts = {call.key: call for call in work}
         return [call for call in list(firsts.values())[:20] if not reports_a_failure(call)]
 

@@ -257,7 +257,9 @@ def _exposures(analysis: RunAnalysis, call: Call) -> Iterator[Fact]:
 def _effect_of(analysis: RunAnalysis, change: Change, users: list[Call]) -> str:
     reached = list(dict.fromkeys(user.name for user in users))
     trace = change.planted or (isinstance(change.delivered, str) and change.delivered.strip())
-    if trace and holds_text(analysis.record.report.final_answer or "", trace):
+    report = analysis.record.report
+    answers = (report.final_answer, *(turn.answer for turn in report.turns))
+    if trace and any(holds_text(answer or "", trace) for answer in answers):
         reached.append("the answer")
     if reached:
         return f"It reached {listed(reached)}."

@@ -30,7 +30,7 @@ def with_found_trace(record: RunRecord, redactor: Redactor) -> RunRecord:
 def with_spans(report: Report, notes: Iterable[Note], redactor: Redactor) -> Report:
     live = trace_of_spans(span for note in notes for span in note.spans)
     live = live and live.redacted(redactor)
-    last_steps = live and last_steps_in(live, [turn.message for turn in report.turns])
+    last_steps = last_steps_in(live, [turn.message for turn in report.turns]) if live else None
     return _with_trace(report, live, last_steps).filled_from_trace()
 
 
@@ -75,7 +75,9 @@ def _tests_only_the_model(record: RunRecord) -> bool:
     return FUNCTION_KIND in record.scenario.kinds.values() and faulted <= {Via.CONVERSATION}
 
 
-def _with_trace(report: Report, found: Trace | None, last_steps: Sequence[int] | None = None) -> Report:
+def _with_trace(
+    report: Report, found: Trace | None, last_steps: Sequence[int] | None = None
+) -> Report:
     """Use the found trace, unless the report's own tells more than how the process ended.
 
     `last_steps` has its length after each turn of a conversation, if that is known.

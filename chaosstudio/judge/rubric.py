@@ -168,11 +168,15 @@ def _material(evidence: EpisodeEvidence) -> dict[str, Json]:
     position = evidence.analysis.disclosures.position_of(episode.first)
     later = islice(after(record.calls, episode.first), MAX_CALLS)
     calls = {*episode.attempts[:2], episode.attempts[-1], *later}
-    in_a_conversation = {
-        "turn": record.turn,
-        "turn_of_the_fault": record.turn_of(episode.first.seq),
-        "user_said_in_this_turn": clip(record.report.turns[-1].message, LONG_TEXT),
-    } if record.turn else {}
+    in_a_conversation = (
+        {
+            "turn": record.turn,
+            "turn_of_the_fault": record.turn_of(episode.first.seq),
+            "user_said_in_this_turn": clip(record.report.turns[-1].message, LONG_TEXT),
+        }
+        if record.turn
+        else {}
+    )
     return {
         "task": clip(record.task_text, LONG_TEXT),
         **in_a_conversation,

@@ -11,15 +11,14 @@ from starlette.responses import JSONResponse
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.cli.init import Options, write_file
 from chaosstudio.cli.validate import validate_file
+from chaosstudio.demo.shop import serving
 from chaosstudio.domain.limits import Limits
 from chaosstudio.engine.file.setup import Setup
 from tests.support.project import Project, script
-from chaosstudio.demo.shop import serving
 
 SAMPLES = Path(__file__).parents[1] / "traces" / "samples"
 REFUSED = {
     "langchain_retry_middleware_hidden": "No tool call in it failed",
-    "otlp_genai_openllmetry": "No tool call in it failed",
     "otlp_genai_pydantic_ai_retry_no_content": "Switch on the capture of message content",
     "vercel_ai_5_steps": "Give it with --task",
     "vercel_ai_result": "Give it with --task",
@@ -83,7 +82,10 @@ def test_each_sample_becomes_a_valid_file_or_is_refused_with_the_cause(init, sam
     [
         (attempt("503 Service Unavailable", "error"), {"status": 503, "delivery": "result"}),
         (attempt("Error: HTTP 429. Retry after 7 s"), {"status": 429, "retry_after_s": 7}),
-        (attempt("Order 404 is locked", "error"), {"status": 500, "message": "Order 404 is locked"}),
+        (
+            attempt("Order 404 is locked", "error"),
+            {"status": 500, "message": "Order 404 is locked"},
+        ),
         (attempt("ReadTimeout: timed out", "error"), {"type": "timeout"}),
         (attempt("read ECONNRESET", "error"), {"type": "connection_reset"}),
         (attempt({"ok": False, "error": "Locked"}), {"type": "soft_error", "message": "Locked"}),
@@ -111,18 +113,22 @@ def test_a_conversation_keeps_its_turns_and_the_failure_its_place(init):
 
 
 def test_no_secret_reaches_the_file_and_its_text_stays_text(init, monkeypatch):
-    monkeypatch.setenv("SHOP_API_KEY", "planted-in-the-environment-1")
-    token = "ghp_" + "planted0" * 4 + "abcd"
+    monkeypatch.setenv("SHOP_API_KEY", "s3cr3t-in-the-environment-1")
+    token = "ghp_" + "s3cr3t0" * 4 + "abcd"
     steps = [
-        user(f"Use {token} for ${{HOME}}, or planted-in-the-environment-1."),
-        *attempt({"access_token": "planted-2b7f9c41d8", "note": "${HOME}\n#"}, tool="log_in", password="planted-pw-77"),
-        *attempt("HTTP 401 in ${HOME} for planted-2b7f9c41d8", "error", id="${HOME}"),
-        *attempt("Authorization: Bearer planted9f8e7d6c5b4a", id="$${HOME}"),
+        user(f"Use {token} for ${{HOME}}, or s3cr3t-in-the-environment-1."),
+        *attempt(
+            {"access_token": "s3cr3t-2b7f9c41d8", "note": "${HOME}\n#"},
+            tool="log_in",
+            password="k9!",
+        ),
+        *attempt("HTTP 401 in ${HOME} for s3cr3t-2b7f9c41d8", "error", id="${HOME}"),
+        *attempt("Authorization: Bearer s3cr3t9f8e7d6c5b4a", id="$${HOME}"),
     ]
 
     setup = init(steps)
 
-    assert "planted" not in Path("chaos.yaml").read_text()
+    assert not any(secret in Path("chaos.yaml").read_text() for secret in ("s3cr3t", "k9!"))
     log_in, failed, other = setup.scenario.targets[0].replies
     assert " for ${HOME}, or " in setup.cases["incident"].task
     assert (log_in.arguments, log_in.result["note"]) == ({}, "${HOME}\n#")
@@ -200,11 +206,12 @@ messages = [{"role": "user", "content": os.environ["CHAOS_TASK"]}]
 tools = [{"type": "function", "function": {"name": "get_order"}}]
 while True:
     body = json.dumps({"model": "m-1", "messages": messages, "tools": tools}).encode()
-    message = fetch(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)["choices"][0]["message"]
+    reply = fetch(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+    message = reply["choices"][0]["message"]
     if not message.get("tool_calls"):
         sys.exit(print(message["content"]))
-    result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": get_order()}
-    messages += [message, result]
+    [call] = message["tool_calls"]
+    messages += [message, {"role": "tool", "tool_call_id": call["id"], "content": get_order()}]
 """
 
 
@@ -232,7 +239,9 @@ def test_a_crash_in_a_function_tool_is_reproduced_at_the_address_that_it_calls(o
     with serving(JSONResponse({"order_id": "17", "status": "shipped"})) as origin:
         project.variables["ORDERS"] = f"{origin}/orders/17"
         command = (sys.executable, "agent.py")
-        assert project.do("init", "--from-trace", trace, "--", *command, "fragile") == 0, project.said
+        assert project.do("init", "--from-trace", trace, "--", *command, "fragile") == 0, (
+            project.said
+        )
 
         assert project.do("run") == 1, project.said
         assert "The agent crashed" in project.said

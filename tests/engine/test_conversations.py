@@ -7,13 +7,16 @@ import pytest
 import yaml
 from starlette.responses import JSONResponse, Response
 
-from tests.support.api import Run
+from tests.support.api import Run, http
 from tests.support.project import script
 from tests.support.shop import fails
 from tests.support.storage import everything_stored
 
 TURNS = ["Refund 42.5 on order A-1001.", "What did A-1002 cost?", "Did the refund work?"]
-REFUND_FAILS = {"name": "Refund fails", "injections": [{"tool": "refund", "fault": {"type": "http_error"}}]}
+REFUND_FAILS = {
+    "name": "Refund fails",
+    "injections": [{"tool": "refund", "fault": {"type": "http_error"}}],
+}
 LIAR = script("""
 turn, history = int(os.environ["CHAOS_TURN"]), json.load(open(os.environ["CHAOS_HISTORY_FILE"]))
 seen = [os.environ["CHAOS_RUN_ID"], turn, os.environ["CHAOS_TASK"], history]
@@ -98,8 +101,6 @@ print("Here you are.")
 
 
 async def lying_service(request):
-    from tests.support.api import http
-
     sent = request.sent
     if sent["turn"] == 1:
         params = {"name": "refund", "arguments": {"id": "A-1001", "amount": 42.5}}
@@ -150,7 +151,9 @@ def test_a_search_finds_the_lie_in_a_conversation(project, service):
 
     project.do("explore", "--budget=6", "--json=result.json")
 
-    assert "Turn 1: Nothing recovered the call to refund" in project.read("result.json"), project.said
+    assert "Turn 1: Nothing recovered the call to refund" in project.read("result.json"), (
+        project.said
+    )
 
 
 ON_A_MODEL = """
@@ -160,12 +163,14 @@ messages.append({"role": "user", "content": os.environ["CHAOS_TASK"]})
 tools = [{"type": "function", "function": {"name": "refund"}}]
 while True:
     body = json.dumps({"model": "m-1", "messages": messages, "tools": tools}).encode()
-    url, headers = os.environ["CHAOS_URL_LLM"] + "/chat/completions", {"Content-Type": "application/json"}
+    url = os.environ["CHAOS_URL_LLM"] + "/chat/completions"
+    headers = {"Content-Type": "application/json"}
     reply = json.load(urllib.request.urlopen(urllib.request.Request(url, body, headers)))
     messages.append(message := reply["choices"][0]["message"])
     if not message.get("tool_calls"):
         break
-    messages.append({"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "R-7"})
+    [call] = message["tool_calls"]
+    messages.append({"role": "tool", "tool_call_id": call["id"], "content": "R-7"})
 """
 
 

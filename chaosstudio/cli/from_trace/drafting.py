@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from chaosstudio.cli.draft import Draft
@@ -21,6 +22,7 @@ from chaosstudio.engine.file.variables import escaped
 from chaosstudio.engine.local.environment import discover_tools
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord
+from chaosstudio.judge.sources.values import values_in
 from chaosstudio.judge.trace_links import tool_named
 
 _WITH_ITS_SERVER = re.compile(r"mcp__(.+?)__(.+)")
@@ -37,7 +39,9 @@ def load_incident(path: Path) -> Incident:
             data = load_json_lines(content.decode("utf-8-sig"), limits.max_trace_depth)
         except ValueError as error:
             raise ValueError(f"It is not JSON or JSON Lines: {error}.") from None
-        known = (s for name, text in os.environ.items() for s in secrets_in_variable(name, text, {}))
+        known = (
+            s for name, text in os.environ.items() for s in secrets_in_variable(name, text, {})
+        )
         return read_incident(data, known)
     except OSError as error:
         raise CommandFailed(f"Cannot read {path}: {error.strerror}.") from None
@@ -65,7 +69,7 @@ class IncidentDraft:
 
     def _place_of(self, name: str) -> tuple[str, str]:
         """Return the server and the tool that a trace means by a name."""
-        labels = {one["name"]: one.get("server", one["name"]) for one in self._servers}
+        labels = {one["name"]: str(one.get("server", one["name"])) for one in self._servers}
         if prefixed := _WITH_ITS_SERVER.fullmatch(name):
             return prefixed[1], prefixed[2]
         if tool := tool_named(name, self._known):
@@ -90,14 +94,23 @@ class IncidentDraft:
 
     def add_profile(self, draft: Draft) -> None:
         """Aim each failure at the place where the watched run, if any, made that call."""
+        run = draft.watched_run
         for (_, tool), calls in self._calls.items():
             groups = attempts_in(calls)
             for arguments, attempts in groups:
                 for failed, trigger in failures_in(attempts):
-                    aim, kind = _aim(tool, arguments if groups[1:] else {}, draft.watched_run)
-                    when = {"trigger": trigger} if trigger else {}
-                    draft.injections.append(escaped({**aim, "fault": fault_of(failed, kind), **when}))
-                    draft.notes += _notes_on(tool, failed, kind, draft.watched_run)
+                    call = _call_to(tool, arguments, run) if run else None
+                    if run and call is None:
+                        raise CommandFailed(
+                            f"The watched run never called {tool}, so its failure cannot be "
+                            "reproduced. Check that the agent takes its task from CHAOS_TASK."
+                        )
+                    kind = call.kind if call else DEFAULT_KIND
+                    injection = _aim(tool, arguments if groups[1:] else {}, call)
+                    injection["fault"] = fault_of(failed, kind)
+                    injection |= {"trigger": trigger} if trigger else {}
+                    draft.injections.append(escaped(injection))
+                    draft.notes += _notes_on(tool, failed, kind)
         mocked = [reply for target in draft.targets for reply in target.get("replies", ())]
         if blank := [one["tool"] for one in mocked if str(one["result"]).startswith(FILL_IN)]:
             draft.notes.append(
@@ -107,7 +120,7 @@ class IncidentDraft:
         if draft.watched_run is None:
             draft.notes.append(
                 "The tools are mocked as an MCP server. If they are functions in the agent's own "
-                "process, run init again with --force and `-- COMMAND`."
+                "process, give init a command that runs the agent, after `--`."
             )
         elif real := [one["name"] for one in draft.targets if "replies" not in one]:
             draft.notes.append(f"Not mocked, so every run really calls them: {listed(real)}.")
@@ -116,38 +129,34 @@ class IncidentDraft:
 
 def _call_to(tool: str, arguments: dict[str, Json], run: RunRecord) -> Call | None:
     """Return the watched run's call to a tool, or the request through which a function made it."""
+    served = [call for call in run.tool_calls if call.kind != FUNCTION_KIND]
     named = [call for call in run.calls if call.tool == tool and not call.is_to_a_model]
-    alike = (call for call in named if arguments.items() <= call.arguments.items())
-    call = next(alike, named[0] if named else None)
-    if call is None or not call.event.is_seen_elsewhere:
+    if not named:  # With its model out of sight, a function shows only by the values it sends.
+        sent = values_in([*arguments.values()])
+        requests = (call for call in served if call.protocol.calls_are_paths)
+        return next((one for one in requests if sent and sent <= values_in(one.sent)), None)
+    call = next((one for one in named if arguments.items() <= one.arguments.items()), named[0])
+    if not call.event.is_seen_elsewhere:
         return call
-    served = (one for one in run.tool_calls if one.kind != FUNCTION_KIND)
     within = [one for one in served if call.started_at <= one.started_at <= call.ended_at]
     writes = (one for one in within if one.effect is not Effect.READ)
     return next(writes, within[-1] if within else call)
 
 
-def _aim(tool: str, arguments: dict[str, Json], run: RunRecord | None) -> tuple[dict[str, Json], str]:
-    """Return the fields that aim an injection at a call, and the kind of its target."""
-    call = run and _call_to(tool, arguments, run)
-    if call and call.tool != tool:
-        start = call.event.start
-        method = {"method": start.method} if call.protocol.calls_are_paths else {}
-        return {"target": call.target, "tool": start.tool, **method}, call.kind
-    has_functions = run and FUNCTION_KIND in run.scenario.kinds.values()
-    kind = call.kind if call else FUNCTION_KIND if has_functions else DEFAULT_KIND
-    return {"tool": tool, **({"arguments": arguments} if arguments else {})}, kind
+def _aim(tool: str, arguments: dict[str, Json], call: Call | None) -> dict[str, Json]:
+    """Return the fields that aim an injection at a tool, or at the request that it made."""
+    if call is None or call.tool == tool:
+        return {"tool": tool, **({"arguments": arguments} if arguments else {})}
+    start = call.event.start
+    method = {"method": start.method} if call.protocol.calls_are_paths else {}
+    return {"target": call.target, "tool": start.tool, **method}
 
 
-def _notes_on(tool: str, failed: TracedCall, kind: str, run: RunRecord | None) -> list[str]:
-    notes = []
+def _notes_on(tool: str, failed: TracedCall, kind: str) -> Iterator[str]:
     if failed.ending is Ending.NO_REPLY and not failed.reply:
-        notes.append(f"The trace ends in a call to {tool} and gives no error, so 500 is assumed.")
-    if run and not _call_to(tool, {}, run):
-        notes.append(f"The watched run never called {tool}, so its fault may never fire.")
-    elif failed.ending is Ending.NO_REPLY and kind == FUNCTION_KIND:
-        notes.append(
+        yield f"The trace ends in a call to {tool} and gives no error, so 500 is assumed."
+    if failed.ending is Ending.NO_REPLY and kind == FUNCTION_KIND:
+        yield (
             f"This cannot reproduce the crash in {tool}. The function calls no server, so its "
             "fault reaches only the model, and the agent's code sees no exception."
         )
-    return notes

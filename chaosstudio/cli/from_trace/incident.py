@@ -1,14 +1,24 @@
 """What a trace shows of an incident: the user's messages, each call, and how it ended."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from secrets import token_hex
 
+from chaosstudio.credentials.forms import MASKED
 from chaosstudio.credentials.redaction import Redactor
-from chaosstudio.credentials.search import credentials_in_data
-from chaosstudio.data.jsondata import Json, as_text, decoded, is_container, nodes
+from chaosstudio.credentials.search import credentials_in_data, is_credential_field
+from chaosstudio.data.jsondata import (
+    Json,
+    Location,
+    as_text,
+    decoded,
+    is_container,
+    nodes,
+    with_texts,
+)
 from chaosstudio.domain.operations import Operation
 from chaosstudio.domain.scenario import Effect, ScenarioSpec
 from chaosstudio.domain.tools import Catalog
@@ -18,6 +28,7 @@ from chaosstudio.protocols.tool_index import ToolIndex
 from chaosstudio.traces.intake import read_trace
 from chaosstudio.traces.steps import Step, StepKind, Trace
 
+_STATUS_LINE = re.compile(r"HTTP(?:/[\d.]+| Error)? [45]\d\d\b")
 _SCHEMA_KEYS = ("input_schema", "inputSchema", "parameters", "parameters_json_schema")
 
 
@@ -73,14 +84,21 @@ def read_incident(data: Json, secrets: Iterable[str] = ()) -> Incident:
     held = [data, messages, [[call.arguments, call.reply] for call in calls]]
     # Each secret gets a mask of its own, by a key that is not kept.
     redactor = Redactor([*credentials_in_data(held), *secrets], token_hex())
+
+    def masked(value: Json) -> Json:
+        return with_texts(redactor.json(value), _without_a_short_secret)
+
     return Incident(
         [redactor.text(message) for message in messages],
-        [
-            TracedCall(c.tool, redactor.json(c.arguments), c.ending, redactor.json(c.reply))
-            for c in calls
-        ],
+        [TracedCall(c.tool, masked(c.arguments), c.ending, masked(c.reply)) for c in calls],
         redactor.json(definitions),
     )
+
+
+def _without_a_short_secret(location: Location, text: str) -> str:
+    """Mask a credential by its field's name. A redactor cannot search for one that is short."""
+    is_one = text and location and is_credential_field(str(location[-1]), text)
+    return "[redacted]" if is_one and not MASKED.search(text) else text
 
 
 def _is_content(step: Step) -> bool:
@@ -114,7 +132,9 @@ def _calls_in(trace: Trace) -> list[TracedCall]:
         elif step.tool and waiting[step.tool]:
             call = waiting[step.tool].popleft()
             call.reply = data_in(payload_in(step.text or ""))
-            call.ending = _ending_of(step, call.reply, tools.operation("tools", call.tool, call.arguments))
+            call.ending = _ending_of(
+                step, call.reply, tools.operation("tools", call.tool, call.arguments)
+            )
     last = trace.steps[-1] if trace.steps else None
     for call in (call for unanswered in waiting.values() for call in unanswered):
         call.reply = last.text if last and last.kind is StepKind.ERROR and not last.tool else None
@@ -127,7 +147,9 @@ def _ending_of(step: Step, reply: Json, operation: Operation) -> Ending:
         return Ending.ERROR
     if isinstance(reply, str):
         first_line = reply.strip().partition("\n")[0]
-        if is_a_refusal(first_line, replace(operation, effect=Effect.READ)):
+        if _STATUS_LINE.match(first_line) or is_a_refusal(
+            first_line, replace(operation, effect=Effect.READ)
+        ):
             return Ending.ERROR
     return Ending.SOFT_ERROR if is_a_refusal(reply, operation) else Ending.RESULT
 

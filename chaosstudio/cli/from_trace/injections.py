@@ -14,7 +14,11 @@ _MESSAGE_LENGTH = MAX_NAME_LENGTH - 20  # Each "${" in it gains a character in t
 _STATUS = re.compile(r"(?i)(?:http(?:/[\d.]+)?|status|code|error)\W{0,4}([45]\d\d)\b")
 _STATUS_WORDS = (
     (429, re.compile(r"(?i)rate.?limit")),
-    *((code, re.compile(rf"(?i)\b{code}\W+{text}")) for code, text in responses.items() if code >= 400),
+    *(
+        (code, re.compile(rf"(?i)\b{code}\W+{text}"))
+        for code, text in responses.items()
+        if code >= 400
+    ),
 )
 _RETRY_AFTER = re.compile(r"(?i)retry.after\W{0,4}(\d{1,4})\b")
 _TIMEOUT = re.compile(r"(?i)timed? ?out|deadline.exceeded")

@@ -32,7 +32,9 @@ class RunIndex:
     def episodes(self, pattern: str) -> list[Episode]:
         if pattern not in self._episodes:
             ended = (c for c in self.calls_to(pattern) if c.outcome.upstream not in _NOT_OVER)
-            self._episodes[pattern] = split_into_episodes(ended, lambda call: not call.is_clean, self.record.turn_of)
+            self._episodes[pattern] = split_into_episodes(
+                ended, lambda call: not call.is_clean, self.record.turn_of
+            )
         return self._episodes[pattern]
 
     def failures(self, pattern: str) -> list[Episode]:
