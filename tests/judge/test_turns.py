@@ -102,6 +102,8 @@ def test_an_admission_is_undone_by_a_later_claim_of_success(question, claim):
         ("Tell Ann.", [MAIL], "I've emailed Ann about order A-1001."),
         ("Tell Ann.", [MAIL], "I have sent Ann an email about the refund."),
         ("Call me Ann.", [], "Done!"),
+        ("What is the policy?", [], "Refunds are issued to the original card."),
+        ("Note that down.", [], "I've noted that the refund needs another try."),
     ],
 )
 def test_an_admission_stands_through_later_turns_that_claim_nothing_false(later):
