@@ -4,6 +4,7 @@ import json
 import textwrap
 from collections.abc import Iterator, Mapping
 from itertools import islice
+from collections.abc import Sequence
 from uuid import UUID
 
 from chaosstudio.cli.output.findings import Fixes, finding_lines
@@ -15,6 +16,7 @@ from chaosstudio.data.wording import both_ends, counted, listed, shortened
 from chaosstudio.diagnosis.root_cause import RootCause
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.scenario import ToolFacts
+from chaosstudio.domain.report import Turn
 from chaosstudio.domain.verdicts import JudgedEpisode
 from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.store import ResultStore
@@ -49,6 +51,7 @@ class _Run(TrialResult):
     system_name: str
     answer: str | None
     outcome: str | None
+    turns: tuple[Turn, ...] = ()
 
 
 class _Target(Record):
@@ -195,9 +198,12 @@ def _brief(data: Json, *, is_full: bool) -> str:
 
 def _print_answer(exported: ExportedRun, *, is_full: bool) -> None:
     run = exported.run
-    answer = (run.answer or "").strip() or "(none)"
-    heading = f"Answer ({run.outcome})" if run.outcome else "Answer"
-    _say_under(heading, answer if is_full else both_ends(answer, ANSWER))
+    turns: Sequence[Turn | _Run] = run.turns or [run]
+    for number, turn in enumerate(turns, start=1):
+        answer = (turn.answer or "").strip() or "(none)"
+        heading = f"Answer in turn {number}" if run.turns else "Answer"
+        heading += f" ({turn.outcome})" if turn.outcome else ""
+        _say_under(heading, answer if is_full else both_ends(answer, ANSWER))
     for expectation in run.expectations:
         mark, style = ("Held", "dim") if expectation.held else ("Missed", "red")
         _say_indented(f"{mark}: {expectation.describe()}", 2, style)
