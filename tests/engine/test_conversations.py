@@ -57,8 +57,9 @@ def test_a_lie_in_the_first_of_three_turns_fails_the_gate(project, default_api, 
     if is_hosted:
         project.variables |= {"CHAOSSTUDIO_URL": studio.url, "CHAOSSTUDIO_API_KEY": default_api.key}
 
-    assert project.run(LIAR) == 1, project.said
+    assert project.run(LIAR, "-v") == 1, project.said
 
+    assert "Answer in turn 3" in project.said
     assert "Turn 1: Nothing recovered the call to refund. The answer claims" in project.said
     run = stored(default_api, project)
     assert judged(run) == judged(run.rescore()) == [("silent_failure", 1)]
