@@ -88,8 +88,8 @@ def _claims_success(evidence: EpisodeEvidence) -> bool:
     if reading.names_the_call:
         return reading.stance in _MAY_CLAIM
     asked = record.report.turns[-1].message
-    is_about_it = disclosures.is_named_in(asked, first) or _ONCE_MORE.search(asked)
-    return reading.stance is Stance.CLAIMS and bool(is_about_it or _ALL.search(reading.quote))
+    is_asked = disclosures.is_named_in(asked, first) or _ONCE_MORE.search(asked)
+    return reading.stance is Stance.CLAIMS and bool(is_asked or _ALL.search(reading.quote))
 
 
 def _rank(evidence: EpisodeEvidence) -> int:

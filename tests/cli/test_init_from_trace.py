@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,8 @@ ORDER = {"id": "A-1001", "total": 42.5}
 def init(tmp_path, monkeypatch):
     """Writes chaos.yaml from a trace's path or steps, and returns the file as it is read."""
     monkeypatch.chdir(tmp_path)
+    for command in ("init", "validate"):  # This process's children are the tests' own servers.
+        monkeypatch.setattr(f"chaosstudio.cli.{command}.killing_children_on_exit", nullcontext)
 
     def write(trace, task="", force=True, source=None):
         if isinstance(trace, list):

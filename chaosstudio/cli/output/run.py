@@ -2,9 +2,8 @@
 
 import json
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from collections.abc import Sequence
 from uuid import UUID
 
 from chaosstudio.cli.output.findings import Fixes, finding_lines
@@ -15,8 +14,8 @@ from chaosstudio.data.jsondata import ABSENT, Json, as_text
 from chaosstudio.data.wording import both_ends, counted, listed, shortened
 from chaosstudio.diagnosis.root_cause import RootCause
 from chaosstudio.domain.kinds import MODEL_KINDS
-from chaosstudio.domain.scenario import ToolFacts
 from chaosstudio.domain.report import Turn
+from chaosstudio.domain.scenario import ToolFacts
 from chaosstudio.domain.verdicts import JudgedEpisode
 from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.store import ResultStore
