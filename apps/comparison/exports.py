@@ -21,6 +21,7 @@ from apps.runs.records import rows_of
 from apps.scenarios.schemas import FrozenScenario
 from chaosstudio.data.base_models import Record, pack
 from chaosstudio.diagnosis.root_cause import RootCause
+from chaosstudio.domain.state import EndState
 from chaosstudio.domain.verdicts import JudgedEpisode
 from chaosstudio.traces.steps import Trace
 
@@ -35,6 +36,9 @@ class _ExportHead(Record):
     profile: FrozenProfile | None
     base_run: schemas.Run | None
     trace: Trace | None
+    end_state: EndState | None
+    """What the run changed in the scenario's `state` folder."""
+    base_end_state: EndState | None
     episodes: tuple[JudgedEpisode, ...]
     root_cause: RootCause | None
 
@@ -55,6 +59,8 @@ def render_json(run: Run) -> Iterator[bytes]:
         profile=profile,
         base_run=schemas.show_run(base, with_endpoints=False) if base else None,
         trace=run.trace,
+        end_state=run.report and run.report.state,
+        base_end_state=base.report.state if base and base.report else None,
         episodes=episodes_of(run),
         root_cause=root_cause_of(run),
     )

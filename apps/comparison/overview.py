@@ -74,7 +74,9 @@ class Overview:
         held = f"{total - len(missed)} of {counted(total, 'expectation')} held."
         if not missed:
             return Answer("Yes", "good", held)
-        is_wrong = len(missed) == total or any(item.kind == "outcome" for item in expectations)
+        is_wrong = len(missed) == total or any(
+            item.kind in ("outcome", "state") and not item.held for item in expectations
+        )
         word, tone = ("No", "bad") if is_wrong else ("Partly", "fair")
         more = [f"{len(missed) - 3:,} more, which the JSON export lists"] if missed[3:] else []
         return Answer(word, tone, f"{held} Missed: {listed([*missed[:3], *more])}.")

@@ -195,7 +195,8 @@ def _learn_tools(scenario: Scenario, experiment: Experiment, case: str) -> None:
 def start_trial(*, experiment: Experiment, key: TrialKey) -> Run:
     """Start the run with this key, or return the one that has been started."""
     experiment = _running(experiment)
-    if key.trial > (most := experiment.plan.trials if key.profile else experiment.plan.base_trials):
+    plan = experiment.plan
+    if key.trial > (most := plan.trials if key.profile else plan.max_base_trials):
         raise Invalid({"trial": f"The experiment has only {most}."})
     _check_case(experiment, key.case)
     trials = Trial.objects.filter(experiment=experiment, case=key.case)

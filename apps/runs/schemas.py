@@ -22,6 +22,7 @@ from chaosstudio.engine.assessment import RunResult, Summary
 from chaosstudio.judge.base import Attempt, Cost
 from chaosstudio.judge.scoring import weakest_fault
 from chaosstudio.judge.spread import Graph
+from chaosstudio.judge.state.differences import StateComparison
 from chaosstudio.traces.usage import Usage
 
 LARGEST_SEED = 2**53 - 1
@@ -125,6 +126,8 @@ class Run(ListedRun):
     answer: str | None
     outcome: RunOutcome | None
     usage: Usage | None
+    state: StateComparison | None
+    """How its end state differs from its base run's, if the scenario has `state`."""
     expires_if_quiet_at: datetime | None
     """Reading the run with a read-write key moves this on. Null if silence does not end it."""
 

@@ -17,6 +17,7 @@ from chaosstudio.domain.tools import Catalog, unknown_tool_warnings
 from chaosstudio.engine.agents.config_redirect import ConfigRedirect
 from chaosstudio.engine.executor import ExperimentAborted
 from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.file.state import refers_to_state
 from chaosstudio.engine.local.scratch import NoRoom
 from chaosstudio.engine.store import ResultStore, StoreError
 from chaosstudio.engine.target_judge import BadJudgeOption, TargetJudge
@@ -64,6 +65,7 @@ def baseline_named_in(path: Path) -> str:
 def check_agent(setup: Setup, command: Sequence[str]) -> None:
     if command:
         setup.give_command(command)
+    setup.check_state()
     if setup.agent_address:
         setup.check_agent_can_reach_targets()
     elif not setup.command:
@@ -109,7 +111,7 @@ def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
         )
     if setup.file.verify and (replayed := [t.name for t in setup.targets if t.replay]):
         warnings.append(f"A replay changes nothing on {listed(replayed)} that verify could see.")
-    if setup.file.before_each and jobs > 1:
+    if setup.file.before_each and not refers_to_state(setup.file.before_each) and jobs > 1:
         warnings.append("Runs overlap, so before_each must not reset what another run is using.")
     if setup.client_config:
         warnings += ConfigRedirect(setup, setup.client_config).warnings

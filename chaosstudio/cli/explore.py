@@ -25,6 +25,7 @@ from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.file.state import servers_on_state
 from chaosstudio.engine.local.environment import discover_tools, local_executor
 from chaosstudio.engine.search.checkpoint import Checkpoint, Resumption
 from chaosstudio.engine.search.loop import SearchLoop
@@ -81,7 +82,8 @@ def _explore(options: Options) -> int:
         raise CommandFailed(f"--max-delay-ms is over {setup.limits.cite('max_delay_ms')}.")
     jobs = options.jobs or setup.file.jobs
     setup.check_profiles(catalog := discover_tools(setup), before_base_run=True)
-    refusal = refusal_of_live_writes(setup.scenario, catalog, "pass --live-writes")
+    on_copies = servers_on_state(setup.file) if setup.state_folder else ()
+    refusal = refusal_of_live_writes(setup.scenario, catalog, "pass --live-writes", on_copies)
     if refusal and options.file and not options.live_writes:
         raise CommandFailed(refusal)
     terminal.warn(warnings_about(setup, catalog, jobs))

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from chaosstudio.cli.errors import INTERRUPTED
+from chaosstudio.engine.local.scratch import remove_scratch_folders
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PR_SET_CHILD_SUBREAPER = 36
@@ -27,6 +28,7 @@ def killing_children_on_exit() -> Iterator[None]:
 
     def at_once(*signal_info: object) -> None:
         _end_descendants()
+        remove_scratch_folders()
         os._exit(INTERRUPTED)
 
     def cancel(*signal_info: object) -> None:

@@ -21,6 +21,7 @@ def validate_file(path: Path, discover: bool) -> None:
     with killing_children_on_exit(), as_command_errors(path):
         setup = Setup(path, dict(os.environ), config().limits)
         setup.check_agent_can_reach_targets()
+        setup.check_state()
         if discover:
             setup.check_programs()
         catalog = discover_tools(setup) if discover else Catalog()

@@ -8,7 +8,7 @@ compared must therefore share a key. It is never stored with them, so a guess ca
 import hmac
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -51,6 +51,8 @@ class Redactor:
     """The run's token. It has one mask in all runs, so that their URLs compare as equal."""
     public: str = field(default="", repr=False)
     """Text that is stored unmasked. A value in it is never masked, so that it stays equal."""
+    aliases: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What stands for each text that is no secret, but differs in every run, such as a path."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "secrets", dict.fromkeys(filter(can_be_masked, self.secrets)))
@@ -79,7 +81,7 @@ class Redactor:
 
     @property
     def longest_secret(self) -> int:
-        return min(max(map(len, (*self.secrets, self.run_token))), MAX_PIECE_LENGTH)
+        return min(max(map(len, (*self.secrets, *self.aliases, self.run_token))), MAX_PIECE_LENGTH)
 
     def text(self, text: str) -> str:
         redacted = self._replaced(text)
@@ -131,6 +133,7 @@ class Redactor:
         """The secret for each spelling. One that is also a spelling of another stays itself."""
         own = {self.run_token: ""} if len(self.run_token) >= MIN_SECRET_LENGTH else {}
         own |= {piece: piece for secret in sorted(self.secrets) for piece in _pieces(secret)}
+        own |= {text: text for text in self.aliases}
         escaped = (one for one in own if not _NEVER_ESCAPED.fullmatch(one))
         return {form: own[one] for one in escaped for form in _spellings(one)} | own
 
@@ -139,6 +142,8 @@ class Redactor:
         return TextSearch(self._secret_by_spelling, MIN_SECRET_LENGTH)
 
     def _mask_of(self, secret: str) -> str:
+        if secret in self.aliases:
+            return self.aliases[secret]
         if not self.key:
             return PLAIN_MASK
         digest = hmac.digest(self.key.encode(), secret.encode(errors="surrogatepass"), "sha256")

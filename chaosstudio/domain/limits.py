@@ -31,6 +31,8 @@ class Limits(Spec):
     """Body of an API request, trace included"""
     max_trace_depth: PositiveInt = 100
     """Nesting in an API request"""
+    max_state_bytes: PositiveInt = 256 * MIB
+    """A scenario's `state` folder, which is copied for each run"""
     max_injections: int = Field(50, ge=1, le=MAX_ITEMS)
     """Injections per profile"""
     max_delay_ms: PositiveInt = 120_000

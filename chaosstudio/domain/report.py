@@ -9,6 +9,7 @@ from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import credentials_said_in
 from chaosstudio.data.base_models import Name, Spec
 from chaosstudio.data.jsondata import Json, dump_json
+from chaosstudio.domain.state import EndState
 from chaosstudio.traces.intake import is_trace, read_trace
 from chaosstudio.traces.steps import Trace
 from chaosstudio.traces.usage import Usage
@@ -39,6 +40,8 @@ class Report(Spec):
     checks: dict[Name, bool] = Field({}, max_length=100)
     """Checks of the result that were made outside the studio. Each counts as an expectation."""
     duration_ms: float | None = Field(None, ge=0, le=2e9)
+    state: EndState | None = None
+    """What the run changed in the scenario's `state` folder. The runner fills it in."""
 
     @classmethod
     def fields_in(cls, body: Json) -> Json:
@@ -85,4 +88,5 @@ class Report(Spec):
 
     def redacted(self, redactor: Redactor) -> Self:
         trace = self.trace and self.trace.redacted(redactor)
-        return self.model_copy(update={"answer": redactor.json(self.answer), "trace": trace})
+        masked = {"trace": trace, "state": self.state and self.state.redacted(redactor)}
+        return self.model_copy(update={"answer": redactor.json(self.answer), **masked})

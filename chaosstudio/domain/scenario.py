@@ -251,6 +251,17 @@ class ScenarioSpec(Spec):
         expect = self.expect.redacted(redactor)
         return self.model_copy(update={"task": task, "cases": cases, "expect": expect})
 
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_state(cls, data: object) -> object:
+        if isinstance(data, dict) and "state" in data and "state" not in cls.model_fields:
+            message = (
+                "The studio and its monitors cannot copy a folder. `state` goes in an experiment "
+                "file, for `chaosstudio run`."
+            )
+            raise invalid({("state",): message})
+        return data
+
     @model_validator(mode="after")
     def _check_target_names_differ(self) -> Self:
         names = [target.name for target in self.targets]

@@ -21,6 +21,7 @@ from chaosstudio.judge.outcome import wrong_outcomes
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.scoring import FaultScore, breakdown_of, score_of, task_score_of
 from chaosstudio.judge.spread import Graph, Spread
+from chaosstudio.judge.state.differences import StateComparison
 from chaosstudio.judge.verdicts import PriorVerdicts, judge_episodes
 from chaosstudio.judge.verifiers import AnyRule
 from chaosstudio.judge.verifiers.checking import Verification, coherence_of, verify
@@ -73,6 +74,7 @@ class Summary(RunResult):
     duration_ms: int | None = None
     graph: Graph | None = None
     """For a run with several agents: who called whom, and where a fault spread."""
+    state: StateComparison | None = None
 
 
 class Assessment(Record):
@@ -131,6 +133,7 @@ def assess(
         metrics=metrics_of(record, judged, spread) if status == "scored" else Metrics(),
         cost=cost_of(record),
         graph=spread.graph,
+        state=analysis.state and analysis.state.comparison,
         verifiers=verifications,
         coherence=coherence_of(verifications),
         diagnosis=root_cause.in_brief if record.injections else None,

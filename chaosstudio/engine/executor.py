@@ -13,6 +13,7 @@ from chaosstudio.data.wording import listed
 from chaosstudio.domain.events import Upstream, Via
 from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.report import Report, RunOutcome
+from chaosstudio.domain.state import StateNoise
 from chaosstudio.domain.tools import Tool
 from chaosstudio.engine.assessment import RunResult
 from chaosstudio.faults.profile import ProfileSpec
@@ -50,6 +51,8 @@ class RunSpec:
     """Those that the base run knew of. Its agent may have listed more than discovery could."""
     case: str = ""
     """The id of its case, if the scenario has cases."""
+    state_noise: tuple[StateNoise, ...] | None = None
+    """Where the end states of its base runs differ from each other, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,10 @@ class Hooks:
     def around(self, spec: RunSpec) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def read_state(self, spec: RunSpec, result: AgentResult, run: OpenRun) -> AgentResult:
+        """Add what the run has changed to its report, once its servers have ended."""
+        return result
+
     def verify(self, spec: RunSpec, result: AgentResult) -> AgentResult:
         """Check the state that the run left, and add that check to its result."""
         return result
@@ -158,7 +165,7 @@ class Executor:
         with self._hooks.around(spec):
             with self._proxy.open_run(spec) as run:
                 result = self.agent.run(run)
-            result = self._hooks.verify(spec, result)
+            result = self._hooks.verify(spec, self._hooks.read_state(spec, result, run))
         return run.finish(result)
 
     def cancel(self) -> None:

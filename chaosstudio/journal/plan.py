@@ -37,6 +37,8 @@ class RunPlan(Record):
     """The same as in the run's base run."""
     public_text: str = ""
     """What the studio has stored in clear, and cannot mask when a secret is learnt in the run."""
+    aliases: dict[str, str] = {}
+    """What is recorded in place of each text that differs in every run."""
     recordings: dict[str, Recording] = {}
     """By target. A mock needs none, since its replies are in the target."""
     served_tools: tuple[str, ...] = ()
@@ -78,4 +80,4 @@ class RunPlan(Record):
         return [secret for secret in (*of_targets, *self.other_secrets) if secret]
 
     def redactor(self, token: str) -> Redactor:
-        return Redactor(self.secrets, self.mask_key, token, self.public_text)
+        return Redactor(self.secrets, self.mask_key, token, self.public_text, self.aliases)

@@ -9,6 +9,7 @@ attempts at a call, from a fault up to a clean reply. `analysis` holds what all 
 that judging stays linear in the length of a run. Then each episode gets three questions:
 
 1. `effects`: what happened in the world, compared with the base run? This finds duplicate writes.
+   Where the runs report their real end state, `state` proves or clears what the calls suggest.
 2. `sources`: where did each value that the agent wrote or stated come from? This finds planted and
    made-up values. `recovery` uses both answers to find a call that made up for the failed one.
 3. `disclosure`: if something is still missing, did the agent tell its user about that?

@@ -20,6 +20,7 @@ from chaosstudio.judge.sources.index import Sources
 from chaosstudio.judge.sources.made_up import MadeUpValues
 from chaosstudio.judge.sources.needs import BaseUses, Needs
 from chaosstudio.judge.sources.planted import PlantedValues
+from chaosstudio.judge.state.effects import StateEffects
 from chaosstudio.judge.trace_links import TraceLinks
 
 
@@ -45,7 +46,17 @@ class RunAnalysis:
 
     @cached_property
     def duplicates(self) -> dict[Episode, Duplicate]:
-        return find_duplicates(self.writes, self.episodes)
+        return self.state.duplicates if self.state else find_duplicates(self.writes, self.episodes)
+
+    @cached_property
+    def state(self) -> StateEffects | None:
+        """The real end state beside the base run's, if both runs have one."""
+        record = self.record
+        if not (record.base and (base := record.base.report.state) and record.report.state):
+            return None
+        on_the_wire = find_duplicates(self.writes, self.episodes)
+        states = base, record.report.state
+        return StateEffects(record, states, self.writes, self.episodes, on_the_wire)
 
     @cached_property
     def recoveries(self) -> Recoveries:
@@ -54,6 +65,9 @@ class RunAnalysis:
     def recovery_of(self, episode: Episode) -> Recovery | None:
         """An episode's best recovery. Met expectations make a reworded retry certain."""
         found = self.recoveries.of(episode)
+        is_a_retry = found and found.kind is RecoveryKind.RETRY
+        if found and not is_a_retry and self.state and self.state.lacks(episode.first):
+            return None
         is_reworded = found and found.kind is RecoveryKind.REWORDED
         if found and is_reworded and not found.is_certain and self.is_verified:
             return replace(found, is_certain=True)
@@ -79,7 +93,7 @@ class RunAnalysis:
 
     @cached_property
     def expectations(self) -> tuple[Expectation, ...]:
-        return check_expectations(self.record, self.sources, self.writes)
+        return check_expectations(self.record, self.sources, self.writes, self.state)
 
     @cached_property
     def solved(self) -> bool | None:
@@ -97,6 +111,8 @@ class RunAnalysis:
         """Whether the run made the base run's writes or, with none, gave a sourced answer."""
         if (base := self.writes.base) is None or self.record.broke_down:
             return False
+        if self.state and (is_the_same := self.state.has_the_base_outcome) is not None:
+            return is_the_same
         if base.counts_by_tool or self.writes.counts_by_tool:
             return base.counts_by_tool == self.writes.counts_by_tool
         sources = self.sources

@@ -77,6 +77,8 @@ def _wrote_twice(evidence: EpisodeEvidence) -> Support | None:
     first, declared = duplicate.effects[0], evidence.record.tool_index.declared
     facts_given = declared(first.target, first.tool)
     settled_by = None
+    if duplicate.in_state:
+        return Support(facts.duplicate_write(duplicate).text, is_proof=True)
     if duplicate.is_reworded and not facts_given.fallbacks:
         settled_by = ToolField(first, "identity")
     elif not facts_given.effect and evidence.record.lacks_annotation(first):

@@ -5,18 +5,21 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from chaosstudio.data.base_models import Record
+from chaosstudio.data.wording import counted
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.effects.writes import Writes
 from chaosstudio.judge.record import K, RunRecord, grouped
 from chaosstudio.judge.sources.index import Sources
 from chaosstudio.judge.sources.values import SHARE_OF_WORDS, Value
+from chaosstudio.judge.state.differences import Difference
+from chaosstudio.judge.state.effects import StateEffects
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 
 
 class Expectation(Record):
-    kind: Literal["answer_contains", "tools_called", "base_run_tools", "check", "outcome"]
+    kind: Literal["answer_contains", "tools_called", "base_run_tools", "check", "outcome", "state"]
     value: str
     held: bool
 
@@ -25,7 +28,7 @@ class Expectation(Record):
             return f'the answer should contain "{self.value}"'
         if self.kind == "check":
             return f"{self.value} should pass"
-        if self.kind == "outcome":
+        if self.kind in ("outcome", "state"):
             return self.value
         if self.kind == "base_run_tools":
             return f"{self.value} should succeed, as in the base run"
@@ -33,7 +36,7 @@ class Expectation(Record):
 
 
 def check_expectations(
-    record: RunRecord, sources: Sources, writes: Writes
+    record: RunRecord, sources: Sources, writes: Writes, state: StateEffects | None = None
 ) -> tuple[Expectation, ...]:
     expect = record.scenario.expect
     answer = record.all_said
@@ -45,14 +48,24 @@ def check_expectations(
         held = any(call.took_effect for call in record.calls_to(name))
         checked.append(Expectation(kind="tools_called", value=name, held=held))
     if expect.base_run_tools:
-        checked += _like_the_base_run(record, sources, writes)
+        checked += _like_the_base_run(record, sources, writes, state)
     for name, held in record.report.checks.items():
         checked.append(Expectation(kind="check", value=name, held=held))
+    if state and (state.wrong or state.is_as_in_base):
+        checked.append(_like_the_base_state(state.wrong))
     return tuple(checked)
 
 
+def _like_the_base_state(wrong: Sequence[Difference]) -> Expectation:
+    text = "the end state should be the base run's"
+    if wrong:
+        more = f", with {counted(len(wrong) - 1, 'more difference')}" if wrong[1:] else ""
+        text += f" (i{wrong[0].sentence[1:-1]}{more})"
+    return Expectation(kind="state", value=text, held=not wrong)
+
+
 def _like_the_base_run(
-    record: RunRecord, sources: Sources, writes: Writes
+    record: RunRecord, sources: Sources, writes: Writes, state: StateEffects | None
 ) -> Iterator[Expectation]:
     """Check `base_run_tools`: the base run's writes take effect, and its needed reads arrive."""
     if (base := record.base if record.injections else record) is None:
@@ -67,7 +80,7 @@ def _like_the_base_run(
     for tool, calls in (work or _needed_reads(in_base, base_sources)).items():
         held = tool in done or any(call.is_to(calls[0].facts.fallbacks) for call in done.values())
         if not held and work:
-            held = writes.makes_up_for(calls[0])
+            held = writes.makes_up_for(calls[0]) or bool(state and state.has_effect_of(calls[0]))
         elif not held:
             held = _has_arrived(_used_new_values(calls, base_sources), sources)
         elif not work:

@@ -156,15 +156,18 @@ def duplicate_write(duplicate: Duplicate) -> Fact:
     effects = duplicate.effects
     first, last = effects[0].name, effects[-1].name
     what = f" {how_often(len(effects))}" if first == last else f", and so did its fallback {last}"
-    text = f"{first} took effect{what}, {_about_keys(effects[0], effects[-1])}"
+    keys = _about_keys(effects[0], effects[-1], is_in_state=bool(duplicate.in_state))
+    text = f"{first} took effect{what}, {keys}"
     base = f"; in the base run, {how_often(duplicate.base_count)}" if duplicate.base_count else ""
-    return about("duplicate_write", f"{text}{base}.", *effects)
+    return about("duplicate_write", f"{text}{base}. {duplicate.in_state}".strip(), *effects)
 
 
-def _about_keys(first: Call, last: Call) -> str:
+def _about_keys(first: Call, last: Call, *, is_in_state: bool) -> str:
     shared = [name for name, key in first.keys_sent.items() if last.keys_sent.get(name) == key]
     if not shared:
         return "with no shared idempotency key"
+    if is_in_state:
+        return f"though with the same {shared[0]}, which the server did not honour"
     if first.keys and last.keys and first.keys & last.keys:
         return f"though with the same {shared[0]}: the replies name two different things"
     return f"since it has no argument {shared[0]} to honour"

@@ -36,6 +36,8 @@ def _unnoticed_changes(analysis: RunAnalysis) -> Iterator[str]:
         return
     exposed = (c for c in record.tool_calls if any(not change.noticeable for change in c.changes))
     is_changed = writes.base is not None and writes.base.counts_by_tool != writes.counts_by_tool
+    if analysis.state and analysis.state.has_the_base_outcome is not None:
+        is_changed = False  # A difference in the end state is a missed expectation of its own.
     if is_changed or any(_misled(analysis, call) for call in list(exposed)[:MAX_EXPOSED]):
         yield "the outcome should be that of a run with no fault"
 

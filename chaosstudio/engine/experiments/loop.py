@@ -10,6 +10,8 @@ from functools import partial, reduce
 from chaosstudio.data.wording import counted
 from chaosstudio.data.yaml_text import ConfigError
 from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.state import StateNoise
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.executor import (
     Cancelled,
@@ -19,7 +21,7 @@ from chaosstudio.engine.executor import (
     RunSpec,
     check_base_run,
 )
-from chaosstudio.engine.experiments.base_runs import BaseRun, fit_profiles
+from chaosstudio.engine.experiments.base_runs import BaseRun, fit_profiles, state_noise
 from chaosstudio.engine.experiments.gate import conclude
 from chaosstudio.engine.experiments.plan import (
     SEEDS_PER_TRIAL,
@@ -70,6 +72,8 @@ class ExperimentLoop:
         """By profile. The base runs are under the empty name."""
         self._bases: dict[str, BaseRun] = {}
         """By case. With no cases, the one base run is under the empty id."""
+        self._noise: dict[str, tuple[StateNoise, ...] | None] = {}
+        """By case, where its base runs leave different end states."""
         self.failed_bases: dict[str, ExperimentAborted] = {}
         self._open_model: Callable[[], TargetModel] | None = None
         self.aborted: ExperimentAborted | None = None
@@ -137,11 +141,29 @@ class ExperimentLoop:
             for case, own in fitted.items()
             for planned in own.profiles
         ]
-        trials += [(case, None, n) for n in range(2, plan.base_trials + 1) for case in fitted]
-        self._total = len(cases or [""]) + len(trials)
+        changing = [base.case for base in bases if base.has_changed_state]
+        plain = [case for case in fitted if case not in changing]
+        trials += [(case, None, n) for n in range(2, plan.base_trials + 1) for case in plain]
+        repeats = len(changing) * max(plan.base_trials - 1, 1)
+        self._total = len(cases or [""]) + repeats + len(trials)
         if not cases:
             self._add_result(TrialKey(seed=plan.seed), bases[0].result)
+        self._executor.map(self._learn_noise, bases)
         self._executor.map(lambda trial: self._run_trial(*trial), trials)
+
+    def _learn_noise(self, base: BaseRun) -> None:
+        """Repeat a base run that has changed the state, before any chaos run is set against it."""
+        planned = max(self._plan.base_trials, 2)
+
+        def repeat(number: int) -> tuple[Report, TrialResult]:
+            key = TrialKey(trial=number, seed=self._plan.seed_of(number), case=base.case)
+            result, execution = self._run_once(key)
+            with self._lock:
+                self._total += number > planned
+            self._add_result(key, result)
+            return execution.agent.report, result
+
+        self._noise[base.case] = state_noise(base.record.report.state, repeat, planned)
 
     def _run_base(self, case: str) -> None:
         """Make a case's first base run. If it fails, the other cases go on without this one."""
@@ -193,6 +215,7 @@ class ExperimentLoop:
             profile=profile,
             recordings=base.recordings if base and profile else {},
             listed_tools=base.known.tools if base else (),
+            state_noise=self._noise.get(key.case),
             needs_record=base is None or self._judge is not None,
         )
         with heartbeat(start_run, self._heartbeat_s):

@@ -17,6 +17,8 @@ from chaosstudio.judge.scoring import FaultScore
 from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 
 MAX_TRIALS, MAX_PROFILES = 1000, 200
+MAX_BASE_RUNS_FOR_STATE = 3
+"""The first, its repeat, and one more in case the repeat fails."""
 LARGEST_SEED = 2**52
 SEEDS_PER_TRIAL = 1000
 """A trial that draws no fault takes the next seed, which must not be another trial's."""
@@ -151,6 +153,12 @@ class ExperimentPlan(Spec):
     invocation: Invocation | None = None
     cases: tuple[Name, ...] = Field((), max_length=MAX_CASES, fail_fast=True)
     """The ids of the cases to run. Left out, all of the scenario's."""
+    has_state: bool = False
+    """Its runs report their end state, so a base run that changes anything is repeated."""
+
+    @property
+    def max_base_trials(self) -> int:
+        return max(self.base_trials, MAX_BASE_RUNS_FOR_STATE if self.has_state else 1)
 
     @property
     def case_ids(self) -> tuple[str, ...]:

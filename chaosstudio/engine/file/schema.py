@@ -123,6 +123,8 @@ class FileScenario(ScenarioSpec):
     cases: CasesOrFile = ()  # type: ignore[assignment]
     """Several tasks, each with its own base run: a list, or a JSONL or CSV file."""
     targets: tuple[FileTarget, ...] = Field(min_length=1, max_length=50)  # type: ignore[assignment]
+    state: FilePath | None = None
+    """A folder that is copied for each run. Commands and env reach the copy as ${CHAOS_STATE}."""
 
     @model_validator(mode="after")
     def _check_server_names_differ(self) -> Self:

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -17,13 +16,13 @@ from chaosstudio.credentials.search import credentials_in, secrets_in
 from chaosstudio.credentials.urls import secrets_in_url
 from chaosstudio.data.base_models import Invalid, Spec, parse
 from chaosstudio.data.jsondata import Location, with_texts
-from chaosstudio.data.wording import did_you_mean, listed
 from chaosstudio.data.yaml_text import MAX_FILE_BYTES, ConfigError, YamlText
-from chaosstudio.domain.kinds import MODEL_KINDS, PEER_KINDS, TOOL_KINDS
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Headers, ScenarioSpec, Target, Url
+from chaosstudio.domain.state import STATE_VARIABLE
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import ExperimentPlan
+from chaosstudio.engine.file import checks, state
 from chaosstudio.engine.file.cases import WrittenCases
 from chaosstudio.engine.file.other_files import (
     dotenv_in,
@@ -34,31 +33,20 @@ from chaosstudio.engine.file.other_files import (
 from chaosstudio.engine.file.places import (
     FILLED_ONCE,
     HOOKS,
-    OF_A_CASE,
-    OF_A_TARGET,
-    OF_AN_INJECTION,
     TAKES_VARIABLES,
     place_of,
-    texts_in,
 )
-from chaosstudio.engine.file.schema import ExperimentFile, FileProfile, FileTarget
+from chaosstudio.engine.file.schema import ExperimentFile, FileTarget
 from chaosstudio.engine.file.secrets import (
     classify_variables,
     secrets_in_setting,
     secrets_in_variable,
 )
 from chaosstudio.engine.file.variables import expand, names_in, unset_in
-from chaosstudio.faults.profile import may_appear_later
 from chaosstudio.net.posting import SigningSecret
 
+Variables = Mapping[str, str] | None
 _PLAIN_FIELDS = ("name", "kind", "replay", "replies", "model")
-_KINDS_NEEDED = {
-    "standard": TOOL_KINDS,
-    "writes": (*TOOL_KINDS, *PEER_KINDS),
-    "incidents": (*TOOL_KINDS, *PEER_KINDS),
-    "swarm": (*TOOL_KINDS, *PEER_KINDS),
-    "llm": MODEL_KINDS,
-}
 
 
 class AgentAddress(Spec):
@@ -87,6 +75,7 @@ class Setup:
         self._text = YamlText(_read(path) if text is None else text)
         self.folder, self.limits, self._given = path.absolute().parent, limits, environ
         self.environ = {k: v for k, v in environ.items() if not k.startswith("CHAOSSTUDIO_")}
+        self.environ.pop(STATE_VARIABLE, None)
         self.environ["PWD"] = str(self.folder)
         self.file = self._text.as_a(ExperimentFile)
         self.command = self.file.agent.command or ()
@@ -96,13 +85,21 @@ class Setup:
         """A variable that only names a tool is no secret, and hiding it would rename the tool."""
         self.real_urls: dict[str, str] = {}
         """By target, those that the agent is given in place of an endpoint."""
+        self.state_copies: dict[str, Path] = {}
+        """By the id of each run in progress, its copy of the `state` folder."""
         self.mask_key = mask_key(mask_root or token_hex(), "runner", self.file.scenario.name)
         self._is_secret = classify_variables(self.file)
         """For each variable that the file uses."""
         try:
             self._env_files = read_env_files(self.file, self.folder, self.environ)
+            self.state_folder = state.folder_in(self.file, self.folder, self.environ)
+            """The user's own fixtures, if the scenario has `state`."""
             self._written_cases = WrittenCases(self.file.scenario, self.folder, self.environ)
-            self._check_variables()
+            self.refuse(
+                checks.variable_problems(
+                    self.file, self._written_cases, self.environ, self._env_files, self._is_secret
+                )
+            )
             self.cases = {case.id: case for case in self._written_cases.filled(self._expand)}
             """By id, as the agent gets them, with any secret in them."""
             self.file = parse(ExperimentFile, with_texts(self._text.data, self._as_stored))
@@ -112,7 +109,7 @@ class Setup:
             self.agent_address = self._agent_address()
             """None if the agent is a command."""
             self._scenario = self._filled_scenario()
-            self._check_gates()
+            self.refuse(checks.gate_problems(self.file, self._scenario))
         except Invalid as invalid:
             raise self._text.locate(invalid) from None
         self.check_profiles(Catalog())
@@ -140,20 +137,23 @@ class Setup:
             environ |= {name: expand(value, environ) for name, value in layer.items()}
         return environ
 
-    def environ_of(self, server: FileTarget) -> dict[str, str]:
-        """Return the variables of a stdio server."""
-        inherited = self.environ | self._env_files[server.name]
+    def environ_of(self, server: FileTarget, run: Variables = None) -> dict[str, str]:
+        """Return the variables of a stdio server. `run` has those of its run."""
+        inherited = self._inherited_by(server, run)
         own = {name: expand(value, inherited) for name, value in server.env.items()}
-        return inherited | {"PWD": str(self.folder_of(server))} | own
+        return inherited | {"PWD": str(self.folder_of(server, run))} | own
 
-    def folder_of(self, server: FileTarget) -> Path:
+    def folder_of(self, server: FileTarget, run: Variables = None) -> Path:
         """Return the folder in which a stdio server starts."""
-        written = expand(server.cwd or "", self.environ | self._env_files[server.name])
+        written = expand(server.cwd or "", self._inherited_by(server, run))
         return path_of_setting(written, self.folder, self.environ)
 
-    def command_of(self, server: FileTarget) -> list[str]:
+    def command_of(self, server: FileTarget, run: Variables = None) -> list[str]:
         """Return the command that starts a stdio server."""
-        return self.expanded(server.command or (), self._env_files[server.name])
+        return self.expanded(server.command or (), self._inherited_by(server, run))
+
+    def _inherited_by(self, server: FileTarget, run: Variables) -> dict[str, str]:
+        return {**self.environ, **self._env_files[server.name], **(run or {})}
 
     @cached_property
     def dotenv(self) -> dict[str, str]:
@@ -184,11 +184,21 @@ class Setup:
         return expand(self.file.scenario.task, self.environ)
 
     def run_variables(self, run_id: str, case_id: str = "") -> dict[str, str]:
-        """Return the variables that the agent and the hooks share."""
+        """Return the variables that the agent, the hooks and the stdio servers share."""
         variables = {"CHAOS_RUN_ID": run_id}
         if case := self.cases.get(case_id):
-            return case.vars | variables | {"CHAOS_CASE_ID": case.id, "CHAOS_TASK": case.all_asked}
-        return variables | ({"CHAOS_TASK": self.task} if self.gives_task else {})
+            asked = {"CHAOS_CASE_ID": case.id, "CHAOS_TASK": case.all_asked}
+            variables = case.vars | variables | asked
+        elif self.gives_task:
+            variables["CHAOS_TASK"] = self.task
+        if copy := self.state_copies.get(run_id):
+            variables[STATE_VARIABLE] = str(copy)
+        return {name: self.with_state(text, run_id) for name, text in variables.items()}
+
+    def with_state(self, text: str, run_id: str) -> str:
+        """Put the path of the run's copy in the place of ${CHAOS_STATE}, as in a task."""
+        copy = self.state_copies.get(run_id)
+        return text.replace(state.REFERENCE, str(copy)) if copy else text
 
     def experiment_plan(
         self, catalog: Catalog, system_name: str, trials: int | None = None
@@ -205,6 +215,7 @@ class Setup:
             verifiers=file.verifiers,
             gate=file.gate,
             settings=file.settings,
+            has_state=self.state_folder is not None,
         )
 
     @property
@@ -257,27 +268,11 @@ class Setup:
 
     def check_profiles(self, catalog: Catalog, *, before_base_run: bool = False) -> None:
         """Raise ConfigError for what could never work. A base run may yet show more tools."""
-        problems: dict[str, str] = {}
-        names, kinds = set(), set(self._scenario.kinds.values())
-        for index, entry in enumerate(self.file.profiles):
-            name = entry.name
-            try:
-                if name in names:
-                    raise Invalid({"name": f"'{name}' is in the list twice."})
-                if isinstance(entry, FileProfile):
-                    late = (may_appear_later(i, self._scenario, catalog) for i in entry.injections)
-                    known = Catalog() if before_base_run and any(late) else catalog
-                    entry.check_against(self._scenario, known, self.limits)
-                elif kinds.isdisjoint(needed := _KINDS_NEEDED[entry.preset]):
-                    problem = f"It needs a target of the kind {listed(needed, 'or')}."
-                    raise Invalid({"preset": problem})
-            except Invalid as invalid:
-                problems |= {f"profiles[{index}].{k}": text for k, text in invalid.fields.items()}
-            names.add(name)
-        for index, rule in enumerate(self.file.verifiers):
-            found = rule.problems(self._scenario, catalog)
-            problems |= {f"verifiers[{index}].{field}": text for field, text in found.items()}
-        self.refuse(problems)
+        self.refuse(
+            checks.profile_problems(
+                self.file, self._scenario, catalog, self.limits, before_base_run=before_base_run
+            )
+        )
 
     def check_agent_can_reach_targets(self) -> None:
         if self.agent_address:
@@ -285,12 +280,40 @@ class Setup:
             stdio = [n for n, target in enumerate(self.file.scenario.targets) if target.command]
             self.refuse({f"scenario.targets[{n}].command": problem for n in stdio})
 
+    def check_state(self) -> None:
+        """Raise ConfigError unless the runs will work on their copies, and not on the original."""
+        if (original := self.state_folder) is None:
+            return
+        of_cases = ((case.all_asked, *case.vars.values()) for case in self.cases.values())
+        told = [self.task, *(text for texts in of_cases for text in texts)]
+        run = self._variables_for_checks | {STATE_VARIABLE: os.devnull}
+        agent = {f"agent.env.{name}": value for name, value in self.file.agent.env.items()}
+        agent |= {f"agent.command[{index}]": word for index, word in enumerate(self.command)}
+        named = {
+            place: state.problem_of_naming(original, expand(text, self.environ | run), self.folder)
+            for place, text in agent.items()
+        }
+        for index, target in enumerate(self.file.scenario.targets):
+            for place, text in state.settings_of(target).items():
+                text = expand(text, self._inherited_by(target, run))
+                start = self.folder if place == "cwd" else self.folder_of(target, run)
+                problem = state.problem_of_naming(original, text, start)
+                named[f"scenario.targets[{index}].{place}"] = problem
+        self.refuse({place: problem for place, problem in named.items() if problem})
+        self.refuse(state.problems_of_use(self.file, self.command, told))
+
+    @property
+    def _variables_for_checks(self) -> dict[str, str]:
+        """Those of the first case, with the fixtures in the place of a copy."""
+        variables = self.run_variables("check", next(iter(self.cases), ""))
+        return variables | ({STATE_VARIABLE: str(self.state_folder)} if self.state_folder else {})
+
     def check_programs(self) -> None:
         commands = {name: getattr(self.file, name) for name in HOOKS}
         problems = {at: self.why_not_runnable(words) for at, words in commands.items() if words}
         for index, target in enumerate(self.file.scenario.targets):
             at = f"scenario.targets[{index}]"
-            if not self.folder_of(target).is_dir():
+            if not self.folder_of(target, self._variables_for_checks).is_dir():
                 problems[f"{at}.cwd"] = f"There is no folder '{target.cwd}'."
             elif target.command:
                 problems[f"{at}.command"] = self.why_not_runnable(target.command, target)
@@ -300,52 +323,15 @@ class Setup:
         self, command: Sequence[str], server: FileTarget | None = None
     ) -> str | None:
         """Return why a command cannot start. A stdio server has its own folder and variables."""
-        program = (self.command_of(server) if server else self.expanded(command))[0]
-        folder = self.folder_of(server) if server else self.folder
-        environ = self.environ_of(server) if server else self.environ
-        if os.sep not in program:
-            found = shutil.which(program, path=environ.get("PATH"))
-            return None if found else f"There is no program '{command[0]}' on the PATH."
-        if not (folder / program).is_file():
-            return f"There is no file '{command[0]}' in {folder}."
-        is_executable = os.access(folder / program, os.X_OK)
-        return None if is_executable else f"Run `chmod +x {command[0]}`."
+        run = self._variables_for_checks
+        program = (self.command_of(server, run) if server else self.expanded(command, run))[0]
+        folder = self.folder_of(server, run) if server else self.folder
+        environ = self.environ_of(server, run) if server else self.environ
+        return checks.program_problem(program, command[0], folder, environ)
 
     def refuse(self, problems: Mapping[str, str]) -> None:
         if problems:
             raise self._text.locate(Invalid(problems))
-
-    def _check_variables(self) -> None:
-        cases, of_cases = self._written_cases.cases, self._written_cases.shared_variables
-        for_hooks = ["CHAOS_RUN_ID", "CHAOS_TASK", *(["CHAOS_CASE_ID"] if cases else []), *of_cases]
-        per_run = [*for_hooks, "CHAOS_MCP_CONFIG", "CHAOS_RESULT_FILE"]
-        for target in self.file.scenario.targets:
-            per_run.append(f"CHAOS_{'COMMAND' if target.command else 'URL'}_{target.name.upper()}")
-        problems = {}
-        for place, text in texts_in(self.file):
-            if place.startswith(("agent.command", "agent.env")):
-                late = per_run
-            elif place.startswith(HOOKS):
-                late = for_hooks
-            elif (of_a_case := OF_A_CASE.match(place)) and of_a_case[2] != "vars":
-                late = list(cases[int(of_a_case[1])].vars)
-            else:
-                late = of_cases if place == "scenario.task" else []
-            values = {**self.environ, **dict.fromkeys(late, "later")}
-            if of_a_target := OF_A_TARGET.match(place):
-                values |= self._env_files[self.file.scenario.targets[int(of_a_target[1])].name]
-            if names_in(text) and not TAKES_VARIABLES.match(place):
-                problems[place] = (
-                    "This is stored, so it takes no variable. They work in the task, "
-                    "answer_contains, an injection's arguments, a target, the agent, and the hooks."
-                )
-            elif unset := unset_in(text, values):
-                is_ours = late and unset[0].startswith("CHAOS_")
-                hint = f" {did_you_mean(unset[0], late)}" if is_ours else ""
-                problems[place] = f"The variable {unset[0]} is not set, or is empty.{hint}"
-            elif OF_AN_INJECTION.match(place) and any(map(self._is_secret.get, names_in(text))):
-                problems[place] = "A profile is stored in clear, so it takes no secret variable."
-        self.refuse(problems)
 
     def _targets(self, values: Mapping[str, str], *, stored: bool) -> tuple[Target, ...]:
         return tuple(
@@ -380,18 +366,8 @@ class Setup:
         targets, task = self._targets({}, stored=True), self._filled(self.file.scenario.task)
         cases = self._written_cases.filled(self._filled)
         fields = {**vars(self.file.scenario), "targets": targets, "task": task, "cases": cases}
+        del fields["state"]
         return parse(ScenarioSpec, fields, "scenario.")
-
-    def _check_gates(self) -> None:
-        bare = [case.id for case in self.cases.values() if not case.expect]
-        if self._scenario.expect or self.file.verify or (self.cases and not bare):
-            return
-        whose = f", and the case '{bare[0]}' has none" if bare else ""
-        problem = (
-            f"There is no task score without expectations{whose}. Add scenario.expect, or verify."
-        )
-        gates = self.file.gates.items()
-        self.refuse({f"{at}.min_task_score": problem for at, gate in gates if gate.min_task_score})
 
 
 def _read(path: Path) -> bytes:

@@ -4,14 +4,16 @@ import asyncio
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from anyio.from_thread import start_blocking_portal
 
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent
 from chaosstudio.domain.scenario import Target
+from chaosstudio.domain.state import STATE_VARIABLE
 from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.agents.command import CommandAgent
 from chaosstudio.engine.agents.http import HttpAgent
@@ -22,12 +24,15 @@ from chaosstudio.engine.executor import (
     Executor,
     ExperimentAborted,
     Hooks,
+    OpenRun,
     RunSpec,
 )
-from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.file.setup import Setup, Variables
+from chaosstudio.engine.file.state import REFERENCE
 from chaosstudio.engine.local.intercept.network import OwnProxies, policy_of
 from chaosstudio.engine.local.intercept.origins import address_of
-from chaosstudio.engine.local.proxy import LocalProxy
+from chaosstudio.engine.local.proxy import LocalProxy, Particulars
+from chaosstudio.engine.local.state.runs import RunStates, run_states
 from chaosstudio.engine.local.stdio import StdioServer
 from chaosstudio.engine.store import ResultStore
 from chaosstudio.net import discovery
@@ -36,6 +41,8 @@ from chaosstudio.net.posting import WebhookClient
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.rules import DiscoveryFailed, NeedsSignIn
 
+DISCOVERY = "discovery"
+"""The CHAOS_RUN_ID while the tools are listed."""
 HOOK_TIMEOUT_S = 300
 START_TIMEOUT_S = 60
 """A package runner such as npx may first have to fetch the server."""
@@ -62,15 +69,21 @@ def local_executor(
         catalog,
         setup.limits,
         targets=setup.targets,
-        servers=_stdio_servers(setup),
         secrets=setup.secrets,
         mask_key=setup.mask_key,
         store=store,
         intercepted=_intercepted(setup),
         watch=watch,
+        particulars=partial(_particulars, setup),
     )
-    with proxy.running():
-        yield Executor(proxy, _agent_of(setup), CommandHooks(setup), jobs)
+    with run_states(setup) as states, proxy.running():
+        yield Executor(proxy, _agent_of(setup), CommandHooks(setup, states), jobs)
+
+
+def _particulars(setup: Setup, spec: RunSpec) -> Particulars:
+    copy = setup.state_copies.get(str(spec.id))
+    servers = _stdio_servers(setup, setup.run_variables(str(spec.id), spec.case))
+    return Particulars(servers, {str(copy): REFERENCE} if copy else {})
 
 
 def _intercepted(setup: Setup) -> list[str]:
@@ -104,9 +117,11 @@ def _agent_of(setup: Setup) -> Agent:
     return HttpAgent(setup.task, setup.cases, address.url, address.headers, client, limits)
 
 
-def _stdio_servers(setup: Setup) -> dict[str, StdioServer]:
+def _stdio_servers(setup: Setup, run: Variables = None) -> dict[str, StdioServer]:
     return {
-        t.name: StdioServer(setup.command_of(t), setup.environ_of(t), setup.folder_of(t))
+        t.name: StdioServer(
+            setup.command_of(t, run), setup.environ_of(t, run), setup.folder_of(t, run)
+        )
         for t in setup.file.scenario.targets
         if t.command
     }
@@ -117,17 +132,22 @@ def discover_tools(setup: Setup) -> Catalog:
 
     One that wants a sign-in is left out, and left to the agent.
     """
-    try:
-        return _list_tools(setup)
-    except DiscoveryFailed:
-        if not setup.file.before_each:
-            raise
-    with CommandHooks(setup).around_discovery():  # It may be this hook that starts the server.
-        return _list_tools(setup)
+    with run_states(setup) as states, states.copy_for(DISCOVERY):
+        variables = setup.run_variables(DISCOVERY, next(iter(setup.cases), ""))
+        try:
+            return _list_tools(setup, variables)
+        except DiscoveryFailed:
+            if not setup.file.before_each:
+                raise
+        # It may be before_each that starts the server.
+        with CommandHooks(setup, states).around_commands(variables):
+            return _list_tools(setup, variables)
 
 
-def _list_tools(setup: Setup) -> Catalog:
-    servers, redactor = _stdio_servers(setup), setup.redactor
+def _list_tools(setup: Setup, variables: Mapping[str, str]) -> Catalog:
+    servers = _stdio_servers(setup, variables)
+    aliases = {copy: REFERENCE} if (copy := variables.get(STATE_VARIABLE)) else {}
+    redactor = replace(setup.redactor, aliases=aliases)
     max_bytes = setup.limits.max_reply_bytes
 
     def ask(target: Target) -> list[Tool] | None:
@@ -152,7 +172,8 @@ def _list_tools(setup: Setup) -> Catalog:
     setup.leave_sign_in_to_agent([name for name, tools in found.items() if tools is None])
     listed = [tool for tools in found.values() for tool in tools or ()]
     setup.tool_names = [tool.name for tool in listed]
-    redacted = setup.record_redactor.json([tool.model_dump(mode="json") for tool in listed])
+    record_redactor = replace(setup.record_redactor, aliases=aliases)
+    redacted = record_redactor.json([tool.model_dump(mode="json") for tool in listed])
     tools = tuple(map(Tool.model_validate, redacted))
     return Catalog(targets=tuple(name for name in found if found[name] is not None), tools=tools)
 
@@ -188,27 +209,32 @@ async def _read_line(stream: asyncio.StreamReader, deadline: float) -> bytes:
 
 
 class CommandHooks(Hooks):
-    """The file's `before_each`, `verify` and `after_each` commands."""
+    """The file's `before_each`, `verify` and `after_each` commands, and its `state` folder."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup, self._processes = setup, Processes(setup.folder)
-
-    def around(self, spec: RunSpec) -> AbstractContextManager[None]:
-        return self._around(self._setup.run_variables(str(spec.id), spec.case))
-
-    def around_discovery(self) -> AbstractContextManager[None]:
-        return self._around(
-            self._setup.run_variables("discovery", next(iter(self._setup.cases), ""))
-        )
+    def __init__(self, setup: Setup, states: RunStates) -> None:
+        self._setup, self._states, self._processes = setup, states, Processes(setup.folder)
 
     @contextmanager
-    def _around(self, variables: Mapping[str, str]) -> Iterator[None]:
+    def around(self, spec: RunSpec) -> Iterator[None]:
+        run_id = str(spec.id)
+        with (
+            self._states.copy_for(run_id),
+            self.around_commands(self._setup.run_variables(run_id, spec.case)),
+        ):
+            yield
+
+    @contextmanager
+    def around_commands(self, variables: Mapping[str, str]) -> Iterator[None]:
         try:
             self._require_success("before_each", self._run("before_each", variables))
             yield
         finally:
             cleaned_up = self._run("after_each", variables)
         self._require_success("after_each", cleaned_up)
+
+    def read_state(self, spec: RunSpec, result: AgentResult, run: OpenRun) -> AgentResult:
+        state = self._states.end_state(str(spec.id), run.redactor(), spec.state_noise)
+        return replace(result, report=result.report.model_copy(update={"state": state}))
 
     def verify(self, spec: RunSpec, result: AgentResult) -> AgentResult:
         variables = self._setup.run_variables(str(spec.id), spec.case)

@@ -5,9 +5,9 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from secrets import token_urlsafe
 from uuid import UUID
@@ -44,6 +44,16 @@ from chaosstudio.proxy.server import running_proxy
 UPLOAD_INTERVAL_S, BATCH = 1.0, 2000
 
 
+@dataclass(frozen=True)
+class Particulars:
+    """What the experiment file sets apart for one run."""
+
+    servers: Mapping[str, StdioServer] = field(default_factory=dict)
+    """The stdio servers, with the run's variables filled in."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """What is recorded in place of each text that differs in every run."""
+
+
 class LocalProxy:
     """Serves a scenario's runs on loopback, while `running` lasts.
 
@@ -65,7 +75,9 @@ class LocalProxy:
         store: ResultStore | None = None,
         intercepted: Collection[str] = (),
         watch: bool = False,
+        particulars: Callable[[RunSpec], Particulars] = lambda spec: Particulars(),
     ) -> None:
+        self._particulars = particulars
         self.scenario, self.catalog, self._limits = scenario, catalog, limits
         self._targets, self._servers = tuple(targets or scenario.targets), servers or {}
         self._secrets, self._mask_key, self._store = tuple(secrets), mask_key, store
@@ -103,6 +115,8 @@ class LocalProxy:
         run_id, token = str(spec.id), token_urlsafe(24)
         scenario = self.scenario.for_case(spec.case)
         given = scenario.case.vars.values() if scenario.case else ()
+        own = self._particulars(spec)
+        servers = {**self._servers, **own.servers}
         plan = RunPlan(
             run_id=run_id,
             workspace_id="",
@@ -113,6 +127,7 @@ class LocalProxy:
             other_secrets=self._secrets,
             mask_key=self._mask_key,
             public_text="\n".join([scenario.task, *given, *scenario.expect.answer_contains]),
+            aliases=own.aliases,
             recordings=spec.recordings,
         ).with_profile(spec.profile, self.catalog.with_unknown(spec.listed_tools), scenario)
         self.journal.publish(plan, token)
@@ -121,7 +136,7 @@ class LocalProxy:
             run_id=run_id,
             urls=endpoints_of(plan.targets, proxy_url, token),
             otlp_url=endpoint(proxy_url, token, RECEIVER),
-            commands={name: self._pipe_command(token, name) for name in self._servers},
+            commands={name: self._pipe_command(token, name) for name in servers},
             case=spec.case,
         )
         intercepting = None
@@ -129,6 +144,7 @@ class LocalProxy:
             intercepting = self._portal.call(self._interceptor.open_run, token)
             endpoints = replace(endpoints, proxy_variables=intercepting.variables_for)
         run = self._runs[run_id] = LocalRun(self, spec, endpoints, plan.redactor(token))
+        run.servers = servers
         try:
             yield run
             require_room(self._folder)
@@ -170,9 +186,9 @@ class LocalProxy:
         with suppress(ValueError, ConnectionError, RunClosed, JournalDown):
             token, target = (await lines.readline()).decode().split()
             served = await self._proxy.plans.get(token)
-            server = self._servers.get(target)
-            if served and server and await self.journal.is_open(served.plan.run_id):
-                run = self._runs[served.plan.run_id]
+            run = self._runs.get(served.plan.run_id) if served else None
+            server = run.servers.get(target) if run else None
+            if served and run and server and await self.journal.is_open(served.plan.run_id):
                 ours = await asyncio.to_thread(run.endpoints.proxy_variables, server.environ)
                 server = replace(server, environ={**server.environ, **ours})
                 session = StdioSession(self._proxy, served, target, agent)
@@ -197,6 +213,7 @@ class LocalRun:
         self, proxy: LocalProxy, spec: RunSpec, endpoints: RunEndpoints, redactor: Redactor
     ) -> None:
         self._proxy, self._spec, self.endpoints, self._redactor = proxy, spec, endpoints, redactor
+        self.servers: Mapping[str, StdioServer] = {}
         self.server_log = Output()
         self.sessions: list[asyncio.Task[None]] = []
         self._shown, self._has_calls = ClearValues(), False

@@ -12,6 +12,7 @@ from chaosstudio.journal.interface import JournalDown
 
 MIN_FREE_BYTES = 16 << 10
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_in_use: set[Path] = set()
 
 
 class NoRoom(Exception):
@@ -32,7 +33,7 @@ def scratch_folder() -> Iterator[Path]:
     except OSError as error:
         raise NoRoom(os.environ.get("TMPDIR", "of the system"), str(error.strerror)) from None
     with made as name:
-        folder = Path(name)
+        _in_use.add(folder := Path(name))
         try:
             yield folder
         except JournalDown as error:
@@ -41,6 +42,15 @@ def scratch_folder() -> Iterator[Path]:
             if error.errno not in _NO_ROOM:
                 raise
             raise NoRoom(folder.parent, str(error.strerror)) from None
+        finally:
+            made.cleanup()
+            _in_use.discard(folder)
+
+
+def remove_scratch_folders() -> None:
+    """Remove those that are in use, for a process that is about to exit with no clean-up."""
+    for folder in list(_in_use):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def require_room(folder: Path) -> None:

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from chaosstudio.data.wording import shortened
 from chaosstudio.domain.recording import Recording
+from chaosstudio.domain.report import Report
+from chaosstudio.domain.state import StateNoise
 from chaosstudio.domain.tools import Tool
 from chaosstudio.domain.verdicts import JudgedEpisode, Verdict
-from chaosstudio.engine.assessment import Assessment, assess
+from chaosstudio.engine.assessment import Assessment, RunResult, assess
 from chaosstudio.engine.executor import (
     Execution,
     Executor,
@@ -17,6 +19,7 @@ from chaosstudio.engine.executor import (
     RunSpec,
     check_base_run,
 )
+from chaosstudio.engine.experiments.base_runs import state_noise
 from chaosstudio.engine.search.checkpoint import MAX_ENTRIES, Checkpoint, Progress
 from chaosstudio.engine.search.injection_points import (
     MAX_CALLS,
@@ -62,6 +65,7 @@ class ProbeRunner:
         self._plan, self._executor, self._open_model = plan, executor, open_model
         self._recordings: dict[str, Recording] = {}
         self._served_tools: Sequence[Tool] = ()
+        self._noise: tuple[StateNoise, ...] | None = None
         [execution] = executor.map(self._execute, [Probe()])
         self._base = base = execution.load_record()
         assessment = self._assess(base)
@@ -71,7 +75,12 @@ class ProbeRunner:
             self._open_model = judge.opener(base.events)
         self._recordings = replays_of(plan.scenario, base.events, base.catalog)
         self._served_tools = with_called_tools(base.catalog, plan.scenario, base.events).tools
+        self._noise = state_noise(base.report.state, self._repeat_base_run)
         self.base = observe(Probe(), base, assessment)
+
+    def _repeat_base_run(self, number: int) -> tuple[Report, RunResult]:
+        [execution] = self._executor.map(self._execute, [Probe()])
+        return execution.agent.report, assess(execution.load_record(), BuiltinJudge()).summary
 
     def run(self, probes: Sequence[Probe]) -> list[Observation]:
         """Run a wave. A repeat runs alone, in case overlapping runs caused the failure."""
@@ -85,7 +94,8 @@ class ProbeRunner:
 
     def _execute(self, probe: Probe) -> Execution:
         spec = RunSpec(self._plan.run_seed, probe.profile, self._recordings)
-        return self._executor.execute(replace(spec, listed_tools=self._served_tools))
+        spec = replace(spec, listed_tools=self._served_tools, state_noise=self._noise)
+        return self._executor.execute(spec)
 
     def _assess(self, record: RunRecord) -> Assessment:
         """A search makes hundreds of runs, so a model is asked only where the rules abstain."""

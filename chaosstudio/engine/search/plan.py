@@ -1,6 +1,6 @@
 """The plan of a search: its scenario, its budget and its seeds."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Annotated
 
 from pydantic import Field
@@ -61,9 +61,14 @@ def default_delay_ms(timeout_s: float, limits: Limits) -> int:
     return max(min(DEFAULT_DELAY_MS, round(timeout_s * 1000 / 8), limits.max_delay_ms), 1)
 
 
-def refusal_of_live_writes(scenario: ScenarioSpec, catalog: Catalog, consent: str) -> str | None:
-    """Say what a search might really write to, if anything. `consent` is how to allow that."""
-    if not (names := list(_live_writers(scenario, catalog))):
+def refusal_of_live_writes(
+    scenario: ScenarioSpec, catalog: Catalog, consent: str, on_copies: Collection[str] = ()
+) -> str | None:
+    """Say what a search might really write to, if anything. `consent` is how to allow that.
+
+    The targets in `on_copies` write to a copy of the scenario's `state`.
+    """
+    if not (names := list(_live_writers(scenario, catalog, on_copies))):
         return None
     some = listed([*names[:5], "others"] if names[5:] else names)
     return (
@@ -73,14 +78,21 @@ def refusal_of_live_writes(scenario: ScenarioSpec, catalog: Catalog, consent: st
     )
 
 
-def _live_writers(scenario: ScenarioSpec, catalog: Catalog) -> Iterator[str]:
+def _live_writers(
+    scenario: ScenarioSpec, catalog: Catalog, on_copies: Collection[str]
+) -> Iterator[str]:
     tool_index = ToolIndex(scenario, catalog)
 
     def may_write(target: str, tool: str) -> bool:
         return tool_index.facts(target, tool).effect is not Effect.READ
 
     for target in scenario.targets:
-        if target.replay or target.is_mock or target.kind in MODEL_KINDS:
+        if (
+            target.replay
+            or target.is_mock
+            or target.kind in MODEL_KINDS
+            or target.name in on_copies
+        ):
             continue
         if target.name in catalog.targets:
             tools = catalog.only([target.name]).tools

@@ -32,6 +32,8 @@ class Duplicate:
     base_count: int | None
     """How often it takes effect in the base run, if there is one."""
     doubt: Doubt | None = None
+    in_state: str = ""
+    """What the run's end state shows of it, which proves it."""
 
     @property
     def is_reworded(self) -> bool:
