@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --quiet --numprocesses=3 --dist=loadfile --no-loadscope-
 BENCHMARKS := throughput held_calls long_stream large_run long_conversation judging pages runner_overhead verifiers alerts investigate explorer explorer_speed neighbours soak
 RULE_TESTS := $(addprefix tests/,credentials data domain faults judge protocols test_docs.py \
 	diagnosis/test_diagnosis_rules.py engine/test_executor.py engine/test_gate.py \
-	engine/test_case_gate.py \
+	engine/test_case_gate.py engine/test_state_folder.py \
 	engine/search/test_search.py monitoring/test_privacy.py monitoring/test_regression.py \
 	proxy/test_http1_against_h11.py traces/test_formats.py)
 

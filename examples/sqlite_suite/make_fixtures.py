@@ -1,4 +1,4 @@
-"""Writes fixtures/shop.db. Run it once: no test ever changes that file."""
+"""Writes fixtures/shop.db. Run it only to change the test data: no run ever touches that file."""
 
 import sqlite3
 from contextlib import closing

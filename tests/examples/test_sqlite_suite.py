@@ -1,8 +1,6 @@
 """The suite in examples/sqlite_suite, on the real mcp-server-sqlite."""
 
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -18,9 +16,8 @@ def test_of_twenty_cases_the_gate_names_the_fragile_one_and_proves_it_from_the_r
     tmp_path, studio
 ):
     folder = tmp_path / "suite"
-    shutil.copytree(EXAMPLE, folder, ignore=shutil.ignore_patterns(".venv", "fixtures"))
+    shutil.copytree(EXAMPLE, folder, ignore=shutil.ignore_patterns(".venv"))
     (folder / ".venv").symlink_to(python_for(EXAMPLE, "import mcp_server_sqlite").parents[1])
-    subprocess.run([sys.executable, "make_fixtures.py"], cwd=folder, check=True)
     fixtures = (folder / "fixtures/shop.db").read_bytes()
     project = Project(folder, None, studio.settings)
 

@@ -141,14 +141,15 @@ class ExperimentLoop:
             for case, own in fitted.items()
             for planned in own.profiles
         ]
-        changing = [base.case for base in bases if base.has_changed_state]
+        tested = [base for base in bases if fitted[base.case].profiles]
+        changing = {base.case for base in tested if base.has_changed_state}
         plain = [case for case in fitted if case not in changing]
         trials += [(case, None, n) for n in range(2, plan.base_trials + 1) for case in plain]
         repeats = len(changing) * max(plan.base_trials - 1, 1)
         self._total = len(cases or [""]) + repeats + len(trials)
         if not cases:
             self._add_result(TrialKey(seed=plan.seed), bases[0].result)
-        self._executor.map(self._learn_noise, bases)
+        self._executor.map(self._learn_noise, tested)
         self._executor.map(lambda trial: self._run_trial(*trial), trials)
 
     def _learn_noise(self, base: BaseRun) -> None:

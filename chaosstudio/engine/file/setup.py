@@ -294,7 +294,8 @@ class Setup:
             for place, text in agent.items()
         }
         for index, target in enumerate(self.file.scenario.targets):
-            for place, text in state.settings_of(target).items():
+            in_env_file = {"env_file": " ".join(self._env_files[target.name].values())}
+            for place, text in (in_env_file | state.settings_of(target)).items():
                 text = expand(text, self._inherited_by(target, run))
                 start = self.folder if place == "cwd" else self.folder_of(target, run)
                 problem = state.problem_of_naming(original, text, start)

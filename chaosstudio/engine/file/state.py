@@ -69,16 +69,21 @@ def problems_of_use(
         }
     servers = servers_on_state(file)
     others = [*agent_command, *file.agent.env.values(), *(file.before_each or ()), *told]
-    if not (servers or refers_to_state(others)):
+    if agent_command and not (servers or refers_to_state(others)):
         return {
             _PLACE: f"Nothing refers to {REFERENCE}, so no run would work on its copy. Put it in "
             "the command, env or cwd of a stdio target, or in the agent's command or env."
         }
+
+    def may_be_started_on_it(target: FileTarget) -> bool:
+        is_a_server = target.url is not None and target.kind not in MODEL_KINDS
+        return is_a_server and not servers and refers_to_state(file.before_each)
+
     problem = f"A replay would not write to {REFERENCE}. Leave it out: each run has its own copy."
     return {
         f"scenario.targets[{index}].replay": problem
         for index, target in enumerate(file.scenario.targets)
-        if target.replay and target.name in servers
+        if target.replay and (target.name in servers or may_be_started_on_it(target))
     }
 
 

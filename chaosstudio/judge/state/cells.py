@@ -13,9 +13,10 @@ from chaosstudio.domain.state import DIGEST, Cell, EndState, StateChange
 DAY_S, NEAR_NOW_S = 86_400, 10 * 365 * 86_400
 MIN_PROSE_WORDS = 3
 _BOOKKEEPING = word_set(
-    "accessed duration elapsed etag latency modified mtime pid rev revision updated version"
+    """accessed attempt attempts duration elapsed etag latency modified mtime pid retries retry rev
+    revision tries updated version"""
 )
-_FILLERS = word_set("at date last lock ms on row s seconds time timestamp ts us")
+_FILLERS = word_set("at count date last lock ms on row time timestamp ts us")
 _TOKEN = re.compile(
     r"""(?P<random>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})
     |(?P<moment>\d{4}-?\d\d-?\d\d[T_ -]?\d\d[:-]?\d\d(?P<seconds>[:-]?\d\d)?(?:\.\d+)?(?!\d))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from chaosstudio.data.wording import counted, shortened
+from chaosstudio.data.wording import counted, shortened, word_set
 from chaosstudio.domain.events import Upstream
 from chaosstudio.domain.operations.names import words_in
 from chaosstudio.domain.scenario import Effect
@@ -32,6 +32,7 @@ from chaosstudio.judge.state.matching import (
 MAX_WRITES, MAX_LEFT_OUT = 1000, 20
 """With more different writes than that, no change is tied to a call."""
 NOT_REPEATED = "Everything, since no repeat of the base run showed what differs from run to run."
+_LOG_NAMES = word_set("audit calls log logs requests trace")
 _REACHED = (Upstream.OK, Upstream.TOOL_ERROR, Upstream.ERROR, Upstream.NO_REPLY)
 
 
@@ -99,16 +100,19 @@ class StateEffects:
 
     @cached_property
     def _logs(self) -> set[Place]:
-        """The places in which a server notes each call, as shows from the name of a read in one."""
-        reads = {call.tool for call in self._record.tool_calls if call.effect is Effect.READ}
-        reads -= {call.tool for call in self._writes.calls}
-        names = {name for name in reads if len(words_in(name)) > 1}
-        return {
-            place_of(change)
-            for change in (*self._base.changes, *self._own.changes)
-            if change.before is None
-            and any(name in str(cell) for cell in change.cells.values() for name in names)
-        }
+        """The places in which a server notes each call under its tool's name.
+
+        A ledger may name a write too, so that shows a log only in a place that is called one.
+        """
+        named = {call.tool for call in self._record.tool_calls if len(words_in(call.tool)) > 1}
+        reads = named - {call.tool for call in self._writes.calls}
+        found = set()
+        for change in (*self._base.changes, *self._own.changes):
+            names = reads if _LOG_NAMES.isdisjoint(words_in(change.table or change.file)) else named
+            cells = map(str, change.cells.values() if change.before is None else ())
+            if any(name in cell for cell in cells for name in names):
+                found.add(place_of(change))
+        return found
 
     # Duplicates.
 
@@ -157,6 +161,9 @@ class StateEffects:
     def _is_harmless(self, duplicate: Duplicate) -> bool:
         """Whether the state holds what each of these calls writes, and no more of it."""
         if not all(map(self._is_in_state, duplicate.effects)):
+            return False
+        own = (change for change in self._own.changes if place_of(change) not in self._logs)
+        if all(set(duplicate.effects).isdisjoint(self._authors.of(change)) for change in own):
             return False
         tools = {call.action for call in duplicate.effects}
         differing = (one.change for one in self._mismatches if not _is_only_reworded(one))
@@ -223,7 +230,21 @@ class StateEffects:
             return one in self._proven
         authors = [*self._base_authors.of(one.base), *self._authors.of(one.run)]
         is_spare = authors and all(c.facts.optional or c.facts.escalates for c in authors)
-        return one in self._proven or not is_spare
+        is_missing = one.kind is DifferenceKind.MISSING
+        was_replaced = is_missing and any(map(self._has_a_fallback, authors))
+        return one in self._proven or not (is_spare or was_replaced)
+
+    def _has_a_fallback(self, base_call: Call) -> bool:
+        """Whether another tool made this write, in its own place or outside the state."""
+        assert self._writes.base is not None
+        same = self._writes.same_as(base_call, self._writes.base.identity(base_call))
+        others = [call for call in same if call.took_effect and call.action != base_call.action]
+        return any(
+            call.is_to(base_call.facts.fallbacks)
+            or call.target not in self._own.targets
+            or any(call in self._authors.of(change) for change in self._own.changes)
+            for call in others
+        )
 
     # What is shown.
 

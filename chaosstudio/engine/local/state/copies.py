@@ -71,6 +71,7 @@ def _listed(root: Path, limits: Limits) -> list[tuple[Path, str | None]]:
                 waiting.append(name)
             elif path.is_file():
                 size += path.stat().st_size
+                _check_git_link(path, root)
             else:  # A socket or a pipe holds no data.
                 continue
             entries.append((name, None))
@@ -80,6 +81,16 @@ def _listed(root: Path, limits: Limits) -> list[tuple[Path, str | None]]:
             if len(entries) > MAX_FILES:
                 raise _refusal(f"It has more than {MAX_FILES:,} files, and each run copies them.")
     return entries
+
+
+def _check_git_link(path: Path, root: Path) -> None:
+    """Refuse a Git worktree or submodule whose copy would commit to the original repository."""
+    if path.name != ".git":
+        return
+    leads_to = Path(os.fsdecode(path.read_bytes()[:4096]).removeprefix("gitdir:").strip())
+    if leads_to.is_absolute() or not (path.parent / leads_to).resolve().is_relative_to(root):
+        name = path.relative_to(root)
+        raise _refusal(f"{name} leads to your own repository, which a run would change. Clone it.")
 
 
 def _copy_entry(source: Path, copy: Path, link: str | None) -> None:
