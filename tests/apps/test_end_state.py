@@ -3,10 +3,10 @@
 from ctypes.util import find_library
 
 from tests.apps.test_sharing import fetched
-from tests.support.shop import lost_reply, play
+from tests.support.shop import lost_reply, play, refund
 from tests.support.visitor import Visitor, copied
 
-REFUND = ("refund", {"id": "A-1001", "amount": 42.5})
+REFUND = refund()
 TOKEN = "ghp_" + "a1B2" * 9
 
 
