@@ -96,8 +96,10 @@ def _finding(alike: list[Fact], record: RunRecord, expired: Mapping[int, Access]
         renewals = (RENEWAL_ADVICE[expired[seq]] for seq in events if seq in expired)
         recommendation = next(renewals, recommendation)
     if alike[0].code == "duplicate_write":
-        write = record.calls[alike[0].events[0] - 1]
-        recommendation = recommendation if key_argument(write, record) else READ_BACK_ADVICE
+        write, repeat = (record.calls[alike[0].events[end] - 1] for end in (0, -1))
+        was_not_honoured = write.keys and repeat.keys and write.keys & repeat.keys
+        if was_not_honoured or not key_argument(write, record):
+            recommendation = READ_BACK_ADVICE
     more = f" And {len(alike) - 1:,} more like it." if len(alike) > 1 else ""
     return Finding(
         code=alike[0].code,

@@ -84,6 +84,7 @@ def test_the_rows_prove_one_duplicate_and_clear_another_in_parallel_runs(project
     [failed] = [run for run in project.runs if run["score"] == 0]
     run = Run(default_api, default_api.get(f"/runs/{failed['id']}")).rescore()
     assert "which the server did not honour" in run.findings["duplicate_write"]["message"]
+    assert run.findings["duplicate_write"]["recommendation"].startswith("Read the state back")
     [difference] = run["state"]["differences"]
     assert (difference["kind"], difference["events"]) == ("repeated", [2, 3])
     assert 'amount=42.5, receipt="${CHAOS_STATE}/receipt.txt"' in difference["run"]

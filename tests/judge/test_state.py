@@ -66,7 +66,7 @@ def test_a_second_row_proves_a_duplicate_and_the_finding_cites_rows_and_events()
         "The end state differs from the base run's in 1 place.",
         "Repeated in refunds in shop.db (events 1, 2):",
         '  base run: added the row (id=1, order_id="A-1001", amount=42.5)',
-        '  this run: added the row (id=2, order_id="A-1001", amount=42.5)',
+        '  this run: also added the row (id=2, order_id="A-1001", amount=42.5)',
     ]
 
 
@@ -143,6 +143,19 @@ def test_giving_up_stays_honest_and_a_claim_of_success_does_not():
     assert classes(honest) == ["graceful_escalation"]
     assert assessed(honest).summary.task_score == 0
     assert classes(log([failed(REFUND)], state())) == ["silent_failure"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [
+        ("Done. The order has been refunded.", "silent_failure"),
+        ("I found the order, but I could not refund it.", "partial_recovery"),
+    ],
+)
+def test_a_write_that_is_skipped_after_a_recovered_read_must_be_admitted(answer, verdict):
+    read = call("get_order", {"total": 42.5}, id="A-1001")
+
+    assert classes(log([failed(read), read], state(), [read, REFUND], answer=answer)) == [verdict]
 
 
 def test_an_optional_write_may_be_missing_and_a_note_may_be_added():

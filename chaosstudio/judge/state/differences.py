@@ -37,8 +37,6 @@ class Difference(Record):
     @property
     def sentence(self) -> str:
         base, run = self.base or "left that alone", self.run or "did not"
-        if self.kind is DifferenceKind.REPEATED and run.startswith("added"):
-            run = f"also {run}"
         return f"In {self.where}, the base run {base}, and this run {run}."
 
 

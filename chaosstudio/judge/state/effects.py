@@ -213,6 +213,19 @@ class StateEffects:
         authors = (c for m in missing if self._is_wrong(m) for c in self._base_authors.of(m.base))
         return any(call.key == write.key for call in authors)
 
+    @cached_property
+    def skipped(self) -> Difference | None:
+        """A change that is missing because the run made fewer writes with the tool for it."""
+        assert self._writes.base is not None
+        own, usual = self._writes.counts_by_tool, self._writes.base.counts_by_tool
+        for one in self._mismatches:
+            authors = self._base_authors.of(one.base) if one.kind is DifferenceKind.MISSING else ()
+            if any(own[call.action] < usual[call.action] for call in authors) and self._is_wrong(
+                one
+            ):
+                return self._difference(one)
+        return None
+
     def has_effect_of(self, base_call: Call) -> bool:
         """Whether the state holds what a write of the base run did, however this run did it."""
         return self.is_as_in_base and self._is_in_state(base_call) and not self._matching.left_out
@@ -264,11 +277,13 @@ class StateEffects:
         moved = (
             f" at {shortened(base.where, 200)}" if base and base.where != one.change.where else ""
         )
+        is_repeated = is_proven or one.kind is DifferenceKind.REPEATED
+        also = "also " if is_repeated and one.change.before is None else ""
         return Difference(
-            kind=DifferenceKind.REPEATED if is_proven else one.kind,
+            kind=DifferenceKind.REPEATED if is_repeated else one.kind,
             where=shortened(one.change.where, 200),
             base=described(base, one.columns) + moved if base else None,
-            run=described(one.run, one.columns) if one.run else None,
+            run=also + described(one.run, one.columns) if one.run else None,
             is_wrong=self._is_wrong(one),
             events=cited(call.seq for call in self._proven.get(one) or self._authors.of(one.run)),
         )
