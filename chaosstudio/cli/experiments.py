@@ -18,6 +18,7 @@ from chaosstudio.engine.agents.config_redirect import ConfigRedirect
 from chaosstudio.engine.executor import ExperimentAborted
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.file.state import refers_to_state
+from chaosstudio.engine.file.state_checks import check_state
 from chaosstudio.engine.local.scratch import NoRoom
 from chaosstudio.engine.store import ResultStore, StoreError
 from chaosstudio.engine.target_judge import BadJudgeOption, TargetJudge
@@ -65,7 +66,7 @@ def baseline_named_in(path: Path) -> str:
 def check_agent(setup: Setup, command: Sequence[str]) -> None:
     if command:
         setup.give_command(command)
-    setup.check_state()
+    check_state(setup)
     if setup.agent_address:
         setup.check_agent_can_reach_targets()
     elif not setup.command:

@@ -13,6 +13,7 @@ from chaosstudio.engine.experiments.presets import expand_presets
 from chaosstudio.engine.experiments.reach import some
 from chaosstudio.engine.file.schema import FileProfile
 from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.file.state_checks import check_state
 from chaosstudio.engine.local.environment import discover_tools
 from chaosstudio.faults.profile import may_appear_later
 
@@ -21,7 +22,7 @@ def validate_file(path: Path, discover: bool) -> None:
     with killing_children_on_exit(), as_command_errors(path):
         setup = Setup(path, dict(os.environ), config().limits)
         setup.check_agent_can_reach_targets()
-        setup.check_state()
+        check_state(setup)
         if discover:
             setup.check_programs()
         catalog = discover_tools(setup) if discover else Catalog()

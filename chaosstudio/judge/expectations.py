@@ -11,7 +11,7 @@ from chaosstudio.judge.effects.writes import Writes
 from chaosstudio.judge.record import K, RunRecord, grouped
 from chaosstudio.judge.sources.index import Sources
 from chaosstudio.judge.sources.values import SHARE_OF_WORDS, Value
-from chaosstudio.judge.state.differences import Difference
+from chaosstudio.judge.state.differences import StateDifference
 from chaosstudio.judge.state.effects import StateEffects
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
@@ -56,7 +56,7 @@ def check_expectations(
     return tuple(checked)
 
 
-def _like_the_base_state(wrong: Sequence[Difference]) -> Expectation:
+def _like_the_base_state(wrong: Sequence[StateDifference]) -> Expectation:
     text = "the end state should be the base run's"
     if wrong:
         more = f", with {counted(len(wrong) - 1, 'more difference')}" if wrong[1:] else ""

@@ -95,6 +95,16 @@ def test_the_rows_prove_one_duplicate_and_clear_another_in_parallel_runs(project
 
 
 @pytest.mark.verify
+def test_a_hosted_studio_judges_the_end_state_that_a_runner_uploads(project, studio):
+    with_state(project)
+    project.variables |= {"CHAOSSTUDIO_URL": studio.url, "CHAOSSTUDIO_API_KEY": studio.new_key()}
+
+    assert project.run(AGENT, "--jobs=2", "--only=Lost refund") == 1, project.said
+
+    assert {run["case"]: run["score"] for run in project.runs} == {"twice": 0, "once": 100}
+
+
+@pytest.mark.verify
 def test_a_search_needs_no_consent_to_write_to_copies_and_judges_their_rows(project):
     with_state(project, "ignores", [], agent={"env": {"KEY": "yes"}})
 

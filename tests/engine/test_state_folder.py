@@ -13,6 +13,7 @@ from chaosstudio.data.yaml_text import ConfigError
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.file.state_checks import check_state
 from chaosstudio.engine.local.state.changes import changes_between
 from chaosstudio.engine.local.state.copies import copy_of, private_fixtures
 
@@ -242,7 +243,7 @@ def test_a_file_whose_runs_would_not_work_on_their_copy_is_refused(
     )
 
     with pytest.raises(ConfigError) as refused:
-        Setup.of_text(text, own.parent, {"CHAOS_STATE": "/inherited"}, Limits()).check_state()
+        check_state(Setup.of_text(text, own.parent, {"CHAOS_STATE": "/inherited"}, Limits()))
 
     assert cause in refused.value.problems[0][1]
 

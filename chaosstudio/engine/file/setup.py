@@ -1,6 +1,5 @@
 """An experiment file in its folder and environment: what really runs, and what may be stored."""
 
-import os
 import re
 import shlex
 from collections import ChainMap
@@ -91,13 +90,13 @@ class Setup:
         self._is_secret = classify_variables(self.file)
         """For each variable that the file uses."""
         try:
-            self._env_files = read_env_files(self.file, self.folder, self.environ)
+            self.env_files = read_env_files(self.file, self.folder, self.environ)
             self.state_folder = state.folder_in(self.file, self.folder, self.environ)
             """The user's own fixtures, if the scenario has `state`."""
             self._written_cases = WrittenCases(self.file.scenario, self.folder, self.environ)
             self.refuse(
                 checks.variable_problems(
-                    self.file, self._written_cases, self.environ, self._env_files, self._is_secret
+                    self.file, self._written_cases, self.environ, self.env_files, self._is_secret
                 )
             )
             self.cases = {case.id: case for case in self._written_cases.filled(self._expand)}
@@ -153,7 +152,7 @@ class Setup:
         return self.expanded(server.command or (), self._inherited_by(server, run))
 
     def _inherited_by(self, server: FileTarget, run: Variables) -> dict[str, str]:
-        return {**self.environ, **self._env_files[server.name], **(run or {})}
+        return {**self.environ, **self.env_files[server.name], **(run or {})}
 
     @cached_property
     def dotenv(self) -> dict[str, str]:
@@ -250,7 +249,7 @@ class Setup:
             found += (one for pair in case.vars.items() for one in secrets_in_setting(*pair))
         for name, value in written:
             found += secrets_in_setting(name, expand(value, self.environ))
-        layers = (self._given, self.dotenv, *self._env_files.values())
+        layers = (self._given, self.dotenv, *self.env_files.values())
         for name, value in (pair for layer in layers for pair in layer.items()):
             found += secrets_in_variable(name, value, self._is_secret)
         found += credentials_in([self.environ.get(name, "") for name in self._is_secret])
@@ -280,31 +279,8 @@ class Setup:
             stdio = [n for n, target in enumerate(self.file.scenario.targets) if target.command]
             self.refuse({f"scenario.targets[{n}].command": problem for n in stdio})
 
-    def check_state(self) -> None:
-        """Raise ConfigError unless the runs will work on their copies, and not on the original."""
-        if (original := self.state_folder) is None:
-            return
-        of_cases = ((case.all_asked, *case.vars.values()) for case in self.cases.values())
-        told = [self.task, *(text for texts in of_cases for text in texts)]
-        run = self._variables_for_checks | {STATE_VARIABLE: os.devnull}
-        agent = {f"agent.env.{name}": value for name, value in self.file.agent.env.items()}
-        agent |= {f"agent.command[{index}]": word for index, word in enumerate(self.command)}
-        named = {
-            place: state.problem_of_naming(original, expand(text, self.environ | run), self.folder)
-            for place, text in agent.items()
-        }
-        for index, target in enumerate(self.file.scenario.targets):
-            in_env_file = {"env_file": " ".join(self._env_files[target.name].values())}
-            for place, text in (in_env_file | state.settings_of(target)).items():
-                text = expand(text, self._inherited_by(target, run))
-                start = self.folder if place == "cwd" else self.folder_of(target, run)
-                problem = state.problem_of_naming(original, text, start)
-                named[f"scenario.targets[{index}].{place}"] = problem
-        self.refuse({place: problem for place, problem in named.items() if problem})
-        self.refuse(state.problems_of_use(self.file, self.command, told))
-
     @property
-    def _variables_for_checks(self) -> dict[str, str]:
+    def variables_for_checks(self) -> dict[str, str]:
         """Those of the first case, with the fixtures in the place of a copy."""
         variables = self.run_variables("check", next(iter(self.cases), ""))
         return variables | ({STATE_VARIABLE: str(self.state_folder)} if self.state_folder else {})
@@ -314,7 +290,7 @@ class Setup:
         problems = {at: self.why_not_runnable(words) for at, words in commands.items() if words}
         for index, target in enumerate(self.file.scenario.targets):
             at = f"scenario.targets[{index}]"
-            if not self.folder_of(target, self._variables_for_checks).is_dir():
+            if not self.folder_of(target, self.variables_for_checks).is_dir():
                 problems[f"{at}.cwd"] = f"There is no folder '{target.cwd}'."
             elif target.command:
                 problems[f"{at}.command"] = self.why_not_runnable(target.command, target)
@@ -324,7 +300,7 @@ class Setup:
         self, command: Sequence[str], server: FileTarget | None = None
     ) -> str | None:
         """Return why a command cannot start. A stdio server has its own folder and variables."""
-        run = self._variables_for_checks
+        run = self.variables_for_checks
         program = (self.command_of(server, run) if server else self.expanded(command, run))[0]
         folder = self.folder_of(server, run) if server else self.folder
         environ = self.environ_of(server, run) if server else self.environ

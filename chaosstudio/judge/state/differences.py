@@ -18,7 +18,7 @@ _TITLES = {
 }
 
 
-class Difference(Record):
+class StateDifference(Record):
     kind: DifferenceKind
     where: str
     """The file, with its table if it has one."""
@@ -43,7 +43,7 @@ class Difference(Record):
 class StateComparison(Record):
     """The end state of a run, beside that of its base run."""
 
-    differences: tuple[Difference, ...] = ()
+    differences: tuple[StateDifference, ...] = ()
     """The first 50, with those that count against the run first."""
     count: int = 0
     """Of all differences."""

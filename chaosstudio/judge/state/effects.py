@@ -19,7 +19,12 @@ from chaosstudio.judge.record import RunRecord, grouped
 from chaosstudio.judge.sources.subjects import is_an_option, nouns_of
 from chaosstudio.judge.sources.values import Value, stem, values_in
 from chaosstudio.judge.state.cells import is_hashed
-from chaosstudio.judge.state.differences import MAX_SHOWN, Difference, StateComparison, described
+from chaosstudio.judge.state.differences import (
+    MAX_SHOWN,
+    StateComparison,
+    StateDifference,
+    described,
+)
 from chaosstudio.judge.state.matching import (
     PATH,
     DifferenceKind,
@@ -187,7 +192,7 @@ class StateEffects:
     # The outcome.
 
     @cached_property
-    def wrong(self) -> list[Difference]:
+    def wrong(self) -> list[StateDifference]:
         """The differences that count against the run, apart from proven duplicates."""
         left = (one for one in self._mismatches if one not in self._proven)
         return [self._difference(one) for one in left if self._is_wrong(one)]
@@ -214,7 +219,7 @@ class StateEffects:
         return any(call.key == write.key for call in authors)
 
     @cached_property
-    def skipped(self) -> Difference | None:
+    def skipped(self) -> StateDifference | None:
         """A change that is missing because the run made fewer writes with the tool for it."""
         assert self._writes.base is not None
         own, usual = self._writes.counts_by_tool, self._writes.base.counts_by_tool
@@ -271,7 +276,7 @@ class StateEffects:
             left_out=tuple(dict.fromkeys(self._left_out()))[:MAX_LEFT_OUT],
         )
 
-    def _difference(self, one: Mismatch) -> Difference:
+    def _difference(self, one: Mismatch) -> StateDifference:
         is_proven = one in self._proven
         base = None if one.kind is DifferenceKind.EXTRA and not is_proven else one.base
         moved = (
@@ -279,7 +284,7 @@ class StateEffects:
         )
         is_repeated = is_proven or one.kind is DifferenceKind.REPEATED
         also = "also " if is_repeated and one.change.before is None else ""
-        return Difference(
+        return StateDifference(
             kind=DifferenceKind.REPEATED if is_repeated else one.kind,
             where=shortened(one.change.where, 200),
             base=described(base, one.columns) + moved if base else None,
