@@ -57,6 +57,8 @@ class RunResult(Record):
     metrics: Metrics = Metrics()
     cost: float | None = None
     """Of its tokens, at the scenario's prices."""
+    tokens: int | None = None
+    duration_ms: int | None = None
     verifiers: tuple[Verification, ...] = ()
     coherence: float | None = None
     """The share of its verifiers that held."""
@@ -71,7 +73,6 @@ class Summary(RunResult):
     reason: str | None = None
     judge: str | None = None
     judge_cost: Cost | None = None
-    duration_ms: int | None = None
     graph: Graph | None = None
     """For a run with several agents: who called whom, and where a fault spread."""
     state: StateComparison | None = None
@@ -132,6 +133,7 @@ def assess(
         findings=findings_of(analysis, judged, tallies),
         metrics=metrics_of(record, judged, spread) if status == "scored" else Metrics(),
         cost=cost_of(record),
+        tokens=record.report.usage.total if record.report.usage else None,
         graph=spread.graph,
         state=analysis.state and analysis.state.comparison,
         verifiers=verifications,

@@ -16,7 +16,7 @@ from chaosstudio.faults.profile import ProfileSpec
 from chaosstudio.judge.scoring import FaultScore
 from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 
-MAX_TRIALS, MAX_PROFILES = 1000, 200
+MAX_TRIALS, MAX_PROFILES, MAX_VARIANTS = 1000, 200, 10
 MAX_BASE_RUNS_FOR_STATE = 3
 """The first, its repeat, and one more in case the repeat fails."""
 LARGEST_SEED = 2**52
@@ -155,6 +155,10 @@ class ExperimentPlan(Spec):
     """The ids of the cases to run. Left out, all of the scenario's."""
     has_state: bool = False
     """Its runs report their end state, so a base run that changes anything is repeated."""
+    variant: Label = ""
+    """The name of the agent's variant, if its file has variants."""
+    comparison: UUID | None = None
+    """The experiments that share this id are compared, as variants, with the first of them."""
 
     @property
     def max_base_trials(self) -> int:
@@ -170,7 +174,8 @@ class ExperimentPlan(Spec):
     def command_to_repeat(self, profile: str, seed: int, case: str) -> str:
         """Return the command that makes one of its runs again."""
         given = self.invocation or Invocation()
-        one_run = [*[f"--case={case}"] * bool(case), f"--only={profile}", f"--seed={seed}"]
+        chosen = {"variant": self.variant, "case": case, "only": profile, "seed": str(seed)}
+        one_run = [f"--{option}={value}" for option, value in chosen.items() if value]
         agent = ["--", *given.agent] if given.agent else []
         return shlex.join(["chaosstudio", "run", *given.options, *one_run, "--trials=1", *agent])
 

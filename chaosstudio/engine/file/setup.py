@@ -42,6 +42,7 @@ from chaosstudio.engine.file.secrets import (
     secrets_in_variable,
 )
 from chaosstudio.engine.file.variables import expand, names_in, unset_in
+from chaosstudio.engine.file.variants import choose_variant
 from chaosstudio.net.posting import SigningSecret
 
 Variables = Mapping[str, str] | None
@@ -70,8 +71,10 @@ class Setup:
         mask_root: str = "",
         *,
         text: str | None = None,
+        variant: str | None = None,
     ) -> None:
-        self._text = YamlText(_read(path) if text is None else text)
+        self._text = read_text(path) if text is None else YamlText(text)
+        self.variant, self.variants = choose_variant(self._text, variant)
         self.folder, self.limits, self._given = path.absolute().parent, limits, environ
         self.environ = {k: v for k, v in environ.items() if not k.startswith("CHAOSSTUDIO_")}
         self.environ.pop(STATE_VARIABLE, None)
@@ -347,10 +350,10 @@ class Setup:
         return parse(ScenarioSpec, fields, "scenario.")
 
 
-def _read(path: Path) -> bytes:
+def read_text(path: Path) -> YamlText:
     try:
         with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)
+            return YamlText(file.read(MAX_FILE_BYTES + 1))
     except OSError as error:
         advice = " `chaosstudio init` writes one." if isinstance(error, FileNotFoundError) else ""
         raise ConfigError((None, f"{error.strerror}.{advice}")) from None

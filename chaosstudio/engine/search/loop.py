@@ -93,7 +93,9 @@ class ProbeRunner:
         return observations
 
     def _execute(self, probe: Probe) -> Execution:
-        spec = RunSpec(self._plan.run_seed, probe.profile, self._recordings)
+        spec = RunSpec(
+            self._plan.run_seed, probe.profile, self._recordings, case=self._plan.case_id
+        )
         spec = replace(spec, listed_tools=self._served_tools, state_noise=self._noise)
         return self._executor.execute(spec)
 
