@@ -24,6 +24,7 @@ def validate_file(path: Path, discover: bool) -> None:
         for variant in list(setup.variants)[1:]:
             other = Setup(path, dict(os.environ), config().limits, variant=variant)
             other.check_agent_can_reach_targets()
+            check_state(other)
         setup.check_agent_can_reach_targets()
         check_state(setup)
         if discover:

@@ -102,6 +102,8 @@ def test_a_hosted_studio_judges_the_end_state_that_a_runner_uploads(project, stu
     assert project.run(AGENT, "--jobs=2", "--only=Lost refund") == 1, project.said
 
     assert {run["case"]: run["score"] for run in project.runs} == {"twice": 0, "once": 100}
+    assert project.do("show", min(project.runs, key=lambda run: run["score"])["id"]) == 0
+    assert "Repeated in refunds in shop.db (events 2, 3):" in project.said
 
 
 @pytest.mark.verify

@@ -19,6 +19,7 @@ from chaosstudio.domain.verdicts import JudgedEpisode
 from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.store import ResultStore
 from chaosstudio.judge.scoring import tone_of
+from chaosstudio.judge.state.differences import StateComparison, lines_of
 from chaosstudio.protocols import PROTOCOLS, data_in_message
 
 LINE, ANSWER, MAX_CALLS = 160, 2000, 200
@@ -49,6 +50,7 @@ class _Run(TrialResult):
     system_name: str
     answer: str | None
     outcome: str | None
+    state: StateComparison | None = None
 
 
 class _Target(Record):
@@ -102,6 +104,8 @@ def print_run(exported: ExportedRun, *, is_full: bool) -> None:
         _say_under("Faults", "\n".join(f"{t.sentence} {t.why_not or ''}" for t in run.injections))
     _print_calls(exported, is_full=is_full)
     _print_answer(exported, is_full=is_full)
+    if run.state:
+        _say_under("End state", "\n".join(lines_of(run.state)))
     print_verdicts(exported)
     _print_fixes(exported, is_full=is_full)
     say()
