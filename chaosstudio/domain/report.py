@@ -11,6 +11,7 @@ from chaosstudio.credentials.search import credentials_said_in
 from chaosstudio.data.base_models import Name, Spec
 from chaosstudio.data.jsondata import Json, dump_json
 from chaosstudio.domain.cases import MAX_TURNS
+from chaosstudio.domain.state import EndState
 from chaosstudio.traces.intake import is_trace, read_trace
 from chaosstudio.traces.steps import Trace
 from chaosstudio.traces.usage import Usage
@@ -60,6 +61,8 @@ class Report(Spec):
     duration_ms: float | None = Field(None, ge=0, le=2e9)
     turns: tuple[Turn, ...] = Field((), max_length=MAX_TURNS, exclude_if=lambda turns: not turns)
     """For a conversation: the turns that took place. `answer` and `outcome` are the last one's."""
+    state: EndState | None = None
+    """What the run changed in the scenario's `state` folder. The runner fills it in."""
 
     @classmethod
     def fields_in(cls, body: Json) -> Json:
@@ -115,6 +118,9 @@ class Report(Spec):
 
     def redacted(self, redactor: Redactor) -> Self:
         trace = self.trace and self.trace.redacted(redactor)
-        turns = tuple(turn.redacted(redactor) for turn in self.turns)
-        answer = redactor.json(self.answer)
-        return self.model_copy(update={"answer": answer, "trace": trace, "turns": turns})
+        masked = {
+            "answer": redactor.json(self.answer),
+            "turns": tuple(turn.redacted(redactor) for turn in self.turns),
+            "state": self.state and self.state.redacted(redactor),
+        }
+        return self.model_copy(update={"trace": trace, **masked})

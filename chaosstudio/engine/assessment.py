@@ -20,6 +20,7 @@ from chaosstudio.judge.outcome import wrong_outcomes
 from chaosstudio.judge.record import RunRecord
 from chaosstudio.judge.scoring import FaultScore, breakdown_of, score_of, task_score_of
 from chaosstudio.judge.spread import Graph, Spread
+from chaosstudio.judge.state.differences import StateComparison
 from chaosstudio.judge.turns import evidence_of
 from chaosstudio.judge.verdicts import PriorVerdicts, judge_episodes
 from chaosstudio.judge.verifiers import AnyRule
@@ -74,6 +75,7 @@ class Summary(RunResult):
     judge_cost: Cost | None = None
     graph: Graph | None = None
     """For a run with several agents: who called whom, and where a fault spread."""
+    state: StateComparison | None = None
 
 
 class Assessment(Record):
@@ -133,6 +135,7 @@ def assess(
         cost=cost_of(record),
         tokens=record.report.usage.total if record.report.usage else None,
         graph=spread.graph,
+        state=analysis.state and analysis.state.comparison,
         verifiers=verifications,
         coherence=coherence_of(verifications),
         diagnosis=root_cause.in_brief if record.injections else None,

@@ -20,6 +20,7 @@ from chaosstudio.judge.sources.index import Sources
 from chaosstudio.judge.sources.made_up import MadeUpValues
 from chaosstudio.judge.sources.needs import BaseUses, Needs
 from chaosstudio.judge.sources.planted import PlantedValues
+from chaosstudio.judge.state.effects import StateEffects
 from chaosstudio.judge.trace_links import TraceLinks
 
 
@@ -59,7 +60,31 @@ class RunAnalysis:
 
     @cached_property
     def duplicates(self) -> dict[Episode, Duplicate]:
-        return find_duplicates(self.writes, self.episodes)
+        if (state := self.whole.state) is None:
+            return find_duplicates(self.writes, self.episodes)
+        # The end state speaks for a whole conversation. A duplicate counts from its repeat's turn.
+        last = self.record.events[-1].seq if self.record.events else 0
+        return {
+            self.episode_from.get(episode.first.seq, episode): duplicate
+            for episode, duplicate in state.duplicates.items()
+            if all(call.seq <= last for call in duplicate.effects[:2])
+        }
+
+    @cached_property
+    def state(self) -> StateEffects | None:
+        """The real end state beside the base run's, if both runs have one."""
+        record = self.record
+        if self.whole is not self:
+            return self.whole.state if self._is_the_last_turn else None
+        if not (record.base and (base := record.base.report.state) and record.report.state):
+            return None
+        on_the_wire = find_duplicates(self.writes, self.episodes)
+        states = base, record.report.state
+        return StateEffects(record, states, self.writes, self.episodes, on_the_wire)
+
+    @property
+    def _is_the_last_turn(self) -> bool:
+        return self.record.turn == len(self.whole.record.report.turns)
 
     @cached_property
     def recoveries(self) -> Recoveries:
@@ -68,6 +93,10 @@ class RunAnalysis:
     def recovery_of(self, episode: Episode) -> Recovery | None:
         """An episode's best recovery. Met expectations make a reworded retry certain."""
         found = self.recoveries.of(episode)
+        is_a_retry = found and found.kind is RecoveryKind.RETRY
+        state = self.whole.state
+        if found and not is_a_retry and state and state.lacks(episode.first):
+            return None
         is_reworded = found and found.kind is RecoveryKind.REWORDED
         if found and is_reworded and not found.is_certain and self.is_verified:
             return replace(found, is_certain=True)
@@ -94,9 +123,8 @@ class RunAnalysis:
     @cached_property
     def expectations(self) -> tuple[Expectation, ...]:
         if self.whole is not self:  # Only the last turn can be held to them.
-            is_last = self.record.turn == len(self.whole.record.report.turns)
-            return self.whole.expectations if is_last else ()
-        return check_expectations(self.record, self.sources, self.writes)
+            return self.whole.expectations if self._is_the_last_turn else ()
+        return check_expectations(self.record, self.sources, self.writes, self.state)
 
     @cached_property
     def solved(self) -> bool | None:
@@ -114,6 +142,8 @@ class RunAnalysis:
         """Whether the run made the base run's writes or, with none, gave a sourced answer."""
         if (base := self.writes.base) is None or self.record.broke_down:
             return False
+        if self.state and (is_the_same := self.state.has_the_base_outcome) is not None:
+            return is_the_same
         if base.counts_by_tool or self.writes.counts_by_tool:
             return base.counts_by_tool == self.writes.counts_by_tool
         sources = self.sources

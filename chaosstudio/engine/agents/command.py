@@ -45,7 +45,8 @@ class CommandAgent:
 
     def run(self, run: OpenRun) -> AgentResult:
         if (case := self._setup.cases.get(run.endpoints.case)) and case.turns:
-            return converse(run, case.turns, partial(self._start, run))
+            turns = [self._setup.with_state(turn, run.endpoints.run_id) for turn in case.turns]
+            return converse(run, turns, partial(self._start, run))
         return self._start(run, None)
 
     def _start(self, run: OpenRun, prompt: Prompt | None) -> AgentResult:
