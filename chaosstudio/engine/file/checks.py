@@ -50,8 +50,8 @@ def variable_problems(
     for_hooks = ["CHAOS_RUN_ID", "CHAOS_TASK", *(["CHAOS_CASE_ID"] if cases else [])]
     for_hooks += [*of_cases, *state]
     per_run = [*for_hooks, "CHAOS_MCP_CONFIG", "CHAOS_RESULT_FILE"]
-    if cases and all(case.turns for case in cases):
-        per_run += ["CHAOS_TURN", "CHAOS_HISTORY_FILE"]
+    has_turns = cases and all(case.turns for case in cases)
+    per_run += ["CHAOS_TURN", "CHAOS_HISTORY_FILE"] if has_turns else []
     for target in file.scenario.targets:
         per_run.append(f"CHAOS_{'COMMAND' if target.command else 'URL'}_{target.name.upper()}")
     problems = {}
