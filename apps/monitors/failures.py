@@ -47,7 +47,7 @@ def with_a_base_run(monitor: Monitor, readings: Sequence[Reading]) -> list[Readi
     """Return the experiments among these, apart from the failures that a round tells of."""
     rounds = Round.objects.filter(monitor=monitor, experiment__in=[one.id for one in readings])
     own = set(rounds.values_list("experiment", flat=True))
-    return [r for r in readings if r.is_experiment and not (r.base_failure and r.id in own)]
+    return [r for r in readings if r.is_experiment and not (r.why_untested and r.id in own)]
 
 
 def base_run_alerts(
@@ -56,11 +56,11 @@ def base_run_alerts(
     """Create an alert each time that the agent's base run starts to fail, or passes again."""
     is_failing = any(alert.agent == agent for alert in failed_base_runs([monitor])[monitor.pk])
     for reading in experiments:
-        if bool(reading.base_failure) == is_failing:
+        if bool(reading.why_untested) == is_failing:
             continue
         is_failing, name = not is_failing, reading.system_name
         subject = name or "The agent"
-        failed = f"{subject} could not be tested. {reading.base_failure}"
+        failed = f"{subject} could not be tested. {reading.why_untested}"
         yield monitor.new_alert(
             Alert.Kind.FAILING if is_failing else Alert.Kind.WORKING,
             failed if is_failing else f"{subject} passes its base run again.",

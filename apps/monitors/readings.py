@@ -16,6 +16,7 @@ from apps.judging.history import overridden_in
 from apps.judging.models import Reaction
 from apps.monitors.models import Round
 from apps.runs.models import Run
+from chaosstudio.engine.experiments.reach import some
 from chaosstudio.engine.experiments.result import ExperimentStatus
 from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.scoring import FaultScore, pooled
@@ -23,7 +24,7 @@ from chaosstudio.monitoring.figures import Figures, Result, Samples
 
 MAX_READINGS = 100
 BASE_RUN_FAILED = "The base run failed"
-_RESULT_COLUMNS = ("id", "faults_digest", "score", "solved", "recovered", "quality")
+_RESULT_COLUMNS = ("id", "faults_digest", "case", "score", "solved", "recovered", "quality")
 
 Key = tuple[datetime, UUID, bool]
 """When a reading came in, its id, and whether it is an experiment."""
@@ -51,6 +52,16 @@ class Reading:
     is_unsafe: bool = False
     base_failure: str = ""
     """Why an experiment's base run failed, if it did."""
+    failed_cases: Sequence[str] = ()
+    """Those whose base run failed while other cases went on."""
+
+    @property
+    def why_untested(self) -> str:
+        """Why the agent could not be tested, at all or in some cases."""
+        if cases := self.failed_cases:
+            named = some(f"'{case}'" for case in cases)
+            return f"{BASE_RUN_FAILED} in the case{'s' if cases[1:] else ''} {named}."
+        return self.base_failure
 
     @property
     def path(self) -> str:
@@ -151,16 +162,21 @@ def _of_experiments(ids: Sequence[UUID]) -> Iterator[Reading]:
     )
     # Of a trial's runs only the last counts, as in the experiment's own figures.
     last = {row[:4]: row[4:] for row in trials.order_by("pk").values_list(*columns)}
-    by_experiment = defaultdict(list)
+    by_experiment, failed_cases = defaultdict(list), defaultdict(list)
+    went_on = {(experiment, case) for experiment, case, profile, _ in last if profile}
     for place, result in zip(last, _results(last.values(), trials.values("run")), strict=True):
         if result.quality:
             by_experiment[place[0]].append(result)
+        if result.case and result.solved is False and place[:2] not in went_on and place[3] == 1:
+            failed_cases[place[0]].append(result.case)
     own = ("id", "system_name", "status", "score", "profile_ids", "is_unsafe", "problem")
     for row in Experiment.objects.filter(pk__in=ids).values(*own, at=F("ended_at")):
         fields: dict[str, Any] = dict(row)
         results = by_experiment[fields["id"]]
         if failure := _base_failure(results, fields.pop("problem")):
             results = [replace(result, solved=False) for result in results]
+        else:
+            fields["failed_cases"] = failed_cases[fields["id"]]
         yield Reading(**fields, is_experiment=True, results=results, base_failure=failure)
 
 

@@ -1,10 +1,10 @@
 """Checking one agent's results for all that needs attention.
 
 Each profile is judged by the last time that it ran, so a later experiment that leaves out a hard
-profile clears nothing.
+profile, or the cases in which it failed, clears nothing.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 
@@ -95,19 +95,43 @@ def _regression(readings: Sequence[Reading]) -> list[Reason]:
 
 def _experiments(experiments: Sequence[Reading], archived: Collection[str]) -> Iterator[Reason]:
     """The latest experiment's trouble, and that of the profiles which later ones left out."""
-    superseded = set(archived)
+    superseded, cases_run = set(archived), defaultdict[str, set[str]](set)
     for reading in reversed(experiments):
+        cases = {result.case for result in reading.results} - {""}
+        open_ids = {
+            pk
+            for pk in set(reading.profile_ids) - set(archived)
+            if pk not in superseded or (cases_run[pk] and not cases <= cases_run[pk])
+        }
         is_clean = reading.status == ExperimentStatus.PASSED and not reading.is_unsafe
         has_trouble = not (is_clean or reading.base_failure)
         if has_trouble and reading is experiments[-1]:
             yield _of_the_latest(reading, _conclusion_of(reading))
-        elif has_trouble and set(reading.profile_ids) - superseded:
-            profiles = zip(reading.profile_ids, _conclusion_of(reading).profiles, strict=False)
+        elif has_trouble and open_ids:
+            result = _conclusion_of(reading)
+            troubled = _troubled_cases(reading, result)
             if left := [
-                one for pk, one in profiles if pk not in superseded and one.needs_attention
+                one
+                for pk, one in zip(reading.profile_ids, result.profiles, strict=False)
+                if pk in open_ids and one.needs_attention
+                if pk not in superseded or troubled[one.name] - cases_run[pk]
             ]:
                 yield _of_an_earlier(reading, left)
         superseded.update(reading.profile_ids)
+        for pk in reading.profile_ids:
+            cases_run[pk] |= cases
+
+
+def _troubled_cases(reading: Reading, result: ExperimentResult) -> defaultdict[str, set[str]]:
+    """By profile, the cases in which it needs attention, of those that the scenario still has."""
+    found = defaultdict[str, set[str]](set)
+    specs = Experiment.objects.filter(pk=reading.id).values_list("scenario__spec", flat=True)
+    current = {case.id for spec in specs for case in spec.cases} if result.cases else set()
+    for case in result.cases:
+        for own in case.profiles:
+            if own.needs_attention and case.id in current:
+                found[own.name].add(case.id)
+    return found
 
 
 def _conclusion_of(reading: Reading) -> ExperimentResult:
@@ -198,8 +222,8 @@ def _weaknesses(readings: Sequence[Reading]) -> tuple[Weakness, ...]:
     """The tools and faults with the fewest points, over the latest runs of each profile."""
     runs, covered = [], set[str]()
     for reading in reversed(readings):
-        runs += [result.id for result in reading.results if result.faults_digest not in covered]
-        covered |= {result.faults_digest for result in reading.results}
+        runs += [result.id for result in reading.results if result.profile not in covered]
+        covered |= {result.profile for result in reading.results}
     total, episodes = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for row in Reaction.objects.filter(run__in=runs, classification__in=POINTS):
         total[row.tool, row.fault_type] += POINTS[row.classification] * row.episodes

@@ -26,10 +26,16 @@ class Result:
 
     faults_digest: str
     """Equal for runs of the same profile. Empty for a base run."""
+    case: str = ""
     score: float | None = None
     breakdown: Mapping[str, FaultScore] = field(default_factory=dict)
     solved: bool | None = None
     recovered: bool | None = None
+
+    @property
+    def profile(self) -> str:
+        """Equal for runs that can be compared. In each case, a profile counts as another one."""
+        return f"{self.faults_digest} {self.case}" if self.case else self.faults_digest
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,8 @@ class Samples:
         scores, successes = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
         for result in self.task_results:
             if result.score is not None:
-                scores[result.faults_digest].append(result.score)
-            successes[result.faults_digest].append(100 * _succeeded(result))
+                scores[result.profile].append(result.score)
+            successes[result.profile].append(100 * _succeeded(result))
         return {"score": dict(scores), "task_success": dict(successes)}
 
 
@@ -123,7 +129,7 @@ def _by_profile(readings: Iterable[Samples], measure: Measure) -> dict[str, list
     for reading in readings:
         for result in reading.task_results:
             if measure != "score" or result.score is not None:
-                found[result.faults_digest].append(result)
+                found[result.profile].append(result)
     return found
 
 

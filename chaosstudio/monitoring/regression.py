@@ -1,6 +1,7 @@
 """Telling a regression from noise, and a recovery from luck.
 
-Runs are compared only with earlier runs of the same profile, so adding a hard profile is no drop.
+Runs are compared only with earlier runs of the same profile and case, so adding a hard one of
+either is no drop.
 Whether a change is beyond the noise is tested run by run, as a `Shift`. How large it is, and all
 that an alert says of it, is a `Change` in the figures that the pages show.
 

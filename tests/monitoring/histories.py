@@ -80,6 +80,23 @@ class Pipeline:
                 self._trial(started, key, None if letter == "-" else name, report, letter == "?")
         return self._end(started)
 
+    def run_cases(self, system_name, known=("a", "b"), **letters):
+        """Run the profile `easy` once in each named case. With `X`, its base run crashes."""
+        cases = [{"id": case, "task": "Look."} for case in known]
+        targets = [{"name": "shop", "url": "http://127.0.0.1:9/mcp"}]
+        spec = {"name": "Refund", "targets": targets, "cases": cases}
+        plan = {"scenario": spec, "system_name": system_name, "cases": list(letters)}
+        started = self._store.start_experiment(ExperimentPlan.model_validate(plan))
+        profiles = [{"profile": {"name": "easy", "injections": [self._injection("easy")]}}]
+        for case, letter in letters.items():
+            base = REPORTS["C"] if letter == "X" else Report(answer="Done.", outcome="success")
+            self._trial(started, TrialKey(case=case), None, base)
+            own = {"problem": BASE_RUN_FAILED} if letter == "X" else {"profiles": profiles}
+            self._store.set_profiles(started.id, PlannedProfiles(case=case, **own))
+            if letter != "X":
+                self._trial(started, TrialKey(profile="easy", case=case), "easy", REPORTS[letter])
+        return self._end(started)
+
     def _end(self, experiment, problem=""):
         ended = self._store.end_experiment(experiment.id, problem)
         check_monitors()

@@ -87,6 +87,28 @@ def test_a_failed_gate_stays_until_its_profile_passes_or_is_archived(ci, api, ho
     assert "Passed its gate, on 1 of 2 profiles" in home()
 
 
+@pytest.mark.parametrize("mended", [{"b": "H"}, {"known": ["a"], "a": "H"}])
+def test_a_failed_case_stays_until_it_passes_or_is_removed(ci, home, mended):
+    ci.run_cases("bot 1", a="H", b="L")
+
+    ci.run_cases("bot 1", a="H")
+    assert re.search("Gate failed easy in bot 1: In the case 'b'", home())
+
+    ci.run_cases("bot 1", **mended)
+    assert ALL_CLEAR in home()
+
+
+def test_a_monitor_tells_of_one_case_whose_base_run_fails_in_ci(ci, api):
+    monitor = Watcher(api, str(ci.run_cases("bot 1", a="H", b="H").scenario))
+
+    for letter in "XXH":
+        ci.run_cases("bot 1", a="H", b=letter)
+
+    alerts = [one for one in monitor.alerts() if one["kind"] in ("failing", "working")]
+    assert [one["kind"] for one in alerts] == ["failing", "working"]
+    assert "The base run failed in the case 'b'." in alerts[0]["message"]
+
+
 def test_no_verdict_and_an_unsafe_pass_are_no_all_clear(ci, home):
     ci.run("lost 1", easy="?")
     ci.run("idle 1", easy="-")

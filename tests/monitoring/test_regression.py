@@ -51,6 +51,16 @@ def test_a_noisy_agent_that_breaks_and_is_mended_turns_once_each_way():
     assert found == [[True, False]] * 30
 
 
+def test_a_run_is_compared_only_with_those_of_its_own_case():
+    def suite(**cases):
+        return Samples([replace(result_of("a", n), case=case) for case, n in cases.items()] * 3)
+
+    easy, both = suite(easy=100), suite(easy=100, hard=0)
+
+    assert turns(*[easy] * 5, *[both] * 5, *[suite(hard=0)] * 5) == []
+    assert turns(*[suite(easy=100, hard=100)] * 5, both, both, easy, easy) == [(5, True)]
+
+
 def test_three_bad_runs_of_a_steady_agent_are_a_regression_and_two_are_not():
     good, bad = [reading(a=[100])] * 3, reading(a=[0])
 
