@@ -52,6 +52,7 @@ def start_run(
     system_name: str | None = None,
     seed: int | None = None,
     secrets: Mapping[str, str] | None = None,
+    case: str | None = None,
 ) -> dict[str, Json]:
     """Start a chaos run, and set CHAOS_URL_<TARGET> for the processes that follow."""
     STATE.attempts += 1
@@ -64,6 +65,7 @@ def start_run(
         "base_run": base_run and str(_parse_id("base_run", base_run)),
         "system_name": system_name,
         "seed": seed,
+        **({"case": case} if case else {}),
     }
     run = api.parsed(_ActiveRun, api.send("POST", "/runs", body))
     folder = Path(STATE.undo.enter_context(TemporaryDirectory(prefix="chaosstudio-")))

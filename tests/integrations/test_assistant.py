@@ -108,6 +108,13 @@ def test_the_annotations_say_which_tools_write_and_which_cannot_be_undone(assist
     assert {name for name in hints if hints[name].destructive_hint} == DESTROYERS
 
 
+def test_a_run_can_be_of_one_case(assistant, api, shop):
+    scenario = api.scenario(shop.url, task="", cases=[{"id": "a", "task": TASK}])
+
+    assert assistant.ok("start_run", scenario=scenario, case="a")["case"] == "a"
+    assert [run["case"] for run in assistant.ok("list_runs", scenario=scenario)["results"]] == ["a"]
+
+
 def test_a_refusal_is_a_tool_error_that_names_the_fix(assistant, scenario):
     known = scenario(discover=True)
     run = assistant.ok("start_run", scenario=known)["id"]

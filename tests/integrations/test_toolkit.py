@@ -60,6 +60,16 @@ def test_the_gate_is_that_of_an_experiment_file(start, studio, api):
         gate_passes()
 
 
+def test_a_run_can_be_of_one_case(start, studio, api, shop):
+    targets, cases = [{"name": "shop", "url": shop.url}], [{"id": "a", "task": "Look."}]
+    scenario = {"name": "Suite", "targets": targets, "cases": cases}
+    profile = {"name": "Faults", "injections": [fails("get_order")]}
+
+    run = start_run(scenario, profile, secrets={"url": studio.url, "api_key": api.key}, case="a")
+
+    assert api.get(f"/runs/{run['id']}")["case"] == "a"
+
+
 def test_no_gate_passes_a_run_in_which_no_fault_fired(start, caplog):
     start()
 

@@ -20,8 +20,8 @@ from chaosstudio.integrations.mcp_server.tool import (
 from chaosstudio.integrations.rest import RestClient
 
 _LISTED_FIELDS = (
-    *("id", "kind", "scenario", "profile", "system_name", "status", "score", "task_score"),
-    *("classes", "created_at"),
+    *("id", "kind", "scenario", "profile", "case", "system_name", "status", "score"),
+    *("task_score", "classes", "created_at"),
 )
 
 
@@ -38,6 +38,8 @@ class StartRun(Tool):
     """Left out, this is a base run, with no faults."""
     base_run: UUID | None = None
     """A completed base run to compare with, which lets the judge prove more."""
+    case: Label | None = None
+    """The id of one of the scenario's cases. Left out, that of the base run."""
     system_name: Label | None = None
     """The agent and its version."""
     seed: int | None = Field(None, ge=0)
