@@ -84,9 +84,9 @@ def _tools_for(run: Run, spec: ScenarioSpec) -> dict[str, ToolFacts]:
     known = {
         key: one for key, one in spec.tools.items() if target_in(key, run.catalog) not in unknown
     }
-    return with_references_renamed(
-        spec.model_copy(update={"tools": known}), names, run.catalog
-    ).tools
+    # This is done for every run, so it must not go through all the cases.
+    facts_alone = spec.model_copy(update={"tools": known, "cases": ()})
+    return with_references_renamed(facts_alone, names, run.catalog).tools
 
 
 def with_todays_facts(run: Run) -> dict[str, object]:

@@ -3,6 +3,10 @@
 import pytest
 import yaml
 
+from apps.judging.declarations import note_passed_over
+from apps.runs import models
+from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.tools import Catalog
 from tests.support.api import Run
 from tests.support.html_forms import forms_in
 from tests.support.processes import eventually
@@ -103,6 +107,20 @@ def test_a_monitor_runs_every_case_and_a_search_the_chosen_one(api, shop, servic
     search = ended(f"/explorations/{search['id']}", "state")
     assert (search["case"], search["other_cases"]) == ("wrong", 1)
     assert '"77"' in search["problem"]
+
+
+def test_the_facts_for_one_run_are_found_without_reading_every_case():
+    class Unread(tuple):
+        def __iter__(self):
+            pytest.fail("With this done for each run, a suite takes quadratic time.")
+
+    targets = [{"name": "shop", "url": "http://shop.test"}]
+    spec = ScenarioSpec(name="S", targets=targets, tools={"pay": {"effect": "write"}})
+    run = models.Run(scenario_spec=spec, catalog=Catalog())
+
+    note_passed_over(run=run, stored=spec.model_copy(update={"cases": Unread()}))
+
+    assert run.later_facts is None
 
 
 def test_a_benchmark_carries_its_cases_and_a_changed_one_is_a_new_version(api, shop):
