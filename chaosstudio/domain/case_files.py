@@ -8,6 +8,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 
 from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json, load_json
@@ -149,7 +150,7 @@ def _place_of(title: str, line: int) -> _Place | None:
         return "turns", int(turn[1])
     if plain.startswith("vars."):
         return "vars", title[len("vars.") :]
-    if title.isupper() and re.fullmatch(VARIABLE_NAME, title) and "EXPECT" not in title:
+    if title.isupper() and re.fullmatch(VARIABLE_NAME, title) and not _is_an_expectation(plain):
         return "vars", title
     if plain.removesuffix("s") in _FOR_PEOPLE:
         return None
@@ -160,6 +161,12 @@ def _place_of(title: str, line: int) -> _Place | None:
             "write vars.NAME. To have a column ignored, start its title with x-.",
         )
     )
+
+
+def _is_an_expectation(plain: str) -> bool:
+    """Whether a title may mean one. In capitals, it would otherwise be taken for a variable."""
+    names = ("answer", *Expectations.model_fields)
+    return "expect" in plain or bool(get_close_matches(plain, names, cutoff=0.8))
 
 
 def _entry_of(places: Sequence[_Place | None], cells: Sequence[str], line: int) -> Json:

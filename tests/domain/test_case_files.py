@@ -90,6 +90,8 @@ def test_a_number_in_json_keeps_its_digits():
         ("a.csv", b'id,task\na,"Pay\nnow"\n\na,Look', 5, "The id 'a' is on line 2 too"),
         ("a.csv", b"id,task,answer_contain\na,Pay,1", 1, "Did you mean 'answer_contains'?"),
         ("a.csv", b"id,task,EXPECTED\na,Pay,1", 1, "Unknown column 'EXPECTED'"),
+        ("a.csv", b"ID,TASK,ANSWER_CONTAIN\na,Pay,1", 1, "Did you mean 'answer_contains'?"),
+        ("a.csv", b"ID,TASK,ANSWER\na,Pay,1", 1, "Unknown column 'ANSWER'"),
         ("a.csv", b"id,task,Task\na,Pay,Look", 1, "'task' is there twice"),
         ("a.csv", b"id,task,expect\na,Pay,done", 2, "use answer_contains"),
         ("a.csv", b"id,task\na,Pay\nExported today", 3, "'Exported today' has no task"),
