@@ -110,6 +110,20 @@ def test_a_case_fills_the_scenarios_task_and_its_secrets_are_not_stored(tmp_path
     assert "k3y" not in setup.scenario.model_dump_json()
 
 
+@pytest.mark.parametrize(
+    "cases", ["own_task.csv", "no_task.csv", [{"id": "a", "vars": {"PASSWORD": "q7z", "N": "1"}}]]
+)
+def test_a_secret_that_is_too_short_to_mask_is_not_stored_either(tmp_path, cases):
+    (tmp_path / "own_task.csv").write_text("id,task,PASSWORD,N\na,Pay,q7z,1")
+    (tmp_path / "no_task.csv").write_text("id,PASSWORD,N\na,q7z,1")
+
+    setup = setup_of(tmp_path, {}, task="Sign in with ${PASSWORD}.", cases=cases)
+
+    assert setup.run_variables("run", "a")["PASSWORD"] == "q7z"
+    assert setup.scenario.cases[0].vars == {"PASSWORD": "${PASSWORD}", "N": "1"}
+    assert "q7z" not in setup.scenario.model_dump_json()
+
+
 def test_a_file_of_cases_is_data_and_takes_no_variable(tmp_path):
     (tmp_path / "cases.csv").write_text("id,task,NOTE\na,Explain ${HOME},\nb,,${HOME}")
 

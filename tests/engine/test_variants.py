@@ -45,8 +45,9 @@ def test_each_variant_gets_the_same_seeds_and_a_gate_and_baseline_of_its_own(pro
     assert (project.result["drop"]["baseline"], project.result["variants"]) == (other["id"], [])
 
 
-def setup_of(folder, variant, **fields):
-    scenario = {"name": "S", "targets": [{"name": "shop", "url": "http://shop.test"}]}
+def setup_of(folder, variant, cases=(), **fields):
+    targets = [{"name": "shop", "url": "http://shop.test"}]
+    scenario = {"name": "S", "targets": targets, "cases": list(cases)}
     (folder / "chaos.yaml").write_text(yaml.safe_dump({"scenario": scenario, **fields}))
     return Setup(folder / "chaos.yaml", {"B_KEY": "s3cret-of-b"}, Limits(), variant=variant)
 
@@ -71,3 +72,10 @@ def test_a_variant_adds_to_the_agent_and_only_its_own_variables_must_be_set(tmp_
     assert "${UNSET}" in line
     with pytest.raises(ConfigError, match="no variant 'd'"):
         setup_of(tmp_path, "d", **file)
+
+
+def test_a_case_cannot_override_what_sets_a_variant_apart(tmp_path):
+    cases = [{"id": "refund", "task": "Pay.", "vars": {"MODEL": "T-100"}}]
+
+    with pytest.raises(ConfigError, match="MODEL: The case 'refund' sets this too"):
+        setup_of(tmp_path, "a", cases, variants={"a": {"env": {"MODEL": "small"}}})

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from chaosstudio.credentials.redaction import can_be_masked
 from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Location, with_texts
 from chaosstudio.data.yaml_text import ConfigError
@@ -10,6 +11,7 @@ from chaosstudio.domain.case_files import MAX_BYTES, read_cases
 from chaosstudio.domain.cases import Case, first_without_a_task
 from chaosstudio.engine.file.other_files import path_of_setting
 from chaosstudio.engine.file.schema import FileScenario
+from chaosstudio.engine.file.secrets import secrets_in_setting
 from chaosstudio.engine.file.variables import escaped
 
 Fill = Callable[[str, Mapping[str, str]], str]
@@ -38,21 +40,31 @@ class WrittenCases:
         names = self.cases[0].vars if self.cases else ()
         return [name for name in names if all(name in case.vars for case in self.cases)]
 
-    def filled(self, fill: Fill) -> tuple[Case, ...]:
-        return tuple(self._filled(index, case, fill) for index, case in enumerate(self.cases))
+    def filled(self, fill: Fill, *, stored: bool = False) -> tuple[Case, ...]:
+        """In those that are `stored`, a secret that is too short to be masked reads `${NAME}`."""
+        return tuple(self._filled(*numbered, fill, stored) for numbered in enumerate(self.cases))
 
-    def _filled(self, index: int, case: Case, fill: Fill) -> Case:
+    def _filled(self, index: int, case: Case, fill: Fill, stored: bool) -> Case:
+        kept = _without_short_secrets if stored else dict
         if self._is_data and case.all_asked:
-            return case
+            return case.model_copy(update={"vars": kept(case.vars)})
         written = case.model_dump(mode="json")
         data = escaped(written) if self._is_data else written
-        variables = {name: fill(value, {}) for name, value in data["vars"].items()}
+        variables = kept({name: fill(value, {}) for name, value in data["vars"].items()})
         data["task"] = data["task"] if case.all_asked else self._task
 
-        def filled(location: Location, text: str) -> str:
-            return fill(text, {} if location[0] == "vars" else variables)
+        def filled(_: Location, text: str) -> str:
+            return fill(text, variables)
 
-        return parse(Case, with_texts(data, filled), f"scenario.cases[{index}].")
+        fields = with_texts(data, filled) | {"vars": variables}
+        return parse(Case, fields, f"scenario.cases[{index}].")
+
+
+def _without_short_secrets(variables: Mapping[str, str]) -> dict[str, str]:
+    def is_short_secret(name: str, value: str) -> bool:
+        return bool(value) and not can_be_masked(value) and value in secrets_in_setting(name, value)
+
+    return {k: f"${{{k}}}" if is_short_secret(k, v) else v for k, v in variables.items()}
 
 
 def _read(path: Path, name: str, needs_task: bool) -> tuple[Case, ...]:

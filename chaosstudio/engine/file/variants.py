@@ -1,8 +1,12 @@
 """An experiment file as one of its variants sees it."""
 
+from collections.abc import Iterable
+
+from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import did_you_mean
 from chaosstudio.data.yaml_text import ConfigError, YamlText
+from chaosstudio.domain.cases import Case
 from chaosstudio.engine.file.schema import ExperimentFile, Variant
 
 
@@ -24,3 +28,11 @@ def choose_variant(text: YamlText, name: str | None) -> tuple[str, dict[str, Var
     text.move_lines(f"variants.{name}", "agent")
     del data["variants"]
     return name, variants
+
+
+def check_not_overridden(variant: Variant, cases: Iterable[Case]) -> None:
+    """Raise Invalid if a case sets one of its variables, since all variants would then be alike."""
+    for case in cases:
+        if both := variant.env.keys() & case.vars.keys():
+            problem = f"The case '{case.id}' sets this too, so the variant would not. Rename one."
+            raise Invalid({f"agent.env.{min(both)}": problem})
