@@ -48,7 +48,7 @@ from chaosstudio.engine.file.secrets import (
     secrets_in_variable,
 )
 from chaosstudio.engine.file.variables import expand, names_in, unset_in
-from chaosstudio.engine.file.variants import choose_variant
+from chaosstudio.engine.file.variants import check_not_overridden, choose_variant
 from chaosstudio.faults.profile import may_appear_later
 from chaosstudio.net.posting import SigningSecret
 
@@ -106,6 +106,8 @@ class Setup:
         try:
             self._env_files = read_env_files(self.file, self.folder, self.environ)
             self._written_cases = WrittenCases(self.file.scenario, self.folder, self.environ)
+            if self.variant:
+                check_not_overridden(self.variants[self.variant], self._written_cases.cases)
             self._check_variables()
             self.cases = {case.id: case for case in self._written_cases.filled(self._expand)}
             """By id, as the agent gets them, with any secret in them."""
@@ -386,7 +388,7 @@ class Setup:
 
     def _filled_scenario(self) -> ScenarioSpec:
         targets, task = self._targets({}, stored=True), self._filled(self.file.scenario.task)
-        cases = self._written_cases.filled(self._filled)
+        cases = self._written_cases.filled(self._filled, stored=True)
         fields = {**vars(self.file.scenario), "targets": targets, "task": task, "cases": cases}
         return parse(ScenarioSpec, fields, "scenario.")
 
