@@ -75,6 +75,7 @@ def scenario_from(dice):
     body = {
         "name": dice.choice(TEXTS),
         "task": "".join(dice.sample(TEXTS, len(TEXTS))) + "\n",
+        "cases": [{"id": "a", "turns": TEXTS, "vars": {"A": dice.choice(TEXTS)}}],
         "targets": targets,
         "tools": {"bare": {}, **{key: facts() for key in ("pay", "mock/pay", "log_*", *TEXTS)}},
         "expect": {"answer_contains": TEXTS, "tools_called": TEXTS, "base_run_tools": True},

@@ -49,7 +49,7 @@ def upgraded(pytestconfig):
     def fill():
         if mode == "embedded":
             with tarfile.open(FIXTURES / "data_folder.tar.xz") as folder:
-                folder.extractall(home, filter="data")
+                folder.extractall(home)
         else:
             restored = chaosstudio("restore", FIXTURES / "postgres.dump", **studio.settings)
             assert restored.returncode == 0, restored.stderr
@@ -111,7 +111,7 @@ def test_a_key_in_a_url_has_moved_to_the_vault(upgraded):
 
 def test_a_key_in_an_agents_url_moves_to_the_vault(tmp_path):
     with tarfile.open(FIXTURES / "data_folder.tar.xz") as folder:
-        folder.extractall(tmp_path, filter="data")
+        folder.extractall(tmp_path)
     agent = {"url": "https://agent.test/run?code=open-sesame", "headers": {}, "timeout_s": 60}
     with closing(sqlite3.connect(tmp_path / "studio.sqlite3")) as database, database:
         [(pk, spec)] = database.execute("SELECT id, spec FROM monitors_monitor LIMIT 1")
@@ -132,7 +132,7 @@ def test_a_key_in_an_agents_url_moves_to_the_vault(tmp_path):
 
 def test_a_key_that_is_also_a_word_of_ours_damages_no_run(tmp_path):
     with tarfile.open(FIXTURES / "data_folder.tar.xz") as folder:
-        folder.extractall(tmp_path, filter="data")
+        folder.extractall(tmp_path)
     with closing(sqlite3.connect(tmp_path / "studio.sqlite3")) as database, database:
         for pk, packed in database.execute("SELECT id, scenario_spec FROM runs_run").fetchall():
             spec = json.loads(packed)

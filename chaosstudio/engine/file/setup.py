@@ -42,7 +42,7 @@ from chaosstudio.engine.file.secrets import (
     secrets_in_variable,
 )
 from chaosstudio.engine.file.variables import expand, names_in, unset_in
-from chaosstudio.engine.file.variants import choose_variant
+from chaosstudio.engine.file.variants import check_not_overridden, choose_variant
 from chaosstudio.net.posting import SigningSecret
 
 Variables = Mapping[str, str] | None
@@ -98,6 +98,8 @@ class Setup:
             self.state_folder = state.folder_in(self.file, self.folder, self.environ)
             """The user's own fixtures, if the scenario has `state`."""
             self._written_cases = WrittenCases(self.file.scenario, self.folder, self.environ)
+            if self.variant:
+                check_not_overridden(self.variants[self.variant], self._written_cases.cases)
             self.refuse(
                 checks.variable_problems(
                     self.file, self._written_cases, self.environ, self.env_files, self._is_secret
@@ -349,7 +351,7 @@ class Setup:
 
     def _filled_scenario(self) -> ScenarioSpec:
         targets, task = self._targets({}, stored=True), self._filled(self.file.scenario.task)
-        cases = self._written_cases.filled(self._filled)
+        cases = self._written_cases.filled(self._filled, stored=True)
         fields = {**vars(self.file.scenario), "targets": targets, "task": task, "cases": cases}
         del fields["state"]
         return parse(ScenarioSpec, fields, "scenario.")
