@@ -251,3 +251,26 @@ def test_a_file_whose_runs_would_not_work_on_their_copy_is_refused(
 def test_the_studio_says_that_it_cannot_take_state():
     with pytest.raises(Invalid, match="monitors cannot copy a folder"):
         parse(ScenarioSpec, {"name": "Shop", "state": "fixtures", "targets": []})
+
+
+def test_a_linked_database_keeps_what_is_committed_in_its_wal(own, tmp_path):
+    (own / "linked").symlink_to(real := tmp_path / "real.db")
+    with closing(sqlite3.connect(real)) as writer:
+        writer.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 7 AS value;")
+        with (
+            private_fixtures(own, Limits()) as fixtures,
+            closing(sqlite3.connect(fixtures / "linked")) as reader,
+        ):
+            assert reader.execute("SELECT value FROM t").fetchall() == [(7,)]
+
+
+def test_no_case_may_name_the_original_in_a_variable(own):
+    paths = {"first": "${CHAOS_STATE}/shop", "second": "fixtures/shop"}
+    cases = [{"id": name, "task": "Go.", "vars": {"DB": path}} for name, path in paths.items()]
+    targets = [{"name": "shop", "command": ["serve", "${DB}"]}]
+    scenario = {"name": "Shop", "state": "fixtures", "targets": targets, "cases": cases}
+    file = {"scenario": scenario, "agent": {"command": ["agent"]}, "profiles": ["standard"]}
+    setup = Setup.of_text(json.dumps(file), own.parent, {}, Limits())
+
+    with pytest.raises(ConfigError, match="DB in the case 'second': This names your own files"):
+        check_state(setup)

@@ -65,3 +65,11 @@ def test_a_mistake_is_placed_in_the_file_or_the_marker(tmp_path, text, options, 
     [(found, said)] = raised.value.problems
     assert found == line
     assert cause in said
+
+
+def test_a_server_may_not_name_the_original_state(tmp_path):
+    (tmp_path / "data").mkdir()
+    text = "scenario: {state: data, targets: [{name: shop, command: [serve, data/shop.db]}]}"
+
+    with pytest.raises(ConfigError, match="This names your own files"):
+        setup_of(tmp_path, text, "standard")

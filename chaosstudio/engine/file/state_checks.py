@@ -29,6 +29,7 @@ def check_state(setup: Setup) -> None:
         (at, _problem_of_naming(original, text, start)) for at, text, start in _settings(setup)
     )
     setup.refuse({place: problem for place, problem in named if problem})
+    setup.refuse(_problems_of_cases(setup, original))
     of_cases = ((case.all_asked, *case.vars.values()) for case in setup.cases.values())
     told = [setup.task, *(text for texts in of_cases for text in texts)]
     setup.refuse(_problems_of_use(setup.file, setup.command, told))
@@ -47,6 +48,19 @@ def _settings(setup: Setup) -> Iterator[tuple[str, str, Path]]:
             start = setup.folder if place == "cwd" else setup.folder_of(target, run)
             filled = expand(text, setup.environ | setup.env_files[target.name] | run)
             yield f"scenario.targets[{index}].{place}", filled, start
+
+
+def _problems_of_cases(setup: Setup, original: Path) -> dict[str, str]:
+    """Name a case's variable that leads to the user's own folder. Every process gets it."""
+    variables = {
+        text: f"{name} in the case '{case.id}'"
+        for case in setup.cases.values()
+        for name, text in case.vars.items()
+    }
+    for text, variable in variables.items():
+        if problem := _problem_of_naming(original, text, setup.folder):
+            return {"scenario.cases": f"{variable}: {problem}"}
+    return {}
 
 
 def _problems_of_use(

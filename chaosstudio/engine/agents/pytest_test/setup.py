@@ -20,6 +20,7 @@ from chaosstudio.engine.experiments.plan import (
     PresetName,
 )
 from chaosstudio.engine.file.setup import Setup
+from chaosstudio.engine.file.state_checks import check_state
 from chaosstudio.engine.file.variables import escaped
 
 FUNCTIONS = "python"
@@ -54,6 +55,7 @@ class MarkedTestSetup(Setup):
             # Only now, since a file with no expectation may not gate on the task, and a test may.
             expect = parse(Expectations, self._expect, "scenario.expect.")
             self._scenario = self._scenario.model_copy(update={"expect": expect})
+            check_state(self)
         except Invalid as invalid:
             raise self._text.locate(invalid) from None
         except ConfigError as error:

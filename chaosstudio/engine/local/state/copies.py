@@ -10,6 +10,7 @@ from pathlib import Path
 from chaosstudio.data.base_models import Invalid
 from chaosstudio.domain.limits import Limits
 from chaosstudio.engine.local.scratch import scratch_folder
+from chaosstudio.engine.local.state.databases import JOURNALS, is_a_database
 
 MAX_FILES = 50_000
 
@@ -30,6 +31,8 @@ def private_fixtures(folder: Path, limits: Limits) -> Iterator[Path]:
             copy.mkdir()
             for name, link in entries:
                 _copy_entry(folder / name, copy / name, link)
+                if link is None and (folder / name).is_symlink():
+                    _copy_journals((folder / name).resolve(), copy / name)
         except (PermissionError, FileNotFoundError) as error:
             raise _refusal(f"Cannot read {error.filename}: {error.strerror}.") from None
         yield copy
@@ -103,6 +106,13 @@ def _copy_entry(source: Path, copy: Path, link: str | None) -> None:
         shutil.copyfile(source, copy)
         copy.chmod(stat.S_IMODE(given.st_mode) & 0o777 | stat.S_IRUSR | stat.S_IWUSR)
         os.utime(copy, ns=(given.st_atime_ns, given.st_mtime_ns))
+
+
+def _copy_journals(source: Path, copy: Path) -> None:
+    """Copy the journals of a linked database, which SQLite keeps beside the real file."""
+    for ending in JOURNALS if is_a_database(source) else ():
+        if (journal := Path(f"{source}{ending}")).is_file():
+            _copy_entry(journal, Path(f"{copy}{ending}"), None)
 
 
 def _refusal(problem: str) -> Invalid:
