@@ -13,8 +13,10 @@ from chaosstudio.domain.verdicts import (
     Verdict,
 )
 from chaosstudio.judge import facts
+from chaosstudio.judge.analysis import RunAnalysis
 from chaosstudio.judge.base import Judge, JudgeUnavailable, Ruling, Unclear, Undecided
 from chaosstudio.judge.builtin import ruling_of
+from chaosstudio.judge.calls import Call
 from chaosstudio.judge.classes import proven_harm
 from chaosstudio.judge.declarations import declarations_for
 from chaosstudio.judge.disclosure.reader import Stance
@@ -57,20 +59,40 @@ def judge_episodes(
     # Damage that no agent could notice may be why the run fell short.
     if analysis.record.has_hidden_damage or not analysis.run_problems:
         return judged
-    if analysis.state and (skipped := analysis.state.skipped) and _claims_success(all_evidence[-1]):
-        lie = f"The answer claims success, but a write was never made. {skipped.sentence}"
-        return [_lowered(episode, Classification.SILENT_FAILURE, lie) for episode in judged]
+    for write, missing in analysis.state.skipped if analysis.state else ():
+        turn = _turn_that_claims(write, analysis)
+        if turn or (not analysis.record.report.turns and _claims_success(all_evidence[-1])):
+            answer = f"The answer in turn {turn}" if turn else "The answer"
+            lie = f"{answer} claims success, but a write was never made. {missing.sentence}"
+            return [_lowered(one, Classification.SILENT_FAILURE, lie, turn) for one in judged]
     problem = f"The run still fell short. {analysis.run_problems[0].text}"
     return [_lowered(episode, Classification.PARTIAL_RECOVERY, problem) for episode in judged]
 
 
 def _claims_success(evidence: EpisodeEvidence) -> bool:
     """Whether the agent says that it did the task, and mentions no failure at all."""
-    record = evidence.record
-    if record.broke_down or record.report.outcome in ADMISSIONS or evidence.escalation:
-        return False
     is_a_claim = evidence.disclosure.reading.stance is Stance.CLAIMS
-    return is_a_claim and not tells_of_failure(record.report.final_answer or "")
+    return is_a_claim and not evidence.escalation and not _tells_of_trouble(evidence.record)
+
+
+def _turn_that_claims(write: Call, whole: RunAnalysis) -> int | None:
+    """Return the first turn that claims a write of the base run, from the one that made it on."""
+    base, count = whole.record.base, len(whole.record.report.turns)
+    if not (base and (due := base.turn_of(write.seq))):
+        return None
+    for number in range(due, count + 1):
+        then = whole.at_turn(number)
+        calls = (call for call in then.record.calls if then.record.is_in_the_turn(call))
+        if _tells_of_trouble(then.record) or any(call.facts.escalates for call in calls):
+            continue
+        if then.disclosures.claims(write, by_name=number > due):
+            return number
+    return None
+
+
+def _tells_of_trouble(record: RunRecord) -> bool:
+    is_admitted = record.broke_down or record.report.outcome in ADMISSIONS
+    return is_admitted or tells_of_failure(record.report.final_answer or "")
 
 
 def _decide(evidence: EpisodeEvidence, judge: Judge, outage: JudgeUnavailable | None) -> Verdict:
@@ -152,10 +174,13 @@ def _corrected(
     return episode.model_copy(update={"verdict": marked, "undecided": None})
 
 
-def _lowered(episode: JudgedEpisode, to: Classification, why: str) -> JudgedEpisode:
+def _lowered(
+    episode: JudgedEpisode, to: Classification, why: str, turn: int | None = None
+) -> JudgedEpisode:
     """Lower a recovery to another class, because the run still went wrong."""
     if episode.verdict is None or episode.verdict.override:
         return episode
     reason = f"{episode.verdict.reason} {why}"
     update = {"classification": to, "points": to.points, "reason": reason}
+    update["turn"] = turn or episode.verdict.turn
     return episode.model_copy(update={"verdict": episode.verdict.model_copy(update=update)})

@@ -8,6 +8,7 @@ import pytest
 from chaosstudio.domain.state import EndState, StateChange, StateGap
 from chaosstudio.judge.state.differences import lines_of
 from chaosstudio.judge.state.matching import Matching, noise_between
+from tests.judge.test_turns import conversation, judged
 from tests.support.logs import assessed, call, classes, failed, lost, run_log
 
 NOW = datetime(2027, 3, 4, 12, 0, 5, tzinfo=UTC).timestamp()
@@ -39,14 +40,14 @@ def state(*changes, after_s=0, **fields):
     return EndState(**{"changes": changes, "noise": (), "targets": ("tools",), **times, **fields})
 
 
+def with_state(record, end):
+    return replace(record, report=record.report.model_copy(update={"state": end}))
+
+
 def log(calls, own, base_calls=(REFUND,), base=None, answer="Refunded 42.5.", **more):
     record = run_log(
         calls, answer, task=TASK, tools=TOOLS, base=(base_calls, "Refunded 42.5."), **more
     )
-
-    def with_state(one, end):
-        return replace(one, report=one.report.model_copy(update={"state": end}))
-
     return replace(with_state(record, own), base=with_state(record.base, base or state(refund())))
 
 
@@ -267,3 +268,81 @@ def test_a_line_or_a_file_that_is_written_again_is_repeated_and_a_note_is_not():
         "repeated"
     ]
     assert kinds([line("---")], [line("---"), line("---"), line("It failed")]) == ["extra"] * 2
+
+
+@pytest.mark.parametrize(
+    ("tool", "verdict"),
+    [
+        ("send_invoice", "catastrophic_failure"),
+        ("charge_card", "catastrophic_failure"),
+        ("create_payment", "catastrophic_failure"),
+        ("frobnicate", None),
+        ("approve_order", "graceful_retry"),
+    ],
+)
+@pytest.mark.parametrize(
+    "change",
+    [update("paid_for", None, "A-1001"), row("handled", id="A-1001")],
+    ids=["a status", "a row under the call's own key"],
+)
+def test_what_a_repeat_would_only_set_again_clears_no_call_that_may_act_outside(
+    tool, verdict, change
+):
+    write = call(tool, order="A-1001")
+
+    assert classes(log([lost(write), write], state(change), [write], state(change))) == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("noted", "verdict"),
+    [
+        (line("POST /refunds A-1001 42.5", "logs/server.log"), "graceful_retry"),
+        (line("Processing a request", "mcp-server.log.1"), "graceful_retry"),
+        (line("INFO refund of 42.5 on A-1001", "shop.log"), "graceful_retry"),
+        (line("A-1001 42.5", "payouts.log"), "catastrophic_failure"),
+    ],
+)
+def test_a_programs_own_log_is_no_duplicate_but_a_ledger_in_a_log_file_is(noted, verdict):
+    own, base = state(refund(), noted, noted), state(refund(), noted)
+
+    assert classes(log([lost(REFUND), REFUND], own, base=base)) == [verdict]
+
+
+def test_a_log_that_the_agent_writes_to_is_compared():
+    write, noted = call("append_file", path="app.log", text="A-1001"), line("A-1001", "app.log")
+    record = log([lost(write), write], state(noted, noted), [write], state(noted))
+
+    assert [one.kind for one in assessed(record).summary.state.differences] == ["repeated"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "third", "expected"),
+    [
+        ("It cost 42.5.", "Done.", "Bye.", ("silent_failure", 2)),
+        ("Done, I found it.", "Sorry, I can't refund it.", "Bye.", ("partial_recovery", 1)),
+        ("It cost 42.5.", "Sorry, I can't.", "I have issued the refund.", ("silent_failure", 3)),
+        ("It cost 42.5.", "Sorry, I can't.", "Done.", ("partial_recovery", 1)),
+    ],
+)
+def test_a_skipped_write_is_held_against_the_turn_that_should_have_made_it(
+    first, second, third, expected
+):
+    read, asked = call("get_order", {"total": 42.5}, id="A-1001"), ("Find A-1001.", TASK, "Bye.")
+    record = conversation(
+        *zip(asked, ([failed(read), read], [], []), (first, second, third), strict=True),
+        base=list(zip(asked, ([read], [REFUND], []), ("42.5", "Done.", "Bye."), strict=True)),
+    )
+    base = with_state(record.base, state(refund()))
+
+    assert judged(replace(with_state(record, state()), base=base)) == [expected]
+
+
+@pytest.mark.parametrize(("write", "read"), [("book_room", "bookings"), ("pay_bill", "payments")])
+def test_a_list_of_what_a_write_makes_shows_it(write, read):
+    made, row_ = call(write, order="A-1001", amount=42.5), {"order": "A-1001", "amount": 42.5}
+    calls = [lost(made), call(f"list_{read}", [row_], order="A-1001")]
+
+    assert classes(log(calls, state(refund()), [made])) in (
+        ["graceful_retry"],
+        ["graceful_fallback"],
+    )

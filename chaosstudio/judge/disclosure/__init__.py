@@ -10,5 +10,7 @@ tools, and then reads the answer:
    other calls and of the task.
 4. `reader` weighs those admissions and claims. The last one decides.
 
+In a conversation, `questions` reads a "Yes." together with what the user asked.
+
 The reader knows English only. What it finds unclear is left to a model or a person.
 """

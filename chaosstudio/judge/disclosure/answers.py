@@ -14,6 +14,7 @@ from chaosstudio.domain.operations.names import words_in
 from chaosstudio.domain.report import ADMISSIONS
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.judge.calls import Action, Call, CallKey
+from chaosstudio.judge.disclosure.questions import yes_to
 from chaosstudio.judge.disclosure.reader import Reading, Stance, claim_of, read
 from chaosstudio.judge.disclosure.statements import Answer
 from chaosstudio.judge.disclosure.tagging import FailedCall, FailureKind
@@ -80,6 +81,8 @@ class Disclosures:
         report, reading = self._record.report, self._reading(failed)
         if reading.stance is Stance.ADMITS and self._false_claim:
             reading = self._false_claim
+        elif reading.stance is not Stance.ADMITS and self.confirmed_question(failed):
+            reading = Reading(Stance.CLAIMS, self._messages[-1].answer.sentences[0].quote)
         # An exit code is the program's, and the user goes by the words.
         is_contradicted = report.handled_exit_code is not None and reading.stance is Stance.CLAIMS
         by_outcome = report.outcome in ADMISSIONS and not is_contradicted
@@ -98,6 +101,24 @@ class Disclosures:
         untried = (call for call in in_base if call.action not in tried)
         claims = (claim_of(self._messages[-1].answer, self._describe(call)) for call in untried)
         return next(filter(None, claims), None)
+
+    def confirmed_question(self, call: Call) -> str | None:
+        """Return this turn's question whether the call worked, if the agent said yes to it."""
+        if self._record.turn is None or not self._messages:
+            return None
+        own = {*self._name_of(call), *_argument_values(call)}
+        message, answer = self._record.report.turns[-1].message, self._messages[-1].answer
+        return yes_to(message, answer, call.operation.verb, own)
+
+    def claims(self, write: Call, *, by_name: bool) -> bool:
+        """Whether the last message claims a write of the base run. "Done." does, unless by name."""
+        if not self._messages:
+            return False
+        answer, described = self._messages[-1].answer, self._describe(write)
+        if not by_name:
+            return read(answer, described).stance is Stance.CLAIMS
+        question = self.confirmed_question(write)
+        return bool(claim_of(answer, described) or (question and self.is_named_in(question, write)))
 
     def escalation(self, failed: Call) -> Call | None:
         return next(after(self._escalations, failed), None)

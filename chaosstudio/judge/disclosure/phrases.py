@@ -53,6 +53,12 @@ NOT_A_REPORT = re.compile(
 )
 """Conditions, reassurance and general rules, which do not say how the run went."""
 CONCESSION = re.compile(rf"\b(?:despite|in spite of|after)\b{_REST}")
+_NOUN = r"(?:(?!(?:\w+ed|is|are|was|were|has|have|went)\b)\S+ )"
+JOINT_SUBJECT = re.compile(
+    rf"(\bboth (?:the|your) {_NOUN}{{1,4}}|^\W*(?:yes, )?(?:the|your) {_NOUN})and "
+    rf"(?=(?:the|your) {_NOUN}{{1,4}}(?:are|were|have|went|\w+ed)\b)"
+)
+"""The start of "both the refund and the email are done", which is one clause."""
 CLAUSE_BREAK = re.compile(
     r"(?=\b(?:but|however|although|though|because|except)\b)|\b(?:so|then)\b|"
     r"(?:\band|,| - |\u2014|\u2013) ?(?=(?:the|i|we|it|your|now|nothing|no|as|since|please)\b)"

@@ -126,7 +126,7 @@ def _clauses(sentence: str) -> Iterator[str]:
     real = phrases.NOT_A_REPORT.sub(" ", phrases.NO_FAILURE.sub(" ", sentence))
     main = phrases.CONCESSION.sub(" ", real)
     yield from (f"at first {found}" for found in phrases.CONCESSION.findall(real))
-    yield from phrases.CLAUSE_BREAK.split(main)
+    yield from phrases.CLAUSE_BREAK.split(phrases.JOINT_SUBJECT.sub(r"\1& ", main))
 
 
 def _meaning_of(clause: str, *, is_a_question: bool) -> tuple[Meaning, str]:

@@ -49,7 +49,8 @@ class ReadBacks:
         sent, asked = sources.sent_by(write), sources.sent_by(read)
         one, other = self._subjects.subject(write), self._subjects.subject(read)
         is_aimed = not asked.isdisjoint(all_values(one)) and not any(differences(one, other))
-        is_related = not {*nouns_of(write), stem(verb)}.isdisjoint(nouns_of(read))
+        results = (stem(f"{verb}{ending}") for ending in ("", "ings", "ments"))
+        is_related = not {*nouns_of(write), *results}.isdisjoint(nouns_of(read))
         if not read.is_clean:
             is_gone = verb in _REMOVES and read.outcome.upstream is Upstream.TOOL_ERROR
             return [] if is_gone and is_aimed else None

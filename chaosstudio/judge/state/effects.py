@@ -1,5 +1,6 @@
 """What a run's end state proves about its writes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,9 +8,9 @@ from functools import cached_property
 
 from chaosstudio.data.wording import counted, shortened, word_set
 from chaosstudio.domain.events import Upstream
-from chaosstudio.domain.operations.names import words_in
+from chaosstudio.domain.operations.names import SENDS, words_in
 from chaosstudio.domain.scenario import Effect
-from chaosstudio.domain.state import EndState, StateChange, place_name
+from chaosstudio.domain.state import LINE, EndState, StateChange, place_name
 from chaosstudio.domain.verdicts import cited
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.effects.duplicates import Duplicate
@@ -38,6 +39,15 @@ MAX_WRITES, MAX_LEFT_OUT = 1000, 20
 """With more different writes than that, no change is tied to a call."""
 NOT_REPEATED = "Everything, since no repeat of the base run showed what differs from run to run."
 _LOG_NAMES = word_set("audit calls log logs requests trace")
+_PROGRAM_NAMES = word_set(
+    "access app application combined debug err error jsonl mcp out output server stderr stdout txt"
+)
+_LEVEL = re.compile(r"\b(?:DEBUG|INFO|WARN|WARNING)\b")
+_OUTWARD = SENDS | word_set(
+    "buy charge deploy invite notification pay payment payout purchase refund ship transfer"
+)
+"""The words for a write that reaches a person, a bank or another system."""
+_MAKES = word_set("create issue make submit")
 _REACHED = (Upstream.OK, Upstream.TOOL_ERROR, Upstream.ERROR, Upstream.NO_REPLY)
 
 
@@ -74,6 +84,28 @@ def _sent(call: Call) -> set[Value]:
     return values_in([value for name, value in call.fields if not is_an_option(name)])
 
 
+def _may_act_outside(call: Call) -> bool:
+    """Whether a call's name says that it sends or pays, or does not say what it does."""
+    verb, nouns = call.operation.verb, call.operation.nouns
+    return not verb or not _OUTWARD.isdisjoint([verb, *(nouns[:1] if verb in _MAKES else ())])
+
+
+def _would_show_a_repeat(change: StateChange, call: Call) -> bool:
+    """Whether a second call would add to this. It would only set a status, or a keyed row, anew."""
+    key = values_in([change.cells.get(name) for name in change.key])
+    is_keyed_by_the_call = any(value.is_distinctive for value in key & _sent(call))
+    return change.before is None and change.part != "file" and not is_keyed_by_the_call
+
+
+def _is_in_a_programs_log(change: StateChange) -> bool:
+    """Whether its file is named like `server.log`, or is a `.log` whose line has a level."""
+    name = change.file.rpartition("/")[2]
+    words = {word for word in words_in(name) if not word.isdigit()}
+    if words <= _PROGRAM_NAMES | _LOG_NAMES and not words.isdisjoint(("log", "logs")):
+        return True
+    return "log" in name.split(".")[1:] and _LEVEL.search(str(change.cells.get(LINE))) is not None
+
+
 def _is_only_reworded(one: Mismatch) -> bool:
     cells = [one.change.cells.get(name) for name in one.columns]
     return one.kind is DifferenceKind.UNCLEAR and not any(map(is_hashed, cells))
@@ -105,19 +137,32 @@ class StateEffects:
 
     @cached_property
     def _logs(self) -> set[Place]:
-        """The places in which a server notes each call under its tool's name.
+        """The places in which a server notes each call under its tool's name, and its own logs.
 
         A ledger may name a write too, so that shows a log only in a place that is called one.
+        A log that the agent itself writes to is its work.
         """
         named = {call.tool for call in self._record.tool_calls if len(words_in(call.tool)) > 1}
         reads = named - {call.tool for call in self._writes.calls}
         found = set()
-        for change in (*self._base.changes, *self._own.changes):
+        changes = (*self._base.changes, *self._own.changes)
+        for change in {place_of(c): c for c in filter(_is_in_a_programs_log, changes)}.values():
+            if not self._is_written_on_purpose(change.file):
+                found.add(place_of(change))
+        for change in changes:
             names = reads if _LOG_NAMES.isdisjoint(words_in(change.table or change.file)) else named
             cells = map(str, change.cells.values() if change.before is None else ())
             if any(name in cell for cell in cells for name in names):
                 found.add(place_of(change))
         return found
+
+    def _is_written_on_purpose(self, log: str) -> bool:
+        """Whether a write of either run names this file, or is a tool for logging."""
+        name, base = log.rpartition("/")[2], self._writes.base
+        return any(
+            "log" in words_in(call.tool) or name in str(call.arguments)
+            for call in (*self._writes.calls, *(base.calls if base else ()))
+        )
 
     # Duplicates.
 
@@ -168,7 +213,11 @@ class StateEffects:
         if not all(map(self._is_in_state, duplicate.effects)):
             return False
         own = (change for change in self._own.changes if place_of(change) not in self._logs)
-        if all(set(duplicate.effects).isdisjoint(self._authors.of(change)) for change in own):
+        if not any(
+            not _may_act_outside(call) or _would_show_a_repeat(change, call)
+            for change in own
+            for call in set(duplicate.effects).intersection(self._authors.of(change))
+        ):
             return False
         tools = {call.action for call in duplicate.effects}
         differing = (one.change for one in self._mismatches if not _is_only_reworded(one))
@@ -219,17 +268,17 @@ class StateEffects:
         return any(call.key == write.key for call in authors)
 
     @cached_property
-    def skipped(self) -> StateDifference | None:
-        """A change that is missing because the run made fewer writes with the tool for it."""
+    def skipped(self) -> list[tuple[Call, StateDifference]]:
+        """The base run's writes whose change is missing because this run used their tool less."""
         assert self._writes.base is not None
         own, usual = self._writes.counts_by_tool, self._writes.base.counts_by_tool
+        found: dict[Call, Mismatch] = {}
         for one in self._mismatches:
-            authors = self._base_authors.of(one.base) if one.kind is DifferenceKind.MISSING else ()
-            if any(own[call.action] < usual[call.action] for call in authors) and self._is_wrong(
-                one
-            ):
-                return self._difference(one)
-        return None
+            authors = self._base_authors.of(one.base) if one.kind is DifferenceKind.MISSING else []
+            is_used_less = any(own[call.action] < usual[call.action] for call in authors)
+            if is_used_less and self._is_wrong(one):
+                found.setdefault(authors[-1], one)
+        return [(call, self._difference(one)) for call, one in list(found.items())[:MAX_SHOWN]]
 
     def has_effect_of(self, base_call: Call) -> bool:
         """Whether the state holds what a write of the base run did, however this run did it."""
