@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from chaosstudio.domain.state import EndState, StateChange, StateGap
+from chaosstudio.domain.state import EndState, StateChange, StateGap, StateNoise
 from chaosstudio.judge.state.differences import lines_of
 from chaosstudio.judge.state.matching import Matching, noise_between
 from tests.judge.test_turns import conversation, judged
@@ -346,3 +346,10 @@ def test_a_list_of_what_a_write_makes_shows_it(write, read):
         ["graceful_retry"],
         ["graceful_fallback"],
     )
+
+
+def test_a_log_that_differs_between_base_runs_does_not_keep_a_repeat_from_being_cleared():
+    noted, noise = line("took 7 ms", "server.log"), (StateNoise(file="server.log", part="line"),)
+    own, base = state(refund(), noted, noted, noise=noise), state(refund(), noted)
+
+    assert classes(log([lost(REFUND), REFUND], own, base=base)) == ["graceful_retry"]

@@ -221,7 +221,7 @@ class StateEffects:
             return False
         tools = {call.action for call in duplicate.effects}
         differing = (one.change for one in self._mismatches if not _is_only_reworded(one))
-        for change in (*differing, *self._matching.left_out):
+        for change in (*differing, *self._not_compared):
             authors = [*self._authors.of(change), *self._base_authors.of(change)]
             if not authors or any(call.action in tools for call in authors):
                 return False
@@ -258,7 +258,7 @@ class StateEffects:
             return False
         calls = (*self._writes.calls, *(self._writes.base.calls if self._writes.base else ()))
         done = (call for call in calls if call.took_effect and not call.facts.escalates)
-        shows_all = not self._matching.left_out and all(map(self._is_in_state, done))
+        shows_all = not self._not_compared and all(map(self._is_in_state, done))
         return True if shows_all and self.is_as_in_base else None
 
     def lacks(self, write: Call) -> bool:
@@ -282,11 +282,15 @@ class StateEffects:
 
     def has_effect_of(self, base_call: Call) -> bool:
         """Whether the state holds what a write of the base run did, however this run did it."""
-        return self.is_as_in_base and self._is_in_state(base_call) and not self._matching.left_out
+        return self.is_as_in_base and self._is_in_state(base_call) and not self._not_compared
 
     @cached_property
     def _seen_changes(self) -> list[StateChange]:
         return [one for one in self._matching.compared if place_of(one) not in self._logs]
+
+    @cached_property
+    def _not_compared(self) -> list[StateChange]:
+        return [one for one in self._matching.left_out if place_of(one) not in self._logs]
 
     @cached_property
     def _proven(self) -> dict[Mismatch, list[Call]]:
