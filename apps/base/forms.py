@@ -226,6 +226,9 @@ def control_for(name: str, schema: Json, variant: str, labels: Mapping[str, str]
         control.options = [
             (v, labels.get(v, v.replace("_", " ").capitalize())) for v in schema["enum"]
         ]
+    elif default is True:  # An empty checkbox sends nothing, which would mean the default.
+        control.kind, control.value = "select", "on"
+        control.options = [("on", "Yes"), ("off", "No")]
     elif schema.get("type") == "boolean":
         control.kind = "checkbox"
     elif schema.get("type") in ("integer", "number"):

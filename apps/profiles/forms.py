@@ -54,7 +54,11 @@ def _row(injection: Injection) -> Row:
     fields = injection.model_dump(mode="json")
     for part in ("fault", "trigger"):
         fields |= {f"{part}.{name}": value for name, value in fields.pop(part).items()}
-    return {name: _typed(name, value) for name, value in fields.items()}
+    row = {name: _typed(name, value) for name, value in fields.items()}
+    for name, declared in type(injection.fault).model_fields.items():
+        if declared.default is True:
+            row[f"fault.{name}"] = "on" if getattr(injection.fault, name) else "off"
+    return row
 
 
 def _typed(name: str, value: Json) -> str:
