@@ -1,9 +1,13 @@
 import uuid
 
+from django_scopes import scope
 from playwright.sync_api import expect
 
+from apps.monitors.alerting import with_new_results
+from apps.monitors.models import Monitor
 from chaosstudio.demo.agents import blind, careful
 from tests.support.browser import fill, open_tab, press
+from tests.support.processes import eventually
 from tests.support.shop import EXPECT, lost_reply
 from tests.support.visitor import session_of
 
@@ -35,6 +39,9 @@ def test_a_bug_alerts_once_each_way_is_found_and_its_benchmark_runs_elsewhere(
 
     for _ in range(3):
         run_now(tab, service, careful, "Passed")
+    # A late check of these would count the next runs against the budget before their result is in.
+    with scope(workspace=api.workspace):
+        eventually(lambda: not with_new_results(Monitor.objects.all()).exists())
     for _ in range(2):
         run_now(tab, service, blind, "Failed")
     expect(tab.get_by_role("heading", level=1)).to_contain_text("Regressed")
