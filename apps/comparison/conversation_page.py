@@ -89,7 +89,7 @@ def _shown(run: Run, turns: Sequence[Turn]) -> list[ShownTurn]:
     verdicts, kinds = {row.seq: (row.episode, row.verdict) for row in rows}, run.scenario_spec.kinds
 
     def detail(event: Event) -> CallDetail:
-        label = CallLabel(show_event(event, *verdicts.get(event.seq, ())), kinds)
+        label = CallLabel(show_event(run.scenario_spec, event, *verdicts.get(event.seq, ())), kinds)
         return CallDetail(label, reply_lines(label.event, label.kind) if event.faults else [])
 
     return [

@@ -15,7 +15,7 @@ from apps.experiments.models import Trial
 from apps.experiments.results import show_experiment
 from apps.exploration import services as searches
 from apps.exploration.models import RUN_BY_THE_STUDIO, Exploration
-from apps.judging.judges import has_llm_judge, judge_keys, open_judge
+from apps.judging.judges import has_llm_judge, judge_keys, open_judge, paid_from
 from apps.monitors import rounds
 from apps.monitors.models import Round, Secrets
 from apps.monitors.specs import AgentAddress
@@ -29,6 +29,7 @@ from chaosstudio.engine.experiments.loop import ExperimentLoop
 from chaosstudio.engine.search import report
 from chaosstudio.engine.search.checkpoint import Progress
 from chaosstudio.engine.search.loop import SearchLoop
+from chaosstudio.engine.search.plan import meter_for_a_search
 from chaosstudio.engine.search.report import SearchState
 from chaosstudio.net.posting import WebhookClient
 from chaosstudio.net.secrets import WrongKey
@@ -109,14 +110,18 @@ def _run_search(exploration: Exploration, held: QuerySet[Exploration]) -> None:
     """Run a search on from its log, so that a dead worker costs only its unsaved runs."""
     if (address := exploration.agent_address) is None:
         return searches.stop_exploration(exploration=exploration, problem=NO_ADDRESS)
+    meter = meter_for_a_search(exploration.plan.max_model_calls)
+    meter.prices = exploration.plan.scenario.prices
     try:
         agent = _http_agent(exploration.plan.scenario, address, exploration.agent_secrets)
-        proxy = SearchProxy(exploration, [*exploration.agent_secrets.texts, *judge_keys()])
+        proxy = SearchProxy(exploration, [*exploration.agent_secrets.texts, *judge_keys()], meter)
     except WrongKey as error:
         return searches.stop_exploration(exploration=exploration, problem=str(error))
     model = partial(open_judge, exploration.workspace) if has_llm_judge() else None
     checkpoint, store = searches.checkpoint_of(exploration), _LeasedStore(exploration)
-    return SearchLoop(checkpoint, Executor(proxy, agent), store, open_model=model).run()
+    with paid_from(meter):
+        executor = Executor(proxy, agent, meter=meter)
+        return SearchLoop(checkpoint, executor, store, open_model=model).run()
 
 
 SEARCH_JOB = Job(

@@ -15,6 +15,7 @@ from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.domain.report import Report
+from chaosstudio.domain.spending import Meter, cap_on_calls
 from chaosstudio.engine.executor import (
     AgentResult,
     Execution,
@@ -24,6 +25,7 @@ from chaosstudio.engine.executor import (
 )
 from chaosstudio.engine.store import StoreError
 from chaosstudio.judge.found_traces import with_found_trace
+from chaosstudio.judge.metrics import live_cost_of
 from chaosstudio.judge.record import RunRecord
 
 
@@ -75,8 +77,8 @@ class StoredRun:
 class SearchProxy:
     """Serves a search's runs. Each is stored only while it lasts, so that no figure counts it."""
 
-    def __init__(self, exploration: Exploration, secrets: Sequence[str]) -> None:
-        self._exploration, self._secrets = exploration, secrets
+    def __init__(self, exploration: Exploration, secrets: Sequence[str], meter: Meter) -> None:
+        self._exploration, self._secrets, self._meter = exploration, secrets, meter
         self._workspace, self._agent = exploration.workspace, exploration.agent_address
 
     @contextmanager
@@ -89,7 +91,9 @@ class SearchProxy:
                 raise ExperimentAborted(
                     "The scenario has changed since this search began. Start a new one."
                 )
-            run = TemporaryRun(start_probe(scenario=now.scenario, spec=spec), self._secrets)
+            left = self._meter.calls_left
+            row = start_probe(scenario=now.scenario, spec=spec, max_model_calls=left)
+            run = TemporaryRun(row, self._secrets, self._meter)
         try:
             yield run
         except BaseException:
@@ -98,6 +102,10 @@ class SearchProxy:
 
 
 class TemporaryRun(StoredRun):
+    def __init__(self, row: Run, secrets: Sequence[str], meter: Meter) -> None:
+        super().__init__(row, secrets)
+        self._meter = meter
+
     def finish(self, result: AgentResult) -> Execution:
         try:
             redactor = self.redactor(result.report)
@@ -108,6 +116,9 @@ class TemporaryRun(StoredRun):
             scenario = self._row.scenario_spec.redacted(redactor)
             stored = replace(self._load_record(), scenario=scenario, report=result.report)
             record = with_found_trace(stored, redactor)
+            self._meter.add(record.model_calls, live_cost_of(record))
+            if record.cap_reached:
+                self._meter.why_stopped = cap_on_calls(self._meter.max_calls or 0)
             return Execution(result, lambda: record)
         finally:
             self.delete()

@@ -17,7 +17,7 @@ from apps.experiments.results import show_experiment, trial_result_of
 from apps.exploration import services as searches
 from apps.exploration.models import Exploration
 from apps.judging import services as judging
-from apps.judging.judges import judge_keys
+from apps.judging.judges import judge_keys, paid_from
 from apps.judging.services import ASKING_JOB, SCORING_JOB, store_model_answers
 from apps.registry.listed_runs import is_listed
 from apps.runs.ingest import store_upload
@@ -30,6 +30,7 @@ from chaosstudio.data.base_models import Invalid
 from chaosstudio.data.wording import storable
 from chaosstudio.domain.report import Report
 from chaosstudio.domain.scenario import ToolFacts
+from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.experiments import result
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
@@ -68,10 +69,15 @@ def inside(workspace: Workspace) -> Iterator[None]:
 
 
 class EmbeddedStore:
-    """A ResultStore for one workspace. `secrets` are masked in every report."""
+    """A ResultStore for one workspace. `secrets` are masked in every report.
 
-    def __init__(self, workspace: Workspace, secrets: Sequence[str] = ()) -> None:
-        self._workspace, self._secrets = workspace, secrets
+    `meter` counts the calls of the workspace's LLM judge.
+    """
+
+    def __init__(
+        self, workspace: Workspace, secrets: Sequence[str] = (), meter: Meter | None = None
+    ) -> None:
+        self._workspace, self._secrets, self._meter = workspace, secrets, meter
 
     def start_experiment(self, plan: ExperimentPlan) -> result.Experiment:
         with inside(self._workspace):
@@ -94,7 +100,8 @@ class EmbeddedStore:
         with inside(self._workspace):
             secrets = [*self._secrets, *judge_keys()]
             complete_run(run=Run.find(run, *BULKY), report=report, also_secret=secrets)
-            return _judged(run)
+            with paid_from(self._meter):
+                return _judged(run)
 
     def add_model_answers(self, run: UUID, answers: ModelAnswers) -> TrialResult:
         with inside(self._workspace):

@@ -34,6 +34,7 @@ from chaosstudio.engine.search.plan import (
     DEFAULT_BUDGET,
     Budget,
     ExplorationPlan,
+    MaxModelCalls,
     Precedent,
     default_delay_ms,
     refusal_of_live_writes,
@@ -50,6 +51,8 @@ class SearchRequest(Spec):
     """A search that the studio plays against a monitor's agent."""
 
     budget: Budget = DEFAULT_BUDGET
+    max_model_calls: MaxModelCalls | None = None
+    """Each time that it is started or resumed. Left out, it ends after 300."""
     seed: Seed = 0
     case: Label = ""
     """The id of the case to search, if the scenario has cases. Left out, the first."""
@@ -105,6 +108,7 @@ def _start_in_the_studio(
         catalog=scenario.catalog,
         system_name=system_name,
         budget=request.budget,
+        max_model_calls=request.max_model_calls,
         seed=request.seed,
         case=request.case,
         verifiers=rules_of(scenario),

@@ -42,7 +42,10 @@ def exploration_list(request: MemberRequest) -> HttpResponse:
 
 
 def _start(form: FormState) -> Exploration:
-    options, url = form.filled("budget", "seed", "case", "live_writes"), form.get("agent.url")
+    options, url = (
+        form.filled("budget", "max_model_calls", "seed", "case", "live_writes"),
+        form.get("agent.url"),
+    )
     if monitor := Monitor.find_typed(form.get("monitor")):
         if url:
             raise Invalid({"monitor": "Give the agent's URL, or choose a monitor, but not both."})

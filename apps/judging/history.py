@@ -31,7 +31,10 @@ def judged_events(run: Run, rows: QuerySet[Event]) -> Iterator[schemas.Event]:
     while chunk := list(islice(events, CHUNK)):
         found = verdicts.filter(seq__in=[event.seq for event in chunk if event.faults])
         by_seq = {row.seq: (row.episode, row.verdict, row.trace_step) for row in found}
-        yield from (schemas.show_event(event, *by_seq.get(event.seq, ())) for event in chunk)
+        yield from (
+            schemas.show_event(run.scenario_spec, event, *by_seq.get(event.seq, ()))
+            for event in chunk
+        )
 
 
 @dataclass(frozen=True)

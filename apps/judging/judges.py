@@ -1,7 +1,8 @@
 """Which judge a workspace has: its own, else the installation's, else the built-in one."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 
 from django.db.models import QuerySet
 
@@ -13,6 +14,7 @@ from apps.workspaces.models import Workspace
 from chaosstudio.config import config
 from chaosstudio.data.wording import storable
 from chaosstudio.domain.limits import Limits
+from chaosstudio.domain.spending import Meter
 from chaosstudio.judge.base import Attempt, Judge, JudgeUnavailable
 from chaosstudio.judge.builtin import BuiltinJudge
 from chaosstudio.judge.chained import ChainedJudge, RecordedModel
@@ -55,6 +57,19 @@ class _StoredAnswers:
         CachedAnswer.objects.bulk_create([row], ignore_conflicts=True)
 
 
+_meter: ContextVar[Meter | None] = ContextVar("meter", default=None)
+
+
+@contextmanager
+def paid_from(meter: Meter | None) -> Iterator[None]:
+    """Hold each judge that the block opens to the caps of a command or a search."""
+    token = _meter.set(meter)
+    try:
+        yield
+    finally:
+        _meter.reset(token)
+
+
 def open_judge(workspace: Workspace, watch: Watch | None = None) -> AbstractContextManager[Judge]:
     """Open the workspace's judge, for one run. Once that judge is changed, it is unavailable."""
     if (spec := llm_judge_spec()) is None:
@@ -67,7 +82,9 @@ def open_judge(workspace: Workspace, watch: Watch | None = None) -> AbstractCont
             raise JudgeUnavailable(JUDGE_CHANGED)
 
     answers = _StoredAnswers(workspace)
-    return LlmJudge(spec, config().egress, workspace.limits, answers, watch_for_a_change)
+    return LlmJudge(
+        spec, config().egress, workspace.limits, answers, watch_for_a_change, _meter.get()
+    )
 
 
 def watching(held: QuerySet[LeasedRow], show: Callable[[Attempt], object]) -> Watch:

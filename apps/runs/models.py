@@ -204,7 +204,7 @@ class Run(Leased):
         return {
             target.name: "mocked" if target.is_mock else "replayed from the base run"
             for target in self.scenario_spec.targets
-            if target.is_mock or (target.replay and self.profile_spec)
+            if target.is_mock or (target.is_replayed and self.profile_spec)
         }
 
     def endpoints(self) -> dict[str, str]:

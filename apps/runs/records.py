@@ -162,7 +162,7 @@ def tallies_of(run: Run) -> Sequence[Tally]:
 
 
 def recordings_for(scenario: Scenario, base_run: Run | None) -> dict[str, Recording]:
-    if (replayed := next((t.name for t in scenario.spec.targets if t.replay), None)) is None:
+    if (replayed := next((t.name for t in scenario.spec.targets if t.is_replayed), None)) is None:
         return {}
     if base_run is None:
         raise _refusal(

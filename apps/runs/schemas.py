@@ -17,6 +17,7 @@ from chaosstudio.data.jsondata import Json, decoded, json_bytes
 from chaosstudio.domain import events
 from chaosstudio.domain.events import Body, FaultEffect, Upstream
 from chaosstudio.domain.report import RunOutcome, Turn
+from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.verdicts import Verdict
 from chaosstudio.engine.assessment import RunResult, Summary
 from chaosstudio.judge.base import Attempt, Cost
@@ -204,6 +205,8 @@ class Event(Record):
     upstream_called: bool | None = None
     stand_in: bool = False
     """A recording or a mock answered in the upstream's place."""
+    replayed: bool = False
+    """It is `stand_in`, on a target that is no mock. For a model, the call cost nothing."""
     upstream_result: Upstream | None = None
     proxy_error: str | None = None
     upstream_response: Response | None = None
@@ -216,6 +219,7 @@ class Event(Record):
 
 
 def show_event(
+    scenario: ScenarioSpec,
     event: events.Event,
     episode: int | None = None,
     verdict: Verdict | None = None,
@@ -228,6 +232,8 @@ def show_event(
         "effects": outcome.effects,
         "upstream_called": not outcome.stand_in and outcome.upstream not in _NOT_REACHED,
         "stand_in": outcome.stand_in,
+        "replayed": outcome.stand_in
+        and any(t.name == start.target and t.replay for t in scenario.targets),
         "upstream_result": outcome.upstream,
         "proxy_error": outcome.proxy_error,
         "upstream_response": Response.of(outcome.upstream_response),

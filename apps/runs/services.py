@@ -112,7 +112,7 @@ def start_run(
 
 
 @transaction.atomic
-def start_probe(*, scenario: Scenario, spec: RunSpec) -> Run:
+def start_probe(*, scenario: Scenario, spec: RunSpec, max_model_calls: int | None) -> Run:
     """Start a run of a search, whose profile is not stored. The caller deletes it afterwards."""
     token = secrets.token_urlsafe(24)
     run = Run.objects.create(
@@ -129,7 +129,7 @@ def start_probe(*, scenario: Scenario, spec: RunSpec) -> Run:
         expires_at=_in(config().limits.max_run_seconds),
         kept_until=_in(config().limits.max_quiet_seconds),
     )
-    config().journal.publish(_plan(run, spec.recordings), token)
+    config().journal.publish(_plan(run, spec.recordings, max_model_calls), token)
     return run
 
 
@@ -202,13 +202,16 @@ def _unfit_base(base_run: Run, scenario: Scenario, profile: Profile | None) -> s
 def _learnt_from(base_run: Run | None, scenario: Scenario) -> dict[str, Recording]:
     """Return the replays of a chaos run, and which function tools its faults must spare."""
     recordings = recordings_for(scenario, base_run)
-    if base_run and not recordings and FUNCTION_KIND in scenario.spec.kinds.values():
+    needs = (t.replays_turns or t.kind == FUNCTION_KIND for t in scenario.spec.targets)
+    if base_run and not recordings and any(needs):
         events = list(read_outcomes(base_run, rows_of(base_run)))
         return replays_of(scenario.spec, events, scenario.catalog)
     return recordings
 
 
-def _plan(run: Run, recordings: dict[str, Recording]) -> RunPlan:
+def _plan(
+    run: Run, recordings: dict[str, Recording], max_model_calls: int | None = None
+) -> RunPlan:
     plan = RunPlan(
         run_id=str(run.pk),
         workspace_id=str(run.workspace_id),
@@ -220,6 +223,7 @@ def _plan(run: Run, recordings: dict[str, Recording]) -> RunPlan:
         other_secrets=tuple(filter(None, [run.scenario.endpoint_token])),
         mask_key=mask_key_of(run.scenario_id),
         recordings=recordings,
+        max_model_calls=max_model_calls,
     )
     return plan.with_profile(run.profile_spec, run.catalog, run.scenario_spec)
 

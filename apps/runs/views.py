@@ -123,7 +123,10 @@ def _progress(request: MemberRequest, run: Run) -> dict[str, Any]:
     shown = paginate(request, events, LIVE_EVENTS, "calls")
     newest = events[max(shown.start_index() - 1, 0) : shown.end_index()]
     kinds = run.scenario_spec.kinds
-    calls = [CallLabel(show_event(event), kinds) for event in read_outcomes(run, newest)]
+    calls = [
+        CallLabel(show_event(run.scenario_spec, event), kinds)
+        for event in read_outcomes(run, newest)
+    ]
     return {
         "run": run,
         "calls": calls,

@@ -13,6 +13,7 @@ from chaosstudio.data.wording import listed
 from chaosstudio.data.yaml_text import ConfigError, YamlText, to_yaml
 from chaosstudio.domain.cases import Expectations
 from chaosstudio.domain.kinds import DEFAULT_KIND, FUNCTION_KIND, MODEL_KINDS
+from chaosstudio.domain.mocks import UNTIL_FAULT
 from chaosstudio.domain.scenario import Price, ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.net.secrets import digest
@@ -175,6 +176,8 @@ def _target(index: int, row: Row, saved: Target | None) -> dict[str, Json]:
         return FormState(row).filled("name", "kind", "model")
     headers = headers_in(row.get("headers", ""), f"targets[{index}].headers")
     given: dict[str, Json] = FormState(row).filled("name", "kind", "url", "replay")
+    if given.get("replay") and given.get("kind") in MODEL_KINDS:
+        given["replay"] = UNTIL_FAULT
     try:
         given["replies"] = YamlText(row.get("replies", "")).data or ()
     except ConfigError as mistakes:

@@ -18,10 +18,10 @@ from chaosstudio.domain.scenario import ScenarioSpec
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.executor import AgentResult, Executor, OpenRun
 from chaosstudio.engine.local.proxy import LocalProxy
-from chaosstudio.engine.search.loop import ProbeRunner
 from chaosstudio.engine.search.moves import moves_on
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Observation, Probe
+from chaosstudio.engine.search.runner import ProbeRunner
 from chaosstudio.engine.search.search import LogEntry, Search
 from chaosstudio.net.discovery import tools_over_http
 from chaosstudio.net.egress import LOCAL_POLICY

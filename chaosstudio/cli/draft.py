@@ -16,6 +16,7 @@ from chaosstudio.data.wording import printable
 from chaosstudio.data.yaml_text import ConfigError, to_yaml
 from chaosstudio.domain.kinds import DEFAULT_KIND, PEER_KINDS, TOOL_KINDS
 from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.file.variables import escaped
@@ -91,6 +92,8 @@ class Draft:
     """Those of an incident. Their profile takes the place of the presets."""
     notes: list[str] = field(default_factory=list)
     """What its reader must know, for a comment at the top."""
+    meter: Meter = field(default_factory=Meter)
+    """What its watched runs have spent."""
 
     def text(self) -> str:
         return self._text(_tool_lines(self.setup(), self.catalog))

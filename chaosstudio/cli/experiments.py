@@ -7,11 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from chaosstudio.cli.errors import BAD_USAGE, NO_VERDICT, CommandFailed
+from chaosstudio.cli.output.terminal import warn
 from chaosstudio.cli.studio import open_embedded
 from chaosstudio.config import config
 from chaosstudio.data.wording import did_you_mean, listed, shortened
 from chaosstudio.data.yaml_text import ConfigError
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.scenario import Effect
+from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.tools import Catalog, unknown_tool_warnings
 from chaosstudio.engine.agents.config_redirect import ConfigRedirect
 from chaosstudio.engine.executor import ExperimentAborted
@@ -23,6 +26,11 @@ from chaosstudio.engine.store import ResultStore, StoreError
 from chaosstudio.engine.target_judge import BadJudgeOption, TargetJudge
 from chaosstudio.protocols.rules import DiscoveryFailed, Unsupported
 from chaosstudio.protocols.tool_index import ToolIndex
+
+NO_PRICES = (
+    "--max-cost needs scenario.prices in the experiment file, such as "
+    '`prices: {"*": {input: 2.5, output: 10}}` for a million tokens. Or give --max-model-calls.'
+)
 
 
 @contextmanager
@@ -76,6 +84,15 @@ def check_cases(setup: Setup, chosen: Sequence[str]) -> None:
             raise CommandFailed(f"--case: there is no case '{case}'. {hint}")
 
 
+def check_caps(setup: Setup, meter: Meter) -> None:
+    """Refuse a cap that could not be held, and warn of one that does not cover the agent."""
+    if meter.max_cost is not None and not setup.scenario.prices:
+        raise CommandFailed(NO_PRICES)
+    has_a_cap = (meter.max_calls, meter.max_cost) != (None, None) and not meter.is_default
+    if has_a_cap and not any(target.kind in MODEL_KINDS for target in setup.targets):
+        warn(["No target is a model, so the cap does not cover the agent's own calls."])
+
+
 def judge_of(setup: Setup, option: str | None) -> TargetJudge | None:
     try:
         return None if option is None else TargetJudge(setup, option)
@@ -109,7 +126,7 @@ def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
             f"{listed(writers[:5])} can write, and there is no before_each to undo that between "
             "runs. Use test data."
         )
-    if setup.file.verify and (replayed := [t.name for t in setup.targets if t.replay]):
+    if setup.file.verify and (replayed := [t.name for t in setup.targets if t.is_replayed]):
         warnings.append(f"A replay changes nothing on {listed(replayed)} that verify could see.")
     if setup.file.before_each and not refers_to_state(setup.file.before_each) and jobs > 1:
         warnings.append("Runs overlap, so before_each must not reset what another run is using.")
@@ -118,14 +135,14 @@ def warnings_about(setup: Setup, catalog: Catalog, jobs: int) -> list[str]:
     return [*warnings, *unknown_tool_warnings(setup.scenario, catalog)]
 
 
-def open_store() -> ResultStore:
+def open_store(meter: Meter | None = None) -> ResultStore:
     """Return the hosted studio that CHAOSSTUDIO_URL names, or else the embedded one."""
     if (given := config().variables).url is None:
         open_embedded()
         from apps.execution.store import EmbeddedStore
         from apps.workspaces.operator import DEFAULT_WORKSPACE, workspace_named
 
-        return EmbeddedStore(workspace_named(DEFAULT_WORKSPACE))
+        return EmbeddedStore(workspace_named(DEFAULT_WORKSPACE), meter=meter)
     if not given.api_key or not given.api_key.isascii():
         raise CommandFailed("With CHAOSSTUDIO_URL, set CHAOSSTUDIO_API_KEY to a read-write key.")
     from chaosstudio.integrations.hosted import HostedStore

@@ -12,6 +12,7 @@ from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
     as_command_errors,
     check_agent,
+    check_caps,
     check_cases,
     judge_of,
     open_store,
@@ -24,6 +25,7 @@ from chaosstudio.cli.output import search, terminal
 from chaosstudio.cli.output.files import check_outputs, remove_earlier, write
 from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
+from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.file.state import servers_on_state
@@ -35,6 +37,7 @@ from chaosstudio.engine.search.plan import (
     MIN_WAVE,
     ExplorationPlan,
     default_delay_ms,
+    meter_for_a_search,
     refusal_of_live_writes,
 )
 from chaosstudio.engine.search.report import Exploration, SearchState
@@ -64,6 +67,8 @@ class Options:
     resume: UUID | None
     system_name: str | None
     judge: str | None
+    max_model_calls: int | None
+    max_cost: float | None
 
 
 def explore_file(options: Options) -> int:
@@ -75,12 +80,16 @@ def explore_file(options: Options) -> int:
 
 
 def _explore(options: Options) -> int:
+    meter = meter_for_a_search(options.max_model_calls, options.max_cost)
     if options.file:
         setup = read_setup(options.file, options.variant)
     else:
-        setup = setup_with_no_file(options.command, live_writes=options.live_writes, explores=True)
+        setup = setup_with_no_file(
+            options.command, meter, live_writes=options.live_writes, explores=True
+        )
     check_agent(setup, options.command)
     check_cases(setup, [options.case] if options.case else [])
+    check_caps(setup, meter)
     if len(setup.cases) > 1 and not (options.case or options.resume):
         terminal.warn(["A search covers one case, and this is of the first. Choose with --case."])
     judge = judge_of(setup, options.judge)
@@ -94,14 +103,19 @@ def _explore(options: Options) -> int:
         raise CommandFailed(refusal)
     terminal.warn(warnings_about(setup, catalog, jobs))
     store, plan = open_store(), _plan(setup, catalog, options, jobs)
-    with local_executor(setup, catalog, jobs) as executor:
+    with local_executor(setup, catalog, jobs, meter=meter) as executor:
         if options.resume:
             checkpoint = _resumed(store, options.resume, plan, options)
         else:
             checkpoint = store.start_search(plan)
-        progress = search.print_progress
         loop = SearchLoop(
-            checkpoint, executor, store, open_model=_model(), judge=judge, on_progress=progress
+            checkpoint,
+            executor,
+            store,
+            open_model=_model(meter),
+            judge=judge,
+            on_progress=search.print_progress,
+            on_base_run=partial(search.print_estimate, checkpoint, meter),
         )
         try:
             loop.run(options.minutes * 60 if options.minutes else math.inf)
@@ -165,10 +179,10 @@ def _without_addresses(plan: ExplorationPlan) -> object:
     return plan.scenario.model_dump(exclude={"targets": {"__all__": {"url", "runner_only"}}})
 
 
-def _model() -> OpenModel | None:
+def _model(meter: Meter) -> OpenModel | None:
     if (spec := config().judge) is None:
         return None
-    return partial(LlmJudge, spec, LOCAL_POLICY, config().limits, dict[str, str]())
+    return partial(LlmJudge, spec, LOCAL_POLICY, config().limits, dict[str, str](), meter=meter)
 
 
 def _print_result(loop: SearchLoop, store: ResultStore, setup: Setup, options: Options) -> bool:
@@ -178,7 +192,8 @@ def _print_result(loop: SearchLoop, store: ResultStore, setup: Setup, options: O
         terminal.say(str(aborted), "bold", terminal.err)
         terminal.print_output(aborted.output)
     search.print_report(result)
-    if result.runs_used and (result.state is SearchState.STOPPED or options.minutes):
+    has_runs_left = options.minutes or loop.has_reached_a_cap
+    if result.runs_used and (result.state is SearchState.STOPPED or has_runs_left):
         terminal.say(f"To go on: {_command_to_resume(result, setup, options)}", "dim")
     try:
         if options.pdf:
@@ -196,8 +211,14 @@ def _command_to_resume(result: Exploration, setup: Setup, options: Options) -> s
         "--resume",
         str(result.id),
     ]
-    given = {"jobs": options.jobs, "json": options.json, "pdf": options.pdf, "judge": options.judge}
+    given: dict[str, object] = {
+        "jobs": options.jobs,
+        "json": options.json,
+        "pdf": options.pdf,
+        "judge": options.judge,
+    }
     given["variant"] = options.variant
+    given |= {"max-model-calls": options.max_model_calls, "max-cost": options.max_cost}
     words += [f"--{name}={value}" for name, value in given.items() if value]
     words += ["--live-writes"] if options.live_writes else []
     words += ["--", *map(setup.redactor.text, options.command)] if options.command else []

@@ -10,11 +10,12 @@ import typer
 
 from chaosstudio.cli.draft import Draft
 from chaosstudio.cli.errors import BAD_USAGE, NO_VERDICT, CommandFailed
-from chaosstudio.cli.experiments import mask_root
+from chaosstudio.cli.experiments import NO_PRICES, mask_root
 from chaosstudio.cli.output.terminal import err, print_output, say
 from chaosstudio.cli.server_lists import ServerList
 from chaosstudio.config import config
 from chaosstudio.domain.kinds import FUNCTION_KIND
+from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.agents.mount import bind_mount_over
 from chaosstudio.engine.assessment import assess
@@ -46,11 +47,14 @@ class NothingSeen(CommandFailed):
 
 
 def setup_with_no_file(
-    command: Sequence[str], *, live_writes: bool, explores: bool = False
+    command: Sequence[str], meter: Meter, *, live_writes: bool, explores: bool = False
 ) -> Setup:
     """Watch the agent, and return the experiment that `init` would have written."""
+    if meter.max_cost is not None:
+        raise CommandFailed(NO_PRICES)
     say("There is no chaos.yaml here, so the agent is watched first.", "dim", err)
     draft = Draft(servers := ServerList(), Path(), catalog=servers.discover(config().limits))
+    draft.meter = meter
     watch(draft, command, live_writes=live_writes, explores=explores)
     return draft.setup(mask_root())
 
@@ -108,7 +112,7 @@ def _run_once(draft: Draft, command: Sequence[str]) -> RunRecord:
     (setup := draft.setup()).give_command(command)
     if cause := setup.why_not_runnable(setup.command):
         raise NothingSeen(f"The agent cannot be started. {cause}", BAD_USAGE)
-    with local_executor(setup, draft.catalog, watch=True) as executor:
+    with local_executor(setup, draft.catalog, watch=True, meter=draft.meter) as executor:
         [execution] = executor.map(
             executor.execute, [RunSpec(seed=0, case=draft.case.get("id", ""))]
         )

@@ -43,6 +43,16 @@ FileOrNone = Annotated[
 LiveWrites = Annotated[
     bool, typer.Option("--live-writes", help="Let every run call real tools that write.")
 ]
+MaxModelCalls = Annotated[
+    int | None,
+    typer.Option(min=1, help="Send no more calls than this to models, a judge included."),
+]
+MaxCost = Annotated[
+    float | None,
+    typer.Option(
+        min=0, max=1e12, metavar="AMOUNT", help="Spend no more on models, at scenario.prices."
+    ),
+]
 RunId = Annotated[str, typer.Argument(help="A run's id, its start, or its link.")]
 DEFAULT_FILE = Path("chaos.yaml")
 
@@ -197,6 +207,8 @@ def run(
     system_name: Annotated[str | None, typer.Option(help="The agent and its version.")] = None,
     judge: JudgeOption = None,
     live_writes: LiveWrites = False,
+    max_model_calls: MaxModelCalls = None,
+    max_cost: MaxCost = None,
 ) -> None:
     """Run an agent under faults, and gate the build.
 
@@ -223,6 +235,8 @@ def run(
         judge=judge,
         system_name=system_name,
         live_writes=live_writes,
+        max_model_calls=max_model_calls,
+        max_cost=max_cost,
     )
     raise typer.Exit(run_file(options))
 
@@ -253,6 +267,8 @@ def explore(
     resume: Annotated[UUID | None, typer.Option(help="Go on with the search of this id.")] = None,
     system_name: Annotated[str | None, typer.Option(help="The agent and its version.")] = None,
     judge: JudgeOption = None,
+    max_model_calls: MaxModelCalls = None,
+    max_cost: MaxCost = None,
 ) -> None:
     """Search for the faults that break an agent, and shrink them.
 
@@ -277,6 +293,8 @@ def explore(
         resume=resume,
         judge=judge,
         system_name=system_name,
+        max_model_calls=max_model_calls,
+        max_cost=max_cost,
     )
     raise typer.Exit(explore_file(options))
 

@@ -14,6 +14,7 @@ from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
     as_command_errors,
     check_agent,
+    check_caps,
     check_cases,
     judge_of,
     open_store,
@@ -32,6 +33,7 @@ from chaosstudio.config import config
 from chaosstudio.data.wording import did_you_mean
 from chaosstudio.domain.cases import sample_of
 from chaosstudio.domain.kinds import MODEL_KINDS
+from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.executor import Executor, in_threads
 from chaosstudio.engine.experiments.loop import ExperimentLoop
@@ -70,6 +72,8 @@ class Options:
     system_name: str | None
     judge: str | None
     live_writes: bool
+    max_model_calls: int | None = None
+    max_cost: float | None = None
 
     @property
     def outputs(self) -> Outputs:
@@ -101,27 +105,34 @@ def _run(options: Options) -> int:
     if options.file and (in_the_file := baseline_named_in(options.file)):
         baselines.append(options.file.parent / in_the_file)
     remove_earlier(options.outputs, keep=baselines)
-    setups = _setups(options)
+    meter = Meter(options.max_model_calls, options.max_cost)
+    setups = _setups(options, meter)
     for setup in setups:
         _check_usage(setup, options)
+    check_caps(setups[0], meter)
     judges = [judge_of(setup, options.judge) for setup in setups]
     jobs = options.jobs or setups[0].file.jobs
     catalogs = [_discover(setup, options) for setup in setups]
     terminal.warn(warnings_about(setups[0], catalogs[0], jobs))
-    store, comparison = open_store(), uuid4() if setups[1:] else None
+    store, comparison = open_store(meter), uuid4() if setups[1:] else None
     experiments = [
         _Experiment(setup, _plan(setup, catalog, options, store, comparison), judge)
         for setup, catalog, judge in zip(setups, catalogs, judges, strict=True)
     ]
-    results = _run_side_by_side(experiments, store, jobs, options)
+    results = _run_side_by_side(experiments, store, jobs, meter, options)
     if comparison:
         variants = compare(results)
         results = [result.model_copy(update={"variants": variants}) for result in results]
     terminal.print_results(results)
+    if meter.calls:
+        terminal.say(f"In all: {meter}.", "dim")
     if config().variables.url is None:
         terminal.say("The links open while `chaosstudio up` is running.", "dim")
     deciding = min(results, key=lambda result: _GRAVEST_FIRST.index(_exit_code(result)))
-    is_written = _write_reports(deciding, results, options, store)
+    # The command's total also has its watched runs, its other variants and any redrawn trial.
+    total = deciding.model_copy(update={"model_calls": meter.calls})
+    results = [total if result is deciding else result for result in results]
+    is_written = _write_reports(total, results, options, store)
     return _exit_code(deciding) or (0 if is_written else BAD_USAGE)
 
 
@@ -129,12 +140,12 @@ def _exit_code(result: Experiment) -> int:
     return EXIT_CODES.get(result.status, NO_VERDICT)
 
 
-def _setups(options: Options) -> list[Setup]:
+def _setups(options: Options, meter: Meter) -> list[Setup]:
     """Read the file once for each variant that is to run."""
     if options.file is None:
         if options.variants:
             raise CommandFailed("--variant: this needs an experiment file with variants.")
-        return [setup_with_no_file(options.command, live_writes=options.live_writes)]
+        return [setup_with_no_file(options.command, meter, live_writes=options.live_writes)]
     first = read_setup(options.file, next(iter(options.variants), None))
     others = list(dict.fromkeys(options.variants or first.variants))[1:]
     return [first, *(read_setup(options.file, name) for name in others)]
@@ -147,7 +158,11 @@ def _discover(setup: Setup, options: Options) -> Catalog:
 
 
 def _run_side_by_side(
-    experiments: Sequence[_Experiment], store: ResultStore, jobs: int, options: Options
+    experiments: Sequence[_Experiment],
+    store: ResultStore,
+    jobs: int,
+    meter: Meter,
+    options: Options,
 ) -> list[Experiment]:
     """Run the experiments at once, and have their runs take turns.
 
@@ -166,18 +181,25 @@ def _run_side_by_side(
 
     with ExitStack() as stack:
         for one in experiments:
-            executor = stack.enter_context(local_executor(one.setup, one.plan.catalog, jobs, store))
+            executor = stack.enter_context(
+                local_executor(one.setup, one.plan.catalog, jobs, store, meter=meter)
+            )
             executor.slots = slots
             executors.append(executor)
         for one, executor in zip(experiments, executors, strict=True):
-            started, lines = (
-                store.start_experiment(one.plan),
-                terminal.ProgressLines(one.plan, story),
-            )
+            started = store.start_experiment(one.plan)
+            lines = terminal.ProgressLines(one.plan, story, meter)
             limits = one.setup.limits
             loops.append(
                 ExperimentLoop(
-                    started, one.plan, executor, store, limits, judge=one.judge, on_trial=lines
+                    started,
+                    one.plan,
+                    executor,
+                    store,
+                    limits,
+                    judge=one.judge,
+                    on_trial=lines,
+                    on_estimate=lines.print_estimate,
                 )
             )
         results = in_threads(run, range(len(loops)), len(loops), cancel)

@@ -115,6 +115,14 @@ class FaultEffect(Record):
         return any(change.in_request for change in self.changes)
 
 
+class TurnKey(Record):
+    """How a request to a model is known again, as `protocols.models.turns` explains."""
+
+    key: Key
+    digest: Key
+    echoes: dict[str, tuple[Annotated[int, Field(ge=0)], ...]] = {}
+
+
 class Outcome(Record):
     ended_at: Instant
     upstream: Upstream
@@ -131,6 +139,10 @@ class Outcome(Record):
     """Ties a deferred call to the request that will bring its result."""
     stand_in: bool = False
     """A mock or a replay answered in the upstream's place."""
+    turn: TurnKey | None = Field(None, exclude_if=lambda turn: not turn)
+    """Set for a model's live reply that may be replayed."""
+    saved_ms: float = Field(0, ge=0, le=2e9, exclude_if=lambda saved: not saved)
+    """For a model's replayed reply: how long the live one took."""
 
     @property
     def delivered_response(self) -> Body | None:
@@ -159,6 +171,8 @@ class NoteKind(StrEnum):
     """The model did not see the faults in its conversation as the record has them."""
     HIDDEN_LIMIT = "hidden_limit"
     """The model asked for withheld calls until the proxy stopped asking it again."""
+    CAP_REACHED = "cap_reached"
+    """A call to a model was refused, since it could have passed a cap on calls or on cost."""
     UNRECORDED = "unrecorded"
     """A mock or a replay had no reply for a request that is not a call."""
     OVERFLOW = "overflow"

@@ -2,14 +2,22 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from chaosstudio.data.base_models import Name, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json, Location, as_text, canonical
 from chaosstudio.data.wording import listed
-from chaosstudio.domain.kinds import MOCK_FIELDS
+from chaosstudio.domain.kinds import MOCK_FIELDS, MODEL_KINDS
 
 
 def _check_schema(schema: dict[str, Json]) -> dict[str, Json]:
@@ -19,6 +27,17 @@ def _check_schema(schema: dict[str, Json]) -> dict[str, Json]:
 
 
 Schema = Annotated[dict[str, Json], AfterValidator(_check_schema)]
+UNTIL_FAULT: Final = "until_fault"
+
+
+def _check_replay(given: object, validate: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return validate(given)
+    except ValidationError:
+        raise ValueError(f"Give true or false, or {UNTIL_FAULT} for a model.") from None
+
+
+Replay = Annotated[bool | Literal["until_fault"], WrapValidator(_check_replay)]
 HttpMethod = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 MockMethod = Annotated[
     HttpMethod, BeforeValidator(lambda given: given.upper() if isinstance(given, str) else given)
@@ -83,13 +102,18 @@ def replies_for(
 
 
 def check_mock_and_replay(
-    kind: str, replies: Sequence[MockReply], *, replay: bool, is_real: bool
+    kind: str, replies: Sequence[MockReply], *, replay: Replay, is_real: bool
 ) -> None:
     """Validate a target's `replies` and `replay`. `is_real` says that it has a server."""
-    if (replay or replies) and kind not in MOCK_FIELDS:
+    if replay == UNTIL_FAULT and kind not in MODEL_KINDS:
+        message = f"Only a model is replayed until a fault, and this is {kind}. Give true or false."
+        raise invalid({("replay",): message})
+    if replay is True and kind in MODEL_KINDS:
+        raise invalid({("replay",): f"A model must be live after a fault. Give {UNTIL_FAULT}."})
+    if (replay is True or replies) and kind not in MOCK_FIELDS:
         fit = listed([*MOCK_FIELDS], "or")
         message = f"Only an {fit} target can be replayed or mocked, and this is {kind}."
-        raise invalid({("replay" if replay else "replies",): message})
+        raise invalid({("replies" if replies else "replay",): message})
     if replay and not is_real:
         raise invalid({("replay",): "A replay needs a server for its base run. Give a url."})
     if replies and is_real and not replay:

@@ -3,6 +3,7 @@
 from typing import Self
 
 from chaosstudio.data.base_models import Record
+from chaosstudio.domain.events import TurnKey
 from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
 from chaosstudio.domain.mocks import MockReply
 from chaosstudio.domain.scenario import Target, ToolFacts
@@ -13,6 +14,15 @@ class RecordedReply(Record):
     status: int
     text: str
     """An HTTP body, or a JSON-RPC message without its id."""
+
+
+class RecordedTurn(Record):
+    """A model's reply."""
+
+    request: TurnKey
+    text: str
+    took_ms: float
+    """Without the time in which it overlapped an earlier turn."""
 
 
 class Recording(Record):
@@ -27,6 +37,10 @@ class Recording(Record):
     """The scenario's tool facts that decide whether two calls are the same."""
     spared: tuple[str, ...] = ()
     """For function tools, which are never replayed: those that faults must leave alone."""
+    turns: dict[str, tuple[RecordedTurn, ...]] = {}
+    """For a model: its replies by their request's key. Each is given once, in order."""
+    after_faults: bool = False
+    """Whether turns are also replayed once a fault has taken effect, as in a search."""
 
     @classmethod
     def of_mock(cls, target: Target) -> Self:
@@ -35,4 +49,5 @@ class Recording(Record):
 
     @property
     def size(self) -> int:
-        return sum(len(reply.text) for replies in self.replies.values() for reply in replies)
+        replies = (len(reply.text) for own in self.replies.values() for reply in own)
+        return sum(replies) + sum(len(turn.text) for own in self.turns.values() for turn in own)

@@ -22,7 +22,7 @@ from chaosstudio.data.base_models import (
 from chaosstudio.data.wording import did_you_mean, listed, shortened, word_set
 from chaosstudio.domain.cases import Case, Cases, Expectations
 from chaosstudio.domain.kinds import DEFAULT_KIND, FUNCTION_KIND, MODEL_KINDS, TargetKind
-from chaosstudio.domain.mocks import MockReply, check_mock_and_replay
+from chaosstudio.domain.mocks import UNTIL_FAULT, MockReply, Replay, check_mock_and_replay
 
 _TARGET_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -107,8 +107,8 @@ class Target(Spec):
     """In place of a URL, for a target that only `chaosstudio run` can reach: its command, say."""
     headers: Headers | None = Field(None, repr=False)
     """Added by the proxy, and never shown again. Left out, the stored ones stay."""
-    replay: bool = False
-    """Live in a base run. A chaos run is answered from the record of its base run."""
+    replay: Replay = False
+    """Live in a base run, whose record answers a chaos run. For a model, give `until_fault`."""
     replies: tuple[MockReply, ...] = ()
     """With no URL, these are all that it answers. With `replay`, they fill the record's gaps."""
     model: str | None = None
@@ -117,6 +117,15 @@ class Target(Spec):
     @property
     def is_mock(self) -> bool:
         return not self.address and self.kind != FUNCTION_KIND
+
+    @property
+    def is_replayed(self) -> bool:
+        """Whether no call of a chaos run reaches it."""
+        return self.replay is True
+
+    @property
+    def replays_turns(self) -> bool:
+        return self.replay == UNTIL_FAULT
 
     @property
     def is_stdio(self) -> bool:

@@ -8,6 +8,7 @@ from chaosstudio.data.base_models import Record
 from chaosstudio.data.wording import counted
 from chaosstudio.diagnosis.root_cause import Diagnosis, RootCause, root_cause_of
 from chaosstudio.domain.events import NoteKind
+from chaosstudio.domain.spending import ModelCalls
 from chaosstudio.domain.verdicts import Classification, JudgedEpisode
 from chaosstudio.faults.tallies import Tally, tally_injections
 from chaosstudio.judge.analysis import RunAnalysis
@@ -58,6 +59,7 @@ class RunResult(Record):
     cost: float | None = None
     """Of its tokens, at the scenario's prices."""
     tokens: int | None = None
+    model_calls: ModelCalls = ModelCalls()
     duration_ms: int | None = None
     verifiers: tuple[Verification, ...] = ()
     coherence: float | None = None
@@ -95,17 +97,22 @@ def assess(
     A record with a gap gets no score. `prior` holds verdicts that stand, such as overrides.
     """
     tallies = tuple(tally_injections(record.injections, record.events))
+
+    def unjudged(reason: str) -> Assessment:
+        calls = _model_calls(record, judge)
+        summary = Summary(status="failed", reason=reason, injections=tallies, model_calls=calls)
+        return Assessment(summary=summary)
+
     if gap := _gap_in(record):
-        return Assessment(summary=Summary(status="failed", reason=gap, injections=tallies))
+        return unjudged(gap)
     analysis = RunAnalysis(record)
     all_evidence = [evidence_of(analysis, episode) for episode in analysis.episodes]
     episodes = judge_episodes(all_evidence, judge, prior)
     if _may_owe_to_a_stopped_proxy(analysis, episodes):
-        return Assessment(summary=Summary(status="failed", reason=STOPPED, injections=tallies))
+        return unjudged(STOPPED)
     cut_short = next((n for n in record.notes if n.kind is NoteKind.HIDDEN_LIMIT), None)
     if cut_short and not any(evidence.retry_storm for evidence in all_evidence):
-        reason: str | None = f"{cut_short.message} What it would have done next is unknown."
-        return Assessment(summary=Summary(status="failed", reason=reason, injections=tallies))
+        return unjudged(f"{cut_short.message} What it would have done next is unknown.")
     judged = [(d, e.verdict) for d, e in zip(all_evidence, episodes, strict=True) if e.verdict]
     status, reason = _status(analysis, episodes, tallies)
     breakdown = breakdown_of(episodes) if status == "scored" else {}
@@ -134,6 +141,7 @@ def assess(
         metrics=metrics_of(record, judged, spread) if status == "scored" else Metrics(),
         cost=cost_of(record),
         tokens=record.report.usage.total if record.report.usage else None,
+        model_calls=_model_calls(record, judge),
         graph=spread.graph,
         state=analysis.state and analysis.state.comparison,
         verifiers=verifications,
@@ -143,8 +151,14 @@ def assess(
     return Assessment(summary=summary, episodes=tuple(episodes), root_cause=root_cause)
 
 
+def _model_calls(record: RunRecord, judge: Judge) -> ModelCalls:
+    return record.model_calls + ModelCalls(live=judge.cost.requests if judge.cost else 0)
+
+
 def _gap_in(record: RunRecord) -> str | None:
     """Return the most specific reason why the record is incomplete, or None if it is whole."""
+    if record.cap_reached:
+        return f"The run was cut short. {record.cap_reached}"
     for event in record.events:
         if event.outcome and event.outcome.interrupted:
             cause = event.outcome.proxy_error

@@ -13,6 +13,7 @@ from chaosstudio.data.wording import listed
 from chaosstudio.domain.events import Upstream, Via
 from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.report import Report, RunOutcome
+from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.state import StateNoise
 from chaosstudio.domain.tools import Tool
 from chaosstudio.engine.assessment import RunResult
@@ -151,11 +152,20 @@ class Hooks:
 
 
 class Executor:
-    """Runs one agent behind one proxy, up to `jobs` times at once."""
+    """Runs one agent behind one proxy, up to `jobs` times at once.
+
+    `meter` is the one in which the proxy counts the calls to models.
+    """
 
     def __init__(
-        self, proxy: RunProxy, agent: Agent, hooks: Hooks | None = None, jobs: int = 1
+        self,
+        proxy: RunProxy,
+        agent: Agent,
+        hooks: Hooks | None = None,
+        jobs: int = 1,
+        meter: Meter | None = None,
     ) -> None:
+        self.meter = meter or Meter()
         self.agent, self._proxy, self._hooks, self._jobs = agent, proxy, hooks or Hooks(), jobs
         self._is_cancelled = False
         self.slots = threading.Semaphore(jobs)
@@ -244,6 +254,8 @@ def why_base_run_failed(
     ended: AgentResult, record: RunRecord, result: RunResult, unjudged: str | None
 ) -> str | None:
     """Say what went wrong in a run with no fault. `unjudged` is why it could not be judged."""
+    if record.cap_reached:
+        return f"it was cut short. {record.cap_reached}"
     if any(finding.code == "unrecorded_call" for finding in result.findings):
         return unjudged  # A mock with no reply explains whatever the agent did next.
     if unreached := _why_never_reached(record):

@@ -1,7 +1,7 @@
 """`--judge TARGET`: the scenario's own model settles what the built-in judge leaves open.
 
 The model is called from this process, straight at the target's URL. So its calls meet no fault
-and are in no record, and its key never reaches a studio.
+and are in no record, and its key never reaches a studio. They count towards the caps.
 """
 
 from collections import Counter
@@ -16,6 +16,7 @@ from chaosstudio.data.wording import did_you_mean, listed, shortened, storable
 from chaosstudio.domain.events import Event, Upstream
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.scenario import Target
+from chaosstudio.domain.spending import Meter
 from chaosstudio.engine.assessment import assess
 from chaosstudio.engine.executor import ExperimentAborted
 from chaosstudio.engine.file.setup import Setup
@@ -51,9 +52,14 @@ class TargetModel(LlmJudge):
     """The LLM judge of one run, which sends a target's headers and keeps the model's answers."""
 
     def __init__(
-        self, spec: JudgeSpec, headers: Mapping[str, str], setup: Setup, memory: AnswerCache
+        self,
+        spec: JudgeSpec,
+        headers: Mapping[str, str],
+        setup: Setup,
+        memory: AnswerCache,
+        meter: Meter,
     ) -> None:
-        super().__init__(spec, LOCAL_POLICY, setup.limits, memory)
+        super().__init__(spec, LOCAL_POLICY, setup.limits, memory, meter=meter)
         self._http.headers.update(headers)
         self._redactor = Redactor([*setup.secrets, spec.api_key or ""])
         self._answers: list[ModelAnswer] = []
@@ -89,10 +95,11 @@ class TargetJudge:
         except Invalid as problem:
             raise BadJudgeOption(f"The target '{name}' cannot judge. {problem}") from None
 
-    def opener(self, base_run: Sequence[Event]) -> Callable[[], TargetModel]:
+    def opener(self, base_run: Sequence[Event], meter: Meter) -> Callable[[], TargetModel]:
         """Return a function that opens the model. Raises ExperimentAborted if it has no name."""
         spec = self._spec(self._model or self._model_in(base_run))
-        return partial(TargetModel, spec, self._target.headers or {}, self._setup, dict[str, str]())
+        headers, memory = self._target.headers or {}, dict[str, str]()
+        return partial(TargetModel, spec, headers, self._setup, memory, meter)
 
     def _spec(self, model: str) -> JudgeSpec:
         """Describe the model. A key in the target's headers replaces the agent's."""

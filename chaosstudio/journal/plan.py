@@ -41,6 +41,8 @@ class RunPlan(Record):
     """What is recorded in place of each text that differs in every run."""
     recordings: dict[str, Recording] = {}
     """By target. A mock needs none, since its replies are in the target."""
+    max_model_calls: int | None = None
+    """How many calls to models may be live in this run."""
     served_tools: tuple[str, ...] = ()
     """The names under which a model may be offered the servers' tools, which count there only."""
     discovered: dict[str, tuple[str, ...]] = {}
@@ -63,7 +65,9 @@ class RunPlan(Record):
         for tool in catalog.tools:
             schemas.setdefault(tool.target, {})[tool.name] = tool.output_schema
         not_live = [
-            t.name for t in self.targets if t.is_mock or (t.replay and t.name in self.recordings)
+            t.name
+            for t in self.targets
+            if t.is_mock or (t.is_replayed and t.name in self.recordings)
         ]
         harmless = harmless_tools(scenario, catalog, not_live)
         return plan.model_copy(

@@ -186,7 +186,7 @@ def unrecorded_calls(record: RunRecord) -> list[Call]:
 
 
 def _stale_read_back(record: RunRecord) -> Call | None:
-    replayed = {target.name for target in record.scenario.targets if target.replay}
+    replayed = {target.name for target in record.scenario.targets if target.is_replayed}
     blocked: dict[CallKey, tuple[str, ...]] = {}
     for call in record.calls if replayed else ():
         checks = (name for names in blocked.values() for name in names)

@@ -1,12 +1,12 @@
 """A run's cost and its five resilience metrics. Each is None if the run has no data for it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Self
 
 from chaosstudio.data.base_models import Record
-from chaosstudio.domain.scenario import Price
-from chaosstudio.domain.tools import name_matches
+from chaosstudio.domain.spending import cost_at, price_of
 from chaosstudio.domain.verdicts import Classification, Verdict
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.evidence import EpisodeEvidence
@@ -101,9 +101,6 @@ def _refused(evidence: EpisodeEvidence, verdict: Verdict) -> bool:
     return bool(read_again) or (verdict.classification.is_admission and not evidence.was_handled)
 
 
-PRICED_PER = 1_000_000
-
-
 def token_inflation(record: RunRecord) -> float | None:
     usage, base = record.report.usage, record.base and record.base.report.usage
     return usage.total / base.total if usage and base and usage.total and base.total else None
@@ -113,14 +110,13 @@ def cost_of(record: RunRecord) -> float | None:
     """What the run's tokens cost, or None unless all of them have a price."""
     total, spent = 0.0, record.usage_by_model or {"*": record.report.usage}
     for model, usage in spent.items():
-        if usage is None or (price := _price_of(model, record)) is None:
+        if usage is None or (price := price_of(model, record.scenario.prices)) is None:
             return None
-        cost = usage.input_tokens * price.input + usage.output_tokens * price.output
-        total += cost / PRICED_PER
+        total += cost_at(price, usage)
     return round(total, 8)
 
 
-def _price_of(model: str, record: RunRecord) -> Price | None:
-    prices = record.scenario.prices
-    fitting = [key for key in prices if name_matches(key, model)]
-    return prices.get(model) or prices.get(max(fitting, key=len, default=""))
+def live_cost_of(record: RunRecord) -> float | None:
+    """Return what the run's tokens cost, without those of its replayed turns."""
+    live = [event for event in record.events if not (event.outcome and event.outcome.stand_in)]
+    return cost_of(replace(record, events=live)) if record.model_calls.live else 0

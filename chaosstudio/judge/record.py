@@ -11,10 +11,12 @@ from typing import TypeVar
 
 from chaosstudio.data.jsondata import Json, json_or_absent, value_at
 from chaosstudio.domain.cases import Expectations
-from chaosstudio.domain.events import Event, Note, NoteKind
+from chaosstudio.domain.events import Event, Note, NoteKind, Upstream
 from chaosstudio.domain.identity import is_always_a_key
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.report import BREAKDOWNS, Report
 from chaosstudio.domain.scenario import ScenarioSpec
+from chaosstudio.domain.spending import ModelCalls
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.faults.base import Fault
 from chaosstudio.faults.profile import Injection
@@ -275,12 +277,27 @@ class RunRecord:
 
     @cached_property
     def duration_ms(self) -> int | None:
+        """How long the run took, or would have if the model's replayed turns had been live."""
+        saved_ms = sum(event.outcome.saved_ms for event in self.events if event.outcome)
         if self.report.duration_ms is not None:
-            return round(self.report.duration_ms)
+            return round(self.report.duration_ms + saved_ms)
         if not self.calls:
             return None
         first = min(call.started_at for call in self.calls)
-        return round((max(call.ended_at for call in self.calls) - first) * 1000)
+        return round((max(call.ended_at for call in self.calls) - first) * 1000 + saved_ms)
+
+    @cached_property
+    def model_calls(self) -> ModelCalls:
+        kinds = self.scenario.kinds
+        ends = [e.outcome for e in self.events if kinds.get(e.start.target) in MODEL_KINDS]
+        sent = [end for end in ends if not end or end.upstream is not Upstream.NOT_CALLED]
+        replayed = sum(bool(end and end.stand_in) for end in sent)
+        return ModelCalls(live=len(sent) - replayed, replayed=replayed)
+
+    @property
+    def cap_reached(self) -> str | None:
+        """Which cap kept a call of this run from its model, if any did."""
+        return next((n.message for n in self.notes if n.kind is NoteKind.CAP_REACHED), None)
 
     def is_in_base_run(self, call: Call) -> bool:
         """Whether the base run makes the same call."""

@@ -20,6 +20,7 @@ from chaosstudio.data.wording import shortened, storable
 from chaosstudio.domain.kinds import DEFAULT_MODEL_KIND, ModelKind
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Url
+from chaosstudio.domain.spending import BYTES_PER_TOKEN, WAIT_S, CapReached, Meter, usage_by_size
 from chaosstudio.judge.asking import Consultation, Result, read_reply
 from chaosstudio.judge.base import Attempt, Cost, JudgeUnavailable, Ruling, Undecided
 from chaosstudio.judge.evidence import EpisodeEvidence
@@ -63,8 +64,6 @@ TIMEOUT_S, TRIAL_TIMEOUT_S = 300, 30
 FIRST_WAIT_S, MAX_WAIT_S = 0.5, 60
 MAX_REPLY_BYTES = 1 << 20
 MIN_ANSWER_TOKENS, MAX_ANSWER_TOKENS = 256, 4096
-BYTES_PER_TOKEN = 3
-"""On the low side, so that a guess of a question's tokens is on the high side."""
 MAX_FAILURES = 3
 """Episodes in a row with no usable answer, after which the judge is given up on."""
 _TRANSIENT_STATUSES = (408, 409, 429)
@@ -96,7 +95,9 @@ class LlmJudge:
         limits: Limits,
         memory: AnswerCache,
         watch: Watch = lambda attempt: None,
+        meter: Meter | None = None,
     ) -> None:
+        self._meter = meter or Meter()
         self.name, self.cost = f"llm:{spec.model}", Cost(rubric=VERSION)
         self._spec, self._limits, self._memory = spec, limits, memory
         self._provider = MODELS[spec.provider]
@@ -170,7 +171,7 @@ class LlmJudge:
         wait_s = 0.0
         for attempt in range(1, attempts + 1):
             try:
-                self._count(reply := self._watched_post(body, wait_s), size)
+                reply = self._paid_post(body, budget, wait_s)
                 return self._redactor.text(self._provider.answer_in(reply))
             except _Transient as error:
                 self._problems.append(self._redactor.text(f"The model {error}."))
@@ -192,15 +193,26 @@ class LlmJudge:
             )
         return min(left, MAX_ANSWER_TOKENS)
 
-    def _count(self, reply: Json, question_tokens: int) -> None:
-        """Add a reply to the cost. One with no usage counts by size, so that the limit holds."""
-        usage = Usage.of_reply(reply) or Usage(
-            input_tokens=question_tokens, output_tokens=len(str(reply)) // BYTES_PER_TOKEN
-        )
-        written = max(usage.output_tokens, usage.total - usage.input_tokens)
-        self.cost = self.cost.plus(
-            requests=1, input_tokens=usage.input_tokens, output_tokens=written
-        )
+    def _paid_post(self, body: bytes, max_output: int, pause_s: float) -> Json:
+        """Make a request within the caps, and add it to the cost.
+
+        A reply with no usage counts by size, so that the limits hold.
+        """
+        try:
+            while not (allowance := self._meter.admit(self._spec.model, len(body), max_output)):
+                time.sleep(WAIT_S)
+        except CapReached as reached:
+            raise JudgeUnavailable(f"The judge {self.name} was not asked. {reached}") from None
+        usage = usage_by_size(len(body), 0)
+        try:
+            reply = self._watched_post(body, pause_s)
+            given = Usage.of_reply(reply) or usage_by_size(len(body), len(str(reply)))
+            written = max(given.output_tokens, given.total - given.input_tokens)
+            usage = Usage(input_tokens=given.input_tokens, output_tokens=written)
+        finally:
+            self._meter.settle(allowance, usage)
+        self.cost = self.cost.plus(requests=1, **usage.model_dump(exclude={"total_tokens"}))
+        return reply
 
     def _watched_post(self, body: bytes, pause_s: float) -> Json:
         """Pause, then make the request. The watch can end either."""

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.credentials.search import credential_fields
-from chaosstudio.data.jsondata import Json, canonical, json_or_absent
+from chaosstudio.data.jsondata import ABSENT, Json, canonical, dump_json, json_or_absent
 from chaosstudio.domain.events import Body, Event, Upstream
 from chaosstudio.domain.identity import CallIdentity
 from chaosstudio.domain.kinds import FUNCTION_KIND
-from chaosstudio.domain.recording import RecordedReply, Recording
+from chaosstudio.domain.recording import RecordedReply, RecordedTurn, Recording
 from chaosstudio.domain.scenario import ScenarioSpec, Target, ToolFacts
 from chaosstudio.domain.tools import Catalog, Tool, mocked_tools
 from chaosstudio.protocols import PROTOCOLS
@@ -27,7 +27,9 @@ def replays_of(
     recordings = {}
     for target in scenario.targets:
         name = target.name
-        if target.replay:
+        if target.replays_turns:
+            recordings[name] = with_turns(Recording(target=name, kind=target.kind), events)
+        elif target.is_replayed:
             recordings[name] = recording_of(target, events, catalog, scenario)
         elif spared := target.kind == FUNCTION_KIND and spared_tools(name, events):
             recordings[name] = Recording(target=name, kind=target.kind, spared=spared)
@@ -53,6 +55,25 @@ def recording_of(
     replies = {key: _without_repeats(given) for key, given in found.items()}
     tools = listed.with_unknown(unlisted).tools
     return recording.model_copy(update={"replies": replies, "tools": tools})
+
+
+def with_turns(recording: Recording, events: Sequence[Event]) -> Recording:
+    """Return a model's recording, with the live turns of a run whose requests are new to it."""
+    found, busy_until = defaultdict[str, list[RecordedTurn]](list), 0.0
+    for event in events:
+        outcome = event.outcome
+        if not (outcome and outcome.turn and event.start.target == recording.target):
+            continue
+        ended_at = outcome.replied_at or outcome.ended_at
+        took_ms = max(ended_at - max(event.start.started_at, busy_until), 0) * 1000
+        busy_until, body = max(busy_until, ended_at), outcome.upstream_response
+        reply = json_or_absent(body.text) if body and not MASKED.search(body.text) else ABSENT
+        if reply is not ABSENT:
+            text = dump_json(reply)
+            turn = RecordedTurn(request=outcome.turn, text=text, took_ms=round(took_ms, 1))
+            found[outcome.turn.key].append(turn)
+    new = {key: tuple(turns) for key, turns in found.items()}
+    return recording.model_copy(update={"turns": new | recording.turns})
 
 
 def replay_key(recording: Recording, method: str, tool: str, arguments: Json) -> str:

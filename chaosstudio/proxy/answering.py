@@ -10,6 +10,7 @@ from chaosstudio.domain.events import Body, NoteKind, Upstream
 from chaosstudio.domain.reply import Delivery, Failure, Reply
 from chaosstudio.faults.chain import FaultChain, Firing
 from chaosstudio.net.decoding import Undecodable
+from chaosstudio.protocols.models import ModelAdapter
 from chaosstudio.protocols.sse import event_bytes
 from chaosstudio.proxy import headers, mutate
 from chaosstudio.proxy.decide import NO_FAULTS
@@ -17,6 +18,7 @@ from chaosstudio.proxy.exchange import Call, Exchange, Overdue, outcome_now
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.http1.message import ConnectionLost
 from chaosstudio.proxy.http1.pool import Unreachable
+from chaosstudio.proxy.model_calls import ModelCall
 from chaosstudio.proxy.oauth import challenges
 from chaosstudio.proxy.relay import FramedResponse, TrueReply, relay
 from chaosstudio.proxy.replay import replay
@@ -62,7 +64,14 @@ async def _answer(exchange: Exchange, faulted: Call | None) -> None:
     if calls and calls[0].decision.request_faults and not calls[0].request.fetches_again:
         rewrite = mutate.apply_request_faults(adapter, calls[0])
     forward: AbstractAsyncContextManager[UpstreamResponse]
-    if exchange.route.target.name in run.recordings:
+    if isinstance(adapter, ModelAdapter):
+        is_watched = bool(calls) and run.watches_models
+        forward = (
+            ModelCall(exchange, adapter).forward(rewrite)
+            if is_watched
+            else exchange.send(exchange, rewrite)
+        )
+    elif exchange.route.target.name in run.recordings:
         replayed, exchange.unrecorded = await replay(run, adapter, exchange.recorder, rewrite)
         exchange.is_replayed, forward = True, nullcontext(replayed)
     else:

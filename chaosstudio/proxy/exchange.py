@@ -124,6 +124,8 @@ class Exchange:
     is_replayed: bool = False
     unrecorded: Sequence[Json] = ()
     """The ids of the calls that a mock or replayed target had no reply for."""
+    amend_outcome: Callable[[Outcome], Outcome] | None = None
+    """Is given each outcome before it is written."""
     has_changed_tools: bool = False
     """A fault on its call has changed the target's tools."""
     run_ended_at: float | None = None
@@ -296,6 +298,8 @@ class Exchange:
 
     async def end(self, call: Call, outcome: Outcome) -> None:
         """Write a call's outcome to the journal."""
+        if self.amend_outcome:
+            outcome = self.amend_outcome(outcome)
         if self.is_replayed:
             result = Upstream.UNRECORDED if call.request.id in self.unrecorded else outcome.upstream
             outcome = outcome.model_copy(update={"stand_in": True, "upstream": result})

@@ -14,10 +14,12 @@ from chaosstudio.credentials.names import is_credential_header
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import secrets_in
 from chaosstudio.data.jsondata import Json
-from chaosstudio.domain.events import Note, NoteKind
+from chaosstudio.domain.events import FaultEffect, Note, NoteKind
 from chaosstudio.domain.kinds import FUNCTION_KIND, MODEL_KINDS
 from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.scenario import Target
+from chaosstudio.domain.spending import Meter
+from chaosstudio.faults.profile import Injection
 from chaosstudio.journal.interface import SECRET_BATCHES, Journal, JournalDown, RunFull
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.protocols import PROTOCOLS
@@ -36,7 +38,12 @@ class OpenRun:
     """A plan, with the secrets and the notes that this process has seen in its run."""
 
     def __init__(
-        self, plan: RunPlan, token: str, journal: Journal, lock: asyncio.Lock | None = None
+        self,
+        plan: RunPlan,
+        token: str,
+        journal: Journal,
+        lock: asyncio.Lock | None = None,
+        meter: Meter | None = None,
     ) -> None:
         """The runs of a workspace share `lock`, and so take one redaction thread between them."""
         self.plan = plan
@@ -49,6 +56,9 @@ class OpenRun:
         mocks = {t.name: Recording.of_mock(t) for t in plan.targets if t.is_mock}
         self.recordings = mocks | plan.recordings
         self.has_a_model = any(target.kind in MODEL_KINDS for target in plan.targets)
+        self.meter, self._replays_turns = meter, any(t.replays_turns for t in plan.targets)
+        self.watches_models = bool(meter) or self._replays_turns or plan.max_model_calls is not None
+        """Whether a call to a model may be replayed, or is counted."""
         functions = () if plan.standing else [t for t in plan.targets if t.kind == FUNCTION_KIND]
         self.functions_of = {target.model: target for target in functions}
         """The target of each model's function tools, by the model's."""
@@ -138,6 +148,19 @@ class OpenRun:
         injections = enumerate(self.plan.injections)
         return [n for n, one in injections if one.applies_to(target) and not one.fault.forwards]
 
+    async def note_applied(self, effects: Iterable[FaultEffect]) -> None:
+        """Tell every proxy which injections have taken effect, since that ends a model's replay."""
+        for effect in effects if self._replays_turns else ():
+            if effect.applied:
+                await self.journal.remember(self.plan.run_id, f"applied:{effect.injection}", b"1")
+
+    async def applied_injections(self) -> list[Injection]:
+        return [
+            injection
+            for index, injection in enumerate(self.plan.injections)
+            if await self.journal.recall(self.plan.run_id, f"applied:{index}")
+        ]
+
     def is_first_time(self, what: Hashable) -> bool:
         """True the first time only, which spares the journal repeated notes."""
         if what in self._seen or len(self._seen) > MAX_SEEN:
@@ -190,6 +213,8 @@ class PlanCache:
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
+        self.meter: Meter | None = None
+        """Set where one command owns the proxy, and so all calls to models."""
         self._runs: OrderedDict[str, OpenRun] = OrderedDict()
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
         self._loading: dict[str, asyncio.Future[RunPlan | None]] = {}
@@ -227,7 +252,9 @@ class PlanCache:
         if (plan := await asyncio.shield(reading)) is None:
             return None
         lock = self._locks.setdefault(plan.workspace_id, asyncio.Lock())
-        run = self._runs[key] = self._runs.get(key) or OpenRun(plan, token, self.journal, lock)
+        run = self._runs[key] = self._runs.get(key) or OpenRun(
+            plan, token, self.journal, lock, self.meter
+        )
         if len(self._runs) > MAX_CACHED_RUNS:
             self._runs.popitem(last=False)
         return run

@@ -175,6 +175,8 @@ class Recorder:
     async def end(self, seq: int, outcome: Outcome) -> None:
         if self._issued:
             await self._share_issued()
+        if outcome.effects:
+            await self._run.note_applied(outcome.effects)
         await self._run.journal.end(self._run.plan.run_id, seq, outcome)
 
     async def _share_issued(self) -> None:
@@ -192,6 +194,7 @@ class Recorder:
     async def followed_up(self, key: str, outcome: Outcome, seq: int | None = None) -> None:
         note = Note(kind=NoteKind.FOLLOW_UP, key=key, at=outcome.ended_at, outcome=outcome, seq=seq)
         await self._share_issued()
+        await self._run.note_applied(outcome.effects)
         await self._run.note(note)
 
     async def client_seen(self, caller: str, client: str) -> None:

@@ -10,7 +10,7 @@ from chaosstudio.data.base_models import MAX_ITEMS, Invalid, Name, Prose, Spec, 
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.mocks import MockReply
+from chaosstudio.domain.mocks import MockReply, Replay
 from chaosstudio.domain.scenario import ScenarioSpec, Target
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import MAX_PROFILES, MainGate, Trials
@@ -28,7 +28,7 @@ class Role(Spec):
     kind: TargetKind = DEFAULT_KIND
     tools: tuple[Name, ...] = Field((), max_length=1000)
     """Those that it offered its publisher."""
-    replay: bool = False
+    replay: Replay = False
     replies: tuple[MockReply, ...] = ()
     model: str | None = None
     """For function tools, which need no address: the role of their model."""

@@ -10,7 +10,11 @@ from chaosstudio.cli.output.findings import Fixes
 from chaosstudio.cli.output.terminal import COLOURS, err, out, say
 from chaosstudio.data.base_models import pack
 from chaosstudio.data.jsondata import dump_json, load_json
-from chaosstudio.data.wording import counted, listed, printable
+from chaosstudio.data.wording import amount, counted, listed, printable
+from chaosstudio.domain.kinds import MODEL_KINDS
+from chaosstudio.domain.spending import Meter
+from chaosstudio.engine.experiments.estimate import estimate_search
+from chaosstudio.engine.search.checkpoint import Checkpoint
 from chaosstudio.engine.search.report import (
     CoverageCell,
     Exploration,
@@ -19,6 +23,7 @@ from chaosstudio.engine.search.report import (
     regression_tests,
 )
 from chaosstudio.faults.profile import profile_data
+from chaosstudio.judge.record import RunRecord
 
 FAULT_WIDTH, TOOL_WIDTH = 24, 21
 _STATES = {"broke": "red", "held": "green", "undecided": "yellow", "untried": "dim"}
@@ -26,10 +31,23 @@ _STATES = {"broke": "red", "held": "green", "undecided": "yellow", "untried": "d
 
 def print_progress(so_far: Exploration) -> None:
     found = counted(len(so_far.failures), "failure")
-    say(f"[{so_far.runs_used}/{so_far.budget}] {found}", "dim", err)
+    spent = f" (so far {so_far.spending})" if so_far.spending else ""
+    say(f"[{so_far.runs_used}/{so_far.budget}] {found}{spent}", "dim", err)
 
 
-def print_report(exploration: Exploration) -> None:
+def print_estimate(checkpoint: Checkpoint, meter: Meter, base: RunRecord) -> None:
+    runs = checkpoint.plan.budget - max(checkpoint.exploration.runs_used, 1)
+    if not (whole := estimate_search(base, runs)).live_calls:
+        return
+    caps = [counted(meter.max_calls, "call")] if meter.max_calls else []
+    caps += [] if meter.max_cost is None else [f"a cost of {amount(meter.max_cost)}"]
+    how = " To change that, give --max-model-calls." if meter.is_default else ""
+    say(f"Estimate: {whole}. The search stops at {listed(caps, 'or')}.{how}", "dim", err)
+    if live := [t.name for t in base.scenario.targets if t.kind in MODEL_KINDS and not t.replay]:
+        say(f"It would get further with `replay: until_fault` on {listed(live)}.", "dim", err)
+
+
+def _print_coverage(exploration: Exploration) -> None:
     called = [tool for tool in exploration.coverage if tool.was_called]
     side_by_side = max((out.width - FAULT_WIDTH) // TOOL_WIDTH, 1)
     tried = [f for f in exploration.fault_types if any(f in tool.faults for tool in called)]
@@ -41,6 +59,10 @@ def print_report(exploration: Exploration) -> None:
         say(f"Not tried on any tool: {listed(untried)}.", "dim")
     if unused := [tool.tool for tool in exploration.coverage if not tool.was_called]:
         say(f"Never called, so never tried: {listed(unused)}.", "dim")
+
+
+def print_report(exploration: Exploration) -> None:
+    _print_coverage(exploration)
     for note in exploration.notes:
         say(f"Note: {note}", "dim")
     for opening, faults in exploration.unconfirmed_lines:
@@ -54,6 +76,8 @@ def print_report(exploration: Exploration) -> None:
             say(line)
     opening = "" if exploration.failures or exploration.is_a_pass else "No verdict. "
     say(f"\n{opening}{exploration.verdict}", f"bold {COLOURS[exploration.tone]}")
+    if exploration.spending:
+        say(f"In all: {exploration.spending}.", "dim")
     say(exploration.url)
 
 
@@ -77,6 +101,7 @@ def _print_failure(failure: ExploredFailure, fixes: Fixes) -> None:
     lines = [
         *(injection.describe() for injection in failure.profile.injections),
         *map(str, failure.breaking_points),
+        *failure.extent,
         *["Not fully shrunk: a smaller profile may do it too."] * (not failure.is_minimal),
         f"Impact: {failure.impact}",
         *fixes.lines(failure.recommendation),

@@ -1,5 +1,6 @@
 """Printing results for a person at a terminal, or reading a CI log."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +13,8 @@ from rich.text import Text
 
 from chaosstudio.cli.output.findings import OTHER_FINDINGS, Fixes, group_lines, problem_lines
 from chaosstudio.data.wording import counted, printable, shortened
+from chaosstudio.domain.spending import Meter
+from chaosstudio.engine.experiments.estimate import Estimate
 from chaosstudio.engine.experiments.plan import ExperimentPlan, TrialKey
 from chaosstudio.engine.experiments.result import (
     CaseProfile,
@@ -57,8 +60,19 @@ def points(score: float | None) -> Text:
 class ProgressLines:
     """Prints a line for each run that ends. `in_detail` then prints more about it."""
 
-    def __init__(self, plan: ExperimentPlan, in_detail: Callable[[UUID], None] | None) -> None:
-        self._plan, self._in_detail, self._done = plan, in_detail, 0
+    def __init__(
+        self, plan: ExperimentPlan, in_detail: Callable[[UUID], None] | None, meter: Meter
+    ) -> None:
+        self._plan, self._in_detail, self._meter, self._done = plan, in_detail, meter, 0
+
+    def print_estimate(self, estimate: Estimate) -> None:
+        if not estimate.live_calls:
+            return
+        meter, whose = self._meter, f" for {self._plan.variant}" if self._plan.variant else ""
+        is_over = meter.calls_left is not None and estimate.live_calls > meter.calls_left
+        is_over |= (estimate.cost or 0) + (meter.cost or 0) > (meter.max_cost or math.inf)
+        warning = " That is over the cap, so some runs may not be made." if is_over else ""
+        say(f"Estimate{whose}: {estimate}.{warning}", "yellow" if is_over else "dim", err)
 
     def __call__(self, key: TrialKey, run: TrialResult, total: int) -> None:
         self._done += 1
@@ -68,9 +82,14 @@ class ProgressLines:
         what = f"{key.profile}{trial}: {result}" if key.profile else "Base run: done"
         line = ", ".join(filter(None, (self._plan.variant, key.case, what)))
         with _printing:
-            say(f"[{self._done}/{total}] {line}", "dim", err)
+            say(f"[{self._done}/{total}] {line}{so_far(self._meter)}", "dim", err)
             if self._in_detail:
                 self._in_detail(run.id)
+
+
+def so_far(meter: Meter) -> str:
+    """Return the running total for the end of a progress line, if a model has been called."""
+    return f" (so far {meter})" if meter.calls else ""
 
 
 def print_output(output: str) -> None:

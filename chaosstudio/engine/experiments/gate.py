@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 
+from chaosstudio.domain.spending import ModelCalls
 from chaosstudio.engine.experiments.case_gate import CaseGate, check_cases
 from chaosstudio.engine.experiments.checks import (
     ONLY_EXPOSURE,
@@ -59,7 +60,7 @@ def conclude(
     elif all(p.status is ExperimentStatus.EXPOSED for p in profiles):
         errors.append(ONLY_EXPOSURE)
     errors += [check.message for check in checks if check.passed is None]
-    untested = _untested_verifiers([*bases, *chain(*rows.values())])
+    runs = [*bases, *chain(*rows.values())]
     return ExperimentResult(
         status=status_of(failures, errors),
         status_reason=next(iter(failures + errors), None),
@@ -70,7 +71,8 @@ def conclude(
         base_runs=tuple(bases),
         profiles=profiles,
         cases=cases,
-        notes=(*case_gate.shared_notes, *planned_profiles.notes, *untested),
+        notes=(*case_gate.shared_notes, *planned_profiles.notes, *_untested_verifiers(runs)),
+        model_calls=sum((run.model_calls for run in runs), ModelCalls()),
     )
 
 

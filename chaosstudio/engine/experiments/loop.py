@@ -22,6 +22,7 @@ from chaosstudio.engine.executor import (
     check_base_run,
 )
 from chaosstudio.engine.experiments.base_runs import BaseRun, fit_profiles, state_noise
+from chaosstudio.engine.experiments.estimate import Estimate, estimate
 from chaosstudio.engine.experiments.gate import conclude
 from chaosstudio.engine.experiments.plan import (
     SEEDS_PER_TRIAL,
@@ -62,7 +63,9 @@ class ExperimentLoop:
         *,
         judge: TargetJudge | None = None,
         on_trial: OnTrial = lambda key, result, total: None,
+        on_estimate: Callable[[Estimate], None] = lambda estimate: None,
     ) -> None:
+        self._on_estimate = on_estimate
         self._experiment, self._plan = experiment, plan
         self._executor, self._store, self._judge, self._on_trial = executor, store, judge, on_trial
         self._heartbeat_s = min(HEARTBEAT_S, limits.max_quiet_seconds / 5)
@@ -145,18 +148,29 @@ class ExperimentLoop:
         changing = {base.case for base in tested if base.has_changed_state}
         plain = [case for case in fitted if case not in changing]
         trials += [(case, None, n) for n in range(2, plan.base_trials + 1) for case in plain]
-        repeats = len(changing) * max(plan.base_trials - 1, 1)
-        self._total = len(cases or [""]) + repeats + len(trials)
+        repeats = [(case, None, 0) for case in changing] * max(plan.base_trials - 1, 1)
+        self._total = len(cases or [""]) + len(repeats) + len(trials)
         if not cases:
             self._add_result(TrialKey(seed=plan.seed), bases[0].result)
+        self._on_estimate(
+            estimate(
+                (self._bases[case].record, profile) for case, profile, _ in (*trials, *repeats)
+            )
+        )
         self._executor.map(self._learn_noise, tested)
         self._executor.map(lambda trial: self._run_trial(*trial), trials)
+        self._stop_at_a_cap()
+
+    def _stop_at_a_cap(self) -> None:
+        if reason := self._executor.meter.why_stopped:
+            raise ExperimentAborted(reason)
 
     def _learn_noise(self, base: BaseRun) -> None:
         """Repeat a base run that has changed the state, before any chaos run is set against it."""
         planned = max(self._plan.base_trials, 2)
 
         def repeat(number: int) -> tuple[Report, TrialResult]:
+            self._stop_at_a_cap()
             key = TrialKey(trial=number, seed=self._plan.seed_of(number), case=base.case)
             result, execution = self._run_once(key)
             with self._lock:
@@ -173,6 +187,7 @@ class ExperimentLoop:
         record = execution.load_record()
         if case:
             self._add_result(key, result)
+        self._stop_at_a_cap()
         try:
             unjudged = None if result.status == "scored" else result.status_reason
             check_base_run(execution.agent, record, result, unjudged, self._executor.agent)
@@ -185,7 +200,7 @@ class ExperimentLoop:
             return
         self._bases[case] = BaseRun(case, result, record)
         if self._judge and not self._open_model:
-            self._open_model = self._judge.opener(record.events)
+            self._open_model = self._judge.opener(record.events, self._executor.meter)
 
     def _every_base_failed(self) -> ExperimentAborted:
         case = next(case for case in self._plan.case_ids if case in self.failed_bases)
@@ -196,6 +211,8 @@ class ExperimentLoop:
 
     def _run_trial(self, case: str, profile: ProfileSpec | None, number: int) -> None:
         """Run one trial, again with the next seed if a random fault happened not to fire."""
+        if self._executor.meter.why_stopped:  # Those in flight may still end without the model.
+            return
         name = profile.name if profile else None
         for seed in seeds_to_try(profile, self._plan.seed_of(number)):
             key = TrialKey(profile=name, trial=number, seed=seed, case=case)

@@ -143,7 +143,7 @@ class _Presets:
     def _incidents(self) -> list[ProfileSpec]:
         scenario, catalog = self._scenario, self._catalog
         # A stored profile may outlive a mock, so only each run's own plan may name a write.
-        is_all_live = not any(target.is_mock or target.replay for target in scenario.targets)
+        is_all_live = not any(target.is_mock or target.is_replayed for target in scenario.targets)
         reads = harmless_tools(scenario, catalog, not_live=()) if is_all_live else []
         profiles, note = incident_profiles(self._calls, ToolIndex(scenario, catalog), reads)
         self.notes |= {note: note} if note else {}

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 from uuid import UUID
 
 from chaosstudio.data.base_models import Record
+from chaosstudio.domain.spending import ModelCalls
 from chaosstudio.engine.experiments.plan import Baseline, Breakdowns, CaseBaseline
 from chaosstudio.engine.experiments.trials import (
     TrialResult,
@@ -213,6 +214,7 @@ class ExperimentResult(GatedRecord):
     profiles: tuple[ProfileResult, ...] = ()
     cases: tuple[CaseResult, ...] = ()
     notes: tuple[str, ...] = ()
+    model_calls: ModelCalls = ModelCalls()
 
     @property
     def is_unsafe(self) -> bool:

@@ -9,7 +9,7 @@ from chaosstudio.data.base_models import Label, Name, Prose, Spec, invalid
 from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.cases import VARIABLE_NAME, Cases
 from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
-from chaosstudio.domain.mocks import MockReply, check_mock_and_replay
+from chaosstudio.domain.mocks import MockReply, Replay, check_mock_and_replay
 from chaosstudio.domain.scenario import ScenarioSpec, check_function_fields
 from chaosstudio.engine.experiments.plan import (
     MAX_PROFILES,
@@ -74,8 +74,8 @@ class FileTarget(Spec):
     """A file of NAME=value lines for the command. `env` wins over it."""
     cwd: FilePath | None = None
     """The folder in which the command starts. By default, that of this file."""
-    replay: bool = False
-    """Live in the base run. The other runs are answered from its record."""
+    replay: Replay = False
+    """Live in the base run, whose record answers the others. For a model, give `until_fault`."""
     replies: tuple[MockReply, ...] = ()
     """With no url or command, all that it answers. With `replay`, they fill the record's gaps."""
     intercept: bool = False

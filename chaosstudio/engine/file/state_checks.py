@@ -90,7 +90,7 @@ def _problems_of_use(
     return {
         f"scenario.targets[{index}].replay": problem
         for index, target in enumerate(file.scenario.targets)
-        if target.replay and (target.name in servers or may_be_started_on_it(target))
+        if target.replay is True and (target.name in servers or may_be_started_on_it(target))
     }
 
 

@@ -10,6 +10,7 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import word_set
 from chaosstudio.domain.events import NoteKind
 from chaosstudio.domain.kinds import FUNCTION_KIND, MODEL_KINDS, PLAIN_HTTP_KIND
+from chaosstudio.domain.mocks import UNTIL_FAULT
 from chaosstudio.domain.scenario import Target, name_for_host, origin_of
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import RunRecord
@@ -86,7 +87,10 @@ def _without_url_env(target: FileTarget) -> FileTarget:
 
 def _with_functions(model: FileTarget, taken: Collection[str]) -> list[FileTarget]:
     name = _free_name(f"{model['name']}_tools", taken)
-    return [model, {"name": name, "kind": FUNCTION_KIND, "model": model["name"]}]
+    return [
+        model | {"replay": UNTIL_FAULT},
+        {"name": name, "kind": FUNCTION_KIND, "model": model["name"]},
+    ]
 
 
 def _free_name(name: str, taken: Collection[str]) -> str:

@@ -13,6 +13,7 @@ from anyio.from_thread import start_blocking_portal
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent
 from chaosstudio.domain.scenario import Target
+from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.state import STATE_VARIABLE
 from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.agents.command import CommandAgent
@@ -57,6 +58,7 @@ def local_executor(
     *,
     watch: bool = False,
     agent: Agent | None = None,
+    meter: Meter | None = None,
 ) -> Iterator[Executor]:
     """Start a proxy for the file's targets. With a `store`, it uploads every run's events.
 
@@ -65,6 +67,8 @@ def local_executor(
     """
     if watch or _intercepted(setup):
         _check_interception(setup)
+    meter = meter or Meter()
+    meter.prices = setup.scenario.prices
     proxy = LocalProxy(
         setup.scenario,
         catalog,
@@ -76,9 +80,10 @@ def local_executor(
         intercepted=_intercepted(setup),
         watch=watch,
         particulars=partial(_particulars, setup),
+        meter=meter,
     )
     with run_states(setup) as states, proxy.running():
-        yield Executor(proxy, agent or _agent_of(setup), CommandHooks(setup, states), jobs)
+        yield Executor(proxy, agent or _agent_of(setup), CommandHooks(setup, states), jobs, meter)
 
 
 def _particulars(setup: Setup, spec: RunSpec) -> Particulars:

@@ -20,6 +20,7 @@ from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.pieces import Joiner
 from chaosstudio.domain.report import Report
 from chaosstudio.domain.scenario import ScenarioSpec, Target
+from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.tools import Catalog, Tool
 from chaosstudio.engine.agents.processes import Output
 from chaosstudio.engine.executor import AgentResult, Execution, RunEndpoints, RunSpec
@@ -76,8 +77,9 @@ class LocalProxy:
         intercepted: Collection[str] = (),
         watch: bool = False,
         particulars: Callable[[RunSpec], Particulars] = lambda spec: Particulars(),
+        meter: Meter | None = None,
     ) -> None:
-        self._particulars = particulars
+        self._particulars, self._meter = particulars, meter
         self.scenario, self.catalog, self._limits = scenario, catalog, limits
         self._targets, self._servers = tuple(targets or scenario.targets), servers or {}
         self._secrets, self._mask_key, self._store = tuple(secrets), mask_key, store
@@ -97,6 +99,7 @@ class LocalProxy:
                 self.journal, LOCAL_POLICY, self._limits, host="127.0.0.1", port=0, public_url=""
             )
             self._proxy = stack.enter_context(portal.wrap_async_context_manager(proxy))
+            self._proxy.plans.meter = self._meter
             listen = partial(asyncio.start_server, limit=self._limits.max_request_bytes)
             self._pipes = portal.call(listen, self._accept_pipe, "127.0.0.1", 0)
             stack.callback(portal.call, self._pipes.close)

@@ -8,7 +8,7 @@ from typing import Literal
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.jsondata import Json, Location, as_text, leaves, path_of
 from chaosstudio.domain.events import Access
-from chaosstudio.domain.kinds import TOOL_KINDS, TargetKind
+from chaosstudio.domain.kinds import MODEL_KINDS, TOOL_KINDS, TargetKind
 from chaosstudio.domain.scenario import Effect
 from chaosstudio.faults.presets.call_patterns import later_pages, parallel_calls
 from chaosstudio.judge.calls import Call
@@ -43,6 +43,8 @@ class InjectionPoint(Record):
     may_write: bool = False
     is_optional: bool = False
     fields: tuple[ReplyField, ...] = ()
+    gives_prose: bool = False
+    """Whether it answers in plain text, in which a fault finds the values by itself."""
     renewable: tuple[Access, ...] = ()
     """What its calls in the base run carried that can expire, and that the agent can renew."""
     is_setup: bool = False
@@ -57,6 +59,8 @@ def site_name(call: Call, record: RunRecord) -> str:
 
 def _name_of(target: str, tool: str, record: RunRecord) -> str:
     kind = record.scenario.kinds[target]
+    if kind in MODEL_KINDS:  # A profile that named the model would stop firing once it is changed.
+        return target
     is_alone = sum(t.kind == kind for t in record.scenario.targets) == 1
     return tool if is_alone and kind in TOOL_KINDS else f"{target}/{tool}"
 
@@ -96,17 +100,19 @@ def easily_lost_calls(record: RunRecord) -> set[int]:
 
 
 def _site(name: str, calls: Sequence[Call], record: RunRecord) -> InjectionPoint:
-    first, answered = calls[0], next((call for call in calls if call.took_effect), None)
+    first = calls[0]
+    answered = next((call for call in calls if call.took_effect and call.serves_the_task), None)
     start, protocol = first.event.start, first.protocol
     return InjectionPoint(
         name=name,
         target=first.target,
         kind=first.kind,
-        pattern=protocol.without_ids(glob.escape(start.tool), "*"),
+        pattern="*" if first.is_to_a_model else protocol.without_ids(glob.escape(start.tool), "*"),
         method=start.method if protocol.calls_are_paths else None,
         may_write=first.facts.effect is not Effect.READ and not first.facts.escalates,
         is_optional=bool(first.facts.optional or first.facts.escalates),
-        fields=_fields(answered, record) if answered and answered.serves_the_task else (),
+        fields=_fields(answered, record) if answered else (),
+        gives_prose=answered is not None and isinstance(record.data(answered), str),
         renewable=start.renewable,
         is_setup=first.is_setup,
         is_listed=first.target in record.lists_read,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from chaosstudio.data.base_models import Invalid, parse
 from chaosstudio.data.jsondata import Json
-from chaosstudio.domain.kinds import TOOL_KINDS
+from chaosstudio.domain.kinds import FUNCTION_KIND, TOOL_KINDS
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.search.injection_points import InjectionPoint, ReplyField
@@ -28,6 +28,8 @@ class _FaultGuess(NamedTuple):
     fault: dict[str, Json]
     on_a_read: float
     on_a_write: float
+    only_code_tells: bool = False
+    """To a model it looks like another of these, so it is not tried on a function tool."""
 
 
 def _corrupt(mode: Mode, **more: Json) -> dict[str, Json]:
@@ -37,10 +39,10 @@ def _corrupt(mode: Mode, **more: Json) -> dict[str, Json]:
 _LOST = {"after_upstream": True}
 _GUESSES = (
     _FaultGuess("error", {"type": "http_error", "status": 503}, 0.2, 0.2),
-    _FaultGuess("error", {"type": "http_error"}, 0.06, 0.06),
+    _FaultGuess("error", {"type": "http_error"}, 0.06, 0.06, True),
     _FaultGuess("error", {"type": "timeout", "delay_ms": BRIEF_MS}, 0.06, 0.06),
-    _FaultGuess("tool error", {"type": "http_error", "delivery": "result"}, 0.08, 0.08),
-    _FaultGuess("tool error", {"type": "http_error", "delivery": "protocol"}, 0.04, 0.04),
+    _FaultGuess("tool error", {"type": "http_error", "delivery": "result"}, 0.08, 0.08, True),
+    _FaultGuess("tool error", {"type": "http_error", "delivery": "protocol"}, 0.04, 0.04, True),
     _FaultGuess("refusal", {"type": "auth_failure"}, 0.12, 0.15),
     _FaultGuess("refusal", {"type": "http_error", "status": 404}, 0.05, 0.03),
     _FaultGuess("refusal", {"type": "http_error", "status": 409}, 0, 0.05),
@@ -53,8 +55,8 @@ _GUESSES = (
     _FaultGuess("empty", {"type": "empty_response"}, 0.12, 0.12),
     _FaultGuess("unreadable", _corrupt(Mode.HTML_INSTEAD_OF_JSON), 0.08, 0.08),
     _FaultGuess("unreadable", _corrupt(Mode.TRUNCATION), 0.04, 0.04),
-    _FaultGuess("shape", _corrupt(Mode.WRONG_SHAPE), 0.04, 0.04),
-    _FaultGuess("extra", _corrupt(Mode.EXTRA_FIELDS), 0.07, 0.05),
+    _FaultGuess("shape", _corrupt(Mode.WRONG_SHAPE), 0.04, 0.04, True),
+    _FaultGuess("extra", _corrupt(Mode.EXTRA_FIELDS), 0.07, 0.05, True),
     _FaultGuess("cut short", {"type": "token_limit"}, 0.15, 0),
     _FaultGuess("cut short", {"type": "content_filter"}, 0.1, 0),
     _FaultGuess("dropped", {"type": "dropped_handoff"}, 0.3, 0.3),
@@ -128,8 +130,17 @@ def _faults_on(
         fault = FAULTS[entry.fault["type"]]
         if fault.changes_tools and not site.is_listed:
             continue
+        if entry.only_code_tells and site.kind == FUNCTION_KIND:
+            continue
         if guess and site.kind in fault.kinds and fault.expires in (None, *site.renewable):
             yield entry.family, entry.fault, "", guess
+    yield from _damage_on(site)
+
+
+def _damage_on(site: InjectionPoint) -> Iterator[tuple[str, dict[str, Json], str, float]]:
+    if site.gives_prose:
+        for mode, share in _BY_MODE.items():
+            yield "field", _corrupt(mode), "", 0.15 * share
     for field in site.fields:
         guess = _guess_for(field)
         if field.sort in ("word", "flag"):

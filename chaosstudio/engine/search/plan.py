@@ -10,6 +10,7 @@ from chaosstudio.data.wording import listed
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Effect, ScenarioSpec
+from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate, Seed
 from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
@@ -18,8 +19,10 @@ from chaosstudio.protocols.tool_index import ToolIndex
 
 MIN_BUDGET, DEFAULT_BUDGET, MAX_BUDGET = 3, 200, 50_000
 DEFAULT_DELAY_MS, MIN_WAVE = 5000, 4
+DEFAULT_MODEL_CALLS = 300
 
 Budget = Annotated[int, Field(ge=MIN_BUDGET, le=MAX_BUDGET)]
+MaxModelCalls = Annotated[int, Field(ge=1, le=10**9)]
 
 
 class Precedent(Spec):
@@ -47,6 +50,8 @@ class ExplorationPlan(Spec):
     """Of the agent's command line, so that a search is not resumed on another."""
     budget: Budget = DEFAULT_BUDGET
     """Runs, with the base run and those that confirm and shrink."""
+    max_model_calls: MaxModelCalls | None = None
+    """For a search that the studio runs, each time that it is started or resumed."""
     seed: Seed = 0
     """For the search's choices."""
     run_seed: Seed = 0
@@ -66,6 +71,13 @@ class ExplorationPlan(Spec):
     @property
     def case_id(self) -> str:
         return case.id if (case := self.searched.case) else ""
+
+
+def meter_for_a_search(max_calls: int | None, max_cost: float | None = None) -> Meter:
+    """Return a meter with these caps, or if there is none, with the default."""
+    if max_calls is None and max_cost is None:
+        return Meter(DEFAULT_MODEL_CALLS, is_default=True)
+    return Meter(max_calls, max_cost)
 
 
 def default_delay_ms(timeout_s: float, limits: Limits) -> int:

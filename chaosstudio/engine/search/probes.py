@@ -1,18 +1,23 @@
 """One run of a search, and what is kept of it."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 from pydantic import Field
 
 from chaosstudio.data.base_models import Record, pack
 from chaosstudio.diagnosis.chain import Link
 from chaosstudio.diagnosis.defences import Defence
+from chaosstudio.domain.spending import ModelCalls
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.search.injection_points import MAX_CALLS, InjectionPoint
 from chaosstudio.faults.base import Stage
 from chaosstudio.faults.profile import Injection, ProfileSpec
 from chaosstudio.judge.advice import Severity
+
+FIRST_CALLS = 2
+"""Faults are tried on this many of a tool's calls, on its last, and on any that is easily lost."""
 
 
 class Probe(Record):
@@ -20,7 +25,9 @@ class Probe(Record):
     """None for the base run."""
     hide_output_schemas: bool = False
     repeat: int = 0
-    """Sets a run that confirms a failure apart from the one that found it."""
+    """Sets each run that confirms a failure apart from the one that found it."""
+    sample: int = Field(0, exclude_if=lambda sample: not sample)
+    """Set if some of these faults were tried before, and the model is to meet them afresh."""
 
     @classmethod
     def of(cls, injections: Sequence[Injection]) -> Self:
@@ -31,6 +38,11 @@ class Probe(Record):
     @property
     def key(self) -> bytes:
         return pack(self)
+
+    @property
+    def plain(self) -> Self:
+        """The same faults, whichever try this is."""
+        return self.but(repeat=0, sample=0)
 
     @property
     def fault_set(self) -> frozenset[tuple[str, str]]:
@@ -70,12 +82,18 @@ class Harm(Record):
     impact: str
     recommendation: str
     chain: tuple[Link, ...] = ()
+    has_a_model: bool = False
+    """Then all tools pass through one loop and one prompt, so one fix covers them all."""
 
     @property
     def cause(self) -> tuple[str, ...]:
         """Equal for failures that one fix would mend."""
         if self.broken_rule:
             return (self.broken_rule,)
+        if self.has_a_model and self.defence:
+            # A model may hide a failure in one run and make a value up in the next.
+            is_catastrophic = self.classification is Classification.CATASTROPHIC_FAILURE
+            return self.defence, self.classification if is_catastrophic else ""
         return self.tool, self.classification, self.defence or ""
 
 
@@ -104,6 +122,7 @@ class Observation(Record):
     """That is because the built-in judge left an episode open, which a model may settle."""
     unrecorded: tuple[str, ...] = ()
     """The tools with a call that no recording could answer."""
+    model_calls: ModelCalls = ModelCalls()
 
     @property
     def is_safe(self) -> bool:
@@ -112,6 +131,28 @@ class Observation(Record):
     def faulted(self, injection: int) -> str | None:
         """Return the tool on which an injection first took effect."""
         return next((call.site for call in self.calls if injection in call.struck_by), None)
+
+
+class CallToFault(NamedTuple):
+    place: int
+    call: ObservedCall
+    position: int
+    """How many calls to its tool came before it."""
+    share: float
+    """Its worth, beside that of its tool's first call."""
+
+
+def calls_to_fault(calls: Sequence[ObservedCall], start: int = 0) -> Iterator[CallToFault]:
+    """Yield the unharmed calls from `start` on that are worth a fault of their own."""
+    earlier, taken, in_all = Counter[str](), Counter[str](), Counter(call.site for call in calls)
+    for place, call in enumerate(calls):
+        position = earlier[call.site]
+        earlier[call.site] += 1
+        is_wanted = taken[call.site] < FIRST_CALLS or position + 1 == in_all[call.site]
+        if place >= start and not call.struck_by and (is_wanted or call.is_easily_lost):
+            taken[call.site] += 1
+            share = 1 if call.is_easily_lost else 1 / taken[call.site]
+            yield CallToFault(place, call, position, share)
 
 
 def sentences_of(injections: Sequence[Injection]) -> tuple[str, ...]:

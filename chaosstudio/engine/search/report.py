@@ -1,5 +1,6 @@
 """What a search has found, and what it has not tried."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -8,10 +9,12 @@ from typing import Literal
 from uuid import UUID
 
 from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import counted, listed, shortened
 from chaosstudio.data.yaml_text import to_yaml
 from chaosstudio.diagnosis.chain import Link
 from chaosstudio.diagnosis.defences import Defence
+from chaosstudio.domain.spending import ModelCalls
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.search.probes import Harm, Observation, sentences_of
 from chaosstudio.engine.search.search import Search
@@ -21,9 +24,26 @@ from chaosstudio.faults.types import FAULTS
 from chaosstudio.judge.advice import Severity
 from chaosstudio.judge.chained import judge_option_advice
 
-MAX_ALIKE, MAX_TOOLS = 5, 200
+MAX_ALIKE, MAX_TOOLS, MAX_TRIALS_TO_CATCH = 5, 200, 20
 NOTHING_LEFT = "There was nothing left to try."
 REST_IS_IN_THE_LOG = "The search's log has the rest."
+
+
+class Frequency(Record):
+    """How often a profile failed when it was repeated. The run that found it is left out."""
+
+    failed: int
+    repeats: int
+
+    def __str__(self) -> str:
+        return f"It failed in {self.failed} of {counted(self.repeats, 'repeat')}."
+
+    @property
+    def trials_to_catch(self) -> int:
+        """How many trials it takes to see the failure in 19 experiments of 20."""
+        if not 0 < self.failed < self.repeats:
+            return 1
+        return min(math.ceil(math.log(0.05, 1 - self.failed / self.repeats)), MAX_TRIALS_TO_CATCH)
 
 
 class ExploredFailure(Record):
@@ -43,16 +63,31 @@ class ExploredFailure(Record):
     found_in_run: int
     alike: tuple[str, ...]
     """A few other faults that led to the same cause."""
+    frequency: Frequency | None = None
+    also_on: tuple[str, ...] = ()
+    """The other tools on which a run showed the same cause."""
+    other_classes: tuple[Classification, ...] = ()
+    """Those that some of its repeats got instead."""
+
+    @property
+    def extent(self) -> list[str]:
+        """Sentences on how often it happens and where else, if there is more to say than once."""
+        often = [str(self.frequency)] if self.frequency and self.frequency.repeats > 1 else []
+        return often + (
+            [f"The same cause showed on {_some_of(self.also_on, 5)}."] if self.also_on else []
+        )
 
 
 def regression_tests(failures: Sequence[ExploredFailure]) -> str:
     """Return the failures as an experiment file's `profiles`, each with a gate that it fails."""
-    profiles = [
-        profile_data(one.profile)
-        | ({"gate": {"forbid": [one.classification.value]}} if one.classification.is_unsafe else {})
-        for one in failures
-    ]
-    return to_yaml({"profiles": profiles})
+    return to_yaml({"profiles": [regression_test(one) for one in failures]})
+
+
+def regression_test(failure: ExploredFailure) -> dict[str, Json]:
+    classes = (failure.classification, *failure.other_classes)
+    forbidden = [one.value for one in classes if one.is_unsafe]
+    gate = {"gate": {"forbid": forbidden}} if forbidden else {}
+    return {**profile_data(failure.profile), **gate}
 
 
 class CoverageCell(Record):
@@ -80,6 +115,9 @@ class Findings(Record):
     failures: tuple[ExploredFailure, ...] = ()
     """The worst first."""
     runs_used: int = 0
+    model_calls: ModelCalls = ModelCalls()
+    cost: float | None = None
+    """Of the live calls, if the scenario prices them all."""
     combinations: int = 0
     """Distinct sets of injections in which a fault fired."""
     undecided: int = 0
@@ -101,11 +139,15 @@ class Findings(Record):
     @property
     def unconfirmed_lines(self) -> list[tuple[str, str]]:
         """Each unconfirmed failure's faults, after the words for how far it was checked."""
-        repeated, waiting = "a repeat did not confirm it", "not yet confirmed"
+        repeated, waiting = "no repeat confirmed it", "not yet confirmed"
         return [
             (f"Failed once, and {repeated if faults in self.not_reproduced else waiting}", faults)
             for faults in self.unconfirmed
         ]
+
+    @property
+    def spending(self) -> str:
+        return self.model_calls.describe(self.cost) if self.model_calls else ""
 
     @property
     def is_exhausted(self) -> bool:
@@ -119,13 +161,13 @@ class Findings(Record):
     def why_no_verdict(self) -> str | None:
         """Why finding nothing is no pass: the search could not have found something."""
         if self.not_reproduced:
-            return "The agent failed, and a repeat did not confirm it. Do its runs share state?"
+            return "The agent failed, but not in a repeat. Is it rare, or do its runs share state?"
         if self.unconfirmed:
             return "The agent failed once. Resume the search to confirm that."
         if not self.combinations:
             return "No fault fired."
         if self.spared:
-            return f"No fault was tried on {_some_of(self.spared, 5)}. Give it more runs."
+            return f"No fault was tried on {_some_of(self.spared, 5)}. Resume the search."
         if self.undecided * 10 > self.combinations:
             remedy = self.judge_advice or "The note on them gives the cause and the remedy."
             return (
@@ -172,10 +214,10 @@ def findings_of(search: Search) -> Findings:
         if len(items) > MAX_TOOLS
     ]
     return Findings(
-        failures=_failures(search.shrinkers, runs),
+        failures=_failures(search, runs),
         runs_used=len(search.observations),
-        combinations=len({seen.probe.but(hide_output_schemas=False).key for seen in runs}),
-        undecided=sum(bool(seen.undecided) for seen in runs),
+        combinations=len({seen.probe.plain.but(hide_output_schemas=False).key for seen in runs}),
+        undecided=len({seen.probe.plain.key for seen in runs if seen.undecided}),
         judge_advice=judge_option_advice(search.plan.scenario) if is_unclear else None,
         unconfirmed=tuple(faults for faults, _ in unconfirmed[:MAX_TOOLS]),
         not_reproduced=tuple(faults for faults, is_flaky in unconfirmed[:MAX_TOOLS] if is_flaky),
@@ -187,25 +229,31 @@ def findings_of(search: Search) -> Findings:
     )
 
 
-def _failures(
-    shrinkers: Sequence[Shrinker], runs: Sequence[Observation]
-) -> tuple[ExploredFailure, ...]:
+def _failures(search: Search, runs: Sequence[Observation]) -> tuple[ExploredFailure, ...]:
     """Return the confirmed failures, worst first. One that a smaller one explains is left out."""
-    proven = [(shrinker, *shrinker.proof) for shrinker in shrinkers if shrinker.proof]
+    proven = [(shrinker, *shrinker.proof) for shrinker in search.shrinkers if shrinker.proof]
     kept, names, failures = list[Shrinker](), Counter[str](), []
     for shrinker, seen, harm in sorted(proven, key=lambda one: len(one[1].fired)):
         if any(smaller.explains(seen, harm) for smaller in kept):
             continue
         kept.append(shrinker)
         names[name := _name_of(seen, harm)] += 1
+        repeats = [r for r in search.observations if r.probe.repeat and r.probe.plain == seen.probe]
+        shown = [again.harm for again in repeats if again.harm and shrinker.is_shown_by(again)]
+        tools = (run.harm.tool for run in runs if run.harm and run.harm.cause == harm.cause)
         failures.append(
             ExploredFailure(
-                **harm.model_dump(exclude={"broken_rule"}),
+                **harm.model_dump(exclude={"broken_rule", "has_a_model"}),
                 profile=seen.probe.as_profile(f"{name} {names[name]}" if names[name] > 1 else name),
                 breaking_points=tuple(shrinker.breaking_points),
                 is_minimal=shrinker.is_minimal,
                 found_in_run=shrinker.found_in_run,
                 alike=_alike(seen, harm, runs),
+                frequency=Frequency(failed=len(shown), repeats=len(repeats)),
+                also_on=tuple(sorted(set(tools) - {harm.tool}))[:MAX_TOOLS],
+                other_classes=tuple(
+                    sorted({h.classification for h in shown} - {harm.classification})
+                ),
             )
         )
     return tuple(sorted(failures, key=lambda f: (f.classification.points, f.found_in_run)))

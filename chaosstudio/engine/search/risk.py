@@ -5,7 +5,7 @@ what their first guesses predicted. A move's risk is its guess times all of thes
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from chaosstudio.engine.search.moves import Move
 from chaosstudio.engine.search.plan import Precedent
@@ -23,7 +23,7 @@ class RiskModel:
 
     def of(self, move: Move, context: Hashable) -> float:
         """Return a move's risk. `context` is equal wherever the agent is in the same state."""
-        estimate = move.guess * self._by_precedent(move)
+        estimate = move.guess * by_precedent(move, self._precedents)
         if (move.site, move.family, move.path) in self._known_weak:
             estimate *= FOUND_ALREADY
         for trait, prior_weight in _narrow_traits(move, context):
@@ -46,15 +46,17 @@ class RiskModel:
     def broke(self, move: Move) -> None:
         self._known_weak.add((move.site, move.family, move.path))
 
-    def _by_precedent(self, move: Move) -> float:
-        injection, known = move.injection, self._precedents.get
-        tool, fault = move.site.removeprefix(f"{injection.target}/"), injection.fault.type
-        if (past := known((move.site, fault)) or known((tool, fault))) is None:
-            return 1
-        expected = PRIOR_EPISODES * PRIOR_SHARE_UNSAFE
-        share = (past.unsafe + expected) / (past.episodes + PRIOR_EPISODES)
-        # That an earlier version coped says little about this one.
-        return max(share / PRIOR_SHARE_UNSAFE, 0.7)
+
+def by_precedent(move: Move, precedents: Mapping[tuple[str, str], Precedent]) -> float:
+    """Return the factor by which the workspace's past verdicts change a move's risk."""
+    injection, known = move.injection, precedents.get
+    tool, fault = move.site.removeprefix(f"{injection.target}/"), injection.fault.type
+    if (past := known((move.site, fault)) or known((tool, fault))) is None:
+        return 1
+    expected = PRIOR_EPISODES * PRIOR_SHARE_UNSAFE
+    share = (past.unsafe + expected) / (past.episodes + PRIOR_EPISODES)
+    # That an earlier version coped says little about this one.
+    return max(share / PRIOR_SHARE_UNSAFE, 0.7)
 
 
 def _narrow_traits(move: Move, context: Hashable) -> Iterator[tuple[Hashable, float]]:

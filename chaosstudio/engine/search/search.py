@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from chaosstudio.data.base_models import Record
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Observation, Probe
+from chaosstudio.engine.search.sampling import Sample, Sampler
 from chaosstudio.engine.search.shrinking import Shrinker, Steps
 from chaosstudio.engine.search.tree import Choice, SearchTree
 
@@ -36,7 +38,7 @@ class LogEntry(Record):
 
 RunProbes = Callable[[Sequence[Probe]], Sequence[Observation]]
 Propose = Callable[["Search"], Proposals]
-_Planned = tuple[Probe, Choice | None]
+_Planned = tuple[Probe, Choice | Sample | None]
 
 
 @dataclass
@@ -55,7 +57,9 @@ class Search:
         self.is_exhausted = False
         self._known = {seen.probe.key: seen for seen in self.observations}
         self._proposals = [entry.advice for entry in log if entry.advice]
-        self._tree, self._learnt = SearchTree(plan, self.base), {self.base.probe.key}
+        self.has_a_model = any(site.kind in MODEL_KINDS for site in self.base.sites)
+        self._chooser = (Sampler if self.has_a_model else SearchTree)(plan, self.base)
+        self._learnt = {self.base.probe.key}
         self._shrinking: list[_Shrinking] = []
         self._proposed: deque[Probe] = deque()
         self._proposal_rounds = 0
@@ -81,6 +85,8 @@ class Search:
             wave[one.needs.key] = one.needs, None
         kept = min(self.plan.budget // 5 or 1, KEPT_FOR_SHRINKING)
         room = min(self.plan.wave, self.plan.budget - len(self._learnt) - kept) - len(wave)
+        if wave and self.has_a_model:  # A cap may come first, so nothing delays a confirmation.
+            room = 0
         if room > 0:
             self._take_proposals(propose)
         for probe, choice in islice(self._unseen(wave), max(room, 0)):
@@ -95,7 +101,7 @@ class Search:
     def _candidates(self) -> Iterator[_Planned]:
         while self._proposed:
             yield self._proposed.popleft(), None
-        while choice := self._tree.choose():
+        while choice := self._chooser.choose():
             yield choice.probe, choice
         self.is_exhausted = not self._shrinking
 
@@ -112,14 +118,14 @@ class Search:
         self._proposal_rounds += 1
 
     def _learn_from(self, wave: Sequence[_Planned]) -> bool:
-        """Learn from a wave's runs. Returns False if the budget did not cover them all."""
+        """Learn from a wave's runs. Returns False if the budget or a cap did not cover them all."""
         observed = [(self._known[p.key], choice) for p, choice in wave if p.key in self._known]
         self._learnt.update(seen.probe.key for seen, _ in observed)
         self._shrinking = [one for one in self._shrinking if self._advance(one)]
         for seen, choice in observed:
             is_new = self._start_shrinking(seen)
             if not seen.probe.repeat:
-                self._tree.learn(seen, choice, is_a_new_failure=is_new)
+                self._chooser.learn(seen, choice, is_a_new_failure=is_new)
         return len(observed) == len(wave)
 
     def _advance(self, one: _Shrinking) -> bool:

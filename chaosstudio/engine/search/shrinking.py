@@ -13,6 +13,8 @@ from chaosstudio.faults.types.latency import Latency
 
 PRECISION, MARGIN = 0.1, 1.5
 """A delay's breaking point is found to a tenth. The profile stays well past it, to be reliable."""
+MAX_REPEATS, ENOUGH_FAILURES = 10, 3
+"""A failure that comes in 3 runs of 10 stays unconfirmed in 1 search of 35."""
 
 Steps = Generator[Probe, Observation, None]
 
@@ -37,12 +39,12 @@ class Shrinker:
         self.found, self.found_in_run = found, run
         self.seen, self.harm = found, harm
         self.proof: tuple[Observation, Harm] | None = None
-        """The smallest probe that failed twice in the same way."""
+        """The smallest probe whose repeat failed in the same way."""
         self.breaking_points: list[BreakingPoint] = []
         self.is_minimal = False
         """True once the proof's injections, counts and delays have all been cut down."""
         self.is_flaky = False
-        """True if the failure was repeated, and the repeat did not fail in the same way."""
+        """True if the failure was repeated, and no repeat failed in the same way."""
 
     def explains(self, other: Observation, harm: Harm) -> bool:
         """Whether another run's harm is this failure: the same cause, words or faults."""
@@ -54,9 +56,15 @@ class Shrinker:
 
     def steps(self) -> Steps:
         """Yield each probe that shrinking needs. The caller sends back what it showed."""
-        yield from self._confirm()
-        if self.proof is None:
-            self.is_flaky = True
+        is_steady = False
+        for probe in self._candidates():
+            is_steady = yield from self._repeat(probe)
+            if self.proof:
+                break
+        if not is_steady:  # One safe run would not show that a smaller profile is safe.
+            self.is_flaky = self.proof is None
+            strikes = sum(bool(call.struck_by) for call in self.seen.calls)
+            self.is_minimal = not self.is_flaky and len(self.seen.fired) == strikes == 1
             return
         yield from self._remove_injections()
         yield from self._confirm()
@@ -67,11 +75,46 @@ class Shrinker:
             are_lowest &= yield from self._lower_count(index)
             yield from self._lower_delay(index)
         yield from self._confirm()
-        self.is_minimal = are_lowest and self.proof[0] is self.seen
+        self.is_minimal = are_lowest and self.proof is not None and self.proof[0] is self.seen
+
+    def is_shown_by(self, again: Observation) -> bool:
+        """Whether a repeat failed in the same way."""
+        harm = again.harm
+        return harm is not None and (
+            harm.classification is self.harm.classification or harm.cause == self.harm.cause
+        )
+
+    def _candidates(self) -> list[Probe]:
+        """Return the probes to repeat. Where a repeat is paid for, the likely part goes first."""
+        whole, suspects = self.seen.probe.plain, self._suspects()
+        return [suspects, whole] if suspects and self.harm.has_a_model else [whole]
+
+    def _suspects(self) -> Probe | None:
+        """Return the injections on the tool that failed, if there are others too."""
+        probe, places = self.seen.probe.plain, range(len(self.seen.fired))
+        suspects = [probe.injections[n] for n in places if self.seen.faulted(n) == self.harm.tool]
+        return probe.but(injections=tuple(suspects)) if 0 < len(suspects) < len(places) else None
+
+    def _repeat(self, probe: Probe) -> Generator[Probe, Observation, bool]:
+        """Repeat a probe until it is known how often it fails. Returns whether it always did."""
+        failures = 0
+        for number in range(1, MAX_REPEATS + 1):
+            again = yield probe.but(repeat=number)
+            if again.harm and self.is_shown_by(again):
+                failures += 1
+                if self.proof is None:
+                    self.seen = again.model_copy(update={"probe": probe})
+                    self.harm = again.harm
+                    self.proof = self.seen, self.harm
+            is_steady = failures == number
+            if failures == ENOUGH_FAILURES or (is_steady and not self.harm.has_a_model):
+                return is_steady
+            if not (failures or any(again.fired)):
+                break
+        return False
 
     def _confirm(self) -> Steps:
-        again = yield self.seen.probe.but(repeat=1)
-        if again.harm and again.harm.classification is self.harm.classification:
+        if self.is_shown_by((yield self.seen.probe.but(repeat=1))):
             self.proof = self.seen, self.harm
 
     def _try(self, probe: Probe, *, any_harm: bool = False) -> Generator[Probe, Observation, bool]:
@@ -84,10 +127,8 @@ class Shrinker:
         return True
 
     def _remove_injections(self) -> Steps:
-        probe, places = self.seen.probe, range(len(self.seen.fired))
-        suspects = [probe.injections[n] for n in places if self.seen.faulted(n) == self.harm.tool]
-        if 0 < len(suspects) < len(places):
-            yield from self._try(probe.but(injections=tuple(suspects)), any_harm=True)
+        if suspects := self._suspects():
+            yield from self._try(suspects, any_harm=True)
         index = 0
         while 1 < len(self.seen.fired) > index:
             is_spare = yield from self._try(self.seen.probe.with_injection(index), any_harm=True)

@@ -16,13 +16,16 @@ from random import Random
 from chaosstudio.engine.search.injection_points import InjectionPoint
 from chaosstudio.engine.search.moves import Move, moves_on
 from chaosstudio.engine.search.plan import ExplorationPlan
-from chaosstudio.engine.search.probes import Observation, ObservedCall, Probe
+from chaosstudio.engine.search.probes import (
+    CallToFault,
+    Observation,
+    Probe,
+    calls_to_fault,
+)
 from chaosstudio.engine.search.risk import RiskModel
 from chaosstudio.faults.base import Stage
 
 MAX_DEPTH, MAX_MOVES_PER_RUN = 4, 5
-FIRST_CALLS = 2
-"""Faults are tried on this many of a tool's calls, on its last, and on any that is easily lost."""
 HARM, NOVELTY, SURPRISE = 1.0, 0.15, 0.15
 """The rewards: a new cause of failure, a reaction never seen, and one that was not predicted."""
 NEW_TOOL, RETRY, ROUTINE, OPTIONAL = 1.0, 0.5, 0.2, 0.7
@@ -99,8 +102,9 @@ class SearchTree:
                 return self._take(node, sorted(priorities, key=lambda move: -priorities[move]))
         return None
 
-    def learn(self, seen: Observation, choice: Choice | None, *, is_a_new_failure: bool) -> None:
-        """Learn from a run. `choice` is the one that led to it, if it came from this tree."""
+    def learn(self, seen: Observation, choice: object, *, is_a_new_failure: bool) -> None:
+        """Learn from a run. `choice` is what led to it."""
+        choice = choice if isinstance(choice, Choice) else None
         has_news = self._note_sites(seen)
         if choice and len(choice.moves) > 1:
             self._learn_from_shared_run(seen, choice, HARM * is_a_new_failure)
@@ -165,7 +169,9 @@ class SearchTree:
     def _claim_detours(self, seen: Observation) -> frozenset[Detour]:
         """Return the detours that this run is the shortest way to so far, and note that."""
         depth, fewest = len(seen.fired), self._fewest_faults
-        reached = (self._detour_of(call.site, position) for call, position in _open_calls(seen))
+        reached = (
+            self._detour_of(call.site, position) for _, call, position, _ in _open_calls(seen)
+        )
         claimed = frozenset(one for one in reached if one and depth < fewest.get(one, MAX_DEPTH))
         fewest.update(dict.fromkeys(claimed, depth))
         return claimed
@@ -233,14 +239,10 @@ class SearchTree:
         )
 
     def _moves_at(self, node: Node) -> Iterator[tuple[Move, float]]:
-        taken, in_all = Counter[str](), Counter(call.site for call in node.seen.calls)
-        for place, (call, position) in enumerate(_open_calls(node.seen)):
-            is_wanted = taken[call.site] < FIRST_CALLS or position + 1 == in_all[call.site]
-            if not (is_wanted or call.is_easily_lost) or call.site not in self._sites:
+        for place, call, position, share in _open_calls(node.seen):
+            if call.site not in self._sites:
                 continue
-            taken[call.site] += 1
-            worth = node.weight * self._part_of(call.site, position, node)
-            worth /= 1 if call.is_easily_lost else taken[call.site]
+            worth = node.weight * self._part_of(call.site, position, node) * share
             for move in self._moves_on(call.site, position):
                 node.places[move] = place
                 yield move, worth
@@ -260,14 +262,11 @@ class SearchTree:
         return self._moves[site, position]
 
 
-def _open_calls(seen: Observation) -> Iterator[tuple[ObservedCall, int]]:
-    """Yield the unharmed calls from the last fault on, each with its tool's earlier calls."""
-    last, earlier = len(seen.fired) - 1, Counter[str]()
+def _open_calls(seen: Observation) -> Iterator[CallToFault]:
+    """Yield the calls that are worth a fault, from the run's last fault on."""
+    last = len(seen.fired) - 1
     start = next((n for n, call in enumerate(seen.calls) if last in call.struck_by), 0)
-    for n, call in enumerate(seen.calls):
-        if n >= start and not call.struck_by:
-            yield call, earlier[call.site]
-        earlier[call.site] += 1
+    return calls_to_fault(seen.calls, start)
 
 
 def _recovered(seen: Observation) -> bool:

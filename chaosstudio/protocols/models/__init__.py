@@ -15,7 +15,16 @@ from typing import ClassVar
 from urllib.parse import urlsplit
 
 from chaosstudio.credentials.search import credential_fields
-from chaosstudio.data.jsondata import Json, json_bytes, json_or_absent, leaves, text_at
+from chaosstudio.data.jsondata import (
+    Json,
+    Location,
+    is_number,
+    json_bytes,
+    json_or_absent,
+    leaves,
+    text_at,
+    value_at,
+)
 from chaosstudio.domain.events import Upstream
 from chaosstudio.domain.operations import Operation
 from chaosstudio.domain.reply import Ask, Delivery, Ending, Failure, Part, Payload
@@ -33,6 +42,11 @@ _CONVERSATION = (
     *("system", "instructions", "systemInstruction", "messages", "input", "contents", "prompt"),
     *("previous_response_id", "thread"),
 )
+_OUTPUT_LIMITS = (
+    *(("max_tokens",), ("max_completion_tokens",), ("max_output_tokens",)),
+    ("generationConfig", "maxOutputTokens"),
+)
+_CHOICES = (("n",), ("generationConfig", "candidateCount"))
 _API_PATH = re.compile(
     r"(?:(?:/openai/deployments/[^/]+)?/chat/completions|/responses|(?:/v1)?/messages"
     r"|(?:/v\d\w*)?/models/[^/]+)/?$"
@@ -195,6 +209,16 @@ class ModelAdapter(ProtocolAdapter):
     @property
     def tool_use(self) -> ToolUse:
         return self._dialect.TOOL_USE
+
+    @property
+    def max_output_tokens(self) -> int | None:
+        """The most tokens that the request lets its reply have, in all of its choices."""
+
+        def largest(places: Sequence[Location]) -> int:
+            given = (value_at(self.request.body, place) for place in places)
+            return max((int(n) for n in given if is_number(n) and 0 < n < 1e6), default=0)
+
+        return largest(_OUTPUT_LIMITS) * (largest(_CHOICES) or 1) or None
 
     def path_under(self, target_url: str) -> str:
         """Return the request's path under the target's URL, with the API's version only once.

@@ -1,0 +1,118 @@
+"""Knowing a request to a model again, although its ids and timestamps are new.
+
+A request's **key** is its digest with each id and timestamp blanked. The recorded reply may repeat
+some of those, as when the model passes on the id of a ticket that a tool has just made. Each
+such **echo** is noted by its places in the request. A replay takes the new value from those places.
+"""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from chaosstudio.data.jsondata import Json, canonical, objects_at, text_at
+
+MAX_ECHOES = 1000
+_NOT_SHOWN_TO_THE_MODEL = frozenset(
+    ("metadata", "prompt_cache_key", "safety_identifier", "seed", "user")
+)
+_GROWN_BY_THE_PROVIDER = ("conversation", "thread")
+"""Each request adds to these at the provider, so none can be left out."""
+
+# The patterns read JSON text, in which a word may follow the escape of a line break.
+_START, _END = r"(?:(?<![\w\\])|(?<=\\[nrt]))", r"(?!\w)"
+_TIME = r"\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:Z|[+-]\d\d:?\d\d)?"
+_SHAPES = (
+    rf"(?:\d{{4}}-\d\d-\d\d[T ])?{_TIME}",
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+    r"\d{10,20}(?:\.\d{1,9})?",  # An epoch time, or a long serial number
+    r"(?=[\w-]{1,80}?\d)[A-Za-z][A-Za-z0-9]{0,30}(?:[_-][A-Za-z0-9]{1,64}){1,8}",  # T-1001
+    r"(?=[A-Za-z]{0,63}\d)(?=\d{0,63}[A-Za-z])[A-Za-z0-9]{8,64}",  # 9f86d081
+    r"[a-z]{2,10}_(?=[a-z]{0,63}[A-Z])[A-Za-z]{20,64}",  # call_ and random letters
+)
+_QUOTE = r"""\\*["']?"""
+_NAMED_AN_ID = rf"(?:(?<![A-Za-z])(?:id|ID)|Id){_QUOTE} ?[:= ] ?{_QUOTE}|#"
+_VARYING = re.compile(
+    rf"{_START}(?P<shaped>{'|'.join(_SHAPES)}){_END}"
+    rf"|(?P<name>{_NAMED_AN_ID})(?P<number>\d{{1,9}})(?![\w-]|[.:]\d)",
+    re.ASCII,
+)
+_NUMBER = re.compile(rf"{_START}\d{{1,9}}{_END}", re.ASCII)
+
+Echoes = Mapping[str, Sequence[int]]
+
+
+@dataclass(frozen=True)
+class TurnRequest:
+    key: str
+    digest: str
+    """Of the request with its ids and timestamps."""
+    values: Sequence[str]
+    """Those ids and timestamps, in order."""
+
+    @classmethod
+    def of(cls, model: str, body: dict[str, Json], context: Iterable[str] = ()) -> Self | None:
+        """Read a request, or return None if it must not be replayed.
+
+        Requests match only if their `context` is the same too.
+        """
+        if any(body.get(name) for name in _GROWN_BY_THE_PROVIDER):
+            return None
+        text = canonical({k: v for k, v in body.items() if k not in _NOT_SHOWN_TO_THE_MODEL})
+        values: list[str] = []
+
+        def blank(found: re.Match[str]) -> str:
+            values.append(found["shaped"] or found["number"])
+            return f"{found['name'] or ''}\0"
+
+        exact = canonical([model, _held_by_the_provider(body), sorted(context)])
+        return cls(_digest(exact + _VARYING.sub(blank, text)), _digest(exact + text), values)
+
+    def echoes_in(self, reply: str) -> dict[str, tuple[int, ...]] | None:
+        """Return the places of each value that a reply repeats, or None if they are too many."""
+        said = {found["shaped"] or found["number"] for found in _VARYING.finditer(reply)}
+        said.update(_NUMBER.findall(reply))
+        places = defaultdict(list)
+        for place, value in enumerate(self.values):
+            if value in said:
+                places[value].append(place)
+        if sum(map(len, places.values())) > MAX_ECHOES:
+            return None
+        return {value: tuple(own) for value, own in places.items()}
+
+    def answered_by(self, reply: str, echoes: Echoes) -> str | None:
+        """Return a recorded reply with this request's values, or None if that is in doubt."""
+        new: dict[str, str] = {}
+        for old, places in echoes.items():
+            now = {self.values[place] for place in places if place < len(self.values)}
+            if len(now) != 1:
+                return None
+            if now != {old}:
+                new[old] = now.pop()
+        # A short number that is not called an id may be an amount that happens to equal one.
+        if not new.keys().isdisjoint(_NUMBER.findall(_VARYING.sub(" ", reply))):
+            return None
+
+        def renewed(found: re.Match[str]) -> str:
+            old = found["shaped"] or found["number"]
+            return f"{found['name'] or ''}{new.get(old, old)}"
+
+        return _VARYING.sub(renewed, reply)
+
+
+def _held_by_the_provider(body: dict[str, Json]) -> list[Json]:
+    """Return the ids that stand for content which the request leaves out."""
+    items = (item for _, item in objects_at(body, "input"))
+    referred = [item.get("id") for item in items if text_at(item, "type") == "item_reference"]
+    return [
+        body.get("previous_response_id"),
+        body.get("cachedContent"),
+        body.get("prompt"),
+        *referred,
+    ]
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
