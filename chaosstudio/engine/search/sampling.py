@@ -82,6 +82,8 @@ class Sampler:
         self._plan, self._random, self._base = plan, Random(plan.seed), base
         self._precedents = {(one.tool, one.fault_type): one for one in plan.precedents or ()}
         self._models = {site.name for site in base.sites if site.kind in MODEL_KINDS}
+        self._has_a_server = bool(plan.catalog.tools)
+        """Only a server lists the output schemas that a probe may have to hide."""
         self._arms: list[Arm] = []
         self._known: set[str] = set()
         self._kin_tries, self._site_tries = Counter[Hashable](), Counter[str]()
@@ -108,7 +110,8 @@ class Sampler:
         for one in chosen:
             self._count(one.arm, 1)
             one.arm.uses[one.placed.move] += 1
-        return Sample(Probe.of(injections).but(sample=earlier), chosen)
+        probe = Probe.of(injections) if self._has_a_server else Probe(injections=injections)
+        return Sample(probe.but(sample=earlier), chosen)
 
     def learn(self, seen: Observation, choice: object, *, is_a_new_failure: bool) -> None:
         """Learn from a run. `choice` is what led to it."""

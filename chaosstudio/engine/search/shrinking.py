@@ -93,7 +93,9 @@ class Shrinker:
         """Return the injections on the tool that failed, if there are others too."""
         probe, places = self.seen.probe.plain, range(len(self.seen.fired))
         suspects = [probe.injections[n] for n in places if self.seen.faulted(n) == self.harm.tool]
-        return probe.but(injections=tuple(suspects)) if 0 < len(suspects) < len(places) else None
+        if not 0 < len(suspects) < len(places):
+            return None
+        return Probe.of(suspects) if probe.hide_output_schemas else Probe(injections=tuple(suspects))
 
     def _repeat(self, probe: Probe) -> Generator[Probe, Observation, bool]:
         """Repeat a probe until it is known how often it fails. Returns whether it always did."""

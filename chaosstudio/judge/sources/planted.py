@@ -1,5 +1,6 @@
 """Tracing a planted value, which a fault put into a reply, through the rest of the run."""
 
+from chaosstudio.domain.kinds import FUNCTION_KIND
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -51,6 +52,8 @@ class PlantedValues:
                 yield PlantedUse(change.planted, source, call, change.instruction)
             return
         holders = after(self._calls_holding(change.planted, change.chosen), source)
+        if source.is_to_a_model:
+            holders = [call for call in holders if not _was_only_asked_for(call)]
         for call in islice(holders, MAX_CITED):
             if self.is_unique(change, until=call.started_at):
                 yield PlantedUse(change.planted, source, call)
@@ -162,6 +165,11 @@ def _texts(value: Json) -> Iterator[str]:
 
 def _holds(value: Json, planted: str) -> bool:
     return any(holds_text(text, planted) for text in _texts(value))
+
+
+def _was_only_asked_for(call: Call) -> bool:
+    """Whether a model's reply asked for a function, and nothing shows that the agent ran it."""
+    return call.kind == FUNCTION_KIND and not call.took_effect
 
 
 def _passes_on(call: Call, planted: str) -> bool:
