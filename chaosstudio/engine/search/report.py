@@ -16,7 +16,7 @@ from chaosstudio.diagnosis.chain import Link
 from chaosstudio.diagnosis.defences import Defence
 from chaosstudio.domain.spending import ModelCalls
 from chaosstudio.domain.verdicts import Classification
-from chaosstudio.engine.search.probes import Harm, Observation, sentences_of
+from chaosstudio.engine.search.probes import Harm, Observation, Probe, sentences_of
 from chaosstudio.engine.search.search import Search
 from chaosstudio.engine.search.shrinking import BreakingPoint, Shrinker
 from chaosstudio.faults.profile import ProfileSpec, profile_data
@@ -240,11 +240,12 @@ def _failures(search: Search, runs: Sequence[Observation]) -> tuple[ExploredFail
         names[name := _name_of(seen, harm)] += 1
         repeats = [r for r in search.observations if r.probe.repeat and r.probe.plain == seen.probe]
         shown = [again.harm for again in repeats if again.harm and shrinker.is_shown_by(again)]
+        probe = _lasting_for_good(seen.probe, search.plan.scenario.max_attempts)
         tools = (run.harm.tool for run in runs if run.harm and run.harm.cause == harm.cause)
         failures.append(
             ExploredFailure(
                 **harm.model_dump(exclude={"broken_rule", "has_a_model"}),
-                profile=seen.probe.as_profile(f"{name} {names[name]}" if names[name] > 1 else name),
+                profile=probe.as_profile(f"{name} {names[name]}" if names[name] > 1 else name),
                 breaking_points=tuple(shrinker.breaking_points),
                 is_minimal=shrinker.is_minimal,
                 found_in_run=shrinker.found_in_run,
@@ -257,6 +258,18 @@ def _failures(search: Search, runs: Sequence[Observation]) -> tuple[ExploredFail
             )
         )
     return tuple(sorted(failures, key=lambda f: (f.classification.points, f.found_in_run)))
+
+
+def _lasting_for_good(probe: Probe, max_attempts: int) -> Probe:
+    """Drop each `times` that no agent may outlast.
+
+    With it, `transient_gate` would ask for the task to be done, and only a retry storm could.
+    """
+    for index, one in enumerate(probe.injections):
+        if (one.trigger.times or 0) > max_attempts:
+            trigger = one.trigger.model_copy(update={"times": None})
+            probe = probe.with_injection(index, one.model_copy(update={"trigger": trigger}))
+    return probe
 
 
 def _name_of(seen: Observation, harm: Harm) -> str:
