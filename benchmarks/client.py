@@ -31,9 +31,9 @@ class StudioClient:
             time.sleep(0.05)
         return response.raise_for_status().content
 
-    def start(self, url: str, *injections: Json) -> Json:
+    def start(self, url: str, *injections: Json, kind: str = "mcp") -> Json:
         """A chaos run of a new scenario, whose one target is named `shop`."""
-        body = {"name": "Benchmark", "targets": [{"name": "shop", "url": url}]}
+        body = {"name": "Benchmark", "targets": [{"name": "shop", "kind": kind, "url": url}]}
         scenario = self.post("/scenarios", body)["id"]
         profile = self.post(
             "/profiles", {"scenario": scenario, "name": "Faults", "injections": injections}

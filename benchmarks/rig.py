@@ -41,6 +41,7 @@ def _call(padding: int) -> bytes:
 
 CALL = _call(200 - len(_call(0)))
 COUNTS_BUT_NEVER_FIRES = {
+    "target": "shop",
     "tool": "*",
     "fault": {"type": "http_error"},
     "trigger": {"mode": "after_n_calls", "n": 1_000_000_000},
