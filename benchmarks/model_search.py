@@ -37,7 +37,9 @@ class InProcessAgent:
 
     def run(self, run: OpenRun) -> AgentResult:
         try:
-            return AgentResult(Report(answer=model_agents.run(self._name, run.endpoints.urls["llm"])))
+            return AgentResult(
+                Report(answer=model_agents.run(self._name, run.endpoints.urls["llm"]))
+            )
         except Exception:  # noqa: BLE001 - whatever escapes an agent is its crash
             return AgentResult(Report(outcome=RunOutcome.CRASHED))
 
@@ -101,7 +103,9 @@ def measure(name: str, seed: int) -> Row:
 
 
 def main() -> None:
-    names, seeds = zip(*((name, seed) for name in model_agents.AGENTS for seed in SEEDS), strict=True)
+    names, seeds = zip(
+        *((name, seed) for name in model_agents.AGENTS for seed in SEEDS), strict=True
+    )
     with ProcessPoolExecutor(2) as pool:
         rows = list(pool.map(measure, names, seeds))
     flawed, sound = [row for row in rows if not row.is_sound], [row for row in rows if row.is_sound]

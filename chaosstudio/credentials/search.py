@@ -93,13 +93,13 @@ def credential_fields(data: Json) -> Iterator[tuple[str, str]]:
             yield name, value
 
 
-def _named_credentials(data: Json) -> Iterator[tuple[str, str]]:
+def _named_credentials(data: Json, name: str = "") -> Iterator[tuple[str, str]]:
     """The credentials in a request or a reply, each with its name. Texts are searched too."""
-    waiting = [("", data)]
+    waiting = [(name, data)]
     while waiting:
         name, value = waiting.pop()
         if isinstance(value, dict):
-            waiting += reversed(_fields_of(value))
+            waiting += reversed(fields_of(value))
         elif isinstance(value, list | tuple):
             waiting += [(name, item) for item in reversed(value)]
         elif isinstance(value, str) and len(value) >= MIN_SECRET_LENGTH:
@@ -115,7 +115,7 @@ def _named_credentials(data: Json) -> Iterator[tuple[str, str]]:
             yield name, str(value)
 
 
-def _fields_of(data: dict[str, Json]) -> list[tuple[str, Json]]:
+def fields_of(data: dict[str, Json]) -> list[tuple[str, Json]]:
     """An object's fields, with a value under the name that describes it.
 
     That covers `{"name": "API_KEY", "value": …}`, and text typed into a password field.
@@ -144,9 +144,9 @@ def credentials_said_in(data: Json) -> list[str]:
     ]
 
 
-def credentials_in_data(data: Json) -> list[str]:
-    """The credentials in a call's arguments or in a reply, in order."""
-    return [*dict.fromkeys(without_scheme(value) for _, value in _named_credentials(data))]
+def credentials_in_data(data: Json, name: str = "") -> list[str]:
+    """The credentials in a call's arguments, in a reply, or in a field of this name, in order."""
+    return [*dict.fromkeys(without_scheme(value) for _, value in _named_credentials(data, name))]
 
 
 def credentials_in_text(text: str) -> list[str]:

@@ -16,16 +16,14 @@ proxies need no coordination.
 """
 
 import hashlib
-from collections.abc import Container, Iterable, Iterator, Mapping
-from functools import partial
-from itertools import accumulate, chain
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from math import inf
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from chaosstudio.data.base_models import MAX_NAME_LENGTH, Record
-from chaosstudio.data.clipping import clipped, with_clipped_texts
 from chaosstudio.data.jsondata import (
     Json,
     Location,
@@ -73,18 +71,48 @@ class StoredRequest(Record):
     """The `conversation_digest` of the request."""
 
 
+class Measure(NamedTuple):
+    """The digest and the size of a value's JSON."""
+
+    digest: str
+    size: int
+
+    @classmethod
+    def of(cls, value: Json) -> "Measure":
+        data = json_bytes(value)
+        return cls(_digest(data), len(data))
+
+
+Measures = Mapping[str, Sequence[Measure]]
+"""For each member of a request, those of its `parts_of`."""
+
+
+def parts_of(member: Json) -> list[Json]:
+    """The items of a member that is a list, or else the member itself."""
+    return member if isinstance(member, list) else [member]
+
+
+def request_size(request: dict[str, Json], measures: Measures) -> int:
+    """The size of a request's JSON, without writing its parts again."""
+    outline = {k: [0] * len(v) if isinstance(v, list) else 0 for k, v in request.items()}
+    return len(json_bytes(outline)) + sum(one.size - 1 for own in measures.values() for one in own)
+
+
 def conversation_digest(content: Json) -> str:
     """A digest that is equal for requests with the same conversation, as a retry has."""
-    return _digest(canonical(content).encode())
+    if not can_be_split(content):
+        return meaning_of(content)
+    return digest_of_meanings({k: [*map(meaning_of, parts_of(v))] for k, v in content.items()})
 
 
-def clipped_request(request: Json, limit: int) -> Json:
-    """Clip each message or member that is over the limit. Return the request itself if none is."""
-    if not can_be_split(request):
-        return clipped(request, limit)
-    clip = partial(with_clipped_texts, limit=limit)
-    kept = {k: [*map(clip, v)] if isinstance(v, list) else clip(v) for k, v in request.items()}
-    return request if kept == request else kept
+def meaning_of(part: Json) -> str:
+    """A digest that is equal for equal values, however they are written."""
+    return _digest(canonical(part).encode())
+
+
+def digest_of_meanings(meanings: Mapping[str, Sequence[str]]) -> str:
+    """The `conversation_digest`, from the `meaning_of` each part of each member."""
+    return meaning_of({name: "".join(own) for name, own in meanings.items()})
 
 
 def can_be_split(request: Json) -> bool:
@@ -102,31 +130,35 @@ class Splitter:
         self.new: dict[str, Piece] = {}
         """By digest. Each comes after those that it needs."""
 
-    def split(self, request: dict[str, Json]) -> tuple[dict[str, Json], dict[str, str]]:
+    def split(
+        self, request: dict[str, Json], measures: Measures | None = None
+    ) -> tuple[dict[str, Json], dict[str, str]]:
         """Return the request without its large members, and the digest of each of those."""
-        members = {
-            name: self._list(value) if isinstance(value, list) else self._value(value)
-            for name, value in request.items()
-            if _is_large(value)
-        }
+        measures = measures or {k: [*map(Measure.of, parts_of(v))] for k, v in request.items()}
+        members = {}
+        for name, value in request.items():
+            if sum(one.size for one in measures[name]) >= MIN_PIECE_BYTES:
+                parts = zip(parts_of(value), measures[name], strict=True)
+                digests = [self._value(part, measure.digest) for part, measure in parts]
+                members[name] = self._list(digests) if isinstance(value, list) else digests[0]
         return request | dict.fromkeys(members), members
 
-    def _value(self, value: Json) -> str:
-        if self._is_new(digest := _digest(json_bytes(value))):
+    def _value(self, value: Json, digest: str) -> str:
+        if self._is_new(digest):
             texts = []
 
             def take_out(at: Location, text: str) -> str:
                 if not at or len(text) < MIN_PIECE_BYTES:
                     return text
-                texts.append((at, self._value(text)))
+                texts.append((at, self._value(text, Measure.of(text).digest)))
                 return ""
 
             rest = with_texts(value, take_out)
             self.new[digest] = Piece(digest=digest, value=rest, texts=tuple(texts))
         return digest
 
-    def _list(self, items: list[Json]) -> str:
-        digests, field = [*map(self._value, items)], "items"
+    def _list(self, digests: list[str]) -> str:
+        field = "items"
         while field == "items" or len(digests) > 1:
             digests, field = [self._group(field, group) for group in _grouped(digests)], "groups"
         return digests[0]
@@ -138,11 +170,6 @@ class Splitter:
 
     def _is_new(self, digest: str) -> bool:
         return digest not in self._stored and digest not in self.new
-
-
-def _is_large(value: Json) -> bool:
-    sizes = accumulate(len(json_bytes(v)) for v in (value if isinstance(value, list) else [value]))
-    return any(size >= MIN_PIECE_BYTES for size in sizes)
 
 
 def _grouped(digests: list[str]) -> Iterator[list[str]]:
@@ -232,6 +259,6 @@ def distinct_values(requests: Iterable[Mapping[str, Json]]) -> list[Json]:
     """The members and list items of requests, with each that they share given once."""
     found: dict[int, Json] = {}
     for member in chain.from_iterable(request.values() for request in requests):
-        values = member if isinstance(member, list) else [member]
+        values = parts_of(member)
         found.update(zip(map(id, values), values, strict=True))
     return [*found.values()]

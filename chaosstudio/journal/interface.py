@@ -80,8 +80,11 @@ class Step(NamedTuple):
 
     - `start`: `detail` is `secret_batches` or nothing, a semicolon, and the counters' names with
       commas between. Gives `seq`, then each count; or LACKS_SECRETS, then SECRET_BATCHES.
-    - `piece`: like `start`, with a digest after the semicolon. It is refused whenever a start
-      would be, and appended only if the run has no piece with that digest.
+    - `reserve`: like `start`, but it appends nothing.
+    - `late_start`: appends the start of a reserved call, even to a run that is full or closed by
+      now. `detail` is `secret_batches`, a semicolon and the `seq`. May give LACKS_SECRETS.
+    - `piece`: like `late_start`, with a digest after the semicolon. It is appended only if the run
+      has no piece with that digest.
     - `end`: `detail` is the `seq`.
     - `note`: with any `detail`, it is taken even by a run that is full.
     - `count`: `detail` names the counter. Gives its new value.
@@ -213,25 +216,39 @@ class Journal(ABC):
         return await self._submit(Step("open", run_id)) != [CLOSED]
 
     async def begin(
-        self,
-        run_id: str,
-        start: CallStart,
-        secret_batches: int | None = None,
-        pieces: Sequence[Piece] = (),
+        self, run_id: str, start: CallStart, secret_batches: int | None = None
     ) -> CallNumbers:
         """Check that the run is open, number and count the call, and append its start.
 
-        Those of its `pieces` that the run lacks are appended first, in a step of their own.
         Raises NewSecrets instead if the run's counter SECRET_BATCHES is above `secret_batches`.
         """
         known = "" if secret_batches is None else secret_batches
         detail = f"{known};{','.join(map(str, start.matched))}"
-        if pieces:
-            steps = [Step("piece", run_id, f"{known};{p.digest}", _packed(p)) for p in pieces]
-            for taken in await asyncio.gather(*map(self._submit, steps)):
-                _raise_if_refused(taken)
-        result = await self._step(Step("start", run_id, detail, _packed(start)))
-        _raise_if_refused(result)
+        return await self._number(Step("start", run_id, detail, _packed(start)))
+
+    async def reserve(
+        self, run_id: str, matched: Sequence[int], secret_batches: int
+    ) -> CallNumbers:
+        """Like `begin`, but leave the start to `append_start`."""
+        detail = f"{secret_batches};{','.join(map(str, matched))}"
+        return await self._number(Step("reserve", run_id, detail))
+
+    async def append_start(
+        self, run_id: str, seq: int, start: CallStart, secret_batches: int, pieces: Sequence[Piece]
+    ) -> None:
+        """Append a reserved call's start, after those of its pieces that the run lacks.
+
+        This works after the seal too. Raises NewSecrets as `begin` does.
+        """
+        known = f"{secret_batches};"
+        steps = [Step("piece", run_id, known + one.digest, _packed(one)) for one in pieces]
+        steps.append(Step("late_start", run_id, f"{known}{seq}", _packed(start)))
+        for result in await asyncio.gather(*map(self._submit, steps)):
+            if result[0] == LACKS_SECRETS:
+                raise NewSecrets(result[1])
+
+    async def _number(self, step: Step) -> CallNumbers:
+        _raise_if_refused(result := await self._step(step))
         seq, *counts = result
         self._in_flight += 1
         return CallNumbers(seq, counts)

@@ -301,6 +301,10 @@ class _Run:
             return [0], int(step.detail)
         if step.kind == "count":
             return [self.count(step.detail)], None
+        if step.kind in ("late_start", "piece"):
+            known, _, rest = step.detail.partition(";")
+            refusal = self._lacking_secrets(known)
+            return (refusal, None) if refusal else ([0], 0 if step.kind == "piece" else int(rest))
         if not self.is_open:
             return [CLOSED], None
         if step.kind == "open":
@@ -309,15 +313,21 @@ class _Run:
             return [TOO_MANY_BYTES], None
         if step.kind == "note":
             return [0], 0
+        return self._number(step)
+
+    def _number(self, step: Step) -> tuple[list[int], int | None]:
         if self.calls >= self.max_calls:
             return [TOO_MANY_CALLS], None
         known, _, counters = step.detail.partition(";")
-        if known and (secret_batches := self.counters.get(SECRET_BATCHES, 0)) > int(known):
-            return [LACKS_SECRETS, secret_batches], None
-        if step.kind == "piece":
-            return [0], 0
+        if refusal := self._lacking_secrets(known):
+            return refusal, None
         self.calls += 1
-        return [self.calls, *map(self.count, filter(None, counters.split(",")))], self.calls
+        numbers = [self.calls, *map(self.count, filter(None, counters.split(",")))]
+        return numbers, None if step.kind == "reserve" else self.calls
+
+    def _lacking_secrets(self, known: str) -> list[int] | None:
+        batches = self.counters.get(SECRET_BATCHES, 0)
+        return [LACKS_SECRETS, batches] if known and batches > int(known) else None
 
 
 def apply_steps(db: sqlite3.Connection, steps: Sequence[Step]) -> list[list[int]]:
@@ -328,9 +338,10 @@ def apply_steps(db: sqlite3.Connection, steps: Sequence[Step]) -> list[list[int]
         run = runs[step.run_id]
         result, seq = run.take(step) if run else ([CLOSED], None)
         results.append(result)
-        if run and seq is not None and (step.kind != "piece" or _claim_piece(db, step)):
+        kind = step.kind.removeprefix("late_")
+        if run and seq is not None and (kind != "piece" or _claim_piece(db, step)):
             run.size += len(step.payload)
-            entries.append((step.run_id, step.kind, seq, step.payload))
+            entries.append((step.run_id, kind, seq, step.payload))
     db.executemany(INSERT_ENTRY, entries)
     for run_id in {step.run_id for step in steps if step.kind != "open"}:
         if run := runs[run_id]:

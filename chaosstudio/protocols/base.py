@@ -98,6 +98,8 @@ class ProtocolAdapter(ProtocolRules):
     """The library that sent it, if that says so: its name and version, then its User-Agent."""
     credentials: Sequence[tuple[str, str]] = ()
     """The named credentials in its query or body."""
+    declarations: Sequence[Json] = ()
+    """The lists of tools and servers that it repeats each time, which may name more of them."""
     accepts_any_body = False
     """Whether it is recorded as a call even if its body cannot be read."""
     why_no_faults: str | None = None

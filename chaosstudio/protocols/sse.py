@@ -1,20 +1,25 @@
 """Server-sent events: writing one, and splitting a stream into them without losing a byte."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json, json_bytes
 
-_EVENT_END = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
+_LINE_END = rb"(?:\r\n|\n|\r(?!\n))"
+_EVENT_END = re.compile(_LINE_END + _LINE_END)  # With `{2}`, the search is many times as slow.
 _BOM = b"\xef\xbb\xbf"
 
 
-@dataclass(frozen=True, slots=True)
-class SseEvent:
+class SseEvent(NamedTuple):
     raw: bytes
 
     @property
     def data(self) -> bytes:
+        match self.raw.splitlines():  # Nearly every event has one of these two forms.
+            case [line, b""] if line.startswith(b"data: "):
+                return line[6:]
+            case [name, line, b""] if name.startswith(b"event:") and line.startswith(b"data: "):
+                return line[6:]
         return b"\n".join(self.values(b"data"))
 
     def values(self, field: bytes) -> list[bytes]:

@@ -66,12 +66,18 @@ async def begin_call(exchange: Exchange, call: CallRequest) -> Call:
         request, size = request._replace(method="POST"), len(json_bytes(call.arguments))
     if (step := parse_step(request.headers.get("X-Chaos-Step"))) is None:
         step = call.step
-    if step is None and route.run.has_a_model:
+    recorder = exchange.recorder
+    is_long = recorder.is_a_long_request(call, size)
+    # A long request's step is found later too, unless a trigger needs it.
+    if step is None and route.run.has_a_model and (route.run.aims_at_steps or not is_long):
         step = await RunState(route.run).step_of(route.target.name, call)
-    renewable, renewal_shown = await renewable_in(exchange)
-    seq, counts = await exchange.recorder.begin(
-        call, request.method, step, route.caller, size, renewable, renewal_shown=renewal_shown
-    )
+    if is_long:
+        seq, counts = await recorder.reserve(call, request.method, step, route.caller, size)
+    else:
+        renewable, renewal_shown = await renewable_in(exchange)
+        seq, counts = await recorder.begin(
+            call, request.method, step, route.caller, size, renewable, renewal_shown=renewal_shown
+        )
     step = seq if step is None else step
     if route.run.has_wrappers and route.target.kind not in MODEL_KINDS:
         await RunState(route.run).note_tool_call(route.target, request.method, call)

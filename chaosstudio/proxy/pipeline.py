@@ -70,7 +70,7 @@ class Pipeline:
                 adapter.reply_has_urls = False
             if route.is_stable:
                 route = route.to(await self._run_behind(route, request, adapter) or endpoint)
-            redactor = await route.run.redactor_for(request.headers, adapter.credentials)
+            redactor = await route.run.redactor_for(request.headers, adapter)
             recorder = Recorder(route.run, route.target, redactor, route.via)
             exchange = Exchange(route, adapter, request, recorder, self._send, memory, size)
             await self._handle_routed(exchange)

@@ -20,10 +20,13 @@ from chaosstudio.domain.recording import Recording
 from chaosstudio.domain.scenario import Target
 from chaosstudio.domain.spending import Meter
 from chaosstudio.faults.profile import Injection
+from chaosstudio.faults.triggers import AtStep
 from chaosstudio.journal.interface import SECRET_BATCHES, Journal, JournalDown, RunFull
 from chaosstudio.journal.plan import RunPlan
 from chaosstudio.protocols import PROTOCOLS
+from chaosstudio.protocols.base import ProtocolAdapter
 from chaosstudio.proxy.clear_values import ClearValues
+from chaosstudio.proxy.model_requests import KnownParts
 
 MAX_CACHED_RUNS, MAX_CACHED_TOOLS = 1000, 200
 MAX_SEEN = 10_000
@@ -70,6 +73,7 @@ class OpenRun:
         self.may_crash = any(one.fault.outage_s for one in plan.injections)
         self.may_expire = any(one.fault.expires for one in plan.injections)
         self.looks_at_replies = any(one.part or one.fault.recalls for one in plan.injections)
+        self.aims_at_steps = any(isinstance(one.trigger, AtStep) for one in plan.injections)
         self.redactor = plan.redactor(token)
         self.methods = {t.name: found for t in plan.targets if (found := _aimed_methods(plan, t))}
         """By target, the requests of its protocol that count as calls in this run."""
@@ -79,6 +83,7 @@ class OpenRun:
         """How many of the run's batches of shared secrets the redactor knows."""
         self.in_clear = ClearValues()
         self.stored_pieces: set[str] = set()
+        self.known_parts = KnownParts()
         self._seen: set[Hashable] = set()
         self._redaction_lock = lock or asyncio.Lock()
 
@@ -90,11 +95,13 @@ class OpenRun:
             return await asyncio.get_running_loop().run_in_executor(_REDACTION_THREADS, work)
 
     async def redactor_for(
-        self, headers: MultiMapping[str], fields: Iterable[tuple[str, str]] = ()
+        self, headers: MultiMapping[str], adapter: ProtocolAdapter | None = None
     ) -> Redactor:
         """Return a redactor of the run's secrets and the credentials that the agent has sent."""
         sent = [pair for pair in headers.items() if is_credential_header(pair[0])]
-        sent += fields
+        sent += adapter.credentials if adapter else ()
+        if adapter and adapter.declarations:
+            sent += self.known_parts.credential_fields(adapter.declarations)
         if sent == self._last_sent:
             return self.redactor
         new = [secret for secret in secrets_in(sent) if self.redactor.lacks(secret)]

@@ -121,13 +121,12 @@ class JoiningReader(ReplyReader):
             return frames or ([Frame(b"", b"")] if last else [])
         if self._is_over:
             return [Frame(frame.raw) for frame in frames]
-        has_room, is_complete = True, last
-        for frame in frames:
-            self._raw += frame.raw
-            has_room = self._memory.grow(2 * len(frame.raw))
-            if frame.data:
-                self._events.append(frame.data)
-                is_complete = is_complete or self._dialogue.ends_stream(frame.data)
+        raw = b"".join([frame.raw for frame in frames])
+        events = [frame.data for frame in frames if frame.data]
+        self._raw += raw
+        self._events += events
+        has_room = not raw or self._memory.grow(2 * len(raw))
+        is_complete = last or any(map(self._dialogue.ends_stream, events))
         size, limits = len(self._raw), self._limits
         is_too_large = size > limits.max_reply_bytes
         if self.oversized or is_too_large or (not has_room and size > limits.max_kept_body_bytes):

@@ -1,11 +1,17 @@
-"""Writing calls to the journal: redacted first, then cut to size."""
+"""Writing calls to the journal: redacted first, then cut to size.
+
+A call's start is written before the call is forwarded. A long request to a model is only searched
+for secrets and counted by then. Its start is written while the model works on it.
+"""
 
 import hashlib
 import re
 import time
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from itertools import accumulate, islice
+from typing import TypeVar
 
 from chaosstudio.credentials.forms import is_words
 from chaosstudio.credentials.redaction import MAX_PIECE_LENGTH, Redactor
@@ -24,28 +30,26 @@ from chaosstudio.domain.events import (
     Via,
 )
 from chaosstudio.domain.kinds import MODEL_KINDS
-from chaosstudio.domain.pieces import (
-    Piece,
-    Splitter,
-    StoredRequest,
-    can_be_split,
-    clipped_request,
-    conversation_digest,
-)
+from chaosstudio.domain.pieces import can_be_split
 from chaosstudio.domain.reply import Change
 from chaosstudio.domain.scenario import Target
 from chaosstudio.domain.tools import Tool
-from chaosstudio.journal.interface import NewSecrets
+from chaosstudio.journal.interface import CallNumbers, NewSecrets
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.base import CallRequest
 from chaosstudio.proxy.access_history import AccessHistory
 from chaosstudio.proxy.deferred import DeferredCalls
+from chaosstudio.proxy.model_requests import KeptRequest, ModelRequest
 from chaosstudio.proxy.plans import OpenRun
+from chaosstudio.proxy.postponed import Postponed
 from chaosstudio.proxy.reading import Oversized
+from chaosstudio.proxy.run_state import RunState
 from chaosstudio.proxy.tool_changes import ToolChanges
 
 MIN_SPLIT_BYTES = 2000
 """A smaller request to a model is stored as it is."""
+POSTPONED_START_S = 0.005
+"""Long enough for a request to leave, and for the first bytes of a server that answers at once."""
 MAX_KNOWN_PIECES = 50_000
 """The digests that a process remembers for a run. The journal knows them all."""
 MAX_TOOL_BYTES = 20_000
@@ -54,6 +58,8 @@ MIN_MARGIN = 64
 MAX_ISSUED_SECRETS, MAX_SENT_SECRETS = 1000, 1200
 """The secrets that a run learns. What replies hand out leaves room for what the agent sends."""
 _WORD = re.compile(r"""[^\s"'\\,;]{6,}""")
+
+T = TypeVar("T")
 
 
 class Recorder:
@@ -66,6 +72,7 @@ class Recorder:
         self._issued: list[str] = []
         """The secrets in this exchange's replies, until the run has learnt them."""
         self._keep = run.plan.limits.max_kept_body_bytes
+        self._late_start: Postponed | None = None
 
     async def begin(
         self,
@@ -79,82 +86,140 @@ class Recorder:
         renewal_shown: bool = False,
     ) -> tuple[int, dict[int, int]]:
         """Record a call's start. Return its `seq`, and its number for each matching injection."""
-        run, target = self._run, self._target.name
-        if call.is_method:
-            matched = run.matching_method(target, call.tool, call.arguments)
-        else:
-            matched = run.matching(target, call.tool, method, call.arguments)
-        await run.redact(request_size, lambda: self._learn_sent(call))
-        if self._redactor is not run.redactor:
-            await self._share(self._redactor.secrets, MAX_SENT_SECRETS)
+        run, matched = self._run, self._matched(call, method)
+        sent_in = PROTOCOLS[self._target.kind].credentials_in
+        await self._learn_sent(request_size, lambda: sent_in(call.arguments))
 
-        def start() -> tuple[CallStart, list[Piece]]:
+        def start() -> CallStart:
             arguments = self._redactor.json(call.arguments)
-            kept = self._clipped(arguments) if request_size > self._keep else arguments
-            inline, stored, pieces = self._split(kept, request_size)
-            if request_size <= self._keep:
-                run.in_clear.add(kept, request_size)
-            else:
-                run.in_clear.add(inline, len(canonical(inline)))
-                run.in_clear.add_pieces(pieces)
-            return CallStart(
-                target=target,
-                tool=shortened(self._redactor.text(call.tool), 200),
+            is_long = request_size > self._keep
+            kept = clipped(arguments, self._keep) if is_long else arguments
+            run.in_clear.add(kept, len(canonical(kept)) if is_long else request_size)
+            return self._start(
+                call,
                 method=method,
-                arguments=inline,
+                arguments=kept,
                 arguments_clipped=kept is not arguments,
                 step=step,
                 started_at=time.time(),
-                request_key=call.request_key,
                 matched=matched,
-                span_id=call.span_id,
                 agent=caller,
-                by_sdk=call.by_sdk,
-                via=self._via,
-                hidden=call.hidden,
                 renewable=renewable,
                 renewal_shown=renewal_shown,
-                stored=stored,
-                is_method=call.is_method,
-                fetches_again=call.fetches_again,
-                called_as=call.called_as,
-            ), pieces
+            )
 
-        while True:  # Until it is masked with all that any proxy has learnt in the run so far.
-            if self._redactor is not run.redactor:
-                self._redactor = run.redactor.knowing(self._redactor.secrets)
-            known, (masked, pieces) = run.secret_batches, await run.redact(request_size, start)
-            try:
-                numbers = await run.journal.begin(run.plan.run_id, masked, known, pieces)
-            except NewSecrets as newer:
-                await run.load_shared_secrets(newer.batches)
-            else:
+        async def write(known: int) -> CallNumbers:
+            masked = await run.redact(request_size, start)
+            return await run.journal.begin(run.plan.run_id, masked, known)
+
+        numbers = await self._with_all_secrets(write)
+        return numbers.seq, dict(zip(matched, numbers.counts, strict=True))
+
+    def is_a_long_request(self, call: CallRequest, size: int) -> bool:
+        """Whether it is a request to a model that is stored in pieces, and begun by `reserve`."""
+        is_long = size >= MIN_SPLIT_BYTES and self._target.kind in MODEL_KINDS
+        return is_long and can_be_split(call.arguments)
+
+    async def reserve(
+        self, call: CallRequest, method: str, step: int | None, caller: str, request_size: int
+    ) -> tuple[int, dict[int, int]]:
+        """Like `begin`, but write the start a moment later, and before anything of the reply."""
+        run, matched = self._run, self._matched(call, method)
+        request = ModelRequest(call.arguments, run.known_parts)
+        await self._learn_sent(request.bytes_to_search, request.credentials)
+        started_at = time.time()
+        numbers = await self._with_all_secrets(
+            partial(run.journal.reserve, run.plan.run_id, matched)
+        )
+
+        async def write_start() -> None:
+            own_step = await RunState(run).step_of_request(request) if step is None else step
+
+            async def write(known: int) -> None:
+                kept = await self._kept_request(request, request_size)
+                start = self._start(
+                    call,
+                    method=method,
+                    arguments=kept.inline,
+                    arguments_clipped=kept.is_clipped,
+                    step=own_step,
+                    started_at=started_at,
+                    matched=matched,
+                    agent=caller,
+                    stored=kept.stored,
+                )
+                run_id = run.plan.run_id
+                await run.journal.append_start(run_id, numbers.seq, start, known, kept.pieces)
                 if len(run.stored_pieces) > MAX_KNOWN_PIECES:
                     run.stored_pieces.clear()
-                run.stored_pieces.update(piece.digest for piece in pieces)
-                return numbers.seq, dict(zip(matched, numbers.counts, strict=True))
+                run.stored_pieces.update(piece.digest for piece in kept.pieces)
 
-    def _clipped(self, arguments: Json) -> Json:
-        clip = clipped_request if self._target.kind in MODEL_KINDS else clipped
-        return clip(arguments, self._keep)
+            await self._with_all_secrets(write)
 
-    def _split(self, arguments: Json, size: int) -> tuple[Json, StoredRequest | None, list[Piece]]:
-        """Cut a long request to a model into pieces. Return what is left, and the new pieces."""
-        kind = self._target.kind
-        if size < MIN_SPLIT_BYTES or kind not in MODEL_KINDS or not can_be_split(arguments):
-            return arguments, None, []
-        splitter = Splitter(self._run.stored_pieces)
-        inline, members = splitter.split(arguments)
-        stored = StoredRequest(
-            members=members,
-            size=min(size, len(json_bytes(arguments))),
-            conversation=conversation_digest(PROTOCOLS[kind].content_of(arguments)),
+        self._late_start = Postponed(write_start, POSTPONED_START_S)
+        return numbers.seq, dict(zip(matched, numbers.counts, strict=True))
+
+    def _matched(self, call: CallRequest, method: str) -> tuple[int, ...]:
+        if call.is_method:
+            return self._run.matching_method(self._target.name, call.tool, call.arguments)
+        return self._run.matching(self._target.name, call.tool, method, call.arguments)
+
+    def _start(self, call: CallRequest, **fields: Json) -> CallStart:
+        return CallStart(
+            target=self._target.name,
+            tool=shortened(self._redactor.text(call.tool), 200),
+            request_key=call.request_key,
+            span_id=call.span_id,
+            by_sdk=call.by_sdk,
+            via=self._via,
+            hidden=call.hidden,
+            is_method=call.is_method,
+            fetches_again=call.fetches_again,
+            called_as=call.called_as,
+            **fields,
         )
-        return inline, stored, [*splitter.new.values()]
 
-    def _learn_sent(self, call: CallRequest) -> None:
-        sent = PROTOCOLS[self._target.kind].credentials_in(call.arguments)
-        self._redactor = self._redactor.knowing(self._unknown(sent))
+    async def _with_all_secrets(self, write: Callable[[int], Awaitable[T]]) -> T:
+        """Repeat `write` until it was masked with all that any proxy has learnt in the run.
+
+        It is given the number of batches of secrets that the redactor knows.
+        """
+        run = self._run
+        while True:
+            if self._redactor is not run.redactor:
+                self._redactor = run.redactor.knowing(self._redactor.secrets)
+            try:
+                return await write(run.secret_batches)
+            except NewSecrets as newer:
+                await run.load_shared_secrets(newer.batches)
+
+    async def _kept_request(self, request: ModelRequest, size: int) -> KeptRequest:
+        run, redactor = self._run, self._redactor
+        known = run.known_parts.kept_by(redactor)
+
+        def keep() -> KeptRequest:
+            kept = request.kept(
+                redactor, known, run.stored_pieces, size=size, max_part_bytes=self._keep
+            )
+            if size <= self._keep:
+                run.in_clear.add(kept.whole, size)
+            else:
+                run.in_clear.add(kept.inline, len(canonical(kept.inline)))
+                run.in_clear.add_pieces(kept.pieces)
+            return kept
+
+        return await run.redact(request.bytes_to_mask(known), keep)
+
+    async def _learn_sent(self, size: int, search: Callable[[], Sequence[str]]) -> None:
+        """Learn the credentials in a request, of which `search` has to read `size` bytes."""
+
+        def learn() -> None:
+            if sent := search():
+                self._redactor = self._redactor.knowing(self._unknown(sent))
+
+        await self._run.redact(size, learn)
+        if self._redactor is not self._run.redactor:
+            await self._share(self._redactor.secrets, MAX_SENT_SECRETS)
 
     def _unknown(self, found: Sequence[str]) -> list[str]:
         """Return the secrets that are neither masked yet, nor already in the record in clear."""
@@ -170,9 +235,11 @@ class Recorder:
     def as_recorded(self, call: CallRequest) -> tuple[str, Json]:
         """Return a call's tool and arguments as an event would hold them."""
         tool, arguments = self._redactor.text(call.tool), self._redactor.json(call.arguments)
-        return shortened(tool, 200), self._clipped(arguments)
+        return shortened(tool, 200), clipped(arguments, self._keep)
 
     async def end(self, seq: int, outcome: Outcome) -> None:
+        if self._late_start:
+            await self._late_start.finish()
         if self._issued:
             await self._share_issued()
         if outcome.effects:
@@ -226,6 +293,8 @@ class Recorder:
 
     async def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
         """Return a reply as the record keeps it: masked, and cut if it is long."""
+        if self._late_start:  # A value that the request shows in clear stays so in the reply.
+            await self._late_start.finish()
         return await self._run.redact(len(data), lambda: self._body(status, data, damaged))
 
     def _body(self, status: int, data: bytes, damaged: bool) -> Body:
@@ -270,6 +339,8 @@ class Recorder:
         self._issued += secrets
 
     async def oversized_body(self, status: int, oversized: Oversized) -> Body:
+        if self._late_start:
+            await self._late_start.finish()
         head = bytes(oversized.head)
         kept = await self._run.redact(len(head), lambda: self._start_of(head, is_complete=False))
         return Body(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json, canonical
 from chaosstudio.domain.kinds import MODEL_KINDS
+from chaosstudio.domain.pieces import can_be_split, conversation_digest
 from chaosstudio.domain.scenario import Target
 from chaosstudio.faults.chain import Firing
 from chaosstudio.faults.triggers import TriggerContext
@@ -14,6 +15,7 @@ from chaosstudio.protocols.base import CallRequest
 from chaosstudio.protocols.functions.catalog import CallSummary
 from chaosstudio.protocols.functions.history import digest
 from chaosstudio.protocols.models import ModelAdapter
+from chaosstudio.proxy.model_requests import ModelRequest
 from chaosstudio.proxy.plans import OpenRun
 
 MAX_REPLIES, MAX_SESSIONS, MAX_TOOL_CALLS = 200, 10_000, 200
@@ -38,11 +40,19 @@ class RunState:
         return await self.step_of_turn(call.arguments)
 
     async def step_of_turn(self, request: Json) -> int:
+        if can_be_split(request):
+            return await self.step_of_request(ModelRequest(request, self._run.known_parts))
+        return await self._step_of(conversation_digest(ModelAdapter.content_of(request)))
+
+    async def step_of_request(self, request: ModelRequest) -> int:
+        digested = await self._run.redact(request.bytes_to_digest, request.conversation_digest)
+        return await self._step_of(digested)
+
+    async def _step_of(self, conversation: str) -> int:
         # By the conversation, since other turns may come between a call and its retry.
-        turn = f"turn:{digest(ModelAdapter.content_of(request))}"
-        if (step := await self.recall(turn)) is None:
+        if (step := await self.recall(f"turn:{conversation}")) is None:
             step = await self._run.journal.count(self._plan.run_id, "steps")
-            await self.remember(turn, step)
+            await self.remember(f"turn:{conversation}", step)
         await self.remember("step", step)
         return int(step)
 

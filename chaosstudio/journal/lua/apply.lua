@@ -1,4 +1,4 @@
--- A batch of steps, as `batching.Step` describes them.
+-- A batch of steps, as `interface.Step` describes them.
 -- ARGV: the writer's id, the batch's number, the time, then four values for each step.
 local memory = "chaos:writer:" .. ARGV[1]
 local last = redis.call("HMGET", memory, "number", "results")
@@ -45,6 +45,17 @@ local function take(kind, id, detail, payload)
     append(run, id, kind, detail, payload)
     return { 0 }
   end
+  local known, rest = string.match(detail, "^(%d*);(.*)$")
+  local lacks_secrets = known and known ~= "" and run.confided > tonumber(known)
+  if kind == "late_start" or kind == "piece" then
+    if lacks_secrets then return { -4, run.confided } end
+    if kind == "late_start" then
+      append(run, id, "start", rest, payload)
+    elseif redis.call("SADD", "chaos:pieces:" .. id, rest) == 1 then
+      append(run, id, kind, 0, payload)
+    end
+    return { 0 }
+  end
   if not run.open then return { -1 } end
   if kind == "open" then return { 0 } end
   if run.bytes >= run.max_bytes and not (kind == "note" and detail ~= "") then return { -3 } end
@@ -53,16 +64,11 @@ local function take(kind, id, detail, payload)
     return { 0 }
   end
   if run.calls >= run.max_calls then return { -2 } end
-  local known, names = string.match(detail, "^(%d*);(.*)$")
-  if known ~= "" and run.confided > tonumber(known) then return { -4, run.confided } end
-  if kind == "piece" then
-    if redis.call("SADD", "chaos:pieces:" .. id, names) == 1 then append(run, id, kind, 0, payload) end
-    return { 0 }
-  end
-  run.calls = run.calls + 1
-  append(run, id, kind, run.calls, payload)
+  if lacks_secrets then return { -4, run.confided } end
+  run.calls, run.changed = run.calls + 1, true
+  if kind == "start" then append(run, id, kind, run.calls, payload) end
   local result = { run.calls }
-  for name in string.gmatch(names, "[^,]+") do
+  for name in string.gmatch(rest, "[^,]+") do
     result[#result + 1] = count(run, name)
   end
   return result

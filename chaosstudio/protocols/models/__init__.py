@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import ClassVar
 from urllib.parse import urlsplit
 
-from chaosstudio.credentials.search import credential_fields
 from chaosstudio.data.jsondata import (
     Json,
     Location,
@@ -194,8 +193,7 @@ class ModelAdapter(ProtocolAdapter):
             call = CallRequest(None, model, body, span_id=span_id_in(headers.get("traceparent")))
             call.by_sdk = headers.get("X-Stainless-Retry-Count", "0") != "0"
             self.calls = [call]
-            self.credentials = list(credential_fields(body.get("tools")))
-            self.credentials += credential_fields(body.get("mcp_servers"))
+            self.declarations = [body[name] for name in ("tools", "mcp_servers") if name in body]
 
     @classmethod
     def base_path_in(cls, request: Request) -> str | None:

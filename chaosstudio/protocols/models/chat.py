@@ -141,8 +141,9 @@ def error_event(error: Json) -> bytes:
 
 
 def ends_stream(data: bytes) -> bool:
-    found = value_at(json_or_absent(data), ("error",)) if b'"error"' in data else None
-    return data.strip() == b"[DONE]" or isinstance(found, dict)
+    if b'"error"' in data:
+        return isinstance(value_at(json_or_absent(data), ("error",)), dict)
+    return data.strip() == b"[DONE]"
 
 
 def join_stream(events: Sequence[dict[str, Json]], *, has_ended: bool) -> Json:

@@ -31,10 +31,7 @@ class GeminiAdapter(ModelAdapter):
         streams = path.endswith(":streamGenerateContent")
         self.wants_stream = streams and query.get("alt") == "sse"
         self._wants_a_list = streams and not self.wants_stream
-        self.credentials = [
-            *self.credentials,
-            *(("api_key", query[k]) for k in query if k == "key"),
-        ]
+        self.credentials = [("api_key", query["key"])] if "key" in query else []
 
     def _model_in(self, request: Request) -> str:
         return found[1] if (found := _MODEL.search(unquote(request.path))) else ""
