@@ -84,7 +84,9 @@ class Redactor:
         return min(max(map(len, (*self.secrets, *self.aliases, self.run_token))), MAX_PIECE_LENGTH)
 
     def text(self, text: str) -> str:
-        redacted = self._replaced(text)
+        if len(text) < MIN_SECRET_LENGTH:
+            return text
+        redacted = self._replaced(text) if self._search.may_match(text) else text
         if redacted != text and self._has_a_number and is_container(data := json_or_absent(text)):
             return dump_json(self.json(data))  # A mask in a number's place needs quotes.
         return replace_obvious_secrets(redacted, self._mask_of)

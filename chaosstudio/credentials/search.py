@@ -60,6 +60,16 @@ _LABELLED = re.compile(
 )
 """A value that XML, SQL, YAML, a command, a sentence, a connection string or a header names."""
 _BEARER = re.compile(rf"Bearer {_VALUE}")
+# Ordinary prose and code are full of hints. These two rule most of it out, a hundred times as fast
+# as the patterns that they stand for, and must match wherever those find a credential.
+_MAY_BE_LABELLED = re2.compile(
+    rb"(?i)[^<> ]{6}</|value: |mysql|mariadb|password[ =]|pwd=|identified by |(?:api|secret|access) key"
+    rb"|cookie"
+)
+_MAY_BE_ASSIGNED = re2.compile(
+    rb"(?i)(?:key|token|secret|credential|pass|pwd|pat|auth|bearer|jwt|cookie|dsn|sig|appid)"
+    rb"[^ =:]*(?: ?[=:]| is)"
+)
 
 
 def is_credential_field(name: str, value: str) -> bool:
@@ -198,10 +208,16 @@ def _in_prose(text: str) -> Iterator[tuple[str, str]]:
         yield from (("", form) for secret in logins for form in {secret, unquote(secret)})
     if not _may_name_one(text):
         return
-    yield from _labelled_in(text)
+    if _MAY_BE_LABELLED.search(data := encoded(text)):
+        yield from _labelled_in(text)
     for found in _BEARER.finditer(text):
         if looks_generated(value := found["value"].rstrip(".!")):
             yield "", value
+    if _MAY_BE_ASSIGNED.search(data):
+        yield from _assigned_in(text)
+
+
+def _assigned_in(text: str) -> Iterator[tuple[str, str]]:
     for found in _ASSIGNMENT.finditer(text):
         name, is_in_a_query = found["name"], text[found.start() - 1 : found.start()] in ("?", "&")
         is_named = evidence_of(name) is not NameEvidence.NONE

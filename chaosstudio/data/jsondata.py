@@ -16,6 +16,8 @@ ABSENT: Final[Json] = type("Absent", (), {"__repr__": lambda _: "ABSENT"})()
 MAX_DEPTH: Final = 200
 _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _NOT_BLANK, _DECODER = re.compile(r"\S"), json.JSONDecoder()
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
 class TooDeep(ValueError):
@@ -79,8 +81,9 @@ def decoded(value: Json) -> Json:
 
 
 def dump_json(value: Json, indent: int | None = None) -> str:
-    separators = None if indent else (",", ":")
-    return json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
+    if indent:
+        return json.dumps(value, ensure_ascii=False, indent=indent)
+    return _COMPACT.encode(value)
 
 
 def json_bytes(value: Json) -> bytes:
@@ -90,7 +93,7 @@ def json_bytes(value: Json) -> bytes:
 
 def canonical(value: Json) -> str:
     """Text that is equal for equal values, ignoring key order and 1 versus 1.0."""
-    return json.dumps(_whole_floats_as_ints(value), sort_keys=True, separators=(",", ":"))
+    return _SORTED.encode(_whole_floats_as_ints(value))
 
 
 def _whole_floats_as_ints(value: Json) -> Json:

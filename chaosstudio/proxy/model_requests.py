@@ -7,7 +7,7 @@ found out about a part under the part's fingerprint. It keeps no content and no 
 
 import hashlib
 import marshal
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from chaosstudio.credentials.redaction import Redactor
@@ -30,19 +30,33 @@ MAX_KNOWN_PARTS = 20_000
 """Once a run knows more, it forgets them all, and the next request is read in full."""
 
 
-class Part(NamedTuple):
-    name: str
-    """Of its member, as the search for credentials takes it."""
-    value: Json
-    fingerprint: bytes
-    """Equal only for the same value under the same name."""
-    size: int
+class Member(NamedTuple):
+    """A top-level member of a request."""
+
+    label: str
+    """Its name, as the search for credentials takes it."""
+    parts: list[Json]
+    fingerprints: list[bytes]
 
     @classmethod
-    def of(cls, name: str, value: Json) -> "Part":
-        # It is ten times as fast as JSON. Later versions vary with how objects are shared.
-        data = marshal.dumps((name, value), 2)
-        return cls(name, value, hashlib.sha256(data).digest(), len(data))
+    def of(cls, label: str, value: Json) -> "Member":
+        parts = parts_of(value)
+        return cls(label, parts, [_fingerprint(label, part) for part in parts])
+
+    def parts_not_in(self, known: Container[bytes]) -> list[tuple[Json, bytes]]:
+        pairs = zip(self.parts, self.fingerprints, strict=True)
+        return [pair for pair in pairs if pair[1] not in known]
+
+
+def _fingerprint(label: str | None, value: Json) -> bytes:
+    """A digest that is equal only for the same value under the same label."""
+    # This is ten times as fast as JSON. Later versions vary with how objects are shared.
+    return hashlib.sha256(marshal.dumps((label, value), 2)).digest()
+
+
+def _size_of(members: Iterable[Member], known: Container[bytes]) -> int:
+    """About how many bytes those parts have that are not known."""
+    return len(marshal.dumps([member.parts_not_in(known) for member in members], 2))
 
 
 class Kept(NamedTuple):
@@ -50,7 +64,6 @@ class Kept(NamedTuple):
 
     measure: Measure
     meaning: str
-    is_changed: bool
     is_clipped: bool
 
 
@@ -75,7 +88,7 @@ class KnownParts:
         self._redactor: Redactor | None = None
 
     def kept_by(self, redactor: Redactor) -> dict[bytes, Kept]:
-        """Return the parts that this redactor has masked. Another's work is never used."""
+        """Return the parts that this very redactor has read, and has found nothing to mask in."""
         if redactor is not self._redactor:
             self._redactor, self._kept = redactor, {}
         return self._kept
@@ -86,7 +99,7 @@ class KnownParts:
 
     def credential_fields(self, declarations: Json) -> list[tuple[str, str]]:
         """Return the named credentials in a request's tools and servers."""
-        fingerprint = hashlib.sha256(b"fields" + marshal.dumps(declarations, 2)).digest()
+        fingerprint = _fingerprint(None, declarations)
         if fingerprint in self.without_credentials:
             return []
         if not (found := [*credential_fields(declarations)]):
@@ -101,51 +114,45 @@ class ModelRequest:
     def __init__(self, body: dict[str, Json], known: KnownParts) -> None:
         known.make_room()
         self._body, self._known = body, known
-        self._parts = {
-            member: [Part.of(name, item) for item in parts_of(value)]
-            for member, (name, value) in zip(body, fields_of(body), strict=True)
+        self._members = {
+            name: Member.of(*field) for name, field in zip(body, fields_of(body), strict=True)
         }
-        clean = known.without_credentials
-        self._unsearched = [part for part in self._all_parts() if part.fingerprint not in clean]
-
-    def _all_parts(self) -> Iterator[Part]:
-        for parts in self._parts.values():
-            yield from parts
 
     @property
     def bytes_to_search(self) -> int:
-        return sum(part.size for part in self._unsearched)
+        return _size_of(self._members.values(), self._known.without_credentials)
 
     def credentials(self) -> list[str]:
         """Return the credentials in the request, in order."""
-        found = []
-        for part in self._unsearched:
-            if own := credentials_in_data(part.value, part.name):
-                found += own
-            else:
-                self._known.without_credentials.add(part.fingerprint)
+        found, clean = [], self._known.without_credentials
+        for member in self._members.values():
+            for part, fingerprint in member.parts_not_in(clean):
+                if own := credentials_in_data(part, member.label):
+                    found += own
+                else:
+                    clean.add(fingerprint)
         return [*dict.fromkeys(found)]
 
     @property
     def bytes_to_digest(self) -> int:
-        known = self._known.meanings
-        conversation = ModelAdapter.content_of(self._parts).values()
-        return sum(p.size for parts in conversation for p in parts if p.fingerprint not in known)
+        return _size_of(ModelAdapter.content_of(self._members).values(), self._known.meanings)
 
     def conversation_digest(self) -> str:
         """Return the digest of the conversation as it was sent."""
-        conversation = ModelAdapter.content_of(self._parts)
-        meanings = {name: [*map(self._meaning_of, parts)] for name, parts in conversation.items()}
-        return digest_of_meanings(meanings)
+        return digest_of_meanings(
+            {
+                name: [*map(self._meaning_of, member.parts, member.fingerprints)]
+                for name, member in ModelAdapter.content_of(self._members).items()
+            }
+        )
 
-    def _meaning_of(self, part: Part) -> str:
-        if (meaning := self._known.meanings.get(part.fingerprint)) is None:
-            meaning = self._known.meanings[part.fingerprint] = meaning_of(part.value)
+    def _meaning_of(self, part: Json, fingerprint: bytes) -> str:
+        if (meaning := self._known.meanings.get(fingerprint)) is None:
+            meaning = self._known.meanings[fingerprint] = meaning_of(part)
         return meaning
 
     def bytes_to_mask(self, known: dict[bytes, Kept]) -> int:
-        facts = ((part, known.get(part.fingerprint)) for part in self._all_parts())
-        return sum(part.size for part, kept in facts if kept is None or kept.is_changed)
+        return _size_of(self._members.values(), known)
 
     def kept(
         self,
@@ -161,11 +168,18 @@ class ModelRequest:
         `known` is from `KnownParts.kept_by`, and `size` is the request's on the wire.
         """
         whole, facts = {}, dict[str, list[Kept]]()
-        for member, parts in self._parts.items():
-            done = [self._keep(part, redactor, known, max_part_bytes) for part in parts]
-            name, values = redactor.text(member), [value for value, _ in done]
-            whole[name] = values if isinstance(self._body[member], list) else values[0]
-            facts[name] = [kept for _, kept in done]
+        for name, member in self._members.items():
+            values, own = [], []
+            for part, fingerprint in zip(member.parts, member.fingerprints, strict=True):
+                value, kept = part, known.get(fingerprint)
+                if kept is None:
+                    value, kept = self._keep(part, fingerprint, redactor, max_part_bytes)
+                    if value is part:
+                        known[fingerprint] = kept
+                values.append(value)
+                own.append(kept)
+            masked_name, is_a_list = redactor.text(name), isinstance(self._body[name], list)
+            whole[masked_name], facts[masked_name] = values if is_a_list else values[0], own
         measures = {name: [kept.measure for kept in own] for name, own in facts.items()}
         conversation = ModelAdapter.content_of(facts)
         splitter = Splitter(stored_pieces)
@@ -181,17 +195,14 @@ class ModelRequest:
         return KeptRequest(whole, is_clipped, inline, stored, [*splitter.new.values()])
 
     def _keep(
-        self, part: Part, redactor: Redactor, known: dict[bytes, Kept], limit: int
+        self, part: Json, fingerprint: bytes, redactor: Redactor, limit: int
     ) -> tuple[Json, Kept]:
-        kept = known.get(part.fingerprint)
-        if kept and not kept.is_changed:
-            return part.value, kept
-        value = masked = redactor.json(part.value)
+        """Return a part as the record keeps it, which is the part itself if nothing changes."""
+        value = masked = redactor.json(part)
         measure = Measure.of(masked)
-        if measure.size > limit and len(json_bytes(part.value)) > limit:
+        if measure.size > limit and len(json_bytes(part)) > limit:
             value = with_clipped_texts(masked, limit)
             measure = Measure.of(value)
-        is_changed = value != part.value
-        meaning = meaning_of(value) if is_changed else self._meaning_of(part)
-        kept = known[part.fingerprint] = Kept(measure, meaning, is_changed, value is not masked)
-        return value, kept
+        if value == part:
+            return part, Kept(measure, self._meaning_of(part, fingerprint), is_clipped=False)
+        return value, Kept(measure, meaning_of(value), is_clipped=value is not masked)
