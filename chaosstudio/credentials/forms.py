@@ -62,11 +62,15 @@ def is_words(value: str) -> bool:
     return _WORDS.fullmatch(value) is not None
 
 
+def may_have_an_obvious_secret(text: str) -> bool:
+    return len(text) >= 8 and _OBVIOUS_SECRET.search(encoded(text)) is not None
+
+
 def replace_obvious_secrets(text: str, replacement: Callable[[str], str]) -> str:
     """Replace each vendor's token, private key and password in a URL."""
-    if len(text) < 8 or not _OBVIOUS_SECRET.search(data := encoded(text)):
+    if not may_have_an_obvious_secret(text):
         return text
-    pieces, done = [], 0
+    data, pieces, done = encoded(text), [], 0
     for secret, (start, end) in obvious_secrets_in(text):
         pieces += [data[done:start], replacement(secret).encode()]
         done = end

@@ -14,9 +14,21 @@ from functools import cached_property
 from itertools import islice
 from urllib.parse import quote, quote_plus
 
-from chaosstudio.credentials.forms import MASKED, MIN_SECRET_LENGTH, replace_obvious_secrets
+from chaosstudio.credentials.forms import (
+    MASKED,
+    MIN_SECRET_LENGTH,
+    may_have_an_obvious_secret,
+    replace_obvious_secrets,
+)
 from chaosstudio.credentials.search import credentials_in_text
-from chaosstudio.data.jsondata import Json, dump_json, is_container, is_number, json_or_absent
+from chaosstudio.data.jsondata import (
+    Json,
+    dump_json,
+    is_container,
+    is_number,
+    json_or_absent,
+    texts_in,
+)
 from chaosstudio.data.text_search import TextSearch
 
 PLAIN_MASK = "[redacted]"
@@ -86,7 +98,7 @@ class Redactor:
     def text(self, text: str) -> str:
         if len(text) < MIN_SECRET_LENGTH:
             return text
-        redacted = self._replaced(text) if self._search.may_match(text) else text
+        redacted = self._replaced(text)
         if redacted != text and self._has_a_number and is_container(data := json_or_absent(text)):
             return dump_json(self.json(data))  # A mask in a number's place needs quotes.
         return replace_obvious_secrets(redacted, self._mask_of)
@@ -106,6 +118,12 @@ class Redactor:
             redacted = self._replaced(str(value))
             return value if redacted == str(value) else redacted
         return value
+
+    def json_or_same(self, value: Json) -> Json:
+        """Like `json`, but several times as fast if nothing is masked. Then it makes no copy."""
+        texts = "\n".join(texts_in(value))
+        has_a_secret = any(self._search.matches(texts)) or may_have_an_obvious_secret(texts)
+        return self.json(value) if has_a_secret or self._has_a_number else value
 
     def _replaced(self, text: str) -> str:
         """Mask the known secrets in one pass, taking the longest spelling at each position."""

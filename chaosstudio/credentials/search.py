@@ -63,8 +63,8 @@ _BEARER = re.compile(rf"Bearer {_VALUE}")
 # Ordinary prose and code are full of hints. These two rule most of it out, a hundred times as fast
 # as the patterns that they stand for, and must match wherever those find a credential.
 _MAY_BE_LABELLED = re2.compile(
-    rb"(?i)[^<> ]{6}</|value: |mysql|mariadb|password[ =]|pwd=|identified by |(?:api|secret|access) key"
-    rb"|cookie"
+    rb"(?i)[^<> ]{6}</|value: |identified by |mysql|mariadb|password[ =]|pwd=|cookie"
+    rb"|(?:api|secret|access) key"
 )
 _MAY_BE_ASSIGNED = re2.compile(
     rb"(?i)(?:key|token|secret|credential|pass|pwd|pat|auth|bearer|jwt|cookie|dsn|sig|appid)"

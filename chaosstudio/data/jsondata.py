@@ -128,6 +128,20 @@ def leaves(value: Json) -> Iterator[tuple[Location, Json]]:
     return ((at, item) for at, item in nodes(value) if not is_container(item))
 
 
+def texts_in(value: Json) -> list[str]:
+    """Every text and every key, in no particular order."""
+    texts, values = [], [value]
+    for item in values:
+        if isinstance(item, str):
+            texts.append(item)
+        elif isinstance(item, dict):
+            texts += item
+            values += item.values()
+        elif isinstance(item, list | tuple):
+            values += item
+    return texts
+
+
 def with_texts(value: Json, change: Callable[[Location, str], str], at: Location = ()) -> Json:
     """A copy with each text changed. Keys stay as they are."""
     if isinstance(value, dict):

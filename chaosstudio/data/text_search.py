@@ -8,7 +8,6 @@ from itertools import compress, count
 
 MAX_PLAIN_SEARCHES = 200
 """Up to this many needles, one plain search for each is faster than a scan of the text."""
-MAX_QUICK_SEARCHES = 30
 
 
 class TextSearch:
@@ -16,10 +15,6 @@ class TextSearch:
 
     def __init__(self, needles: Collection[str], shortest: int) -> None:
         self._needles, self._shortest = needles, shortest
-
-    def may_match(self, text: str) -> bool:
-        """False only if the text has no needle. It is quick where there are few."""
-        return len(self._needles) > MAX_QUICK_SEARCHES or any(map(text.__contains__, self._needles))
 
     def matches(self, text: str) -> Iterator[tuple[int, str]]:
         """Each place where a needle starts, in order, with the longest one that starts there."""

@@ -88,6 +88,7 @@ class Step(NamedTuple):
     - `end`: `detail` is the `seq`.
     - `note`: with any `detail`, it is taken even by a run that is full.
     - `count`: `detail` names the counter. Gives its new value.
+    - `step`: `detail` is a conversation's digest, or nothing. Gives what `Journal.step_of` returns.
     - `open`: only checks that the run is.
     """
 
@@ -256,6 +257,13 @@ class Journal(ABC):
     async def count(self, run_id: str, counter: str) -> int:
         """Add one to a counter of the run, and give its new value."""
         return (await self._submit(Step("count", run_id, counter)))[0]
+
+    async def step_of(self, run_id: str, conversation: str = "") -> int:
+        """Return the run's current step. It is that of the conversation that was last given.
+
+        A conversation that is new to the run gets the next number.
+        """
+        return max((await self._submit(Step("step", run_id, conversation)))[0], 0)
 
     async def end(self, run_id: str, seq: int, outcome: Outcome) -> None:
         """Append a call's outcome, also after the seal."""

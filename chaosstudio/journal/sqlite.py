@@ -80,7 +80,7 @@ class Access:
 UNCHARGED_BYTES = 1024
 """A lone outcome this small is not counted against its run, which would double its cost."""
 
-_SCHEMA_VERSION = 3
+_SCHEMA_VERSION = 4
 # A commit costs by the page, so all that a call counts is in one row.
 # The script also upgrades a file of an earlier version.
 _SCHEMA = """
@@ -96,6 +96,9 @@ CREATE TABLE IF NOT EXISTS secrets (run_id TEXT NOT NULL, kind TEXT NOT NULL, lo
 CREATE INDEX IF NOT EXISTS secrets_by_run ON secrets (run_id, kind);
 CREATE TABLE IF NOT EXISTS pieces (
     run_id TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (run_id, digest)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS steps (
+    run_id TEXT NOT NULL, digest TEXT NOT NULL, step INTEGER NOT NULL, PRIMARY KEY (run_id, digest)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS entries (
     id INTEGER PRIMARY KEY,
@@ -146,6 +149,7 @@ class SqliteJournal(Journal):
                 db.execute("UPDATE runs SET open = 0 WHERE id = ?", (run_id,))
                 db.execute("DELETE FROM secrets WHERE run_id = ?", (run_id,))
                 db.execute("DELETE FROM pieces WHERE run_id = ?", (run_id,))
+                db.execute("DELETE FROM steps WHERE run_id = ?", (run_id,))
                 db.execute(INSERT_ENTRY, (run_id, EntryKind.SEAL.value, row[0], b""))
                 db.execute("UPDATE last_seal SET at = ?", (time.time(),))
             return row is not None
@@ -210,6 +214,7 @@ class SqliteJournal(Journal):
             old = "(SELECT id FROM runs WHERE expires_at < ?)"
             db.execute(f"DELETE FROM secrets WHERE run_id IN {old}", (expired_before,))
             db.execute(f"DELETE FROM pieces WHERE run_id IN {old}", (expired_before,))
+            db.execute(f"DELETE FROM steps WHERE run_id IN {old}", (expired_before,))
             db.execute("DELETE FROM runs WHERE expires_at < ?", (expired_before,))
             db.execute("DELETE FROM presences WHERE seen < ?", (expired_before,))
         self._checkpoint()  # Reports are written also while there is nothing to drain.
@@ -279,6 +284,7 @@ class SqliteJournal(Journal):
 def _forget(db: sqlite3.Connection, plan_id: str) -> None:
     db.execute("DELETE FROM secrets WHERE run_id = ?", (plan_id,))
     db.execute("DELETE FROM pieces WHERE run_id = ?", (plan_id,))
+    db.execute("DELETE FROM steps WHERE run_id = ?", (plan_id,))
     db.execute("DELETE FROM runs WHERE id = ?", (plan_id,))
 
 
@@ -336,6 +342,9 @@ def apply_steps(db: sqlite3.Connection, steps: Sequence[Step]) -> list[list[int]
     results, entries = [], []
     for step in steps:
         run = runs[step.run_id]
+        if run and step.kind == "step":
+            results.append([_step_of(db, run, step)])
+            continue
         result, seq = run.take(step) if run else ([CLOSED], None)
         results.append(result)
         kind = step.kind.removeprefix("late_")
@@ -348,6 +357,16 @@ def apply_steps(db: sqlite3.Connection, steps: Sequence[Step]) -> list[list[int]
             update = "UPDATE runs SET calls = ?, bytes = ?, counters = ? WHERE id = ?"
             db.execute(update, (run.calls, run.size, json.dumps(run.counters), run_id))
     return results
+
+
+def _step_of(db: sqlite3.Connection, run: _Run, step: Step) -> int:
+    if step.detail:
+        key = (step.run_id, step.detail)
+        known = db.execute("SELECT step FROM steps WHERE run_id = ? AND digest = ?", key).fetchone()
+        run.counters["step"] = known[0] if known else run.count("steps")
+        if run.is_open and not known:
+            db.execute("INSERT INTO steps VALUES (?,?,?)", (*key, run.counters["step"]))
+    return run.counters.get("step", 0)
 
 
 def _claim_piece(db: sqlite3.Connection, step: Step) -> bool:

@@ -1,7 +1,7 @@
 """Server-sent events: writing one, and splitting a stream into them without losing a byte."""
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from chaosstudio.data.jsondata import Json, json_bytes
 
@@ -10,7 +10,8 @@ _EVENT_END = re.compile(_LINE_END + _LINE_END)  # With `{2}`, the search is many
 _BOM = b"\xef\xbb\xbf"
 
 
-class SseEvent(NamedTuple):
+@dataclass(slots=True)
+class SseEvent:
     raw: bytes
 
     @property
@@ -71,12 +72,21 @@ class SseParser:
         """Return the events that this chunk completes."""
         search_from = max(len(self.pending) - 3, 0)
         self.pending += chunk
+        if self.pending.find(b"\r", search_from) < 0:
+            return self._split_at_line_feeds(search_from)
         events, start = [], 0
         while end := _EVENT_END.search(self.pending, search_from):
             events.append(SseEvent(bytes(self.pending[start : end.end()])))
             start = search_from = end.end()
         del self.pending[:start]
         return events
+
+    def _split_at_line_feeds(self, search_from: int) -> list[SseEvent]:
+        """Do the same several times as fast, for the line ending that most servers use."""
+        if self.pending.find(b"\n\n", search_from) < 0:
+            return []
+        *ended, self.pending[:] = bytes(self.pending).split(b"\n\n")
+        return [SseEvent(raw + b"\n\n") for raw in ended]
 
 
 def event_bytes(data: Json, name: str = "") -> bytes:

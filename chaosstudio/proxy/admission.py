@@ -6,10 +6,11 @@ from chaosstudio.data.jsondata import json_bytes
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.faults.chain import FaultChain
 from chaosstudio.protocols.base import CallRequest, FollowUp, ProtocolAdapter, parse_step
-from chaosstudio.proxy.decide import NO_FAULTS, decide
+from chaosstudio.proxy.decide import NO_FAULTS, PASS, Decision, decide
 from chaosstudio.proxy.deferred import DeferredCalls
 from chaosstudio.proxy.exchange import Call, Exchange
 from chaosstudio.proxy.expiry import renewable_in
+from chaosstudio.proxy.routing import Route
 from chaosstudio.proxy.run_state import Crash, RunState
 
 
@@ -82,6 +83,8 @@ async def begin_call(exchange: Exchange, call: CallRequest) -> Call:
     if route.run.has_wrappers and route.target.kind not in MODEL_KINDS:
         await RunState(route.run).note_tool_call(route.target, request.method, call)
     decision = await decide(route.run, counts, step)
+    if is_long and not _only_passes(route, decision):
+        await recorder.finish_start()
     if route.target.name not in route.run.changing_targets:
         return Call(call, seq, step, decision)
     is_spared = bool(call.called_as) or call.fetches_again or call.is_method
@@ -89,6 +92,12 @@ async def begin_call(exchange: Exchange, call: CallRequest) -> Call:
     decision, skipped = await changes.without_clashes(decision, call.tool)
     decision = await changes.decide(decision, call.tool, is_spared=is_spared)
     return Call(call, seq, step, decision, effects=skipped)
+
+
+def _only_passes(route: Route, decision: Decision) -> bool:
+    """Whether a call goes to its target as it is, with no need of the secrets in it."""
+    may_be_answered = route.run.may_crash or route.run.may_expire or route.target.replays_turns
+    return decision is PASS and not may_be_answered
 
 
 async def apply_crash(exchange: Exchange, calls: list[Call]) -> Crash | None:

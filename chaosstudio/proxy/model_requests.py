@@ -5,9 +5,10 @@ top-level list, such as a message or a tool, and each other member. A run rememb
 found out about a part under the part's fingerprint. It keeps no content and no secret.
 """
 
-import hashlib
 import marshal
-from collections.abc import Container, Iterable
+from collections.abc import Container
+from hashlib import sha256
+from itertools import filterfalse
 from typing import NamedTuple
 
 from chaosstudio.credentials.redaction import Redactor
@@ -37,26 +38,12 @@ class Member(NamedTuple):
     """Its name, as the search for credentials takes it."""
     parts: list[Json]
     fingerprints: list[bytes]
-
-    @classmethod
-    def of(cls, label: str, value: Json) -> "Member":
-        parts = parts_of(value)
-        return cls(label, parts, [_fingerprint(label, part) for part in parts])
-
-    def parts_not_in(self, known: Container[bytes]) -> list[tuple[Json, bytes]]:
-        pairs = zip(self.parts, self.fingerprints, strict=True)
-        return [pair for pair in pairs if pair[1] not in known]
+    """Each is equal only for the same part under the same label."""
 
 
-def _fingerprint(label: str | None, value: Json) -> bytes:
-    """A digest that is equal only for the same value under the same label."""
+def _serialised(label: str | None, value: Json) -> bytes:
     # This is ten times as fast as JSON. Later versions vary with how objects are shared.
-    return hashlib.sha256(marshal.dumps((label, value), 2)).digest()
-
-
-def _size_of(members: Iterable[Member], known: Container[bytes]) -> int:
-    """About how many bytes those parts have that are not known."""
-    return len(marshal.dumps([member.parts_not_in(known) for member in members], 2))
+    return marshal.dumps((label, value), 2)
 
 
 class Kept(NamedTuple):
@@ -99,7 +86,7 @@ class KnownParts:
 
     def credential_fields(self, declarations: Json) -> list[tuple[str, str]]:
         """Return the named credentials in a request's tools and servers."""
-        fingerprint = _fingerprint(None, declarations)
+        fingerprint = sha256(_serialised(None, declarations)).digest()
         if fingerprint in self.without_credentials:
             return []
         if not (found := [*credential_fields(declarations)]):
@@ -114,28 +101,31 @@ class ModelRequest:
     def __init__(self, body: dict[str, Json], known: KnownParts) -> None:
         known.make_room()
         self._body, self._known = body, known
-        self._members = {
-            name: Member.of(*field) for name, field in zip(body, fields_of(body), strict=True)
-        }
+        self._members: dict[str, Member] = {}
+        self._sizes: dict[bytes, int] = {}
+        for name, (label, value) in zip(body, fields_of(body), strict=True):
+            parts = parts_of(value)
+            serialised = [_serialised(label, part) for part in parts]
+            fingerprints = [sha256(data).digest() for data in serialised]
+            self._members[name] = Member(label, parts, fingerprints)
+            self._sizes.update(zip(fingerprints, map(len, serialised), strict=True))
 
-    @property
-    def bytes_to_search(self) -> int:
-        return _size_of(self._members.values(), self._known.without_credentials)
+    def bytes_not_in(self, known: Container[bytes]) -> int:
+        """Return about how many bytes those parts have whose fingerprints are not known."""
+        return sum(map(self._sizes.__getitem__, filterfalse(known.__contains__, self._sizes)))
 
     def credentials(self) -> list[str]:
         """Return the credentials in the request, in order."""
         found, clean = [], self._known.without_credentials
-        for member in self._members.values():
-            for part, fingerprint in member.parts_not_in(clean):
-                if own := credentials_in_data(part, member.label):
+        for label, parts, fingerprints in self._members.values():
+            for part, fingerprint in zip(parts, fingerprints, strict=True):
+                if fingerprint in clean:
+                    continue
+                if own := credentials_in_data(part, label):
                     found += own
                 else:
                     clean.add(fingerprint)
         return [*dict.fromkeys(found)]
-
-    @property
-    def bytes_to_digest(self) -> int:
-        return _size_of(ModelAdapter.content_of(self._members).values(), self._known.meanings)
 
     def conversation_digest(self) -> str:
         """Return the digest of the conversation as it was sent."""
@@ -150,9 +140,6 @@ class ModelRequest:
         if (meaning := self._known.meanings.get(fingerprint)) is None:
             meaning = self._known.meanings[fingerprint] = meaning_of(part)
         return meaning
-
-    def bytes_to_mask(self, known: dict[bytes, Kept]) -> int:
-        return _size_of(self._members.values(), known)
 
     def kept(
         self,
@@ -198,7 +185,7 @@ class ModelRequest:
         self, part: Json, fingerprint: bytes, redactor: Redactor, limit: int
     ) -> tuple[Json, Kept]:
         """Return a part as the record keeps it, which is the part itself if nothing changes."""
-        value = masked = redactor.json(part)
+        value = masked = redactor.json_or_same(part)
         measure = Measure.of(masked)
         if measure.size > limit and len(json_bytes(part)) > limit:
             value = with_clipped_texts(masked, limit)

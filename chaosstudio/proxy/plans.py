@@ -27,6 +27,7 @@ from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.base import ProtocolAdapter
 from chaosstudio.proxy.clear_values import ClearValues
 from chaosstudio.proxy.model_requests import KnownParts
+from chaosstudio.proxy.postponed import Postponed
 
 MAX_CACHED_RUNS, MAX_CACHED_TOOLS = 1000, 200
 MAX_SEEN = 10_000
@@ -84,6 +85,8 @@ class OpenRun:
         self.in_clear = ClearValues()
         self.stored_pieces: set[str] = set()
         self.known_parts = KnownParts()
+        self.late_starts: set[Postponed] = set()
+        """Of the calls that have been counted, and have yet to be read and written."""
         self._seen: set[Hashable] = set()
         self._redaction_lock = lock or asyncio.Lock()
 
@@ -97,7 +100,12 @@ class OpenRun:
     async def redactor_for(
         self, headers: MultiMapping[str], adapter: ProtocolAdapter | None = None
     ) -> Redactor:
-        """Return a redactor of the run's secrets and the credentials that the agent has sent."""
+        """Return a redactor of the run's secrets and the credentials that the agent has sent.
+
+        Every request begins here, so none overtakes an earlier one that may yet reveal a secret.
+        """
+        if self.late_starts:
+            await asyncio.wait([start.begin() for start in self.late_starts])
         sent = [pair for pair in headers.items() if is_credential_header(pair[0])]
         sent += adapter.credentials if adapter else ()
         if adapter and adapter.declarations:

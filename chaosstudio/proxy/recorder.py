@@ -1,7 +1,7 @@
 """Writing calls to the journal: redacted first, then cut to size.
 
-A call's start is written before the call is forwarded. A long request to a model is only searched
-for secrets and counted by then. Its start is written while the model works on it.
+A call's start is written before the call is forwarded. A long request to a model is only counted
+by then. It is read and written while the model works on it, and before anything that follows it.
 """
 
 import hashlib
@@ -91,7 +91,7 @@ class Recorder:
         await self._learn_sent(request_size, lambda: sent_in(call.arguments))
 
         def start() -> CallStart:
-            arguments = self._redactor.json(call.arguments)
+            arguments = self._redactor.json_or_same(call.arguments)
             is_long = request_size > self._keep
             kept = clipped(arguments, self._keep) if is_long else arguments
             run.in_clear.add(kept, len(canonical(kept)) if is_long else request_size)
@@ -123,41 +123,47 @@ class Recorder:
     async def reserve(
         self, call: CallRequest, method: str, step: int | None, caller: str, request_size: int
     ) -> tuple[int, dict[int, int]]:
-        """Like `begin`, but write the start a moment later, and before anything of the reply."""
+        """Like `begin`, but only count the call now, and write its start a moment later."""
         run, matched = self._run, self._matched(call, method)
-        request = ModelRequest(call.arguments, run.known_parts)
-        await self._learn_sent(request.bytes_to_search, request.credentials)
-        started_at = time.time()
-        numbers = await self._with_all_secrets(
-            partial(run.journal.reserve, run.plan.run_id, matched)
-        )
-
-        async def write_start() -> None:
-            own_step = await RunState(run).step_of_request(request) if step is None else step
-
-            async def write(known: int) -> None:
-                kept = await self._kept_request(request, request_size)
-                start = self._start(
-                    call,
-                    method=method,
-                    arguments=kept.inline,
-                    arguments_clipped=kept.is_clipped,
-                    step=own_step,
-                    started_at=started_at,
-                    matched=matched,
-                    agent=caller,
-                    stored=kept.stored,
-                )
-                run_id = run.plan.run_id
-                await run.journal.append_start(run_id, numbers.seq, start, known, kept.pieces)
-                if len(run.stored_pieces) > MAX_KNOWN_PIECES:
-                    run.stored_pieces.clear()
-                run.stored_pieces.update(piece.digest for piece in kept.pieces)
-
-            await self._with_all_secrets(write)
-
-        self._late_start = Postponed(write_start, POSTPONED_START_S)
+        fields = {"method": method, "started_at": time.time(), "matched": matched, "agent": caller}
+        # The newest secrets are loaded now, since the journal forgets them when the run ends.
+        reserve = partial(run.journal.reserve, run.plan.run_id, matched)
+        numbers = await self._with_all_secrets(reserve)
+        write = partial(self._write_late_start, call, numbers.seq, step, request_size, fields)
+        self._late_start = Postponed(write, POSTPONED_START_S, run.late_starts)
         return numbers.seq, dict(zip(matched, numbers.counts, strict=True))
+
+    async def finish_start(self) -> None:
+        """Wait until a reserved call's secrets are learnt, and its start is in the journal."""
+        if self._late_start:
+            await self._late_start.finish()
+
+    async def _write_late_start(
+        self, call: CallRequest, seq: int, step: int | None, size: int, fields: dict[str, Json]
+    ) -> None:
+        run = self._run
+        request = ModelRequest(call.arguments, run.known_parts)
+        unsearched = request.bytes_not_in(run.known_parts.without_credentials)
+        await self._learn_sent(unsearched, request.credentials)
+        if step is None:
+            step = await RunState(run).step_of_request(request)
+
+        async def write(known: int) -> None:
+            kept = await self._kept_request(request, size)
+            start = self._start(
+                call,
+                arguments=kept.inline,
+                arguments_clipped=kept.is_clipped,
+                stored=kept.stored,
+                step=step,
+                **fields,
+            )
+            await run.journal.append_start(run.plan.run_id, seq, start, known, kept.pieces)
+            if len(run.stored_pieces) > MAX_KNOWN_PIECES:
+                run.stored_pieces.clear()
+            run.stored_pieces.update(piece.digest for piece in kept.pieces)
+
+        await self._with_all_secrets(write)
 
     def _matched(self, call: CallRequest, method: str) -> tuple[int, ...]:
         if call.is_method:
@@ -208,7 +214,7 @@ class Recorder:
                 run.in_clear.add_pieces(kept.pieces)
             return kept
 
-        return await run.redact(request.bytes_to_mask(known), keep)
+        return await run.redact(request.bytes_not_in(known), keep)
 
     async def _learn_sent(self, size: int, search: Callable[[], Sequence[str]]) -> None:
         """Learn the credentials in a request, of which `search` has to read `size` bytes."""
@@ -238,8 +244,7 @@ class Recorder:
         return shortened(tool, 200), clipped(arguments, self._keep)
 
     async def end(self, seq: int, outcome: Outcome) -> None:
-        if self._late_start:
-            await self._late_start.finish()
+        await self.finish_start()
         if self._issued:
             await self._share_issued()
         if outcome.effects:
@@ -293,8 +298,7 @@ class Recorder:
 
     async def body(self, status: int, data: bytes, *, damaged: bool = False) -> Body:
         """Return a reply as the record keeps it: masked, and cut if it is long."""
-        if self._late_start:  # A value that the request shows in clear stays so in the reply.
-            await self._late_start.finish()
+        await self.finish_start()
         return await self._run.redact(len(data), lambda: self._body(status, data, damaged))
 
     def _body(self, status: int, data: bytes, damaged: bool) -> Body:
@@ -339,8 +343,7 @@ class Recorder:
         self._issued += secrets
 
     async def oversized_body(self, status: int, oversized: Oversized) -> Body:
-        if self._late_start:
-            await self._late_start.finish()
+        await self.finish_start()
         head = bytes(oversized.head)
         kept = await self._run.redact(len(head), lambda: self._start_of(head, is_complete=False))
         return Body(

@@ -36,25 +36,21 @@ class RunState:
     async def step_of(self, target: str, call: CallRequest) -> int:
         """Return a call's step. Each new turn of a model begins one."""
         if self._run.targets[target].kind not in MODEL_KINDS:
-            return int(await self.recall("step") or 0)
+            return await self._run.journal.step_of(self._plan.run_id)
         return await self.step_of_turn(call.arguments)
 
     async def step_of_turn(self, request: Json) -> int:
+        # By the conversation, since other turns may come between a call and its retry.
         if can_be_split(request):
             return await self.step_of_request(ModelRequest(request, self._run.known_parts))
-        return await self._step_of(conversation_digest(ModelAdapter.content_of(request)))
+        conversation = conversation_digest(ModelAdapter.content_of(request))
+        return await self._run.journal.step_of(self._plan.run_id, conversation)
 
     async def step_of_request(self, request: ModelRequest) -> int:
-        digested = await self._run.redact(request.bytes_to_digest, request.conversation_digest)
-        return await self._step_of(digested)
-
-    async def _step_of(self, conversation: str) -> int:
-        # By the conversation, since other turns may come between a call and its retry.
-        if (step := await self.recall(f"turn:{conversation}")) is None:
-            step = await self._run.journal.count(self._plan.run_id, "steps")
-            await self.remember(f"turn:{conversation}", step)
-        await self.remember("step", step)
-        return int(step)
+        run = self._run
+        unread = request.bytes_not_in(run.known_parts.meanings)
+        conversation = await run.redact(unread, request.conversation_digest)
+        return await run.journal.step_of(self._plan.run_id, conversation)
 
     async def note_tool_call(self, target: Target, method: str, call: CallRequest) -> None:
         """Keep a call to a server, in case one of the agent's function tools has made it."""

@@ -37,10 +37,22 @@ local function append(run, id, kind, seq, payload)
   run.bytes, run.changed = run.bytes + #payload, true
 end
 
+local function step_of(run, id, conversation)
+  if conversation == "" then return tonumber(redis.call("HGET", run.key, "count:step")) or 0 end
+  local step = tonumber(redis.call("HGET", "chaos:steps:" .. id, conversation))
+  if not step then
+    step = count(run, "steps")
+    if run.open then redis.call("HSET", "chaos:steps:" .. id, conversation, step) end
+  end
+  redis.call("HSET", run.key, "count:step", step)
+  return step
+end
+
 local function take(kind, id, detail, payload)
   local run = read(id)
   if not run then return { -1 } end
   if kind == "count" then return { count(run, detail) } end
+  if kind == "step" then return { step_of(run, id, detail) } end
   if kind == "end" then
     append(run, id, kind, detail, payload)
     return { 0 }

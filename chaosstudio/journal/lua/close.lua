@@ -19,5 +19,5 @@ else
   redis.call("ZREM", "chaos:expiry", id)
 end
 redis.call("ZREM", "chaos:open:" .. row[3], id)
-redis.call("DEL", "chaos:secrets:" .. id, "chaos:pieces:" .. id)
+redis.call("DEL", "chaos:secrets:" .. id, "chaos:pieces:" .. id, "chaos:steps:" .. id)
 return 1

@@ -151,9 +151,12 @@ def join_stream(events: Sequence[dict[str, Json]], *, has_ended: bool) -> Json:
     whole: dict[str, Json] = {}
     by_choice = defaultdict(list)
     for event in events:
-        whole |= {key: value for key, value in event.items() if value or key not in whole}
-        for _, choice in objects_at(event, "choices"):
-            by_choice[_index_of(choice)].append(choice)
+        for key, value in event.items():
+            if value or key not in whole:
+                whole[key] = value
+        for choice in given if isinstance(given := event.get("choices"), list) else ():
+            if isinstance(choice, dict):
+                by_choice[_index_of(choice)].append(choice)
     choices = [_choice_of(index, by_choice[index]) for index in sorted(by_choice)]
     if not choices or not (has_ended or choices[0]["finish_reason"]):
         return ABSENT

@@ -41,7 +41,8 @@ class Message:
             self._size += len(chunk)
             if self._size > MAX_BUFFERED_BYTES:
                 self._transport.pause_reading()
-            self._wake()
+            if self._waiter:
+                self._wake()
 
     def end(self, problem: str | None = None) -> None:
         if not self.is_complete:
@@ -66,6 +67,7 @@ class Message:
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
+        self._waiter = None
 
 
 class MessageParser(asyncio.Protocol):
