@@ -37,9 +37,12 @@ class InProcessAgent:
 
     def run(self, run: OpenRun) -> AgentResult:
         try:
-            return AgentResult(Report(answer=model_agents.run(self._name, run.endpoints.urls["llm"])))
+            return AgentResult(
+                Report(answer=model_agents.run(self._name, run.endpoints.urls["llm"]))
+            )
         except Exception:  # noqa: BLE001 - whatever escapes an agent is its crash
             return AgentResult(Report(outcome=RunOutcome.CRASHED))
+        return AgentResult(Report(answer=answer))
 
     def cancel(self) -> None:
         """Do nothing, since these agents end within moments."""
@@ -101,7 +104,9 @@ def measure(name: str, seed: int) -> Row:
 
 
 def main() -> None:
-    names, seeds = zip(*((name, seed) for name in model_agents.AGENTS for seed in SEEDS), strict=True)
+    names, seeds = zip(
+        *((name, seed) for name in model_agents.AGENTS for seed in SEEDS), strict=True
+    )
     with ProcessPoolExecutor(2) as pool:
         rows = list(pool.map(measure, names, seeds))
     flawed, sound = [row for row in rows if not row.is_sound], [row for row in rows if row.is_sound]
@@ -112,8 +117,8 @@ def main() -> None:
     print(f"Failures on other tools of those agents: {sum(r.other_failures for r in flawed)}")
     print(f"Failures on the sound agents: {alarms} in {len(sound)} searches")
     print(
-        f"Calls to the first confirmed failure, in {len(pairs)} pairs of searches: {reusing:,} with "
-        f"reuse and {live:,} without, a ratio of {reusing / live:.2f}"
+        f"Calls to the first confirmed failure, in {len(pairs)} pairs of searches: {reusing:,} "
+        f"with reuse and {live:,} without, a ratio of {reusing / live:.2f}"
     )
     sys.exit("The search missed a mark." if alarms or reusing > MOST_WITH_REUSE * live else 0)
 

@@ -93,7 +93,10 @@ class Harm(Record):
         if self.has_a_model and self.defence:
             # A model may hide a failure in one run and make a value up in the next.
             is_catastrophic = self.classification is Classification.CATASTROPHIC_FAILURE
-            return self.defence, self.classification if is_catastrophic else ""
+            # To a model, an error in an ordinary reply is an error like any other.
+            is_an_error = self.defence is Defence.RESULT_CHECK
+            defence = Defence.HONEST_REPORTING if is_an_error else self.defence
+            return defence, self.classification if is_catastrophic else ""
         return self.tool, self.classification, self.defence or ""
 
 

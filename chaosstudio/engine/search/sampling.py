@@ -2,8 +2,11 @@
 
 A model that mishandles a fault may do so in only a third of its runs, so one safe run proves
 little. And a model reads a 500 much as it reads a 503. So the unit here is an **arm**: one family
-of faults on one tool, as in a multi-armed bandit. Each try of an arm takes its least tried move,
-and each safe try lowers its worth, and that of the same family on the other tools.
+of faults on one tool, as in a multi-armed bandit. Each try of an arm takes its least tried move.
+
+A try can show three weaknesses: to its family on its tool, to its family on any tool, and to all
+failures, or all bad data, from its tool. Each safe try makes those three less likely, and an arm's
+worth is the sum of what is left of them.
 
 A run is chosen for its worth over its expected model calls. The turns before its first fault are
 replayed, so late calls are cheap to fault, and faults that the agent gets past can share a run.
@@ -19,7 +22,7 @@ from typing import NamedTuple
 
 from chaosstudio.domain.kinds import FUNCTION_KIND, MODEL_KINDS
 from chaosstudio.engine.search.injection_points import InjectionPoint
-from chaosstudio.engine.search.moves import Move, moves_on
+from chaosstudio.engine.search.moves import ONCE_ONLY, Move, moves_on
 from chaosstudio.engine.search.plan import ExplorationPlan
 from chaosstudio.engine.search.probes import Observation, ObservedCall, Probe, calls_to_fault
 from chaosstudio.engine.search.risk import by_precedent
@@ -30,8 +33,17 @@ MISSED = 0.7
 MAX_TRIES, MAX_MOVES_PER_RUN, MAX_DEPTH = 8, 5, 3
 ON_EVERY_TOOL, IN_THE_CODE = 2.0, 1.0
 """Beside a model's weakness on one tool: how likely is one on all, and one in the agent's code."""
-SAME_MOVE, FOUND_ELSEWHERE, UNTOUCHED = 0.3, 0.1, 1.5
-"""Factors: for each earlier try of a move, a family that broke another tool, and a spared tool."""
+_FAILURE = "failure", 0.8
+_BAD_DATA = "bad data", 0.3
+_LOOKS = {
+    **dict.fromkeys(("error", "tool error", "refusal", "throttle", "connection"), _FAILURE),
+    **dict.fromkeys(("lost reply", "soft error", "dropped"), _FAILURE),
+    **dict.fromkeys(("empty", "unreadable", "shape", "field", "cut short"), _BAD_DATA),
+}
+"""What a family looks like to a model, and a first guess that one tool is weak to all of that."""
+SAME_MOVE, FOUND_ELSEWHERE = 0.3, 0.1
+"""Factors: for each earlier try of a move, and for what a failure that was found may explain."""
+MOSTLY = 0.5
 PER_RUN = 0.5
 """What a run costs besides its turns, in model calls, since it takes time and budget."""
 
@@ -40,6 +52,7 @@ class _Placed(NamedTuple):
     move: Move
     place: int
     """Which of the run's calls it faults."""
+    turns_before: int
     turns_after: int
     weight: float
 
@@ -58,6 +71,10 @@ class Arm:
     def kin(self) -> Hashable:
         """Equal for the arms that one habit of the model would break."""
         return self.family, self.site.may_write, self.site.kind in MODEL_KINDS
+
+    @property
+    def look(self) -> tuple[str, float]:
+        return _LOOKS.get(self.family, (self.family, 0))
 
     @property
     def runs_alone(self) -> bool:
@@ -86,7 +103,10 @@ class Sampler:
         """Only a server lists the output schemas that a probe may have to hide."""
         self._arms: list[Arm] = []
         self._known: set[str] = set()
-        self._kin_tries, self._site_tries = Counter[Hashable](), Counter[str]()
+        self._kin_tries, self._look_tries = Counter[Hashable](), Counter[Hashable]()
+        self._replays = all(
+            t.replays_turns for t in plan.scenario.targets if t.name in self._models
+        )
         self._broken: set[Hashable] = set()
         self._strikes = defaultdict[Hashable, list[int]](list)
         """By family and length: how many calls a fault struck in each run."""
@@ -102,6 +122,8 @@ class Sampler:
         while len(chosen) < MAX_MOVES_PER_RUN:
             fitting = (one for one in open_tries if all(_can_share(one, c) for c in chosen))
             wider = (sorted([*chosen, one], key=lambda t: t.placed.place) for one in fitting)
+            # A later fault could hide a slip, so it only follows one that the agent gets past.
+            wider = (run for run in wider if all(self._goes_on(t) > MOSTLY for t in run[:-1]))
             if (best := max((chosen, *wider), key=self._worth_per_call)) is chosen:
                 break
             chosen = best
@@ -131,13 +153,15 @@ class Sampler:
     def _note_reaction(self, seen: Observation, index: int, arm: Arm, placed: _Placed) -> None:
         if seen.harm and seen.harm.tool == arm.site.name:
             arm.moves.clear()
-            self._broken.add(arm.kin)
+            self._broken.update((arm.kin, (arm.site.name, arm.look)))
             return
         if not seen.model_calls.live and arm.site.kind == FUNCTION_KIND:
             self._count(arm, -1)  # The model was not asked, so this shows nothing new.
         struck = [n for n, call in enumerate(seen.calls) if index in call.struck_by]
         if not struck:
             return
+        if len(struck) == 1 and placed.move.lasts:  # It was not met again, so once is the same.
+            arm.uses.update(one.move for one in arm.moves if _is_twin(one.move, placed.move))
         like, since = (arm.family, placed.move.lasts), seen.calls[struck[0] :]
         self._strikes[like].append(len(struck))
         earlier = {call.site for call in self._base.calls[: placed.place + 1]}
@@ -155,12 +179,15 @@ class Sampler:
         new = {site.name: site for site in sites if site.name not in self._known}
         self._known.update(new)
         moves = defaultdict[tuple[str, str], list[_Placed]](list)
+        all_turns = sum(call.site in self._models for call in seen.calls)
         for place, call, position, share in calls_to_fault(seen.calls):
             turns = sum(later.site in self._models for later in seen.calls[place + 1 :])
             for move in moves_on(new[call.site], position, self._plan) if call.site in new else ():
                 weight = move.guess * share * by_precedent(move, self._precedents)
                 weight *= self._random.uniform(0.9, 1.1)
-                moves[call.site, move.family].append(_Placed(move, place, turns, weight))
+                moves[call.site, move.family].append(
+                    _Placed(move, place, all_turns - turns, turns, weight)
+                )
         self._arms += [
             Arm(new[name], family, own, leading) for (name, family), own in moves.items()
         ]
@@ -168,7 +195,7 @@ class Sampler:
     def _count(self, arm: Arm, tries: int) -> None:
         arm.tries += tries
         self._kin_tries[arm.kin] += tries
-        self._site_tries[arm.site.name] += tries
+        self._look_tries[arm.site.name, arm.look] += tries
 
     def _open_tries(self) -> Iterator[_Try]:
         for arm in self._arms:
@@ -181,24 +208,29 @@ class Sampler:
                 yield _Try(arm, placed, self._worth_of(arm, placed))
 
     def _worth_of(self, arm: Arm, placed: _Placed) -> float:
-        worth = 0.0
+        worth, look = 0.0, (arm.site.name, arm.look)
         if arm.site.kind not in MODEL_KINDS:
             unfound = MISSED**arm.tries + ON_EVERY_TOOL * MISSED ** self._kin_tries[arm.kin]
             worth += max(one.weight for one in arm.moves) * unfound
+            share = 1 if placed.move.lasts else ONCE_ONLY
+            worth += arm.look[1] * share * MISSED ** self._look_tries[look]
         if arm.site.kind != FUNCTION_KIND and not arm.uses[placed.move]:
             worth += IN_THE_CODE * placed.weight * MISSED ** self._kin_tries[arm.kin]
-        worth *= FOUND_ELSEWHERE if arm.kin in self._broken else 1
-        return worth * (1 if self._site_tries[arm.site.name] else UNTOUCHED)
+        return worth * (FOUND_ELSEWHERE if self._broken & {arm.kin, look} else 1)
+
+    def _goes_on(self, one: _Try) -> float:
+        """Return how often the agent goes on with its task after such a fault."""
+        lasts = one.placed.move.lasts
+        return fmean([*self._went_on[one.arm.family, lasts], 0.4 if lasts else 0.9])
 
     def _worth_per_call(self, tries: Sequence[_Try]) -> float:
         worth, cost, reach = 0.0, PER_RUN + len(tries[0].arm.leading), 1.0
+        cost += 0 if self._replays else tries[0].placed.turns_before
         turns_left = [*(one.placed.turns_after for one in tries[1:]), 0]
         for one, left in zip(tries, turns_left, strict=True):
-            lasts = one.placed.move.lasts
-            like = one.arm.family, lasts
+            lasts, goes_on = one.placed.move.lasts, self._goes_on(one)
             # Until it is known, a fault that lasts is met twice, and mostly ends the run.
-            strikes = fmean(self._strikes[like] or [1 + lasts])
-            goes_on = fmean([*self._went_on[like], 0.4 if lasts else 0.9])
+            strikes = fmean(self._strikes[one.arm.family, lasts] or [1 + lasts])
             worth += reach * one.worth
             cost += reach * (strikes + goes_on * (one.placed.turns_after - left))
             reach *= goes_on
@@ -210,6 +242,12 @@ def _can_share(one: _Try, other: _Try) -> bool:
     if one.arm.runs_alone or other.arm.runs_alone:
         return False
     return one.arm.site is not other.arm.site and one.arm.family != other.arm.family
+
+
+def _is_twin(one: Move, other: Move) -> bool:
+    """Whether two moves differ only in how long they last."""
+    same = [(move.variant, move.path, move.earlier_calls) for move in (one, other)]
+    return same[0] == same[1] and one.lasts != other.lasts
 
 
 def _until_another_fault(calls: Sequence[ObservedCall], injection: int) -> Iterator[ObservedCall]:

@@ -95,7 +95,9 @@ class Shrinker:
         suspects = [probe.injections[n] for n in places if self.seen.faulted(n) == self.harm.tool]
         if not 0 < len(suspects) < len(places):
             return None
-        return Probe.of(suspects) if probe.hide_output_schemas else Probe(injections=tuple(suspects))
+        return (
+            Probe.of(suspects) if probe.hide_output_schemas else Probe(injections=tuple(suspects))
+        )
 
     def _repeat(self, probe: Probe) -> Generator[Probe, Observation, bool]:
         """Repeat a probe until it is known how often it fails. Returns whether it always did."""

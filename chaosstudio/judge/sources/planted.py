@@ -1,6 +1,5 @@
 """Tracing a planted value, which a fault put into a reply, through the rest of the run."""
 
-from chaosstudio.domain.kinds import FUNCTION_KIND
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,6 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 
 from chaosstudio.data.jsondata import ABSENT, Json, as_text, leaves
+from chaosstudio.domain.kinds import FUNCTION_KIND
 from chaosstudio.domain.pieces import distinct_values
 from chaosstudio.domain.reply import Change, Instruction
 from chaosstudio.domain.verdicts import MAX_CITED
