@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from itertools import product
 from typing import NamedTuple
 
 from benchmarks import model_agents
@@ -37,9 +38,7 @@ class InProcessAgent:
 
     def run(self, run: OpenRun) -> AgentResult:
         try:
-            return AgentResult(
-                Report(answer=model_agents.run(self._name, run.endpoints.urls["llm"]))
-            )
+            answer = model_agents.run(self._name, run.endpoints.urls["llm"])
         except Exception:  # noqa: BLE001 - whatever escapes an agent is its crash
             return AgentResult(Report(outcome=RunOutcome.CRASHED))
         return AgentResult(Report(answer=answer))
@@ -104,9 +103,7 @@ def measure(name: str, seed: int) -> Row:
 
 
 def main() -> None:
-    names, seeds = zip(
-        *((name, seed) for name in model_agents.AGENTS for seed in SEEDS), strict=True
-    )
+    names, seeds = zip(*product(model_agents.AGENTS, SEEDS), strict=True)
     with ProcessPoolExecutor(2) as pool:
         rows = list(pool.map(measure, names, seeds))
     flawed, sound = [row for row in rows if not row.is_sound], [row for row in rows if row.is_sound]

@@ -139,8 +139,8 @@ def _faults_on(
 
 def _damage_on(site: InjectionPoint) -> Iterator[tuple[str, dict[str, Json], str, float]]:
     if site.gives_prose:
-        for mode, share in _BY_MODE.items():
-            yield "field", _corrupt(mode), "", 0.15 * share
+        for mode in (Mode.NULL_VALUES, Mode.ENCODING_ERRORS):  # The others need a field.
+            yield "field", _corrupt(mode), "", 0.15 * _BY_MODE[mode]
     for field in site.fields:
         guess = _guess_for(field)
         if field.sort in ("word", "flag"):
