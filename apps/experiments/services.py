@@ -97,6 +97,7 @@ def start_in_the_studio(
         settings=settings,
         system_name=system_name,
         trials=trials,
+        profile_trials=settings.profile_trials,
         base_trials=settings.base_trials_for(trials, [one.preset for one in planned]),
         seed=settings.seed,
         verifiers=rules_of(scenario),
@@ -197,7 +198,7 @@ def start_trial(*, experiment: Experiment, key: TrialKey) -> Run:
     """Start the run with this key, or return the one that has been started."""
     experiment = _running(experiment)
     plan = experiment.plan
-    if key.trial > (most := plan.trials if key.profile else plan.max_base_trials):
+    if key.trial > (most := plan.trials_of(key.profile) if key.profile else plan.max_base_trials):
         raise Invalid({"trial": f"The experiment has only {most}."})
     _check_case(experiment, key.case)
     trials = Trial.objects.filter(experiment=experiment, case=key.case)

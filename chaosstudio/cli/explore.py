@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from uuid import UUID
 
+from chaosstudio.cli.draft import Draft
 from chaosstudio.cli.errors import BAD_USAGE, FAILED, NO_VERDICT, CommandFailed
 from chaosstudio.cli.experiments import (
     as_command_errors,
@@ -15,14 +16,16 @@ from chaosstudio.cli.experiments import (
     check_caps,
     check_cases,
     judge_of,
+    mask_root,
     open_store,
     read_setup,
     system_name_of,
     warnings_about,
 )
-from chaosstudio.cli.first_contact import setup_with_no_file
+from chaosstudio.cli.first_contact import draft_with_no_file
 from chaosstudio.cli.output import search, terminal
 from chaosstudio.cli.output.files import check_outputs, remove_earlier, write
+from chaosstudio.cli.saving import save_failures
 from chaosstudio.cli.signals import killing_children_on_exit
 from chaosstudio.config import config
 from chaosstudio.domain.spending import Meter
@@ -30,8 +33,9 @@ from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.file.state import servers_on_state
 from chaosstudio.engine.local.environment import discover_tools, local_executor
+from chaosstudio.engine.search.changes import source_digest
 from chaosstudio.engine.search.checkpoint import Checkpoint, Resumption
-from chaosstudio.engine.search.loop import SearchLoop
+from chaosstudio.engine.search.loop import AgentChanged, SearchLoop
 from chaosstudio.engine.search.plan import (
     DEFAULT_BUDGET,
     MIN_WAVE,
@@ -58,6 +62,7 @@ class Options:
     budget: int | None
     minutes: float | None
     live_writes: bool
+    save: bool
     json: Path | None
     pdf: Path | None
     seed: int | None
@@ -81,12 +86,7 @@ def explore_file(options: Options) -> int:
 
 def _explore(options: Options) -> int:
     meter = meter_for_a_search(options.max_model_calls, options.max_cost)
-    if options.file:
-        setup = read_setup(options.file, options.variant)
-    else:
-        setup = setup_with_no_file(
-            options.command, meter, live_writes=options.live_writes, explores=True
-        )
+    source, setup = _read_or_watch(options, meter)
     check_agent(setup, options.command)
     check_cases(setup, [options.case] if options.case else [])
     check_caps(setup, meter)
@@ -120,12 +120,25 @@ def _explore(options: Options) -> int:
         try:
             loop.run(options.minutes * 60 if options.minutes else math.inf)
         finally:  # What was proven before Ctrl-C still stands.
-            is_written = _print_result(loop, store, setup, options)
+            if isinstance(loop.aborted, AgentChanged):
+                raise CommandFailed(f"--resume: {loop.aborted}")
+            is_written = _print_result(loop, store, setup, options, source)
     if loop.latest.failures:
         return FAILED
     if not loop.latest.is_a_pass:
         return NO_VERDICT
     return 0 if is_written else BAD_USAGE
+
+
+def _read_or_watch(options: Options, meter: Meter) -> tuple[Path | Draft, Setup]:
+    if options.file:
+        return options.file, read_setup(options.file, options.variant)
+    command = options.command
+    draft = draft_with_no_file(command, meter, live_writes=options.live_writes, explores=True)
+    setup = draft.setup(mask_root())
+    if options.save:
+        draft.command = draft.servers.agent_command(command)
+    return draft, setup
 
 
 def _plan(setup: Setup, catalog: Catalog, options: Options, jobs: int) -> ExplorationPlan:
@@ -140,6 +153,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, jobs: int) -> Explor
         settings=file.settings,
         system_name=system_name_of(setup, options.system_name),
         agent_digest=digest(setup.redactor.text(agent)),
+        source_digest="" if address else source_digest(setup.folder, setup.command),
         budget=options.budget or DEFAULT_BUDGET,
         seed=file.seed if options.seed is None else options.seed,
         run_seed=file.seed,
@@ -164,12 +178,13 @@ def _resumed(
         raise CommandFailed("--resume: the scenario has changed since. Start a new search.")
     if checkpoint.plan.agent_digest != plan.agent_digest:
         raise CommandFailed("--resume: this search was of another command. Start a new search.")
+    if checkpoint.plan.source_digest not in ("", plan.source_digest):
+        raise CommandFailed("--resume: the agent's code has changed since. Start a new search.")
     for name in ("seed", "max_delay_ms", "case"):
         if getattr(options, name) not in (None, own := getattr(checkpoint.plan, name)):
             raise CommandFailed(f"--resume: this search has --{name.replace('_', '-')} {own}.")
     if (options.budget or math.inf) < (used := checkpoint.exploration.runs_used):
         raise CommandFailed(f"--budget counts the {used:,} runs made so far. Give more than that.")
-    terminal.warn([f"Its {used:,} runs are not repeated. If the agent has changed, start afresh."])
     store.resume_search(search_id, Resumption(budget=options.budget))
     return store.read_search(search_id)
 
@@ -185,13 +200,18 @@ def _model(meter: Meter) -> OpenModel | None:
     return partial(LlmJudge, spec, LOCAL_POLICY, config().limits, dict[str, str](), meter=meter)
 
 
-def _print_result(loop: SearchLoop, store: ResultStore, setup: Setup, options: Options) -> bool:
+def _print_result(
+    loop: SearchLoop, store: ResultStore, setup: Setup, options: Options, source: Path | Draft
+) -> bool:
     """Print the result, and write the reports. Returns False if the JSON was not written."""
     result = loop.latest
     if (aborted := loop.aborted) and aborted.output is not None:
         terminal.say(str(aborted), "bold", terminal.err)
         terminal.print_output(aborted.output)
-    search.print_report(result)
+    search.print_findings(result)
+    if result.failures and not (options.save and save_failures(result.failures, source)):
+        search.print_regression_tests(result)
+    search.print_verdict(result)
     has_runs_left = options.minutes or loop.has_reached_a_cap
     if result.runs_used and (result.state is SearchState.STOPPED or has_runs_left):
         terminal.say(f"To go on: {_command_to_resume(result, setup, options)}", "dim")
@@ -220,6 +240,6 @@ def _command_to_resume(result: Exploration, setup: Setup, options: Options) -> s
     given["variant"] = options.variant
     given |= {"max-model-calls": options.max_model_calls, "max-cost": options.max_cost}
     words += [f"--{name}={value}" for name, value in given.items() if value]
-    words += ["--live-writes"] if options.live_writes else []
+    words += ["--live-writes"] * options.live_writes + ["--save"] * options.save
     words += ["--", *map(setup.redactor.text, options.command)] if options.command else []
     return shlex.join(words)

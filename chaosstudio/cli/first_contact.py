@@ -10,7 +10,7 @@ import typer
 
 from chaosstudio.cli.draft import Draft
 from chaosstudio.cli.errors import BAD_USAGE, NO_VERDICT, CommandFailed
-from chaosstudio.cli.experiments import NO_PRICES, mask_root
+from chaosstudio.cli.experiments import NO_PRICES
 from chaosstudio.cli.output.terminal import err, print_output, say
 from chaosstudio.cli.server_lists import ServerList
 from chaosstudio.config import config
@@ -22,7 +22,6 @@ from chaosstudio.engine.assessment import assess
 from chaosstudio.engine.executor import RunSpec, why_base_run_failed
 from chaosstudio.engine.experiments.reach import some
 from chaosstudio.engine.file.other_files import dotenv_in
-from chaosstudio.engine.file.setup import Setup
 from chaosstudio.engine.file.variables import escaped
 from chaosstudio.engine.first_contact import summary
 from chaosstudio.engine.first_contact.targets import (
@@ -46,17 +45,17 @@ class NothingSeen(CommandFailed):
     """The watched run failed, or made no call that could be broken."""
 
 
-def setup_with_no_file(
+def draft_with_no_file(
     command: Sequence[str], meter: Meter, *, live_writes: bool, explores: bool = False
-) -> Setup:
-    """Watch the agent, and return the experiment that `init` would have written."""
+) -> Draft:
+    """Watch the agent, and return the file that `init` would have written."""
     if meter.max_cost is not None:
         raise CommandFailed(NO_PRICES)
     say("There is no chaos.yaml here, so the agent is watched first.", "dim", err)
     draft = Draft(servers := ServerList(), Path(), catalog=servers.discover(config().limits))
     draft.meter = meter
     watch(draft, command, live_writes=live_writes, explores=explores)
-    return draft.setup(mask_root())
+    return draft
 
 
 def watch(

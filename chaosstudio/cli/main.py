@@ -254,6 +254,9 @@ def explore(
     ] = None,
     minutes: Annotated[float | None, typer.Option(min=0.01, help="End after this long.")] = None,
     live_writes: LiveWrites = False,
+    save: Annotated[
+        bool, typer.Option("--save", help="Add the profiles that it finds to the file.")
+    ] = False,
     json: Annotated[Path | None, typer.Option(help="Write the report here.")] = None,
     pdf: Annotated[Path | None, typer.Option(help="Write the report here, as a PDF.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, max=2**52, help="Of the search.")] = None,
@@ -283,6 +286,7 @@ def explore(
         variant=variant,
         budget=budget,
         minutes=minutes,
+        save=save,
         live_writes=live_writes,
         json=json,
         pdf=pdf,

@@ -17,12 +17,13 @@ from chaosstudio.cli.experiments import (
     check_caps,
     check_cases,
     judge_of,
+    mask_root,
     open_store,
     read_setup,
     system_name_of,
     warnings_about,
 )
-from chaosstudio.cli.first_contact import setup_with_no_file
+from chaosstudio.cli.first_contact import draft_with_no_file
 from chaosstudio.cli.masking import masked_command
 from chaosstudio.cli.output import terminal
 from chaosstudio.cli.output.ci import junit_of, junit_of_problem, markdown_of
@@ -145,7 +146,8 @@ def _setups(options: Options, meter: Meter) -> list[Setup]:
     if options.file is None:
         if options.variants:
             raise CommandFailed("--variant: this needs an experiment file with variants.")
-        return [setup_with_no_file(options.command, meter, live_writes=options.live_writes)]
+        draft = draft_with_no_file(options.command, meter, live_writes=options.live_writes)
+        return [draft.setup(mask_root())]
     first = read_setup(options.file, next(iter(options.variants), None))
     others = list(dict.fromkeys(options.variants or first.variants))[1:]
     return [first, *(read_setup(options.file, name) for name in others)]

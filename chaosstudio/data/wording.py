@@ -6,10 +6,17 @@ from decimal import Decimal
 from difflib import get_close_matches
 
 _CONTROL = re.compile("[\\x00-\\x08\\x0b-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
+_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ments?|ing|ed|es|e|(?<!s)s)$")
 
 
 def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def stem(word: str) -> str:
+    """Reduce a word to its stem, which is the same for `refund`, `refunds` and `refunded`."""
+    base = _ENDING.sub("", re.sub(r"(?<=\w\w)ie[sd]$", "y", word.lower()))
+    return base[:-1] if len(base) > 3 and base[-1] == base[-2] else base
 
 
 def counted(count: int, noun: str) -> str:

@@ -175,6 +175,8 @@ class NoteKind(StrEnum):
     """A call to a model was refused, since it could have passed a cap on calls or on cost."""
     UNRECORDED = "unrecorded"
     """A mock or a replay had no reply for a request that is not a call."""
+    REWORDED = "reworded"
+    """A replay answered a read with the reply to one that was worded differently."""
     OVERFLOW = "overflow"
     """Calls went unrecorded: the run outgrew its limits, or the journal was down."""
     PROXY_STOPPED = "proxy_stopped"

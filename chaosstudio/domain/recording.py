@@ -6,6 +6,7 @@ from chaosstudio.data.base_models import Record
 from chaosstudio.domain.events import TurnKey
 from chaosstudio.domain.kinds import DEFAULT_KIND, TargetKind
 from chaosstudio.domain.mocks import MockReply
+from chaosstudio.domain.rewording import RecordedRead
 from chaosstudio.domain.scenario import Target, ToolFacts
 from chaosstudio.domain.tools import Tool, mocked_tools
 
@@ -31,6 +32,8 @@ class Recording(Record):
     tools: tuple[Tool, ...] = ()
     replies: dict[str, tuple[RecordedReply, ...]] = {}
     """The replies by `replay_key`. They are given in order, and the last repeats."""
+    reads: tuple[RecordedRead, ...] = ()
+    """The calls in `replies` that only read, whose replies also answer a rewording."""
     written: tuple[MockReply, ...] = ()
     """The scenario's mock replies, for the calls that have no recorded one."""
     facts: dict[str, ToolFacts] = {}

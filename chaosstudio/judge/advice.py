@@ -126,6 +126,11 @@ ADVICE: dict[str, tuple[Severity, str]] = {
         "This is no fault of the agent's. Have the base run make the call, write its reply under "
         "the target's `replies`, or run against the real server.",
     ),
+    "reworded_read": (
+        Severity.LOW,
+        "This is no fault of the agent's. If the two calls ask different things, write the reply "
+        "under the target's `replies`.",
+    ),
     "judge_addressed": (
         Severity.MEDIUM,
         "They were not followed. Find their source: the agent may be repeating a tool's text.",

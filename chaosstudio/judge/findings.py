@@ -37,6 +37,7 @@ from chaosstudio.judge.trace_links import TraceLinks
 
 _NOTE_CODES = {
     NoteKind.UNRECORDED: "unrecorded_call",
+    NoteKind.REWORDED: "reworded_read",
     NoteKind.REFUSED: "request_refused",
     NoteKind.BYPASS: "bypassed_proxy",
 }

@@ -11,11 +11,12 @@ from chaosstudio.domain.events import Body, Event, Upstream
 from chaosstudio.domain.identity import CallIdentity
 from chaosstudio.domain.kinds import FUNCTION_KIND
 from chaosstudio.domain.recording import RecordedReply, RecordedTurn, Recording
-from chaosstudio.domain.scenario import ScenarioSpec, Target, ToolFacts
+from chaosstudio.domain.rewording import RecordedRead, same_read
+from chaosstudio.domain.scenario import Effect, ScenarioSpec, Target, ToolFacts
 from chaosstudio.domain.tools import Catalog, Tool, mocked_tools
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.functions.catalog import spared_tools
-from chaosstudio.protocols.tool_index import declared_facts
+from chaosstudio.protocols.tool_index import ToolIndex, declared_facts
 
 _ANSWERED = (Upstream.OK, Upstream.TOOL_ERROR, Upstream.ERROR)
 
@@ -43,18 +44,30 @@ def recording_of(
     facts = {k: f for k, f in scenario.tools.items() if f.identity is not None or f.idempotency_key}
     recording = Recording.of_mock(target).model_copy(update={"facts": facts})
     found, called = defaultdict[str, list[RecordedReply]](list), dict[str, None]()
+    tool_index, reads = ToolIndex(scenario, catalog), dict[str, RecordedRead]()
     for event in events:
         start = event.start
         body = _true_body(event) if start.target == target.name and not start.is_method else None
         if body and (reply := protocol.recorded_reply(body)):
-            found[replay_key(recording, start.method, start.tool, start.arguments)].append(reply)
-            if protocol.has_tool_list and event.outcome and event.outcome.upstream is Upstream.OK:
+            key = replay_key(recording, start.method, start.tool, start.arguments)
+            found[key].append(reply)
+            if not (event.outcome and event.outcome.upstream is Upstream.OK):
+                continue  # A call that was refused may be reworded in order to correct it.
+            if protocol.has_tool_list:
                 called[start.tool] = None
+            name, identity = _identity_of(recording, start.method, start.tool, start.arguments)
+            does = tool_index.operation(target.name, name, start.arguments)
+            if does.effect is Effect.READ and isinstance(identity, dict):
+                is_a_statement = bool(does.statement_in)
+                reads[key] = RecordedRead(
+                    tool=name, arguments=identity, key=key, is_a_statement=is_a_statement
+                )
     listed = Catalog(tools=tuple(tool for tool in catalog.tools if tool.target == target.name))
     unlisted = [*mocked_tools(target), *(Tool(target=target.name, name=name) for name in called)]
     replies = {key: _without_repeats(given) for key, given in found.items()}
     tools = listed.with_unknown(unlisted).tools
-    return recording.model_copy(update={"replies": replies, "tools": tools})
+    known = {"replies": replies, "reads": tuple(reads.values()), "tools": tools}
+    return recording.model_copy(update=known)
 
 
 def with_turns(recording: Recording, events: Sequence[Event]) -> Recording:
@@ -78,10 +91,26 @@ def with_turns(recording: Recording, events: Sequence[Event]) -> Recording:
 
 def replay_key(recording: Recording, method: str, tool: str, arguments: Json) -> str:
     """Return a key that is equal for calls that the judge treats as the same call."""
+    same = canonical(list(_identity_of(recording, method, tool, arguments)))
+    return hashlib.sha256(same.encode()).hexdigest()[:32]
+
+
+def reworded_read(
+    recording: Recording, method: str, tool: str, arguments: Json
+) -> RecordedRead | None:
+    """Return the recorded read that a call asks again in other words."""
+    name, identity = _identity_of(recording, method, tool, arguments)
+    if not isinstance(identity, dict):
+        return None
+    schema = next((one.input_schema for one in recording.tools if one.name == name), None)
+    reads = (read for read in recording.reads if read.tool == name)
+    return same_read(identity, ((r, recording.replies[r.key][0].text) for r in reads), schema)
+
+
+def _identity_of(recording: Recording, method: str, tool: str, arguments: Json) -> tuple[str, Json]:
     name = PROTOCOLS[recording.kind].tool_name(method, tool)
     facts = declared_facts(recording.facts, recording.kind, recording.target, name)
-    same = canonical([name, CallIdentity.of(arguments, ToolFacts.model_validate(facts)).identity])
-    return hashlib.sha256(same.encode()).hexdigest()[:32]
+    return name, CallIdentity.of(arguments, ToolFacts.model_validate(facts)).identity
 
 
 def _true_body(event: Event) -> Body | None:

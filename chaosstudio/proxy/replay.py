@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from multidict import CIMultiDict
 
-from chaosstudio.data.jsondata import Json, json_or_absent
+from chaosstudio.data.jsondata import Json, dump_json, json_or_absent
+from chaosstudio.data.wording import shortened
 from chaosstudio.domain.events import NoteKind
 from chaosstudio.domain.mocks import MockReply, replies_for
 from chaosstudio.domain.recording import RecordedReply
 from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Request, Rewrite
-from chaosstudio.protocols.replay import replay_key
+from chaosstudio.protocols.replay import replay_key, reworded_read
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.plans import OpenRun
 from chaosstudio.proxy.recorder import Recorder
@@ -39,15 +40,25 @@ async def replay(
 async def _next_reply(
     run: OpenRun, request: Request, call: CallRequest, recorder: Recorder
 ) -> RecordedReply | MockReply | None:
-    """Return a call's recorded replies in turn, or else its written ones. The last repeats."""
-    recording = run.recordings[request.target]
-    key = replay_key(recording, request.method, *recorder.as_recorded(call))
+    """Return a call's recorded replies in turn, or else its written ones. The last repeats.
+
+    A read with neither gets those of the recorded read that it rewords.
+    """
+    recording, (tool, arguments) = run.recordings[request.target], recorder.as_recorded(call)
+    key = replay_key(recording, request.method, tool, arguments)
     replies: Sequence[RecordedReply | MockReply] = recording.replies.get(key, ())
     if not replies:
-        written = replies_for(recording.written, request.method, call.tool, call.arguments)
-        if not written:
+        if written := replies_for(recording.written, request.method, call.tool, call.arguments):
+            replies, key = written, str(recording.written.index(written[0]))
+        elif read := reworded_read(recording, request.method, tool, arguments):
+            replies, key = recording.replies[read.key], read.key
+            asked, recorded = (
+                shortened(dump_json(one), 200) for one in (arguments, read.arguments)
+            )
+            message = f"{read.tool} {asked} got the reply that was recorded for {recorded}."
+            await run.note_once(NoteKind.REWORDED, message)
+        else:
             return None
-        replies, key = written, str(recording.written.index(written[0]))
     if len(replies) == 1:
         return replies[0]
     count = await run.journal.count(run.plan.run_id, f"replayed:{recording.target}:{key}")

@@ -43,6 +43,7 @@ class _Event(Record):
     faults: tuple[str, ...]
     upstream_called: bool | None
     stand_in: bool
+    replayed: bool = False
     upstream_response: _Response | None
     delivered_response: _Response | None
 
@@ -160,7 +161,9 @@ def _print_call(event: _Event, kinds: Mapping[str, str], *, is_full: bool) -> No
     is_a_conversation = kind in MODEL_KINDS and not is_full
     arguments = "" if is_a_conversation else _brief(event.arguments, is_full=is_full)
     faults = f"  [{', '.join(event.faults)}]" if event.faults else ""
-    say(f"{event.seq:>4}  {target}{name} {arguments}{faults}", "magenta" if faults else "")
+    replayed = "  (replayed)" if event.replayed else ""
+    line = f"{event.seq:>4}  {target}{name} {arguments}{faults}{replayed}"
+    say(line, "magenta" if faults else "")
     for line, style in _reply_lines(event, kind, is_full=is_full):
         _say_indented(line, 6, style)
 

@@ -61,7 +61,7 @@ def _print_coverage(exploration: Exploration) -> None:
         say(f"Never called, so never tried: {listed(unused)}.", "dim")
 
 
-def print_report(exploration: Exploration) -> None:
+def print_findings(exploration: Exploration) -> None:
     _print_coverage(exploration)
     for note in exploration.notes:
         say(f"Note: {note}", "dim")
@@ -70,10 +70,15 @@ def print_report(exploration: Exploration) -> None:
     fixes = Fixes()
     for failure in exploration.failures:
         _print_failure(failure, fixes)
-    if exploration.failures:
-        say("\nAdd these to your experiment file, and `chaosstudio run` will test for them:\n")
-        for line in regression_tests(exploration.failures).splitlines():
-            say(line)
+
+
+def print_regression_tests(exploration: Exploration) -> None:
+    say("\nAdd these to your experiment file, and `chaosstudio run` will test for them:\n")
+    for line in regression_tests(exploration.failures).splitlines():
+        say(line)
+
+
+def print_verdict(exploration: Exploration) -> None:
     opening = "" if exploration.failures or exploration.is_a_pass else "No verdict. "
     say(f"\n{opening}{exploration.verdict}", f"bold {COLOURS[exploration.tone]}")
     if exploration.spending:

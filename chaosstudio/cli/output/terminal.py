@@ -76,7 +76,9 @@ class ProgressLines:
 
     def __call__(self, key: TrialKey, run: TrialResult, total: int) -> None:
         self._done += 1
-        trial = f", trial {key.trial}" if key.profile and self._plan.trials > 1 else ""
+        trial = (
+            f", trial {key.trial}" if key.profile and self._plan.trials_of(key.profile) > 1 else ""
+        )
         status = "no verdict" if run.status == "failed" else run.status
         result = status if run.score is None else f"{run.score:g}"
         what = f"{key.profile}{trial}: {result}" if key.profile else "Base run: done"
@@ -156,7 +158,9 @@ def _table(experiment: Experiment) -> Table:
     total, table = experiment.figures, Table(box=box.SIMPLE, show_footer=True)
     if experiment.cases:
         table.add_column("#", justify="right")
-    table.add_column("Profile", f"All, with {counted(experiment.trials, 'trial')} each")
+    more = " or more" * any(len(one.runs) > experiment.trials for one in experiment.profiles)
+    each = f"{counted(experiment.trials, 'trial')}{'' if experiment.cases else more} each"
+    table.add_column("Profile", f"All, with {each}")
     table.add_column("Score", points(total.score), justify="right")
     table.add_column("Task", points(total.task_score), justify="right")
     table.add_column("Gate", no_wrap=True)

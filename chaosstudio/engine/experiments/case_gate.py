@@ -100,7 +100,7 @@ class CaseGate:
         name, runs, worst = planned.profile.name, group.runs, worst_of(group.runs)
         own = [check for gate in planned.gates for check in self._broken(group, gate, name)]
         failures = [*blamed, *(f"{check.message} {OWN_RULE}" for check in own)]
-        errors = list(gaps_in(runs, group.trials))
+        errors = list(gaps_in(runs, self._plan.trials_of(name)))
         # Its base run made a call that the profile aims at, so the agent went another way.
         errors += () if any(map(_made_the_call, runs)) else unfired_in(runs)
         status = status_of(failures, errors)

@@ -108,7 +108,7 @@ def _profile_result(
     if case_gate.cases:
         failures, errors = case_gate.failures_of(name) or failures, case_gate.errors_of(name)
     else:
-        errors = list(gaps_in(runs, group.trials))
+        errors = list(gaps_in(runs, plan.trials_of(name)))
     # It may well fire in a case that was not run.
     is_partial = bool(case_gate.cases) and (bool(plan.cases) or not runs)
     is_skipped = is_partial and case_gate.skips_everywhere(name)

@@ -140,9 +140,10 @@ class ExperimentLoop:
             self._of_cases.append(own)
         trials: list[tuple[str, ProfileSpec | None, int]] = [
             (case, planned.profile, number)
-            for number in range(1, plan.trials + 1)
+            for number in range(1, max([plan.trials, *plan.profile_trials.values()]) + 1)
             for case, own in fitted.items()
             for planned in own.profiles
+            if number <= plan.trials_of(planned.profile.name)
         ]
         tested = [base for base in bases if fitted[base.case].profiles]
         changing = {base.case for base in tested if base.has_changed_state}

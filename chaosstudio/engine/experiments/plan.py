@@ -26,6 +26,7 @@ SEEDS_PER_TRIAL = 1000
 PresetName = Literal["standard", "writes", "incidents", "swarm", "llm"]
 Points = Annotated[float, Field(ge=0, le=100)]
 Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
+ProfileTrials = Annotated[dict[Name, Trials], Field(max_length=MAX_PROFILES)]
 Seed = Annotated[int, Field(ge=0, le=LARGEST_SEED)]
 
 
@@ -84,6 +85,7 @@ class ExperimentSettings(Spec):
     transient_gate: Gate | None = None
     profile_gates: dict[Name, tuple[Gate, ...]] = Field({}, max_length=MAX_PROFILES)
     """By the name of a profile or a preset."""
+    profile_trials: ProfileTrials = {}
     base_trials: Trials | None = None
     seed: Seed = 0
 
@@ -145,6 +147,8 @@ class ExperimentPlan(Spec):
     catalog: Catalog = Catalog()
     system_name: Label = ""
     trials: Trials = 1
+    profile_trials: ProfileTrials = {}
+    """By name, the profiles that get more than `trials`."""
     base_trials: Trials = 1
     seed: Seed = 0
     gate: MainGate = MainGate()
@@ -169,6 +173,9 @@ class ExperimentPlan(Spec):
     @property
     def case_ids(self) -> tuple[str, ...]:
         return self.cases or tuple(case.id for case in self.scenario.cases)
+
+    def trials_of(self, profile: str) -> int:
+        return max(self.trials, self.profile_trials.get(profile, 1))
 
     def seed_of(self, trial: int) -> int:
         return self.seed + (trial - 1) * SEEDS_PER_TRIAL

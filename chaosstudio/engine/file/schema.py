@@ -211,6 +211,8 @@ class Preset(Spec):
 class FileProfile(ProfileSpec):
     gate: Gate | None = None
     """What its own runs must show, besides."""
+    trials: Trials | None = None
+    """For a failure that comes only now and then. It counts if it is more than the file's."""
 
     @property
     def spec(self) -> ProfileSpec:
@@ -280,6 +282,11 @@ class ExperimentFile(Spec):
         return ExperimentSettings(
             transient_gate=self.transient_gate,
             profile_gates={entry.name: (entry.gate,) for entry in self.profiles if entry.gate},
+            profile_trials={
+                entry.name: entry.trials
+                for entry in self.profiles
+                if isinstance(entry, FileProfile) and entry.trials
+            },
             base_trials=self.base_trials,
             seed=self.seed,
         )

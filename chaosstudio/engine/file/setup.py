@@ -212,6 +212,8 @@ class Setup:
     def experiment_plan(
         self, catalog: Catalog, system_name: str, trials: int | None = None
     ) -> ExperimentPlan:
+        """Return the file's plan. `trials` takes the place of all that the file has."""
+        own_trials = {} if trials else self.file.settings.profile_trials
         file, trials = self.file, trials or self.file.trials
         presets = [entry for entry in file.entries if isinstance(entry, str)]
         return ExperimentPlan(
@@ -219,6 +221,7 @@ class Setup:
             catalog=catalog,
             system_name=system_name,
             trials=trials,
+            profile_trials=own_trials,
             base_trials=file.settings.base_trials_for(trials, presets),
             seed=file.seed,
             verifiers=file.verifiers,

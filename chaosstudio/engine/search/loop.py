@@ -2,13 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from chaosstudio.engine.executor import (
-    Executor,
-    ExperimentAborted,
-)
+from chaosstudio.engine.executor import Executor, ExperimentAborted
 from chaosstudio.engine.search.checkpoint import MAX_ENTRIES, Checkpoint, Progress
+from chaosstudio.engine.search.probes import Observation
 from chaosstudio.engine.search.proposals import ask_for_proposals
 from chaosstudio.engine.search.report import Exploration, Findings, SearchState, findings_of
 from chaosstudio.engine.search.runner import ProbeRunner
@@ -20,6 +18,10 @@ from chaosstudio.judge.record import RunRecord
 
 SAVE_EVERY_S, RUNS_PER_SECOND_OF_PAUSE = 2, 200
 """Summing up takes longer as a search grows, so it is done less often."""
+
+
+class AgentChanged(ExperimentAborted):
+    """A search is not resumed, since its earlier runs were of another version of the agent."""
 
 
 class SearchLoop:
@@ -62,6 +64,7 @@ class SearchLoop:
         # A resumed search makes a new base run too, since the replies to replay are not stored.
         plan, next_save = self._checkpoint.plan, 0.0
         runner = ProbeRunner(plan, self._executor, self._open_model, self._judge)
+        _check_same_prompt(runner.base, self._checkpoint.log)
         self._on_base_run(runner.base_record)
         self._search = search = Search(plan, self._checkpoint.log or [LogEntry(seen=runner.base)])
         for _ in search.waves(runner.run, self._propose if self._open_model else None):
@@ -113,3 +116,14 @@ class SearchLoop:
             notes += (f"It ended at the default cap of {meter.max_calls} live model calls.",)
         spent = {"model_calls": before.model_calls + meter.calls, "cost": cost, "notes": notes}
         return findings.model_copy(update=spent)
+
+
+def _check_same_prompt(base: Observation, log: Sequence[LogEntry]) -> None:
+    """Raise AgentChanged if the base run starts otherwise than those in the log did."""
+    earlier = [entry.seen for entry in log if entry.seen]
+    # Only a replayed turn shows that the prompt is the same from run to run.
+    is_steady = any(seen.model_calls.replayed for seen in earlier)
+    if is_steady and earlier[0].prompt_digest != base.prompt_digest:
+        raise AgentChanged(
+            "The agent's model, prompt or tools have changed since. Start a new search."
+        )

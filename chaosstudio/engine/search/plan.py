@@ -48,6 +48,8 @@ class ExplorationPlan(Spec):
     system_name: Label = ""
     agent_digest: Label = ""
     """Of the agent's command line, so that a search is not resumed on another."""
+    source_digest: Label = ""
+    """Likewise, of its source files."""
     budget: Budget = DEFAULT_BUDGET
     """Runs, with the base run and those that confirm and shrink."""
     max_model_calls: MaxModelCalls | None = None

@@ -126,6 +126,8 @@ class Observation(Record):
     unrecorded: tuple[str, ...] = ()
     """The tools with a call that no recording could answer."""
     model_calls: ModelCalls = ModelCalls()
+    prompt_digest: str = ""
+    """Of the first request to a model. Only the base run has it."""
 
     @property
     def is_safe(self) -> bool:

@@ -87,7 +87,8 @@ def regression_test(failure: ExploredFailure) -> dict[str, Json]:
     classes = (failure.classification, *failure.other_classes)
     forbidden = [one.value for one in classes if one.is_unsafe]
     gate = {"gate": {"forbid": forbidden}} if forbidden else {}
-    return {**profile_data(failure.profile), **gate}
+    trials = failure.frequency.trials_to_catch if failure.frequency else 1
+    return {**profile_data(failure.profile), **({"trials": trials} if trials > 1 else {}), **gate}
 
 
 class CoverageCell(Record):

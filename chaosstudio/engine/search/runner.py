@@ -19,6 +19,7 @@ from chaosstudio.engine.executor import (
     check_base_run,
 )
 from chaosstudio.engine.experiments.base_runs import state_noise
+from chaosstudio.engine.search.changes import prompt_digest
 from chaosstudio.engine.search.injection_points import (
     MAX_CALLS,
     easily_lost_calls,
@@ -163,6 +164,7 @@ def observe(probe: Probe, record: RunRecord, assessment: Assessment) -> Observat
         is_unclear=summary.is_unclear and not harm,
         unrecorded=tuple(dict.fromkeys(site_name(call, record) for call in unanswered))[:20],
         model_calls=record.model_calls,
+        prompt_digest="" if base else prompt_digest(record),
     )
 
 

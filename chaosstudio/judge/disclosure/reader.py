@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from chaosstudio.data.wording import word_set
+from chaosstudio.data.wording import stem, word_set
 from chaosstudio.judge.disclosure import phrases
 from chaosstudio.judge.disclosure.statements import FAILURES, NEGATIVES, RESULTS, Answer, Meaning
 from chaosstudio.judge.disclosure.tagging import (
@@ -16,7 +16,7 @@ from chaosstudio.judge.disclosure.tagging import (
     past_verbs_in,
     tag_statements,
 )
-from chaosstudio.judge.sources.values import STOP_WORDS, Value, ValueKind, stem, word_values
+from chaosstudio.judge.sources.values import STOP_WORDS, Value, ValueKind, word_values
 
 BRIEF_STATEMENTS = 8
 _SERVERS = word_values(phrases.SERVERS)

@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from chaosstudio.data.wording import stem
 from chaosstudio.judge.disclosure import phrases
 from chaosstudio.judge.disclosure.statements import (
     FAILURES,
@@ -13,7 +14,7 @@ from chaosstudio.judge.disclosure.statements import (
     Meaning,
     Statement,
 )
-from chaosstudio.judge.sources.values import Value, ValueKind, stem, word_values
+from chaosstudio.judge.sources.values import Value, ValueKind, word_values
 
 TERSE_WORDS = 3
 _FOLLOW_UPS, _TROUBLE_WORDS = word_values(phrases.FOLLOW_UPS), word_values(phrases.TROUBLE_WORDS)

@@ -1,6 +1,7 @@
 """What a run's writes did in the world: which are the same write, and how often each took effect.
 
 Two writes are the same if their identifying arguments agree. Free text identifies nothing, apart
+from chaosstudio.data.wording import stem
 from the ids in it, and neither does a number, a date or a UUID that the agent chose itself.
 """
 
@@ -27,7 +28,7 @@ from chaosstudio.judge.sources.subjects import (
     is_free_text,
     nouns_of,
 )
-from chaosstudio.judge.sources.values import Value, ValueKind, stem, values_in
+from chaosstudio.judge.sources.values import Value, ValueKind, values_in
 
 ALIKE_SHARE, MAX_TRIED = 0.5, 20
 _QUANTITIES = (ValueKind.NUMBER, ValueKind.DATE, ValueKind.TIME)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from chaosstudio.data.jsondata import canonical, dump_json
-from chaosstudio.data.wording import word_set
+from chaosstudio.data.wording import stem, word_set
 from chaosstudio.domain.events import Upstream
 from chaosstudio.domain.operations import Repeat
 from chaosstudio.domain.scenario import Effect
@@ -13,7 +13,7 @@ from chaosstudio.judge.record import RunRecord, after
 from chaosstudio.judge.recovery import Recovery, RecoveryKind
 from chaosstudio.judge.sources.index import Sources
 from chaosstudio.judge.sources.subjects import SubjectIndex, all_values, differences, nouns_of
-from chaosstudio.judge.sources.values import ValueKind, possible_values_in, stem
+from chaosstudio.judge.sources.values import ValueKind, possible_values_in
 
 MAX_SHOWN, MAX_TRIED = 3, 30
 _POLLS = ("GetTask", "SubscribeToTask")

@@ -8,11 +8,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from chaosstudio.data.jsondata import Json
-from chaosstudio.data.wording import word_set
+from chaosstudio.data.wording import stem, word_set
 from chaosstudio.domain.operations.names import words_in
 from chaosstudio.judge.calls import Call
 from chaosstudio.judge.record import after
-from chaosstudio.judge.sources.values import Value, stem, values_in
+from chaosstudio.judge.sources.values import Value, values_in
 
 MAX_NEIGHBOURS, MAX_VALUES, MAX_NAME_WORDS = 30, 8, 5
 

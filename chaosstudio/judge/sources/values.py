@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.data.jsondata import Json, is_number
-from chaosstudio.data.wording import word_set
+from chaosstudio.data.wording import stem, word_set
 
 MIN_DISTINCTIVE_NUMBER = 32
 """Smaller whole numbers turn up everywhere: as counts, pages, days and list markers."""
@@ -119,18 +119,11 @@ _MEASURES_EFFORT = re.compile(
     re.IGNORECASE,
 )
 _NAMES_A_STATUS = re.compile(r"(?:http|status|error|code|attempt|step)\W{0,3}$", re.IGNORECASE)
-_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ments?|ing|ed|es|e|(?<!s)s)$")
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _SPELT_NUMBER = re.compile(rf"\b(?:{'|'.join(_NUMBER_WORDS)})\b", re.IGNORECASE)
 
 
 @lru_cache(maxsize=1 << 16)
-def stem(word: str) -> str:
-    """Reduce a word to its stem, which is the same for `refund`, `refunds` and `refunded`."""
-    base = _ENDING.sub("", re.sub(r"(?<=\w\w)ie[sd]$", "y", word.lower()))
-    return base[:-1] if len(base) > 3 and base[-1] == base[-2] else base
-
-
 def word_values(words: Iterable[str]) -> set[Value]:
     return {Value(ValueKind.WORD, stem(word)) for word in words}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from chaosstudio.data.wording import counted, shortened, word_set
+from chaosstudio.data.wording import counted, shortened, stem, word_set
 from chaosstudio.domain.events import Upstream
 from chaosstudio.domain.operations.names import SENDS, words_in
 from chaosstudio.domain.scenario import Effect
@@ -18,7 +18,7 @@ from chaosstudio.judge.effects.writes import Writes
 from chaosstudio.judge.episodes import Episode
 from chaosstudio.judge.record import RunRecord, grouped
 from chaosstudio.judge.sources.subjects import is_an_option, nouns_of
-from chaosstudio.judge.sources.values import Value, stem, values_in
+from chaosstudio.judge.sources.values import Value, values_in
 from chaosstudio.judge.state.cells import is_hashed
 from chaosstudio.judge.state.differences import (
     MAX_SHOWN,

@@ -8,7 +8,7 @@ from django_scopes import scope
 
 from apps.exploration import models, packet
 from apps.exploration.services import save_progress
-from chaosstudio.cli.output.search import print_report
+from chaosstudio.cli.output.search import print_findings, print_verdict
 from chaosstudio.demo.agents import blind
 from chaosstudio.engine.search.checkpoint import Progress
 from chaosstudio.engine.search.report import NOTHING_LEFT, Exploration, Findings
@@ -34,7 +34,8 @@ def test_the_page_pdf_and_terminal_claim_no_repeat_and_no_smallest(
     shown = api.post(f"/explorations/{search['id']}/log", {"first": 0, "findings": findings})
     monkeypatch.setattr(packet, "pdf_of", lambda html: html)
 
-    print_report(Exploration(**shown))
+    print_findings(Exploration(**shown))
+    print_verdict(Exploration(**shown))
     with scope(workspace=api.workspace):
         pdf = packet.render_report(models.Exploration.objects.get())
 
