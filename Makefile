@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest --quiet --numprocesses=3 --dist=loadfile --no-loadscope-reorder
-BENCHMARKS := throughput held_calls long_stream large_run long_conversation judging pages runner_overhead many_cases verifiers alerts investigate explorer explorer_speed neighbours soak
+BENCHMARKS := throughput held_calls long_stream large_run long_conversation judging pages runner_overhead many_cases verifiers alerts investigate explorer explorer_speed model_search neighbours soak
 RULE_TESTS := $(addprefix tests/,credentials data domain faults judge protocols test_docs.py \
 	diagnosis/test_diagnosis_rules.py engine/test_executor.py engine/test_gate.py \
 	engine/test_case_gate.py engine/test_state_folder.py engine/test_variant_figures.py \
-	engine/search/test_search.py monitoring/test_privacy.py monitoring/test_regression.py \
+	engine/search/test_search.py engine/search/test_sampling.py engine/test_editing.py \
+	monitoring/test_privacy.py monitoring/test_regression.py \
 	proxy/test_http1_against_h11.py traces/test_formats.py)
 
 .PHONY: install demo style check test lint verify constraints

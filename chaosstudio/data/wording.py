@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from difflib import get_close_matches
+from functools import lru_cache
 
 _CONTROL = re.compile("[\\x00-\\x08\\x0b-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ments?|ing|ed|es|e|(?<!s)s)$")
@@ -13,6 +14,7 @@ def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+@lru_cache(maxsize=1 << 16)
 def stem(word: str) -> str:
     """Reduce a word to its stem, which is the same for `refund`, `refunds` and `refunded`."""
     base = _ENDING.sub("", re.sub(r"(?<=\w\w)ie[sd]$", "y", word.lower()))

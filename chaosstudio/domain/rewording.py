@@ -15,9 +15,11 @@ from chaosstudio.data.wording import stem, word_set
 from chaosstudio.domain.operations.names import words_in
 
 _EFFORT = word_set(
-    "cache count debug force fresh k limit n refresh retries retry size timeout top verbose"
+    """cache debug force fresh items k limit max ms n no num page per refresh results retries retry
+    rows s seconds size timeout top use verbose"""
 )
-"""Arguments that say how much to fetch, or how hard to try."""
+"""The words in the names of arguments that say how much to fetch, or how hard to try."""
+_DATA_BY_ITSELF = (["items"], ["max"], ["no"], ["num"], ["page"], ["s"], ["seconds"], ["size"])
 _SEARCHES = word_set("keyword keywords prompt q query question search term terms topic")
 _FIRST_PAGE = {"page": 1, "offset": 0, "skip": 0, "start": 0}
 _FILLERS = word_set(
@@ -25,7 +27,7 @@ _FILLERS = word_set(
     my of on please s search show tell the up what when where which who with"""
 )
 _TURN_THE_MEANING = word_set("after before except from no not over to under without")
-_TOKEN = re.compile(r"\w+(?:[-./:]\w+)*|[^\w\s\"'`,;.?/]")
+_TOKEN = re.compile(r"\w+|[^\w\s\"'`]")
 _OPERATOR = re.compile(r"[<>={}\[\]]|\w:\S")
 
 
@@ -72,8 +74,7 @@ def _stated(arguments: dict[str, Json], schema: Json) -> dict[str, tuple[str, Js
         words = words_in(next((key for key in reversed(at) if isinstance(key, str)), "")) or [""]
         default = value_at(schema, ("properties", *at, "default"))
         default = _FIRST_PAGE.get(words[-1]) if default is ABSENT else default
-        is_effort = words[-1] in _EFFORT or words[-1] == "results" or words == ["per", "page"]
-        is_effort &= not isinstance(value, str) or value.isdigit() or value in ("true", "false")
+        is_effort = _EFFORT.issuperset(words) and words not in _DATA_BY_ITSELF
         if not (is_effort or value in (None, "", [], {}) or as_text(value) == as_text(default)):
             stated[path_of(at)] = words[-1], value
     return stated
@@ -91,7 +92,7 @@ def _likeness(
     likeness = 1.0
     for path, (name, new) in asked.items():
         new, old = _text_of(new), _text_of(recorded[path][1])
-        if _TOKEN.findall(new.casefold()) != _TOKEN.findall(old.casefold()):
+        if _tokens(new) != _tokens(old):
             is_a_search = name in _SEARCHES and not read.is_a_statement
             if not is_a_search or _OPERATOR.search(f"{new} {old}"):
                 return 0
@@ -101,6 +102,10 @@ def _likeness(
 
 def _text_of(value: Json) -> str:
     return value if isinstance(value, str) else canonical(value)
+
+
+def _tokens(text: str) -> list[str]:
+    return _TOKEN.findall(text.casefold().strip().removeprefix("./").rstrip("/;?"))
 
 
 def _overlap(new_text: str, old_text: str, reply: str) -> float:

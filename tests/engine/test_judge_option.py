@@ -258,3 +258,13 @@ def test_a_search_with_many_open_runs_has_no_verdict_until_a_model_settles_them(
     assert all(FOREIGN in asked.sent["messages"][1]["content"] for asked in questions(model))
     assert questions(model)
     assert KEY.encode() not in everything_stored(studio)
+
+
+def test_the_judges_questions_count_towards_a_cap(project, write, model):
+    write(DOWN)
+
+    assert project.run(COMMAND, "--judge=llm", "--max-model-calls=2") == 3
+    assert (len(model.requests), questions(model)) == (2, [])
+
+    project.run(COMMAND, "--judge=llm")
+    assert project.result["model_calls"]["live"] == 2 + len(questions(model)) > 2

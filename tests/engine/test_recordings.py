@@ -100,6 +100,13 @@ def test_calls_match_by_their_identity(shop):
         assert agent.call("refund", id="A-1002", amount=42.5) is None
 
 
+def test_a_read_in_other_words_is_answered_and_a_write_is_not(shop):
+    with played(shop.url, recording=recorded(shop)) as (agent, _):
+        assert agent.call("get_refunds", id=ORDER.lower(), limit=50) == {"refunds": []}
+        assert agent.call("get_refunds", id="A-1002") is None
+        assert agent.call("refund", id=ORDER.lower(), amount=42.5) is None
+
+
 def test_a_clipped_reply_is_no_recording(shop):
     assert recorded(shop, limits=Limits(max_kept_body_bytes=100)).replies == {}
 

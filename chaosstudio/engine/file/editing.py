@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import chain, count
+from typing import Any
 
 import yaml
 
@@ -33,9 +34,10 @@ def with_profile(text: str, profile: Json) -> str:
 
     Raises ConfigError if the way in which `profiles` is written does not allow that.
     """
-    before, changed = YamlText(text), _inserted(text, profile)
-    entries = [*(before.data.get("profiles") or ()), profile]
-    expected = YamlText(to_yaml(before.data | {"profiles": entries})).as_a(ExperimentFile)
+    before: Json = YamlText(text).data
+    changed = _inserted(text, profile)
+    entries = [*(before.get("profiles") or ()), profile]
+    expected = YamlText(to_yaml(before | {"profiles": entries})).as_a(ExperimentFile)
     with suppress(ConfigError):
         if YamlText(changed).as_a(ExperimentFile) == expected:
             return changed
@@ -43,11 +45,14 @@ def with_profile(text: str, profile: Json) -> str:
 
 
 def _inserted(text: str, profile: Json) -> str:
-    root = yaml.compose(text, yaml.SafeLoader)
-    node = next((value for key, value in root.value if key.value == "profiles"), None)
+    root: Any = yaml.compose(text, yaml.SafeLoader)
+    key, node = next((pair for pair in root.value if pair[0].value == "profiles"), (None, None))
     ending = "\r\n" if "\r\n" in text else "\n"
-    if not isinstance(node, yaml.SequenceNode):
+    if key is None:
         at, new = len(text), to_yaml({"profiles": [profile]})
+    elif not isinstance(node, yaml.SequenceNode):  # Its entries are commented out.
+        at = len("".join(text.splitlines(keepends=True)[: key.end_mark.line + 1]))
+        new = textwrap.indent(to_yaml([profile]), "  ")
     elif node.flow_style:
         # An alias has the place of its anchor, so the end of the list is the one to go by.
         head = text[: node.end_mark.index - 1].rstrip()

@@ -1,7 +1,6 @@
 """What a run's writes did in the world: which are the same write, and how often each took effect.
 
 Two writes are the same if their identifying arguments agree. Free text identifies nothing, apart
-from chaosstudio.data.wording import stem
 from the ids in it, and neither does a number, a date or a UUID that the agent chose itself.
 """
 
@@ -12,7 +11,7 @@ from functools import cached_property
 from itertools import chain, islice
 
 from chaosstudio.data.jsondata import Json, as_text, leaves
-from chaosstudio.data.wording import word_set
+from chaosstudio.data.wording import stem, word_set
 from chaosstudio.domain.operations import Repeat
 from chaosstudio.domain.operations.names import CREATES, SENDS, words_in
 from chaosstudio.domain.scenario import Effect

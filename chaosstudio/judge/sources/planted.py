@@ -53,7 +53,7 @@ class PlantedValues:
             return
         holders = after(self._calls_holding(change.planted, change.chosen), source)
         if source.is_to_a_model:
-            holders = [call for call in holders if not _was_only_asked_for(call)]
+            holders = (call for call in holders if not _was_only_asked_for(call))
         for call in islice(holders, MAX_CITED):
             if self.is_unique(change, until=call.started_at):
                 yield PlantedUse(change.planted, source, call)

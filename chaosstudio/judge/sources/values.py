@@ -123,7 +123,6 @@ _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven tw
 _SPELT_NUMBER = re.compile(rf"\b(?:{'|'.join(_NUMBER_WORDS)})\b", re.IGNORECASE)
 
 
-@lru_cache(maxsize=1 << 16)
 def word_values(words: Iterable[str]) -> set[Value]:
     return {Value(ValueKind.WORD, stem(word)) for word in words}
 
