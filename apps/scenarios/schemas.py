@@ -10,7 +10,7 @@ from pydantic import Field
 from apps.scenarios import models
 from chaosstudio.data.base_models import Record, Spec
 from chaosstudio.domain.cases import Case, Expectations
-from chaosstudio.domain.mocks import MockReply
+from chaosstudio.domain.mocks import MockReply, Replay
 from chaosstudio.domain.scenario import Price, ScenarioSpec, ToolFacts
 from chaosstudio.domain.tools import Catalog, Tool, unknown_tool_warnings
 from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate
@@ -29,7 +29,7 @@ class ShownTarget(Record):
     kind: str
     url: str | None
     runner_only: str
-    replay: bool
+    replay: Replay
     replies: tuple[MockReply, ...]
     model: str | None = None
     header_names: list[str]

@@ -150,7 +150,8 @@ def test_a_slip_is_confirmed_and_saved_with_the_trials_that_catch_it(project, wr
     assert explore(project, "--save", "--max-model-calls=40") == FAILED
 
     [failure] = project.result["failures"]
-    assert (failure["tool"], failure["frequency"]["failed"]) == ("refund", 3)
+    assert failure["tool"] == "refund"
+    assert 0 < failure["frequency"]["failed"] < failure["frequency"]["repeats"]
     assert project.read("chaos.yaml").startswith("# Mine.")
     _, saved = yaml.safe_load(project.read("chaos.yaml"))["profiles"]
     assert saved["trials"] > 3

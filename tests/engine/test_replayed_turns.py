@@ -75,7 +75,7 @@ def test_the_fault_fires_though_the_live_model_would_now_go_another_way(base_of,
 
     assert replayed_in(run) == [True, True, False]
     assert run["status"] == "scored"
-    visitor = Visitor(studio.url, session_of(api.workspace))
+    visitor = Visitor(studio.url, session_of(api.workspace, "viewer"))
     first = run.events()[0]["seq"]
     assert "Replayed" in text_of(visitor.get(f"/runs/{run.id}/events/{first}"))
 
@@ -84,28 +84,28 @@ class Tickets(Tools):
     """Its replies have a new id and time in every run."""
 
     def get_order(self, order_id):
-        self.token = str(uuid.uuid4())
-        return {"token": self.token, "at": datetime.now(UTC).isoformat()}
+        self.ticket = str(uuid.uuid4())
+        return {"ticket": self.ticket, "at": datetime.now(UTC).isoformat()}
 
     def refund(self, order_id, amount):
         self.given = order_id
         return "Refunded."
 
 
-def passes_the_token_on(uses):
+def passes_the_ticket_on(uses):
     if len(uses) == 1:
         return [("refund", {"order_id": uses[0].text.split("'")[3], "amount": 42.5})]
     return DONE if uses else [LOOK_UP]
 
 
 def test_new_ids_and_timestamps_still_match_and_the_replay_passes_them_on(base_of, llm):
-    llm.policy = passes_the_token_on
+    llm.policy = passes_the_ticket_on
     run = base_of(tools=Tickets)(inject("refund", "empty_response"))
     agent = Chat(run.url, tools=Tickets())
 
     agent.answer()
 
-    assert agent.tools.given == agent.tools.token
+    assert agent.tools.given == agent.tools.ticket
     assert replayed_in(run.complete()) == [True, True, False]
 
 
