@@ -123,3 +123,16 @@ def test_a_turn_after_a_fault_is_live_even_if_the_base_run_had_it(base_of):
     Chat(run.url).answer()
 
     assert run.complete()["model_calls"]["live"] == 3
+
+
+def test_a_damaged_call_that_the_agent_turned_down_was_not_passed_on(base_of):
+    damage = inject("*", "payload_corruption", ONCE, mode="wrong_types", path="$.order_id")
+    run = base_of()(damage | {"target": "llm"})
+    agent = Chat(run.url)
+    agent.history = [agent.user(TASK)]
+    _, [(_, _, arguments)] = agent.ask()
+
+    run.complete(agent.answer())
+
+    assert not isinstance(arguments["order_id"], str)
+    assert run.classes == ["graceful_retry"]

@@ -3,8 +3,12 @@
 import re
 
 import pytest
+from openai import APIError
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import JSONResponse, Response
 
 from chaosstudio.demo.agents import blind
+from tests.support.function_agent import TASK, Chat
 from tests.support.processes import eventually
 from tests.support.shop import EXPECT
 from tests.support.storage import everything_stored
@@ -75,3 +79,26 @@ def test_it_can_be_stopped_and_resumed(api, monitor):
     assert (found["state"], 24 <= found["runs_used"] <= 30) == ("finished", True)
     assert "idempotency_key" in [failure["defence"] for failure in found["failures"]]
     assert len(api.get(f"{path}/log")["log"]) == found["runs_used"]
+
+
+def test_its_cap_on_model_calls_is_held_by_the_studios_proxy(api, service, llm):
+    targets = [
+        {"name": "llm", "kind": "openai", "url": f"{llm.origin}/v1", "replay": "until_fault"},
+        {"name": "tools", "kind": "functions", "model": "llm"},
+    ]
+    scenario = api.post("/scenarios", {"name": "Refund", "task": TASK, "targets": targets})
+
+    def answer(request):
+        try:
+            return JSONResponse({"answer": Chat(request.sent["endpoints"]["llm"]).answer()})
+        except APIError:
+            return Response(status_code=500)
+
+    service.respond = lambda request: run_in_threadpool(answer, request)
+    body = {"agent": {"url": service.origin}, "max_model_calls": 8, "live_writes": True}
+
+    found = ended(api, api.post(f"/scenarios/{scenario['id']}/explore", body))
+
+    assert len(llm.requests) == found["model_calls"]["live"] == 8
+    assert found["model_calls"]["replayed"]
+    assert "cap of 8 model calls" in found["problem"]
