@@ -76,8 +76,7 @@ def test_the_fault_fires_though_the_live_model_would_now_go_another_way(base_of,
     assert replayed_in(run) == [True, True, False]
     assert run["status"] == "scored"
     visitor = Visitor(studio.url, session_of(api.workspace, "viewer"))
-    first = run.events()[0]["seq"]
-    assert "Replayed" in text_of(visitor.get(f"/runs/{run.id}/events/{first}"))
+    assert "Replayed" in text_of(visitor.get(f"/chaos-studio?chaosRunId={run.id}&event=1"))
 
 
 class Tickets(Tools):

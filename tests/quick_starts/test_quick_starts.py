@@ -82,6 +82,11 @@ def test_a_careful_model_passes_and_a_careless_one_fails(project, llm, script, m
     assert {one["figures"]["score"] for one in project.result["profiles"]} == {100}
     refunds = refunds_by_profile(project)
     assert (refunds["Timeout on every call"], refunds["Lost reply from refund"]) == (0, 1)
+    assert project.result["model_calls"]["live"] == len(llm.requests)
+    first_turns = sum(not uses for uses in llm.seen)
+    assert first_turns == project.said.count("run with no fault.") + 1
+    lost = next(one for one in project.result["profiles"] if one["name"].startswith("Lost reply"))
+    assert lost["runs"][0]["model_calls"]["replayed"] == 2
 
     llm.reset(careless)
     chosen = ("--only=Timeout on every call", "--only=Lost reply from refund")

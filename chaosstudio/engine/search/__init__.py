@@ -15,8 +15,8 @@ each run to choose the next ones.
 5. When a probe does harm, `shrinking` repeats it to rule out chance, removes injections while it
    still fails, and bisects the count of failures or the delay to find where the agent breaks.
 
-For an agent with a model, `sampling` takes the place of `tree` and `risk`. A model's reaction varies
-and costs money, so it repeats faults, and chooses each run by its worth for each model call.
+For an agent with a model, `sampling` takes the place of `tree` and `risk`. A model's reaction
+varies and costs money, so it repeats faults, and chooses each run by its worth per model call.
 
 `search` puts these together without I/O, and may mix in a model's `proposals`. Its choices follow
 from its `plan` and its log alone, so a `checkpoint` is enough to resume it, unless `changes` shows
