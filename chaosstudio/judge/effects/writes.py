@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import chain, islice
 
 from chaosstudio.data.jsondata import Json, as_text, leaves
-from chaosstudio.data.wording import word_set
+from chaosstudio.data.wording import stem, word_set
 from chaosstudio.domain.operations import Repeat
 from chaosstudio.domain.operations.names import CREATES, SENDS, words_in
 from chaosstudio.domain.scenario import Effect
@@ -27,7 +27,7 @@ from chaosstudio.judge.sources.subjects import (
     is_free_text,
     nouns_of,
 )
-from chaosstudio.judge.sources.values import Value, ValueKind, stem, values_in
+from chaosstudio.judge.sources.values import Value, ValueKind, values_in
 
 ALIKE_SHARE, MAX_TRIED = 0.5, 20
 _QUANTITIES = (ValueKind.NUMBER, ValueKind.DATE, ValueKind.TIME)
