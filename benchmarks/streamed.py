@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pydoc_data.topics import topics
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import httptools
@@ -139,21 +139,28 @@ def cold_requests(seed: int) -> Iterator[bytes]:
         yield bytes(_opening((FIRST_REQUEST_BYTES + LAST_REQUEST_BYTES) // 2, rng)) + b"]}"
 
 
+class Waits(NamedTuple):
+    """The seconds from sending a request to the first event of its reply, and to the last."""
+
+    first: float
+    last: float
+
+
 class _Connection(asyncio.Protocol):
     def connection_made(self, transport: Any) -> None:
         self._chunks: list[bytes] = []
         self.on_body = self._chunks.append
         self.transport, self._parser = transport, httptools.HttpResponseParser(self)
 
-    async def ask(self, request: bytes) -> float:
-        """Return the seconds until the first event, once the whole reply has come unchanged."""
+    async def ask(self, request: bytes) -> Waits:
+        """Send a request, and check that the whole reply comes unchanged."""
         self._chunks.clear()
         self._first_at, self._ended = 0.0, asyncio.get_running_loop().create_future()
         began = time.perf_counter()
         self.transport.write(request)
         await asyncio.wait_for(self._ended, TIMEOUT_S)
         assert (reply := b"".join(self._chunks)) == REPLY, f"A call got {reply[:300]!r}."
-        return self._first_at - began
+        return Waits(self._first_at - began, time.perf_counter() - began)
 
     def data_received(self, data: bytes) -> None:
         now = time.perf_counter()
@@ -178,18 +185,18 @@ class Agents:
     sent: set[int] = field(default_factory=set)
     """The hash of each request's body."""
 
-    def talk(self, count: int, seconds: float) -> list[float]:
-        """Have this many ask without a pause. Return each call's seconds to its first event."""
+    def talk(self, count: int, seconds: float) -> list[Waits]:
+        """Have this many ask without a pause."""
 
-        async def together() -> list[float]:
+        async def together() -> list[Waits]:
             deadline = time.perf_counter() + seconds
             talks = (self._talk(requests, deadline) for requests in self.requests[:count])
             return [wait for waits in await asyncio.gather(*talks) for wait in waits]
 
         return uvloop.run(together())
 
-    async def _talk(self, requests: Iterator[bytes], deadline: float) -> list[float]:
-        url, waits = urlsplit(self.url), []
+    async def _talk(self, requests: Iterator[bytes], deadline: float) -> list[Waits]:
+        url, waits = urlsplit(self.url), list[Waits]()
         head = (
             f"POST {url.path}/chat/completions HTTP/1.1\r\nHost: {url.netloc}\r\n"
             "Authorization: Bearer key-of-the-benchmark-0123456789\r\n"

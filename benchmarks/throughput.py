@@ -1,7 +1,8 @@
 """The direct call, nginx, mitmproxy and our proxy in both modes, in one run.
 
 There are three kinds of traffic: a small call to a tool, a conversation with a model that grows
-with each request, and such requests in which nothing has been seen before.
+with each request, and such requests in which nothing has been seen before. Name `small`, `growing`
+or `cold` as arguments to measure only those.
 """
 
 import subprocess
@@ -25,6 +26,7 @@ from deploy.ports import reserve_ports
 
 ROUNDS, CONNECTIONS, SECONDS, SECONDS_ALONE = 3, 50, 2, 1
 SMALL, GROWING, COLD = "200-byte call", "50 kB conversation", "50 kB, all of it new"
+TRAFFIC = {"small": SMALL, "growing": GROWING, "cold": COLD}
 LEAST_SPEED_UP, MOST_ADDED_MS = {SMALL: 6, GROWING: 1}, 1
 MOST_SHARE_OF_LATENCY = 0.5
 PEER, BARE_PEER = "mitmproxy", "mitmproxy, no record"
@@ -65,8 +67,9 @@ http {{
 class Load:
     calls: int
     per_second: float
-    median_ms: float
-    """Until the reply, or the first event of a stream."""
+    first_ms: float
+    """The median time until the reply, or the first event of a stream."""
+    last_ms: float
 
 
 def small_calls(url: str, script: Path, connections: int, seconds: int) -> Load:
@@ -74,13 +77,14 @@ def small_calls(url: str, script: Path, connections: int, seconds: int) -> Load:
     printed = subprocess.check_output([program("wrk", "wrk"), *options, url], text=True)
     calls, microseconds, median_us, failed = map(float, printed.splitlines()[-1].split())
     assert not failed, f"{failed:.0f} calls to {url} failed."
-    return Load(int(calls), calls / microseconds * 1e6, median_us / 1000)
+    return Load(int(calls), calls / microseconds * 1e6, median_us / 1000, median_us / 1000)
 
 
 def conversations(agents: streamed.Agents, connections: int, seconds: int) -> Load:
     began = time.perf_counter()
     waits = agents.talk(connections, seconds)
-    return Load(len(waits), len(waits) / (time.perf_counter() - began), median(waits) * 1000)
+    first, last = (median(seconds) * 1000 for seconds in zip(*waits, strict=True))
+    return Load(len(waits), len(waits) / (time.perf_counter() - began), first, last)
 
 
 @dataclass
@@ -111,8 +115,12 @@ class Way:
         return median(one.per_second for one in self.together)
 
     @property
-    def wait_ms(self) -> float:
-        return median(one.median_ms for one in self.alone)
+    def first_ms(self) -> float:
+        return median(one.first_ms for one in self.alone)
+
+    @property
+    def last_ms(self) -> float:
+        return median(one.last_ms for one in self.alone)
 
     @property
     def cpu_ms(self) -> float:
@@ -213,12 +221,14 @@ def is_whole(studio: rig.Studio, run: Json, seq: int, sent: set[int] | None) -> 
 
 def report(traffic: str, ways: Mapping[str, Way]) -> bool:
     """Print a table, and say whether both modes met the targets."""
-    to_beat = ways[PEER].rate
-    added = {name: way.wait_ms - ways["Direct"].wait_ms for name, way in ways.items()}
-    print(f"\n{traffic:21} Calls/s at {CONNECTIONS}  x mitmproxy  Added at 1  CPU a call")
+    to_beat, direct = ways[PEER].rate, ways["Direct"]
+    added = {name: way.first_ms - direct.first_ms for name, way in ways.items()}
+    print(f"\n{traffic:21} {f'{CONNECTIONS} connections':>20} {'ms added at 1':>16} {'CPU ms':>8}")
+    print(f"{'':21} {'calls/s':>8} {'x mitmproxy':>11} {'first':>8} {'last':>7} {'a call':>8}")
     for name, way in ways.items():
-        cpu = f"{way.cpu_ms:8.2f} ms" if way.process else ""
-        print(f"{name:21} {way.rate:13,.0f} {way.rate / to_beat:12.2f} {added[name]:8.2f} ms {cpu}")
+        rates = f"{way.rate:8,.0f} {way.rate / to_beat:11.2f}"
+        waits = f"{added[name]:8.2f} {way.last_ms - direct.last_ms:7.2f}"
+        print(f"{name:21} {rates} {waits} {f'{way.cpu_ms:8.2f}' if way.process else ''}")
     most_ms = {SMALL: MOST_SHARE_OF_LATENCY * added[PEER], GROWING: MOST_ADDED_MS}
     return traffic == COLD or all(
         way.rate >= LEAST_SPEED_UP[traffic] * to_beat and added[name] < most_ms[traffic]
@@ -227,13 +237,14 @@ def report(traffic: str, ways: Mapping[str, Way]) -> bool:
     )
 
 
-def main() -> bool:
+def main(names: list[str]) -> bool:
+    chosen = [TRAFFIC[name] for name in names or TRAFFIC]
     print(*subprocess.check_output([mitmdump(), "--version"], text=True).split()[:4])
     with ExitStack() as stack:
         studios = {mode: stack.enter_context(start()) for mode, start in rig.MODES.items()}
-        met = [compare(traffic, studios) for traffic in (SMALL, GROWING, COLD)]
+        met = [compare(traffic, studios) for traffic in chosen]
     return all(met)
 
 
 if __name__ == "__main__":
-    sys.exit(0 if main() else 1)
+    sys.exit(0 if main(sys.argv[1:]) else 1)
