@@ -8,7 +8,7 @@ RULE_TESTS := $(addprefix tests/,credentials data domain faults judge protocols 
 	engine/test_case_gate.py engine/test_state_folder.py engine/test_variant_figures.py \
 	engine/search/test_search.py engine/search/test_sampling.py engine/test_editing.py \
 	monitoring/test_privacy.py monitoring/test_regression.py \
-	proxy/test_http1_against_h11.py traces/test_formats.py)
+	proxy/test_http1_against_h11.py proxy/test_model_requests.py traces/test_formats.py)
 
 .PHONY: install demo style check test lint verify constraints
 

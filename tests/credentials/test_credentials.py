@@ -1,9 +1,12 @@
 """What counts as a credential, and what does not."""
 
 import json
+from unittest.mock import patch
 
 import pytest
+import re2
 
+from chaosstudio.credentials import search
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import (
@@ -97,6 +100,50 @@ def test_a_credential_is_found_in_prose(text):
 )
 def test_all_of_a_password_is_masked_whatever_it_looks_like(line, password):
     assert Redactor().log(f"{line.format(password)}\nDone") == f"{line.format('[redacted]')}\nDone"
+
+
+NAMES = [
+    "password",
+    "Passwd",
+    "passphrase",
+    "db_pwd",
+    "apiKey",
+    "api_keys",
+    "x-token",
+    "secret2",
+    "credentials",
+    "GH_PAT",
+    "pat",
+    "SENTRY_DSN",
+    "auth",
+    "bearer",
+    "jwt",
+    "Cookie",
+    "sig",
+    "x-signature",
+    "appid",
+    "key",
+    "tokené",
+    "user",
+]
+FORMS = [
+    *(f"NAME{sign}VALUE" for sign in ("=", " = ", ": ", " is ", " is: ", '\\": \\"', " ")),
+    *("?NAME=VALUE", "; NAME=VALUE", "<NAME>VALUE</NAME>", "name: NAME\n value: VALUE"),
+    *("NAME 'VALUE'", "NAME: a=VALUE;", "identified by 'VALUE'", "mysql -u me -pVALUE"),
+    *("mariadb -pVALUE", "API key VALUE", "secret key is VALUE", "access key: VALUE", ";pwd=VALUE"),
+]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_quick_checks_rule_out_no_credential(form):
+    texts = [f"A key. {form.replace('NAME', name).replace('VALUE', LONG)} ." for name in NAMES]
+    anything = re2.compile(b"")
+
+    with patch.multiple(search, _MAY_BE_LABELLED=anything, _MAY_BE_ASSIGNED=anything):
+        expected = [*map(credentials_in_text, texts)]
+
+    assert any(expected)
+    assert [*map(credentials_in_text, texts)] == expected
 
 
 def test_an_answer_keeps_what_the_judge_may_need():

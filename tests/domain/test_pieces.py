@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chaosstudio.data.base_models import pack, unpack
-from chaosstudio.domain.pieces import Joiner, Piece, Splitter, StoredRequest, clipped_request
+from chaosstudio.domain.pieces import Joiner, Piece, Splitter, StoredRequest
 
 MARKER = {"cache_control": {"type": "ephemeral"}}
 
@@ -68,18 +68,6 @@ def test_any_request_comes_back_exactly(requests):
 
     joiner = Joiner(store.pieces)
     assert json.dumps([joiner.join(*one) for one in kept]) == json.dumps(requests)
-
-
-def test_a_huge_message_is_clipped_alone_and_keeps_its_shape():
-    def request(ending):
-        huge = {"role": "user", "content": [{"type": "tool_result", "text": "x" * 9000 + ending}]}
-        return {"messages": [message(1), huge, message(2)]}
-
-    first, cut, last = clipped_request(request("a"), 4000)["messages"]
-
-    assert (first, last, cut["content"][0]["type"]) == (message(1), message(2), "tool_result")
-    assert cut["content"][0]["text"].startswith("x" * 2000 + "… [9,003 bytes, sha256 ")
-    assert clipped_request(request("a"), 4000) != clipped_request(request("b"), 4000)
 
 
 def name(n):

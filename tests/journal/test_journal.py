@@ -133,17 +133,46 @@ def test_a_piece_is_appended_once_for_each_run_whichever_process_has_it(journal,
     pieces = [Piece(digest="a" * 20, value="\ud800")]
 
     for writer, run_id in ((journal, "one"), (connect(), "one"), (journal, "two")):
-        run(writer.begin(run_id, start(), 0, pieces))
+        seq = run(writer.reserve(run_id, (), 0)).seq
+        run(writer.append_start(run_id, seq, start(), 0, pieces))
 
     assert [kind for kind, _ in written(journal)] == ["piece", "start", "start", "piece", "start"]
 
 
+def test_a_reserved_call_is_counted_at_once_and_may_start_after_the_seal(journal, run):
+    publish(journal, max_calls_per_run=2)
+    numbers = run(journal.reserve("one", (0,), 0))
+    assert (numbers.seq, list(numbers.counts), written(journal)) == (1, [1], [])
+    assert list(run(journal.begin("one", start(0))).counts) == [2]
+    with pytest.raises(RunFull):
+        run(journal.reserve("one", (), 0))
+    journal.seal("one")
+
+    run(journal.append_start("one", 1, start(0), 0, [Piece(digest="a" * 20, value="text")]))
+
+    assert written(journal) == [("start", 2), ("seal", 2), ("piece", 0), ("start", 1)]
+
+
+def test_each_new_conversation_begins_a_step_and_a_repeat_returns_to_its_own(journal, run, connect):
+    publish(journal, "one")
+    publish(journal, "two")
+
+    steps = [run(journal.step_of("one", digest)) for digest in ("", "a", "b", "", "a")]
+
+    assert steps == [0, 1, 2, 2, 1]
+    assert [run(connect().step_of("one", digest)) for digest in ("", "c")] == [1, 3]
+    assert (run(journal.step_of("two", "b")), run(journal.step_of("unknown", "b"))) == (1, 0)
+
+
 def test_a_piece_that_was_masked_without_the_newest_secrets_is_not_kept(journal, run):
     publish(journal)
+    run(journal.reserve("one", (), 0))
     run(journal.count("one", SECRET_BATCHES))
 
     with pytest.raises(NewSecrets):
-        run(journal.begin("one", start(), 0, [Piece(digest="a" * 20, value="secret")]))
+        run(journal.append_start("one", 1, start(), 0, [Piece(digest="a" * 20, value="secret")]))
+    with pytest.raises(NewSecrets):
+        run(journal.reserve("one", (), 0))
 
     assert written(journal) == []
 

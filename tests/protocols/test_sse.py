@@ -54,5 +54,12 @@ def test_replacing_the_data_keeps_the_other_fields(sent, new_lines):
     assert changed.values(b"id") == event.values(b"id")
 
 
+@given(
+    st.lists(st.sampled_from([b"\r", b"\n", b"data: ", b"data:", b"event:", b"x"])).map(b"".join)
+)
+def test_an_events_data_is_that_of_its_lines_in_any_form(raw):
+    assert SseEvent(raw).data == b"\n".join(SseEvent(raw).values(b"data"))
+
+
 def test_a_byte_order_mark_and_a_missing_space_are_accepted():
     assert [event.data for event in SseParser().feed(b"\xef\xbb\xbfdata:{}\n\n")] == [b"{}"]
