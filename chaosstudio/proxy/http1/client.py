@@ -49,12 +49,12 @@ class UpstreamConnection(MessageParser):
         return self._is_idle and not self.transport.is_closing()
 
     def send(self, request: bytes, *, is_head: bool) -> asyncio.Future[UpstreamResponse]:
-        self._head = asyncio.get_running_loop().create_future()
+        self._head = self._loop.create_future()
         self._is_head, self._is_idle = is_head, False
         if self.transport.is_closing():
             self._fail("it was closed")
         else:
-            self.transport.write(request)
+            self.write(request)
         return self._head
 
     def data_received(self, data: bytes) -> None:

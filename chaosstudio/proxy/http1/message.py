@@ -7,6 +7,7 @@ from multidict import CIMultiDict
 
 MAX_HEAD_BYTES = 128 << 10
 MAX_BUFFERED_BYTES = 256 << 10
+MAX_UNSENT_BYTES = 32 << 10
 
 
 class ConnectionLost(Exception):
@@ -71,15 +72,38 @@ class Message:
 
 
 class MessageParser(asyncio.Protocol):
-    """The llhttp callbacks that requests and responses share."""
+    """What both kinds of connection share: llhttp's callbacks, and writing."""
 
     transport: asyncio.Transport
     message: Message | None = None
     head_size = 0
     """Bytes of a head that has not ended yet. -1 when the read at hand held some body."""
+    _unsent = b""
 
     def connection_made(self, transport: Any) -> None:
-        self.transport = transport
+        self.transport, self._loop = transport, asyncio.get_running_loop()
+
+    def write(self, data: bytes) -> None:
+        """Send bytes once this turn of the event loop is over.
+
+        Each send wakes another process, which may take the core. It costs less to do the work of
+        all calls first, and to send a head in one piece with the bytes that follow it.
+        """
+        if not self._unsent:
+            self._loop.call_soon(self.flush)
+        self._unsent += data
+        if len(self._unsent) > MAX_UNSENT_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        unsent, self._unsent = self._unsent, b""
+        if unsent and not self.transport.is_closing():
+            self.transport.write(unsent)
+
+    def close(self) -> None:
+        """Close the connection behind all that was written."""
+        self.flush()
+        self.transport.close()
 
     def on_message_begin(self) -> None:
         self.message, self.line, self.in_head = Message(self.transport), b"", True

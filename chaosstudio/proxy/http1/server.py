@@ -61,9 +61,10 @@ class ClientRequest(Responder):
         await self._connection.drained()
 
     def hang_up(self) -> None:
-        self._transport.close()
+        self._connection.close()
 
     def reset(self) -> None:
+        self._connection.flush()
         if not self._transport.is_closing():
             connected = self._transport.get_extra_info("socket")
             connected.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -73,6 +74,7 @@ class ClientRequest(Responder):
         """Give the connection to another protocol, after an upgrade."""
         self.started, self.keep_alive = True, False
         self.message.end()
+        self._connection.flush()
         self._connection.forget()
         self._transport.set_protocol(protocol)
         protocol.connection_made(self._transport)
@@ -100,7 +102,7 @@ class ClientRequest(Responder):
         if self._transport.is_closing():
             self.mark_gone()
         elif not self.gone_at:
-            self._transport.write(data)
+            self._connection.write(data)
 
 
 class ClientConnection(MessageParser):
@@ -124,7 +126,7 @@ class ClientConnection(MessageParser):
         self.idle_since: float | None = time.monotonic()
 
     def connection_made(self, transport: Any) -> None:
-        self.transport = transport
+        super().connection_made(transport)
         self._open_connections.add(self)
 
     def data_received(self, data: bytes) -> None:
@@ -149,7 +151,7 @@ class ClientConnection(MessageParser):
             raise httptools.HttpParserError
         self._waiting.append(ClientRequest(self, self.message, parser))
         if self.idle_since is not None:
-            self.idle_since, self._task = None, asyncio.create_task(self._answer_in_order())
+            self.idle_since, self._task = None, self._loop.create_task(self._answer_in_order())
 
     def on_message_complete(self) -> None:
         if self.message and not self._parser.should_upgrade():
@@ -172,8 +174,8 @@ class ClientConnection(MessageParser):
 
     def _refuse(self) -> None:
         if not self._waiting and not self.transport.is_closing():
-            self.transport.write(_BAD_REQUEST)
-        self.transport.close()
+            self.write(_BAD_REQUEST)
+        self.close()
 
     async def _answer_in_order(self) -> None:
         while self._waiting and not self.transport.is_closing():
@@ -182,9 +184,9 @@ class ClientConnection(MessageParser):
             request.finish()
             if not request.message.is_complete:
                 request.message.end("It is not wanted.")
-                asyncio.get_running_loop().call_later(LINGER_S, self.transport.close)
+                self._loop.call_later(LINGER_S, self.close)
             elif not request.keep_alive or self.is_closing_down:
-                self.transport.close()
+                self.close()
             request.message.take()
             if not request.keep_alive:
                 return
@@ -199,7 +201,7 @@ class ClientConnection(MessageParser):
         """Close now if idle, and otherwise after the answer."""
         self.is_closing_down = True
         if not self._waiting:
-            self.transport.close()
+            self.close()
 
     def forget(self) -> None:
         self._open_connections.discard(self)
@@ -212,7 +214,7 @@ class ClientConnection(MessageParser):
             self._on_hang_up(request)
 
     def pause_writing(self) -> None:
-        self._writable = asyncio.get_running_loop().create_future()
+        self._writable = self._loop.create_future()
 
     def resume_writing(self) -> None:
         if self._writable and not self._writable.done():
