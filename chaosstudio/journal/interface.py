@@ -20,6 +20,8 @@ SECRET_BATCHES = "confided"
 """Counts the batches of secrets that a run's proxies have shared."""
 READ_BYTES = 32 << 20
 MAX_BATCH_STEPS = 500
+GATHERING_TURNS = 4
+"""How many turns of the event loop a batch may wait for other calls in flight."""
 CLOSED, TOO_MANY_CALLS, TOO_MANY_BYTES, LACKS_SECRETS = -1, -2, -3, -4
 _LIMITS = {TOO_MANY_CALLS: "max_calls_per_run", TOO_MANY_BYTES: "max_bytes_per_run"}
 
@@ -320,8 +322,16 @@ class Journal(ABC):
             self._start_writer()
         return result
 
+    async def _gather(self) -> None:
+        """Let other calls that are on their way join the batch, since a commit costs the most."""
+        for _ in range(GATHERING_TURNS):
+            if len(self._waiting) >= self._in_flight:
+                return
+            await asyncio.sleep(0)
+
     async def _write(self) -> None:
         """Write one batch at a time, which keeps their order, while the next one gathers."""
+        await self._gather()
         while batch := self._waiting[:MAX_BATCH_STEPS]:
             del self._waiting[:MAX_BATCH_STEPS]
             try:
