@@ -8,8 +8,10 @@ from multidict import CIMultiDict
 
 from chaosstudio.data.jsondata import (
     ABSENT,
+    Json,
     canonical,
     dump_json,
+    json_bytes,
     json_or_absent,
 )
 from chaosstudio.domain.events import NoteKind, Outcome, TurnKey, Upstream
@@ -25,10 +27,11 @@ from chaosstudio.domain.spending import (
 from chaosstudio.faults.base import Stage
 from chaosstudio.protocols.base import Rewrite
 from chaosstudio.protocols.models import ModelAdapter
-from chaosstudio.protocols.models.turns import TurnRequest
+from chaosstudio.protocols.models.turns import TurnRequest, as_a_new_thread, continued_reply
 from chaosstudio.proxy.exchange import Exchange
 from chaosstudio.proxy.http1.client import UpstreamResponse
 from chaosstudio.proxy.http1.pool import Unreachable
+from chaosstudio.proxy.run_state import RunState
 from chaosstudio.traces.usage import Usage
 
 PAYMENT_REQUIRED = 402
@@ -52,6 +55,8 @@ class ModelCall:
         if exchange.route.target.replays_turns and not rewrite and (known := await self._replay()):
             yield known
             return
+        if exchange.route.target.replays_turns:
+            rewrite = await self._with_replayed_thread(rewrite)
         try:
             await self._admit(len(rewrite.body) if rewrite else exchange.request_size)
         except CapReached as reached:
@@ -94,9 +99,28 @@ class ModelCall:
         self._exchange.is_replayed, self._saved_ms = True, recorded.took_ms
         if run.meter:
             run.meter.add(ModelCalls(replayed=1))
+        if adapter.request.body.get("thread"):
+            await RunState(run).remember(f"thread:{reply.get('id')}", (adapter.request.body, reply))
         if adapter.wants_stream:
             return _response(200, adapter.as_stream(reply), "text/event-stream")
         return _response(200, adapter.encode(reply))
+
+    async def _with_replayed_thread(self, rewrite: Rewrite | None) -> Rewrite | None:
+        """Send the whole conversation, if the request continues a thread from a replayed reply.
+
+        The provider lets a reply be continued once, and the run that recorded it has done that.
+        """
+        request, state = self._adapter.request, RunState(self._run)
+        earlier: list[tuple[Json, Json]] = []
+        reply_id = continued_reply(request.body)
+        while reply_id and (turn := await state.recall(f"thread:{reply_id}")):
+            earlier.append(turn)
+            reply_id = continued_reply(turn[0])
+        if reply_id or not earlier:
+            return rewrite
+        body = json_or_absent(rewrite.body) if rewrite else request.body
+        whole = json_bytes(as_a_new_thread(earlier[::-1], body))
+        return Rewrite(whole, rewrite.query if rewrite else request.query)
 
     def _without_aliases(self, text: str) -> str:
         for own, alias in self._run.plan.aliases.items():

@@ -6,16 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.api import ONCE, inject
-from tests.support.function_agent import (
-    TASK,
-    Chat,
-    Gemini,
-    HeldResponses,
-    Messages,
-    Responses,
-    Thread,
-    Tools,
-)
+from tests.support.function_agent import LOOPS, TASK, Chat, Tools
 from tests.support.refund_policies import DONE, LOOK_UP
 from tests.support.visitor import Visitor, session_of, text_of
 
@@ -45,7 +36,7 @@ def replayed_in(run):
     return [event["replayed"] for event in run.events() if event["target"] == "llm"]
 
 
-@pytest.mark.parametrize("loop", [Chat, Responses, HeldResponses, Messages, Gemini])
+@pytest.mark.parametrize("loop", LOOPS)
 @pytest.mark.parametrize("streams", [False, True], ids=["whole", "streamed"])
 def test_no_turn_before_the_fault_is_live_and_every_later_one_is(base_of, llm, loop, streams):
     run = base_of(loop, streams)(WITHHELD)
@@ -58,12 +49,6 @@ def test_no_turn_before_the_fault_is_live_and_every_later_one_is(base_of, llm, l
     assert "500" in llm.seen[0][-1].text
     assert run["model_calls"] == {"live": 3, "replayed": 2}
     assert run.classes == ["graceful_retry"]
-
-
-def test_a_thread_that_the_provider_holds_stays_live(base_of):
-    run = base_of(Thread)(WITHHELD)
-
-    assert run.complete(Thread(run.url).answer())["model_calls"] == {"live": 5, "replayed": 0}
 
 
 @pytest.mark.both_modes

@@ -18,8 +18,6 @@ MAX_ECHOES = 1000
 _NOT_SHOWN_TO_THE_MODEL = frozenset(
     ("metadata", "prompt_cache_key", "safety_identifier", "seed", "user")
 )
-_GROWN_BY_THE_PROVIDER = ("conversation", "thread")
-"""Each request adds to these at the provider, so none can be left out."""
 
 # The patterns read JSON text, in which a word may follow the escape of a line break.
 _START, _END = r"(?:(?<![\w\\])|(?<=\\[nrt]))", r"(?!\w)"
@@ -58,7 +56,7 @@ class TurnRequest:
 
         Requests match only if their `context` is the same too.
         """
-        if any(body.get(name) for name in _GROWN_BY_THE_PROVIDER):
+        if body.get("conversation"):  # Each request adds to it, so none can be left out.
             return None
         text = canonical({k: v for k, v in body.items() if k not in _NOT_SHOWN_TO_THE_MODEL})
         values: list[str] = []
@@ -102,12 +100,28 @@ class TurnRequest:
         return _VARYING.sub(renewed, reply)
 
 
+def continued_reply(body: Json) -> str:
+    """Return the id of the reply from which a request continues a thread, if it does."""
+    return text_at(body, "thread", "previous_message_id")
+
+
+def as_a_new_thread(earlier: Sequence[tuple[Json, Json]], body: Json) -> Json:
+    """Return a request that starts a thread with the earlier requests and replies of another."""
+    whole, messages = dict[str, Json](), list[Json]()
+    for request, reply in (*earlier, (body, None)):
+        whole |= request
+        messages += [message for _, message in objects_at(request, "messages")]
+        messages += [{"role": "assistant", "content": reply.get("content")}] if reply else []
+    return whole | {"messages": messages, "thread": earlier[0][0]["thread"]}
+
+
 def _held_by_the_provider(body: dict[str, Json]) -> list[Json]:
     """Return the ids that stand for content which the request leaves out."""
     items = (item for _, item in objects_at(body, "input"))
     referred = [item.get("id") for item in items if text_at(item, "type") == "item_reference"]
     return [
         body.get("previous_response_id"),
+        body.get("thread"),
         body.get("cachedContent"),
         body.get("prompt"),
         *referred,
