@@ -186,7 +186,7 @@ def _joined(numbers: Iterable[int]) -> str:
 
 
 BATCH = 4000
-IDLE_S, BUSY_S, AFTER_ERROR_S = 0.05, 0.3, 1.0
+QUIET_S, BUSY_S, AFTER_ERROR_S = 0.05, 0.3, 1.0
 BUSY_FROM = 40
 """After a batch of more entries it pauses longer, since fewer, larger batches cost less."""
 
@@ -208,8 +208,9 @@ def drain_until(stop: threading.Event) -> None:
     pause = 0.0
     while not stop.wait(pause):
         try:
-            stored = drain_once()
-            pause = 0 if stored == BATCH else BUSY_S if stored > BUSY_FROM else IDLE_S
+            if not (stored := drain_once()):
+                config().journal.wait_for_entries()
+            pause = 0 if stored in (0, BATCH) else BUSY_S if stored > BUSY_FROM else QUIET_S
         except Exception:
             logger.exception("The drain failed, and will try again")
             connection.close()

@@ -12,12 +12,21 @@ from chaosstudio.data.base_models import Record, unpack, versioned, with_version
 from chaosstudio.domain.events import CallStart, Note, NoteKind, Outcome
 from chaosstudio.domain.pieces import Piece
 from chaosstudio.journal.plan import RunPlan
-from chaosstudio.journal.presence import SILENCE_S, Clock, Liveness, Presence, Role, skew_of
+from chaosstudio.journal.presence import (
+    POLL_INTERVAL_S,
+    SILENCE_S,
+    Clock,
+    Liveness,
+    Presence,
+    Role,
+    skew_of,
+)
 from chaosstudio.net.secrets import WrongKey
 
 MEMO = "memo:"
 SECRET_BATCHES = "confided"
 """Counts the batches of secrets that a run's proxies have shared."""
+READ_INTERVAL_S = 0.05
 READ_BYTES = 32 << 20
 MAX_BATCH_STEPS = 500
 CLOSED, TOO_MANY_CALLS, TOO_MANY_BYTES, LACKS_SECRETS = -1, -2, -3, -4
@@ -173,6 +182,14 @@ class Journal(ABC):
     @abstractmethod
     def has_lost_writes(self) -> bool:
         """Whether any write of this process has gone missing since the last call of this."""
+
+    def wait_for_entries(self) -> None:
+        """Return once there may be something to read. By default, that is after a short pause."""
+        time.sleep(READ_INTERVAL_S)
+
+    async def wait_until_a_report_may_be_due(self) -> None:
+        """Return once a run may have been sealed, or a proxy's regular report may be due."""
+        await asyncio.sleep(POLL_INTERVAL_S)
 
     def report_alive(self, role: Role) -> None:
         """Record that some process of this role is running."""

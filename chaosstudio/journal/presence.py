@@ -14,7 +14,7 @@ from chaosstudio.data.base_models import Record
 
 REPORT_INTERVAL_S = 1.0
 POLL_INTERVAL_S = 0.1
-"""How often a proxy looks whether a report is due."""
+"""How often a proxy looks whether a report is due, if the journal cannot wake it."""
 SILENCE_S = 10.0
 """A process that has not reported for this long counts as dead."""
 

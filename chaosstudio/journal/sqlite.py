@@ -26,10 +26,12 @@ from chaosstudio.journal.interface import (
     Step,
 )
 from chaosstudio.journal.plan import RunPlan
-from chaosstudio.journal.presence import Clock, Presence
+from chaosstudio.journal.presence import POLL_INTERVAL_S, REPORT_INTERVAL_S, Clock, Presence
+from chaosstudio.journal.wakeup import Wakeup
 from chaosstudio.net.secrets import Vault, digest
 
 BUSY_TIMEOUT_S = 5
+LONGEST_WAIT_S = 3
 
 
 class SqliteFile(threading.local):
@@ -119,6 +121,8 @@ class SqliteJournal(Journal):
         self._vault = vault
         file = SqliteFile(path, _SCHEMA, _SCHEMA_VERSION)
         self._autocommit, self._transaction = Access(file), Access(file, transaction=True)
+        self._appended = Wakeup(path.with_suffix(".appended"))
+        self._sealed = Wakeup(path.with_suffix(".sealed"))
 
     def publish(self, plan: RunPlan, token: str) -> None:
         limits = plan.limits
@@ -148,7 +152,15 @@ class SqliteJournal(Journal):
                 db.execute("DELETE FROM pieces WHERE run_id = ?", (run_id,))
                 db.execute(INSERT_ENTRY, (run_id, EntryKind.SEAL.value, row[0], b""))
                 db.execute("UPDATE last_seal SET at = ?", (time.time(),))
-            return row is not None
+        self._sealed.send()
+        self._appended.send()
+        return row is not None
+
+    def wait_for_entries(self) -> None:
+        self._appended.wait(LONGEST_WAIT_S)
+
+    async def wait_until_a_report_may_be_due(self) -> None:
+        await self._sealed.wait_in_loop(REPORT_INTERVAL_S + POLL_INTERVAL_S / 4)
 
     def withdraw(self, plan_id: str) -> None:
         with self._transaction as db:
@@ -250,10 +262,14 @@ class SqliteJournal(Journal):
         if kind == "end" and len(steps) == 1 and len(payload) < UNCHARGED_BYTES:
             with self._autocommit as db:
                 db.execute(INSERT_ENTRY, (run_id, kind, int(detail), payload))
+            self._appended.send()
             return [[0]]
         only_reads = all(step.kind == "open" for step in steps)
         with self._autocommit if only_reads else self._transaction as db:
-            return apply_steps(db, steps)
+            results = apply_steps(db, steps)
+        if not only_reads:
+            self._appended.send()
+        return results
 
     async def remember(self, run_id: str, key: str, value: bytes) -> None:
         with self._transaction as db:

@@ -149,7 +149,10 @@ class Heartbeat:
     async def keep_reporting(self) -> None:
         """Report from the event loop, so that a proxy that stands still falls silent."""
         while True:
-            await asyncio.sleep(POLL_INTERVAL_S)
+            if self._last_try_failed:
+                await asyncio.sleep(POLL_INTERVAL_S)
+            else:
+                await self._journal.wait_until_a_report_may_be_due()
             await self.report()
 
     async def report(self, *, stopped: bool = False) -> None:
