@@ -1,8 +1,6 @@
 """The review packet: a run as a PDF."""
 
-import threading
 from collections.abc import Sequence
-from typing import NoReturn
 
 from django.conf import settings
 from django.db.models import Count, Q
@@ -11,6 +9,7 @@ from django.utils import timezone
 
 from apps.comparison.models import ExportFailed
 from apps.comparison.overview import SHOWN_FINDINGS, Overview
+from apps.comparison.pdf import NoPango, render_pdf
 from apps.comparison.sharing import visible_events, visible_history
 from apps.comparison.timeline import details_of, timeline_of
 from apps.diagnosis.postmortems import postmortem_of
@@ -31,25 +30,12 @@ NO_PANGO = (
     "`brew install pango`. The JSON export works without it."
 )
 
-_pango_lock = threading.Lock()
-"""Pango's font maps are not safe to share between threads."""
-
 
 def pdf_of(html: str) -> bytes:
     try:
-        import weasyprint
-    except OSError:
+        return render_pdf(printable(html), STYLESHEET.read_text(encoding="utf-8"))
+    except NoPango:
         raise ExportFailed(NO_PANGO) from None
-
-    class NoFetching(weasyprint.URLFetcher):  # type: ignore[misc]
-        def fetch(self, url: str, headers: object = None) -> NoReturn:
-            raise ValueError("A review packet loads nothing.")
-
-    css = STYLESHEET.read_text(encoding="utf-8")
-    with _pango_lock:
-        style = weasyprint.CSS(string=css, url_fetcher=NoFetching())
-        document = weasyprint.HTML(string=printable(html), url_fetcher=NoFetching())
-        return bytes(document.write_pdf(stylesheets=[style]))
 
 
 def packet_html(run: Run, *, is_shared: bool = False) -> str:
