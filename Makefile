@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest --quiet --numprocesses=3 --dist=loadfile --no-loadscope-reorder
-BENCHMARKS := throughput held_calls long_stream large_run long_conversation judging pages runner_overhead many_cases verifiers alerts investigate explorer explorer_speed model_search neighbours soak
+BENCHMARKS := throughput idle held_calls long_stream large_run long_conversation judging pages runner_overhead many_cases verifiers alerts investigate explorer explorer_speed model_search neighbours soak
 RULE_TESTS := $(addprefix tests/,credentials data domain faults judge protocols test_docs.py \
 	diagnosis/test_diagnosis_rules.py engine/test_executor.py engine/test_gate.py \
 	engine/test_case_gate.py engine/test_state_folder.py engine/test_variant_figures.py \

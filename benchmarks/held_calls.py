@@ -9,7 +9,7 @@ import uvloop
 
 from benchmarks import rig
 from benchmarks.line import Line
-from chaosstudio.cli.serve import allow_many_files
+from chaosstudio.cli.serve.proxy import allow_many_files
 
 CALLS, ARRIVING_S, DELAY_S = 2000, 4, 6
 MOST_MB, MOST_EXTRA_MS = 250, 50

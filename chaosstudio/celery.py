@@ -8,9 +8,8 @@ from chaosstudio.config import config
 
 SWEEP_INTERVAL_S = 3
 APPS_WITH_TASKS = ("runs", "experiments", "monitors", "exploration", "registry", "operations")
-_SWEEPS = ("jobs", "runs", "experiments", "monitors", "exploration", "operations")
-_PERIODS_S = {
-    **{f"{name}.sweep": SWEEP_INTERVAL_S for name in _SWEEPS},
+PERIODS_S = {
+    "operations.queue_sweeps": SWEEP_INTERVAL_S,
     "operations.endpoints": 10,
     "operations.retention": 60,
 }
@@ -36,7 +35,6 @@ def _broker() -> dict[str, object]:
             "data_folder_in": str(queue),
             "data_folder_out": str(queue),
             "control_folder": str(queue / "control"),
-            "polling_interval": 0.05,
         },
         "worker_prefetch_multiplier": 0,
     }
@@ -52,6 +50,6 @@ app.conf.update(
     worker_hijack_root_logger=False,
     beat_schedule={
         name: {"task": name, "schedule": seconds, "options": {"expires": 10 * seconds}}
-        for name, seconds in _PERIODS_S.items()
+        for name, seconds in PERIODS_S.items()
     },
 )

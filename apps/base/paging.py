@@ -1,16 +1,18 @@
 """Lists, newest first, a page at a time."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from uuid import UUID
 
 from django.db.models import Model, Q, QuerySet
-from drf_spectacular.utils import OpenApiParameter
 from pydantic import BaseModel, Field
-from rest_framework.request import Request
 
 from chaosstudio.config import config
 from chaosstudio.data.base_models import Invalid, Record, Spec
+
+if TYPE_CHECKING:  # The worker needs the models here, and none of the REST framework.
+    from drf_spectacular.utils import OpenApiParameter
+    from rest_framework.request import Request
 
 Row = TypeVar("Row", bound=Model)
 Item = TypeVar("Item", bound=BaseModel)
@@ -47,7 +49,7 @@ class ScenarioQuery(ArchiveQuery):
 
 def page_of(
     rows: QuerySet[Row],
-    request: Request,
+    request: "Request",
     query: PageQuery,
     show: Callable[[Row], Item],
     among: QuerySet[Row] | None = None,
@@ -57,7 +59,7 @@ def page_of(
 
 def batched_page_of(
     rows: QuerySet[Row],
-    request: Request,
+    request: "Request",
     query: PageQuery,
     show_all: Callable[[Sequence[Row]], list[Item]],
     among: QuerySet[Row] | None = None,
@@ -76,7 +78,7 @@ def batched_page_of(
 
 
 def ordered_page_of(
-    rows: QuerySet[Row], request: Request, query: PageQuery, show: Callable[[Row], Item]
+    rows: QuerySet[Row], request: "Request", query: PageQuery, show: Callable[[Row], Item]
 ) -> Page[Item]:
     """Return one page of rows that have an order of their own."""
     ids = list(rows.values_list("pk", flat=True))
@@ -88,14 +90,16 @@ def ordered_page_of(
     return Page(results=list(map(show, shown)), next=more)
 
 
-def next_url(request: Request, after: object) -> str:
+def next_url(request: "Request", after: object) -> str:
     query = request.GET.copy()
     query["after"] = str(after)
     return f"{config().variables.public_url}{request.path}?{query.urlencode()}"
 
 
-def parameters_of(query: type[BaseModel]) -> list[OpenApiParameter]:
+def parameters_of(query: type[BaseModel]) -> list["OpenApiParameter"]:
     """A query model's fields, for the OpenAPI document."""
+    from drf_spectacular.utils import OpenApiParameter
+
     schema = query.model_json_schema()
 
     def plain(field: Any) -> Any:

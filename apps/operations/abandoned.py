@@ -27,12 +27,16 @@ class AbandonmentSweep:
     def __init__(self) -> None:
         self._awake_since = self._last_sweep = timezone.now()
 
-    def sweep(self) -> None:
+    def watch_for_outages(self) -> None:
+        """Call this regularly, also while there is nothing to sweep."""
         now = timezone.now()
         if now - self._last_sweep > MAX_SWEEP_GAP or not _is_web_running():
             self._awake_since = now
         self._last_sweep = now
-        if now - self._awake_since >= min(MAX_SWEEP_GAP, _max_silence()):
+
+    def sweep(self) -> None:
+        self.watch_for_outages()
+        if self._last_sweep - self._awake_since >= min(MAX_SWEEP_GAP, _max_silence()):
             end_abandoned()
 
 

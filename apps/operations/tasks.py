@@ -20,12 +20,13 @@ from apps.judging.services import ASKING_JOB, SCORING_JOB
 from apps.monitors.deliveries import DELIVERY_JOB
 from apps.operations.abandoned import AbandonmentSweep
 from apps.operations.deletion import apply_retention, purge
+from apps.operations.sweeps import Sweeps
 from apps.scenarios.endpoints import republish
 from apps.scenarios.models import Scenario
 from apps.welcome.services import SAMPLE_JOB
 from apps.workspaces.jobs import Job
 from apps.workspaces.models import Workspace
-from chaosstudio.celery import app
+from chaosstudio.celery import SWEEP_INTERVAL_S, app
 from chaosstudio.config import config
 from chaosstudio.net.secrets import WrongKey
 
@@ -47,6 +48,14 @@ for _job in JOBS:
     app.task(name=_job.name)(_job.handle)
 
 _abandoned = AbandonmentSweep()
+_sweeps = Sweeps(JOBS)
+
+
+@app.task(name="operations.queue_sweeps")
+def queue_sweeps() -> None:
+    _abandoned.watch_for_outages()
+    for name in _sweeps.due():
+        app.send_task(name, expires=10 * SWEEP_INTERVAL_S, retry=False)
 
 
 @app.task(name="jobs.sweep")

@@ -2,7 +2,6 @@
 
 import gc
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 from uuid import UUID
@@ -10,7 +9,8 @@ from uuid import UUID
 import typer
 from typer.core import TyperCommand
 
-from chaosstudio.cli.errors import PlainErrors
+from chaosstudio.cli.plain_errors import PlainErrors
+from chaosstudio.cli.serve import Process, run_process
 
 app = typer.Typer(
     cls=PlainErrors,
@@ -55,13 +55,6 @@ MaxCost = Annotated[
 ]
 RunId = Annotated[str, typer.Argument(help="A run's id, its start, or its link.")]
 DEFAULT_FILE = Path("chaos.yaml")
-
-
-class Process(StrEnum):
-    WEB = "web"
-    PROXY = "proxy"
-    WORKER = "worker"
-    BEAT = "beat"
 
 
 class _TakesACommand(TyperCommand):
@@ -416,8 +409,6 @@ def serve(
     supervised: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run one of the studio's processes."""
-    from chaosstudio.cli.serve import run_process
-
     run_process(process, host, port, supervised)
 
 

@@ -1,11 +1,12 @@
 """Reaching the studio's database from a command."""
 
+import fcntl
 import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from chaosstudio.cli.errors import CommandFailed
 from chaosstudio.config import PREFIX, config
@@ -55,12 +56,15 @@ def migrate() -> None:
 
 @contextmanager
 def locking_the_data_folder() -> Iterator[None]:
-    try:
-        lock = FileLock(config().home / "up.lock").acquire(blocking=False)
-    except Timeout:
-        message = f"A studio is running on {config().home}. Stop it, or set another {PREFIX}HOME."
-        raise CommandFailed(message) from None
-    with lock:
+    """Hold the folder's lock during the block, also if this process turns into another program."""
+    with (config().home / "up.lock").open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CommandFailed(
+                f"A studio is running on {config().home}. Stop it, or set another {PREFIX}HOME."
+            ) from None
+        os.set_inheritable(file.fileno(), True)
         yield
 
 

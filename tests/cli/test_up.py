@@ -47,7 +47,7 @@ def test_each_dead_process_comes_back_and_ctrl_c_ends_them_all(tmp_path, wire, m
         run = api.start(api.scenario(wire.url), inject("*", "http_error", {"times": 2}))
         assert send(run.url).status == 500
 
-        killed = {name: studio.child(name) for name in ("web", "proxy", "worker", "beat")}
+        killed = {name: studio.child(name) for name in ("web", "proxy", "worker")}
         for process in killed.values():
             process.kill()
         eventually(
@@ -81,6 +81,9 @@ def test_a_public_studio_is_closed_reaches_nothing_private_and_dies_with_up(tmp_
         assert "Sign-up is closed" in http.get(f"{studio.url}/accounts/signup/").text
         assert "Create an account" not in http.get(f"{studio.url}/accounts/login/").text
         processes = psutil.Process(studio.process.pid).children(recursive=True)
+        ports = reserve_ports(2)
+        second = chaosstudio("up", "--port", ports[0], "--proxy-port", ports[1], HOME=tmp_path)
+        assert (second.returncode, "A studio is running" in second.stderr) == (2, True)
 
         studio.process.send_signal(signal.SIGKILL)
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from chaosstudio.cli.serve import WORKER_THREADS
+from chaosstudio.cli.serve.background import WORKER_THREADS
 from chaosstudio.proxy.memory import MemoryBudget, Reservation
 from tests.support.crowd import all_at_once
 from tests.support.metrics import metrics
