@@ -94,7 +94,7 @@ def test_a_workers_runs_last_as_long_as_its_lease(api, stable):
     search = Exploration(workspace=api.workspace, scenario=scenario, plan=b"", findings=b"")
     search.save()
     Exploration.objects.update(**lease)
-    probe = start_probe(scenario=scenario, spec=RunSpec(seed=1))
+    probe = start_probe(scenario=scenario, spec=RunSpec(seed=1), max_model_calls=None)
 
     after_silence(301)
     assert (status_of(trial), status_of(probe)) == ("active", "active")

@@ -140,7 +140,7 @@ def test_a_failure_that_does_not_repeat_is_neither_reported_nor_a_pass():
     found = findings_of(searched(lambda tool, met: next(faults) == 0))
 
     assert (found.failures, len(found.unconfirmed)) == ((), 1)
-    assert found.why_no_verdict.startswith("The agent failed, and a repeat did not confirm it.")
+    assert found.why_no_verdict.startswith("The agent failed, but not in a repeat.")
 
 
 @pytest.mark.parametrize("budget", [3, 4, 7, 12])
@@ -284,7 +284,7 @@ def test_a_profile_is_called_the_smallest_only_once_its_count_is_cut_down():
         for failure in found.failures
     }
 
-    assert steps == {(11, False), (3, True)}
+    assert steps == {(None, False), (3, True)}
 
 
 def test_a_report_says_which_of_its_lists_are_cut():
