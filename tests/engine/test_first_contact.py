@@ -113,6 +113,7 @@ def test_init_stops_after_one_run_that_wrote_and_with_consent_writes_what_it_saw
             "kind": "openai",
             "url": f"{llm.origin}/v1",
             "url_env": "OPENAI_BASE_URL",
+            "replay": "until_fault",
         },
         {"name": "openai_tools", "kind": "functions", "model": "openai"},
     ]
@@ -126,7 +127,12 @@ def test_an_sdk_that_will_not_start_without_a_key_gets_a_placeholder(project, ll
 
     assert project.do("init", "--", "sh", "-c", script) == 0, project.said
 
-    assert targets_in(project)[0] == {"name": "openai", "kind": "openai", "url": f"{llm.origin}/v1"}
+    assert targets_in(project)[0] == {
+        "name": "openai",
+        "kind": "openai",
+        "url": f"{llm.origin}/v1",
+        "replay": "until_fault",
+    }
 
 
 def test_a_tools_own_host_is_found_and_broken_and_a_bystander_is_never_decrypted(
@@ -154,7 +160,13 @@ def test_a_model_at_an_address_in_the_agents_code_is_recognised(project, llm, au
         assert project.do("init", "--", *COMMAND_OF_AGENT) == 0, project.said
 
     assert targets_in(project) == [
-        {"name": "api", "kind": "openai", "url": f"{origin}/v1", "intercept": True},
+        {
+            "name": "api",
+            "kind": "openai",
+            "url": f"{origin}/v1",
+            "intercept": True,
+            "replay": "until_fault",
+        },
         {"name": "api_tools", "kind": "functions", "model": "api"},
     ]
 
