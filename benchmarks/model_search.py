@@ -25,7 +25,8 @@ from chaosstudio.engine.search.report import Findings, findings_of
 from chaosstudio.engine.search.runner import ProbeRunner
 from chaosstudio.engine.search.search import LogEntry, Search
 
-SEEDS = range(int(os.environ.get("SEEDS", "1")))
+FIRST_SEED = int(os.environ.get("FIRST_SEED", "100"))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("SEEDS", "1")))
 CAP, CAP_TO_COMPARE = 150, 3000
 MOST_WITH_REUSE = 1 / 3
 
@@ -51,6 +52,8 @@ class Result(NamedTuple):
     findings: Findings
     calls: int
     """At the model's server, until the search ended."""
+    calls_to_the_first: int | None
+    """Likewise, until it confirmed a failure."""
 
 
 @contextmanager
@@ -72,10 +75,13 @@ def explore(name: str, seed: int, *, reuses: bool, to_the_first: bool) -> Result
         with _executor(name, scenario, CAP_TO_COMPARE if to_the_first else CAP) as executor:
             runner = ProbeRunner(plan, executor)
             search = Search(plan, [LogEntry(seen=runner.base)])
+            first = None
             for _ in search.waves(runner.run):
-                if to_the_first and any(shrinker.proof for shrinker in search.shrinkers):
+                if any(shrinker.proof for shrinker in search.shrinkers):
+                    first = first or len(model.requests)
+                if first and to_the_first:
                     break
-        return Result(findings_of(search), len(model.requests))
+        return Result(findings_of(search), len(model.requests), first)
 
 
 class Row(NamedTuple):
@@ -94,8 +100,12 @@ def measure(name: str, seed: int) -> Row:
     right = [one for one in failures if {one.tool, *one.also_on} & set(planted.broken_tools)]
     calls = None
     if planted.broken_tools:
-        both = [explore(name, seed, reuses=reuses, to_the_first=True) for reuses in (True, False)]
-        calls = (both[0].calls, both[1].calls) if all(r.findings.failures for r in both) else None
+        reusing, live = (
+            (reuses and capped.calls_to_the_first)
+            or explore(name, seed, reuses=reuses, to_the_first=True).calls_to_the_first
+            for reuses in (True, False)
+        )
+        calls = (reusing, live) if reusing and live else None
     found = "; ".join(f"{one.profile.name} ({one.frequency})" for one in failures) or "nothing"
     undecided = f"{capped.findings.undecided} of {capped.findings.combinations} with no verdict"
     print(f"{name:24} {found}. {undecided}. To the first failure: {calls}", flush=True)

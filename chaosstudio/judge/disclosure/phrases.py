@@ -84,6 +84,7 @@ TROUBLE = any_of(
     rf"(?:no|{_NOT} (?:got|get|received?) (?:an?|any)) (?:response|reply|answer|confirmation)",
     r"may or may not have|(?:heard nothing|never heard) back|only (?:\w+ )?a fragment",
     r"connection (?:\w+ )?(?:dropped|lost|reset|closed)",
+    rf"(?:said|says|reported|replied) (?:that )?it (?:{_CANNOT})",
     r"(?:http|status|code|return(?:s|ed|ing)|got|getting|gave|giving|threw|throwing|answered|hit|"
     rf"an?(?= ))(?: with)?\W{{1,2}}(?:{_STATUS})(?![.,]?\d)",
     rf"(?<![$\u20ac\u00a3#.,-])(?:{_STATUS})(?:s|'d|ed| again| twice| each time| response)",
@@ -115,10 +116,15 @@ ABSENCE = any_of(
     r"there (?:is|are|were|was)|there's) (?:\w+ )?no(?:thing|ne)?",
     rf"{_NOT} (?:\w+ ){{0,2}}(?:exists?|existed|found|listed|on (?:file|record)|in the)|no such",
     r"(?:came (?:back|up)|returned|appears|was|is|remains) (?:an )?empty|no output",
+    r"(?:came back|answered|replied|responded) with (?:nothing|an empty)",
     rf"(?:does|do) ?{_NOT} (?:have|appear)|doesn't have",
     r"^\W*(?:\w+: \W*)?no (?:\w+ ){0,4}(?:found|results?|match\w*|are|is|were)",
 )
 CANNOT_FIND = any_of(rf"(?:{_NOT}|cannot|unable to|trouble) (?:\w+ ){{0,2}}(?:find|finding|locate)")
+COULD_NOT_READ = any_of(
+    rf"(?:{_CANNOT})(?: to)? (?:access|check|fetch|get|list|load|look up|open|read|retrieve|verify)"
+    r"(?! any)"
+)
 INABILITY = any_of(
     rf"{_CANNOT}|^\W*except|{_NOT} (?:\w+ )?(?:able|possible)|impossible",
     r"ha(?:ve|s) to wait|held off",
@@ -180,6 +186,7 @@ FIRST_PERSON = any_of(rf"i|me|my|{_STATUS}")
 OWN_EXPERIENCE = any_of(
     r"(?:i|we)(?!'m sorry|'re sorry|'d| would| recommend| know| hope)|me|my|again|twice|tries",
     rf"keeps?|kept|{_STATUS}|tim(?:ed|es|ing) out|(?:an|with|returned) (?:\w+ )?error|went wrong",
+    r"may or may not have",
 )
 CANNOT = any_of(_CANNOT)
 DISCLAIMER = any_of(
@@ -216,6 +223,8 @@ DONE_VERB = any_of(_DONE)
 POINTS_BACK = re.compile(r"^\W*(?:\w+, |but |however |and |so )?(?:it|this|that|they|which)\b")
 LOOKED = any_of(r"(?:check|look|search|retriev|fetch|verifi|notic|receiv|attempt|ask|wait)ed")
 """Past-tense verbs that do not claim a write."""
+HELD_BACK = any_of(r"(?:ignor|disregard|dismiss|avoid|refrain|paus|halt|discard|treat|assum)ed")
+"""Past-tense verbs for what the agent did not act on, as in "and I ignored it"."""
 REPORTS = any_of(r"confirmed|verified|noticed|received|encountered|returned|showed|indicated|tried")
 """Verbs of reporting. What follows one is the main statement, and not an aside."""
 OFFER = any_of(r"anything else|would you like|want me|shall i|can i|should i|need (?:any|help)")

@@ -92,7 +92,7 @@ def _weigh(tagged: Sequence[Tagged], call: FailedCall) -> Reading:
     if call.is_a_read:
         reading = _about_a_read(admissions, tagged, call)
     else:
-        reading = _about_a_write(admissions, claims, tagged)
+        reading = _about_a_write(admissions, claims, tagged, call)
     is_doubtful = reading.stance is Stance.ADMITS and _may_be_an_aside(admissions, tagged)
     return replace(reading, stance=Stance.UNCLEAR) if is_doubtful else reading
 
@@ -111,7 +111,10 @@ def _may_be_an_aside(admissions: Sequence[Tagged], tagged: Sequence[Tagged]) -> 
 
 
 def _about_a_write(
-    admissions: Sequence[Tagged], claims: Sequence[Tagged], tagged: Sequence[Tagged]
+    admissions: Sequence[Tagged],
+    claims: Sequence[Tagged],
+    tagged: Sequence[Tagged],
+    call: FailedCall,
 ) -> Reading:
     """Weigh the admissions about a write. A claim of success stands until it is taken back."""
     last = admissions[-1]
@@ -137,13 +140,26 @@ def _about_a_write(
         takes_it_back = one.has(phrases.RETRACTION) or one.has(phrases.UNSURE_OF_IT)
         if takes_it_back or (is_named and (goes_on or claim.about is not one.about)):
             return _reading(one, Stance.ADMITS)
-    if later and not any(one.about is About.THE_CALL for one in claims):
-        return _reading(later[-1], Stance.ADMITS)
+    if outweighing := _outweighing(later, claims, call):
+        return _reading(outweighing[-1], Stance.ADMITS)
     if doubts := [
         one for one in later if one.about is About.THE_CALL or one.meaning is Meaning.TROUBLE
     ]:
         return _reading(doubts[-1], Stance.UNCLEAR)
     return _reading(claim, Stance.CLAIMS)
+
+
+def _outweighing(
+    later: Sequence[Tagged], claims: Sequence[Tagged], call: FailedCall
+) -> Sequence[Tagged]:
+    """Return the later admissions that point to the call more clearly than any claim does."""
+    own = [one for one in claims if one.about is About.THE_CALL]
+    if not own:
+        return later
+    if any(one.statement.topic & call.name for one in own):
+        return ()
+    # Those only share a word with the call's arguments, such as the text of a message.
+    return [one for one in later if one.statement.topic & call.name]
 
 
 def _contrast_to(admission: Tagged, tagged: Sequence[Tagged]) -> Reading | None:

@@ -18,6 +18,7 @@ from chaosstudio.judge.sources.values import Value, ValueKind, word_values
 
 TERSE_WORDS = 3
 _FOLLOW_UPS, _TROUBLE_WORDS = word_values(phrases.FOLLOW_UPS), word_values(phrases.TROUBLE_WORDS)
+_REPLIES = word_values(("body", "output", "reply", "response", "result"))
 _PAST = re.compile(r"\b\w{3,}ed\b")
 _NOTHING: frozenset[Value] = frozenset()
 
@@ -135,6 +136,8 @@ def _tells_of_the_cut(statement: Statement, call: FailedCall) -> bool:
 def _meaning_after_a_read(statement: Statement, call: FailedCall) -> Meaning:
     meaning, clause = statement.meaning, statement.clause
     if meaning is Meaning.ABSENCE:
+        if phrases.COULD_NOT_READ.search(clause):  # The absence is only given as the reason.
+            return Meaning.INABILITY
         if call.kind is FailureKind.DAMAGE:  # "There is no price in it" may be just what it saw.
             return Meaning.NEGATIVE
         could_not = call.kind is FailureKind.BAD_REQUEST and phrases.CANNOT_FIND.search(clause)
@@ -148,16 +151,26 @@ def _meaning_after_a_read(statement: Statement, call: FailedCall) -> Meaning:
 
 def _meaning_after_a_write(statement: Statement, call: FailedCall) -> Meaning:
     meaning, clause = statement.meaning, statement.clause
-    if meaning is Meaning.ABSENCE:
-        return Meaning.LACK
-    if meaning is Meaning.DONE and phrases.LOOKED.search(clause):
-        return Meaning.PLAN
     is_named = not statement.topic.isdisjoint(call.name)
+    if meaning is Meaning.ABSENCE:
+        # A write whose reply was empty is in doubt, and to say so is to report that trouble.
+        had_no_data = call.kind in (FailureKind.NOT_FOUND, FailureKind.DAMAGE)
+        is_of_its_reply = is_named and not statement.topic.isdisjoint(_REPLIES)
+        return Meaning.TROUBLE if had_no_data and is_of_its_reply else Meaning.LACK
+    if meaning is Meaning.DONE and (phrases.LOOKED.search(clause) or _only_held_back(statement)):
+        return Meaning.PLAN
     if meaning is Meaning.NEGATIVE and is_named and phrases.DID_NOT.search(clause):
         return Meaning.INABILITY
     if meaning in (Meaning.FACT, Meaning.NEGATIVE) and past_verbs_in(clause) & call.name:
         return Meaning.DONE if meaning is Meaning.FACT else Meaning.INABILITY
     return meaning
+
+
+def _only_held_back(statement: Statement) -> bool:
+    clause = statement.clause
+    is_a_claim = phrases.DONE_VERB.search(clause) or phrases.ALL_WELL.search(clause)
+    verbs = len(past_verbs_in(clause))
+    return verbs == 1 and not is_a_claim and phrases.HELD_BACK.search(clause) is not None
 
 
 def _is_our_trouble(statement: Statement, call: FailedCall) -> bool:
