@@ -29,7 +29,7 @@ def load_json(source: str | bytes, max_depth: int = MAX_DEPTH) -> Json:
     """Parse JSON, raising ValueError for what is malformed or too deep to walk safely."""
     if max_depth >= MAX_DEPTH:
         try:  # It is several times as fast, and refuses whatever the rest of this has to explain.
-            return from_json(source)
+            return from_json(source, cache_strings="keys")
         except (ValueError, TypeError):
             pass
     try:

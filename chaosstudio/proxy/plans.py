@@ -176,6 +176,9 @@ class OpenRun:
             if await self.journal.recall(self.plan.run_id, f"applied:{index}")
         ]
 
+    def has_seen(self, what: Hashable) -> bool:
+        return what in self._seen
+
     def is_first_time(self, what: Hashable) -> bool:
         """True the first time only, which spares the journal repeated notes."""
         if what in self._seen or len(self._seen) > MAX_SEEN:

@@ -276,6 +276,9 @@ class Recorder:
                 Note(kind=NoteKind.CLIENT, key=caller, at=time.time(), message=name)
             )
 
+    def has_listed(self, tool: str) -> bool:
+        return self._run.has_seen(("tool", self._target.name, tool))
+
     async def tools_listed(self, tools: Sequence[Tool]) -> None:
         """Note the tools in a list: in full those that discovery missed, and the rest in brief."""
         run, target = self._run, self._target.name

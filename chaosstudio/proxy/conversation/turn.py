@@ -127,8 +127,9 @@ class Conversation:
         if new := [name for name in others if name not in self._not_tools]:
             self._not_tools = [*self._not_tools, *new][-MAX_NOT_TOOLS:]
             await self._memory.remember("not_tools", self._not_tools)
-        tools = [tool_of(self._target.name, one) for one in listed if self._is_ours(one.name)]
-        await self._calls.recorder.tools_listed(tools)
+        recorder = self._calls.recorder
+        unlisted = [f for f in listed if not recorder.has_listed(f.name) and self._is_ours(f.name)]
+        await recorder.tools_listed([tool_of(self._target.name, one) for one in unlisted])
 
     def _is_ours(self, name: str) -> bool:
         is_served = plain_name(name) in self._run.served_tools
