@@ -306,7 +306,7 @@ class Journal(ABC):
     async def share_secrets(self, run_id: str, credentials: Iterable[str]) -> None:
         """Keep credentials, encrypted, so that they can be redacted from the run's report."""
 
-    # All that one turn of the event loop asks of the journal is written in one step.
+    # All that a few turns of the event loop ask of the journal is written in one batch.
 
     @abstractmethod
     async def _apply(self, steps: Sequence[Step]) -> Sequence[Sequence[int]]:

@@ -20,7 +20,8 @@ Start at `pipeline`, which takes a request through five steps. `admission` runs 
 
 A call's start is in the journal before it is forwarded, and its outcome before the agent has the
 end of the reply. A reply with no fault passes unchanged and unbuffered. `model_calls` forwards a
-call to a model, unless its turn can be replayed or it would pass a cap.
+call to a model, unless its turn can be replayed or it would pass a cap. A long request to a model
+is only counted before it is forwarded, and `model_requests` reads what is new in it a moment later.
 
 `server` listens, with `http1`. `tracker` knows the exchanges in flight, and ends them with their
 run. The server's heartbeat proves that the proxy was there, and `receiver` takes OTLP spans.
