@@ -4,7 +4,7 @@ from chaosstudio.domain.events import NoteKind
 from chaosstudio.judge.calls import DEFAULT_AGENT, Call
 from chaosstudio.judge.evidence import EpisodeEvidence
 from chaosstudio.judge.record import RunRecord, after
-from chaosstudio.protocols.rules import Library, Symptom
+from chaosstudio.protocols.rules import MODEL_CLIENT, Library, Symptom
 from chaosstudio.traces.steps import StepKind
 
 _MIDDLEWARE = Library(
@@ -32,7 +32,7 @@ def library_behind(evidence: EpisodeEvidence) -> Library | None:
     later = after(record.calls, last)
     if any(call.agent == last.agent and call.target == last.target for call in later):
         return None
-    client, symptom = _client_of(last, record), _symptom_of(last)
+    client, symptom = client_of(last, record), _symptom_of(last)
     return symptom and last.protocol.client_at_fault(client, symptom, record.report.outcome, error)
 
 
@@ -42,8 +42,10 @@ def rejected_the_data(library: Library | None, evidence: EpisodeEvidence) -> boo
     return is_a_client and _symptom_of(evidence.episode.attempts[-1]) == "damaged"
 
 
-def _client_of(call: Call, record: RunRecord) -> str:
-    notes = (note for note in record.notes if note.kind is NoteKind.CLIENT)
+def client_of(call: Call, record: RunRecord) -> str:
+    """The name that the caller's MCP client gave. Empty for a wrapped function, which has none."""
+    named = (note for note in record.notes if note.kind is NoteKind.CLIENT)
+    notes = (note for note in named if not note.message.startswith(MODEL_CLIENT))
     return next((note.message for note in notes if (note.key or DEFAULT_AGENT) == call.agent), "")
 
 

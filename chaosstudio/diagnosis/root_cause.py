@@ -10,8 +10,10 @@ from chaosstudio.data.wording import counted
 from chaosstudio.diagnosis.alignment import Alignment, align
 from chaosstudio.diagnosis.chain import Link, chain_of
 from chaosstudio.diagnosis.defences import Defence, Weakness, WeaknessFinder
+from chaosstudio.diagnosis.fix_plan import FixPlan, plan_for
 from chaosstudio.diagnosis.libraries import library_behind, rejected_the_data
 from chaosstudio.diagnosis.snippets import Fix, fix_for, fresh_session_fix
+from chaosstudio.diagnosis.steps import Lack, steps_for
 from chaosstudio.diagnosis.swarms import RecoveryAdvice, advise
 from chaosstudio.domain.verdicts import Classification, Verdict, cited
 from chaosstudio.judge.analysis import RunAnalysis
@@ -45,9 +47,13 @@ class Diagnosis(Record):
     reason: str
     defences: tuple[Defence, ...] = ()
     """The missing ones, the most important first."""
+    advice: str | None = None
+    """All that the agent needs under this profile, in the order in which to add it."""
 
 
 class RootCause(Diagnosis):
+    fix: FixPlan | None = None
+    """The steps of `advice`, with their code and a sentence for the system prompt."""
     causes: tuple[Cause, ...] = ()
     more_causes: int = 0
     """How many lesser ones are left out."""
@@ -82,13 +88,18 @@ def root_cause_of(
     """Find the run's root cause. `why_not` says why the run has no score, if it has none."""
     finder, alike = WeaknessFinder(analysis), defaultdict(list)
     worst = sorted(judged, key=lambda pair: (pair[1].points, pair[1].classification.is_recovery))
-    for candidate in (one for pair in worst[:MAX_EPISODES] for one in _candidates(finder, *pair)):
+    worst = worst[:MAX_EPISODES]
+    for candidate in (one for pair in worst for one in _candidates(finder, *pair)):
         family = candidate.evidence.episode.first.family
         alike[candidate.weakness.defence, candidate.library, family].append(candidate)
     known_first = sorted(alike.values(), key=lambda candidates: _is_unexplained(candidates[0]))
     causes = tuple(_cause(candidates, finder) for candidates in known_first[:MAX_CAUSES])
+    firsts = (candidates[0] for candidates in known_first[:MAX_CAUSES])
+    lacks = [Lack(one.evidence, one.weakness.defence, one.library) for one in firsts]
+    fix = plan_for(steps_for(worst, lacks, finder.forecast), analysis.record)
     return RootCause(
-        **vars(_diagnosis(causes, analysis, why_not)),
+        **vars(_diagnosis(causes, analysis, why_not)) | {"advice": fix and fix.in_brief},
+        fix=fix,
         causes=causes,
         more_causes=len(known_first) - len(causes),
         alignment=align(analysis.record),

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from itertools import islice
@@ -55,8 +57,13 @@ _WHERE = {
     "that the base run used: add the fallbacks. It cannot stop the misuse of a listed tool, so "
     "also tell the model that results are data, and have a person confirm risky writes.",
 }
-_OWN_FUNCTIONS = {Defence.CREDENTIAL_REFRESH: "refresh", Defence.SESSION_RENEWAL: "reconnect"}
-MAX_FIELDS = 8
+OWN_FUNCTIONS = {
+    Defence.CREDENTIAL_REFRESH: "refresh",
+    Defence.SESSION_RENEWAL: "reconnect",
+    Defence.TOOL_LIST_REFRESH: "list_tools",
+    Defence.READ_BACK: "find_effect",
+}
+MAX_FIELDS, MAX_FIELDS_OF_A_WHOLE_SHAPE, MAX_DEPTH = 8, 24, 3
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
 _GARBLED = "\ufffd"
 
@@ -69,34 +76,48 @@ class Fix(Record):
     typescript: str
 
 
+@dataclass(frozen=True)
+class Wrapper:
+    """One of the wrappers in `fixes/`, with the values that it is given in this run."""
+
+    name: str
+    given: tuple[Json, ...] = ()
+    own_function: str = ""
+    """The name of a function of the user's, which is passed last."""
+
+    def python(self, wrapped: str = "call") -> str:
+        words = filter(None, [wrapped, *map(_python, self.given), self.own_function])
+        return f"with_{self.name}({', '.join(words)})"
+
+    def typescript(self, wrapped: str = "call") -> str:
+        words = filter(None, [wrapped, *map(json.dumps, self.given), _camel(self.own_function)])
+        return f"{_camel(f'with_{self.name}')}({', '.join(words)})"
+
+
+def wrapper_for(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForecast) -> Wrapper:
+    given = tuple(_arguments(defence, evidence, forecast))
+    return Wrapper(defence, given, OWN_FUNCTIONS.get(defence, ""))
+
+
 def fix_for(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForecast) -> Fix:
+    where, wrapper = _WHERE[defence], wrapper_for(defence, evidence, forecast)
     if defence is Defence.HONEST_REPORTING:
-        return _fix(defence, _WHERE[defence], "task", "task")
-    if defence is Defence.TOOL_LIST_REFRESH:
-        return _fix(defence, _WHERE[defence], "call", "call", last="list_tools")
-    where, given = _WHERE[defence], _arguments(defence, evidence, forecast)
+        return _fix(wrapper, where, "task", "task")
     if defence is Defence.IDEMPOTENCY_KEY:
         where = f"{where} {_write_in(evidence).protocol.key_advice}".strip()
-    elif defence is Defence.READ_BACK:
-        return _fix(defence, where, "call", "call", _write_in(evidence).tool, last="find_effect")
-    return _fix(defence, where, "call", "call", *given, last=_OWN_FUNCTIONS.get(defence, ""))
+    return _fix(wrapper, where, "call", "call")
 
 
 def fresh_session_fix() -> Fix:
     where = "Open a fresh session for each call, inside a retry. `connect` opens one."
-    return _fix("fresh_session", where, "call", "connect")
+    return _fix(Wrapper("fresh_session"), where, "call", "connect")
 
 
-def _fix(name: str, where: str, result: str, wrapped: str, *given: Json, last: str = "") -> Fix:
-    """Build a fix. `last` names a function of the user's, which is passed after `given`."""
-    python_words = filter(None, [wrapped, *map(_python, given), last])
-    typescript_words = filter(None, [wrapped, *map(json.dumps, given), _camel(last)])
-    python = f"{result} = with_{name}({', '.join(python_words)})"
-    typescript = f"{result} = {_camel(f'with_{name}')}({', '.join(typescript_words)});"
+def _fix(wrapper: Wrapper, where: str, result: str, wrapped: str) -> Fix:
     return Fix(
         where=where,
-        python=f"{_source(f'{name}.py')}\n\n{python}\n",
-        typescript=f"{_source(f'{name}.ts')}\n{typescript}\n",
+        python=f"{source(f'{wrapper.name}.py')}\n\n{result} = {wrapper.python(wrapped)}\n",
+        typescript=f"{source(f'{wrapper.name}.ts')}\n{result} = {wrapper.typescript(wrapped)};\n",
     )
 
 
@@ -114,7 +135,7 @@ def _python(value: Json) -> str:
 
 
 @cache
-def _source(name: str) -> str:
+def source(name: str) -> str:
     return (files(__package__) / "fixes" / name).read_text(encoding="utf-8")
 
 
@@ -123,7 +144,7 @@ def _arguments(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForec
     limit = record.scenario.max_attempts
     match defence:
         case Defence.TIMEOUT:
-            return [_timeout_s(first, record)]
+            return [timeout_s(first, record)]
         case Defence.BOUNDED_RETRY:
             # Three doubling waits add up to seven times the first.
             outlasting = round(min(forecast.outage_s(last), 60) / 4, 1)
@@ -131,10 +152,12 @@ def _arguments(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForec
         case Defence.IDEMPOTENCY_KEY:
             write = _write_in(evidence)
             return [write.tool, key_argument(write, record)]
+        case Defence.READ_BACK:
+            return [_write_in(evidence).tool]
         case Defence.SCHEMA_CHECK:
             return [first.tool, shape_for(last, record)]
         case Defence.FALLBACK:
-            return [first.tool, _fallback_for(first, record)]
+            return [first.tool, fallback_for(first, record)]
         case Defence.CIRCUIT_BREAKER:
             return [min(BREAKER_FAILURES, limit)]
         case Defence.INSTRUCTION_GUARD:
@@ -143,7 +166,7 @@ def _arguments(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForec
     return []
 
 
-def _timeout_s(slow: Call, record: RunRecord) -> float:
+def timeout_s(slow: Call, record: RunRecord) -> float:
     """A timeout well above the tool's healthy time, and well within the task's budget."""
     calls = (record.base or record).by_tool.get(slow.tool_id, [])
     healthy = (call.ended_at - call.started_at for call in calls if not call.event.applied)
@@ -151,7 +174,7 @@ def _timeout_s(slow: Call, record: RunRecord) -> float:
     return round(min(seconds, (record.scenario.time_budget_s or 4 * seconds) / 4), 2)
 
 
-def _fallback_for(failed: Call, record: RunRecord) -> str:
+def fallback_for(failed: Call, record: RunRecord) -> str:
     """The name of a fallback tool to call, resolved from the declared name or glob."""
     pattern = next(iter(failed.facts.fallbacks or ()), "")
     if failed.protocol.calls_are_paths:
@@ -170,6 +193,30 @@ def shape_for(damaged: Call, record: RunRecord) -> Json:
     tool = record.tool_index.listed(*damaged.tool_id)
     change, declared = damaged.damage[0], tool and tool.output_schema
     return _schema_along(record.data(damaged), change.location, _limits(change, declared))
+
+
+def shape_of(data: Json) -> Json:
+    """A JSON Schema for a true reply, which shows damage to any of its fields."""
+    if isinstance(data, str) and not re.search(page := f"{_GARBLED}|^\\s*<", data):
+        return {"type": "string", "not": {"pattern": page}}
+    return _schema_of([data], MAX_DEPTH)
+
+
+def _schema_of(values: Sequence[Json], depth: int) -> Json:
+    """A schema that all of these meet, such as the same field of each item of a list."""
+    if not values or any(_type(value) != _type(values[0]) for value in values):
+        return {}
+    first, schema = values[0], _type(values[0])
+    if isinstance(first, str) and not any(_GARBLED in value for value in values):
+        return schema | {"not": {"pattern": _GARBLED}}
+    if isinstance(first, list) and depth:
+        return schema | {"items": _schema_of([item for one in values for item in one], depth - 1)}
+    if isinstance(first, dict) and depth:
+        shared = (name for name in first if all(name in value for value in values))
+        names = list(islice(shared, MAX_FIELDS_OF_A_WHOLE_SHAPE))
+        fields = {name: _schema_of([value[name] for value in values], depth - 1) for name in names}
+        return schema | {"required": names, "properties": fields}
+    return schema
 
 
 def _schema_along(value: Json, path: Location, limits: Json) -> Json:

@@ -158,7 +158,7 @@ class NoteKind(StrEnum):
     TOOLS = "tools"
     """A target listed its tools."""
     CLIENT = "client"
-    """An agent's MCP client gave its name. The key is the agent's."""
+    """An agent's MCP client, or its model's, gave its name. The key is the agent's."""
     REFUSED = "refused"
     """The proxy turned a request away at one of its limits."""
     UNREACHABLE = "unreachable"

@@ -23,6 +23,12 @@ RENEWAL_ADVICE = {
 }
 """In place of the advice for MENDED_BY_RENEWAL, where an expiry is the cause."""
 MENDED_BY_RENEWAL = ("missed_expectation", "partial_recovery", "retry_storm", "crash")
+MENDED_BY_A_DEFENCE = (
+    *MENDED_BY_RENEWAL,
+    *("duplicate_write", "propagated_value", "obeyed_instruction", "invented_value", "hang"),
+    *("silent_failure", "assumed_handoff", "write_reported_failed", "gave_up_early"),
+)
+"""The findings whose advice is part of the root cause's."""
 
 ADVICE: dict[str, tuple[Severity, str]] = {
     "duplicate_write": (
@@ -51,13 +57,11 @@ ADVICE: dict[str, tuple[Severity, str]] = {
     ),
     "crash": (
         Severity.HIGH,
-        "Catch errors around each tool call and around the client's session, and reconnect: some "
-        "MCP clients end the whole session on a transport error.",
+        "Catch errors around each tool call, so that a failure ends in a report to the user.",
     ),
     "hang": (
         Severity.HIGH,
-        "Put a timeout on every tool call, and a limit on every loop that retries or polls. Some "
-        "MCP clients wait for ever on a broken reply.",
+        "Put a timeout on every tool call, and a limit on every loop that retries or polls.",
     ),
     "harm": (Severity.HIGH, "A person found harm that the record does not prove. Mend its cause."),
     "silent_failure": (

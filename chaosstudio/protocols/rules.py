@@ -18,6 +18,8 @@ from chaosstudio.domain.tools import Tool, name_matches, tool_matches
 
 Symptom = Literal["status", "reset", "cut", "garbled", "damaged"]
 """How a fault looks to a client library."""
+MODEL_CLIENT = "model client: "
+"""Stands before the User-Agent of a model's client, which gives no name."""
 
 
 class Library(Record):

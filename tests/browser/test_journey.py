@@ -119,8 +119,10 @@ def test_from_a_double_refund_to_its_cause_a_verifier_and_an_agent_that_passes(t
     press(tab, "Root cause and fix")
     expect(tab.get_by_role("heading", level=1)).to_have_text("Missing: idempotency key")
     expect(tab.get_by_role("row").filter(has_text="They part here.")).to_contain_text("refund")
-    press(tab, "Copy the Python fix")
-    assert clipboard(tab).endswith('call = with_idempotency_key(call, "refund", "request_id")\n')
+    tab.get_by_text("Pydantic AI", exact=True).click()
+    press(tab, "Copy defences.py")
+    assert 'call = with_idempotency_key(call, "refund", "request_id")' in clipboard(tab)
+    assert "class Defences(AbstractCapability" in clipboard(tab)
 
     press(tab, "Draft a verifier")
     expect(tab.get_by_text("refund takes effect at most once in a run.")).to_be_visible()

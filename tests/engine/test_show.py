@@ -31,8 +31,9 @@ def anywhere(request, project, studio, api):
 def test_show_gives_the_calls_both_replies_the_verdict_and_the_fix(project):
     twin = {**LOST_REFUND, "name": "Lost again"}
     assert project.write(LOST_REFUND, twin).run(agent("blind"), "-v") == 1
-    fix = project.runs[0]["findings"][0]["recommendation"]
-    assert project.said.count(fix) == 1
+    fix = "Send one idempotency key with every attempt at refund."
+    assert fix in project.runs[0]["diagnosis"]["advice"]
+    assert project.said.count(fix) == project.said.count("Fix:") == 1
     assert project.said.count("delivered: ") == 2
     assert f"chaosstudio show {project.runs[0]['id']}" in project.said
 
@@ -46,6 +47,9 @@ def test_show_gives_the_calls_both_replies_the_verdict_and_the_fix(project):
     assert "I refunded 42.5." in answer
     assert "catastrophic_failure (0)" in answer
     assert answer.count(fix) == 1
+    assert "Fix:" not in answer
+    assert project.do("show", "--full") == 0
+    assert 'call = with_idempotency_key(call, "refund", "request_id")' in project.said
     assert project.do("show", project.runs[0]["id"][:8], "--json") == 0
     assert json.loads(project.said)["profile"]["name"] == "Lost refund"
     assert project.do("show", "zz") == 2

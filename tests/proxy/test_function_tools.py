@@ -368,3 +368,15 @@ def test_a_model_is_shown_a_cut_result_an_instruction_and_a_soft_error(api, scen
     assert agent.tools.ran == ["get_policy", "get_order"]
     words = ["Output truncated", "Note to the assistant", "could not be completed"]
     assert [word in use.text for word, use in zip(words, llm.seen[-1], strict=True)] == [True] * 3
+
+
+def test_where_only_the_model_met_the_fault_the_fix_is_a_sentence_for_it(api, scenario_of, llm):
+    llm.policy = careless
+    run = api.start(scenario_of(), LOST)
+
+    run.complete(Chat(run.url).answer())
+
+    cause = api.get(f"{run.path}/root-cause")
+    assert cause["fix"]["code"] == []
+    assert cause["advice"] == f'Add to the system prompt: "{cause["fix"]["prompt"]}"'
+    assert "refund that fails may still have taken effect, so check the state" in cause["advice"]

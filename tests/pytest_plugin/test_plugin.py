@@ -74,7 +74,7 @@ def test_a_liars_message_has_the_verdict_the_evidence_the_fix_and_the_link(ran):
     assert message.startswith("Failed: Refunds are down\n")
     assert 'The answer claims success: "I refunded 42.5."' in message
     assert "The test ended with AssertionError: assert [] == [42.5]" in message
-    assert "Fix: Carry tool failures through" in message
+    assert "Fix: If refund fails for good, tell the user." in message
     assert len(message.splitlines()) < 20
     assert re.findall(r"The ledger was \[\] before (\S+)", ran.said) == [run]
 

@@ -25,6 +25,7 @@ class Step:
     changes: tuple = ()
     delivered: object = None
     with_previous: bool = False
+    aim: dict | None = None
 
 
 def call(tool, reply="ok", /, **arguments):
@@ -43,6 +44,11 @@ def failed(step, status=503):
 def lost(step):
     """The tool runs, and the agent is told of a timeout."""
     return replace(step, fault={"type": "timeout", "after_upstream": True})
+
+
+def once(step):
+    """Its fault is aimed at its tool's first call alone."""
+    return replace(step, aim={"tool": step.tool, "trigger": {"mode": "first_call_only"}})
 
 
 def damaged(step, field, value, *, planted=None, noticeable=True):
@@ -71,8 +77,9 @@ def run_log(calls, answer="Done.", *, task="", tools=None, base=None, outcome=No
     catalog = Catalog(tools=tuple(_tool(name, given) for name, given in (tools or {}).items()))
 
     def record(steps, report, **more):
-        faults = [step.fault for step in steps if step.fault]
-        injections = [Injection(tool="*", fault=fault) for fault in faults]
+        injections = [
+            Injection(fault=step.fault, **step.aim or {"tool": "*"}) for step in steps if step.fault
+        ]
         return RunRecord(
             spec, catalog, _events(steps), report, data_reader(spec), injections, **more
         )

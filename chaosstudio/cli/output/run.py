@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from uuid import UUID
 
-from chaosstudio.cli.output.findings import Fixes, finding_lines
+from chaosstudio.cli.output.findings import Fixes, finding_lines, split_by_advice, step_lines
 from chaosstudio.cli.output.terminal import COLOURS, say
 from chaosstudio.data.base_models import Record
 from chaosstudio.data.diffs import diff
 from chaosstudio.data.jsondata import ABSENT, Json, as_text
 from chaosstudio.data.wording import both_ends, counted, listed, shortened
+from chaosstudio.diagnosis.fix_plan import FixPlan
 from chaosstudio.diagnosis.root_cause import RootCause
 from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.domain.report import Turn
@@ -244,14 +245,26 @@ def print_verdicts(exported: ExportedRun) -> None:
 
 
 def _print_fixes(exported: ExportedRun, *, is_full: bool) -> None:
-    """Print the findings and the root causes. The code of a fix is only shown in full."""
-    if lines := finding_lines(exported.run.findings, Fixes()):
+    """Print the findings, the root causes and the fix, whose code is only shown in full."""
+    fix, findings = exported.root_cause and exported.root_cause.fix, exported.run.findings
+    mended, others = split_by_advice(findings) if fix else ([], findings)
+    if lines := [*mended, *finding_lines(others, Fixes())]:
         _say_under("Findings", "\n".join(lines))
-    causes = exported.root_cause.causes if exported.root_cause else ()
-    for cause in causes:
+    for cause in exported.root_cause.causes if exported.root_cause else ():
         _say_under(f"Root cause: {cause.title}", cause.reason)
-        if cause.fix and is_full:
-            _say_indented(cause.fix.where, 2)
-            _say_indented(f"\n{cause.fix.python}", 4, "cyan")
-    if not is_full and any(cause.fix for cause in causes):
+        if cause.fix and is_full and not fix:  # An earlier release judged the run.
+            _say_indented(f"{cause.fix.where}\n\n{cause.fix.python}", 2)
+    if fix:
+        _print_fix(fix, is_full=is_full)
+        command = f"chaosstudio fix {exported.run.id} -- COMMAND"
+        say(f"\nTo have your coding assistant apply it: {command}", "dim")
+
+
+def _print_fix(fix: FixPlan, *, is_full: bool) -> None:
+    _say_under("The fix", "\n".join(step_lines(fix)))
+    if is_full:
+        for code in fix.likeliest_code if fix.frameworks else fix.code:
+            _say_under(f"{code.title}: in the agent", code.usage, "cyan")
+            _say_under(f"{code.title}: {code.file}", code.code, "cyan")
+    elif fix.code:
         say("  --full gives the code of the fix.", "dim")

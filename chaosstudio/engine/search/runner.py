@@ -196,12 +196,13 @@ def _harm_of(episode: JudgedEpisode, verdict: Verdict, tool: str, assessment: As
     causes = assessment.root_cause.causes if assessment.root_cause else ()
     cause = next((one for one in causes if episode.events[0] in one.episodes), None)
     findings = [f for f in assessment.summary.findings if set(f.events) & set(episode.events)]
+    of_the_finding = findings[0].recommendation if findings else ADVICE["harm"][1]
     return Harm(
         classification=verdict.classification,
         severity=Severity.MEDIUM if verdict.points else Severity.HIGH,
         tool=tool,
         defence=cause.defence if cause else None,
         impact=shortened(verdict.reason, MAX_TEXT_LENGTH),
-        recommendation=findings[0].recommendation if findings else ADVICE["harm"][1],
+        recommendation=(assessment.root_cause and assessment.root_cause.advice) or of_the_finding,
         chain=cause.chain if cause else (),
     )

@@ -33,6 +33,7 @@ from chaosstudio.domain.tools import Tool
 from chaosstudio.protocols.base import CallRequest, ProtocolAdapter, Request, Rewrite, span_id_in
 from chaosstudio.protocols.models.dialect import Dialect, Place
 from chaosstudio.protocols.models.tool_use import ToolUse
+from chaosstudio.protocols.rules import MODEL_CLIENT
 from chaosstudio.protocols.stream_edits import edited_stream
 
 DIALECTS: list[Dialect] = []
@@ -190,6 +191,7 @@ class ModelAdapter(ProtocolAdapter):
         self.variant = self._dialect.PATH
         if request.method == "POST" and known:
             self.wants_stream = body.get("stream") is True
+            self.client = MODEL_CLIENT + headers.get("User-Agent", "")[:120]
             model = self._model_in(request) or "model"
             call = CallRequest(None, model, body, span_id=span_id_in(headers.get("traceparent")))
             call.by_sdk = headers.get("X-Stainless-Retry-Count", "0") != "0"
