@@ -4,7 +4,8 @@ INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest --quiet --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 BENCHMARKS := throughput idle held_calls long_stream large_run long_conversation judging pages runner_overhead many_cases verifiers alerts investigate explorer explorer_speed model_search neighbours soak
 RULE_TESTS := $(addprefix tests/,credentials data domain faults judge protocols test_docs.py \
-	diagnosis/test_diagnosis_rules.py engine/test_executor.py engine/test_gate.py \
+	diagnosis/test_diagnosis_rules.py diagnosis/test_fix_plan.py cli/test_fix_rules.py \
+	engine/test_executor.py engine/test_gate.py \
 	engine/test_case_gate.py engine/test_state_folder.py engine/test_variant_figures.py \
 	engine/search/test_search.py engine/search/test_sampling.py engine/test_editing.py \
 	monitoring/test_privacy.py monitoring/test_regression.py \

@@ -13,7 +13,7 @@ from apps.base.errors import NotFound, Refused
 from apps.base.queueing import enqueue, without_queue
 from apps.experiments import services as experiments
 from apps.experiments.models import Experiment, Trial
-from apps.experiments.results import show_experiment, trial_result_of
+from apps.experiments.results import origin_of, show_experiment, trial_result_of
 from apps.exploration import services as searches
 from apps.exploration.models import Exploration
 from apps.judging import services as judging
@@ -33,6 +33,7 @@ from chaosstudio.domain.scenario import ToolFacts
 from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.experiments import result
+from chaosstudio.engine.experiments.origin import RunOrigin
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
 from chaosstudio.engine.experiments.trials import TrialResult
 from chaosstudio.engine.search import report
@@ -136,6 +137,10 @@ class EmbeddedStore:
         with inside(self._workspace):
             require_ended(row := Run.find(run))
             return b"".join(render_json(row))
+
+    def read_origin(self, run: UUID) -> RunOrigin:
+        with inside(self._workspace):
+            return origin_of(run)
 
     def rescore_run(self, run: UUID, tools: Mapping[str, ToolFacts] | None) -> None:
         with self._judging_again(run) as row:

@@ -10,13 +10,14 @@ from apps.comparison.api import PDF_OR_PENDING, file_or_pending
 from apps.experiments import services
 from apps.experiments.models import Experiment
 from apps.experiments.packet import fetch_packet
-from apps.experiments.results import show_experiment
+from apps.experiments.results import origin_of, show_experiment
 from apps.runs import schemas
 from apps.runs.api import IDEMPOTENCY_KEY
-from apps.runs.models import RecordedBy
+from apps.runs.models import RecordedBy, SlimRun
 from apps.workspaces.access import ApiRequest, route
 from chaosstudio.data.base_models import Label, Prose, Record, Spec
 from chaosstudio.engine.experiments import result
+from chaosstudio.engine.experiments.origin import RunOrigin
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
 
 
@@ -73,6 +74,12 @@ def start_experiment(request: ApiRequest, body: ExperimentPlan) -> result.Experi
 @route("GET experiments/<uuid:pk>")
 def read_experiment(experiment: Experiment) -> result.Experiment:
     return show_experiment(experiment)
+
+
+@route("GET runs/<uuid:pk>/origin")
+def read_run_origin(run: SlimRun) -> RunOrigin:
+    """The experiment that made a run, and the command that started it."""
+    return origin_of(run.pk)
 
 
 @route("PUT experiments/<uuid:pk>/profiles")

@@ -8,6 +8,7 @@ from apps.judging.history import overridden_in
 from apps.runs.models import BULKY, Run
 from chaosstudio.engine.experiments import result
 from chaosstudio.engine.experiments.gate import conclude
+from chaosstudio.engine.experiments.origin import RunOrigin
 from chaosstudio.engine.experiments.plan import PlannedProfiles
 from chaosstudio.engine.experiments.result import ExperimentResult, ExperimentStatus
 from chaosstudio.engine.experiments.trials import TrialResult
@@ -42,6 +43,20 @@ def result_of(experiment: Experiment) -> ExperimentResult:
     planned = list(of_cases.values_list("planned", flat=True))
     lineup, problem = experiment.lineup or PlannedProfiles(), experiment.problem or None
     return conclude(experiment.plan, lineup, rows.get("", ()), rows, problem, planned)
+
+
+def origin_of(run: UUID) -> RunOrigin:
+    if (trial := Trial.objects.filter(run=run).select_related("experiment").first()) is None:
+        return RunOrigin()
+    plan, lineup = trial.experiment.plan, trial.experiment.lineup or PlannedProfiles()
+    own = (one for one in lineup.profiles if one.profile.name == trial.profile_name)
+    planned = next(own, None)
+    return RunOrigin(
+        experiment=trial.experiment_id,
+        invocation=plan.invocation,
+        variant=plan.variant,
+        preset=planned.preset if planned else None,
+    )
 
 
 def overridden_by_experiment(experiments: list[UUID]) -> Counter[UUID]:

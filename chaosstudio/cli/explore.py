@@ -23,6 +23,7 @@ from chaosstudio.cli.experiments import (
     warnings_about,
 )
 from chaosstudio.cli.first_contact import draft_with_no_file
+from chaosstudio.cli.masking import masked_invocation
 from chaosstudio.cli.output import search, terminal
 from chaosstudio.cli.output.files import check_outputs, remove_earlier, write
 from chaosstudio.cli.saving import save_failures
@@ -144,6 +145,7 @@ def _read_or_watch(options: Options, meter: Meter) -> tuple[Path | Draft, Setup]
 def _plan(setup: Setup, catalog: Catalog, options: Options, jobs: int) -> ExplorationPlan:
     file, address = setup.file, setup.agent_address
     agent = (address.url if address else shlex.join(setup.command)) + setup.variant
+    flags = {"variant": setup.variant, "judge": options.judge, "system-name": options.system_name}
     return ExplorationPlan(
         scenario=setup.scenario,
         case=options.case or "",
@@ -160,6 +162,7 @@ def _plan(setup: Setup, catalog: Catalog, options: Options, jobs: int) -> Explor
         max_delay_ms=options.max_delay_ms or default_delay_ms(file.agent.timeout_s, setup.limits),
         wave=max(jobs, MIN_WAVE),
         precedents=() if options.no_prior else None,
+        invocation=masked_invocation(options.file, options.command, setup.redactor, flags),
     )
 
 

@@ -313,6 +313,64 @@ def show(
     show_run(run, is_full=full, as_json=json)
 
 
+class _TakesAnAssistant(_TakesACommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*super().collect_usage_pieces(ctx)[:-1], "-- ASSISTANT'S COMMAND..."]
+
+
+@app.command(cls=_TakesAnAssistant)
+def fix(
+    context: typer.Context,
+    run: Annotated[str, typer.Argument(help="The id or link of a run, an experiment or a search.")],
+    failure: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Fix only a search's Nth failure.")
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="The experiment file. By default, the run's own.")
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(help="The agent's command, in quotes. By default, the run's own.")
+    ] = None,
+    branch: Annotated[str | None, typer.Option(help="The name of the branch to keep.")] = None,
+    link: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="An ignored path to share, and not to copy."),
+    ] = None,
+    minutes: Annotated[
+        float, typer.Option(min=0.01, max=10_000, help="The assistant's time limit.")
+    ] = 30,
+    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Runs at once.")] = None,
+    judge: JudgeOption = None,
+    max_model_calls: MaxModelCalls = None,
+    max_cost: MaxCost = None,
+    json: Annotated[Path | None, typer.Option(help="Write the result here.")] = None,
+) -> None:
+    """Have a coding assistant fix a failure, and keep its patch if the gate then passes.
+
+    Exits with 0 if it kept a branch, 1 if it rejected the patch, 2 for bad usage, and 3 with no
+    verdict.
+    """
+    from chaosstudio.cli.fix.command import fix_run
+    from chaosstudio.cli.fix.failure import Options
+
+    options = Options(
+        run=run,
+        assistant=context.meta["command"],
+        failure=failure,
+        file=file,
+        agent=agent,
+        branch=branch,
+        links=link or (),
+        minutes=minutes,
+        jobs=jobs,
+        judge=judge,
+        json=json,
+        max_model_calls=max_model_calls,
+        max_cost=max_cost,
+    )
+    raise typer.Exit(fix_run(options))
+
+
 @app.command()
 def rescore(
     run: RunId,

@@ -1,7 +1,7 @@
 """An agent's command as it may be stored and shown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -10,9 +10,25 @@ from chaosstudio.credentials.forms import looks_generated
 from chaosstudio.credentials.redaction import PLAIN_MASK, Redactor
 from chaosstudio.credentials.search import credentials_in
 from chaosstudio.data.base_models import MAX_ITEMS, MAX_PROSE_LENGTH
+from chaosstudio.engine.experiments.plan import Invocation
 
 TOO_LONG = ("AGENT_COMMAND",)
 _NAMING_OPTIONS = re.compile(r"-m|--(?:[\w-]*-)?(?:model|module|name|agent|version)")
+
+
+def masked_invocation(
+    file: Path | None,
+    agent: Sequence[str],
+    redactor: Redactor,
+    flags: Mapping[str, str | bool | None],
+) -> Invocation:
+    """Return what it takes to repeat a command's runs, with no secret in it."""
+    given = [str(file)] if file else []
+    given += [
+        f"--{k}" if value is True else f"--{k}={value}" for k, value in flags.items() if value
+    ]
+    options = tuple(map(redactor.text, given))
+    return Invocation(options=options, agent=masked_command(agent, redactor))
 
 
 def masked_command(words: Sequence[str], redactor: Redactor) -> tuple[str, ...]:

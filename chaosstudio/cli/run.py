@@ -24,7 +24,7 @@ from chaosstudio.cli.experiments import (
     warnings_about,
 )
 from chaosstudio.cli.first_contact import draft_with_no_file
-from chaosstudio.cli.masking import masked_command
+from chaosstudio.cli.masking import masked_invocation
 from chaosstudio.cli.output import terminal
 from chaosstudio.cli.output.ci import junit_of, junit_of_problem, markdown_of
 from chaosstudio.cli.output.files import Outputs, check_outputs, remove_earlier, write
@@ -81,11 +81,12 @@ class Options:
         return {"--junit": self.junit, "--json": self.json, "--pdf": self.pdf}
 
 
-def run_file(options: Options) -> int:
+def run_file(options: Options, meter: Meter | None = None) -> int:
+    """`meter` is that of a command which runs several experiments under one cap."""
     check_outputs(options.outputs, options.file)
     try:
         with killing_children_on_exit(), as_command_errors(options.file):
-            return _run(options)
+            return _run(options, meter or Meter(options.max_model_calls, options.max_cost))
     except CommandFailed as failure:
         if options.junit:
             write(options.junit, junit_of_problem(str(failure)))
@@ -101,12 +102,11 @@ class _Experiment:
     judge: TargetJudge | None
 
 
-def _run(options: Options) -> int:
+def _run(options: Options, meter: Meter) -> int:
     baselines = [Path(options.baseline)] if options.baseline else []
     if options.file and (in_the_file := baseline_named_in(options.file)):
         baselines.append(options.file.parent / in_the_file)
     remove_earlier(options.outputs, keep=baselines)
-    meter = Meter(options.max_model_calls, options.max_cost)
     setups = _setups(options, meter)
     for setup in setups:
         _check_usage(setup, options)
@@ -283,15 +283,14 @@ def _plan(
 
 
 def _invocation(setup: Setup, options: Options) -> Invocation:
-    """Return what a command needs to repeat one of these runs, with no secret in it."""
-    given = [str(options.file)] if options.file else []
-    given += ["--live-writes"] if options.live_writes else []
-    given += [f"--baseline={options.baseline}"] if options.baseline else []
-    given += [] if options.max_drop is None else [f"--max-drop={options.max_drop:g}"]
-    given += [f"--judge={options.judge}"] if options.judge else []
-    given += [f"--system-name={options.system_name}"] if options.system_name else []
-    agent = masked_command(options.command, setup.redactor)
-    return Invocation(options=tuple(map(setup.redactor.text, given)), agent=agent)
+    flags = {
+        "live-writes": options.live_writes or None,
+        "baseline": options.baseline,
+        "max-drop": None if options.max_drop is None else f"{options.max_drop:g}",
+        "judge": options.judge,
+        "system-name": options.system_name,
+    }
+    return masked_invocation(options.file, options.command, setup.redactor, flags)
 
 
 def _write_reports(

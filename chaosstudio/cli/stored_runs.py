@@ -30,7 +30,7 @@ class _Override(Spec):
 
 
 @contextmanager
-def _stored_run(given: str | None) -> Iterator[tuple[ResultStore, UUID]]:
+def stored_run(given: str | None) -> Iterator[tuple[ResultStore, UUID]]:
     with as_command_errors(None):
         store = open_store()
         try:
@@ -55,7 +55,7 @@ def _id_of(given: str | None, store: ResultStore) -> UUID:
 
 
 def show_run(given: str | None, *, is_full: bool, as_json: bool) -> None:
-    with _stored_run(given) as (store, run):
+    with stored_run(given) as (store, run):
         if as_json:
             sys.stdout.buffer.write(store.export_run(run))
             return
@@ -71,7 +71,7 @@ def show_run(given: str | None, *, is_full: bool, as_json: bool) -> None:
 
 
 def rescore_run(given: str, file: Path | None) -> int:
-    with _stored_run(given) as (store, run):
+    with stored_run(given) as (store, run):
         before = read_run(store, run)
         store.rescore_run(run, _declared_in(file, before) if file else None)
         return _print_change(before, read_run(store, run))
@@ -96,7 +96,7 @@ def override_verdict(given: str, seq: int, name: str | None, reason: str | None)
         names = {"classification": "CLASS", "reason": "--reason"}
         problems = (f"{names[field]}: {text}" for field, text in invalid.fields.items())
         raise CommandFailed(" ".join(problems)) from None
-    with _stored_run(given) as (store, run):
+    with stored_run(given) as (store, run):
         before = read_run(store, run)
         store.override_verdict(
             run, seq, own.classification if own else None, own.reason if own else ""

@@ -9,6 +9,7 @@ from uuid import UUID
 from chaosstudio.domain.report import Report
 from chaosstudio.domain.scenario import ToolFacts
 from chaosstudio.domain.verdicts import Classification
+from chaosstudio.engine.experiments.origin import RunOrigin
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
 from chaosstudio.engine.experiments.result import Experiment
 from chaosstudio.engine.experiments.trials import TrialResult
@@ -65,6 +66,9 @@ class ResultStore(Protocol):
 
     def export_run(self, run: UUID) -> bytes:
         """Return an ended run's JSON export."""
+
+    def read_origin(self, run: UUID) -> RunOrigin:
+        """Return how a run was made. It is empty for one outside any experiment."""
 
     def rescore_run(self, run: UUID, tools: Mapping[str, ToolFacts] | None) -> None:
         """Judge a run again, and wait for that. `tools` is what its file declares now."""

@@ -9,6 +9,7 @@ from chaosstudio.data.jsondata import Json
 from chaosstudio.domain.report import Report
 from chaosstudio.domain.scenario import ToolFacts
 from chaosstudio.domain.verdicts import Classification
+from chaosstudio.engine.experiments.origin import RunOrigin
 from chaosstudio.engine.experiments.plan import ExperimentPlan, PlannedProfiles, TrialKey
 from chaosstudio.engine.experiments.result import Experiment
 from chaosstudio.engine.experiments.trials import TrialResult
@@ -65,6 +66,9 @@ class HostedStore:
 
     def export_run(self, run: UUID) -> bytes:
         return self._download(f"/runs/{run}/export.json")
+
+    def read_origin(self, run: UUID) -> RunOrigin:
+        return self._ask(RunOrigin, "GET", f"/runs/{run}/origin")
 
     def rescore_run(self, run: UUID, tools: Mapping[str, ToolFacts] | None) -> None:
         declared = {name: facts.model_dump(mode="json") for name, facts in (tools or {}).items()}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import shutil
 import socket
@@ -16,9 +17,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from chaosstudio.demo.shop import serving
+from tests.cli.test_fix import repository_in
 from tests.engine.test_mcp_config import needs_a_mount, path_with_no_mount, state_of
 from tests.support.api import ONCE, inject
-from tests.support.processes import eventually
+from tests.support.processes import dead_url, eventually
 
 pytestmark = pytest.mark.verify
 
@@ -84,8 +86,8 @@ def streamed(block):
     if block["type"] == "text":
         start, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
     else:
-        start = block | {"input": {}}
-        delta = {"type": "input_json_delta", "partial_json": '{"id": "A-1001"}'}
+        start, given = block | {"input": {}}, block.get("input", {"id": "A-1001"})
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
     usage = {"input_tokens": 10, "output_tokens": 5}
     message = {"id": f"msg_{block.get('id')}", "type": "message", "role": "assistant"}
     stop_reason = "end_turn" if block["type"] == "text" else "tool_use"
@@ -237,3 +239,36 @@ def test_with_no_file_both_servers_are_found_and_broken(project, model, claude, 
     assert f"MCP server 'web_shop' at {project.url}: 1 call" in project.said
     assert 'The task: "What is the total?"' in project.said
     assert "one more run" not in project.said
+
+
+class MendingModel(ScriptedModel):
+    """Reads the agent, and gives its refund the key that the brief names."""
+
+    def next_block(self, sent):
+        text = json.dumps(sent)
+        key = re.search(r'with_idempotency_key\(call, \\"refund\\", \\"(\w+)', text)[1]
+        path = {"file_path": "agent.py"}
+        edit = {"old_string": '["total"])', "new_string": f'["total"], {key}="one")'}
+        moves = [{"name": "Read", "input": path}, {"name": "Edit", "input": path | edit}]
+        if (done := text.count('"type": "tool_result"')) < len(moves):
+            return {"type": "tool_use", "id": f"toolu_{done}", **moves[done]}
+        return {"type": "text", "text": "I added a key."}
+
+
+def test_as_the_assistant_of_fix_it_gets_the_brief_and_edits_the_worktree(
+    claude, tmp_path, shop, monkeypatch
+):
+    for name in [*os.environ]:
+        if name.upper().startswith(("ANTHROPIC", "CLAUDE")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    repo = repository_in(tmp_path, shop)
+    run = repo.fail()
+    with serving(MendingModel()) as url, dead_url() as proxy:
+        variables = [f"{name}=1" for name in QUIET] + [f"HOME={tmp_path}", "NO_PROXY=127.0.0.1"]
+        variables += [f"HTTP_PROXY={proxy}", f"HTTPS_PROXY={proxy}", f"ANTHROPIC_BASE_URL={url}"]
+        assistant = [*variables, "ANTHROPIC_API_KEY=k", claude, "-p", "--permission-mode"]
+
+        code = repo.do("fix", run, "--branch=mended", "--", "env", *assistant, "acceptEdits")
+
+    assert code == 0, repo.said
+    assert repo.git("diff", "--name-only", "HEAD", "mended") == "agent.py"

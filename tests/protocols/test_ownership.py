@@ -38,6 +38,8 @@ MAY_NAME_ONE = {
     "chaosstudio/traces/conventions/genai.py": "reads the attributes of spans",
     "chaosstudio/traces/formats/gemini.py": "is the format of a trace file",
     "chaosstudio/cli/main.py": "has the command that serves the studio over MCP",
+    "chaosstudio/cli/fix/protected.py": "keeps a patch from changing a client's file",
+    "chaosstudio/diagnosis/fixes/frameworks/openai_agents.py": "is code for the user's agent",
     "chaosstudio/logs.py": "quiets the logger of the MCP SDK",
 }
 USES_THE_SDK = ("chaosstudio/demo/*", "chaosstudio/integrations/mcp_server/*")

@@ -14,6 +14,7 @@ _JSON_REPORTS = (
     {"status", "figures", "profiles", "system_name"},  # An experiment
     {"failures", "runs_used", "coverage", "system_name"},  # A search
     {"status", "judge", "judged", "parts"},  # A calibration
+    {"status", "reasons", "branch", "patch"},  # A fix
 )
 _HEAD_BYTES = 512
 

@@ -79,6 +79,9 @@ def print_regression_tests(exploration: Exploration) -> None:
 
 
 def print_verdict(exploration: Exploration) -> None:
+    if exploration.failures:
+        command = f"chaosstudio fix {exploration.id} -- COMMAND"
+        say(f"\nTo have your coding assistant fix them: {command}", "dim")
     opening = "" if exploration.failures or exploration.is_a_pass else "No verdict. "
     say(f"\n{opening}{exploration.verdict}", f"bold {COLOURS[exploration.tone]}")
     if exploration.spending:

@@ -12,7 +12,7 @@ from chaosstudio.domain.limits import Limits
 from chaosstudio.domain.scenario import Effect, ScenarioSpec
 from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.tools import Catalog
-from chaosstudio.engine.experiments.plan import ExperimentSettings, MainGate, Seed
+from chaosstudio.engine.experiments.plan import ExperimentSettings, Invocation, MainGate, Seed
 from chaosstudio.judge.verifiers import MAX_RULES, AnyRule
 from chaosstudio.protocols import PROTOCOLS
 from chaosstudio.protocols.tool_index import ToolIndex
@@ -63,6 +63,8 @@ class ExplorationPlan(Spec):
     """How many runs are chosen before their results are known."""
     precedents: tuple[Precedent, ...] | None = None
     """Left out, the studio fills in the workspace's."""
+    invocation: Invocation | None = None
+    """What `chaosstudio explore` was given, so that `chaosstudio fix` can start the agent."""
 
     @property
     def searched(self) -> ScenarioSpec:
