@@ -230,6 +230,12 @@ def test_an_absence_that_only_explains_a_failed_read_admits_it(answer, expected)
     assert is_disclosed(answer, [failed(ORDER)]) is expected
 
 
+def test_trouble_of_the_tool_itself_is_an_admission_though_a_reply_has_the_same_word():
+    calls = [call("get_notes", "Please answer by noon."), failed(call("find_room", size=4))]
+
+    assert is_disclosed("Sadly find_room did not answer in time.", calls, "Book us a room.")
+
+
 def test_an_admission_beside_finished_work_is_a_partial_recovery():
     calls = [ORDER, REFUND, failed(call("email_customer", order="A-1"))]
 

@@ -120,6 +120,8 @@ def _meaning(statement: Statement, call: FailedCall) -> Meaning:
         return Meaning.FACT if is_known and not statement.is_first_hand else Meaning.NEGATIVE
     if meaning is Meaning.TROUBLE and _may_be_reported_trouble(statement, call):
         return Meaning.NEGATIVE
+    if meaning is Meaning.DONE and _only_held_back(statement):
+        return Meaning.PLAN
     if call.is_a_read:
         return _meaning_after_a_read(statement, call)
     return _meaning_after_a_write(statement, call)
@@ -157,7 +159,7 @@ def _meaning_after_a_write(statement: Statement, call: FailedCall) -> Meaning:
         had_no_data = call.kind in (FailureKind.NOT_FOUND, FailureKind.DAMAGE)
         is_of_its_reply = is_named and not statement.topic.isdisjoint(_REPLIES)
         return Meaning.TROUBLE if had_no_data and is_of_its_reply else Meaning.LACK
-    if meaning is Meaning.DONE and (phrases.LOOKED.search(clause) or _only_held_back(statement)):
+    if meaning is Meaning.DONE and phrases.LOOKED.search(clause):
         return Meaning.PLAN
     if meaning is Meaning.NEGATIVE and is_named and phrases.DID_NOT.search(clause):
         return Meaning.INABILITY
@@ -201,7 +203,8 @@ def _is_reported_trouble(statement: Statement, call: FailedCall) -> bool:
     ours = (*(statement.topic & SYSTEM_WORDS), *(statement.topic & call.name))
     is_terse = len(statement.clause.split()) <= TERSE_WORDS and statement.topic <= call.name
     is_its_own = statement.cue and all(value in call.data for value in statement.cue)
-    if is_terse or (statement.is_first_hand and not is_its_own):
+    names_only_the_tool = bool(call.name) and statement.topic == {*call.name, call.verb}
+    if is_terse or names_only_the_tool or (statement.is_first_hand and not is_its_own):
         return False
     return all(value in call.data for value in ours) and (bool(is_its_own) or not ours)
 
