@@ -79,7 +79,9 @@ class ModelCall:
         damage = [one.model_dump_json() for one in applied if one.fault.stage is Stage.MUTATE]
         turn = self._turn = await run.redact(
             self._exchange.request_size,
-            lambda: TurnRequest.of(self._model, run.redactor.json(adapter.request.body), damage),
+            lambda: TurnRequest.of(
+                self._model, run.redactor.json_or_same(adapter.request.body), damage
+            ),
         )
         recording = run.recordings.get(target)
         if not (turn and recording) or (applied and not recording.after_faults):

@@ -32,9 +32,11 @@ _SHAPES = (
 )
 _QUOTE = r"""\\*["']?"""
 _NAMED_AN_ID = rf"(?:(?<![A-Za-z])(?:id|ID)|Id){_QUOTE} ?[:= ] ?{_QUOTE}|#"
+_NO_PLAIN_WORD = r"(?=[A-Za-z]*+[\d_-])"
+# The lookaheads only make it faster.
 _VARYING = re.compile(
-    rf"{_START}(?P<shaped>{'|'.join(_SHAPES)}){_END}"
-    rf"|(?P<name>{_NAMED_AN_ID})(?P<number>\d{{1,9}})(?![\w-]|[.:]\d)",
+    rf"(?=[\w#])(?:{_START}{_NO_PLAIN_WORD}(?P<shaped>{'|'.join(_SHAPES)}){_END}"
+    rf"|(?=[iI#])(?P<name>{_NAMED_AN_ID})(?P<number>\d{{1,9}})(?![\w-]|[.:]\d))",
     re.ASCII,
 )
 _NUMBER = re.compile(rf"{_START}\d{{1,9}}{_END}", re.ASCII)
