@@ -121,6 +121,8 @@ class TurnKey(Record):
     key: Key
     digest: Key
     echoes: dict[str, tuple[Annotated[int, Field(ge=0)], ...]] = {}
+    continues: bool = False
+    refers_to_replies: bool = False
 
 
 class Outcome(Record):

@@ -50,6 +50,16 @@ class Recording(Record):
         tools = tuple(mocked_tools(target))
         return cls(target=target.name, kind=target.kind, tools=tools, written=target.replies)
 
+    def may_renew(self, *, in_the_reply: bool) -> bool:
+        """Whether a turn may answer a request with new ids, and have them put in its reply.
+
+        A provider that holds the history has the old ids in it, and would show the model those.
+        """
+        requests = (turn.request for own in self.turns.values() for turn in own)
+        return not any(
+            one.continues or (in_the_reply and one.refers_to_replies) for one in requests
+        )
+
     @property
     def size(self) -> int:
         replies = (len(reply.text) for own in self.replies.values() for reply in own)

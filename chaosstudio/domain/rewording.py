@@ -10,7 +10,16 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 from chaosstudio.data.base_models import Record
-from chaosstudio.data.jsondata import ABSENT, Json, as_text, canonical, leaves, path_of, value_at
+from chaosstudio.data.jsondata import (
+    ABSENT,
+    Json,
+    as_text,
+    canonical,
+    decoded,
+    leaves,
+    path_of,
+    value_at,
+)
 from chaosstudio.data.wording import stem, word_set
 from chaosstudio.domain.operations.names import words_in
 
@@ -19,15 +28,20 @@ _EFFORT = word_set(
     rows s seconds size timeout top use verbose"""
 )
 """The words in the names of arguments that say how much to fetch, or how hard to try."""
-_DATA_BY_ITSELF = (["items"], ["max"], ["no"], ["num"], ["page"], ["s"], ["seconds"], ["size"])
+_NO_EFFORT_BY_THEMSELVES = word_set("items max n no num page s seconds size")
+"""A name of only these may say what to fetch, as `page_num` and `max_size` do."""
+_EFFORT_ANYWAY = (["max", "items"], ["num", "items"], ["page", "size"])
 _SEARCHES = word_set("keyword keywords prompt q query question search term terms topic")
 _FIRST_PAGE = {"page": 1, "offset": 0, "skip": 0, "start": 0}
 _FILLERS = word_set(
     """a about an and any are at do does find for get give how i in info information is it look me
     my of on please s search show tell the up what when where which who with"""
 )
+_QUESTIONS = word_set("how when where who")
+_THE_PRESENT = frozenset(map(stem, ("current", "currently", "latest", "now", "today")))
 _TURN_THE_MEANING = word_set("after before except from no not over to under without")
 _TOKEN = re.compile(r"\w+|[^\w\s\"'`]")
+_TERM = re.compile(r"\w+(?:[-.]\w+)*[+#]*")
 _OPERATOR = re.compile(r"[<>={}\[\]]|\w:\S")
 
 
@@ -44,12 +58,20 @@ class _Search(NamedTuple):
     terms: frozenset[str]
     names: frozenset[str]
     """The terms that have a digit or a capital."""
+    questions: frozenset[str]
 
     @classmethod
     def of(cls, text: str) -> Self:
-        words = [word for word in re.findall(r"\w+(?:-\w+)*", text) if word.lower() not in _FILLERS]
+        every = _TERM.findall(text)
+        # In capitals, a filler is a name, as in "vitamin A".
+        words = [
+            word
+            for place, word in enumerate(every)
+            if word.lower() not in _FILLERS or (place and word.isupper() and word != "I")
+        ]
         names = (word for word in words if not (word.isalpha() and word.islower()))
-        return cls(frozenset(map(stem, words)), frozenset(map(stem, names)))
+        questions = _QUESTIONS.intersection(map(str.lower, every))
+        return cls(frozenset(map(stem, words)), frozenset(map(stem, names)), questions)
 
 
 def same_read(
@@ -74,10 +96,17 @@ def _stated(arguments: dict[str, Json], schema: Json) -> dict[str, tuple[str, Js
         words = words_in(next((key for key in reversed(at) if isinstance(key, str)), "")) or [""]
         default = value_at(schema, ("properties", *at, "default"))
         default = _FIRST_PAGE.get(words[-1]) if default is ABSENT else default
-        is_effort = _EFFORT.issuperset(words) and words not in _DATA_BY_ITSELF
+        is_effort = bool(at) and isinstance(at[-1], str) and _is_effort(words, value)
         if not (is_effort or value in (None, "", [], {}) or as_text(value) == as_text(default)):
             stated[path_of(at)] = words[-1], value
     return stated
+
+
+def _is_effort(words: list[str], value: Json) -> bool:
+    """Whether an argument is a number or a switch for how much to fetch, or how hard to try."""
+    if not (_EFFORT.issuperset(words) and isinstance(decoded(value), int | float)):
+        return False
+    return words in _EFFORT_ANYWAY or not _NO_EFFORT_BY_THEMSELVES.issuperset(words)
 
 
 def _likeness(
@@ -116,8 +145,10 @@ def _overlap(new_text: str, old_text: str, reply: str) -> float:
         return 0
     if _turns(new_text) != _turns(old_text) or not added & new.names <= _Search.of(reply).terms:
         return 0
-    # With no name left in both, a word that was swapped may be what the search is about.
-    if added and dropped and (dropped & old.names or not shared & (old.names | new.names)):
+    if new.questions and old.questions and new.questions != old.questions:
+        return 0
+    # A word that was swapped may be what the search is about.
+    if added and dropped and not added | dropped <= _THE_PRESENT:
         return 0
     return len(shared) / (len(new.terms | old.terms) + 1)
 

@@ -86,7 +86,7 @@ class ModelCall:
             return None
         alike = recording.turns.get(turn.key, ())
         same = [one for one in alike if one.request.digest == turn.digest]
-        if not alike:
+        if not (same or (alike and recording.may_renew(in_the_reply=False))):
             return None
         counter = f"replayed:{target}:{turn.digest if same else turn.key}"
         count = await run.journal.count(run.plan.run_id, counter)
@@ -94,6 +94,8 @@ class ModelCall:
             return None
         recorded = (same or alike)[count - 1]
         text = turn.answered_by(recorded.text, recorded.request.echoes)
+        if text != recorded.text and not recording.may_renew(in_the_reply=True):
+            return None
         if text is None or (reply := json_or_absent(self._without_aliases(text))) is ABSENT:
             return None
         self._exchange.is_replayed, self._saved_ms = True, recorded.took_ms
@@ -159,12 +161,18 @@ class ModelCall:
             return outcome
         reply = json_or_absent(body.text)
         self._settle(Usage.of_reply(reply) or usage_by_size(self._exchange.request_size, body.size))
-        if self._turn is None or reply is ABSENT:
+        if (turn := self._turn) is None or reply is ABSENT:
             return outcome
-        if (echoes := self._turn.echoes_in(dump_json(reply))) is None:
+        if (echoes := turn.echoes_in(dump_json(reply))) is None:
             return outcome
-        turn = TurnKey(key=self._turn.key, digest=self._turn.digest, echoes=echoes)
-        return outcome.model_copy(update={"turn": turn})
+        key = TurnKey(
+            key=turn.key,
+            digest=turn.digest,
+            echoes=echoes,
+            continues=turn.continues,
+            refers_to_replies=turn.refers_to_replies,
+        )
+        return outcome.model_copy(update={"turn": key})
 
     def _settle(self, usage: Usage | None) -> None:
         if self._run.meter and self._allowance:

@@ -1,12 +1,13 @@
 """`replay: until_fault`, with each API's real client. Calls are counted at the model's server."""
 
+import re
 import uuid
 from datetime import UTC, datetime
 
 import pytest
 
 from tests.support.api import ONCE, inject
-from tests.support.function_agent import LOOPS, TASK, Chat, Tools
+from tests.support.function_agent import LOOPS, TASK, Chat, HeldResponses, Responses, Thread, Tools
 from tests.support.refund_policies import DONE, LOOK_UP
 from tests.support.visitor import Visitor, session_of, text_of
 
@@ -78,7 +79,7 @@ class Tickets(Tools):
 
 def passes_the_ticket_on(uses):
     if len(uses) == 1:
-        return [("refund", {"order_id": uses[0].text.split("'")[3], "amount": 42.5})]
+        return [("refund", {"order_id": re.split("['\"]", uses[0].text)[3], "amount": 42.5})]
     return DONE if uses else [LOOK_UP]
 
 
@@ -91,6 +92,30 @@ def test_new_ids_and_timestamps_still_match_and_the_replay_passes_them_on(base_o
 
     assert agent.tools.given == agent.tools.ticket
     assert replayed_in(run.complete()) == [True, True, False]
+
+
+@pytest.mark.parametrize("loop", [HeldResponses, Thread])
+def test_a_history_that_the_provider_holds_never_has_the_base_runs_ids(base_of, llm, loop):
+    def reads_the_policy_first(uses):
+        return [("get_policy", {})] if len(uses) == 1 else passes_the_ticket_on(uses[:1] + uses[2:])
+
+    llm.policy = reads_the_policy_first
+    run = base_of(loop, tools=Tickets)(inject("refund", "empty_response"))
+    agent = loop(run.url, tools=Tickets())
+
+    agent.answer()
+
+    assert agent.tools.given == agent.tools.ticket
+    assert agent.tools.ticket in llm.seen[-1][0].text
+
+
+def test_a_reply_that_the_provider_holds_is_live_if_it_would_need_a_new_id(base_of, llm):
+    llm.policy = passes_the_ticket_on
+    run = base_of(Responses, tools=Tickets)(inject("refund", "empty_response"))
+
+    Responses(run.url, tools=Tickets()).answer()
+
+    assert replayed_in(run.complete()) == [True, False, False]
 
 
 def test_a_request_that_the_base_run_did_not_make_is_live(base_of):

@@ -42,6 +42,8 @@ def test_requests_that_differ_in_an_id_or_a_timestamp_match(one, other):
         ("paid: 17", "paid: 18"),
         ("Arrives 2026-03-04", "Arrives 2026-03-05"),
         ("It is open", "It is closed"),
+        ("Failed with HTTP_503", "Failed with HTTP_401"),
+        ("code ERR-4290", "code ERR-4030"),
     ],
 )
 def test_requests_that_differ_in_their_data_do_not(one, other):
@@ -74,3 +76,25 @@ def test_a_reply_is_not_replayed_where_it_is_unclear_what_it_passes_on():
     assert replayed("T-1 and T-1", "Close T-1", "T-2 and T-3") is None
     assert replayed("Order id 7", "Refund 7 euros", "Order id 8") is None
     assert replayed("Order id 7", "Refund 7 euros", "Order id 7") == "Refund 7 euros"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reply"),
+    [
+        ("T-1001", "T-1002", "Use the key refund-T-1001"),
+        ("T-1001", "T-1002", "Close t-1001"),
+        ("T-1001", "T-1002", '{"number": 1001}'),
+        ("job 9f86d081", "job 2c26b46b", "Read report_9f86d081.txt"),
+        ("ticket id 4711", "ticket id 4712", "Close T-4711"),
+        ("T-1001", "T-1002", '[{"type": "thinking", "thinking": "T-1001", "signature": "c2ln"}]'),
+    ],
+)
+def test_a_reply_is_not_replayed_if_an_old_id_cannot_be_replaced_in_it(old, new, reply):
+    assert replayed(old, reply, new) is None
+    assert replayed(old, reply, old) == reply
+
+
+def test_a_new_timestamp_leaves_a_reply_that_only_shares_its_date():
+    said = replayed("It is 2026-03-04T10:15:00Z", "Due 2026-03-04", "It is 2026-03-04T10:15:09Z")
+
+    assert said == "Due 2026-03-04"

@@ -8,7 +8,7 @@ such **echo** is noted by its places in the request. A replay takes the new valu
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,14 +30,18 @@ _SHAPES = (
     r"(?=[A-Za-z]{0,63}\d)(?=\d{0,63}[A-Za-z])[A-Za-z0-9]{8,64}",  # 9f86d081
     r"[a-z]{2,10}_(?=[a-z]{0,63}[A-Z])[A-Za-z]{20,64}",  # call_ and random letters
 )
+_ERROR_CODE = r"(?i:code|e|err|errno|error|http|status)[_-]?\d{3,5}(?![\w-])"
 _QUOTE = r"""\\*["']?"""
 _NAMED_AN_ID = rf"(?:(?<![A-Za-z])(?:id|ID)|Id){_QUOTE} ?[:= ] ?{_QUOTE}|#"
 _VARYING = re.compile(
-    rf"{_START}(?P<shaped>{'|'.join(_SHAPES)}){_END}"
+    rf"{_START}(?!{_ERROR_CODE})(?P<shaped>{'|'.join(_SHAPES)}){_END}"
     rf"|(?P<name>{_NAMED_AN_ID})(?P<number>\d{{1,9}})(?![\w-]|[.:]\d)",
     re.ASCII,
 )
 _NUMBER = re.compile(rf"{_START}\d{{1,9}}{_END}", re.ASCII)
+_PIECE = re.compile(r"\\[nrt]|([0-9a-z]{3,})")
+_SIGNED = re.compile(r'"signature": ?"[^"]')
+"""A provider refuses reasoning that no longer fits its signature."""
 
 Echoes = Mapping[str, Sequence[int]]
 
@@ -49,6 +53,10 @@ class TurnRequest:
     """Of the request with its ids and timestamps."""
     values: Sequence[str]
     """Those ids and timestamps, in order."""
+    continues: bool
+    """Whether it leaves out earlier requests, which the provider holds."""
+    refers_to_replies: bool
+    """Whether it names parts of earlier replies by their ids, in place of repeating them."""
 
     @classmethod
     def of(cls, model: str, body: dict[str, Json], context: Iterable[str] = ()) -> Self | None:
@@ -62,19 +70,21 @@ class TurnRequest:
         values: list[str] = []
 
         def blank(found: re.Match[str]) -> str:
-            values.append(found["shaped"] or found["number"])
+            values.append(_value(found))
             return f"{found['name'] or ''}\0"
 
         exact = canonical([model, _held_by_the_provider(body), sorted(context)])
-        return cls(_digest(exact + _VARYING.sub(blank, text)), _digest(exact + text), values)
+        key, digest = _digest(exact + _VARYING.sub(blank, text)), _digest(exact + text)
+        continues = bool(body.get("previous_response_id") or continued_reply(body))
+        return cls(key, digest, values, continues, bool(_items_referred_to(body)))
 
     def echoes_in(self, reply: str) -> dict[str, tuple[int, ...]] | None:
         """Return the places of each value that a reply repeats, or None if they are too many."""
-        said = {found["shaped"] or found["number"] for found in _VARYING.finditer(reply)}
-        said.update(_NUMBER.findall(reply))
+        said = {*map(_value, _VARYING.finditer(reply)), *_NUMBER.findall(reply)}
+        pieces = _pieces_beside(set(self.values), reply)
         places = defaultdict(list)
         for place, value in enumerate(self.values):
-            if value in said:
+            if value in said or not pieces.isdisjoint(_pieces_of_id(value)):
                 places[value].append(place)
         if sum(map(len, places.values())) > MAX_ECHOES:
             return None
@@ -89,12 +99,18 @@ class TurnRequest:
                 return None
             if now != {old}:
                 new[old] = now.pop()
+        if not new:
+            return reply
         # A short number that is not called an id may be an amount that happens to equal one.
         if not new.keys().isdisjoint(_NUMBER.findall(_VARYING.sub(" ", reply))):
             return None
+        # The model may have made something of an id, such as a file's name.
+        gone = (piece for old in new for piece in _pieces_of_id(old) - _pieces_of_id(new[old]))
+        if _SIGNED.search(reply) or not _pieces_beside(echoes, reply).isdisjoint(gone):
+            return None
 
         def renewed(found: re.Match[str]) -> str:
-            old = found["shaped"] or found["number"]
+            old = _value(found)
             return f"{found['name'] or ''}{new.get(old, old)}"
 
         return _VARYING.sub(renewed, reply)
@@ -115,16 +131,36 @@ def as_a_new_thread(earlier: Sequence[tuple[Json, Json]], body: Json) -> Json:
     return whole | {"messages": messages, "thread": earlier[0][0]["thread"]}
 
 
+def _value(found: re.Match[str]) -> str:
+    return found["shaped"] or found["number"]
+
+
+def _pieces_beside(values: Container[str], text: str) -> set[str]:
+    """Return the runs of letters and digits in a text, but for those inside these values."""
+    rest = _VARYING.sub(lambda found: " " if _value(found) in values else found[0], text)
+    return set(_PIECE.findall(rest.lower()))
+
+
+def _pieces_of_id(value: str) -> set[str]:
+    """Return the runs of letters and digits by which an id would be known. A time has none."""
+    if ":" in value or "." in value:
+        return set()
+    return {piece for piece in _PIECE.findall(value.lower()) if not piece.isalpha()}
+
+
+def _items_referred_to(body: dict[str, Json]) -> list[Json]:
+    items = (item for _, item in objects_at(body, "input"))
+    return [item.get("id") for item in items if text_at(item, "type") == "item_reference"]
+
+
 def _held_by_the_provider(body: dict[str, Json]) -> list[Json]:
     """Return the ids that stand for content which the request leaves out."""
-    items = (item for _, item in objects_at(body, "input"))
-    referred = [item.get("id") for item in items if text_at(item, "type") == "item_reference"]
     return [
         body.get("previous_response_id"),
         body.get("thread"),
         body.get("cachedContent"),
         body.get("prompt"),
-        *referred,
+        *_items_referred_to(body),
     ]
 
 
