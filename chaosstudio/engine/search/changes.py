@@ -16,8 +16,10 @@ from chaosstudio.judge.record import RunRecord
 MAX_FILES = 20_000
 _SOURCE = word_set(".cjs .cs .go .java .js .jsx .kt .mjs .mts .php .py .rb .rs .sh .ts .tsx")
 _NOT_ITS_OWN = word_set("__pycache__ node_modules site-packages vendor")
-_WORD = re.compile(r"\b[^\W\d_]+\b")
+_WORD = re.compile(r"[\w/-]+")
+"""With any hyphens and slashes, so that no part of a UUID or a path passes for a word."""
 _DATES = {*calendar.month_name, *calendar.month_abbr, *calendar.day_name, *calendar.day_abbr}
+_DATES |= {"AM", "PM", "am", "pm"}
 
 
 def source_digest(folder: Path, command: Sequence[str]) -> str:
@@ -39,12 +41,14 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 def prompt_digest(base: RunRecord) -> str:
-    """Return a digest of the first model that a run asks, and of its request's words.
-
-    Ids, numbers and dates are left out, since a prompt often has today's.
-    """
+    """Return a digest of the first model that a run asks, and of its request's words."""
     if (first := next((call for call in base.calls if call.is_to_a_model), None)) is None:
         return ""
     texts = (value for _, value in leaves(first.arguments) if isinstance(value, str))
-    words = sorted({word for text in texts for word in _WORD.findall(text)} - _DATES)
+    words = sorted({word for text in texts for word in steady_words(text)})
     return hashlib.sha256(canonical([first.tool, *words]).encode()).hexdigest()[:32]
+
+
+def steady_words(text: str) -> set[str]:
+    """Return a text's words, without its ids, numbers, dates and paths, which may be today's."""
+    return {word for word in _WORD.findall(text) if not re.search(r"[\d/]", word)} - _DATES
