@@ -18,6 +18,7 @@ MIN_OUTPUT_ALLOWANCE = 4096
 """The tokens that are set aside for a reply whose request does not limit it."""
 WAIT_S = 0.02
 """How long a call waits before it asks again whether those in flight have left it room."""
+_CAP = "The cap of"
 
 
 class ModelCalls(Record):
@@ -150,7 +151,7 @@ class Meter:
             )
         if self._cost + allowance.cost > self.max_cost:
             return (
-                f"The cap of {amount(self.max_cost)} on cost was reached: "
+                f"{_CAP} {amount(self.max_cost)} on cost was reached: "
                 f"{amount(self._cost)} is spent, and the next call could cost "
                 f"{amount(allowance.cost)}."
             )
@@ -170,4 +171,9 @@ class Meter:
 
 
 def cap_on_calls(max_calls: int) -> str:
-    return f"The cap of {counted(max_calls, 'model call')} was reached."
+    return f"{_CAP} {counted(max_calls, 'model call')} was reached."
+
+
+def is_about_a_cap(problem: str) -> bool:
+    """Whether the reason that is stored with a stopped experiment or search is a cap."""
+    return problem.startswith(_CAP)

@@ -83,6 +83,7 @@ def test_the_estimate_the_running_total_and_the_result_count_what_the_server_saw
     assert project.result["model_calls"] == {"live": 9, "replayed": 4}
     assert "about 4 live model calls for 2 more runs, costing about 0.8" in project.said
     assert "6 live model calls, costing 1.2" in project.said
+    assert "1 trial or more each" in project.said
     project.do("show")
     assert project.said.count("(replayed)") == 2
 
@@ -113,6 +114,14 @@ def test_a_failure_that_was_proven_before_the_cap_still_fails(project, write, ll
 
     assert project.run(COMMAND, "--max-model-calls=6") == FAILED
     assert len(llm.requests) == 6
+
+
+def test_a_low_mean_of_the_trials_before_the_cap_is_no_failure(project, write, llm):
+    llm.policy = slips_in_one_of_three()
+    write(BLIP, trials=3, gate={"min_score": 60, "forbid": []})
+
+    assert project.run(COMMAND, "--max-model-calls=4") == NO_VERDICT
+    assert project.runs[0]["score"] < 60
 
 
 def test_a_cap_on_cost_needs_prices(project, write, llm):
@@ -151,6 +160,7 @@ def test_a_slip_is_confirmed_and_saved_with_the_trials_that_catch_it(project, wr
 
     [failure] = project.result["failures"]
     assert failure["tool"] == "refund"
+    assert "The cap of 40 model calls was reached." in project.said
     assert 0 < failure["frequency"]["failed"] < failure["frequency"]["repeats"]
     assert project.read("chaos.yaml").startswith("# Mine.")
     _, saved = yaml.safe_load(project.read("chaos.yaml"))["profiles"]

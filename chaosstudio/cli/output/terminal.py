@@ -158,9 +158,7 @@ def _table(experiment: Experiment) -> Table:
     total, table = experiment.figures, Table(box=box.SIMPLE, show_footer=True)
     if experiment.cases:
         table.add_column("#", justify="right")
-    more = " or more" * any(len(one.runs) > experiment.trials for one in experiment.profiles)
-    each = f"{counted(experiment.trials, 'trial')}{'' if experiment.cases else more} each"
-    table.add_column("Profile", f"All, with {each}")
+    table.add_column("Profile", f"All, with {experiment.trials_in_words} each")
     table.add_column("Score", points(total.score), justify="right")
     table.add_column("Task", points(total.task_score), justify="right")
     table.add_column("Gate", no_wrap=True)

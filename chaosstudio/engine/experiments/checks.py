@@ -12,7 +12,7 @@ from chaosstudio.data.wording import counted, listed
 from chaosstudio.domain.statistics import noise_in
 from chaosstudio.engine.experiments.plan import Breakdowns, Gate, MainGate
 from chaosstudio.engine.experiments.result import Check, Drop, ExperimentStatus
-from chaosstudio.engine.experiments.trials import TrialResult, TrialStatistics
+from chaosstudio.engine.experiments.trials import TrialResult, TrialStatistics, by_case
 from chaosstudio.judge.scoring import FaultScore, pooled, score_of
 
 RunsByProfile = Mapping[str, Sequence[TrialResult]]
@@ -30,6 +30,17 @@ class RunGroup:
     baseline: UUID | None = None
     earlier: Mapping[str, Breakdowns] = field(default_factory=dict)
     """The baseline's scores, by case."""
+    due: Mapping[str, int] = field(default_factory=dict)
+    """If a cap stopped the experiment, how many trials each profile was to have in a case."""
+
+    @cached_property
+    def is_cut_short(self) -> bool:
+        """Whether a cap kept some of its runs from being made, which could have raised a mean."""
+        return any(
+            sum(run.status != "failed" for run in own) < self.due.get(name, 0)
+            for name, runs in self.rows.items()
+            for own in by_case(runs).values() or [[]]
+        )
 
     @cached_property
     def runs(self) -> list[TrialResult]:
@@ -103,7 +114,7 @@ class RunGroup:
                 continue
             message = f"{subject} is {value:g}, and {rule} is {bound:g}."
             holds = value >= bound if rule.startswith("min") else value <= bound
-            yield Check(rule=rule, passed=holds, message=message)
+            yield self._of_a_mean(rule, message, holds=holds)
         if gate.forbid:
             yield self._forbidden(gate)
         yield from self._coherence(gate)
@@ -129,7 +140,12 @@ class RunGroup:
             message = "The baseline has no scored run of the same case, profile and trial."
             return Check(rule="max_drop", passed=None, message=message)
         message = f"{self.drop} max_drop is {maximum:g}."
-        return Check(rule="max_drop", passed=self.drop.points <= maximum, message=message)
+        return self._of_a_mean("max_drop", message, holds=self.drop.points <= maximum)
+
+    def _of_a_mean(self, rule: str, message: str, *, holds: bool) -> Check:
+        if not holds and self.is_cut_short:
+            return Check(rule=rule, passed=None, message=f"{message} Some runs are missing.")
+        return Check(rule=rule, passed=holds, message=message)
 
 
 def _scores(pairs: Sequence[tuple[dict[str, FaultScore], TrialResult]]) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from chaosstudio.domain.spending import ModelCalls
+from chaosstudio.domain.spending import ModelCalls, is_about_a_cap
 from chaosstudio.engine.experiments.case_gate import CaseGate, check_cases
 from chaosstudio.engine.experiments.checks import (
     ONLY_EXPOSURE,
@@ -41,7 +41,8 @@ def conclude(
     planned = {one.profile.name: one for one in planned_profiles.profiles}
     rows = {name: rows.get(name, ()) for name in planned}
     baseline, earlier = (plan.baseline.id, plan.baseline.by_case()) if plan.baseline else (None, {})
-    everything = RunGroup(rows, bases, plan.trials, baseline, earlier)
+    due = {name: plan.trials_of(name) for name in rows if is_about_a_cap(problem or "")}
+    everything = RunGroup(rows, bases, plan.trials, baseline, earlier, due)
     groups, checks = everything.by_profile(), tuple(everything.checks(plan.gate)) if rows else ()
     blamed = blame([check for check in checks if check.passed is False], groups, plan.gate)
     case_gate = CaseGate(plan, everything, of_cases)

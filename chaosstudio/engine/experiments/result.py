@@ -309,6 +309,12 @@ class Experiment(ExperimentResult):
     variants: tuple[VariantResult, ...] = ()
     """Those that were run side by side, this one among them."""
 
+    @property
+    def trials_in_words(self) -> str:
+        """Such as `3 trials`, with `or more` if a profile has had more of its own."""
+        has_more = any(run.trial > self.trials for one in self.profiles for run in one.runs)
+        return counted(self.trials, "trial") + " or more" * has_more
+
     def as_baseline(self) -> Baseline:
         found = defaultdict[str, Breakdowns](dict)
         for profile in self.profiles:

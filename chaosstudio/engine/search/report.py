@@ -14,7 +14,7 @@ from chaosstudio.data.wording import counted, listed, shortened
 from chaosstudio.data.yaml_text import to_yaml
 from chaosstudio.diagnosis.chain import Link
 from chaosstudio.diagnosis.defences import Defence
-from chaosstudio.domain.spending import ModelCalls
+from chaosstudio.domain.spending import ModelCalls, is_about_a_cap
 from chaosstudio.domain.verdicts import Classification
 from chaosstudio.engine.search.probes import Harm, Observation, Probe, sentences_of
 from chaosstudio.engine.search.search import Search
@@ -373,7 +373,8 @@ class Exploration(Findings):
     def verdict(self) -> str:
         used = counted(self.runs_used, "run") + (f" of the case '{self.case}'" if self.case else "")
         if self.failures:
-            return f"Found {counted(len(self.failures), 'failure')} in {used}."
+            capped = f" {self.problem}" if is_about_a_cap(self.problem or "") else ""
+            return f"Found {counted(len(self.failures), 'failure')} in {used}.{capped}"
         if self.state is SearchState.RUNNING:
             return f"No {'confirmed ' if self.unconfirmed else ''}failure so far, in {used}."
         if self.is_a_pass:
