@@ -24,5 +24,6 @@ def refund(id: str, amount: float, request_id: str = "") -> str:
 agent = create_agent(choose_model(), [get_order, refund], middleware=[defences.Defences()])
 for failures in (2, 0, 99):
     keys.clear()
-    state = asyncio.run(agent.ainvoke({"messages": [("user", "Refund A-1001.")]}))
+    task = {"messages": [("user", "Refund A-1001.")]}
+    state = agent.invoke(task) if failures == 2 else asyncio.run(agent.ainvoke(task))
     print(json.dumps([state["messages"][-1].text, keys]))

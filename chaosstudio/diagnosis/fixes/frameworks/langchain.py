@@ -1,3 +1,4 @@
+import asyncio
 import json
 from contextvars import ContextVar
 from functools import lru_cache
@@ -5,6 +6,7 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langgraph.errors import GraphBubbleUp
 
 _send: ContextVar[Any] = ContextVar("send")
@@ -28,6 +30,17 @@ def _data_in(message: ToolMessage) -> Any:
 
 class Defences(AgentMiddleware):
     """Leads each tool call through the defences, and tells the model of one that still fails."""
+
+    def wrap_tool_call(self, request: Any, handler: Any) -> Any:
+        threads = ContextThreadPoolExecutor()
+
+        def send(asked: Any) -> Any:
+            return asyncio.get_running_loop().run_in_executor(threads, handler, asked)
+
+        try:
+            return threads.submit(asyncio.run, self.awrap_tool_call(request, send)).result()
+        finally:
+            threads.shutdown(wait=False)  # A call that has timed out may still be running.
 
     async def awrap_tool_call(self, request: Any, handler: Any) -> Any:
         call, replies = request.tool_call, []
@@ -74,7 +87,6 @@ class _Interrupted(BaseException):
 # tools = await defences.retried(client.get_tools)
 # end
 # agent = create_agent(model, tools, middleware=[defences.Defences()])
-# await agent.ainvoke(...)  # The middleware is asynchronous, so not `invoke`.
 # if start_up_retry
 #
 # try:
