@@ -68,7 +68,10 @@ class Repository(Project):
         paths = (p for p in top.rglob("*") if p.is_file() and p.name != "fix.json")
         files = {path: path.read_bytes() for path in paths if ".git" not in path.parts}
         asked = (["worktree", "list"], ["ls-files", "--stage"], ["branch", "--show-current"])
-        return files, [self.git(*words) for words in asked]
+        asked += (["stash", "list"], ["config", "--local", "--list"])
+        refs = [one for one in self.git("show-ref").splitlines() if not one.endswith("/mended")]
+        hooks = sorted(top.glob(".git/hooks/*"))
+        return files, refs, hooks, [self.git(*words) for words in asked]
 
     @property
     def outcome(self):
@@ -236,6 +239,55 @@ def test_it_works_on_the_project_as_it_stands_and_commits_no_more_than_it_must(t
 
 
 @pytest.mark.verify
+def test_what_the_assistant_does_with_git_stays_in_its_copy(repo):
+    run = repo.fail()
+    repo.git("branch", "feature")
+    (repo.folder / "agent.py").write_text(f"{AGENT}# Half done\n")
+    repo.git("stash", "--quiet")
+    commands = (
+        "git stash; git stash pop; git config core.autocrlf input; git tag done; git branch spare;"
+        "touch $(git rev-parse --git-path hooks)/pre-commit; git switch -C feature;"
+        "git commit -qm Done --allow-empty && git push --all; git worktree add ../more"
+    )
+
+    assert repo.fix(run, f"os.system({commands!r})\n{ADD_A_KEY}") == 0, repo.said
+
+    assert "Half done" not in repo.git("show", "mended:agent.py")
+
+
+@pytest.mark.verify
+def test_what_git_keeps_out_of_commits_stays_out_of_the_branch(repo):
+    for name in (".env", "local.py", "left_out.py", "shared.db"):
+        (repo.folder / name).write_text("KEY=''\n")
+    (repo.folder / ".gitignore").write_text("*.json\nchaos.yaml\n")
+    run = repo.fail()
+    repo.write(LOOKUP_FAILS, **repo.hooks)
+    repo.git("update-index", "--assume-unchanged", "local.py")
+    repo.git("update-index", "--skip-worktree", "left_out.py")
+    (repo.folder / "left_out.py").unlink()
+    for name in (".env", "local.py", "credentials.json"):
+        (repo.folder / name).write_text("KEY='mine'\n")
+    code = f"{ADD_A_KEY}Path('.gitignore').write_text('*.log')"
+
+    assert repo.fix(run, code, "--link=shared.db") == 0, repo.said
+
+    changed = repo.git("diff", "--name-only", "HEAD", "mended")
+    assert changed.split() == [".gitignore", "agent.py", "chaos.yaml"]
+    assert "mine" not in Path(repo.outcome["patch"]).read_text()
+
+
+@pytest.mark.verify
+def test_a_secret_in_uncommitted_work_is_not_committed(repo):
+    run, secret = repo.fail(), "sk-Zx81Lq0Pw7Tn4Vb2Rk9M"
+    repo.variables["SHOP_API_KEY"] = secret
+    (repo.folder / "agent.py").write_text(f"KEY = '{secret}'\n{AGENT}")
+
+    assert repo.fix(run, ADD_A_KEY) == 1, repo.said
+
+    assert "Your uncommitted agent.py holds a secret" in repo.outcome["reasons"][0]
+
+
+@pytest.mark.verify
 @pytest.mark.parametrize(
     ("code", "words"),
     [("sys.exit(7)", "with the exit code 7"), ("time.sleep(600)", "limit of --minutes 0.03")],
@@ -250,18 +302,20 @@ def test_an_assistant_that_fails_or_hangs_gives_no_verdict_and_its_patch_is_save
 
 
 @pytest.mark.verify
-def test_ctrl_c_ends_the_assistant_and_removes_the_worktree(repo, tmp_path):
+def test_ctrl_c_ends_the_assistant_and_removes_the_copy(repo, tmp_path):
     run, mark = repo.fail(), tmp_path / "pid"
     before = repo.state()
     code = f"{ADD_A_KEY}Path({str(mark)!r}).write_text(str(os.getpid())); time.sleep(600)"
 
     with repo.start(*repo.words_for(run, code)) as process:
         assistant = int(eventually(lambda: mark.exists() and mark.read_text(), 120))
+        copy = Path(psutil.Process(assistant).cwd())
         process.send_signal(signal.SIGINT)
         said = process.communicate(timeout=60)[0]
 
     assert (process.returncode, repo.outcome["status"]) == (130, "cancelled"), said
     assert not psutil.pid_exists(assistant)
+    assert not copy.exists()
     assert repo.state() == before
     assert "request_id" in Path(repo.outcome["patch"]).read_text()
 
@@ -296,7 +350,7 @@ def test_bad_usage_is_named_before_anything_runs(repo):
     for words, refusal in refusals.items():
         assert (repo.do("fix", *words), refusal in " ".join(repo.said.split())) == (2, True), words
 
-    assert len(repo.git("worktree", "list").splitlines()) == 1
+    assert len(repo.git("branch").splitlines()) == 2
 
 
 @pytest.mark.verify

@@ -23,7 +23,7 @@ from chaosstudio.cli.fix.proof import (
     trouble_with,
     troubles_in,
 )
-from chaosstudio.cli.fix.protected import VARIABLE, Protected, forbidden_text
+from chaosstudio.cli.fix.protected import VARIABLE, Protected, adds_a_secret, forbidden_text
 from chaosstudio.cli.fix.pull_request import Measured, pull_request, summary_of, title_of
 from chaosstudio.cli.fix.regression import regression_tests_for
 from chaosstudio.cli.fix.worktree import Worktree, repository_of
@@ -112,25 +112,26 @@ class _Attempt:
 
     def make(self, branch: str) -> None:
         worktree = self._worktree
-        _step("Copying the project into a worktree")
+        _step("Copying the project")
         try:
-            with worktree.opened(self._file):
-                if large := sorted(self._copier.too_large):
-                    terminal.warn([f"Too large to copy: {_some(large)}. Share one with --link."])
-                self._add_tests()
-                untouched = worktree.snapshot()
-                before = self._reproduce()
-                start = worktree.snapshot()
-                by_runs = set(worktree.changed(untouched, start))
-                changed, tree = self._ask_assistant(before, start, by_runs)
-                self._check_rules(changed, start, tree)
-                worktree.restore_ignored(changed)
-                after = self._test_patch(before)
-                # The patched agent has run in there, and could have changed the gate's files too.
-                since = set(worktree.changed(tree, worktree.snapshot())) - by_runs
-                if reasons := self._protected.breaches(sorted(since), worktree.paths_in(start)):
-                    raise Rejected(*reasons)
-                self._keep(branch, changed, tree, before, after)
+            worktree.fill(self._file)
+            if large := sorted(self._copier.too_large):
+                terminal.warn([f"Too large to copy: {_some(large)}. Share one with --link."])
+            self._add_tests()
+            untouched = worktree.snapshot()
+            before = self._reproduce()
+            start = worktree.snapshot()
+            by_runs = set(worktree.changed(untouched, start))
+            changed, tree = self._ask_assistant(before, start, by_runs)
+            self._check_rules(changed, start, tree)
+            worktree.restore_ignored(changed)
+            worktree.restore([self._file], tree)  # It may be an ignored one itself.
+            after = self._test_patch(before)
+            # The patched agent has run in there, and could have changed the gate's files too.
+            since = set(worktree.changed(tree, worktree.snapshot())) - by_runs
+            if reasons := self._protected.breaches(sorted(since), worktree.paths_in(start)):
+                raise Rejected(*reasons)
+            self._keep(branch, changed, tree, before, after)
         finally:
             self._result.model_calls = (meter := self._experiments.meter).calls.model_dump()
             if meter.calls:
@@ -144,7 +145,7 @@ class _Attempt:
             path.write_bytes(text.encode())
 
     def _reproduce(self) -> Measured:
-        """Show that the failure happens in the worktree, and how often."""
+        """Show that the failure happens in the copy, and how often."""
         name, first = self._test.name, max(self._failure.setup.file.trials, FIRST_TRIALS)
         for trials in sorted({first, max(first, TRIALS_FOR_A_RARE_FAILURE)}):
             _step(f"Reproducing the failure, in {counted(trials, 'trial')}")
@@ -210,8 +211,15 @@ class _Attempt:
         if not changed:
             raise Rejected("The assistant changed nothing, or only files that git ignores.")
         known = VARIABLE.findall(worktree.lines_with("CHAOS", start))
+        secrets = self._failure.setup.secrets
         reasons = self._protected.breaches(changed, worktree.paths_in(start))
-        reasons += forbidden_text(worktree.patch(start, tree), known, self._failure.setup.secrets)
+        reasons += forbidden_text(worktree.patch(start, tree), known, secrets)
+        old, _ = worktree.trees_around([*changed, self._file], tree)
+        reasons += (
+            f"Your uncommitted {path} holds a secret of the environment, and the branch would too."
+            for path in worktree.uncommitted(old)
+            if adds_a_secret(worktree.patch(worktree.head, old, path), secrets)
+        )
         if reasons:
             raise Rejected(*reasons)
 
@@ -261,7 +269,7 @@ class _Attempt:
             terminal.warn([f"The branch's first commit has your uncommitted {_some(uncommitted)}."])
         if left_out := worktree.left_out(old):
             terminal.warn(
-                [f"The tests also had your untracked {_some(left_out)}. The branch has not."]
+                [f"The tests also had your uncommitted {_some(left_out)}. The branch has not."]
             )
 
     def _save(self, name: str, content: bytes) -> str:

@@ -1,4 +1,4 @@
-"""Running the worktree's experiment file, as `chaosstudio run` does."""
+"""Running the copy's experiment file, as `chaosstudio run` does."""
 
 import os
 import shlex
@@ -39,7 +39,7 @@ class _Calls(Record):
 
 
 class Experiments:
-    """Runs the file from the worktree's counterpart of the user's folder, under one cap."""
+    """Runs the file from the copy's counterpart of the user's folder, under one cap."""
 
     def __init__(self, failure: Failure, options: Options, copier: Copier, scratch: Path) -> None:
         self._failure, self._options, self._copier = failure, options, copier

@@ -1,15 +1,15 @@
-"""A git worktree with a copy of the user's files, from which only a finished branch remains.
+"""A copy of the user's working tree, from which only a finished branch remains.
 
-Its states are kept as trees, through an index of our own. So it does not matter what the assistant
-stages or commits, and the user's index and files are only ever read.
+It is a clone, since a linked worktree would share the user's branches, stash, config and hooks.
+Its states are kept as trees in the user's repository, through an index of our own. So it does not
+matter what the assistant does with git, and the user's index and files are only ever read.
 """
 
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from chaosstudio.cli.errors import CommandFailed
@@ -23,10 +23,13 @@ _DECLARES_DEPENDENCIES = re.compile(
 GIT_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
-def git(folder: Path, *words: str | Path, given: bytes = b"", index: Path | None = None) -> bytes:
-    """Run git with no hooks, and return its output. Raises CommandFailed."""
+def git(folder: Path, *words: str | Path, given: bytes = b"", **locations: Path) -> bytes:
+    """Run git with no hooks, and return its output. Raises CommandFailed.
+
+    `locations` are variables, such as `GIT_DIR`.
+    """
     environ = {name: value for name, value in os.environ.items() if name not in GIT_LOCATIONS}
-    environ |= {"GIT_LITERAL_PATHSPECS": "1"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
+    environ |= {"GIT_LITERAL_PATHSPECS": "1"} | {k: str(v) for k, v in locations.items()}
     command = ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", *words]
     ended = subprocess.run(command, cwd=folder, env=environ, input=given, capture_output=True)
     if ended.returncode:
@@ -76,58 +79,76 @@ class Worktree:
     def __init__(self, original: Path, scratch: Path, copier: Copier) -> None:
         self.original, self.root, self.copier = original, copier.copy, copier
         self._index = scratch / "index"
-        self._head = _line(git(original, "rev-parse", "HEAD"))
+        self._git_dir = Path(_line(git(original, "rev-parse", "--absolute-git-dir")))
+        self.head = _line(git(original, "rev-parse", "HEAD"))
         self._ignoring = [f"--exclude={pattern}" for pattern in _NEVER_COMMITTED]
-        self._outside: list[str] = []
+        self._outside: set[str] = set()
         """What was copied and can be in no patch: ignored paths, and other repositories."""
-        self._tracked_tree = self._first_tree = self._head
+        self._private: list[str] = []
+        """The tracked files whose local state is not meant to be committed."""
+        self._tracked_tree = self._first_tree = self.head
 
-    @contextmanager
-    def opened(self, file: str) -> Iterator[None]:
-        """Make the worktree, and remove it after the block. `file` is the experiment file."""
-        branches = _branches(self.original)
-        try:
-            git(self.original, "worktree", "add", "--detach", "--no-checkout", self.root)
-            self._fill(file)
-            yield
-        finally:
-            self._remove(branches)
+    def _git(self, *words: str, given: bytes = b"", index: Path | None = None) -> bytes:
+        """Run git on the copy's files, with the user's repository and an index of our own."""
+        places = {"GIT_DIR": self._git_dir, "GIT_WORK_TREE": self.root}
+        return git(self.root, *words, given=given, GIT_INDEX_FILE=index or self._index, **places)
 
-    def _fill(self, file: str) -> None:
+    def _git_in_original(self, *words: str) -> bytes:
+        return git(self.original, *words)
+
+    def fill(self, file: str) -> None:
+        """Make the copy. `file` is the experiment file."""
+        self._clone()
         tracked = _paths(git(self.original, "ls-files", "-z"))
-        untracked = self._others(self.original)
-        self._outside = self._ignored(self.original)
-        self._outside += [p.rstrip("/") for p in (*tracked, *untracked) if self._is_a_repository(p)]
-        files = [path for path in (*tracked, *untracked) if not self._is_a_repository(path)]
-        self.copier.copy_files(files)
+        listed = [*tracked, *self._others(self._git_in_original)]
+        self._outside = {*self._ignored(self._git_in_original)}
+        self._outside |= {path.rstrip("/") for path in listed if self._is_a_repository(path)}
+        self._private = [*self._private_files(), *filter(self.copier.is_linked, tracked)]
+        self.copier.copy_files(path for path in listed if not self._is_a_repository(path))
         self.copier.copy_ignored(self._outside)
-        git(self.root, "read-tree", self._head)
-        git(self.root, "read-tree", self._head, index=self._index)
-        git(self.root, "add", "--update", index=self._index)
+        self._git("read-tree", self.head)
+        self._git("add", "--update")
         self._tracked_tree = self._tree_with(p for p in tracked if not self._is_a_repository(p))
         self._tree_with([file])
         self._first_tree = self.snapshot()
+
+    def _clone(self) -> None:
+        """Give the assistant the history and the user's name, and no remote to push to."""
+        options = ("--shared", "--no-checkout", "--origin=origin")
+        git(self.original, "clone", *options, "--", self.original, self.root)
+        git(self.root, "remote", "remove", "origin")
+        git(self.root, "read-tree", self.head)
+        name, email, _ = re.split(" ?[<>]", _line(git(self.original, "var", "GIT_COMMITTER_IDENT")))
+        git(self.root, "config", "--", "user.name", name)
+        git(self.root, "config", "--", "user.email", email)
+
+    def _private_files(self) -> list[str]:
+        """Those such as .env, and those marked `skip-worktree` or `assume-unchanged`."""
+        tagged = _paths(git(self.original, "ls-files", "-zv"))
+        named = git(self.original, "ls-files", "-z", "--cached", "--ignored", *self._ignoring)
+        return [*(one[2:] for one in tagged if one[0] == "S" or one[0].islower()), *_paths(named)]
 
     def _is_a_repository(self, path: str) -> bool:
         """Whether git lists this as one entry, though it is a folder: a submodule or a clone."""
         return (self.original / path).is_dir() and not (self.original / path).is_symlink()
 
-    def _others(self, folder: Path, index: Path | None = None) -> list[str]:
+    def _others(self, run: Callable[..., bytes]) -> list[str]:
         """The untracked files, apart from those that are ignored or in a virtual environment."""
         words = ("ls-files", "-z", "--others", "--exclude-standard")
-        found = _paths(git(folder, *words, *self._ignoring, index=index))
+        found = _paths(run(*words, *self._ignoring))
         marks = (Path(path) for path in found if path.endswith("/pyvenv.cfg"))
         if not (patterns := [f"--exclude=/{mark.parent}" for mark in marks]):
             return found
         self._ignoring += patterns
-        return _paths(git(folder, *words, *self._ignoring, index=index))
+        return _paths(run(*words, *self._ignoring))
 
-    def _ignored(self, folder: Path, index: Path | None = None) -> list[str]:
+    def _ignored(self, run: Callable[..., bytes]) -> list[str]:
         """The topmost ignored paths."""
         words = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        listed = {p.rstrip("/") for p in _paths(git(folder, *words, *self._ignoring, index=index))}
+        listed = {path.rstrip("/") for path in _paths(run(*words, *self._ignoring))}
         # Git also lists a folder that merely holds nothing but ignored paths.
         holders = {str(parent) for path in listed for parent in Path(path).parents}
+        folder = Path(_line(run("rev-parse", "--show-toplevel")))
         whole = {path for path in listed if is_of_dependencies(folder / path)}
         topmost = (
             p for p in listed - holders | whole if not whole & set(map(str, Path(p).parents))
@@ -136,22 +157,24 @@ class Worktree:
 
     def _tree_with(self, paths: Iterable[str]) -> str:
         words = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        git(self.root, *words, given=_joined(paths), index=self._index)
-        return _line(git(self.root, "write-tree", index=self._index))
+        self._git(*words, given=_joined(paths))
+        return _line(self._git("write-tree"))
 
     def snapshot(self) -> str:
-        """Return the tree of all that is in the worktree now, apart from what is ignored."""
-        git(self.root, "add", "--update", index=self._index)
-        others = self._others(self.root, self._index)
-        is_ours = self.copier.is_linked
-        return self._tree_with(p for p in others if not p.endswith("/") and not is_ours(p))
+        """Return the tree of all that is in the copy now, apart from what is or was ignored."""
+        self._git("add", "--update")
+        return self._tree_with(filter(self._can_be_committed, self._others(self._git)))
+
+    def _can_be_committed(self, path: str) -> bool:
+        was_ignored = not self._outside.isdisjoint([path, *map(str, Path(path).parents)])
+        return not (was_ignored or path.endswith("/") or self.copier.is_linked(path))
 
     def changed(self, before: str, after: str) -> list[str]:
         words = ("diff-tree", "-r", "-z", "--name-only", "--no-renames")
         return _paths(git(self.original, *words, before, after))
 
-    def patch(self, before: str, after: str) -> bytes:
-        return git(self.original, "diff-tree", "-p", "--binary", before, after)
+    def patch(self, before: str, after: str, *paths: str) -> bytes:
+        return git(self.original, "diff-tree", "-p", "--binary", before, after, "--", *paths)
 
     def paths_in(self, tree: str) -> list[str]:
         return _paths(git(self.original, "ls-tree", "-rz", "--name-only", "--full-tree", tree))
@@ -166,7 +189,7 @@ class Worktree:
         """Make these files as they are in the tree."""
         if paths:
             words = ("restore", f"--source={tree}", "--pathspec-from-file=-", "--pathspec-file-nul")
-            git(self.root, *words, given=_joined(paths), index=self._index)
+            self._git(*words, given=_joined(paths))
 
     def restore_ignored(self, changed: Iterable[str]) -> None:
         """Undo what was done to ignored files, which no branch would hold.
@@ -174,8 +197,8 @@ class Worktree:
         Installed packages stay only if one of the `changed` files could declare them.
         """
         keeps_installs = any(_DECLARES_DEPENDENCIES.search(path) for path in changed)
-        clones = [p for p in self._others(self.root, self._index) if p.endswith("/")]
-        for path in {*self._ignored(self.root, self._index), *self._outside, *clones}:
+        clones = [p for p in self._others(self._git) if p.endswith("/")]
+        for path in {*self._ignored(self._git), *self._outside, *clones}:
             if not (keeps_installs and is_of_dependencies(self.root / path)):
                 remove(self.root / path)
         gone = [path for path in self._outside if not os.path.lexists(self.root / path)]
@@ -183,36 +206,32 @@ class Worktree:
 
     def trees_around(self, paths: Sequence[str], after: str) -> tuple[str, str]:
         """Return the user's tracked files and these paths, as they were and as they are `after`."""
-        index, trees = self._index.with_name("branch-index"), []
-        git(self.root, "read-tree", self._tracked_tree, index=index)
-        for tree in (self._first_tree, after):
-            words = ("reset", "--quiet", tree, "--pathspec-from-file=-", "--pathspec-file-nul")
-            git(self.root, *words, given=_joined(paths), index=index)
-            trees.append(_line(git(self.root, "write-tree", index=index)))
-        return trees[0], trees[1]
+        tracked = self._mixed(self._tracked_tree, self._private, self.head)
+        return self._mixed(tracked, paths, self._first_tree), self._mixed(tracked, paths, after)
+
+    def _mixed(self, tree: str, paths: Collection[str], source: str) -> str:
+        """Return the tree with these paths as they are in `source`."""
+        entries = _paths(self._git("ls-tree", "-rz", "--full-tree", source))
+        by_path = {entry.partition("\t")[2]: entry for entry in entries}
+        # The mode 0 removes a path. That comes first, since a folder may take a file's place.
+        lines = [f"0 {'0' * len(tree)}\t{path}" for path in paths]
+        lines += [by_path[path] for path in paths if path in by_path]
+        index = self._index.with_name("branch-index")
+        self._git("read-tree", tree, index=index)
+        self._git("update-index", "-z", "--index-info", given=_joined(lines), index=index)
+        return _line(self._git("write-tree", index=index))
 
     def uncommitted(self, tree: str) -> list[str]:
-        return self.changed(self._head, tree)
+        return self.changed(self.head, tree)
 
     def left_out(self, tree: str) -> list[str]:
-        """The user's untracked files that a branch of this tree lacks."""
-        return self.changed(tree, self._first_tree)
+        """The user's files that a branch of this tree lacks, or has in an earlier state."""
+        return [p for p in self.changed(tree, self._first_tree) if (self.original / p).exists()]
 
     def make_branch(self, name: str, commits: Sequence[tuple[str, str]]) -> None:
         """Make a branch from the user's HEAD, with a commit for each tree and message."""
-        tip = self._head
+        tip = self.head
         for tree, message in commits:
             given = message.encode(errors="replace")
             tip = _line(git(self.original, "commit-tree", tree, "-p", tip, given=given))
         git(self.original, "branch", "--no-track", "--", name, tip)
-
-    def _remove(self, branches: Sequence[str]) -> None:
-        """Remove the worktree, and a branch that the assistant has started in it."""
-        listing = os.fsdecode(git(self.original, "worktree", "list", "--porcelain"))
-        own = [one for one in listing.split("\n\n") if one.startswith(f"worktree {self.root}\n")]
-        remove(self.root)
-        if own:
-            git(self.original, "worktree", "remove", "--force", "--force", self.root)
-            branch = own[0].partition("\nbranch refs/heads/")[2].partition("\n")[0]
-            if branch and branch not in branches and branch in _branches(self.original):
-                git(self.original, "branch", "--delete", "--force", "--", branch)
