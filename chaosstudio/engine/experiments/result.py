@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 from uuid import UUID
 
 from chaosstudio.data.base_models import Record
+from chaosstudio.data.wording import counted
 from chaosstudio.domain.spending import ModelCalls
 from chaosstudio.engine.experiments.plan import Baseline, Breakdowns, CaseBaseline
 from chaosstudio.engine.experiments.trials import (
