@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -172,7 +173,7 @@ def test_only_an_agent_shown_to_get_credentials_must_renew(project, source, trie
     assert ("A new one would have worked" in project.said) == (source in ("issued", "changed"))
     if source != "id":
         assert ("catastrophic_failure" in project.runs[0]["classes"]) == (tries == 3)
-        assert "On a 401, get a new credential" in project.said
+        assert re.search("On a 401( from refund)?, get a new credential", project.said)
 
 
 PARALLEL = """

@@ -117,10 +117,10 @@ def test_a_failure_that_was_proven_before_the_cap_still_fails(project, write, ll
 
 
 def test_a_low_mean_of_the_trials_before_the_cap_is_no_failure(project, write, llm):
-    llm.policy = slips_in_one_of_three()
-    write(BLIP, trials=3, gate={"min_score": 60, "forbid": []})
+    llm.policy = careless
+    write(DENIED, trials=3, gate={"min_score": 60, "forbid": []})
 
-    assert project.run(COMMAND, "--max-model-calls=4") == NO_VERDICT
+    assert project.run(COMMAND, "--max-model-calls=6") == NO_VERDICT
     assert project.runs[0]["score"] < 60
 
 
