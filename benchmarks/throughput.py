@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from urllib.parse import urlsplit
 
 import psutil
@@ -24,7 +24,7 @@ from chaosstudio.data.jsondata import Json, json_bytes, load_json, text_at, valu
 from deploy.local import await_port, nginx_command, program
 from deploy.ports import reserve_ports
 
-ROUNDS, CONNECTIONS, SECONDS, SECONDS_ALONE = 3, 50, 2, 1
+ROUNDS, CONNECTIONS, SECONDS, SECONDS_ALONE = 7, 50, 2, 1
 SMALL, GROWING, COLD = "200-byte call", "50 kB conversation", "50 kB, all of it new"
 TRAFFIC = {"small": SMALL, "growing": GROWING, "cold": COLD}
 LEAST_SPEED_UP, MOST_ADDED_MS = {SMALL: 6, GROWING: 1}, 1
@@ -112,7 +112,8 @@ class Way:
 
     @property
     def rate(self) -> float:
-        return median(one.per_second for one in self.together)
+        """The mean, since a shared machine has fast and slow spells, and a median picks one."""
+        return mean(one.per_second for one in self.together)
 
     @property
     def first_ms(self) -> float:

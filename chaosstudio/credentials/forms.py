@@ -28,6 +28,8 @@ _VENDOR_FORMS = (
     r"(?:bot)?\d{8,10}:AA[\w-]{33}",  # Telegram
     r"eyJ[\w-]{10,200}\.eyJ[\w-]{7,}\.[\w-]{10,}",  # A signed JWT
 )
+SHORTEST_TOKEN = 20
+"""The length of the shortest of those forms. Only a login in a URL can be shorter."""
 _LOGIN = r"""://[^\s/:@"'\\]{0,100}:(?P<password>[^\s/?#"'\\$\[{<*%][^\s/?"'\\]{0,200}|%\w+)@"""
 _OBVIOUS_SECRET = re2.compile(
     "|".join(
@@ -63,7 +65,8 @@ def is_words(value: str) -> bool:
 
 
 def may_have_an_obvious_secret(text: str) -> bool:
-    return len(text) >= 8 and _OBVIOUS_SECRET.search(encoded(text)) is not None
+    has_room = len(text) >= SHORTEST_TOKEN or (len(text) >= 8 and "://" in text)
+    return has_room and _OBVIOUS_SECRET.search(encoded(text)) is not None
 
 
 def replace_obvious_secrets(text: str, replacement: Callable[[str], str]) -> str:

@@ -96,7 +96,7 @@ class Redactor:
         return min(max(map(len, (*self.secrets, *self.aliases, self.run_token))), MAX_PIECE_LENGTH)
 
     def text(self, text: str) -> str:
-        if len(text) < MIN_SECRET_LENGTH:
+        if len(text) < MIN_SECRET_LENGTH or not self._may_mask(text):
             return text
         redacted = self._replaced(text)
         if redacted != text and self._has_a_number and is_container(data := json_or_absent(text)):
@@ -121,9 +121,11 @@ class Redactor:
 
     def json_or_same(self, value: Json) -> Json:
         """Like `json`, but several times as fast if nothing is masked. Then it makes no copy."""
-        texts = "\n".join(texts_in(value))
-        has_a_secret = any(self._search.matches(texts)) or may_have_an_obvious_secret(texts)
-        return self.json(value) if has_a_secret or self._has_a_number else value
+        may_change = self._has_a_number or self._may_mask("\n".join(texts_in(value)))
+        return self.json(value) if may_change else value
+
+    def _may_mask(self, text: str) -> bool:
+        return self._search.is_in(text) or may_have_an_obvious_secret(text)
 
     def _replaced(self, text: str) -> str:
         """Mask the known secrets in one pass, taking the longest spelling at each position."""

@@ -34,6 +34,7 @@ MAX_NAME_LENGTH, MAX_PROSE_LENGTH = 200, 100_000
 FORMAT = 2
 """The version of stored values. Raise it when an earlier release could not read them."""
 _VERSION_KEY = "_format"
+_VERSION_FIRST = f'{{"{_VERSION_KEY}":{FORMAT}'.encode()
 
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
@@ -221,8 +222,7 @@ def versioned(value: BaseModel) -> bytes:
 
 def with_version(packed: bytes) -> bytes:
     """Add the version of the format to a JSON object."""
-    comma = b"" if packed == b"{}" else b","
-    return b'{"%b":%d%b%b' % (_VERSION_KEY.encode(), FORMAT, comma, packed[1:])
+    return _VERSION_FIRST + (b"}" if packed == b"{}" else b"," + packed[1:])
 
 
 def unpack(model: type[M], packed: bytes) -> M:

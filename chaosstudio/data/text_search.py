@@ -16,6 +16,12 @@ class TextSearch:
     def __init__(self, needles: Collection[str], shortest: int) -> None:
         self._needles, self._shortest = needles, shortest
 
+    def is_in(self, text: str) -> bool:
+        """Whether the text holds any needle."""
+        if len(self._needles) <= min(MAX_PLAIN_SEARCHES, len(text)):
+            return any(map(text.__contains__, self._needles))
+        return any(self.matches(text))
+
     def matches(self, text: str) -> Iterator[tuple[int, str]]:
         """Each place where a needle starts, in order, with the longest one that starts there."""
         starts: Iterable[int]

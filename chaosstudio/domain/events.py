@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from operator import not_
 from typing import Annotated
 
 from pydantic import Field
@@ -141,9 +142,9 @@ class Outcome(Record):
     """Ties a deferred call to the request that will bring its result."""
     stand_in: bool = False
     """A mock or a replay answered in the upstream's place."""
-    turn: TurnKey | None = Field(None, exclude_if=lambda turn: not turn)
+    turn: TurnKey | None = Field(None, exclude_if=not_)
     """Set for a model's live reply that may be replayed."""
-    saved_ms: float = Field(0, ge=0, le=2e9, exclude_if=lambda saved: not saved)
+    saved_ms: float = Field(0, ge=0, le=2e9, exclude_if=not_)
     """For a model's replayed reply: how long the live one took."""
 
     @property

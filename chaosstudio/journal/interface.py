@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -114,13 +114,6 @@ def _packed(value: Record) -> bytes:
         return with_version(value.__pydantic_serializer__.to_json(value))
     except ValueError:  # It is several times as fast, but has no way to write a lone surrogate.
         return versioned(value)
-
-
-def _raise_if_refused(result: Sequence[int]) -> None:
-    if result[0] == LACKS_SECRETS:
-        raise NewSecrets(result[1])
-    if result[0] < 0:
-        raise RunClosed if result[0] == CLOSED else RunFull(_LIMITS[result[0]])
 
 
 class Journal(ABC):
@@ -268,8 +261,11 @@ class Journal(ABC):
                 raise NewSecrets(result[1])
 
     async def _number(self, step: Step) -> CallNumbers:
-        _raise_if_refused(result := await self._step(step))
-        seq, *counts = result
+        seq, *counts = await self._step(step)
+        if seq == LACKS_SECRETS:
+            raise NewSecrets(counts[0])
+        if seq < 0:
+            raise RunClosed if seq == CLOSED else RunFull(_LIMITS[seq])
         self._in_flight += 1
         return CallNumbers(seq, counts)
 
@@ -318,10 +314,12 @@ class Journal(ABC):
     @abstractmethod
     async def _run_id_of(self, token: str) -> str | None: ...
 
-    async def _step(self, step: Step) -> Sequence[int]:
+    def _step(self, step: Step) -> Awaitable[Sequence[int]]:
         """Apply a step at once if its call is the only one, and otherwise in the next batch."""
-        if self._in_flight or self._waiting or self._is_writing:
-            return await self._submit(step)
+        is_busy = self._in_flight or self._waiting or self._is_writing
+        return self._submit(step) if is_busy else self._apply_alone(step)
+
+    async def _apply_alone(self, step: Step) -> Sequence[int]:
         self._is_writing = True
         try:
             return (await self._apply([step]))[0]

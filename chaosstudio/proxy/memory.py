@@ -1,18 +1,12 @@
 """Counting the bytes that a proxy process holds for requests and replies."""
 
-from collections import Counter
+from collections import defaultdict
 
 
 class MemoryBudget:
     def __init__(self, limit: int) -> None:
         self.limit, self.held = limit, 0
-        self._by_workspace: Counter[str] = Counter()
-
-    def add(self, workspace: str, size: int) -> bool:
-        """Count more bytes, and say if they fit. The last quarter is for modest workspaces."""
-        self.held += size
-        own = self._by_workspace[workspace] = self._by_workspace[workspace] + size
-        return self.held <= (self.limit if own <= self.limit / 16 else self.limit * 3 / 4)
+        self.by_workspace = defaultdict[str, int](int)
 
 
 class Reservation:
@@ -23,9 +17,14 @@ class Reservation:
         self._size = 0
 
     def grow(self, size: int) -> bool:
-        """Count more bytes. False if that is too many."""
+        """Count more bytes, and say if they fit. The last quarter is for modest workspaces."""
+        budget, limit = self._budget, self._budget.limit
         self._size += size
-        return self._budget.add(self.workspace, size)
+        budget.held += size
+        budget.by_workspace[self.workspace] += size
+        if 4 * budget.held <= 3 * limit:
+            return True
+        return budget.held <= limit and 16 * budget.by_workspace[self.workspace] <= limit
 
     def release(self) -> None:
         self.grow(-self._size)

@@ -1,7 +1,7 @@
 """The exchanges in flight, and ending them when their agent, their run or the proxy goes."""
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -18,7 +18,7 @@ class ExchangeTracker:
         self.in_flight: dict[Responder, tuple[Exchange, asyncio.Task[None]]] = {}
         self.refused_runs: set[OpenRun] = set()
         """Those with calls that were refused while the journal was down."""
-        self._by_workspace: Counter[str] = Counter()
+        self._by_workspace = defaultdict[str, int](int)
 
     def add(self, exchange: Exchange) -> int:
         """Track the current task's exchange, and return how many its workspace has in flight."""

@@ -1,12 +1,13 @@
 """What counts as a credential, and what does not."""
 
 import json
+import re
 from unittest.mock import patch
 
 import pytest
 import re2
 
-from chaosstudio.credentials import search
+from chaosstudio.credentials import forms, search
 from chaosstudio.credentials.forms import MASKED
 from chaosstudio.credentials.redaction import Redactor
 from chaosstudio.credentials.search import (
@@ -204,6 +205,14 @@ def test_what_has_the_form_of_a_credential_is_masked_unasked_and_alike_in_json(t
 
     assert VALUE not in plain
     assert in_json == plain == redactor.text(plain)
+
+
+def test_no_token_is_so_short_that_its_search_is_skipped():
+    shortest = min(re._parser.parse(form).getwidth()[0] for form in forms._VENDOR_FORMS)
+
+    assert shortest >= forms.SHORTEST_TOKEN
+    assert MASKED.fullmatch(Redactor().text("AKIA" + "B7" * 8))
+    assert Redactor().text("ftp://a:b7@c") == "ftp://a:[redacted]@c"
 
 
 def test_a_token_has_one_mask_whether_or_not_it_was_known():
