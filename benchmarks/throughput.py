@@ -29,7 +29,7 @@ SMALL, GROWING, COLD = "200-byte call", "50 kB conversation", "50 kB, all of it 
 TRAFFIC = {"small": SMALL, "growing": GROWING, "cold": COLD}
 LEAST_SPEED_UP, MOST_ADDED_MS = {SMALL: 6, GROWING: 1}, 1
 MOST_SHARE_OF_LATENCY = 0.5
-PEER, BARE_PEER = "mitmproxy", "mitmproxy, no record"
+PEER, SAVING_PEER = "mitmproxy", "mitmproxy, saving"
 STREAMING = ["--set=stream_large_bodies=1", "--set=store_streamed_bodies=true"]
 """Without these, mitmproxy holds a stream until its end, or leaves it out of its record."""
 READ_BACK = 25
@@ -151,7 +151,7 @@ def rivals(
         "Direct": (direct, None),
         "nginx": (f"http://127.0.0.1:{port}/mcp", None),
     }
-    for name, record in ((PEER, [f"--save-stream-file={folder}/flows"]), (BARE_PEER, [])):
+    for name, record in ((SAVING_PEER, [f"--save-stream-file={folder}/flows"]), (PEER, [])):
         [port] = reserve_ports(1)
         mode = f"--mode=reverse:http://{upstream}@127.0.0.1:{port}"
         command = [mitmdump(), "--quiet", mode, f"--set=confdir={folder}", *options, *record]
@@ -172,7 +172,7 @@ def compare(traffic: str, studios: Mapping[str, rig.Studio]) -> bool:
         )
         places = rivals(stack, direct, [] if is_small else STREAMING)
         if traffic == COLD:  # The others do the same work as for a conversation that grows.
-            del places["nginx"], places[BARE_PEER]
+            del places["nginx"], places[SAVING_PEER]
         kind, runs = "mcp" if is_small else "openai", {}
         for mode, studio in studios.items():
             runs[mode] = studio.api.start(direct, rig.COUNTS_BUT_NEVER_FIRES, kind=kind)
