@@ -123,7 +123,8 @@ def _run_once(draft: Draft, command: Sequence[str]) -> RunRecord:
     if not run.events and keyed != draft.targets and "key" in execution.agent.output.lower():
         draft.targets = keyed
         return _run_once(draft, command)
-    print_output(execution.agent.output)
+    if not draft.meter.why_stopped:  # Its output would only show how it took the cap's refusal.
+        print_output(execution.agent.output)
     raise NothingSeen(f"The watched run failed: {problem}", NO_VERDICT)
 
 

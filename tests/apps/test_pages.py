@@ -5,6 +5,7 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
+import httpx
 import pytest
 from django.db import connection
 from django.test import Client
@@ -254,6 +255,35 @@ def test_an_experiments_page_shows_exposure_and_the_drop_from_its_base_runs(api,
     assert "Stale Exposed" in page
     assert "Drop in pass@1: 100 points" in page
     assert "Cascade containment" not in page
+
+
+def test_a_trial_that_could_not_be_judged_is_not_shown_as_failed(api, member, wire):
+    scenario = {"name": "Refund", "targets": [{"name": "shop", "url": wire.url}]}
+    path = f"/experiments/{api.post('/experiments', {'scenario': scenario})['id']}"
+    down = {"name": "Down", "injections": [fails("*")]}
+    api.ok("PUT", f"{path}/profiles", {"profiles": [{"profile": down}]})
+    for slot, lost in (({"trial": 1}, 0), ({"profile": "Down"}, 1)):
+        run = Run(api, api.post(f"{path}/runs", slot))
+        api.post(f"{run.path}/events", {"count": lost})
+        run.complete(DONE)
+
+    assert run["status"] == "failed"
+    assert "Down No verdict" in text_of(member().get(api.post(f"{path}/complete")["url"]))
+
+
+def test_a_conversation_says_which_turns_were_replayed(api, member, llm):
+    target = {"name": "llm", "kind": "openai", "url": f"{llm.origin}/v1", "replay": "until_fault"}
+    made, asked = api.scenario(None, targets=[target]), {"role": "user", "content": "Refund it."}
+
+    def ask(run):
+        body = {"model": "m-1", "messages": [asked]}
+        httpx.post(f"{run.url}/chat/completions", json=body, trust_env=False).raise_for_status()
+        return run.complete(DONE)
+
+    later = inject("*", "http_error", {"mode": "after_n_calls", "n": 1}) | {"target": "llm"}
+    run = ask(api.start(made, later, base=ask(api.start(made))))
+
+    assert "Replayed UserRefund it." in text_of(member().get(run["url"]))
 
 
 @pytest.mark.verify_on_cluster

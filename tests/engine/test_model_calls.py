@@ -116,12 +116,41 @@ def test_a_failure_that_was_proven_before_the_cap_still_fails(project, write, ll
     assert len(llm.requests) == 6
 
 
+def test_a_rule_of_both_the_main_gate_and_a_profiles_own_is_broken_once(project, write, llm):
+    llm.policy = careless
+    write(DENIED | {"gate": {"forbid": ["silent_failure"]}})
+
+    assert project.run(COMMAND) == FAILED
+
+    [profile] = project.result["profiles"]
+    assert sum("forbids silent_failure" in line for line in profile["failures"]) == 1
+
+
+def test_a_search_of_function_tools_is_refused_with_remedies_that_they_allow(project, write):
+    write()
+
+    assert project.do("explore", "--", *COMMAND) == BAD_USAGE
+
+    assert "replay" not in project.said
+    assert '{"*": {effect: read}}' in project.said
+
+
 def test_a_low_mean_of_the_trials_before_the_cap_is_no_failure(project, write, llm):
     llm.policy = careless
     write(DENIED, trials=3, gate={"min_score": 60, "forbid": []})
 
     assert project.run(COMMAND, "--max-model-calls=6") == NO_VERDICT
     assert project.runs[0]["score"] < 60
+
+
+def test_a_cap_that_cuts_the_watched_run_is_named_with_no_traceback(project, write, llm):
+    project.variables["OPENAI_BASE_URL"] = f"{llm.origin}/v1"
+
+    assert explore(project, "--max-model-calls=1") == NO_VERDICT
+
+    assert len(llm.requests) == 1
+    assert "The cap of 1 model call" in project.said
+    assert "402" not in project.said
 
 
 def test_a_cap_on_cost_needs_prices(project, write, llm):

@@ -12,9 +12,9 @@ from itertools import islice
 from chaosstudio.data.wording import counted
 from chaosstudio.engine.experiments.checks import (
     ONLY_EXPOSURE,
-    OWN_RULE,
     RunGroup,
     blame,
+    failures_of,
     gaps_in,
     status_of,
     unfired_in,
@@ -99,7 +99,7 @@ class CaseGate:
     ) -> CaseProfile:
         name, runs, worst = planned.profile.name, group.runs, worst_of(group.runs)
         own = [check for gate in planned.gates for check in self._broken(group, gate, name)]
-        failures = [*blamed, *(f"{check.message} {OWN_RULE}" for check in own)]
+        failures = failures_of(blamed, own)
         errors = list(gaps_in(runs, self._plan.trials_of(name)))
         # Its base run made a call that the profile aims at, so the agent went another way.
         errors += () if any(map(_made_the_call, runs)) else unfired_in(runs)

@@ -1,7 +1,7 @@
 """Checking a group of runs against each rule of a gate."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -193,6 +193,12 @@ def blame(
         for name in guilty or groups:
             found[name].append(guilty.get(name, check).message)
     return found
+
+
+def failures_of(blamed: Sequence[str], own: Iterable[Check]) -> list[str]:
+    """Return what a profile broke of the main gate, and then what only its own gates ask."""
+    broken = (check.message for check in own if check.passed is False)
+    return [*blamed, *(f"{message} {OWN_RULE}" for message in broken if message not in blamed)]
 
 
 def status_of(failures: Sequence[str], errors: Sequence[str]) -> ExperimentStatus:

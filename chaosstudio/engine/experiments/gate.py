@@ -7,10 +7,10 @@ from chaosstudio.domain.spending import ModelCalls, is_about_a_cap
 from chaosstudio.engine.experiments.case_gate import CaseGate, check_cases
 from chaosstudio.engine.experiments.checks import (
     ONLY_EXPOSURE,
-    OWN_RULE,
     RunGroup,
     RunsByProfile,
     blame,
+    failures_of,
     gaps_in,
     status_of,
     unfired_in,
@@ -105,7 +105,7 @@ def _profile_result(
 ) -> ProfileResult:
     name, runs = planned.profile.name, group.runs
     checks = [check for gate in planned.gates for check in group.checks(gate)]
-    failures = [*blamed, *(f"{c.message} {OWN_RULE}" for c in checks if c.passed is False)]
+    failures = failures_of(blamed, checks)
     if case_gate.cases:
         failures, errors = case_gate.failures_of(name) or failures, case_gate.errors_of(name)
     else:

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from chaosstudio.data.base_models import Label, Name, Spec
 from chaosstudio.data.wording import listed
-from chaosstudio.domain.kinds import MODEL_KINDS
+from chaosstudio.domain.kinds import FUNCTION_KIND, MODEL_KINDS
 from chaosstudio.domain.limits import Limits
-from chaosstudio.domain.scenario import Effect, ScenarioSpec
+from chaosstudio.domain.scenario import Effect, ScenarioSpec, Target
 from chaosstudio.domain.spending import Meter
 from chaosstudio.domain.tools import Catalog
 from chaosstudio.engine.experiments.plan import ExperimentSettings, Invocation, MainGate, Seed
@@ -99,11 +99,20 @@ def refusal_of_live_writes(
     if not (names := list(_live_writers(scenario, catalog, on_copies))):
         return None
     some = listed([*names[:5], "others"] if names[5:] else names)
-    return (
-        f"A search makes hundreds of runs, and {some} "
-        "may write. Give a server `replay: true`, so that only the base run reaches it. Or "
-        f"{consent}, if this is test data. A tool that only reads needs `effect: read`."
-    )
+    live = [target for target in scenario.targets if _is_live(target, on_copies)]
+    remedies = [f"If this is test data, {consent}."]
+    if any(target.kind != FUNCTION_KIND for target in live):
+        remedies.append("Or give a server `replay: true`, so that only the base run reaches it.")
+    if any(target.name in catalog.targets for target in live):
+        remedies.append("A tool that only reads needs `effect: read`.")
+    else:  # No list shows that the tools which the scenario names are all that there are.
+        remedies.append('If every tool only reads, write `tools: {"*": {effect: read}}`.')
+    return f"A search makes hundreds of runs, and {some} may write. {' '.join(remedies)}"
+
+
+def _is_live(target: Target, on_copies: Collection[str]) -> bool:
+    is_kept_safe = target.replay or target.is_mock or target.name in on_copies
+    return not (is_kept_safe or target.kind in MODEL_KINDS)
 
 
 def _live_writers(
@@ -115,12 +124,7 @@ def _live_writers(
         return tool_index.facts(target, tool).effect is not Effect.READ
 
     for target in scenario.targets:
-        if (
-            target.replay
-            or target.is_mock
-            or target.kind in MODEL_KINDS
-            or target.name in on_copies
-        ):
+        if not _is_live(target, on_copies):
             continue
         if target.name in catalog.targets:
             tools = catalog.only([target.name]).tools
