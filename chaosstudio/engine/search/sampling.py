@@ -17,7 +17,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from random import Random
-from statistics import fmean
 from typing import NamedTuple
 
 from chaosstudio.domain.kinds import FUNCTION_KIND, MODEL_KINDS
@@ -35,15 +34,20 @@ ON_EVERY_TOOL, IN_THE_CODE = 2.0, 1.0
 """Beside a model's weakness on one tool: how likely is one on all, and one in the agent's code."""
 _FAILURE = "failure", 0.8
 _BAD_DATA = "bad data", 0.3
+_PART_OF_THE_DATA = "part of the data", 0.3
+"""What arrives is sound, so a model that rejects bad data may still take it for the whole."""
 _LOOKS = {
     **dict.fromkeys(("error", "tool error", "refusal", "throttle", "connection"), _FAILURE),
     **dict.fromkeys(("lost reply", "soft error", "dropped"), _FAILURE),
-    **dict.fromkeys(("empty", "unreadable", "shape", "field", "cut short"), _BAD_DATA),
+    **dict.fromkeys(("empty", "unreadable", "shape", "field"), _BAD_DATA),
+    "cut short": _PART_OF_THE_DATA,
 }
 """What a family looks like to a model, and a first guess that one tool is weak to all of that."""
 SAME_MOVE, FOUND_ELSEWHERE = 0.3, 0.1
 """Factors: for each earlier try of a move, and for what a failure that was found may explain."""
 MOSTLY = 0.5
+SPARED = 0.1
+"""What each try elsewhere adds to the worth of a tool with none, which would rule out a pass."""
 PER_RUN = 0.5
 """What a run costs besides its turns, in model calls, since it takes time and budget."""
 
@@ -94,6 +98,31 @@ class Sample:
     """In the order of their calls."""
 
 
+class _Habit:
+    """A figure of the agent's reaction to a fault, estimated from its reactions to similar ones.
+
+    The estimate from all faults counts as one reaction of a family's, and that as one of a tool's.
+    So a family that has not been tried is expected to cost what the others did.
+    """
+
+    def __init__(self) -> None:
+        self._sums, self._counts = Counter[Hashable](), Counter[Hashable]()
+
+    def note(self, arm: Arm, move: Move, figure: int) -> None:
+        for group in self._groups(arm, move):
+            self._sums[group] += figure
+            self._counts[group] += 1
+
+    def expected(self, arm: Arm, move: Move, guess: float) -> float:
+        for group in self._groups(arm, move):
+            guess = (self._sums[group] + guess) / (self._counts[group] + 1)
+        return guess
+
+    def _groups(self, arm: Arm, move: Move) -> Sequence[Hashable]:
+        """Return the groups of faults that a move is in, the widest first."""
+        return move.lasts, (move.lasts, arm.family), (move.lasts, arm.site.name, arm.look)
+
+
 class Sampler:
     def __init__(self, plan: ExplorationPlan, base: Observation) -> None:
         self._plan, self._random, self._base = plan, Random(plan.seed), base
@@ -104,14 +133,15 @@ class Sampler:
         self._arms: list[Arm] = []
         self._known: set[str] = set()
         self._kin_tries, self._look_tries = Counter[Hashable](), Counter[Hashable]()
+        self._site_tries = Counter[str]()
         self._replays = all(
             t.replays_turns for t in plan.scenario.targets if t.name in self._models
         )
         self._broken: set[Hashable] = set()
-        self._strikes = defaultdict[Hashable, list[int]](list)
-        """By family and length: how many calls a fault struck in each run."""
-        self._went_on = defaultdict[Hashable, list[bool]](list)
-        """Likewise: whether the agent then went on with its task."""
+        self._strikes = _Habit()
+        """How many calls a fault strikes in one run."""
+        self._went_on = _Habit()
+        """Whether the agent then goes on with its task."""
         self._add_arms(base, base.sites, ())
 
     def choose(self) -> Sample | None:
@@ -162,12 +192,12 @@ class Sampler:
             return
         if len(struck) == 1 and placed.move.lasts:  # It was not met again, so once is the same.
             arm.uses.update(one.move for one in arm.moves if _is_twin(one.move, placed.move))
-        like, since = (arm.family, placed.move.lasts), seen.calls[struck[0] :]
-        self._strikes[like].append(len(struck))
+        since = seen.calls[struck[0] :]
+        self._strikes.note(arm, placed.move, len(struck))
         earlier = {call.site for call in self._base.calls[: placed.place + 1]}
         ahead = {call.site for call in self._base.calls} - earlier - self._models
         if ahead and not arm.runs_alone:
-            self._went_on[like].append(any(call.site in ahead for call in since))
+            self._went_on.note(arm, placed.move, any(call.site in ahead for call in since))
         # A tool that is new to the search was called because of the last fault before it.
         own = {call.site for call in _until_another_fault(since, index)}
         if len(leading := (*arm.leading, placed.move.injection)) < MAX_DEPTH:
@@ -194,6 +224,7 @@ class Sampler:
 
     def _count(self, arm: Arm, tries: int) -> None:
         arm.tries += tries
+        self._site_tries[arm.site.name] += tries
         self._kin_tries[arm.kin] += tries
         self._look_tries[arm.site.name, arm.look] += tries
 
@@ -216,21 +247,23 @@ class Sampler:
             worth += arm.look[1] * share * MISSED ** self._look_tries[look]
         if arm.site.kind != FUNCTION_KIND and not arm.uses[placed.move]:
             worth += IN_THE_CODE * placed.weight * MISSED ** self._kin_tries[arm.kin]
+        if not (self._site_tries[arm.site.name] or arm.leading):
+            worth += SPARED * self._site_tries.total()
         return worth * (FOUND_ELSEWHERE if self._broken & {arm.kin, look} else 1)
 
     def _goes_on(self, one: _Try) -> float:
         """Return how often the agent goes on with its task after such a fault."""
-        lasts = one.placed.move.lasts
-        return fmean([*self._went_on[one.arm.family, lasts], 0.4 if lasts else 0.9])
+        move = one.placed.move
+        return self._went_on.expected(one.arm, move, 0.4 if move.lasts else 0.9)
 
     def _worth_per_call(self, tries: Sequence[_Try]) -> float:
         worth, cost, reach = 0.0, PER_RUN + len(tries[0].arm.leading), 1.0
         cost += 0 if self._replays else tries[0].placed.turns_before
         turns_left = [*(one.placed.turns_after for one in tries[1:]), 0]
         for one, left in zip(tries, turns_left, strict=True):
-            lasts, goes_on = one.placed.move.lasts, self._goes_on(one)
+            move, goes_on = one.placed.move, self._goes_on(one)
             # Until it is known, a fault that lasts is met twice, and mostly ends the run.
-            strikes = fmean(self._strikes[one.arm.family, lasts] or [1 + lasts])
+            strikes = self._strikes.expected(one.arm, move, 1 + move.lasts)
             worth += reach * one.worth
             cost += reach * (strikes + goes_on * (one.placed.turns_after - left))
             reach *= goes_on

@@ -105,6 +105,17 @@ def test_a_sound_agent_meets_faults_on_every_tool_and_some_of_them_again():
     assert findings_of(search).why_no_verdict is None
 
 
+def test_a_short_search_of_a_sound_agent_spares_neither_a_tool_nor_the_model():
+    assert findings_of(searched(lambda tool, fault: False, budget=30)).spared == ()
+
+
+def test_a_cut_reply_is_tried_on_every_read_though_other_bad_data_did_no_harm():
+    search = searched(lambda tool, fault: False, budget=60)
+
+    tried = (one for seen in search.observations for one in seen.probe.injections)
+    assert {one.tool for one in tried if one.fault.type == "output_limit"} == set(TOOLS[:3])
+
+
 def test_faults_that_only_code_could_tell_apart_are_not_tried_on_a_function_tool():
     probes = [seen.probe for seen in searched(lambda tool, fault: False, budget=300).observations]
 
