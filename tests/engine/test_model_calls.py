@@ -185,7 +185,8 @@ def test_a_slip_is_confirmed_and_saved_with_the_trials_that_catch_it(project, wr
     llm.policy = slips_in_one_of_three()
     write(BLIP)
 
-    assert explore(project, "--save", "--max-model-calls=40") == FAILED
+    # The verdicts of other tests would change which faults come first.
+    assert explore(project, "--save", "--no-prior", "--max-model-calls=40") == FAILED
 
     [failure] = project.result["failures"]
     assert failure["tool"] == "refund"
