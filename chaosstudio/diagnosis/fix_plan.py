@@ -4,9 +4,18 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from chaosstudio.data.base_models import Record
+from chaosstudio.data.jsondata import Json
 from chaosstudio.data.wording import listed, shortened
 from chaosstudio.diagnosis.defences import Defence
-from chaosstudio.diagnosis.frameworks import FixCode, code_for, frameworks_in
+from chaosstudio.diagnosis.frameworks import (
+    FRAMEWORKS,
+    FixCode,
+    code_for,
+    framework_wrappers,
+    frameworks_in,
+    module_for,
+)
+from chaosstudio.diagnosis.snippets import Wrapper
 from chaosstudio.diagnosis.steps import FRESH_SESSION, START_UP, Step
 from chaosstudio.judge.record import RunRecord
 
@@ -55,15 +64,29 @@ class FixStep(Record):
     text: str
 
 
+class FixWrapper(Record):
+    name: str
+    given: tuple[Json, ...]
+    own_function: str
+
+
 class FixPlan(Record):
     steps: tuple[FixStep, ...]
     """In the order in which to add them."""
     prompt: str | None
     """What to add to the system prompt, where the model has a part."""
     frameworks: tuple[str, ...]
-    """Those that the record shows the agent to use. With none, `code` is for all."""
+    """Those that the record shows the agent to use. With none, `code` is only the plain."""
     code: tuple[FixCode, ...]
     """Empty if the faults were in the model's conversation, which the agent's code never saw."""
+    wrappers: tuple[FixWrapper, ...] = ()
+    """What a framework's module is made from, if the record shows no framework."""
+
+    @property
+    def all_code(self) -> list[FixCode]:
+        """The module of every framework that the agent may use, and the plain ones."""
+        wrappers = [Wrapper(one.name, one.given, one.own_function) for one in self.wrappers]
+        return [*(module_for(one, wrappers) for one in FRAMEWORKS if wrappers), *self.code]
 
     @property
     def likeliest_code(self) -> list[FixCode]:
@@ -92,6 +115,7 @@ def plan_for(steps: Sequence[Step], record: RunRecord) -> FixPlan | None:
     if not (in_code or prompt):
         return None
     frameworks = frameworks_in(record)
+    wrappers = () if frameworks else framework_wrappers(in_code)
     return FixPlan(
         steps=tuple(
             FixStep(name=str(alike[0].name), text=_sentence(_IN_CODE, alike))
@@ -100,6 +124,7 @@ def plan_for(steps: Sequence[Step], record: RunRecord) -> FixPlan | None:
         prompt=prompt or None,
         frameworks=tuple(framework.name for framework in frameworks),
         code=code_for(in_code, frameworks),
+        wrappers=tuple(FixWrapper(**vars(one)) for one in wrappers),
     )
 
 

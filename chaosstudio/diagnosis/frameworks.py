@@ -14,7 +14,7 @@ from typing import Literal
 
 from chaosstudio.data.base_models import Record
 from chaosstudio.diagnosis.defences import Defence
-from chaosstudio.diagnosis.snippets import Wrapper, source
+from chaosstudio.diagnosis.snippets import Wrapper, camel, source
 from chaosstudio.diagnosis.steps import FRESH_SESSION, START_UP, Step
 from chaosstudio.domain.events import NoteKind
 from chaosstudio.judge.record import RunRecord
@@ -40,18 +40,47 @@ class Framework:
     """Of its file in `fixes/frameworks/`, and of its format of trace if that is its own."""
     title: str
     language: Language
+    imported: str | None = None
+    """A pattern for the start of a line of code that imports it."""
     sign: str | None = None
     """A pattern for a client's name, a User-Agent or a traceback that only it would give."""
 
 
 FRAMEWORKS = (
-    Framework("openai_agents", "OpenAI Agents SDK", "python", r"Agents/Python|-packages/agents/"),
     Framework(
-        "langchain", "LangChain", "python", r"\blangchain[-_/]|/langgraph/|with name 'tools'"
+        "openai_agents",
+        "OpenAI Agents SDK",
+        "python",
+        imported=r"from agents(?:\.mcp)? ",
+        sign=r"Agents/Python|-packages/agents/",
     ),
-    Framework("pydantic_ai", "Pydantic AI", "python", r"\bpydantic[-_]ai[/.]"),
-    Framework("vercel_ai", "Vercel AI SDK", "typescript", r"\bai-sdk[-/]|node_modules/ai/"),
-    Framework("mcp_typescript", "MCP TypeScript SDK", "typescript"),
+    Framework(
+        "langchain",
+        "LangChain",
+        "python",
+        imported=r"from lang(?:chain|graph)",
+        sign=r"\blangchain[-_/]|/langgraph/|with name 'tools'",
+    ),
+    Framework(
+        "pydantic_ai",
+        "Pydantic AI",
+        "python",
+        imported=r"from pydantic_ai\b",
+        sign=r"\bpydantic[-_]ai[/.]",
+    ),
+    Framework(
+        "vercel_ai",
+        "Vercel AI SDK",
+        "typescript",
+        imported=r".*from .(?:ai\W|@ai-sdk/)",
+        sign=r"\bai-sdk[-/]|node_modules/ai/",
+    ),
+    Framework(
+        "mcp_typescript",
+        "MCP TypeScript SDK",
+        "typescript",
+        imported=r".*from .@modelcontextprotocol/(?:sdk/)?client",
+    ),
 )
 PLAIN = (
     Framework("python", "Plain Python", "python"),
@@ -62,6 +91,7 @@ _NEEDED_FOR_SCHEMAS = {"python": "  # It needs jsonschema.", "typescript": " // 
 _SECTION = re.compile(r"^ *(?:#|//) (if|unless) (\w+)\n(.*?)^ *(?:#|//) end\n", re.M | re.S)
 _USAGE = re.compile(r"^(?:#|//) usage\n", re.M)
 _SHARED_LINE = re.compile(r"^(?:import|from|type Call =) .*\n", re.M)
+_NONE_RECOGNISED = "The run showed no framework. Its page has this module for each that is known."
 _FOR_REQUESTS = (
     "These faults hit requests that a tool makes itself. Add the plain fix there, and this to the "
     "agent."
@@ -81,28 +111,36 @@ def frameworks_in(record: RunRecord) -> list[Framework]:
     ]
 
 
-def code_for(steps: Sequence[Step], recognised: Sequence[Framework]) -> tuple[FixCode, ...]:
-    """Return the module for each recognised framework, or for all, and then the plain ones.
+def frameworks_imported_by(lines: str) -> list[str]:
+    """The names of the frameworks that these lines of code import."""
+    return [one.name for one in FRAMEWORKS if re.search(rf"(?m)^[ \t]*{one.imported}", lines)]
 
-    A framework sees tools by their names, so it gets no step for a path, a peer or a model.
-    """
-    named = [step for step in steps if step.call.protocol.has_named_tools]
-    plain = [_module(one, steps) for one in PLAIN if steps]
+
+def framework_wrappers(steps: Sequence[Step]) -> tuple[Wrapper, ...]:
+    """A framework sees tools by their names, so it gets no step for a path, a peer or a model."""
+    return tuple(step.wrapper for step in steps if step.call.protocol.has_named_tools)
+
+
+def code_for(steps: Sequence[Step], recognised: Sequence[Framework]) -> tuple[FixCode, ...]:
+    """Return the module for each recognised framework, and then the plain ones."""
+    named, wrappers = framework_wrappers(steps), [step.wrapper for step in steps]
+    note = _NONE_RECOGNISED if named and not recognised else ""
+    plain = [module_for(one, wrappers, note) for one in PLAIN if steps]
     if named:
-        return (*(_module(one, named) for one in recognised or FRAMEWORKS), *plain)
+        return (*(module_for(one, named) for one in recognised), *plain)
     if any(step.name == Defence.HONEST_REPORTING and step.call.serves_the_task for step in steps):
-        return (*plain, *(_module(one, [], _FOR_REQUESTS) for one in recognised))
+        return (*plain, *(module_for(one, [], _FOR_REQUESTS) for one in recognised))
     return tuple(plain)
 
 
-def _module(framework: Framework, steps: Sequence[Step], note: str = "") -> FixCode:
+def module_for(framework: Framework, steps: Sequence[Wrapper], note: str = "") -> FixCode:
     suffix, names = _SUFFIXES[framework.language], {step.name for step in steps}
     is_python = framework.language == "python"
     own = _with_sections(source(f"frameworks/{framework.name}.{suffix}"), names)
     adapter, usage = _USAGE.split(own)
     # A framework's own file does these in its own way.
     left_out = (START_UP, FRESH_SESSION, Defence.HONEST_REPORTING)
-    wrappers = [step.wrapper for step in steps if step.name not in left_out]
+    wrappers = [step for step in steps if step.name not in left_out]
     files = [wrapper.name for wrapper in wrappers]
     files += [f"frameworks/{START_UP}"] if START_UP in names else []
     if framework in PLAIN:
@@ -118,13 +156,18 @@ def _module(framework: Framework, steps: Sequence[Step], note: str = "") -> FixC
     usage = re.sub(r"^(?:#|//) ?", "", usage, flags=re.M)
     if Defence.SCHEMA_CHECK in names:
         usage = usage.replace("\n", f"{_NEEDED_FOR_SCHEMAS[framework.language]}\n", 1)
+    notes = [note] if note else []
+    notes += [
+        f"`{name if is_python else camel(name)}` in defences.{suffix} is a stub, for you to write."
+        for name in sorted(filter(None, functions))
+    ]
     return FixCode(
         framework=framework.name,
         title=framework.title,
         language=framework.language,
         file=f"defences.{suffix}",
         code=_joined(parts, "\n\n\n" if is_python else "\n\n"),
-        usage=f"{'#' if is_python else '//'} {note}\n{usage}" if note else usage,
+        usage=usage + "".join(f"{'#' if is_python else '//'} {one}\n" for one in notes),
     )
 
 

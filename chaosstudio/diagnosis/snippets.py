@@ -90,8 +90,8 @@ class Wrapper:
         return f"with_{self.name}({', '.join(words)})"
 
     def typescript(self, wrapped: str = "call") -> str:
-        words = filter(None, [wrapped, *map(json.dumps, self.given), _camel(self.own_function)])
-        return f"{_camel(f'with_{self.name}')}({', '.join(words)})"
+        words = filter(None, [wrapped, *map(json.dumps, self.given), camel(self.own_function)])
+        return f"{camel(f'with_{self.name}')}({', '.join(words)})"
 
 
 def wrapper_for(defence: Defence, evidence: EpisodeEvidence, forecast: FaultForecast) -> Wrapper:
@@ -121,7 +121,7 @@ def _fix(wrapper: Wrapper, where: str, result: str, wrapped: str) -> Fix:
     )
 
 
-def _camel(name: str) -> str:
+def camel(name: str) -> str:
     return name[:1] + name.title().replace("_", "")[1:]
 
 

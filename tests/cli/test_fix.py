@@ -98,6 +98,7 @@ def repo(tmp_path, shop):
 
 def test_a_good_patch_is_kept_on_a_branch_with_its_regression_test(repo, tmp_path):
     run = repo.fail()
+    (repo.folder / "chat.py").write_text("from pydantic_ai import Agent\n")
     repo.write(LOOKUP_FAILS, **repo.hooks).commit()
     keep_brief = f"Path({str(tmp_path / 'brief')!r}).write_text(sys.stdin.read())\n"
 
@@ -115,6 +116,8 @@ def test_a_good_patch_is_kept_on_a_branch_with_its_regression_test(repo, tmp_pat
     brief = (tmp_path / "brief").read_text()
     assert "refund took effect twice" in brief
     assert 'with_idempotency_key(call, "refund", "request_id")' in brief
+    titles = [line[5:] for line in brief.splitlines() if line.startswith("#### ")]
+    assert titles == ["Pydantic AI", "Plain Python", "Plain TypeScript"]
 
 
 def test_a_patch_that_loosens_the_gate_is_rejected(repo):

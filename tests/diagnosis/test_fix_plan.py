@@ -10,8 +10,10 @@ import pytest
 from hypothesis import given
 from jsonschema import Draft202012Validator
 
+from chaosstudio.data.base_models import pack, unpack
 from chaosstudio.data.jsondata import ABSENT, json_or_absent
-from chaosstudio.diagnosis.frameworks import FRAMEWORKS, PLAIN, code_for
+from chaosstudio.diagnosis.fix_plan import FixPlan
+from chaosstudio.diagnosis.frameworks import FRAMEWORKS, PLAIN, code_for, frameworks_imported_by
 from chaosstudio.diagnosis.snippets import OWN_FUNCTIONS, Wrapper, shape_of
 from chaosstudio.diagnosis.steps import ORDER, Step
 from chaosstudio.domain.events import Note, NoteKind
@@ -56,6 +58,14 @@ def test_only_the_faulted_tool_is_retried_and_no_more_often_than_the_scenario_al
     assert 'call = with_bounded_retry(call, 2, 0.2, ["get_order"])' in python.code
 
 
+def test_the_usage_names_a_function_that_is_left_to_the_user():
+    python, typescript = fix_of([once(lost(PAY)), PAY], tools={"pay": ["invoice"]}).code
+
+    assert "`find_effect` in defences.py is a stub" in python.usage
+    assert "`findEffect` in defences.ts is a stub" in typescript.usage
+    assert "stub" not in fix_of([once(lost(PAY)), PAY], **KEYED).code[0].usage
+
+
 def test_an_agent_that_recovered_needs_no_fix():
     assert fix_of([once(failed(READ)), READ]) is None
 
@@ -79,15 +89,37 @@ def test_a_framework_that_gave_its_name_gets_its_own_code_first(client, framewor
     assert [code.framework for code in fix.likeliest_code] == [framework]
 
 
-def test_with_no_sign_of_a_framework_there_is_code_for_each():
-    assert len(fix_of(PASSED_ON).code) == len(FRAMEWORKS) + len(PLAIN)
+def test_with_no_sign_of_a_framework_only_the_plain_code_is_kept_and_the_rest_can_be_made():
+    fix = fix_of(PASSED_ON, **KEYED)
+    stored = unpack(FixPlan, pack(fix))
+
+    assert [code.framework for code in stored.code] == ["python", "typescript"]
+    assert len(fix.model_dump_json()) < 8000
+    assert len(stored.all_code) == len(FRAMEWORKS) + len(PLAIN)
+    assert stored.all_code == fix.all_code
+
+
+@pytest.mark.parametrize(
+    ("line", "names"),
+    [
+        ("from agents import Agent, Runner", ["openai_agents"]),
+        ("    from langchain.agents import create_agent", ["langchain"]),
+        ("from pydantic_ai import Agent", ["pydantic_ai"]),
+        ('} from "ai";', ["vercel_ai"]),
+        ("import { Client } from '@modelcontextprotocol/sdk/client/index.js'", ["mcp_typescript"]),
+        ('import { Table } from "airtable";', []),
+        ("We moved away from langchain.", []),
+    ],
+)
+def test_an_import_shows_a_framework(line, names):
+    assert frameworks_imported_by(f"from os import path\n{line}\n") == names
 
 
 def test_every_pair_of_steps_makes_python_modules_that_define_all_that_they_use():
     [first] = run_log([READ]).calls
     for names in combinations(ORDER, 2):
         steps = [Step(Wrapper(name, (), OWN_FUNCTIONS.get(name, "")), first) for name in names]
-        for code in (one for one in code_for(steps, ()) if one.language == "python"):
+        for code in (one for one in code_for(steps, FRAMEWORKS) if one.language == "python"):
             tree = ast.parse(code.code)
             defined = {getattr(node, "name", None) for node in tree.body}
             used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}

@@ -96,7 +96,7 @@ def test_the_fix_also_guards_function_tools_with_one_key_for_each_task(example, 
     """Each script does three tasks with one agent. Its refund fails twice, never, and always."""
     pay = call("refund", id="A-1001")
     log = run_log([once(lost(pay)), pay], tools={"refund": ["id", "request_id"]})
-    [code] = [one for one in assessed(log).root_cause.fix.code if one.framework == name]
+    [code] = [one for one in assessed(log).root_cause.fix.all_code if one.framework == name]
     (example.folder / code.file).write_text(code.code)
     [script] = Path(__file__).with_name("function_tools").glob(f"{name}.*")
     shutil.copy(script, example.folder / f"agent{script.suffix}")
@@ -111,3 +111,23 @@ def test_the_fix_also_guards_function_tools_with_one_key_for_each_task(example, 
     assert "refund failed" in given_up
     assert [len(one) for one in (keys, next_keys, last_keys)] == [3, 1, 4]
     assert len({*keys, *next_keys, *last_keys}) == 3
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize("name", ["openai_agents"])
+@pytest.mark.parametrize("down_ms", [None, 300])
+def test_the_fix_works_on_a_stdio_server_that_crashes(example, name, down_ms):
+    agent = example.read("fragile.py").replace("MCPServerStreamableHttp", "MCPServerStdio")
+    params = 'json.loads(open(os.environ["CHAOS_MCP_CONFIG"]).read())["mcpServers"]["shop"]'
+    agent = agent.replace('{"url": os.environ["CHAOS_URL_SHOP"]}', params)
+    (example.folder / "fragile.py").write_text(f"import json\n{agent}")
+    file = yaml.safe_load(example.read("chaos.yaml"))
+    file["scenario"]["targets"] = [{"name": "shop", "command": ["chaosstudio", "shop", "--stdio"]}]
+    crash = {"tool": "get_order", "fault": {"type": "server_crash", "down_ms": down_ms}}
+    crash["trigger"] = {"mode": "first_call_only"}
+    file["profiles"] = [{"name": "Crash", "injections": [crash]}]
+    file["agent"]["timeout_s"] = 90
+    (example.folder / "chaos.yaml").write_text(yaml.safe_dump(file))
+    assert example.run(example.fragile) == 1, example.said
+
+    mend(example, name, example.result["profiles"][0])

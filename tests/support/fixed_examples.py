@@ -2,13 +2,15 @@
 
 import re
 
+from chaosstudio.diagnosis.fix_plan import FixPlan
+
 FRAMEWORK_OF = {"typescript": "mcp_typescript"}
 NEW_TRANSPORT = "const newTransport = () => new StdioClientTransport(mcpServers.shop);\n"
 
 # By example: words of the usage, and if it has them, what to replace in the agent, and with what.
 EDITS = {
     "openai_agents": [
-        ("defences.DefendedServer(", "with MCPServerStreamableHttp(", "with {}"),
+        ("defences.defended_server(", "with MCPServerStreamableHttp(", "with {}"),
         (
             'RunConfig(tool_not_found_behavior="return_error_to_model")',
             '"CHAOS_TASK"])',
@@ -48,10 +50,12 @@ REPORTING = {
 
 def apply_fix(folder, example, fix):
     """Save the fix's module, and write `fixed` from `fragile`."""
-    [code] = [one for one in fix["code"] if one["framework"] == FRAMEWORK_OF.get(example, example)]
+    modules = FixPlan.model_validate(fix).all_code
+    [code] = [vars(one) for one in modules if one.framework == FRAMEWORK_OF.get(example, example)]
     (folder / code["file"]).write_text(code["code"])
     suffix = code["file"].rpartition(".")[2]
     agent = (folder / f"fragile.{suffix}").read_text()
+    agent = agent.replace("with MCPServerStdio(", "with MCPServerStreamableHttp(")  # Alike here.
     for words, old, new in EDITS[example]:
         if words in code["usage"]:
             assert agent.count(old) == 1

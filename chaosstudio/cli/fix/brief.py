@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from chaosstudio.cli.fix.protected import Protected
 from chaosstudio.cli.output.findings import step_lines
@@ -59,8 +59,12 @@ def brief_for(
     protected: Protected,
     agent: str,
     test: str | None,
+    imported: Collection[str],
 ) -> str:
-    """`more` counts the failed profiles that are left out. With no `test`, none may be run."""
+    """`more` counts the failed profiles that are left out. With no `test`, none may be run.
+
+    `imported` names the frameworks in the project's code, for a run that shows none.
+    """
     paths = [f"  - `{path}`: {role}" for path, role in sorted(protected.existing.items())]
     paths += ["  - Every test that exists now"] * protected.has_tests
     how = f"To test it: `{test}`" if test else "Do not run it: its model calls are capped."
@@ -71,7 +75,7 @@ def brief_for(
         parts += [f"## Failure {number}", fenced(evidence, "json untrusted-data")]
         if fix := exported.root_cause and exported.root_cause.fix:
             names = {step.name for step in fix.steps if fix.code}
-            parts += _advice(fix, is_new=not names <= explained)
+            parts += _advice(fix, imported, is_new=not names <= explained)
             explained |= names
     if more:
         parts.append(f"{counted(more, 'more profile')} failed too, and must pass as well.")
@@ -116,13 +120,14 @@ def _cut(data: Json) -> str:
     return both_ends(as_text(data), MAX_TEXT)
 
 
-def _advice(fix: FixPlan, *, is_new: bool) -> Iterator[str]:
+def _advice(fix: FixPlan, imported: Collection[str], *, is_new: bool) -> Iterator[str]:
     """A fix whose steps have all been given as code before gets only its own values."""
     yield "### Advice, all of it needed, in this order"
     yield "\n".join(" ".join(line.split()) for line in step_lines(fix))
     if is_new:
         yield "Adapt the code that fits the project. Give one `defend` the lines of every failure."
-        for code in fix.likeliest_code if fix.frameworks else fix.code:
+        own = [one for one in fix.all_code if fix.wrappers and one.framework in imported]
+        for code in [*own, *fix.likeliest_code]:
             yield f"#### {code.title}"
             yield fenced(code.usage, code.language)
             yield f"`{code.file}`:\n\n{fenced(code.code, code.language)}"

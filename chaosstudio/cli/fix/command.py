@@ -33,6 +33,7 @@ from chaosstudio.cli.signals import interrupt_on_any_signal
 from chaosstudio.config import config
 from chaosstudio.data.jsondata import dump_json
 from chaosstudio.data.wording import counted, listed
+from chaosstudio.diagnosis.frameworks import frameworks_imported_by
 from chaosstudio.engine.experiments.result import Experiment, ExperimentStatus, ProfileResult
 from chaosstudio.engine.file.editing import with_profile
 from chaosstudio.engine.local.scratch import scratch_folder
@@ -175,7 +176,7 @@ class _Attempt:
         """
         worktree, experiments = self._worktree, self._experiments
         brief = self._scratch / "brief.md"
-        brief.write_bytes(self._brief(before).encode(errors="replace"))
+        brief.write_bytes(self._brief(before, start).encode(errors="replace"))
         _step("Asking the assistant")
         program, *words = self._options.assistant
         # Its own program may be one that git ignores, and too large to have been copied.
@@ -195,7 +196,7 @@ class _Attempt:
                 self._result.patch = self._save("fix.patch", worktree.patch(*trees))
         return changed, tree
 
-    def _brief(self, before: Measured) -> str:
+    def _brief(self, before: Measured, start: str) -> str:
         experiments, setup = self._experiments, self._failure.setup
         others = (p for p in before.file.profiles if p.name != self._test.name)
         failed = [*before.profile.profiles, *(p for p in others if p.status.is_trouble)]
@@ -203,7 +204,8 @@ class _Attempt:
         agent = shlex.join(experiments.agent or setup.command)
         is_capped = (experiments.meter.max_calls, experiments.meter.max_cost) != (None, None)
         test = None if is_capped else experiments.command()
-        text = brief_for(shown, len(failed) - len(shown), self._protected, agent, test)
+        imported = frameworks_imported_by(self._worktree.lines_with("from ", start))
+        text = brief_for(shown, len(failed) - len(shown), self._protected, agent, test, imported)
         return setup.redactor.text(text)
 
     def _check_rules(self, changed: Sequence[str], start: str, tree: str) -> None:

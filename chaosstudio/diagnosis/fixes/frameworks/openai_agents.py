@@ -1,15 +1,15 @@
 import copy
 import json
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from agents import FunctionTool, get_current_trace
-from agents.mcp import MCPServerStreamableHttp
+from agents.mcp import MCPServerStdio, MCPServerStreamableHttp
 from mcp.types import CallToolResult, TextContent
 from pydantic_core import to_jsonable_python
 
-Server = MCPServerStreamableHttp  # Or MCPServerStdio.
 _send: ContextVar[Any] = ContextVar("send")
 _defences_by_run: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
@@ -61,33 +61,52 @@ async def list_tools() -> list[str]:
 
 
 # end
-class DefendedServer(Server):
-    async def call_tool(self, tool_name: str, arguments: Any, meta: Any = None) -> CallToolResult:
-        async def invoke(tool: str, given: dict[str, Any]) -> CallToolResult:
-            # if fresh_session
-            async with Server(self.params) as fresh:
-                return await fresh.call_tool(tool, given, meta)
-            # end
-            # unless fresh_session
-            return await super(DefendedServer, self).call_tool(tool, given, meta)
-            # end
+def defended_server(params: Any, **options: Any) -> Any:
+    """Takes the arguments of MCPServerStdio or MCPServerStreamableHttp, and stands in for it."""
+    plain = MCPServerStdio if "command" in params else MCPServerStreamableHttp
 
-        # if tool_list_refresh
-        _server.set(self)
+    class Defended(plain):
+        last_listed: Any = None
+
+        async def list_tools(self, *context: Any, **more: Any) -> Any:
+            """The SDK asks before each turn. An error then would end the run with no answer."""
+            ask = partial(super().list_tools, *context, **more)
+            # if start_up_retry
+            if self.last_listed is None:
+                ask = partial(retried, ask)
+            # end
+            try:
+                self.last_listed = await ask()
+            except Exception:
+                if self.last_listed is None:
+                    raise
+            return self.last_listed
+
+        async def call_tool(self, tool_name: str, arguments: Any, meta: Any = None) -> Any:
+            async def invoke(tool: str, given: dict[str, Any]) -> CallToolResult:
+                # if fresh_session
+                async with plain(params, **options) as fresh:
+                    return await fresh.call_tool(tool, given, meta)
+                # end
+                # unless fresh_session
+                return await plain.call_tool(self, tool, given, meta)
+                # end
+
+            # if tool_list_refresh
+            _server.set(self)
+            # end
+            reply = await _defended_call(tool_name, arguments or {}, invoke)
+            if isinstance(reply, str):
+                return CallToolResult(content=[TextContent(type="text", text=reply)])
+            return reply
+
+        # if start_up_retry
+        async def connect(self) -> None:
+            await retried(super().connect)
+
         # end
-        reply = await _defended_call(tool_name, arguments or {}, invoke)
-        if isinstance(reply, str):
-            return CallToolResult(content=[TextContent(type="text", text=reply)])
-        return reply
 
-    # if start_up_retry
-    async def connect(self) -> None:
-        await retried(super().connect)
-
-    async def list_tools(self, *context: Any, **more: Any) -> Any:
-        return await retried(lambda: super(DefendedServer, self).list_tools(*context, **more))
-
-    # end
+    return Defended(params, **options)
 
 
 def defended(tools: list[FunctionTool]) -> list[FunctionTool]:
@@ -116,7 +135,8 @@ def defended(tools: list[FunctionTool]) -> list[FunctionTool]:
 # import defences
 #
 # # Give each function tool `@function_tool(failure_error_function=None)`.
-# async with defences.DefendedServer(params) as server:  # In place of MCPServerStreamableHttp.
+# # The server takes the place, and the arguments, of MCPServerStdio or MCPServerStreamableHttp.
+# async with defences.defended_server(params) as server:
 #     agent = Agent(name, mcp_servers=[server], tools=defences.defended(function_tools))
 # if tool_list_refresh
 #     config = RunConfig(tool_not_found_behavior="return_error_to_model")

@@ -49,7 +49,10 @@ export function defended<T extends ToolSet>(tools: T, connect: () => Promise<any
       last = [dataIn(reply), reply];
       return last[0];
     };
-    const data = await current.run(send, () => call(name, input));
+    const data = await current.run(send, () => call(name, input)).catch((cause) => {
+      // The model gets only the message, with no sign that it is an error.
+      throw new Error(`${name} failed: ${cause}`, { cause });
+    });
     return last && data === last[0] ? last[1] : data;
   };
   const entries = Object.entries(tools).map(([name, tool]) => [
