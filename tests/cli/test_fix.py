@@ -242,6 +242,21 @@ def test_it_works_on_the_project_as_it_stands_and_commits_no_more_than_it_must(t
 
 
 @pytest.mark.verify
+def test_what_the_runs_write_to_a_folder_of_the_gate_is_no_change_to_it(repo):
+    """The old agent always leaves the same `last`, and each run adds a file with a new name."""
+    (repo.folder / "out").mkdir()
+    saving = "open('out/last', 'w').write(open('agent.py').read())\n"
+    naming = "import uuid; open(f'out/{uuid.uuid4()}', 'w')\n"
+    (repo.folder / "agent.py").write_text(saving + naming + AGENT)
+    repo.write(LOST_REFUND, verify=["ls", "out"], **repo.hooks)
+    trying_it = "Path('out/last').write_text('Tried'); Path('out/new').touch()"
+
+    assert repo.fix(repo.fail(), ADD_A_KEY + trying_it) == 0, repo.said
+
+    assert repo.git("diff", "--name-only", "HEAD", "mended") == "agent.py"
+
+
+@pytest.mark.verify
 def test_what_the_assistant_does_with_git_stays_in_its_copy(repo):
     run = repo.fail()
     repo.git("branch", "feature")

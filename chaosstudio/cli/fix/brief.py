@@ -11,6 +11,7 @@ from chaosstudio.data.jsondata import Json, as_text
 from chaosstudio.data.wording import both_ends, counted
 from chaosstudio.diagnosis.fix_plan import FixPlan
 from chaosstudio.diagnosis.frameworks import FixCode
+from chaosstudio.domain.kinds import MODEL_KINDS
 from chaosstudio.engine.experiments.result import ProfileResult
 from chaosstudio.protocols import PROTOCOLS, data_in_message
 
@@ -107,7 +108,8 @@ def _calls(exported: ExportedRun) -> Iterator[Json]:
         replies |= {"true_reply": event.upstream_response} if event.faults else {}
         yield {
             "tool": PROTOCOLS[kind].tool_name(event.method, event.tool),
-            "arguments": _cut(event.arguments),
+            # A request to a model only repeats the calls before it, among the tools' schemas.
+            **({} if kind in MODEL_KINDS else {"arguments": _cut(event.arguments)}),
             **({"faults": event.faults} if event.faults else {}),
             **{
                 name: reply and _cut(data_in_message(kind, reply.body))

@@ -2,7 +2,7 @@
 
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
@@ -119,17 +119,19 @@ class _Attempt:
             if large := sorted(self._copier.too_large):
                 terminal.warn([f"Too large to copy: {_some(large)}. Share one with --link."])
             self._add_tests()
-            untouched = worktree.snapshot()
+            untouched = worktree.last_written(worktree.snapshot())
             before = self._reproduce()
             start = worktree.snapshot()
-            by_runs = set(worktree.changed(untouched, start))
+            # By time, since the runs may leave a file just as the user's last run did.
+            by_runs = {path for path, _ in untouched.items() ^ worktree.last_written(start).items()}
             changed, tree = self._ask_assistant(before, start, by_runs)
             self._check_rules(changed, start, tree)
             worktree.restore_ignored(changed)
             worktree.restore([self._file], tree)  # It may be an ignored one itself.
             after = self._test_patch(before)
             # The patched agent has run in there, and could have changed the gate's files too.
-            since = set(worktree.changed(tree, worktree.snapshot())) - by_runs
+            since = set(worktree.changed(tree, worktree.snapshot()))
+            since -= self._outputs_among(since, by_runs, start)
             if reasons := self._protected.breaches(sorted(since), worktree.paths_in(start)):
                 raise Rejected(*reasons)
             self._keep(branch, changed, tree, before, after)
@@ -187,14 +189,24 @@ class _Attempt:
                 command, brief, experiments.folder, experiments.environ, self._options.minutes
             )
         finally:  # Even half a patch may be worth having.
-            worktree.restore(
-                by_runs.intersection(worktree.changed(start, worktree.snapshot())), start
-            )
+            edited = worktree.changed(start, worktree.snapshot())
+            worktree.restore(self._outputs_among(edited, by_runs, start), start)
             tree = worktree.snapshot()
             if changed := worktree.changed(start, tree):
                 trees = worktree.trees_around([*changed, self._file], tree)
                 self._result.patch = self._save("fix.patch", worktree.patch(*trees))
         return changed, tree
+
+    def _outputs_among(self, paths: Iterable[str], by_runs: set[str], start: str) -> set[str]:
+        """The files that runs write, and any new one in a server's folder that runs write to."""
+        folders = {folder for path in by_runs for folder in Path(path).parents}
+        folders &= set(map(Path, self._protected.paths))
+        old = set(self._worktree.paths_in(start))
+        return {
+            path
+            for path in paths
+            if path in by_runs or (path not in old and not folders.isdisjoint(Path(path).parents))
+        }
 
     def _brief(self, before: Measured, start: str) -> str:
         experiments, setup = self._experiments, self._failure.setup

@@ -169,6 +169,11 @@ class Worktree:
         was_ignored = not self._outside.isdisjoint([path, *map(str, Path(path).parents)])
         return not (was_ignored or path.endswith("/") or self.copier.is_linked(path))
 
+    def last_written(self, tree: str) -> dict[str, int]:
+        """When each of the tree's files was written in the copy."""
+        paths = (path for path in self.paths_in(tree) if os.path.lexists(self.root / path))
+        return {path: (self.root / path).lstat().st_mtime_ns for path in paths}
+
     def changed(self, before: str, after: str) -> list[str]:
         words = ("diff-tree", "-r", "-z", "--name-only", "--no-renames")
         return _paths(git(self.original, *words, before, after))
