@@ -239,6 +239,7 @@ def test_it_works_on_the_project_as_it_stands_and_commits_no_more_than_it_must(t
     assert changed("mended") == ["src/refunds.py"]
     assert changed("mended^") == ["agent.py", "src/refunds.py"]
     assert "first commit has your uncommitted" in repo.said
+    assert "cd agents/refunds\nchaosstudio run" in Path(repo.outcome["pull_request"]).read_text()
 
 
 @pytest.mark.verify
@@ -271,6 +272,22 @@ def test_what_the_assistant_does_with_git_stays_in_its_copy(repo):
     assert repo.fix(run, f"os.system({commands!r})\n{ADD_A_KEY}") == 0, repo.said
 
     assert "Half done" not in repo.git("show", "mended:agent.py")
+
+
+@pytest.mark.verify
+def test_it_works_in_a_detached_linked_worktree_of_a_shallow_clone(repo, tmp_path):
+    repo.commit()
+    repo.git("commit", "--quiet", "--allow-empty", "--message=Second")
+    names = ("--config=user.name=Tester", "--config=user.email=tester@example.test")
+    repo.git("clone", "--quiet", "--depth=1", *names, repo.folder.as_uri(), tmp_path / "shallow")
+    repo.git("-C", tmp_path / "shallow", "worktree", "add", "--detach", tmp_path / "my work")
+    repo.folder = tmp_path / "my work"
+    assert repo.run(COMMAND) == 1, repo.said
+    reading = "subprocess.run(['git', 'log'], check=True)\n"
+
+    assert repo.fix(repo.result["id"], reading + ADD_A_KEY) == 0, repo.said
+
+    assert repo.git("diff", "--name-only", "HEAD", "mended") == "agent.py"
 
 
 @pytest.mark.verify

@@ -271,6 +271,8 @@ class _Attempt:
         evidence = self._experiments.exported(worst)
         command = self._experiments.command(f"--only={self._test.name}")
         command = command.replace(str(worktree.root), str(worktree.original))
+        if (folder := self._experiments.folder.relative_to(worktree.root)).parts:
+            command = f"cd {shlex.quote(str(folder))}\n{command}"
         text = pull_request(self._tests, before, after, evidence, changed, command)
         result.pull_request = self._save(
             "pull-request.md", redactor.text(text).encode(errors="replace")

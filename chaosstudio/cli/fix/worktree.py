@@ -116,6 +116,10 @@ class Worktree:
         """Give the assistant the history and the user's name, and no remote to push to."""
         options = ("--shared", "--no-checkout", "--origin=origin")
         git(self.original, "clone", *options, "--", self.original, self.root)
+        # Git does not see that a repository is shallow when it clones a linked worktree of it.
+        shallow = self.original / _line(git(self.original, "rev-parse", "--git-path", "shallow"))
+        if shallow.is_file():
+            shutil.copyfile(shallow, self.root / ".git/shallow")
         git(self.root, "remote", "remove", "origin")
         git(self.root, "read-tree", self.head)
         name, email, _ = re.split(" ?[<>]", _line(git(self.original, "var", "GIT_COMMITTER_IDENT")))
