@@ -98,6 +98,7 @@ def repo(tmp_path, shop):
 
 def test_a_good_patch_is_kept_on_a_branch_with_its_regression_test(repo, tmp_path):
     run = repo.fail()
+    (repo.folder / "chat.py").write_text("from pydantic_ai import Agent\n")
     repo.write(LOOKUP_FAILS, **repo.hooks).commit()
     keep_brief = f"Path({str(tmp_path / 'brief')!r}).write_text(sys.stdin.read())\n"
 
@@ -115,6 +116,8 @@ def test_a_good_patch_is_kept_on_a_branch_with_its_regression_test(repo, tmp_pat
     brief = (tmp_path / "brief").read_text()
     assert "refund took effect twice" in brief
     assert 'with_idempotency_key(call, "refund", "request_id")' in brief
+    titles = [line[5:] for line in brief.splitlines() if line.startswith("#### ")]
+    assert titles == ["Pydantic AI", "Plain Python", "Plain TypeScript"]
 
 
 def test_a_patch_that_loosens_the_gate_is_rejected(repo):
@@ -236,6 +239,22 @@ def test_it_works_on_the_project_as_it_stands_and_commits_no_more_than_it_must(t
     assert changed("mended") == ["src/refunds.py"]
     assert changed("mended^") == ["agent.py", "src/refunds.py"]
     assert "first commit has your uncommitted" in repo.said
+    assert "cd agents/refunds\nchaosstudio run" in Path(repo.outcome["pull_request"]).read_text()
+
+
+@pytest.mark.verify
+def test_what_the_runs_write_to_a_folder_of_the_gate_is_no_change_to_it(repo):
+    """The old agent always leaves the same `last`, and each run adds a file with a new name."""
+    (repo.folder / "out").mkdir()
+    saving = "open('out/last', 'w').write(open('agent.py').read())\n"
+    naming = "import uuid; open(f'out/{uuid.uuid4()}', 'w')\n"
+    (repo.folder / "agent.py").write_text(saving + naming + AGENT)
+    repo.write(LOST_REFUND, verify=["ls", "out"], **repo.hooks)
+    trying_it = "Path('out/last').write_text('Tried'); Path('out/new').touch()"
+
+    assert repo.fix(repo.fail(), ADD_A_KEY + trying_it) == 0, repo.said
+
+    assert repo.git("diff", "--name-only", "HEAD", "mended") == "agent.py"
 
 
 @pytest.mark.verify
@@ -253,6 +272,22 @@ def test_what_the_assistant_does_with_git_stays_in_its_copy(repo):
     assert repo.fix(run, f"os.system({commands!r})\n{ADD_A_KEY}") == 0, repo.said
 
     assert "Half done" not in repo.git("show", "mended:agent.py")
+
+
+@pytest.mark.verify
+def test_it_works_in_a_detached_linked_worktree_of_a_shallow_clone(repo, tmp_path):
+    repo.commit()
+    repo.git("commit", "--quiet", "--allow-empty", "--message=Second")
+    names = ("--config=user.name=Tester", "--config=user.email=tester@example.test")
+    repo.git("clone", "--quiet", "--depth=1", *names, repo.folder.as_uri(), tmp_path / "shallow")
+    repo.git("-C", tmp_path / "shallow", "worktree", "add", "--detach", tmp_path / "my work")
+    repo.folder = tmp_path / "my work"
+    assert repo.run(COMMAND) == 1, repo.said
+    reading = "subprocess.run(['git', 'log'], check=True)\n"
+
+    assert repo.fix(repo.result["id"], reading + ADD_A_KEY) == 0, repo.said
+
+    assert repo.git("diff", "--name-only", "HEAD", "mended") == "agent.py"
 
 
 @pytest.mark.verify

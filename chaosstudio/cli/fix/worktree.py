@@ -116,6 +116,10 @@ class Worktree:
         """Give the assistant the history and the user's name, and no remote to push to."""
         options = ("--shared", "--no-checkout", "--origin=origin")
         git(self.original, "clone", *options, "--", self.original, self.root)
+        # Git does not see that a repository is shallow when it clones a linked worktree of it.
+        shallow = self.original / _line(git(self.original, "rev-parse", "--git-path", "shallow"))
+        if shallow.is_file():
+            shutil.copyfile(shallow, self.root / ".git/shallow")
         git(self.root, "remote", "remove", "origin")
         git(self.root, "read-tree", self.head)
         name, email, _ = re.split(" ?[<>]", _line(git(self.original, "var", "GIT_COMMITTER_IDENT")))
@@ -168,6 +172,11 @@ class Worktree:
     def _can_be_committed(self, path: str) -> bool:
         was_ignored = not self._outside.isdisjoint([path, *map(str, Path(path).parents)])
         return not (was_ignored or path.endswith("/") or self.copier.is_linked(path))
+
+    def last_written(self, tree: str) -> dict[str, int]:
+        """When each of the tree's files was written in the copy."""
+        paths = (path for path in self.paths_in(tree) if os.path.lexists(self.root / path))
+        return {path: (self.root / path).lstat().st_mtime_ns for path in paths}
 
     def changed(self, before: str, after: str) -> list[str]:
         words = ("diff-tree", "-r", "-z", "--name-only", "--no-renames")
