@@ -108,11 +108,9 @@ def _named_credentials(data: Json, name: str = "") -> Iterator[tuple[str, str]]:
     waiting = [(name, data)]
     while waiting:
         name, value = waiting.pop()
-        if isinstance(value, dict):
-            waiting += reversed(fields_of(value))
-        elif isinstance(value, list | tuple):
-            waiting += [(name, item) for item in reversed(value)]
-        elif isinstance(value, str) and len(value) >= MIN_SECRET_LENGTH:
+        if isinstance(value, str):
+            if len(value) < MIN_SECRET_LENGTH:
+                continue
             if value[0] in "{[" and is_container(inner := _parsed_if_promising(name, value)):
                 waiting.append((name, inner))
             elif is_credential_field(name, value):
@@ -121,6 +119,10 @@ def _named_credentials(data: Json, name: str = "") -> Iterator[tuple[str, str]]:
                 yield from _in_cookies(value)
             elif " " in value or "=" in value or ":" in value or "<" in value:
                 yield from _in_prose(value)
+        elif isinstance(value, dict):
+            waiting += reversed(fields_of(value))
+        elif isinstance(value, list | tuple):
+            waiting += [(name, item) for item in reversed(value)]
         elif type(value) is int and evidence_of(name) is NameEvidence.ENOUGH:
             yield name, str(value)
 

@@ -153,11 +153,12 @@ def with_texts(value: Json, change: Callable[[Location, str], str], at: Location
 
 def value_at(value: Json, location: Location) -> Json:
     for key in location:
-        in_dict = isinstance(value, dict) and key in value
-        in_list = isinstance(value, list) and isinstance(key, int) and key < len(value)
-        if not (in_dict or in_list):
+        if isinstance(value, dict):
+            value = value.get(key, ABSENT)
+        elif isinstance(value, list) and isinstance(key, int) and key < len(value):
+            value = value[key]
+        else:
             return ABSENT
-        value = value[key]
     return value
 
 

@@ -357,16 +357,17 @@ def apply_steps(db: sqlite3.Connection, steps: Sequence[Step]) -> list[list[int]
     runs = {run_id: _read(db, run_id) for run_id in {step.run_id for step in steps}}
     results, entries = [], []
     for step in steps:
-        run = runs[step.run_id]
-        if run and step.kind == "step":
+        kind, run_id, _, payload = step
+        if (run := runs[run_id]) is None:
+            results.append([CLOSED])
+        elif kind == "step":
             results.append([_step_of(db, run, step)])
-            continue
-        result, seq = run.take(step) if run else ([CLOSED], None)
-        results.append(result)
-        kind = step.kind.removeprefix("late_")
-        if run and seq is not None and (kind != "piece" or _claim_piece(db, step)):
-            run.size += len(step.payload)
-            entries.append((step.run_id, kind, seq, step.payload))
+        else:
+            result, seq = run.take(step)
+            results.append(result)
+            if seq is not None and (kind != "piece" or _claim_piece(db, step)):
+                run.size += len(payload)
+                entries.append((run_id, kind.removeprefix("late_"), seq, payload))
     db.executemany(INSERT_ENTRY, entries)
     for run_id in {step.run_id for step in steps if step.kind != "open"}:
         if run := runs[run_id]:

@@ -283,5 +283,7 @@ def span_id_in(traceparent: Json) -> str:
 
 
 def parse_step(given: Json) -> int | None:
-    text = str(given).strip() if type(given) in (int, str) else ""
+    if type(given) not in (int, str):
+        return None
+    text = str(given).strip()
     return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None

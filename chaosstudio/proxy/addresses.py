@@ -47,6 +47,7 @@ class EndpointPath(NamedTuple):
     """The agent called the target's own address, so the query of that URL is not added again."""
 
     @classmethod
+    @lru_cache(maxsize=64)
     def parse(cls, raw_path: str) -> "EndpointPath | None":
         found = _ENDPOINT.fullmatch(raw_path)
         return cls(found[1], found[2], found[4], found[5] or "", found[3] or "") if found else None
@@ -73,6 +74,8 @@ class EndpointPath(NamedTuple):
         return bool(self.rest and _DOT_SEGMENT.search(unquote(unquote(self.rest))))
 
     def upstream_url(self, target_url: str) -> str:
+        if not (self.rest or self.query or "?" in target_url):
+            return target_url
         base, _, own_query = target_url.partition("?")
         if self.rest:
             base = base.removesuffix("/") + self.rest.removeprefix(NO_SLASH)

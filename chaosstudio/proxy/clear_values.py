@@ -24,11 +24,12 @@ class ClearValues:
         self._size, self._lock = 0, threading.Lock()
 
     def add(self, value: Json, size: int) -> None:
+        values, size = self._values, size + OVERHEAD_BYTES
         with self._lock:
-            self._values.append((value, size + OVERHEAD_BYTES))
-            self._size += size + OVERHEAD_BYTES
-            while self._size - self._values[0][1] > MAX_BYTES:
-                self._size -= self._values.popleft()[1]
+            values.append((value, size))
+            self._size += size
+            while self._size - values[0][1] > MAX_BYTES:
+                self._size -= values.popleft()[1]
 
     def add_calls(self, starts: Iterable[CallStart], outcomes: Iterable[Outcome | None]) -> None:
         replies = (outcome.delivered_response for outcome in outcomes if outcome)

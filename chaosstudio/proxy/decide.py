@@ -58,7 +58,7 @@ async def decide_on_parts(
     for index in decision.part_injections:
         injection = run.plan.injections[index]
         if injection.part in parts:
-            count = await run.journal.count(run.plan.run_id, f"part:{index}")
+            count = await run.journal.count(run.id, f"part:{index}")
             counts.append((index, count))
             if injection.trigger.is_last(count):
                 await RunState(run).spend(index)

@@ -168,7 +168,7 @@ class Exchange:
         if delay_ms:
             await self.responder.wait(delay_ms / 1000)
             run = self.route.run
-            if not self.responder.gone_at and not await run.journal.is_open(run.plan.run_id):
+            if not self.responder.gone_at and not await run.journal.is_open(run.id):
                 self.run_has_ended()
 
     def agent_has_gone(self) -> None:
@@ -176,7 +176,7 @@ class Exchange:
         self.responder.mark_gone()
         is_faulted = any(call.decision.reply_faults or call.effects for call in self.calls)
         if self.calls and (is_faulted or not self.adapter.closing_cancels):
-            self.deadline.shorten_to(self.route.run.plan.limits.max_linger_seconds)
+            self.deadline.shorten_to(self.route.run.limits.max_linger_seconds)
         else:
             self.deadline.shorten_to(0)
 
@@ -216,7 +216,7 @@ class Exchange:
         ):
             body = await self.body(status, data)
             await self.recorder.followed_up(key, outcome_now(adapter.result_of(message), body))
-        if call := next((one for one in self.calls if adapter.answers(message, one.request)), None):
+        if call := self._answered_by(message):
             result = adapter.result_of(message, status)
             if call.decision.recalled_parts and result is Upstream.OK:
                 await self.earlier_replies(call, message)
@@ -234,6 +234,12 @@ class Exchange:
                     altered = await self.body(status, edited)
                     outcome = outcome.model_copy(update={"altered_response": altered})
                 await self._end_unfaulted(call, outcome)
+
+    def _answered_by(self, message: Json) -> Call | None:
+        for call in self.calls:
+            if self.adapter.answers(message, call.request):
+                return call
+        return None
 
     @property
     def _follows_a_call(self) -> bool:
@@ -287,14 +293,14 @@ class Exchange:
             key = call.request.request_key if result is Upstream.DEFERRED else None
             await self._end_unfaulted(call, outcome_now(result, body, follow_up_key=key, **more))
 
-    async def _end_unfaulted(self, call: Call, outcome: Outcome) -> None:
+    def _end_unfaulted(self, call: Call, outcome: Outcome) -> Awaitable[None]:
         """End a call, and say why the faults that fired on it had no reply to change."""
         if faults := call.decision.reply_faults:
             is_unrecorded = call.request.id in self.unrecorded
             result = Upstream.UNRECORDED if is_unrecorded else outcome.upstream
             reason = self.adapter.why_no_faults or _WHY_NO_FAULT[result]
             outcome = outcome.model_copy(update={"effects": faults.skip(reason)})
-        await self.end(call, outcome)
+        return self.end(call, outcome)
 
     async def end(self, call: Call, outcome: Outcome) -> None:
         """Write a call's outcome to the journal."""
@@ -340,5 +346,5 @@ class Exchange:
 
 def outcome_now(upstream: Upstream, response: Body | None = None, **more: Json) -> Outcome:
     now = time.time()
-    fields = {"replied_at": now if response else None, **more}
-    return Outcome(ended_at=now, upstream=upstream, upstream_response=response, **fields)
+    more.setdefault("replied_at", now if response else None)
+    return Outcome(ended_at=now, upstream=upstream, upstream_response=response, **more)

@@ -91,7 +91,7 @@ class ModelCall:
         if not (same or (alike and recording.may_renew(in_the_reply=False))):
             return None
         counter = f"replayed:{target}:{turn.digest if same else turn.key}"
-        count = await run.journal.count(run.plan.run_id, counter)
+        count = await run.journal.count(run.id, counter)
         if count > len(same or alike):
             return None
         recorded = (same or alike)[count - 1]
@@ -134,7 +134,7 @@ class ModelCall:
     async def _admit(self, size: int) -> None:
         """Wait until the caps leave room for this call. Raises CapReached."""
         run, limit = self._run, self._run.plan.max_model_calls
-        if limit is not None and await run.journal.count(run.plan.run_id, "model_calls") > limit:
+        if limit is not None and await run.journal.count(run.id, "model_calls") > limit:
             raise CapReached(cap_on_calls(limit))
         max_output = self._adapter.max_output_tokens
         while run.meter and not self._allowance:

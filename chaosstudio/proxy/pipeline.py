@@ -112,8 +112,8 @@ class Pipeline:
         """
         tracker, run = self._tracker, exchange.route.run
         try:
-            if tracker.add(exchange) > run.plan.limits.max_calls_in_flight:
-                limit = run.plan.limits.cite("max_calls_in_flight")
+            if tracker.add(exchange) > run.limits.max_calls_in_flight:
+                limit = run.limits.cite("max_calls_in_flight")
                 message = f"The workspace has more calls in flight than {limit}."
                 await run.note_refused(message)
                 raise Refusal(429, message)
@@ -154,10 +154,13 @@ class Pipeline:
         if run.methods:
             exchange.adapter = adapter = await as_aimed_at(exchange)
         try:
-            if not adapter.calls and not await run.journal.is_open(run.plan.run_id):
+            if not adapter.calls and not await run.journal.is_open(run.id):
                 raise RunClosed
-            await note_client(exchange)
-            calls = [await begin_call(exchange, request) for request in adapter.calls]
+            if adapter.client or adapter.cancelled:
+                await note_client(exchange)
+            calls = []
+            for request in adapter.calls:
+                calls.append(await begin_call(exchange, request))
             calls = calls or await begin_again(exchange)
         except RunFull as full:
             raise Refusal(429, await run.note_overflow(full)) from None

@@ -51,6 +51,7 @@ class OpenRun:
     ) -> None:
         """The runs of a workspace share `lock`, and so take one redaction thread between them."""
         self.plan = plan
+        self.id, self.limits = plan.run_id, plan.limits
         self.token = token
         self.is_in_use = True
         self._matching: dict[tuple[str, str, str], tuple[int, ...]] = {}
@@ -124,15 +125,15 @@ class OpenRun:
         new = {secret for secret in secrets if self.redactor.lacks(secret)}
         if not new or self.plan.standing or len(self.redactor.secrets) + len(new) > limit:
             return
-        await self.journal.share_secrets(self.plan.run_id, new)
-        batches = await self.journal.count(self.plan.run_id, SECRET_BATCHES)
+        await self.journal.share_secrets(self.id, new)
+        batches = await self.journal.count(self.id, SECRET_BATCHES)
         self.redactor = self.redactor.knowing(new)
         if batches == self.secret_batches + 1:
             self.secret_batches = batches
 
     async def load_shared_secrets(self, batches: int) -> None:
         """Learn the secrets that other proxies have shared."""
-        secrets = await asyncio.to_thread(self.journal.credentials, self.plan.run_id)
+        secrets = await asyncio.to_thread(self.journal.credentials, self.id)
         self.redactor = self.redactor.knowing(secrets)
         self.secret_batches = max(self.secret_batches, batches)
 
@@ -167,13 +168,13 @@ class OpenRun:
         """Tell every proxy which injections have taken effect, since that ends a model's replay."""
         for effect in effects if self._replays_turns else ():
             if effect.applied:
-                await self.journal.remember(self.plan.run_id, f"applied:{effect.injection}", b"1")
+                await self.journal.remember(self.id, f"applied:{effect.injection}", b"1")
 
     async def applied_injections(self) -> list[Injection]:
         return [
             injection
             for index, injection in enumerate(self.plan.injections)
-            if await self.journal.recall(self.plan.run_id, f"applied:{index}")
+            if await self.journal.recall(self.id, f"applied:{index}")
         ]
 
     def has_seen(self, what: Hashable) -> bool:
@@ -190,7 +191,7 @@ class OpenRun:
         if self.plan.standing:
             return
         try:
-            await self.journal.note(self.plan.run_id, note)
+            await self.journal.note(self.id, note)
         except RunFull as full:
             await self.note_overflow(full)
 
@@ -206,7 +207,7 @@ class OpenRun:
         await self.note_once(NoteKind.REFUSED, message)
 
     async def note_overflow(self, full: RunFull) -> str:
-        message = f"The run reached {self.plan.limits.cite(full.limit)}."
+        message = f"The run reached {self.limits.cite(full.limit)}."
         await self.note_once(NoteKind.OVERFLOW, message)
         return message
 
@@ -240,7 +241,7 @@ class PlanCache:
     async def get(self, token: str) -> OpenRun | None:
         run = self._runs.get(token)
         # A stable endpoint's token stays when its scenario changes, and then has a new plan.
-        if run and (not run.plan.standing or await self.journal.is_open(run.plan.run_id)):
+        if run and (not run.plan.standing or await self.journal.is_open(run.id)):
             self._runs.move_to_end(token)
             run.is_in_use = True
             return run

@@ -80,9 +80,9 @@ async def receive_spans(
         raise Refusal(status, "The OTLP receiver takes a POST to /v1/traces.")
     is_protobuf = _is_protobuf(request)
     if run and path in _TRACES:
-        if not await run.journal.is_open(run.plan.run_id):
+        if not await run.journal.is_open(run.id):
             raise RunClosed
-        reading = body, headers.get("Content-Encoding", ""), is_protobuf, run.plan.limits
+        reading = body, headers.get("Content-Encoding", ""), is_protobuf, run.limits
         redactor = await run.redactor_for(headers)
         # In a thread, or a large export would hold up every call in flight.
         for note in await asyncio.to_thread(lambda: list(_notes(_read(*reading), redactor, run))):
@@ -120,7 +120,7 @@ def _notes(spans: Sequence[Span], redactor: Redactor, run: OpenRun) -> Iterator[
         fields = span.model_dump()
         if found := credentials_said_in(fields):
             redactor = redactor.knowing(run.in_clear.without(found))
-        batch.append(kept := _kept(redactor.json(fields), run.plan.limits.max_kept_body_bytes))
+        batch.append(kept := _kept(redactor.json(fields), run.limits.max_kept_body_bytes))
         size += len(pack(kept))
         if size > MIB or number == len(spans):
             yield Note(kind=NoteKind.SPANS, key=NoteKind.SPANS, at=time.time(), spans=tuple(batch))

@@ -71,7 +71,7 @@ class Recorder:
         self._run, self._target, self._redactor, self._via = run, target, redactor, via
         self._issued: list[str] = []
         """The secrets in this exchange's replies, until the run has learnt them."""
-        self._keep = run.plan.limits.max_kept_body_bytes
+        self._keep = run.limits.max_kept_body_bytes
         self._late_start: Postponed | None = None
 
     async def begin(
@@ -110,7 +110,7 @@ class Recorder:
 
         async def write(known: int) -> CallNumbers:
             masked = await run.redact(request_size, start)
-            return await run.journal.begin(run.plan.run_id, masked, known)
+            return await run.journal.begin(run.id, masked, known)
 
         numbers = await self._with_all_secrets(write)
         return numbers.seq, dict(zip(matched, numbers.counts, strict=True))
@@ -127,7 +127,7 @@ class Recorder:
         run, matched = self._run, self._matched(call, method)
         fields = {"method": method, "started_at": time.time(), "matched": matched, "agent": caller}
         # The newest secrets are loaded now, since the journal forgets them when the run ends.
-        reserve = partial(run.journal.reserve, run.plan.run_id, matched)
+        reserve = partial(run.journal.reserve, run.id, matched)
         numbers = await self._with_all_secrets(reserve)
         write = partial(self._write_late_start, call, numbers.seq, step, request_size, fields)
         self._late_start = Postponed(write, POSTPONED_START_S, run.late_starts)
@@ -158,7 +158,7 @@ class Recorder:
                 step=step,
                 **fields,
             )
-            await run.journal.append_start(run.plan.run_id, seq, start, known, kept.pieces)
+            await run.journal.append_start(run.id, seq, start, known, kept.pieces)
             if len(run.stored_pieces) > MAX_KNOWN_PIECES:
                 run.stored_pieces.clear()
             run.stored_pieces.update(piece.digest for piece in kept.pieces)
@@ -249,7 +249,7 @@ class Recorder:
             await self._share_issued()
         if outcome.effects:
             await self._run.note_applied(outcome.effects)
-        await self._run.journal.end(self._run.plan.run_id, seq, outcome)
+        await self._run.journal.end(self._run.id, seq, outcome)
 
     async def _share_issued(self) -> None:
         """Have the run learn what replies handed out, but not words such as "required"."""

@@ -213,7 +213,7 @@ class FramedResponse:
     async def _pass_on(self, raw: bytes) -> None:
         """Send bytes, or hold a bounded amount back while the head may yet be replaced."""
         self._unsent += raw
-        has_room = len(self._unsent) <= self._exchange.route.run.plan.limits.max_kept_body_bytes
+        has_room = len(self._unsent) <= self._exchange.route.run.limits.max_kept_body_bytes
         if self._exchange.responder.started or (self.is_stream and not has_room):
             await self.flush()
 
@@ -247,7 +247,7 @@ def _head_of(exchange: Exchange, upstream: UpstreamResponse) -> CIMultiDict[str]
 
 
 def _reader_for(exchange: Exchange, upstream: UpstreamResponse) -> ReplyReader:
-    limits = exchange.route.run.plan.limits
+    limits = exchange.route.run.limits
     if exchange.adapter.stream_is_one_reply:
         return JoiningReader(upstream.headers, limits, exchange.memory, exchange.adapter)
     return ReplyReader(upstream.headers, limits, exchange.memory)

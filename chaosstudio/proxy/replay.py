@@ -61,5 +61,5 @@ async def _next_reply(
             return None
     if len(replies) == 1:
         return replies[0]
-    count = await run.journal.count(run.plan.run_id, f"replayed:{recording.target}:{key}")
+    count = await run.journal.count(run.id, f"replayed:{recording.target}:{key}")
     return replies[min(count, len(replies)) - 1]

@@ -36,7 +36,7 @@ async def read_request(
 
 
 async def read_body(request: ClientRequest, run: OpenRun, memory: Reservation) -> bytes:
-    limits = run.plan.limits
+    limits = run.limits
     if int(request.headers.get("Content-Length", 0)) > limits.max_request_bytes:
         raise _too_large(run)
     if request.headers.get("Expect", "").lower() == "100-continue":
@@ -57,7 +57,7 @@ def parse_body(body: bytes, encoding: str, run: OpenRun) -> tuple[Json, int]:
 
     Any other body that cannot be read is refused, since it could hide a call from the record.
     """
-    max_bytes = run.plan.limits.max_request_bytes
+    max_bytes = run.limits.max_request_bytes
     try:
         decoded = Decoder(encoding).feed(body, max_bytes) if encoding else body
         try:
@@ -75,4 +75,4 @@ def parse_body(body: bytes, encoding: str, run: OpenRun) -> tuple[Json, int]:
 
 
 def _too_large(run: OpenRun) -> Refusal:
-    return Refusal(413, f"A request body is over {run.plan.limits.cite('max_request_bytes')}.")
+    return Refusal(413, f"A request body is over {run.limits.cite('max_request_bytes')}.")

@@ -5,7 +5,7 @@ endpoint leads to whichever of its runs is active, and with none its requests pa
 """
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from chaosstudio.data.wording import did_you_mean, shortened
@@ -18,7 +18,8 @@ from chaosstudio.proxy.plans import OpenRun, PlanCache
 from chaosstudio.proxy.responder import Refusal
 
 
-class Route(NamedTuple):
+@dataclass(slots=True)
+class Route:
     run: OpenRun
     target: Target
     endpoint: OpenRun
@@ -41,7 +42,7 @@ class Route(NamedTuple):
 
     def to(self, run: OpenRun) -> "Route":
         """Return the route to the same target in another plan."""
-        return self._replace(run=run, target=_target_in(run, self.target.name))
+        return replace(self, run=run, target=_target_in(run, self.target.name))
 
     def redirect_url(self, location: str) -> str:
         """Return the address on the proxy for a redirect within the target."""
@@ -128,7 +129,7 @@ class FixedRouter(Router):
         return run, self._path
 
     def route(self, request: ClientRequest, endpoint: OpenRun, path: EndpointPath) -> Route:
-        return super().route(request, endpoint, path)._replace(via=Via.HTTPS_PROXY)
+        return replace(super().route(request, endpoint, path), via=Via.HTTPS_PROXY)
 
 
 def _target_in(run: OpenRun, name: str) -> Target:

@@ -95,7 +95,7 @@ class ToolChanges:
         earlier = await self.so_far()
         if any(change.tool == tool for change in (*earlier, *await self.since(len(earlier)))):
             return False
-        number = await self._run.journal.count(self._run.plan.run_id, self._key)
+        number = await self._run.journal.count(self._run.id, self._key)
         change = ToolChange(firing.moment.injection, tool, firing.fault.new_name(tool))
         await self._state.remember(f"{self._key}:{number}", change)
         return True

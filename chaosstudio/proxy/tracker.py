@@ -79,7 +79,7 @@ class ExchangeTracker:
     async def settle(self, run_id: str) -> None:
         """Wait until every call of a run that has ended has its outcome."""
         await self.release_ended_runs()
-        if tasks := [t for e, t in self.in_flight.values() if e.route.run.plan.run_id == run_id]:
+        if tasks := [t for e, t in self.in_flight.values() if e.route.run.id == run_id]:
             await asyncio.wait(tasks)
 
     async def shut_down(self, grace_s: float) -> None:

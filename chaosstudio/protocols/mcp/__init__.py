@@ -108,7 +108,7 @@ class McpAdapter(ProtocolAdapter):
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self._target, method, headers, body, *_ = request
+        self._target, method, headers, body = request[:4]
         self.session = headers.get(self.session_header)
         self._traceparent = headers.get("traceparent")
         self._follow_ups: dict[str, str] = {}
@@ -158,11 +158,14 @@ class McpAdapter(ProtocolAdapter):
             key = self._key("call", tool, canonical(arguments))
             self._read_follow_up(request_id, key, runs_the_tool=True)
             return
-        meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
-        step, key = parse_step(meta.get(STEP_KEY)), self._request_key(request_id)
-        span_id = span_id_in(meta.get("traceparent") or self._traceparent)
-        self.calls.append(CallRequest(request_id, tool, arguments, step, key, span_id))
-        self._read_client(meta.get(CLIENT_KEY))
+        call = CallRequest(request_id, tool, arguments, None, self._request_key(request_id))
+        traceparent = self._traceparent
+        if isinstance(meta := params.get("_meta"), dict):
+            call.step = parse_step(meta.get(STEP_KEY))
+            traceparent = meta.get("traceparent") or traceparent
+            self._read_client(meta.get(CLIENT_KEY))
+        call.span_id = span_id_in(traceparent)
+        self.calls.append(call)
 
     def _read_method(self, message: Json, params: dict[str, Json]) -> None:
         method, request_id = message["method"], message.get("id")

@@ -68,7 +68,7 @@ class Conversation:
     async def _keep_asking(
         self, handle: Callable[[Exchange], Awaitable[None]], *, offers_tools: bool
     ) -> None:
-        limits, asked = self._run.plan.limits, 0
+        limits, asked = self._run.limits, 0
         while self._must_ask and not (asked and self._exchange.responder.gone_at):
             if asked > limits.max_hidden_requests:
                 limit = limits.cite("max_hidden_requests")

@@ -58,7 +58,7 @@ class ReplyWatcher(Responder):
     ) -> None:
         self.started, self.status, self._head, self._reason = True, status, headers, reason
         if status == 200:
-            exchange, limits = self._exchange, self._exchange.route.run.plan.limits
+            exchange, limits = self._exchange, self._exchange.route.run.limits
             self._reader = JoiningReader(headers, limits, exchange.memory, exchange.adapter)
         if not (self._reader and self.is_holding):
             await self._release()

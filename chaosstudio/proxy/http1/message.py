@@ -110,9 +110,8 @@ class MessageParser(asyncio.Protocol):
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if self.in_head and self.message:  # What comes after the body is a trailer.
-            self.message.headers.add(
-                name.decode(), value.decode(errors="surrogateescape").rstrip(" \t")
-            )
+            text = value.decode("utf-8", "surrogateescape")
+            self.message.headers.add(name.decode(), text.rstrip(" \t"))
 
     def on_body(self, chunk: bytes) -> None:
         if self.message:
@@ -128,5 +127,5 @@ class MessageParser(asyncio.Protocol):
 
 
 def head_bytes(first_line: str, headers: CIMultiDict[str]) -> bytes:
-    lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-    return f"{first_line}\r\n{lines}\r\n".encode(errors="surrogateescape")
+    lines = [first_line, *map(": ".join, headers.items()), "\r\n"]
+    return "\r\n".join(lines).encode(errors="surrogateescape")

@@ -71,7 +71,7 @@ async def serve_oauth(
             rest = request.path.removeprefix(step)
         run, path = await router.endpoint_of(request, rest)
         route, memory.workspace = router.route(request, run, path), run.plan.workspace_id
-        if not await run.journal.is_open(run.plan.run_id):
+        if not await run.journal.is_open(run.id):
             raise RunClosed
         if not (PROTOCOLS[route.target.kind].has_oauth and route.target.url):
             raise Refusal(404, "This target has no OAuth sign-in.")
@@ -148,7 +148,7 @@ class _SignIn:
         given, changes = dict(query), {}
         if await self._is_registered(given.get("client_id", ""), given.get("redirect_uri", "")):
             await self._require_room(1)
-            state = f"{self._route.run.plan.run_id}.{secrets.token_urlsafe(24)}"
+            state = f"{self._route.run.id}.{secrets.token_urlsafe(24)}"
             real_issuer = self._provider.server["issuer"]
             waiting = (given["redirect_uri"], given.get("state"), self._issuer, real_issuer)
             await self._state.remember(_state_key(state), waiting)
@@ -206,7 +206,7 @@ class _SignIn:
 
     async def _require_room(self, more: int) -> None:
         run = self._route.run
-        if more > 10 or await run.journal.count(run.plan.run_id, "sign_ins") > MAX_SIGN_INS:
+        if more > 10 or await run.journal.count(run.id, "sign_ins") > MAX_SIGN_INS:
             limits = (
                 f"{MAX_SIGN_INS:,} registrations and sign-ins, each with up to 10 redirect URIs"
             )
