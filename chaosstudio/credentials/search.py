@@ -108,9 +108,7 @@ def _named_credentials(data: Json, name: str = "") -> Iterator[tuple[str, str]]:
     waiting = [(name, data)]
     while waiting:
         name, value = waiting.pop()
-        if isinstance(value, str):
-            if len(value) < MIN_SECRET_LENGTH:
-                continue
+        if isinstance(value, str) and len(value) >= MIN_SECRET_LENGTH:
             if value[0] in "{[" and is_container(inner := _parsed_if_promising(name, value)):
                 waiting.append((name, inner))
             elif is_credential_field(name, value):

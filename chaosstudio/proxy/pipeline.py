@@ -158,9 +158,7 @@ class Pipeline:
                 raise RunClosed
             if adapter.client or adapter.cancelled:
                 await note_client(exchange)
-            calls = []
-            for request in adapter.calls:
-                calls.append(await begin_call(exchange, request))
+            calls = [await begin_call(exchange, request) for request in adapter.calls]
             calls = calls or await begin_again(exchange)
         except RunFull as full:
             raise Refusal(429, await run.note_overflow(full)) from None
