@@ -133,14 +133,14 @@ def code_for(steps: Sequence[Step], recognised: Sequence[Framework]) -> tuple[Fi
     return tuple(plain)
 
 
-def module_for(framework: Framework, steps: Sequence[Wrapper], note: str = "") -> FixCode:
-    suffix, names = _SUFFIXES[framework.language], {step.name for step in steps}
+def module_for(framework: Framework, needed: Sequence[Wrapper], note: str = "") -> FixCode:
+    suffix, names = _SUFFIXES[framework.language], {one.name for one in needed}
     is_python = framework.language == "python"
     own = _with_sections(source(f"frameworks/{framework.name}.{suffix}"), names)
     adapter, usage = _USAGE.split(own)
     # A framework's own file does these in its own way.
     left_out = (START_UP, FRESH_SESSION, Defence.HONEST_REPORTING)
-    wrappers = [step for step in steps if step.name not in left_out]
+    wrappers = [one for one in needed if one.name not in left_out]
     files = [wrapper.name for wrapper in wrappers]
     files += [f"frameworks/{START_UP}"] if START_UP in names else []
     if framework in PLAIN:

@@ -74,7 +74,7 @@ async def _firings(run: OpenRun, counts: Iterable[tuple[int, int]], step: int) -
             continue
         if trigger.times is not None:
             number = trigger.firing_number(count)
-            if (number or await run.journal.count(plan.run_id, f"fired:{index}")) > trigger.times:
+            if (number or await run.journal.count(run.id, f"fired:{index}")) > trigger.times:
                 continue
         firings.append(Firing(plan.injections[index].fault, moment))
     return firings

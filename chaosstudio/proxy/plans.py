@@ -256,7 +256,7 @@ class PlanCache:
             run.is_in_use = False
 
     async def for_stable_endpoint(self, endpoint: OpenRun, run_id: str) -> OpenRun | None:
-        key = f"{endpoint.plan.run_id}/{run_id}"
+        key = f"{endpoint.id}/{run_id}"
         if run := self._runs.get(key):
             run.is_in_use = True
         return run or await self._read(key, lambda: self.journal.plan_of(run_id), endpoint.token)

@@ -36,7 +36,7 @@ class RunState:
     async def step_of(self, target: str, call: CallRequest) -> int:
         """Return a call's step. Each new turn of a model begins one."""
         if self._run.targets[target].kind not in MODEL_KINDS:
-            return await self._run.journal.step_of(self._plan.run_id)
+            return await self._run.journal.step_of(self._run.id)
         return await self.step_of_turn(call.arguments)
 
     async def step_of_turn(self, request: Json) -> int:
@@ -44,13 +44,13 @@ class RunState:
         if can_be_split(request):
             return await self.step_of_request(ModelRequest(request, self._run.known_parts))
         conversation = conversation_digest(ModelAdapter.content_of(request))
-        return await self._run.journal.step_of(self._plan.run_id, conversation)
+        return await self._run.journal.step_of(self._run.id, conversation)
 
     async def step_of_request(self, request: ModelRequest) -> int:
         run = self._run
         unread = request.bytes_not_in(run.known_parts.meanings)
         conversation = await run.redact(unread, request.conversation_digest)
-        return await run.journal.step_of(self._plan.run_id, conversation)
+        return await run.journal.step_of(self._run.id, conversation)
 
     async def note_tool_call(self, target: Target, method: str, call: CallRequest) -> None:
         """Keep a call to a server, in case one of the agent's function tools has made it."""
@@ -61,7 +61,7 @@ class RunState:
 
     async def mark_tool_calls(self) -> int:
         """Return a number that is above those of all calls noted so far, and below the rest."""
-        return await self._run.journal.count(self._plan.run_id, "tool_calls")
+        return await self._run.journal.count(self._run.id, "tool_calls")
 
     async def tool_calls_since(self, mark: int) -> list[CallSummary]:
         numbers = range(mark + 1, await self.mark_tool_calls())[:MAX_TOOL_CALLS]
@@ -115,7 +115,7 @@ class RunState:
         return found[0] if found else None
 
     def _fits(self, message: Json) -> bool:
-        return len(canonical(message)) <= self._plan.limits.max_kept_body_bytes
+        return len(canonical(message)) <= self._run.limits.max_kept_body_bytes
 
     async def is_spent(self, injection: int) -> bool:
         return bool(await self.recall(f"spent:{injection}"))
@@ -124,10 +124,10 @@ class RunState:
         await self.remember(f"spent:{injection}", True)
 
     async def has_room(self, counter: str, limit: int) -> bool:
-        return await self._run.journal.count(self._plan.run_id, counter) <= limit
+        return await self._run.journal.count(self._run.id, counter) <= limit
 
     async def recall(self, key: str) -> Json:
-        return json.loads(await self._run.journal.recall(self._plan.run_id, key) or "null")
+        return json.loads(await self._run.journal.recall(self._run.id, key) or "null")
 
     async def remember(self, key: str, value: Json) -> None:
-        await self._run.journal.remember(self._plan.run_id, key, json.dumps(value).encode())
+        await self._run.journal.remember(self._run.id, key, json.dumps(value).encode())

@@ -55,7 +55,7 @@ class ExchangeTracker:
             for exchange, task in self.in_flight.values()
             if exchange.is_admitted and not exchange.responder.gone_at
         ]
-        ids = {one.plan.run_id for e, _ in waiting for one in (e.route.run, e.route.endpoint)}
+        ids = {one.id for e, _ in waiting for one in (e.route.run, e.route.endpoint)}
         with suppress(JournalDown):
             are_open = await asyncio.gather(*map(self._journal.is_open, ids))
             ended = {plan_id for plan_id, is_open in zip(ids, are_open, strict=True) if not is_open}
@@ -63,7 +63,7 @@ class ExchangeTracker:
                 run, endpoint = exchange.route.run.plan, exchange.route.endpoint
                 if run.run_id in ended and not run.standing:
                     exchange.run_has_ended()
-                is_replaced = endpoint.plan.standing and endpoint.plan.run_id in ended
+                is_replaced = endpoint.plan.standing and endpoint.id in ended
                 if is_replaced and await self._is_revoked(endpoint):
                     exchange.why_cancelled = "The stable endpoint was revoked during this call."
                     if exchange.responder.client in self.in_flight:

@@ -192,9 +192,9 @@ class LocalProxy:
         with suppress(ValueError, ConnectionError, RunClosed, JournalDown):
             token, target = (await lines.readline()).decode().split()
             served = await self._proxy.plans.get(token)
-            run = self._runs.get(served.plan.run_id) if served else None
+            run = self._runs.get(served.id) if served else None
             server = run.servers.get(target) if run else None
-            if served and run and server and await self.journal.is_open(served.plan.run_id):
+            if served and run and server and await self.journal.is_open(served.id):
                 ours = await asyncio.to_thread(run.endpoints.proxy_variables, server.environ)
                 server = replace(server, environ={**server.environ, **ours})
                 session = StdioSession(self._proxy, served, target, agent)

@@ -144,7 +144,7 @@ class StdioSession:
             await self._finish_answering()
             return
         try:
-            async with server.running(log, self._run.plan.limits.max_held_bytes) as process:
+            async with server.running(log, self._run.limits.max_held_bytes) as process:
                 assert process.stdin is not None
                 assert process.stdout is not None
                 self._server = process.stdin
@@ -189,7 +189,7 @@ class StdioSession:
                 await self._take(line)
                 await (self._server or self._agent).drain()
         except ValueError:
-            limit = self._run.plan.limits.cite("max_request_bytes")
+            limit = self._run.limits.cite("max_request_bytes")
             await self._run.note_refused(f"A message on stdio is over {limit}.")
         except ConnectionError:
             pass

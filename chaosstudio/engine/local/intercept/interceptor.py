@@ -73,7 +73,7 @@ class InterceptedRun:
 
     def __init__(self, interceptor: Interceptor, run: OpenRun) -> None:
         self._interceptor, self._run, self._traffic = interceptor, run, Traffic()
-        self._origins_file = interceptor.folder / f"origins-{run.plan.run_id}"
+        self._origins_file = interceptor.folder / f"origins-{run.id}"
         self._logins: list[str] = []
 
     def variables_for(self, environ: Mapping[str, str]) -> dict[str, str]:
