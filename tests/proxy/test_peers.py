@@ -262,7 +262,7 @@ def test_a_card_leads_only_to_the_proxy(start, peer, caller, slash, name):
         extended = client.extended_card()
         assert not extended.signatures
         assert {one.url.startswith(url) for one in extended.supported_interfaces} == {True}
-    assert {event["agent"] for event in run.events()} == {name.removeprefix("@")}
+    assert {event["agent"] for event in run.complete().events()} == {name.removeprefix("@")}
 
 
 def test_a_card_that_drifted_still_leads_to_the_proxy(start, caller):
